@@ -1,0 +1,66 @@
+import { setMaxListeners } from 'node:events';
+import { type Diagnostic, DiagnosticsError, toDiagnostic } from '../manifest/diagnostic.ts';
+import { Interrupted, messageOf, UserError } from '../support/errors.ts';
+import type { Options } from './options.ts';
+import { renderDiagnostics } from './render/diagnostics.ts';
+import { Output } from './render/output.ts';
+
+const EXIT_STATUS = { SIGINT: 130, SIGTERM: 143 } as const;
+
+/** One run of one command. */
+export interface Invocation {
+  readonly options: Options;
+  /** Results. */
+  readonly out: Output;
+  /** Progress and diagnostics. */
+  readonly err: Output;
+  /** Aborts with `Interrupted` at the first SIGINT or SIGTERM. */
+  readonly signal: AbortSignal;
+}
+
+function diagnosticsOf(error: unknown, verbose: boolean | undefined): readonly Diagnostic[] {
+  if (error instanceof DiagnosticsError) return error.diagnostics;
+  if (error instanceof UserError) return [toDiagnostic(error)];
+  const remedy =
+    verbose && error instanceof Error
+      ? error.stack
+      : 'This is a bug in vmctl. Please report it, with the output of --verbose.';
+  return [{ severity: 'error', message: `unexpected failure: ${messageOf(error)}`, remedy }];
+}
+
+/** Runs a command with signals handled, and turns whatever it throws into a message and an exit status. */
+export async function invoke(
+  options: Options,
+  command: (invocation: Invocation) => Promise<number | undefined>,
+): Promise<void> {
+  const [out, err] = [new Output(process.stdout, options.color), new Output(process.stderr, options.color)];
+  const report = (error: unknown) => err.line(renderDiagnostics(diagnosticsOf(error, options.verbose), err));
+  const stop = new AbortController();
+  setMaxListeners(0, stop.signal);
+  let interruptedWith: number | undefined;
+
+  for (const [name, status] of Object.entries(EXIT_STATUS)) {
+    process.on(name, () => {
+      if (interruptedWith) process.exit(status);
+      interruptedWith = status;
+      err.line('\nStopping: running steps are being recorded. Interrupt again to exit at once; that loses nothing.');
+      stop.abort(new Interrupted());
+    });
+  }
+  // With the terminal gone, the approved work can still be finished.
+  process.on('SIGHUP', () => {});
+  // Every step's intent is on disk, so ending here is as safe as being killed.
+  process.on('uncaughtException', (error) => {
+    report(error);
+    process.exit(1);
+  });
+
+  let status: number | undefined;
+  try {
+    status = await command({ options, out, err, signal: stop.signal });
+  } catch (error) {
+    if (!(error instanceof Interrupted)) report(error);
+    status = 1;
+  }
+  process.exitCode = interruptedWith ?? status ?? 0;
+}

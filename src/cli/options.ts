@@ -1,0 +1,62 @@
+import { type Command, InvalidArgumentError } from 'commander';
+import { parseDuration } from '../support/units.ts';
+
+/** Every flag, as commander hands it over. A command has those that it registered. */
+export interface Options {
+  readonly chdir: string;
+  readonly stack: string;
+  readonly state?: string;
+  readonly color: boolean;
+  readonly verbose?: boolean;
+  readonly json?: boolean;
+  readonly var?: readonly string[];
+  readonly target?: readonly string[];
+  readonly exclude?: readonly string[];
+  readonly replace?: readonly string[];
+  readonly destroy?: boolean;
+  readonly keepProtected?: boolean;
+  readonly detailedExitcode?: boolean;
+  readonly autoApprove?: boolean;
+  readonly parallelism?: number;
+  readonly lockTimeout?: number;
+  readonly limit?: number;
+}
+
+export function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+export function positiveInteger(text: string): number {
+  if (!/^[1-9]\d{0,5}$/.test(text)) throw new InvalidArgumentError('Give a whole number above 0.');
+  return Number(text);
+}
+
+function duration(text: string): number {
+  const ms = text === '0' ? 0 : parseDuration(text);
+  if (ms === undefined) throw new InvalidArgumentError('Write it like 90s or 5m.');
+  return ms;
+}
+
+export function withVariables(command: Command): Command {
+  return command.option('--var <name=value>', 'set a variable (repeatable)', collect);
+}
+
+export function withJson(command: Command): Command {
+  return command.option('--json', 'print JSON');
+}
+
+export function withLock(command: Command): Command {
+  return command.option('--lock-timeout <duration>', 'wait this long for another run to release the state', duration);
+}
+
+export function withSelection(command: Command): Command {
+  return withJson(withVariables(command))
+    .option('--target <address>', 'only this, and what it needs (repeatable)', collect)
+    .option('--exclude <address>', 'not this, nor what needs it (repeatable)', collect);
+}
+
+export function withExecution(command: Command): Command {
+  return withLock(command)
+    .option('--auto-approve', 'do not ask')
+    .option('--parallelism <n>', 'operations at a time (default: 16)', positiveInteger);
+}

@@ -1,0 +1,41 @@
+import type { Diagnostic } from '../../manifest/diagnostic.ts';
+import { type Place, positionOf } from '../../manifest/source.ts';
+import type { Painter } from './output.ts';
+
+const STYLES = { error: 'red', warning: 'yellow', notice: 'cyan' } as const;
+const EXCERPT_COLUMNS = 110;
+const MOST_SHOWN = 50;
+
+function excerpt(place: Place, painter: Painter): string[] {
+  const { file, line, column, sourceLine } = positionOf(place);
+  const from = column > EXCERPT_COLUMNS - 20 ? column - 40 : 0;
+  const text = sourceLine.slice(from, from + EXCERPT_COLUMNS).replaceAll('\t', '→');
+  const indent = column - 1 - from;
+  const marks = '^'.repeat(Math.max(1, Math.min(place.length, text.length - indent)));
+  const gutter = ' '.repeat(String(line).length);
+  return [
+    `${painter.paint('dim', `  ${gutter}--> `)}${file}:${line}:${column}`,
+    painter.paint('dim', `  ${line} | `) + text,
+    painter.paint('dim', `  ${gutter} | `) + ' '.repeat(indent) + painter.paint('red', marks),
+  ];
+}
+
+export function renderDiagnostics(diagnostics: readonly Diagnostic[], painter: Painter): string {
+  const blocks = diagnostics
+    .slice(0, MOST_SHOWN)
+    .map(({ severity, address, message, place, remedy }) =>
+      [
+        `${painter.paint(STYLES[severity], `${severity}:`)} ${address ? `${address}: ` : ''}${message.replaceAll('\n', '\n  ')}`,
+        ...(place ? excerpt(place, painter) : []),
+        ...(remedy ? [`  ${remedy}`] : []),
+      ].join('\n'),
+    );
+  if (diagnostics.length > MOST_SHOWN) blocks.push(`… and ${diagnostics.length - MOST_SHOWN} more.`);
+  return blocks.join('\n\n');
+}
+
+export function diagnosticToJson({ place, ...diagnostic }: Diagnostic) {
+  if (!place) return diagnostic;
+  const { file, line, column } = positionOf(place);
+  return { ...diagnostic, file, line, column };
+}

@@ -1,0 +1,43 @@
+import { Spinner } from 'listr2';
+import type { ApplyEvent } from '../../engine/apply/events.ts';
+import { formatDuration } from '../../support/units.ts';
+import type { Output } from './output.ts';
+import type { Display } from './progress.ts';
+
+const MARKS = { done: ['✔', 'green'], failed: ['✖', 'red'], skipped: ['↓', 'dim'] } as const;
+
+/**
+ * Finished work scrolls by, and running work is redrawn below it. listr2's own renderer redraws every task that
+ * ever ran, which a plan of hundreds overflows, so only its spinner is used.
+ */
+export function liveTasks(err: Output, describe: (event: ApplyEvent) => string): Pick<Display, 'show' | 'close'> {
+  const running = new Map<string, { text: string; since: number }>();
+  const spinner = new Spinner();
+  const draw = () => {
+    const room = Math.max(1, (process.stderr.rows || 24) - 3);
+    const width = (process.stderr.columns || 80) - 3;
+    const lines = [...running.values()].slice(0, room).map(({ text, since }) => {
+      const seconds = Math.floor((Date.now() - since) / 1000);
+      return `${err.paint('cyan', spinner.fetch())} ${`${text}${seconds ? ` ${formatDuration(seconds * 1000)}` : ''}`.slice(0, width)}`;
+    });
+    err.setFooter(running.size > room ? [...lines, `  and ${running.size - room} more`] : lines);
+  };
+  spinner.start(draw);
+  return {
+    show(event) {
+      const key = `${event.action} ${event.address}`;
+      if (event.type === 'started' || event.type === 'step' || event.type === 'progress') {
+        running.set(key, { text: describe(event).replace(/\s+/g, ' '), since: running.get(key)?.since ?? Date.now() });
+        return;
+      }
+      running.delete(key);
+      const [mark, style] = MARKS[event.type];
+      draw();
+      err.line(`${err.paint(style, mark)} ${describe(event)}`);
+    },
+    async close() {
+      spinner.stop();
+      err.setFooter([]);
+    },
+  };
+}

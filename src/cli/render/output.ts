@@ -1,0 +1,58 @@
+import type { WriteStream } from 'node:tty';
+
+const CODES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, magenta: 35, cyan: 36 } as const;
+export type Style = keyof typeof CODES;
+
+export interface Painter {
+  paint(style: Style, text: string): string;
+}
+
+/** What a host or a guest said must not steer the terminal, so only colours get through. */
+function harmless(text: string): string {
+  // biome-ignore lint/suspicious/noControlCharactersInRegex: these are what is being removed
+  return text.replace(/\x1b(?!\[\d+m)|[\0-\x08\x0b-\x1a\x1c-\x1f\x7f-\x9f]/g, '');
+}
+
+/** Standard output or standard error. */
+export class Output implements Painter {
+  readonly colour: boolean;
+  readonly isTerminal: boolean;
+  private footer: readonly string[] = [];
+
+  constructor(
+    private readonly stream: WriteStream,
+    wantColour: boolean,
+  ) {
+    const { NO_COLOR, FORCE_COLOR, TERM } = process.env;
+    this.isTerminal = stream.isTTY === true && TERM !== 'dumb';
+    this.colour = wantColour && !NO_COLOR && (this.isTerminal || (!!FORCE_COLOR && FORCE_COLOR !== '0'));
+  }
+
+  paint(style: Style, text: string): string {
+    return this.colour ? `\x1b[${CODES[style]}m${text}\x1b[0m` : text;
+  }
+
+  /** For people. */
+  line(text: string): void {
+    const { footer } = this;
+    this.setFooter([]);
+    this.raw(harmless(text));
+    this.setFooter(footer);
+  }
+
+  /** Lines that stay at the bottom of a terminal, below whatever else is printed. Each must fit its width. */
+  setFooter(lines: readonly string[]): void {
+    const erase = this.footer.length > 0 ? `\r\x1b[${this.footer.length}A\x1b[J` : '';
+    const text = erase + lines.map((line) => `${harmless(line)}\n`).join('');
+    this.footer = lines;
+    if (text && this.stream.writable) this.stream.write(text);
+  }
+
+  raw(text: string): void {
+    if (this.stream.writable) this.stream.write(`${text}\n`);
+  }
+
+  json(value: unknown): void {
+    this.raw(JSON.stringify(value, undefined, 2));
+  }
+}

@@ -1,0 +1,120 @@
+import type { ApplyResult } from '../../engine/apply/apply.ts';
+import type { Activity, ApplyEvent, Failure } from '../../engine/apply/events.ts';
+import type { Plan } from '../../engine/plan.ts';
+import type { Diagnostic } from '../../manifest/diagnostic.ts';
+import type { Status } from '../../state/records.ts';
+import { mapValues } from '../../support/json.ts';
+import { formatDuration } from '../../support/units.ts';
+import type { Invocation } from '../invocation.ts';
+import { renderDiagnostics } from './diagnostics.ts';
+import { renderOutputs, SENSITIVE } from './values.ts';
+
+export interface Display {
+  show(event: ApplyEvent): void;
+  close(): Promise<void>;
+  summarise(result: ApplyResult): void;
+}
+
+const VERBS: Readonly<Record<Activity, readonly [doing: string, done: string]>> = {
+  prepare: ['fetching', 'fetched'],
+  create: ['creating', 'created'],
+  update: ['updating', 'updated'],
+  resume: ['resuming', 'resumed'],
+  detach: ['detaching', 'detached'],
+  delete: ['deleting', 'deleted'],
+  forget: ['forgetting', 'forgotten'],
+};
+
+const NEXT: Readonly<Partial<Record<Status, string>>> = {
+  tainted: 'It is tainted: the next apply replaces it.',
+  pending: 'It is pending: the next apply picks it up.',
+  unready: 'It is unready: the next apply waits for it again.',
+};
+
+const LOG_PROGRESS_EVERY_MS = 10_000;
+
+export function describeEvent(event: ApplyEvent): string {
+  const [doing, done] = VERBS[event.action];
+  switch (event.type) {
+    case 'started':
+      return `${event.address}: ${doing}`;
+    case 'step':
+      return `${event.address}: ${doing} (${event.step})`;
+    case 'progress':
+      return `${event.address}: ${doing} (${event.message})`;
+    case 'done':
+      return `${event.address}: ${done} in ${formatDuration(event.elapsedMs)}`;
+    case 'skipped':
+      return `${event.address}: ${event.action} skipped`;
+    case 'failed':
+      return `${event.address}: ${event.action} failed`;
+  }
+}
+
+function explain({ address, action, step, message, remedy, status }: Failure): Diagnostic {
+  const advice = [remedy, status && NEXT[status]].filter(Boolean).join(' ') || 'Mend the cause, then apply again.';
+  return {
+    severity: 'error',
+    address,
+    message: `${action} failed${step ? ` at "${step}"` : ''}: ${message}`,
+    remedy: advice,
+  };
+}
+
+function jsonDisplay({ out, err }: Invocation): Display {
+  const print = (type: string, rest: object) =>
+    out.raw(JSON.stringify({ type, time: new Date().toISOString(), address: null, ...rest }));
+  return {
+    show: (event) =>
+      print(
+        event.type,
+        'elapsedMs' in event ? { address: event.address, action: event.action, elapsed_ms: event.elapsedMs } : event,
+      ),
+    close: async () => {},
+    summarise({ result, done, failures, skipped, outputs, diagnostics }) {
+      const problems = [...failures.map(explain), ...diagnostics];
+      if (problems.length > 0) err.line(renderDiagnostics(problems, err));
+      const values = mapValues(outputs, ({ value, sensitive }) => (sensitive ? SENSITIVE : value));
+      print('summary', { result, done, failed: failures.length, skipped, outputs: values });
+    },
+  };
+}
+
+function plainLines({ err, options }: Invocation): Pick<Display, 'show' | 'close'> {
+  const loggedAt = new Map<string, number>();
+  return {
+    show(event) {
+      if (event.type === 'step' && !options.verbose) return;
+      if (event.type === 'progress') {
+        if (Date.now() - (loggedAt.get(event.address) ?? 0) < LOG_PROGRESS_EVERY_MS) return;
+        loggedAt.set(event.address, Date.now());
+      }
+      err.line(describeEvent(event));
+    },
+    close: async () => {},
+  };
+}
+
+/** Live tasks on a terminal, plain lines in a log, or JSON lines. */
+export async function displayFor(invocation: Invocation, plan: Plan): Promise<Display> {
+  const { options, out, err } = invocation;
+  if (options.json) return jsonDisplay(invocation);
+  const startedAt = Date.now();
+  const busy = plan.changes.length > 0;
+  if (busy) err.line('');
+  const live = busy && err.isTerminal && !options.verbose;
+  return {
+    ...(live ? (await import('./live-tasks.ts')).liveTasks(err, describeEvent) : plainLines(invocation)),
+    summarise({ result, done, failures, skipped, outputs, diagnostics }) {
+      const problems = [...failures.map(explain), ...diagnostics];
+      if (problems.length > 0) err.line(`\n${renderDiagnostics(problems, err)}`);
+      const counts = Object.entries(done).map(([action, count]) => `${count} ${VERBS[action as Activity][1]}`);
+      if (failures.length > 0) counts.push(`${failures.length} failed`);
+      if (skipped > 0) counts.push(`${skipped} skipped`);
+      const head = { succeeded: 'Done', failed: 'Failed', interrupted: 'Interrupted' }[result];
+      const text = `${head} after ${formatDuration(Date.now() - startedAt)}${counts.length > 0 ? `: ${counts.join(', ')}` : ''}.`;
+      if (busy) out.line(`\n${out.paint(result === 'succeeded' ? 'green' : 'red', text)}`);
+      if (result === 'succeeded' && Object.keys(outputs).length > 0) out.line(`\n${renderOutputs(outputs)}`);
+    },
+  };
+}

@@ -1,0 +1,44 @@
+import { isList, isMap, Unknown, type Value } from '../../manifest/value.ts';
+import type { Outputs } from '../../state/records.ts';
+
+export const SENSITIVE = '(sensitive)';
+export const NOT_YET_KNOWN = '(known after apply)';
+
+/** A value on one line, in the style of YAML's flow form. */
+export function inline(value: Value): string {
+  if (value instanceof Unknown) {
+    const { origin } = value;
+    if (!origin) return NOT_YET_KNOWN;
+    return origin.attribute === 'id'
+      ? `(new ${origin.address})`
+      : `(${origin.address}.${origin.attribute}, known after apply)`;
+  }
+  if (isList(value)) return `[${value.map(inline).join(', ')}]`;
+  if (isMap(value))
+    return `{${Object.entries(value)
+      .map(([key, item]) => `${key}: ${inline(item)}`)
+      .join(', ')}}`;
+  return typeof value === 'string' && !/^[\p{L}\d/][\p{L}\d_./:@+-]*$/u.test(value)
+    ? JSON.stringify(value)
+    : String(value);
+}
+
+export function renderOutputs(outputs: Outputs): string {
+  return Object.entries(outputs)
+    .map(([name, { value, sensitive }]) => `${name}: ${sensitive ? SENSITIVE : inline(value as Value)}`)
+    .join('\n');
+}
+
+export function renderTable(rows: readonly (readonly string[])[]): string {
+  const widths = (rows[0] ?? []).map((_, at) =>
+    rows.reduce((widest, row) => Math.max(widest, row[at]?.length ?? 0), 0),
+  );
+  return rows
+    .map((row) =>
+      row
+        .map((cell, at) => cell.padEnd(widths[at] ?? 0))
+        .join('  ')
+        .trimEnd(),
+    )
+    .join('\n');
+}

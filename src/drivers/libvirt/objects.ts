@@ -1,0 +1,97 @@
+/** What domains, networks and pools have in common: a name, a UUID of our choosing, and perhaps a mark. */
+import type { HostContext } from '../../engine/contract.ts';
+import type { Mark } from '../../engine/mark.ts';
+import { textLike } from '../../manifest/fields.ts';
+import { nameOf, type Pointer } from '../../manifest/pointer.ts';
+import { UserError } from '../../support/errors.ts';
+import { suggest } from '../../support/suggest.ts';
+import { type Element, element, find } from '../../support/xml.ts';
+import type { LibvirtClient } from './client.ts';
+import { unlessMissing } from './rpc/errors.ts';
+import type { Procedure } from './rpc/procedures.ts';
+
+export type Host = HostContext<LibvirtClient>;
+
+export const objectName = textLike(/^[^/\p{Cc}]+$/u, 'A name cannot be empty, or hold a slash or a control character.');
+
+interface Handle {
+  readonly name: string;
+  readonly uuid: string;
+}
+
+export interface Family<H extends Handle> {
+  readonly list: Procedure<{ wanted: number; flags: number }, H[]>;
+  readonly byUuid: Procedure<string, H>;
+  readonly byName: Procedure<string, H>;
+}
+
+const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
+
+/** By UUID and by name. */
+export function listing<H extends Handle>(host: Host, family: Family<H>, flags = 0) {
+  return host.once(`list ${family.list.number} ${flags}`, async () => {
+    const all = await host.client.call(family.list, { wanted: 1, flags });
+    return {
+      all,
+      byUuid: new Map(all.map((item) => [item.uuid, item])),
+      byName: new Map(all.map((item) => [item.name, item])),
+    };
+  });
+}
+
+export async function findByUuid<H extends Handle>(
+  host: Host,
+  family: Family<H>,
+  uuid: string,
+): Promise<H | undefined> {
+  return host.bulk
+    ? (await listing(host, family)).byUuid.get(uuid)
+    : unlessMissing(host.client.call(family.byUuid, uuid));
+}
+
+export async function findByNameOrUuid<H extends Handle>(
+  host: Host,
+  family: Family<H>,
+  text: string,
+): Promise<H | undefined> {
+  const named = host.bulk
+    ? (await listing(host, family)).byName.get(text)
+    : await unlessMissing(host.client.call(family.byName, text));
+  return named ?? (UUID.test(text) ? findByUuid(host, family, text.toLowerCase()) : undefined);
+}
+
+/** For a kind's `search`. */
+export async function searchFamily<H extends Handle, T>(
+  host: Host,
+  family: Family<H>,
+  text: string | undefined,
+  read: (handle: H) => Promise<T | undefined>,
+): Promise<T[]> {
+  const handles = text === undefined ? (await listing(host, family)).all : [await findByNameOrUuid(host, family, text)];
+  const found = await Promise.all(handles.map((handle) => handle && read(handle)));
+  return found.filter((item) => item !== undefined);
+}
+
+/** The object that a pointer field means. It must exist. */
+export async function follow<H extends Handle>(
+  host: Host,
+  family: Family<H>,
+  what: string,
+  pointer: Pointer,
+): Promise<H> {
+  const name = nameOf(pointer);
+  const found = await findByNameOrUuid(host, family, name);
+  if (found) return found;
+  throw new UserError(`the host has no ${what} "${name}"`, suggest(name, (await listing(host, family)).byName.keys()));
+}
+
+const MARK_NAMESPACE = 'urn:vmctl:mark:1';
+
+export function markElement({ state, address, token }: Mark): Element {
+  return element('vmctl:mark', { 'xmlns:vmctl': MARK_NAMESPACE, state, address, token });
+}
+
+export function markIn(definition: Element): Mark | undefined {
+  const { state, address, token } = find(definition, 'metadata/vmctl:mark')?.attributes ?? {};
+  return state && address && token ? { state, address, token } : undefined;
+}

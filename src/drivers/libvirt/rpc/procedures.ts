@@ -1,0 +1,106 @@
+/** The procedures of libvirt's remote protocol that vmctl calls. Numbers and field orders are part of its stable ABI. */
+import { type Codec, hyper, int, list, nothing, optional, string, struct, uint, uuid, type ValueOf } from './xdr.ts';
+
+export interface Procedure<Args, Result> {
+  readonly number: number;
+  readonly args: Codec<Args>;
+  readonly result: Codec<Result>;
+  /** It may keep a daemon worker for seconds, so it stays off the connection that quick calls use. */
+  readonly slow: boolean;
+}
+
+function quick<Args, Result>(number: number, args: Codec<Args>, result: Codec<Result>): Procedure<Args, Result> {
+  return { number, args, result, slow: false };
+}
+
+function slow<Args, Result>(number: number, args: Codec<Args>, result: Codec<Result>): Procedure<Args, Result> {
+  return { number, args, result, slow: true };
+}
+
+/** `id` is -1 while it is not running. */
+const domain = struct({ name: string, uuid, id: int });
+const network = struct({ name: string, uuid });
+const pool = struct({ name: string, uuid });
+const volume = struct({ pool: string, name: string, key: string });
+
+export type DomainHandle = ValueOf<typeof domain>;
+export type NetworkHandle = ValueOf<typeof network>;
+export type PoolHandle = ValueOf<typeof pool>;
+export type VolumeHandle = ValueOf<typeof volume>;
+
+const flags = uint;
+const listing = struct({ wanted: int, flags });
+const definition = struct({ xml: string, flags });
+const guestInterface = struct({
+  name: string,
+  mac: optional(string),
+  addresses: list(struct({ family: int, address: string, prefix: uint })),
+});
+
+export const connection = {
+  authList: quick(66, nothing, list(int)),
+  authPolkit: slow(70, nothing, int),
+  open: quick(1, struct({ name: optional(string), flags }), nothing),
+  capabilities: slow(7, nothing, string),
+};
+
+export const domains = {
+  list: quick(273, listing, list(domain)),
+  byUuid: quick(24, uuid, domain),
+  byName: quick(23, string, domain),
+  xml: quick(14, struct({ domain, flags }), string),
+  define: quick(350, definition, domain),
+  start: slow(9, domain, nothing),
+  shutdown: slow(33, domain, nothing),
+  powerOff: slow(12, domain, nothing),
+  undefine: quick(231, struct({ domain, flags }), nothing),
+  autostart: quick(15, domain, int),
+  setAutostart: quick(29, struct({ domain, on: int }), nothing),
+  addresses: quick(353, struct({ domain, source: uint, flags }), list(guestInterface)),
+};
+
+export const networks = {
+  list: quick(283, listing, list(network)),
+  byUuid: quick(47, uuid, network),
+  byName: quick(46, string, network),
+  xml: quick(43, struct({ network, flags }), string),
+  define: quick(41, string, network),
+  start: slow(39, network, nothing),
+  stop: slow(42, network, nothing),
+  undefine: quick(49, network, nothing),
+  isActive: quick(152, network, int),
+  autostart: quick(44, network, int),
+  setAutostart: quick(48, struct({ network, on: int }), nothing),
+};
+
+export const pools = {
+  list: quick(281, listing, list(pool)),
+  byUuid: quick(85, uuid, pool),
+  byName: quick(84, string, pool),
+  xml: quick(88, struct({ pool, flags }), string),
+  define: quick(77, definition, pool),
+  build: slow(79, struct({ pool, flags }), nothing),
+  start: slow(78, struct({ pool, flags }), nothing),
+  stop: slow(80, pool, nothing),
+  erase: slow(81, struct({ pool, flags }), nothing),
+  undefine: quick(82, pool, nothing),
+  refresh: slow(83, struct({ pool, flags }), nothing),
+  isActive: quick(154, pool, int),
+  autostart: quick(89, pool, int),
+  setAutostart: quick(90, struct({ pool, on: int }), nothing),
+  volumes: quick(282, struct({ pool, wanted: int, flags }), list(volume)),
+};
+
+export const volumes = {
+  byName: quick(95, struct({ pool, name: string }), volume),
+  byPath: quick(97, string, volume),
+  xml: quick(99, struct({ volume, flags }), string),
+  create: slow(93, struct({ pool, xml: string, flags }), volume),
+  delete: slow(94, struct({ volume, flags }), nothing),
+  resize: slow(260, struct({ volume, bytes: hyper, flags }), nothing),
+  upload: slow(208, struct({ volume, offset: hyper, length: hyper, flags }), nothing),
+};
+
+/** The leading fields of an error reply. */
+export const remoteError = struct({ code: int, domain: int, message: optional(string) });
+export const streamHole = struct({ length: hyper, flags });

@@ -1,0 +1,147 @@
+import { statusOf } from '../../state/records.ts';
+import { messageOf, remedyOf } from '../../support/errors.ts';
+import { Semaphore } from '../../support/semaphore.ts';
+import type { Decision } from '../decide.ts';
+import type { Desired } from '../desired.ts';
+import { asPlanned } from '../expand.ts';
+import type { Operation } from '../operations.ts';
+import type { Activity, Failure } from './events.ts';
+import { becomeReady, keep, put } from './put.ts';
+import { newRecord } from './record.ts';
+import { remove } from './remove.ts';
+import type { Resolver } from './resolve.ts';
+import type { Run } from './run.ts';
+import { detach } from './update.ts';
+import { Worker } from './worker.ts';
+
+/** Undefined for an operation that changes nothing on a host. */
+export function activityOf(operation: Operation): Activity | undefined {
+  if (operation.type === 'remove') return operation.removal?.action;
+  if (operation.type === 'detach') return 'detach';
+  const { action } = operation.decision;
+  return action === 'keep' ? undefined : action === 'replace' ? 'create' : action;
+}
+
+/** One operation under way. */
+interface Attempt {
+  readonly action: Activity;
+  worker?: Worker;
+  begin(): void;
+}
+
+/** Carries out single operations, a bounded number at a time, and reports on each. */
+export class Performer {
+  readonly failures: Failure[] = [];
+  readonly finished = new Set<Operation>();
+  private readonly slots: Semaphore;
+
+  constructor(
+    private readonly run: Run,
+    private readonly resolver: Resolver,
+    parallelism: number,
+  ) {
+    this.slots = new Semaphore(parallelism);
+  }
+
+  /** Only work that has progress to show is announced: most images are already at hand. */
+  prepare({ desired }: Decision): Promise<boolean> {
+    const { address, kind, spec } = desired;
+    return this.report(address, 'prepare', ({ begin }) =>
+      this.inSlot(async () => {
+        const progress = (message: string) => {
+          begin();
+          this.run.emit({ type: 'progress', address, action: 'prepare', message });
+        };
+        await kind.prepare?.({ spec: asPlanned(spec), signal: this.run.signal, progress });
+      }),
+    );
+  }
+
+  async perform(operation: Operation): Promise<boolean> {
+    const activity = activityOf(operation);
+    if (!activity && operation.type === 'remove') return true;
+    const succeeded = await this.report(operation.address, activity ?? 'update', async (attempt) => {
+      if (operation.type === 'put') return this.bringAbout(operation.decision, attempt);
+      await this.inSlot(async () => {
+        attempt.begin();
+        if (operation.type === 'detach') {
+          const { decision, targets } = operation;
+          await detach(this.workerFor(decision.desired, decision, attempt), decision, targets);
+        } else if (operation.removal) {
+          const { object } = operation.removal;
+          const kind = this.run.session.project.catalog.kind(object.kind);
+          attempt.worker = new Worker(this.run, kind, object, attempt.action, { delete: object.deleteTimeoutMs });
+          await remove(attempt.worker, operation.removal);
+        }
+      });
+    });
+    if (succeeded) this.finished.add(operation);
+    return succeeded;
+  }
+
+  private inSlot<T>(work: () => Promise<T>): Promise<T> {
+    return this.slots.run(() => {
+      this.run.signal.throwIfAborted();
+      return work();
+    });
+  }
+
+  private workerFor(desired: Desired, { action, prior }: Decision, attempt: Attempt): Worker {
+    const { ledger } = this.run;
+    const existing = action === 'replace' ? undefined : prior;
+    const record = existing ?? newRecord(desired, ledger);
+    attempt.worker = new Worker(this.run, desired.kind, record, attempt.action, desired.timeouts);
+    if (!existing) attempt.worker.introduce(record);
+    return attempt.worker;
+  }
+
+  private async bringAbout(decision: Decision, attempt: Attempt): Promise<void> {
+    if (decision.action === 'keep') {
+      this.run.signal.throwIfAborted();
+      const desired = await this.resolver.resolve(decision);
+      return keep(this.workerFor(desired, decision, attempt), desired, decision);
+    }
+    const { desired, worker, waits } = await this.inSlot(async () => {
+      attempt.begin();
+      const desired = await this.resolver.resolve(decision);
+      const worker = this.workerFor(desired, decision, attempt);
+      return { desired, worker, waits: await put(worker, desired, decision) };
+    });
+    // Waiting for a guest costs nothing, so it holds no slot.
+    if (waits) await becomeReady(worker, desired);
+    this.resolver.finished(desired);
+  }
+
+  private async report(address: string, action: Activity, work: (attempt: Attempt) => Promise<void>): Promise<boolean> {
+    const { run } = this;
+    let startedAt: number | undefined;
+    const begin = () => {
+      if (startedAt === undefined) run.emit({ type: 'started', address, action });
+      startedAt ??= Date.now();
+    };
+    const attempt: Attempt = { action, begin };
+    try {
+      await work(attempt);
+      if (startedAt !== undefined) run.emit({ type: 'done', address, action, elapsedMs: Date.now() - startedAt });
+      return true;
+    } catch (error) {
+      // Work that was never begun is skipped, not failed.
+      if (startedAt === undefined && error === run.signal.reason) return false;
+      const { worker } = attempt;
+      const object = worker && run.ledger.get(worker.record.key);
+      const status = object && object.phase !== 'abandoned' && !run.broken ? statusOf(object) : undefined;
+      const failure: Failure = {
+        type: 'failed',
+        address,
+        action,
+        step: worker?.step,
+        message: messageOf(error),
+        remedy: remedyOf(error),
+        status,
+      };
+      this.failures.push(failure);
+      run.emit(failure);
+      return false;
+    }
+  }
+}

@@ -1,0 +1,80 @@
+import { Interrupted } from '../../support/errors.ts';
+import { equal, type JsonObject } from '../../support/json.ts';
+import { compare } from '../compare.ts';
+import type { Observation } from '../contract.ts';
+import type { Decision } from '../decide.ts';
+import type { Desired } from '../desired.ts';
+import { withObservation } from '../settle.ts';
+import { create, observeAfterChange } from './create.ts';
+import { bookkeeping, storable } from './record.ts';
+import { headingFor, update } from './update.ts';
+import type { Worker } from './worker.ts';
+
+async function remark(worker: Worker): Promise<void> {
+  const { id, spec, address, markedAddress } = worker.record;
+  if (id === undefined || address === markedAddress) return;
+  await worker.perform(
+    'update',
+    () => ({ id, spec }),
+    (context) => worker.kind.remark?.(context),
+  );
+  await worker.save({ markedAddress: address });
+}
+
+/** Edges and flags are rewritten even when nothing changes on the host. */
+export async function keep(worker: Worker, desired: Desired, { seen }: Decision): Promise<void> {
+  const { record, kind, run } = worker;
+  const spec = storable(
+    kind,
+    desired.lifecycle.ignore_changes.length > 0 || seen ? compare(desired, record, seen).spec : desired.spec,
+  );
+  const patch = { ...bookkeeping(desired, run.ledger), spec };
+  if (!equal({ ...record, ...patch }, record)) await worker.save(patch);
+  await remark(worker);
+}
+
+/** Does the work on the host. Gives whether `becomeReady` must follow. */
+export async function put(worker: Worker, desired: Desired, { action, impact }: Decision): Promise<boolean> {
+  const { kind, run } = worker;
+  let result: { spec: JsonObject; seen: Observation };
+  if (action === 'create' || action === 'replace') {
+    await create(worker, desired.spec, false);
+    result = { spec: worker.record.spec, seen: await observeAfterChange(worker) };
+  } else {
+    if (worker.record.phase === 'creating') {
+      const { spec, changes } = compare(desired, worker.record, undefined);
+      worker.stage(headingFor(worker, desired, storable(kind, spec), changes));
+      await create(worker, spec, true);
+    }
+    result = await update(worker, desired, impact);
+  }
+  const waits = kind.ready !== undefined && (kind.waits?.(result.spec) ?? true);
+  await worker.save({
+    ...withObservation(worker.record, result.seen),
+    ...bookkeeping(desired, run.ledger),
+    spec: result.spec,
+    intent: undefined,
+    unfinished: undefined,
+    readyFailed: undefined,
+    ...(waits ? { phase: 'unready' } : { phase: 'ready', everReady: true }),
+  });
+  await remark(worker);
+  return waits;
+}
+
+export async function becomeReady(worker: Worker, desired: Desired): Promise<void> {
+  const { id = '', spec } = worker.record;
+  try {
+    await worker.perform(
+      'ready',
+      () => ({ id, spec: { ...desired.spec, ...spec } as JsonObject }),
+      (context) => worker.kind.ready?.(context),
+    );
+  } catch (error) {
+    if (!(error instanceof Interrupted) && !worker.run.broken)
+      await worker.save({ readyFailed: true, intent: undefined });
+    throw error;
+  }
+  const seen = await observeAfterChange(worker);
+  await worker.save({ ...withObservation(worker.record, seen), phase: 'ready', everReady: true });
+}

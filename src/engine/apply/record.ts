@@ -1,0 +1,77 @@
+import { randomUUID } from 'node:crypto';
+import { hasUnknown } from '../../manifest/value.ts';
+import type { Edge, StoredObject } from '../../state/records.ts';
+import { equal, type Json, type JsonObject } from '../../support/json.ts';
+import { versionOf } from '../catalog.ts';
+import type { Kind } from '../contract.ts';
+import type { Desired } from '../desired.ts';
+import { diff, ruleFor } from '../diff.ts';
+import type { Ledger } from '../ledger.ts';
+import type { Spec } from '../outcome.ts';
+import { sameHost } from '../providers.ts';
+
+/** The spec as the state keeps it. */
+export function storable(kind: Kind, spec: Spec): JsonObject {
+  const kept = Object.fromEntries(Object.entries(spec).filter(([field]) => ruleFor(kind, field)));
+  if (hasUnknown(kept)) throw new Error(`an unknown value of a ${kind.name} was about to reach the state`);
+  return kept as JsonObject;
+}
+
+export function edgesOf({ dependencies }: Desired, ledger: Ledger): Edge[] {
+  return [...dependencies.keys()].sort().flatMap((address) => {
+    const target = ledger.current(address);
+    return target ? [{ address, key: target.key }] : [];
+  });
+}
+
+/** What the state keeps of the manifest besides the spec, for the day when the manifest has dropped the resource. */
+export function bookkeeping(desired: Desired, ledger: Ledger) {
+  const { connection, sensitive, lifecycle, timeouts, triggers } = desired;
+  return {
+    connection,
+    sensitive,
+    triggers: triggers as Json | undefined,
+    edges: edgesOf(desired, ledger),
+    lifecycle: { protect: lifecycle.protect, retain: lifecycle.retain, createFirst: lifecycle.create_before_destroy },
+    deleteTimeoutMs: timeouts.delete,
+  } satisfies Partial<StoredObject>;
+}
+
+/** The record for a create. A retry of the same create reuses its token, since the first call may yet land. */
+export function newRecord(desired: Desired, ledger: Ledger): StoredObject {
+  const { address, owner, kind, connection } = desired;
+  const spec = storable(kind, desired.spec);
+  const earlier = ledger
+    .at(address)
+    .find(
+      (other) =>
+        other.phase === 'abandoned' &&
+        other.kind === kind.name &&
+        sameHost(other.connection, connection) &&
+        !other.spent &&
+        diff(kind, spec, [other.spec], undefined).length === 0,
+    );
+  const token = earlier?.token ?? randomUUID();
+  return {
+    ...bookkeeping(desired, ledger),
+    key: token,
+    token,
+    address,
+    markedAddress: address,
+    owner,
+    kind: kind.name,
+    version: versionOf(kind),
+    phase: 'creating',
+    done: [],
+    openCalls: earlier?.openCalls ?? 0,
+    lateUntil: earlier?.lateUntil,
+    notes: {},
+    spec,
+    seen: {},
+    attributes: {},
+  };
+}
+
+export function distinct<T>(items: readonly T[]): T[] {
+  return items.filter((item, at) => items.findIndex((other) => equal(item, other)) === at);
+}

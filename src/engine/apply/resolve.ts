@@ -1,0 +1,123 @@
+import { Diagnostics } from '../../manifest/diagnostic.ts';
+import { type Evaluation, Resource } from '../../manifest/evaluation.ts';
+import { isPointer } from '../../manifest/pointer.ts';
+import { hasUnknown, Unknown } from '../../manifest/value.ts';
+import type { Outputs, StoredOutput } from '../../state/records.ts';
+import { UserError } from '../../support/errors.ts';
+import { equal, isRecord, type Json, own } from '../../support/json.ts';
+import type { Decision } from '../decide.ts';
+import { describe } from '../describe.ts';
+import type { Desired } from '../desired.ts';
+import { expand } from '../expand.ts';
+import { type Outcome, recordedOutcome } from '../outcome.ts';
+import type { Plan } from '../plan.ts';
+import { outputOf } from '../planner.ts';
+import { PointerResolver } from '../pointers.ts';
+import { evaluateWith } from '../world.ts';
+import type { Run } from './run.ts';
+
+/** Whether all that was known at plan has come true. */
+function agrees(planned: unknown, actual: unknown): boolean {
+  if (planned instanceof Unknown || planned === undefined) return true;
+  if (!hasUnknown(planned) && !isRecord(planned) && !Array.isArray(planned)) return equal(planned, actual);
+  if (isPointer(planned)) return hasUnknown(planned.$to) || (isPointer(actual) && planned.$to === actual.$to);
+  if (Array.isArray(planned)) {
+    if (!Array.isArray(actual)) return false;
+    // An unknown item that turns out to be null drops out of its list.
+    return planned.length === actual.length
+      ? planned.every((item, at) => agrees(item, actual[at]))
+      : hasUnknown(planned);
+  }
+  return (
+    isRecord(planned) &&
+    isRecord(actual) &&
+    Object.entries(planned).every(([key, item]) => agrees(item, own(actual, key)))
+  );
+}
+
+/** Evaluates the manifest a second time, as the values that were unknown at plan come in. */
+export class Resolver {
+  private readonly evaluation: Evaluation;
+  private readonly pointers: PointerResolver;
+  private readonly outcomes: Map<string, Outcome>;
+  private expanded = false;
+
+  constructor(
+    private readonly run: Run,
+    plan: Plan,
+  ) {
+    const { project, providers } = run.session;
+    this.outcomes = new Map(plan.outcomes);
+    this.evaluation = evaluateWith(project, project.catalog, ({ address }) => this.outcomeAt(address));
+    this.pointers = new PointerResolver(project.catalog, providers, (kind, id) =>
+      run.ledger.withId(kind, id).map(({ address }) => address),
+    );
+  }
+
+  private outcomeAt(address: string): Outcome {
+    return this.outcomes.get(address) as Outcome;
+  }
+
+  finished({ address, kind }: Desired): void {
+    const object = this.run.ledger.current(address);
+    if (object) this.outcomes.set(address, recordedOutcome(kind, object));
+  }
+
+  /** The object as it should be, with every value known. */
+  async resolve({ desired: planned }: Decision): Promise<Desired> {
+    if (!hasUnknown([planned.spec, planned.triggers])) return planned;
+    const actual = await this.run.session.answers.resolve(() => this.describeAgain(planned));
+    const odd = Object.keys(actual.spec).find(
+      (field) => hasUnknown(actual.spec[field]) || !agrees(planned.spec[field], actual.spec[field]),
+    );
+    if (odd)
+      throw new UserError(
+        `${odd} is not what the plan expected`,
+        'Nothing was done to it. Apply again to see a new plan.',
+      );
+    return { ...actual, dependencies: planned.dependencies };
+  }
+
+  private describeAgain(planned: Desired): Desired {
+    const { project, providers, answers } = this.run.session;
+    const { catalog } = project;
+    if (!this.expanded) this.evaluation.root.resources();
+    this.expanded = true;
+    const resource = this.evaluation.instances.get(planned.owner ?? planned.address);
+    if (!(resource instanceof Resource)) throw new Error(`${planned.address} was planned, but is not declared`);
+
+    const diagnostics = new Diagnostics();
+    const context = {
+      catalog,
+      providers,
+      diagnostics,
+      pointers: this.pointers,
+      outside: { answers, signal: this.run.signal },
+      outcomeOf: ({ address }: Resource) => this.outcomeAt(address),
+      outcomeAt: (address: string) => this.outcomes.get(address),
+      pinned: ({ address }: Desired) => this.run.ledger.current(address)?.spec,
+    };
+    const family: Desired[] = [];
+    const owner = expand(describe(resource, catalog.kind(resource.declaration.kind), context), context, (part) => {
+      family.push(part);
+      if (this.outcomes.has(part.address)) return this.outcomeAt(part.address);
+      throw new UserError(`${part.address} was not in the plan`, 'Give it values that are known at plan.');
+    });
+    diagnostics.throwIfFailed();
+    const found = [owner, ...family].find(({ address }) => address === planned.address);
+    if (!found) throw new UserError('it turned out not to be needed', 'Apply again to see a new plan.');
+    return found;
+  }
+
+  /** An output that cannot be worked out, after a failure or with `--target`, keeps its last value. */
+  outputs(previous: Outputs, diagnostics: Diagnostics): Outputs {
+    const { root } = this.evaluation;
+    const entries = [...root.module.outputs.keys()].flatMap((name): [string, StoredOutput][] => {
+      const output = diagnostics.attempt(() => outputOf(root, name));
+      const result =
+        output && !hasUnknown(output.value) ? { ...output, value: output.value as Json } : own(previous, name);
+      return result ? [[name, result]] : [];
+    });
+    return Object.fromEntries(entries);
+  }
+}

@@ -1,0 +1,64 @@
+import { setMaxListeners } from 'node:events';
+import { mkdtempSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import type { Commit, LockedState } from '../../state/store.ts';
+import { messageOf, UserError } from '../../support/errors.ts';
+import type { Ledger } from '../ledger.ts';
+import type { Session } from '../plan.ts';
+import type { ApplyEvent } from './events.ts';
+
+/** What all the operations of one apply share. */
+export class Run {
+  private readonly halt = new AbortController();
+  /** No step starts once this aborts: on an interrupt, or when the state cannot be written. */
+  readonly signal = this.halt.signal;
+  written = false;
+  broken?: UserError;
+  private rescueFile?: string;
+
+  constructor(
+    readonly session: Session,
+    readonly ledger: Ledger,
+    private readonly state: LockedState,
+    readonly emit: (event: ApplyEvent) => void,
+  ) {
+    const { signal } = session.hosts.surroundings;
+    setMaxListeners(0, this.signal);
+    if (signal.aborted) this.halt.abort(signal.reason);
+    signal.addEventListener('abort', () => this.halt.abort(signal.reason), { once: true });
+  }
+
+  async commit(commit: Commit): Promise<void> {
+    // The ledger runs ahead, so that commits which are under way together see one another.
+    this.ledger.apply(commit);
+    try {
+      if (this.broken) throw this.broken;
+      this.written = true;
+      await this.state.commit(commit);
+    } catch (error) {
+      const saved = this.rescue(commit);
+      this.broken ??= new UserError(
+        `cannot write the state: ${messageOf(error)}`,
+        `No further step was started. Mend the cause and apply again: that finds whatever was made.${saved}`,
+      );
+      this.halt.abort(this.broken);
+      throw this.broken;
+    }
+  }
+
+  /** The intents are on record, so recovery needs none of this. It is for the person who has to look. */
+  private rescue({ put = [], journal }: Commit): string {
+    if (!journal || journal.event === 'started') return '';
+    try {
+      this.rescueFile ??= join(mkdtempSync(join(tmpdir(), 'vmctl-unsaved-')), 'results.jsonl');
+      const objects = put.map(({ address, kind, id, token }) => ({ address, kind, id, token }));
+      writeFileSync(this.rescueFile, `${JSON.stringify({ step: journal.step, event: journal.event, objects })}\n`, {
+        flag: 'a',
+      });
+      return ` The results that could not be saved are in ${this.rescueFile}.`;
+    } catch {
+      return '';
+    }
+  }
+}

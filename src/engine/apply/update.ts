@@ -1,0 +1,100 @@
+import type { Pointer } from '../../manifest/pointer.ts';
+import type { Impact, StoredObject, UnfinishedUpdate } from '../../state/records.ts';
+import { UserError } from '../../support/errors.ts';
+import type { JsonObject } from '../../support/json.ts';
+import { compare, formerSpecs, isImpact, type JudgedChange, spellings, worst } from '../compare.ts';
+import type { Observation } from '../contract.ts';
+import type { Decision } from '../decide.ts';
+import type { Desired } from '../desired.ts';
+import { observationOf } from '../refresh.ts';
+import { withObservation } from '../settle.ts';
+import { observeAfterChange } from './create.ts';
+import { distinct, edgesOf, storable } from './record.ts';
+import type { Worker } from './worker.ts';
+
+const APPLY_AGAIN = 'Nothing was done to it. Apply again to see a new plan.';
+
+function inPlace(changes: readonly JudgedChange[]): UnfinishedUpdate['fields'] {
+  return changes.flatMap(({ path, effect }) => (isImpact(effect) ? [{ path, effect }] : []));
+}
+
+/** What to record before heading for `spec`. Until it is reached, the object may need both its old and new edges. */
+export function headingFor(
+  worker: Worker,
+  desired: Desired,
+  spec: JsonObject,
+  changes: readonly JudgedChange[],
+): Partial<StoredObject> {
+  const { unfinished, edges, sensitive } = worker.record;
+  return {
+    edges: distinct([...edges, ...edgesOf(desired, worker.run.ledger)]),
+    sensitive: distinct([...sensitive, ...desired.sensitive]),
+    unfinished: {
+      specs: distinct([...(unfinished?.specs ?? []), spec]),
+      fields: distinct([...(unfinished?.fields ?? []), ...inPlace(changes)]),
+    },
+  };
+}
+
+function holdToPlan(desired: Desired, changes: readonly JudgedChange[], approved: Impact): void {
+  const allowed = worst([approved, 'live']);
+  const beyond = changes.find(({ effect }) => !isImpact(effect) || worst([effect, allowed]) !== allowed);
+  if (!beyond) return;
+  throw new UserError(`${spellings(desired.kind, beyond.path)[0]} now needs more than the plan announced`, APPLY_AGAIN);
+}
+
+/** Compares afresh and changes the object in place. Gives the spec that it then has, and how it then looks. */
+export async function update(
+  worker: Worker,
+  desired: Desired,
+  approved: Impact,
+): Promise<{ spec: JsonObject; seen: Observation }> {
+  const { kind } = worker;
+  const sighting = await worker.observe();
+  const seen = observationOf(sighting);
+  if (!seen) {
+    throw new UserError(
+      sighting.state === 'hidden' ? sighting.why : 'it has gone from the host since the plan was made',
+      APPLY_AGAIN,
+    );
+  }
+  const compared = compare(desired, worker.record, seen);
+  // Finishing an object that never served disturbs nobody.
+  holdToPlan(desired, compared.changes, worker.record.everReady ? approved : worst([approved, 'restart']));
+  const spec = storable(kind, compared.spec);
+  const former = formerSpecs(worker.record);
+  worker.stage({ ...withObservation(worker.record, seen), ...headingFor(worker, desired, spec, compared.changes) });
+  const changes = worker.record.unfinished?.fields ?? [];
+  if (changes.length === 0) return { spec, seen };
+
+  const changed = (...fields: (string | number)[]) => changes.some(({ path }) => fields.includes(path[0] ?? ''));
+  try {
+    await worker.perform(
+      'update',
+      () => ({ id: seen.id, spec: compared.spec as JsonObject, seen, changes, changed, formerSpecs: former }),
+      (context) => kind.update?.(context),
+    );
+  } catch (error) {
+    const after = worker.run.signal.aborted ? undefined : await worker.observe().then(observationOf, () => undefined);
+    if (after) await worker.save(withObservation(worker.record, after));
+    throw error;
+  }
+  return { spec, seen: await observeAfterChange(worker) };
+}
+
+export async function detach(worker: Worker, { changes }: Decision, targets: readonly Pointer[]): Promise<void> {
+  const { id, spec, unfinished } = worker.record;
+  if (id === undefined) return;
+  // Should the plan be dropped after this, the next one still knows that there is something to put back.
+  worker.stage({
+    unfinished: {
+      specs: unfinished?.specs ?? [],
+      fields: distinct([...(unfinished?.fields ?? []), ...inPlace(changes)]),
+    },
+  });
+  await worker.perform(
+    'update',
+    () => ({ id, spec }),
+    (context) => worker.kind.detach?.(context, targets),
+  );
+}

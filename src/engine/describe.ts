@@ -1,0 +1,158 @@
+import { dirname } from 'node:path';
+import * as z from 'zod';
+import { type DecodeOptions, decode, type Problem } from '../manifest/decode.ts';
+import { type Diagnostics, ManifestError } from '../manifest/diagnostic.ts';
+import { Resource } from '../manifest/evaluation.ts';
+import { locate, type Node } from '../manifest/node.ts';
+import { flatten, hasUnknown, isList, isMap, UNKNOWN, Unknown, type Value, type ValueMap } from '../manifest/value.ts';
+import type { Path } from '../support/json.ts';
+import { suggest } from '../support/suggest.ts';
+import type { Kind } from './contract.ts';
+import type { Desired } from './desired.ts';
+import { type Lifecycle, lifecycleSchema, timeoutsSchema } from './lifecycle.ts';
+import { type Outcome, pointerTo, type Spec } from './outcome.ts';
+import type { PointerResolver } from './pointers.ts';
+import type { Providers } from './providers.ts';
+
+const DEFAULT_LIFECYCLE = lifecycleSchema.parse({});
+
+export interface Describing {
+  readonly providers: Providers;
+  readonly pointers: PointerResolver;
+  readonly diagnostics: Diagnostics;
+  outcomeOf(resource: Resource): Outcome;
+}
+
+function decodeNode(
+  resource: Resource,
+  schema: z.ZodType,
+  node: Node,
+  values: ValueMap,
+  diagnostics: Diagnostics,
+  options: Pick<DecodeOptions, 'what' | 'resolvePointer'>,
+) {
+  const report = ({ path, message, remedy, inKey }: Problem) =>
+    diagnostics.error(message, locate(node, path, inKey ? 'key' : 'value'), remedy, resource.address);
+  return decode(schema, values, { ...options, directory: dirname(resource.declaration.place.file.path), report });
+}
+
+function mapAt(resource: Resource, key: string, node: Node): ValueMap {
+  const value = resource.evaluate(node);
+  if (value === null || isMap(value)) return value ?? {};
+  if (value instanceof Unknown && resource.scope.evaluation.inputs.lenient) return {};
+  throw new ManifestError(`${key} must be a map that is known at plan`, node.place, 'Write it as "key: value" lines.');
+}
+
+/** Decodes `lifecycle` or `timeouts`. What is unknown or refused falls back on its default. */
+function settings(resource: Resource, key: 'lifecycle' | 'timeouts', schema: z.ZodType, diagnostics: Diagnostics) {
+  const node = resource.declaration.keys[key];
+  if (!node) return {};
+  // replace_on may hold resources, and is evaluated apart.
+  const own: Node =
+    node.type === 'map'
+      ? { ...node, entries: new Map([...node.entries].filter(([name]) => name !== 'replace_on')) }
+      : node;
+  const values = mapAt(resource, key, own);
+  if (hasUnknown(values) && !resource.scope.evaluation.inputs.lenient) {
+    throw new ManifestError(`${key} must be known at plan`, node.place, 'Derive it from variables.');
+  }
+  const { value } = decodeNode(resource, schema, node, values, diagnostics, { what: key });
+  return Object.fromEntries(Object.entries(value).filter(([, item]) => !hasUnknown(item)));
+}
+
+export function lifecycleOf(resource: Resource, diagnostics: Diagnostics): Lifecycle {
+  return { ...DEFAULT_LIFECYCLE, ...settings(resource, 'lifecycle', lifecycleSchema, diagnostics) };
+}
+
+/** A resource stands for its incarnation, and so does its address written as plain text. */
+function triggersOf(resource: Resource, { outcomeOf }: Describing, onSecret: () => void): Value | undefined {
+  const lifecycle = resource.declaration.keys.lifecycle;
+  const node = lifecycle?.type === 'map' ? lifecycle.entries.get('replace_on')?.value : undefined;
+  if (!node) return undefined;
+  const identify = (value: Value): Value => {
+    if (isList(value)) return value.map(identify);
+    if (!(value instanceof Resource)) return flatten(value, onSecret);
+    resource.names.dependOn(value);
+    return outcomeOf(value).incarnation ?? UNKNOWN;
+  };
+  return (node.type === 'list' ? node.items : [node]).map((item) => {
+    const value = resource.evaluate(item);
+    return identify(item.type === 'literal' ? resource.scope.resourcesNamedBy(String(value), item) : value);
+  });
+}
+
+/** Evaluates and checks one resource. A field with a mistake is reported and left unknown. */
+export function describe(resource: Resource, kind: Kind, context: Describing): Desired {
+  const { address, declaration } = resource;
+  const { diagnostics } = context;
+  const { tracker } = resource.scope.evaluation;
+  const { lookup } = declaration.keys;
+  const node: Node = lookup ?? { type: 'map', entries: declaration.fields, place: declaration.place };
+  const placeOf = (path: Path, inKey = false) => locate(node, path, inKey ? 'key' : 'value');
+  const attempt = <T>(work: () => T) => diagnostics.attempt(work, address);
+
+  const resolvePointer: DecodeOptions['resolvePointer'] = (value, role, siblings, path) =>
+    attempt(() => {
+      const target = context.pointers.resolve(resource, value, role, siblings, () => placeOf(path));
+      if (!target) return { $to: value instanceof Unknown ? value : String(value) };
+      tracker.read(target.address);
+      return pointerTo(context.outcomeOf(target));
+    }) ?? UNKNOWN;
+
+  const { value: described, reads } = tracker.track(() => {
+    const connection = context.providers.choose(resource);
+    const evaluateField = (name: string) =>
+      attempt(() => ({ value: resource.field(name) ?? null })) ?? { value: UNKNOWN };
+    const fields = lookup
+      ? mapAt(resource, 'lookup', lookup)
+      : Object.fromEntries([...declaration.fields.keys()].map((name) => [name, evaluateField(name).value]));
+    const schema = lookup ? lookupSchema(kind) : kind.schema;
+    const { value: spec, sensitive } = decodeNode(resource, schema, node, fields, diagnostics, {
+      what: kind.name,
+      resolvePointer,
+    });
+    return {
+      connection,
+      spec: lookup
+        ? Object.fromEntries(Object.entries(spec).filter(([name]) => (fields[name] ?? null) !== null))
+        : spec,
+      sensitive,
+      lifecycle: attempt(() => lifecycleOf(resource, diagnostics)) ?? DEFAULT_LIFECYCLE,
+      timeouts: attempt(() => settings(resource, 'timeouts', timeoutsSchema, diagnostics)) ?? {},
+      triggers: attempt(() => triggersOf(resource, context, () => sensitive.push('replace_on'))),
+    };
+  });
+
+  for (const ignored of described.lifecycle.ignore_changes) {
+    const field = ignored.replace(/[.[].*/s, '');
+    if (Object.hasOwn(kind.schema.shape, field) || !declaration.keys.lifecycle) continue;
+    const place = locate(declaration.keys.lifecycle, ['ignore_changes']);
+    diagnostics.error(
+      `${kind.name} has no field "${field}"`,
+      place,
+      suggest(field, Object.keys(kind.schema.shape)),
+      address,
+    );
+  }
+  for (const [name, { key }] of lookup ? declaration.fields : []) {
+    diagnostics.error(
+      'a lookup manages nothing, so it takes no fields',
+      key,
+      `Move ${name} under lookup, or remove it.`,
+      address,
+    );
+  }
+
+  const dependencies = new Map<string, string>();
+  for (const other of attempt(() => resource.declaredDependencies()) ?? [])
+    dependencies.set(other.address, 'depends_on');
+  for (const { keyReads } of resource.lineage()) for (const other of keyReads) dependencies.set(other, 'reference');
+  for (const other of reads) dependencies.set(other, 'reference');
+  const pointerNamed = (target: string, name: string) =>
+    tracker.track(() => resolvePointer(name, { type: 'pointer', kind: target }, {}, []) as Spec).value;
+  return { address, kind, dependencies, placeOf, pointerNamed, ...described };
+}
+
+export function lookupSchema(kind: Kind): z.ZodObject {
+  return kind.schema.partial().extend({ id: z.string().optional().describe('Its id on the host.') });
+}

@@ -1,0 +1,60 @@
+import type { Connection, StoredObject } from '../state/records.ts';
+import type { NamedLocks } from '../state/store.ts';
+import { cached, type JsonObject } from '../support/json.ts';
+import type { Catalog } from './catalog.ts';
+import type { Client, HostContext, Tracked } from './contract.ts';
+import { hostOf, type Providers } from './providers.ts';
+
+export interface Surroundings {
+  readonly locks: NamedLocks;
+  /** Aborts with `Interrupted`. */
+  readonly signal: AbortSignal;
+  notice(message: string): void;
+}
+
+/** Opens each connection on first use. */
+export class Hosts {
+  private readonly clients = new Map<string, Promise<Client>>();
+  private readonly bulkReads = new Map<string, Promise<unknown>>();
+  private readonly said = new Set<string>();
+
+  constructor(
+    private readonly catalog: Catalog,
+    private readonly providers: Providers,
+    readonly surroundings: Surroundings,
+  ) {}
+
+  /** All of a plan's reads are `bulk`, and share what they have listed. */
+  async context(
+    connection: Connection,
+    bulk: boolean,
+    signal = this.surroundings.signal,
+  ): Promise<HostContext<Client>> {
+    const name = `${connection.provider} ${hostOf(connection)}`;
+    const client = await cached(this.clients, name, async () =>
+      this.catalog.driver(connection.driver).connect(this.providers.settingsFor(connection), this.surroundings.signal),
+    );
+    return {
+      client,
+      signal,
+      bulk,
+      once: <T>(key: string, read: () => Promise<T>) =>
+        bulk ? (cached(this.bulkReads, `${name} ${key}`, read) as Promise<T>) : read(),
+      withLocks: (locks, work) => this.surroundings.locks.hold(locks, signal, work),
+      notice: (message) => {
+        if (!this.said.has(message)) this.surroundings.notice(message);
+        this.said.add(message);
+      },
+    };
+  }
+
+  async close(): Promise<void> {
+    await Promise.allSettled([...this.clients.values()].map(async (client) => (await client).close()));
+  }
+}
+
+/** A record as its driver sees it. */
+export function track(object: StoredObject, lineage: string): Tracked<JsonObject> {
+  const { id, address, token, spec, attributes, notes, done, openCalls } = object;
+  return { id, mark: { state: lineage, address, token }, spec, attributes, notes, done, doubtful: openCalls > 0 };
+}

@@ -1,0 +1,79 @@
+import type { Connection, StoredObject } from '../state/records.ts';
+import { Interrupted, UserError } from '../support/errors.ts';
+import { groupBy, type JsonObject } from '../support/json.ts';
+import { Semaphore } from '../support/semaphore.ts';
+import type { Catalog } from './catalog.ts';
+import type { Finding, Observation } from './contract.ts';
+import { type Hosts, track } from './hosts.ts';
+import { hostOf, type Providers, sameHost } from './providers.ts';
+
+export const READS_IN_FLIGHT = 128;
+
+export type Sighting =
+  | { readonly state: 'present'; readonly observation: Observation }
+  | { readonly state: 'absent' | 'traces' }
+  | { readonly state: 'hidden'; readonly why: string }
+  | { readonly state: 'failed'; readonly error: unknown };
+
+export function toSighting(finding: Finding<JsonObject>): Sighting {
+  if (!finding) return { state: 'absent' };
+  if ('hidden' in finding) return { state: 'hidden', why: finding.hidden };
+  return 'traces' in finding ? { state: 'traces' } : { state: 'present', observation: finding };
+}
+
+export function observationOf(sighting: Sighting | undefined): Observation | undefined {
+  return sighting?.state === 'present' ? sighting.observation : undefined;
+}
+
+export interface Sighted {
+  /** With the connection that it was looked for on. */
+  readonly object: StoredObject;
+  readonly sighting: Sighting;
+}
+
+export interface Refreshing {
+  readonly catalog: Catalog;
+  readonly providers: Providers;
+  readonly hosts: Hosts;
+  readonly lineage: string;
+}
+
+/** Asks the hosts about every record. One that cannot answer fails only its own. */
+export async function refresh(objects: readonly StoredObject[], context: Refreshing): Promise<Sighted[]> {
+  const { catalog, providers, hosts, lineage } = context;
+  const reads = new Semaphore(READS_IN_FLIGHT);
+
+  const look = async (object: StoredObject, connection: Connection): Promise<Sighting> => {
+    try {
+      const host = await hosts.context(connection, true);
+      host.signal.throwIfAborted();
+      return toSighting(await catalog.kind(object.kind).observe(host, track(object, lineage)));
+    } catch (error) {
+      if (error instanceof Interrupted) throw error;
+      return { state: 'failed', error };
+    }
+  };
+
+  const lookAtGroup = async (group: StoredObject[]): Promise<Sighted[]> => {
+    const stored = (group[0] as StoredObject).connection;
+    const connection = providers.successorOf(stored)?.connection ?? stored;
+    const sighted = await Promise.all(
+      group.map(async (object) => ({ object, sighting: await reads.run(() => look(object, connection)) })),
+    );
+    if (sameHost(stored, connection)) return sighted;
+    if (sighted.some(({ sighting }) => sighting.state === 'present')) {
+      return sighted.map(({ object, sighting }) => ({ object: { ...object, connection }, sighting }));
+    }
+    const error = new UserError(
+      `provider ${stored.provider} now points at ${connection.endpoint}, where none of the objects made on ${stored.endpoint} is`,
+      'Point it back. To move hosts, give the new one another provider key. If the old host is gone, use "vmctl state rm".',
+    );
+    return sighted.map(({ object, sighting }) => ({
+      object,
+      sighting: sighting.state === 'failed' ? sighting : { state: 'failed', error },
+    }));
+  };
+
+  const groups = groupBy(objects, ({ connection }) => `${connection.provider} ${hostOf(connection)}`);
+  return (await Promise.all([...groups.values()].map(lookAtGroup))).flat();
+}

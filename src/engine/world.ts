@@ -1,0 +1,35 @@
+import { Evaluation, type Inputs, type Resource, type World } from '../manifest/evaluation.ts';
+import { present } from '../manifest/present.ts';
+import { childOf } from '../manifest/schema-walk.ts';
+import { hasUnknown, Secret, UNKNOWN, type Value } from '../manifest/value.ts';
+import { own } from '../support/json.ts';
+import type { Catalog } from './catalog.ts';
+import type { Outcome } from './outcome.ts';
+
+/** Evaluates a manifest against outcomes. A resource offers its attributes, and its fields as they were written. */
+export function evaluateWith(inputs: Inputs, catalog: Catalog, outcomeOf: (resource: Resource) => Outcome): Evaluation {
+  const read = (resource: Resource, name: string): Value | undefined => {
+    const kind = catalog.declarable(resource.declaration.kind);
+    if (!kind) return UNKNOWN;
+    const { attributes, spec, sensitive } = outcomeOf(resource);
+    const schema = childOf(kind.schema, name);
+    const written = schema && resource.scope.evaluation.tracker.track(() => resource.field(name)).value;
+    if (written !== undefined && written !== null) return written;
+    const attribute = own(attributes, name);
+    if (attribute !== undefined || !schema) return attribute;
+    const value = present(schema, spec[name]);
+    return sensitive.includes(name) ? new Secret(value) : value;
+  };
+  const world: World = {
+    attributeNames: ({ declaration }) => {
+      const kind = catalog.declarable(declaration.kind);
+      return [...new Set(['id', ...Object.keys({ ...kind?.attributes, ...kind?.schema.shape })])];
+    },
+    attribute: (resource, name) => {
+      const value = read(resource, name);
+      if (hasUnknown(value)) resource.scope.evaluation.tracker.markProvisional();
+      return value;
+    },
+  };
+  return new Evaluation(inputs, world);
+}

@@ -1,0 +1,22 @@
+export function instanceAddress(base: string, key: string | number): string {
+  return `${base}[${JSON.stringify(key)}]`;
+}
+
+/** Whether `address` is `scope` itself, or an instance, part or module member of it. Works for field paths too. */
+export function isWithin(address: string, scope: string): boolean {
+  return address.startsWith(scope) && (address.length === scope.length || '.['.includes(address.charAt(scope.length)));
+}
+
+/** The standard spelling of an address as typed: shells eat the quotes of `web["db"]`. */
+export function normaliseAddress(text: string): string {
+  return text.trim().replace(/\[(?:"(?:[^"\\]|\\.)*"|\d+|'([^']*)'|([^\]]+))\]/g, (whole, single, bare) => {
+    const key: string | undefined = single ?? bare;
+    return key === undefined ? whole : `[${JSON.stringify(key)}]`;
+  });
+}
+
+/** Orders `web[2]` before `web[10]`. */
+export function compareAddresses(a: string, b: string): number {
+  const [left, right] = [a, b].map((address) => address.replace(/\d+/g, (digits) => digits.padStart(10, '0')));
+  return left === right ? 0 : (left ?? '') < (right ?? '') ? -1 : 1;
+}

@@ -1,0 +1,173 @@
+import { homedir } from 'node:os';
+import { join, resolve } from 'node:path';
+import * as z from 'zod';
+import { isRecord, own, type Path } from '../support/json.ts';
+import { suggest } from '../support/suggest.ts';
+import type { PointerRole } from './fields.ts';
+import { isPointer } from './pointer.ts';
+import { childOf, follow, shapeFor } from './schema-walk.ts';
+import type { Value, ValueMap } from './value.ts';
+import { asBoolean, asNumber, entriesOf, isList, isMap, Lazy, Secret, typeName, UNKNOWN, Unknown } from './value.ts';
+
+export interface Problem {
+  readonly path: Path;
+  readonly message: string;
+  readonly remedy?: string;
+  /** The key is at fault, not its value. */
+  readonly inKey?: boolean;
+}
+
+export interface DecodeOptions {
+  /** What to call the whole in messages. */
+  readonly what: string;
+  /** Relative paths start here. */
+  readonly directory: string;
+  report(problem: Problem): void;
+  resolvePointer?(value: Value, role: PointerRole, siblings: ValueMap, path: Path): unknown;
+}
+
+export interface Decoded {
+  /** In the schema's output form, with an `Unknown` wherever a value is unknown or was refused. */
+  readonly value: Record<string, unknown>;
+  /** The top-level fields that hold a secret. */
+  readonly sensitive: string[];
+}
+
+const EXPECTED: Readonly<Record<string, string>> = {
+  string: 'text',
+  int: 'a whole number',
+  number: 'a number',
+  boolean: 'true or false',
+  array: 'a list',
+  object: 'a map',
+  record: 'a map',
+};
+
+/** Unknowns inside a pointer do not count: the pointer itself is a sound value. */
+function isUnsettled(value: unknown): boolean {
+  if (value instanceof Unknown) return true;
+  return (Array.isArray(value) || isRecord(value)) && !isPointer(value) && Object.values(value).some(isUnsettled);
+}
+
+function coerceScalar(core: z.ZodType, value: string | number | boolean): unknown {
+  if (core instanceof z.ZodNumber) return asNumber(value) ?? value;
+  if (core instanceof z.ZodBoolean) return asBoolean(value) ?? value;
+  if (core instanceof z.ZodEnum) {
+    return core.options.find((option) => String(option).toLowerCase() === String(value).toLowerCase()) ?? value;
+  }
+  return core.def.type === 'string' ? String(value) : value;
+}
+
+class Decoder {
+  readonly sensitive = new Set<string>();
+
+  constructor(
+    private readonly root: z.ZodType,
+    private readonly options: DecodeOptions,
+  ) {}
+
+  /** Turns what people write into what the schema expects: no nulls, loose scalars, pointers and paths resolved. */
+  tidy(schema: z.ZodType, given: Value, path: Path, siblings: ValueMap): unknown {
+    if (given instanceof Secret) {
+      this.sensitive.add(String(path[0]));
+      return this.tidy(schema, given.reveal(), path, siblings);
+    }
+    if (given === null) return undefined;
+    const { core, role } = shapeFor(schema, given);
+    if (role?.type === 'pointer') return this.options.resolvePointer?.(given, role, siblings, path);
+    if (given instanceof Unknown) return given;
+    if (given instanceof Lazy) {
+      if (core instanceof z.ZodRecord || core instanceof z.ZodUnknown)
+        return this.tidy(schema, entriesOf(given), path, {});
+      const remedy = `Pick one of its attributes: ${given.keys().join(', ')}.`;
+      this.options.report({ path, message: `${this.name(path)} cannot take ${given.label} as a whole`, remedy });
+      return UNKNOWN;
+    }
+    // Free-form data, such as cloud-config, keeps its nulls.
+    const free = childOf(core, 0) === undefined && !(core instanceof z.ZodObject);
+    const child = (key: string | number, item: Value, beside: ValueMap) =>
+      this.tidy(childOf(core, key) ?? FREE_FORM, item, [...path, key], beside) ?? (free ? null : undefined);
+    if (isList(given)) return given.map((item, at) => child(at, item, siblings)).filter((item) => item !== undefined);
+    if (isMap(given)) {
+      const entries = Object.entries(given).filter(([key]) => this.isKnownKey(core, key, path));
+      return Object.fromEntries(
+        entries.map(([key, item]) => [key, child(key, item, given)]).filter(([, item]) => item !== undefined),
+      );
+    }
+    const scalar = coerceScalar(core, given as string | number | boolean);
+    return role?.type === 'path' ? this.absolute(String(scalar)) : scalar;
+  }
+
+  private absolute(text: string): string {
+    if (text === '' || /^[a-z][a-z\d+.-]+:\/\//i.test(text)) return text;
+    return text.startsWith('~/') ? join(homedir(), text.slice(2)) : resolve(this.options.directory, text);
+  }
+
+  private isKnownKey(core: z.ZodType, key: string, path: Path): boolean {
+    if (!(core instanceof z.ZodObject) || Object.hasOwn(core.shape, key)) return true;
+    const message = `${this.name(path)} has no field "${key}"`;
+    this.options.report({ path: [...path, key], inKey: true, message, remedy: suggest(key, Object.keys(core.shape)) });
+    return false;
+  }
+
+  private name(path: Path): string {
+    return follow(this.root, path).text || this.options.what;
+  }
+
+  /** Parses as much as is known. The schema is applied whole wherever no unknown is in the way. */
+  parse(schema: z.ZodType, value: unknown, path: Path): unknown {
+    if (value instanceof Unknown) return value;
+    const { core, transformed } = shapeFor(schema, value);
+    if (!isUnsettled(value)) {
+      const result = schema.safeParse(value, { reportInput: true });
+      if (result.success) return result.data;
+      const issues =
+        core === shapeFor(schema, undefined).core ? undefined : core.safeParse(value, { reportInput: true });
+      for (const issue of (issues?.error ?? result.error).issues) this.explain(issue, path);
+      // The sound fields of a resource are still worth checking further.
+      if (path.length > 0) return UNKNOWN;
+    }
+    const child = (key: string | number, item: unknown) =>
+      this.parse(childOf(core, key) ?? FREE_FORM, item, [...path, key]);
+    let parsed: unknown = value;
+    if (Array.isArray(value)) parsed = value.map((item, at) => child(at, item));
+    else if (isRecord(value)) {
+      const keys = Object.keys(core instanceof z.ZodObject ? core.shape : value);
+      const entries = keys.map((key) => [key, child(key, own(value, key))]);
+      parsed = Object.fromEntries(entries.filter(([, item]) => item !== undefined));
+    }
+    return transformed ? UNKNOWN : parsed;
+  }
+
+  private explain(issue: z.core.$ZodIssue, base: Path): void {
+    const path = [...base, ...(issue.path as Path)];
+    const name = this.name(path);
+    const report = (message: string, remedy?: string) => this.options.report({ path, message, remedy });
+    const description = follow(this.root, path).schema?.description;
+    if (issue.input === undefined && path.length > 0) {
+      report(`${this.name(path.slice(0, -1))} needs "${path.at(-1)}"`, `Add it. ${description ?? ''}`.trim());
+    } else if (issue.code === 'invalid_type') {
+      const expected = own(EXPECTED, issue.expected) ?? issue.expected;
+      const remedy = issue.expected === 'array' ? 'Write it as [a, b], or as lines that start with "- ".' : description;
+      report(`${name} must be ${expected}, not ${typeName(issue.input as Value)}`, remedy);
+    } else if (issue.code === 'invalid_value') {
+      report(
+        `${name} cannot be ${JSON.stringify(issue.input)}`,
+        suggest(String(issue.input), issue.values.map(String)),
+      );
+    } else if (issue.code === 'custom') report(`${name} ${issue.message}`, issue.params?.remedy ?? description);
+    else if (issue.code === 'too_small' && issue.origin === 'number') {
+      report(`${name} must be ${issue.inclusive ? 'at least' : 'above'} ${issue.minimum}`, description);
+    } else if (issue.code === 'too_small' && issue.minimum === 1) report(`${name} cannot be empty`, description);
+    else report(`${name} is not valid: ${issue.message}`, description);
+  }
+}
+
+const FREE_FORM = z.unknown();
+
+/** Checks and normalises a map of fields whose values may be partly unknown. Every problem is reported. */
+export function decode(schema: z.ZodType, fields: ValueMap, options: DecodeOptions): Decoded {
+  const decoder = new Decoder(schema, options);
+  const value = decoder.parse(schema, decoder.tidy(schema, fields, [], {}), []);
+  return { value: isRecord(value) ? value : {}, sensitive: [...decoder.sensitive] };
+}

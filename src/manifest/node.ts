@@ -1,0 +1,37 @@
+import type { Path } from '../support/json.ts';
+import type { Place } from './source.ts';
+import type { Expression, TemplatePart } from './template.ts';
+
+/** A YAML value that knows its place, with its expressions parsed. */
+export type Node =
+  | { readonly type: 'literal'; readonly place: Place; readonly value: null | boolean | number | string }
+  | { readonly type: 'template'; readonly place: Place; readonly parts: readonly TemplatePart[] }
+  | { readonly type: 'list'; readonly place: Place; readonly items: readonly Node[] }
+  | { readonly type: 'map'; readonly place: Place; readonly entries: Entries }
+  /** Stands for a value whose mistake is already reported. */
+  | { readonly type: 'invalid'; readonly place: Place };
+
+export interface Entry {
+  readonly key: Place;
+  readonly value: Node;
+}
+
+export type Entries = ReadonlyMap<string, Entry>;
+
+/** The place of the value at `path`, or of the nearest thing above it that is written out. */
+export function locate(node: Node, path: Path, part: 'key' | 'value' = 'value'): Place {
+  const [head, ...rest] = path;
+  if (node.type === 'list' && typeof head === 'number') {
+    const item = node.items[head];
+    if (item) return locate(item, rest, part);
+  }
+  const entry = node.type === 'map' && head !== undefined ? node.entries.get(String(head)) : undefined;
+  if (!entry) return node.place;
+  return rest.length === 0 && part === 'key' ? entry.key : locate(entry.value, rest, part);
+}
+
+export function* expressionsIn(node: Node): Generator<Expression> {
+  if (node.type === 'template') yield* node.parts.filter((part) => typeof part !== 'string');
+  if (node.type === 'list') for (const item of node.items) yield* expressionsIn(item);
+  if (node.type === 'map') for (const { value } of node.entries.values()) yield* expressionsIn(value);
+}

@@ -1,0 +1,96 @@
+import { instanceAddress } from './address.ts';
+import type { Block } from './declarations.ts';
+import { ManifestError } from './diagnostic.ts';
+import { evaluate, type Names, withNames } from './interpreter.ts';
+import type { Node } from './node.ts';
+import { asBoolean, asNumber, isList, isMap, Secret, typeName, UNKNOWN, Unknown, type Value } from './value.ts';
+
+export const MOST_INSTANCES = 50_000;
+
+/** One repetition of a block. */
+export interface Copy {
+  readonly address: string;
+  readonly key?: string | number;
+  readonly names: Names;
+}
+
+export interface Copies {
+  readonly copies: readonly Copy[];
+  /** The keys are unknown, and `copies` holds one stand-in that can be checked. */
+  readonly undecided: boolean;
+}
+
+/** Expands `count`, `for_each` and `when`. With `lenient`, unknown keys are no mistake. */
+export function repeat({ keys }: Block, base: string, names: Names, lenient: boolean): Copies {
+  let undecided = false;
+
+  const known = (key: string, node: Node, value: Value): Value => {
+    if (value instanceof Secret) {
+      throw new ManifestError(
+        `${key} cannot be sensitive`,
+        node.place,
+        'Addresses are shown; derive it from other values.',
+      );
+    }
+    if (value instanceof Unknown) {
+      undecided = true;
+      if (lenient) return value;
+      throw new ManifestError(
+        `${key} is not known until apply, but instance keys must be known at plan`,
+        node.place,
+        'Derive it from variables or names, not from ids or addresses that apply will assign.',
+      );
+    }
+    return value;
+  };
+
+  const byCount = (node: Node): Copy[] => {
+    const value = known('count', node, evaluate(node, names));
+    if (value instanceof Unknown) return [{ address: `${base}[*]`, names: withNames(names, { index: UNKNOWN }) }];
+    const count = asNumber(value);
+    if (count === undefined || !Number.isInteger(count) || count < 0 || count > MOST_INSTANCES) {
+      const remedy = typeof value === 'boolean' ? 'Use "when" for a condition.' : 'Use for_each for a list or a map.';
+      throw new ManifestError(`count must be a whole number from 0 to ${MOST_INSTANCES}`, node.place, remedy);
+    }
+    return Array.from({ length: count }, (_, index) => ({
+      address: instanceAddress(base, index),
+      key: index,
+      names: withNames(names, { index }),
+    }));
+  };
+
+  const byKeys = (node: Node): Copy[] => {
+    const value = known('for_each', node, evaluate(node, names));
+    if (isList(value)) for (const item of value) known('for_each', node, item);
+    if (undecided)
+      return [{ address: `${base}[*]`, names: withNames(names, { each: { key: UNKNOWN, value: UNKNOWN } }) }];
+    let entries: (readonly [string, Value])[];
+    if (isMap(value)) entries = Object.entries(value);
+    else if (isList(value) && value.every((item) => typeof item !== 'object')) {
+      entries = value.map((item) => [String(item), item]);
+    } else if (value === null) entries = [];
+    else {
+      const found = isList(value) ? 'a list of other things' : typeName(value);
+      const remedy = 'Give each item a key of its own, as in {web: …, db: …}.';
+      throw new ManifestError(`for_each takes a map or a list of strings, not ${found}`, node.place, remedy);
+    }
+    const seen = new Set<string>();
+    return entries.map(([key, item]) => {
+      if (seen.has(key)) throw new ManifestError(`for_each holds "${key}" twice`, node.place, 'Keys must be distinct.');
+      seen.add(key);
+      return { address: instanceAddress(base, key), key, names: withNames(names, { each: { key, value: item } }) };
+    });
+  };
+
+  const isWanted = (copy: Copy): boolean => {
+    if (!keys.when) return true;
+    const value = known('when', keys.when, evaluate(keys.when, copy.names));
+    const wanted = value instanceof Unknown || asBoolean(value);
+    if (wanted !== undefined) return wanted;
+    const message = `when must be a boolean, not ${typeName(value)}`;
+    throw new ManifestError(message, keys.when.place, 'Compare it, as in ${{ vars.x != null }}.');
+  };
+
+  const all = keys.count ? byCount(keys.count) : keys.for_each ? byKeys(keys.for_each) : [{ address: base, names }];
+  return { copies: all.filter(isWanted), undecided };
+}

@@ -1,0 +1,87 @@
+import { hostname, userInfo } from 'node:os';
+import { UserError } from '../support/errors.ts';
+import type { JournalEntry, Outputs, RunRecord, RunResult, Snapshot, StoredObject } from './records.ts';
+
+export interface LockRequest {
+  /** The remote identity of the shared thing, such as a pool's UUID. */
+  readonly name: string;
+  readonly mode: 'shared' | 'exclusive';
+}
+
+export interface NamedLocks {
+  /** Takes all the locks, in sorted order, for as long as `work` runs. They die with the process. */
+  hold<T>(requests: readonly LockRequest[], signal: AbortSignal, work: () => Promise<T>): Promise<T>;
+}
+
+/** All of it is written, or none. */
+export interface Commit {
+  readonly put?: readonly StoredObject[];
+  /** Keys. */
+  readonly remove?: readonly string[];
+  readonly outputs?: Outputs;
+  readonly journal?: JournalEntry;
+  /** Ends the run in the history. */
+  readonly result?: RunResult;
+}
+
+export interface Holder {
+  readonly command: string;
+  readonly by: string;
+  readonly pid: number;
+  readonly since: string;
+}
+
+export interface LockOptions {
+  readonly command: string;
+  readonly timeoutMs: number;
+  readonly signal: AbortSignal;
+  onWait?(holder: Holder | undefined): void;
+}
+
+/** The state, held by this process alone. The first commit starts a run in the history, after a backup. */
+export interface LockedState {
+  /** Has a lineage, even before the first commit. */
+  read(): Promise<Snapshot>;
+  /** Resolves once the commit is durable. */
+  commit(commit: Commit): Promise<void>;
+  release(): Promise<void>;
+}
+
+export interface StateStore {
+  /** For messages. */
+  readonly label: string;
+  readonly locks: NamedLocks;
+  /** Writes nothing and takes no lock. */
+  read(): Promise<Snapshot>;
+  /** Newest first. */
+  history(limit: number): Promise<RunRecord[]>;
+  lock(options: LockOptions): Promise<LockedState>;
+  /** Writes the state as a SQLite file, and gives its path. */
+  backup(path?: string): Promise<string>;
+  /** Puts a backup, by default the newest, in the state's place, and gives its path. */
+  restore(path: string | undefined, options: LockOptions): Promise<string>;
+  close(): Promise<void>;
+}
+
+export function holderFor(command: string): Holder {
+  let user = `uid ${process.getuid?.()}`;
+  try {
+    user = userInfo().username;
+  } catch {
+    // Containers often run under a uid with no name.
+  }
+  return { command, by: `${user}@${hostname()}`, pid: process.pid, since: new Date().toISOString() };
+}
+
+export function describeHolder(holder: Holder | undefined): string {
+  return holder
+    ? `"vmctl ${holder.command}" (${holder.by}, pid ${holder.pid}, since ${holder.since})`
+    : 'another vmctl';
+}
+
+export function stateIsLocked(label: string, holder: Holder | undefined): UserError {
+  return new UserError(
+    `the state ${label} is in use by ${describeHolder(holder)}`,
+    'Wait for it with --lock-timeout 10m. The lock is freed as soon as that process ends.',
+  );
+}

@@ -1,0 +1,20 @@
+/** Runs at most `size` jobs at once, first come first served. */
+export class Semaphore {
+  private readonly waiting = new Set<() => void>();
+
+  constructor(private free: number) {}
+
+  async run<T>(job: () => Promise<T>): Promise<T> {
+    if (this.free > 0) this.free--;
+    else await new Promise<void>((resolve) => this.waiting.add(resolve));
+    try {
+      return await job();
+    } finally {
+      const [next] = this.waiting;
+      if (next) {
+        this.waiting.delete(next);
+        next();
+      } else this.free++;
+    }
+  }
+}

@@ -1,0 +1,41 @@
+/** Edit distance in which swapping two neighbours counts once. */
+function distance(a: string, b: string): number {
+  let twoBack: number[] = [];
+  let previous = Array.from({ length: b.length + 1 }, (_, j) => j);
+  for (let i = 1; i <= a.length; i++) {
+    const row = [i];
+    for (let j = 1; j <= b.length; j++) {
+      const swapped = a[i - 1] === b[j - 2] && a[i - 2] === b[j - 1];
+      row[j] = Math.min(
+        (previous[j] ?? 0) + 1,
+        (row[j - 1] ?? 0) + 1,
+        (previous[j - 1] ?? 0) + (a[i - 1] === b[j - 1] ? 0 : 1),
+        swapped ? (twoBack[j - 2] ?? 0) + 1 : Number.POSITIVE_INFINITY,
+      );
+    }
+    [twoBack, previous] = [previous, row];
+  }
+  return previous[b.length] ?? 0;
+}
+
+export function closest(word: string, candidates: Iterable<string>): string | undefined {
+  let best: string | undefined;
+  let limit = Math.min(3, Math.max(1, Math.floor(word.length / 3))) + 1;
+  for (const candidate of candidates) {
+    if (Math.abs(candidate.length - word.length) >= limit) continue;
+    const found = distance(word.toLowerCase(), candidate.toLowerCase());
+    if (found < limit) [best, limit] = [candidate, found];
+  }
+  return best;
+}
+
+const MOST_LISTED = 24;
+
+/** A remedy for a wrong name: the likely one, else the choices. */
+export function suggest(word: string, candidates: Iterable<string>): string {
+  const all = [...candidates];
+  const likely = closest(word, all);
+  if (likely !== undefined) return `Did you mean "${likely}"?`;
+  if (all.length === 0) return 'There are none to choose from.';
+  return `Choose from: ${all.slice(0, MOST_LISTED).join(', ')}${all.length > MOST_LISTED ? ', …' : '.'}`;
+}
