@@ -1,0 +1,43 @@
+/** Usage: npm run chaos -- [LAB...] [--kills N] [--restarts N] [--seed N] */
+import { parseArgs } from 'node:util';
+import { arenaNames, loadArena, runChaos, type Tally } from '../fixtures/chaos/chaos.ts';
+import { loadLab, obstacleTo, startLab } from '../fixtures/labs/labs.ts';
+import { installPackages } from '../fixtures/packages.ts';
+
+const number = { type: 'string' } as const;
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { kills: number, restarts: number, seed: number },
+});
+const seed = Number(values.seed ?? Math.floor(Math.random() * 2 ** 31));
+
+function summary({ kills, midStep, restarts, untracked, duplicate, halfMade, unconverged }: Tally): string {
+  const found = `${untracked.length} untracked, ${duplicate.length} duplicate, ${halfMade.length} half-made, ${unconverged.length} unconverged`;
+  return `${kills} kills (${midStep} mid-step), ${restarts} daemon restarts: ${found}`;
+}
+
+for (const name of positionals.length > 0 ? positionals : arenaNames()) {
+  const definition = await loadLab(name);
+  await installPackages(definition.packages);
+  const obstacle = obstacleTo(definition);
+  if (obstacle) {
+    console.error(`${name}: skipped, since ${obstacle}.`);
+    process.exitCode = 1;
+    continue;
+  }
+  const lab = await startLab(name);
+  try {
+    const onRound = (tally: Tally) => console.error(summary(tally));
+    const tally = await runChaos(await loadArena(name), lab, {
+      kills: Number(values.kills ?? 30),
+      restarts: Number(values.restarts ?? 3),
+      seed,
+      onRound,
+    });
+    const faults = [...tally.untracked, ...tally.duplicate, ...tally.halfMade, ...tally.unconverged];
+    console.log([`${name}, seed ${seed}: ${summary(tally)}`, ...faults].join('\n  '));
+    if (faults.length > 0) process.exitCode = 1;
+  } finally {
+    await lab.stop();
+  }
+}

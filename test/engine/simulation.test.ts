@@ -1,0 +1,14 @@
+import { expect, test } from 'vitest';
+import type { CommitSeam } from '../../fixtures/in-process.ts';
+import { simulate } from '../../fixtures/sim/simulate.ts';
+
+test('random edits, faults and crashes always converge', async () => {
+  await expect(simulate({ runs: 400, seed: 20_261_225 })).resolves.toBeUndefined();
+});
+
+test('the simulation fails when the intent commit is removed', async () => {
+  const tamper: CommitSeam = async (commit, write) => (commit.journal?.event === 'started' ? undefined : write());
+  await expect(simulate({ runs: 400, seed: 20_261_225, shrink: false, tamper })).rejects.toThrow(
+    /leaked or were doubled|already exists/,
+  );
+});
