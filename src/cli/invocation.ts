@@ -8,8 +8,8 @@ import { Output } from './render/output.ts';
 const EXIT_STATUS = { SIGINT: 130, SIGTERM: 143 } as const;
 
 /** One run of one command. */
-export interface Invocation {
-  readonly options: Options;
+export interface Invocation<Own = unknown> {
+  readonly options: Options & Own;
   /** Results. */
   readonly out: Output;
   /** Progress and diagnostics. */
@@ -29,9 +29,9 @@ function diagnosticsOf(error: unknown, verbose: boolean | undefined): readonly D
 }
 
 /** Runs a command with signals handled, and turns whatever it throws into a message and an exit status. */
-export async function invoke(
-  options: Options,
-  command: (invocation: Invocation) => Promise<number | undefined>,
+export async function invoke<Own>(
+  options: Options & Own,
+  command: (invocation: Invocation<Own>) => Promise<number | undefined>,
 ): Promise<void> {
   const [out, err] = [new Output(process.stdout, options.color), new Output(process.stderr, options.color)];
   const report = (error: unknown) => err.line(renderDiagnostics(diagnosticsOf(error, options.verbose), err));

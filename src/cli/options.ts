@@ -10,6 +10,7 @@ export interface Options {
   readonly verbose?: boolean;
   readonly json?: boolean;
   readonly var?: readonly string[];
+  readonly varFile?: readonly string[];
   readonly target?: readonly string[];
   readonly exclude?: readonly string[];
   readonly replace?: readonly string[];
@@ -38,7 +39,9 @@ function duration(text: string): number {
 }
 
 export function withVariables(command: Command): Command {
-  return command.option('--var <name=value>', 'set a variable (repeatable)', collect);
+  return command
+    .option('--var <name=value>', 'set a variable (repeatable)', collect)
+    .option('--var-file <file>', 'set variables from a YAML or JSON file (repeatable)', collect);
 }
 
 export function withJson(command: Command): Command {

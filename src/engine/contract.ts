@@ -112,9 +112,17 @@ export interface UpdateContext<Client, Spec> extends StepContext<Client, Spec> {
   changed(...fields: (keyof Spec)[]): boolean;
 }
 
-export interface ReadyContext<Client, Spec> extends StepContext<Client, Spec> {
+export interface ObjectContext<Client, Spec> extends StepContext<Client, Spec> {
   readonly id: string;
   readonly spec: Spec;
+}
+
+export interface ReadyContext<Client, Spec> extends ObjectContext<Client, Spec> {
+  /**
+   * Reads the object afresh, and gives the spec with `self` filled in. Until then, a value of `provision` that uses
+   * `self` is its own source text.
+   */
+  withSelf(): Promise<Spec>;
 }
 
 export interface CheckContext<Client, Spec> extends HostContext<Client> {
@@ -253,13 +261,13 @@ export interface KindDefinition<Client, Spec> {
   /** Needed if any rule allows a change in place that the host must hear of. */
   update?(context: UpdateContext<Client, Spec>): Promise<void>;
   /** Lets go of objects that must be deleted before this one can be updated. */
-  detach?(context: ReadyContext<Client, Spec>, targets: readonly Pointer[]): Promise<void>;
+  detach?(context: ObjectContext<Client, Spec>, targets: readonly Pointer[]): Promise<void>;
   /** Succeeds if it is already gone. `object.id` is undefined when only traces were found. */
   delete(context: StepContext<Client, Spec>): Promise<void>;
   /** `wait_for` and `provision`, after a create and after each update. */
   ready?(context: ReadyContext<Client, Spec>): Promise<void>;
   /** Rewrites the mark after a move. */
-  remark?(context: ReadyContext<Client, Spec>): Promise<void>;
+  remark?(context: ObjectContext<Client, Spec>): Promise<void>;
 }
 
 export interface Client {

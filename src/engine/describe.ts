@@ -20,6 +20,8 @@ export interface Describing {
   readonly providers: Providers;
   readonly pointers: PointerResolver;
   readonly diagnostics: Diagnostics;
+  /** The resource exists, so `self` has a value. */
+  readonly withSelf?: boolean;
   outcomeOf(resource: Resource): Outcome;
 }
 
@@ -102,7 +104,9 @@ export function describe(resource: Resource, kind: Kind, context: Describing): D
   const { value: described, reads } = tracker.track(() => {
     const connection = context.providers.choose(resource);
     const evaluateField = (name: string) =>
-      attempt(() => ({ value: resource.field(name) ?? null })) ?? { value: UNKNOWN };
+      attempt(() => ({ value: resource.field(name, context.withSelf ? resource : undefined) ?? null })) ?? {
+        value: UNKNOWN,
+      };
     const fields = lookup
       ? mapAt(resource, 'lookup', lookup)
       : Object.fromEntries([...declaration.fields.keys()].map((name) => [name, evaluateField(name).value]));

@@ -19,6 +19,9 @@ export const RESOURCE_KEYS = [
 ] as const;
 export type ResourceKey = (typeof RESOURCE_KEYS)[number];
 
+/** The field in which `self` is in scope. */
+export const SELF_FIELD = 'provision';
+
 interface Named {
   readonly name: string;
   /** Where the name is written. */

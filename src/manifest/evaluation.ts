@@ -1,11 +1,18 @@
 import { cached } from '../support/json.ts';
 import { suggest } from '../support/suggest.ts';
 import { isWithin, normaliseAddress } from './address.ts';
-import { allResources, type Module, type ResourceDeclaration, type VariableDeclaration } from './declarations.ts';
+import {
+  allResources,
+  type Module,
+  type ResourceDeclaration,
+  SELF_FIELD,
+  type VariableDeclaration,
+} from './declarations.ts';
 import { ManifestError } from './diagnostic.ts';
-import { evaluate, type Names } from './interpreter.ts';
+import { evaluate, type Names, withNames } from './interpreter.ts';
 import type { Node } from './node.ts';
 import { repeat } from './repetition.ts';
+import { evaluateWithoutSelf } from './self.ts';
 import type { ProjectFiles } from './source.ts';
 import { Tracker } from './tracker.ts';
 import { isList, isMap, Lazy, Secret, UNKNOWN, Unknown, type Value } from './value.ts';
@@ -45,9 +52,11 @@ export abstract class Instance extends Lazy {
   }
 
   /** The value written for a field, or for a module's input. */
-  field(name: string): Value | undefined {
+  field(name: string, self?: Value): Value | undefined {
     const node = this.declaration.fields.get(name)?.value;
-    return node && this.evaluate(node);
+    if (!node || name !== SELF_FIELD) return node && this.evaluate(node);
+    if (self === undefined) return evaluateWithoutSelf(node, this.names, this.scope.evaluation.tracker);
+    return evaluate(node, withNames(this.names, { self }));
   }
 
   /** This instance, then the module calls that enclose it. */

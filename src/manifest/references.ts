@@ -1,6 +1,6 @@
 import type { ASTNode } from '@marcbachmann/cel-js';
 import { suggest } from '../support/suggest.ts';
-import type { Block, Module } from './declarations.ts';
+import { type Block, type Module, SELF_FIELD } from './declarations.ts';
 import type { Diagnostics } from './diagnostic.ts';
 import { expressionsIn, type Node } from './node.ts';
 import { bindingOf, childrenOf } from './syntax.ts';
@@ -10,6 +10,7 @@ const ALWAYS_IN_SCOPE = ['vars', 'locals', 'stack'];
 const NEEDS = new Map([
   ['index', 'Add count to this resource.'],
   ['each', 'Add for_each to this resource.'],
+  ['self', 'It can be used in provision only.'],
 ]);
 
 export function unknownName(name: string, inScope: Iterable<string>): [message: string, remedy: string] {
@@ -52,7 +53,7 @@ export function checkReferences(module: Module, declared: ReadonlySet<string>, d
     check(count);
     check(for_each);
     for (const node of Object.values(others)) check(node, bound);
-    for (const { value } of fields.values()) check(value, bound);
+    for (const [name, { value }] of fields) check(value, name === SELF_FIELD ? [...bound, 'self'] : bound);
   };
 
   for (const variable of module.variables.values()) check(variable.default);

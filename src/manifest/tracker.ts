@@ -41,6 +41,17 @@ export class Tracker {
     }
   }
 
+  /** Runs `compute`, and tells whether it used anything that may come out differently later. */
+  probe<T>(compute: () => T): { value: T; provisional: boolean } {
+    const outer = this.provisional;
+    this.provisional = false;
+    try {
+      return { value: compute(), provisional: this.provisional };
+    } finally {
+      this.provisional ||= outer;
+    }
+  }
+
   guard<T>(label: string, place: Place, compute: () => T): T {
     if (this.open.has(label)) {
       const path = [...this.open];
@@ -58,14 +69,9 @@ export class Tracker {
   remember<T>(label: string, place: Place, compute: () => T): T {
     let result = this.settled.get(label) as Tracked<T> | undefined;
     if (!result) {
-      const outer = this.provisional;
-      this.provisional = false;
-      try {
-        result = this.guard(label, place, () => this.track(compute));
-        if (!this.provisional) this.settled.set(label, result);
-      } finally {
-        this.provisional ||= outer;
-      }
+      const { value, provisional } = this.probe(() => this.guard(label, place, () => this.track(compute)));
+      result = value;
+      if (!provisional) this.settled.set(label, result);
     }
     for (const address of result.reads) this.reads.add(address);
     return result.value;

@@ -2,8 +2,8 @@ import { resolve } from 'node:path';
 import { normaliseAddress } from '../../manifest/address.ts';
 import { isCurrent, type StoredObject } from '../../state/records.ts';
 import { UserError } from '../../support/errors.ts';
+import type { Handler } from '../definitions/command.ts';
 import type { Invocation } from '../invocation.ts';
-import type { Handler } from '../program.ts';
 import { objectsWithin } from '../recorded.ts';
 import { lockOptions, withLockedState, withStore } from '../state-access.ts';
 

@@ -4,7 +4,7 @@ import { type StoredObject, statusOf } from '../../state/records.ts';
 import { UserError } from '../../support/errors.ts';
 import { mapValues, own } from '../../support/json.ts';
 import { suggest } from '../../support/suggest.ts';
-import type { Handler } from '../program.ts';
+import type { Handler } from '../definitions/command.ts';
 import { objectsWithin, trackedObjects } from '../recorded.ts';
 import { renderOutputs, renderTable, SENSITIVE } from '../render/values.ts';
 import { withStore } from '../state-access.ts';

@@ -1,6 +1,6 @@
 import { validate as check } from '../../engine/plan.ts';
 import { type Diagnostic, DiagnosticsError, ManifestError, toDiagnostic } from '../../manifest/diagnostic.ts';
-import type { Handler } from '../program.ts';
+import type { Handler } from '../definitions/command.ts';
 import { openProject } from '../project-access.ts';
 import { diagnosticToJson, renderDiagnostics } from '../render/diagnostics.ts';
 

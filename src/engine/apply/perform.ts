@@ -108,7 +108,7 @@ export class Performer {
       return { desired, worker, waits: await put(worker, desired, decision) };
     });
     // Waiting for a guest costs nothing, so it holds no slot.
-    if (waits) await becomeReady(worker, desired);
+    if (waits) await becomeReady(worker, desired, this.resolver);
     this.resolver.finished(desired);
   }
 

@@ -7,6 +7,7 @@ import type { Desired } from '../desired.ts';
 import { withObservation } from '../settle.ts';
 import { create, observeAfterChange } from './create.ts';
 import { bookkeeping, storable } from './record.ts';
+import type { Resolver } from './resolve.ts';
 import { headingFor, update } from './update.ts';
 import type { Worker } from './worker.ts';
 
@@ -62,12 +63,16 @@ export async function put(worker: Worker, desired: Desired, { action, impact }: 
   return waits;
 }
 
-export async function becomeReady(worker: Worker, desired: Desired): Promise<void> {
+export async function becomeReady(worker: Worker, desired: Desired, resolver: Resolver): Promise<void> {
   const { id = '', spec } = worker.record;
+  const withSelf = async () => {
+    await worker.save(withObservation(worker.record, await observeAfterChange(worker)));
+    return (await resolver.withSelf(desired)) as JsonObject;
+  };
   try {
     await worker.perform(
       'ready',
-      () => ({ id, spec: { ...desired.spec, ...spec } as JsonObject }),
+      () => ({ id, spec: { ...desired.spec, ...spec } as JsonObject, withSelf }),
       (context) => worker.kind.ready?.(context),
     );
   } catch (error) {

@@ -9,7 +9,7 @@ import type { Decision } from '../decide.ts';
 import { describe } from '../describe.ts';
 import type { Desired } from '../desired.ts';
 import { expand } from '../expand.ts';
-import { type Outcome, recordedOutcome } from '../outcome.ts';
+import { type Outcome, recordedOutcome, type Spec } from '../outcome.ts';
 import type { Plan } from '../plan.ts';
 import { outputOf } from '../planner.ts';
 import { PointerResolver } from '../pointers.ts';
@@ -78,7 +78,13 @@ export class Resolver {
     return { ...actual, dependencies: planned.dependencies };
   }
 
-  private describeAgain(planned: Desired): Desired {
+  /** The spec with `self` standing for the object as it is now recorded. */
+  async withSelf(desired: Desired): Promise<Spec> {
+    this.finished(desired);
+    return (await this.run.session.answers.resolve(() => this.describeAgain(desired, true))).spec;
+  }
+
+  private describeAgain(planned: Desired, withSelf = false): Desired {
     const { project, providers, answers } = this.run.session;
     const { catalog } = project;
     if (!this.expanded) this.evaluation.root.resources();
@@ -91,6 +97,7 @@ export class Resolver {
       catalog,
       providers,
       diagnostics,
+      withSelf,
       pointers: this.pointers,
       outside: { answers, signal: this.run.signal },
       outcomeOf: ({ address }: Resource) => this.outcomeAt(address),

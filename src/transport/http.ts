@@ -1,0 +1,174 @@
+import { X509Certificate } from 'node:crypto';
+import http, { type IncomingHttpHeaders, type IncomingMessage } from 'node:http';
+import https from 'node:https';
+import { Readable } from 'node:stream';
+import type { ConnectionOptions, PeerCertificate } from 'node:tls';
+import { getProxyForUrl } from 'proxy-from-env';
+import { codeOf, HostError, messageOf } from '../support/errors.ts';
+import { cached } from '../support/json.ts';
+import { MiB } from '../support/units.ts';
+import { TimedOut } from './wait.ts';
+
+/** PEM text. */
+export interface TlsSettings {
+  /** Trusted instead of the system's authorities. */
+  readonly ca?: string | readonly string[];
+  readonly cert?: string;
+  readonly key?: string;
+  /** The server must present exactly this self-signed certificate, whatever names it holds. */
+  readonly pinned?: string;
+  readonly insecure?: boolean;
+}
+
+export interface HttpSettings {
+  /** Every request goes to this unix socket. */
+  readonly socketPath?: string;
+  readonly tls?: TlsSettings;
+  /** For each origin. */
+  readonly maxConnections?: number;
+}
+
+export interface HttpRequest {
+  readonly method?: string;
+  readonly url: string | URL;
+  readonly headers?: Readonly<Record<string, string | undefined>>;
+  /** A stream is sent chunked, unless a content-length header is given. */
+  readonly body?: string | Buffer | AsyncIterable<Buffer>;
+  /** The longest silence, while connecting, sending or receiving. */
+  readonly stallMs?: number;
+  /** For transfers and waits. A short call that changes a host should run to its end, to be recorded. */
+  readonly signal?: AbortSignal;
+}
+
+export interface HttpResponse<Body> {
+  readonly status: number;
+  readonly headers: IncomingHttpHeaders;
+  readonly body: Body;
+}
+
+const DEFAULT_STALL_MS = 120_000;
+const LARGEST_REPLY_BYTES = 256 * MiB;
+/** Below the five seconds after which common servers drop an idle connection, which would lose a reply. */
+const IDLE_MS = 3000;
+const NEVER_CONNECTED = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|ENOENT|EACCES|EHOSTUNREACH|ENETUNREACH)$/;
+const UNTRUSTED = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY/;
+
+/** No HTTP answer came. Its message names the origin only, since paths and queries may hold secrets. */
+export class ConnectionError extends HostError {
+  constructor(
+    origin: string,
+    error: unknown,
+    readonly code = codeOf(error) ?? '',
+  ) {
+    const untrusted = UNTRUSTED.test(code);
+    const unsent = untrusted || NEVER_CONNECTED.test(code);
+    super(
+      `${unsent ? 'cannot connect to' : 'lost the connection to'} ${origin}: ${messageOf(error)}`,
+      unsent ? 'refused' : 'unknown',
+      untrusted
+        ? 'Give vmctl the certificate of its authority, and check the host name.'
+        : 'Check the address and the server.',
+    );
+  }
+}
+
+function tlsOptions({ ca, cert, key, pinned, insecure }: TlsSettings = {}): ConnectionOptions {
+  const options = { ca: pinned ?? (typeof ca === 'object' ? [...ca] : ca), cert, key, rejectUnauthorized: !insecure };
+  if (!pinned) return options;
+  const { fingerprint256 } = new X509Certificate(pinned);
+  const mismatch = Object.assign(new Error('its certificate is not the pinned one'), { code: 'CERT_NOT_PINNED' });
+  const checkServerIdentity = (_: string, peer: PeerCertificate) =>
+    peer.fingerprint256 === fingerprint256 ? undefined : mismatch;
+  return { ...options, checkServerIdentity };
+}
+
+/** Keeps connections open, verifies TLS, and honours the proxy variables. It follows no redirect and repeats nothing. */
+export class HttpClient {
+  private readonly agents = new Map<string, Promise<http.Agent>>();
+  private readonly tls: ConnectionOptions;
+
+  constructor(private readonly settings: HttpSettings = {}) {
+    this.tls = tlsOptions(settings.tls);
+  }
+
+  private agentFor(url: URL): Promise<http.Agent> {
+    const proxy = this.settings.socketPath ? '' : getProxyForUrl(url.href);
+    const secure = url.protocol === 'https:';
+    const options = { keepAlive: true, timeout: IDLE_MS, maxSockets: this.settings.maxConnections ?? 16 };
+    return cached(this.agents, `${url.protocol} ${proxy}`, async () => {
+      if (!proxy) return secure ? new https.Agent(options) : new http.Agent(options);
+      if (secure) return new (await import('https-proxy-agent')).HttpsProxyAgent(proxy, options);
+      return new (await import('http-proxy-agent')).HttpProxyAgent(proxy, options);
+    });
+  }
+
+  /** Read the body to its end, or call `cancel`. */
+  async stream(request: HttpRequest): Promise<HttpResponse<AsyncIterable<Buffer>> & { cancel(): void }> {
+    const { method = 'GET', body, stallMs = DEFAULT_STALL_MS, signal } = request;
+    const url = new URL(request.url);
+    const { socketPath } = this.settings;
+    const origin = socketPath ?? url.origin;
+    const headers = Object.fromEntries(
+      Object.entries(request.headers ?? {}).filter(([, value]) => value !== undefined),
+    );
+    const agent = await this.agentFor(url);
+    signal?.throwIfAborted();
+
+    const options = { ...this.tls, method, headers, agent, socketPath, timeout: stallMs };
+    const outgoing = (url.protocol === 'https:' ? https : http).request(url, options);
+    let cause: unknown;
+    const abandon = (reason: unknown) => {
+      cause ??= reason;
+      outgoing.destroy(new Error('abandoned'));
+    };
+    const explain = (error: unknown) => cause ?? new ConnectionError(origin, error);
+    const abort = () => abandon(signal?.reason);
+    signal?.addEventListener('abort', abort, { once: true });
+    outgoing.on('close', () => signal?.removeEventListener('abort', abort));
+    outgoing.on('timeout', () =>
+      abandon(new TimedOut(`a request to ${origin}`, stallMs, 'Check the server, then try again.')),
+    );
+
+    const incoming = await new Promise<IncomingMessage>((resolve, reject) => {
+      outgoing.on('response', resolve).on('error', (error) => reject(explain(error)));
+      if (body === undefined || typeof body === 'string' || Buffer.isBuffer(body)) outgoing.end(body);
+      else {
+        const source = Readable.from(body, { objectMode: false }).on('error', abandon);
+        source.pipe(outgoing).on('close', () => source.destroy());
+      }
+    });
+    async function* chunks(): AsyncGenerator<Buffer> {
+      try {
+        yield* incoming;
+      } catch (error) {
+        throw explain(error);
+      } finally {
+        // The server answered before it had read all that we were sending.
+        if (!outgoing.writableEnded) outgoing.destroy();
+      }
+    }
+    return {
+      status: incoming.statusCode ?? 0,
+      headers: incoming.headers,
+      body: chunks(),
+      cancel: () => incoming.destroy(),
+    };
+  }
+
+  /** Any status is an answer, not an error. */
+  async request(request: HttpRequest): Promise<HttpResponse<Buffer>> {
+    const { status, headers, body } = await this.stream(request);
+    const chunks: Buffer[] = [];
+    let bytes = 0;
+    for await (const chunk of body) {
+      bytes += chunk.length;
+      if (bytes > LARGEST_REPLY_BYTES) throw new HostError('the server sent an endless reply', 'unknown');
+      chunks.push(chunk);
+    }
+    return { status, headers, body: Buffer.concat(chunks) };
+  }
+
+  async close(): Promise<void> {
+    for (const agent of this.agents.values()) (await agent).destroy();
+  }
+}

@@ -1,0 +1,25 @@
+import type * as z from 'zod';
+import { HostError } from '../support/errors.ts';
+
+/** Replies are untrusted. One that makes no sense says nothing of what the call did. */
+export function parseReply<T>(schema: z.ZodType<T>, reply: unknown, from: string): T {
+  const result = schema.safeParse(reply);
+  if (result.success) return result.data;
+  const [issue] = result.error.issues;
+  const where = issue?.path.length ? ` at ${issue.path.join('.')}` : '';
+  throw new HostError(
+    `${from} sent an unexpected reply${where}: ${issue?.message}`,
+    'unknown',
+    'Check the address, and its version.',
+  );
+}
+
+export function parseJsonReply<T>(schema: z.ZodType<T>, body: Buffer, from: string): T {
+  let reply: unknown;
+  try {
+    reply = JSON.parse(body.toString());
+  } catch {
+    throw new HostError(`${from} sent a reply that is not JSON`, 'unknown', 'Check the address.');
+  }
+  return parseReply(schema, reply, from);
+}
