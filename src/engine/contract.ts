@@ -276,6 +276,12 @@ export interface Client {
 
 export type Kind = KindDefinition<Client, JsonObject>;
 
+export interface HealthNote {
+  readonly message: string;
+  readonly remedy?: string;
+  readonly fatal?: boolean;
+}
+
 export interface DriverDefinition<C extends Client, Settings> {
   readonly name: string;
   readonly description: string;
@@ -285,6 +291,8 @@ export interface DriverDefinition<C extends Client, Settings> {
   locate(settings: Settings): { readonly endpoint: string; readonly remember: JsonObject };
   /** Also called with what `locate` asked to remember, once the provider has left the manifest. */
   connect(settings: Settings, signal: AbortSignal): Promise<C>;
+  /** For `vmctl doctor`: what is amiss on a host that could be connected to. */
+  diagnose?(client: C): Promise<readonly HealthNote[]>;
 }
 
 export type Driver = DriverDefinition<Client, JsonObject>;

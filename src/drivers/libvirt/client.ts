@@ -1,72 +1,93 @@
+import type { Duplex } from 'node:stream';
 import type { Extent } from '../../images/extents.ts';
 import { HostError } from '../../support/errors.ts';
 import { type Element, parseXml } from '../../support/xml.ts';
+import { sleep } from '../../transport/wait.ts';
+import { Reopening } from './reopening.ts';
 import { Channel } from './rpc/channel.ts';
+import { LibvirtError } from './rpc/errors.ts';
 import { connection, type Procedure } from './rpc/procedures.ts';
-import type { Target } from './uri.ts';
+import type { Transport } from './transports/transport.ts';
+import { JOIN_THE_GROUP } from './transports/unix.ts';
 
 const AUTH = { none: 0, polkit: 2 } as const;
 /** The daemon serves five calls of a connection at a time, with twenty workers in all. */
 const SLOW_LANES = 3;
 const CALLS_PER_LANE = 4;
+/** Long enough for a daemon to be restarted, as a package upgrade does. */
+const RECONNECT_MS = 15_000;
 
-async function open(target: Target): Promise<Channel> {
-  const channel = new Channel(await target.dial());
-  try {
-    const methods = await channel.call(connection.authList, undefined);
-    if (methods.includes(AUTH.polkit)) await channel.call(connection.authPolkit, undefined);
-    else if (methods.length > 0 && !methods.includes(AUTH.none)) {
-      throw new HostError('libvirt asks for SASL authentication', 'refused', 'Use a socket that needs none.');
-    }
-    await channel.call(connection.open, { name: target.name, flags: 0 });
-    return channel;
-  } catch (error) {
-    channel.close();
-    throw error;
+async function logIn(channel: Channel, name: string): Promise<void> {
+  const methods = await channel.call(connection.authList, undefined);
+  if (methods.includes(AUTH.polkit)) {
+    await channel.call(connection.authPolkit, undefined).catch((error: unknown) => {
+      throw error instanceof LibvirtError ? new HostError(error.message, 'refused', JOIN_THE_GROUP) : error;
+    });
+  } else if (methods.length > 0 && !methods.includes(AUTH.none)) {
+    throw new HostError(
+      'libvirt asks for SASL authentication, which vmctl lacks',
+      'refused',
+      'Connect with +ssh or +tls.',
+    );
   }
+  await channel.call(connection.open, { name, flags: 0 });
 }
 
-/** A channel that is opened on first use, and again after it was lost. */
-class Lane {
+class Lane extends Reopening<Channel> {
   busy = 0;
-  private current?: Promise<Channel>;
-
-  constructor(private readonly target: Target) {}
-
-  async channel(): Promise<Channel> {
-    const attempt = this.current;
-    const channel = await attempt?.catch(() => undefined);
-    if (channel && !channel.failure) return channel;
-    if (this.current === attempt || !this.current) this.current = open(this.target);
-    return this.current;
-  }
-
-  async close(): Promise<void> {
-    (await this.current?.catch(() => undefined))?.close();
-  }
 }
 
 export class LibvirtClient {
-  private readonly quickLane: Lane;
-  private readonly slowLanes: Lane[];
+  private readonly quickLane = new Lane(() => this.open());
+  private readonly slowLanes = Array.from({ length: SLOW_LANES }, () => new Lane(() => this.open()));
   private hostCapabilities?: Promise<Element>;
+  /** Once the daemon has answered, a failure to connect may be passing. */
+  private patient = false;
+  /** A TCP connection to a guest, made from the hypervisor. Undefined where guests are reached directly. */
+  readonly tunnel: ((host: string, port: number) => Promise<Duplex>) | undefined;
 
-  private constructor(private readonly target: Target) {
-    this.quickLane = new Lane(target);
-    this.slowLanes = Array.from({ length: SLOW_LANES }, () => new Lane(target));
+  private constructor(
+    private readonly transport: Transport,
+    private readonly name: string,
+    private readonly signal: AbortSignal,
+  ) {
+    this.tunnel = transport.tunnel;
   }
 
-  static async connect(target: Target): Promise<LibvirtClient> {
-    const client = new LibvirtClient(target);
-    await client.quickLane.channel();
-    return client;
+  static async connect(transport: Transport, name: string, signal: AbortSignal): Promise<LibvirtClient> {
+    const client = new LibvirtClient(transport, name, signal);
+    try {
+      await client.quickLane.get();
+      return client;
+    } catch (error) {
+      await client.close();
+      throw error;
+    }
+  }
+
+  private async open(): Promise<Channel> {
+    for (const giveUpAt = Date.now() + RECONNECT_MS; ; await sleep(250, this.signal)) {
+      let channel: Channel | undefined;
+      try {
+        channel = new Channel(await this.transport.dial(), this.transport.oneFrameAtATime);
+        await logIn(channel, this.name);
+        this.patient = true;
+        return channel;
+      } catch (error) {
+        channel?.close();
+        if (this.patient && Date.now() < giveUpAt && error instanceof HostError) continue;
+        this.patient = false;
+        // A host that is out of reach has refused nothing: what is half made stays pending, and is not tainted.
+        throw error instanceof HostError ? new HostError(error.message, 'unknown', error.remedy) : error;
+      }
+    }
   }
 
   async call<Args, Result>(procedure: Procedure<Args, Result>, args: Args): Promise<Result> {
     const lane = procedure.slow ? this.slowLane() : this.quickLane;
     lane.busy++;
     try {
-      return await (await lane.channel()).call(procedure, args);
+      return await (await lane.get()).call(procedure, args);
     } finally {
       lane.busy--;
     }
@@ -84,21 +105,35 @@ export class LibvirtClient {
   }
 
   capabilities(): Promise<Element> {
-    this.hostCapabilities ??= this.xml(connection.capabilities, undefined);
+    this.hostCapabilities ??= this.xml(connection.capabilities, undefined).catch((error: unknown) => {
+      this.hostCapabilities = undefined;
+      throw error;
+    });
     return this.hostCapabilities;
   }
 
-  /** On a connection of its own, so that no call queues behind the data. */
-  async upload<Args>(procedure: Procedure<Args, void>, args: Args, extents: AsyncIterable<Extent>): Promise<void> {
-    const channel = await open(this.target);
+  /** A stream has a connection of its own, so that no call queues behind the data. */
+  private async streaming(work: (channel: Channel) => Promise<void>): Promise<void> {
+    const channel = await this.open();
     try {
-      await channel.upload(procedure, args, extents);
+      await work(channel);
     } finally {
       channel.close();
     }
   }
 
+  upload<Args>(procedure: Procedure<Args, void>, args: Args, extents: AsyncIterable<Extent>): Promise<void> {
+    return this.streaming((channel) => channel.upload(procedure, args, extents));
+  }
+
+  /** `consume` gets the bytes in order, and throws to stop. The stream must not be sparse. */
+  download<Args>(procedure: Procedure<Args, void>, args: Args, consume: (data: Buffer) => void): Promise<void> {
+    return this.streaming((channel) => channel.download(procedure, args, consume));
+  }
+
   async close(): Promise<void> {
+    this.patient = false;
     await Promise.all([this.quickLane, ...this.slowLanes].map((lane) => lane.close()));
+    await this.transport.close?.();
   }
 }

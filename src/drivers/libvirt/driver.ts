@@ -1,31 +1,48 @@
 import * as z from 'zod';
 import { defineDriver } from '../../engine/contract.ts';
 import { LibvirtClient } from './client.ts';
-import { domain } from './domain/kind.ts';
-import { network } from './network.ts';
-import { pool } from './pool.ts';
-import { parseUri } from './uri.ts';
-import { disk, volume } from './volume/kinds.ts';
+import { diagnose } from './diagnose.ts';
+import { KINDS } from './kinds.ts';
+import type { Transport } from './transports/transport.ts';
+import { unixTransport } from './transports/unix.ts';
+import { parseUri, type Uri } from './uri.ts';
 
 const settings = z.strictObject({
   uri: z.string().optional().describe('Defaults to LIBVIRT_DEFAULT_URI, then qemu:///system.'),
+  ssh: z
+    .enum(['builtin', 'system'])
+    .optional()
+    .describe("For +ssh: vmctl's own client, which is the default, or the ssh program."),
 });
 
 type Settings = z.output<typeof settings>;
 
-function uriOf({ uri }: Settings): string {
-  return uri ?? (process.env.LIBVIRT_DEFAULT_URI || 'qemu:///system');
+function uriOf({ uri }: Settings): Uri {
+  return parseUri(uri ?? (process.env.LIBVIRT_DEFAULT_URI || 'qemu:///system'));
+}
+
+async function transportFor(uri: Uri, { ssh }: Settings, signal: AbortSignal): Promise<Transport> {
+  if (uri.transport === 'unix') return unixTransport(uri, signal);
+  if (uri.transport === 'ssh') {
+    const { sshTransport, systemSshTransport } = await import('./transports/ssh.ts');
+    return ssh === 'system' || uri.parameters.command ? systemSshTransport(uri) : sshTransport(uri, signal);
+  }
+  const { tcpTransport, tlsTransport } = await import('./transports/network.ts');
+  return (uri.transport === 'tls' ? tlsTransport : tcpTransport)(uri, signal);
 }
 
 export const libvirt = defineDriver<LibvirtClient, Settings>({
   name: 'libvirt',
   description: "QEMU and KVM hosts, through libvirt's own protocol.",
   settings,
-  kinds: [pool, volume, disk, network, domain],
+  kinds: KINDS,
   locate(given) {
-    const uri = uriOf(given);
-    parseUri(uri);
-    return { endpoint: uri, remember: { uri } };
+    const { endpoint, portable } = uriOf(given);
+    return { endpoint, remember: { ...given, uri: portable } };
   },
-  connect: (given) => LibvirtClient.connect(parseUri(uriOf(given))),
+  async connect(given, signal) {
+    const uri = uriOf(given);
+    return LibvirtClient.connect(await transportFor(uri, given, signal), uri.name, signal);
+  },
+  diagnose,
 });

@@ -32,15 +32,19 @@ export class Channel {
   private chunks: Buffer[] = [];
   private buffered = 0;
   private nextSerial = 0;
-  /** Why it closed. */
-  failure?: HostError;
+  private failure?: HostError;
+  private lastWrite: Promise<void> = Promise.resolve();
+  private onData?: (data: Buffer) => void;
 
-  constructor(private readonly socket: Duplex) {
+  constructor(
+    private readonly socket: Duplex,
+    private readonly oneFrameAtATime = false,
+  ) {
     const lost = (why: string) =>
       this.fail(
         new HostError(`the connection to libvirt was lost: ${why}`, 'unknown', 'Check the daemon, then apply again.'),
       );
-    socket.on('error', (error) => lost(messageOf(error)));
+    socket.on('error', (error) => (error instanceof HostError ? this.fail(error) : lost(messageOf(error))));
     socket.on('close', () => lost('it was closed'));
     socket.on('data', (chunk: Buffer) => {
       try {
@@ -49,6 +53,11 @@ export class Channel {
         this.fail(error instanceof HostError ? error : malformed(messageOf(error)));
       }
     });
+    socket.resume();
+  }
+
+  get closed(): boolean {
+    return this.failure !== undefined;
   }
 
   close(): void {
@@ -88,6 +97,7 @@ export class Channel {
     const [type, serial, status] = [frame.readUInt32BE(16), frame.readUInt32BE(20), frame.readUInt32BE(24)];
     const body = frame.subarray(HEADER_BYTES);
     const waiter = this.waiters.get(`${type} ${serial}`);
+    if (type === TYPE.stream && status === STATUS.more) this.onData?.(body);
     if (status === STATUS.ok) waiter?.resolve(body);
     if (status !== STATUS.error) return;
     const { code, message } = remoteError.read(new Reader(body));
@@ -100,12 +110,15 @@ export class Channel {
       header.writeUInt32BE(word, at * 4);
     }
     // A write that fails also closes the socket, which is where the callers hear of it.
-    return new Promise((resolve) => {
-      this.socket.cork();
-      this.socket.write(header);
-      this.socket.write(body, () => resolve());
-      this.socket.uncork();
-    });
+    const write = () =>
+      new Promise<void>((resolve) => {
+        this.socket.cork();
+        this.socket.write(header);
+        this.socket.write(body, () => resolve());
+        this.socket.uncork();
+      });
+    this.lastWrite = this.oneFrameAtATime ? this.lastWrite.then(write) : write();
+    return this.lastWrite;
   }
 
   private expect(type: number, serial: number): Promise<Buffer> {
@@ -140,6 +153,31 @@ export class Channel {
     return procedure.result.read(new Reader(await this.within(procedure.slow ? SLOW_MS : QUICK_MS, reply)));
   }
 
+  /** An SSH channel that is lost never confirms its last write. */
+  private async written(write: Promise<void>): Promise<void> {
+    const lost = this.expect(TYPE.call, -1);
+    void write.then(() => this.waiters.get(`${TYPE.call} -1`)?.resolve(Buffer.alloc(0)));
+    await lost;
+  }
+
+  /** Use the channel for nothing else, and close it afterwards. */
+  async download<Args>(procedure: Procedure<Args, void>, args: Args, consume: (data: Buffer) => void): Promise<void> {
+    const serial = this.nextSerial++;
+    const key = `${TYPE.stream} ${serial}`;
+    const ended = this.expect(TYPE.stream, serial);
+    const stalled = setTimeout(() => this.fail(new TimedOut('a download from libvirt', QUICK_MS)), QUICK_MS);
+    this.onData = (data) => {
+      stalled.refresh();
+      try {
+        if (data.length > 0) consume(data);
+        else this.waiters.get(key)?.resolve(data);
+      } catch (error) {
+        this.waiters.get(key)?.reject(error);
+      }
+    };
+    await Promise.all([this.call(procedure, args, serial), ended]).finally(() => clearTimeout(stalled));
+  }
+
   /** If this throws, close the channel: that is what aborts the stream. */
   async upload<Args>(procedure: Procedure<Args, void>, args: Args, extents: AsyncIterable<Extent>): Promise<void> {
     const serial = this.nextSerial++;
@@ -154,7 +192,7 @@ export class Channel {
       const body = data ?? encode(streamHole, { length, flags: 0 });
       await this.within(
         QUICK_MS,
-        this.send(procedure.number, data ? TYPE.stream : TYPE.hole, serial, STATUS.more, body),
+        this.written(this.send(procedure.number, data ? TYPE.stream : TYPE.hole, serial, STATUS.more, body)),
       );
     }
     void this.send(procedure.number, TYPE.stream, serial, STATUS.ok, Buffer.alloc(0));
