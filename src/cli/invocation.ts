@@ -1,11 +1,14 @@
 import { setMaxListeners } from 'node:events';
 import { type Diagnostic, DiagnosticsError, toDiagnostic } from '../manifest/diagnostic.ts';
 import { Interrupted, messageOf, UserError } from '../support/errors.ts';
+import { concealCredentials } from '../support/redaction.ts';
 import type { Options } from './options.ts';
 import { renderDiagnostics } from './render/diagnostics.ts';
 import { Output } from './render/output.ts';
 
 const EXIT_STATUS = { SIGINT: 130, SIGTERM: 143 } as const;
+/** The variables that vmctl and its drivers take credentials from. Values of `VMCTL_VAR_*` say for themselves. */
+const OUR_ENVIRONMENT = /^(VMCTL_(?!VAR_)|PG|OS_|OVIRT_|LXD_|INCUS_|LIBVIRT_)/;
 
 /** One run of one command. */
 export interface Invocation<Own = unknown> {
@@ -33,6 +36,7 @@ export async function invoke<Own>(
   options: Options & Own,
   command: (invocation: Invocation<Own>) => Promise<number | undefined>,
 ): Promise<void> {
+  concealCredentials(Object.fromEntries(Object.entries(process.env).filter(([name]) => OUR_ENVIRONMENT.test(name))));
   const [out, err] = [new Output(process.stdout, options.color), new Output(process.stderr, options.color)];
   const report = (error: unknown) => err.line(renderDiagnostics(diagnosticsOf(error, options.verbose), err));
   const stop = new AbortController();

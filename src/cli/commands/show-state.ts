@@ -67,8 +67,8 @@ export const output: Handler = async (invocation, name) => {
         `there is no output "${name}"`,
         names.length > 0 ? suggest(name, names) : 'Run "vmctl apply" first.',
       );
-    if (options.json) out.json(found.value);
-    else out.raw(typeof found.value === 'string' ? found.value : stringify(found.value).trimEnd());
+    if (options.json) out.verbatim(JSON.stringify(found.value, undefined, 2));
+    else out.verbatim(typeof found.value === 'string' ? found.value : stringify(found.value).trimEnd());
   } else if (options.json) out.json(mapValues(outputs, ({ value, sensitive }) => (sensitive ? SENSITIVE : value)));
   else if (Object.keys(outputs).length === 0) err.line('There are no outputs.');
   else out.line(renderOutputs(outputs));

@@ -1,4 +1,5 @@
 import type { WriteStream } from 'node:tty';
+import { redact, redactData, redactJson } from '../../support/redaction.ts';
 
 const CODES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, magenta: 35, cyan: 36 } as const;
 export type Style = keyof typeof CODES;
@@ -7,10 +8,14 @@ export interface Painter {
   paint(style: Style, text: string): string;
 }
 
-/** What a host or a guest said must not steer the terminal, so only colours get through. */
+// biome-ignore lint/suspicious/noControlCharactersInRegex: a colour starts with one
+const COLOUR = /(\x1b\[\d+m)/;
+
+/** What a host or a guest said must not steer the terminal, so only colours get through, and no secret does. */
 function harmless(text: string): string {
+  const pieces = text.split(COLOUR).map((piece, at) => (at % 2 === 0 ? redact(piece) : piece));
   // biome-ignore lint/suspicious/noControlCharactersInRegex: these are what is being removed
-  return text.replace(/\x1b(?!\[\d+m)|[\0-\x08\x0b-\x1a\x1c-\x1f\x7f-\x9f]/g, '');
+  return pieces.join('').replace(/\x1b(?!\[\d+m)|[\0-\x08\x0b-\x1a\x1c-\x1f\x7f-\x9f]/g, '');
 }
 
 /** Standard output or standard error. */
@@ -36,7 +41,7 @@ export class Output implements Painter {
   line(text: string): void {
     const { footer } = this;
     this.setFooter([]);
-    this.raw(harmless(text));
+    this.verbatim(harmless(text));
     this.setFooter(footer);
   }
 
@@ -48,11 +53,21 @@ export class Output implements Painter {
     if (text && this.stream.writable) this.stream.write(text);
   }
 
+  /** For programs. */
   raw(text: string): void {
+    this.verbatim(redactData(text));
+  }
+
+  /** With any secrets in it: only for what the user asked to see. */
+  verbatim(text: string): void {
     if (this.stream.writable) this.stream.write(`${text}\n`);
   }
 
   json(value: unknown): void {
-    this.raw(JSON.stringify(value, undefined, 2));
+    this.verbatim(JSON.stringify(redactJson(value), undefined, 2));
+  }
+
+  jsonLine(value: unknown): void {
+    this.verbatim(JSON.stringify(redactJson(value)));
   }
 }
