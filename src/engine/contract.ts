@@ -6,6 +6,7 @@ import { Unknown } from '../manifest/value.ts';
 import type { Impact } from '../state/records.ts';
 import type { LockRequest } from '../state/store.ts';
 import type { JsonObject, Path } from '../support/json.ts';
+import type { Adoptable } from './adoption-contract.ts';
 import type { Mark } from './mark.ts';
 
 export type { Impact, LockRequest };
@@ -201,7 +202,7 @@ export interface Timeouts {
   readonly ready?: number;
 }
 
-export interface KindDefinition<Client, Spec> {
+export interface KindDefinition<Client, Spec> extends Adoptable<Client, Spec> {
   /** `driver.type`. */
   readonly name: string;
   readonly description: string;

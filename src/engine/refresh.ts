@@ -11,7 +11,9 @@ export const READS_IN_FLIGHT = 128;
 
 export type Sighting =
   | { readonly state: 'present'; readonly observation: Observation }
-  | { readonly state: 'absent' | 'traces' }
+  /** `twin` is what an unanswered create call has made besides. */
+  | { readonly state: 'absent'; readonly twin?: Observation }
+  | { readonly state: 'traces' }
   | { readonly state: 'hidden'; readonly why: string }
   | { readonly state: 'failed'; readonly error: unknown };
 
@@ -47,7 +49,11 @@ export async function refresh(objects: readonly StoredObject[], context: Refresh
     try {
       const host = await hosts.context(connection, true);
       host.signal.throwIfAborted();
-      return toSighting(await catalog.kind(object.kind).observe(host, track(object, lineage)));
+      const observe = async (record: StoredObject) =>
+        toSighting(await catalog.kind(object.kind).observe(host, track(record, lineage)));
+      const sighting = await observe(object);
+      if (sighting.state !== 'absent' || object.id === undefined || object.openCalls === 0) return sighting;
+      return { state: 'absent', twin: observationOf(await observe({ ...object, id: undefined, done: [] })) };
     } catch (error) {
       if (error instanceof Interrupted) throw error;
       return { state: 'failed', error };

@@ -25,6 +25,7 @@ export function settle(sighted: readonly Sighted[], now: number): Settled {
   const ledger = new Ledger(sighted.map(({ object }) => object));
   const sightings = new Map(sighted.map(({ object, sighting }) => [object.key, sighting]));
   const vanished = new Map<string, StoredObject>();
+  const twinSightings = new Map<string, Sighting>();
   const isTracked = (object: StoredObject, id: string) =>
     ledger.withId(object.kind, id).some((other) => sameHost(other.connection, object.connection));
 
@@ -63,7 +64,9 @@ export function settle(sighted: readonly Sighted[], now: number): Settled {
       (abandoned && sighting.state !== 'present' && sighting.state !== 'traces')
     ) {
       if (object.id !== undefined && isCurrent(object) && !object.deleting) vanished.set(object.address, object);
-      ledger.apply(retire(object, ledger, now));
+      const twin = sighting.state === 'absent' ? sighting.twin : undefined;
+      ledger.apply(retire(twin ? { ...object, lateUntil: now + 1 } : object, ledger, now));
+      if (twin) twinSightings.set(key, { state: 'present', observation: twin });
       return;
     }
     let found = sighting.state === 'present' ? withObservation(object, sighting.observation) : object;
@@ -71,7 +74,7 @@ export function settle(sighted: readonly Sighted[], now: number): Settled {
       found = {
         ...found,
         phase: 'creating',
-        deposed: ledger.at(object.address).some((other) => other.phase !== 'abandoned'),
+        deposed: object.spent || ledger.at(object.address).some((other) => other.phase !== 'abandoned'),
       };
     ledger.put(found);
     if (sighting.state === 'present' && found.openCalls > 0) ledger.put(adoptTwins(found, sighting.observation));
@@ -79,6 +82,10 @@ export function settle(sighted: readonly Sighted[], now: number): Settled {
 
   const rank = ({ object }: Sighted) => (object.phase === 'abandoned' ? 2 : object.id === undefined ? 1 : 0);
   for (const { object, sighting } of sighted.toSorted((a, b) => rank(a) - rank(b))) settleOne(object.key, sighting);
+  for (const [key, sighting] of twinSightings) {
+    sightings.set(key, sighting);
+    settleOne(key, sighting);
+  }
 
   for (const { address, deposed } of ledger.all()) {
     const old = deposed && !ledger.current(address) ? reinstate(address, ledger) : undefined;

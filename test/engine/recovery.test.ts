@@ -96,6 +96,16 @@ test('a create that lands after a destroy is still found and deleted', async () 
   expect(await model.apply({ destroy: true })).toEqual(['delete a']);
 });
 
+test('a late twin is deleted by the same apply that finds the recorded object gone', async () => {
+  const model = new Model().declare({ a: assigned });
+  const land = await lateCreate(model);
+  await model.apply();
+  model.host.objects.clear();
+  land();
+  await model.apply({ destroy: true });
+  expect(model.names()).toEqual([]);
+});
+
 test('a clone that inherited the mark is left alone', async () => {
   const model = new Model().declare({ a: assigned });
   await model.apply();
