@@ -1,6 +1,7 @@
 import type { Connection, StoredObject } from '../state/records.ts';
 import type { NamedLocks } from '../state/store.ts';
 import { cached, type JsonObject } from '../support/json.ts';
+import { concealCredentials } from '../support/redaction.ts';
 import type { Catalog } from './catalog.ts';
 import type { Client, HostContext, Tracked } from './contract.ts';
 import { hostOf, type Providers } from './providers.ts';
@@ -31,9 +32,11 @@ export class Hosts {
     signal = this.surroundings.signal,
   ): Promise<HostContext<Client>> {
     const name = `${connection.provider} ${hostOf(connection)}`;
-    const client = await cached(this.clients, name, async () =>
-      this.catalog.driver(connection.driver).connect(this.providers.settingsFor(connection), this.surroundings.signal),
-    );
+    const client = await cached(this.clients, name, async () => {
+      const settings = this.providers.settingsFor(connection);
+      concealCredentials(settings);
+      return this.catalog.driver(connection.driver).connect(settings, this.surroundings.signal);
+    });
     return {
       client,
       signal,
