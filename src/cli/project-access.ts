@@ -1,5 +1,7 @@
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { DRIVERS } from '../drivers/index.ts';
-import { loadProject, type Project } from '../engine/project.ts';
+import { loadProject, type Project, type ProjectSource } from '../engine/project.ts';
 import { diskFiles } from '../manifest/source.ts';
 import { UserError } from '../support/errors.ts';
 import type { Options } from './options.ts';
@@ -10,7 +12,21 @@ function assignment(text: string): [name: string, value: string] {
   return [text.slice(0, at), text.slice(at + 1)];
 }
 
+/** From where the command was typed, or else from the project's folder. */
+function locateVariableFile(path: string, directory: string): string {
+  return existsSync(path) || !existsSync(resolve(directory, path)) ? resolve(path) : resolve(directory, path);
+}
+
+export function projectSource({ chdir, stack, var: assignments = [], varFile = [] }: Options): ProjectSource {
+  return {
+    directory: chdir,
+    stack,
+    files: diskFiles,
+    variables: Object.fromEntries(assignments.map(assignment)),
+    variableFiles: varFile.map((path) => locateVariableFile(path, chdir)),
+  };
+}
+
 export function openProject(options: Options): Promise<Project> {
-  const variables = Object.fromEntries((options.var ?? []).map(assignment));
-  return loadProject({ directory: options.chdir, stack: options.stack, files: diskFiles, variables }, DRIVERS);
+  return loadProject(projectSource(options), DRIVERS);
 }

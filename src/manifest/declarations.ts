@@ -2,7 +2,17 @@ import type { Entries, Node } from './node.ts';
 import type { Place } from './source.ts';
 
 export const VARIABLE_TYPES = ['string', 'number', 'bool', 'list', 'map', 'any'] as const;
-export type VariableType = (typeof VARIABLE_TYPES)[number];
+
+export interface VariableType {
+  readonly name: (typeof VARIABLE_TYPES)[number];
+  /** For `list(string)` and the like. */
+  readonly item?: VariableType;
+}
+
+export interface ValidationRule {
+  readonly condition: Node;
+  readonly message?: Node;
+}
 
 /** Keys that belong to the language. All others are fields of the kind. */
 export const RESOURCE_KEYS = [
@@ -13,6 +23,7 @@ export const RESOURCE_KEYS = [
   'provider',
   'depends_on',
   'lookup',
+  'import',
   'moved_from',
   'lifecycle',
   'timeouts',
@@ -33,6 +44,7 @@ export interface VariableDeclaration extends Named {
   readonly description?: string;
   readonly sensitive: boolean;
   readonly default?: Node;
+  readonly rules: readonly ValidationRule[];
 }
 
 export interface ValueDeclaration extends Named {

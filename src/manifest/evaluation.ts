@@ -10,13 +10,16 @@ import {
 } from './declarations.ts';
 import { ManifestError } from './diagnostic.ts';
 import { evaluate, type Names, withNames } from './interpreter.ts';
+import { LIMITS, tooManyInstances, withinSize } from './limits.ts';
 import type { Node } from './node.ts';
 import { repeat } from './repetition.ts';
+import { Runtime } from './runtime.ts';
 import { evaluateWithoutSelf } from './self.ts';
 import type { ProjectFiles } from './source.ts';
 import { Tracker } from './tracker.ts';
 import { isList, isMap, Lazy, Secret, UNKNOWN, Unknown, type Value } from './value.ts';
-import { acceptVariable } from './variables.ts';
+import type { GivenValue } from './variable-sources.ts';
+import { acceptVariable, passesRules } from './variables.ts';
 
 /** What the language asks of the engine: the attributes of resources, as far as they are known. */
 export interface World {
@@ -26,7 +29,7 @@ export interface World {
 
 export interface Inputs {
   readonly manifest: Module;
-  readonly variables: ReadonlyMap<string, Value>;
+  readonly variables: ReadonlyMap<string, GivenValue>;
   readonly stack: string;
   readonly files: ProjectFiles;
   /** Checking only: variables without a value are unknown, and so may instance keys be. */
@@ -136,6 +139,8 @@ interface Expansion {
 export class Scope {
   readonly prefix: string;
   readonly names: Names;
+  /** Variables that have passed their rules, or are being checked. */
+  private readonly checked = new Set<string>();
 
   constructor(
     readonly evaluation: Evaluation,
@@ -149,7 +154,7 @@ export class Scope {
       ['stack', { name: evaluation.inputs.stack }],
     ]);
     this.names = {
-      files: evaluation.inputs.files,
+      runtime: evaluation.runtime,
       lookup: (name) => {
         const declaration = module.resources.get(name);
         return declaration ? this.expand(declaration).value : builtIn.get(name);
@@ -172,22 +177,42 @@ export class Scope {
     const declaration = this.module[section].get(name);
     if (!declaration) return undefined;
     const label = `${this.prefix}${section}.${name}`;
-    return this.evaluation.tracker.remember(label, declaration.place, () => evaluate(declaration.value, this.names));
+    return this.evaluation.tracker.remember(label, declaration.place, () =>
+      withinSize(evaluate(declaration.value, this.names), declaration.place),
+    );
   }
 
   variable(name: string): Value | undefined {
     const variable = this.module.variables.get(name);
     if (!variable) return undefined;
-    return this.evaluation.tracker.remember(`${this.prefix}vars.${name}`, variable.place, () => {
-      const given = this.caller ? this.caller.field(name) : this.evaluation.inputs.variables.get(name);
-      const place = this.caller?.declaration.fields.get(name)?.value.place;
-      // Null means "leave unset", so the default applies.
-      if (given !== undefined && (given !== null || !variable.default)) return acceptVariable(variable, given, place);
-      if (variable.default)
-        return acceptVariable(variable, evaluate(variable.default, this.names), variable.default.place);
-      if (this.evaluation.inputs.lenient && !this.caller) return acceptVariable(variable, UNKNOWN, undefined);
-      throw this.missingValue(variable);
+    const { tracker } = this.evaluation;
+    const accepted = tracker.remember(`${this.prefix}vars.${name}`, variable.place, () => {
+      const given = this.givenValue(variable);
+      return { ...given, value: withinSize(acceptVariable(variable, given), variable.place) };
     });
+    // An optional variable that is left unset has nothing to check.
+    if (variable.rules.length === 0 || accepted.value === null || this.checked.has(name)) return accepted.value;
+    let passed = false;
+    this.checked.add(name);
+    try {
+      passed = tracker.track(() => passesRules(variable, accepted, this.names)).value;
+    } finally {
+      if (!passed) this.checked.delete(name);
+    }
+    return accepted.value;
+  }
+
+  private givenValue(variable: VariableDeclaration): GivenValue {
+    const { name, default: fallback } = variable;
+    const input = this.caller?.declaration.fields.get(name)?.value;
+    const given = this.caller
+      ? input && { value: this.caller.evaluate(input), place: input.place }
+      : this.evaluation.inputs.variables.get(name);
+    // Null means "leave unset", so the default applies.
+    if (given && (given.value !== null || !fallback)) return given;
+    if (fallback) return { value: evaluate(fallback, this.names), place: fallback.place };
+    if (this.evaluation.inputs.lenient && !this.caller) return { value: UNKNOWN };
+    throw this.missingValue(variable);
   }
 
   private missingValue({ name, place, description }: VariableDeclaration): ManifestError {
@@ -205,6 +230,7 @@ export class Scope {
       const instances = value.copies.map(({ address, names }) =>
         cached(known, address, () => new Type(address, declaration, this, names, reads)),
       );
+      if (known.size > LIMITS.instances) throw tooManyInstances(declaration.place);
       if (value.undecided) return { instances, value: UNKNOWN };
       if (declaration.keys.count) return { instances, value: instances };
       if (!declaration.keys.for_each) return { instances, value: instances[0] ?? null };
@@ -233,6 +259,8 @@ export class Scope {
     if (!declaration)
       throw new ManifestError(`there is no resource "${name}"`, place, suggest(name, this.module.resources.keys()));
     const expansion = this.expand(declaration);
+    const exact = this.evaluation.instances.get(this.prefix + address);
+    if (exact) return resourcesIn(exact);
     const all = resourcesIn(expansion.instances);
     const found = all.filter((resource) => isWithin(resource.address, this.prefix + address));
     if (found.length > 0 || address === name || expansion.value instanceof Unknown) return found;
@@ -253,12 +281,14 @@ export class Evaluation {
   readonly tracker = new Tracker();
   /** Those expanded so far, by address. */
   readonly instances = new Map<string, Instance>();
+  readonly runtime: Runtime;
   readonly root: Scope;
 
   constructor(
     readonly inputs: Inputs,
     readonly world: World,
   ) {
+    this.runtime = new Runtime(inputs.files, inputs.manifest.directory, inputs.lenient === true);
     this.root = new Scope(this, inputs.manifest);
   }
 }

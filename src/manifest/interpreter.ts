@@ -1,23 +1,28 @@
 import { dirname } from 'node:path';
 import type { ASTNode } from '@marcbachmann/cel-js';
 import { UserError } from '../support/errors.ts';
-import { own } from '../support/json.ts';
-import { suggest } from '../support/suggest.ts';
-import { ManifestError } from './diagnostic.ts';
-import { FUNCTIONS, toText } from './functions.ts';
+import { mapValues } from '../support/json.ts';
+import { comprehend } from './comprehensions.ts';
+import { DiagnosticsError, ManifestError } from './diagnostic.ts';
+import { Call, type Caller, type LanguageFunction, toText, UNDECIDED } from './functions/definition.ts';
+import { functionFor } from './functions/index.ts';
+import { LIMITS, LimitError, weightOf, withinSize } from './limits.ts';
+import { member, missingMember } from './members.ts';
 import type { Node } from './node.ts';
-import { operate } from './operators.ts';
+import { operate, outOfRange } from './operators.ts';
 import { unknownName } from './references.ts';
-import type { ProjectFiles } from './source.ts';
-import { type Binding, bindingOf, isDecimal } from './syntax.ts';
-import { type Expression, placeIn } from './template.ts';
+import type { Runtime } from './runtime.ts';
+import type { Place } from './source.ts';
+import { type Binding, bindingOf, childrenOf, isDecimal, isMacro, isOptional } from './syntax.ts';
+import { type Expression, placeIn, type TemplatePart } from './template.ts';
 import {
-  entriesOf,
+  asBoolean,
   flatten,
   hasUnknown,
   isList,
   isMap,
   Lazy,
+  revealed,
   Secret,
   typeName,
   UNKNOWN,
@@ -26,7 +31,7 @@ import {
 } from './value.ts';
 
 export interface Names {
-  readonly files: ProjectFiles;
+  readonly runtime: Runtime;
   lookup(name: string): Value | undefined;
   /** Makes the current evaluation depend on every resource in `value`. */
   dependOn(value: Value): void;
@@ -38,30 +43,38 @@ export function withNames(outer: Names, bound: Readonly<Record<string, Value>>):
 
 /** Runs one expression. The CEL library only parses, since its evaluator knows neither unknowns nor secrets. */
 class Interpreter {
+  /** Whether the node that is being run has looked into a secret. */
   private usedSecret = false;
 
-  constructor(private readonly expression: Expression) {}
+  constructor(
+    private readonly expression: Expression,
+    private readonly runtime: Runtime,
+  ) {}
 
   result(names: Names, asText: boolean): Value {
     const { ast } = this.expression;
-    let value = this.run(ast, names);
-    if (asText) {
-      const opened = this.open(value);
-      value = opened instanceof Unknown ? UNKNOWN : this.at(ast, () => toText(opened));
-    }
-    return this.usedSecret ? new Secret(value) : value;
+    const value = this.runtime.metered(() => this.run(ast, names));
+    if (!asText) return value;
+    const opened = revealed(value);
+    const text = opened instanceof Unknown ? UNKNOWN : this.at(ast, () => toText(opened));
+    return value instanceof Secret ? new Secret(text) : text;
+  }
+
+  private spend(steps: number): void {
+    this.runtime.spend(steps, this.expression.place);
   }
 
   private at<T>(node: ASTNode, work: () => T): T {
     try {
       return work();
     } catch (error) {
-      if (!(error instanceof UserError) || error instanceof ManifestError) throw error;
+      if (!(error instanceof UserError) || error instanceof ManifestError || error instanceof DiagnosticsError)
+        throw error;
       throw new ManifestError(error.message, placeIn(this.expression, node), error.remedy);
     }
   }
 
-  /** Looking into a secret makes the whole result one. Merely passing it on does not. */
+  /** Looking into a secret makes the node's result one. Merely passing it on does not. */
   private open(value: Value): Value {
     if (!(value instanceof Secret)) return value;
     this.usedSecret = true;
@@ -69,19 +82,30 @@ class Interpreter {
   }
 
   private plain(value: Value): Value {
+    this.spend(weightOf(value));
     return flatten(value, () => {
       this.usedSecret = true;
     });
   }
 
   private run(node: ASTNode, names: Names): Value {
-    return this.at(node, () => this.step(node, names));
+    this.spend(1);
+    const outer = this.usedSecret;
+    this.usedSecret = false;
+    try {
+      const value = this.at(node, () => this.step(node, names));
+      if (node.op === 'list' || node.op === 'map' || node.op === 'call' || node.op === 'rcall')
+        withinSize(value, this.expression.place);
+      return this.usedSecret ? new Secret(value) : value;
+    } finally {
+      this.usedSecret = outer;
+    }
   }
 
   private step(node: ASTNode, names: Names): Value {
     switch (node.op) {
       case 'value':
-        return typeof node.args === 'bigint' ? Number(node.args) : literal(node.args);
+        return literal(node.args);
       case 'id': {
         const value = names.lookup(node.args);
         if (value === undefined) throw new UserError(...unknownName(node.args, []));
@@ -120,22 +144,40 @@ class Interpreter {
       case '-_':
         return this.binary('-', 0, this.run(node.args, names), false);
       case 'call':
-        return this.call(node.args[0], node.args[1], names);
       case 'rcall': {
+        const args = childrenOf(node);
+        const definition = functionFor(node.args[0], args.length);
         const binding = bindingOf(node);
-        if (binding) return this.bind(node.args[0], binding, names);
-        return this.call(node.args[0], [node.args[1], ...node.args[2]], names);
+        if (binding) return this.bind(binding, names);
+        return definition.call
+          ? this.call(node.args[0], definition, args, names)
+          : this.choose(node.args[0], args, names);
       }
       default:
-        return this.binary(node.op, this.run(node.args[0], names), this.run(node.args[1], names), isDecimal(node));
+        return this.operation(node, names).value;
     }
+  }
+
+  /** One decimal makes all the arithmetic around it decimal, even where it gives a whole number on the way. */
+  private operation(node: ASTNode, names: Names): { value: Value; decimal: boolean } {
+    const [left, right] = childrenOf(node).map((operand) => {
+      if (['+', '-', '*', '/'].includes(operand.op)) return this.at(operand, () => this.operation(operand, names));
+      const value = this.run(operand, names);
+      const opened = revealed(value);
+      const fractional =
+        typeof opened === 'string' ? opened.includes('.') : typeof opened === 'number' && opened % 1 !== 0;
+      return { value, decimal: fractional || isDecimal(operand) };
+    });
+    const decimal = left?.decimal === true || right?.decimal === true;
+    return { value: this.binary(node.op, left?.value ?? null, right?.value ?? null, decimal), decimal };
   }
 
   /** Undefined while the condition is unknown. */
   private test(node: ASTNode, names: Names): boolean | undefined {
     const value = this.open(this.run(node, names));
     if (value instanceof Unknown) return undefined;
-    if (typeof value === 'boolean') return value;
+    const holds = asBoolean(value);
+    if (holds !== undefined) return holds;
     const message = `a condition must be a boolean, not ${typeName(value)}`;
     throw new ManifestError(message, placeIn(this.expression, node), 'Compare it, as in x != null or size(x) > 0.');
   }
@@ -149,7 +191,7 @@ class Interpreter {
   private explore(nodes: readonly ASTNode[], names: Names): Unknown {
     for (const node of nodes) {
       try {
-        names.dependOn(this.run(node, names));
+        names.dependOn(this.open(this.run(node, names)));
       } catch (error) {
         if (!(error instanceof ManifestError)) throw error;
       }
@@ -158,11 +200,14 @@ class Interpreter {
   }
 
   private binary(operator: string, left: Value, right: Value, decimal: boolean): Value {
-    const [a, b] = [this.open(left), this.open(right)];
+    // Whether a secret is set is no secret.
+    const asksIfSet = (operator === '==' || operator === '!=') && (left === null || right === null);
+    const [a, b] = asksIfSet ? [revealed(left), revealed(right)] : [this.open(left), this.open(right)];
     if (a instanceof Unknown || b instanceof Unknown) return UNKNOWN;
     if (operator === 'in' && b instanceof Lazy) return b.keys().includes(toText(a));
     const outerSuffices = operator === '+' || a === null || b === null || (operator === 'in' && isMap(b));
-    if (outerSuffices) return operate(operator, a, b, decimal);
+    if (operator === '+') this.spend(costOfCopying(a) + costOfCopying(b));
+    if (outerSuffices) return withinSize(operate(operator, a, b, decimal), this.expression.place);
     const operands = [this.plain(a), this.plain(b)] as const;
     return hasUnknown(operands) ? UNKNOWN : operate(operator, ...operands, decimal);
   }
@@ -178,92 +223,114 @@ class Interpreter {
     if (holder instanceof Unknown || key instanceof Unknown) return this.undecided(holder, names);
     const value = member(holder, key);
     if (value !== undefined || lenient || isOptional(node)) return value;
-    throw missing(holder, this.usedSecret ? '(sensitive)' : toText(key));
+    throw missingMember(holder, toText(key), this.usedSecret);
   }
 
-  private bind(method: string, { variable, subject, bodies }: Binding, names: Names): Value {
+  private bind(binding: Binding, names: Names): Value {
+    const { method, variables, subject, bodies } = binding;
     const given = this.run(subject, names);
-    const inner = (value: Value) => withNames(names, { [variable]: value });
-    const [first, second] = bodies;
-    if (!first) throw new UserError(`${method} needs an expression after its variable`, `Write ${method}(x, …).`);
-    if (method === 'bind') return this.run(first, inner(given));
-    const collection = this.open(given);
-    if (collection instanceof Unknown) return this.explore(bodies, inner(UNKNOWN));
-    const items = isList(collection) ? collection : keysOf(collection);
-    if (!items) throw new UserError(`cannot use ${method} on ${typeName(collection)}`, 'Give it a list or a map.');
-    if (method === 'map' && !second) return items.map((item) => this.run(first, inner(item)));
-
-    const verdicts = items.map((item) => this.test(first, inner(item)));
-    if (method === 'all' && verdicts.includes(false)) return false;
-    if (method === 'exists' && verdicts.includes(true)) return true;
-    if (verdicts.includes(undefined)) {
-      for (const item of items) this.explore(bodies, inner(item));
-      return this.undecided(items, names);
-    }
-    const kept = items.filter((_, at) => verdicts[at]);
-    if (method === 'filter') return kept;
-    if (second) return kept.map((item) => this.run(second, inner(item)));
-    return method === 'exists_one' ? kept.length === 1 : method === 'all';
+    if (method === 'bind') return this.run(bodies[0] as ASTNode, withNames(names, { [variables[0] ?? '']: given }));
+    return comprehend(binding, given, {
+      run: (node, bound) => this.run(node, withNames(names, bound)),
+      test: (node, bound) => this.test(node, withNames(names, bound)),
+      explore: (nodes, bound) => this.explore(nodes, withNames(names, bound)),
+      undecided: (candidates) => this.undecided(candidates, names),
+      open: (value) => this.open(value),
+    });
   }
 
-  private call(name: string, nodes: readonly ASTNode[], names: Names): Value {
-    const [first, second] = nodes;
-    if (first && (name === 'has' || name === 'hasValue' || name === 'orValue')) {
-      const found = this.access(first, names, name === 'has') ?? null;
-      const value = found instanceof Secret ? found.reveal() : found;
-      if (value instanceof Unknown) return this.explore(nodes.slice(1), names);
-      if (name !== 'orValue') return value !== null;
-      return value === null && second ? this.run(second, names) : found;
+  /** The functions that decide for themselves which arguments to evaluate. */
+  private choose(name: string, nodes: readonly ASTNode[], names: Names): Value {
+    if (isMacro(name))
+      throw new UserError(`${name} needs a variable before its expression`, 'Write it as in list.map(x, x + 1).');
+    const [first, ...others] = nodes as [ASTNode, ...ASTNode[]];
+    if (name === 'nonsensitive') return flatten(this.run(first, names), () => {});
+    if (name === 'try' || name === 'can') {
+      let value: Value;
+      try {
+        value = this.run(first, names);
+      } catch (error) {
+        if (!(error instanceof ManifestError) || (name === 'try' && others.length === 0)) throw error;
+        return name === 'try' && this.choose(name, others, names);
+      }
+      if (!hasUnknown(value)) return name === 'can' || value;
+      // What is unknown now may yet fail.
+      names.dependOn(this.open(value));
+      return this.explore(others, names);
     }
-    const definition = own(FUNCTIONS, name);
-    if (!definition) throw new UserError(`there is no function "${name}"`, suggest(name, Object.keys(FUNCTIONS)));
-    const [least, most] = definition.arity;
-    if (nodes.length < least || nodes.length > most) {
-      const wanted = least === most ? least : nodes.length < least ? `at least ${least}` : `at most ${most}`;
-      throw new UserError(`${name} takes ${wanted} argument(s), not ${nodes.length}`, 'See docs/language.md.');
-    }
+    const found = this.access(first, names, name === 'has') ?? null;
+    const value = revealed(found);
+    if (value instanceof Unknown) return this.undecided([this.open(found), this.explore(others, names)], names);
+    const [fallback] = others;
+    if (!fallback) return value !== null;
+    return value === null ? this.run(fallback, names) : found;
+  }
+
+  private call(name: string, definition: LanguageFunction, nodes: readonly ASTNode[], names: Names): Value {
     const args = nodes.map((node) => {
       const value = this.open(this.run(node, names));
       if (!definition.shallow) return this.plain(value);
-      return value instanceof Lazy ? entriesOf(value) : value;
+      return value;
     });
     const unknown = definition.shallow ? args.some((arg) => arg instanceof Unknown) : hasUnknown(args);
     if (unknown) return this.undecided(args, names);
-    return definition.call(args, { directory: dirname(this.expression.place.file.path), files: names.files });
+    try {
+      const result = definition.call?.(new Call(name, definition, args, this.caller(names))) ?? null;
+      this.spend(costOfCopying(result));
+      return result;
+    } catch (error) {
+      if (error !== UNDECIDED) throw error;
+      return this.undecided(args, names);
+    }
+  }
+
+  private caller(names: Names): Caller {
+    const { runtime } = this;
+    const { place } = this.expression;
+    return {
+      directory: dirname(place.file.path),
+      runtime,
+      open: (value) => this.open(value),
+      hasOpenedSecret: () => this.usedSecret,
+      spend: (steps) => this.spend(steps),
+      render: (parts, bound) => {
+        if (runtime.templateLevel >= LIMITS.templateLevels) {
+          const message = `templates include one another more than ${LIMITS.templateLevels} deep`;
+          throw new LimitError(message, place, 'Look for a template that includes itself.');
+        }
+        const guarded = this.usedSecret ? mapValues(bound, (value) => new Secret(value)) : bound;
+        runtime.templateLevel++;
+        try {
+          return render(parts, withNames(names, guarded), place);
+        } finally {
+          runtime.templateLevel--;
+        }
+      },
+    };
   }
 }
 
+function costOfCopying(value: Value): number {
+  return isList(value) ? value.length : typeof value === 'string' ? weightOf(value) : 1;
+}
+
 function literal(value: unknown): Value {
+  if (typeof value === 'bigint') {
+    if (!Number.isSafeInteger(Number(value))) throw outOfRange();
+    return Number(value);
+  }
   if (value === null || typeof value === 'string' || typeof value === 'number' || typeof value === 'boolean')
     return value;
   throw new UserError('bytes and unsigned literals are not supported', 'Use text or a plain number.');
 }
 
-function isOptional(node: ASTNode): boolean {
-  return node.op === '.?' || node.op === '[?]' || ((node.op === '.' || node.op === '[]') && isOptional(node.args[0]));
-}
-
-function keysOf(value: Value): readonly string[] | undefined {
-  if (value instanceof Lazy) return value.keys();
-  return isMap(value) ? Object.keys(value) : undefined;
-}
-
-function member(holder: Value, key: Value): Value | undefined {
-  if (isList(holder)) return typeof key === 'number' ? holder[key] : undefined;
-  if (holder instanceof Lazy) return holder.get(toText(key));
-  return isMap(holder) ? own(holder, toText(key)) : undefined;
-}
-
-function missing(holder: Value, key: string): UserError {
-  if (isList(holder)) {
-    const remedy = /^-?\d+$/.test(key) ? 'Items count from 0.' : `Pick an item with [0], or write .map(x, x.${key}).`;
-    return new UserError(`this list of ${holder.length} has no "${key}"`, remedy);
-  }
-  const keys = keysOf(holder);
-  return new UserError(
-    `${typeName(holder)} has no "${key}"`,
-    keys ? suggest(key, keys) : `Write .?${key} to get null.`,
+function render(parts: readonly TemplatePart[], names: Names, place: Place): Value {
+  const pieces = parts.map((part) =>
+    typeof part === 'string' ? part : new Interpreter(part, names.runtime).result(names, true),
   );
+  withinSize(pieces, place);
+  const text = hasUnknown(pieces) ? UNKNOWN : pieces.map(revealed).join('');
+  return pieces.some((piece) => piece instanceof Secret) ? new Secret(text) : text;
 }
 
 export function evaluate(node: Node, names: Names): Value {
@@ -278,13 +345,10 @@ export function evaluate(node: Node, names: Names): Value {
       return Object.fromEntries([...node.entries].map(([key, { value }]) => [key, evaluate(value, names)]));
     case 'template': {
       const [only] = node.parts;
-      if (node.parts.length === 1 && typeof only === 'object') return new Interpreter(only).result(names, false);
-      const pieces = node.parts.map((part) =>
-        typeof part === 'string' ? part : new Interpreter(part).result(names, true),
-      );
-      const text = pieces.map((piece) => (piece instanceof Secret ? piece.reveal() : piece)).join('');
-      const joined = hasUnknown(pieces) ? UNKNOWN : text;
-      return pieces.some((piece) => piece instanceof Secret) ? new Secret(joined) : joined;
+      const isWhole = node.parts.length === 1 && typeof only === 'object';
+      return isWhole
+        ? new Interpreter(only, names.runtime).result(names, false)
+        : render(node.parts, names, node.place);
     }
   }
 }

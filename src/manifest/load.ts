@@ -1,6 +1,5 @@
-import { dirname, join, relative, resolve } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { codeOf, messageOf } from '../support/errors.ts';
-import { suggest } from '../support/suggest.ts';
 import {
   type Block,
   type Module,
@@ -8,18 +7,29 @@ import {
   RESOURCE_KEYS,
   type ResourceDeclaration,
   type ResourceKey,
-  VARIABLE_TYPES,
-  type VariableDeclaration,
 } from './declarations.ts';
 import { type Diagnostics, ManifestError } from './diagnostic.ts';
+import { entriesIn, isEmpty, plainText } from './entries.ts';
+import { LIMITS, LimitError } from './limits.ts';
+import { loadVariable } from './load-variable.ts';
 import type { Entries, Entry, Node } from './node.ts';
+import { readSource } from './read.ts';
 import { checkReferences } from './references.ts';
-import { decodeText, formatPlace, type Place, type ProjectFiles } from './source.ts';
-import { asBoolean } from './value.ts';
+import { conceal, formatPlace, type Place, type ProjectFiles } from './source.ts';
 import { parseYaml } from './yaml.ts';
 
 const SECTIONS = ['variables', 'locals', 'providers', 'resources', 'outputs'];
-const MODULE_KEYS = ['kind', 'source', 'inputs', 'count', 'for_each', 'when', 'provider', 'depends_on', 'moved_from'];
+export const MODULE_KEYS = [
+  'kind',
+  'source',
+  'inputs',
+  'count',
+  'for_each',
+  'when',
+  'provider',
+  'depends_on',
+  'moved_from',
+];
 const RESERVED_NAMES = ['vars', 'locals', 'index', 'each', 'stack', 'self'];
 const MANIFEST_NAME = /^([^.].*\.)?vmctl\.ya?ml$/;
 
@@ -39,7 +49,21 @@ class Loader {
     }
     const known = this.modules.get(directory);
     if (known) return known;
-    const documents = this.manifestsIn(directory, calledAt).flatMap((path) => this.read(path));
+    if (this.loading.size > LIMITS.moduleLevels) {
+      const message = `modules are nested more than ${LIMITS.moduleLevels} deep`;
+      throw new LimitError(message, calledAt, 'Look for a link that leads back to an outer folder.');
+    }
+    const documents = this.manifestsIn(directory, calledAt).flatMap((path) =>
+      parseYaml(readSource(path, this.root, this.files), this.diagnostics),
+    );
+    // A file that was cut to nothing must not read as "delete everything".
+    if (documents.every(isEmpty)) {
+      throw new ManifestError(
+        `the manifest in ${directory} is empty`,
+        calledAt,
+        'To declare nothing, write "resources: {}".',
+      );
+    }
     const module: Module = {
       directory,
       variables: new Map(),
@@ -71,20 +95,6 @@ class Loader {
     return names.sort().map((name) => join(directory, name));
   }
 
-  private read(path: string): Node[] {
-    let bytes: Buffer;
-    try {
-      bytes = this.files.read(path);
-    } catch (error) {
-      throw new ManifestError(
-        `cannot read ${path}: ${messageOf(error)}`,
-        undefined,
-        'Check that it is a readable file.',
-      );
-    }
-    return parseYaml({ path, name: relative(this.root, path), text: decodeText(bytes) }, this.diagnostics);
-  }
-
   private addDocument(module: Module, document: Node, declared: Set<string>): void {
     const sections = this.entries(document, 'a manifest', SECTIONS);
     const add = <T extends { place: Place }>(
@@ -104,55 +114,15 @@ class Loader {
       }
     };
     const plain = (name: string, { key, value }: Entry) => ({ name, place: key, value });
-    add('variables', module.variables, (name, entry) => this.variable(name, entry));
+    add('variables', module.variables, (name, entry) => loadVariable(name, entry, this.diagnostics));
     add('locals', module.locals, plain);
     add('providers', module.providers, (name, entry) => this.provider(name, entry, module));
     add('resources', module.resources, (name, entry) => this.resource(name, entry));
     add('outputs', module.outputs, plain);
   }
 
-  /** The entries of a map, where an empty value counts as an empty map. */
   private entries(node: Node | undefined, what: string, allowed?: readonly string[]): Entries {
-    if (node?.type !== 'map') {
-      const empty = !node || node.type === 'invalid' || (node.type === 'literal' && node.value === null);
-      if (!empty) this.diagnostics.error(`${what} must be a map`, node.place, 'Write it as "key: value" lines.');
-      return new Map();
-    }
-    for (const [name, { key }] of allowed ? node.entries : []) {
-      if (allowed?.includes(name)) continue;
-      this.diagnostics.error(`unknown key "${name}" in ${what}`, key, suggest(name, allowed ?? []));
-    }
-    return node.entries;
-  }
-
-  private plainText(entries: Entries, key: string): string | undefined {
-    const node = entries.get(key)?.value;
-    if (!node) return undefined;
-    if (node.type === 'literal') return node.value === null ? undefined : String(node.value);
-    throw new ManifestError(`${key} must be plain text`, node.place, 'Write it out, with no expression.');
-  }
-
-  private variable(name: string, { key: place, value }: Entry): VariableDeclaration {
-    const entries = this.entries(value, `variable "${name}"`, ['type', 'default', 'description', 'sensitive']);
-    const written = this.plainText(entries, 'type')?.toLowerCase().replace('boolean', 'bool') ?? 'any';
-    const type = VARIABLE_TYPES.find((candidate) => candidate === written);
-    if (!type) {
-      throw new ManifestError(
-        `unknown type "${written}"`,
-        entries.get('type')?.value.place,
-        suggest(written, VARIABLE_TYPES),
-      );
-    }
-    const sensitive = asBoolean(this.plainText(entries, 'sensitive') ?? false);
-    if (sensitive === undefined) {
-      throw new ManifestError(
-        'sensitive must be a boolean',
-        entries.get('sensitive')?.value.place,
-        'Write true or false.',
-      );
-    }
-    const description = this.plainText(entries, 'description');
-    return { name, place, type, sensitive, description, default: entries.get('default')?.value };
+    return entriesIn(node, what, this.diagnostics, allowed);
   }
 
   private block(name: string, place: Place, entries: Entries, languageKeys: readonly ResourceKey[]): Block {
@@ -160,7 +130,7 @@ class Loader {
     const fields = new Map(entries);
     for (const key of languageKeys) {
       const node = fields.get(key)?.value;
-      if (node && !(node.type === 'literal' && node.value === null)) keys[key] = node;
+      if (!isEmpty(node)) keys[key] = node;
       fields.delete(key);
     }
     if (keys.count && keys.for_each) {
@@ -174,14 +144,14 @@ class Loader {
       throw new ManifestError("a module uses its caller's providers", key, 'Move this to the top-level manifest.');
     }
     const entries = new Map(this.entries(value, `provider "${name}"`));
-    const driver = this.plainText(entries, 'driver') ?? name;
+    const driver = plainText(entries, 'driver') ?? name;
     entries.delete('driver');
     return { ...this.block(name, key, entries, ['for_each', 'when']), driver };
   }
 
   private resource(name: string, { key, value }: Entry): ResourceDeclaration {
-    if (!/^[A-Za-z_]\w*$/.test(name)) {
-      const remedy = `Expressions could not refer to it. Write "${name.replace(/\W/g, '_').replace(/^\d/, '_$&')}".`;
+    if (!/^[\p{L}_][\p{L}\p{M}\p{N}_]*$/u.test(name)) {
+      const remedy = `Expressions could not refer to it. Write "${name.replace(/[^\p{L}\p{M}\p{N}]/gu, '_').replace(/^\d/, '_$&')}".`;
       this.diagnostics.error('a resource key takes letters, digits and underscores only', key, remedy);
     }
     if (RESERVED_NAMES.includes(name)) {
@@ -189,16 +159,18 @@ class Loader {
     }
     const what = `resource "${name}"`;
     const entries = this.entries(value, what);
-    const kind = this.plainText(entries, 'kind');
+    const kind = plainText(entries, 'kind');
     if (!kind) throw new ManifestError(`${what} has no kind`, key, 'Add one, such as "kind: libvirt.domain".');
     const block = this.block(name, key, entries, RESOURCE_KEYS);
     if (kind !== 'module') return { ...block, kind };
 
     this.entries(value, `module "${name}"`, MODULE_KEYS);
-    const source = this.plainText(entries, 'source');
+    const source = plainText(entries, 'source');
     if (!source) throw new ManifestError(`module "${name}" has no source`, key, 'Add "source: ./folder".');
     const module = this.load(resolve(dirname(key.file.path), source), entries.get('source')?.value.place);
     const fields = this.entries(entries.get('inputs')?.value, `the inputs of "${name}"`, [...module.variables.keys()]);
+    for (const [input, { value: given }] of fields)
+      if (module.variables.get(input)?.sensitive && given.type !== 'template') conceal(given.place);
     return { ...block, kind, module, fields };
   }
 }

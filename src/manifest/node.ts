@@ -1,6 +1,6 @@
 import type { Path } from '../support/json.ts';
 import type { Place } from './source.ts';
-import type { Expression, TemplatePart } from './template.ts';
+import type { TemplatePart } from './template.ts';
 
 /** A YAML value that knows its place, with its expressions parsed. */
 export type Node =
@@ -30,8 +30,8 @@ export function locate(node: Node, path: Path, part: 'key' | 'value' = 'value'):
   return rest.length === 0 && part === 'key' ? entry.key : locate(entry.value, rest, part);
 }
 
-export function* expressionsIn(node: Node): Generator<Expression> {
-  if (node.type === 'template') yield* node.parts.filter((part) => typeof part !== 'string');
-  if (node.type === 'list') for (const item of node.items) yield* expressionsIn(item);
-  if (node.type === 'map') for (const { value } of node.entries.values()) yield* expressionsIn(value);
+export function* scalarsIn(node: Node): Generator<Extract<Node, { type: 'literal' | 'template' }>> {
+  if (node.type === 'literal' || node.type === 'template') yield node;
+  if (node.type === 'list') for (const item of node.items) yield* scalarsIn(item);
+  if (node.type === 'map') for (const { value } of node.entries.values()) yield* scalarsIn(value);
 }

@@ -1,15 +1,29 @@
 import { UserError } from '../support/errors.ts';
 import { equal } from '../support/json.ts';
-import { asNumber, isList, isMap, typeName, type Value } from './value.ts';
+import { asBoolean, asNumber, isList, isMap, typeName, type Value } from './value.ts';
 
-function arithmetic(operator: string, a: number, b: number, decimal: boolean): number | undefined {
-  if ((operator === '/' || operator === '%') && b === 0) throw new UserError('division by zero', 'Check the divisor.');
-  const whole = !decimal && Number.isInteger(a) && Number.isInteger(b);
+function calculate(operator: string, a: number, b: number, whole: boolean): number | undefined {
   if (operator === '+') return a + b;
   if (operator === '-') return a - b;
   if (operator === '*') return a * b;
   if (operator === '/') return whole ? Math.trunc(a / b) : a / b;
   return operator === '%' ? a % b : undefined;
+}
+
+/** All the digits of a double that are sure, so that 0.1 + 0.2 is 0.3. */
+const SURE_DIGITS = 15;
+
+function arithmetic(operator: string, a: number, b: number, decimal: boolean): number | undefined {
+  if ((operator === '/' || operator === '%') && b === 0) throw new UserError('division by zero', 'Check the divisor.');
+  const result = calculate(operator, a, b, !decimal && Number.isInteger(a) && Number.isInteger(b));
+  if (result === undefined) return undefined;
+  if (!(Math.abs(result) <= Number.MAX_SAFE_INTEGER)) throw outOfRange();
+  // Adding 0 turns -0 into 0.
+  return Number.isInteger(result) ? result + 0 : Number(result.toPrecision(SURE_DIGITS));
+}
+
+export function outOfRange(): UserError {
+  return new UserError('this number is out of range', 'Numbers are exact up to 2^53. Quote a longer one, as text.');
 }
 
 function compare<T extends number | string>(operator: string, a: T, b: T): boolean | undefined {
@@ -19,8 +33,14 @@ function compare<T extends number | string>(operator: string, a: T, b: T): boole
   return operator === '>=' ? a >= b : undefined;
 }
 
-function same(a: Value, b: Value): boolean {
-  return typeof a === 'number' || typeof b === 'number' ? asNumber(a) === asNumber(b) : equal(a, b);
+export function same(a: Value, b: Value): boolean {
+  if (typeof a === 'number' || typeof b === 'number') return asNumber(a) === asNumber(b);
+  return typeof a === 'boolean' || typeof b === 'boolean' ? asBoolean(a) === asBoolean(b) : equal(a, b);
+}
+
+/** For sorting. */
+export function order(a: Value, b: Value): number {
+  return operate('<', a, b, false) ? -1 : operate('>', a, b, false) ? 1 : 0;
 }
 
 /** Applies a binary operator to known values. Integers and decimals mix freely. */
@@ -30,7 +50,7 @@ export function operate(operator: string, a: Value, b: Value, decimal: boolean):
   let result: Value | undefined;
   if (operator === 'in') {
     if (isList(b)) result = b.some((item) => same(a, item));
-    else if (isMap(b)) result = Object.hasOwn(b, String(a));
+    else if (isMap(b)) result = typeof a !== 'object' && Object.hasOwn(b, String(a));
     else if (typeof a === 'string' && typeof b === 'string') result = b.includes(a);
   } else if (operator === '+' && isList(a) && isList(b)) result = [...a, ...b];
   else if (typeof a === 'string' && typeof b === 'string' && !'-*/%'.includes(operator)) {

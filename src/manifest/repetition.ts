@@ -2,10 +2,9 @@ import { instanceAddress } from './address.ts';
 import type { Block } from './declarations.ts';
 import { ManifestError } from './diagnostic.ts';
 import { evaluate, type Names, withNames } from './interpreter.ts';
+import { LIMITS, tooManyInstances } from './limits.ts';
 import type { Node } from './node.ts';
 import { asBoolean, asNumber, isList, isMap, Secret, typeName, UNKNOWN, Unknown, type Value } from './value.ts';
-
-export const MOST_INSTANCES = 50_000;
 
 /** One repetition of a block. */
 export interface Copy {
@@ -29,7 +28,7 @@ export function repeat({ keys }: Block, base: string, names: Names, lenient: boo
       throw new ManifestError(
         `${key} cannot be sensitive`,
         node.place,
-        'Addresses are shown; derive it from other values.',
+        'Addresses are shown. Derive it from other values, or use nonsensitive(…).',
       );
     }
     if (value instanceof Unknown) {
@@ -48,10 +47,11 @@ export function repeat({ keys }: Block, base: string, names: Names, lenient: boo
     const value = known('count', node, evaluate(node, names));
     if (value instanceof Unknown) return [{ address: `${base}[*]`, names: withNames(names, { index: UNKNOWN }) }];
     const count = asNumber(value);
-    if (count === undefined || !Number.isInteger(count) || count < 0 || count > MOST_INSTANCES) {
+    if (count === undefined || !Number.isInteger(count) || count < 0) {
       const remedy = typeof value === 'boolean' ? 'Use "when" for a condition.' : 'Use for_each for a list or a map.';
-      throw new ManifestError(`count must be a whole number from 0 to ${MOST_INSTANCES}`, node.place, remedy);
+      throw new ManifestError('count must be a whole number, 0 or more', node.place, remedy);
     }
+    if (count > LIMITS.instances) throw tooManyInstances(node.place);
     return Array.from({ length: count }, (_, index) => ({
       address: instanceAddress(base, index),
       key: index,
@@ -71,9 +71,10 @@ export function repeat({ keys }: Block, base: string, names: Names, lenient: boo
     } else if (value === null) entries = [];
     else {
       const found = isList(value) ? 'a list of other things' : typeName(value);
-      const remedy = 'Give each item a key of its own, as in {web: …, db: …}.';
+      const remedy = "Give each item a key of its own, as in '${{ merge(list.map(x, {x.name: x})) }}'.";
       throw new ManifestError(`for_each takes a map or a list of strings, not ${found}`, node.place, remedy);
     }
+    if (entries.length > LIMITS.instances) throw tooManyInstances(node.place);
     const seen = new Set<string>();
     return entries.map(([key, item]) => {
       if (seen.has(key)) throw new ManifestError(`for_each holds "${key}" twice`, node.place, 'Keys must be distinct.');

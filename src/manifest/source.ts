@@ -1,4 +1,8 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { closeSync, openSync, readdirSync, readSync } from 'node:fs';
+import { UserError } from '../support/errors.ts';
+import { formatSize, KiB, MiB } from '../support/units.ts';
+
+export const MOST_FILE_BYTES = 16 * MiB;
 
 /** All reading of a project goes through this, so that a run can record or replay its inputs. */
 export interface ProjectFiles {
@@ -7,8 +11,26 @@ export interface ProjectFiles {
   env(name: string): string | undefined;
 }
 
+/** In pieces, since a pipe or a device tells no size beforehand. */
+function readBounded(path: string): Buffer {
+  const descriptor = openSync(path, 'r');
+  try {
+    const pieces: Buffer[] = [];
+    for (let total = 0; total <= MOST_FILE_BYTES; ) {
+      const piece = Buffer.allocUnsafe(64 * KiB);
+      const count = readSync(descriptor, piece);
+      if (count === 0) return Buffer.concat(pieces);
+      pieces.push(piece.subarray(0, count));
+      total += count;
+    }
+    throw new UserError(`it is larger than the limit of ${formatSize(MOST_FILE_BYTES)}`);
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
 export const diskFiles: ProjectFiles = {
-  read: (path) => readFileSync(path),
+  read: readBounded,
   list: (directory) => readdirSync(directory),
   env: (name) => process.env[name],
 };
@@ -31,7 +53,21 @@ export interface Position {
   readonly file: string;
   readonly line: number;
   readonly column: number;
-  readonly sourceLine: string;
+  /** Absent if the line holds a secret. */
+  readonly sourceLine?: string;
+}
+
+const concealed = new WeakMap<SourceFile, Place[]>();
+
+/** Keeps a secret that is written in a file out of the excerpts of messages. */
+export function conceal(place: Place): void {
+  concealed.set(place.file, [...(concealed.get(place.file) ?? []), place]);
+}
+
+export function isConcealed({ file, offset }: Place, length = 0): boolean {
+  return (concealed.get(file) ?? []).some(
+    (part) => part.offset <= offset + length && offset <= part.offset + part.length,
+  );
 }
 
 export function positionOf({ file, offset }: Place): Position {
@@ -39,7 +75,8 @@ export function positionOf({ file, offset }: Place): Position {
   const end = file.text.indexOf('\n', offset);
   let line = 1;
   for (let at = file.text.indexOf('\n'); at >= 0 && at < start; at = file.text.indexOf('\n', at + 1)) line++;
-  const sourceLine = file.text.slice(start, end < 0 ? undefined : end);
+  const text = file.text.slice(start, end < 0 ? undefined : end);
+  const sourceLine = isConcealed({ file, offset: start, length: 0 }, text.length) ? undefined : text;
   return { file: file.name, line, column: offset - start + 1, sourceLine };
 }
 
@@ -48,10 +85,25 @@ export function formatPlace(place: Place): string {
   return `${file}:${line}:${column}`;
 }
 
+function encodingOf([first, second]: Buffer): string {
+  // Without a byte-order mark, UTF-16 shows by the zero half of its first character.
+  if ((first === 0xff && second === 0xfe) || (first && second === 0)) return 'utf-16le';
+  return (first === 0xfe && second === 0xff) || (first === 0 && second) ? 'utf-16be' : 'utf-8';
+}
+
 /** Text as editors save it: UTF-8 or UTF-16, with any byte-order mark and line ending. */
-export function decodeText(bytes: Buffer): string {
-  let encoding = 'utf-8';
-  if (bytes[0] === 0xff && bytes[1] === 0xfe) encoding = 'utf-16le';
-  if (bytes[0] === 0xfe && bytes[1] === 0xff) encoding = 'utf-16be';
-  return new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, '\n');
+export function decodeText(bytes: Buffer): { text: string; invalidAt?: number } {
+  const decode = (fatal: boolean) =>
+    new TextDecoder(encodingOf(bytes), { fatal })
+      .decode(bytes)
+      .replace(/\r\n?/g, '\n')
+      // Joining files leaves their marks at the starts of lines.
+      .replace(/^\ufeff+/gm, '');
+  try {
+    const text = decode(true);
+    return text.includes('\0') ? { text, invalidAt: text.indexOf('\0') } : { text };
+  } catch {
+    const text = decode(false);
+    return { text, invalidAt: Math.max(0, text.indexOf('\ufffd')) };
+  }
 }

@@ -1,7 +1,19 @@
 import type { ASTNode } from '@marcbachmann/cel-js';
 
-/** Methods whose first argument names a variable for the others. */
-export const COMPREHENSIONS = new Set(['map', 'filter', 'all', 'exists', 'exists_one']);
+/** Methods whose first arguments name variables for the others, and how many do. */
+const VARIABLE_COUNTS = new Map([
+  ...['map', 'filter', 'all', 'exists', 'exists_one', 'sortBy', 'bind'].map((name) => [name, 1] as const),
+  ...['transformList', 'transformMap'].map((name) => [name, 2] as const),
+]);
+
+export function isMacro(name: string): boolean {
+  return VARIABLE_COUNTS.has(name);
+}
+
+/** The name and the arguments of a call, with the receiver of a method as the first. */
+export function callOf(node: ASTNode): { name: string; args: readonly ASTNode[] } | undefined {
+  return node.op === 'call' || node.op === 'rcall' ? { name: node.args[0], args: childrenOf(node) } : undefined;
+}
 
 export function childrenOf(node: ASTNode): readonly ASTNode[] {
   switch (node.op) {
@@ -26,7 +38,8 @@ export function childrenOf(node: ASTNode): readonly ASTNode[] {
 }
 
 export interface Binding {
-  readonly variable: string;
+  readonly method: string;
+  readonly variables: readonly string[];
   /** Evaluated outside the binding. */
   readonly subject: ASTNode;
   /** Evaluated with the variable in scope. */
@@ -35,18 +48,22 @@ export interface Binding {
 
 /** The parts of `list.map(x, …)` or `cel.bind(x, value, …)`. */
 export function bindingOf(node: ASTNode): Binding | undefined {
-  if (node.op !== 'rcall') return undefined;
-  const [name, receiver, [variable, ...rest]] = node.args;
-  if (variable?.op !== 'id') return undefined;
-  if (COMPREHENSIONS.has(name)) return { variable: variable.args, subject: receiver, bodies: rest };
-  const [subject, ...bodies] = rest;
-  const isBind = name === 'bind' && receiver.op === 'id' && receiver.args === 'cel';
-  return isBind && subject ? { variable: variable.args, subject, bodies } : undefined;
+  const call = callOf(node);
+  const count = call && VARIABLE_COUNTS.get(call.name);
+  if (!call || !count) return undefined;
+  const [receiver, ...rest] = call.args;
+  const variables = rest.splice(0, count).flatMap((variable) => (variable.op === 'id' ? [variable.args] : []));
+  const subject = call.name === 'bind' ? rest.shift() : receiver;
+  if (!subject || variables.length < count || rest.length === 0) return undefined;
+  return { method: call.name, variables, subject, bodies: rest };
 }
 
-/** Whether arithmetic is decimal even on whole numbers, as in `7.0 / 2`. */
+export function isOptional(node: ASTNode): boolean {
+  return node.op === '.?' || node.op === '[?]' || ((node.op === '.' || node.op === '[]') && isOptional(node.args[0]));
+}
+
+/** Whether a number is a decimal by the way it is written, as `7.0` and `double(7)` are. */
 export function isDecimal(node: ASTNode): boolean {
   if (node.op === 'value') return typeof node.args === 'number';
-  if (node.op === 'call') return node.args[0] === 'double';
-  return ['+', '-', '*', '/', '-_'].includes(node.op) && childrenOf(node).some(isDecimal);
+  return callOf(node)?.name === 'double' || (node.op === '-_' && isDecimal(node.args));
 }

@@ -21,6 +21,11 @@ export class Secret {
   }
 }
 
+/** For code that looks at a value without passing on what it saw. */
+export function revealed(value: Value): Value {
+  return value instanceof Secret ? value.reveal() : value;
+}
+
 /** A map whose entries are computed when read, so that reading one depends on that one alone. */
 export abstract class Lazy {
   /** What to call it in a message. */

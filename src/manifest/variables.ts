@@ -1,42 +1,64 @@
-import { parse } from 'yaml';
-import type { VariableDeclaration } from './declarations.ts';
+import { mapValues } from '../support/json.ts';
+import type { VariableDeclaration, VariableType } from './declarations.ts';
 import { ManifestError } from './diagnostic.ts';
-import type { Place } from './source.ts';
+import { evaluate, type Names } from './interpreter.ts';
 import { asBoolean, asNumber, isList, isMap, Lazy, Secret, typeName, Unknown, type Value } from './value.ts';
+import type { GivenValue } from './variable-sources.ts';
 
-function convert({ type }: VariableDeclaration, value: Value): Value | undefined {
-  if (value === null || value instanceof Unknown || type === 'any') return value;
-  if (type === 'number') return asNumber(value);
-  if (type === 'bool') return asBoolean(value);
-  if (type === 'list') return isList(value) ? value : undefined;
-  if (type === 'map') return isMap(value) || value instanceof Lazy ? value : undefined;
-  return typeof value === 'object' ? undefined : String(value);
+function describeType({ name, item }: VariableType): string {
+  return item ? `${name}(${describeType(item)})` : name;
 }
 
-/** Brings a value to the variable's type. `place` is where the value was written, if in a file. */
-export function acceptVariable(variable: VariableDeclaration, given: Value, place: Place | undefined): Value {
-  const value = convert(variable, given instanceof Secret ? given.reveal() : given);
-  if (value === undefined) {
+/** `refuse` hears of the first value, however deep, that does not fit. */
+function convert(type: VariableType, value: Value, refuse: (found: Value) => never): Value {
+  const { name, item } = type;
+  if (value === null || value instanceof Unknown || name === 'any') return value;
+  if (value instanceof Secret) return new Secret(convert(type, value.reveal(), refuse));
+  if (name === 'number') return asNumber(value) ?? refuse(value);
+  if (name === 'bool') return asBoolean(value) ?? refuse(value);
+  if (name === 'string') return typeof value === 'object' ? refuse(value) : String(value);
+  const inner = (member: Value) => (item ? convert(item, member, refuse) : member);
+  if (name === 'list') return isList(value) ? value.map(inner) : refuse(value);
+  if (value instanceof Lazy) return value;
+  return isMap(value) ? (item ? mapValues(value, inner) : value) : refuse(value);
+}
+
+function subjectOf({ name }: VariableDeclaration, { origin }: GivenValue): string {
+  return `variable "${name}"${origin ? ` (from ${origin})` : ''}`;
+}
+
+/** Brings a value to the variable's type. */
+export function acceptVariable(variable: VariableDeclaration, given: GivenValue): Value {
+  const value = convert(variable.type, given.value, (found) => {
+    const whole = found === (given.value instanceof Secret ? given.value.reveal() : given.value);
     throw new ManifestError(
-      `variable "${variable.name}" must be a ${variable.type}, not ${typeName(given)}`,
-      place ?? variable.place,
+      `${subjectOf(variable, given)} must be a ${describeType(variable.type)}, ${whole ? 'not' : 'but holds'} ${typeName(found)}`,
+      given.place ?? variable.place,
       "Change the value, or the variable's type.",
     );
-  }
-  return value !== null && (variable.sensitive || given instanceof Secret) ? new Secret(value) : value;
+  });
+  return value !== null && variable.sensitive ? new Secret(value) : value;
 }
 
-/** Reads the text of `--var name=text`. Lists and maps are written in YAML or JSON. */
-export function variableFromText(variable: VariableDeclaration, text: string): Value {
-  if (variable.type !== 'list' && variable.type !== 'map') return text;
-  try {
-    return parse(text) as Value;
-  } catch {
-    const example = variable.type === 'list' ? '[a, b]' : '{a: 1}';
-    throw new ManifestError(
-      `the value given for "${variable.name}" is not a ${variable.type}`,
-      variable.place,
-      `Write --var '${variable.name}=${example}'.`,
-    );
+/** Throws at the first rule that the value breaks. False if a rule must wait for a value that apply will tell. */
+export function passesRules(variable: VariableDeclaration, given: GivenValue, names: Names): boolean {
+  let decided = true;
+  for (const { condition, message } of variable.rules) {
+    const result = evaluate(condition, names);
+    const verdict = result instanceof Secret ? result.reveal() : result;
+    if (verdict instanceof Unknown) {
+      decided = false;
+      continue;
+    }
+    const holds = asBoolean(verdict);
+    if (holds === undefined) {
+      const remedy = `Write an expression, as in \${{ vars.${variable.name} != "" }}.`;
+      throw new ManifestError(`a condition must be a boolean, not ${typeName(verdict)}`, condition.place, remedy);
+    }
+    if (holds) continue;
+    const text = message && evaluate(message, names);
+    const remedy = typeof text === 'string' ? text : "Give it a value that passes the variable's validation.";
+    throw new ManifestError(`${subjectOf(variable, given)} is not valid`, given.place ?? condition.place, remedy);
   }
+  return decided;
 }

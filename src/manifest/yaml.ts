@@ -1,32 +1,74 @@
-import { type Document, isAlias, isMap, isScalar, isSeq, parseAllDocuments, type Scalar, type YAMLMap } from 'yaml';
+import { isAlias, isMap, isScalar, isSeq, parseAllDocuments, type Scalar, type YAMLMap } from 'yaml';
 import type { Diagnostics } from './diagnostic.ts';
+import { CHARACTERS_PER_WEIGHT, formatLimit, LIMITS, LimitError } from './limits.ts';
 import type { Entry, Node } from './node.ts';
-import { formatPlace, type Place, type SourceFile } from './source.ts';
+import { formatPlace, isConcealed, type Place, type SourceFile } from './source.ts';
 import { parseTemplate } from './template.ts';
+import { QUOTE_IT, reportSyntax } from './yaml-mistakes.ts';
+
+export interface YamlOptions {
+  /** Without them, `${{` is plain text. */
+  readonly expressions: boolean;
+}
 
 class Converter {
-  private readonly anchors = new Map<string, Node>();
+  private readonly anchors = new Map<string, { node: Node; weight: number }>();
+  /** Of all that was converted so far, with aliases written out. */
+  private weight = 0;
+  private aliasWeight = 0;
+  private depth = 0;
 
   constructor(
     private readonly file: SourceFile,
     private readonly diagnostics: Diagnostics,
+    private readonly options: YamlOptions,
   ) {}
 
   convert(yaml: unknown, fallback: Place): Node {
-    if (isAlias(yaml)) {
-      const place = this.placeOf(yaml.range, fallback);
-      const target = this.anchors.get(yaml.source);
-      if (!target) this.diagnostics.error(`no anchor &${yaml.source} comes before this`, place, 'Define it above.');
-      return target ?? { type: 'invalid', place };
-    }
+    if (isAlias(yaml)) return this.alias(yaml.source, this.placeOf(yaml.range, fallback));
     if (!isScalar(yaml) && !isSeq(yaml) && !isMap(yaml)) return { type: 'literal', place: fallback, value: null };
     const place = this.placeOf(yaml.range, fallback);
+    if (++this.depth > LIMITS.nesting) {
+      throw new LimitError(`this is nested more than ${LIMITS.nesting} deep`, place, 'Look for unclosed brackets.');
+    }
+    const before = this.weight;
+    this.weight += isScalar(yaml) ? 1 + Math.floor(place.length / CHARACTERS_PER_WEIGHT) : 1;
     let node: Node;
     if (isScalar(yaml)) node = this.scalar(yaml, place);
     else if (isMap(yaml)) node = this.map(yaml, place);
     else node = { type: 'list', place, items: yaml.items.map((item) => this.convert(item, place)) };
-    if (yaml.anchor) this.anchors.set(yaml.anchor, node);
+    if (yaml.anchor) this.anchors.set(yaml.anchor, { node, weight: this.weight - before });
+    this.depth--;
     return node;
+  }
+
+  private alias(name: string, place: Place): Node {
+    const target = this.anchors.get(name);
+    if (!target) {
+      const anchor = isConcealed(place) ? 'such anchor' : `anchor &${name}`;
+      this.diagnostics.error(
+        `no ${anchor} comes before this`,
+        place,
+        'Define it above, or quote text that starts with *.',
+      );
+      return { type: 'invalid', place };
+    }
+    this.weight += target.weight;
+    this.aliasWeight += target.weight;
+    if (this.aliasWeight <= LIMITS.aliasWeight) return target.node;
+    const message = `the aliases of this file expand to more than ${formatLimit(LIMITS.aliasWeight)} values`;
+    throw new LimitError(message, place, 'Look for aliases of aliases. Repeat resources with count or for_each.');
+  }
+
+  /** A key can be the sign of an expression that YAML took apart, or of a space that is none. */
+  private isSoundKey(name: string, place: Place): boolean {
+    if (name.startsWith('\u00a0'))
+      this.diagnostics.error('this is indented with no-break spaces', place, 'Use plain spaces.');
+    else if (!this.options.expressions || !name.includes('${{')) return true;
+    else if (name.includes('}}')) {
+      this.diagnostics.error('a key cannot hold an expression', place, "Compute the whole map: '${{ {key: value} }}'.");
+    } else this.diagnostics.error('an expression with ": " in it must be quoted', place, QUOTE_IT);
+    return false;
   }
 
   private placeOf(range: readonly number[] | null | undefined, fallback: Place): Place {
@@ -41,7 +83,7 @@ class Converter {
     // A number that would not print as it was written, such as 22.10 or 0644, keeps its spelling.
     if (typeof value === 'number' && String(value) === source) return { type: 'literal', place, value };
     const text = typeof value === 'string' ? value : (source ?? '');
-    if (!text.includes('${{')) return { type: 'literal', place, value: text };
+    if (!this.options.expressions || !text.includes('${{')) return { type: 'literal', place, value: text };
     const parts = this.diagnostics.attempt(() => parseTemplate(text, place));
     return parts ? { type: 'template', place, parts } : { type: 'invalid', place };
   }
@@ -51,11 +93,16 @@ class Converter {
     const merged: Node[] = [];
     for (const pair of yaml.items) {
       if (!isScalar(pair.key)) {
-        this.diagnostics.error('a key must be plain text', place, 'Quote a value that starts with { or [.');
-        continue;
+        this.diagnostics.error(
+          'a key must be plain text',
+          place,
+          'Write an expression as ${{ … }}, and quote text that starts with { or [.',
+        );
+        return { type: 'invalid', place };
       }
       const key = this.placeOf(pair.key.range, place);
       const name = pair.key.source ?? String(pair.key.value);
+      if (!this.isSoundKey(name, key)) return { type: 'invalid', place };
       const value = this.convert(pair.value, key);
       const earlier = entries.get(name);
       if (name === '<<' && pair.key.type === 'PLAIN') merged.push(...(value.type === 'list' ? value.items : [value]));
@@ -78,25 +125,18 @@ class Converter {
   }
 }
 
-function reportSyntax(document: Document, file: SourceFile, diagnostics: Diagnostics): void {
-  const lines = new Set<number>();
-  for (const { message, pos } of document.errors) {
-    // One slip tends to raise several errors on its line.
-    const line = file.text.lastIndexOf('\n', pos[0] - 1);
-    if (lines.has(line)) continue;
-    lines.add(line);
-    const place = { file, offset: pos[0], length: pos[1] - pos[0] };
-    diagnostics.error(`invalid YAML: ${message}`, place, 'Check the indentation and the quotes here.');
-  }
-}
-
-/** One node for each sound document of the file. */
-export function parseYaml(file: SourceFile, diagnostics: Diagnostics): Node[] {
+/** One node for each document of the file. */
+export function parseYaml(
+  file: SourceFile,
+  diagnostics: Diagnostics,
+  options: YamlOptions = { expressions: true },
+): Node[] {
+  const converter = new Converter(file, diagnostics, options);
+  const start = { file, offset: 0, length: 0 };
   // The library's own check for duplicate keys is quadratic.
-  return parseAllDocuments(file.text, { uniqueKeys: false, prettyErrors: false }).map((document) => {
-    const start = { file, offset: 0, length: 0 };
-    if (document.errors.length === 0) return new Converter(file, diagnostics).convert(document.contents, start);
-    reportSyntax(document, file, diagnostics);
-    return { type: 'invalid', place: start };
-  });
+  return parseAllDocuments(file.text, { uniqueKeys: false, prettyErrors: false, schema: 'core' }).map((document) =>
+    reportSyntax(document, file, diagnostics)
+      ? { type: 'invalid', place: start }
+      : converter.convert(document.contents, start),
+  );
 }

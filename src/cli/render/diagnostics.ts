@@ -8,6 +8,7 @@ const MOST_SHOWN = 50;
 
 function excerpt(place: Place, painter: Painter): string[] {
   const { file, line, column, sourceLine } = positionOf(place);
+  if (sourceLine === undefined) return [`${painter.paint('dim', '   --> ')}${file}:${line}:${column}`];
   const from = column > EXCERPT_COLUMNS - 20 ? column - 40 : 0;
   const text = sourceLine.slice(from, from + EXCERPT_COLUMNS).replaceAll('\t', '→');
   const indent = column - 1 - from;

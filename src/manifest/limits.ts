@@ -1,0 +1,58 @@
+import { DiagnosticsError } from './diagnostic.ts';
+import type { Place } from './source.ts';
+import { isList, isMap, Secret, type Value } from './value.ts';
+
+export const LIMITS = {
+  instances: 50_000,
+  moduleLevels: 32,
+  /** Lists and maps inside one another. */
+  nesting: 100,
+  /** What the aliases of one file expand to, by weight. */
+  aliasWeight: 2_000_000,
+  valueWeight: 2_000_000,
+  expressionSteps: 2_000_000,
+  templateLevels: 16,
+  /** Values that wait for one another while being computed. */
+  referenceChain: 160,
+} as const;
+
+/** Text weighs one for each run of this many characters. */
+export const CHARACTERS_PER_WEIGHT = 16;
+
+/** Ends the run at once. Carrying on to find more mistakes would meet the limit again for every instance. */
+export class LimitError extends DiagnosticsError {
+  constructor(message: string, place: Place | undefined, remedy: string) {
+    super([{ severity: 'error', message, place, remedy }]);
+  }
+}
+
+export function formatLimit(limit: number): string {
+  return String(limit).replace(/\B(?=(\d{3})+$)/g, ',');
+}
+
+export function tooManyInstances(place: Place): LimitError {
+  const message = `a project can have at most ${formatLimit(LIMITS.instances)} instances`;
+  return new LimitError(message, place, 'Check count and for_each, or split the project.');
+}
+
+const weights = new WeakMap<object, number>();
+const WORTH_REMEMBERING = 32;
+
+/** The size of a value when written out. Shared parts are weighed once, so doubling is noticed in linear time. */
+export function weightOf(value: Value): number {
+  if (typeof value === 'string') return 1 + Math.floor(value.length / CHARACTERS_PER_WEIGHT);
+  if (value instanceof Secret) return weightOf(value.reveal());
+  if (!isList(value) && !isMap(value)) return 1;
+  let weight = weights.get(value);
+  if (weight !== undefined) return weight;
+  weight = 1;
+  for (const item of isList(value) ? value : Object.values(value)) weight += weightOf(item);
+  if (weight >= WORTH_REMEMBERING) weights.set(value, weight);
+  return weight;
+}
+
+export function withinSize(value: Value, place: Place): Value {
+  if (weightOf(value) <= LIMITS.valueWeight) return value;
+  const message = `this value is too large: the limit is ${formatLimit(LIMITS.valueWeight)} items`;
+  throw new LimitError(message, place, 'Look for a list or text that is repeated inside itself.');
+}

@@ -1,0 +1,60 @@
+import { memoryFiles } from '../../fixtures/in-process.ts';
+import { modelDrivers } from '../../fixtures/sim/driver.ts';
+import { ModelHost } from '../../fixtures/sim/host.ts';
+import { DRIVERS } from '../../src/drivers/index.ts';
+import { validate } from '../../src/engine/plan.ts';
+import { loadProject } from '../../src/engine/project.ts';
+import { DiagnosticsError, ManifestError, toDiagnostic } from '../../src/manifest/diagnostic.ts';
+import { Evaluation } from '../../src/manifest/evaluation.ts';
+import { formatPlace } from '../../src/manifest/source.ts';
+import { flatten } from '../../src/manifest/value.ts';
+
+export interface Given {
+  files?: Record<string, string | Buffer>;
+  variables?: Record<string, string>;
+  variableFiles?: string[];
+  env?: Record<string, string>;
+}
+
+export function load(manifest: string | Buffer, { files, variables = {}, variableFiles = [], env = {} }: Given = {}) {
+  const all = Object.entries({ 'vmctl.yaml': manifest, ...files }).map(([name, text]) => [`/project/${name}`, text]);
+  const texts = Object.fromEntries(all);
+  return loadProject(
+    {
+      directory: '/project',
+      stack: 'default',
+      files: { ...memoryFiles(() => texts), env: (name) => env[name] },
+      variables,
+      variableFiles: variableFiles.map((name) => `/project/${name}`),
+    },
+    { ...DRIVERS, ...modelDrivers({ main: new ModelHost(), other: new ModelHost() }) },
+  );
+}
+
+/** Each as "file:line:column message | remedy". */
+export async function mistakes(manifest: string | Buffer, given?: Given) {
+  try {
+    validate(await load(manifest, given));
+    return [];
+  } catch (error) {
+    if (!(error instanceof DiagnosticsError || error instanceof ManifestError)) throw error;
+    const all = error instanceof DiagnosticsError ? error.diagnostics : [toDiagnostic(error)];
+    return all.map(({ place, message, remedy }) => `${place ? formatPlace(place) : '-'} ${message} | ${remedy}`);
+  }
+}
+
+/** The root scope of a manifest that has no resources. */
+export async function scopeOf(manifest: string, given?: Given) {
+  const project = await load(manifest, given);
+  project.diagnostics.throwIfFailed();
+  return new Evaluation(project, { attributeNames: () => [], attribute: () => undefined }).root;
+}
+
+export async function compute(expression: string, given?: Given, rest = {}) {
+  const scope = await scopeOf(JSON.stringify({ ...rest, outputs: { x: `\${{ ${expression} }}` } }), given);
+  let sensitive = false;
+  const value = flatten(scope.output('x') ?? null, () => {
+    sensitive = true;
+  });
+  return { value, sensitive };
+}
