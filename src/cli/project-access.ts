@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { DRIVERS } from '../drivers/index.ts';
 import { loadProject, type Project, type ProjectSource } from '../engine/project.ts';
-import { diskFiles } from '../manifest/source.ts';
+import { diskFiles, type ProjectFiles } from '../manifest/source.ts';
 import { UserError } from '../support/errors.ts';
 import type { Options } from './options.ts';
 
@@ -17,16 +17,19 @@ function locateVariableFile(path: string, directory: string): string {
   return existsSync(path) || !existsSync(resolve(directory, path)) ? resolve(path) : resolve(directory, path);
 }
 
-export function projectSource({ chdir, stack, var: assignments = [], varFile = [] }: Options): ProjectSource {
+export function projectSource(
+  { chdir, stack, var: assignments = [], varFile = [] }: Options,
+  files: ProjectFiles = diskFiles,
+): ProjectSource {
   return {
     directory: chdir,
     stack,
-    files: diskFiles,
+    files,
     variables: Object.fromEntries(assignments.map(assignment)),
     variableFiles: varFile.map((path) => locateVariableFile(path, chdir)),
   };
 }
 
-export function openProject(options: Options): Promise<Project> {
-  return loadProject(projectSource(options), DRIVERS);
+export function openProject(options: Options, files: ProjectFiles = diskFiles): Promise<Project> {
+  return loadProject(projectSource(options, files), DRIVERS);
 }

@@ -104,7 +104,7 @@ class Decoder {
   }
 
   private isKnownKey(core: z.ZodType, key: string, path: Path): boolean {
-    if (!(core instanceof z.ZodObject) || Object.hasOwn(core.shape, key)) return true;
+    if (!(core instanceof z.ZodObject) || childOf(core, key)) return true;
     const message = `${this.name(path)} has no field "${key}"`;
     this.options.report({ path: [...path, key], inKey: true, message, remedy: suggest(key, Object.keys(core.shape)) });
     return false;
@@ -132,7 +132,7 @@ class Decoder {
     let parsed: unknown = value;
     if (Array.isArray(value)) parsed = value.map((item, at) => child(at, item));
     else if (isRecord(value)) {
-      const keys = Object.keys(core instanceof z.ZodObject ? core.shape : value);
+      const keys = Object.keys(core instanceof z.ZodObject ? { ...core.shape, ...value } : value);
       const entries = keys.map((key) => [key, child(key, own(value, key))]);
       parsed = Object.fromEntries(entries.filter(([, item]) => item !== undefined));
     }

@@ -273,7 +273,7 @@ class Interpreter {
       return value;
     });
     const unknown = definition.shallow ? args.some((arg) => arg instanceof Unknown) : hasUnknown(args);
-    if (unknown) return this.undecided(args, names);
+    if (unknown && !definition.eager) return this.undecided(args, names);
     try {
       const result = definition.call?.(new Call(name, definition, args, this.caller(names))) ?? null;
       this.spend(costOfCopying(result));
@@ -298,9 +298,10 @@ class Interpreter {
           const message = `templates include one another more than ${LIMITS.templateLevels} deep`;
           throw new LimitError(message, place, 'Look for a template that includes itself.');
         }
-        const guarded = this.usedSecret ? mapValues(bound, (value) => new Secret(value)) : bound;
         runtime.templateLevel++;
         try {
+          if (bound instanceof Unknown) return this.undecided(exploreTemplate(parts, names, place), names);
+          const guarded = this.usedSecret ? mapValues(bound, (value) => new Secret(value)) : bound;
           return render(parts, withNames(names, guarded), place);
         } finally {
           runtime.templateLevel--;
@@ -331,6 +332,18 @@ function render(parts: readonly TemplatePart[], names: Names, place: Place): Val
   withinSize(pieces, place);
   const text = hasUnknown(pieces) ? UNKNOWN : pieces.map(revealed).join('');
   return pieces.some((piece) => piece instanceof Secret) ? new Secret(text) : text;
+}
+
+function exploreTemplate(parts: readonly TemplatePart[], names: Names, place: Place): Value {
+  const lenient: Names = { ...names, lookup: (name) => names.lookup(name) ?? UNKNOWN };
+  return parts.map((part) => {
+    try {
+      return render([part], lenient, place);
+    } catch (error) {
+      if (!(error instanceof ManifestError)) throw error;
+      return UNKNOWN;
+    }
+  });
 }
 
 export function evaluate(node: Node, names: Names): Value {

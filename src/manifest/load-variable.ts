@@ -3,7 +3,7 @@ import { VARIABLE_TYPES, type ValidationRule, type VariableDeclaration, type Var
 import { type Diagnostics, ManifestError } from './diagnostic.ts';
 import { entriesIn, isEmpty, plainText } from './entries.ts';
 import type { Entry, Node } from './node.ts';
-import { conceal, type Place } from './source.ts';
+import { hideFromExcerpts, type Place } from './source.ts';
 import { asBoolean } from './value.ts';
 
 export const VARIABLE_KEYS = ['type', 'default', 'description', 'sensitive', 'validation'] as const;
@@ -37,7 +37,7 @@ export function loadVariable(
   const entries = entriesIn(value, `variable "${name}"`, diagnostics, VARIABLE_KEYS);
   const fallback = entries.get('default')?.value;
   const sensitive = asBoolean(plainText(entries, 'sensitive') ?? false);
-  if (sensitive !== false && fallback?.type !== 'template' && fallback) conceal(fallback.place);
+  if (sensitive !== false && fallback?.type !== 'template' && fallback) hideFromExcerpts(fallback.place);
   if (sensitive === undefined) {
     throw new ManifestError(
       'sensitive must be a boolean',

@@ -15,7 +15,7 @@ import { loadVariable } from './load-variable.ts';
 import type { Entries, Entry, Node } from './node.ts';
 import { readSource } from './read.ts';
 import { checkReferences } from './references.ts';
-import { conceal, formatPlace, type Place, type ProjectFiles } from './source.ts';
+import { formatPlace, hideFromExcerpts, type Place, type ProjectFiles } from './source.ts';
 import { parseYaml } from './yaml.ts';
 
 const SECTIONS = ['variables', 'locals', 'providers', 'resources', 'outputs'];
@@ -170,7 +170,7 @@ class Loader {
     const module = this.load(resolve(dirname(key.file.path), source), entries.get('source')?.value.place);
     const fields = this.entries(entries.get('inputs')?.value, `the inputs of "${name}"`, [...module.variables.keys()]);
     for (const [input, { value: given }] of fields)
-      if (module.variables.get(input)?.sensitive && given.type !== 'template') conceal(given.place);
+      if (module.variables.get(input)?.sensitive && given.type !== 'template') hideFromExcerpts(given.place);
     return { ...block, kind, module, fields };
   }
 }

@@ -1,7 +1,7 @@
 import { relative } from 'node:path';
 import { ManifestError } from './diagnostic.ts';
 import { whyUnreadable } from './runtime.ts';
-import { conceal, decodeText, type ProjectFiles, type SourceFile } from './source.ts';
+import { decodeText, hideFromExcerpts, type ProjectFiles, type SourceFile } from './source.ts';
 
 /** Reads a manifest or a var file. `root` is the project's folder. */
 export function readSource(path: string, root: string, files: ProjectFiles, secret = false): SourceFile {
@@ -15,7 +15,7 @@ export function readSource(path: string, root: string, files: ProjectFiles, secr
   }
   const { text, invalidAt } = decodeText(bytes);
   const file = { path, name, text };
-  if (secret) conceal({ file, offset: 0, length: text.length });
+  if (secret) hideFromExcerpts({ file, offset: 0, length: text.length });
   if (invalidAt === undefined) return file;
   throw new ManifestError('this is not UTF-8 or UTF-16', { file, offset: invalidAt, length: 1 }, 'Save it as UTF-8.');
 }

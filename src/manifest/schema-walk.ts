@@ -51,7 +51,14 @@ export function shapeFor(schema: z.ZodType, value: unknown): Shape {
 export function childOf(core: z.ZodType | undefined, key: string | number): z.ZodType | undefined {
   if (core instanceof z.ZodArray) return core.element as z.ZodType;
   if (core instanceof z.ZodRecord) return core.valueType as z.ZodType;
-  return core instanceof z.ZodObject ? own(core.shape as Record<string, z.ZodType>, String(key)) : undefined;
+  return core instanceof z.ZodObject
+    ? (own(core.shape as Record<string, z.ZodType>, String(key)) ?? otherKeysOf(core))
+    : undefined;
+}
+
+/** The schema of the keys that an object takes beyond those it names. */
+export function otherKeysOf({ def: { catchall } }: z.ZodObject): z.ZodType | undefined {
+  return catchall && !(catchall instanceof z.ZodNever) ? (catchall as z.ZodType) : undefined;
 }
 
 /** The schema at `path`, and the path as users write it: `disks["root"].size`. */

@@ -60,7 +60,7 @@ export interface Position {
 const concealed = new WeakMap<SourceFile, Place[]>();
 
 /** Keeps a secret that is written in a file out of the excerpts of messages. */
-export function conceal(place: Place): void {
+export function hideFromExcerpts(place: Place): void {
   concealed.set(place.file, [...(concealed.get(place.file) ?? []), place]);
 }
 

@@ -1,4 +1,5 @@
 import { isRecord, mapValues } from '../support/json.ts';
+import { concealDerived } from '../support/redaction.ts';
 
 /** A value that only apply will tell. It is distinct from null and from absent, and never reaches state. */
 export class Unknown {
@@ -14,6 +15,7 @@ export class Secret {
 
   constructor(value: Value) {
     this.#value = value instanceof Secret ? value.reveal() : value;
+    concealDerived(this.#value);
   }
 
   reveal(): Value {

@@ -1,4 +1,5 @@
 import { mapValues } from '../support/json.ts';
+import { conceal } from '../support/redaction.ts';
 import type { VariableDeclaration, VariableType } from './declarations.ts';
 import { ManifestError } from './diagnostic.ts';
 import { evaluate, type Names } from './interpreter.ts';
@@ -37,6 +38,7 @@ export function acceptVariable(variable: VariableDeclaration, given: GivenValue)
       "Change the value, or the variable's type.",
     );
   });
+  if (variable.sensitive) conceal(value);
   return value !== null && variable.sensitive ? new Secret(value) : value;
 }
 

@@ -18,6 +18,8 @@ export interface Documented {
 export interface LanguageFunction extends Documented {
   /** Takes lists and maps as they are, so that resources, secrets and unknowns inside them pass through. */
   readonly shallow?: true;
+  /** Is called even with unknown arguments, to read now what apply will need. */
+  readonly eager?: true;
   /** Absent for those that decide what to evaluate, which the interpreter runs itself. */
   call?(call: Call): Value;
 }
@@ -36,7 +38,8 @@ export interface Caller {
   open(value: Value): Value;
   hasOpenedSecret(): boolean;
   spend(steps: number): void;
-  render(parts: readonly TemplatePart[], bound: ValueMap): Value;
+  /** While `bound` is unknown, so is every name that the caller does not have. */
+  render(parts: readonly TemplatePart[], bound: ValueMap | Unknown): Value;
 }
 
 /** Thrown by a function that needs a value which only apply will tell. */

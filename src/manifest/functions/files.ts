@@ -4,7 +4,7 @@ import { RE2JS } from 're2js';
 import { codeOf } from '../../support/errors.ts';
 import { whyUnreadable } from '../runtime.ts';
 import { decodeText } from '../source.ts';
-import type { Value } from '../value.ts';
+import { Unknown, type Value } from '../value.ts';
 import { type Call, type Topic, UNDECIDED } from './definition.ts';
 
 const STEPS_PER_LISTING = 50;
@@ -108,9 +108,12 @@ export const files: Topic = {
       examples: [['template("conf/hosts.tpl", {"names": ["a", "b"]})', 'host a\nhost b\n']],
       aliases: ['templatefile'],
       shallow: true,
+      eager: true,
       call: (call) => {
+        call.look(call.value(0));
+        const names = call.value(1);
         const parts = call.caller.runtime.template(pathOf(call), () => textOf(call));
-        return call.caller.render(parts, call.has(1) ? call.map(1) : {});
+        return call.caller.render(parts, names instanceof Unknown ? names : call.map(1, names ?? {}));
       },
     },
     filebase64: {
