@@ -1,6 +1,6 @@
 import type { Diagnostics } from '../manifest/diagnostic.ts';
 import type { Connection } from '../state/records.ts';
-import { overlap, parseSubnet } from '../support/cidr.ts';
+import { parseSubnet } from '../support/cidr.ts';
 import { append } from '../support/json.ts';
 import type { Claim, Kind } from './contract.ts';
 import type { Desired } from './desired.ts';
@@ -24,28 +24,36 @@ function claimsOf({ kind, spec }: Claimant): Claim[] {
   return (kind.claims?.(asPlanned(spec)) ?? []).filter((claim) => claim !== undefined);
 }
 
-function bucket({ connection }: Claimant, { what, value, subnet }: Claim): string {
-  return JSON.stringify([hostOf(connection), what, subnet ? '' : value]);
-}
-
-function subnetsOverlap(a: string, b: string): boolean {
-  const [first, second] = [parseSubnet(a), parseSubnet(b)];
-  return !!first && !!second && overlap(first, second);
+/** Claims clash if one is filed under a label that the other looks for. Two subnets overlap if one holds the other. */
+function labelsOf({ connection }: Claimant, { what, value, subnet }: Claim): { filed: string[]; sought: string[] } {
+  const scope = JSON.stringify([hostOf(connection), what]);
+  const parsed = subnet && parseSubnet(value);
+  if (!parsed) return { filed: [scope + value], sought: [scope + value] };
+  const bits = parsed.first.toString(2).padStart(parsed.family === 4 ? 32 : 128, '0');
+  const block = (length: number) => `${scope} ${parsed.family} ${bits.slice(0, length)}`;
+  const larger = Array.from({ length: parsed.prefix }, (_, length) => block(length));
+  const itself = block(parsed.prefix);
+  return {
+    filed: [itself, ...larger.map((label) => `inside ${label}`)],
+    sought: [itself, `inside ${itself}`, ...larger],
+  };
 }
 
 /** Who holds which name, path or subnet. */
 export class ClaimIndex<T> {
-  private readonly buckets = new Map<string, { holder: T; held: Claim }[]>();
+  private readonly byLabel = new Map<string, { holder: T; held: Claim }[]>();
 
   add(claimant: Claimant, holder: T): void {
-    for (const held of claimsOf(claimant)) append(this.buckets, bucket(claimant, held), { holder, held });
+    for (const held of claimsOf(claimant)) {
+      for (const label of labelsOf(claimant, held).filed) append(this.byLabel, label, { holder, held });
+    }
   }
 
   clashes(claimant: Claimant): Clash<T>[] {
     return claimsOf(claimant).flatMap((claim) =>
-      (this.buckets.get(bucket(claimant, claim)) ?? [])
-        .filter(({ held }) => !claim.subnet || subnetsOverlap(claim.value, held.value))
-        .map((entry) => ({ ...entry, claim })),
+      labelsOf(claimant, claim).sought.flatMap(
+        (label) => this.byLabel.get(label)?.map((entry) => ({ ...entry, claim })) ?? [],
+      ),
     );
   }
 }
