@@ -1,4 +1,4 @@
-/** Usage: npm run chaos -- [LAB...] [--kills N] [--restarts N] [--seed N] */
+/** Usage: npm run chaos -- [LAB...] [--kills N] [--restarts N] [--peer-kills N] [--seed N] */
 import { parseArgs } from 'node:util';
 import { arenaNames, loadArena, runChaos, type Tally } from '../fixtures/chaos/chaos.ts';
 import { loadLab, obstacleTo, startLab } from '../fixtures/labs/labs.ts';
@@ -7,7 +7,7 @@ import { installPackages } from '../fixtures/packages.ts';
 const number = { type: 'string' } as const;
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { kills: number, restarts: number, seed: number },
+  options: { kills: number, restarts: number, seed: number, 'peer-kills': number },
 });
 const seed = Number(values.seed ?? Math.floor(Math.random() * 2 ** 31));
 
@@ -28,15 +28,13 @@ for (const name of positionals.length > 0 ? positionals : arenaNames()) {
   const lab = await startLab(name);
   try {
     const onRound = (tally: Tally) => console.error(summary(tally));
-    const tally = await runChaos(await loadArena(name), lab, {
-      kills: Number(values.kills ?? 30),
-      restarts: Number(values.restarts ?? 3),
-      seed,
-      onRound,
-    });
+    const arena = await loadArena(name);
+    const kills = Number(values.kills ?? 30);
+    const tally = await runChaos(arena, lab, { kills, restarts: Number(values.restarts ?? 3), seed, onRound });
     const faults = [...tally.untracked, ...tally.duplicate, ...tally.halfMade, ...tally.unconverged];
     console.log([`${name}, seed ${seed}: ${summary(tally)}`, ...faults].join('\n  '));
     if (faults.length > 0) process.exitCode = 1;
+    if (arena.peer) console.log(await arena.peer(lab, { kills: Number(values['peer-kills'] ?? kills), seed }));
   } finally {
     await lab.stop();
   }
