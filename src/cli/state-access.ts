@@ -1,14 +1,27 @@
-import { openStore } from '../state/open.ts';
+import type { BackedStore } from '../state/backed-store.ts';
+import { openStore, type StateLocation } from '../state/open.ts';
 import { describeHolder, type LockedState, type LockOptions, type StateStore } from '../state/store.ts';
 import type { Invocation } from './invocation.ts';
 
-export async function withStore<T>({ options }: Invocation, work: (store: StateStore) => Promise<T>): Promise<T> {
-  const store = await openStore({ directory: options.chdir, stack: options.stack, state: options.state });
+/** `elsewhere` opens another state than the one that the flags name. */
+export async function withStore<T>(
+  { options, err }: Invocation,
+  work: (store: BackedStore) => Promise<T>,
+  elsewhere: Partial<StateLocation> = {},
+): Promise<T> {
+  const { chdir: directory, stack, state } = options;
+  const store = await openStore({ directory, stack, state, notice: (message) => err.line(message), ...elsewhere });
   try {
     return await work(store);
   } finally {
     await store.close();
   }
+}
+
+/** For commands that read without the lock. */
+export async function warnIfInUse({ err }: Invocation, store: StateStore): Promise<void> {
+  const holder = await store.holder();
+  if (holder) err.line(`The state is in use by ${describeHolder(holder)}, so this may show its unfinished work.`);
 }
 
 export function lockOptions({ options, signal, err }: Invocation, command: string): LockOptions {

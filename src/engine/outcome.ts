@@ -1,5 +1,6 @@
 import { Secret, Unknown, type Value } from '../manifest/value.ts';
 import type { StoredObject } from '../state/records.ts';
+import { mentionsSecret } from '../support/redaction.ts';
 import type { Kind } from './contract.ts';
 
 export type Spec = Readonly<Record<string, unknown>>;
@@ -15,7 +16,7 @@ export interface Outcome {
   readonly sensitive: readonly string[];
 }
 
-type Facts = Pick<StoredObject, 'id' | 'attributes'>;
+type Facts = Pick<StoredObject, 'id' | 'attributes'> & Partial<Pick<StoredObject, 'sensitive'>>;
 
 /** `isOpen` picks the attributes that apply may still change. */
 export function attributesOf(
@@ -30,6 +31,9 @@ export function attributesOf(
     const value = !facts || isOpen(attribute, recorded) ? new Unknown({ address, attribute }) : recorded;
     attributes[attribute] = kind.secretAttributes?.includes(attribute) ? new Secret(value) : value;
   }
+  // A host may build an id or an attribute from a sensitive field, as a path from a name.
+  for (const [name, value] of facts?.sensitive?.length ? Object.entries(attributes) : [])
+    if (mentionsSecret(value)) attributes[name] = new Secret(value);
   return attributes;
 }
 
@@ -56,6 +60,8 @@ export function futureOutcome(
 }
 
 export function pointerTo({ address, incarnation, spec, attributes }: Outcome): Spec {
-  const name = attributes.name ?? spec.name;
-  return { $to: attributes.id, name: typeof name === 'string' ? name : spec.name, address, incarnation };
+  const [id, name] = [attributes.id, attributes.name ?? spec.name].map((value) =>
+    value instanceof Secret ? value.reveal() : value,
+  );
+  return { $to: id, name: typeof name === 'string' ? name : spec.name, address, incarnation };
 }

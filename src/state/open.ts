@@ -1,25 +1,39 @@
+import { existsSync, realpathSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { lockDirectory } from '../support/directories.ts';
 import { UserError } from '../support/errors.ts';
+import { BackedStore } from './backed-store.ts';
 import { fileLocks } from './named-locks.ts';
 import { SqliteStore } from './sqlite/store.ts';
-import type { StateStore } from './store.ts';
 
 export interface StateLocation {
   readonly directory: string;
   readonly stack: string;
+  /** A path or a URL. */
   readonly state?: string;
+  /** Hears why nothing seems to be happening. */
+  notice?(message: string): void;
 }
 
-export async function openStore({ directory, stack, state }: StateLocation): Promise<StateStore> {
+export async function openStore({ directory, stack, state, notice = () => {} }: StateLocation): Promise<BackedStore> {
   if (!/^\w[\w.-]{0,63}$/.test(stack)) {
     throw new UserError(
       `"${stack}" cannot name a stack`,
       'Use up to 64 letters, digits, dots, hyphens and underscores.',
     );
   }
-  if (state?.includes('://'))
-    throw new UserError('this kind of state URL is not supported', 'Give --state a file path.');
+  if (state && /^postgres(ql)?:\/\//i.test(state)) {
+    const { PostgresBackend } = await import('./postgres/backend.ts');
+    return new BackedStore(new PostgresBackend(state, stack, notice));
+  }
+  // A mistyped URL must not become the name of a file, password and all.
+  if (state && /:\/\/|^postgres(ql)?:|(^|\s)(host|password|dbname)=/i.test(state)) {
+    throw new UserError(
+      'the state is neither a file path nor a PostgreSQL URL',
+      'Write it like state.db or postgres://USER@HOST/DATABASE.',
+    );
+  }
   const path = state ? resolve(state) : join(resolve(directory), '.vmctl', `${stack}.db`);
-  return new SqliteStore(path, fileLocks(lockDirectory()));
+  // The lock and the WAL lie beside the file itself, whatever link leads to it.
+  return new SqliteStore(existsSync(path) ? realpathSync(path) : path, fileLocks(lockDirectory()));
 }

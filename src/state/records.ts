@@ -126,3 +126,8 @@ export interface RunRecord {
   readonly result?: RunResult;
   readonly steps: readonly (JournalEntry & { readonly time: string })[];
 }
+
+/** A row of the journal as a record, in which what is unset is absent. */
+export function withoutNulls<T>(row: unknown): T {
+  return Object.fromEntries(Object.entries(row as object).filter(([, value]) => value !== null)) as T;
+}

@@ -35,6 +35,8 @@ export interface LockOptions {
   readonly command: string;
   readonly timeoutMs: number;
   readonly signal: AbortSignal;
+  /** For a state that does not exist yet. */
+  readonly lineage?: string;
   onWait?(holder: Holder | undefined): void;
 }
 
@@ -44,7 +46,17 @@ export interface LockedState {
   read(): Promise<Snapshot>;
   /** Resolves once the commit is durable. */
   commit(commit: Commit): Promise<void>;
+  /** Throws now what a commit that holds a secret would throw for want of a key. */
+  expectSecrets(): void;
+  /** Aborts if the lock is lost, after which no commit succeeds. */
+  readonly lost?: AbortSignal;
   release(): Promise<void>;
+}
+
+export interface Restored {
+  readonly source: string;
+  /** Where the former state is kept. */
+  readonly displaced?: string;
 }
 
 export interface StateStore {
@@ -55,11 +67,15 @@ export interface StateStore {
   read(): Promise<Snapshot>;
   /** Newest first. */
   history(limit: number): Promise<RunRecord[]>;
+  /** Who has the lock, as far as can be told without touching it. */
+  holder(): Promise<Holder | undefined>;
   lock(options: LockOptions): Promise<LockedState>;
-  /** Writes the state as a SQLite file, and gives its path. */
+  /** Writes the state to a SQLite file, or else among its rolling backups, and names the copy. */
   backup(path?: string): Promise<string>;
-  /** Puts a backup, by default the newest, in the state's place, and gives its path. */
-  restore(path: string | undefined, options: LockOptions): Promise<string>;
+  /** Puts a backup, by default the newest, in the state's place. */
+  restore(path: string | undefined, options: LockOptions): Promise<Restored>;
+  /** Seals the state and its backups under a new passphrase. */
+  rekey(passphrase: string, options: LockOptions): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -83,5 +99,19 @@ export function stateIsLocked(label: string, holder: Holder | undefined): UserEr
   return new UserError(
     `the state ${label} is in use by ${describeHolder(holder)}`,
     'Wait for it with --lock-timeout 10m. The lock is freed as soon as that process ends.',
+  );
+}
+
+export function stateIsDamaged(label: string, why: string): UserError {
+  return new UserError(
+    `the state ${label} is damaged: ${why}`,
+    'Nothing was changed. "vmctl state restore" puts the newest backup in its place, and keeps this one.',
+  );
+}
+
+export function stateIsNewer(label: string, version: number, known: number): UserError {
+  return new UserError(
+    `the state ${label} has format ${version}, but this vmctl reads up to ${known}`,
+    'It was written by a newer vmctl. Upgrade this one.',
   );
 }

@@ -1,11 +1,11 @@
-import { resolve } from 'node:path';
 import { normaliseAddress } from '../../manifest/address.ts';
+import { move } from '../../state/move.ts';
 import { isCurrent, type StoredObject } from '../../state/records.ts';
 import { UserError } from '../../support/errors.ts';
 import type { Handler } from '../definitions/command.ts';
 import type { Invocation } from '../invocation.ts';
 import { objectsWithin } from '../recorded.ts';
-import { lockOptions, withLockedState, withStore } from '../state-access.ts';
+import { withLockedState } from '../state-access.ts';
 
 /** Writes the records that `change` returns anew, and says so for each. */
 function rewrite(
@@ -50,15 +50,13 @@ export const forget: Handler = (invocation, address) =>
     return 0;
   });
 
-export const backup: Handler = (invocation, file) =>
-  withStore(invocation, async (store) => {
-    invocation.out.line(await store.backup(file && resolve(file)));
+export const rename: Handler = (invocation, typedFrom = '', typedTo = '') => {
+  const [from, to] = [normaliseAddress(typedFrom), normaliseAddress(typedTo)];
+  return withLockedState(invocation, `state mv ${from} ${to}`, async (state) => {
+    const snapshot = await state.read();
+    const addresses = new Set(objectsWithin(snapshot, from).map(({ address }) => address));
+    await state.commit({ put: move(snapshot.objects, from, to), result: 'succeeded' });
+    for (const address of addresses) invocation.out.line(`Moved ${address} to ${to}${address.slice(from.length)}.`);
     return 0;
   });
-
-export const restore: Handler = (invocation, file) =>
-  withStore(invocation, async (store) => {
-    const source = await store.restore(file && resolve(file), lockOptions(invocation, 'state restore'));
-    invocation.out.line(`Restored ${source}. Objects made since then are not tracked: run "vmctl plan" to see them.`);
-    return 0;
-  });
+};

@@ -1,4 +1,5 @@
 import { stringify } from 'yaml';
+import type { Kind } from '../../engine/contract.ts';
 import { normaliseAddress } from '../../manifest/address.ts';
 import { type StoredObject, statusOf } from '../../state/records.ts';
 import { UserError } from '../../support/errors.ts';
@@ -6,11 +7,28 @@ import { mapValues, own } from '../../support/json.ts';
 import { suggest } from '../../support/suggest.ts';
 import type { Handler } from '../definitions/command.ts';
 import { objectsWithin, trackedObjects } from '../recorded.ts';
+import { valuesOf } from '../render/object.ts';
 import { renderOutputs, renderTable, SENSITIVE } from '../render/values.ts';
 import { withStore } from '../state-access.ts';
 
 function summary(object: StoredObject) {
   return { address: object.address, kind: object.kind, status: statusOf(object), id: object.id ?? null };
+}
+
+/** Undefined for a kind that this vmctl does not know, whose record can still be shown. */
+async function kindOf({ kind, connection }: StoredObject): Promise<Kind | undefined> {
+  const [{ DRIVERS }, { Catalog }] = await Promise.all([
+    import('../../drivers/index.ts'),
+    import('../../engine/catalog.ts'),
+  ]);
+  const catalog = new Catalog(DRIVERS);
+  try {
+    await catalog.load([connection.driver]);
+    return catalog.kind(kind);
+  } catch (error) {
+    if (error instanceof UserError) return undefined;
+    throw error;
+  }
 }
 
 export const list: Handler = async (invocation) => {
@@ -34,15 +52,13 @@ export const show: Handler = async (invocation, address = '') => {
         objects.map((other) => other.address),
       ),
     );
-  const masked = (fields: StoredObject['spec']) =>
-    mapValues(fields, (value, name) => (object.sensitive.includes(name) ? SENSITIVE : value));
+  const kind = await kindOf(object);
   const shown = {
     ...summary(object),
     provider: object.connection.provider,
     endpoint: object.connection.endpoint,
     step: object.intent?.step,
-    attributes: masked(object.attributes),
-    applied: masked(object.spec),
+    ...valuesOf(object, kind, !invocation.options.json),
     depends_on: object.edges.map((edge) => edge.address),
     lifecycle: {
       protect: object.lifecycle.protect,
@@ -51,7 +67,7 @@ export const show: Handler = async (invocation, address = '') => {
     },
   };
   if (invocation.options.json) invocation.out.json(shown);
-  else invocation.out.line(stringify(shown).trimEnd());
+  else invocation.out.line(stringify(shown, { lineWidth: 0 }).trimEnd());
   return 0;
 };
 

@@ -4,6 +4,7 @@ import { add } from './command.ts';
 
 export function addStateCommands(program: Command): void {
   const edit = () => import('../commands/edit-state.ts');
+  const copy = () => import('../commands/copy-state.ts');
   const show = () => import('../commands/show-state.ts');
   withLock(
     add(
@@ -53,14 +54,41 @@ export function addStateCommands(program: Command): void {
       async () => (await edit()).forget,
     ),
   );
-  add(state, 'backup [file]', 'copy the state', 'state backup before-upgrade.db', async () => (await edit()).backup);
   withLock(
     add(
       state,
-      'restore [file]',
+      'mv <from> <to>',
+      'give objects another address, and change nothing on the host',
+      `state mv 'web[0]' 'web["a"]'`,
+      async () => (await edit()).rename,
+    ),
+  );
+  add(state, 'backup [file]', 'copy the state', 'state backup before-upgrade.db', async () => (await copy()).backup);
+  withLock(
+    add(
+      state,
+      'restore [backup]',
       "put a backup, by default the newest, in the state's place",
       'state restore',
-      async () => (await edit()).restore,
+      async () => (await copy()).restore,
+    ),
+  );
+  withLock(
+    add(
+      state,
+      'migrate [target]',
+      'move the stack to a PostgreSQL URL or a file, by default .vmctl/STACK.db',
+      'state migrate postgres://vmctl@db.example.org/vmctl',
+      async () => (await copy()).migrate,
+    ),
+  ).option('--to-stack <name>', "the stack's name there (default: the same)");
+  withLock(
+    add(
+      state,
+      'rekey',
+      'seal the state and its backups under VMCTL_NEW_PASSPHRASE',
+      'state rekey',
+      async () => (await copy()).rekey,
     ),
   );
 }

@@ -26,10 +26,10 @@ export function edgesOf({ dependencies }: Desired, ledger: Ledger): Edge[] {
 
 /** What the state keeps of the manifest besides the spec, for the day when the manifest has dropped the resource. */
 export function bookkeeping(desired: Desired, ledger: Ledger) {
-  const { connection, sensitive, lifecycle, timeouts, triggers } = desired;
+  const { kind, connection, sensitive, lifecycle, timeouts, triggers } = desired;
   return {
     connection,
-    sensitive,
+    sensitive: [...new Set([...sensitive, ...(kind.secretAttributes ?? [])])],
     triggers: triggers as Json | undefined,
     edges: edgesOf(desired, ledger),
     lifecycle: { protect: lifecycle.protect, retain: lifecycle.retain, createFirst: lifecycle.create_before_destroy },

@@ -3,7 +3,8 @@ import { mkdtempSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Commit, LockedState } from '../../state/store.ts';
-import { messageOf, UserError } from '../../support/errors.ts';
+import { messageOf, remedyOf, UserError } from '../../support/errors.ts';
+import { redactJson } from '../../support/redaction.ts';
 import type { Ledger } from '../ledger.ts';
 import type { Session } from '../plan.ts';
 import type { ApplyEvent } from './events.ts';
@@ -27,6 +28,7 @@ export class Run {
     setMaxListeners(0, this.signal);
     if (signal.aborted) this.halt.abort(signal.reason);
     signal.addEventListener('abort', () => this.halt.abort(signal.reason), { once: true });
+    state.lost?.addEventListener('abort', () => this.breakDown(state.lost?.reason), { once: true });
   }
 
   async commit(commit: Commit): Promise<void> {
@@ -38,13 +40,18 @@ export class Run {
       await this.state.commit(commit);
     } catch (error) {
       const saved = this.rescue(commit);
-      this.broken ??= new UserError(
-        `cannot write the state: ${messageOf(error)}`,
-        `No further step was started. Mend the cause and apply again: that finds whatever was made.${saved}`,
-      );
-      this.halt.abort(this.broken);
-      throw this.broken;
+      throw this.breakDown(error, saved);
     }
+  }
+
+  private breakDown(cause: unknown, saved = ''): UserError {
+    const remedy = remedyOf(cause) ?? 'Mend the cause.';
+    this.broken ??= new UserError(
+      `cannot write the state: ${messageOf(cause)}`,
+      `${remedy} No further step was started. Apply again: that finds whatever was made.${saved}`,
+    );
+    this.halt.abort(this.broken);
+    return this.broken;
   }
 
   /** The intents are on record, so recovery needs none of this. It is for the person who has to look. */
@@ -53,9 +60,8 @@ export class Run {
     try {
       this.rescueFile ??= join(mkdtempSync(join(tmpdir(), 'vmctl-unsaved-')), 'results.jsonl');
       const objects = put.map(({ address, kind, id, token }) => ({ address, kind, id, token }));
-      writeFileSync(this.rescueFile, `${JSON.stringify({ step: journal.step, event: journal.event, objects })}\n`, {
-        flag: 'a',
-      });
+      const line = JSON.stringify(redactJson({ step: journal.step, event: journal.event, objects }));
+      writeFileSync(this.rescueFile, `${line}\n`, { flag: 'a' });
       return ` The results that could not be saved are in ${this.rescueFile}.`;
     } catch {
       return '';

@@ -2,11 +2,12 @@ import type { JournalEntry, OperationName, StoredObject } from '../../state/reco
 import type { LockRequest } from '../../state/store.ts';
 import { isDefinite, messageOf } from '../../support/errors.ts';
 import type { JsonObject } from '../../support/json.ts';
+import { conceal } from '../../support/redaction.ts';
 import { TimedOut, withDeadline } from '../../transport/wait.ts';
 import type { Client, Kind, StepContext, Timeouts } from '../contract.ts';
 import { track } from '../hosts.ts';
 import { DEFAULT_TIMEOUTS_MS } from '../lifecycle.ts';
-import { type Sighting, toSighting } from '../refresh.ts';
+import { observationOf, type Sighting, toSighting } from '../refresh.ts';
 import type { Activity } from './events.ts';
 import type { Run } from './run.ts';
 
@@ -69,7 +70,9 @@ export class Worker {
     const { hosts, snapshot } = this.run.session;
     // Reading what a step did is part of recording it, so an interrupt does not cancel it.
     const host = await hosts.context(this.record.connection, false, AbortSignal.timeout(OBSERVE_MS));
-    return toSighting(await this.kind.observe(host, track(this.record, snapshot.lineage)));
+    const sighting = toSighting(await this.kind.observe(host, track(this.record, snapshot.lineage)));
+    conceal(this.kind.secretAttributes?.map((name) => observationOf(sighting)?.attributes[name]));
+    return sighting;
   }
 
   bracket<T>({ operation, name, locks = [], signal, work, before, after, refused }: Bracket<T>): Promise<T> {

@@ -1,54 +1,67 @@
-import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { UserError } from '../../support/errors.ts';
-import { inspect, openForWriting, readSnapshot, removeSidecars, writeDatabase } from './database.ts';
+import { copyFileSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { BACKUPS_KEPT, type Image } from '../backend.ts';
+import { writeWhole } from '../whole-file.ts';
+import { inspect, writeDatabase } from './database.ts';
+import { readImage } from './tables.ts';
 
-const KEPT = 10;
+/** A serial number first, since the clock may be set back. */
+const ROLLING = /^\d{8}-.*\.db$/;
 
+const folderOf = (state: string) => `${state}.backups`;
 const stamp = () => new Date().toISOString().replaceAll(':', '');
 
-/** Oldest first. */
-function rollingBackups(state: string): string[] {
-  const directory = `${state}.backups`;
-  const names = existsSync(directory) ? readdirSync(directory) : [];
+function filesIn(state: string, pattern: RegExp): string[] {
+  const names = existsSync(folderOf(state)) ? readdirSync(folderOf(state)) : [];
   return names
-    .filter((name) => name.endsWith('.db'))
+    .filter((name) => pattern.test(name))
     .sort()
-    .map((name) => join(directory, name));
+    .map((name) => join(folderOf(state), name));
 }
 
-export function copyState(state: string, target: string): void {
+export function newestBackup(state: string): string | undefined {
+  return filesIn(state, ROLLING).at(-1);
+}
+
+function copyState(state: string, name: string): string {
   const bytes = inspect(state, (database) => database.serialize());
-  writeDatabase(target, (temporary) => writeFileSync(temporary, bytes));
-}
-
-export function takeRollingBackup(state: string): string {
-  mkdirSync(`${state}.backups`, { recursive: true, mode: 0o700 });
-  const target = join(`${state}.backups`, `${stamp()}.db`);
-  copyState(state, target);
-  for (const old of rollingBackups(state).slice(0, -KEPT)) rmSync(old);
+  const target = join(folderOf(state), name);
+  mkdirSync(folderOf(state), { recursive: true, mode: 0o700 });
+  writeWhole(target, (temporary) => writeFileSync(temporary, bytes));
   return target;
 }
 
-/** The caller holds the state lock. The file that is displaced is kept beside the state. */
-export function restoreBackup(state: string, chosen: string | undefined): string {
-  const source = chosen ?? rollingBackups(state).at(-1);
-  if (!source || !existsSync(source)) {
-    const what = source ? `there is no file ${source}` : `the state ${state} has no backup`;
-    throw new UserError(what, 'Name a file that "vmctl state backup" wrote.');
+export function takeRollingBackup(state: string): string {
+  const number = Number.parseInt(basename(newestBackup(state) ?? '0'), 10) + 1;
+  const target = copyState(state, `${String(number).padStart(8, '0')}-${stamp()}.db`);
+  for (const old of filesIn(state, ROLLING).slice(0, -BACKUPS_KEPT)) rmSync(old, { force: true });
+  return target;
+}
+
+/** Keeps the state that a restore is about to replace. A damaged one is copied as it lies. */
+export function setAside(state: string): { readonly path: string; readonly damaged: boolean } {
+  const name = `replaced-${stamp()}.db`;
+  try {
+    return { path: copyState(state, name), damaged: false };
+  } catch {
+    const path = join(folderOf(state), name);
+    mkdirSync(folderOf(state), { recursive: true, mode: 0o700 });
+    for (const suffix of ['', '-wal'].filter((suffix) => existsSync(state + suffix)))
+      writeWhole(path + suffix, (temporary) => copyFileSync(state + suffix, temporary));
+    return { path, damaged: true };
   }
-  const restored = inspect(source, readSnapshot);
-  const staged = `${state}.restoring`;
-  copyState(source, staged);
-  // A serial is never used twice, or a plan saved against other contents would pass for current.
-  const database = openForWriting(staged);
-  database.prepare('UPDATE meta SET serial = ?').run(Math.max(restored.serial + 1, Date.now()));
-  database.close();
-  if (existsSync(state)) {
-    const displaced = `${state}.replaced-${stamp()}`;
-    for (const suffix of ['-wal', '']) if (existsSync(state + suffix)) renameSync(state + suffix, displaced + suffix);
+}
+
+export function rewriteBackups(state: string, change: (image: Image) => Image | undefined): void {
+  // What a kill left half-written may hold as much as a whole copy.
+  for (const partial of filesIn(state, /\.partial$/)) rmSync(partial, { force: true });
+  for (const path of filesIn(state, /\.db$/)) {
+    let changed: Image | undefined;
+    try {
+      changed = change(inspect(path, readImage));
+    } catch {
+      // A damaged file may be all that is left of something, so it is not ours to delete.
+    }
+    if (changed) writeDatabase(path, changed);
   }
-  removeSidecars(state);
-  renameSync(staged, state);
-  return source;
 }

@@ -1,82 +1,64 @@
-import { randomUUID } from 'node:crypto';
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { messageOf, UserError } from '../../support/errors.ts';
-import { sleep } from '../../transport/wait.ts';
+import { codeOf } from '../../support/errors.ts';
+import { BackedStore } from '../backed-store.ts';
+import type { Backend, Held, Image, Rows } from '../backend.ts';
 import { tryFileLock } from '../file-lock.ts';
-import type { RunRecord, Snapshot } from '../records.ts';
-import {
-  type Holder,
-  holderFor,
-  type LockedState,
-  type LockOptions,
-  type NamedLocks,
-  type StateStore,
-  stateIsLocked,
-} from '../store.ts';
-import { copyState, restoreBackup, takeRollingBackup } from './backups.ts';
-import { inspect, readHistory, readSnapshot } from './database.ts';
-import { Writer } from './writer.ts';
+import type { Holder, NamedLocks } from '../store.ts';
+import { flush } from '../whole-file.ts';
+import { newestBackup, takeRollingBackup } from './backups.ts';
+import { inspect } from './database.ts';
+import { HeldFile, writing } from './held-file.ts';
+import { readImage, readRows } from './tables.ts';
 
-const EMPTY: Snapshot = { lineage: '', serial: 0, objects: [], outputs: {} };
+function isRunning(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch (error) {
+    return codeOf(error) === 'EPERM';
+  }
+}
 
-export class SqliteStore implements StateStore {
+class SqliteBackend implements Backend {
+  readonly label: string;
+  readonly keyFile: string;
+
   constructor(
-    readonly label: string,
+    private readonly path: string,
     readonly locks: NamedLocks,
-  ) {}
-
-  private get path(): string {
-    return this.label;
+  ) {
+    this.label = path;
+    this.keyFile = `${path}.key`;
   }
 
-  async read(): Promise<Snapshot> {
-    return existsSync(this.path) ? inspect(this.path, readSnapshot) : EMPTY;
+  async read(): Promise<Rows | undefined> {
+    return existsSync(this.path) ? inspect(this.path, readRows) : undefined;
   }
 
-  async history(limit: number): Promise<RunRecord[]> {
-    return existsSync(this.path) ? inspect(this.path, (database) => readHistory(database, limit)) : [];
+  async image(runs: number): Promise<Image | undefined> {
+    return existsSync(this.path) ? inspect(this.path, (database) => readImage(database, runs)) : undefined;
   }
 
-  async lock(options: LockOptions): Promise<LockedState> {
-    const { holder, unlock } = await this.acquire(options);
+  /** Probing the lock itself could make a run that is just starting fail. */
+  async holder(): Promise<Holder | undefined> {
     try {
-      const stored = await this.read();
-      const snapshot = { ...stored, lineage: stored.lineage || randomUUID() };
-      const writer = new Writer(this.path, snapshot.lineage, holder);
-      return {
-        read: async () => snapshot,
-        commit: (commit) => writer.commit(commit),
-        release: async () => {
-          try {
-            writer.close();
-          } finally {
-            unlock();
-          }
-        },
-      };
-    } catch (error) {
-      unlock();
-      throw error;
+      const holder = JSON.parse(readFileSync(`${this.path}.holder`, 'utf8')) as Holder;
+      return isRunning(holder.pid) ? holder : undefined;
+    } catch {
+      return undefined;
     }
   }
 
-  private async acquire(options: LockOptions): Promise<{ holder: Holder; unlock(): void }> {
-    const deadline = Date.now() + options.timeoutMs;
-    for (let attempt = 0; ; attempt++) {
-      const holder = holderFor(options.command);
-      const unlock = this.writing(() => this.tryLock(holder));
-      if (unlock) return { holder, unlock };
-      // The holder writes its name just after it takes the lock.
-      await sleep(50, options.signal);
-      if (Date.now() >= deadline) throw stateIsLocked(this.label, this.currentHolder());
-      if (attempt === 0) options.onWait?.(this.currentHolder());
-    }
+  async tryLock(holder: Holder): Promise<Held | undefined> {
+    const unlock = writing(this.path, () => this.lockFile(holder));
+    return unlock && new HeldFile(this.path, holder, unlock);
   }
 
-  private tryLock(holder: Holder): (() => void) | undefined {
+  private lockFile(holder: Holder): (() => void) | undefined {
     const directory = dirname(this.path);
-    mkdirSync(directory, { recursive: true, mode: 0o700 });
+    const created = mkdirSync(directory, { recursive: true, mode: 0o700 });
+    // A durable file in a folder that is not would still be lost with the power.
+    if (created) flush(dirname(created));
     const release = tryFileLock(`${this.path}.lock`, 'exclusive');
     if (!release) return undefined;
     try {
@@ -96,42 +78,21 @@ export class SqliteStore implements StateStore {
     };
   }
 
-  private currentHolder(): Holder | undefined {
-    try {
-      return JSON.parse(readFileSync(`${this.path}.holder`, 'utf8')) as Holder;
-    } catch {
-      return undefined;
-    }
+  async keepBackup(): Promise<string> {
+    return writing(`${this.path}.backups`, () => takeRollingBackup(this.path));
   }
 
-  private writing<T>(work: () => T, target = this.path): T {
-    try {
-      return work();
-    } catch (error) {
-      if (error instanceof UserError) throw error;
-      throw new UserError(
-        `cannot write ${target}: ${messageOf(error)}`,
-        "Check its folder's permissions and free space.",
-      );
-    }
-  }
-
-  async backup(target?: string): Promise<string> {
-    if (!existsSync(this.path)) throw new UserError(`there is no state ${this.path}`, 'Check -C and --stack.');
-    if (!target) return this.writing(() => takeRollingBackup(this.path));
-    if (existsSync(target)) throw new UserError(`${target} exists`, 'Choose another name, or remove it first.');
-    this.writing(() => copyState(this.path, target), target);
-    return target;
-  }
-
-  async restore(source: string | undefined, options: LockOptions): Promise<string> {
-    const { unlock } = await this.acquire(options);
-    try {
-      return this.writing(() => restoreBackup(this.path, source));
-    } finally {
-      unlock();
-    }
+  /** Its backups are files, so one that is named is read like any other. */
+  async findBackup(named: string | undefined) {
+    const name = named === undefined ? newestBackup(this.path) : undefined;
+    return name === undefined ? undefined : { name, image: inspect(name, readImage) };
   }
 
   async close(): Promise<void> {}
+}
+
+export class SqliteStore extends BackedStore {
+  constructor(path: string, locks: NamedLocks) {
+    super(new SqliteBackend(path, locks));
+  }
 }

@@ -1,0 +1,110 @@
+import { sleep } from '../../transport/wait.ts';
+import { type Backend, type Held, type Image, type Rows, RUNS_KEPT } from '../backend.ts';
+import { namedLocks } from '../named-locks.ts';
+import { describeHolder, type Holder, type NamedLocks } from '../store.ts';
+import { HeldStack, OUTLIVED_RESTART } from './held-stack.ts';
+import { prepareTables, versionOf } from './schema.ts';
+import { type Query, Session, transaction } from './session.ts';
+import { keepBackup, readRows, readRuns } from './tables.ts';
+import { serverAt } from './url.ts';
+
+const STILL_LOCKS = "EXISTS (SELECT FROM pg_locks WHERE pid = claim.pid AND locktype = 'advisory' AND granted)";
+
+/** One stack in a database that many stacks and many runners share. */
+export class PostgresBackend implements Backend {
+  readonly label: string;
+  readonly locks: NamedLocks;
+  private readonly session: Session;
+  private readonly leaseMs: number;
+
+  constructor(
+    url: string,
+    private readonly stack: string,
+    private readonly notice: (message: string) => void,
+  ) {
+    const server = serverAt(url);
+    this.label = `${server.label} (stack ${stack})`;
+    this.leaseMs = server.leaseMs;
+    this.session = new Session(server, this.label, notice);
+    this.locks = namedLocks(({ name, mode }) => this.session.tryLock({ name: `named ${name}`, mode }));
+  }
+
+  /** Sees one moment. Undefined if there are no tables yet, since reading makes none. */
+  private reading<T>(work: (query: Query) => Promise<T>): Promise<T | undefined> {
+    return this.session.run((query) =>
+      transaction(
+        query,
+        async () => ((await versionOf(query, this.label)) === 0 ? undefined : work(query)),
+        'ISOLATION LEVEL REPEATABLE READ READ ONLY',
+      ),
+    );
+  }
+
+  read(): Promise<Rows | undefined> {
+    return this.reading((query) => readRows(query, this.stack));
+  }
+
+  image(runs: number): Promise<Image | undefined> {
+    return this.reading(async (query) => {
+      const rows = await readRows(query, this.stack);
+      return rows && { ...rows, runs: await readRuns(query, this.stack, runs) };
+    });
+  }
+
+  async holder(): Promise<Holder | undefined> {
+    const text = `SELECT holder FROM vmctl_claims AS claim WHERE stack = $1 AND (${STILL_LOCKS} OR ${OUTLIVED_RESTART})`;
+    return (await this.reading((query) => query<{ holder: Holder }>(text, [this.stack])))?.[0]?.holder;
+  }
+
+  async tryLock(holder: Holder, signal: AbortSignal): Promise<Held | undefined> {
+    const { session, stack } = this;
+    const tables = await session.run((query) => prepareTables(query, this.label));
+    for (let attempt = 0; ; attempt++) {
+      const unlock = await session.tryLock({ name: `state ${tables} ${stack}`, mode: 'exclusive' });
+      if (!unlock) return this.evictOverdue();
+      const held = new HeldStack(session, stack, holder, this.leaseMs, unlock);
+      if (await held.stake()) return held;
+      await unlock();
+      if (attempt === 0) {
+        const earlier = describeHolder(await this.holder());
+        this.notice(`The database has restarted. Waiting for ${earlier} to come back, or for its lease to end.`);
+      }
+      await sleep(500, signal);
+    }
+  }
+
+  /** The server's own timers miss a holder that stopped in the middle of a message. Only its role may end it. */
+  private async evictOverdue(): Promise<undefined> {
+    await this.session.run((query) =>
+      query(
+        `SELECT pg_terminate_backend(pid) FROM vmctl_claims AS claim JOIN pg_stat_activity USING (pid)
+         WHERE stack = $1 AND expires < now() AND backend_start < expires AND usename = current_user AND ${STILL_LOCKS}`,
+        [this.stack],
+      ),
+    );
+    return undefined;
+  }
+
+  async keepBackup(): Promise<string> {
+    return `backup-${await this.session.run((query) => keepBackup(query, this.stack, false))}`;
+  }
+
+  /** Such a backup has no history of its own, so the stack keeps the one that it has. */
+  findBackup(name: string | undefined) {
+    return this.reading(async (query) => {
+      const [found] = await query<{ id: number; contents: Rows }>(
+        `SELECT id, contents::json FROM vmctl_backups
+         WHERE stack = $1 AND coalesce('backup-' || id = $2, NOT displaced) ORDER BY id DESC LIMIT 1`,
+        [this.stack, name ?? null],
+      );
+      if (!found) return undefined;
+      const sameKey = (await readRows(query, this.stack))?.keyring === found.contents.keyring;
+      const runs = sameKey ? await readRuns(query, this.stack, RUNS_KEPT) : [];
+      return { name: `backup-${found.id}`, image: { ...found.contents, runs } };
+    });
+  }
+
+  close(): Promise<void> {
+    return this.session.close();
+  }
+}

@@ -1,0 +1,45 @@
+import { stateIsNewer } from '../store.ts';
+import { lockKey, type Query, transaction } from './session.ts';
+
+/** Entry N takes a database from version N to N + 1. Released entries never change. */
+const MIGRATIONS = [
+  `CREATE TABLE vmctl_format (version integer NOT NULL);
+   INSERT INTO vmctl_format VALUES (0);
+   CREATE TABLE vmctl_stacks (stack text PRIMARY KEY, lineage text NOT NULL, serial bigint NOT NULL,
+     outputs text NOT NULL, keyring text, moved_to text);
+   CREATE TABLE vmctl_objects (stack text REFERENCES vmctl_stacks ON DELETE CASCADE, key text, address text NOT NULL,
+     record text NOT NULL, position bigserial, PRIMARY KEY (stack, key));
+   CREATE TABLE vmctl_runs (stack text REFERENCES vmctl_stacks ON DELETE CASCADE, id integer, command text NOT NULL,
+     by text NOT NULL, started text NOT NULL, ended text, result text, PRIMARY KEY (stack, id));
+   CREATE TABLE vmctl_steps (stack text, run integer, position bigserial, time text NOT NULL, address text NOT NULL,
+     operation text NOT NULL, step text NOT NULL, event text NOT NULL, detail text, PRIMARY KEY (stack, run, position),
+     FOREIGN KEY (stack, run) REFERENCES vmctl_runs ON DELETE CASCADE);
+   CREATE TABLE vmctl_backups (stack text, id integer, taken timestamptz NOT NULL DEFAULT now(),
+     displaced boolean NOT NULL, contents text NOT NULL, PRIMARY KEY (stack, id));
+   CREATE TABLE vmctl_claims (stack text PRIMARY KEY, fence uuid NOT NULL, holder json NOT NULL, pid integer NOT NULL,
+     expires timestamptz NOT NULL, server_started timestamptz NOT NULL, written integer NOT NULL);`,
+];
+
+/** 0 if vmctl has never written here. */
+export async function versionOf(query: Query, label: string): Promise<number> {
+  const [table] = await query<{ found: boolean }>("SELECT to_regclass('vmctl_format') IS NOT NULL AS found");
+  const [row] = table?.found ? await query<{ version: number }>('SELECT version FROM vmctl_format') : [];
+  const version = row?.version ?? 0;
+  if (version > MIGRATIONS.length) throw stateIsNewer(label, version, MIGRATIONS.length);
+  return version;
+}
+
+/** Makes or upgrades the tables. Gives what tells them from those in another schema of the database. */
+export async function prepareTables(query: Query, label: string): Promise<string> {
+  if ((await versionOf(query, label)) < MIGRATIONS.length) {
+    // Taken before the transaction, which must see the tables of whoever came first.
+    await query('SELECT pg_advisory_lock($1)', [lockKey('tables')]);
+    await transaction(query, async () => {
+      for (const migration of MIGRATIONS.slice(await versionOf(query, label))) await query(migration);
+      await query('UPDATE vmctl_format SET version = $1', [MIGRATIONS.length]);
+    });
+    await query('SELECT pg_advisory_unlock($1)', [lockKey('tables')]);
+  }
+  const [row] = await query<{ id: string }>("SELECT 'vmctl_format'::regclass::oid::text AS id");
+  return row?.id ?? '';
+}

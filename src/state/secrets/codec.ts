@@ -1,0 +1,111 @@
+import { conceal, mentionsSecret, redact, secretsIn } from '../../support/redaction.ts';
+import type { Image, ObjectRow, Rows } from '../backend.ts';
+import type { JournalEntry, Outputs, RunRecord, Snapshot, StoredObject } from '../records.ts';
+import type { Commit } from '../store.ts';
+import type { Cipher } from './cipher.ts';
+
+/** The parts of a record that users' values can reach. */
+function valuesOf({ id, spec, seen, attributes, notes, unfinished, triggers, connection }: StoredObject): unknown {
+  return [id, spec, seen, attributes, notes, unfinished?.specs, triggers, connection.endpoint, connection.settings];
+}
+
+export function holdsSecret({ put = [], outputs = {} }: Commit): boolean {
+  return (
+    put.some((object) => object.sensitive.length > 0 || mentionsSecret(valuesOf(object))) ||
+    Object.values(outputs).some(({ sensitive, value }) => sensitive || mentionsSecret(value))
+  );
+}
+
+type Recode = (text: string, context: string) => string;
+
+function recodeStep<T extends JournalEntry>(entry: T, recode: Recode): T {
+  return { ...entry, step: recode(entry.step, 'step'), detail: entry.detail && recode(entry.detail, 'detail') };
+}
+
+function recodeRun(run: RunRecord, recode: Recode): RunRecord {
+  return { ...run, command: recode(run.command, 'command'), steps: run.steps.map((step) => recodeStep(step, recode)) };
+}
+
+/** PostgreSQL's text cannot hold a NUL, which a guest's console may well print. */
+const forJournal = (text: string) => redact(text).replaceAll('\0', '');
+
+/**
+ * Turns records into the text that a store keeps, and back. With a key it seals them whole: a secret spreads to ids,
+ * digests, pointers and whatever a host echoes, and no list of fields would keep up with that.
+ */
+export class Codec {
+  constructor(
+    readonly keyring: string | null = null,
+    private readonly cipher?: Cipher,
+  ) {}
+
+  private readonly seal: Recode = (text, context) => this.cipher?.seal(text, context) ?? text;
+
+  private readonly open: Recode = (text, context) => {
+    const opened = this.cipher ? this.cipher.open(text, context) : text;
+    if (opened === undefined) throw new Error(`its sealed ${context} was altered`);
+    return opened;
+  };
+
+  /** A record lists the secrets in it, so that a run without the variables, such as a destroy, still masks them. */
+  row(object: StoredObject): ObjectRow {
+    const secrets = this.cipher ? secretsIn(valuesOf(object)) : [];
+    const text = JSON.stringify(secrets.length > 0 ? { ...object, secrets } : object);
+    return { key: object.key, address: object.address, record: this.seal(text, `record ${object.key}`) };
+  }
+
+  private object({ key, record }: ObjectRow): StoredObject {
+    const text = this.open(record, `record ${key}`);
+    const { secrets, ...object } = parse(text) as StoredObject & { secrets?: string[] };
+    if (!object.key || !object.kind || !object.connection || !object.spec) throw new Error('a record is incomplete');
+    conceal(secrets);
+    return object;
+  }
+
+  outputs(outputs: Outputs): string {
+    return this.seal(JSON.stringify(outputs), 'outputs');
+  }
+
+  command(command: string): string {
+    return this.seal(forJournal(command), 'command');
+  }
+
+  step(entry: JournalEntry): JournalEntry {
+    return recodeStep(entry, (text, context) => this.seal(forJournal(text), context));
+  }
+
+  snapshot({ lineage, serial, objects, outputs }: Rows): Snapshot {
+    return {
+      lineage,
+      serial,
+      objects: objects.map((row) => this.object(row)),
+      outputs: parse(this.open(outputs, 'outputs')) as Outputs,
+    };
+  }
+
+  runs({ runs }: Image): RunRecord[] {
+    return runs.map((run) => recodeRun(run, this.open));
+  }
+
+  /** The image that `from` wrote, as this one would have written it. */
+  adopt(image: Image, from: Codec): Image {
+    if (from.keyring === this.keyring) return image;
+    const { objects, outputs } = from.snapshot(image);
+    return {
+      ...image,
+      keyring: this.keyring,
+      outputs: this.outputs(outputs),
+      objects: objects.map((object) => this.row(object)),
+      runs: from.runs(image).map((run) => recodeRun(run, (text, context) => this.seal(forJournal(text), context))),
+    };
+  }
+}
+
+/** The parser's own message quotes the text. */
+function parse(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new Error('a record is not JSON');
+  }
+}

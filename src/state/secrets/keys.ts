@@ -1,0 +1,104 @@
+import { randomBytes } from 'node:crypto';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { codeOf, messageOf, UserError } from '../../support/errors.ts';
+import { cached } from '../../support/json.ts';
+import { writeWhole } from '../whole-file.ts';
+import { Cipher } from './cipher.ts';
+import { Codec } from './codec.ts';
+import { cipherFor, newSalt, passphraseOf } from './passphrase.ts';
+
+/** Stored in the clear. `check` tells a wrong key from a damaged record. */
+type Keyring = { readonly check: string } & (
+  | { readonly source: 'file' }
+  | { readonly source: 'passphrase'; readonly salt: string }
+);
+
+const checkOf = (cipher: Cipher) => cipher.digest('key check').slice(0, 32);
+
+export function isUnderKeyFile(keyring: string | null): boolean {
+  return keyring !== null && (JSON.parse(keyring) as Keyring).source === 'file';
+}
+
+export function codecUnder(passphrase: string): Codec {
+  const salt = newSalt();
+  const cipher = cipherFor(passphrase, salt);
+  return new Codec(JSON.stringify({ source: 'passphrase', salt, check: checkOf(cipher) } satisfies Keyring), cipher);
+}
+
+/** Finds the key of one state, or makes it. */
+export class Keys {
+  private readonly opened = new Map<string, Codec>();
+
+  constructor(
+    /** As in "the state PATH". */
+    private readonly subject: string,
+    /** A shared state has none. */
+    private readonly keyFile: string | undefined,
+  ) {}
+
+  open(keyring: string | null): Codec {
+    if (keyring === null) return new Codec();
+    return cached(this.opened, keyring, () => {
+      const ring = JSON.parse(keyring) as Keyring;
+      return new Codec(keyring, ring.source === 'file' ? this.fromFile(ring) : this.fromPassphrase(ring));
+    });
+  }
+
+  private fromPassphrase({ salt, check }: Keyring & { source: 'passphrase' }): Cipher {
+    const passphrase = passphraseOf();
+    if (!passphrase) {
+      throw new UserError(
+        `${this.subject} holds secrets, and VMCTL_PASSPHRASE is not set`,
+        'Nothing was changed. Set it to the passphrase that sealed them.',
+      );
+    }
+    const cipher = cipherFor(passphrase, salt);
+    if (checkOf(cipher) === check) return cipher;
+    throw new UserError(
+      `VMCTL_PASSPHRASE is wrong for ${this.subject}`,
+      'Nothing was changed. Set it to the passphrase that sealed its secrets.',
+    );
+  }
+
+  private fromFile({ check }: Keyring): Cipher {
+    const cipher = this.readKeyFile();
+    if (checkOf(cipher) === check) return cipher;
+    throw new UserError(
+      `the key file ${this.keyFile} is wrong for ${this.subject}`,
+      'Nothing was changed. Put back the key file that was made with it.',
+    );
+  }
+
+  private readKeyFile(): Cipher {
+    try {
+      return new Cipher(Buffer.from(readFileSync(this.keyFile ?? '', 'utf8'), 'base64'));
+    } catch (error) {
+      const fault = codeOf(error) === 'ENOENT' ? 'is missing' : `cannot be read: ${messageOf(error)}`;
+      throw new UserError(
+        `${this.subject} holds secrets, and its key file ${this.keyFile} ${fault}`,
+        'Nothing was changed. Put the key file back; if it is lost, set the state aside and run "vmctl state recover".',
+      );
+    }
+  }
+
+  assertCanCreate(): void {
+    if (this.keyFile || passphraseOf()) return;
+    throw new UserError(
+      `${this.subject} is shared and would hold a secret, which requires VMCTL_PASSPHRASE`,
+      'Set it to a long random passphrase, the same wherever this stack is used.',
+    );
+  }
+
+  /** A key file that exists is used again, since backups may need it. */
+  create(): Codec {
+    this.assertCanCreate();
+    const passphrase = passphraseOf();
+    if (passphrase || !this.keyFile) return codecUnder(passphrase as string);
+    if (!existsSync(this.keyFile))
+      writeWhole(this.keyFile, (temporary) => writeFileSync(temporary, `${randomBytes(32).toString('base64')}\n`));
+    if (Buffer.from(readFileSync(this.keyFile, 'utf8'), 'base64').length < 32)
+      throw new UserError(`${this.keyFile} is not a key file`, 'Remove it, and vmctl makes one.');
+    const cipher = this.readKeyFile();
+    return new Codec(JSON.stringify({ source: 'file', check: checkOf(cipher) } satisfies Keyring), cipher);
+  }
+}

@@ -1,0 +1,64 @@
+import type { Database } from 'better-sqlite3';
+import { advancesSerial, type Batch, type Image, type ObjectRow, type Rows, RUNS_KEPT } from '../backend.ts';
+import { type RunRecord, withoutNulls } from '../records.ts';
+
+const PUT = 'INSERT OR REPLACE INTO objects VALUES (:key, :address, :record)';
+const STEP = 'INSERT INTO steps VALUES (:run, :time, :address, :operation, :step, :event, :detail)';
+
+export function readRows(database: Database): Rows {
+  const meta = database
+    .prepare<[], Omit<Rows, 'objects'>>('SELECT lineage, serial, outputs, keyring, moved_to AS movedTo FROM meta')
+    .get();
+  if (!meta) throw new Error('it has no identity');
+  return { ...meta, objects: database.prepare<[], ObjectRow>('SELECT * FROM objects ORDER BY rowid').all() };
+}
+
+export function readImage(database: Database, limit = RUNS_KEPT): Image {
+  const steps = database.prepare('SELECT time, address, operation, step, event, detail FROM steps WHERE run = ?');
+  const runs = database
+    .prepare('SELECT * FROM runs ORDER BY id DESC LIMIT ?')
+    .all(limit)
+    .map((row) => withoutNulls<RunRecord>(row))
+    .map((run) => ({ ...run, steps: steps.all(run.id).map((row) => withoutNulls<RunRecord['steps'][number]>(row)) }));
+  return { ...readRows(database), runs };
+}
+
+export function writeImage(database: Database, { objects, runs, ...meta }: Image): void {
+  const [put, step] = [database.prepare(PUT), database.prepare(STEP)];
+  const run = database.prepare('INSERT INTO runs VALUES (:id, :command, :by, :started, :ended, :result)');
+  database.transaction(() => {
+    database.exec('DELETE FROM meta; DELETE FROM objects; DELETE FROM runs; DELETE FROM steps');
+    database.prepare('INSERT INTO meta VALUES (:lineage, :serial, :outputs, :keyring, :movedTo)').run(meta);
+    for (const row of objects) put.run(row);
+    for (const { steps, ended = null, result = null, ...rest } of runs) {
+      run.run({ ...rest, ended, result });
+      for (const entry of steps) step.run({ ...entry, run: rest.id, detail: entry.detail ?? null });
+    }
+  })();
+}
+
+/** Gives the function that writes the run's batches. */
+export function startRun(database: Database, command: string, by: string, since: string): (batch: Batch) => void {
+  const run = database.transaction(() => {
+    const insert = database.prepare('INSERT INTO runs (command, by, started) VALUES (?, ?, ?)');
+    const id = Number(insert.run(command, by, since).lastInsertRowid);
+    database.prepare('DELETE FROM steps WHERE run <= ?').run(id - RUNS_KEPT);
+    database.prepare('DELETE FROM runs WHERE id <= ?').run(id - RUNS_KEPT);
+    return id;
+  })();
+  const [put, step] = [database.prepare(PUT), database.prepare(STEP)];
+  const remove = database.prepare('DELETE FROM objects WHERE key = ?');
+  const outputs = database.prepare('UPDATE meta SET outputs = ?');
+  const advance = database.prepare('UPDATE meta SET serial = serial + 1');
+  const end = database.prepare('UPDATE runs SET ended = ?, result = ? WHERE id = ?');
+
+  return database.transaction((batch: Batch) => {
+    const time = new Date().toISOString();
+    for (const key of batch.remove) remove.run(key);
+    for (const row of batch.put) put.run(row);
+    if (batch.outputs !== undefined) outputs.run(batch.outputs);
+    for (const entry of batch.steps) step.run({ ...entry, run, time, detail: entry.detail ?? null });
+    if (batch.result) end.run(time, batch.result, run);
+    if (advancesSerial(batch)) advance.run();
+  });
+}

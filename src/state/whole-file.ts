@@ -1,0 +1,26 @@
+import { closeSync, fsyncSync, openSync, renameSync, rmSync } from 'node:fs';
+import { dirname } from 'node:path';
+
+/** Makes `path` appear whole or not at all, readable by its owner alone. */
+export function writeWhole(path: string, fill: (temporary: string) => void): void {
+  const temporary = `${path}.partial`;
+  rmSync(temporary, { force: true });
+  try {
+    closeSync(openSync(temporary, 'wx', 0o600));
+    fill(temporary);
+    flush(temporary);
+    renameSync(temporary, path);
+    flush(dirname(path));
+  } finally {
+    rmSync(temporary, { force: true });
+  }
+}
+
+export function flush(path: string): void {
+  const descriptor = openSync(path, 'r');
+  try {
+    fsyncSync(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
+}
