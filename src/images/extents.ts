@@ -1,7 +1,11 @@
-import { open } from 'node:fs/promises';
-import { UserError } from '../support/errors.ts';
-import { formatDuration, MiB, roughSize } from '../support/units.ts';
-import type { Image, Transfer } from './image.ts';
+import { codeOf, messageOf, UserError } from '../support/errors.ts';
+import { borrowedChunks, dataRuns, stampOf } from './files.ts';
+import type { Image } from './image.ts';
+import type { Format } from './probe/facts.ts';
+import { progressMeter } from './progress.ts';
+import type { Transfer } from './source.ts';
+
+export { progressMeter };
 
 /** A run of the file. Without `data` it is all zeroes. */
 export interface Extent {
@@ -10,50 +14,42 @@ export interface Extent {
   readonly data?: Buffer;
 }
 
-const CHUNK_BYTES = MiB;
-const ZEROES = Buffer.alloc(CHUNK_BYTES);
-const REPORT_EVERY_MS = 250;
+/** Throws before the last chunk if the file is no longer the one that was verified, so that no upload completes. */
+async function* verifiedChunks(image: Image<Format>, { signal, progress }: Transfer): AsyncGenerator<Buffer> {
+  const meter = progressMeter(image.fileBytes, progress);
+  const changed = () => new UserError('the image changed while it was being uploaded', 'Apply again.');
+  let doneBytes = 0;
+  try {
+    for await (const chunk of borrowedChunks(image.path, signal)) {
+      doneBytes += chunk.length;
+      if (doneBytes >= image.fileBytes && image.stamp !== (await stampOf(image.path))) throw changed();
+      yield chunk;
+      meter(doneBytes);
+    }
+  } catch (error) {
+    if (error instanceof UserError || !codeOf(error)) throw error;
+    throw new UserError(`cannot read the image: ${messageOf(error)}`, 'Apply again.');
+  }
+  if (doneBytes !== image.fileBytes) throw changed();
+}
 
-/** Gives a function to call with the bytes done so far, which reports bytes, rate and time left. */
-export function progressMeter(
-  totalBytes: number | undefined,
-  report: (text: string) => void,
-): (doneBytes: number) => void {
-  const startedAt = Date.now();
-  let reportedAt = startedAt;
-  return (doneBytes) => {
-    const now = Date.now();
-    if (now - reportedAt < REPORT_EVERY_MS || doneBytes === 0) return;
-    reportedAt = now;
-    const bytesPerMs = doneBytes / (now - startedAt);
-    const rate = `${roughSize(bytesPerMs * 1000)}/s`;
-    if (totalBytes === undefined) return report(`${roughSize(doneBytes)}, ${rate}`);
-    report(
-      `${roughSize(doneBytes)} of ${roughSize(totalBytes)}, ${rate}, ${formatDuration((totalBytes - doneBytes) / bytesPerMs)} left`,
-    );
-  };
+/** Every byte of an image, for a platform that knows no holes. */
+export async function* bytesOf(image: Image<Format>, transfer: Transfer): AsyncGenerator<Buffer> {
+  for await (const chunk of verifiedChunks(image, transfer)) yield Buffer.from(chunk);
 }
 
 /** Reads an image from start to end for a sparse upload. */
-export async function* extentsOf(image: Image, { signal, progress }: Transfer): AsyncGenerator<Extent> {
-  const file = await open(image.path);
-  const meter = progressMeter(image.fileBytes, progress);
-  try {
-    let holeStart = 0;
-    for (let offset = 0; offset < image.fileBytes; offset += CHUNK_BYTES) {
-      signal.throwIfAborted();
-      const length = Math.min(CHUNK_BYTES, image.fileBytes - offset);
-      const data = Buffer.allocUnsafe(length);
-      const { bytesRead } = await file.read(data, 0, length, offset);
-      if (bytesRead < length) throw new UserError('the image shrank while it was being read', 'Apply again.');
-      meter(offset);
-      if (data.equals(ZEROES.subarray(0, length))) continue;
+export async function* extentsOf(image: Image<Format>, transfer: Transfer): AsyncGenerator<Extent> {
+  let chunkStart = 0;
+  let holeStart = 0;
+  for await (const chunk of verifiedChunks(image, transfer)) {
+    for (const [start, end] of dataRuns(chunk)) {
+      const offset = chunkStart + start;
       if (holeStart < offset) yield { offset: holeStart, length: offset - holeStart };
-      yield { offset, length, data };
-      holeStart = offset + length;
+      yield { offset, length: end - start, data: Buffer.from(chunk.subarray(start, end)) };
+      holeStart = chunkStart + end;
     }
-    if (holeStart < image.fileBytes) yield { offset: holeStart, length: image.fileBytes - holeStart };
-  } finally {
-    await file.close();
+    chunkStart += chunk.length;
   }
+  if (holeStart < image.fileBytes) yield { offset: holeStart, length: image.fileBytes - holeStart };
 }

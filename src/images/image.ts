@@ -1,40 +1,30 @@
-import { createHash } from 'node:crypto';
-import { createReadStream } from 'node:fs';
-import { open } from 'node:fs/promises';
+/** What a kind that takes image bytes calls. docs/images.md says what happens on the way. */
+import { stat } from 'node:fs/promises';
 import { known, type Planned } from '../engine/contract.ts';
 import { hasUnknown, UNKNOWN } from '../manifest/value.ts';
-import { messageOf, UserError } from '../support/errors.ts';
+import { cacheDirectory } from '../support/directories.ts';
+import { codeOf, messageOf, UserError } from '../support/errors.ts';
+import { cached } from '../support/json.ts';
 import type { ImageSpec } from './fields.ts';
+import type { Obtained } from './obtain.ts';
+import { BadImage, DISK_FORMATS, type DiskFormat, type Format } from './probe/facts.ts';
+import { parseSource, type Source, type Transfer } from './source.ts';
+
+export type { DiskFormat, Format, Transfer };
 
 /** A verified, decompressed image on this machine. */
-export interface Image {
+export interface Image<F extends Format = DiskFormat> {
   readonly path: string;
-  readonly format: 'qcow2' | 'raw' | 'iso';
+  readonly format: F;
   readonly fileBytes: number;
   readonly virtualBytes: number;
+  /** The hex digest of the bytes at `path`. */
+  readonly sha256: string;
+  /** The file as it was when it was verified. */
+  readonly stamp: string;
 }
 
-export interface Transfer {
-  readonly signal: AbortSignal;
-  progress(text: string): void;
-}
-
-async function digestOf(path: string, signal: AbortSignal): Promise<string> {
-  const hash = createHash('sha256');
-  try {
-    for await (const chunk of createReadStream(path, { highWaterMark: 1 << 20 })) {
-      signal.throwIfAborted();
-      hash.update(chunk as Buffer);
-    }
-  } catch (error) {
-    if (error instanceof UserError) throw error;
-    throw new UserError(
-      `cannot read the image: ${messageOf(error)}`,
-      'Check source. A relative path starts at its manifest.',
-    );
-  }
-  return `sha256:${hash.digest('hex')}`;
-}
+const underWay = new Map<string, Promise<Obtained>>();
 
 /** For a kind's `expand`: the image's identity is unknown until `deriveImage` has found it. */
 export function expandImage<Spec extends Planned<ImageSpec>>(spec: Spec): Spec {
@@ -42,39 +32,68 @@ export function expandImage<Spec extends Planned<ImageSpec>>(spec: Spec): Spec {
 }
 
 /** A kind's `derive`. */
-export function deriveImage(spec: Planned<ImageSpec>, _pinned: ImageSpec | undefined) {
+export function deriveImage(spec: Planned<ImageSpec>, pinned: ImageSpec | undefined) {
   const source = known(spec.source);
   if (source === undefined || hasUnknown(spec.checksum)) return undefined;
   return async (signal: AbortSignal) => {
-    const image = await digestOf(source, signal);
-    if (spec.checksum === undefined || spec.checksum === image) return { image };
-    throw new UserError(`the image has ${image}, not ${spec.checksum}`, 'Check the file and the checksum.');
+    const { identify } = await import('./identity.ts');
+    return { image: await identify(source, known(spec.checksum), pinned?.image, signal) };
   };
 }
 
-/** A kind's `prepare`. */
-export async function prepareImage({ spec, ...transfer }: Transfer & { spec: Planned<ImageSpec> }): Promise<void> {
-  if (spec.source !== undefined && !hasUnknown([spec.source, spec.checksum]))
-    await obtainImage(spec as ImageSpec, transfer);
+/** The `prepare` of a kind that takes these formats. */
+export function prepareImageAs(formats: readonly Format[]) {
+  return async ({ spec, signal, progress }: Transfer & { spec: Planned<ImageSpec> }): Promise<void> => {
+    const [source, checksum, image] = [spec.source, spec.checksum, spec.image].map(known);
+    if (source === undefined || hasUnknown(spec.checksum)) return;
+    await obtainImage({ source, checksum, image }, { signal, progress }, formats);
+  };
 }
 
-export async function obtainImage({ source: path = '' }: ImageSpec, _transfer: Transfer): Promise<Image> {
-  const file = await open(path);
+/** The `prepare` of a kind that takes qcow2, raw and ISO images. */
+export const prepareImage = prepareImageAs(DISK_FORMATS);
+
+async function obtain(source: Source, identity: string, transfer: Transfer): Promise<Obtained> {
+  const { obtainLocal, obtainRemote } = await import('./obtain.ts');
   try {
-    const { size: fileBytes } = await file.stat();
-    if (fileBytes === 0) throw new UserError('the image is empty', 'Check source.');
-    const head = Buffer.alloc(0x8006);
-    await file.read(head, 0, head.length, 0);
-    if (head.toString('latin1', 0, 4) === 'QFI\xfb') {
-      return { path, format: 'qcow2', fileBytes, virtualBytes: Number(head.readBigUInt64BE(24)) };
-    }
-    return {
-      path,
-      format: head.toString('latin1', 0x8001) === 'CD001' ? 'iso' : 'raw',
-      fileBytes,
-      virtualBytes: fileBytes,
-    };
-  } finally {
-    await file.close();
+    if (source.url) return await obtainRemote(source, source.url, identity, transfer);
+    return await obtainLocal(source.path, identity, transfer);
+  } catch (error) {
+    if (error instanceof BadImage) throw new UserError(`${source.label} ${error.message}`, error.remedy);
+    if (error instanceof UserError || !codeOf(error)) throw error;
+    throw new UserError(
+      `cannot keep the image in ${cacheDirectory()}: ${messageOf(error)}`,
+      'Make room with "vmctl cache prune", or set VMCTL_CACHE_DIR to a writable folder.',
+    );
   }
+}
+
+function wrongFormat({ label }: Source, format: Format, formats: readonly Format[]): UserError {
+  const what = format === 'tar' ? 'a tar archive, such as an OVA or a box' : `a ${format} image`;
+  const remedy =
+    format === 'tar'
+      ? 'Unpack it, and give the disk that is inside.'
+      : format !== 'squashfs' && formats.includes('qcow2')
+        ? 'Convert it: qemu-img convert -O qcow2 IN OUT.'
+        : 'Choose the download that is meant for this platform.';
+  return new UserError(`${label} is ${what}, and only these will do here: ${formats.join(', ')}`, remedy);
+}
+
+export function obtainImage(spec: ImageSpec, transfer: Transfer): Promise<Image>;
+export function obtainImage<F extends Format>(spec: ImageSpec, to: Transfer, formats: readonly F[]): Promise<Image<F>>;
+export async function obtainImage(
+  { source: text = '', checksum, image }: ImageSpec,
+  transfer: Transfer,
+  formats: readonly Format[] = DISK_FORMATS,
+): Promise<Image<Format>> {
+  const source = parseSource(text);
+  const identity =
+    image ?? (await (await import('./identity.ts')).identify(text, checksum, undefined, transfer.signal));
+  // Users of one image share a failure too, or each would sit through all the retries.
+  const key = `${identity} ${text}`;
+  const found = await cached(underWay, key, () =>
+    obtain(source, identity, transfer).finally(() => underWay.delete(key)),
+  );
+  if (!formats.includes(found.format)) throw wrongFormat(source, found.format, formats);
+  return { ...found, fileBytes: (await stat(found.path)).size };
 }
