@@ -1,0 +1,159 @@
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { setTimeout as pause } from 'node:timers/promises';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { administer, control, tool } from '../../fixtures/labs/postgres/lab.ts';
+import { Link } from '../../fixtures/labs/postgres/link.ts';
+import { run } from '../../fixtures/process.ts';
+import { migrate } from '../../src/state/migrate.ts';
+import { describeWithLab, newProject } from '../support/lab.ts';
+import { keysIn, locking, opened, record, stepOf, storeSuite, write } from './store-suite.ts';
+
+await describeWithLab('postgres', 'the PostgreSQL store', (lab) => {
+  const url = () => lab.env.VMCTL_STATE ?? '';
+  const psql = async (statement: string) => (await run(tool('psql'), ['-XAtq', url(), '-c', statement])).trim();
+  const open = (stack: string, state = url()) => opened({ directory: '.', stack, state });
+  const newStack = () => `s${randomUUID().slice(0, 8)}`;
+
+  async function linked(stack: string, query = '') {
+    const link = await Link.to(url());
+    onTestFinished(() => link.close());
+    return { link, store: await open(stack, link.url + query) };
+  }
+
+  test('reading makes no tables, and runners that start together make them once', async () => {
+    const stores = await Promise.all([1, 2, 3, 4].map(() => open(newStack())));
+    expect(await Promise.all(stores.map(keysIn))).toEqual([[], [], [], []]);
+    expect(await psql('\\dt')).not.toContain('vmctl');
+    await Promise.all(stores.map((store) => write(store, { put: [record('a')] })));
+    expect(await psql('SELECT count(*) FROM vmctl_objects')).toBe('4');
+  });
+
+  describe('as any store', () =>
+    storeSuite(() => {
+      const prefix = newStack();
+      const dump = async () => (await run(tool('pg_dump'), ['--data-only', url()])).replace(/^\\(un)?restrict.*/gm, '');
+      return { open: (stack = 'default') => open(`${prefix}-${stack}`), dump };
+    }));
+
+  test('a secret requires a passphrase, also when it comes from under a key file', async () => {
+    const [store, file] = [await open(newStack()), await opened({ directory: newProject().directory, stack: 'a' })];
+    const secret = record('a', { spec: { secret: 'x' }, sensitive: ['secret'] });
+    await expect(write(store, { put: [secret] })).rejects.toThrow('requires VMCTL_PASSPHRASE');
+    await write(file, { put: [secret] });
+    await expect(migrate(file, store, locking())).rejects.toThrow('requires VMCTL_PASSPHRASE');
+    expect([await keysIn(store), await keysIn(file)]).toEqual([[], ['a']]);
+    vi.stubEnv('VMCTL_PASSPHRASE', 'correct horse');
+    onTestFinished(() => void vi.unstubAllEnvs());
+    await migrate(file, store, locking());
+    expect((await store.read()).objects).toEqual([secret]);
+  });
+
+  test('a holder that is idle keeps the lock for longer than its lease', async () => {
+    const stack = newStack();
+    const state = await (await open(stack, `${url()}?lease=3s`)).lock(locking());
+    await expect((await open(stack)).lock(locking('apply', 4000))).rejects.toThrow('is in use');
+    await state.commit({ put: [record('a')] });
+  });
+
+  test("a holder that is cut off loses the state's lock and the pools', stops first, and cannot write", async () => {
+    const stack = newStack();
+    const { link, store } = await linked(stack, '?lease=3s');
+    const state = await store.lock(locking());
+    await state.commit({ put: [record('a')] });
+    const next = await open(stack);
+    const pool = [{ name: stack, mode: 'exclusive' }] as const;
+    const patience = AbortSignal.timeout(60_000);
+    await store.locks.hold(pool, patience, async () => {
+      link.silence();
+      await next.locks.hold(pool, patience, async () => expect(state.lost?.aborted).toBe(true));
+    });
+    await write(next, { put: [record('b')] });
+    await expect(state.commit({ remove: ['a'] })).rejects.toThrow(/has lost its lock.*out of touch .* for 3s/);
+    await state.release();
+    expect(await keysIn(next)).toEqual(['a', 'b']);
+  });
+
+  test('a holder that comes back to a free lock, which another had meanwhile, cannot write', async () => {
+    const stack = newStack();
+    const { link, store } = await linked(stack);
+    const state = await store.lock(locking());
+    await state.commit({ put: [record('a')] });
+    link.silence();
+    await psql(`SELECT pg_terminate_backend(pid, 60000) FROM vmctl_claims WHERE stack = '${stack}'`);
+    const next = await open(stack);
+    await write(next, { put: [record('b')] });
+    link.reset();
+    await expect(state.commit({ remove: ['a'] })).rejects.toThrow('another run has had it since');
+    expect(await keysIn(next)).toEqual(['a', 'b']);
+  });
+
+  test('a commit whose reply is lost is written once', async () => {
+    const { link, store } = await linked(newStack());
+    const state = await store.lock(locking());
+    link.loseReplyTo('unanswered');
+    await state.commit({ put: [record('a')], journal: stepOf('unanswered') });
+    await state.commit({ journal: stepOf('next') });
+    expect((await store.history(1))[0]?.steps.map(({ address }) => address)).toEqual(['unanswered', 'next']);
+    expect((await store.read()).serial).toBe(1);
+  });
+
+  test('a server that has lost confirmed writes stops the run', async () => {
+    const stack = newStack();
+    const { link, store } = await linked(stack);
+    const state = await store.lock(locking());
+    await state.commit({ put: [record('a')] });
+    await psql(`UPDATE vmctl_claims SET written = 0 WHERE stack = '${stack}'`);
+    link.reset();
+    await once(state.lost as AbortSignal, 'abort');
+    await expect(state.commit({ remove: ['a'] })).rejects.toThrow('has lost writes that it had confirmed');
+  });
+
+  test('after a restart the lock waits for its holder, who carries on', async () => {
+    const stack = newStack();
+    const { link, store } = await linked(stack);
+    const state = await store.lock(locking());
+    await state.commit({ put: [record('a')] });
+    link.silence();
+    await control(lab.directory, 'restart', '--mode=immediate');
+    const notices: string[] = [];
+    const rival = await opened({ directory: '.', stack, state: url(), notice: (text) => notices.push(text) });
+    const refused = expect(rival.lock(locking())).rejects.toThrow('is in use');
+    while (notices.length === 0) await pause(20);
+    expect(notices[0]).toMatch(/has restarted. Waiting for "vmctl apply"/);
+    link.reset();
+    await state.commit({ put: [record('b')] });
+    await refused;
+    expect(await keysIn(rival)).toEqual(['a', 'b']);
+  });
+
+  test('TLS verifies the certificate and the name', async () => {
+    const trusted = `?sslmode=verify-full&sslrootcert=${lab.env.LAB_POSTGRES_CA}&application_name=secure`;
+    const state = await (await open(newStack(), url() + trusted)).lock(locking());
+    const ssl = "SELECT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'secure'";
+    expect(await administer(lab.directory, ssl)).toBe('t');
+    await state.release();
+    await expect(keysIn(await open('a', `${url()}?sslmode=require`))).rejects.toThrow(/self.signed certificate/);
+    const byName = url().replace('127.0.0.1', 'localhost') + trusted;
+    await expect(keysIn(await open('a', byName))).rejects.toThrow(/does not match certificate/);
+  });
+
+  test.each([
+    ['a wrong password', (good: string) => good.replace('@', 'x@'), /authentication failed[\s\S]*PGPASSWORD/],
+    ['no password', (good: string) => good.replace(/:\w+@/, '@'), /wants a password[\s\S]*PGPASSWORD/],
+    ['no such database', (good: string) => `${good}x`, /"vmctlx" does not exist[\s\S]*Create the database/],
+    ['a slash in the password', (good: string) => good.replace('@', '/@'), /malformed[\s\S]*Percent-encode/],
+    ['a mistyped scheme', (good: string) => good.replace('://', ':/'), /neither a file path nor/],
+  ])('%s gets a remedy, and the password stays out of it', async (_, spoil, message) => {
+    const { status, stderr } = await newProject({ VMCTL_STATE: spoil(url()) }).run('state', 'list', '--verbose');
+    expect([status, stderr]).toEqual([1, expect.stringMatching(message)]);
+    expect(stderr).not.toContain(new URL(url()).password);
+  });
+
+  test('a newer format is refused', async () => {
+    await write(await open(newStack()), { put: [record('a')] });
+    await psql('UPDATE vmctl_format SET version = version + 98');
+    await expect(keysIn(await open('a'))).rejects.toThrow('has format 99');
+    await psql('UPDATE vmctl_format SET version = version - 98');
+  });
+});
