@@ -1,0 +1,238 @@
+import * as z from 'zod';
+import { HostError, UserError } from '../../../support/errors.ts';
+import { ConnectionError, HttpClient, type HttpRequest, type HttpResponse } from '../../../transport/http.ts';
+import { parseJsonReply, parseReply } from '../../../transport/reply.ts';
+import { poll } from '../../../transport/wait.ts';
+import { Refusal, unlessMissing } from './errors.ts';
+import type { Target } from './settings.ts';
+import { tlsFor } from './tls.ts';
+
+/** Where something is in the API. Every part is escaped when the URL is made. */
+export interface Route {
+  readonly path: readonly string[];
+  readonly project?: string;
+  readonly target?: string;
+  readonly query?: Readonly<Record<string, string>>;
+}
+
+export function below(route: Route, ...path: string[]): Route {
+  return { ...route, path: [...route.path, ...path] };
+}
+
+export function pathOf({ path }: Route): string {
+  return ['/1.0', ...path.map(encodeURIComponent)].join('/');
+}
+
+/** For the URLs that the server sends. */
+export function routeOf(text: string): Route {
+  const { pathname, searchParams } = new URL(text, 'http://lxd');
+  return {
+    path: pathname.split('/').slice(2).map(decodeURIComponent),
+    project: searchParams.get('project') ?? undefined,
+  };
+}
+
+/** LXD sends an empty list as null. */
+export function listOf<T>(item: z.ZodType<T>): z.ZodType<T[]> {
+  return z
+    .array(item)
+    .nullish()
+    .transform((items) => items ?? []);
+}
+
+const envelope = z.object({
+  type: z.enum(['sync', 'async', 'error']),
+  error: z.string().optional(),
+  metadata: z.unknown().optional(),
+});
+
+const operationSchema = z.object({
+  id: z.string(),
+  description: z.string().default(''),
+  status_code: z.number(),
+  err: z.string().default(''),
+  resources: z.record(z.string(), listOf(z.string())).nullish(),
+  metadata: z.record(z.string(), z.unknown()).nullish(),
+});
+
+export type Operation = z.output<typeof operationSchema>;
+
+const serverSchema = z.object({
+  auth: z.string(),
+  api_extensions: listOf(z.string()),
+  environment: z
+    .object({
+      server: z.string().default('lxd'),
+      server_version: z.string().default(''),
+      server_clustered: z.boolean().default(false),
+      certificate_fingerprint: z.string().default(''),
+      architectures: listOf(z.string()),
+      driver: z.string().default(''),
+    })
+    .prefault({ architectures: [] }),
+});
+
+const SUCCESS = 200;
+/** Also how often progress is shown. */
+const WAIT_SECONDS = 5;
+/** Each wait for an operation holds one. */
+const CONNECTIONS = 64;
+/** Some writes, such as making a pool, are done within the request. */
+const WRITE_STALL_MS = 600_000;
+
+export interface Waiting {
+  readonly signal: AbortSignal;
+  progress?(text: string): void;
+}
+
+type Sending = Omit<HttpRequest, 'url'>;
+
+export class LxdClient {
+  private info!: z.output<typeof serverSchema>;
+  readonly project: string;
+  private readonly label: string;
+
+  private constructor(
+    private readonly http: HttpClient,
+    private readonly target: Target,
+  ) {
+    this.project = target.project;
+    this.label = target.url ?? target.socket ?? '';
+  }
+
+  static async connect(target: Target, signal: AbortSignal): Promise<LxdClient> {
+    const way = target.url ? { tls: await tlsFor(target) } : { socketPath: target.socket };
+    const client = new LxdClient(new HttpClient({ ...way, maxConnections: CONNECTIONS }), target);
+    try {
+      await client.logIn(signal);
+      return client;
+    } catch (error) {
+      await client.close();
+      throw error instanceof ConnectionError ? explained(error) : error;
+    }
+  }
+
+  private async logIn(signal: AbortSignal): Promise<void> {
+    const { token } = this.target;
+    this.info = await this.get({ path: [] }, serverSchema);
+    if (this.info.auth !== 'trusted' && token) {
+      // Incus has only trust_token, and does not announce it. It ignores the other field.
+      const proof = this.has('explicit_trust_token') ? { trust_token: token } : { password: token, trust_token: token };
+      await this.write('POST', { path: ['certificates'] }, { type: 'client', ...proof }, { signal }).catch((error) => {
+        if (!(error instanceof Refusal)) throw error;
+        throw new UserError(`${this.label} refused the token: ${error.message}`, 'A token works once. Make a new one.');
+      });
+      this.info = await this.get({ path: [] }, serverSchema);
+    }
+    if (this.info.auth === 'trusted') return;
+    throw new UserError(
+      `${this.label} does not trust this client certificate`,
+      'Run "lxc config trust add" on the server, and give the provider the token that it prints.',
+    );
+  }
+
+  get server() {
+    return this.info.environment;
+  }
+
+  has(extension: string): boolean {
+    return this.info.api_extensions.includes(extension);
+  }
+
+  /** Headers are named for the server. */
+  header(name: string): string {
+    return `X-${this.server.server === 'incus' ? 'Incus' : 'LXD'}-${name}`;
+  }
+
+  /** Throws unless the status is a success. */
+  async raw(route: Route, request: Sending = {}): Promise<HttpResponse<Buffer>> {
+    const url = new URL(pathOf(route), this.target.url ?? 'http://lxd');
+    for (const [key, value] of Object.entries({ project: route.project, target: route.target, ...route.query }))
+      if (value !== undefined) url.searchParams.set(key, value);
+    const response = await this.http.request({ ...request, url });
+    if (response.status < 300) return response;
+    // An answer without LXD's envelope comes from a proxy, and proves nothing.
+    const { error } = parseJsonReply(envelope, response.body, `${this.label} (HTTP ${response.status})`);
+    throw new Refusal(error || `HTTP ${response.status}`, response.status);
+  }
+
+  async getTagged<T>(route: Route, schema: z.ZodType<T>, signal?: AbortSignal): Promise<{ value: T; etag?: string }> {
+    const { body, headers } = await this.raw(route, { signal });
+    const { metadata } = parseJsonReply(envelope, body, this.label);
+    return { value: parseReply(schema, metadata, this.label), etag: headers.etag };
+  }
+
+  async get<T>(route: Route, schema: z.ZodType<T>, signal?: AbortSignal): Promise<T> {
+    return (await this.getTagged(route, schema, signal)).value;
+  }
+
+  find<T>(route: Route, schema: z.ZodType<T>): Promise<T | undefined> {
+    return unlessMissing(this.get(route, schema));
+  }
+
+  /** Empty if the parent, such as the pool or project, is not there. */
+  async list<T>(route: Route, schema: z.ZodType<T>, recursion = 1): Promise<T[]> {
+    return (await this.find({ ...route, query: { recursion: String(recursion) } }, listOf(schema))) ?? [];
+  }
+
+  write(method: string, route: Route, body: unknown, waiting: Waiting, etag?: string) {
+    const headers = { 'content-type': 'application/json', 'if-match': etag };
+    return this.send(route, { method, headers, body: body === undefined ? undefined : JSON.stringify(body) }, waiting);
+  }
+
+  /** Sees a write to its end, whether the server answers at once or with an operation. Gives the latter's metadata. */
+  async send(route: Route, request: Sending, waiting: Waiting): Promise<Readonly<Record<string, unknown>>> {
+    const { body } = await this.raw(route, { stallMs: WRITE_STALL_MS, ...request });
+    const { type, metadata } = parseJsonReply(envelope, body, this.label);
+    if (type !== 'async') return {};
+    const ended = await this.outlast(parseReply(operationSchema, metadata, this.label), route.project, waiting);
+    if (!ended) throw new HostError('the server forgot the operation', 'unknown', 'Apply again.');
+    if (ended.status_code !== SUCCESS) throw new Refusal(ended.err || 'the operation was cancelled');
+    return ended.metadata ?? {};
+  }
+
+  /** The operation as it ended, or undefined if it is no longer known. A wait answers 200 whatever happened. */
+  outlast(operation: Operation, project: string | undefined, waiting: Waiting): Promise<Operation | undefined> {
+    const route = { path: ['operations', operation.id, 'wait'], project, query: { timeout: String(WAIT_SECONDS) } };
+    const hasEnded = async () => {
+      const now = await this.get(route, operationSchema, waiting.signal).catch((error: unknown) => {
+        if (!(error instanceof Refusal)) throw error;
+        if (error.status === 404) return undefined;
+        // Newer servers answer a wait that expires, or whose operation failed, with an error.
+        return unlessMissing(this.get({ path: ['operations', operation.id], project }, operationSchema));
+      });
+      if (!now || now.status_code >= SUCCESS) return { now };
+      const [, text] = Object.entries(now.metadata ?? {}).find(([key]) => key.endsWith('_progress')) ?? [];
+      if (typeof text === 'string') waiting.progress?.(text);
+      return undefined;
+    };
+    return poll(hasEnded, waiting).then(
+      ({ now }) => now,
+      (error: unknown) => {
+        // The operation goes on without us.
+        throw error instanceof HostError ? new HostError(error.message, 'unknown', error.remedy) : error;
+      },
+    );
+  }
+
+  async running(project: string | undefined): Promise<Operation[]> {
+    const byStatus = z.record(z.string(), listOf(operationSchema)).nullish();
+    const all = await this.find({ path: ['operations'], project, query: { recursion: '1' } }, byStatus);
+    return Object.values(all ?? {})
+      .flat()
+      .filter(({ status_code }) => status_code < SUCCESS);
+  }
+
+  close(): Promise<void> {
+    return this.http.close();
+  }
+}
+
+function explained(error: ConnectionError): HostError {
+  const remedy = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY/.test(error.code)
+    ? 'Pin the server with server_certificate, server_fingerprint or a token, or name a remote of your lxc.'
+    : error.code === 'EACCES'
+      ? 'Join the group lxd (for Incus, incus-admin), and log in again.'
+      : 'Check that the daemon runs, and the address.';
+  return new HostError(error.message, error.outcome, remedy);
+}

@@ -1,0 +1,43 @@
+import { HostError } from '../../../support/errors.ts';
+
+/** The server said no, in a reply or in an operation, which has no status. */
+export class Refusal extends HostError {
+  constructor(
+    message: string,
+    readonly status?: number,
+    remedy = status === 403 ? 'Check what this certificate may do, and the restrictions of the project.' : undefined,
+  ) {
+    // Name clashes have no common status.
+    super(message, /already exists|exists by that name/i.test(message) ? 'taken' : 'refused', remedy);
+  }
+}
+
+export function says(error: unknown, pattern: RegExp): boolean {
+  return error instanceof Refusal && pattern.test(error.message);
+}
+
+/** Another change holds the object, or got in between our read and our write. */
+export function isBusy(error: unknown): boolean {
+  return (
+    (error instanceof Refusal && error.status === 412) ||
+    says(error, /is busy|Failed to create instance \w+ operation|database is locked|ETag doesn't match/i)
+  );
+}
+
+export async function unlessMissing<T>(call: Promise<T>): Promise<T | undefined> {
+  try {
+    return await call;
+  } catch (error) {
+    if (error instanceof Refusal && error.status === 404) return undefined;
+    throw error;
+  }
+}
+
+/** A refusal does not matter if the goal has been reached, perhaps by an earlier call of ours. */
+export async function ensure(call: Promise<unknown>, isReached: () => Promise<boolean>): Promise<void> {
+  try {
+    await call;
+  } catch (error) {
+    if (!(error instanceof Refusal) || !(await isReached())) throw error;
+  }
+}
