@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Commit, LockedState } from '../../state/store.ts';
 import { messageOf, remedyOf, UserError } from '../../support/errors.ts';
-import { redactJson } from '../../support/redaction.ts';
+import { redact, redactJson } from '../../support/redaction.ts';
 import type { Ledger } from '../ledger.ts';
 import type { Session } from '../plan.ts';
 import type { ApplyEvent } from './events.ts';
@@ -22,13 +22,18 @@ export class Run {
     readonly session: Session,
     readonly ledger: Ledger,
     private readonly state: LockedState,
-    readonly emit: (event: ApplyEvent) => void,
+    private readonly show: (event: ApplyEvent) => void,
   ) {
     const { signal } = session.hosts.surroundings;
     setMaxListeners(0, this.signal);
     if (signal.aborted) this.halt.abort(signal.reason);
     signal.addEventListener('abort', () => this.halt.abort(signal.reason), { once: true });
     state.lost?.addEventListener('abort', () => this.breakDown(state.lost?.reason), { once: true });
+  }
+
+  /** Masked here, since a display may cut a line in the middle of a secret. */
+  emit(event: ApplyEvent): void {
+    this.show(event.type === 'progress' ? { ...event, message: redact(event.message) } : event);
   }
 
   async commit(commit: Commit): Promise<void> {
