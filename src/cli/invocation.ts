@@ -8,7 +8,7 @@ import { Output } from './render/output.ts';
 
 const EXIT_STATUS = { SIGINT: 130, SIGTERM: 143 } as const;
 /** The variables that vmctl and its drivers take credentials from. Values of `VMCTL_VAR_*` say for themselves. */
-const OUR_ENVIRONMENT = /^(VMCTL_(?!VAR_)|PG|OS_|OVIRT_|LXD_|INCUS_|LIBVIRT_)/;
+const OUR_ENVIRONMENT = /^(VMCTL_(?!VAR_|STATE)|OS_|OVIRT_|LXD_|INCUS_|LIBVIRT_)/;
 
 /** One run of one command. */
 export interface Invocation<Own = unknown> {

@@ -9,12 +9,14 @@ export const SENSITIVE = '(sensitive)';
 
 /** Masking anything shorter would garble text, and give the secret away by where the masks fall. */
 const SHORTEST = 4;
-/** A shorter secret counts only in prose, and only as a whole word. */
 const DISTINCTIVE = 8;
 const CREDENTIAL_NAME = /(password|passphrase|secret|token)$/i;
 
 const known = new Set<string>();
 const spellingsByStart = new Map<number, string[]>();
+
+/** A secret such as "admin" or "postgres" is often something else, so it counts only as a whole word in prose. */
+const isDistinctive = (spelling: string) => spelling.length >= DISTINCTIVE && !/^[a-z]{8,9}$/.test(spelling);
 
 const startOf = (text: string, at: number) =>
   ((text.charCodeAt(at) << 14) ^ (text.charCodeAt(at + 1) << 7) ^ text.charCodeAt(at + 2)) & 0xfffffff;
@@ -84,7 +86,7 @@ function* find(text: string, prose: boolean): Generator<[start: number, end: num
     for (const spelling of candidates) {
       const end = at + spelling.length;
       if (!text.startsWith(spelling, at)) continue;
-      if (spelling.length >= DISTINCTIVE || (prose && !isWordy(at - 1) && !isWordy(end))) yield [at, end];
+      if (isDistinctive(spelling) || (prose && !isWordy(at - 1) && !isWordy(end))) yield [at, end];
     }
   }
 }
@@ -103,7 +105,7 @@ export function redact(text: string): string {
   return mask(text, true);
 }
 
-/** For text that programs read, where a short secret such as "admin" is more likely to be something else. */
+/** For text that programs read. */
 export function redactData(text: string): string {
   return mask(text, false);
 }

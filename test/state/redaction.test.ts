@@ -34,13 +34,17 @@ test('the lines of a key are masked however they are indented, and overlapping s
   expect(redact('key: |\n  AAAABBBBCCCCDDDDEEEEFFFF\none-two-three-four')).toBe('key: |\n  (sensitive)\n(sensitive)');
 });
 
-test('a short secret is masked as a word of a message, and garbles neither data nor addresses', () => {
-  concealCredentials({ auth: { password: 'admin' }, user: 'operator', url: 'https://u:openstack@example.org' });
+test('a secret that is an ordinary word is masked in messages, and garbles neither data nor addresses', () => {
+  concealCredentials({
+    auth: { password: 'admin', token: 'openstack' },
+    user: 'operator',
+    url: 'https://u:web_server@h',
+  });
   expect(redact('operator sent "admin" to admin_net')).toBe('operator sent "(sensitive)" to admin_net');
-  expect(redactJson({ user: 'admin', message: 'not admin', kind: 'openstack.server', note: 'is openstack' })).toEqual({
-    user: 'admin',
+  const data = { user: 'admin', name: 'openstack-1', address: 'web_server[0]' };
+  expect(redactJson({ ...data, message: 'not openstack', note: 'is web_server' })).toEqual({
+    ...data,
     message: 'not (sensitive)',
-    kind: 'openstack.server',
     note: 'is (sensitive)',
   });
 });

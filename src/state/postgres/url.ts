@@ -95,7 +95,6 @@ function leaseOf(text: string | undefined): number {
 export function serverAt(url: string, environment: NodeJS.ProcessEnv = process.env): Server {
   const parts = partsOf(url);
   const setting: Setting = (name) => parts[name] || environment[PARAMETERS[name]] || undefined;
-  conceal(setting('password'));
   const unknown = Object.keys(parts).find((name) => !Object.hasOwn(PARAMETERS, name));
   if (unknown !== undefined) {
     const name = /^[a-z_]+$/.test(unknown) && parts[unknown] && !url.includes('password=') ? ` "${unknown}"` : '';
@@ -108,6 +107,8 @@ export function serverAt(url: string, environment: NodeJS.ProcessEnv = process.e
     throw new UserError("the state's port must be a number from 1 to 65535", 'Check the URL and PGPORT.');
   const user = setting('user') ?? userInfo().username;
   const database = setting('dbname') ?? user;
+  // Masking a password that the label spells anyway would only point it out.
+  if (![user, database, 'postgres'].includes(setting('password') ?? '')) conceal(setting('password'));
   const shownHost = host.includes(':') ? `[${host}]` : encodeURIComponent(host);
   return {
     label: `postgres://${encodeURIComponent(user)}@${shownHost}:${port}/${encodeURIComponent(database)}`,
