@@ -35,7 +35,8 @@ function decodeNode(
 ) {
   const report = ({ path, message, remedy, inKey }: Problem) =>
     diagnostics.error(message, locate(node, path, inKey ? 'key' : 'value'), remedy, resource.address);
-  return decode(schema, values, { ...options, directory: dirname(resource.declaration.place.file.path), report });
+  const directory = dirname(resource.declaration.place.file.path);
+  return decode(schema, values, { ...options, directory, root: resource.scope.evaluation.runtime.directory, report });
 }
 
 function mapAt(resource: Resource, key: string, node: Node): ValueMap {
@@ -93,23 +94,34 @@ export function describe(resource: Resource, kind: Kind, context: Describing): D
   const placeOf = (path: Path, inKey = false) => locate(node, path, inKey ? 'key' : 'value');
   const attempt = <T>(work: () => T) => diagnostics.attempt(work, address);
 
+  /** For each resource that is read, the first field that reads it. */
+  const readBy = new Map<string, string>();
+  const note = (field: string | number | undefined, addresses: Iterable<string>) => {
+    for (const other of addresses) {
+      tracker.read(other);
+      if (field !== undefined && !readBy.has(other)) readBy.set(other, `reference in ${field}`);
+    }
+  };
+
   const resolvePointer: DecodeOptions['resolvePointer'] = (value, role, siblings, path) =>
     attempt(() => {
       const target = context.pointers.resolve(resource, value, role, siblings, () => placeOf(path));
       if (!target) return { $to: value instanceof Unknown ? value : String(value) };
-      tracker.read(target.address);
+      note(path[0], [target.address]);
       return pointerTo(context.outcomeOf(target));
     }) ?? UNKNOWN;
 
   const { value: described, reads } = tracker.track(() => {
     const connection = context.providers.choose(resource);
-    const evaluateField = (name: string) =>
-      attempt(() => ({ value: resource.field(name, context.withSelf ? resource : undefined) ?? null })) ?? {
-        value: UNKNOWN,
-      };
+    const evaluateField = (name: string): Value => {
+      const field = () => ({ value: resource.field(name, context.withSelf ? resource : undefined) ?? null });
+      const { value: result, reads: read } = tracker.track(() => attempt(field));
+      note(name, read);
+      return result ? result.value : UNKNOWN;
+    };
     const fields = lookup
       ? mapAt(resource, 'lookup', lookup)
-      : Object.fromEntries([...declaration.fields.keys()].map((name) => [name, evaluateField(name).value]));
+      : Object.fromEntries([...declaration.fields.keys()].map((name) => [name, evaluateField(name)]));
     const schema = lookup ? lookupSchema(kind) : kind.schema;
     const { value: spec, sensitive } = decodeNode(resource, schema, node, fields, diagnostics, {
       what: kind.name,
@@ -150,13 +162,16 @@ export function describe(resource: Resource, kind: Kind, context: Describing): D
   const dependencies = new Map<string, string>();
   for (const other of attempt(() => resource.declaredDependencies()) ?? [])
     dependencies.set(other.address, 'depends_on');
-  for (const { keyReads } of resource.lineage()) for (const other of keyReads) dependencies.set(other, 'reference');
-  for (const other of reads) dependencies.set(other, 'reference');
+  for (const { keyReads } of resource.lineage()) for (const other of keyReads) dependencies.set(other, 'instance keys');
+  for (const other of reads) dependencies.set(other, readBy.get(other) ?? 'reference');
   const pointerNamed = (target: string, name: string) =>
     tracker.track(() => resolvePointer(name, { type: 'pointer', kind: target }, {}, []) as Spec).value;
   return { address, kind, dependencies, placeOf, pointerNamed, ...described };
 }
 
 export function lookupSchema(kind: Kind): z.ZodObject {
-  return kind.schema.partial().extend({ id: z.string().optional().describe('Its id on the host.') });
+  return z
+    .strictObject(kind.schema.shape)
+    .partial()
+    .extend({ id: z.string().optional().describe('Its id on the host.') });
 }

@@ -3,6 +3,7 @@ import type { Inputs } from '../manifest/evaluation.ts';
 import { loadManifest } from '../manifest/load.ts';
 import { gatherVariables, type VariableSources } from '../manifest/variable-sources.ts';
 import { Catalog, type DriverLoaders } from './catalog.ts';
+import { listResources } from './world.ts';
 
 export interface ProjectSource extends VariableSources {
   readonly directory: string;
@@ -21,5 +22,8 @@ export async function loadProject(source: ProjectSource, loaders: DriverLoaders)
   const catalog = new Catalog(loaders);
   await catalog.loadForManifest(manifest, diagnostics);
   const variables = gatherVariables(manifest, source, diagnostics);
-  return { manifest, variables, catalog, diagnostics, stack: source.stack, files: source.files };
+  const project = { manifest, variables, catalog, diagnostics, stack: source.stack, files: source.files };
+  // Counting is far cheaper than planning, so a project with too many instances is refused at once.
+  listResources(project, catalog);
+  return project;
 }

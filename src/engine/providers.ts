@@ -7,11 +7,13 @@ import type { Evaluation, Resource } from '../manifest/evaluation.ts';
 import { evaluate } from '../manifest/interpreter.ts';
 import { locate } from '../manifest/node.ts';
 import { type Copy, repeat } from '../manifest/repetition.ts';
+import { childOf, shapeOf } from '../manifest/schema-walk.ts';
 import type { Place } from '../manifest/source.ts';
-import { hasUnknown, isList, Unknown } from '../manifest/value.ts';
+import { asManifestError } from '../manifest/tracker.ts';
+import { hasUnknown, isList, Secret, Unknown } from '../manifest/value.ts';
 import type { Connection } from '../state/records.ts';
 import { UserError } from '../support/errors.ts';
-import { cached, type JsonObject } from '../support/json.ts';
+import { cached, type JsonObject, mapValues } from '../support/json.ts';
 import { suggest } from '../support/suggest.ts';
 import { type Catalog, driverOf } from './catalog.ts';
 import type { Driver } from './contract.ts';
@@ -40,13 +42,14 @@ export class Providers {
     private readonly diagnostics: Diagnostics,
   ) {
     const { manifest, lenient = false } = evaluation.inputs;
+    const attempt = <T>(work: () => T) => diagnostics.attempt(() => asManifestError(work));
     for (const declaration of manifest.providers.values()) {
       const driver = catalog.findDriver(declaration.driver);
-      const found = diagnostics.attempt(() => repeat(declaration, declaration.name, evaluation.root.names, lenient));
+      const found = attempt(() => repeat(declaration, declaration.name, evaluation.root.names, lenient));
       if (!driver || !found || found.undecided) this.undecided.push(declaration.name);
       if (!driver) continue;
       for (const copy of found?.copies ?? []) {
-        const provider = diagnostics.attempt(() => this.configure(declaration, copy, driver));
+        const provider = attempt(() => this.configure(declaration, copy, driver));
         this.declared.set(copy.address, provider ?? { connection: standIn(copy.address, driver.name), settings: {} });
       }
     }
@@ -59,6 +62,7 @@ export class Providers {
     const { value } = decode(driver.settings, values, {
       what: `provider ${address}`,
       directory: dirname(place.file.path),
+      root: this.evaluation.runtime.directory,
       report: ({ path, message, remedy, inKey }) => {
         sound = false;
         this.diagnostics.error(
@@ -117,7 +121,13 @@ export class Providers {
   settingsFor(connection: Connection): JsonObject {
     const candidates = [this.declared.get(connection.provider), this.defaults.get(connection.provider), ...this.all()];
     const match = candidates.find((candidate) => candidate && sameHost(candidate.connection, connection));
-    return match?.settings ?? connection.settings;
+    const { runtime } = this.evaluation;
+    const { settings: schema } = this.catalog.driver(connection.driver);
+    return mapValues(match?.settings ?? connection.settings, (value, name) => {
+      const field = childOf(schema, name);
+      const isPath = field && shapeOf(field).role?.type === 'projectPath';
+      return isPath ? runtime.pathFrom(runtime.directory, String(value)) : value;
+    });
   }
 
   /** The nearest `provider` key for the resource's driver, on it or on a module around it; else the default. */
@@ -137,6 +147,9 @@ export class Providers {
     }
     const choices = this.all().filter(({ connection }) => connection.driver === driver);
     const chosen = this.declared.get(driver) ?? (choices.length === 1 ? choices[0] : undefined);
+    // With its instances unknown, there is no telling which would be the default.
+    const isUndecided = (name: string) => this.evaluation.inputs.manifest.providers.get(name)?.driver === driver;
+    if (!chosen && this.undecided.some(isUndecided)) return standIn(driver, driver);
     if (chosen || choices.length === 0) return (chosen ?? this.fromEnvironment(driver)).connection;
     const names = choices.map(({ connection }) => connection.provider).join(', ');
     throw new ManifestError(
@@ -153,8 +166,10 @@ export class Providers {
   }
 
   private named(value: unknown, driver: string, place: Place | undefined): Connection {
-    if (typeof value !== 'string')
-      throw new ManifestError('provider must be text', place, 'Write its key, as in lab or hosts["a"].');
+    if (typeof value !== 'string') {
+      const message = value instanceof Secret ? 'provider cannot be sensitive' : 'provider must be text';
+      throw new ManifestError(message, place, 'Write its key, as in lab or hosts["a"].');
+    }
     const name = normaliseAddress(value);
     const found = this.declared.get(name);
     if (found) return found.connection;

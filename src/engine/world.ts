@@ -1,10 +1,12 @@
+import { Diagnostics } from '../manifest/diagnostic.ts';
 import { Evaluation, type Inputs, type Resource, type World } from '../manifest/evaluation.ts';
 import { present } from '../manifest/present.ts';
 import { childOf } from '../manifest/schema-walk.ts';
+import { asManifestError } from '../manifest/tracker.ts';
 import { hasUnknown, Secret, UNKNOWN, type Value } from '../manifest/value.ts';
 import { own } from '../support/json.ts';
 import type { Catalog } from './catalog.ts';
-import type { Outcome } from './outcome.ts';
+import { futureOutcome, type Outcome } from './outcome.ts';
 
 /** Evaluates a manifest against outcomes. A resource offers its attributes, and its fields as they were written. */
 export function evaluateWith(inputs: Inputs, catalog: Catalog, outcomeOf: (resource: Resource) => Outcome): Evaluation {
@@ -13,7 +15,10 @@ export function evaluateWith(inputs: Inputs, catalog: Catalog, outcomeOf: (resou
     if (!kind) return UNKNOWN;
     const { attributes, spec, sensitive } = outcomeOf(resource);
     const schema = childOf(kind.schema, name);
-    const written = schema && resource.scope.evaluation.tracker.track(() => resource.field(name)).value;
+    const { tracker } = resource.scope.evaluation;
+    const field = () =>
+      tracker.remember(`${resource.address}.${name}`, resource.declaration.place, () => resource.field(name));
+    const written = schema && tracker.track(field).value;
     if (written !== undefined && written !== null) return written;
     const attribute = own(attributes, name);
     if (attribute !== undefined || !schema) return attribute;
@@ -32,4 +37,12 @@ export function evaluateWith(inputs: Inputs, catalog: Catalog, outcomeOf: (resou
     },
   };
   return new Evaluation(inputs, world);
+}
+
+/** The instances that can be listed with no host and no state. Mistakes are left for the planner to report. */
+export function listResources(inputs: Inputs, catalog: Catalog): Resource[] {
+  const outcomeOf = ({ address, declaration }: Resource) => futureOutcome(catalog.kind(declaration.kind), address);
+  const ignored = new Diagnostics();
+  const { root } = evaluateWith({ ...inputs, lenient: true }, catalog, outcomeOf);
+  return root.resources(undefined, (work) => ignored.attempt(() => asManifestError(work)));
 }

@@ -1,11 +1,11 @@
 import { homedir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { isAbsolute, join, normalize, relative, resolve } from 'node:path';
 import * as z from 'zod';
 import { isRecord, own, type Path } from '../support/json.ts';
 import { suggest } from '../support/suggest.ts';
 import type { PointerRole } from './fields.ts';
 import { isPointer } from './pointer.ts';
-import { childOf, follow, shapeFor } from './schema-walk.ts';
+import { childOf, follow, shapeFor, shapeOf } from './schema-walk.ts';
 import type { Value, ValueMap } from './value.ts';
 import { asBoolean, asNumber, entriesOf, isList, isMap, Lazy, Secret, typeName, UNKNOWN, Unknown } from './value.ts';
 
@@ -22,6 +22,8 @@ export interface DecodeOptions {
   readonly what: string;
   /** Relative paths start here. */
   readonly directory: string;
+  /** The project's folder. */
+  readonly root: string;
   report(problem: Problem): void;
   resolvePointer?(value: Value, role: PointerRole, siblings: ValueMap, path: Path): unknown;
 }
@@ -49,17 +51,30 @@ function isUnsettled(value: unknown): boolean {
   return (Array.isArray(value) || isRecord(value)) && !isPointer(value) && Object.values(value).some(isUnsettled);
 }
 
+function isSpellingOf(choice: unknown, value: string | number | boolean): boolean {
+  if (typeof choice === 'boolean') return asBoolean(value) === choice;
+  return String(choice).toLowerCase() === String(value).toLowerCase();
+}
+
 function coerceScalar(core: z.ZodType, value: string | number | boolean): unknown {
+  if (core instanceof z.ZodUnion) {
+    // As written if any branch takes that, and else as the first branch that can be made to.
+    const spellings = [
+      value,
+      ...(core.options as z.ZodType[]).map((option) => coerceScalar(shapeOf(option).core, value)),
+    ];
+    return spellings.find((spelling) => core.safeParse(spelling).success) ?? value;
+  }
+  if (core instanceof z.ZodLiteral) return [...core.values].find((choice) => isSpellingOf(choice, value)) ?? value;
   if (core instanceof z.ZodNumber) return asNumber(value) ?? value;
   if (core instanceof z.ZodBoolean) return asBoolean(value) ?? value;
-  if (core instanceof z.ZodEnum) {
-    return core.options.find((option) => String(option).toLowerCase() === String(value).toLowerCase()) ?? value;
-  }
+  if (core instanceof z.ZodEnum) return core.options.find((choice) => isSpellingOf(choice, value)) ?? value;
   return core.def.type === 'string' ? String(value) : value;
 }
 
 class Decoder {
   readonly sensitive = new Set<string>();
+  private readonly secretPaths: Path[] = [];
 
   constructor(
     private readonly root: z.ZodType,
@@ -70,10 +85,11 @@ class Decoder {
   tidy(schema: z.ZodType, given: Value, path: Path, siblings: ValueMap): unknown {
     if (given instanceof Secret) {
       this.sensitive.add(String(path[0]));
+      this.secretPaths.push(path);
       return this.tidy(schema, given.reveal(), path, siblings);
     }
-    if (given === null) return undefined;
     const { core, role } = shapeFor(schema, given);
+    if (given === null) return undefined;
     if (role?.type === 'pointer') return this.options.resolvePointer?.(given, role, siblings, path);
     if (given instanceof Unknown) return given;
     if (given instanceof Lazy) {
@@ -95,6 +111,7 @@ class Decoder {
       );
     }
     const scalar = coerceScalar(core, given as string | number | boolean);
+    if (role?.type === 'projectPath') return this.portable(String(scalar));
     return role?.type === 'path' ? this.absolute(String(scalar)) : scalar;
   }
 
@@ -103,11 +120,28 @@ class Decoder {
     return text.startsWith('~/') ? join(homedir(), text.slice(2)) : resolve(this.options.directory, text);
   }
 
+  private portable(text: string): string {
+    if (text === '') return text;
+    if (isAbsolute(text) || text.startsWith('~/')) return normalize(text);
+    return relative(this.options.root, resolve(this.options.directory, text)) || '.';
+  }
+
   private isKnownKey(core: z.ZodType, key: string, path: Path): boolean {
     if (!(core instanceof z.ZodObject) || childOf(core, key)) return true;
+    const secret = this.secretAround(path);
+    if (secret) {
+      const remedy = `Choose from: ${Object.keys(core.shape).join(', ')}.`;
+      this.options.report({ path: secret, message: `${this.name(secret)} holds a key that is not allowed`, remedy });
+      return false;
+    }
     const message = `${this.name(path)} has no field "${key}"`;
     this.options.report({ path: [...path, key], inKey: true, message, remedy: suggest(key, Object.keys(core.shape)) });
     return false;
+  }
+
+  /** The path of the secret that the value at `path` is, or is part of. */
+  private secretAround(path: Path): Path | undefined {
+    return this.secretPaths.find((secret) => secret.every((key, at) => key === path[at]));
   }
 
   private name(path: Path): string {
@@ -144,7 +178,13 @@ class Decoder {
     const name = this.name(path);
     const report = (message: string, remedy?: string) => this.options.report({ path, message, remedy });
     const description = follow(this.root, path).schema?.description;
-    if (issue.input === undefined && path.length > 0) {
+    // Remedies are often built from the value, and the keys inside a secret are part of it.
+    const secret = this.secretAround(path);
+    if (secret && issue.input !== undefined) {
+      const choices = issue.code === 'invalid_value' ? `Choose from: ${issue.values.join(', ')}.` : description;
+      const remedy = `Its value is sensitive, and is not shown. ${choices ?? ''}`.trim();
+      this.options.report({ path: secret, message: `${this.name(secret)} is not valid`, remedy });
+    } else if (issue.input === undefined && path.length > 0) {
       report(`${this.name(path.slice(0, -1))} needs "${path.at(-1)}"`, `Add it. ${description ?? ''}`.trim());
     } else if (issue.code === 'invalid_type') {
       const expected = own(EXPECTED, issue.expected) ?? issue.expected;
@@ -159,15 +199,29 @@ class Decoder {
     else if (issue.code === 'too_small' && issue.origin === 'number') {
       report(`${name} must be ${issue.inclusive ? 'at least' : 'above'} ${issue.minimum}`, description);
     } else if (issue.code === 'too_small' && issue.minimum === 1) report(`${name} cannot be empty`, description);
+    else if (issue.code === 'too_big' && issue.origin === 'number')
+      report(`${name} must be ${issue.inclusive ? 'at most' : 'below'} ${issue.maximum}`, description);
     else report(`${name} is not valid: ${issue.message}`, description);
   }
 }
 
 const FREE_FORM = z.unknown();
 
+/** A default path starts at the manifest's folder, as a written one does. */
+function withDefaultPaths(schema: z.ZodType, fields: ValueMap): ValueMap {
+  const shape: Record<string, z.ZodType> = schema instanceof z.ZodObject ? schema.shape : {};
+  let complete = fields;
+  for (const name in shape) {
+    const field = shape[name];
+    if (field instanceof z.ZodDefault && shapeOf(field).role?.type === 'projectPath')
+      complete = { ...complete, [name]: fields[name] ?? String(field.def.defaultValue) };
+  }
+  return complete;
+}
+
 /** Checks and normalises a map of fields whose values may be partly unknown. Every problem is reported. */
 export function decode(schema: z.ZodType, fields: ValueMap, options: DecodeOptions): Decoded {
   const decoder = new Decoder(schema, options);
-  const value = decoder.parse(schema, decoder.tidy(schema, fields, [], {}), []);
+  const value = decoder.parse(schema, decoder.tidy(schema, withDefaultPaths(schema, fields), [], {}), []);
   return { value: isRecord(value) ? value : {}, sensitive: [...decoder.sensitive] };
 }

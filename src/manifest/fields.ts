@@ -4,7 +4,7 @@ import { parseDuration, parseSize } from '../support/units.ts';
 import { isPointer, type Pointer } from './pointer.ts';
 
 /** What the decoder and the plan display need to know of a field, beyond its type. */
-export type Role = { readonly type: 'size' | 'duration' | 'path' } | PointerRole;
+export type Role = { readonly type: 'size' | 'duration' | 'path' | 'projectPath' } | PointerRole;
 
 export interface PointerRole {
   readonly type: 'pointer';
@@ -57,6 +57,15 @@ export const localPath = z
   .string()
   .min(1)
   .meta({ role: { type: 'path' } });
+
+/**
+ * A path on this machine that may be stored. A relative one is made relative to the project, and the others stay as
+ * written. A default counts from the manifest's folder. In a provider's settings, `connect` gets it absolute.
+ */
+export const projectPath = z
+  .string()
+  .min(1)
+  .meta({ role: { type: 'projectPath' } });
 
 /** Takes a resource of `kind`, a name or an id. */
 export function pointer(kind: string, parentFrom?: string): z.ZodType<Pointer> {

@@ -1,3 +1,5 @@
+import { ManifestError } from './diagnostic.ts';
+import { LIMITS, LimitError } from './limits.ts';
 import type { Place } from './source.ts';
 
 /** Passes through every handler of ordinary mistakes, since no value on the path can be trusted. */
@@ -6,6 +8,20 @@ export class Cycle {
     readonly path: readonly string[],
     readonly place: Place,
   ) {}
+}
+
+/** For callers outside the planner, to which a cycle is a mistake like any other. */
+export function asManifestError<T>(work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    if (!(error instanceof Cycle)) throw error;
+    throw new ManifestError(
+      `dependency cycle: ${error.path.join(' → ')}`,
+      error.place,
+      'Remove one of these references.',
+    );
+  }
 }
 
 export interface Tracked<T> {
@@ -20,6 +36,8 @@ export class Tracker {
   private provisional = false;
   private readonly open = new Set<string>();
   private readonly settled = new Map<string, Tracked<unknown>>();
+  /** Provisional values, which hold until the outermost computation ends. */
+  private readonly passing = new Map<string, Tracked<unknown>>();
 
   read(address: string): void {
     this.reads.add(address);
@@ -57,21 +75,28 @@ export class Tracker {
       const path = [...this.open];
       throw new Cycle([...path.slice(path.indexOf(label)), label], place);
     }
+    if (this.open.size >= LIMITS.referenceChain) {
+      const message = `more than ${LIMITS.referenceChain} values wait for one another here`;
+      throw new LimitError(message, place, 'Declare each resource after those that it refers to.');
+    }
     this.open.add(label);
     try {
       return compute();
     } finally {
       this.open.delete(label);
+      if (this.open.size === 0 && this.passing.size > 0) this.passing.clear();
     }
   }
 
   /** Computes the value called `label` once. Each use inherits its reads. */
   remember<T>(label: string, place: Place, compute: () => T): T {
-    let result = this.settled.get(label) as Tracked<T> | undefined;
+    if (this.passing.has(label)) this.provisional = true;
+    let result = (this.settled.get(label) ?? this.passing.get(label)) as Tracked<T> | undefined;
     if (!result) {
       const { value, provisional } = this.probe(() => this.guard(label, place, () => this.track(compute)));
       result = value;
       if (!provisional) this.settled.set(label, result);
+      else if (this.open.size > 0) this.passing.set(label, result);
     }
     for (const address of result.reads) this.reads.add(address);
     return result.value;
