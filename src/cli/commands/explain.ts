@@ -1,0 +1,42 @@
+import { DRIVERS } from '../../drivers/index.ts';
+import { isWithin } from '../../manifest/address.ts';
+import { type Entry, type Page, toText } from '../../reference/page.ts';
+import { allPages, indexPage } from '../../reference/pages.ts';
+import { UserError } from '../../support/errors.ts';
+import { suggest } from '../../support/suggest.ts';
+import type { Handler } from '../definitions/command.ts';
+
+const topicOf = ({ name }: Entry) => name.replace(/\[\]|\(.*/g, '');
+
+function narrowed(page: Page, field: string): Page | undefined {
+  const sections = page.sections
+    .map((section) => ({ ...section, entries: section.entries.filter((entry) => isWithin(topicOf(entry), field)) }))
+    .filter(({ entries }) => entries.length > 0);
+  return sections.length > 0 ? { ...page, sections } : undefined;
+}
+
+function find(pages: readonly Page[], topic: string): Page {
+  const holder = pages.findLast(({ name }) => isWithin(topic, name));
+  if (holder?.name === topic) return holder;
+  const searched = holder ? [holder] : pages.filter(({ name }) => name === 'manifest' || name === 'functions');
+  const prefix = holder ? `${holder.name}.` : '';
+  const [found] = searched.flatMap((page) => narrowed(page, topic.slice(prefix.length).replaceAll('[]', '')) ?? []);
+  if (found) return found;
+  const fields = searched.flatMap(({ sections }) => sections.flatMap(({ entries }) => entries.map(topicOf)));
+  const choices = [...pages.map(({ name }) => name), ...fields.map((field) => prefix + field)];
+  throw new UserError(
+    `there is nothing called "${topic}"`,
+    suggest(
+      topic,
+      choices.filter((choice) => choice.startsWith(prefix)),
+    ),
+  );
+}
+
+export const explain: Handler = async ({ options, out }, topic) => {
+  const pages = allPages(await Promise.all(Object.values(DRIVERS).map((load) => load())));
+  const page = topic === undefined ? indexPage(pages) : find(pages, topic);
+  if (options.json) out.json(page);
+  else out.line(toText(page));
+  return 0;
+};
