@@ -88,6 +88,32 @@ await describeWithLab('postgres', 'the PostgreSQL store', (lab) => {
     expect(await keysIn(next)).toEqual(['a', 'b']);
   });
 
+  test('a waiter ends a holder whose lease is over, should the server have missed it', async () => {
+    const stack = newStack();
+    const { link, store } = await linked(stack, '?lease=1h');
+    await store.lock(locking());
+    link.silence();
+    await psql(`UPDATE vmctl_claims SET expires = now() WHERE stack = '${stack}'`);
+    const next = await (await open(stack)).lock(locking('destroy', 60_000));
+    expect(await psql(`SELECT holder ->> 'command' FROM vmctl_claims WHERE stack = '${stack}'`)).toBe('destroy');
+    await next.release();
+  });
+
+  test('stacks of one name in two schemas are two states, and a schema that cannot be written is explained', async () => {
+    const stack = newStack();
+    await psql('CREATE SCHEMA own');
+    await administer(lab.directory, 'CREATE DATABASE closed');
+    const held = await (await open(stack)).lock(locking());
+    const other = await open(stack, `${url()}?options=-csearch_path=own`);
+    await write(other, { put: [record('a')] });
+    await held.release();
+    expect([await keysIn(other), await keysIn(await open(stack))]).toEqual([['a'], []]);
+    await expect(write(await open(stack, `${url()}?dbname=closed`))).rejects.toMatchObject({
+      message: expect.stringContaining('permission denied for schema public'),
+      remedy: 'Let this user create and write tables in its schema.',
+    });
+  });
+
   test('a commit whose reply is lost is written once', async () => {
     const { link, store } = await linked(newStack());
     const state = await store.lock(locking());

@@ -16,6 +16,7 @@ export class Run {
   readonly signal = this.halt.signal;
   written = false;
   broken?: UserError;
+  private cause?: unknown;
   private rescueFile?: string;
 
   constructor(
@@ -44,32 +45,32 @@ export class Run {
       this.written = true;
       await this.state.commit(commit);
     } catch (error) {
-      const saved = this.rescue(commit);
-      throw this.breakDown(error, saved);
+      this.rescue(commit);
+      throw this.breakDown(error);
     }
   }
 
-  private breakDown(cause: unknown, saved = ''): UserError {
-    const remedy = remedyOf(cause) ?? 'Mend the cause.';
-    this.broken ??= new UserError(
-      `cannot write the state: ${messageOf(cause)}`,
-      `${remedy} No further step was started. Apply again: that finds whatever was made.${saved}`,
-    );
+  /** The first cause stands. A step that was still running may add a file to speak of. */
+  private breakDown(cause: unknown): UserError {
+    this.cause ??= cause;
+    const saved = this.rescueFile ? ` The results that could not be saved are in ${this.rescueFile}.` : '';
+    const remedy = `${remedyOf(this.cause) ?? 'Mend the cause.'} No further step was started. Apply again: that finds whatever was made.${saved}`;
+    if (this.broken?.remedy !== remedy)
+      this.broken = new UserError(`cannot write the state: ${messageOf(this.cause)}`, remedy);
     this.halt.abort(this.broken);
     return this.broken;
   }
 
   /** The intents are on record, so recovery needs none of this. It is for the person who has to look. */
-  private rescue({ put = [], journal }: Commit): string {
-    if (!journal || journal.event === 'started') return '';
+  private rescue({ put = [], journal }: Commit): void {
+    if (!journal || journal.event === 'started') return;
     try {
       this.rescueFile ??= join(mkdtempSync(join(tmpdir(), 'vmctl-unsaved-')), 'results.jsonl');
       const objects = put.map(({ address, kind, id, token }) => ({ address, kind, id, token }));
       const line = JSON.stringify(redactJson({ step: journal.step, event: journal.event, objects }));
       writeFileSync(this.rescueFile, `${line}\n`, { flag: 'a' });
-      return ` The results that could not be saved are in ${this.rescueFile}.`;
     } catch {
-      return '';
+      // The disk that failed the state may fail this too.
     }
   }
 }
