@@ -1,0 +1,156 @@
+/** Reading and writing the REST collections that all four services are made of. */
+import * as z from 'zod';
+import type { HostContext } from '../../../engine/contract.ts';
+import type { Mark } from '../../../engine/mark.ts';
+import { HostError } from '../../../support/errors.ts';
+import { parseJsonReply, parseReply } from '../../../transport/reply.ts';
+import type { OpenStackClient, Query } from './client.ts';
+import { hasStatus, unless } from './errors.ts';
+import type { Service } from './keystone.ts';
+
+export type Host = HostContext<OpenStackClient>;
+
+export interface Item {
+  readonly id: string;
+  readonly name: string;
+}
+
+export interface Collection<T extends Item> {
+  /** Such as "security group". */
+  readonly what: string;
+  readonly service: Service;
+  readonly path: string;
+  /** The keys that wrap one item, and a page of them. Glance does not wrap one. */
+  readonly one?: string;
+  readonly many: string;
+  readonly item: z.ZodType<T>;
+  /** Whole items are listed under `detail`. */
+  readonly detailed?: true;
+  /** Lists are limited to the project. An administrator would otherwise get the whole cloud's. */
+  readonly ownOnly?: true;
+  /** A cloud has many that are nobody's concern, so they are read one by one instead of listed. */
+  readonly vast?: true;
+  byName?(name: string): Query;
+  byToken?(token: string): Query;
+  markOf?(item: T): Mark | undefined;
+}
+
+/** Text that a service may leave null or out. */
+export const text = z
+  .string()
+  .nullish()
+  .transform((value) => value ?? '');
+
+export function listOf<T>(item: z.ZodType<T>): z.ZodType<T[]> {
+  return z
+    .array(item)
+    .nullish()
+    .transform((items) => items ?? []);
+}
+
+const anyObject = z.record(z.string(), z.unknown());
+const links = listOf(z.object({ rel: z.string(), href: z.string() }));
+
+export function pathOf(collection: Collection<Item>, ...parts: string[]): string {
+  return [collection.path, ...parts.map(encodeURIComponent)].join('/');
+}
+
+function parseItem<T extends Item>({ client }: Host, collection: Collection<T>, reply: unknown): T {
+  const item = parseReply(collection.item, reply, collection.service);
+  client.names.set(`${collection.path} ${item.id}`, item.name);
+  return item;
+}
+
+function unwrap<T extends Item>(host: Host, collection: Collection<T>, body: Buffer): T {
+  const reply = parseJsonReply(anyObject, body, collection.service);
+  return parseItem(host, collection, collection.one ? reply[collection.one] : reply);
+}
+
+export async function list<T extends Item>(host: Host, collection: Collection<T>, filter: Query = {}): Promise<T[]> {
+  const { service, many, detailed, ownOnly } = collection;
+  const path = detailed ? pathOf(collection, 'detail') : collection.path;
+  const items = new Map<string, T>();
+  let query: Query = { project_id: ownOnly && host.client.projectId, limit: collection.vast && '1000', ...filter };
+  for (;;) {
+    const page = await host.client.read(service, path, anyObject, query);
+    const before = items.size;
+    for (const reply of parseReply(z.array(z.unknown()), page[many], service)) {
+      const item = parseItem(host, collection, reply);
+      items.set(item.id, item);
+    }
+    const next = parseReply(links, page[`${many}_links`], service).find(({ rel }) => rel === 'next')?.href ?? page.next;
+    if (typeof next !== 'string' || items.size === before) return [...items.values()];
+    // Only its query is followed: behind a load balancer the link may name a host that must not get our token.
+    query = { ...query, ...Object.fromEntries(new URLSearchParams(next.replace(/^[^?]*/, ''))) };
+  }
+}
+
+/** One list for all the objects of a plan. */
+export function listAll<T extends Item>(host: Host, collection: Collection<T>): Promise<T[]> {
+  return host.once(`list ${collection.path}`, () => list(host, collection));
+}
+
+/** Always asks. Undefined is a definite "not found". */
+export async function fetch<T extends Item>(host: Host, collection: Collection<T>, id: string): Promise<T | undefined> {
+  try {
+    return unwrap(host, collection, await host.client.call(collection.service, 'GET', pathOf(collection, id)));
+  } catch (error) {
+    if (!hasStatus(error, 404)) throw error;
+    // A load balancer with a wrong route says 404 too, but then also to the list.
+    await host.client.call(collection.service, 'GET', collection.path, { query: { limit: '1' } });
+    return undefined;
+  }
+}
+
+/** From the shared list in a bulk read. One that the list lacks is asked for, since a list can skip. */
+export async function get<T extends Item>(host: Host, collection: Collection<T>, id: string): Promise<T | undefined> {
+  if (host.bulk && !collection.vast) {
+    const index = await host.once(
+      `index ${collection.path}`,
+      async () => new Map((await listAll(host, collection)).map((item) => [item.id, item])),
+    );
+    if (index.has(id)) return index.get(id);
+  }
+  return host.once(`get ${collection.path} ${id}`, () => fetch(host, collection, id));
+}
+
+/** For an object that a step is working on. */
+export async function existing<T extends Item>(host: Host, collection: Collection<T>, id: string): Promise<T> {
+  const item = await fetch(host, collection, id);
+  if (item) return item;
+  throw new HostError(`the ${collection.what} ${id} has gone`, 'refused', 'Apply again to see a new plan.');
+}
+
+const ID = /^[\da-f]{8}(-?[\da-f]{4}){3}-?[\da-f]{12}$/;
+
+/** Those with this id, or else this name. */
+export async function called<T extends Item>(host: Host, collection: Collection<T>, nameOrId: string): Promise<T[]> {
+  const byId = ID.test(nameOrId) && (await get(host, collection, nameOrId));
+  if (byId) return [byId];
+  const filter = host.bulk && !collection.vast ? undefined : collection.byName?.(nameOrId);
+  const all = await (filter
+    ? host.once(`named ${collection.path} ${nameOrId}`, () => list(host, collection, filter))
+    : listAll(host, collection));
+  const named = all.filter(({ name }) => name === nameOrId);
+  return named.length > 0 ? named : all.filter(({ id }) => id === nameOrId);
+}
+
+/** Gives the new object's id. */
+export async function post(host: Host, collection: Collection<Item>, fields: object, beside?: object): Promise<string> {
+  const { service, path, one, item } = collection;
+  const body = await host.client.call(service, 'POST', path, { json: one ? { [one]: fields, ...beside } : fields });
+  // Nova answers with little more than the id.
+  const brief = z.union([item, z.object({ id: z.string(), name: text })]);
+  return unwrap(host, { ...collection, item: brief }, body).id;
+}
+
+export async function put(host: Host, collection: Collection<Item>, id: string, fields: object): Promise<void> {
+  host.client.names.delete(`${collection.path} ${id}`);
+  await host.client.call(collection.service, 'PUT', pathOf(collection, id), {
+    json: { [collection.one ?? '']: fields },
+  });
+}
+
+export async function remove(host: Host, collection: Collection<Item>, id: string): Promise<void> {
+  await unless([404], host.client.call(collection.service, 'DELETE', pathOf(collection, id)));
+}

@@ -1,0 +1,67 @@
+import { type CallOutcome, HostError } from '../../../support/errors.ts';
+import { isRecord } from '../../../support/json.ts';
+import type { HttpResponse } from '../../../transport/http.ts';
+
+const LONGEST_MESSAGE = 600;
+
+const REMEDIES: Readonly<Record<number, string>> = {
+  401: 'Check the credentials, their domain, and that the user has a role in the project.',
+  403: "Check the user's roles and the project's quotas.",
+  413: "Free some of the project's quota, or have it raised.",
+  429: 'Try again later, or lower --parallelism.',
+};
+
+/** Neutron, Nova, Cinder and Keystone each wrap a message under a key of their own. Glance sends text or HTML. */
+function faultIn(body: Buffer): { message: string; type?: string } {
+  const text = body.toString();
+  let message = text;
+  try {
+    const reply: unknown = JSON.parse(text);
+    const fault = [reply, ...(isRecord(reply) ? Object.values(reply) : [])]
+      .filter(isRecord)
+      .find((part) => part.message);
+    if (fault && fault !== reply) return { message: String(fault.message), type: fault.type?.toString() };
+    if (fault) message = String(fault.message);
+  } catch {
+    // Not JSON.
+  }
+  return {
+    message: message
+      .replace(/<head>.*<\/head>|<[^<>]*>/gs, ' ')
+      .replace(/\s+/g, ' ')
+      .trim(),
+  };
+}
+
+/** A service answered with an error status. */
+export class ApiError extends HostError {
+  readonly status: number;
+  /** Neutron's name for the fault, such as `SubnetInUse`. */
+  readonly type: string | undefined;
+
+  constructor(service: string, { status, body }: HttpResponse<Buffer>, outcome: CallOutcome) {
+    const { message, type } = faultIn(body);
+    const remedy = status >= 500 ? 'Apply again once the service is well.' : 'Correct the cause, then apply again.';
+    super(
+      `${service} answered ${status}: ${message.slice(0, LONGEST_MESSAGE) || 'no reason given'}`,
+      outcome,
+      type === 'OverQuota' ? REMEDIES[413] : (REMEDIES[status] ?? remedy),
+    );
+    this.status = status;
+    this.type = type;
+  }
+}
+
+export function hasStatus(error: unknown, ...statuses: number[]): error is ApiError {
+  return error instanceof ApiError && statuses.includes(error.status);
+}
+
+/** Undefined if the call is refused with one of these statuses. */
+export async function unless<T>(statuses: readonly number[], call: Promise<T>): Promise<T | undefined> {
+  try {
+    return await call;
+  } catch (error) {
+    if (hasStatus(error, ...statuses)) return undefined;
+    throw error;
+  }
+}

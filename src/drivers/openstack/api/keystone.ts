@@ -1,0 +1,128 @@
+import * as z from 'zod';
+import { UserError } from '../../../support/errors.ts';
+import { conceal } from '../../../support/redaction.ts';
+import { suggest } from '../../../support/suggest.ts';
+import type { HttpResponse } from '../../../transport/http.ts';
+import { parseJsonReply, parseReply } from '../../../transport/reply.ts';
+import type { Options } from './cloud-files.ts';
+
+/** The types that each service goes by in a catalog, best first. */
+const SERVICE_TYPES = {
+  Nova: ['compute'],
+  Neutron: ['network'],
+  Glance: ['image'],
+  Cinder: ['block-storage', 'volumev3', 'volume'],
+} as const;
+
+export type Service = keyof typeof SERVICE_TYPES;
+
+const endpoint = z.object({ interface: z.string(), url: z.string(), region_id: z.string().nullish() });
+const tokenReply = z.object({
+  token: z.object({
+    issued_at: z.string(),
+    expires_at: z.string(),
+    project: z.object({ id: z.string() }).optional(),
+    catalog: z.array(z.object({ type: z.string(), endpoints: z.array(endpoint).default([]) })).default([]),
+  }),
+});
+
+export interface Login {
+  readonly token: string;
+  readonly renewAt: number;
+  readonly projectId: string;
+  readonly catalog: z.output<typeof tokenReply>['token']['catalog'];
+}
+
+function domainOf(options: Options, whose: 'user' | 'project') {
+  const id = options[`${whose}_domain_id`];
+  const name = options[`${whose}_domain_name`];
+  if (id || name) return id ? { id } : { name };
+  const shared = options.domain_name ?? options.default_domain_name;
+  return shared ? { name: shared } : { id: options.domain_id ?? options.default_domain ?? 'default' };
+}
+
+function need(options: Options, ...names: string[]): void {
+  if (names.some((name) => options[name])) return;
+  throw new UserError(
+    `the login to ${options.auth_url} lacks ${names.join(' or ')}`,
+    `Set it in clouds.yaml, in secure.yaml, in OS_${names[0]?.toUpperCase()}, or under providers.`,
+  );
+}
+
+function userOf(options: Options) {
+  need(options, 'username', 'user_id');
+  return options.user_id ? { id: options.user_id } : { name: options.username, domain: domainOf(options, 'user') };
+}
+
+export function loginRequest(options: Options): object {
+  const { auth_type: type = '', password, token, project_id, project_name } = options;
+  if (!/^(v3)?(password|token|applicationcredential)?$/.test(type)) {
+    throw new UserError(
+      `auth_type ${type} is not supported`,
+      'Use an application credential, or pass the token from "openstack token issue" in OS_TOKEN.',
+    );
+  }
+  need(options, 'password', 'application_credential_secret', 'token');
+  const {
+    application_credential_id: id,
+    application_credential_name: name,
+    application_credential_secret: secret,
+  } = options;
+  for (const credential of [password, token, secret]) if (credential) conceal(credential);
+  const uses = (method: string, given: unknown) => given && (type.endsWith(method) || !(password || (secret && token)));
+  if (uses('applicationcredential', secret)) {
+    need(options, 'application_credential_id', 'application_credential_name');
+    const credential = id ? { id, secret } : { name, secret, user: userOf(options) };
+    return { auth: { identity: { methods: ['application_credential'], application_credential: credential } } };
+  }
+  const identity = uses('token', token)
+    ? { methods: ['token'], token: { id: token } }
+    : { methods: ['password'], password: { user: { ...userOf(options), password } } };
+  const project = project_id
+    ? { id: project_id }
+    : project_name && { name: project_name, domain: domainOf(options, 'project') };
+  return { auth: { identity, scope: project ? { project } : undefined } };
+}
+
+export function loginFrom({ headers, body }: HttpResponse<Buffer>): Login {
+  const { issued_at, expires_at, project, catalog } = parseJsonReply(tokenReply, body, 'Keystone').token;
+  if (!project) throw new UserError('the login names no project', 'Set project_name or OS_PROJECT_NAME.');
+  // Measured by Keystone's clock alone, since ours may be off.
+  const lifeMs = Date.parse(expires_at) - Date.parse(issued_at);
+  const token = parseReply(z.string(), headers['x-subject-token'], 'Keystone');
+  conceal(token);
+  return {
+    token,
+    renewAt: Date.now() + lifeMs * 0.8,
+    projectId: project.id,
+    catalog,
+  };
+}
+
+export function endpointOf(service: Service, { catalog }: Login, options: Options): string {
+  const types = SERVICE_TYPES[service];
+  const overrides = types.map((type) => `${type.replace('-', '_')}_endpoint_override`);
+  const override = overrides.map((name) => options[name]).find(Boolean);
+  const { interface: wanted = 'public', region_name: region } = options;
+  const all = types.map((type) => catalog.find((entry) => entry.type === type)).find(Boolean)?.endpoints ?? [];
+  const local = all.filter(({ region_id }) => !region || region_id === region);
+  const found = local.filter((candidate) => candidate.interface === wanted);
+  const regions = new Set(all.flatMap(({ region_id }) => region_id ?? []));
+  const url = override ?? (new Set(found.map(({ region_id }) => region_id)).size === 1 ? found[0]?.url : undefined);
+  if (url && URL.canParse(url)) return url.replace(/\/+$/, '');
+  if (url)
+    throw new UserError(`the endpoint of ${service}, "${url}", is not a URL`, `Set ${overrides[0]} in clouds.yaml.`);
+  if (all.length === 0)
+    throw new UserError(`this cloud's catalog has no ${service}`, 'Leave out the kinds that need it.');
+  if (found.length > 0)
+    throw new UserError(`${service} is in several regions`, `Set region_name to one of: ${[...regions].join(', ')}.`);
+  if (local.length === 0)
+    throw new UserError(`${service} is not in the region "${region}"`, suggest(region ?? '', regions));
+  throw new UserError(
+    `${service} has no ${wanted} endpoint`,
+    suggest(
+      wanted,
+      local.map((other) => other.interface),
+    ),
+  );
+}

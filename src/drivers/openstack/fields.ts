@@ -1,0 +1,72 @@
+import * as z from 'zod';
+import { reject, size } from '../../manifest/fields.ts';
+import { formatAddress, parseAddress } from '../../support/cidr.ts';
+import type { Path } from '../../support/json.ts';
+import { GiB, MiB } from '../../support/units.ts';
+import { MARK_KEY } from './api/ownership.ts';
+
+export const objectName = z
+  .string()
+  .trim()
+  .min(1)
+  .max(255)
+  .describe('Its name, which need not be unique in the cloud.');
+
+/** OpenStack counts in whole units. */
+export function sizeIn(unit: 'MiB' | 'GiB'): typeof size {
+  const params = { remedy: `Write it like 2${unit}.` };
+  return size
+    .refine((bytes) => bytes % { MiB, GiB }[unit] === 0, { message: `must be a whole number of ${unit}`, params })
+    .meta({ role: { type: 'size' } });
+}
+
+export function standardAddress(text: string): string | undefined {
+  const address = parseAddress(text);
+  return address && formatAddress(address.family, address.value);
+}
+
+/** An IP address in its standard spelling. */
+export const ipAddress = z
+  .string()
+  .transform(
+    (text, context) => standardAddress(text) ?? reject(context, 'is not an IP address', 'Write it like 10.0.0.5.'),
+  );
+
+export const metadata = z
+  .record(z.string().min(1).max(255), z.string().max(255))
+  .refine((entries) => !Object.keys(entries).some((key) => key === MARK_KEY), {
+    message: `cannot have the key "${MARK_KEY}", which holds the ownership mark`,
+    params: { remedy: 'Choose another key.' },
+  });
+
+export function withoutMark(entries: Readonly<Record<string, string>>): Record<string, string> {
+  return Object.fromEntries(Object.entries(entries).filter(([key]) => key !== MARK_KEY));
+}
+
+/** The keys of a map that an earlier spec set, the cloud still has, and the manifest has dropped. */
+export function droppedKeys<Field extends string>(
+  context: {
+    readonly spec: { readonly [K in Field]?: object };
+    readonly formerSpecs: readonly { readonly [K in Field]?: object }[];
+    readonly seen: { readonly values: { readonly [K in Field]?: object | null } };
+  },
+  field: Field,
+): string[] {
+  const has = (map: object | null | undefined, key: string) => Object.hasOwn(map ?? {}, key);
+  return Object.keys(context.seen.values[field] ?? {}).filter(
+    (key) => !has(context.spec[field], key) && context.formerSpecs.some((former) => has(former[field], key)),
+  );
+}
+
+/** IPv4 first. */
+export function addressAttributes(addresses: readonly string[]): { ip: string | null; ips: string[] } {
+  const ips = addresses.toSorted((a, b) => Number(a.includes(':')) - Number(b.includes(':')));
+  return { ip: ips[0] ?? null, ips };
+}
+
+/** For a field that the cloud fills in when it is unset: dropping it from the manifest keeps what is there. */
+export function unlessDropped<Effect>(effect: Effect): {
+  effect(change: { after: unknown; path: Path }): Effect | 'ignore';
+} {
+  return { effect: ({ after }) => (after === undefined ? 'ignore' : effect) };
+}
