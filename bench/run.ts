@@ -12,6 +12,7 @@ const GROUPS: Readonly<Record<string, () => Promise<(bench: Bench) => Promise<vo
   objects: async () => (await import('./libvirt.ts')).objects,
   domains: async () => (await import('./libvirt.ts')).domains,
   boot: async () => (await import('./libvirt.ts')).boot,
+  images: async () => (await import('./images.ts')).images,
   upload: async () => (await import('./libvirt.ts')).upload,
 };
 

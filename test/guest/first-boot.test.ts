@@ -63,7 +63,9 @@ print(json.dumps([[p.get_content_type(), p.get_payload(decode=True).decode()] fo
 
 test('the seed disc stays the same byte for byte, since a change would rebuild every machine', () => {
   const config = { user_data: '#!/bin/sh\ntrue\n', user: 'ann', network_config: { version: 2 }, vendor_data: { a: 1 } };
-  expect(sha256(seedIso(renderCloudInit(config, 'vm')))).toMatchInlineSnapshot(`"7131c0830279c6cd685792cdb217ed184ff680ae95bd2133f11881805b0df336"`);
+  expect(sha256(seedIso(renderCloudInit(config, 'vm')))).toMatchInlineSnapshot(
+    `"7131c0830279c6cd685792cdb217ed184ff680ae95bd2133f11881805b0df336"`,
+  );
 });
 
 describe('at plan', () => {
@@ -73,7 +75,7 @@ describe('at plan', () => {
     const { value } = decode(z.strictObject(guestFields), fields, { what: 'vm', directory: '/project', report });
     const spec = expandGuest(value, { refuse: report }, abilities);
     // As in Diagnostics, a problem that is reported twice counts once.
-    const lines = problems.map(({ path, message, remedy }) => `${path.join(".")}: ${message}. ${remedy}`);
+    const lines = problems.map(({ path, message, remedy }) => `${path.join('.')}: ${message}. ${remedy}`);
     return { spec, problems: [...new Set(lines)] };
   }
 
