@@ -93,11 +93,15 @@ const step = z.strictObject({
 });
 
 const ssh = z.strictObject({
-  user: z.string().min(1).optional().describe('Defaults to cloud_init.user, then to your OpenSSH configuration.'),
+  user: textLike(/^\w[\w.@-]*$/, 'Give the name of an account.')
+    .optional()
+    .describe('Defaults to cloud_init.user, then to your OpenSSH configuration.'),
   private_key: z.string().min(1).optional().describe('The text of a key. Defaults to your agent and usual key files.'),
   private_key_file: localPath.optional().describe('The path of a key.'),
   password: z.string().optional().describe('For a guest that takes no key.'),
-  host: z.string().min(1).optional().describe('Where to connect. Defaults to the address that the guest has.'),
+  host: textLike(/^[\w:][\w.:%-]*$/, 'Give a name or an address, without a user or a port.')
+    .optional()
+    .describe('Where to connect. Defaults to the address that the guest has.'),
   port: port.optional().describe('Defaults to 22.'),
   host_key: publicKey.optional().describe('The key that the guest must show. Defaults to the one at the first login.'),
   bastion: z.string().min(1).optional().describe('Jump hosts, written as for ssh -J.'),

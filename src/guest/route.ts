@@ -44,17 +44,25 @@ export class GuestRoute {
     this.settings = context.spec.ssh ?? {};
   }
 
-  private credentials(): Pick<SshTarget, 'privateKey'> {
+  private async credentials(): Promise<Pick<SshTarget, 'privateKey'>> {
     const { private_key, private_key_file } = this.settings;
-    return { privateKey: private_key ?? (private_key_file && readKey(private_key_file)) };
+    const privateKey = private_key ?? (private_key_file && readKey(private_key_file));
+    if (privateKey === undefined) return {};
+    const parsed = (await import('ssh2')).default.utils.parseKey(privateKey);
+    if (!(parsed instanceof Error) && parsed.isPrivateKey()) return { privateKey };
+    throw new GuestFailure(
+      `ssh.${private_key ? 'private_key' : 'private_key_file'} holds no private key that vmctl can use`,
+      'A key with a passphrase belongs in the agent: run ssh-add, and leave this field out.',
+    );
   }
 
   /** A bastion is a host like any other, so known_hosts decides whether to trust it. */
   private async throughBastion(hops: string, host: string, port: number): Promise<Duplex> {
     if (!this.bastion || this.bastion.closed) {
+      const credentials = await this.credentials();
       const target = hops
         .split(',')
-        .map((hop): SshTarget => ({ ...parseSshAddress(hop.trim()), ...this.credentials(), timeoutMs: LOGIN_MS }))
+        .map((hop): SshTarget => ({ ...parseSshAddress(hop.trim()), ...credentials, timeoutMs: LOGIN_MS }))
         .reduce((jump, hop) => ({ ...hop, jump }));
       this.bastion = await connectSsh(target, this.context.signal).catch((error: unknown) => {
         const booting = error instanceof SshUnreachable || error instanceof SshLoginRefused;
@@ -111,7 +119,7 @@ export class GuestRoute {
     });
   }
 
-  private logIn(host: string): Promise<SshConnection> {
+  private async logIn(host: string): Promise<SshConnection> {
     const { spec, object, signal } = this.context;
     const { user = spec.cloud_init?.user, password, port, host_key } = this.settings;
     const pinned = typeof object.notes.host_key === 'string' ? object.notes.host_key : undefined;
@@ -126,7 +134,7 @@ export class GuestRoute {
     };
     const dial = this.tunnelTo(host, port ?? 22);
     const target = { host, port, user, password, hostKeys, expectedKey, dial, timeoutMs: LOGIN_MS };
-    return connectSsh({ ...target, ...this.credentials() }, signal);
+    return connectSsh({ ...target, ...(await this.credentials()) }, signal);
   }
 
   /** One attempt to log in, unless that has been done. */

@@ -1,6 +1,11 @@
 import type { GuestShell } from './adapter.ts';
 import { GuestFailure, NotYet, tailOf } from './watch.ts';
 
+/** Until systemd has run its generators, some versions of cloud-init take themselves for disabled. */
+const ASK = `if [ -x /lib/systemd/systemd ] && [ /sbin/init -ef /lib/systemd/systemd ]; then
+  case $(systemctl is-system-running 2>/dev/null) in running | degraded) ;; *) echo 'booting: yes' ;; esac
+fi
+cloud-init status --long`;
 const NOT_INSTALLED = 127;
 /** Since cloud-init 23.4. */
 const RECOVERABLE_ERRORS = 2;
@@ -13,12 +18,15 @@ export async function askCloudInit(shell: GuestShell, signal: AbortSignal): Prom
   const output = (more: string) => {
     text = (text + more).slice(0, 65_536);
   };
-  const exit = await shell.exec({ argv: ['/bin/sh', '-c', 'cloud-init status --long'], signal, output });
+  const exit = await shell.exec({ argv: ['/bin/sh', '-c', ASK], signal, output });
   const status = /^status: *(.*)$/m.exec(text)?.[1]?.trim();
   const extended = /^extended_status: *(.*)$/m.exec(text)?.[1] ?? '';
-  const details = tailOf(text.replace(/^(status|extended_status|boot_status_code|last_update|time):.*$/gm, ''), 20);
+  const details = tailOf(
+    text.replace(/^(booting|status|extended_status|boot_status_code|last_update|time):.*$/gm, ''),
+    20,
+  );
 
-  if (exit === NOT_INSTALLED || status === 'disabled') {
+  if (exit === NOT_INSTALLED || (status === 'disabled' && !/^booting:/m.test(text))) {
     throw new GuestFailure(
       `cloud-init will never run: it is ${status ? `disabled\n${details}` : 'not installed'}`.trimEnd(),
       'Use an image with cloud-init and give it cloud_init data, or wait for something else.',

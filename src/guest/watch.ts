@@ -1,4 +1,5 @@
 import { HostError, Interrupted, messageOf, remedyOf, UserError } from '../support/errors.ts';
+import { redact } from '../support/redaction.ts';
 import { poll, TimedOut } from '../transport/wait.ts';
 import type { GuestAdapter } from './adapter.ts';
 
@@ -65,8 +66,8 @@ export async function waitUntil<T>(
 
 /** The last lines of a guest's output, indented, and without anything that would drive a terminal. */
 export function tailOf(text: string, lines: number): string {
-  return text
-    .slice(-16_384)
+  // Masked before it is cut, since half of a secret would not be recognised.
+  return redact(text.slice(-16_384))
     .replace(/\p{Cc}\[[\d;?=]*[a-z]/giu, '')
     .split(/[\r\n]+/)
     .map((line) => line.replace(/\p{Cc}/gu, ' ').trimEnd())

@@ -5,6 +5,7 @@ import { hasUnknown, UNKNOWN } from '../manifest/value.ts';
 import { cacheDirectory } from '../support/directories.ts';
 import { codeOf, messageOf, UserError } from '../support/errors.ts';
 import { cached } from '../support/json.ts';
+import { formatSize } from '../support/units.ts';
 import type { ImageSpec } from './fields.ts';
 import type { Obtained } from './obtain.ts';
 import { BadImage, DISK_FORMATS, type DiskFormat, type Format } from './probe/facts.ts';
@@ -41,12 +42,21 @@ export function deriveImage(spec: Planned<ImageSpec>, pinned: ImageSpec | undefi
   };
 }
 
-/** The `prepare` of a kind that takes these formats. */
+/** The `prepare` of a kind that takes these formats. If it has a `size`, the image must fit in that. */
 export function prepareImageAs(formats: readonly Format[]) {
-  return async ({ spec, signal, progress }: Transfer & { spec: Planned<ImageSpec> }): Promise<void> => {
+  return async ({
+    spec,
+    signal,
+    progress,
+  }: Transfer & { spec: Planned<ImageSpec> & { size?: unknown } }): Promise<void> => {
     const [source, checksum, image] = [spec.source, spec.checksum, spec.image].map(known);
     if (source === undefined || hasUnknown(spec.checksum)) return;
-    await obtainImage({ source, checksum, image }, { signal, progress }, formats);
+    const { virtualBytes } = await obtainImage({ source, checksum, image }, { signal, progress }, formats);
+    if (typeof spec.size === 'number' && spec.size < virtualBytes)
+      throw new UserError(
+        `size is less than the ${formatSize(virtualBytes)} of its image`,
+        'Raise it, or leave it out.',
+      );
   };
 }
 

@@ -89,12 +89,12 @@ await describeWithLab('libvirt', 'images on real libvirt', (lab) => {
     await project.destroy(...args);
   });
 
-  test('a base whose new URL answers 404 stays, with its overlays and their running machines', async () => {
+  test('a base whose new URL answers 404, or is too large, stays, with its overlays and their running machines', async () => {
     const server = await newServer();
-    const manifest = (source: string) => ({
+    const manifest = (source: string, size?: string) => ({
       resources: {
         store: { kind: 'libvirt.pool', name: 'default' },
-        base: { kind: 'libvirt.volume', name: 'base', source },
+        base: { kind: 'libvirt.volume', name: 'base', source, size },
         vm: { kind: 'libvirt.domain', count: 2, name: 'vm-${{ index }}', memory: '64MiB', disks: [{ base: 'base' }] },
       },
     });
@@ -108,6 +108,8 @@ await describeWithLab('libvirt', 'images on real libvirt', (lab) => {
     expect(await project.actions()).toEqual(expect.arrayContaining(['replace base', 'replace vm[0]']));
     const { status, stderr } = await project.run('apply', '--auto-approve');
     expect([status, stderr]).toEqual([1, expect.stringContaining('gone.img answered 404 Not Found')]);
+    project.write(manifest(server.publish('large.img', noise(3 << 20)), '2MiB'));
+    expect((await project.run('apply', '--auto-approve')).stderr).toContain('size is less than the 3MiB of its image');
     expect(await witness()).toEqual(before);
     await project.destroy();
   });
