@@ -1,7 +1,7 @@
 import { copyFileSync } from 'node:fs';
 import { expect } from 'vitest';
 import type { RunningLab } from '../../fixtures/labs/labs.ts';
-import { imageFile, inside, lxc, query } from '../../fixtures/labs/lxd/witness.ts';
+import { all, imageFile, inside, lxc, query } from '../../fixtures/labs/lxd/witness.ts';
 import type { Sample } from '../support/conformance.ts';
 
 const shows = (path: string, wanted: object) => async (lab: RunningLab) =>
@@ -102,11 +102,8 @@ export const samples: Sample[] = [
       update('a dropped device', { devices: null }, 'live', async (lab) =>
         expect(await runs('profile device list small')(lab)).toBe(''),
       ),
-      replace(
-        'name',
-        { name: 'tiny?#%' },
-        'live',
-        shows('profiles', expect.arrayContaining(['/1.0/profiles/tiny%3F%23%25'])),
+      replace('name', { name: 'tiny?#%' }, 'live', async (lab) =>
+        expect((await all(lab, 'profiles')).map(({ name }) => name)).toContain('tiny?#%'),
       ),
     ],
     drift: runs('profile device remove small eth1'),
@@ -198,7 +195,7 @@ export const samples: Sample[] = [
         'no metadata',
         { metadata: null },
         'none',
-        hasImage('base', { properties: expect.not.objectContaining({ os: 'busybox' }) }),
+        hasImage('base', { created_at: '1970-01-01T00:00:01Z', filename: expect.stringMatching(/^vmctl:1:/) }),
       ),
       replace(
         'a remote',

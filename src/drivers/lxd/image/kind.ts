@@ -30,7 +30,7 @@ import {
   projectOf,
   projectsWith,
 } from '../scope.ts';
-import { aliasKey, holderKey, holdersOf, imageSchema, imagesIn, type StoredImage } from './read.ts';
+import { aliasKey, holderKey, holdersOf, imageSchema, imagesIn, type StoredImage, uploaderOf } from './read.ts';
 import { fingerprintIn, isRemote, pullSource } from './source.ts';
 import { FORMATS, metadataOf, type Sources, uploadOf } from './upload.ts';
 
@@ -90,7 +90,7 @@ async function findOurs(host: Host, { id, spec, mark, notes }: Tracked<Spec>): P
   const all = await (id === undefined
     ? host.client.list(collectionOf(host, spec), imageSchema)
     : imagesIn(host, project));
-  const isHeld = (image: StoredImage) => holderKey(mark) in image.properties;
+  const isHeld = (image: StoredImage) => holderKey(mark) in image.properties || uploaderOf(image)?.token === mark.token;
   if (id === undefined) return all.find(isHeld);
   return all.find((image) => image.fingerprint === fingerprintIn(id) && (isHeld(image) || notes.unmarked));
 }
@@ -108,32 +108,28 @@ function setProperties(host: Host, spec: Spec, fingerprint: string, properties: 
 }
 
 function isForeign(image: StoredImage): boolean {
-  return !image.cached && holdersOf(image).length === 0;
+  return !image.cached && !uploaderOf(image) && holdersOf(image).length === 0;
 }
 
+/** The mark travels as the file name. Sent as a property, it crashes LXD 5.0 if the image has none of its own. */
 async function upload(context: CreateContext<LxdClient, Spec>): Promise<() => Promise<string>> {
-  const { client, spec, object } = context;
-  const { fingerprint, contentType, body } = await uploadOf(spec, client.server.architectures[0] ?? 'x86_64', context);
-  const properties = { [holderKey(object.mark)]: formatMark(object.mark) };
+  const { client, spec, object, signal } = context;
+  const { fingerprint, contentType, body } = await uploadOf(spec, client, context);
+  const filename = formatMark(object.mark);
   return async () => {
-    await outlastChanges(context, routeTo(context, spec, fingerprint));
-    const present = await client.find(routeTo(context, spec, fingerprint), imageSchema);
-    if (present)
-      await setProperties(context, spec, fingerprint, {
-        ...properties,
-        ...(isForeign(present) && { [KEEP_KEY]: 'true' }),
-      });
-    else {
-      const headers = {
-        'content-type': contentType,
-        [client.header('properties')]: String(new URLSearchParams(properties)),
-      };
+    const route = routeTo(context, spec, fingerprint);
+    await outlastChanges(context, route);
+    const present = await client.find(route, imageSchema);
+    if (!present) {
+      const headers = { 'content-type': contentType, [client.header('filename')]: filename };
       await client.send(
         collectionOf(context, spec),
-        { method: 'POST', headers, body: body(), signal: context.signal },
+        { method: 'POST', headers, body: body(filename), signal },
         context,
       );
     }
+    const keep = present && isForeign(present) && { [KEEP_KEY]: 'true' };
+    await setProperties(context, spec, fingerprint, { [holderKey(object.mark)]: filename, ...keep });
     return fingerprint;
   };
 }
@@ -175,6 +171,12 @@ async function removeAlias(context: Context, name: string | undefined, target: s
   await step(context, 'remove alias', () =>
     unlessMissing(insist(context, 'DELETE', routeTo(context, spec, 'aliases', name))),
   );
+}
+
+function hold(context: Context, fingerprint: string): Promise<void> {
+  const { spec, mark } = context.object;
+  const properties = { [holderKey(mark)]: formatMark(mark), [aliasKey(mark)]: spec.name };
+  return step(context, 'mark', () => setProperties(context, spec, fingerprint, properties));
 }
 
 function publish(context: Context, fingerprint: string, on: boolean): Promise<void> {
@@ -229,7 +231,7 @@ export const image = defineKind<LxdClient, Spec>({
     const found = await findOurs(host, object);
     if (!found) return undefined;
     const project = projectOf(host, object.spec);
-    const mark = holdersOf(found).find(({ token }) => token === object.mark.token);
+    const mark = [...holdersOf(found), uploaderOf(found)].find((other) => other?.token === object.mark.token);
     return observation(
       project,
       found,
@@ -276,7 +278,7 @@ export const image = defineKind<LxdClient, Spec>({
 
   async verify(host, found, spec) {
     if (spec.source === undefined || hasUnknown([spec.source, spec.checksum, spec.metadata])) return undefined;
-    const { fingerprint } = await uploadOf(spec as Spec, host.client.server.architectures[0] ?? 'x86_64', host);
+    const { fingerprint } = await uploadOf(spec as Spec, host.client, host);
     return fingerprint === found.attributes.fingerprint
       ? { is: 'proved' }
       : { is: 'different', why: `its source has the fingerprint ${fingerprint}` };
@@ -287,7 +289,8 @@ export const image = defineKind<LxdClient, Spec>({
 
   async create(context) {
     const { spec, object } = context;
-    if (object.id === undefined) {
+    if (object.id !== undefined) await hold(context, fingerprintIn(object.id) ?? '');
+    else {
       const obtain = spec.remote === undefined ? await upload(context) : () => pull(context);
       const make = async () => idFor(context, projectOf(context, spec), await obtain(), object.mark);
       await context.make(spec.remote === undefined ? 'upload' : 'pull', make, [
@@ -310,10 +313,8 @@ export const image = defineKind<LxdClient, Spec>({
   },
 
   async remark(context) {
-    const { spec, object } = context;
-    const properties = { [holderKey(object.mark)]: formatMark(object.mark), [aliasKey(object.mark)]: spec.name };
-    await step(context, 'mark', () => setProperties(context, spec, fingerprintIn(context.id) ?? '', properties));
-    if (object.notes.unmarked) await context.note({ unmarked: false });
+    await hold(context, fingerprintIn(context.id) ?? '');
+    if (context.object.notes.unmarked) await context.note({ unmarked: false });
   },
 
   async delete(context) {

@@ -9,6 +9,7 @@ export const imageSchema = z.looseObject({
   type: z.enum(['container', 'virtual-machine']).default('container'),
   aliases: listOf(z.object({ name: z.string() })),
   properties: configReply,
+  filename: z.string().default(''),
   public: z.boolean().default(false),
   cached: z.boolean().default(false),
   size: z.number().default(0),
@@ -36,4 +37,9 @@ export function holdersOf({ properties }: StoredImage): Mark[] {
 /** Says which of the image's aliases is this holder's. */
 export function aliasKey({ token }: Mark): string {
   return `${MARK_KEY}.alias.${token}`;
+}
+
+/** Set by the upload itself, before any property is. */
+export function uploaderOf({ filename }: StoredImage): Mark | undefined {
+  return parseMark(filename);
 }

@@ -4,6 +4,7 @@ import { createReadStream } from 'node:fs';
 import { bytesOf } from '../../../images/extents.ts';
 import type { ImageSpec } from '../../../images/fields.ts';
 import { type Image, obtainImage, type Transfer } from '../../../images/image.ts';
+import type { LxdClient } from '../api/client.ts';
 
 export const FORMATS = ['tar', 'squashfs', 'qcow2'] as const;
 
@@ -18,7 +19,7 @@ export interface Upload {
   /** What the server will call it. */
   readonly fingerprint: string;
   readonly contentType: string;
-  body(): AsyncIterable<Buffer>;
+  body(filename: string): AsyncIterable<Buffer>;
 }
 
 export function metadataOf<T>(spec: { metadata?: T; metadata_checksum?: T; metadata_image?: T }) {
@@ -66,13 +67,14 @@ async function split(metadata: Buffer, root: Image<(typeof FORMATS)[number]>, tr
     hash.update(chunk as Buffer);
   }
   const boundary = randomUUID();
-  const head = (name: string) =>
-    Buffer.from(`\r\n--${boundary}\r\nContent-Disposition: form-data; name="${name}"; filename="${name}"\r\n\r\n`);
+  const head = (name: string, filename: string) =>
+    Buffer.from(`\r\n--${boundary}\r\nContent-Disposition: form-data; name="${name}"; filename="${filename}"\r\n\r\n`);
   return {
     fingerprint: hash.digest('hex'),
     contentType: `multipart/form-data; boundary=${boundary}`,
-    async *body() {
-      yield Buffer.concat([head('metadata'), metadata, head(root.format === 'qcow2' ? 'rootfs.img' : 'rootfs')]);
+    async *body(filename) {
+      const rootName = root.format === 'qcow2' ? 'rootfs.img' : 'rootfs';
+      yield Buffer.concat([head('metadata', filename), metadata, head(rootName, filename)]);
       yield* bytesOf(root, transfer);
       yield Buffer.from(`\r\n--${boundary}--\r\n`);
     },
@@ -80,7 +82,8 @@ async function split(metadata: Buffer, root: Image<(typeof FORMATS)[number]>, tr
 }
 
 /** A tarball by itself is a unified image. A bare root gets the least metadata that LXD accepts. */
-export async function uploadOf(spec: Sources, architecture: string, transfer: Transfer): Promise<Upload> {
+export async function uploadOf(spec: Sources, { server }: LxdClient, transfer: Transfer): Promise<Upload> {
+  const [architecture = 'x86_64'] = server.architectures;
   const file = await obtainImage(spec, transfer, [...FORMATS]);
   if (file.format === 'tar' && spec.metadata === undefined)
     return { fingerprint: file.sha256, contentType: 'application/octet-stream', body: () => bytesOf(file, transfer) };
