@@ -1,5 +1,6 @@
 import { dirname } from 'node:path';
 import * as z from 'zod';
+import { RESOURCE_KEYS } from '../manifest/declarations.ts';
 import { type DecodeOptions, decode, type Problem } from '../manifest/decode.ts';
 import { type Diagnostics, ManifestError } from '../manifest/diagnostic.ts';
 import { Resource } from '../manifest/evaluation.ts';
@@ -31,7 +32,7 @@ function decodeNode(
   node: Node,
   values: ValueMap,
   diagnostics: Diagnostics,
-  options: Pick<DecodeOptions, 'what' | 'resolvePointer'>,
+  options: Pick<DecodeOptions, 'what' | 'resolvePointer' | 'neighbours'>,
 ) {
   const report = ({ path, message, remedy, inKey }: Problem) =>
     diagnostics.error(message, locate(node, path, inKey ? 'key' : 'value'), remedy, resource.address);
@@ -125,6 +126,7 @@ export function describe(resource: Resource, kind: Kind, context: Describing): D
     const schema = lookup ? lookupSchema(kind) : kind.schema;
     const { value: spec, sensitive } = decodeNode(resource, schema, node, fields, diagnostics, {
       what: kind.name,
+      neighbours: lookup ? [] : RESOURCE_KEYS,
       resolvePointer,
     });
     return {

@@ -3,14 +3,15 @@ import { isWithin, normaliseAddress } from '../manifest/address.ts';
 import type { ProviderDeclaration } from '../manifest/declarations.ts';
 import { decode } from '../manifest/decode.ts';
 import { type Diagnostics, ManifestError } from '../manifest/diagnostic.ts';
+import { evaluate } from '../manifest/evaluate.ts';
 import type { Evaluation, Resource } from '../manifest/evaluation.ts';
-import { evaluate } from '../manifest/interpreter.ts';
+import type { Names } from '../manifest/interpreter.ts';
 import { locate } from '../manifest/node.ts';
-import { type Copy, repeat } from '../manifest/repetition.ts';
+import { type Copies, type Copy, repeat } from '../manifest/repetition.ts';
 import { childOf, shapeOf } from '../manifest/schema-walk.ts';
 import type { Place } from '../manifest/source.ts';
 import { asManifestError } from '../manifest/tracker.ts';
-import { hasUnknown, isList, Secret, Unknown } from '../manifest/value.ts';
+import { hasUnknown, isList, Secret, UNKNOWN, Unknown, type Value } from '../manifest/value.ts';
 import type { Connection } from '../state/records.ts';
 import { UserError } from '../support/errors.ts';
 import { cached, type JsonObject, mapValues } from '../support/json.ts';
@@ -29,10 +30,17 @@ function standIn(provider: string, driver: string): Connection {
   return { provider, driver, endpoint: `?${provider}`, settings: {}, declared: true };
 }
 
+function addressesOf({ keys }: ProviderDeclaration, found: Copies | undefined): Value {
+  if (!found || found.undecided) return UNKNOWN;
+  if (!keys.for_each) return found.copies[0]?.address ?? null;
+  return Object.fromEntries(found.copies.map(({ key, address }) => [key, address]));
+}
+
 /** The project's connections: those it declares, and each driver's default. */
 export class Providers {
   private readonly declared = new Map<string, Provider>();
   private readonly defaults = new Map<string, Provider>();
+  private readonly addresses = new Map<string, Value>();
   /** Declarations whose instances could not be listed. */
   private readonly undecided: string[] = [];
 
@@ -47,6 +55,7 @@ export class Providers {
       const driver = catalog.findDriver(declaration.driver);
       const found = attempt(() => repeat(declaration, declaration.name, evaluation.root.names, lenient));
       if (!driver || !found || found.undecided) this.undecided.push(declaration.name);
+      this.addresses.set(declaration.name, addressesOf(declaration, found));
       if (!driver) continue;
       for (const copy of found?.copies ?? []) {
         const provider = attempt(() => this.configure(declaration, copy, driver));
@@ -61,6 +70,7 @@ export class Providers {
     let sound = true;
     const { value } = decode(driver.settings, values, {
       what: `provider ${address}`,
+      neighbours: ['driver', 'for_each', 'when'],
       directory: dirname(place.file.path),
       root: this.evaluation.runtime.directory,
       report: ({ path, message, remedy, inKey }) => {
@@ -130,12 +140,24 @@ export class Providers {
     });
   }
 
-  /** The nearest `provider` key for the resource's driver, on it or on a module around it; else the default. */
   choose(resource: Resource): Connection {
+    const connection = this.nearest(resource);
+    // Resources that may exclude one another must not be found to clash over a name.
+    const doubtful = resource.lineage().find((instance) => instance.doubtful);
+    return doubtful ? standIn(doubtful.address, connection.driver) : connection;
+  }
+
+  /** In `provider`, the key of a provider stands for its address, or for a map of those of its instances. */
+  private withProviderKeys(names: Names): Names {
+    return { ...names, lookup: (name) => names.lookup(name) ?? this.addresses.get(name) };
+  }
+
+  /** The nearest `provider` key for the resource's driver, on it or on a module around it; else the default. */
+  private nearest(resource: Resource): Connection {
     const driver = driverOf(resource.declaration.kind);
     for (const instance of resource.lineage()) {
       const node = instance.declaration.keys.provider;
-      const value = node ? instance.evaluate(node) : null;
+      const value = node ? evaluate(node, this.withProviderKeys(instance.names)) : null;
       for (const item of !node || value === null ? [] : isList(value) ? value : [value]) {
         const connection =
           item instanceof Unknown ? this.unknown(resource, node?.place) : this.named(item, driver, node?.place);

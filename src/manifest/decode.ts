@@ -24,6 +24,8 @@ export interface DecodeOptions {
   readonly directory: string;
   /** The project's folder. */
   readonly root: string;
+  /** What else may stand beside the top-level fields, for suggestions. */
+  readonly neighbours?: readonly string[];
   report(problem: Problem): void;
   resolvePointer?(value: Value, role: PointerRole, siblings: ValueMap, path: Path): unknown;
 }
@@ -134,8 +136,9 @@ class Decoder {
       this.options.report({ path: secret, message: `${this.name(secret)} holds a key that is not allowed`, remedy });
       return false;
     }
+    const choices = [...Object.keys(core.shape), ...((path.length === 0 && this.options.neighbours) || [])];
     const message = `${this.name(path)} has no field "${key}"`;
-    this.options.report({ path: [...path, key], inKey: true, message, remedy: suggest(key, Object.keys(core.shape)) });
+    this.options.report({ path: [...path, key], inKey: true, message, remedy: suggest(key, choices) });
     return false;
   }
 

@@ -9,7 +9,8 @@ import {
   type VariableDeclaration,
 } from './declarations.ts';
 import { ManifestError } from './diagnostic.ts';
-import { evaluate, type Names, withNames } from './interpreter.ts';
+import { evaluate } from './evaluate.ts';
+import { type Names, withNames } from './interpreter.ts';
 import { LIMITS, tooManyInstances, withinSize } from './limits.ts';
 import type { Node } from './node.ts';
 import { repeat } from './repetition.ts';
@@ -46,6 +47,8 @@ export abstract class Instance extends Lazy {
     readonly names: Names,
     /** What its instance keys were computed from. */
     readonly keyReads: ReadonlySet<string>,
+    /** Checking only: it may turn out to be left out. */
+    readonly doubtful = false,
   ) {
     super();
   }
@@ -227,8 +230,8 @@ export class Scope {
     return tracker.remember(`the instances of ${base}`, declaration.place, () => {
       const { value, reads } = tracker.track(() => repeat(declaration, base, this.names, inputs.lenient === true));
       const Type = declaration.module ? ModuleCall : Resource;
-      const instances = value.copies.map(({ address, names }) =>
-        cached(known, address, () => new Type(address, declaration, this, names, reads)),
+      const instances = value.copies.map(({ address, names, doubtful }) =>
+        cached(known, address, () => new Type(address, declaration, this, names, reads, doubtful)),
       );
       if (known.size > LIMITS.instances) throw tooManyInstances(declaration.place);
       if (value.undecided) return { instances, value: UNKNOWN };
@@ -252,7 +255,14 @@ export class Scope {
   /** What an item of `depends_on` or `replace_on` stands for: an address as text, or resources themselves. */
   resourcesNamedBy(value: Value, { place }: Node): Resource[] {
     if (isList(value)) return value.flatMap((item) => this.resourcesNamedBy(item, { type: 'invalid', place }));
-    if (typeof value !== 'string') return resourcesIn(value);
+    const isOpen = value instanceof Unknown && this.evaluation.inputs.lenient && !value.origin;
+    if (isOpen || value === null || value instanceof Instance || isMap(value)) return resourcesIn(value);
+    if (typeof value !== 'string')
+      throw new ManifestError(
+        'expected a resource or its address',
+        place,
+        'Name the resource itself, not an attribute.',
+      );
     const address = normaliseAddress(value);
     const name = address.replace(/[.[].*/s, '');
     const declaration = this.module.resources.get(name);

@@ -4,17 +4,16 @@ import { UserError } from '../support/errors.ts';
 import { mapValues } from '../support/json.ts';
 import { comprehend } from './comprehensions.ts';
 import { DiagnosticsError, ManifestError } from './diagnostic.ts';
+import { renderFile } from './evaluate.ts';
 import { Call, type Caller, type LanguageFunction, toText, UNDECIDED } from './functions/definition.ts';
 import { functionFor } from './functions/index.ts';
-import { LIMITS, LimitError, weightOf, withinSize } from './limits.ts';
+import { LimitError, weightOf, withinSize } from './limits.ts';
 import { member, missingMember } from './members.ts';
-import type { Node } from './node.ts';
 import { operate, outOfRange } from './operators.ts';
 import { unknownName } from './references.ts';
 import type { Runtime } from './runtime.ts';
-import type { Place } from './source.ts';
 import { type Binding, bindingOf, childrenOf, isDecimal, isMacro, isOptional } from './syntax.ts';
-import { type Expression, placeIn, type TemplatePart } from './template.ts';
+import { type Expression, placeIn } from './template.ts';
 import {
   asBoolean,
   flatten,
@@ -41,22 +40,27 @@ export function withNames(outer: Names, bound: Readonly<Record<string, Value>>):
   return { ...outer, lookup: (name) => (Object.hasOwn(bound, name) ? bound[name] : outer.lookup(name)) };
 }
 
+const BUILDERS = new Set(['list', 'map', 'call', 'rcall']);
+
 /** Runs one expression. The CEL library only parses, since its evaluator knows neither unknowns nor secrets. */
-class Interpreter {
+export class Interpreter {
   /** Whether the node that is being run has looked into a secret. */
   private usedSecret = false;
+  /** Whether a node that had looked into one has failed. */
+  private failedOnSecret = false;
 
   constructor(
     private readonly expression: Expression,
     private readonly runtime: Runtime,
   ) {}
 
-  result(names: Names, asText: boolean): Value {
-    const { ast } = this.expression;
-    const value = this.runtime.metered(() => this.run(ast, names));
-    if (!asText) return value;
+  result(names: Names): Value {
+    return this.runtime.metered(() => this.run(this.expression.ast, names));
+  }
+
+  asText(value: Value): Value {
     const opened = revealed(value);
-    const text = opened instanceof Unknown ? UNKNOWN : this.at(ast, () => toText(opened));
+    const text = opened instanceof Unknown ? UNKNOWN : this.at(this.expression.ast, () => toText(opened));
     return value instanceof Secret ? new Secret(text) : text;
   }
 
@@ -68,6 +72,12 @@ class Interpreter {
     try {
       return work();
     } catch (error) {
+      if (error instanceof RangeError)
+        throw new LimitError(
+          'this value is too deep or too long',
+          this.expression.place,
+          'Look for data that is nested without end.',
+        );
       if (!(error instanceof UserError) || error instanceof ManifestError || error instanceof DiagnosticsError)
         throw error;
       throw new ManifestError(error.message, placeIn(this.expression, node), error.remedy);
@@ -93,10 +103,14 @@ class Interpreter {
     const outer = this.usedSecret;
     this.usedSecret = false;
     try {
-      const value = this.at(node, () => this.step(node, names));
-      if (node.op === 'list' || node.op === 'map' || node.op === 'call' || node.op === 'rcall')
-        withinSize(value, this.expression.place);
+      const value = this.at(node, () => {
+        const result = this.step(node, names);
+        return BUILDERS.has(node.op) ? withinSize(result, this.expression.place) : result;
+      });
       return this.usedSecret ? new Secret(value) : value;
+    } catch (error) {
+      this.failedOnSecret ||= this.usedSecret;
+      throw error;
     } finally {
       this.usedSecret = outer;
     }
@@ -251,9 +265,10 @@ class Interpreter {
         value = this.run(first, names);
       } catch (error) {
         if (!(error instanceof ManifestError) || (name === 'try' && others.length === 0)) throw error;
+        this.usedSecret ||= this.failedOnSecret;
         return name === 'try' && this.choose(name, others, names);
       }
-      if (!hasUnknown(value)) return name === 'can' || value;
+      if (!hasUnknown(value)) return name === 'try' ? value : value instanceof Secret ? new Secret(true) : true;
       // What is unknown now may yet fail.
       names.dependOn(this.open(value));
       return this.explore(others, names);
@@ -293,20 +308,13 @@ class Interpreter {
       open: (value) => this.open(value),
       hasOpenedSecret: () => this.usedSecret,
       spend: (steps) => this.spend(steps),
-      render: (parts, bound) => {
-        if (runtime.templateLevel >= LIMITS.templateLevels) {
-          const message = `templates include one another more than ${LIMITS.templateLevels} deep`;
-          throw new LimitError(message, place, 'Look for a template that includes itself.');
-        }
-        runtime.templateLevel++;
-        try {
-          if (bound instanceof Unknown) return this.undecided(exploreTemplate(parts, names, place), names);
-          const guarded = this.usedSecret ? mapValues(bound, (value) => new Secret(value)) : bound;
-          return render(parts, withNames(names, guarded), place);
-        } finally {
-          runtime.templateLevel--;
-        }
-      },
+      render: (parts, bound) =>
+        renderFile(
+          parts,
+          names,
+          this.usedSecret && !(bound instanceof Unknown) ? mapValues(bound, (value) => new Secret(value)) : bound,
+          place,
+        ),
     };
   }
 }
@@ -323,45 +331,4 @@ function literal(value: unknown): Value {
   if (value === null || typeof value === 'string' || typeof value === 'number' || typeof value === 'boolean')
     return value;
   throw new UserError('bytes and unsigned literals are not supported', 'Use text or a plain number.');
-}
-
-function render(parts: readonly TemplatePart[], names: Names, place: Place): Value {
-  const pieces = parts.map((part) =>
-    typeof part === 'string' ? part : new Interpreter(part, names.runtime).result(names, true),
-  );
-  withinSize(pieces, place);
-  const text = hasUnknown(pieces) ? UNKNOWN : pieces.map(revealed).join('');
-  return pieces.some((piece) => piece instanceof Secret) ? new Secret(text) : text;
-}
-
-function exploreTemplate(parts: readonly TemplatePart[], names: Names, place: Place): Value {
-  const lenient: Names = { ...names, lookup: (name) => names.lookup(name) ?? UNKNOWN };
-  return parts.map((part) => {
-    try {
-      return render([part], lenient, place);
-    } catch (error) {
-      if (!(error instanceof ManifestError)) throw error;
-      return UNKNOWN;
-    }
-  });
-}
-
-export function evaluate(node: Node, names: Names): Value {
-  switch (node.type) {
-    case 'literal':
-      return node.value;
-    case 'invalid':
-      return UNKNOWN;
-    case 'list':
-      return node.items.map((item) => evaluate(item, names));
-    case 'map':
-      return Object.fromEntries([...node.entries].map(([key, { value }]) => [key, evaluate(value, names)]));
-    case 'template': {
-      const [only] = node.parts;
-      const isWhole = node.parts.length === 1 && typeof only === 'object';
-      return isWhole
-        ? new Interpreter(only, names.runtime).result(names, false)
-        : render(node.parts, names, node.place);
-    }
-  }
 }

@@ -3,6 +3,7 @@ import type { Place } from './source.ts';
 import { isList, isMap, Secret, type Value } from './value.ts';
 
 export const LIMITS = {
+  yamlTokens: 3_000_000,
   instances: 50_000,
   moduleLevels: 32,
   /** Lists and maps inside one another. */

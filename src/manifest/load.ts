@@ -30,7 +30,7 @@ export const MODULE_KEYS = [
   'depends_on',
   'moved_from',
 ];
-const RESERVED_NAMES = ['vars', 'locals', 'index', 'each', 'stack', 'self'];
+const RESERVED_NAMES = ['vars', 'locals', 'index', 'each', 'stack', 'self', 'true', 'false', 'null', 'in'];
 const MANIFEST_NAME = /^([^.].*\.)?vmctl\.ya?ml$/;
 
 class Loader {

@@ -1,4 +1,5 @@
 import { relative } from 'node:path';
+import { codeOf } from '../support/errors.ts';
 import { ManifestError } from './diagnostic.ts';
 import { whyUnreadable } from './runtime.ts';
 import { decodeText, hideFromExcerpts, type ProjectFiles, type SourceFile } from './source.ts';
@@ -10,7 +11,7 @@ export function readSource(path: string, root: string, files: ProjectFiles, secr
   try {
     bytes = files.read(path);
   } catch (error) {
-    const remedy = 'Check the path and the permissions. A large manifest can be split into several *.vmctl.yaml.';
+    const remedy = codeOf(error) ? 'Check the path and the permissions.' : 'Split it into several files.';
     throw new ManifestError(`cannot read ${name}: ${whyUnreadable(error)}`, undefined, remedy);
   }
   const { text, invalidAt } = decodeText(bytes);

@@ -25,6 +25,8 @@ const NEEDS = new Map([
   ['resources', 'Write the key of the resource alone, as in web.ip.'],
   ['module', 'Write the key of the module alone, as in cluster.output.'],
 ]);
+/** For `provider`, where the keys of providers are in scope. A module does not know its caller's. */
+const ANY_NAME = '*';
 /** Finding the likely name takes time in proportion to the project. */
 const MOST_SUGGESTIONS = 200;
 
@@ -65,7 +67,7 @@ export function checkReferences(module: Module, declared: ReadonlySet<string>, d
       for (const body of binding.bodies) visit(body, [...bound, ...binding.variables], expression, inRule);
     } else if (node.op === 'id') {
       const name = node.args;
-      if (bound.includes(name) || name === 'vars' || name === 'stack') return;
+      if (bound.includes(name) || bound.includes(ANY_NAME) || name === 'vars' || name === 'stack') return;
       if (name !== 'locals' && !declared.has(`resources.${name}`)) {
         const [message, remedy] = unknownName(name, [...bound, ...ALWAYS_IN_SCOPE, ...namesIn('resources')]);
         const section = [...SECTIONS].find(([, key]) => declared.has(`${key}.${name}`))?.[0];
@@ -92,10 +94,11 @@ export function checkReferences(module: Module, declared: ReadonlySet<string>, d
   };
 
   const checkBlock = ({ keys, fields }: Block) => {
-    const { count, for_each, ...others } = keys;
+    const { count, for_each, provider, ...others } = keys;
     const bound = count ? ['index'] : for_each ? ['each'] : [];
     check(count);
     check(for_each);
+    check(provider, [...bound, ANY_NAME]);
     for (const node of Object.values(others)) check(node, bound);
     for (const [name, { value }] of fields) check(value, name === SELF_FIELD ? [...bound, 'self'] : bound);
   };

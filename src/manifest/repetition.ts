@@ -1,7 +1,8 @@
 import { instanceAddress } from './address.ts';
 import type { Block } from './declarations.ts';
 import { ManifestError } from './diagnostic.ts';
-import { evaluate, type Names, withNames } from './interpreter.ts';
+import { evaluate } from './evaluate.ts';
+import { type Names, withNames } from './interpreter.ts';
 import { LIMITS, tooManyInstances } from './limits.ts';
 import type { Node } from './node.ts';
 import { asBoolean, asNumber, isList, isMap, Secret, typeName, UNKNOWN, Unknown, type Value } from './value.ts';
@@ -11,6 +12,8 @@ export interface Copy {
   readonly address: string;
   readonly key?: string | number;
   readonly names: Names;
+  /** Its `when` is unknown. */
+  readonly doubtful?: boolean;
 }
 
 export interface Copies {
@@ -83,15 +86,16 @@ export function repeat({ keys }: Block, base: string, names: Names, lenient: boo
     });
   };
 
-  const isWanted = (copy: Copy): boolean => {
-    if (!keys.when) return true;
+  const ifWanted = (copy: Copy): Copy[] => {
+    if (!keys.when) return [copy];
     const value = known('when', keys.when, evaluate(keys.when, copy.names));
-    const wanted = value instanceof Unknown || asBoolean(value);
-    if (wanted !== undefined) return wanted;
+    if (value instanceof Unknown) return [{ ...copy, doubtful: true }];
+    const wanted = asBoolean(value);
+    if (wanted !== undefined) return wanted ? [copy] : [];
     const message = `when must be a boolean, not ${typeName(value)}`;
     throw new ManifestError(message, keys.when.place, 'Compare it, as in ${{ vars.x != null }}.');
   };
 
   const all = keys.count ? byCount(keys.count) : keys.for_each ? byKeys(keys.for_each) : [{ address: base, names }];
-  return { copies: all.filter(isWanted), undecided };
+  return { copies: all.flatMap(ifWanted), undecided };
 }

@@ -1,5 +1,6 @@
 import { mapValues } from '../support/json.ts';
-import { evaluate, type Names, withNames } from './interpreter.ts';
+import { evaluate } from './evaluate.ts';
+import { type Names, withNames } from './interpreter.ts';
 import type { Node } from './node.ts';
 import type { Tracker } from './tracker.ts';
 import { isList, isMap, Secret, UNKNOWN, Unknown, type Value } from './value.ts';

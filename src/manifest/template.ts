@@ -1,6 +1,7 @@
 import { type ASTNode, Environment, ParseError } from '@marcbachmann/cel-js';
 import { ManifestError } from './diagnostic.ts';
 import type { Place } from './source.ts';
+import { childrenOf } from './syntax.ts';
 
 export interface Expression {
   readonly ast: ASTNode;
@@ -18,16 +19,55 @@ export function placeIn({ place }: Pick<Expression, 'place'>, range: { start: nu
   return { file: place.file, offset: place.offset + range.start, length: range.end - range.start };
 }
 
+const MOST_OPERATIONS_DEEP = 250;
+const STRING = /("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')/;
+const FOREIGN_LETTER = /(?!\p{ASCII})[\p{L}\p{M}\p{N}]/u;
+const RESERVED_WORD =
+  /\b(?:as|break|const|continue|else|for|function|if|import|let|loop|package|namespace|return|var|void|while)\b/;
+const UNFIT_FOR_CEL = new RegExp([STRING, FOREIGN_LETTER, RESERVED_WORD].map(({ source }) => source).join('|'), 'gsu');
+
+/** CEL's names are ASCII, and it reserves words that it never uses. These are parsed as "x"s, and put back after. */
+function withFitNames(source: string): string {
+  return source.replace(UNFIT_FOR_CEL, (match, quoted) => quoted ?? 'x'.repeat(match.length));
+}
+
+function finish(node: ASTNode, source: string, place: Place, depth: number): void {
+  if (depth > MOST_OPERATIONS_DEEP) {
+    throw new ManifestError(
+      `this expression is more than ${MOST_OPERATIONS_DEEP} operations deep`,
+      place,
+      'Split it into locals.',
+    );
+  }
+  const written = (name: string) => source.slice(node.end - name.length, node.end);
+  if (node.op === 'id') Object.assign(node, { args: written(node.args) });
+  if (node.op === '.' || node.op === '.?') Object.assign(node.args, { 1: written(node.args[1]) });
+  for (const child of childrenOf(node)) finish(child, source, place, depth + 1);
+}
+
+const SLIPS: readonly (readonly [RegExp, string])[] = [
+  [/^\s*$/, 'Put an expression between the braces.'],
+  [/[“”‘’]/, 'Use straight quotes.'],
+  [/\$\{\{/, 'Inside an expression, write names without ${{ }}, and join text with +.'],
+  [/[[{]\s*for\s/, 'Write a loop as list.map(x, …) or list.filter(x, …).'],
+  [/\s(and|or)\s|^\s*not\s/, 'Write &&, || and ! for and, or and not.'],
+  [/[^|]\|[^|]/, 'There are no filters. Write upper(x), or x.orValue(fallback).'],
+  [/[^=!<>]=[^=]/, 'Compare with ==, and write a map as {"key": value}.'],
+  [/\\[dwsDWS.]/, 'Write a pattern as a raw string, as in r"\\d+".'],
+];
+
 function parseExpression(source: string, place: Place): Expression {
   parser ??= new Environment({ unlistedVariablesAreDyn: true, enableOptionalTypes: true });
   try {
-    return { ast: parser.parse(source).ast, place };
+    const { ast } = parser.parse(withFitNames(source));
+    finish(ast, source, place, 0);
+    return { ast, place };
   } catch (error) {
     if (!(error instanceof ParseError)) throw error;
     throw new ManifestError(
       `invalid expression: ${error.summary}`,
       error.range ? placeIn({ place }, error.range) : place,
-      'Expressions are CEL. Write $${{ for a literal ${{.',
+      SLIPS.find(([slip]) => slip.test(source))?.[1] ?? 'Expressions are CEL. Write $${{ for a literal ${{.',
     );
   }
 }
@@ -66,7 +106,15 @@ export function parseTemplate(text: string, place: Place): TemplatePart[] {
     }
     const close = findEnd(text, open + 3);
     const opening = writtenAt < 0 ? place : { file: place.file, offset: place.offset + writtenAt, length: 3 };
-    if (close < 0) throw new ManifestError('this ${{ is never closed', opening, 'End it with }}, or write $${{.');
+    if (close < 0) {
+      const commented = /^ +#/.test(
+        place.file.text.slice(place.offset + place.length, place.offset + place.length + 80),
+      );
+      const remedy = commented
+        ? 'YAML reads " #" as a comment. Put the whole value in quotes.'
+        : 'End it with }}, or write $${{.';
+      throw new ManifestError('this ${{ is never closed', opening, remedy);
+    }
     literal += text.slice(done, open);
     if (literal) parts.push(literal);
     literal = '';

@@ -84,12 +84,14 @@ export function typeName(value: Value): string {
 /** YAML numbers with a spelling of their own (`1.50`, `007`) are kept as text, and still count as numbers. */
 export function asNumber(value: Value): number | undefined {
   if (typeof value === 'number') return value;
-  return typeof value === 'string' && /^[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?$/i.test(value) ? Number(value) : undefined;
+  return typeof value === 'string' && /^[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?\n?$/i.test(value)
+    ? Number(value)
+    : undefined;
 }
 
 export function asBoolean(value: Value): boolean | undefined {
   if (typeof value === 'boolean') return value;
   if (typeof value !== 'string') return undefined;
-  if (/^(true|yes|on)$/i.test(value)) return true;
-  return /^(false|no|off)$/i.test(value) ? false : undefined;
+  if (/^(true|yes|on)\n?$/i.test(value)) return true;
+  return /^(false|no|off)\n?$/i.test(value) ? false : undefined;
 }

@@ -59,10 +59,10 @@ export function gatherVariables(
 ): Map<string, GivenValue> {
   const given = new Map<string, GivenValue>();
   const texts = new Map<VariableDeclaration, { text: string; origin: string }>();
-  const declared = (name: string, what: string, place?: Place) => {
+  const declared = (name: string, prefix: string, place?: Place) => {
     const variable = manifest.variables.get(name);
     if (!variable)
-      diagnostics.error(`${what}: there is no such variable`, place, suggest(name, manifest.variables.keys()));
+      diagnostics.error(`${prefix}there is no variable "${name}"`, place, suggest(name, manifest.variables.keys()));
     return variable;
   };
 
@@ -76,14 +76,14 @@ export function gatherVariables(
     for (const [name, { key, value }] of diagnostics.attempt(() => [
       ...entriesOfFile(path, manifest, files, diagnostics),
     ]) ?? []) {
-      const variable = declared(name, name, key);
+      const variable = declared(name, '', key);
       if (!variable) continue;
       texts.delete(variable);
       given.set(name, { value: dataOf(value), place: value.place });
     }
   }
   for (const [name, text] of Object.entries(variables)) {
-    const variable = declared(name, `--var ${name}`);
+    const variable = declared(name, '--var: ');
     if (variable) texts.set(variable, { text, origin: `--var ${name}` });
   }
   for (const [variable, { text, origin }] of texts) {

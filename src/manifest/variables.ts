@@ -2,7 +2,8 @@ import { mapValues } from '../support/json.ts';
 import { conceal } from '../support/redaction.ts';
 import type { VariableDeclaration, VariableType } from './declarations.ts';
 import { ManifestError } from './diagnostic.ts';
-import { evaluate, type Names } from './interpreter.ts';
+import { evaluate } from './evaluate.ts';
+import type { Names } from './interpreter.ts';
 import { asBoolean, asNumber, isList, isMap, Lazy, Secret, typeName, Unknown, type Value } from './value.ts';
 import type { GivenValue } from './variable-sources.ts';
 

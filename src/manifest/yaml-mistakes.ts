@@ -30,7 +30,6 @@ function likelyCause(file: SourceFile, start: number, line: string): Mistake | u
 
 function inOwnWords({ code, message, pos }: YAMLError, file: SourceFile): Mistake {
   const place = { file, offset: pos[0], length: pos[1] - pos[0] };
-  if (code === 'RESOURCE_EXHAUSTION') return ['this is nested too deeply', place, 'Look for unclosed brackets.'];
   const remedies: Partial<Record<YAMLError['code'], string>> = {
     BAD_DQ_ESCAPE: 'Use single quotes, in which a backslash is plain text.',
     BLOCK_AS_IMPLICIT_KEY: 'Check the indentation, and quote a value that holds ": ".',

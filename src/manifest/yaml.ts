@@ -1,9 +1,10 @@
-import { isAlias, isMap, isScalar, isSeq, parseAllDocuments, type Scalar, type YAMLMap } from 'yaml';
+import { isAlias, isMap, isScalar, isSeq, type Scalar, type YAMLMap } from 'yaml';
 import type { Diagnostics } from './diagnostic.ts';
 import { CHARACTERS_PER_WEIGHT, formatLimit, LIMITS, LimitError } from './limits.ts';
 import type { Entry, Node } from './node.ts';
 import { formatPlace, isConcealed, type Place, type SourceFile } from './source.ts';
 import { parseTemplate } from './template.ts';
+import { readDocuments } from './yaml-documents.ts';
 import { QUOTE_IT, reportSyntax } from './yaml-mistakes.ts';
 
 export interface YamlOptions {
@@ -16,7 +17,6 @@ class Converter {
   /** Of all that was converted so far, with aliases written out. */
   private weight = 0;
   private aliasWeight = 0;
-  private depth = 0;
 
   constructor(
     private readonly file: SourceFile,
@@ -28,9 +28,6 @@ class Converter {
     if (isAlias(yaml)) return this.alias(yaml.source, this.placeOf(yaml.range, fallback));
     if (!isScalar(yaml) && !isSeq(yaml) && !isMap(yaml)) return { type: 'literal', place: fallback, value: null };
     const place = this.placeOf(yaml.range, fallback);
-    if (++this.depth > LIMITS.nesting) {
-      throw new LimitError(`this is nested more than ${LIMITS.nesting} deep`, place, 'Look for unclosed brackets.');
-    }
     const before = this.weight;
     this.weight += isScalar(yaml) ? 1 + Math.floor(place.length / CHARACTERS_PER_WEIGHT) : 1;
     let node: Node;
@@ -38,7 +35,6 @@ class Converter {
     else if (isMap(yaml)) node = this.map(yaml, place);
     else node = { type: 'list', place, items: yaml.items.map((item) => this.convert(item, place)) };
     if (yaml.anchor) this.anchors.set(yaml.anchor, { node, weight: this.weight - before });
-    this.depth--;
     return node;
   }
 
@@ -133,8 +129,7 @@ export function parseYaml(
 ): Node[] {
   const converter = new Converter(file, diagnostics, options);
   const start = { file, offset: 0, length: 0 };
-  // The library's own check for duplicate keys is quadratic.
-  return parseAllDocuments(file.text, { uniqueKeys: false, prettyErrors: false, schema: 'core' }).map((document) =>
+  return readDocuments(file).map((document) =>
     reportSyntax(document, file, diagnostics)
       ? { type: 'invalid', place: start }
       : converter.convert(document.contents, start),
