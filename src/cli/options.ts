@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError } from 'commander';
+import type { Impact } from '../state/records.ts';
 import { parseDuration } from '../support/units.ts';
 
 /** Every flag, as commander hands it over. A command has those that it registered. */
@@ -14,6 +15,7 @@ export interface Options {
   readonly target?: readonly string[];
   readonly exclude?: readonly string[];
   readonly replace?: readonly string[];
+  readonly deny?: readonly Impact[];
   readonly destroy?: boolean;
   readonly keepProtected?: boolean;
   readonly detailedExitcode?: boolean;
@@ -56,6 +58,20 @@ export function withSelection(command: Command): Command {
   return withJson(withVariables(command))
     .option('--target <address>', 'only this, and what it needs (repeatable)', collect)
     .option('--exclude <address>', 'not this, nor what needs it (repeatable)', collect);
+}
+
+function impacts(text: string, earlier: Impact[] = []): Impact[] {
+  const named = text.split(',').map((word) => (['data-loss', 'restart', 'live'] as const).find((it) => it === word));
+  if (named.includes(undefined)) throw new InvalidArgumentError('Choose from data-loss, restart and live.');
+  return [...earlier, ...(named as Impact[])];
+}
+
+export function withDeny(command: Command): Command {
+  return command.option(
+    '--deny <impact>',
+    'fail if a change has this impact or worse: data-loss, restart or live',
+    impacts,
+  );
 }
 
 export function withExecution(command: Command): Command {

@@ -1,6 +1,10 @@
 import { Command, Option } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
+import { addAdoptionCommands } from './definitions/adoption.ts';
+import { addCacheCommands } from './definitions/cache.ts';
 import { addChangeCommands } from './definitions/change.ts';
+import { addDoctorCommand } from './definitions/doctor.ts';
+import { addIntegrationCommands } from './definitions/integration.ts';
 import { addManifestCommands } from './definitions/manifest.ts';
 import { addStateCommands } from './definitions/state.ts';
 
@@ -11,12 +15,18 @@ export function buildProgram(): Command {
     .configureHelp({ showGlobalOptions: true })
     .option('-C, --chdir <dir>', "the project's folder", '.')
     .option('--stack <name>', 'which of its states to use', 'default')
-    .addOption(new Option('--state <path>', 'where the state is (default: .vmctl/STACK.db)').env('VMCTL_STATE'))
+    .addOption(
+      new Option('--state <path|url>', 'a file, or a postgres:// URL (default: .vmctl/STACK.db)').env('VMCTL_STATE'),
+    )
     .option('--no-color', 'print no colours')
     .option('--verbose', 'show every step')
     .addHelpText('after', '\nExample:\n  vmctl plan && vmctl apply');
   addChangeCommands(program);
   addManifestCommands(program);
   addStateCommands(program);
+  addAdoptionCommands(program);
+  addIntegrationCommands(program);
+  addDoctorCommand(program);
+  addCacheCommands(program);
   return program;
 }

@@ -5,7 +5,7 @@ import { follow } from '../manifest/schema-walk.ts';
 import { hasUnknown, type Value } from '../manifest/value.ts';
 import type { Impact } from '../state/records.ts';
 import { spellings } from './compare.ts';
-import type { FieldChange } from './contract.ts';
+import type { FieldChange, Kind } from './contract.ts';
 import type { Decision } from './decide.ts';
 import { ruleFor } from './diff.ts';
 import type { Operation } from './operations.ts';
@@ -34,14 +34,14 @@ export interface Change {
   readonly fields: readonly ShownField[];
 }
 
-function show(
-  { desired, prior }: Decision,
+export function showField(
+  kind: Kind,
+  secretFields: readonly string[],
   { path, before, after }: FieldChange,
   forcesReplacement: boolean,
 ): ShownField {
-  const { kind } = desired;
   const names = [String(path[0]), ...(ruleFor(kind, path[0])?.from ?? [])];
-  const sensitive = [...desired.sensitive, ...(prior?.sensitive ?? [])].some((field) => names.includes(field));
+  const sensitive = secretFields.some((field) => names.includes(field));
   const { schema } = follow(kind.schema, path);
   const [was, willBe] = sensitive ? [null, null] : [present(schema, before), present(schema, after)];
   const unknown = hasUnknown(isPointer(after) ? after.$to : willBe);
@@ -49,14 +49,16 @@ function show(
 }
 
 function fieldsOf(decision: Decision): ShownField[] {
-  const { desired, action, changes } = decision;
-  if (action !== 'create') return changes.map((change) => show(decision, change, change.effect === 'replace'));
+  const { desired, action, changes, prior } = decision;
+  const show = (change: FieldChange, forcesReplacement: boolean) =>
+    showField(desired.kind, [...desired.sensitive, ...(prior?.sensitive ?? [])], change, forcesReplacement);
+  if (action !== 'create') return changes.map((change) => show(change, change.effect === 'replace'));
   return Object.entries(desired.spec)
     .filter(
       ([field, value]) =>
         field in desired.kind.schema.shape && value !== undefined && !(Array.isArray(value) && value.length === 0),
     )
-    .map(([field, after]) => show(decision, { path: [field], before: undefined, after }, false));
+    .map(([field, after]) => show({ path: [field], before: undefined, after }, false));
 }
 
 /** `moves` gives the old address by the new. */
@@ -73,8 +75,11 @@ export function changesOf(
   );
   for (const operation of operations) {
     const { address } = operation;
-    if (operation.type === 'put' && operation.decision.action !== 'keep') {
-      const { desired, action, reason, prior } = operation.decision;
+    if (operation.type === 'put') {
+      const { desired, prior, imported } = operation.decision;
+      const action = imported && operation.decision.action !== 'replace' ? 'import' : operation.decision.action;
+      if (action === 'keep') continue;
+      const reason = action === 'import' ? `it exists as ${prior?.id}` : operation.decision.reason;
       const retained = forgotten.has(prior?.key ?? '');
       changes.push({
         address,

@@ -1,12 +1,13 @@
 import { hasUnknown, type Value } from '../manifest/value.ts';
 import type { Impact, StoredObject } from '../state/records.ts';
-import { equal } from '../support/json.ts';
+import { assumedFields } from './adoption/records.ts';
 import { compare, isImpact, type JudgedChange, spellings, worst } from './compare.ts';
 import type { Observation } from './contract.ts';
 import type { Desired } from './desired.ts';
 import { ruleFor } from './diff.ts';
 import { attributesOf, futureOutcome, type Outcome, recordedOutcome } from './outcome.ts';
 import { sameHost } from './providers.ts';
+import { sameTriggers } from './triggers.ts';
 
 /** What will be done to bring about one desired object. */
 export interface Decision {
@@ -18,6 +19,8 @@ export interface Decision {
   readonly prior?: StoredObject;
   readonly seen?: Observation;
   readonly outcome: Outcome;
+  /** `prior` is not in the state yet: this plan takes it over. */
+  readonly imported?: boolean;
 }
 
 const TAINTS = {
@@ -38,7 +41,7 @@ function forcedBy({ kind, connection, triggers, lifecycle }: Desired, prior: Sto
   const triggered =
     triggers !== undefined &&
     prior.triggers !== undefined &&
-    (hasUnknown(triggers) || !equal(triggers, prior.triggers));
+    (hasUnknown(triggers) || !sameTriggers(triggers, prior.triggers));
   return triggered ? 'something in replace_on changes' : undefined;
 }
 
@@ -66,10 +69,11 @@ export function decide(
   const { kind, address, sensitive } = desired;
   const creating = prior.phase === 'creating';
   // What a half-made object shows means nothing yet.
-  const { changes, spec } =
+  const { changes: differences, spec } =
     prior.kind === kind.name
       ? compare(desired, prior, creating ? undefined : seen)
       : { changes: [], spec: desired.spec };
+  const changes = differences.filter(({ path }) => !assumedFields(prior).includes(String(path[0])));
   const immutable = changes.filter(({ effect }) => effect === 'replace' || (creating && typeof effect === 'object'));
   const names = [...new Set(immutable.map(({ path }) => spellings(kind, path)[0]))].join(', ');
   const reason = forcedBy(desired, prior) ?? forced ?? (names ? `${names} cannot change in place` : undefined);

@@ -7,6 +7,11 @@ export const lifecycleSchema = z.strictObject({
   ignore_changes: z.array(z.string()).default([]).describe('Fields that are set at creation and then left alone.'),
   replace_on: z.array(z.unknown()).optional().describe('Resources or values whose change replaces it.'),
   create_before_destroy: z.boolean().default(false).describe('Make a replacement before deleting the old one.'),
+  rolling: z
+    .int()
+    .min(1)
+    .optional()
+    .describe('Restart or replace this many instances at a time, each batch ready before the next is touched.'),
   on_unready: z.enum(['retry', 'replace']).default('retry').describe('What follows a failed wait_for or provision.'),
 });
 

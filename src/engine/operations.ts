@@ -96,7 +96,25 @@ export function orderOperations(inputs: OperationInputs): Operation[] {
 
   for (const put of puts.values())
     for (const address of put.decision.desired.dependencies.keys()) wait(put, puts.get(address));
-  for (const [key, remove] of removes) for (const dependent of dependentsOf(key)) wait(remove, removes.get(dependent));
+  // An instance that is replaced in its turn must not be taken down early by something that it merely came after.
+  const isRolled = (key: string) => {
+    const object = ledger.get(key);
+    const decision = decisions.get(object?.owner ?? object?.address ?? '');
+    return decision?.action === 'replace' && decision.desired.lifecycle.rolling !== undefined;
+  };
+  const holds = (dependent: string, key: string) => {
+    const [holder, held] = [ledger.get(dependent), ledger.get(key)];
+    return pointersIn(holder && formerSpecs(holder)).some(
+      ({ address, incarnation, $to }) => incarnation === key || address === held?.address || $to === held?.id,
+    );
+  };
+  for (const [key, remove] of removes) {
+    const staysInPlace = !remove.removal || decisions.has(remove.address);
+    for (const dependent of dependentsOf(key)) {
+      const apart = staysInPlace && isRolled(dependent) && !(remove.removal && holds(dependent, key));
+      if (!apart) wait(remove, removes.get(dependent));
+    }
+  }
 
   const createFirst = mustCreateFirst(inputs);
   const lingering = reachable(
@@ -129,7 +147,7 @@ export function orderOperations(inputs: OperationInputs): Operation[] {
     }
     if (!prior) continue;
     if (action !== 'replace') {
-      for (const key of dependentsOf(prior.key)) if (!lingering.has(key)) wait(put, removes.get(key));
+      for (const key of dependentsOf(prior.key)) if (!lingering.has(key) && !isRolled(key)) wait(put, removes.get(key));
     } else if (createFirst.has(put.address)) continue;
     else if (desired.kind.preferCreateFirst && prior.everReady && !prior.deleting) preferringFirst.push(put);
     else wait(put, removes.get(prior.key));

@@ -1,29 +1,28 @@
 import { isWithin } from '../manifest/address.ts';
-import { type Diagnostic, Diagnostics, toDiagnostic } from '../manifest/diagnostic.ts';
-import type { Evaluation } from '../manifest/evaluation.ts';
-import type { Snapshot } from '../state/records.ts';
+import { type Diagnostic, type Diagnostics, toDiagnostic } from '../manifest/diagnostic.ts';
 import { messageOf } from '../support/errors.ts';
 import { groupBy } from '../support/json.ts';
 import { suggest } from '../support/suggest.ts';
-import { Answers } from './answers.ts';
+import { Adopter, type Wish } from './adoption/adopter.ts';
+import { checkImports, settleImports } from './adoption/import-keys.ts';
 import { type Change, changesOf } from './changes.ts';
 import { reportDoubleClaims } from './claims.ts';
 import type { Decision } from './decide.ts';
-import { lifecycleOf } from './describe.ts';
 import { withHiddenOrder } from './hidden-order.ts';
-import { Hosts, type Surroundings } from './hosts.ts';
-import { Ledger } from './ledger.ts';
+import type { Ledger } from './ledger.ts';
 import { type Operation, orderOperations } from './operations.ts';
-import { futureOutcome, type Outcome, recordedOutcome } from './outcome.ts';
+import type { Outcome } from './outcome.ts';
 import { type PlannedOutput, Planner } from './planner.ts';
 import { preflight } from './preflight.ts';
 import type { Project } from './project.ts';
 import { Providers } from './providers.ts';
-import { refresh } from './refresh.ts';
-import { type Flags, type Removal, removalOf, removalsFor } from './removals.ts';
+import { type Removal, removalOf, removalsFor } from './removals.ts';
+import { addRollingOrder } from './rolling.ts';
 import { exclude, keepOnly, leaveOut } from './select.ts';
+import { recordedEvaluation, Session } from './session.ts';
 import { type Settled, settle } from './settle.ts';
-import { evaluateWith } from './world.ts';
+
+export { Session };
 
 export interface PlanOptions {
   readonly destroy?: boolean;
@@ -43,37 +42,6 @@ export interface Plan {
   readonly settled: Settled;
   /** Warnings, and an error for each host that could not be asked. Its resources are left out of the plan. */
   readonly diagnostics: readonly Diagnostic[];
-}
-
-/** A project, a state and the connections between them, from plan to the end of apply. */
-export class Session {
-  readonly providers: Providers;
-  readonly hosts: Hosts;
-  readonly answers = new Answers();
-  /** The manifest against the state as it was recorded. Connections must be known before any host is asked. */
-  readonly recorded: Evaluation;
-
-  constructor(
-    readonly project: Project,
-    readonly snapshot: Snapshot,
-    surroundings: Surroundings,
-  ) {
-    this.recorded = recordedEvaluation(project, new Ledger(snapshot.objects));
-    this.providers = new Providers(this.recorded, project.catalog, project.diagnostics);
-    this.hosts = new Hosts(project.catalog, this.providers, surroundings);
-  }
-
-  close(): Promise<void> {
-    return this.hosts.close();
-  }
-}
-
-function recordedEvaluation(project: Project, ledger: Ledger): Evaluation {
-  return evaluateWith(project, project.catalog, ({ address, declaration }) => {
-    const kind = project.catalog.kind(declaration.kind);
-    const object = ledger.current(address);
-    return object?.kind === kind.name ? recordedOutcome(kind, object) : futureOutcome(kind, address);
-  });
 }
 
 /** Checks a manifest with no host, no state and perhaps no values. Gives its graph, or throws all its mistakes. */
@@ -100,18 +68,13 @@ function finishDecisions(planner: Planner, diagnostics: Diagnostics): Map<string
 }
 
 /** Destroy needs no variable values, so the manifest's flags count where they can be worked out. */
-function destroyAll({ recorded, project }: Session, ledger: Ledger): Map<string, Removal> {
-  const flags = new Map<string, Flags>();
-  const ignored = new Diagnostics();
-  for (const resource of recorded.root.resources(undefined, (work) => ignored.attempt(work))) {
-    const lifecycle = ignored.attempt(() => lifecycleOf(resource, project.diagnostics));
-    if (lifecycle) flags.set(resource.address, lifecycle);
-  }
+function destroyAll(session: Session, ledger: Ledger): Map<string, Removal> {
+  const flags = session.declaredLifecycles();
   const objects = ledger.all().filter(({ phase }) => phase !== 'abandoned');
   return new Map(
     objects.map((object) => [
       object.key,
-      removalOf(object, project.catalog, flags.get(object.owner ?? object.address)),
+      removalOf(object, session.project.catalog, flags.get(object.owner ?? object.address)),
     ]),
   );
 }
@@ -154,23 +117,29 @@ function reportUnreachable(failures: ReadonlyMap<Operation, unknown>): Diagnosti
   });
 }
 
+/** Reads the hosts, and decides on each resource. */
+export async function decideAll(session: Session, options: PlanOptions, wish: Wish) {
+  const { project, providers, hosts, answers } = session;
+  // No host is asked about a broken manifest, but the rest of it is checked.
+  if (project.diagnostics.all().some(({ severity }) => severity === 'error')) validate(project);
+
+  const found = await session.settle();
+  const settled = { ...found, sightings: new Map(found.sightings) };
+  const adopter = new Adopter(session, settled, wish);
+  const outside = { answers, hosts, signal: hosts.surroundings.signal };
+  const planner = new Planner({ project, providers, settled, adopter, replace: options.replace ?? [], outside });
+  if (!options.destroy) await answers.resolve(() => planner.run());
+  return { settled, adopter, planner, decisions: finishDecisions(planner, project.diagnostics) };
+}
+
 /** Reads the hosts and works out the changes. Writes nothing anywhere. */
 export async function makePlan(session: Session, options: PlanOptions): Promise<Plan> {
-  const { project, snapshot, providers, hosts, answers } = session;
-  const { catalog, diagnostics } = project;
-  const { lineage } = snapshot;
-  // No host is asked about a broken manifest, but the rest of it is checked.
-  if (diagnostics.all().some(({ severity }) => severity === 'error')) validate(project);
-
-  await catalog.load(snapshot.objects.map(({ connection }) => connection.driver));
-  const objects = snapshot.objects.map((object) => catalog.upgrade(object));
-  const settled = settle(await refresh(objects, { catalog, providers, hosts, lineage }), Date.now());
+  const { catalog, diagnostics } = session.project;
+  const { hosts, snapshot } = session;
+  const { lineage, objects } = snapshot;
+  const { settled, adopter, planner, decisions } = await decideAll(session, options, { by: 'key' });
   const { ledger, sightings } = settled;
-
-  const outside = { answers, hosts, signal: hosts.surroundings.signal };
-  const planner = new Planner({ project, providers, settled, replace: options.replace ?? [], outside });
-  if (!options.destroy) await answers.resolve(() => planner.run());
-  const decisions = finishDecisions(planner, diagnostics);
+  checkImports(adopter, decisions, lineage, diagnostics);
   const removals = options.destroy ? destroyAll(session, ledger) : removalsFor(ledger, decisions, catalog);
   checkScopes(
     options,
@@ -197,6 +166,8 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
   diagnostics.throwIfFailed();
   const unanswered = await preflight(operations, { catalog, hosts, ledger, lineage, diagnostics });
   operations = leaveOut(operations, [...unanswered.keys()]);
+  addRollingOrder(operations, diagnostics);
+  settleImports(adopter, operations, ledger);
   diagnostics.throwIfFailed();
 
   return {

@@ -3,6 +3,8 @@ import type { Diagnostics } from '../manifest/diagnostic.ts';
 import { type Evaluation, ModuleCall, type Resource, type Scope } from '../manifest/evaluation.ts';
 import { Cycle } from '../manifest/tracker.ts';
 import { flatten, type Value } from '../manifest/value.ts';
+import { type Adopter, importKeyOf } from './adoption/adopter.ts';
+import { withAssumedValues } from './adoption/records.ts';
 import { type Answers, SUSPENDED } from './answers.ts';
 import { spellings, worst } from './compare.ts';
 import { type Decision, decide, decideCreate } from './decide.ts';
@@ -26,6 +28,7 @@ export interface PlannerInputs {
   readonly settled: Settled;
   /** From `--replace`. */
   readonly replace: readonly string[];
+  readonly adopter?: Adopter;
   /** Absent when only checking. */
   readonly outside?: { readonly answers: Answers; readonly hosts: Hosts; readonly signal: AbortSignal };
 }
@@ -151,6 +154,7 @@ export class Planner {
     // A bare ordering edge reads no attribute, but can close a cycle all the same.
     for (const address of described.dependencies.keys())
       this.outcomeOf(this.evaluation.instances.get(address) as Resource);
+    const importKey = importKeyOf(resource);
     if (resource.declaration.keys.lookup) {
       this.lookups.set(described.address, described);
       return outside
@@ -158,6 +162,7 @@ export class Planner {
         : futureOutcome(described.kind, described.address);
     }
     this.carryOver(resource);
+    this.inputs.adopter?.consider(resource, importKey, (settlePart) => expand(described, this.context, settlePart));
 
     let family = this.decideFamily(described, undefined);
     const [owner] = family;
@@ -185,22 +190,26 @@ export class Planner {
   private decideOne(desired: Desired, forced: string | undefined): Decision {
     const { ledger, sightings, vanished } = this.inputs.settled;
     const { address } = desired;
-    const prior = ledger.current(address);
-    if (!prior) {
+    const recorded = ledger.current(address);
+    if (!recorded) {
       const retried = ledger.at(address).some(({ phase }) => phase === 'abandoned');
       return decideCreate(
         desired,
         vanished.has(address) ? 'it is gone from the host' : retried ? 'an earlier attempt left nothing' : undefined,
       );
     }
+    const prior = withAssumedValues(recorded, desired) ?? recorded;
+    if (prior !== recorded) ledger.put(prior);
     const reason = forced ?? (this.isRequested(address) ? 'requested with --replace' : undefined);
-    return decide(
+    const decision = decide(
       desired,
       prior,
       observationOf(sightings.get(prior.key)),
       reason,
       this.context.catalog.kind(prior.kind).removal,
     );
+    const taken = this.inputs.adopter?.adopted.get(desired.owner ?? address)?.records;
+    return taken?.some(({ key }) => key === prior.key) ? { ...decision, imported: true } : decision;
   }
 
   private isRequested(address: string): boolean {

@@ -1,22 +1,39 @@
-import type { Command } from 'commander';
-import { collect, withExecution, withSelection } from '../options.ts';
+import { type Command, Option } from 'commander';
+import { collect, withDeny, withExecution, withSelection } from '../options.ts';
 import { add } from './command.ts';
 
 export function addChangeCommands(program: Command): void {
   const load = () => import('../commands/converge.ts');
   const replace = ['--replace <address>', 'replace this even if it has not changed (repeatable)', collect] as const;
-  withSelection(add(program, 'plan', 'show what apply would do', 'plan --var nodes=3', async () => (await load()).plan))
+  const plan = add(
+    program,
+    'plan',
+    'show what apply would do',
+    'plan --var nodes=3',
+    async () => (await import('../commands/plan.ts')).plan,
+  );
+  withDeny(withSelection(plan))
     .option(...replace)
     .option('--destroy', 'show what destroy would do')
-    .option('--detailed-exitcode', 'exit with 2 if there are changes');
+    .option('--detailed-exitcode', 'exit with 2 if there are changes')
+    .option('--out <file>', 'save the plan, for "vmctl apply FILE"')
+    .addOption(new Option('--markdown', 'print a pull-request comment').conflicts('json'))
+    .addOption(
+      new Option('--drift', "show only what changed behind vmctl's back").conflicts([
+        'out',
+        'destroy',
+        'replace',
+        'deny',
+      ]),
+    );
   const apply = add(
     program,
-    'apply',
-    'make the hosts match the manifests',
+    'apply [planfile]',
+    'make the hosts match the manifests, or carry out a saved plan',
     'apply --auto-approve',
     async () => (await load()).apply,
   );
-  withExecution(withSelection(apply)).option(...replace);
+  withDeny(withExecution(withSelection(apply))).option(...replace);
   const destroy = add(
     program,
     'destroy',
@@ -24,5 +41,8 @@ export function addChangeCommands(program: Command): void {
     'destroy --keep-protected',
     async () => (await load()).destroy,
   );
-  withExecution(withSelection(destroy)).option('--keep-protected', 'keep protected objects and what they need');
+  withDeny(withExecution(withSelection(destroy))).option(
+    '--keep-protected',
+    'keep protected objects and what they need',
+  );
 }

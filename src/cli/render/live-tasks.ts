@@ -4,7 +4,12 @@ import { formatDuration } from '../../support/units.ts';
 import type { Output } from './output.ts';
 import type { Display } from './progress.ts';
 
-const MARKS = { done: ['✔', 'green'], failed: ['✖', 'red'], skipped: ['↓', 'dim'] } as const;
+const MARKS = {
+  done: ['✔', 'green'],
+  failed: ['✖', 'red'],
+  interrupted: ['■', 'yellow'],
+  skipped: ['↓', 'dim'],
+} as const;
 
 /**
  * Finished work scrolls by, and running work is redrawn below it. listr2's own renderer redraws every task that
@@ -31,7 +36,7 @@ export function liveTasks(err: Output, describe: (event: ApplyEvent) => string):
         return;
       }
       running.delete(key);
-      const [mark, style] = MARKS[event.type];
+      const [mark, style] = MARKS[event.type === 'failed' && event.interrupted ? 'interrupted' : event.type];
       draw();
       err.line(`${err.paint(style, mark)} ${describe(event)}`);
     },

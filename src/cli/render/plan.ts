@@ -1,12 +1,20 @@
 import type { Action, Change, ShownField } from '../../engine/changes.ts';
-import type { Plan } from '../../engine/plan.ts';
-import { isList, isMap } from '../../manifest/value.ts';
 import type { Impact } from '../../state/records.ts';
 import { groupBy } from '../../support/json.ts';
+import { redact } from '../../support/redaction.ts';
+import { renderField } from './fields.ts';
 import type { Painter, Style } from './output.ts';
-import { inline, SENSITIVE } from './values.ts';
 
 const PLAN_FORMAT_VERSION = 1;
+const COLUMNS = 80;
+const INDENT = '    ';
+
+export interface PlanView {
+  readonly changes: readonly Change[];
+  readonly destroy?: boolean;
+  /** The changes are those that were made behind vmctl's back. */
+  readonly drift?: boolean;
+}
 
 const LOOKS: Readonly<Record<Action, readonly [symbol: string, style: Style]>> = {
   create: ['+', 'green'],
@@ -26,7 +34,7 @@ const IMPACTS: Readonly<Record<Impact, readonly [text: string, style: Style] | u
   'data-loss': ['DATA LOSS', 'red'],
 };
 
-export function planToJson({ changes }: Plan) {
+export function planToJson({ changes }: PlanView) {
   const field = ({ path, before, after, unknown, sensitive }: ShownField) => {
     if (sensitive) return { path, sensitive };
     return unknown ? { path, before, unknown } : { path, before, after };
@@ -45,63 +53,60 @@ export function planToJson({ changes }: Plan) {
   };
 }
 
-async function changedLines(before: string, after: string, painter: Painter): Promise<string[]> {
-  const { structuredPatch } = await import('diff');
-  const patch = structuredPatch('', '', before, after, '', '', { context: 2, maxEditLength: 2000 });
-  const lines = patch?.hunks.flatMap((hunk) => hunk.lines.filter((line) => !line.startsWith('\\'))) ?? [
-    '(too different to show)',
-  ];
-  return lines.map((line) =>
-    painter.paint(line.startsWith('+') ? 'green' : line.startsWith('-') ? 'red' : 'dim', line),
-  );
+/** Deleting a machine counts as a restart, but the word would promise that it comes back. */
+export function impactLabel({ action, impact }: Change): string | undefined {
+  return action === 'delete' && impact !== 'data-loss' ? undefined : IMPACTS[impact]?.[0];
 }
 
-async function renderField(field: ShownField, isNew: boolean, painter: Painter): Promise<string[]> {
-  const { path, before, after } = field;
-  const note = field.forcesReplacement ? painter.paint('magenta', '  (forces replacement)') : '';
-  const below = (lines: string[]) => [`${path}:${note}`, ...lines.map((line) => `  ${line}`)];
-  if (field.sensitive) return [`${path}: ${SENSITIVE}${note}`];
-  if (typeof after === 'string' && typeof before === 'string' && (before + after).includes('\n')) {
-    return below(await changedLines(before, after, painter));
-  }
-  if (!isNew)
-    return [
-      `${path}: ${before === null ? '(unset)' : inline(before)} → ${after === null ? '(unset)' : inline(after)}${note}`,
-    ];
-  if (isList(after) && after.some(isMap)) return below(after.map((item) => `- ${inline(item)}`));
-  if (typeof after === 'string' && after.includes('\n')) return below(after.trimEnd().split('\n'));
-  if (!isMap(after) || inline(after).length < 60) return [`${path}: ${inline(after)}`];
-  const entries = Object.entries(after).map(([key, item]) =>
-    renderField({ ...field, path: key, after: item }, true, painter),
-  );
-  return below((await Promise.all(entries)).flat());
+/** Breaks between words. */
+function wrap(text: string, width: number): string[] {
+  return text.match(new RegExp(`\\S.{0,${width - 1}}(?=\\s|$)|\\S+`, 'g')) ?? [];
 }
 
-async function renderChange(change: Change, painter: Painter): Promise<string> {
+export async function renderChange(change: Change, { drift }: PlanView, painter: Painter): Promise<string> {
   const { address, kind, action, impact, reason, movedFrom, fields } = change;
   const [symbol, style] = LOOKS[action];
-  const warning = IMPACTS[impact];
-  const head = `${painter.paint(style, `${symbol} ${action}`)} ${painter.paint('bold', address)} ${painter.paint('dim', `(${kind})`)}`;
-  const lines = [
-    ...(movedFrom && action !== 'move' ? [painter.paint('dim', `moved from ${movedFrom}`)] : []),
-    ...(reason ? [painter.paint('dim', `because ${reason}`)] : []),
-    ...(await Promise.all(fields.map((field) => renderField(field, action === 'create', painter)))).flat(),
+  const verb = `${symbol} ${drift ? (action === 'delete' ? 'gone' : 'changed') : action}`;
+  const label = impactLabel(change);
+  const tail =
+    painter.paint('dim', `(${kind})`) + (label ? ` ${painter.paint(IMPACTS[impact]?.[1] ?? 'dim', `[${label}]`)}` : '');
+  const fits = `${verb} ${address} (${kind})${label ? ` [${label}]` : ''}`.length <= COLUMNS;
+  const width = COLUMNS - INDENT.length;
+  const remarks = [
+    ...(movedFrom && action !== 'move' ? [`moved from ${movedFrom}`] : []),
+    ...(reason && !drift ? wrap(redact(`because ${reason}`), width) : []),
   ];
-  return [
-    head + (warning ? ` ${painter.paint(warning[1], `[${warning[0]}]`)}` : ''),
-    ...lines.map((line) => `    ${line}`),
-  ].join('\n');
+  const lines = [
+    ...(fits ? [] : [tail]),
+    ...remarks.map((line) => painter.paint('dim', line)),
+    ...(await Promise.all(fields.map((field) => renderField(field, action === 'create', width, painter)))).flat(),
+  ];
+  const head = `${painter.paint(style, verb)} ${painter.paint('bold', address)}${fits ? ` ${tail}` : ''}`;
+  return [head, ...lines.map((line) => INDENT + line)].join('\n');
 }
 
-export async function renderPlan({ changes, destroy }: Plan, painter: Painter): Promise<string> {
-  if (changes.length === 0) return destroy ? 'Nothing to destroy.' : 'No changes. The hosts match the manifests.';
+export function summaryOf({ changes, destroy, drift }: PlanView): string {
+  if (changes.length === 0) {
+    if (drift) return 'No drift. The hosts are as vmctl left them.';
+    return destroy ? 'Nothing to destroy.' : 'No changes. The hosts match the manifests.';
+  }
   const byAction = groupBy(changes, ({ action }) => action);
   const counts = Object.keys(LOOKS).flatMap((action) => {
     const count = byAction.get(action as Action)?.length;
-    return count ? [`${count} to ${action}`] : [];
+    const words = drift ? (action === 'delete' ? 'gone' : 'changed') : `to ${action}`;
+    return count ? [`${count} ${words}`] : [];
   });
+  return `${drift ? 'Drift' : 'Plan'}: ${counts.join(', ')}.`;
+}
+
+export async function renderPlan(view: PlanView, painter: Painter): Promise<string> {
+  const { changes } = view;
+  const summary = summaryOf(view);
+  if (changes.length === 0) return summary;
   const losses = changes.filter(({ impact }) => impact === 'data-loss').length;
-  const loss = losses > 0 ? ` ${painter.paint('red', `Data is lost in ${losses} of them.`)}` : '';
-  const blocks = await Promise.all(changes.map((change) => renderChange(change, painter)));
-  return `${blocks.join('\n')}\n\n${painter.paint('bold', `Plan: ${counts.join(', ')}.`)}${loss}`;
+  const warning = `Data is lost in ${losses} of them.`;
+  const gap = summary.length + warning.length < COLUMNS ? ' ' : '\n';
+  const loss = losses > 0 ? gap + painter.paint('red', warning) : '';
+  const blocks = await Promise.all(changes.map((change) => renderChange(change, view, painter)));
+  return `${blocks.join('\n')}\n\n${painter.paint('bold', summary)}${loss}`;
 }

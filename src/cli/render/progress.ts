@@ -17,6 +17,7 @@ export interface Display {
 
 const VERBS: Readonly<Record<Activity, readonly [doing: string, done: string]>> = {
   prepare: ['fetching', 'fetched'],
+  import: ['importing', 'imported'],
   create: ['creating', 'created'],
   update: ['updating', 'updated'],
   resume: ['resuming', 'resumed'],
@@ -30,6 +31,8 @@ const NEXT: Readonly<Partial<Record<Status, string>>> = {
   pending: 'It is pending: the next apply picks it up.',
   unready: 'It is unready: the next apply waits for it again.',
 };
+
+const RESULT_STYLES = { succeeded: 'green', failed: 'red', interrupted: 'yellow' } as const;
 
 const LOG_PROGRESS_EVERY_MS = 10_000;
 
@@ -47,7 +50,7 @@ export function describeEvent(event: ApplyEvent): string {
     case 'skipped':
       return `${event.address}: ${event.action} skipped`;
     case 'failed':
-      return `${event.address}: ${event.action} failed`;
+      return `${event.address}: ${event.action} ${event.interrupted ? 'interrupted' : 'failed'}`;
   }
 }
 
@@ -61,9 +64,14 @@ function explain({ address, action, step, message, remedy, status }: Failure): D
   };
 }
 
+/** An interruption is no fault, and needs no explaining. */
+function problemsOf({ failures, diagnostics }: ApplyResult): Diagnostic[] {
+  return [...failures.filter(({ interrupted }) => !interrupted).map(explain), ...diagnostics];
+}
+
 function jsonDisplay({ out, err }: Invocation): Display {
   const print = (type: string, rest: object) =>
-    out.raw(JSON.stringify({ type, time: new Date().toISOString(), address: null, ...rest }));
+    out.jsonLine({ type, time: new Date().toISOString(), address: null, ...rest });
   return {
     show: (event) =>
       print(
@@ -71,8 +79,9 @@ function jsonDisplay({ out, err }: Invocation): Display {
         'elapsedMs' in event ? { address: event.address, action: event.action, elapsed_ms: event.elapsedMs } : event,
       ),
     close: async () => {},
-    summarise({ result, done, failures, skipped, outputs, diagnostics }) {
-      const problems = [...failures.map(explain), ...diagnostics];
+    summarise(applied) {
+      const { result, done, failures, skipped, outputs } = applied;
+      const problems = problemsOf(applied);
       if (problems.length > 0) err.line(renderDiagnostics(problems, err));
       const values = mapValues(outputs, ({ value, sensitive }) => (sensitive ? SENSITIVE : value));
       print('summary', { result, done, failed: failures.length, skipped, outputs: values });
@@ -105,15 +114,19 @@ export async function displayFor(invocation: Invocation, plan: Plan): Promise<Di
   const live = busy && err.isTerminal && !options.verbose;
   return {
     ...(live ? (await import('./live-tasks.ts')).liveTasks(err, describeEvent) : plainLines(invocation)),
-    summarise({ result, done, failures, skipped, outputs, diagnostics }) {
-      const problems = [...failures.map(explain), ...diagnostics];
+    summarise(applied) {
+      const { result, done, failures, skipped, outputs } = applied;
+      const problems = problemsOf(applied);
       if (problems.length > 0) err.line(`\n${renderDiagnostics(problems, err)}`);
       const counts = Object.entries(done).map(([action, count]) => `${count} ${VERBS[action as Activity][1]}`);
-      if (failures.length > 0) counts.push(`${failures.length} failed`);
+      const stopped = failures.filter(({ interrupted }) => interrupted).length;
+      if (failures.length > stopped) counts.push(`${failures.length - stopped} failed`);
+      if (stopped > 0) counts.push(`${stopped} interrupted`);
       if (skipped > 0) counts.push(`${skipped} skipped`);
       const head = { succeeded: 'Done', failed: 'Failed', interrupted: 'Interrupted' }[result];
       const text = `${head} after ${formatDuration(Date.now() - startedAt)}${counts.length > 0 ? `: ${counts.join(', ')}` : ''}.`;
-      if (busy) out.line(`\n${out.paint(result === 'succeeded' ? 'green' : 'red', text)}`);
+      if (busy) out.line(`\n${out.paint(RESULT_STYLES[result], text)}`);
+      if (busy && result === 'interrupted') out.line('Nothing is lost: the next run carries on from here.');
       if (result === 'succeeded' && Object.keys(outputs).length > 0) out.line(`\n${renderOutputs(outputs)}`);
     },
   };

@@ -1,7 +1,8 @@
 import { isList, isMap, Unknown, type Value } from '../../manifest/value.ts';
 import type { Outputs } from '../../state/records.ts';
+import { SENSITIVE } from '../../support/redaction.ts';
 
-export const SENSITIVE = '(sensitive)';
+export { SENSITIVE };
 export const NOT_YET_KNOWN = '(known after apply)';
 
 /** A value on one line, in the style of YAML's flow form. */

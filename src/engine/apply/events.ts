@@ -1,6 +1,6 @@
 import type { Status } from '../../state/records.ts';
 
-export type Activity = 'prepare' | 'create' | 'update' | 'resume' | 'detach' | 'delete' | 'forget';
+export type Activity = 'prepare' | 'import' | 'create' | 'update' | 'resume' | 'detach' | 'delete' | 'forget';
 
 interface About {
   readonly address: string;
@@ -9,6 +9,8 @@ interface About {
 
 export interface Failure extends About {
   readonly type: 'failed';
+  /** It was stopped by a signal, and nothing went wrong. */
+  readonly interrupted?: true;
   readonly step?: string;
   readonly message: string;
   readonly remedy?: string;

@@ -1,6 +1,7 @@
 import { statusOf } from '../../state/records.ts';
-import { messageOf, remedyOf } from '../../support/errors.ts';
+import { Interrupted, messageOf, remedyOf } from '../../support/errors.ts';
 import { Semaphore } from '../../support/semaphore.ts';
+import { withAssumedValues } from '../adoption/records.ts';
 import type { Decision } from '../decide.ts';
 import type { Desired } from '../desired.ts';
 import { asPlanned } from '../expand.ts';
@@ -18,8 +19,9 @@ import { Worker } from './worker.ts';
 export function activityOf(operation: Operation): Activity | undefined {
   if (operation.type === 'remove') return operation.removal?.action;
   if (operation.type === 'detach') return 'detach';
-  const { action } = operation.decision;
-  return action === 'keep' ? undefined : action === 'replace' ? 'create' : action;
+  const { action, imported } = operation.decision;
+  if (action === 'replace') return 'create';
+  return imported ? 'import' : action === 'keep' ? undefined : action;
 }
 
 /** One operation under way. */
@@ -95,16 +97,24 @@ export class Performer {
     return attempt.worker;
   }
 
+  private async setUp(decision: Decision, attempt: Attempt): Promise<{ desired: Desired; worker: Worker }> {
+    const desired = await this.resolver.resolve(decision);
+    const worker = this.workerFor(desired, decision, attempt);
+    const completed = withAssumedValues(worker.record, desired);
+    if (completed) await worker.save(completed);
+    return { desired, worker };
+  }
+
   private async bringAbout(decision: Decision, attempt: Attempt): Promise<void> {
     if (decision.action === 'keep') {
       this.run.signal.throwIfAborted();
-      const desired = await this.resolver.resolve(decision);
-      return keep(this.workerFor(desired, decision, attempt), desired, decision);
+      if (decision.imported) attempt.begin();
+      const { desired, worker } = await this.setUp(decision, attempt);
+      return keep(worker, desired, decision);
     }
     const { desired, worker, waits } = await this.inSlot(async () => {
       attempt.begin();
-      const desired = await this.resolver.resolve(decision);
-      const worker = this.workerFor(desired, decision, attempt);
+      const { desired, worker } = await this.setUp(decision, attempt);
       return { desired, worker, waits: await put(worker, desired, decision) };
     });
     // Waiting for a guest costs nothing, so it holds no slot.
@@ -134,6 +144,7 @@ export class Performer {
         type: 'failed',
         address,
         action,
+        interrupted: error instanceof Interrupted || undefined,
         step: worker?.step,
         message: messageOf(error),
         remedy: remedyOf(error),

@@ -11,7 +11,7 @@ import type { Resolver } from './resolve.ts';
 import { headingFor, update } from './update.ts';
 import type { Worker } from './worker.ts';
 
-async function remark(worker: Worker): Promise<void> {
+export async function remark(worker: Worker): Promise<void> {
   const { id, spec, address, markedAddress } = worker.record;
   if (id === undefined || address === markedAddress) return;
   await worker.perform(

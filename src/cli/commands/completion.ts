@@ -1,0 +1,12 @@
+import { UserError } from '../../support/errors.ts';
+import { own } from '../../support/json.ts';
+import { suggest } from '../../support/suggest.ts';
+import { SCRIPTS } from '../completion/scripts.ts';
+import type { Handler } from '../definitions/command.ts';
+
+export const completion: Handler = async ({ out }, shell = '') => {
+  const script = own(SCRIPTS, shell);
+  if (!script) throw new UserError(`there is no completion for "${shell}"`, suggest(shell, Object.keys(SCRIPTS)));
+  out.verbatim(script.trimEnd());
+  return 0;
+};

@@ -1,0 +1,142 @@
+import { ManifestError } from '../../manifest/diagnostic.ts';
+import type { Resource } from '../../manifest/evaluation.ts';
+import { hasUnknown } from '../../manifest/value.ts';
+import type { StoredObject } from '../../state/records.ts';
+import { Interrupted, UserError } from '../../support/errors.ts';
+import { own } from '../../support/json.ts';
+import type { Observation } from '../contract.ts';
+import type { Desired } from '../desired.ts';
+import { track } from '../hosts.ts';
+import { formerAddresses } from '../moves.ts';
+import { futureOutcome, type Outcome, recordedOutcome } from '../outcome.ts';
+import { sameHost } from '../providers.ts';
+import { observationOf, type Sighting, toSighting } from '../refresh.ts';
+import type { Session } from '../session.ts';
+import type { Settled } from '../settle.ts';
+import { type Found, findNamed, findProved, type Search, type Unproved } from './find.ts';
+import { adoptedRecord, withSighting } from './records.ts';
+
+/** What to take over: that which `import` keys name, one object from the command line, or all that can be proved. */
+export type Wish =
+  | { readonly by: 'key' }
+  | { readonly by: 'command'; readonly address: string; readonly nameOrId: string }
+  | { readonly by: 'proof'; readonly lineage?: string };
+
+export interface Adopted extends Found {
+  /** The resource's own, then those of its parts. */
+  readonly records: readonly StoredObject[];
+}
+
+/** Expands a resource, with `settlePart` saying what becomes of each owned part. */
+export type Expander = (settlePart: (part: Desired) => Outcome) => Desired;
+
+/** The value of a resource's `import` key. */
+export function importKeyOf(resource: Resource): string | undefined {
+  const { import: node, lookup } = resource.declaration.keys;
+  if (!node) return undefined;
+  if (lookup) throw new ManifestError('import and lookup cannot be used together', node.place, 'Keep one of them.');
+  const value = resource.evaluate(node);
+  if (value === null || (hasUnknown(value) && resource.scope.evaluation.inputs.lenient)) return undefined;
+  if ((typeof value === 'string' && value !== '') || typeof value === 'number') return String(value);
+  const remedy = 'Write it out, or derive it from variables that are not sensitive.';
+  throw new ManifestError('import must be a name or an id that is known at plan', node.place, remedy);
+}
+
+/** Puts the records of existing objects in the plan's ledger, just before the planner decides on them. */
+export class Adopter {
+  /** By the address of the resource. */
+  readonly adopted = new Map<string, Adopted>();
+  readonly unproved = new Map<string, Unproved>();
+  /** By address: the last record of each resource whose `import` key has been used. */
+  readonly spent = new Map<string, StoredObject>();
+  private readonly recorded: ReadonlyMap<string, StoredObject>;
+
+  constructor(
+    private readonly session: Session,
+    private readonly settled: Settled & { readonly sightings: Map<string, Sighting> },
+    private readonly wish: Wish,
+  ) {
+    this.recorded = new Map(session.snapshot.objects.map((object) => [object.address, object]));
+  }
+
+  consider(resource: Resource, key: string | undefined, expand: Expander): void {
+    const { address } = resource;
+    const { wish } = this;
+    const current = this.settled.ledger.current(address);
+    const earlier = current ?? this.recorded.get(address);
+    if (key !== undefined && earlier) this.spent.set(address, earlier);
+    const named = wish.by === 'command' && wish.address === address ? wish.nameOrId : undefined;
+    const nameOrId = wish.by === 'key' && !earlier ? key : named;
+    if (current || (nameOrId === undefined && wish.by !== 'proof')) return;
+
+    const desired = expand(({ kind, address, spec, sensitive }) => futureOutcome(kind, address, spec, sensitive));
+    try {
+      const found = this.session.answers.get(`find ${address}`, () => this.find(resource, desired, nameOrId));
+      if ('why' in found) this.unproved.set(address, found);
+      else this.adopt(address, found, expand);
+    } catch (error) {
+      if (!(error instanceof UserError) || error instanceof Interrupted || error instanceof ManifestError) throw error;
+      const place = (wish.by === 'key' && resource.declaration.keys.import?.place) || desired.placeOf([]);
+      throw new ManifestError(error.message, place, error.remedy);
+    }
+    const [record] = this.adopted.get(address)?.records ?? [];
+    if (key !== undefined && record) this.spent.set(address, record);
+  }
+
+  private trackedAt({ kind, connection }: Desired, id: string): string | undefined {
+    return this.settled.ledger.withId(kind.name, id).find((other) => sameHost(other.connection, connection))?.address;
+  }
+
+  private async find(resource: Resource, desired: Desired, nameOrId: string | undefined): Promise<Found | Unproved> {
+    const addresses = [desired.address, ...formerAddresses(resource)];
+    const host = await this.session.hosts.context(desired.connection, true);
+    const search: Search = { host, desired, trackedAt: (id) => this.trackedAt(desired, id) };
+    if (nameOrId !== undefined) return findNamed(search, nameOrId);
+    return findProved(search, addresses, this.wish.by === 'proof' ? this.wish.lineage : undefined);
+  }
+
+  private adopt(address: string, found: Found, expand: Expander): void {
+    const { ledger, sightings } = this.settled;
+    const { serial } = this.session.snapshot;
+    const { observation, adoption, verdict } = found;
+    const family: [Desired, StoredObject][] = [];
+    const owner = expand((part) => {
+      const existing = own(adoption.parts, part.address.slice(address.length + 1));
+      if (!existing) return futureOutcome(part.kind, part.address, part.spec, part.sensitive);
+      const record = adoptedRecord(part, existing, ledger, serial);
+      family.push([part, record]);
+      return recordedOutcome(part.kind, record);
+    });
+    const token = this.wish.by === 'proof' ? observation.mark?.token : undefined;
+    const record = adoptedRecord(owner, { ...adoption, id: observation.id, token }, ledger, serial);
+    const unfinished = { phase: 'creating', taint: 'failed', everReady: undefined } as const;
+    family.unshift([owner, verdict?.is === 'broken' ? { ...record, ...unfinished } : record]);
+
+    const seen = this.session.answers.get(`observe ${address}`, () =>
+      Promise.all(family.map(([desired, object]) => this.observe(desired, object))),
+    );
+    for (const [desired, { id = '' }] of family) {
+      const holder = this.trackedAt(desired, id);
+      if (holder)
+        throw new UserError(`${id} is already tracked as ${holder}`, 'To give it a new address, use moved_from.');
+    }
+    const records = family.flatMap(([desired, object], at) => {
+      const observation = seen[at];
+      if (!observation) return [];
+      sightings.set(object.key, { state: 'present', observation });
+      return [withSighting(object, desired, observation)];
+    });
+    ledger.apply({ put: records });
+    this.adopted.set(address, { ...found, records });
+  }
+
+  /** Undefined for a part that its machine lists, but that is gone. */
+  private async observe({ kind, connection }: Desired, object: StoredObject): Promise<Observation | undefined> {
+    const host = await this.session.hosts.context(connection, true);
+    const sighting = toSighting(await kind.observe(host, track(object, this.session.snapshot.lineage)));
+    if (sighting.state === 'hidden')
+      throw new UserError(`${object.id} cannot be read: ${sighting.why}`, 'Mend that first.');
+    if (sighting.state === 'present' || object.owner) return observationOf(sighting);
+    throw new UserError(`${object.id} is not the ${kind.name} that this resource describes`, 'Check its name.');
+  }
+}

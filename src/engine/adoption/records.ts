@@ -1,0 +1,112 @@
+/** The records of objects that vmctl took over instead of making. */
+import { createHash } from 'node:crypto';
+import { isPointer } from '../../manifest/pointer.ts';
+import { hasUnknown } from '../../manifest/value.ts';
+import type { StoredObject } from '../../state/records.ts';
+import { isRecord, type JsonObject } from '../../support/json.ts';
+import type { AdoptedPart } from '../adoption-contract.ts';
+import { bookkeeping, storable } from '../apply/record.ts';
+import { versionOf } from '../catalog.ts';
+import type { Observation } from '../contract.ts';
+import type { Desired } from '../desired.ts';
+import { ruleFor } from '../diff.ts';
+import type { Ledger } from '../ledger.ts';
+import type { Spec } from '../outcome.ts';
+import { hostOf } from '../providers.ts';
+import { withObservation } from '../settle.ts';
+
+const TOMBSTONE = 'import of ';
+
+function isNameable(value: unknown): boolean {
+  if (!hasUnknown(value)) return true;
+  if (isPointer(value)) return typeof value.name === 'string';
+  return (isRecord(value) || Array.isArray(value)) && Object.values(value).every(isNameable);
+}
+
+/** A pointer whose target has no id yet goes by its name. */
+function knownPartOf(value: unknown): unknown {
+  if (!hasUnknown(value)) return value;
+  if (isPointer(value)) return typeof value.name === 'string' ? { $to: value.name, name: value.name } : undefined;
+  if (Array.isArray(value)) return value.filter(isNameable).map(knownPartOf);
+  if (!isRecord(value)) return undefined;
+  const entries = Object.entries(value).map(([key, item]) => [key, knownPartOf(item)] as const);
+  return Object.fromEntries(entries.filter(([, item]) => item !== undefined));
+}
+
+/** Two plans against one state must agree on it, or a saved plan would never match. */
+function keyFor({ address, connection }: Desired, id: string, serial: number): string {
+  const digest = createHash('sha256')
+    .update(JSON.stringify([hostOf(connection), address, id, serial]))
+    .digest('hex');
+  return digest.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, '$1-$2-4$3-8$4-$5');
+}
+
+/** As if the manifest had made the object. Its mark is written by the next apply. */
+export function adoptedRecord(desired: Desired, found: AdoptedPart, ledger: Ledger, serial: number): StoredObject {
+  const { address, owner, kind, dependencies, triggers } = desired;
+  const key = keyFor(desired, found.id, serial);
+  return {
+    ...bookkeeping({ ...desired, triggers: hasUnknown(triggers) ? undefined : triggers }, ledger),
+    // By address, since what it needs may be imported later.
+    edges: [...dependencies.keys()].sort().map((other) => ({ address: other })),
+    key,
+    token: found.token ?? key,
+    id: found.id,
+    address,
+    markedAddress: '',
+    owner,
+    kind: kind.name,
+    version: versionOf(kind),
+    phase: 'ready',
+    everReady: true,
+    done: found.done ?? [],
+    openCalls: 0,
+    notes: { ...found.notes, adopted: true },
+    spec: storable(kind, knownPartOf(desired.spec) as Spec),
+    seen: {},
+    attributes: {},
+  };
+}
+
+/** Notes the inputs that can neither be read back nor be known yet. Whatever they turn out to be is taken on trust. */
+export function withSighting(record: StoredObject, { kind, spec }: Desired, seen: Observation): StoredObject {
+  const assumed = Object.keys(spec).filter(
+    (field) => ruleFor(kind, field) && hasUnknown(spec[field]) && seen.values[field] === undefined,
+  );
+  return { ...withObservation(record, seen), notes: assumed.length > 0 ? { ...record.notes, assumed } : record.notes };
+}
+
+export function assumedFields({ notes }: StoredObject): readonly string[] {
+  return Array.isArray(notes.assumed) ? (notes.assumed as string[]) : [];
+}
+
+/** The record with the values of those assumed fields that are known by now, if there are any. */
+export function withAssumedValues(record: StoredObject, { spec, sensitive }: Desired): StoredObject | undefined {
+  const fields = assumedFields(record);
+  const open = fields.filter((field) => hasUnknown(spec[field]));
+  if (open.length === fields.length) return undefined;
+  const values = fields.filter((field) => !open.includes(field)).map((field) => [field, spec[field]]);
+  return {
+    ...record,
+    spec: { ...record.spec, ...(Object.fromEntries(values) as JsonObject) },
+    sensitive: [...new Set([...record.sensitive, ...sensitive])],
+    notes: { ...record.notes, assumed: open.length > 0 ? open : undefined },
+  };
+}
+
+/**
+ * Says that an address has had its object. Without it, a run that died between the halves of a replacement would
+ * leave an `import` key that names nothing, and every later plan would fail.
+ */
+export function tombstoneOf(object: StoredObject): StoredObject {
+  const { address, kind, version, connection, lifecycle, token } = object;
+  return {
+    ...{ key: TOMBSTONE + address, token, address, markedAddress: address, kind, version, connection, lifecycle },
+    ...{ phase: 'abandoned', spent: true, openCalls: 0, done: [], edges: [], sensitive: [] },
+    ...{ notes: {}, spec: {}, seen: {}, attributes: {} },
+  };
+}
+
+export function isTombstone({ key }: StoredObject): boolean {
+  return key.startsWith(TOMBSTONE);
+}

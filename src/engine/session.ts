@@ -1,0 +1,66 @@
+import { Diagnostics } from '../manifest/diagnostic.ts';
+import type { Evaluation } from '../manifest/evaluation.ts';
+import type { Snapshot } from '../state/records.ts';
+import { isTombstone } from './adoption/records.ts';
+import { Answers } from './answers.ts';
+import { lifecycleOf } from './describe.ts';
+import { Hosts, type Surroundings } from './hosts.ts';
+import { Ledger } from './ledger.ts';
+import type { Lifecycle } from './lifecycle.ts';
+import { futureOutcome, recordedOutcome } from './outcome.ts';
+import type { Project } from './project.ts';
+import { Providers } from './providers.ts';
+import { refresh } from './refresh.ts';
+import { type Settled, settle } from './settle.ts';
+import { evaluateWith } from './world.ts';
+
+export function recordedEvaluation(project: Project, ledger: Ledger): Evaluation {
+  return evaluateWith(project, project.catalog, ({ address, declaration }) => {
+    const kind = project.catalog.kind(declaration.kind);
+    const object = ledger.current(address);
+    return object?.kind === kind.name ? recordedOutcome(kind, object) : futureOutcome(kind, address);
+  });
+}
+
+/** A project, a state and the connections between them, from plan to the end of apply. */
+export class Session {
+  readonly providers: Providers;
+  readonly hosts: Hosts;
+  readonly answers = new Answers();
+  /** The manifest against the state as it was recorded. Connections must be known before any host is asked. */
+  readonly recorded: Evaluation;
+
+  constructor(
+    readonly project: Project,
+    readonly snapshot: Snapshot,
+    surroundings: Surroundings,
+  ) {
+    this.recorded = recordedEvaluation(project, new Ledger(snapshot.objects));
+    this.providers = new Providers(this.recorded, project.catalog, project.diagnostics);
+    this.hosts = new Hosts(project.catalog, this.providers, surroundings);
+  }
+
+  /** Asks the hosts about every record. */
+  async settle(): Promise<Settled> {
+    const { providers, hosts, snapshot } = this;
+    const { catalog } = this.project;
+    await catalog.load(snapshot.objects.map(({ connection }) => connection.driver));
+    const objects = snapshot.objects.filter((object) => !isTombstone(object)).map((object) => catalog.upgrade(object));
+    return settle(await refresh(objects, { catalog, providers, hosts, lineage: snapshot.lineage }), Date.now());
+  }
+
+  /** By address, for commands that need no variable values: those that can be worked out without them. */
+  declaredLifecycles(): Map<string, Lifecycle> {
+    const lifecycles = new Map<string, Lifecycle>();
+    const ignored = new Diagnostics();
+    for (const resource of this.recorded.root.resources(undefined, (work) => ignored.attempt(work))) {
+      const lifecycle = ignored.attempt(() => lifecycleOf(resource, this.project.diagnostics));
+      if (lifecycle) lifecycles.set(resource.address, lifecycle);
+    }
+    return lifecycles;
+  }
+
+  close(): Promise<void> {
+    return this.hosts.close();
+  }
+}
