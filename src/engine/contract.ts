@@ -155,7 +155,7 @@ export interface Rule {
   /** For values that the host spells its own way. Both are known and differ. */
   same?(wanted: unknown, seen: unknown, path: Path): boolean;
   /** Attributes that a change leaves unknown until it is applied. */
-  readonly affects?: readonly string[];
+  readonly affects?: readonly string[] | ((path: Path) => readonly string[]);
   /** For a derived field: the fields that users know it by, in plans and in `ignore_changes`. */
   readonly from?: readonly string[];
 }

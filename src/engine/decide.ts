@@ -85,7 +85,10 @@ export function decide(
     return { desired, action: 'keep', impact: 'none', changes, prior, seen, outcome: recorded };
 
   const work = [...changes, ...(prior.unfinished?.fields ?? [])];
-  const affected = work.flatMap(({ path }) => ruleFor(kind, path[0])?.affects ?? []);
+  const affected = work.flatMap(({ path }) => {
+    const { affects = [] } = ruleFor(kind, path[0]) ?? {};
+    return typeof affects === 'function' ? affects(path) : affects;
+  });
   const isOpen = (name: string, value: Value) => !prior.everReady || value === null || affected.includes(name);
   return {
     desired,
