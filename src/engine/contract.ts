@@ -177,6 +177,8 @@ export interface Peer {
   readonly address: string;
   readonly kind: string;
   readonly spec: Readonly<Record<string, unknown>>;
+  /** Given in `expand` only. */
+  readonly attributes?: Readonly<Record<string, unknown>>;
 }
 
 export interface Peers {
