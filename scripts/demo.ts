@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { tinyGuest } from '../fixtures/guests/tiny.ts';
 import { loadLab, obstacleTo, startLab } from '../fixtures/labs/labs.ts';
+import { sampleImage, xz } from '../fixtures/labs/ovirt/image.ts';
 import { installPackages } from '../fixtures/packages.ts';
 import { Project } from '../fixtures/project.ts';
 import { messageOf } from '../src/support/errors.ts';
@@ -17,9 +18,10 @@ async function show(project: Project, ...args: string[]): Promise<void> {
   if (status !== 0) throw new Error(`vmctl ${args[0]} exited with ${status}.`);
 }
 
-async function demonstrate(labName: string, example: string, image: string): Promise<void> {
+async function demonstrate(labName: string, example: string, image: string, bytes?: Buffer): Promise<void> {
   const lab = await startLab(labName);
   const project = new Project(lab.env).copyExample(example);
+  if (bytes) project.write(bytes, image);
   try {
     await show(project, 'apply', '--auto-approve', '--var', `image=${image}`);
     await show(project, 'plan', '--detailed-exitcode', '--var', `image=${image}`);
@@ -37,9 +39,16 @@ try {
   const lab = await loadLab('libvirt');
   await installPackages(lab.packages);
   const obstacle = obstacleTo(lab);
-  if (obstacle) throw new Error(`The libvirt lab cannot start: ${obstacle}.`);
-  console.log('Building a tiny guest, and starting a private libvirt.');
-  await demonstrate('libvirt', 'two-networks', await tinyGuest());
+  if (obstacle) {
+    console.log(`The libvirt lab cannot start: ${obstacle}.`);
+    console.log(
+      'This demo therefore runs against a simulator of oVirt. No real VM boots, and its addresses are made up.',
+    );
+    await demonstrate('ovirt', 'compressed-template', 'sample.qcow2.xz', xz(sampleImage()));
+  } else {
+    console.log('Building a tiny guest, and starting a private libvirt.');
+    await demonstrate('libvirt', 'two-networks', await tinyGuest());
+  }
 } catch (error) {
   console.error(messageOf(error));
   process.exitCode = 1;

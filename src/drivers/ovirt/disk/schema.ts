@@ -1,0 +1,54 @@
+import * as z from 'zod';
+import type { ExpandTools, FieldChange, Planned, Rule } from '../../../engine/contract.ts';
+import { type ImageSpec, imageFields } from '../../../images/fields.ts';
+import { size } from '../../../manifest/fields.ts';
+import { formatSize, MiB } from '../../../support/units.ts';
+import { descriptionField, objectName } from '../marks.ts';
+
+export const sparseField = z
+  .boolean()
+  .optional()
+  .describe('Whether space is taken only as it is used. Defaults to true, except for raw on block storage.');
+
+export const formatField = z.enum(['qcow2', 'raw']).optional();
+
+/** Also those of a disk that a VM owns. */
+export const storageFields = {
+  size: size.optional().describe('What a guest sees. It can grow in place, but not shrink.'),
+  format: formatField.describe('For a blank disk. Defaults to qcow2, or to raw if it is shareable.'),
+  sparse: sparseField,
+  ...imageFields,
+};
+
+export const schema = z.strictObject({
+  name: objectName(255).describe('Its alias, which the engine does not keep unique.'),
+  storage_domain: z.string().describe('The name of a data domain. Changing it moves the disk.'),
+  description: descriptionField,
+  shareable: z.boolean().default(false).describe('Whether several VMs can have it at once.'),
+  ...storageFields,
+});
+
+export type DiskSpec = z.output<typeof schema> & ImageSpec;
+
+export const sizeRule: Rule = {
+  effect({ before, after }: FieldChange) {
+    if (after === undefined) return 'ignore';
+    if (typeof after !== 'number' || typeof before !== 'number' || after > before) return 'live';
+    return {
+      refuse: `cannot shrink from ${formatSize(before)}`,
+      remedy: 'Keep the size, or use --replace to start afresh.',
+    };
+  },
+  // Hosts round a size up.
+  same: (wanted, seen) => Number(seen) >= Number(wanted) && Number(seen) - Number(wanted) < MiB,
+};
+
+export function checkDisk({ source, size, format, shareable }: Planned<DiskSpec>, { refuse }: ExpandTools): void {
+  if (source === undefined && !size) {
+    refuse({ path: [], message: 'a blank disk needs a size', remedy: 'Add a size above 0, or a source.' });
+  } else if (source !== undefined && format !== undefined) {
+    refuse({ path: ['format'], message: 'an image keeps the format that it has', remedy: 'Remove format.' });
+  } else if (shareable === true && format === 'qcow2') {
+    refuse({ path: ['format'], message: 'a shareable disk must be raw', remedy: 'Remove format.' });
+  }
+}

@@ -1,0 +1,59 @@
+import * as z from 'zod';
+import { claim, defineKind, type Observation } from '../../engine/contract.ts';
+import { add, change, listed, remove } from './calls.ts';
+import type { OvirtClient } from './client.ts';
+import { type Entity, NIL } from './entity.ts';
+import { descriptionAfter, descriptionField, markOn, objectName, ours, withMark, withoutMark } from './marks.ts';
+import { matching } from './names.ts';
+
+const schema = z.strictObject({
+  name: objectName(50).describe('Its name, which is unique in the engine.'),
+  description: descriptionField,
+});
+
+type Spec = z.output<typeof schema>;
+
+function read(entity: Entity): Observation<Spec> {
+  const values = { name: entity.name, description: withoutMark(entity.text('description')) };
+  return { id: entity.id, mark: markOn(entity, 'description'), values, attributes: {} };
+}
+
+export const tag = defineKind<OvirtClient, Spec>({
+  name: 'ovirt.tag',
+  description: 'A tag, which VMs take on through their own tags field.',
+  schema,
+  attributes: {},
+  rules: { name: 'none', description: 'none' },
+  removal: 'none',
+  claims: ({ name }) => [claim('tag name', 'name', name)],
+
+  async observe(host, object) {
+    const entity = ours(await listed(host, '/tags'), object, 'description');
+    return entity && read(entity);
+  },
+
+  search: async (host, text) => matching(await listed(host, '/tags'), text).map(read),
+  declare: async (_, { id, values }) => (id === NIL ? undefined : { fields: values }),
+
+  async create(context) {
+    const { name, description } = context.spec;
+    const body = { tag: { name, description: withMark(description, context.object.mark) } };
+    await context.make('create', () => add(context, '/tags', body));
+  },
+
+  update(context) {
+    const tag = { name: context.spec.name, description: withMark(descriptionAfter(context), context.object.mark) };
+    return context.step('edit', () => change(context, 'PUT', `/tags/${context.id}`, { tag }));
+  },
+
+  async remark(context) {
+    const path = `/tags/${context.id}`;
+    const description = withMark((await context.client.get(path))?.text('description'), context.object.mark);
+    await context.step('mark', () => change(context, 'PUT', path, { tag: { description } }));
+  },
+
+  async delete(context) {
+    const entity = ours(await listed(context, '/tags'), context.object, 'description');
+    if (entity) await context.step('delete', () => remove(context, `/tags/${entity.id}`));
+  },
+});

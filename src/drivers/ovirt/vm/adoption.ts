@@ -1,0 +1,84 @@
+/** Taking over a VM that this state did not make, or has forgotten. */
+import type { Adoptable, AdoptedPart } from '../../../engine/adoption-contract.ts';
+import { known, type Observation } from '../../../engine/contract.ts';
+import { instanceAddress } from '../../../manifest/address.ts';
+import { isPointer, pointTo } from '../../../manifest/pointer.ts';
+import type { OvirtClient } from '../client.ts';
+import { NIL } from '../entity.ts';
+import { markOn } from '../marks.ts';
+import { type Attachment, attachmentsOf, bootDisk, inheritedIn, means } from './disks.ts';
+import type { VmSpec } from './schema.ts';
+
+/** Of a VM made by hand, only the boot disk is sure to have come from its template. */
+function fromTemplate({ id, mark, values }: Observation<VmSpec>, all: readonly Attachment[]): Attachment[] {
+  if (mark?.token === id) return inheritedIn(all, { mark, notes: {} });
+  const root = values.template?.$to === NIL ? undefined : bootDisk(all);
+  return root && !root.disk.flag('shareable') && !markOn(root.disk, 'description') ? [root] : [];
+}
+
+export const adoption: Adoptable<OvirtClient, VmSpec> = {
+  async adopt(host, found, spec) {
+    const entries = (known(spec.disks) ?? []).flatMap((entry) => known(entry) ?? []);
+    const unnamed = (await attachmentsOf(host, `/vms/${found.id}`)).filter(
+      ({ disk }) =>
+        !entries.some(
+          (entry) =>
+            !entry.owned && isPointer(entry.disk) && (means(entry.disk, disk) || entry.disk.name === disk.name),
+        ),
+    );
+    const ownsRoot = entries.some(({ name, owned }) => owned && name === 'root');
+    const inherited = ownsRoot ? [] : fromTemplate(found, unnamed);
+    const free = unnamed
+      .filter((one) => !inherited.includes(one))
+      .sort((a, b) => Number(b.wiring.bootable) - Number(a.wiring.bootable))
+      .map(({ disk }) => ({ disk, mark: markOn(disk, 'description') }));
+    const parts: Record<string, AdoptedPart> = {};
+    const owned = entries.flatMap(({ name, owned }) => (owned && typeof name === 'string' ? [name] : []));
+    type Sign = (candidate: (typeof free)[number], name: string) => boolean;
+    const byMark: Sign = ({ mark }, name) =>
+      mark?.address === `${found.mark?.address}.${instanceAddress('disks', name)}`;
+    const byAlias: Sign = ({ disk, mark }, name) => !mark && [name, `${found.values.name}-${name}`].includes(disk.name);
+    const byOrder: Sign = ({ disk, mark }) => !mark && !disk.flag('shareable');
+    for (const sign of found.mark ? [byMark] : [byAlias, byOrder]) {
+      for (const name of owned) {
+        const key = instanceAddress('disks', name);
+        const at = parts[key] ? -1 : free.findIndex((candidate) => sign(candidate, name));
+        for (const { disk, mark } of at < 0 ? [] : free.splice(at, 1)) parts[key] = { id: disk.id, token: mark?.token };
+      }
+    }
+    return { parts, notes: { inherited: inherited.map(({ disk }) => disk.id) } };
+  },
+
+  async declare(host, found) {
+    const {
+      name,
+      cluster,
+      description,
+      template,
+      clone,
+      memory,
+      topology,
+      running,
+      interfaces,
+      tags,
+      affinity_groups,
+    } = found.values;
+    if (name?.startsWith('vmctl-temporary-') || name === 'HostedEngine') return undefined;
+    const all = await attachmentsOf(host, `/vms/${found.id}`);
+    // A template that has been deleted since cannot be named.
+    const named = template?.name !== undefined && template.$to !== NIL;
+    const inherited = named ? fromTemplate(found, all) : [];
+    const disks = all
+      .filter((one) => one.active && !inherited.includes(one))
+      .map(({ disk, wiring }, at, list) => {
+        const repeats = list.some((other) => other.disk !== disk && other.disk.name === disk.name);
+        return { name: repeats ? `disk${at}` : undefined, disk: pointTo(disk.id, disk.name), ...wiring };
+      });
+    const fields = {
+      ...{ name, cluster, description, memory, topology, running, disks, tags, affinity_groups },
+      ...(named && { template, clone }),
+      interfaces: interfaces?.filter(({ profile }) => profile),
+    };
+    return { fields, inline: inherited.map(({ disk }) => disk.id) };
+  },
+};

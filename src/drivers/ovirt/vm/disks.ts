@@ -1,0 +1,150 @@
+/** A VM's disks: those that came from its template, those that the manifest attaches, and its CD. */
+import type { StepContext, Tracked } from '../../../engine/contract.ts';
+import type { Mark } from '../../../engine/mark.ts';
+import { type Pointer, pointTo } from '../../../manifest/pointer.ts';
+import { UserError } from '../../../support/errors.ts';
+import { formatSize } from '../../../support/units.ts';
+import { find } from '../../../support/xml.ts';
+import { change, type Host, remove, sound } from '../calls.ts';
+import type { OvirtClient } from '../client.ts';
+import { grown, layoutFields } from '../disk/storage.ts';
+import { Entity, type Fields, NIL } from '../entity.ts';
+import { domainNamed, domainsOf, idOf, matching } from '../names.ts';
+import { atRest, isRunning } from './power.ts';
+import type { AttachedDisk, VmSpec } from './schema.ts';
+
+export type Stepper = StepContext<OvirtClient, VmSpec>;
+
+export interface Attachment {
+  readonly disk: Entity;
+  readonly active: boolean;
+  readonly wiring: Pick<AttachedDisk, 'interface' | 'bootable' | 'read_only'>;
+}
+
+/** `owner` is the path of a VM or a template. */
+export async function attachmentsOf({ client }: Host, owner: string): Promise<Attachment[]> {
+  return (await client.list(`${owner}/diskattachments?follow=disk`)).map((one) => ({
+    disk: new Entity(find(one.xml, 'disk') ?? one.xml),
+    active: one.flag('active'),
+    wiring: {
+      interface: one.text('interface') as AttachedDisk['interface'],
+      bootable: one.flag('bootable'),
+      read_only: one.flag('read_only'),
+    },
+  }));
+}
+
+export const means = (pointer: Pointer, { id, name }: Entity) =>
+  pointer.$to === id || (!pointer.address && pointer.$to === name);
+
+export const bootDisk = (all: readonly Attachment[]) => all.find(({ wiring }) => wiring.bootable) ?? all[0];
+
+const suffixOf = ({ token }: Mark) => `-${token.slice(-12)}`;
+
+/** The engine picks the ids of the copies. Their aliases are all that the create call itself can mark. */
+export function inheritedIn(all: readonly Attachment[], { mark, notes }: Pick<Tracked<VmSpec>, 'mark' | 'notes'>) {
+  const noted = Array.isArray(notes.inherited) ? notes.inherited : [];
+  return all.filter(({ disk }) => noted.includes(disk.id) || disk.name.endsWith(suffixOf(mark)));
+}
+
+/** For a create: how each of the template's disks is copied. */
+export async function copiesOf(
+  host: Host,
+  template: string,
+  spec: VmSpec,
+  cluster: Entity,
+  mark: Mark,
+): Promise<Fields[]> {
+  const sources = await attachmentsOf(host, `/templates/${template}`);
+  const root = bootDisk(sources);
+  const least = root?.disk.number('provisioned_size') ?? 0;
+  if (spec.root_size !== undefined && (!root || spec.root_size < least)) {
+    const why = root
+      ? `root_size is less than the ${formatSize(least)} of the template's disk`
+      : 'its template has no disk';
+    throw new UserError(why, 'Raise root_size, or leave it out.');
+  }
+  const domains = await domainsOf(host, cluster.link('data_center'));
+  const chosen = spec.storage_domain === undefined ? undefined : await domainNamed(host, spec.storage_domain, cluster);
+  return sources.map(({ disk }, at) => {
+    const domain = chosen ?? matching(domains, disk.link('storage_domains/storage_domain'))[0];
+    const format = spec.format ?? (disk.text('format') === 'cow' ? 'qcow2' : 'raw');
+    const layout =
+      spec.clone && domain ? layoutFields({ format, sparse: spec.sparse }, domain) : { format: 'cow', sparse: true };
+    const alias = `${spec.name}-${disk === root?.disk ? 'root' : `disk${at}`}${suffixOf(mark)}`;
+    return {
+      disk: { id: disk.id, alias, ...layout, storage_domains: domain && { storage_domain: { id: domain.id } } },
+    };
+  });
+}
+
+export async function growRoot(context: Stepper, vm: string, size: number): Promise<void> {
+  const root = bootDisk(inheritedIn(await attachmentsOf(context, `/vms/${vm}`), context.object))?.disk;
+  if (!root) throw new UserError('it has no disk from a template to grow', 'Remove root_size, or use --replace.');
+  await context.step('grow root disk', async () => {
+    if (((await sound(context, `/disks/${root.id}`, 'the root disk')).number('provisioned_size') ?? 0) >= size) return;
+    await atRest(context, vm);
+    const disk_attachment = { disk: { provisioned_size: size } };
+    await change(context, 'PUT', `/vms/${vm}/diskattachments/${root.id}`, { disk_attachment });
+    await grown(context, root.id, size);
+  });
+}
+
+export function detachDisk(context: Stepper, vm: string, { disk, active }: Attachment): Promise<void> {
+  const path = `/vms/${vm}/diskattachments/${disk.id}`;
+  return context.step(`detach ${disk.name}`, async () => {
+    if (isRunning(await atRest(context, vm)) && active)
+      await change(context, 'PUT', path, { disk_attachment: { active: false } });
+    await remove(context, `${path}?detach_only=true`);
+  });
+}
+
+/** Touches only what a spec has named: the template's disks, and those that others attached, are no drift. */
+export async function syncDisks(
+  context: Stepper,
+  vm: string,
+  wanted: readonly AttachedDisk[],
+  former: readonly AttachedDisk[],
+) {
+  if (wanted.length + former.length === 0) return;
+  const path = `/vms/${vm}/diskattachments`;
+  const all = await attachmentsOf(context, `/vms/${vm}`);
+  const isNamedIn = (list: readonly AttachedDisk[], { disk }: Attachment) =>
+    list.some((entry) => means(entry.disk, disk));
+  for (const attachment of all) {
+    if (isNamedIn(former, attachment) && !isNamedIn(wanted, attachment)) await detachDisk(context, vm, attachment);
+  }
+  const placed = wanted.map((entry) => ({ entry, found: all.find(({ disk }) => means(entry.disk, disk)) }));
+  // Only one disk may be bootable, so the one that gives that up goes first.
+  const rank = ({ entry, found }: (typeof placed)[number]) => Number(!found?.wiring.bootable || entry.bootable);
+  for (const { entry, found } of placed.sort((a, b) => rank(a) - rank(b))) {
+    const { name, bootable, read_only, interface: bus } = entry;
+    const { wiring } = found ?? {};
+    if (found?.active && wiring?.interface === bus && wiring.bootable === bootable && wiring.read_only === read_only)
+      continue;
+    const id = found?.disk.id ?? (await idOf(context, '/disks', entry.disk, 'disk'));
+    const fields = { active: true, interface: bus, bootable, read_only };
+    await context.step(`attach ${name} (${id})`, async () => {
+      await atRest(context, vm);
+      if (found) await change(context, 'PUT', `${path}/${id}`, { disk_attachment: fields });
+      else await change(context, 'POST', path, { disk_attachment: { ...fields, disk: { id } } });
+    });
+  }
+}
+
+export async function cdromOf(host: Host, vm: string): Promise<Pointer | null> {
+  const id = (await host.client.get(`/vms/${vm}/cdroms/${NIL}`))?.link('file');
+  // A file in an old ISO domain goes by its name.
+  const disk = id && /^[\da-f-]{36}$/.test(id) ? await host.client.get(`/disks/${id}`) : undefined;
+  return id ? pointTo(id, disk?.name) : null;
+}
+
+/** The stored setting and the running guest each have their own CD. */
+export async function setCdrom(context: Stepper, vm: string, iso: Pointer | undefined): Promise<void> {
+  const cdrom = { file: { id: iso ? await idOf(context, '/disks', iso, 'disk') : '' } };
+  await context.step(iso ? 'insert CD' : 'eject CD', async () => {
+    const running = isRunning(await atRest(context, vm));
+    await change(context, 'PUT', `/vms/${vm}/cdroms/${NIL}`, { cdrom });
+    if (running) await change(context, 'PUT', `/vms/${vm}/cdroms/${NIL}?current=true`, { cdrom });
+  });
+}
