@@ -9,6 +9,7 @@ import { diff, ruleFor } from '../diff.ts';
 import type { Ledger } from '../ledger.ts';
 import type { Spec } from '../outcome.ts';
 import { sameHost } from '../providers.ts';
+import { digestTriggers } from '../triggers.ts';
 
 /** The spec as the state keeps it. */
 export function storable(kind: Kind, spec: Spec): JsonObject {
@@ -26,11 +27,14 @@ export function edgesOf({ dependencies }: Desired, ledger: Ledger): Edge[] {
 
 /** What the state keeps of the manifest besides the spec, for the day when the manifest has dropped the resource. */
 export function bookkeeping(desired: Desired, ledger: Ledger) {
-  const { kind, connection, sensitive, lifecycle, timeouts, triggers } = desired;
+  const { address, kind, connection, sensitive, lifecycle, timeouts, triggers } = desired;
   return {
     connection,
     sensitive: [...new Set([...sensitive, ...(kind.secretAttributes ?? [])])],
-    triggers: triggers as Json | undefined,
+    triggers:
+      triggers !== undefined && sensitive.includes('replace_on')
+        ? digestTriggers(triggers, ledger.current(address)?.triggers)
+        : (triggers as Json | undefined),
     edges: edgesOf(desired, ledger),
     lifecycle: { protect: lifecycle.protect, retain: lifecycle.retain, createFirst: lifecycle.create_before_destroy },
     deleteTimeoutMs: timeouts.delete,
