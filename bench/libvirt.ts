@@ -5,10 +5,10 @@ import { tinyGuest } from '../fixtures/guests/tiny.ts';
 import type { RunningLab } from '../fixtures/labs/labs.ts';
 import { virsh } from '../fixtures/labs/libvirt/witness.ts';
 import { run } from '../fixtures/process.ts';
-import type { Project } from '../fixtures/project.ts';
 import { startRelay } from '../fixtures/relay.ts';
 import { GiB, MiB } from '../src/support/units.ts';
-import { BARE_NODE, type Bench, type Contender, emptyPlan, vmctl } from './measure.ts';
+import { applyThenDestroy, BARE_NODE, type Bench, type Contender, emptyPlan } from './measure.ts';
+import { tofuEmptyPlan } from './opentofu.ts';
 
 const stoppedDomains = (count: number) => ({
   kind: 'libvirt.domain',
@@ -17,10 +17,7 @@ const stoppedDomains = (count: number) => ({
   memory: '128MiB',
   running: false,
 });
-const applyThenDestroy = (project: Project, ...args: string[]): Contender => ({
-  ...vmctl(project, 'apply', '--auto-approve', ...args),
-  after: () => project.destroy(),
-});
+
 const virshBatch = (lab: RunningLab, commands: readonly string[], undo: readonly string[]): Contender => ({
   command: ['virsh', '-q', commands.join('; ')],
   env: lab.env,
@@ -79,9 +76,10 @@ export async function objects(bench: Bench): Promise<void> {
 }
 
 export async function domains(bench: Bench): Promise<void> {
-  const project = bench.project((await bench.lab('libvirt')).env).write({ resources: { vm: stoppedDomains(1000) } });
+  const lab = await bench.lab('libvirt');
+  const project = bench.project(lab.env).write({ resources: { vm: stoppedDomains(1000) } });
   await project.apply();
-  const reference = undefined;
+  const reference = await tofuEmptyPlan(lab, 'resource "terraform_data" "data" { count = 1000 }');
   const work = 'Empty plan, 1,000 stopped domains';
   await bench.compare({
     work,

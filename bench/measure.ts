@@ -45,6 +45,10 @@ export function vmctl(project: Project, ...args: string[]): Contender {
   return { command: [...project.command, ...args], env: project.env, cwd: project.directory };
 }
 
+export function applyThenDestroy(project: Project, ...args: string[]): Contender {
+  return { ...vmctl(project, 'apply', '--auto-approve', ...args), after: () => project.destroy() };
+}
+
 /** Fails unless the plan is empty. */
 export function emptyPlan(project: Project, ...args: string[]): Contender {
   return vmctl(project, 'plan', '--detailed-exitcode', ...args);

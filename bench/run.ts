@@ -12,6 +12,8 @@ const GROUPS: Readonly<Record<string, () => Promise<(bench: Bench) => Promise<vo
   objects: async () => (await import('./libvirt.ts')).objects,
   domains: async () => (await import('./libvirt.ts')).domains,
   boot: async () => (await import('./libvirt.ts')).boot,
+  lxd: async () => (await import('./lxd.ts')).lxd,
+  openstack: async () => (await import('./openstack.ts')).openstack,
   images: async () => (await import('./images.ts')).images,
   upload: async () => (await import('./libvirt.ts')).upload,
 };
@@ -79,7 +81,7 @@ async function runGroup(name: string): Promise<void> {
   }
 }
 
-await installPackages(['time']);
+await installPackages(['time', 'ansible']);
 row('Work', 'vmctl', 'Reference', 'Ratio', 'Target');
 row('---', '---', '---', '---', '---');
 for (const name of positionals.length > 0 ? positionals : Object.keys(GROUPS)) {
