@@ -5,7 +5,7 @@ import { cidr } from '../../manifest/fields.ts';
 import { formatAddress, formatSubnet, parseSubnet, type Subnet } from '../../support/cidr.ts';
 import { attributeAt, type Element, element, find, findAll, serialise } from '../../support/xml.ts';
 import type { LibvirtClient } from './client.ts';
-import { findByUuid, type Host, markElement, markIn, objectName, searchFamily } from './objects.ts';
+import { findByUuid, type Host, markIn, objectName, searchFamily, writeMark } from './objects.ts';
 import { ensure, unlessMissing } from './rpc/errors.ts';
 import { type NetworkHandle, networks } from './rpc/procedures.ts';
 
@@ -43,18 +43,17 @@ function definition(spec: Spec, mark: Mark): string {
   const subnets = spec.addresses.flatMap((text) => parseSubnet(text) ?? []);
   // libvirt serves DHCP on one subnet of each family.
   const serves = (subnet: Subnet) => spec.dhcp && subnets.find(({ family }) => family === subnet.family) === subnet;
-  return serialise(
-    element(
-      'network',
-      {},
-      element('name', {}, spec.name),
-      element('uuid', {}, mark.token),
-      element('metadata', {}, markElement(mark)),
-      spec.mode === 'nat' && element('forward', { mode: 'nat' }),
-      element('bridge', { name: bridgeName(mark), stp: 'off', delay: 0 }),
-      subnets.map((subnet) => ipElement(subnet, serves(subnet))),
-    ),
+  const xml = element(
+    'network',
+    {},
+    element('name', {}, spec.name),
+    element('uuid', {}, mark.token),
+    spec.mode === 'nat' && element('forward', { mode: 'nat' }),
+    element('bridge', { name: bridgeName(mark), stp: 'off', delay: 0 }),
+    subnets.map((subnet) => ipElement(subnet, serves(subnet))),
   );
+  writeMark(xml, mark);
+  return serialise(xml);
 }
 
 function subnetOf({ attributes: { address, prefix, netmask = '' } }: Element): string[] {

@@ -5,7 +5,7 @@ import { textLike } from '../../manifest/fields.ts';
 import { nameOf, type Pointer } from '../../manifest/pointer.ts';
 import { UserError } from '../../support/errors.ts';
 import { suggest } from '../../support/suggest.ts';
-import { type Element, element, find } from '../../support/xml.ts';
+import { type Element, element, find, setChildren } from '../../support/xml.ts';
 import type { LibvirtClient } from './client.ts';
 import { unlessMissing } from './rpc/errors.ts';
 import type { Procedure } from './rpc/procedures.ts';
@@ -13,6 +13,8 @@ import type { Procedure } from './rpc/procedures.ts';
 export type Host = HostContext<LibvirtClient>;
 
 export const objectName = textLike(/^[^/\p{Cc}]+$/u, 'A name cannot be empty, or hold a slash or a control character.');
+
+export const hostPath = textLike(/^\/[^\p{Cc}]*$/u, 'Write an absolute path on the host.');
 
 interface Handle {
   readonly name: string;
@@ -25,7 +27,7 @@ export interface Family<H extends Handle> {
   readonly byName: Procedure<string, H>;
 }
 
-const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
+export const isUuid = (text: string) => /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i.test(text);
 
 /** By UUID and by name. */
 export function listing<H extends Handle>(host: Host, family: Family<H>, flags = 0) {
@@ -57,7 +59,7 @@ export async function findByNameOrUuid<H extends Handle>(
   const named = host.bulk
     ? (await listing(host, family)).byName.get(text)
     : await unlessMissing(host.client.call(family.byName, text));
-  return named ?? (UUID.test(text) ? findByUuid(host, family, text.toLowerCase()) : undefined);
+  return named ?? (isUuid(text) ? findByUuid(host, family, text.toLowerCase()) : undefined);
 }
 
 /** For a kind's `search`. */
@@ -72,6 +74,9 @@ export async function searchFamily<H extends Handle, T>(
   return found.filter((item) => item !== undefined);
 }
 
+const OFFER_DEFAULT_POOL =
+  'Name another pool, or add this to resources to have it made: "default: { kind: libvirt.pool, name: default }".';
+
 /** The object that a pointer field means. It must exist. */
 export async function follow<H extends Handle>(
   host: Host,
@@ -82,13 +87,23 @@ export async function follow<H extends Handle>(
   const name = nameOf(pointer);
   const found = await findByNameOrUuid(host, family, name);
   if (found) return found;
-  throw new UserError(`the host has no ${what} "${name}"`, suggest(name, (await listing(host, family)).byName.keys()));
+  const remedy =
+    what === 'pool' && name === 'default'
+      ? OFFER_DEFAULT_POOL
+      : suggest(name, (await listing(host, family)).byName.keys());
+  throw new UserError(`the host has no ${what} "${name}"`, remedy);
 }
 
 const MARK_NAMESPACE = 'urn:vmctl:mark:1';
 
-export function markElement({ state, address, token }: Mark): Element {
-  return element('vmctl:mark', { 'xmlns:vmctl': MARK_NAMESPACE, state, address, token });
+/** Gives the mark's element, whose children are kept. */
+export function writeMark(definition: Element, { state, address, token }: Mark): Element {
+  const metadata = find(definition, 'metadata') ?? element('metadata');
+  const attributes = { 'xmlns:vmctl': MARK_NAMESPACE, state, address, token };
+  const mark = element('vmctl:mark', attributes, find(metadata, 'vmctl:mark')?.children);
+  setChildren(metadata, 'vmctl:mark', [mark]);
+  setChildren(definition, 'metadata', [metadata]);
+  return mark;
 }
 
 export function markIn(definition: Element): Mark | undefined {

@@ -35,6 +35,11 @@ export function whenNotBusy<T>({ signal }: Host, call: () => Promise<T>): Promis
   );
 }
 
+export async function isLogical(host: Host, pool: PoolHandle): Promise<boolean> {
+  const xml = await host.once(`pool ${pool.uuid}`, () => host.client.xml(pools.xml, { pool, flags: 0 }));
+  return xml.attributes.type === 'logical';
+}
+
 async function isActive({ client }: Host, handle: PoolHandle): Promise<boolean> {
   return (await client.call(pools.isActive, handle)) === 1;
 }

@@ -1,10 +1,16 @@
-import type { Mark } from '../../../engine/mark.ts';
-import { KiB } from '../../../support/units.ts';
-import { type Element, element, find, findAll, serialise, setChildren, textAt } from '../../../support/xml.ts';
-import { type Host, markElement } from '../objects.ts';
+import type { Tracked } from '../../../engine/contract.ts';
+import { type Element, element, serialise } from '../../../support/xml.ts';
+import { type Host, writeMark } from '../objects.ts';
 import { type DomainHandle, domains } from '../rpc/procedures.ts';
-import { writeDevices } from './devices.ts';
+import { assign, reach, type Touched } from '../xml/edit.ts';
+import { withPatch } from '../xml/patch.ts';
+import { writeDrives } from './drives.ts';
+import { writeInterfaces } from './interfaces.ts';
+import { writeMachine } from './machine.ts';
+import { writePeripherals } from './peripherals.ts';
+import { abilitiesOf, chipsetOf, choosePlatform, isX86, platformIn } from './platform.ts';
 import type { DomainSpec } from './schema.ts';
+import { forgetLayout, leaveSpareSlots } from './slots.ts';
 
 const XML_FLAG = { secure: 1, inactive: 2 } as const;
 
@@ -13,39 +19,63 @@ export function readDefinition({ client }: Host, domain: DomainHandle): Promise<
   return client.xml(domains.xml, { domain, flags: XML_FLAG.inactive | XML_FLAG.secure });
 }
 
+/** What it is now. */
+export function readLive({ client }: Host, domain: DomainHandle): Promise<Element> {
+  return client.xml(domains.xml, { domain, flags: 0 });
+}
+
 export async function newDefinition(host: Host, spec: DomainSpec, uuid: string): Promise<Element> {
-  const capabilities = await host.client.capabilities();
-  const arch = textAt(capabilities, 'host/cpu/arch');
-  const native = findAll(capabilities, 'guest/arch').find(({ attributes }) => attributes.name === arch);
-  const kvm = findAll(native, 'domain').some(({ attributes }) => attributes.type === 'kvm');
-  if (!kvm) host.notice('This libvirt host has no KVM, so its guests are emulated, and slower.');
+  const platform = await choosePlatform(host, spec);
+  const { arch, machine, accelerator } = platform;
+  if (accelerator === 'qemu' && spec.accelerator === undefined)
+    host.notice('This libvirt host has no KVM, so its guests are emulated, and slower.');
+  const timers = [
+    element('timer', { name: 'rtc', tickpolicy: 'catchup' }),
+    element('timer', { name: 'pit', tickpolicy: 'delay' }),
+  ];
   return element(
     'domain',
-    { type: kvm ? 'kvm' : 'qemu' },
+    { type: accelerator },
     element('name', {}, spec.name),
     element('uuid', {}, uuid),
-    element('os', {}, element('type', { arch }, 'hvm'), element('boot', { dev: 'hd' })),
-    element('features', {}, element('acpi'), element('apic')),
-    kvm && element('cpu', { mode: 'host-passthrough' }),
-    element('devices', {}, element('serial', { type: 'pty' }), element('console', { type: 'pty' })),
+    element('os', {}, element('type', { arch, machine }, 'hvm')),
+    element('features', {}, isX86(platform) && [element('acpi'), element('apic')]),
+    element('clock', {}, isX86(platform) && timers),
+    element('devices'),
   );
 }
 
-export function writeMark(xml: Element, mark: Mark): void {
-  const metadata = find(xml, 'metadata') ?? element('metadata');
-  setChildren(metadata, 'vmctl:mark', [markElement(mark)]);
-  setChildren(xml, 'metadata', [metadata]);
+function writePlatform(xml: Element, { machine, accelerator }: DomainSpec, touched: Touched): void {
+  if (accelerator !== undefined && touched('accelerator')) assign(xml, { type: accelerator });
+  if (machine === undefined || !touched('machine')) return;
+  if (chipsetOf(machine) !== chipsetOf(platformIn(xml).machine)) forgetLayout(reach(xml, 'devices'));
+  assign(reach(xml, 'os/type'), { machine });
+}
+
+export interface Writing {
+  readonly touched: Touched;
+  /** The machine is off, or will be restarted, so it can be given more ports. */
+  readonly cold: boolean;
 }
 
 /** Edits a definition, new or read from the host, so that all else in it survives. */
-export async function writeSpec(host: Host, xml: Element, spec: DomainSpec, mark: Mark): Promise<Element> {
-  writeMark(xml, mark);
-  for (const name of ['memory', 'currentMemory'])
-    setChildren(xml, name, [element(name, { unit: 'KiB' }, spec.memory / KiB)]);
-  setChildren(xml, 'vcpu', [element('vcpu', {}, spec.vcpus)]);
-  const devices = find(xml, 'devices') ?? element('devices');
-  await writeDevices(host, devices, spec, textAt(xml, 'uuid') ?? mark.token);
-  setChildren(xml, 'devices', [devices]);
+export async function writeSpec(
+  host: Host & { readonly spec: DomainSpec; readonly object: Tracked<DomainSpec> },
+  xml: Element,
+  { touched, cold }: Writing,
+): Promise<Element> {
+  const { spec, object } = host;
+  await withPatch(xml, writeMark(xml, object.mark), spec.xml_patch ?? [], host.notice, async () => {
+    writePlatform(xml, spec, touched);
+    const platform = platformIn(xml);
+    const devices = reach(xml, 'devices');
+    const draft = { host, xml, devices, spec, platform, touched, abilities: await abilitiesOf(host, platform) };
+    await writeMachine(draft);
+    await writeDrives(draft, (object.notes.targets ?? {}) as Record<string, string>);
+    await writeInterfaces(draft);
+    writePeripherals(draft);
+    if (cold && ['disks', 'interfaces', 'machine'].some((field) => touched(field))) leaveSpareSlots(xml, devices);
+  });
   return xml;
 }
 

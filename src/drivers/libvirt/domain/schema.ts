@@ -1,127 +1,102 @@
 import * as z from 'zod';
-import { type ExpandTools, known, type Planned } from '../../../engine/contract.ts';
-import { instanceAddress } from '../../../manifest/address.ts';
-import { pointer, size, textLike } from '../../../manifest/fields.ts';
-import { nameOf, type Pointer } from '../../../manifest/pointer.ts';
-import { UNKNOWN, Unknown } from '../../../manifest/value.ts';
+import { type GuestSpec, guestFields } from '../../../guest/fields.ts';
+import { duration, pointer, size, textLike } from '../../../manifest/fields.ts';
+import type { Pointer } from '../../../manifest/pointer.ts';
 import { KiB } from '../../../support/units.ts';
-import { objectName } from '../objects.ts';
-import { storageFields } from '../volume/kinds.ts';
+import { hostPath, objectName } from '../objects.ts';
+import { xmlPatch } from '../xml/patch.ts';
+import { cdromSchema, type diskOptions, diskSchema, interfaceSchema, peripheralFields } from './device-fields.ts';
 
-const diskSchema = z.strictObject({
-  name: z.string().min(1).optional().describe('Identifies the disk. The first one that the domain owns is "root".'),
-  volume: pointer('libvirt.volume', 'pool')
-    .optional()
-    .describe('A volume that outlives the domain. Without it, the domain owns the disk.'),
-  ...storageFields,
-});
+const memory = size.transform((bytes) => Math.ceil(bytes / KiB) * KiB);
+const count = z.int().min(1).optional();
+const word = (example: string) => textLike(/^[\w.-]+$/, `Write a name such as ${example}.`).optional();
 
-const interfaceSchema = z.strictObject({
-  name: z.string().min(1).optional().describe('Identifies the interface. Defaults to its mac, then its network.'),
-  network: pointer('libvirt.network').describe('The network that it joins.'),
-  mac: textLike(/^[\da-f][02468ace](:[\da-f]{2}){5}$/i, 'Write a unicast address, such as 52:54:00:12:34:56.')
-    .transform((mac) => mac.toLowerCase())
+const cpuSchema = z.strictObject({
+  mode: z
+    .enum(['host-passthrough', 'host-model', 'maximum', 'custom'])
     .optional()
-    .describe('Defaults to one that stays the same for the life of the machine.'),
+    .describe('Defaults to custom with a model, else to host-passthrough under KVM and maximum under emulation.'),
+  model: word('Skylake-Server').describe('A named CPU model.'),
+  sockets: count.describe('Defaults to what the vCPUs, cores and threads leave.'),
+  cores: count.describe('For each socket. Defaults to 1.'),
+  threads: count.describe('For each core. Defaults to 1.'),
+  features: z
+    .record(z.string(), z.enum(['require', 'disable', 'optional', 'force', 'forbid']))
+    .optional()
+    .describe('CPU flags and their policies, such as "vmx: require" for nested virtualisation.'),
 });
 
 export const schema = z.strictObject({
   name: objectName.describe('Its name on the host.'),
-  memory: size
-    .transform((bytes) => Math.ceil(bytes / KiB) * KiB)
-    .prefault('1GiB')
-    .describe('Its RAM.'),
+  description: z.string().min(1).optional().describe('Free text, which virsh and virt-manager show.'),
+  preset: z
+    .enum(['windows'])
+    .optional()
+    .describe('Other defaults: UEFI, Secure Boot, a TPM, Hyper-V features, local time, a tablet, SATA and e1000e.'),
+  memory: memory.prefault('1GiB').describe('Its RAM.'),
+  max_memory: memory.optional().describe('With this, memory changes live, through the balloon driver, up to here.'),
   vcpus: z.int().min(1).default(1).describe('How many CPUs it has.'),
+  max_vcpus: count.describe('With this, vcpus grows live, up to here.'),
+  cpu: cpuSchema.optional().describe('The kind and layout of its CPUs.'),
+  arch: word('x86_64').describe("Its architecture. Defaults to the host's."),
+  machine: word('q35').describe('Its QEMU machine type. Defaults to q35 on x86, and virt on Arm and RISC-V.'),
+  accelerator: z.enum(['kvm', 'qemu']).optional().describe('qemu is emulation. Defaults to kvm where the host has it.'),
+  firmware: z.enum(['bios', 'uefi']).optional().describe('Defaults to bios, but to uefi on Arm and with secure_boot.'),
+  secure_boot: z.boolean().optional().describe('UEFI with the usual keys enrolled, which boots only signed systems.'),
+  boot: z
+    .array(z.enum(['disk', 'cdrom', 'network']))
+    .min(1)
+    .optional()
+    .describe('What it tries to boot from, in order. Defaults to [disk, cdrom].'),
+  kernel: pointer('libvirt.volume').optional().describe('Boots this kernel directly: a volume, or a path on the host.'),
+  initrd: pointer('libvirt.volume').optional().describe("The kernel's initial RAM disk, given in the same way."),
+  cmdline: z.string().min(1).optional().describe("The kernel's command line."),
+  hyperv: z.boolean().optional().describe('Hyper-V enlightenments, which speed Windows up. They need KVM.'),
+  clock: z.enum(['utc', 'localtime']).optional().describe('What its hardware clock shows. Defaults to utc.'),
   running: z.boolean().default(true).describe('Whether it is powered on.'),
   autostart: z.boolean().default(false).describe('Whether it starts with the host.'),
+  shutdown_timeout: duration
+    .optional()
+    .describe('How long the guest gets to shut down, or to let go of a device. Defaults to 2m.'),
+  force_off: z
+    .boolean()
+    .optional()
+    .describe('Whether the power is cut after shutdown_timeout. If not, the apply fails. Defaults to true.'),
   disks: z.array(diskSchema).default([]).describe('It boots from the first.'),
+  cdroms: z.array(cdromSchema).optional().describe('CD-ROM drives. Their media change live.'),
   interfaces: z.array(interfaceSchema).default([]).describe('Its network interfaces.'),
-  wait_for: z.enum(['ip']).optional().describe('Apply waits until it has an address on every interface.'),
+  ...peripheralFields,
+  ...guestFields,
+  seed_pool: pointer('libvirt.pool')
+    .optional()
+    .describe('The pool for its cloud_init or ignition data. Defaults to that of its first disk.'),
+  ignition_key: textLike(/^opt\/[\w./-]+$/, 'Write a key such as opt/org.flatcar-linux/config.')
+    .optional()
+    .describe('The fw_cfg key that the guest reads ignition from. Defaults to opt/com.coreos/config.'),
+  xml_patch: xmlPatch,
+  loader: hostPath.optional().describe("A UEFI image on the host, in place of libvirt's choice."),
+  nvram_template: hostPath.optional().describe("The file that the loader's variables start from."),
 });
 
-export interface Disk {
+type Written = z.output<typeof schema>;
+
+export interface Disk extends z.output<z.ZodObject<typeof diskOptions>> {
   name: string;
-  volume: Pointer;
+  volume?: Pointer;
   pool?: Pointer;
+  path?: string;
+  format?: string;
   owned?: true;
 }
 
-export interface Interface {
-  name: string;
-  network: Pointer;
-  mac?: string;
-}
+export type Cdrom = z.output<typeof cdromSchema> & { name: string };
+export type Interface = z.output<typeof interfaceSchema> & { name: string };
 
-export interface DomainSpec extends Omit<z.output<typeof schema>, 'disks' | 'interfaces'> {
+export interface DomainSpec extends Omit<Written, 'disks' | 'cdroms' | 'interfaces' | 'tpm'>, GuestSpec {
   disks: Disk[];
+  cdroms?: Cdrom[];
   interfaces: Interface[];
-}
-
-type WrittenDisk = Planned<z.output<typeof diskSchema>>;
-
-function expandDisks(spec: Planned<DomainSpec>, { own, refuse }: ExpandTools): Planned<DomainSpec>['disks'] {
-  if (spec.disks instanceof Unknown) return spec.disks;
-  let hasOwned = false;
-  return (spec.disks as (WrittenDisk | Unknown)[]).map((disk, at) => {
-    if (disk instanceof Unknown) return disk;
-    const { name: given, volume, ...storage } = disk;
-    if (volume) {
-      const extra = Object.keys(storage).find((field) => field !== 'pool');
-      if (extra)
-        refuse({
-          path: ['disks', at, extra],
-          message: `${extra} cannot be used with volume`,
-          remedy: 'Set it on the volume itself.',
-        });
-      return { name: given ?? (volume instanceof Unknown ? volume : nameOf(volume)), volume, pool: storage.pool };
-    }
-    const name = given ?? (hasOwned ? undefined : 'root');
-    hasOwned = true;
-    if (name === undefined) {
-      refuse({
-        path: ['disks', at],
-        message: 'this disk needs a name',
-        remedy: 'Only the first disk that a domain owns is named for you.',
-      });
-    }
-    if (typeof name !== 'string') return UNKNOWN;
-    const stem = typeof spec.name === 'string' ? `${spec.name}-${name}`.replace(/[^\w.-]/g, '_') : UNKNOWN;
-    return { name, owned: true, volume: own(instanceAddress('disks', name), 'libvirt.disk', { ...storage, stem }) };
-  });
-}
-
-function refuseRepeats(items: unknown, field: string, { refuse }: ExpandTools): void {
-  const names = Array.isArray(items) ? items.map((item: { name?: unknown }) => item.name) : [];
-  for (const [at, name] of names.entries()) {
-    if (typeof name !== 'string' || names.indexOf(name) === at) continue;
-    refuse({
-      path: [field, at],
-      message: `two ${field} are both known as "${name}"`,
-      remedy: 'Give each a name of its own.',
-    });
-  }
-}
-
-/** Gives every disk and interface its identity, and turns inline disks into owned parts. */
-export function expand(spec: Planned<DomainSpec>, tools: ExpandTools): Planned<DomainSpec> {
-  const disks = expandDisks(spec, tools);
-  const interfaces =
-    known(spec.interfaces)?.map((nic) => {
-      if (nic instanceof Unknown) return nic;
-      const { name, mac, network } = nic as Partial<Planned<Interface>>;
-      return {
-        ...nic,
-        name: name ?? mac ?? (network && known(network) ? nameOf(known(network) ?? { $to: '' }) : UNKNOWN),
-      };
-    }) ?? spec.interfaces;
-  refuseRepeats(disks, 'disks', tools);
-  refuseRepeats(interfaces, 'interfaces', tools);
-  if (spec.wait_for !== undefined && known(interfaces)?.length === 0) {
-    tools.refuse({
-      path: ['wait_for'],
-      message: 'it can never have an address: it has no interface',
-      remedy: 'Add one, or remove wait_for.',
-    });
-  }
-  return { ...spec, disks, interfaces };
+  tpm?: Exclude<Written['tpm'], boolean>;
+  /** The owned volume that holds `cloud_init` or `ignition`. */
+  seed?: Pointer;
 }

@@ -1,6 +1,7 @@
 import { HostError } from '../../../support/errors.ts';
 
 export const CODE = {
+  unsupported: 3,
   operationFailed: 9,
   noDomain: 42,
   noNetwork: 43,
@@ -8,6 +9,7 @@ export const CODE = {
   noVolume: 50,
   wrongState: 55,
   volumeExists: 90,
+  deviceMissing: 99,
 } as const;
 
 const NOT_FOUND: readonly number[] = [CODE.noDomain, CODE.noNetwork, CODE.noPool, CODE.noVolume];

@@ -31,6 +31,8 @@ export type VolumeHandle = ValueOf<typeof volume>;
 const flags = uint;
 const listing = struct({ wanted: int, flags });
 const definition = struct({ xml: string, flags });
+const deviceChange = struct({ domain, xml: string, flags });
+const addressQuery = struct({ domain, source: uint, flags });
 const guestInterface = struct({
   name: string,
   mac: optional(string),
@@ -42,6 +44,18 @@ export const connection = {
   authPolkit: slow(70, nothing, int),
   open: quick(1, struct({ name: optional(string), flags }), nothing),
   capabilities: slow(7, nothing, string),
+  domainCapabilities: slow(
+    342,
+    struct({
+      emulator: optional(string),
+      arch: optional(string),
+      machine: optional(string),
+      type: optional(string),
+      flags,
+    }),
+    string,
+  ),
+  supports: quick(60, int, int),
 };
 
 export const domains = {
@@ -56,7 +70,19 @@ export const domains = {
   undefine: quick(231, struct({ domain, flags }), nothing),
   autostart: quick(15, domain, int),
   setAutostart: quick(29, struct({ domain, on: int }), nothing),
-  addresses: quick(353, struct({ domain, source: uint, flags }), list(guestInterface)),
+  addresses: quick(353, addressQuery, list(guestInterface)),
+  /** The same call, when it asks the guest agent. */
+  agentAddresses: slow(353, addressQuery, list(guestInterface)),
+  state: quick(212, struct({ domain, flags }), struct({ state: int, reason: int })),
+  resume: slow(28, domain, nothing),
+  wake: slow(267, struct({ domain, flags }), nothing),
+  hasSavedMemory: quick(183, struct({ domain, flags }), int),
+  attach: slow(160, deviceChange, nothing),
+  detach: slow(161, deviceChange, nothing),
+  updateDevice: slow(174, deviceChange, nothing),
+  setMemory: slow(204, struct({ domain, kibibytes: hyper, flags }), nothing),
+  setVcpus: slow(199, struct({ domain, count: uint, flags }), nothing),
+  resizeDisk: slow(251, struct({ domain, target: string, bytes: hyper, flags }), nothing),
 };
 
 export const networks = {
@@ -71,6 +97,7 @@ export const networks = {
   isActive: quick(152, network, int),
   autostart: quick(44, network, int),
   setAutostart: quick(48, struct({ network, on: int }), nothing),
+  update: slow(291, struct({ network, command: uint, section: uint, parent: int, xml: string, flags }), nothing),
 };
 
 export const pools = {
@@ -85,6 +112,7 @@ export const pools = {
   erase: slow(81, struct({ pool, flags }), nothing),
   undefine: quick(82, pool, nothing),
   refresh: slow(83, struct({ pool, flags }), nothing),
+  info: quick(87, pool, struct({ state: uint, capacity: hyper, allocation: hyper, available: hyper })),
   isActive: quick(154, pool, int),
   autostart: quick(89, pool, int),
   setAutostart: quick(90, struct({ pool, on: int }), nothing),
@@ -96,8 +124,10 @@ export const volumes = {
   byPath: quick(97, string, volume),
   xml: quick(99, struct({ volume, flags }), string),
   create: slow(93, struct({ pool, xml: string, flags }), volume),
+  copy: slow(125, struct({ pool, xml: string, original: volume, flags }), volume),
   delete: slow(94, struct({ volume, flags }), nothing),
   resize: slow(260, struct({ volume, bytes: hyper, flags }), nothing),
+  download: slow(209, struct({ volume, offset: hyper, length: hyper, flags }), nothing),
   upload: slow(208, struct({ volume, offset: hyper, length: hyper, flags }), nothing),
 };
 

@@ -1,9 +1,9 @@
 import { nameOf, type Pointer } from '../../../manifest/pointer.ts';
 import { UserError } from '../../../support/errors.ts';
-import { attributeAt, findAll, textAt } from '../../../support/xml.ts';
+import { attributeAt, textAt } from '../../../support/xml.ts';
 import { follow, type Host, listing } from '../objects.ts';
 import { CODE, hasCode, unlessMissing } from '../rpc/errors.ts';
-import { domains, type PoolHandle, pools, type VolumeHandle, volumes } from '../rpc/procedures.ts';
+import { type PoolHandle, pools, type VolumeHandle, volumes } from '../rpc/procedures.ts';
 
 export interface VolumeFacts {
   readonly handle: VolumeHandle;
@@ -13,10 +13,12 @@ export interface VolumeFacts {
   readonly allocatedBytes: number;
   readonly fileBytes: number;
   readonly backingPath: string | undefined;
+  readonly backingFormat: string | undefined;
+  /** It is a device, such as a logical volume, whose size says nothing of its content. */
+  readonly block: boolean;
 }
 
-const ACTIVE_POOLS = 2;
-const INACTIVE_XML = 2;
+export const ACTIVE_POOLS = 2;
 
 /** Undefined if the volume is gone, also when its file was removed behind libvirt's back. */
 export async function readVolume({ client }: Host, handle: VolumeHandle): Promise<VolumeFacts | undefined> {
@@ -30,6 +32,8 @@ export async function readVolume({ client }: Host, handle: VolumeHandle): Promis
       allocatedBytes: Number(textAt(xml, 'allocation') ?? 0),
       fileBytes: Number(textAt(xml, 'physical') ?? 0),
       backingPath: textAt(xml, 'backingStore/path'),
+      backingFormat: attributeAt(xml, 'backingStore/format', 'type')?.replace('iso', 'raw'),
+      block: xml.attributes.type === 'block',
     }
   );
 }
@@ -78,18 +82,4 @@ export async function followVolume(host: Host, pointer: Pointer, pool: Pointer |
     `${place} has ${pool ? 'no' : 'a'} volume "${text}"`,
     'Check its name with "virsh vol-list POOL".',
   );
-}
-
-/** The domains that have the file as a disk. */
-export async function domainsUsing(host: Host, path: string): Promise<string[]> {
-  const { all } = await listing(host, domains);
-  const users = await Promise.all(
-    all.map(async (domain) => {
-      const xml = await unlessMissing(host.client.xml(domains.xml, { domain, flags: INACTIVE_XML }));
-      return findAll(xml, 'devices/disk/source').some(({ attributes }) => attributes.file === path)
-        ? [domain.name]
-        : [];
-    }),
-  );
-  return users.flat();
 }

@@ -1,0 +1,101 @@
+import type { Finding, Observation, Tracked } from '../../../engine/contract.ts';
+import { type Element, findAll } from '../../../support/xml.ts';
+import { findByUuid, type Host, listing, markIn } from '../objects.ts';
+import { unlessMissing } from '../rpc/errors.ts';
+import { type DomainHandle, domains } from '../rpc/procedures.ts';
+import { readDefinition } from './definition.ts';
+import { drivesIn, isScsiController } from './drives.ts';
+import { currentAddresses } from './guest.ts';
+import { identityOf, isDrive, recognise } from './identity.ts';
+import { interfacesIn } from './interfaces.ts';
+import { machineIn } from './machine.ts';
+import { peripheralsIn } from './peripherals.ts';
+import { stallOf } from './power.ts';
+import { hasReservations, withReservation } from './reservations.ts';
+import type { DomainSpec } from './schema.ts';
+import { freeSlots } from './slots.ts';
+
+const AUTOSTARTED = 1 << 10;
+
+/** What a running domain can take without a restart. It is absent once the guest has refused a live change. */
+export interface Hotplug {
+  readonly slots: number;
+  readonly scsi: boolean;
+  /** The disk that it booted from, which it cannot let go of. */
+  readonly boot?: string;
+}
+
+export function hotplugOf(xml: Element, object: Tracked<DomainSpec> | undefined): Hotplug | undefined {
+  if (object?.notes.refusedLive) return undefined;
+  const first = findAll(xml, 'devices/disk').find(isDrive('disk'));
+  return {
+    slots: freeSlots(xml),
+    scsi: findAll(xml, 'devices/controller').some(isScsiController),
+    boot: object?.spec.disks[0]?.name ?? (first && identityOf(first)?.name),
+  };
+}
+
+function inOrderOf<Item extends { name: string }>(items: Item[], applied: readonly Item[] = []): Item[] {
+  const rank = ({ name }: Item) =>
+    (applied.findIndex((one) => one.name === name) + applied.length + 1) % (applied.length + 1);
+  return items.toSorted((a, b) => rank(a) - rank(b));
+}
+
+export async function describe(
+  host: Host,
+  domain: DomainHandle,
+  xml: Element,
+  object?: Tracked<DomainSpec>,
+): Promise<Observation<DomainSpec>> {
+  const applied: Partial<DomainSpec> = object?.spec ?? {};
+  const active = domain.id !== -1;
+  const [autostart, stall, ...interfaces] = await Promise.all([
+    host.bulk
+      ? listing(host, domains, AUTOSTARTED).then(({ byUuid }) => byUuid.has(domain.uuid))
+      : host.client.call(domains.autostart, domain).then(Boolean),
+    active ? stallOf(host, domain) : undefined,
+    ...inOrderOf(interfacesIn(xml, applied), applied.interfaces).map((nic) =>
+      withReservation(
+        host,
+        nic,
+        applied.interfaces?.find(({ name }) => name === nic.name),
+      ),
+    ),
+  ]);
+  const peripherals = peripheralsIn(xml);
+  const current = (await currentAddresses(host, domain, interfaces, !!peripherals.agent)).filter(
+    (ip) => ip !== undefined,
+  );
+  // A machine that is off or booting keeps its last addresses, or all that was built from them would be replaced.
+  const last = (object?.attributes.ips ?? []) as string[];
+  const ips = current.length < Math.min(last.length, interfaces.length) ? last.slice(0, interfaces.length) : current;
+  const values = {
+    name: domain.name,
+    // A paused machine is neither running nor off, so that it differs from both.
+    running: (stall ?? active) as boolean,
+    autostart,
+    ...machineIn(xml, applied),
+    ...drivesIn(xml, applied),
+    ...peripherals,
+    interfaces,
+    hotplug: active && !stall ? hotplugOf(xml, object) : undefined,
+  };
+  return {
+    id: domain.uuid,
+    mark: markIn(xml),
+    values,
+    attributes: {
+      ip: ips[0] ?? null,
+      ips: ips.length > 0 ? ips : null,
+      macs: interfaces.map(({ mac }) => mac ?? null),
+    },
+  };
+}
+
+export async function observe(host: Host, object: Tracked<DomainSpec>): Promise<Finding<DomainSpec>> {
+  const domain = await findByUuid(host, domains, object.id ?? object.mark.token);
+  const xml = domain && (await unlessMissing(readDefinition(host, domain)));
+  if (domain && xml) recognise(xml, object.spec);
+  const found = domain && xml && (await unlessMissing(describe(host, domain, xml, object)));
+  return found ?? ((await hasReservations(host, object)) ? { traces: true } : undefined);
+}

@@ -1,0 +1,101 @@
+import type { ObjectContext, StepContext, UpdateContext } from '../../../engine/contract.ts';
+import type { Pointer } from '../../../manifest/pointer.ts';
+import { attributeAt, find, serialise, textAt } from '../../../support/xml.ts';
+import type { LibvirtClient } from '../client.ts';
+import { type DomainHandle, domains } from '../rpc/procedures.ts';
+import { drop, touchedBy } from '../xml/edit.ts';
+import { define, readDefinition, writeSpec } from './definition.ts';
+import { eject } from './drives.ts';
+import { changeLive, changeMedium, liveStep, unplug } from './hotplug.ts';
+import { chainOf, ours, recognise, targetOf } from './identity.ts';
+import { interfacesIn } from './interfaces.ts';
+import { hotplugOf } from './observe.ts';
+import { isActive, shutDown, stallOf, start } from './power.ts';
+import { reserve, withMacs } from './reservations.ts';
+import { canUnplug } from './rules.ts';
+import type { Disk, DomainSpec } from './schema.ts';
+
+/** Fields that are not in the definition. */
+const OUTSIDE = [
+  'running',
+  'autostart',
+  'shutdown_timeout',
+  'force_off',
+  'wait_for',
+  'provision',
+  'uploads',
+  'seed_pool',
+];
+
+export function handleOf({ spec, id }: { spec: DomainSpec; id: string }): DomainHandle {
+  return { name: spec.name, uuid: id, id: -1 };
+}
+
+export function setAutostart(context: StepContext<LibvirtClient, DomainSpec>, domain: DomainHandle, on: boolean) {
+  return context.step('autostart', () => context.client.call(domains.setAutostart, { domain, on: Number(on) }));
+}
+
+async function redefine(context: UpdateContext<LibvirtClient, DomainSpec>, domain: DomainHandle, cold: boolean) {
+  const { spec, seen, client } = context;
+  const touched = touchedBy(context.changes);
+  const before = await readDefinition(context, domain);
+  const stored = serialise(before);
+  for (const former of [...context.formerSpecs, spec]) recognise(before, former);
+  const after = await writeSpec(context, structuredClone(before), { touched, cold });
+  if (touched('interfaces')) await reserve(context, withMacs(spec, interfacesIn(after)));
+  // The guest first: should it refuse, the definition still shows what is left to do.
+  if (!cold) await changeLive(context, domain, { before, after, touched });
+  if (serialise(after) === stored) return;
+  await context.step('redefine', () => define(context, after));
+  if (seen.values.running === false && (await client.call(domains.hasSavedMemory, { domain, flags: 0 })))
+    context.notice(`${spec.name} resumes from saved memory, so the changes take effect once it has been shut down.`);
+}
+
+export async function update(context: UpdateContext<LibvirtClient, DomainSpec>): Promise<void> {
+  const { spec, seen, changes } = context;
+  const domain = handleOf(context);
+  const active = seen.values.running !== false;
+  const stops =
+    active && (!spec.running || changes.some(({ effect, path }) => effect === 'restart' && path[0] !== 'running'));
+  const cold = stops || !active;
+  if (changes.some(({ path }) => !OUTSIDE.includes(String(path[0])))) await redefine(context, domain, cold);
+  if (spec.autostart !== seen.values.autostart) await setAutostart(context, domain, spec.autostart);
+  if (stops) await context.step('shut down', () => shutDown(context, domain, spec));
+  if (spec.running && (stops || seen.values.running !== true))
+    await context.step('start', () => start(context, domain));
+  const { refusedLive, targets } = context.object.notes;
+  if ((cold && refusedLive) || targets)
+    await context.note({ refusedLive: cold ? undefined : refusedLive, targets: undefined });
+}
+
+/** Lets go of volumes that are about to be deleted. A network can go from under a guest, which is restarted later. */
+export async function detach(
+  context: ObjectContext<LibvirtClient, DomainSpec>,
+  targets: readonly Pointer[],
+): Promise<void> {
+  const domain = handleOf(context);
+  const isLeaving = (path: string | undefined) => targets.some(({ $to }) => $to === path);
+  const xml = await readDefinition(context, domain);
+  const stored = serialise(xml);
+  recognise(xml, context.spec);
+  const holders = ours(xml, 'disk', 'own', 'vol', 'cd', 'seed').filter(({ device }) => chainOf(device).some(isLeaving));
+  const hotplug = (await stallOf(context, domain)) ? undefined : hotplugOf(xml, context.object);
+  const isLive = holders.every(({ role, name, device }) => {
+    const bus = attributeAt(device, 'target', 'bus') as Disk['bus'];
+    return role === 'cd' ? hotplug : role !== 'seed' && canUnplug({ name, bus }, hotplug);
+  });
+  if (!isLive) await context.step('shut down', () => shutDown(context, domain, context.spec));
+  for (const { role, name, device } of holders) {
+    const active = await isActive(context, domain);
+    if (role === 'cd') {
+      eject(device);
+      if (active) await liveStep(context, `eject ${targetOf(device)}`, () => changeMedium(context, domain, device));
+      continue;
+    }
+    await context.note({ targets: { ...(context.object.notes.targets as object), [name]: targetOf(device) } });
+    if (active) await liveStep(context, `unplug ${targetOf(device)}`, () => unplug(context, domain, device));
+    drop(find(xml, 'devices'), (child) => child === device);
+  }
+  drop(find(xml, 'os'), ({ name }) => (name === 'kernel' || name === 'initrd') && isLeaving(textAt(xml, `os/${name}`)));
+  if (serialise(xml) !== stored) await context.step('let go', () => define(context, xml));
+}
