@@ -13,7 +13,7 @@ import { observationOf } from './observe.ts';
 
 function expand(spec: Planned<StorageSpec>, tools: ExpandTools): Planned<StorageSpec> {
   const { refuse } = tools;
-  const { source, base, clone, format } = spec;
+  const { source, base, format } = spec;
   const [first, second] = (['source', 'base', 'clone'] as const).filter((field) => spec[field] !== undefined);
   if (second) {
     refuse({
