@@ -11,6 +11,8 @@ export const SENSITIVE = '(sensitive)';
 const SHORTEST = 4;
 const DISTINCTIVE = 8;
 const CREDENTIAL_NAME = /(password|passphrase|secret|token)$/i;
+/** A URL that was typed in the wrong place is quoted before anything has read its password. */
+const URL_PASSWORD = /(:\/\/[^\s/:@]*:)[^\s/]+@/g;
 
 const known = new Set<string>();
 const spellingsByStart = new Map<number, string[]>();
@@ -91,7 +93,8 @@ function* find(text: string, prose: boolean): Generator<[start: number, end: num
   }
 }
 
-function mask(text: string, prose: boolean): string {
+function mask(given: string, prose: boolean): string {
+  const text = prose ? given.replace(URL_PASSWORD, `$1${SENSITIVE}@`) : given;
   let [result, copied] = ['', 0];
   for (const [start, end] of find(text, prose)) {
     if (start >= copied) result += text.slice(copied, start) + SENSITIVE;

@@ -48,3 +48,9 @@ test('a secret that is an ordinary word is masked in messages, and garbles neith
     note: 'is (sensitive)',
   });
 });
+
+test('the password of any URL in a message is masked', () => {
+  expect(redact('no backup postgres://u:p@ss@db/x, nor https://h:8443/a@b')).toBe(
+    'no backup postgres://u:(sensitive)@db/x, nor https://h:8443/a@b',
+  );
+});

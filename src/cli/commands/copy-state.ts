@@ -6,6 +6,8 @@ import { lockOptions, withStore } from '../state-access.ts';
 
 export const backup: Handler = (invocation, file) =>
   withStore(invocation, async (store) => {
+    if (file?.includes('://'))
+      throw new UserError('a backup goes to a file', 'To move the state to a database, use "vmctl state migrate".');
     invocation.out.line(await store.backup(file && resolve(file)));
     return 0;
   });
