@@ -11,6 +11,7 @@ import { suggest } from '../support/suggest.ts';
 import type { Kind } from './contract.ts';
 import type { Desired } from './desired.ts';
 import { type Lifecycle, lifecycleSchema, timeoutsSchema } from './lifecycle.ts';
+import { awaitedBy } from './lookup.ts';
 import { type Outcome, pointerTo, type Spec } from './outcome.ts';
 import type { PointerResolver } from './pointers.ts';
 import type { Providers } from './providers.ts';
@@ -36,8 +37,18 @@ function decodeNode(
 ) {
   const report = ({ path, message, remedy, inKey }: Problem) =>
     diagnostics.error(message, locate(node, path, inKey ? 'key' : 'value'), remedy, resource.address);
+  const isBare = (path: Path, word: string) => {
+    const { file, offset, length } = locate(node, path);
+    return length === word.length && file.text.startsWith(word, offset);
+  };
   const directory = dirname(resource.declaration.place.file.path);
-  return decode(schema, values, { ...options, directory, root: resource.scope.evaluation.runtime.directory, report });
+  return decode(schema, values, {
+    ...options,
+    directory,
+    root: resource.scope.evaluation.runtime.directory,
+    report,
+    isBare,
+  });
 }
 
 function mapAt(resource: Resource, key: string, node: Node): ValueMap {
@@ -166,6 +177,13 @@ export function describe(resource: Resource, kind: Kind, context: Describing): D
     dependencies.set(other.address, 'depends_on');
   for (const { keyReads } of resource.lineage()) for (const other of keyReads) dependencies.set(other, 'instance keys');
   for (const other of reads) dependencies.set(other, readBy.get(other) ?? 'reference');
+  for (const other of [...dependencies.keys()]) {
+    const instance = resource.scope.evaluation.instances.get(other);
+    if (!(instance instanceof Resource) || !instance.declaration.keys.lookup) continue;
+    // A lookup is no operation, so what it waits for becomes the dependencies of its users.
+    for (const awaited of awaitedBy(context.outcomeOf(instance)) ?? [])
+      if (!dependencies.has(awaited)) dependencies.set(awaited, `lookup ${other}`);
+  }
   const pointerNamed = (target: string, name: string) =>
     tracker.track(() => resolvePointer(name, { type: 'pointer', kind: target }, {}, []) as Spec).value;
   return { address, kind, dependencies, placeOf, pointerNamed, ...described };

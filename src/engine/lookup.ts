@@ -1,5 +1,5 @@
 import { ManifestError } from '../manifest/diagnostic.ts';
-import { hasUnknown } from '../manifest/value.ts';
+import { hasUnknown, UNKNOWN } from '../manifest/value.ts';
 import { Interrupted, UserError } from '../support/errors.ts';
 import type { Answers } from './answers.ts';
 import type { Observation } from './contract.ts';
@@ -7,16 +7,16 @@ import type { Desired } from './desired.ts';
 import { diff } from './diff.ts';
 import { asPlanned } from './expand.ts';
 import type { Hosts } from './hosts.ts';
-import { attributesOf, type Outcome } from './outcome.ts';
+import { attributesOf, futureOutcome, type Outcome } from './outcome.ts';
 
 function label({ id, values }: Observation): string {
   return typeof values.name === 'string' ? `${values.name} (${id})` : id;
 }
 
-async function findOne({ kind, spec, connection }: Desired, hosts: Hosts): Promise<Observation> {
+async function findOne({ kind, spec, connection }: Desired, hosts: Hosts, bulk: boolean): Promise<Observation> {
   if (!kind.search) throw new UserError(`a ${kind.name} cannot be looked up`, 'Declare it as a resource.');
   const { id, ...fields } = spec;
-  const host = await hosts.context(connection, true);
+  const host = await hosts.context(connection, bulk);
   const candidates = await kind.search(host, (id ?? fields.name) as string | undefined, asPlanned(fields));
   const found = candidates.filter((candidate) => diff(kind, fields, [{}], candidate.values).length === 0);
   const [only] = found;
@@ -33,23 +33,58 @@ async function findOne({ kind, spec, connection }: Desired, hosts: Hosts): Promi
   throw new UserError(`no ${kind.name} matches this lookup`, remedy);
 }
 
+function outcomeOf({ address, kind, sensitive }: Desired, found: Observation): Outcome {
+  return { address, kind: kind.name, spec: found.values, attributes: attributesOf(kind, address, found), sensitive };
+}
+
+function placed(error: unknown, desired: Desired): unknown {
+  if (!(error instanceof UserError) || error instanceof Interrupted) return error;
+  return new ManifestError(error.message, desired.placeOf([]), error.remedy);
+}
+
+/** A lookup whose fields only apply will tell. */
+interface Deferred extends Outcome {
+  readonly awaits: readonly string[];
+}
+
+/** The addresses that a deferred lookup waits for. Undefined for any other outcome. */
+export function awaitedBy(outcome: Outcome | undefined): readonly string[] | undefined {
+  return (outcome as Deferred | undefined)?.awaits;
+}
+
 /** The one existing object that a `lookup` describes. */
-export function lookUp(desired: Desired, answers: Answers, hosts: Hosts): Outcome {
-  const { address, kind } = desired;
+export function lookUp(desired: Desired, answers: Answers, hosts: Hosts): Outcome | Deferred {
+  const { address, kind, spec, dependencies } = desired;
+  if (hasUnknown(spec)) {
+    const open = Object.fromEntries(Object.keys(kind.schema.shape).map((field) => [field, UNKNOWN]));
+    return { ...futureOutcome(kind, address, open), awaits: [...dependencies.keys()] };
+  }
   try {
-    if (hasUnknown(desired.spec)) {
-      throw new UserError('a lookup must be known at plan', 'Refer to the declared resource itself instead.');
-    }
-    const found = answers.get(`lookup ${address}`, () => findOne(desired, hosts));
-    return {
-      address,
-      kind: kind.name,
-      spec: found.values,
-      attributes: attributesOf(kind, address, found),
-      sensitive: [],
-    };
+    return outcomeOf(
+      desired,
+      answers.get(`lookup ${address}`, () => findOne(desired, hosts, true)),
+    );
   } catch (error) {
-    if (!(error instanceof UserError) || error instanceof Interrupted) throw error;
-    throw new ManifestError(error.message, desired.placeOf([]), error.remedy);
+    throw placed(error, desired);
+  }
+}
+
+/** At apply: replaces the outcomes of the deferred lookups among `addresses` whose fields are known by now. */
+export async function finishLookups(
+  addresses: Iterable<string>,
+  outcomes: Map<string, Outcome>,
+  hosts: Hosts,
+  describeAgain: (address: string) => Desired,
+): Promise<void> {
+  for (const address of addresses) {
+    const awaited = awaitedBy(outcomes.get(address));
+    if (!awaited) continue;
+    await finishLookups(awaited, outcomes, hosts, describeAgain);
+    const desired = describeAgain(address);
+    if (hasUnknown(desired.spec)) continue;
+    const found = await findOne(desired, hosts, false).catch((error: unknown) =>
+      Promise.reject(placed(error, desired)),
+    );
+    outcomes.set(address, outcomeOf(desired, found));
   }
 }

@@ -3,11 +3,12 @@ import { isAbsolute, join, normalize, relative, resolve } from 'node:path';
 import * as z from 'zod';
 import { isRecord, own, type Path } from '../support/json.ts';
 import { suggest } from '../support/suggest.ts';
+import { explainIssue } from './explain-issue.ts';
 import type { PointerRole } from './fields.ts';
 import { isPointer } from './pointer.ts';
 import { childOf, follow, shapeFor, shapeOf } from './schema-walk.ts';
 import type { Value, ValueMap } from './value.ts';
-import { asBoolean, asNumber, entriesOf, isList, isMap, Lazy, Secret, typeName, UNKNOWN, Unknown } from './value.ts';
+import { asBoolean, asNumber, entriesOf, isList, isMap, Lazy, Secret, UNKNOWN, Unknown } from './value.ts';
 
 export interface Problem {
   readonly path: Path;
@@ -27,6 +28,8 @@ export interface DecodeOptions {
   /** What else may stand beside the top-level fields, for suggestions. */
   readonly neighbours?: readonly string[];
   report(problem: Problem): void;
+  /** Whether the value at `path` is written as this word, with no quotes. */
+  isBare?(path: Path, word: string): boolean;
   resolvePointer?(value: Value, role: PointerRole, siblings: ValueMap, path: Path): unknown;
 }
 
@@ -36,16 +39,6 @@ export interface Decoded {
   /** The top-level fields that hold a secret. */
   readonly sensitive: string[];
 }
-
-const EXPECTED: Readonly<Record<string, string>> = {
-  string: 'text',
-  int: 'a whole number',
-  number: 'a number',
-  boolean: 'true or false',
-  array: 'a list',
-  object: 'a map',
-  record: 'a map',
-};
 
 /** Unknowns inside a pointer do not count: the pointer itself is a sound value. */
 function isUnsettled(value: unknown): boolean {
@@ -112,6 +105,9 @@ class Decoder {
         entries.map(([key, item]) => [key, child(key, item, given)]).filter(([, item]) => item !== undefined),
       );
     }
+    // Free-form data, such as cloud-config, is YAML 1.1 to its reader, and a bare `no` must stay false.
+    const flag = core instanceof z.ZodUnknown && typeof given === 'string' ? asBoolean(given) : undefined;
+    if (flag !== undefined && this.options.isBare?.(path, String(given))) return flag;
     const scalar = coerceScalar(core, given as string | number | boolean);
     if (role?.type === 'projectPath') return this.portable(String(scalar));
     return role?.type === 'path' ? this.absolute(String(scalar)) : scalar;
@@ -160,7 +156,13 @@ class Decoder {
       if (result.success) return result.data;
       const issues =
         core === shapeFor(schema, undefined).core ? undefined : core.safeParse(value, { reportInput: true });
-      for (const issue of (issues?.error ?? result.error).issues) this.explain(issue, path);
+      const context = {
+        root: this.root,
+        name: (at: Path) => this.name(at),
+        secretAround: (at: Path) => this.secretAround(at),
+      };
+      for (const issue of (issues?.error ?? result.error).issues)
+        for (const problem of explainIssue(issue, path, context)) this.options.report(problem);
       // The sound fields of a resource are still worth checking further.
       if (path.length > 0) return UNKNOWN;
     }
@@ -174,37 +176,6 @@ class Decoder {
       parsed = Object.fromEntries(entries.filter(([, item]) => item !== undefined));
     }
     return transformed ? UNKNOWN : parsed;
-  }
-
-  private explain(issue: z.core.$ZodIssue, base: Path): void {
-    const path = [...base, ...(issue.path as Path)];
-    const name = this.name(path);
-    const report = (message: string, remedy?: string) => this.options.report({ path, message, remedy });
-    const description = follow(this.root, path).schema?.description;
-    // Remedies are often built from the value, and the keys inside a secret are part of it.
-    const secret = this.secretAround(path);
-    if (secret && issue.input !== undefined) {
-      const choices = issue.code === 'invalid_value' ? `Choose from: ${issue.values.join(', ')}.` : description;
-      const remedy = `Its value is sensitive, and is not shown. ${choices ?? ''}`.trim();
-      this.options.report({ path: secret, message: `${this.name(secret)} is not valid`, remedy });
-    } else if (issue.input === undefined && path.length > 0) {
-      report(`${this.name(path.slice(0, -1))} needs "${path.at(-1)}"`, `Add it. ${description ?? ''}`.trim());
-    } else if (issue.code === 'invalid_type') {
-      const expected = own(EXPECTED, issue.expected) ?? issue.expected;
-      const remedy = issue.expected === 'array' ? 'Write it as [a, b], or as lines that start with "- ".' : description;
-      report(`${name} must be ${expected}, not ${typeName(issue.input as Value)}`, remedy);
-    } else if (issue.code === 'invalid_value') {
-      report(
-        `${name} cannot be ${JSON.stringify(issue.input)}`,
-        suggest(String(issue.input), issue.values.map(String)),
-      );
-    } else if (issue.code === 'custom') report(`${name} ${issue.message}`, issue.params?.remedy ?? description);
-    else if (issue.code === 'too_small' && issue.origin === 'number') {
-      report(`${name} must be ${issue.inclusive ? 'at least' : 'above'} ${issue.minimum}`, description);
-    } else if (issue.code === 'too_small' && issue.minimum === 1) report(`${name} cannot be empty`, description);
-    else if (issue.code === 'too_big' && issue.origin === 'number')
-      report(`${name} must be ${issue.inclusive ? 'at most' : 'below'} ${issue.maximum}`, description);
-    else report(`${name} is not valid: ${issue.message}`, description);
   }
 }
 

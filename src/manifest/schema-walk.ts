@@ -66,7 +66,7 @@ export function follow(schema: z.ZodType, path: Path): { schema: z.ZodType | und
   let current: z.ZodType | undefined = schema;
   let text = '';
   for (const key of path) {
-    const core: z.ZodType | undefined = current && shapeOf(current).core;
+    const core: z.ZodType | undefined = current && shapeFor(current, typeof key === 'number' ? [] : {}).core;
     const dotted = !(core instanceof z.ZodArray) && /^[A-Za-z_]\w*$/.test(String(key));
     text += dotted ? `${text && '.'}${key}` : `[${JSON.stringify(key)}]`;
     current = childOf(core, key);
