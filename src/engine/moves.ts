@@ -1,28 +1,47 @@
-import { normaliseAddress } from '../manifest/address.ts';
+import { isWithin, normaliseAddress } from '../manifest/address.ts';
 import { ManifestError } from '../manifest/diagnostic.ts';
-import type { Resource } from '../manifest/evaluation.ts';
-import { isList } from '../manifest/value.ts';
+import { type Instance, ModuleCall, type Resource } from '../manifest/evaluation.ts';
+import { isList, isMap, Unknown, type Value } from '../manifest/value.ts';
 import type { StoredObject } from '../state/records.ts';
+import { suggest } from '../support/suggest.ts';
 import type { Ledger } from './ledger.ts';
+
+/** The old addresses of the resource at `address`, by the `moved_from` of itself or of a module around it. */
+function statedBy(instance: Instance, address: string): string[] {
+  const node = instance.declaration.keys.moved_from;
+  const value = node ? instance.evaluate(node) : null;
+  const base = instance.scope.prefix + instance.declaration.name;
+  // An address may be that of the whole declaration or of this instance.
+  let stated: [old: Value, tails: string[]][] = [
+    [value, [address.slice(base.length), address.slice(instance.address.length)]],
+  ];
+  if (isMap(value) && instance instanceof ModuleCall) {
+    stated = Object.entries(value).map(([inner, old]) => {
+      const name = inner.replace(/[.[].*/s, '');
+      const { resources } = instance.inner.module;
+      if (!resources.has(name))
+        throw new ManifestError(`the module has no resource "${name}"`, node?.place, suggest(name, resources.keys()));
+      const target = `${instance.address}.${normaliseAddress(inner)}`;
+      return [old, isWithin(address, target) ? [address.slice(target.length)] : []];
+    });
+  }
+  return stated.flatMap(([olds, tails]) =>
+    (isList(olds) ? olds : [olds]).flatMap((old) => {
+      if (old === null || (old instanceof Unknown && instance.scope.evaluation.inputs.lenient)) return [];
+      if (typeof old !== 'string')
+        throw new ManifestError('moved_from must be an address', node?.place, 'Write it as text, as in web or web[0].');
+      // It may be local, or count from the top.
+      return [instance.scope.prefix, ''].flatMap((prefix) =>
+        tails.map((tail) => prefix + normaliseAddress(old) + tail),
+      );
+    }),
+  );
+}
 
 /** Where a resource may have been recorded before: what `moved_from` says, and with `count` added or removed. */
 export function formerAddresses(resource: Resource): string[] {
   const { address, declaration, scope } = resource;
-  const stated = resource.lineage().flatMap((instance) => {
-    const node = instance.declaration.keys.moved_from;
-    const value = node ? instance.evaluate(node) : null;
-    const base = instance.scope.prefix + instance.declaration.name;
-    return (isList(value) ? value : value === null ? [] : [value]).flatMap((item) => {
-      if (typeof item !== 'string') {
-        if (scope.evaluation.inputs.lenient) return [];
-        throw new ManifestError('moved_from must be an address', node?.place, 'Write it as text, as in web or web[0].');
-      }
-      // An address may be that of the whole declaration or of this instance, and local or from the top.
-      const old = normaliseAddress(item);
-      const tails = [address.slice(base.length), address.slice(instance.address.length)];
-      return [instance.scope.prefix, ''].flatMap((prefix) => tails.map((tail) => prefix + old + tail));
-    });
-  });
+  const stated = resource.lineage().flatMap((instance) => statedBy(instance, address));
   const base = scope.prefix + declaration.name;
   return [...stated, ...(address === base ? [`${base}[0]`] : address === `${base}[0]` ? [base] : [])];
 }

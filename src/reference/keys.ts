@@ -31,7 +31,10 @@ export const resourceKeys = z.strictObject({
     .optional()
     .describe('Finds the one existing object with these fields or this `id`, and manages nothing.'),
   import: z.string().optional().describe('Takes over the existing object with this name or id.'),
-  moved_from: oneOrMore.optional().describe('The address that it had before.'),
+  moved_from: z
+    .union([oneOrMore, anyMap])
+    .optional()
+    .describe('The address that it had before. A module also takes a map from addresses inside it to their old ones.'),
   lifecycle: lifecycleSchema.optional().describe('How it is replaced and deleted.'),
   timeouts: timeoutsSchema.optional().describe('How long its operations may take.'),
 } satisfies Record<ResourceKey, z.ZodType>);

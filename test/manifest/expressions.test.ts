@@ -5,7 +5,7 @@ import { parse } from 'yaml';
 import { ManifestError } from '../../src/manifest/diagnostic.ts';
 import { parseTemplate } from '../../src/manifest/template.ts';
 import { flatten } from '../../src/manifest/value.ts';
-import { compute, scopeOf } from './support.ts';
+import { compute, SEEDED, scopeOf, awkwardText as text } from './support.ts';
 
 test.each([
   ['1 + 0.5', 1.5],
@@ -37,40 +37,6 @@ test.each([
   const locals = { ratio: 1.5, spelt: '1.50', enabled: 'yes', größe: 1, package: 2 };
   expect((await compute(expression, {}, { locals })).value).toEqual(value);
 });
-
-const SEEDED = { seed: 4, numRuns: 300 };
-const awkward = fc.constantFrom(
-  '${{',
-  '}}',
-  '$',
-  '{',
-  '}',
-  '"',
-  "'",
-  '\\',
-  '\n',
-  '\r',
-  '\t',
-  ' ',
-  ': ',
-  ' #',
-  '- ',
-  'r',
-  '&',
-  '<',
-  'no',
-  '0644',
-  '1:30',
-  '~',
-  '<<',
-  '=',
-  '\u0085',
-  '\u2028',
-  '_',
-);
-const text = fc
-  .array(fc.oneof(awkward, fc.string({ unit: 'grapheme', maxLength: 3 })), { maxLength: 8 })
-  .map((parts) => parts.join(''));
 
 async function withText(value: string, output: string) {
   const scope = await scopeOf(JSON.stringify({ variables: { t: {} }, outputs: { x: output } }), {

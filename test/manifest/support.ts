@@ -1,3 +1,4 @@
+import fc from 'fast-check';
 import { memoryFiles } from '../../fixtures/in-process.ts';
 import { modelDrivers } from '../../fixtures/sim/driver.ts';
 import { ModelHost } from '../../fixtures/sim/host.ts';
@@ -58,3 +59,37 @@ export async function compute(expression: string, given?: Given, rest = {}) {
   });
   return { value, sensitive };
 }
+
+export const SEEDED = { seed: 4, numRuns: 300 };
+const awkward = fc.constantFrom(
+  '${{',
+  '}}',
+  '$',
+  '{',
+  '}',
+  '"',
+  "'",
+  '\\',
+  '\n',
+  '\r',
+  '\t',
+  ' ',
+  ': ',
+  ' #',
+  '- ',
+  'r',
+  '&',
+  '<',
+  'no',
+  '0644',
+  '1:30',
+  '~',
+  '<<',
+  '=',
+  '\u0085',
+  '\u2028',
+  '_',
+);
+export const awkwardText = fc
+  .array(fc.oneof(awkward, fc.string({ unit: 'grapheme', maxLength: 3 })), { maxLength: 8 })
+  .map((parts) => parts.join(''));

@@ -1,0 +1,24 @@
+import { stringify } from 'yaml';
+import { asBoolean } from './value.ts';
+
+/** Line breaks and unprintables of YAML 1.1 that JSON leaves bare. */
+const UNSAFE_IN_YAML = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g;
+
+export function toJson(value: unknown, indent = 0): string {
+  const escaped = (character: string) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  return JSON.stringify(value, null, indent).replace(UNSAFE_IN_YAML, escaped);
+}
+
+/** cloud-init reads YAML 1.1, where `no`, `0644` and `1:30` are not text. Only what is safe in both stays bare. */
+export function toYaml(value: unknown, sortMapEntries = false): string {
+  const isBare = (text: string) =>
+    /^[A-Za-z_/][\w./-]*$/.test(text) && asBoolean(text) === undefined && !/^(y|n|null|e-?\d*|_[\d_.]*)$/i.test(text);
+  const text = {
+    tag: 'tag:yaml.org,2002:str',
+    default: true,
+    identify: (item: unknown) => typeof item === 'string',
+    resolve: (source: string) => source,
+    stringify: ({ value: item }: { value: unknown }) => (isBare(String(item)) ? String(item) : toJson(String(item))),
+  };
+  return stringify(value, { customTags: (tags) => [text, ...tags], aliasDuplicateObjects: false, sortMapEntries });
+}
