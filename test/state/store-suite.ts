@@ -239,6 +239,22 @@ export function storeSuite(newPlace: () => Place) {
     expect((await model.records())[0]?.spec.secret).toContain(canary);
   });
 
+  test('a run that dies between sealing the backups and the state leaves both usable', async () => {
+    const place = newPlace();
+    const spec = { secret: newCanary() };
+    for (const key of ['a', 'b']) await write(await place.open(), { put: [record(key, { spec })] });
+    const seal = { put: [record('b', { spec, sensitive: ['secret'] })] };
+    const dying = await place.open();
+    vi.spyOn(dying.backend, 'image').mockRejectedValueOnce(new Error('killed'));
+    await expect(write(dying, seal)).rejects.toThrow('killed');
+    const store = await place.open();
+    const source = (await store.backend.findBackup(undefined))?.name;
+    await write(store, seal);
+    expect(tracesOf(spec.secret, await place.dump())).toEqual([]);
+    await store.restore(source, locking());
+    expect((await store.read()).objects).toEqual([record('a', { spec })]);
+  });
+
   test('a secret attribute alone seals the state', async () => {
     const place = newPlace();
     const model = await modelAt(place, (kind) => ({ ...kind, secretAttributes: ['serial'] }));
