@@ -219,12 +219,13 @@ export function storeSuite(newPlace: () => Place) {
     model.variables.key = canary;
     const declare = (sensitive: boolean, size: number) =>
       model.declare(
-        // Long enough for pages of its own, which are then freed.
-        { a: { secret: `${'x'.repeat(9000)}${ref('vars.key')}`, size } },
+        { a: { secret: ref('vars.key'), size } },
         { variables: { key: { sensitive } }, outputs: { key: ref('vars.key') } },
       );
     for (const size of [1, 2, 3]) await declare(false, size).apply();
-    await write(model.setting.store, { journal: stepOf('a', `refused ${canary}`) });
+    // It leaves more free pages than sealing fills again.
+    await write(model.setting.store, { put: [record('big', { notes: { text: canary.repeat(9000) } })] });
+    await write(model.setting.store, { remove: ['big'], journal: stepOf('a', `refused ${canary}`) });
     expect(tracesOf(canary, await place.dump())).toEqual([canary]);
 
     let whileWriting = '';
