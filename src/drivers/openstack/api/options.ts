@@ -63,12 +63,8 @@ export function resolveOptions(settings: Settings): Options & { readonly auth_ur
   // The environment describes one cloud. Its credentials must not be sent to another.
   const target = given.auth_url ?? (given.cloud && cloud.auth_url);
   const suits = ({ auth_url }: Options) => !target || !auth_url || keystoneUrl(auth_url) === keystoneUrl(target);
-  const layers = given.cloud
-    ? [suits(environment) ? environment : {}, cloud]
-    : [
-        { ...cloud, cloud: name },
-        { ...environment, cloud: undefined },
-      ].filter(suits);
+  const ambient = { ...overlay([cloud, environment]), cloud: undefined };
+  const layers = given.cloud ? [suits(environment) ? environment : {}, cloud] : suits(ambient) ? [ambient] : [];
   const options = overlay([...layers, given]);
   if (!options.auth_url) {
     throw new UserError(

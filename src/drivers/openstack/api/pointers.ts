@@ -90,3 +90,8 @@ export async function recalled(
   const shown = await pointerTo(host, collection, id);
   return shown.name === undefined && written?.$to === id ? pointTo(id, written.name) : shown;
 }
+
+/** The id for `recalled` to go by after an import: that of an image which bears the written name, or is gone. */
+export function vouchedFor(shown: Pointer | null | undefined, written: unknown): string | undefined {
+  return shown && isPointer(written) && (shown.name === undefined || means(written, shown)) ? shown.$to : undefined;
+}

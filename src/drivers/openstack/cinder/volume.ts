@@ -9,7 +9,7 @@ import { fetch, get, type Host, pathOf, put, remove, text } from '../api/collect
 import { unless } from '../api/errors.ts';
 import { finding, make, PROJECT_ATTRIBUTE, type Reading } from '../api/ownership.ts';
 import { waitBriefly, waitFor } from '../api/patience.ts';
-import { checkPointers, idOf, recalled } from '../api/pointers.ts';
+import { checkPointers, idOf, recalled, vouchedFor } from '../api/pointers.ts';
 import { checkQuota } from '../api/quota.ts';
 import { metadata, objectName, sizeIn, unlessDropped, withoutMark } from '../fields.ts';
 import { images } from '../glance/collection.ts';
@@ -20,7 +20,7 @@ import { isBusy, settledVolume, type Volume, volumes } from './collection.ts';
 const PIKE = { 'openstack-api-version': 'volume 3.42' };
 
 const schema = z.strictObject({
-  name: objectName,
+  name: objectName.optional(),
   description: z.string().max(255).optional().describe('Free text.'),
   size: sizeIn('GiB').describe('Whole GiB. It can grow in place, even while attached, but not shrink.'),
   type: z
@@ -43,7 +43,7 @@ async function read(host: Host, item: Volume, object?: Tracked<Spec>): Promise<R
   const imageId = item.volume_image_metadata?.image_id;
   return {
     values: {
-      name: item.name,
+      name: item.name || null,
       description: item.description || null,
       size: item.size * GiB,
       type: item.volume_type || undefined,
@@ -118,7 +118,7 @@ export const volume = defineKind<OpenStackClient, Spec>({
 
   ...finding(volumes, read),
 
-  adopt: async (_, { values }) => ({ notes: { image: values.image?.$to } }),
+  adopt: async (_, { values }, spec) => ({ notes: { image: vouchedFor(values.image, spec.image) } }),
 
   async check(context) {
     const { spec, object, action } = context;
@@ -153,7 +153,7 @@ export const volume = defineKind<OpenStackClient, Spec>({
     const { spec, id } = context;
     if (context.changed('name', 'description')) {
       const description = context.changed('description') ? (spec.description ?? '') : undefined;
-      await context.step('rename', () => put(context, volumes, id, { name: spec.name, description }));
+      await context.step('rename', () => put(context, volumes, id, { name: spec.name ?? '', description }));
     }
     await updateMetadata(context, volumes);
     if (context.changed('size')) {

@@ -31,7 +31,7 @@ export async function updateFields<Spec extends { name?: string; description?: s
 ): Promise<void> {
   const { spec, object, id } = context;
   const all = {
-    name: () => ({ name: spec.name }),
+    name: () => ({ name: spec.name ?? '' }),
     description: () => ({ description: marked(spec.description, object.mark) }),
     ...words,
   };

@@ -34,7 +34,7 @@ const addressPair = z.strictObject({
 });
 
 const schema = z.strictObject({
-  name: objectName,
+  name: objectName.optional(),
   description,
   enabled,
   network: pointer('openstack.network').describe('The network that it is on.'),
@@ -89,7 +89,7 @@ async function read(host: Host, item: Port, object?: Tracked<Spec>): Promise<Rea
     object?.spec.allowed_address_pairs?.some((pair) => pair.address === address && pair.mac);
   return {
     values: {
-      name: item.name,
+      name: item.name || null,
       description: unmarked(item.description),
       enabled: item.admin_state_up,
       network: await pointerTo(host, networks, item.network_id),
@@ -191,7 +191,7 @@ export const port = defineKind<OpenStackClient, Spec>({
     const { name, device_owner } = await existing(host, ports, id);
     // Servers, routers and DHCP agents make nameless ports of their own.
     if (device_owner.startsWith('network:') || (device_owner && !name)) return undefined;
-    return { fields: { ...values, name: name || id } };
+    return { fields: values };
   },
 
   async check(context) {

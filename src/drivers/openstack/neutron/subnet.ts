@@ -16,7 +16,7 @@ import { description, routes, updateFields } from './common.ts';
 import { isRouterInterface, joinRouter, leaveRouter, subnetsJoinedTo } from './devices.ts';
 
 const schema = z.strictObject({
-  name: objectName,
+  name: objectName.optional(),
   description,
   network: pointer('openstack.network').describe('The network that it belongs to.'),
   cidr: cidr.describe('Its addresses, such as 10.0.0.0/24. The IP version follows from it.'),
@@ -54,7 +54,7 @@ async function read(host: Host, item: Subnet, object?: Tracked<Spec>): Promise<R
   const routerId = await joinedRouter(host, item.id, object?.spec.router);
   return {
     values: {
-      name: item.name,
+      name: item.name || null,
       description: unmarked(item.description),
       network: await pointerTo(host, networks, item.network_id),
       cidr: item.cidr,

@@ -62,7 +62,7 @@ async function readyPort(
     !spec.addressed_ports?.includes(pointer.address ?? '')
   )
     return port;
-  await context.step(`give ${port.name} an address`, () => giveAddress(context, port.id));
+  await context.step(`give ${port.id} an address`, () => giveAddress(context, port.id));
   return look();
 }
 

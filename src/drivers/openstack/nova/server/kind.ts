@@ -7,7 +7,7 @@ import { existing, fetch, get, pathOf, put, remove } from '../../api/collection.
 import { unless } from '../../api/errors.ts';
 import { type Create, finding, make, PROJECT_ATTRIBUTE } from '../../api/ownership.ts';
 import { despiteConflicts, waitFor } from '../../api/patience.ts';
-import { idOf, idsOf, means } from '../../api/pointers.ts';
+import { idOf, idsOf, means, vouchedFor } from '../../api/pointers.ts';
 import { volumes } from '../../cinder/collection.ts';
 import { images } from '../../glance/collection.ts';
 import { markMetadata, remarkingMetadata, updateMetadata } from '../../metadata.ts';
@@ -111,14 +111,14 @@ export const server = defineKind<OpenStackClient, Spec>({
   ...finding(servers, readServer),
   check: checkServer,
 
-  async adopt(host, { id, values }, spec) {
-    const found = await get(host, servers, id);
+  async adopt(host, { values }, spec) {
     const root = values.boot_volume?.volume;
     const isOwned = known(known(known(spec.boot_volume)?.volume)?.address)?.endsWith('.boot_volume');
+    const volume = root && isOwned ? await get(host, volumes, root.$to) : undefined;
     return {
-      notes: { image: found?.image?.id },
+      notes: { image: vouchedFor(values.image, spec.image) },
       done: ['build'],
-      parts: root && isOwned ? { boot_volume: { id: root.$to } } : undefined,
+      parts: volume && { boot_volume: { id: volume.id, notes: { image: volume.volume_image_metadata?.image_id } } },
     };
   },
 
