@@ -33,6 +33,17 @@ export const MODULE_KEYS = [
 const RESERVED_NAMES = ['vars', 'locals', 'index', 'each', 'stack', 'self', 'true', 'false', 'null', 'in'];
 const MANIFEST_NAME = /^([^.].*\.)?vmctl\.ya?ml$/;
 
+/** Keeps the passwords that are written out in a provider from the excerpts of messages, even under a misspelt key. */
+function hideCredentials(entries: Entries): void {
+  for (const [name, { value }] of entries) {
+    if (value.type === 'map') hideCredentials(value.entries);
+    const isSecret =
+      value.type === 'literal' &&
+      (/pas+w|passphrase|secret|token/i.test(name) || /:\/\/[^/@]*:[^/]*@/.test(String(value.value)));
+    if (isSecret) hideFromExcerpts(value.place);
+  }
+}
+
 class Loader {
   private readonly modules = new Map<string, Module>();
   private readonly loading = new Set<string>();
@@ -146,6 +157,7 @@ class Loader {
     const entries = new Map(this.entries(value, `provider "${name}"`));
     const driver = plainText(entries, 'driver') ?? name;
     entries.delete('driver');
+    hideCredentials(entries);
     return { ...this.block(name, key, entries, ['for_each', 'when']), driver };
   }
 

@@ -51,7 +51,12 @@ export function repeat({ keys }: Block, base: string, names: Names, lenient: boo
     if (value instanceof Unknown) return [{ address: `${base}[*]`, names: withNames(names, { index: UNKNOWN }) }];
     const count = asNumber(value);
     if (count === undefined || !Number.isInteger(count) || count < 0) {
-      const remedy = typeof value === 'boolean' ? 'Use "when" for a condition.' : 'Use for_each for a list or a map.';
+      const remedy =
+        typeof value === 'boolean'
+          ? 'Use "when" for a condition.'
+          : isList(value) || isMap(value)
+            ? 'Use for_each for a list or a map.'
+            : 'Give it digits, or an expression that comes to a number.';
       throw new ManifestError('count must be a whole number, 0 or more', node.place, remedy);
     }
     if (count > LIMITS.instances) throw tooManyInstances(node.place);

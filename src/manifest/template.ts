@@ -21,14 +21,21 @@ export function placeIn({ place }: Pick<Expression, 'place'>, range: { start: nu
 
 const MOST_OPERATIONS_DEEP = 250;
 const STRING = /("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')/;
+const NO_BREAK_SPACE = /\u00a0/;
 const FOREIGN_LETTER = /(?!\p{ASCII})[\p{L}\p{M}\p{N}]/u;
 const RESERVED_WORD =
   /\b(?:as|break|const|continue|else|for|function|if|import|let|loop|package|namespace|return|var|void|while)\b/;
-const UNFIT_FOR_CEL = new RegExp([STRING, FOREIGN_LETTER, RESERVED_WORD].map(({ source }) => source).join('|'), 'gsu');
+const UNFIT_FOR_CEL = new RegExp(
+  [STRING, NO_BREAK_SPACE, FOREIGN_LETTER, RESERVED_WORD].map(({ source }) => source).join('|'),
+  'gsu',
+);
 
 /** CEL's names are ASCII, and it reserves words that it never uses. These are parsed as "x"s, and put back after. */
 function withFitNames(source: string): string {
-  return source.replace(UNFIT_FOR_CEL, (match, quoted) => quoted ?? 'x'.repeat(match.length));
+  return source.replace(
+    UNFIT_FOR_CEL,
+    (match, quoted) => quoted ?? (match === '\u00a0' ? ' ' : 'x'.repeat(match.length)),
+  );
 }
 
 function finish(node: ASTNode, source: string, place: Place, depth: number): void {

@@ -25,6 +25,11 @@ function unquotedExpression(file: SourceFile, start: number, line: string): Mist
 function likelyCause(file: SourceFile, start: number, line: string): Mistake | undefined {
   const tab = /^ *\t/.exec(line)?.[0].length;
   if (tab) return ['YAML cannot be indented with tabs', { file, offset: start + tab - 1, length: 1 }, 'Use spaces.'];
+  const space = /(?<=^ *|[:-])\u00a0/.exec(line)?.index;
+  if (space !== undefined)
+    return ['this is a no-break space', { file, offset: start + space, length: 1 }, 'Use a plain space.'];
+  if (file.text.startsWith('```'))
+    return ['this is a Markdown fence', { file, offset: 0, length: 3 }, 'Remove both ``` lines.'];
   return unquotedExpression(file, start, line);
 }
 

@@ -5,6 +5,8 @@ const VM = 'resources:\n  vm:\n    kind: libvirt.domain\n    name: vm\n';
 
 // Each mistake gives one message: "line:column what is wrong | remedy".
 test.each([
+  ['a no-break space after a key', 'locals:\n  x: 1\n  y:\u00a02', '3:5 this is a no-break space | Use a plain space.'],
+  ['a Markdown fence', '```yaml\nlocals:\n  x: 1\n```', '1:1 this is a Markdown fence | Remove both ``` lines.'],
   ['a misspelt section', 'resorces: {}', '1:1 unknown key "resorces" in a manifest | Did you mean "resources"?'],
   ['a misspelt field', `${VM}    memroy: 1G\n`, '5:5 libvirt.domain has no field "memroy" | Did you mean "memory"?'],
   [

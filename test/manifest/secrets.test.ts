@@ -87,3 +87,12 @@ test('no excerpt shows a secret that is written in a default or a var file', asy
   expect(stderr).toMatch(/broken.yaml:1:4[\s\S]*values.json:1:20[\s\S]*vmctl.yaml:2:34/);
   expect(stderr).not.toContain('zq7');
 });
+
+test("no excerpt shows a provider's password", async () => {
+  const project = newProject().write(
+    'providers:\n  local: { pasword: zq7 }\n  libvirt: { url: "qemu+ssh://me:zq7@host/system" }\n',
+  );
+  const { stderr } = await project.run('validate');
+  expect(stderr).toMatch(/vmctl.yaml:2:12[\s\S]*vmctl.yaml:3:14/);
+  expect(stderr).not.toContain('zq7');
+});
