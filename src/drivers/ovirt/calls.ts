@@ -8,6 +8,8 @@ import { isLocked, unlessMissing } from './faults.ts';
 
 export type Host = HostContext<OvirtClient>;
 
+const REMOVAL_MS = 60_000;
+
 export function change({ client, signal }: Host, method: string, path: string, body?: Body) {
   return retry(() => client.call(method, path, body), isLocked, { signal, firstMs: 50, slowestMs: 2000 });
 }
@@ -75,4 +77,11 @@ export async function removed(host: Host, path: string): Promise<void> {
     'unknown',
     "See the engine's events, and apply again.",
   );
+}
+
+/** The disks of a VM or template that has just gone stay locked for a while, and hold up whatever they rest on. */
+export async function outlastRemoval(host: Host, disks: unknown): Promise<void> {
+  const end = Date.now() + REMOVAL_MS;
+  for (const id of Array.isArray(disks) ? disks : [])
+    await until(host, `/disks/${id}`, ({ status }) => status !== 'locked' || Date.now() > end);
 }

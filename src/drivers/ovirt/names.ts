@@ -24,10 +24,8 @@ export function choose(all: readonly Entity[], nameOrId: string, what: string, t
   const names = [...new Set(all.map(({ name }) => name))].sort();
   const likely = closest(nameOrId, names);
   const shown = names.slice(0, MOST_LISTED).join(', ') + (names.length > MOST_LISTED ? ', …' : '');
-  throw new WrongName(
-    `there is no ${what} "${nameOrId}"`,
-    `${likely ? `Did you mean "${likely}"? ` : ''}The engine has ${shown ? `: ${shown}` : 'none'}.`.replace(' :', ':'),
-  );
+  const choices = shown ? `The engine has: ${shown}.` : 'The engine has none.';
+  throw new WrongName(`there is no ${what} "${nameOrId}"`, likely ? `Did you mean "${likely}"? ${choices}` : choices);
 }
 
 /** The id of a declared resource needs no asking. */

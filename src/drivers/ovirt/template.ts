@@ -13,12 +13,13 @@ import { deriveImage, expandImage, obtainImage, prepareImage } from '../../image
 import { pointer } from '../../manifest/fields.ts';
 import { pointTo } from '../../manifest/pointer.ts';
 import { UserError } from '../../support/errors.ts';
-import { add, byId, change, type Host, listed, removeWithDisks, sound, unlocked } from './calls.ts';
+import { add, byId, change, type Host, listed, outlastRemoval, removeWithDisks, sound, unlocked } from './calls.ts';
 import type { OvirtClient } from './client.ts';
 import { sparseField } from './disk/schema.ts';
 import { removeDisk } from './disk/storage.ts';
 import { upload } from './disk/upload.ts';
 import { type Entity, NIL } from './entity.ts';
+import { unlessMissing } from './faults.ts';
 import { descriptionAfter, descriptionField, markOn, objectName, ours, withMark } from './marks.ts';
 import { checkName, clusterNamed, clustersOf, domainNamed, idOf, matching, spelled } from './names.ts';
 import { raiseScaffold, removeScaffold, scaffoldPath, temporaryId } from './scaffold.ts';
@@ -132,7 +133,9 @@ export const template = defineKind<OvirtClient, Spec>({
 
   async observe(host, object) {
     const entity = await findOurs(host, object);
-    if (entity) return read(host, entity, true);
+    const seen = entity && (await unlessMissing(read(host, entity, true)));
+    if (seen) return seen;
+    await outlastRemoval(host, object.attributes.disks);
     return (await hasTemporaries(host, object)) ? { traces: true } : undefined;
   },
 
@@ -207,7 +210,6 @@ export const template = defineKind<OvirtClient, Spec>({
 
   async delete(context) {
     const entity = await findOurs(context, context.object);
-    // These go first: once the template is gone, so is the record that knows of them.
     if (await hasTemporaries(context, context.object)) await removeTemporaries(context);
     const path = `/templates/${entity?.id}`;
     if (entity)

@@ -84,7 +84,7 @@ export function initializationOf(spec: VmSpec): Fields | undefined {
   };
 }
 
-/** Left to itself, the engine picks the mechanism by os_type, which an image's template seldom has right. */
+/** Left to itself, the engine picks the mechanism by os_type, which the template may have wrong. */
 export function firstStart(spec: VmSpec, oldEngine: boolean): Fields {
   if (spec.ignition !== undefined) return oldEngine ? {} : { use_ignition: true };
   return usesCloudInit(spec) ? { use_cloud_init: true } : {};

@@ -1,7 +1,7 @@
 import { claim, defineKind } from '../../../engine/contract.ts';
 import { deriveGuest, guestWaits } from '../../../guest/plan.ts';
 import { guestReady } from '../../../guest/ready.ts';
-import { byId, change, listed, removeWithDisks, unlocked } from '../calls.ts';
+import { byId, change, listed, outlastRemoval, removeWithDisks, unlocked } from '../calls.ts';
 import type { OvirtClient } from '../client.ts';
 import { unlessMissing } from '../faults.ts';
 import { withMark } from '../marks.ts';
@@ -42,7 +42,9 @@ export const vm = defineKind<OvirtClient, VmSpec>({
 
   async observe(host, object) {
     const entity = await byId(host, '/vms', object.id ?? object.mark.token);
-    return entity && unlessMissing(readVm(host, entity, object));
+    const seen = entity && (await unlessMissing(readVm(host, entity, object)));
+    if (!seen) await outlastRemoval(host, object.notes.inherited);
+    return seen;
   },
 
   async search(host, text, { cluster }) {
@@ -91,7 +93,7 @@ export const vm = defineKind<OvirtClient, VmSpec>({
     const entryFor = ({ disk }: (typeof all)[number]) => object.spec.disks.find((entry) => means(entry.disk, disk));
     // Only a disk that outlives the machine is worth a clean shutdown.
     if (others.some((one) => !entryFor(one)?.owned))
-      await context.step('shut down', () => shutDown(context, id, object.spec.shutdown_timeout));
+      await context.step('shut down', () => shutDown(context, id, object.spec));
     else await context.step('power off', () => powerOff(context, id));
     for (const attachment of others) {
       await detachDisk(context, id, attachment);

@@ -3,7 +3,9 @@ import { formatDuration } from '../../../support/units.ts';
 import { act, type Host, unlocked, until } from '../calls.ts';
 import type { Entity, Fields } from '../entity.ts';
 import { unlessMissing } from '../faults.ts';
+import type { VmSpec } from './schema.ts';
 
+const SHUTDOWN_MS = 120_000;
 const AT_REST = ['up', 'down', 'paused', 'suspended'];
 
 export const isRunning = ({ status }: Entity) => !['down', 'suspended', 'image_locked'].includes(status ?? 'down');
@@ -37,8 +39,9 @@ export async function powerOff(host: Host, id: string): Promise<void> {
   await until(host, `/vms/${id}`, isDown);
 }
 
-/** Asks the guest, and cuts the power after `ms`. */
-export async function shutDown(host: Host, id: string, ms: number): Promise<void> {
+/** Asks the guest, and cuts the power only after the timeout, and only if the spec allows it. */
+export async function shutDown(host: Host, id: string, spec: VmSpec): Promise<void> {
+  const { shutdown_timeout: ms = SHUTDOWN_MS, force_off = true } = spec;
   const path = `/vms/${id}`;
   const within = (test: (vm: Entity) => boolean) => {
     const end = Date.now() + ms;
@@ -51,6 +54,9 @@ export async function shutDown(host: Host, id: string, ms: number): Promise<void
     vm = await within(isDown);
   }
   if (!vm || isDown(vm)) return;
-  host.notice(`${vm.name} did not shut down within ${formatDuration(ms)}, so its power was cut.`);
+  const late = `${vm.name} did not shut down within ${formatDuration(ms)}`;
+  if (!force_off)
+    throw new HostError(late, 'refused', 'Shut it down yourself, raise shutdown_timeout, or remove force_off.');
+  host.notice(`${late}, so its power was cut.`);
   await powerOff(host, id);
 }

@@ -95,4 +95,5 @@ export const rules: KindDefinition<OvirtClient, VmSpec>['rules'] = {
   // Going back to restart also brings in what has been waiting.
   restart_policy: { effect: ({ after }) => (after === 'next_run' ? 'none' : 'restart'), affects: ['restart_pending'] },
   shutdown_timeout: 'none',
+  force_off: 'none',
 };

@@ -138,7 +138,11 @@ export const schema = z.strictObject({
     .enum(['restart', 'next_run'])
     .default('restart')
     .describe('Whether a setting that cannot change live restarts it, or waits for its next run.'),
-  shutdown_timeout: duration.prefault('2m').describe('How long the guest has to shut down before its power is cut.'),
+  shutdown_timeout: duration.optional().describe('How long the guest gets to shut down. Defaults to 2m.'),
+  force_off: z
+    .boolean()
+    .optional()
+    .describe('Whether the power is cut after shutdown_timeout. If not, the apply fails. Defaults to true.'),
   ...guestFields,
 });
 

@@ -52,7 +52,7 @@ async function mustStop(context: Context): Promise<boolean> {
 export async function update(context: Context): Promise<void> {
   const { id, spec, changed, formerSpecs } = context;
   if (changed(...SETTINGS)) await context.step('configure', () => configure(context));
-  if (await mustStop(context)) await context.step('shut down', () => shutDown(context, id, spec.shutdown_timeout));
+  if (await mustStop(context)) await context.step('shut down', () => shutDown(context, id, spec));
 
   const vm = await sound(context, `/vms/${id}`, 'the VM');
   if (changed('root_size') && spec.root_size !== undefined) await growRoot(context, id, spec.root_size);
@@ -92,8 +92,7 @@ export async function detach(context: ObjectContext<OvirtClient, VmSpec>, target
   for (const attachment of await attachmentsOf(context, `/vms/${id}`)) {
     if (!targets.some((target) => means(target, attachment.disk))) continue;
     const { interface: bus, bootable } = attachment.wiring;
-    if (bootable || !bus.startsWith('virtio'))
-      await context.step('shut down', () => shutDown(context, id, spec.shutdown_timeout));
+    if (bootable || !bus.startsWith('virtio')) await context.step('shut down', () => shutDown(context, id, spec));
     await detachDisk(context, id, attachment);
   }
   if (isTarget(spec.cdrom)) await setCdrom(context, id, undefined);
