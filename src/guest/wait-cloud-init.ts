@@ -1,9 +1,13 @@
 import type { GuestShell } from './adapter.ts';
 import { GuestFailure, NotYet, tailOf } from './watch.ts';
 
-/** Until systemd has run its generators, some versions of cloud-init take themselves for disabled. */
-const ASK = `if [ -x /lib/systemd/systemd ] && [ /sbin/init -ef /lib/systemd/systemd ]; then
-  case $(systemctl is-system-running 2>/dev/null) in running | degraded) ;; *) echo 'booting: yes' ;; esac
+/**
+ * cloud-init is not asked while systemd is still booting towards it: each question starts Python, which slows a small
+ * guest, and early in the boot some versions take themselves for disabled.
+ */
+const ASK = `command -v cloud-init >/dev/null || exit 127
+if [ /sbin/init -ef /lib/systemd/systemd ] && [ ! -e /run/cloud-init/result.json ]; then
+  case $(systemctl is-system-running 2>/dev/null) in running | degraded) ;; *) echo 'status: booting'; exit ;; esac
 fi
 cloud-init status --long`;
 const NOT_INSTALLED = 127;
@@ -21,12 +25,9 @@ export async function askCloudInit(shell: GuestShell, signal: AbortSignal): Prom
   const exit = await shell.exec({ argv: ['/bin/sh', '-c', ASK], signal, output });
   const status = /^status: *(.*)$/m.exec(text)?.[1]?.trim();
   const extended = /^extended_status: *(.*)$/m.exec(text)?.[1] ?? '';
-  const details = tailOf(
-    text.replace(/^(booting|status|extended_status|boot_status_code|last_update|time):.*$/gm, ''),
-    20,
-  );
+  const details = tailOf(text.replace(/^(status|extended_status|boot_status_code|last_update|time):.*$/gm, ''), 20);
 
-  if (exit === NOT_INSTALLED || (status === 'disabled' && !/^booting:/m.test(text))) {
+  if (exit === NOT_INSTALLED || status === 'disabled') {
     throw new GuestFailure(
       `cloud-init will never run: it is ${status ? `disabled\n${details}` : 'not installed'}`.trimEnd(),
       'Use an image with cloud-init and give it cloud_init data, or wait for something else.',

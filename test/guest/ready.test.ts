@@ -108,10 +108,7 @@ test('cloud-init ends in four ways', async () => {
   const gate = (wait_for: GuestSpec['wait_for'], ...answers: [number, string][]) =>
     ready({ wait_for }, { shell: shell('cloud-init', ...answers) });
   const running: [number, string] = [0, 'status: running\n'];
-  await gate('cloud_init', [0, 'booting: yes\nstatus: disabled\n'], [0, 'status: not run\n'], running, [
-    0,
-    'status: done\n',
-  ]);
+  await gate('cloud_init', [0, 'status: booting\n'], [0, 'status: not run\n'], running, [0, 'status: done\n']);
   expect(notices).toEqual([]);
 
   const degraded: [number, string] = [2, 'status: done\nextended_status: degraded done\nWARNING:\n\t- bad key\n'];

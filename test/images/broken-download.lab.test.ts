@@ -41,7 +41,7 @@ await describeWithLab('libvirt', 'images on real libvirt', (lab) => {
     await project.destroy(...url);
   });
 
-  test.each(['resets', 'truncates', 'corrupts'] as const)(
+  test.each(['resets', 'truncates', 'stalls', 'corrupts'] as const)(
     'while a server always %s nothing is made, and one apply mends it afterwards',
     async (fault) => {
       const { server, project, url, expectVolume } = await setUp();
