@@ -1,4 +1,4 @@
-import { type Diagnostic, Diagnostics } from '../../manifest/diagnostic.ts';
+import { type Diagnostic, Diagnostics, toDiagnostic } from '../../manifest/diagnostic.ts';
 import type { Outputs, RunResult } from '../../state/records.ts';
 import type { LockedState } from '../../state/store.ts';
 import { equal } from '../../support/json.ts';
@@ -82,6 +82,8 @@ export async function applyPlan(
   }
 
   const diagnostics = new Diagnostics();
+  if (!hosts.surroundings.signal.aborted)
+    await resolver.lookUp().catch((error) => diagnostics.add(toDiagnostic(error)));
   const outputs = plan.destroy
     ? done.delete || done.forget
       ? {}

@@ -9,6 +9,7 @@ import type { Decision } from '../decide.ts';
 import { describe } from '../describe.ts';
 import type { Desired } from '../desired.ts';
 import { expand } from '../expand.ts';
+import { finishLookups } from '../lookup.ts';
 import { type Outcome, recordedOutcome, type Spec } from '../outcome.ts';
 import type { Plan } from '../plan.ts';
 import { outputOf } from '../planner.ts';
@@ -66,6 +67,7 @@ export class Resolver {
   /** The object as it should be, with every value known. */
   async resolve({ desired: planned }: Decision): Promise<Desired> {
     if (!hasUnknown([planned.spec, planned.triggers])) return planned;
+    await this.lookUp(planned.dependencies.keys());
     const actual = await this.run.session.answers.resolve(() => this.describeAgain(planned));
     const odd = Object.keys(actual.spec).find(
       (field) => hasUnknown(actual.spec[field]) || !agrees(planned.spec[field], actual.spec[field]),
@@ -78,13 +80,20 @@ export class Resolver {
     return { ...actual, dependencies: planned.dependencies };
   }
 
+  /** Makes the lookups that had to wait for values. By default all of them, for the outputs. */
+  lookUp(addresses: Iterable<string> = [...this.outcomes.keys()]): Promise<void> {
+    return finishLookups(addresses, this.outcomes, this.run.session.hosts, (address) =>
+      this.describeAgain({ address }),
+    );
+  }
+
   /** The spec with `self` standing for the object as it is now recorded. */
   async withSelf(desired: Desired): Promise<Spec> {
     this.finished(desired);
     return (await this.run.session.answers.resolve(() => this.describeAgain(desired, true))).spec;
   }
 
-  private describeAgain(planned: Desired, withSelf = false): Desired {
+  private describeAgain(planned: Pick<Desired, 'address' | 'owner'>, withSelf = false): Desired {
     const { project, providers, answers } = this.run.session;
     const { catalog } = project;
     if (!this.expanded) this.evaluation.root.resources();
@@ -105,7 +114,12 @@ export class Resolver {
       pinned: ({ address }: Desired) => this.run.ledger.current(address)?.spec,
     };
     const family: Desired[] = [];
-    const owner = expand(describe(resource, catalog.kind(resource.declaration.kind), context), context, (part) => {
+    const described = describe(resource, catalog.kind(resource.declaration.kind), context);
+    if (resource.declaration.keys.lookup) {
+      diagnostics.throwIfFailed();
+      return described;
+    }
+    const owner = expand(described, context, (part) => {
       family.push(part);
       if (this.outcomes.has(part.address)) return this.outcomeAt(part.address);
       throw new UserError(`${part.address} was not in the plan`, 'Give it values that are known at plan.');
