@@ -28,20 +28,27 @@ function isDisruptive(operation: Operation): boolean {
 }
 
 /** New, or left unfinished by an earlier run. */
-function isDown({ action, prior }: Decision): boolean {
+function isAmiss({ action, prior }: Decision): boolean {
   return action !== 'keep' && (prior?.phase !== 'ready' || !!prior.deleting || !!prior.unfinished);
+}
+
+/** An instance that is amiss may well be serving, as after a failed provision step. */
+function needsItsTurn({ put, work }: Member): boolean {
+  const { prior } = put.decision;
+  return !!prior?.everReady && !prior.deleting && work.some(isDisruptive);
 }
 
 function takesSomethingDown(operation: Operation): boolean {
   return operation.type === 'remove' ? operation.removal !== undefined : isDisruptive(operation);
 }
 
-/** The first batch is all that is down already: a second try mends that before it touches anything else. */
+/** What is amiss comes first, so a second try mends that before it touches anything else. Batch 0 disturbs nobody. */
 function batchesOf(members: readonly Member[], size: number): Member[][] {
+  const rank = ({ put }: Member) => (isAmiss(put.decision) ? 0 : 1);
   const serving = members
-    .filter(({ put, work }) => !isDown(put.decision) && work.some(isDisruptive))
-    .sort((a, b) => compareAddresses(a.put.address, b.put.address));
-  const batches = [members.filter(({ put }) => isDown(put.decision))];
+    .filter(needsItsTurn)
+    .sort((a, b) => rank(a) - rank(b) || compareAddresses(a.put.address, b.put.address));
+  const batches = [members.filter((member) => isAmiss(member.put.decision) && !needsItsTurn(member))];
   for (let at = 0; at < serving.length; at += size) batches.push(serving.slice(at, at + size));
   return batches;
 }

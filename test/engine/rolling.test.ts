@@ -91,3 +91,33 @@ test('--target takes one instance out of turn', async () => {
     'replace node[2]',
   ]);
 });
+
+test('instances that all failed their last wait still go one at a time', async () => {
+  const model = new Model().declare({ node: nodes() });
+  await model.apply();
+  model.host.network = async ({ verb, land }) => (verb === 'wait' ? (false as never) : land());
+  await model.declare({ node: nodes({ size: 2 }) }).tryApply();
+  expect(await model.statuses()).toEqual(['node[0] unready', 'node[1] unready', 'node[2] unready']);
+  expect(await story(model.declare({ node: nodes({ flavor: 'new' }) }))).toBe(
+    'delete n0, wait n0, delete n1, wait n1, delete n2, wait n2',
+  );
+});
+
+test.each([0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11])(
+  'after a crash at commit %i, no second instance goes down',
+  async (at) => {
+    const model = new Model().declare({ node: nodes({ disk: 'old' }) });
+    await model.apply();
+    const left: number[] = [];
+    model.host.onDelete = ({ name }) => {
+      const others = [...model.host.objects.values()].filter(
+        (it) => it.whole && /^n/.test(it.name) && it.name !== name,
+      );
+      left.push(others.length);
+    };
+    await model.declare({ node: nodes({ disk: 'new' }) }).crash(at, at % 3 > 0);
+    await model.apply();
+    expect(Math.min(...left)).toBe(2);
+    expect(await model.actions()).toEqual([]);
+  },
+);
