@@ -1,5 +1,6 @@
 import { Command, Option } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
+import { redact } from '../support/redaction.ts';
 import { addAdoptionCommands } from './definitions/adoption.ts';
 import { addCacheCommands } from './definitions/cache.ts';
 import { addChangeCommands } from './definitions/change.ts';
@@ -12,6 +13,7 @@ export function buildProgram(): Command {
   const program = new Command('vmctl')
     .description('Makes VMs, disks and networks match YAML manifests.')
     .version(manifest.version)
+    .configureOutput({ outputError: (text, write) => write(redact(text)) })
     .configureHelp({ showGlobalOptions: true })
     .option('-C, --chdir <dir>', "the project's folder", '.')
     .option('--stack <name>', 'which of its states to use', 'default')

@@ -50,7 +50,10 @@ export async function preflight(
       diagnostics.add({
         severity: kind.namesRepeat ? 'warning' : 'error',
         message: `a ${kind.name} named "${spec.name}" already exists (${id}), and ${whose}`,
-        remedy: 'It is left untouched. Choose another name, or refer to it by name instead of declaring it.',
+        remedy:
+          mark && mark.state !== lineage
+            ? 'It is left untouched. Choose another name. If that state is lost, run "vmctl state recover".'
+            : `It is left untouched. Choose another name, refer to it by name, or take it over with "import: ${id}".`,
         place: desired.placeOf(['name']),
         address,
       });

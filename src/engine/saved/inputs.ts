@@ -6,8 +6,8 @@ import { codeOf } from '../../support/errors.ts';
 import { cached } from '../../support/json.ts';
 import type { ProjectSource } from '../project.ts';
 
-/** A path counts from the project, which moves with the checkout. One that was written in full stays where it is. */
-const location = { path: z.string(), full: z.string() };
+/** A path counts from the project, which moves with the checkout. One outside it may also have been written in full. */
+const location = { path: z.string(), full: z.string().optional() };
 
 export const inputsSchema = z.object({
   variables: z.record(z.string(), z.string()),
@@ -48,7 +48,7 @@ export function record(source: ProjectSource): Recording {
   const entries = <T, Content>(seen: Map<string, T | Error>, content: (value: T) => Content) =>
     [...seen].map(([full, result]) => ({
       path: relative(root, full),
-      full,
+      full: relative(root, full).startsWith('..') ? full : undefined,
       ...(result instanceof Error ? { error: codeOf(result) ?? 'EIO' } : content(result)),
     }));
   const recorder: ProjectFiles = {
@@ -71,9 +71,9 @@ export function record(source: ProjectSource): Recording {
 /** `fallback` serves what the plan never read: a file that only a value known after apply leads to. */
 export function replay(inputs: Inputs, directory: string, stack: string, fallback: ProjectFiles): ProjectSource {
   const root = resolve(directory);
-  const index = <Entry extends { path: string; full: string }>(entries: readonly Entry[]) =>
+  const index = <Entry extends { path: string; full?: string }>(entries: readonly Entry[]) =>
     new Map([
-      ...entries.map((entry) => [entry.full, entry] as const),
+      ...entries.map((entry) => [entry.full ?? '', entry] as const),
       ...entries.map((entry) => [resolve(root, entry.path), entry] as const),
     ]);
   const [files, folders] = [index(inputs.files), index(inputs.folders)];
