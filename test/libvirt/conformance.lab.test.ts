@@ -36,6 +36,11 @@ const secondImage = randomBytes(8192);
 const holds = (bytes: Buffer) => async (lab: RunningLab, id: string) =>
   expect(readFileSync(outside(lab, id)).equals(bytes)).toBe(true);
 
+const reserves = (ip: string) => async (lab: RunningLab, id: string) => {
+  const mac = /52:54\S+/.exec(await virsh(lab, 'domiflist', id))?.[0];
+  expect((await virsh(lab, 'net-dumpxml', 'net')).match(/<host .*>/g)).toEqual([`<host mac='${mac}' ip='${ip}'/>`]);
+};
+
 const volume = {
   kind: 'libvirt.volume',
   vanish: (lab: RunningLab, id: string) => virsh(lab, 'vol-delete', id),
@@ -96,9 +101,23 @@ const samples: Sample[] = [
       {
         title: 'mode',
         fields: { mode: 'Isolated' },
-        action: 'replace',
+        action: 'update',
         impact: 'live',
         verify: async (lab, id) => expect(await virsh(lab, 'net-dumpxml', id)).not.toContain('<forward'),
+      },
+      {
+        title: 'a DNS record',
+        fields: { dns_hosts: [{ ip: '10.5.0.7', names: ['db'] }] },
+        action: 'update',
+        impact: 'live',
+        verify: shows('net-dumpxml', /<hostname>db</),
+      },
+      {
+        title: 'subnet',
+        fields: { addresses: ['10.5.1.0/24'] },
+        action: 'replace',
+        impact: 'live',
+        verify: shows('net-dumpxml', /address='10.5.1.1'/),
       },
     ],
     drift: (lab, id) => virsh(lab, 'net-destroy', id),
@@ -163,6 +182,49 @@ const samples: Sample[] = [
     ],
   },
   {
+    ...volume,
+    title: 'libvirt.volume, clone',
+    needs: { store, original: { kind: 'libvirt.volume', name: 'original', pool: 'store', source: 'first.img' } },
+    setUp: (project) => project.write(firstImage, 'first.img'),
+    fields: { name: 'data', clone: 'original', format: 'raw' },
+    verify: holds(firstImage),
+    edits: [],
+  },
+  {
+    kind: 'libvirt.domain',
+    title: 'libvirt.domain, stopped, with a seed and a fixed address',
+    needs: { store, net: { kind: 'libvirt.network', name: 'net', mode: 'isolated', addresses: ['10.6.0.0/24'] } },
+    fields: {
+      name: 'vm',
+      running: false,
+      disks: [{ pool: 'store', size: '8MiB' }],
+      interfaces: [{ network: 'net', ip: '10.6.0.9' }],
+      cloud_init: { hostname: 'first' },
+    },
+    verify: reserves('10.6.0.9'),
+    edits: [
+      {
+        title: 'ip',
+        fields: { interfaces: [{ network: 'net', ip: '10.6.0.10' }] },
+        action: 'update',
+        impact: 'none',
+        verify: reserves('10.6.0.10'),
+      },
+      {
+        title: 'cloud_init',
+        fields: { cloud_init: { hostname: 'second' } },
+        action: 'replace',
+        impact: 'data-loss',
+        async verify(lab, id) {
+          const seed = /\/\S+cloud_init\S+/.exec(await virsh(lab, 'domblklist', id))?.[0] ?? '';
+          expect(readFileSync(outside(lab, seed), 'latin1')).toContain('hostname: second');
+        },
+      },
+    ],
+    drift: (lab) => virsh(lab, 'net-update', 'net', 'delete', 'ip-dhcp-host', "<host ip='10.6.0.9'/>", '--config'),
+    vanish: (lab, id) => virsh(lab, 'undefine', id),
+  },
+  {
     kind: 'libvirt.domain',
     needs: {
       store,
@@ -191,7 +253,7 @@ const samples: Sample[] = [
         title: 'another disk',
         fields: { disks: [{ base: '${{ base }}' }, { name: 'scratch', pool: 'store', size: '8MiB' }] },
         action: 'update',
-        impact: 'restart',
+        impact: 'live',
         verify: async (lab, id) =>
           expect(await virshLines(lab, 'domblklist', id)).toEqual([
             expect.stringMatching(/^vda .*root/),
@@ -220,5 +282,5 @@ const samples: Sample[] = [
 
 await describeWithLab('libvirt', 'libvirt conformance', (lab) => {
   for (const sample of samples)
-    conformance(lab, { inventory, crashSample: sample.kind === 'libvirt.domain' ? 3 : 8 }, sample);
+    conformance(lab, { inventory, crashSample: sample.kind === 'libvirt.domain' ? 3 : 5 }, sample);
 });

@@ -1,5 +1,5 @@
 import { domain } from './domain/kind.ts';
-import { network } from './network.ts';
+import { network } from './network/kind.ts';
 import { pool } from './pool.ts';
 import { disk, volume } from './volume/kinds.ts';
 import { seed } from './volume/seed.ts';

@@ -1,20 +1,40 @@
 import * as z from 'zod';
-import { claim, defineKind, type LockRequest, type Observation, type StepContext } from '../../engine/contract.ts';
+import {
+  type CheckContext,
+  claim,
+  defineKind,
+  type ExpandTools,
+  known,
+  type LockRequest,
+  type Maybe,
+  type Observation,
+  type Planned,
+  type StepContext,
+} from '../../engine/contract.ts';
 import { textLike } from '../../manifest/fields.ts';
-import { element, serialise, textAt } from '../../support/xml.ts';
+import { attributeAt, type Element, element, serialise, textAt } from '../../support/xml.ts';
 import { retry } from '../../transport/wait.ts';
 import type { LibvirtClient } from './client.ts';
-import { findByUuid, type Host, objectName, searchFamily } from './objects.ts';
+import { findByUuid, type Host, listing, objectName, searchFamily } from './objects.ts';
 import { ensure, LibvirtError, unlessMissing } from './rpc/errors.ts';
 import { type PoolHandle, pools } from './rpc/procedures.ts';
 
 const schema = z.strictObject({
   name: objectName.describe('Its name on the host.'),
-  type: z.enum(['dir']).default('dir').describe('How it stores volumes.'),
+  type: z
+    .enum(['dir', 'logical', 'netfs'])
+    .default('dir')
+    .describe('A folder, an LVM volume group, or a network share.'),
   path: textLike(/^\//, 'Write an absolute path on the host.')
     .transform((path) => path.replace(/\/+/g, '/').replace(/(.)\/$/, '$1'))
     .optional()
-    .describe('Its folder on the host. Defaults to /var/lib/libvirt/images/NAME.'),
+    .describe('Its folder, or where its share is mounted. Defaults to /var/lib/libvirt/images/NAME.'),
+  volume_group: textLike(/^[\w+.][\w+.-]*$/, 'Write the name that vgs shows.')
+    .optional()
+    .describe('For logical: a volume group that exists, and that outlives the pool. Defaults to its name.'),
+  server: z.string().min(1).optional().describe('For netfs: the file server.'),
+  export: z.string().min(1).optional().describe("For netfs: the share's path on the server."),
+  protocol: z.enum(['nfs', 'cifs', 'glusterfs']).optional().describe('For netfs. Defaults to nfs.'),
   running: z.boolean().default(true).describe('Whether it is active.'),
   autostart: z.boolean().default(true).describe('Whether it starts with the host.'),
 });
@@ -35,9 +55,12 @@ export function whenNotBusy<T>({ signal }: Host, call: () => Promise<T>): Promis
   );
 }
 
+function readPool(host: Host, pool: PoolHandle): Promise<Element> {
+  return host.once(`pool ${pool.uuid}`, () => host.client.xml(pools.xml, { pool, flags: 0 }));
+}
+
 export async function isLogical(host: Host, pool: PoolHandle): Promise<boolean> {
-  const xml = await host.once(`pool ${pool.uuid}`, () => host.client.xml(pools.xml, { pool, flags: 0 }));
-  return xml.attributes.type === 'logical';
+  return (await readPool(host, pool)).attributes.type === 'logical';
 }
 
 async function isActive({ client }: Host, handle: PoolHandle): Promise<boolean> {
@@ -55,7 +78,7 @@ function stop(host: Host, handle: PoolHandle): Promise<void> {
 
 async function read(host: Host, handle: PoolHandle): Promise<Observation<Spec>> {
   const [xml, running, autostart] = await Promise.all([
-    host.client.xml(pools.xml, { pool: handle, flags: 0 }),
+    readPool(host, handle),
     isActive(host, handle),
     host.client.call(pools.autostart, handle),
   ]);
@@ -64,17 +87,59 @@ async function read(host: Host, handle: PoolHandle): Promise<Observation<Spec>> 
     name: handle.name,
     type: xml.attributes.type as Spec['type'],
     path,
+    volume_group: textAt(xml, 'source/name') ?? null,
+    server: attributeAt(xml, 'source/host', 'name') ?? null,
+    export: attributeAt(xml, 'source/dir', 'path') ?? null,
+    protocol: xml.attributes.type === 'netfs' ? (attributeAt(xml, 'source/format', 'type') as Spec['protocol']) : null,
     running,
     autostart: autostart === 1,
   };
   return { id: handle.uuid, values, attributes: { path } };
 }
 
-async function start(context: StepContext<LibvirtClient, Spec>, handle: PoolHandle): Promise<void> {
+async function start(context: StepContext<LibvirtClient, Spec> & { spec: Spec }, handle: PoolHandle): Promise<void> {
   const build = () =>
     ensure(context.client.call(pools.build, { pool: handle, flags: 0 }), () => isActive(context, handle));
-  await context.step('build', build);
+  // Building a logical pool would format disks.
+  if (context.spec.type !== 'logical') await context.step('build', build);
   await context.step('start', () => startPool(context, handle), poolLock(handle, 'exclusive'));
+}
+
+const ONLY_FOR = { volume_group: 'logical', server: 'netfs', export: 'netfs', protocol: 'netfs' } as const;
+
+function expand(spec: Planned<Spec>, { refuse }: ExpandTools): Planned<Spec> {
+  const type = known(spec.type);
+  for (const field of Object.keys(ONLY_FOR) as (keyof typeof ONLY_FOR)[]) {
+    const remedy = `Add "type: ${ONLY_FOR[field]}", or remove it.`;
+    if (type && spec[field] !== undefined && type !== ONLY_FOR[field])
+      refuse({ path: [field], message: `a ${type} pool has no ${field}`, remedy });
+  }
+  if (type === 'netfs' && (spec.server === undefined || spec.export === undefined))
+    refuse({ path: [], message: 'a netfs pool needs server and export', remedy: 'Say which share to mount.' });
+  if (type === 'logical' && spec.path !== undefined)
+    refuse({ path: ['path'], message: 'a logical pool has no folder', remedy: 'Give volume_group instead.' });
+  const under = (folder: string, name: Maybe<string>) => (typeof name === 'string' ? `${folder}/${name}` : name);
+  const volume_group = spec.volume_group ?? spec.name;
+  if (type === 'logical') return { ...spec, volume_group, path: under('/dev', volume_group) };
+  const path = spec.path ?? under('/var/lib/libvirt/images', spec.name);
+  return type === 'netfs' ? { ...spec, path, protocol: spec.protocol ?? 'nfs' } : { ...spec, path };
+}
+
+function sourceOf({ type, volume_group, server, export: path, protocol }: Spec): Element | false {
+  if (type === 'logical')
+    return element('source', {}, element('name', {}, volume_group), element('format', { type: 'lvm2' }));
+  const share = [element('host', { name: server }), element('dir', { path }), element('format', { type: protocol })];
+  return type === 'netfs' && element('source', {}, share);
+}
+
+async function checkPathIsFree(context: CheckContext<LibvirtClient, Spec>): Promise<void> {
+  const { spec, leaving } = context;
+  for (const other of (await listing(context, pools)).all) {
+    if (other.name === spec.name || leaving.has(other.uuid)) continue;
+    if (textAt(await unlessMissing(readPool(context, other)), 'target/path') !== spec.path) continue;
+    const remedy = `Choose another path, or use that pool by writing "pool: ${other.name}".`;
+    context.refuse({ path: ['path'], message: `the pool "${other.name}" is already at ${spec.path}`, remedy });
+  }
 }
 
 export const pool = defineKind<LibvirtClient, Spec>({
@@ -82,12 +147,19 @@ export const pool = defineKind<LibvirtClient, Spec>({
   description: 'A storage pool.',
   schema,
   attributes: { path: 'Its folder on the host.' },
-  rules: { name: 'replace', type: 'replace', path: 'replace', running: 'live', autostart: 'none' },
+  rules: {
+    name: 'replace',
+    type: 'replace',
+    path: 'replace',
+    volume_group: 'replace',
+    server: 'replace',
+    export: 'replace',
+    protocol: 'replace',
+    running: 'live',
+    autostart: 'none',
+  },
   removal: 'none',
-  expand: (spec) => ({
-    ...spec,
-    path: spec.path ?? (typeof spec.name === 'string' ? `/var/lib/libvirt/images/${spec.name}` : spec.name),
-  }),
+  expand,
   claims: ({ name, path }) => [claim('pool name', 'name', name), claim('pool path', 'path', path)],
 
   async observe(host, { id, mark }) {
@@ -97,7 +169,14 @@ export const pool = defineKind<LibvirtClient, Spec>({
 
   search: (host, text) => searchFamily(host, pools, text, (handle) => unlessMissing(read(host, handle))),
 
+  async declare(_, { values }) {
+    if (!schema.shape.type.safeParse(values.type).success) return undefined;
+    const protocol = schema.shape.protocol.safeParse(values.protocol).data;
+    return { fields: { ...values, protocol, path: values.type === 'logical' ? undefined : values.path } };
+  },
+
   async check(context) {
+    if (context.changed('path')) await checkPathIsFree(context);
     const handle =
       context.action === 'replace' && context.object?.id && (await findByUuid(context, pools, context.object.id));
     if (!handle || !(await isActive(context, handle))) return;
@@ -120,6 +199,7 @@ export const pool = defineKind<LibvirtClient, Spec>({
       { type: spec.type },
       element('name', {}, spec.name),
       element('uuid', {}, object.mark.token),
+      sourceOf(spec),
       element('target', {}, element('path', {}, spec.path)),
     );
     const uuid = await context.make(
@@ -156,7 +236,7 @@ export const pool = defineKind<LibvirtClient, Spec>({
         if (/not empty/i.test(error.message))
           context.notice(`${object.spec.path} holds other files, and was left on the host.`);
       });
-    await context.step('remove folder', erase, locks);
+    if (object.spec.type !== 'logical') await context.step('remove folder', erase, locks);
     await context.step('undefine', () => unlessMissing(client.call(pools.undefine, handle)), locks);
   },
 });

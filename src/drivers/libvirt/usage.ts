@@ -16,6 +16,7 @@ const REUSE_FACTOR = 5;
 export interface DomainUser {
   readonly domain: DomainHandle;
   readonly mark: Mark | undefined;
+  readonly stored: Element;
   /** Undefined unless it is running. */
   readonly live: Element | undefined;
   readonly uses: ReadonlySet<string>;
@@ -38,7 +39,7 @@ async function readUser(host: Host, domain: DomainHandle): Promise<DomainUser> {
   ]);
   const bootFiles = [...findAll(stored, 'os/kernel'), ...findAll(stored, 'os/initrd')].map(({ text }) => text);
   const uses = new Set([...bootFiles, ...filesAndLinksOf(stored), ...(live ? filesAndLinksOf(live) : [])]);
-  return { domain, mark: markIn(stored), live, uses };
+  return { domain, mark: markIn(stored), stored, live, uses };
 }
 
 /** Shares the result of `take` among the callers on one connection, for a time. */

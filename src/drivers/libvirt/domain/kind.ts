@@ -7,6 +7,8 @@ import { findByUuid, searchFamily, writeMark } from '../objects.ts';
 import { unlessMissing } from '../rpc/errors.ts';
 import { domains } from '../rpc/procedures.ts';
 import { EVERYTHING } from '../xml/edit.ts';
+import { adoption } from './adoption.ts';
+import { check } from './check.ts';
 import { define, newDefinition, readDefinition, writeSpec } from './definition.ts';
 import { expand } from './expand.ts';
 import { ready } from './guest.ts';
@@ -37,7 +39,9 @@ export const domain = defineKind<LibvirtClient, DomainSpec>({
   expand,
   derive: deriveGuest,
   waits: (spec) => spec.running && guestWaits(spec),
+  ...adoption,
   observe,
+  check,
   update,
   detach,
   ready,

@@ -6,6 +6,7 @@ import { nameOf } from '../../../manifest/pointer.ts';
 import type { LibvirtClient } from '../client.ts';
 import { findByNameOrUuid, listing, objectName } from '../objects.ts';
 import { pools } from '../rpc/procedures.ts';
+import { adoption } from './adoption.ts';
 import { storageBehaviour } from './behaviour.ts';
 import { recordedFormat, type StorageSpec, settledStorage, storageFields } from './fields.ts';
 import { findVolume, volumesIn } from './find.ts';
@@ -33,6 +34,7 @@ function expand(spec: Planned<StorageSpec>, tools: ExpandTools): Planned<Storage
 
 export const volume = defineKind<LibvirtClient, StorageSpec>({
   ...storageBehaviour,
+  ...adoption,
   name: 'libvirt.volume',
   description: 'A disk that outlives the machines that use it: blank, an image or ISO, an overlay or a clone.',
   schema: z.strictObject({ name: objectName.describe('Its name in the pool.'), ...storageFields, ...imageFields }),

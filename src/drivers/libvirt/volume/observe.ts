@@ -24,7 +24,7 @@ export function nameFor({ spec, mark, id }: Tracked<StorageSpec>): string {
 
 /** A volume beside one that we do not manage learns its pool only at apply. */
 export function poolNameFor({ spec, notes }: Tracked<StorageSpec>): string | undefined {
-  return spec.pool ? nameOf(spec.pool) : (notes.pool as string | undefined);
+  return (notes.pool as string | undefined) ?? (spec.pool && nameOf(spec.pool));
 }
 
 export function observationOf(
