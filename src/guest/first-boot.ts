@@ -1,7 +1,8 @@
 /** Renders first-boot documents. All of it is pure, and equal input gives equal bytes. */
 import { createHash } from 'node:crypto';
-import { parse, stringify } from 'yaml';
+import { parse } from 'yaml';
 import type { Maybe } from '../engine/contract.ts';
+import { toYaml } from '../manifest/data-text.ts';
 import { hasUnknown, UNKNOWN, type Unknown } from '../manifest/value.ts';
 import { isRecord } from '../support/json.ts';
 import type { CloudInit, GuestSpec, Part, UserData } from './fields.ts';
@@ -19,10 +20,8 @@ type Document = Part['content'];
 const ADD_WITHOUT_REPLACING = 'list(append)+dict(no_replace,recurse_list)+str()';
 const EMPTY_CONFIG = '#cloud-config\n{}\n';
 
-/** cloud-init reads YAML 1.1, where a bare `no` is false and an all-digit MAC is a number. */
 function asText(document: Document): string {
-  if (typeof document === 'string') return document;
-  return stringify(document, { version: '1.1', lineWidth: 0, sortMapEntries: true, aliasDuplicateObjects: false });
+  return typeof document === 'string' ? document : toYaml(document, true);
 }
 
 function asCloudConfig(document: Document): string {
