@@ -86,17 +86,28 @@ export function retire(object: StoredObject, ledger: Ledger, now: number): Requi
       attributes: {},
     });
   } else remove.push(object.key);
-  // A machine that went on purpose takes its parts along, even if the run dies before it gets to them.
-  if (isCurrent(object) && (object.deleting || object.taint === 'manual')) {
-    const held = pointersIn([object.spec, object.unfinished?.specs]).map(({ incarnation }) => incarnation);
-    for (const part of ledger.partsOf(object.address).filter(({ key }) => held.includes(key)))
-      put.push({ ...part, taint: part.taint ?? 'owner' });
-  }
+  if (object.deleting || object.taint === 'manual') put.push(...orphanedBy(object, ledger));
   return { put, remove };
 }
 
-/** The old half of a create-before-destroy that can stand in again when the new half came to nothing. */
-export function reinstate(address: string, ledger: Ledger): StoredObject | undefined {
-  const old = ledger.at(address).findLast((object) => object.deposed && !object.deleting && object.everReady);
-  return old && { ...old, deposed: undefined };
+function partsHeldBy(object: StoredObject, ledger: Ledger): StoredObject[] {
+  const held = pointersIn([object.spec, object.unfinished?.specs]).map(({ incarnation }) => incarnation);
+  return ledger.partsOf(object.address).filter(({ key, phase }) => held.includes(key) && phase !== 'abandoned');
+}
+
+/** A machine that goes on purpose takes its parts along, even if the run dies before it gets to them. */
+export function orphanedBy(object: StoredObject, ledger: Ledger): StoredObject[] {
+  return isCurrent(object)
+    ? partsHeldBy(object, ledger).map((part) => ({ ...part, taint: part.taint ?? 'owner' }))
+    : [];
+}
+
+/** The records that make the old half of a create-before-destroy current again, with its parts, in place of the new. */
+export function reinstate(address: string, ledger: Ledger): StoredObject[] {
+  const canServe = ({ deposed, deleting, everReady }: StoredObject) => deposed && !deleting && everReady;
+  const old = ledger.at(address).findLast(canServe);
+  return (old ? [old, ...partsHeldBy(old, ledger).filter(canServe)] : []).flatMap((object) => {
+    const usurper = ledger.current(object.address);
+    return [...(usurper ? [{ ...usurper, deposed: true }] : []), { ...object, deposed: undefined }];
+  });
 }

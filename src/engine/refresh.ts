@@ -40,6 +40,20 @@ export interface Refreshing {
   readonly lineage: string;
 }
 
+const UUID = /^[\da-f]{8}(-?[\da-f]{4}){3}-?[\da-f]{12}$/;
+
+/** An id such as a path may repeat on another host, so objects known by those prove something only all together. */
+function provesSameHost(sighted: readonly Sighted[]): boolean {
+  const isUnmistakable = ({ object: { token }, sighting }: Sighted) => {
+    const seen = observationOf(sighting);
+    return !!seen && (seen.mark?.token === token || seen.id.includes(token.slice(-12)) || UUID.test(seen.id));
+  };
+  const made = sighted.filter(({ object }) => object.id !== undefined);
+  return (
+    sighted.some(isUnmistakable) || (made.length > 0 && made.every(({ sighting }) => sighting.state === 'present'))
+  );
+}
+
 /** Asks the hosts about every record. One that cannot answer fails only its own. */
 export async function refresh(objects: readonly StoredObject[], context: Refreshing): Promise<Sighted[]> {
   const { catalog, providers, hosts, lineage } = context;
@@ -67,7 +81,7 @@ export async function refresh(objects: readonly StoredObject[], context: Refresh
       group.map(async (object) => ({ object, sighting: await reads.run(() => look(object, connection)) })),
     );
     if (sameHost(stored, connection)) return sighted;
-    if (sighted.some(({ sighting }) => sighting.state === 'present')) {
+    if (provesSameHost(sighted)) {
       return sighted.map(({ object, sighting }) => ({ object: { ...object, connection }, sighting }));
     }
     const error = new UserError(

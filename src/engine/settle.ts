@@ -5,6 +5,9 @@ import { Ledger, reinstate, retire } from './ledger.ts';
 import { sameHost } from './providers.ts';
 import type { Sighted, Sighting } from './refresh.ts';
 
+/** How long a host that cannot be asked is still tried, for the sake of a create that may have landed there. */
+const SILENT_HOST_MS = 7 * 24 * 3_600_000;
+
 /** The state as the hosts say it is. Apply commits this before anything else; plan only reads it. */
 export interface Settled {
   readonly ledger: Ledger;
@@ -58,11 +61,11 @@ export function settle(sighted: readonly Sighted[], now: number): Settled {
     // Without a mark to go by, a kind may mistake another record's object for this one's.
     const mistaken =
       sighting.state === 'present' && object.id === undefined && isTracked(object, sighting.observation.id);
-    if (
-      sighting.state === 'absent' ||
-      mistaken ||
-      (abandoned && sighting.state !== 'present' && sighting.state !== 'traces')
-    ) {
+    if (abandoned && (sighting.state === 'failed' || sighting.state === 'hidden')) {
+      if (now > (object.lateUntil ?? 0) + SILENT_HOST_MS) ledger.remove(key);
+      return;
+    }
+    if (sighting.state === 'absent' || mistaken) {
       if (object.id !== undefined && isCurrent(object) && !object.deleting) vanished.set(object.address, object);
       const twin = sighting.state === 'absent' ? sighting.twin : undefined;
       ledger.apply(retire(twin ? { ...object, lateUntil: now + 1 } : object, ledger, now));
@@ -88,8 +91,8 @@ export function settle(sighted: readonly Sighted[], now: number): Settled {
   }
 
   for (const { address, deposed } of ledger.all()) {
-    const old = deposed && !ledger.current(address) ? reinstate(address, ledger) : undefined;
-    if (old) ledger.put(old);
+    const current = deposed ? ledger.current(address) : undefined;
+    if (deposed && (!current || current.taint === 'failed')) ledger.apply({ put: reinstate(address, ledger) });
   }
   return { ledger, sightings, vanished };
 }

@@ -43,3 +43,14 @@ test('a host that is down fails only its own resources', async () => {
   expect((await model.tryApply()).result).toBe('failed');
   expect(await model.statuses()).toEqual(['a ready']);
 });
+
+test('a namesake volume on another host does not prove that it is the same host', async () => {
+  const resources = { image: { kind: 'model.unmarked' }, vm: { disk: 'x', lifecycle: { protect: true } } };
+  const model = new Model().declare(resources);
+  await model.apply();
+  model.other.objects.set('/image', { ...structuredClone(model.object('image')), foreign: true });
+  model.declare(resources, { providers: { model: { host: 'other' } } });
+  const { result } = await model.tryApply();
+  expect([result, model.other.log]).toEqual(['failed', []]);
+  expect((await model.records()).map(({ connection }) => connection.endpoint)).toEqual(['main', 'main', 'main']);
+});

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import type { Call } from '../../fixtures/sim/host.ts';
 import { HostError, Interrupted, type UserError } from '../../src/support/errors.ts';
 import { sleep } from '../../src/transport/wait.ts';
@@ -190,4 +190,24 @@ test('the first interrupt starts no new step, and the running one is recorded', 
   expect((await model.tryApply({ signal: stop.signal })).result).toBe('interrupted');
   expect(model.host.log).toEqual(['make a']);
   expect(await model.records()).toMatchObject([{ id: model.object('a').id, done: ['make'] }]);
+});
+
+test('a late create is not forgotten while its host is down', async () => {
+  const model = new Model().declare({ a: {} });
+  let late: (() => unknown) | undefined;
+  model.host.network = async ({ verb, land }) => {
+    if (verb !== 'make') return land();
+    late = land;
+    throw new Error('lost');
+  };
+  await model.tryApply();
+  await model.fail(undefined).declare({}).apply();
+  late?.();
+  const now = vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 2 * 3_600_000);
+  onTestFinished(() => now.mockRestore());
+  model.host.down = true;
+  await model.tryApply();
+  model.host.down = false;
+  await model.apply();
+  expect(model.names()).toEqual([]);
 });

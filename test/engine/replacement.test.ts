@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { Crash } from '../../fixtures/in-process.ts';
 import { Model, ref } from '../support/model.ts';
 
 const assigned = { kind: 'model.assigned' };
@@ -96,4 +97,33 @@ test('replace_on follows a resource or a value, also when they change in differe
   expect(await model.actions()).not.toContain('create a');
   await model.apply();
   expect(model.host.log.filter((line) => line === 'make b')).toHaveLength(2);
+});
+
+test.each(['make next', 'fill next'])(
+  'taking back a create_before_destroy that failed at "%s" keeps the old machine',
+  async (call) => {
+    const vm = { disk: 'x', lifecycle: { create_before_destroy: true } };
+    const model = new Model().declare({ vm });
+    await model.apply();
+    const old = structuredClone(model.object('vm'));
+    model.declare({ vm: { ...vm, name: 'next' } });
+    await model.fail(call).tryApply();
+    await model.fail(undefined).declare({ vm }).apply();
+    expect(model.object('vm')).toEqual(old);
+  },
+);
+test('a crash after forgetting a retained machine does not give its disk to the new one', async () => {
+  const vm = { disk: 'x', lifecycle: { retain: true } };
+  const model = new Model().declare({ vm });
+  await model.apply();
+  model.declare({ vm: { ...vm, name: 'next' } });
+  let dead = false;
+  const onCommit = async (commit, write) => {
+    if (dead) throw new Crash();
+    await write();
+    dead = !!commit.remove?.length;
+  };
+  await model.tryApply({ onCommit }).catch(() => {});
+  await model.apply();
+  expect(model.object('next').holds.part).not.toBe(model.object('vm').holds.part);
 });

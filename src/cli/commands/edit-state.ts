@@ -36,10 +36,10 @@ export const taint: Handler = (invocation, address = '') =>
 
 export const untaint: Handler = (invocation, address = '') =>
   rewrite(invocation, 'untaint', address, (objects) => {
-    const tainted = objects.filter((object) => object.taint);
+    const tainted = objects.filter((object) => object.taint || object.deleting);
     if (tainted.length === 0)
       throw new UserError(`${normaliseAddress(address)} is not tainted`, '"vmctl state list" shows what is.');
-    return tainted.map((object) => ({ ...object, taint: undefined }));
+    return tainted.map((object) => ({ ...object, taint: undefined, deleting: undefined }));
   });
 
 export const forget: Handler = (invocation, address) =>

@@ -113,13 +113,17 @@ export class LibvirtClient {
   }
 
   /** A stream has a connection of its own, so that no call queues behind the data. */
-  private async streaming(work: (channel: Channel) => Promise<void>): Promise<void> {
+  private async streaming<T>(work: (channel: Channel) => Promise<T>): Promise<T> {
     const channel = await this.open();
     try {
-      await work(channel);
+      return await work(channel);
     } finally {
       channel.close();
     }
+  }
+
+  callAtLength<Args, Result>(procedure: Procedure<Args, Result>, args: Args, signal: AbortSignal): Promise<Result> {
+    return this.streaming((channel) => channel.callAtLength(procedure, args, signal));
   }
 
   upload<Args>(procedure: Procedure<Args, void>, args: Args, extents: AsyncIterable<Extent>): Promise<void> {

@@ -73,8 +73,8 @@ async function recordFailure(worker: Worker, error: unknown): Promise<void> {
   if (left === undefined) return;
   if (left) return worker.save({ taint: 'failed' });
   const { put, remove } = retire(worker.record, run.ledger, Date.now());
-  const old = reinstate(address, run.ledger);
-  await run.commit({ put: old ? [...put, old] : put, remove });
+  const restored = reinstate(address, run.ledger).filter((object) => object.key !== key);
+  await run.commit({ put: [...put, ...restored], remove });
 }
 
 /** Runs a create, or the rest of one. */

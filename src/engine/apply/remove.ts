@@ -1,12 +1,12 @@
 import { isDefinite } from '../../support/errors.ts';
-import { retire } from '../ledger.ts';
+import { orphanedBy, retire } from '../ledger.ts';
 import type { Removal } from '../removals.ts';
 import type { Worker } from './worker.ts';
 
 export async function remove(worker: Worker, { action }: Removal): Promise<void> {
   const { run } = worker;
   const { key, deleting } = worker.record;
-  if (action === 'forget') return run.commit({ remove: [key] });
+  if (action === 'forget') return run.commit({ put: orphanedBy(worker.record, run.ledger), remove: [key] });
   worker.stage({ deleting: true });
   try {
     await worker.perform(

@@ -153,6 +153,21 @@ export class Channel {
     return procedure.result.read(new Reader(await this.within(procedure.slow ? SLOW_MS : QUICK_MS, reply)));
   }
 
+  /** For a call that takes as long as its data does. It has no deadline but `signal`. */
+  async callAtLength<Args, Result>(
+    procedure: Procedure<Args, Result>,
+    args: Args,
+    signal: AbortSignal,
+  ): Promise<Result> {
+    signal.throwIfAborted();
+    const serial = this.nextSerial++;
+    const reply = this.expect(TYPE.reply, serial);
+    const abort = () => this.waiters.get(`${TYPE.reply} ${serial}`)?.reject(signal.reason);
+    signal.addEventListener('abort', abort, { once: true });
+    void this.send(procedure.number, TYPE.call, serial, STATUS.ok, encode(procedure.args, args));
+    return procedure.result.read(new Reader(await reply.finally(() => signal.removeEventListener('abort', abort))));
+  }
+
   /** An SSH channel that is lost never confirms its last write. */
   private async written(write: Promise<void>): Promise<void> {
     const lost = this.expect(TYPE.call, -1);
