@@ -90,7 +90,9 @@ await describeWithLab('libvirt', "other people's objects", (lab) => {
     const project = newProject(lab.env).write({ resources: { store, net } });
     await project.apply();
     await virsh(lab, 'vol-create-as default old 8M --format qcow2');
-    await defineByHand(`${diskAt('old')}<interface type="network"><source network="net"/></interface>`);
+    const byName =
+      '<disk type="volume"><driver type="qcow2"/><source pool="default" volume="old"/><target dev="vda"/></disk>';
+    await defineByHand(`${byName}<interface type="network"><source network="net"/></interface>`);
     project.write(randomBytes(4096), 'image');
     await virsh(lab, `vol-create-as default image 4096; vol-upload image ${project.path('image')} default`);
     const devices = () => virsh(lab, 'domuuid theirs; domblklist theirs; domiflist theirs');

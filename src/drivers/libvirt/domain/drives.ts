@@ -143,7 +143,9 @@ function mediumIn(device: Element, applied: Pick<Disk, 'volume' | 'path' | 'pool
   const source = (applied && chain.find((link) => isSourceOf(applied, link))) ?? chain[0];
   if (source === undefined) return {};
   if (applied?.path !== undefined) return { path: source };
-  return { volume: pointTo(source, basename(source)), pool: applied?.pool };
+  // A hand-made domain may give a disk as a pool and a name.
+  const id = applied?.volume && !source.startsWith('/') && isSourceOf(applied, source) ? applied.volume.$to : source;
+  return { volume: pointTo(id, basename(source)), pool: applied?.pool };
 }
 
 export function drivesIn(xml: Element, applied: Partial<DomainSpec>): Reading {
@@ -169,6 +171,6 @@ export function drivesIn(xml: Element, applied: Partial<DomainSpec>): Reading {
     const former = applied.cdroms?.find((drive) => drive.name === name);
     return { name, ...mediumIn(device, former), bus: attributeAt(device, 'target', 'bus') } as Cdrom;
   });
-  const seed = ours(xml, 'disk', 'seed').map(({ device }) => mediumIn(device, undefined).volume)[0];
+  const seed = ours(xml, 'disk', 'seed').map(({ device }) => mediumIn(device, { volume: applied.seed }).volume)[0];
   return { disks, cdroms, seed: seed ?? null };
 }

@@ -66,7 +66,7 @@ export function isDrive(kind: 'disk' | 'cdrom') {
 export function isSourceOf({ volume, path }: Pick<Disk, 'volume' | 'path'>, source: string): boolean {
   if (!volume) return source === path;
   const byName = !source.startsWith('/') || !String(volume.$to).startsWith('/');
-  return source === volume.$to || (byName && basename(source) === nameOf(volume));
+  return source === volume.$to || (byName && basename(source) === basename(String(nameOf(volume))));
 }
 
 function isInterfaceOf({ mac, network, bridge, macvtap }: Interface, device: Element): boolean {

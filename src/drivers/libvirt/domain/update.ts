@@ -7,7 +7,7 @@ import { drop, touchedBy } from '../xml/edit.ts';
 import { define, readDefinition, writeSpec } from './definition.ts';
 import { eject } from './drives.ts';
 import { changeLive, changeMedium, liveStep, unplug } from './hotplug.ts';
-import { chainOf, ours, recognise, targetOf } from './identity.ts';
+import { chainOf, isSourceOf, ours, recognise, targetOf } from './identity.ts';
 import { interfacesIn } from './interfaces.ts';
 import { hotplugOf } from './observe.ts';
 import { isActive, shutDown, stallOf, start } from './power.ts';
@@ -74,7 +74,7 @@ export async function detach(
   targets: readonly Pointer[],
 ): Promise<void> {
   const domain = handleOf(context);
-  const isLeaving = (path: string | undefined) => targets.some(({ $to }) => $to === path);
+  const isLeaving = (source = '') => targets.some((volume) => isSourceOf({ volume }, source));
   const xml = await readDefinition(context, domain);
   const stored = serialise(xml);
   recognise(xml, context.spec);

@@ -1,54 +1,15 @@
-import {
-  type Claim,
-  claim,
-  defineKind,
-  type FieldChange,
-  known,
-  type Observation,
-  type StepContext,
-  type UpdateContext,
-} from '../../../engine/contract.ts';
-import { attributeAt, type Element, serialise } from '../../../support/xml.ts';
+import { type Claim, claim, defineKind, type FieldChange, known, type Observation } from '../../../engine/contract.ts';
+import { attributeAt, serialise } from '../../../support/xml.ts';
 import type { LibvirtClient } from '../client.ts';
 import { findByUuid, type Host, markIn, searchFamily, writeMark } from '../objects.ts';
-import { ensure, LibvirtError, unlessMissing } from '../rpc/errors.ts';
+import { unlessMissing } from '../rpc/errors.ts';
 import { type NetworkHandle, networks } from '../rpc/procedures.ts';
-import { EVERYTHING, touchedBy } from '../xml/edit.ts';
+import { EVERYTHING } from '../xml/edit.ts';
 import { check } from './check.ts';
 import { newDefinition, valuesIn, writeSpec } from './definition.ts';
-import { isNetworkActive, networkLock, readNetwork } from './entries.ts';
-import { changeEntries, LIVE_FIELDS, reconnectGuests } from './live.ts';
+import { isNetworkActive, readNetwork } from './entries.ts';
 import { expand, type NetworkSpec, schema } from './schema.ts';
-
-type Context = StepContext<LibvirtClient, NetworkSpec>;
-
-function setRunning(context: Context, handle: NetworkHandle, running: boolean): Promise<void> {
-  const isAsWanted = async () => (await isNetworkActive(context, handle)) === running;
-  const change = () => ensure(context.client.call(running ? networks.start : networks.stop, handle), isAsWanted);
-  return context.step(
-    running ? 'start' : 'stop',
-    running ? change : () => unlessMissing(change()),
-    networkLock(handle),
-  );
-}
-
-function setAutostart(context: Context, network: NetworkHandle, on: boolean): Promise<void> {
-  return context.step('autostart', () => context.client.call(networks.setAutostart, { network, on: Number(on) }));
-}
-
-function redefine(
-  context: Context,
-  step: string,
-  handle: NetworkHandle,
-  edit: (xml: Element) => unknown,
-): Promise<void> {
-  const work = async () => {
-    const xml = await readNetwork(context, handle);
-    await edit(xml);
-    await context.client.call(networks.define, serialise(xml));
-  };
-  return context.step(step, work, networkLock(handle));
-}
+import { redefine, setAutostart, setRunning, update } from './update.ts';
 
 async function read(host: Host, handle: NetworkHandle, applied?: NetworkSpec): Promise<Observation<NetworkSpec>> {
   const [xml, running, autostart] = await Promise.all([
@@ -62,38 +23,6 @@ async function read(host: Host, handle: NetworkHandle, applied?: NetworkSpec): P
     values: { name: handle.name, ...valuesIn(xml, applied), running, autostart: autostart === 1 },
     attributes: { bridge: attributeAt(xml, 'bridge', 'name') ?? null },
   };
-}
-
-async function update(context: UpdateContext<LibvirtClient, NetworkSpec>): Promise<void> {
-  const { spec, seen, object, changes } = context;
-  const handle = { name: spec.name, uuid: context.id };
-  const touched = touchedBy(changes);
-  const fields = changes
-    .map(({ path }) => String(path[0]))
-    .filter((field) => field !== 'running' && field !== 'autostart');
-  if (fields.length > 0)
-    await redefine(context, 'redefine', handle, (xml) => writeSpec(context, xml, spec, object.mark, touched));
-  let restarts = fields.some((field) => !LIVE_FIELDS.includes(field));
-  if (fields.length > 0 && !restarts && seen.values.running && spec.running) {
-    // libvirt refuses some entries live that it accepts in a definition, such as one name for two addresses.
-    await context
-      .step('change entries', () => changeEntries(context, handle, touched), networkLock(handle))
-      .catch((error: unknown) => {
-        if (!(error instanceof LibvirtError)) throw error;
-        restarts = true;
-      });
-  }
-  const stops = seen.values.running && (restarts || !spec.running);
-  const starts = spec.running && (stops || !seen.values.running);
-  // Noted first, since a run that is killed after the start would otherwise see nothing left to do.
-  if (starts) await context.note({ unplugged: true });
-  if (stops) await setRunning(context, handle, false);
-  if (starts) await setRunning(context, handle, true);
-  if (spec.running && context.object.notes.unplugged) {
-    await context.step('reconnect guests', () => reconnectGuests(context, handle));
-    await context.note({ unplugged: undefined });
-  }
-  if (spec.autostart !== seen.values.autostart) await setAutostart(context, handle, spec.autostart);
 }
 
 /** Guests must take new addresses when a subnet goes, and it is a replacement that tells their domains so. */
