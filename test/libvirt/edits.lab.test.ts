@@ -17,18 +17,12 @@ await describeWithLab('libvirt', 'edits that keep the machine', (lab) => {
   const inGuest = async (line: string) => {
     const tag = `answer${asked++}`;
     const typed = `echo ${tag}:$(${line}):end`;
-    await script(
-      'exec',
-      lab.directory,
-      'sh',
-      '-c',
-      'printf "%s\\n" "$1" > "$2"',
-      'sh',
-      typed,
-      await virsh(lab, 'ttyconsole', 'vm'),
-    );
+    const terminal = await virsh(lab, 'ttyconsole', 'vm');
+    // QEMU looks once a second whether anybody has the terminal open.
+    const type = '(printf "%s\\n" "$1"; sleep 1.2) | socat - "$2,rawer"';
     const answer = () => new RegExp(`^${tag}:([^$\\n]*):end`, 'm').exec(log())?.[1];
-    await expect.poll(answer, SLOW_GUEST).toBeDefined();
+    const ask = () => script('exec', lab.directory, 'sh', '-c', type, 'sh', typed, terminal).then(answer);
+    await expect.poll(ask, SLOW_GUEST).toBeDefined();
     return answer();
   };
 

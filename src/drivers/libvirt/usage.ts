@@ -3,7 +3,7 @@ import type { Mark } from '../../engine/mark.ts';
 import { append } from '../../support/json.ts';
 import { attributeAt, type Element, findAll } from '../../support/xml.ts';
 import type { LibvirtClient } from './client.ts';
-import { readDefinition, readLive } from './domain/definition.ts';
+import { readLive, readOutline } from './domain/definition.ts';
 import { chainOf, macOf } from './domain/identity.ts';
 import { type Host, markIn } from './objects.ts';
 import { CODE, hasCode, unlessMissing } from './rpc/errors.ts';
@@ -34,7 +34,7 @@ function filesAndLinksOf(xml: Element): string[] {
 
 async function readUser(host: Host, domain: DomainHandle): Promise<DomainUser> {
   const [stored, live] = await Promise.all([
-    readDefinition(host, domain),
+    readOutline(host, domain),
     domain.id === -1 ? undefined : readLive(host, domain),
   ]);
   const bootFiles = [...findAll(stored, 'os/kernel'), ...findAll(stored, 'os/initrd')].map(({ text }) => text);

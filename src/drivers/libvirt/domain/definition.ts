@@ -1,5 +1,5 @@
 import type { Tracked } from '../../../engine/contract.ts';
-import { type Element, element, serialise } from '../../../support/xml.ts';
+import { type Element, element, parseXml, serialise } from '../../../support/xml.ts';
 import { type Host, writeMark } from '../objects.ts';
 import { type DomainHandle, domains } from '../rpc/procedures.ts';
 import { assign, reach, type Touched } from '../xml/edit.ts';
@@ -17,6 +17,15 @@ const XML_FLAG = { secure: 1, inactive: 2 } as const;
 /** What the domain will be at its next start. */
 export function readDefinition({ client }: Host, domain: DomainHandle): Promise<Element> {
   return client.xml(domains.xml, { domain, flags: XML_FLAG.inactive | XML_FLAG.secure });
+}
+
+const BUS_LAYOUT = /<controller [^>]*[^/]>.*?<\/controller>|<address type='pci'[^>]*\/>/gs;
+
+/** For reading only. The bus layout is half of a definition, and says nothing about a machine that is off. */
+export async function readOutline(host: Host, domain: DomainHandle): Promise<Element> {
+  if (domain.id !== -1) return readDefinition(host, domain);
+  const text = await host.client.call(domains.xml, { domain, flags: XML_FLAG.inactive });
+  return parseXml(text.replace(BUS_LAYOUT, ''));
 }
 
 /** What it is now. */

@@ -3,7 +3,7 @@ import { type Element, findAll } from '../../../support/xml.ts';
 import { findByUuid, type Host, listing, markIn } from '../objects.ts';
 import { unlessMissing } from '../rpc/errors.ts';
 import { type DomainHandle, domains } from '../rpc/procedures.ts';
-import { readDefinition } from './definition.ts';
+import { readOutline } from './definition.ts';
 import { drivesIn, isScsiController } from './drives.ts';
 import { currentAddresses } from './guest.ts';
 import { identityOf, isDrive, recognise } from './identity.ts';
@@ -94,7 +94,7 @@ export async function describe(
 
 export async function observe(host: Host, object: Tracked<DomainSpec>): Promise<Finding<DomainSpec>> {
   const domain = await findByUuid(host, domains, object.id ?? object.mark.token);
-  const xml = domain && (await unlessMissing(readDefinition(host, domain)));
+  const xml = domain && (await unlessMissing(readOutline(host, domain)));
   if (domain && xml) recognise(xml, object.spec);
   const found = domain && xml && (await unlessMissing(describe(host, domain, xml, object)));
   return found ?? ((await hasReservations(host, object)) ? { traces: true } : undefined);

@@ -4,7 +4,6 @@ import type { ImageSpec } from '../../../images/fields.ts';
 import { pointer, size } from '../../../manifest/fields.ts';
 import type { Pointer } from '../../../manifest/pointer.ts';
 import { Secret, Unknown } from '../../../manifest/value.ts';
-import { isRecord } from '../../../support/json.ts';
 
 export const storageFields = {
   pool: pointer('libvirt.pool')
@@ -37,8 +36,7 @@ export interface StorageSpec extends ImageSpec {
 
 /** The format that a declared volume was made with. The host's own idea of it is a probe, which a guest can fool. */
 export function recordedFormat(volume: Peer | undefined): Maybe<string> | undefined {
-  const attributes = volume && 'attributes' in volume && isRecord(volume.attributes) ? volume.attributes : {};
-  const found = volume?.spec.format ?? attributes.format;
+  const found = volume?.spec.format ?? volume?.attributes?.format;
   const format = found instanceof Secret ? found.reveal() : found;
   if (format === 'iso') return 'raw';
   return typeof format === 'string' || format instanceof Unknown ? format : undefined;
