@@ -82,7 +82,8 @@ await describeOnSimulator('oVirt transfers', (lab, open) => {
   });
 
   test('an image smaller than a fresh volume passes its checksum, grows, moves, and will not shrink', async () => {
-    const small = qcow2(GiB, Buffer.alloc(0)).subarray(0, 196_616);
+    // It ends with an empty L1 table, as those of qemu-img create do.
+    const small = qcow2(GiB, Buffer.alloc(0)).subarray(0, 196_624).fill(0, 196_608);
     const project = await open({ data: { ...data, size: '2GiB' } });
     await project.write(small, 'image.qcow2').apply();
     await project.write({ resources: { data: { ...data, size: '2GiB', storage_domain: 'block' } } }).apply();

@@ -8,7 +8,8 @@ import { isLocked, unlessMissing } from './faults.ts';
 
 export type Host = HostContext<OvirtClient>;
 
-const REMOVAL_MS = 60_000;
+/** How long the engine may take to show the effect of a task, besides the time that it holds a lock. */
+export const GRACE_MS = 60_000;
 
 export function change({ client, signal }: Host, method: string, path: string, body?: Body) {
   return retry(() => client.call(method, path, body), isLocked, { signal, firstMs: 50, slowestMs: 2000 });
@@ -70,8 +71,8 @@ export async function removeWithDisks(host: Host, path: string): Promise<void> {
 }
 
 export async function removed(host: Host, path: string): Promise<void> {
-  // A disk may show as illegal on its way out.
-  if (!(await until(host, path, ({ status }) => status === 'ok' || status === 'down'))) return;
+  const end = Date.now() + GRACE_MS;
+  if (!(await until(host, path, ({ status }) => !status?.endsWith('locked') && Date.now() > end))) return;
   throw new HostError(
     `oVirt accepted the delete of ${path}, but it is still there`,
     'unknown',
@@ -81,7 +82,7 @@ export async function removed(host: Host, path: string): Promise<void> {
 
 /** The disks of a VM or template that has just gone stay locked for a while, and hold up whatever they rest on. */
 export async function outlastRemoval(host: Host, disks: unknown): Promise<void> {
-  const end = Date.now() + REMOVAL_MS;
+  const end = Date.now() + GRACE_MS;
   for (const id of Array.isArray(disks) ? disks : [])
     await until(host, `/disks/${id}`, ({ status }) => status !== 'locked' || Date.now() > end);
 }

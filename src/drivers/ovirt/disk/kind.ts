@@ -4,14 +4,14 @@ import { deriveImage, expandImage, obtainImage, prepareImage } from '../../../im
 import { hasUnknown } from '../../../manifest/value.ts';
 import { UserError } from '../../../support/errors.ts';
 import { formatSize } from '../../../support/units.ts';
-import { act, byId, type Host, listed, sound } from '../calls.ts';
+import { byId, type Host, listed, sound } from '../calls.ts';
 import type { OvirtClient } from '../client.ts';
 import type { Entity } from '../entity.ts';
 import { descriptionAfter, markOn, withMark, withoutMark } from '../marks.ts';
 import { checkName, domainNamed, domainsOf, matching, spelled } from '../names.ts';
 import { removeScaffold } from '../scaffold.ts';
 import { checkDisk, type DiskSpec, schema, sizeRule } from './schema.ts';
-import { editDisk, ensureDisk, isBlock, removeDisk } from './storage.ts';
+import { editDisk, ensureDisk, isBlock, moveDisk, removeDisk } from './storage.ts';
 import { upload } from './upload.ts';
 import { verifyDisk } from './verify.ts';
 
@@ -33,14 +33,6 @@ async function read(host: Host, disk: Entity, spec?: DiskSpec): Promise<Observat
     },
     attributes: { capacity: size ?? null, content: disk.text('content_type') ?? 'data' },
   };
-}
-
-async function move(host: Host, id: string, name: string): Promise<void> {
-  const target = await domainNamed(host, name);
-  const isThere = async () => (await sound(host, `/disks/${id}`, 'the disk')).link(DOMAIN) === target.id;
-  if (await isThere()) return;
-  await act(host, `/disks/${id}/move`, { storage_domain: { id: target.id } });
-  if (!(await isThere())) throw new UserError(`the disk did not move to ${name}`, "See the engine's events.");
 }
 
 async function templateDisks(host: Host): Promise<string[]> {
@@ -134,7 +126,7 @@ export const disk = defineKind<OvirtClient, DiskSpec>({
         editDisk(context, id, object.mark, { alias: spec.name, description, size: spec.size }),
       );
     }
-    if (changed('storage_domain')) await context.step('move', () => move(context, id, spec.storage_domain));
+    if (changed('storage_domain')) await context.step('move', () => moveDisk(context, id, spec.storage_domain));
   },
 
   async remark(context) {

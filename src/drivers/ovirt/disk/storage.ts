@@ -2,9 +2,9 @@
 import type { Mark } from '../../../engine/mark.ts';
 import type { Image } from '../../../images/image.ts';
 import { UserError } from '../../../support/errors.ts';
-import { add, change, type Host, remove, removed, sound, unlocked, until } from '../calls.ts';
+import { act, add, change, GRACE_MS, type Host, remove, removed, sound, unlocked, until } from '../calls.ts';
 import type { Entity, Fields } from '../entity.ts';
-import { clustersOf, domainsOf, matching } from '../names.ts';
+import { clustersOf, domainNamed, domainsOf, matching } from '../names.ts';
 import { raiseScaffold, removeScaffold, scaffoldPath } from '../scaffold.ts';
 import { endTransfer, unfinishedTransfer } from './transfer.ts';
 
@@ -22,9 +22,6 @@ export interface DiskRequest extends Layout {
   readonly shareable?: boolean;
   readonly image?: Image;
 }
-
-/** How long the engine may take to remove the illegal disk of a failed upload. */
-const CLEAN_UP_MS = 60_000;
 
 export const isBlock = (domain: Entity) => ['iscsi', 'fcp'].includes(domain.text('storage/type') ?? '');
 
@@ -61,7 +58,7 @@ export async function ensureDisk(host: Host, request: DiskRequest): Promise<stri
 
 /** After a transfer has ended. Undefined once the engine has removed the disk of a failed upload. */
 export async function afterTransfer(host: Host, id: string): Promise<Entity | undefined> {
-  const end = Date.now() + CLEAN_UP_MS;
+  const end = Date.now() + GRACE_MS;
   return until(host, `/disks/${id}`, ({ status }) => status === 'ok' || (status === 'illegal' && Date.now() > end));
 }
 
@@ -94,13 +91,24 @@ async function editThroughVm(host: Host, disk: Entity, fields: Fields, mark: Mar
   await change(host, 'PUT', `${path}/diskattachments/${disk.id}`, { disk_attachment: { disk: fields } });
 }
 
-/** The new size shows only some time after the engine has accepted it. */
-export async function grown(host: Host, id: string, size: number): Promise<void> {
-  const end = Date.now() + CLEAN_UP_MS;
-  const fits = (disk: Entity) => (disk.number('provisioned_size') ?? 0) >= size;
-  const disk = await until(host, `/disks/${id}`, (one) => one.status !== 'locked' && (fits(one) || Date.now() > end));
-  if (!disk || !fits(disk))
-    throw new UserError('the disk did not grow', "See the engine's events, and the free space.");
+/** A change shows only some time after the engine has accepted it, and a task that fails just unlocks the disk. */
+async function changed(host: Host, id: string, what: string, shows: (disk: Entity) => boolean): Promise<void> {
+  const end = Date.now() + GRACE_MS;
+  const disk = await until(host, `/disks/${id}`, (one) => one.status !== 'locked' && (shows(one) || Date.now() > end));
+  if (!disk || !shows(disk))
+    throw new UserError(`the disk did not ${what}`, "See the engine's events, and the free space.");
+}
+
+export function grown(host: Host, id: string, size: number): Promise<void> {
+  return changed(host, id, 'grow', (disk) => (disk.number('provisioned_size') ?? 0) >= size);
+}
+
+export async function moveDisk(host: Host, id: string, domainName: string): Promise<void> {
+  const target = await domainNamed(host, domainName);
+  const isThere = (disk: Entity) => disk.link('storage_domains/storage_domain') === target.id;
+  if (isThere(await sound(host, `/disks/${id}`, 'the disk'))) return;
+  await act(host, `/disks/${id}/move`, { storage_domain: { id: target.id } });
+  await changed(host, id, `move to ${domainName}`, isThere);
 }
 
 export async function editDisk(
