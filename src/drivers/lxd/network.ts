@@ -74,7 +74,7 @@ export const network = defineKind<LxdClient, Spec>({
     config: {
       effect: configEffect,
       same: (wanted, seen, path) => wanted === 'auto' && ADDRESS_KEYS.includes(String(path[1])) && isSubnet(seen),
-      affects: ['ipv4_address', 'ipv6_address'],
+      affects: ([, key]) => ADDRESS_KEYS.filter((name) => (key ?? name) === name).map((name) => name.replace('.', '_')),
     },
     members: 'replace',
     project: 'replace',

@@ -1,6 +1,6 @@
 /** Which changes reach a running instance. LXD stores the others on a container without a word. */
 import type { Effect, FieldChange, Observation } from '../../../engine/contract.ts';
-import { equal, isRecord, own } from '../../../support/json.ts';
+import { equal, isRecord, own, type Path } from '../../../support/json.ts';
 import type { Config } from '../config.ts';
 import { type Devices, isRoot, type RawDevices } from '../devices.ts';
 import { plannedName } from '../scope.ts';
@@ -38,6 +38,13 @@ export function deviceEffect({ path: [, name, key], after }: FieldChange, seen: 
     return { refuse: 'a root disk cannot change its pool', remedy: 'Use "lxc move --storage" first, or --replace.' };
   }
   return deviceNeedsRestart(type, device, String(key)) ? 'restart' : 'live';
+}
+
+const ADDRESSING_KEY = /^(network|parent|nictype|hwaddr|vlan|ipv[46]\.address)$/;
+
+/** A new disk must not make the address unknown, or all that was built from it would be replaced. */
+export function deviceAffects([, , key]: Path): string[] {
+  return key === undefined || ADDRESSING_KEY.test(String(key)) ? ['ip', 'ips', 'ipv6', 'macs'] : [];
 }
 
 export interface Setup {

@@ -15,7 +15,7 @@ import { instanceSource } from '../image/source.ts';
 import { claimWithin, isTrue, lockOn, nameIn, plannedProject, poolLocks, projectOf, projectsWith } from '../scope.ts';
 import { detach, expanded, Machine, update } from './change.ts';
 import { check } from './check.ts';
-import { deviceEffect, keyEffect } from './effects.ts';
+import { deviceAffects, deviceEffect, keyEffect } from './effects.ts';
 import { deriveFiles, filesRules } from './files.ts';
 import { guestOf } from './guest.ts';
 import { powerOff, shutDown } from './power.ts';
@@ -64,7 +64,7 @@ export const instance = defineKind<LxdClient, InstanceSpec>({
     memory: { effect: keyEffect('limits.memory') },
     vcpus: { effect: keyEffect('limits.cpu') },
     config: { effect: keyEffect(), same: sameSize },
-    devices: { effect: deviceEffect, same: sameSize, affects: ['ip', 'ips', 'ipv6', 'macs'] },
+    devices: { effect: deviceEffect, same: sameSize, affects: deviceAffects },
     running: { effect: ({ after }) => (after === true ? 'live' : 'restart') },
     autostart: 'none',
     ephemeral: 'none',

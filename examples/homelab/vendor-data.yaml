@@ -1,0 +1,3 @@
+#cloud-config
+package_update: true
+packages: [openssh-server, python3]
