@@ -1,3 +1,5 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { INCUS, LXD_6, StandIn } from '../../fixtures/labs/lxd/stand-in.ts';
 import { newProject } from '../support/lab.ts';
@@ -101,6 +103,29 @@ test('a new disk leaves the address known, so what was built from it stays', asy
   await withDevice(null).apply();
   expect(await withDevice({ type: 'disk', path: '/mnt', source: '/srv' }).actions()).toEqual(['update vm']);
   expect(await withDevice({ type: 'nic', network: 'other' }).actions()).toContain('replace client');
+});
+
+test('secrets reach the server, stay out of the state, and go when they are dropped', async () => {
+  const { server, project } = setUp(LXD_6);
+  const secret = '${{ vars.secret }}';
+  const variables = { secret: { type: 'string', sensitive: true, default: 'canary-6d1f' } };
+  const fields = { ...vm, cloud_init: { user_data: { password: secret } }, files: [{ path: '/key', content: secret }] };
+  const declare = (config) => project.write({ variables, resources: { vm: { ...fields, config } } });
+  await declare({ 'user.key': secret, 'user.other': secret }).apply();
+  expect(await project.actions()).toEqual([]);
+  await declare({ 'user.other': secret }).apply();
+  const { config } = server.things.get('instances/vm');
+  expect(config).toMatchObject({
+    'user.other': 'canary-6d1f',
+    'cloud-init.user-data': expect.stringContaining('canary'),
+  });
+  expect(config).not.toHaveProperty(['user.key']);
+  expect(server.files).toMatchObject([{ content: 'canary-6d1f' }]);
+  for (const entry of readdirSync(project.path('.vmctl'), { recursive: true, withFileTypes: true }))
+    if (entry.isFile())
+      expect(readFileSync(join(entry.parentPath, entry.name), 'latin1').includes('canary')).toBe(false);
+  await project.destroy();
+  expect(server.things.has('instances/vm')).toBe(false);
 });
 
 test('a VM with more CPUs than the host is refused at plan', async () => {

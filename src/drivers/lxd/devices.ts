@@ -57,6 +57,7 @@ export function readDevices(host: Host, project: string | undefined, devices: Ra
   return mapValues(devices, (device) =>
     mapValues(device, (value, key) => {
       if (key === 'network') return pointTo(idOf(host, project, value), value);
+      if (key === 'source' && device.pool) return pointTo(idOf(host, project, device.pool, value), value);
       return key === 'parent' || key === 'pool' || key === 'source' ? pointTo(value) : value;
     }),
   );
