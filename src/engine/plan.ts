@@ -98,13 +98,16 @@ function refuseProtected(
   options: PlanOptions,
   diagnostics: Diagnostics,
 ): void {
-  for (const { address } of operations.filter(isProtected)) {
+  for (const operation of operations.filter(isProtected)) {
+    const { address } = operation;
     const decision = decisions.get(address);
     const fate = decision ? `replaced (${decision.reason})` : 'deleted';
     const remedy = options.destroy
       ? 'Use "destroy --keep-protected" to remove the rest, or set lifecycle.protect to false.'
       : 'To allow it, declare the resource with lifecycle.protect set to false, and apply that.';
-    diagnostics.error(`it is protected, but would be ${fate}`, decision?.desired.placeOf([]), remedy, address);
+    const begun = operation.type === 'remove' && operation.removal?.object.deleting;
+    const advice = begun ? `"vmctl untaint '${address}'" keeps it. ${remedy}` : remedy;
+    diagnostics.error(`it is protected, but would be ${fate}`, decision?.desired.placeOf([]), advice, address);
   }
 }
 

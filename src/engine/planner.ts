@@ -3,6 +3,7 @@ import type { Diagnostics } from '../manifest/diagnostic.ts';
 import { type Evaluation, ModuleCall, type Resource, type Scope } from '../manifest/evaluation.ts';
 import { Cycle } from '../manifest/tracker.ts';
 import { flatten, type Value } from '../manifest/value.ts';
+import { isCurrent } from '../state/records.ts';
 import { type Adopter, importKeyOf } from './adoption/adopter.ts';
 import { withAssumedValues } from './adoption/records.ts';
 import { type Answers, SUSPENDED } from './answers.ts';
@@ -231,9 +232,12 @@ export class Planner {
     const { ledger } = this.inputs.settled;
     const { address, declaration } = resource;
     const candidates = formerAddresses(resource);
+    // A machine that has vanished leaves its parts, on which it is defined again.
+    const hasParts = (owner: string) => ledger.partsOf(owner).some(isCurrent);
     const from = ledger.current(address)
       ? undefined
-      : candidates.find((old) => ledger.current(old)?.kind === declaration.kind);
+      : (candidates.find((old) => ledger.current(old)?.kind === declaration.kind) ??
+        candidates.find((old) => !ledger.current(old) && hasParts(old) && !hasParts(address)));
     if (from === undefined) return;
     ledger.apply({ put: moved(ledger, from, address) });
     this.moves.set(address, from);

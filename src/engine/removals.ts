@@ -15,6 +15,11 @@ export interface Removal {
 
 export type Flags = Pick<StoredObject['lifecycle'], 'protect' | 'retain'>;
 
+/** Whether this is a part on which no machine has been finished yet, so that it holds nobody's data. */
+export function awaitsOwner({ notes }: StoredObject): boolean {
+  return notes.awaits_owner === true;
+}
+
 function reasonFor(object: StoredObject): string | undefined {
   if (object.deleting) return 'its deletion was interrupted';
   if (!object.deposed) return undefined;
@@ -24,15 +29,17 @@ function reasonFor(object: StoredObject): string | undefined {
 /** `flags` are the manifest's, where it still declares the address. */
 export function removalOf(object: StoredObject, catalog: Catalog, flags: Flags | undefined, reason?: string): Removal {
   const { protect, retain } = flags ?? object.lifecycle;
-  // Neither flag guards something that was never whole, or is already half gone: that would block recovery for good.
-  const worthKeeping = object.phase !== 'creating' && !object.deleting;
+  // Neither flag guards something that never served, or is already half gone: that would block recovery for good.
+  const served = object.phase !== 'creating' && !awaitsOwner(object);
+  const worthKeeping = served && !object.deleting;
   const action = retain && worthKeeping ? 'forget' : 'delete';
   return {
     object,
     action,
     reason: action === 'forget' ? 'lifecycle.retain leaves it on the host' : (reasonFor(object) ?? reason),
     impact: action === 'forget' ? 'none' : catalog.kind(object.kind).removal,
-    protected: protect && worthKeeping && !object.deposed,
+    // A delete that was begun may never have landed, so a manifest that now asks for protection gets it.
+    protected: protect && (flags ? served : worthKeeping) && !object.deposed,
   };
 }
 

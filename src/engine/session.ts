@@ -1,12 +1,13 @@
 import { Diagnostics } from '../manifest/diagnostic.ts';
 import type { Evaluation } from '../manifest/evaluation.ts';
-import type { Snapshot } from '../state/records.ts';
+import { isCurrent, type Snapshot } from '../state/records.ts';
 import { isTombstone } from './adoption/records.ts';
 import { Answers } from './answers.ts';
 import { lifecycleOf } from './describe.ts';
 import { Hosts, type Surroundings } from './hosts.ts';
 import { Ledger } from './ledger.ts';
 import type { Lifecycle } from './lifecycle.ts';
+import { formerAddresses } from './moves.ts';
 import { futureOutcome, recordedOutcome } from './outcome.ts';
 import type { Project } from './project.ts';
 import { Providers } from './providers.ts';
@@ -52,10 +53,15 @@ export class Session {
   /** By address, for commands that need no variable values: those that can be worked out without them. */
   declaredLifecycles(): Map<string, Lifecycle> {
     const lifecycles = new Map<string, Lifecycle>();
+    const recorded = new Set(this.snapshot.objects.filter(isCurrent).map(({ address }) => address));
     const ignored = new Diagnostics();
     for (const resource of this.recorded.root.resources(undefined, (work) => ignored.attempt(work))) {
       const lifecycle = ignored.attempt(() => lifecycleOf(resource, this.project.diagnostics));
-      if (lifecycle) lifecycles.set(resource.address, lifecycle);
+      if (!lifecycle) continue;
+      lifecycles.set(resource.address, lifecycle);
+      // A move that has not been applied leaves the record at its old address.
+      const former = recorded.has(resource.address) ? [] : ignored.attempt(() => formerAddresses(resource));
+      for (const address of former ?? []) if (!lifecycles.has(address)) lifecycles.set(address, lifecycle);
     }
     return lifecycles;
   }

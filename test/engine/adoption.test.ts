@@ -110,6 +110,18 @@ test('an import key that is left in place does not stop a replacement from conve
   expect((await model.setting.store.read()).objects).toEqual([]);
 });
 
+test('a machine that was restored under a new id is imported, on the disk that survived it', async () => {
+  const model = adoptable().declare({ vm: { disk: 'x' } });
+  await model.apply();
+  const old = model.object('vm');
+  model.host.objects.delete(old.id);
+  expect(await model.declare({ vm: { disk: 'x', import: old.id } }).actions()).toEqual(['create vm']);
+  model.host.objects.set('restored', { ...old, id: 'restored', token: undefined });
+  await expect(model.declare({ vm: { disk: 'x', import: 'restord' } }).plan()).rejects.toThrow('there is no');
+  expect(await model.declare({ vm: { disk: 'x', import: 'restored' } }).actions()).toEqual(['import vm']);
+  expect(await model.apply()).toEqual([]);
+});
+
 test('vmctl import records objects in any order, changes nothing else, and keeps the order of deletes', async () => {
   const model = adoptable();
   model.byHand('b', {}, { base: model.byHand('a') });

@@ -3,7 +3,7 @@ import type { Resource } from '../../manifest/evaluation.ts';
 import { hasUnknown } from '../../manifest/value.ts';
 import type { StoredObject } from '../../state/records.ts';
 import { Interrupted, UserError } from '../../support/errors.ts';
-import { own } from '../../support/json.ts';
+import { groupBy, own } from '../../support/json.ts';
 import type { Observation } from '../contract.ts';
 import type { Desired } from '../desired.ts';
 import { track } from '../hosts.ts';
@@ -13,8 +13,8 @@ import { sameHost } from '../providers.ts';
 import { observationOf, type Sighting, toSighting } from '../refresh.ts';
 import type { Session } from '../session.ts';
 import type { Settled } from '../settle.ts';
-import { type Found, findNamed, findProved, type Search, type Unproved } from './find.ts';
-import { adoptedRecord, withSighting } from './records.ts';
+import { type Found, findNamed, findProved, NothingToImport, type Search, type Unproved } from './find.ts';
+import { adoptedRecord, isTombstone, tombstoneOf, withSighting } from './records.ts';
 
 /** What to take over: that which `import` keys name, one object from the command line, or all that can be proved. */
 export type Wish =
@@ -47,27 +47,30 @@ export class Adopter {
   /** By the address of the resource. */
   readonly adopted = new Map<string, Adopted>();
   readonly unproved = new Map<string, Unproved>();
-  /** By address: the last record of each resource whose `import` key has been used. */
+  /** By address: the tombstone for each `import` key that has had its object. */
   readonly spent = new Map<string, StoredObject>();
-  private readonly recorded: ReadonlyMap<string, StoredObject>;
+  private readonly recorded: ReadonlyMap<string, StoredObject[]>;
 
   constructor(
     private readonly session: Session,
     private readonly settled: Settled & { readonly sightings: Map<string, Sighting> },
     private readonly wish: Wish,
   ) {
-    this.recorded = new Map(session.snapshot.objects.map((object) => [object.address, object]));
+    this.recorded = groupBy(session.snapshot.objects, ({ address }) => address);
   }
 
   consider(resource: Resource, key: string | undefined, expand: Expander): void {
     const { address } = resource;
     const { wish } = this;
     const current = this.settled.ledger.current(address);
-    const earlier = current ?? this.recorded.get(address);
-    if (key !== undefined && earlier) this.spent.set(address, earlier);
+    const records = this.recorded.get(address) ?? [];
+    const used = current ?? records.find((record) => isTombstone(record) && record.notes.import === key);
+    if (key !== undefined && used) this.spent.set(address, tombstoneOf(used, key));
     const named = wish.by === 'command' && wish.address === address ? wish.nameOrId : undefined;
-    const nameOrId = wish.by === 'key' && !earlier ? key : named;
+    const nameOrId = wish.by === 'key' && !used ? key : named;
     if (current || (nameOrId === undefined && wish.by !== 'proof')) return;
+    // A key that names an object which has vanished takes it again if it is back, and else lets it be made anew.
+    const gone = wish.by === 'key' ? records.find(({ id, spec }) => key === id || key === spec.name) : undefined;
 
     const desired = expand(({ kind, address, spec, sensitive }) => futureOutcome(kind, address, spec, sensitive));
     try {
@@ -75,12 +78,16 @@ export class Adopter {
       if ('why' in found) this.unproved.set(address, found);
       else this.adopt(address, found, expand);
     } catch (error) {
+      if (error instanceof NothingToImport && gone && key !== undefined) {
+        this.spent.set(address, tombstoneOf(gone, key));
+        return;
+      }
       if (!(error instanceof UserError) || error instanceof Interrupted || error instanceof ManifestError) throw error;
       const place = (wish.by === 'key' && resource.declaration.keys.import?.place) || desired.placeOf([]);
       throw new ManifestError(error.message, place, error.remedy);
     }
     const [record] = this.adopted.get(address)?.records ?? [];
-    if (key !== undefined && record) this.spent.set(address, record);
+    if (key !== undefined && record) this.spent.set(address, tombstoneOf(record, key));
   }
 
   private trackedAt({ kind, connection }: Desired, id: string): string | undefined {
@@ -102,6 +109,12 @@ export class Adopter {
     const family: [Desired, StoredObject][] = [];
     const owner = expand((part) => {
       const existing = own(adoption.parts, part.address.slice(address.length + 1));
+      const surviving = ledger.current(part.address);
+      if (surviving && existing && surviving.id !== existing.id) {
+        const remedy = `To take ${existing.id} in its place, forget it first with "vmctl state rm".`;
+        throw new UserError(`${part.address} still stands for ${surviving.id}`, remedy);
+      }
+      if (surviving) return recordedOutcome(part.kind, surviving);
       if (!existing) return futureOutcome(part.kind, part.address, part.spec, part.sensitive);
       const record = adoptedRecord(part, existing, ledger, serial);
       family.push([part, record]);

@@ -29,7 +29,9 @@ export interface Search {
   trackedAt(id: string): string | undefined;
 }
 
-export function labelOf({ id, values }: Observation): string {
+export class NothingToImport extends UserError {}
+
+function labelOf({ id, values }: Observation): string {
   return typeof values.name === 'string' && values.name !== id ? `${values.name} (${id})` : id;
 }
 
@@ -53,7 +55,7 @@ export async function findNamed(search: Search, nameOrId: string): Promise<Found
   if (!only) {
     const free = (await kind.search(host, undefined, asPlanned(spec))).filter(({ id }) => !trackedAt(id));
     const choices = free.length > 0 ? `The host has: ${free.slice(0, 20).map(labelOf).join(', ')}. ` : '';
-    throw new UserError(
+    throw new NothingToImport(
       `there is no ${kind.name} "${nameOrId}" to import`,
       `${choices}To create it instead, apply without the import.`,
     );

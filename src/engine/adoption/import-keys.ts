@@ -5,7 +5,6 @@ import type { Ledger } from '../ledger.ts';
 import type { Operation } from '../operations.ts';
 import type { Adopter } from './adopter.ts';
 import type { Found } from './find.ts';
-import { tombstoneOf } from './records.ts';
 
 /** What the user should know of an object that is taken on their word. */
 export function caveatsOf({ verdict, observation: { mark } }: Found, lineage: string): string[] {
@@ -46,9 +45,8 @@ export function settleImports(adopter: Adopter, operations: readonly Operation[]
     ledger.apply({ remove: records.map(({ key }) => key) });
     adopter.spent.delete(address);
   }
-  for (const [address, record] of adopter.spent) {
+  for (const [address, tombstone] of adopter.spent) {
     const current = ledger.current(address);
-    if (!current || current.phase === 'creating' || planned.get(address)?.action === 'replace')
-      ledger.put(tombstoneOf(record));
+    if (!current || current.phase === 'creating' || planned.get(address)?.action === 'replace') ledger.put(tombstone);
   }
 }

@@ -98,12 +98,12 @@ export function withAssumedValues(record: StoredObject, { spec, sensitive }: Des
  * Says that an address has had its object. Without it, a run that died between the halves of a replacement would
  * leave an `import` key that names nothing, and every later plan would fail.
  */
-export function tombstoneOf(object: StoredObject): StoredObject {
+export function tombstoneOf(object: StoredObject, importKey: string): StoredObject {
   const { address, kind, version, connection, lifecycle, token } = object;
   return {
     ...{ key: TOMBSTONE + address, token, address, markedAddress: address, kind, version, connection, lifecycle },
     ...{ phase: 'abandoned', spent: true, openCalls: 0, done: [], edges: [], sensitive: [] },
-    ...{ notes: {}, spec: {}, seen: {}, attributes: {} },
+    ...{ notes: { import: importKey }, spec: {}, seen: {}, attributes: {} },
   };
 }
 

@@ -1,9 +1,11 @@
+import { isCurrent } from '../../state/records.ts';
 import { Interrupted } from '../../support/errors.ts';
 import { equal, type JsonObject } from '../../support/json.ts';
 import { compare } from '../compare.ts';
 import type { Observation } from '../contract.ts';
 import type { Decision } from '../decide.ts';
 import type { Desired } from '../desired.ts';
+import { awaitsOwner } from '../removals.ts';
 import { withObservation } from '../settle.ts';
 import { create, observeAfterChange } from './create.ts';
 import { bookkeeping, storable } from './record.ts';
@@ -34,6 +36,16 @@ export async function keep(worker: Worker, desired: Desired, { seen }: Decision)
   await remark(worker);
 }
 
+/** A new machine's parts are flagged until it stands. The flag goes first, so a crash errs towards guarding them. */
+async function noteService(worker: Worker): Promise<void> {
+  const { run, record } = worker;
+  if (record.owner && !record.everReady && !run.ledger.current(record.owner)?.everReady)
+    worker.stage({ notes: { ...record.notes, awaits_owner: true } });
+  const parts = run.ledger.partsOf(record.address).filter((part) => isCurrent(part) && awaitsOwner(part));
+  if (parts.length > 0)
+    await run.commit({ put: parts.map((part) => ({ ...part, notes: { ...part.notes, awaits_owner: undefined } })) });
+}
+
 /** Does the work on the host. Gives whether `becomeReady` must follow. */
 export async function put(worker: Worker, desired: Desired, { action, impact }: Decision): Promise<boolean> {
   const { kind, run } = worker;
@@ -49,6 +61,7 @@ export async function put(worker: Worker, desired: Desired, { action, impact }: 
     }
     result = await update(worker, desired, impact);
   }
+  await noteService(worker);
   const waits = kind.ready !== undefined && (kind.waits?.(result.spec) ?? true);
   await worker.save({
     ...withObservation(worker.record, result.seen),
