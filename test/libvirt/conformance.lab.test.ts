@@ -222,7 +222,9 @@ const samples: Sample[] = [
       },
     ],
     drift: (lab) => virsh(lab, 'net-update', 'net', 'delete', 'ip-dhcp-host', "<host ip='10.6.0.9'/>", '--config'),
-    vanish: (lab, id) => virsh(lab, 'undefine', id),
+    // What happens when the reservation is left behind is in guards.lab.test.ts.
+    vanish: (lab, id) =>
+      virsh(lab, `undefine ${id}; net-update net delete ip-dhcp-host "<host ip='10.6.0.9'/>" --live --config`),
   },
   {
     kind: 'libvirt.domain',

@@ -50,7 +50,8 @@ await describeWithLab('libvirt', 'edits that keep the machine', (lab) => {
         },
       });
     const applyLive = async () => {
-      await project.apply('--deny', 'restart');
+      expect((await project.plan()).map(({ impact }) => impact)).not.toContain('restart');
+      await project.apply();
       expect(await project.plan()).toEqual([]);
     };
     await declare([{ name: 'a', size: '1GiB' }]).apply();

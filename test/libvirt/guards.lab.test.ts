@@ -79,6 +79,10 @@ await describeWithLab('libvirt', "other people's objects", (lab) => {
     ])
       expect(stderr).toContain(words);
 
+    const identity = await virsh(lab, 'domuuid first; domiflist first');
+    await virsh(lab, 'undefine first');
+    await first.apply();
+    expect(await virsh(lab, 'domuuid first; domiflist first')).toBe(identity);
     await virsh(lab, 'undefine first');
     await first.destroy();
     expect(await virsh(lab, 'net-dumpxml net; net-dumpxml net --inactive')).toBe(before);

@@ -2,7 +2,7 @@ import type { Tracked } from '../../../engine/contract.ts';
 import { type Element, element, parseXml, serialise } from '../../../support/xml.ts';
 import { type Host, writeMark } from '../objects.ts';
 import { type DomainHandle, domains } from '../rpc/procedures.ts';
-import { assign, reach, type Touched } from '../xml/edit.ts';
+import { assign, EVERYTHING, reach, type Touched } from '../xml/edit.ts';
 import { withPatch } from '../xml/patch.ts';
 import { writeDrives } from './drives.ts';
 import { writeInterfaces } from './interfaces.ts';
@@ -33,7 +33,7 @@ export function readLive({ client }: Host, domain: DomainHandle): Promise<Elemen
   return client.xml(domains.xml, { domain, flags: 0 });
 }
 
-export async function newDefinition(host: Host, spec: DomainSpec, uuid: string): Promise<Element> {
+async function newDefinition(host: Host, spec: DomainSpec, uuid: string): Promise<Element> {
   const platform = await choosePlatform(host, spec);
   const { arch, machine, accelerator } = platform;
   if (accelerator === 'qemu' && spec.accelerator === undefined)
@@ -61,6 +61,8 @@ function writePlatform(xml: Element, { machine, accelerator }: DomainSpec, touch
   assign(reach(xml, 'os/type'), { machine });
 }
 
+type Writer = Host & { readonly spec: DomainSpec; readonly object: Tracked<DomainSpec> };
+
 export interface Writing {
   readonly touched: Touched;
   /** The machine is off, or will be restarted, so it can be given more ports. */
@@ -68,11 +70,7 @@ export interface Writing {
 }
 
 /** Edits a definition, new or read from the host, so that all else in it survives. */
-export async function writeSpec(
-  host: Host & { readonly spec: DomainSpec; readonly object: Tracked<DomainSpec> },
-  xml: Element,
-  { touched, cold }: Writing,
-): Promise<Element> {
+export async function writeSpec(host: Writer, xml: Element, { touched, cold }: Writing): Promise<Element> {
   const { spec, object } = host;
   await withPatch(xml, writeMark(xml, object.mark), spec.xml_patch ?? [], host.notice, async () => {
     writePlatform(xml, spec, touched);
@@ -86,6 +84,11 @@ export async function writeSpec(
     if (cold && ['disks', 'interfaces', 'machine'].some((field) => touched(field))) leaveSpareSlots(xml, devices);
   });
   return xml;
+}
+
+export async function defineAfresh(host: Writer, uuid: string): Promise<DomainHandle> {
+  const xml = await newDefinition(host, host.spec, uuid);
+  return define(host, await writeSpec(host, xml, { touched: EVERYTHING, cold: true }));
 }
 
 export function define({ client }: Host, xml: Element): Promise<DomainHandle> {

@@ -6,24 +6,21 @@ import type { LibvirtClient } from '../client.ts';
 import { findByUuid, searchFamily, writeMark } from '../objects.ts';
 import { unlessMissing } from '../rpc/errors.ts';
 import { domains } from '../rpc/procedures.ts';
-import { EVERYTHING } from '../xml/edit.ts';
 import { adoption } from './adoption.ts';
 import { check } from './check.ts';
-import { define, newDefinition, readDefinition, writeSpec } from './definition.ts';
+import { define, defineAfresh, readDefinition } from './definition.ts';
 import { expand } from './expand.ts';
 import { ready } from './guest.ts';
 import { recognise } from './identity.ts';
-import { interfacesIn } from './interfaces.ts';
 import { describe, observe } from './observe.ts';
-import { isActive, powerOff, shutDown, start } from './power.ts';
-import { reserve, withMacs } from './reservations.ts';
+import { powerOff, shutDown } from './power.ts';
+import { reserve } from './reservations.ts';
 import { rules } from './rules.ts';
 import { type DomainSpec, schema } from './schema.ts';
-import { detach, handleOf, setAutostart, update } from './update.ts';
+import { bringUp, detach, handleOf, update } from './update.ts';
 
 /** Managed saves, snapshot records, NVRAM and checkpoint records go with the domain. So does TPM state, unasked. */
 const UNDEFINE_ALL = 1 | 2 | 4 | 16;
-const WHOLE = { touched: EVERYTHING, cold: true };
 
 export const domain = defineKind<LibvirtClient, DomainSpec>({
   name: 'libvirt.domain',
@@ -66,18 +63,11 @@ export const domain = defineKind<LibvirtClient, DomainSpec>({
 
   async create(context) {
     const { spec, object } = context;
-    const fresh = async () => writeSpec(context, await newDefinition(context, spec, object.mark.token), WHOLE);
-    const handle = handleOf({
-      spec,
-      id: await context.make('define', async () => (await define(context, await fresh())).uuid),
-    });
-    // An earlier definition may name things that were replaced since. The update that follows mends it, and starts it.
-    if (context.resumed && !(await isActive(context, handle)) && !equal(pointersIn(spec), pointersIn(object.spec)))
-      return;
-    if (spec.interfaces.some(({ ip }) => ip))
-      await reserve(context, withMacs(spec, interfacesIn(await readDefinition(context, handle))));
-    if (spec.autostart) await setAutostart(context, handle, true);
-    if (spec.running) await context.step('start', () => start(context, handle));
+    const id = await context.make('define', async () => (await defineAfresh(context, object.mark.token)).uuid);
+    const found = context.resumed ? await findByUuid(context, domains, id) : handleOf({ spec, id });
+    // An earlier definition may be gone, or name things that were replaced since. The update that follows mends it.
+    const isStale = context.resumed && found?.id === -1 && !equal(pointersIn(spec), pointersIn(object.spec));
+    if (found && !isStale) await bringUp(context, found);
   },
 
   async remark(context) {

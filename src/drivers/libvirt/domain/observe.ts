@@ -16,6 +16,8 @@ import type { DomainSpec } from './schema.ts';
 import { freeSlots } from './slots.ts';
 
 const AUTOSTARTED = 1 << 10;
+/** What `running` reads for a domain that somebody has undefined, and whose reservations are still there. */
+export const UNDEFINED = 'undefined on the host' as unknown as boolean;
 
 /** What a running domain can take without a restart. It is absent once the guest has refused a live change. */
 export interface Hotplug {
@@ -97,5 +99,7 @@ export async function observe(host: Host, object: Tracked<DomainSpec>): Promise<
   const xml = domain && (await unlessMissing(readOutline(host, domain)));
   if (domain && xml) recognise(xml, object.spec);
   const found = domain && xml && (await unlessMissing(describe(host, domain, xml, object)));
-  return found ?? ((await hasReservations(host, object)) ? { traces: true } : undefined);
+  if (found || object.id === undefined || !(await hasReservations(host, object))) return found;
+  // Were it called gone, its record would go too, and nothing would ever give its addresses back.
+  return { id: object.id, values: { running: UNDEFINED, disks: object.spec.disks }, attributes: object.attributes };
 }

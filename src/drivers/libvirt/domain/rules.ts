@@ -3,7 +3,7 @@ import type { Effect, FieldChange, KindDefinition, Observation, Refusal, Rule } 
 import { guestRules } from '../../../guest/fields.ts';
 import { equal, isRecord, own } from '../../../support/json.ts';
 import { DEFAULT_BOOT } from './machine.ts';
-import type { Hotplug } from './observe.ts';
+import { type Hotplug, UNDEFINED } from './observe.ts';
 import { LOOPBACK } from './peripherals.ts';
 import { chipsetOf } from './platform.ts';
 import type { Disk, DomainSpec } from './schema.ts';
@@ -113,7 +113,7 @@ export const rules: KindDefinition<unknown, DomainSpec>['rules'] = {
   cmdline: 'restart',
   hyperv: defaulting(false),
   clock: defaulting('utc'),
-  running: { effect: ({ after }) => (after === true ? 'live' : 'restart') },
+  running: { effect: ({ before, after }) => (before === UNDEFINED ? 'none' : after === true ? 'live' : 'restart') },
   autostart: 'none',
   shutdown_timeout: 'none',
   force_off: 'none',

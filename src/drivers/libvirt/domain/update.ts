@@ -2,16 +2,17 @@ import type { ObjectContext, StepContext, UpdateContext } from '../../../engine/
 import type { Pointer } from '../../../manifest/pointer.ts';
 import { attributeAt, find, serialise, textAt } from '../../../support/xml.ts';
 import type { LibvirtClient } from '../client.ts';
+import { unlessMissing } from '../rpc/errors.ts';
 import { type DomainHandle, domains } from '../rpc/procedures.ts';
 import { drop, touchedBy } from '../xml/edit.ts';
-import { define, readDefinition, writeSpec } from './definition.ts';
+import { define, defineAfresh, readDefinition, writeSpec } from './definition.ts';
 import { eject } from './drives.ts';
-import { changeLive, changeMedium, liveStep, unplug } from './hotplug.ts';
+import { changeLive, changeMedium, type LiveContext, liveStep, unplug } from './hotplug.ts';
 import { chainOf, isSourceOf, ours, recognise, targetOf } from './identity.ts';
 import { interfacesIn } from './interfaces.ts';
-import { hotplugOf } from './observe.ts';
+import { hotplugOf, UNDEFINED } from './observe.ts';
 import { isActive, shutDown, stallOf, start } from './power.ts';
-import { reserve, withMacs } from './reservations.ts';
+import { reservationsOf, reserve, withMacs } from './reservations.ts';
 import { canUnplug } from './rules.ts';
 import type { Disk, DomainSpec } from './schema.ts';
 
@@ -31,8 +32,17 @@ export function handleOf({ spec, id }: { spec: DomainSpec; id: string }): Domain
   return { name: spec.name, uuid: id, id: -1 };
 }
 
-export function setAutostart(context: StepContext<LibvirtClient, DomainSpec>, domain: DomainHandle, on: boolean) {
+function setAutostart(context: StepContext<LibvirtClient, DomainSpec>, domain: DomainHandle, on: boolean) {
   return context.step('autostart', () => context.client.call(domains.setAutostart, { domain, on: Number(on) }));
+}
+
+/** What follows the first definition of a domain. */
+export async function bringUp(context: LiveContext, domain: DomainHandle): Promise<void> {
+  const { spec } = context;
+  if (spec.interfaces.some(({ ip }) => ip) || reservationsOf(context.object).length > 0)
+    await reserve(context, withMacs(spec, interfacesIn(await readDefinition(context, domain))));
+  if (spec.autostart) await setAutostart(context, domain, true);
+  if (spec.running) await context.step('start', () => start(context, domain));
 }
 
 async function redefine(context: UpdateContext<LibvirtClient, DomainSpec>, domain: DomainHandle, cold: boolean) {
@@ -54,6 +64,10 @@ async function redefine(context: UpdateContext<LibvirtClient, DomainSpec>, domai
 export async function update(context: UpdateContext<LibvirtClient, DomainSpec>): Promise<void> {
   const { spec, seen, changes } = context;
   const domain = handleOf(context);
+  if (seen.values.running === UNDEFINED) {
+    await context.step('define', () => defineAfresh(context, domain.uuid));
+    return bringUp(context, domain);
+  }
   const active = seen.values.running !== false;
   const stops =
     active && (!spec.running || changes.some(({ effect, path }) => effect === 'restart' && path[0] !== 'running'));
@@ -75,7 +89,8 @@ export async function detach(
 ): Promise<void> {
   const domain = handleOf(context);
   const isLeaving = (source = '') => targets.some((volume) => isSourceOf({ volume }, source));
-  const xml = await readDefinition(context, domain);
+  const xml = await unlessMissing(readDefinition(context, domain));
+  if (!xml) return;
   const stored = serialise(xml);
   recognise(xml, context.spec);
   const holders = ours(xml, 'disk', 'own', 'vol', 'cd', 'seed').filter(({ device }) => chainOf(device).some(isLeaving));
