@@ -153,7 +153,6 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
   const all = orderOperations({ decisions, removals, ledger, catalog, diagnostics });
   let operations = keepOnly(exclude(all, options.exclude ?? []), options.target ?? []);
   if (options.keepProtected) operations = leaveOut(operations, operations.filter(isProtected));
-  refuseProtected(operations, decisions, options, diagnostics);
 
   const failures = new Map<Operation, unknown>();
   for (const operation of operations) {
@@ -166,6 +165,7 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
     }
   }
   operations = leaveOut(operations, [...failures.keys()]);
+  refuseProtected(operations, decisions, options, diagnostics);
   diagnostics.throwIfFailed();
   const unanswered = await preflight(operations, { catalog, hosts, ledger, lineage, diagnostics });
   operations = leaveOut(operations, [...unanswered.keys()]);
