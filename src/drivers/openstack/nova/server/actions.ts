@@ -28,12 +28,11 @@ export function faultOf({ fault }: Server): string {
   return `Nova put it in ERROR: ${fault?.message.trim() || 'it gave no reason'}`;
 }
 
+/** A server keeps showing ERROR while it is being rebooted out of it, so only the task tells. */
 export function atRest(host: Host, id: string): Promise<Server> {
   return waitFor(host, async () => {
     const server = await existing(host, servers, id);
-    return (
-      (server.status === 'ERROR' || (!PASSING.includes(server.status) && !server['OS-EXT-STS:task_state'])) && server
-    );
+    return !PASSING.includes(server.status) && !server['OS-EXT-STS:task_state'] && server;
   });
 }
 

@@ -130,10 +130,10 @@ export const server = defineKind<OpenStackClient, Spec>({
       if (built.status === 'ERROR')
         throw new HostError(faultOf(built), 'refused', 'Correct the cause. The next apply replaces the server.');
     });
-    // A resumed create may have begun from another spec. The update that follows it sees to the difference.
-    const began = context.resumed ? context.object.spec : spec;
-    await attachMissing(context, id, began);
-    if (began.security_groups?.length === 0) await setSecurityGroups(context, id, began);
+    // It may have begun from another spec. The update that follows a resumed create sees to all that is missing.
+    if (context.resumed) return;
+    await attachMissing(context, id, spec);
+    if (spec.security_groups?.length === 0) await setSecurityGroups(context, id, spec);
     if (!spec.running) await context.step('stop', () => setRunning(context, id, false));
   },
 
@@ -162,6 +162,7 @@ export const server = defineKind<OpenStackClient, Spec>({
   async detach(context, targets) {
     const { spec, id } = context;
     const isGoing = (pointer: Pointer | undefined) => targets.some(({ $to }) => $to === pointer?.$to);
+    const found = await atRest(context, id);
     const going = spec.interfaces.filter(({ port, network }) => isGoing(port ?? network));
     await detachInterfaces(
       context,
@@ -169,8 +170,7 @@ export const server = defineKind<OpenStackClient, Spec>({
       going,
       spec.interfaces.filter((nic) => !going.includes(nic)),
     );
-    for (const shown of (await attachedVolumes(context, await atRest(context, id))).filter(isGoing))
-      await detachVolume(context, id, shown);
+    for (const shown of (await attachedVolumes(context, found)).filter(isGoing)) await detachVolume(context, id, shown);
     if (spec.security_groups?.some(isGoing))
       await setSecurityGroups(context, id, spec, (held) => held.filter(($to) => !isGoing({ $to })));
   },
