@@ -13,7 +13,7 @@ import { isLogical, poolLock, whenNotBusy } from '../pool.ts';
 import { unlessMissing } from '../rpc/errors.ts';
 import { type PoolHandle, pools, type VolumeHandle, volumes } from '../rpc/procedures.ts';
 import type { StorageSpec } from './fields.ts';
-import { followVolume, readVolume, type VolumeFacts } from './find.ts';
+import { followVolume, isDisguised, readVolume, trueCapacity, type VolumeFacts } from './find.ts';
 import { nameFor } from './observe.ts';
 import { grow, refuseIfUsed } from './use.ts';
 
@@ -130,7 +130,11 @@ export async function create(context: Context): Promise<void> {
   const image = spec.source === undefined ? undefined : await obtainImage(spec, context);
   const from = spec.base ?? spec.clone;
   const original = from && (await followVolume(context, from, spec.base_pool));
-  const leastBytes = image?.virtualBytes ?? original?.capacityBytes ?? 0;
+  if (spec.clone && original && isDisguised(original, spec.base_format)) {
+    const message = `${original.path} is raw, but libvirt takes its content for ${original.format}, and would miscopy it`;
+    throw new UserError(message, 'Use base instead of clone.');
+  }
+  const leastBytes = image?.virtualBytes ?? (original ? trueCapacity(original, spec.base_format) : 0);
   if (spec.size !== undefined && spec.size < leastBytes)
     throw new UserError(`size is less than the ${formatSize(leastBytes)} of its image`, 'Raise it, or leave it out.');
   const pool = await choosePool(context, original);

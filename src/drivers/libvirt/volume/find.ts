@@ -38,6 +38,17 @@ export async function readVolume({ client }: Host, handle: VolumeHandle): Promis
   );
 }
 
+const isPlain = (format: unknown) => format === 'raw' || format === 'iso';
+
+/** Whether a guest has written an image's header to a volume that was made raw, so that libvirt misreads it. */
+export function isDisguised(facts: VolumeFacts, madeAs: unknown): boolean {
+  return isPlain(madeAs) && !isPlain(facts.format) && !facts.block;
+}
+
+export function trueCapacity(facts: VolumeFacts, madeAs: unknown): number {
+  return isDisguised(facts, madeAs) ? facts.fileBytes : facts.capacityBytes;
+}
+
 export function volumesIn(host: Host, pool: PoolHandle): Promise<Map<string, VolumeHandle>> {
   return host.once(`volumes ${pool.uuid}`, async () => {
     const all = await host.client.call(pools.volumes, { pool, wanted: 1, flags: 0 });

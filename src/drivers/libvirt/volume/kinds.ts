@@ -29,7 +29,11 @@ function expand(spec: Planned<StorageSpec>, tools: ExpandTools): Planned<Storage
   } else if (source !== undefined && format !== undefined) {
     refuse({ path: ['format'], message: 'an image keeps the format that it has', remedy: 'Remove format.' });
   }
-  return expandImage({ ...spec, ...settledStorage(spec, tools), base_format: recordedFormat(tools.target(base)) });
+  return expandImage({
+    ...spec,
+    ...settledStorage(spec, tools),
+    base_format: recordedFormat(tools.target(base ?? spec.clone)),
+  });
 }
 
 export const volume = defineKind<LibvirtClient, StorageSpec>({

@@ -7,7 +7,7 @@ import { findByNameOrUuid, type Host } from '../objects.ts';
 import { type PoolHandle, pools } from '../rpc/procedures.ts';
 import { domainsUsing } from '../usage.ts';
 import type { StorageSpec } from './fields.ts';
-import { findVolume, type VolumeFacts } from './find.ts';
+import { findVolume, trueCapacity, type VolumeFacts } from './find.ts';
 
 /** An empty qcow2 has a header and a few tables. */
 const EMPTY_BYTES = MiB;
@@ -27,15 +27,20 @@ export function poolNameFor({ spec, notes }: Tracked<StorageSpec>): string | und
   return (notes.pool as string | undefined) ?? (spec.pool && nameOf(spec.pool));
 }
 
+export function madeAs({ spec, notes }: Tracked<StorageSpec>): string | undefined {
+  return spec.format ?? (notes.format as string | undefined);
+}
+
 export function observationOf(
   facts: VolumeFacts,
   pool: PoolHandle,
   object?: Tracked<StorageSpec>,
 ): Observation<StorageSpec> {
-  const { handle, path, capacityBytes, block } = facts;
+  const { handle, path, block } = facts;
+  const format = (object && madeAs(object)) ?? facts.format;
+  const capacityBytes = trueCapacity(facts, format);
   const wanted = object?.spec.size;
   const size = block && wanted !== undefined && isRoundedFrom(wanted, capacityBytes, true) ? wanted : capacityBytes;
-  const format = object?.spec.format ?? object?.notes.format ?? facts.format;
   return {
     id: path,
     values: { name: handle.name, pool: pointTo(pool.uuid, pool.name), size },

@@ -10,8 +10,8 @@ import { unlessMissing } from '../rpc/errors.ts';
 import { domains, type PoolHandle, pools, type VolumeHandle, volumes } from '../rpc/procedures.ts';
 import { type DomainUser, domainsUsing, overlaysOn, spellingsOf } from '../usage.ts';
 import type { StorageSpec } from './fields.ts';
-import { readVolume, type VolumeFacts } from './find.ts';
-import { locate, poolNameFor } from './observe.ts';
+import { isDisguised, readVolume, trueCapacity, type VolumeFacts } from './find.ts';
+import { locate, madeAs, poolNameFor } from './observe.ts';
 
 type Context = StepContext<LibvirtClient, StorageSpec>;
 
@@ -40,13 +40,17 @@ export function grow(context: Context, pool: PoolHandle, volume: VolumeHandle, b
   const { client } = context;
   const work = async () => {
     const facts = await readVolume(context, volume);
-    if (facts && facts.capacityBytes >= bytes) return;
+    if (facts && trueCapacity(facts, madeAs(context.object)) >= bytes) return;
     const holders = (facts ? await domainsUsing(context, facts) : []).flatMap(({ domain, live }) =>
       findAll(live, 'devices/disk')
         .filter((disk) => facts && spellingsOf(facts).includes(sourceOf(disk) ?? ''))
         .map((disk) => ({ domain, target: targetOf(disk) ?? '' })),
     );
     for (const holder of holders) await client.call(domains.resizeDisk, { ...holder, bytes, flags: IN_BYTES });
+    if (holders.length === 0 && facts && isDisguised(facts, madeAs(context.object))) {
+      const message = `${facts.path} is raw, but libvirt takes its content for ${facts.format}, and would damage it`;
+      throw new UserError(message, 'Grow it while its machine is running.');
+    }
     if (holders.length === 0)
       await whenNotBusy(context, () => client.call(volumes.resize, { volume, bytes, flags: 0 }));
   };
