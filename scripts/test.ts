@@ -5,11 +5,14 @@ import { installPackages } from '../fixtures/packages.ts';
 
 const PROJECTS = ['fast', 'lab', 'slow'];
 
+/** Programs that tests with no lab check their results against. */
+const WITNESSES = ['zstd', 'bzip2', 'xz-utils', 'python3-yaml'];
+
 const args = process.argv.slice(2);
 const projects = args.filter((arg) => PROJECTS.includes(arg));
 const needed = projects.some((project) => project !== 'fast') ? labNames() : [];
 const labs = await Promise.all(needed.map(async (name) => ({ name, lab: await loadLab(name) })));
-await installPackages(labs.flatMap(({ lab }) => lab.packages));
+if (needed.length > 0) await installPackages([...WITNESSES, ...labs.flatMap(({ lab }) => lab.packages)]);
 
 const skipped = labs.flatMap(({ name, lab }) => {
   const obstacle = obstacleTo(lab);
