@@ -128,6 +128,15 @@ test('secrets reach the server, stay out of the state, and go when they are drop
   expect(server.things.has('instances/vm')).toBe(false);
 });
 
+test('a "not found" about a project that went meanwhile neither loses an object nor fails its delete', async () => {
+  const { server, project, declare } = setUp(LXD_6);
+  await declare({ acl: { kind: 'lxd.network_acl', name: 'acl' } }).apply();
+  for (const call of ['GET network-acls', 'GET network-acls/acl', 'DELETE network-acls/acl'])
+    server.slips.set(call, 'Failed getting ACL usage: Failed to load project "team": Project not found');
+  await project.destroy();
+  expect([server.slips.size, server.things.has('network-acls/acl')]).toEqual([0, false]);
+});
+
 test('a VM with more CPUs than the host is refused at plan', async () => {
   const { declare } = setUp(LXD_6);
   const { status, stderr } = await declare({ vm: { ...vm, vcpus: 512 } }).run('plan');

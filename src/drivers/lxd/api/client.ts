@@ -2,8 +2,8 @@ import * as z from 'zod';
 import { HostError, UserError } from '../../../support/errors.ts';
 import { ConnectionError, HttpClient, type HttpRequest, type HttpResponse } from '../../../transport/http.ts';
 import { parseJsonReply, parseReply } from '../../../transport/reply.ts';
-import { poll } from '../../../transport/wait.ts';
-import { Refusal, unlessMissing } from './errors.ts';
+import { poll, retry } from '../../../transport/wait.ts';
+import { isAboutAnother, LostRace, Refusal, unlessMissing } from './errors.ts';
 import type { Target } from './settings.ts';
 import { tlsFor } from './tls.ts';
 
@@ -73,6 +73,7 @@ const serverSchema = z.object({
 });
 
 const SUCCESS = 200;
+const RACE_MS = 10_000;
 /** Also how often progress is shown. */
 const WAIT_SECONDS = 5;
 /** Each wait for an operation holds one. */
@@ -149,11 +150,17 @@ export class LxdClient {
     const url = new URL(pathOf(route), this.target.url ?? 'http://lxd');
     for (const [key, value] of Object.entries({ project: route.project, target: route.target, ...route.query }))
       if (value !== undefined) url.searchParams.set(key, value);
-    const response = await this.http.request({ ...request, url });
-    if (response.status < 300) return response;
-    // An answer without LXD's envelope comes from a proxy, and proves nothing.
-    const { error } = parseJsonReply(envelope, response.body, `${this.label} (HTTP ${response.status})`);
-    throw new Refusal(error || `HTTP ${response.status}`, response.status);
+    const attempt = async () => {
+      const response = await this.http.request({ ...request, url });
+      if (response.status < 300) return response;
+      // An answer without LXD's envelope comes from a proxy, and proves nothing.
+      const { error } = parseJsonReply(envelope, response.body, `${this.label} (HTTP ${response.status})`);
+      if (error && isAboutAnother(error, route.project)) throw new LostRace(error);
+      throw new Refusal(error || `HTTP ${response.status}`, response.status);
+    };
+    const until = Date.now() + RACE_MS;
+    const mayRepeat = (error: unknown) => error instanceof LostRace && request.method !== 'POST' && Date.now() < until;
+    return retry(attempt, mayRepeat, { signal: request.signal ?? new AbortController().signal });
   }
 
   async getTagged<T>(route: Route, schema: z.ZodType<T>, signal?: AbortSignal): Promise<{ value: T; etag?: string }> {

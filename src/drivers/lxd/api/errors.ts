@@ -12,6 +12,14 @@ export class Refusal extends HostError {
   }
 }
 
+/** To learn what uses an object, LXD walks all others, and fails if one is deleted meanwhile. That is no "not found". */
+export class LostRace extends Refusal {}
+
+export function isAboutAnother(message: string, project: string | undefined): boolean {
+  const [, missing] = /Failed (?:to load|loading) project "([^"]+)".*not found/i.exec(message) ?? [];
+  return missing === undefined ? /^Failed .*\b(usage|used by|in use)\b.*not found/i.test(message) : missing !== project;
+}
+
 export function says(error: unknown, pattern: RegExp): boolean {
   return error instanceof Refusal && pattern.test(error.message);
 }
