@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { formatSubnet, parseSubnet } from '../support/cidr.ts';
+import { formatSubnet, parseSubnet, standardAddress } from '../support/cidr.ts';
 import { parseDuration, parseSize } from '../support/units.ts';
 import { isPointer, type Pointer } from './pointer.ts';
 
@@ -45,6 +45,15 @@ export const duration = z
     return parseDuration(text) ?? reject(context, 'is not a duration', 'Write it like 90s, 5m or 1h.');
   })
   .meta({ role: { type: 'duration' } });
+
+/** An IP address in its standard spelling. */
+export const ipAddress = z
+  .string()
+  .transform(
+    (text, context) =>
+      standardAddress(text) ??
+      reject(context, 'is not an IP address', 'Write it like 10.10.0.5, with no prefix length.'),
+  );
 
 /** A subnet in its standard spelling. */
 export const cidr = z.string().transform((text, context) => {

@@ -37,3 +37,8 @@ export function formatSubnet(subnet: Subnet): string {
 export function overlap(a: Subnet, b: Subnet): boolean {
   return a.family === b.family && a.first <= b.last && b.first <= a.last;
 }
+
+export function standardAddress(text: string): string | undefined {
+  const address = parseAddress(text);
+  return address && formatAddress(address.family, address.value);
+}

@@ -55,7 +55,7 @@ export function describeEvent(event: ApplyEvent): string {
 }
 
 function explain({ address, action, step, message, remedy, status }: Failure): Diagnostic {
-  const advice = [remedy, status && NEXT[status]].filter(Boolean).join(' ') || 'Mend the cause, then apply again.';
+  const advice = [remedy, status && NEXT[status]].filter(Boolean).join('\n  ') || 'Mend the cause, then apply again.';
   return {
     severity: 'error',
     address,

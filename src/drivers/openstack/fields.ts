@@ -1,6 +1,5 @@
 import * as z from 'zod';
-import { reject, size } from '../../manifest/fields.ts';
-import { formatAddress, parseAddress } from '../../support/cidr.ts';
+import { size } from '../../manifest/fields.ts';
 import type { Path } from '../../support/json.ts';
 import { GiB, MiB } from '../../support/units.ts';
 import { MARK_KEY } from './api/ownership.ts';
@@ -19,18 +18,6 @@ export function sizeIn(unit: 'MiB' | 'GiB'): typeof size {
     .refine((bytes) => bytes % { MiB, GiB }[unit] === 0, { message: `must be a whole number of ${unit}`, params })
     .meta({ role: { type: 'size' } });
 }
-
-export function standardAddress(text: string): string | undefined {
-  const address = parseAddress(text);
-  return address && formatAddress(address.family, address.value);
-}
-
-/** An IP address in its standard spelling. */
-export const ipAddress = z
-  .string()
-  .transform(
-    (text, context) => standardAddress(text) ?? reject(context, 'is not an IP address', 'Write it like 10.0.0.5.'),
-  );
 
 export const metadata = z
   .record(z.string().min(1).max(255), z.string().max(255))

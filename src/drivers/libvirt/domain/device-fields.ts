@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { pointer, textLike } from '../../../manifest/fields.ts';
-import { dnsName, ipAddress, linkName, macAddress } from '../addresses.ts';
+import { ipAddress, pointer, textLike } from '../../../manifest/fields.ts';
+import { dnsName, linkName, macAddress } from '../addresses.ts';
 import { hostPath } from '../objects.ts';
 import { storageFields } from '../volume/fields.ts';
 

@@ -1,7 +1,7 @@
 import type { Mark } from '../../../engine/mark.ts';
-import { formatAddress, formatSubnet, type Subnet } from '../../../support/cidr.ts';
+import { formatAddress, formatSubnet, type Subnet, standardAddress } from '../../../support/cidr.ts';
 import { attributeAt, type Element, element, find, findAll } from '../../../support/xml.ts';
-import { holds, standardAddress } from '../addresses.ts';
+import { holds } from '../addresses.ts';
 import { type Host, writeMark } from '../objects.ts';
 import { assign, drop, provide, put, reach, type Touched } from '../xml/edit.ts';
 import { withPatch } from '../xml/patch.ts';

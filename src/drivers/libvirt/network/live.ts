@@ -1,7 +1,7 @@
 /** Brings a running network, and the guests on it, in line with its definition. */
 
+import { standardAddress } from '../../../support/cidr.ts';
 import { attributeAt, type Element, element, findAll, serialise } from '../../../support/xml.ts';
-import { standardAddress } from '../addresses.ts';
 import { LIVE } from '../domain/hotplug.ts';
 import { linkOf, macOf } from '../domain/identity.ts';
 import { isActive } from '../domain/power.ts';

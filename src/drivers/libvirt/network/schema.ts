@@ -1,10 +1,10 @@
 import * as z from 'zod';
 import { type ExpandTools, known, type Planned } from '../../../engine/contract.ts';
-import { cidr, textLike } from '../../../manifest/fields.ts';
+import { cidr, ipAddress, textLike } from '../../../manifest/fields.ts';
 import { hasUnknown } from '../../../manifest/value.ts';
 import { parseAddress, parseSubnet, type Subnet } from '../../../support/cidr.ts';
 import type { Path } from '../../../support/json.ts';
-import { dnsName, holds, ipAddress, linkName, macAddress } from '../addresses.ts';
+import { dnsName, holds, linkName, macAddress } from '../addresses.ts';
 import { objectName } from '../objects.ts';
 import { checkPatch, xmlPatch } from '../xml/patch.ts';
 

@@ -1,12 +1,12 @@
 /** What Neutron's kinds share. Their mark lives in the description, the only free text that a create accepts. */
+
 import * as z from 'zod';
 import type { UpdateContext } from '../../../engine/contract.ts';
-import { cidr } from '../../../manifest/fields.ts';
+import { cidr, ipAddress } from '../../../manifest/fields.ts';
 import type { OpenStackClient } from '../api/client.ts';
 import { type Collection, put } from '../api/collection.ts';
 import { despiteConflicts } from '../api/patience.ts';
 import { type Described, marked } from '../description.ts';
-import { ipAddress } from '../fields.ts';
 
 export const description = z
   .string()

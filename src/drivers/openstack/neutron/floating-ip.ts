@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { claim, defineKind, known, type Tracked } from '../../../engine/contract.ts';
-import { pointer } from '../../../manifest/fields.ts';
+import { ipAddress, pointer } from '../../../manifest/fields.ts';
 import { HostError } from '../../../support/errors.ts';
 import type { OpenStackClient } from '../api/client.ts';
 import { get, type Host, listAll, put } from '../api/collection.ts';
@@ -8,7 +8,7 @@ import { destroy, finding, make, PROJECT_ATTRIBUTE, type Reading } from '../api/
 import { checkPointers, idOf, pointerTo } from '../api/pointers.ts';
 import { checkQuota } from '../api/quota.ts';
 import { marked, remarking, unmarked } from '../description.ts';
-import { ipAddress, unlessDropped } from '../fields.ts';
+import { unlessDropped } from '../fields.ts';
 import { servers } from '../nova/collections.ts';
 import { floatingIps, networks, ports, routers } from './collections.ts';
 import { description, updateFields } from './common.ts';

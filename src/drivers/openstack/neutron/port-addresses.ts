@@ -1,7 +1,7 @@
 import type { Pointer } from '../../../manifest/pointer.ts';
+import { standardAddress } from '../../../support/cidr.ts';
 import { existing, type Host, list, put } from '../api/collection.ts';
 import { idOf, means, pointerTo } from '../api/pointers.ts';
-import { standardAddress } from '../fields.ts';
 import { type Port, ports, subnets } from './collections.ts';
 
 export interface FixedIp {

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { claim, defineKind, type FieldChange, known, type Tracked } from '../../../engine/contract.ts';
-import { pointer, textLike } from '../../../manifest/fields.ts';
+import { ipAddress, pointer, textLike } from '../../../manifest/fields.ts';
 import { type Pointer, pointersIn, pointTo, sameTarget } from '../../../manifest/pointer.ts';
 import { UNKNOWN } from '../../../manifest/value.ts';
 import { parseAddress, parseSubnet } from '../../../support/cidr.ts';
@@ -12,7 +12,7 @@ import { waitBriefly } from '../api/patience.ts';
 import { checkPointer, checkPointers, findOne, idOf, idsOf, pointersTo, pointerTo } from '../api/pointers.ts';
 import { checkQuota } from '../api/quota.ts';
 import { marked, remarking, unmarked } from '../description.ts';
-import { addressAttributes, ipAddress, objectName, unlessDropped } from '../fields.ts';
+import { addressAttributes, objectName, unlessDropped } from '../fields.ts';
 import { floatingIps, networks, type Port, ports, securityGroups, subnets } from './collections.ts';
 import { description, enabled, updateFields } from './common.ts';
 import { afterRouters, afterSubnets } from './order.ts';

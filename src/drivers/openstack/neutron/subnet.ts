@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { defineKind, known, type Tracked } from '../../../engine/contract.ts';
-import { cidr, pointer } from '../../../manifest/fields.ts';
+import { cidr, ipAddress, pointer } from '../../../manifest/fields.ts';
 import type { Pointer } from '../../../manifest/pointer.ts';
 import { formatAddress, parseAddress, parseSubnet } from '../../../support/cidr.ts';
 import type { OpenStackClient } from '../api/client.ts';
@@ -9,7 +9,7 @@ import { destroy, finding, make, PROJECT_ATTRIBUTE, type Reading, type Step } fr
 import { checkPointers, idOf, pointerTo } from '../api/pointers.ts';
 import { checkQuota } from '../api/quota.ts';
 import { marked, remarking, unmarked } from '../description.ts';
-import { ipAddress, objectName, unlessDropped } from '../fields.ts';
+import { objectName, unlessDropped } from '../fields.ts';
 import { refuseIfHeld } from './blockers.ts';
 import { networks, routers, type Subnet, subnets } from './collections.ts';
 import { description, routes, updateFields } from './common.ts';

@@ -1,12 +1,12 @@
 import { parseMark } from '../../../../engine/mark.ts';
 import { pointTo } from '../../../../manifest/pointer.ts';
+import { standardAddress } from '../../../../support/cidr.ts';
 import { HostError } from '../../../../support/errors.ts';
 import { type Host, pathOf, put } from '../../api/collection.ts';
 import { unless } from '../../api/errors.ts';
 import type { Step } from '../../api/ownership.ts';
 import { despiteConflicts, waitBriefly, waitFor } from '../../api/patience.ts';
 import { findOne, idOf, idsOf, means, pointerTo } from '../../api/pointers.ts';
-import { standardAddress } from '../../fields.ts';
 import { networks, type Port, ports, securityGroups } from '../../neutron/collections.ts';
 import { portsOf } from '../../neutron/devices.ts';
 import { giveAddress } from '../../neutron/port-addresses.ts';

@@ -3,9 +3,9 @@ import { type ExpandTools, type FieldRule, known, type Planned } from '../../../
 import { type GuestSpec, guestFields, guestRules } from '../../../../guest/fields.ts';
 import { planCloudInit, planIgnition, renderCloudInit, renderIgnition } from '../../../../guest/first-boot.ts';
 import { expandGuest } from '../../../../guest/plan.ts';
-import { pointer, size, textLike } from '../../../../manifest/fields.ts';
+import { ipAddress, pointer, size, textLike } from '../../../../manifest/fields.ts';
 import { isPointer, nameOf } from '../../../../manifest/pointer.ts';
-import { ipAddress, metadata, objectName, sizeIn, unlessDropped } from '../../fields.ts';
+import { metadata, objectName, sizeIn, unlessDropped } from '../../fields.ts';
 
 /** Nova takes 65,535 characters of base64. */
 const LARGEST_USER_DATA_BYTES = 49_149;
