@@ -85,6 +85,12 @@ await describeWithLab('lxd', 'changes on real LXD', (lab) => {
       'security.acls': 'open',
     });
 
+    expect(await project.plan('--replace', 'net')).toContainEqual(
+      expect.objectContaining({ address: 'box', impact: 'restart' }),
+    );
+    await project.apply('--replace', 'net');
+    await expect.poll(() => inside(lab, 'box', 'ip -4 address show eth0'), { timeout: 60_000 }).toContain('inet ');
+
     await project.apply('--replace', 'net', '--replace', 'disk', '--replace', 'data');
     expect(await inside(lab, 'box', 'cat /marker; ls /sys/class/net; grep -c " /mnt " /proc/mounts')).toBe(
       'kept\neth0\nlo\n1',

@@ -37,8 +37,12 @@ export function deviceEffect({ path: [, name, key], after }: FieldChange, seen: 
   if (seen && isRoot(device) && pool !== undefined && pool !== seen.attributes.pool) {
     return { refuse: 'a root disk cannot change its pool', remedy: 'Use "lxc move --storage" first, or --replace.' };
   }
+  // LXD would swap the NIC live, but a guest sets up the new one only if it happens to watch for that.
+  if (present?.type === 'nic' && REPLUGGING_KEY.test(String(key))) return 'restart';
   return deviceNeedsRestart(type, device, String(key)) ? 'restart' : 'live';
 }
+
+const REPLUGGING_KEY = /^(network|parent|nictype|hwaddr|vlan)$/;
 
 const ADDRESSING_KEY = /^(network|parent|nictype|hwaddr|vlan|ipv[46]\.address)$/;
 
