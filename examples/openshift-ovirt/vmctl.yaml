@@ -1,6 +1,6 @@
 # The machines of an OpenShift install. Once the control plane is up, apply again with --var bootstrap=false.
 variables:
-  image: { type: string, default: "", description: Path or URL of a compressed CoreOS image }
+  image: { type: string, default: coreos.qcow2.gz, description: Path or URL of a compressed CoreOS image }
   template: { type: string, default: "", description: An existing template to use instead of image }
   bootstrap: { type: bool, default: true }
   bootstrap_ignition: { type: string, sensitive: true }

@@ -129,7 +129,7 @@ await describeWithLab('libvirt', 'examples/gitops', (lab) => {
     expect(await inventory(lab)).toEqual([]);
   });
 
-  test.each(['.github/workflows/vmctl.yml', '.gitlab-ci.yml'])(
+  test.each(['.github/workflows/machines.yml', '.gitlab-ci.yml'])(
     '%s is YAML, and calls each step of the script',
     (name) => {
       const jobs = JSON.stringify(parse(readFileSync(join(REPOSITORY, 'examples', 'gitops', name), 'utf8')));
