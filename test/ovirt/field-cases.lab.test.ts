@@ -60,7 +60,7 @@ await describeOnSimulator('oVirt field cases', (lab, open) => {
     ];
     const initialization = {
       ...{ host_name: 'web', user_name: 'ops', dns_servers: '192.0.2.53 192.0.2.54' },
-      custom_script: '#cloud-config\npackages:\n  - a<b>&c\n',
+      custom_script: '#cloud-config\npackages:\n  - "a<b>&c"\n',
       nic_configurations: { nic_configuration },
     };
     expect((await journal(lab)).boots).toMatchObject([
