@@ -7,7 +7,8 @@ import { loseAndRecover, proveAdoption } from '../support/adoption.ts';
 import { describeWithLab, newProject } from '../support/lab.ts';
 
 await describeWithLab('libvirt', 'adoption on libvirt', (lab) => {
-  test('a generated manifest plans imports only, and a lost state is recovered', () => proveAdoption(lab, arena));
+  test('a generated manifest plans imports only, and a lost state is recovered', () =>
+    proveAdoption(lab, arena, ['libvirt.seed']));
 
   test('an image is recovered by its content, and a half-uploaded one is not accepted', async () => {
     const source = await tinyGuest();

@@ -89,6 +89,11 @@ export const adoption: Adoptable<LibvirtClient, DomainSpec> = {
   async declare(host, { id, values }) {
     const xml = await definitionOf(host, id);
     const inline = ours(xml, 'disk', 'own', 'seed').flatMap(({ device }) => sourceOf(device) ?? []);
+    if (ours(xml, 'disk', 'seed').length > 0) {
+      host.notice(
+        `The first-boot data of ${values.name} is left out. Add its cloud_init or ignition before you apply, or its seed volume stays untracked.`,
+      );
+    }
     const describeDrive = async (device: Element) => {
       const { role, name = targetOf(device) } = identityOf(device) ?? {};
       const [source, format] = [sourceOf(device), attributeAt(device, 'driver', 'type')];
