@@ -72,6 +72,18 @@ await describeWithLab('libvirt', 'interruptions', (lab) => {
     expect(events.at(-1)).toMatchObject({ type: 'summary', result: 'succeeded', done: { delete: 30 } });
   });
 
+  test('a bridge that a killed daemon left behind does not keep its network from starting', async () => {
+    const project = newProject(lab.env).write({ resources: { net } });
+    await project.apply();
+    const bridge = /Bridge: +(\S+)/.exec(await virsh(lab, 'net-info', 'net'))?.[1] ?? '';
+    await virsh(lab, 'net-destroy', 'net');
+    await script('exec', lab.directory, 'ip', 'link', 'add', bridge, 'type', 'bridge');
+    expect((await project.run('apply', '--auto-approve')).stderr).toContain(`ip link delete ${bridge}`);
+    expect(await virsh(lab, 'net-info', 'net')).toMatch(/Active: +yes/);
+    expect(await project.actions()).toEqual([]);
+    await project.destroy();
+  });
+
   test('with no terminal and no --auto-approve, apply changes nothing', async () => {
     const { status, stderr } = await newProject(lab.env).write(pools).run('apply');
     expect([status, await inventory(lab)]).toEqual([1, []]);

@@ -9,11 +9,14 @@ import { isNetworkActive, networkLock, readNetwork } from './entries.ts';
 import { changeEntries, LIVE_FIELDS, reconnectGuests } from './live.ts';
 import type { NetworkSpec } from './schema.ts';
 
+import { startNetwork } from './start.ts';
+
 type Context = StepContext<LibvirtClient, NetworkSpec>;
 
 export function setRunning(context: Context, handle: NetworkHandle, running: boolean): Promise<void> {
   const isAsWanted = async () => (await isNetworkActive(context, handle)) === running;
-  const change = () => ensure(context.client.call(running ? networks.start : networks.stop, handle), isAsWanted);
+  const change = () =>
+    ensure(running ? startNetwork(context, handle) : context.client.call(networks.stop, handle), isAsWanted);
   return context.step(
     running ? 'start' : 'stop',
     running ? change : () => unlessMissing(change()),

@@ -1,0 +1,30 @@
+import { randomBytes } from 'node:crypto';
+import { HostError } from '../../../support/errors.ts';
+import { find, serialise } from '../../../support/xml.ts';
+import type { Host } from '../objects.ts';
+import { LibvirtError } from '../rpc/errors.ts';
+import { type NetworkHandle, networks } from '../rpc/procedures.ts';
+
+const INACTIVE_XML = 1;
+const LEFT_BEHIND = /creating bridge interface (vm-[\da-f]{12}): File exists|in use by interface (vm-[\da-f]{12})/;
+
+/** A daemon that is killed while it starts a network leaves the bridge behind, and no call can remove it. */
+export async function startNetwork({ client, notice }: Host, network: NetworkHandle): Promise<void> {
+  try {
+    await client.call(networks.start, network);
+  } catch (error) {
+    const [, bare, addressed] = (error instanceof LibvirtError && LEFT_BEHIND.exec(error.message)) || [];
+    if (addressed) {
+      const remedy = `If no network has that bridge, remove it on the host: ip link delete ${addressed}`;
+      throw new HostError((error as LibvirtError).message, 'refused', remedy);
+    }
+    if (!bare) throw error;
+    const xml = await client.xml(networks.xml, { network, flags: INACTIVE_XML });
+    Object.assign(find(xml, 'bridge')?.attributes ?? {}, { name: `vm-${randomBytes(6).toString('hex')}` });
+    await client.call(networks.define, serialise(xml));
+    notice(
+      `libvirt left the bridge ${bare} behind, so ${network.name} has a new one. Remove it with: ip link delete ${bare}`,
+    );
+    await client.call(networks.start, network);
+  }
+}
