@@ -4,12 +4,13 @@ import { find, serialise } from '../../../support/xml.ts';
 import type { Host } from '../objects.ts';
 import { LibvirtError } from '../rpc/errors.ts';
 import { type NetworkHandle, networks } from '../rpc/procedures.ts';
+import { readNetwork } from './entries.ts';
 
-const INACTIVE_XML = 1;
 const LEFT_BEHIND = /creating bridge interface (vm-[\da-f]{12}): File exists|in use by interface (vm-[\da-f]{12})/;
 
 /** A daemon that is killed while it starts a network leaves the bridge behind, and no call can remove it. */
-export async function startNetwork({ client, notice }: Host, network: NetworkHandle): Promise<void> {
+export async function startNetwork(host: Host, network: NetworkHandle): Promise<void> {
+  const { client, notice } = host;
   try {
     await client.call(networks.start, network);
   } catch (error) {
@@ -19,7 +20,7 @@ export async function startNetwork({ client, notice }: Host, network: NetworkHan
       throw new HostError((error as LibvirtError).message, 'refused', remedy);
     }
     if (!bare) throw error;
-    const xml = await client.xml(networks.xml, { network, flags: INACTIVE_XML });
+    const xml = await readNetwork(host, network);
     Object.assign(find(xml, 'bridge')?.attributes ?? {}, { name: `vm-${randomBytes(6).toString('hex')}` });
     await client.call(networks.define, serialise(xml));
     notice(
