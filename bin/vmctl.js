@@ -1,2 +1,3 @@
 #!/usr/bin/env node
-import '../dist/main.js';
+// CommonJS, since Node's loader for ES modules takes as long to start as the rest of "vmctl --help".
+require('../dist/start.cjs').start(require('node:path').join(__dirname, '..', 'dist'), require);
