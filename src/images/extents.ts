@@ -38,18 +38,24 @@ export async function* bytesOf(image: Image<Format>, transfer: Transfer): AsyncG
   for await (const chunk of verifiedChunks(image, transfer)) yield Buffer.from(chunk);
 }
 
-/** Reads an image from start to end for a sparse upload. */
-export async function* extentsOf(image: Image<Format>, transfer: Transfer): AsyncGenerator<Extent> {
+/** Reads an image from start to end for a sparse upload. `data` is overwritten once the next extent is asked for. */
+export async function* borrowedExtentsOf(image: Image<Format>, transfer: Transfer): AsyncGenerator<Extent> {
   let chunkStart = 0;
   let holeStart = 0;
   for await (const chunk of verifiedChunks(image, transfer)) {
     for (const [start, end] of dataRuns(chunk)) {
       const offset = chunkStart + start;
       if (holeStart < offset) yield { offset: holeStart, length: offset - holeStart };
-      yield { offset, length: end - start, data: Buffer.from(chunk.subarray(start, end)) };
+      yield { offset, length: end - start, data: chunk.subarray(start, end) };
       holeStart = chunkStart + end;
     }
     chunkStart += chunk.length;
   }
   if (holeStart < image.fileBytes) yield { offset: holeStart, length: image.fileBytes - holeStart };
+}
+
+/** The same, for a caller that keeps them. */
+export async function* extentsOf(image: Image<Format>, transfer: Transfer): AsyncGenerator<Extent> {
+  for await (const extent of borrowedExtentsOf(image, transfer))
+    yield extent.data ? { ...extent, data: Buffer.from(extent.data) } : extent;
 }

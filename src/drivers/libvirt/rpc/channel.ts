@@ -1,7 +1,7 @@
 import type { Duplex } from 'node:stream';
 import type { Extent } from '../../../images/extents.ts';
 import { HostError, messageOf } from '../../../support/errors.ts';
-import { MiB } from '../../../support/units.ts';
+import { KiB, MiB } from '../../../support/units.ts';
 import { TimedOut } from '../../../transport/wait.ts';
 import { LibvirtError } from './errors.ts';
 import { type Procedure, remoteError, streamHole } from './procedures.ts';
@@ -10,6 +10,8 @@ import { type Codec, malformed, Reader } from './xdr.ts';
 const PROGRAM = 0x20008086;
 const HEADER_BYTES = 28;
 const LARGEST_FRAME_BYTES = 32 * MiB + 4;
+/** The daemon maps fresh memory for each larger packet, which doubles its work. */
+const PACKET_BYTES = 256 * KiB;
 const TYPE = { call: 0, reply: 1, stream: 3, hole: 6 } as const;
 const STATUS = { ok: 0, error: 1, more: 2 } as const;
 const QUICK_MS = 120_000;
@@ -112,10 +114,13 @@ export class Channel {
     // A write that fails also closes the socket, which is where the callers hear of it.
     const write = () =>
       new Promise<void>((resolve) => {
-        this.socket.cork();
+        // The frames of one turn of the event loop share a system call.
+        if (!this.socket.writableCorked) {
+          this.socket.cork();
+          process.nextTick(() => this.socket.uncork());
+        }
         this.socket.write(header);
         this.socket.write(body, () => resolve());
-        this.socket.uncork();
       });
     this.lastWrite = this.oneFrameAtATime ? this.lastWrite.then(write) : write();
     return this.lastWrite;
@@ -193,7 +198,7 @@ export class Channel {
     await Promise.all([this.call(procedure, args, serial), ended]).finally(() => clearTimeout(stalled));
   }
 
-  /** If this throws, close the channel: that is what aborts the stream. */
+  /** Each extent is written before the next is asked for. If this throws, close the channel: that aborts the stream. */
   async upload<Args>(procedure: Procedure<Args, void>, args: Args, extents: AsyncIterable<Extent>): Promise<void> {
     const serial = this.nextSerial++;
     await this.call(procedure, args, serial);
@@ -204,11 +209,12 @@ export class Channel {
     });
     for await (const { data, length } of extents) {
       if (refusal) throw refusal;
-      const body = data ?? encode(streamHole, { length, flags: 0 });
-      await this.within(
-        QUICK_MS,
-        this.written(this.send(procedure.number, data ? TYPE.stream : TYPE.hole, serial, STATUS.more, body)),
-      );
+      const sendMore = (type: number, body: Buffer) => this.send(procedure.number, type, serial, STATUS.more, body);
+      if (!data) void sendMore(TYPE.hole, encode(streamHole, { length, flags: 0 }));
+      else
+        for (let at = 0; at < length; at += PACKET_BYTES)
+          void sendMore(TYPE.stream, data.subarray(at, at + PACKET_BYTES));
+      await this.within(QUICK_MS, this.written(this.lastWrite));
     }
     void this.send(procedure.number, TYPE.stream, serial, STATUS.ok, Buffer.alloc(0));
     await this.within(SLOW_MS, ended);

@@ -1,7 +1,7 @@
 /** A volume is made empty in one step and filled in the next, so that a half-filled one is known to be ours. */
 import { setTimeout as pause } from 'node:timers/promises';
 import type { CreateContext } from '../../../engine/contract.ts';
-import { type Extent, extentsOf } from '../../../images/extents.ts';
+import { borrowedExtentsOf, type Extent } from '../../../images/extents.ts';
 import { type Image, obtainImage } from '../../../images/image.ts';
 import { pointTo } from '../../../manifest/pointer.ts';
 import { UserError } from '../../../support/errors.ts';
@@ -93,7 +93,7 @@ export function upload(
 
 async function fill(context: Context, pool: PoolHandle, volume: VolumeHandle, image: Image): Promise<void> {
   if (context.object.notes.format !== image.format) await context.note({ format: image.format });
-  await upload(context, pool, volume, image.fileBytes, () => extentsOf(image, context));
+  await upload(context, pool, volume, image.fileBytes, () => borrowedExtentsOf(image, context));
   // libvirt probes the new content by itself, but not at once, and not while the pool is busy.
   for (let attempt = 0; attempt < 5; attempt++) {
     if (image.format !== 'qcow2' || (await readVolume(context, volume))?.format === 'qcow2') return;
