@@ -1,5 +1,6 @@
 import { XMLParser } from 'fast-xml-parser';
 import { HostError, UserError } from './errors.ts';
+import { cached } from './json.ts';
 
 /** Ordered and mutable, so that a document can be edited without losing what we do not understand. */
 export interface Element {
@@ -31,10 +32,21 @@ export function element(
   return result;
 }
 
+const stepsByPath = new Map<string, string[]>();
+
+function collect(parent: Element, steps: readonly string[], depth: number, found: Element[]): void {
+  for (const child of parent.children) {
+    if (child.name !== steps[depth]) continue;
+    if (depth === steps.length - 1) found.push(child);
+    else collect(child, steps, depth + 1, found);
+  }
+}
+
 /** Every element at a slash-separated path below `parent`. */
 export function findAll(parent: Element | undefined, path: string): Element[] {
-  let found = parent ? [parent] : [];
-  for (const name of path.split('/')) found = found.flatMap(({ children }) => children.filter((c) => c.name === name));
+  const found: Element[] = [];
+  const steps = cached(stepsByPath, path, () => path.split('/'));
+  if (parent) collect(parent, steps, 0, found);
   return found;
 }
 
@@ -93,6 +105,8 @@ const parser = new XMLParser({
   ignoreDeclaration: true,
   ignorePiTags: true,
   cdataPropName: '#cdata',
+  // Else the path of every node is spelled out, for callbacks that we do not have.
+  jPath: false,
 });
 
 type Parsed = Record<string, unknown>;

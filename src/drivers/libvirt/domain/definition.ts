@@ -14,18 +14,13 @@ import { forgetLayout, leaveSpareSlots } from './slots.ts';
 
 const XML_FLAG = { secure: 1, inactive: 2 } as const;
 
-/** What the domain will be at its next start. */
-export function readDefinition({ client }: Host, domain: DomainHandle): Promise<Element> {
-  return client.xml(domains.xml, { domain, flags: XML_FLAG.inactive | XML_FLAG.secure });
+export function definitionText({ client }: Host, domain: DomainHandle): Promise<string> {
+  return client.call(domains.xml, { domain, flags: XML_FLAG.inactive | XML_FLAG.secure });
 }
 
-const BUS_LAYOUT = /<controller [^>]*[^/]>.*?<\/controller>|<address type='pci'[^>]*\/>/gs;
-
-/** For reading only. The bus layout is half of a definition, and says nothing about a machine that is off. */
-export async function readOutline(host: Host, domain: DomainHandle): Promise<Element> {
-  if (domain.id !== -1) return readDefinition(host, domain);
-  const text = await host.client.call(domains.xml, { domain, flags: XML_FLAG.inactive });
-  return parseXml(text.replace(BUS_LAYOUT, ''));
+/** What the domain will be at its next start. */
+export async function readDefinition(host: Host, domain: DomainHandle): Promise<Element> {
+  return parseXml(await definitionText(host, domain));
 }
 
 /** What it is now. */
