@@ -38,16 +38,19 @@ export async function invoke<Own>(
 ): Promise<void> {
   concealCredentials(Object.fromEntries(Object.entries(process.env).filter(([name]) => OUR_ENVIRONMENT.test(name))));
   const [out, err] = [new Output(process.stdout, options.color), new Output(process.stderr, options.color)];
-  const report = (error: unknown) => err.line(renderDiagnostics(diagnosticsOf(error, options.verbose), err));
+  const report = (error: unknown) => err.prose(renderDiagnostics(diagnosticsOf(error, options.verbose), err));
   const stop = new AbortController();
   setMaxListeners(0, stop.signal);
   let interruptedWith: number | undefined;
 
   for (const [name, status] of Object.entries(EXIT_STATUS)) {
     process.on(name, () => {
-      if (interruptedWith) process.exit(status);
+      if (interruptedWith) {
+        err.setFooter([]);
+        err.prose('\nStopped at once. Nothing is lost: the next run carries on from here.');
+        process.exit(status);
+      }
       interruptedWith = status;
-      err.line('\nStopping: running steps are being recorded. Interrupt again to exit at once; that loses nothing.');
       stop.abort(new Interrupted());
     });
   }
@@ -63,7 +66,8 @@ export async function invoke<Own>(
   try {
     status = await command({ options, out, err, signal: stop.signal });
   } catch (error) {
-    if (!(error instanceof Interrupted)) report(error);
+    if (error instanceof Interrupted) err.prose('\nInterrupted.');
+    else report(error);
     status = 1;
   }
   process.exitCode = interruptedWith ?? status ?? 0;

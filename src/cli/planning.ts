@@ -27,7 +27,7 @@ export async function withSession<T>(
   { project, store, snapshot }: { project: Project; store: StateStore; snapshot: Snapshot },
   work: (session: Session) => Promise<T>,
 ): Promise<T> {
-  const notice = (message: string) => err.line(renderDiagnostics([{ severity: 'notice', message }], err));
+  const notice = (message: string) => err.prose(renderDiagnostics([{ severity: 'notice', message }], err));
   const session = new Session(project, snapshot, { locks: store.locks, signal, notice });
   try {
     return await work(session);
@@ -37,7 +37,7 @@ export async function withSession<T>(
 }
 
 export function reportDiagnostics({ err }: Invocation, diagnostics: readonly Diagnostic[]): void {
-  if (diagnostics.length > 0) err.line(`${renderDiagnostics(diagnostics, err)}\n`);
+  if (diagnostics.length > 0) err.prose(`${renderDiagnostics(diagnostics, err)}\n`);
 }
 
 /** Some host could not be asked. */

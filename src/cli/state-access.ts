@@ -1,6 +1,8 @@
+import { existsSync } from 'node:fs';
 import type { BackedStore } from '../state/backed-store.ts';
 import { openStore, type StateLocation } from '../state/open.ts';
 import { describeHolder, type LockedState, type LockOptions, type StateStore } from '../state/store.ts';
+import { UserError } from '../support/errors.ts';
 import type { Invocation } from './invocation.ts';
 
 /** `elsewhere` opens another state than the one that the flags name. */
@@ -10,7 +12,8 @@ export async function withStore<T>(
   elsewhere: Partial<StateLocation> = {},
 ): Promise<T> {
   const { chdir: directory, stack, state } = options;
-  const store = await openStore({ directory, stack, state, notice: (message) => err.line(message), ...elsewhere });
+  if (!existsSync(directory)) throw new UserError(`there is no folder ${directory}`, 'Check the path after -C.');
+  const store = await openStore({ directory, stack, state, notice: (message) => err.prose(message), ...elsewhere });
   try {
     return await work(store);
   } finally {
@@ -21,7 +24,7 @@ export async function withStore<T>(
 /** For commands that read without the lock. */
 export async function warnIfInUse({ err }: Invocation, store: StateStore): Promise<void> {
   const holder = await store.holder();
-  if (holder) err.line(`The state is in use by ${describeHolder(holder)}, so this may show its unfinished work.`);
+  if (holder) err.prose(`The state is in use by ${describeHolder(holder)}, so this may show its unfinished work.`);
 }
 
 export function lockOptions({ options, signal, err }: Invocation, command: string): LockOptions {
@@ -29,7 +32,7 @@ export function lockOptions({ options, signal, err }: Invocation, command: strin
     command,
     signal,
     timeoutMs: options.lockTimeout ?? 0,
-    onWait: (holder) => err.line(`Waiting for the state, which is in use by ${describeHolder(holder)}.`),
+    onWait: (holder) => err.prose(`Waiting for the state, which is in use by ${describeHolder(holder)}.`),
   };
 }
 

@@ -80,3 +80,12 @@ test('a folder with no manifest is an error, never a request to delete everythin
   expect([status, existsSync(project.path('.vmctl'))]).toEqual([1, false]);
   expect(stderr).toContain('there is no vmctl.yaml');
 });
+
+test('a mistyped folder or stack does not pass for an empty state', async () => {
+  const { project } = await applied(1);
+  expect(await project.run('state', 'list', '-C', 'nope')).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('there is no folder nope'),
+  });
+  expect((await project.run('state', 'list', '--stack', 'tset')).stderr).toMatch(/tset\.db is empty/);
+});

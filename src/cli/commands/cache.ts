@@ -24,14 +24,14 @@ function explain(error: unknown): never {
 export const list: Handler = async ({ options, out, err }) => {
   const images = await listCache().catch(explain);
   if (options.json) out.json(images.map(toJson));
-  else if (images.length === 0) err.line(`There is no image in ${cacheDirectory()}.`);
+  else if (images.length === 0) err.prose(`There is no image in ${cacheDirectory()}.`);
   else for (const image of images) out.line(toLine(image));
   return undefined;
 };
 
 export const prune: Handler<{ all?: boolean; unusedDays: number }> = async ({ options, out, err, signal }) => {
   const cutoff = options.all ? Number.POSITIVE_INFINITY : Date.now() - options.unusedDays * DAY_MS;
-  const hint = setTimeout(() => err.line('Waiting for any download that is running.'), 2000);
+  const hint = setTimeout(() => err.prose('Waiting for any download that is running.'), 2000);
   const { removed, freedBytes } = await pruneCache(cutoff, signal)
     .catch(explain)
     .finally(() => clearTimeout(hint));

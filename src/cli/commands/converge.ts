@@ -13,7 +13,7 @@ const DEFAULT_PARALLELISM = 16;
 
 /** Shows the plan, asks for approval unless it has been given, and carries it out. */
 export async function carryOut(invocation: Invocation, session: Session, plan: Plan, state: LockedState) {
-  const { options, out, err } = invocation;
+  const { options, out, err, signal } = invocation;
   const [{ applyPlan }, { confirm }, { displayFor }] = await Promise.all([
     import('../../engine/apply/apply.ts'),
     import('../confirm.ts'),
@@ -28,7 +28,11 @@ export async function carryOut(invocation: Invocation, session: Session, plan: P
   if (plan.changes.length > 0) await confirm(invocation, plan.destroy ? 'Delete all this?' : 'Apply these changes?');
   const display = await displayFor(invocation, plan);
   const parallelism = options.parallelism ?? DEFAULT_PARALLELISM;
+  const sayStopping = () =>
+    err.prose('\nStopping once the running steps are recorded. Interrupt again to exit at once.');
+  signal.addEventListener('abort', sayStopping);
   const result = await applyPlan(session, plan, state, { parallelism, emit: display.show }).finally(display.close);
+  signal.removeEventListener('abort', sayStopping);
   display.summarise(result);
   return result.result === 'succeeded' ? 0 : 1;
 }

@@ -15,8 +15,8 @@ export const backup: Handler = (invocation, file) =>
 export const restore: Handler = (invocation, backup) =>
   withStore(invocation, async (store) => {
     const { source, displaced } = await store.restore(backup, lockOptions(invocation, 'state restore'));
-    invocation.out.line(`Restored ${source}. Objects made since then are not tracked: run "vmctl plan" to see them.`);
-    if (displaced) invocation.out.line(`The state that it replaced is kept as ${displaced}.`);
+    invocation.out.prose(`Restored ${source}. Objects made since then are not tracked: run "vmctl plan" to see them.`);
+    if (displaced) invocation.out.prose(`The state that it replaced is kept as ${displaced}.`);
     return 0;
   });
 
@@ -27,8 +27,8 @@ export const migrate: Handler<{ readonly toStack?: string }> = (invocation, stat
       invocation,
       async (target) => {
         const count = await migrateStack(source, target, lockOptions(invocation, 'state migrate'));
-        out.line(`Moved ${count} object${count === 1 ? '' : 's'} from ${source.label} to ${target.label}.`);
-        out.line(`From now on, ${state ? 'name that with --state or' : 'leave out --state and'} VMCTL_STATE.`);
+        out.prose(`Moved ${count} object${count === 1 ? '' : 's'} from ${source.label} to ${target.label}.`);
+        out.prose(`From now on, ${state ? 'name that with --state or' : 'leave out --state and'} VMCTL_STATE.`);
         return 0;
       },
       { state, stack: options.toStack ?? options.stack },
@@ -41,6 +41,6 @@ export const rekey: Handler = (invocation) =>
     const passphrase = process.env.VMCTL_NEW_PASSPHRASE;
     if (!passphrase) throw new UserError('VMCTL_NEW_PASSPHRASE is not set', 'Set it to the new passphrase.');
     await store.rekey(passphrase, lockOptions(invocation, 'state rekey'));
-    invocation.out.line(`Sealed ${store.label} anew. From now on, set VMCTL_PASSPHRASE to the new passphrase.`);
+    invocation.out.prose(`Sealed ${store.label} anew. From now on, set VMCTL_PASSPHRASE to the new passphrase.`);
     return 0;
   });

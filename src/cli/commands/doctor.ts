@@ -24,6 +24,6 @@ export const doctor: Handler = async (invocation) => {
     return checkHealth(session).finally(() => session.close());
   });
   if (options.json) out.json(all.map((health) => ({ ...health, ok: isWell(health) })));
-  else out.line(all.map((health) => render(health, out)).join('\n') || 'This project uses no connection.');
+  else out.prose(all.map((health) => render(health, out)).join('\n') || 'This project uses no connection.');
   return all.every(isWell) ? 0 : 1;
 };

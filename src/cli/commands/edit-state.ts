@@ -18,7 +18,7 @@ function rewrite(
     const put = change(objectsWithin(await state.read(), address).filter(isCurrent));
     await state.commit({ put, result: 'succeeded' });
     for (const object of put)
-      invocation.out.line(
+      invocation.out.prose(
         `${object.address} is ${object.taint ? 'tainted: the next apply replaces it' : 'no longer tainted'}.`,
       );
     return 0;
@@ -46,7 +46,7 @@ export const forget: Handler = (invocation, address) =>
   withLockedState(invocation, `state rm ${address}`, async (state) => {
     const objects = objectsWithin(await state.read(), address);
     await state.commit({ remove: objects.map(({ key }) => key), result: 'succeeded' });
-    for (const object of objects) invocation.out.line(`Forgot ${object.address}. It stays on the host.`);
+    for (const object of objects) invocation.out.prose(`Forgot ${object.address}. It stays on the host.`);
     return 0;
   });
 
@@ -56,7 +56,7 @@ export const rename: Handler = (invocation, typedFrom = '', typedTo = '') => {
     const snapshot = await state.read();
     const addresses = new Set(objectsWithin(snapshot, from).map(({ address }) => address));
     await state.commit({ put: move(snapshot.objects, from, to), result: 'succeeded' });
-    for (const address of addresses) invocation.out.line(`Moved ${address} to ${to}${address.slice(from.length)}.`);
+    for (const address of addresses) invocation.out.prose(`Moved ${address} to ${to}${address.slice(from.length)}.`);
     return 0;
   });
 };

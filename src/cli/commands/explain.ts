@@ -22,6 +22,10 @@ function find(pages: readonly Page[], topic: string): Page {
   const prefix = holder ? `${holder.name}.` : '';
   const [found] = searched.flatMap((page) => narrowed(page, topic.slice(prefix.length).replaceAll('[]', '')) ?? []);
   if (found) return found;
+  const kinds = pages.filter(({ name }) => name.endsWith(`.${topic}`));
+  if (kinds.length > 1)
+    throw new UserError(`several drivers have a ${topic}`, `Choose from: ${kinds.map(({ name }) => name).join(', ')}.`);
+  if (kinds[0]) return kinds[0];
   const fields = searched.flatMap(({ sections }) => sections.flatMap(({ entries }) => entries.map(topicOf)));
   const choices = [...pages.map(({ name }) => name), ...fields.map((field) => prefix + field)];
   throw new UserError(
@@ -37,6 +41,6 @@ export const explain: Handler = async ({ options, out }, topic) => {
   const pages = allPages(await Promise.all(Object.values(DRIVERS).map((load) => load())));
   const page = topic === undefined ? indexPage(pages) : find(pages, topic);
   if (options.json) out.json(page);
-  else out.line(toText(page));
+  else out.prose(toText(page));
   return 0;
 };

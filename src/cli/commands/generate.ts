@@ -65,7 +65,7 @@ export async function generate(invocation: Invocation<ImportFlags>, provider: st
     }),
   );
   if (resources.size === 0) {
-    err.line('There is nothing to import: the state tracks all that was found.');
+    err.prose('There is nothing to import: the state tracks all that was found.');
     return 0;
   }
   const text = HEADER + stringify({ resources }, { lineWidth: 0, aliasDuplicateObjects: false, compat: 'yaml-1.1' });
@@ -78,6 +78,6 @@ export async function generate(invocation: Invocation<ImportFlags>, provider: st
   } catch (error) {
     throw new UserError(`cannot write ${path}: ${messageOf(error)}`, 'Name another file with --out.');
   }
-  err.line(`Wrote ${resources.size} resources to ${path}. Nothing is imported until you apply them.`);
+  err.prose(`Wrote ${resources.size} resources to ${path}. Nothing is imported until you apply them.`);
   return 0;
 }

@@ -27,7 +27,7 @@ export const importCommand: Handler<ImportFlags> = async (invocation, typed, nam
     const { decisions, caveats } = await importObject(session, state, address, nameOrId);
     const warnings = caveats.map((message) => ({ address, message }));
     for (const { desired, prior, changes } of decisions) {
-      out.line(`Imported ${prior?.id} as ${desired.address}.`);
+      out.prose(`Imported ${prior?.id} as ${desired.address}.`);
       // An unknown stands for something that may be imported next.
       const differing = changes.filter(({ after }) => !hasUnknown(after));
       const fields = [...new Set(differing.map(({ path }) => spellings(desired.kind, path)[0]))].join(', ');

@@ -68,7 +68,7 @@ async function planAndSave(invocation: Invocation<PlanFlags>, session: Session, 
     options.out,
     writePlanFile(session, plan, { options: chosen, inputs: recording.inputs() }, passphraseOf()),
   );
-  err.line(`\nSaved. "vmctl apply ${options.out}" does exactly this.`);
+  err.prose(`\nSaved. "vmctl apply ${options.out}" does exactly this.`);
   return status;
 }
 

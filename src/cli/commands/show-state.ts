@@ -3,12 +3,11 @@ import type { Kind } from '../../engine/contract.ts';
 import { normaliseAddress } from '../../manifest/address.ts';
 import { type StoredObject, statusOf } from '../../state/records.ts';
 import { UserError } from '../../support/errors.ts';
-import { mapValues, own } from '../../support/json.ts';
 import { suggest } from '../../support/suggest.ts';
 import type { Handler } from '../definitions/command.ts';
 import { objectsWithin, trackedObjects } from '../recorded.ts';
 import { valuesOf } from '../render/object.ts';
-import { renderOutputs, renderTable, SENSITIVE } from '../render/values.ts';
+import { renderTable } from '../render/values.ts';
 import { withStore } from '../state-access.ts';
 
 function summary(object: StoredObject) {
@@ -31,13 +30,21 @@ async function kindOf({ kind, connection }: StoredObject): Promise<Kind | undefi
   }
 }
 
-export const list: Handler = async (invocation) => {
-  const rows = trackedObjects(await withStore(invocation, (store) => store.read())).map(summary);
-  if (invocation.options.json) invocation.out.json(rows);
-  else if (rows.length === 0) invocation.err.line('The state is empty.');
-  else invocation.out.line(renderTable(rows.map(({ address, kind, status, id }) => [address, kind, status, id ?? ''])));
-  return 0;
-};
+export const list: Handler = (invocation) =>
+  withStore(invocation, async (store) => {
+    const { options, out, err } = invocation;
+    const objects = trackedObjects(await store.read()).map(summary);
+    if (options.json) out.json(objects);
+    else if (objects.length === 0) err.prose(`The state ${store.label} is empty.`);
+    else {
+      const rows = objects.map(({ address, kind, status, id }) => [address, kind, status, id ?? '']);
+      const table = renderTable(rows);
+      const fits = options.verbose || table.split('\n').every(({ length }) => length <= out.columns);
+      out.line(fits ? table : renderTable(rows.map((row) => row.slice(0, -1))));
+      if (!fits) err.prose(err.paint('dim', 'The ids do not fit this terminal. --verbose shows them.'));
+    }
+    return 0;
+  });
 
 export const show: Handler = async (invocation, address = '') => {
   const objects = objectsWithin(await withStore(invocation, (store) => store.read()), address);
@@ -68,45 +75,5 @@ export const show: Handler = async (invocation, address = '') => {
   };
   if (invocation.options.json) invocation.out.json(shown);
   else invocation.out.line(stringify(shown, { lineWidth: 0 }).trimEnd());
-  return 0;
-};
-
-export const output: Handler = async (invocation, name) => {
-  const { options, out, err } = invocation;
-  const { outputs } = await withStore(invocation, (store) => store.read());
-  if (name !== undefined) {
-    // Asking for a secret by name is the one way to see it.
-    const found = own(outputs, name);
-    const names = Object.keys(outputs);
-    if (!found)
-      throw new UserError(
-        `there is no output "${name}"`,
-        names.length > 0 ? suggest(name, names) : 'Run "vmctl apply" first.',
-      );
-    if (options.json) out.verbatim(JSON.stringify(found.value, undefined, 2));
-    else out.verbatim(typeof found.value === 'string' ? found.value : stringify(found.value).trimEnd());
-  } else if (options.json) out.json(mapValues(outputs, ({ value, sensitive }) => (sensitive ? SENSITIVE : value)));
-  else if (Object.keys(outputs).length === 0) err.line('There are no outputs.');
-  else out.line(renderOutputs(outputs));
-  return 0;
-};
-
-export const history: Handler = async (invocation) => {
-  const { options, out, err } = invocation;
-  const runs = await withStore(invocation, (store) => store.history(options.limit ?? 10));
-  if (options.json) out.json(runs);
-  else if (runs.length === 0) err.line('There are no runs yet.');
-  for (const { id, command, by, started, result, steps } of options.json ? [] : runs) {
-    out.line(out.paint('bold', `#${id} ${command}: ${result ?? 'killed, or still running'} (${by}, ${started})`));
-    // One row for each step, with the last that was heard of it.
-    const rows: string[][] = [];
-    const open = new Map<string, string[]>();
-    for (const { time, address, operation, step, event, detail } of steps) {
-      const row = [`  ${time.slice(11, 19)}`, address, `${operation}: ${step}`, 'no outcome'];
-      if (event === 'started') open.set(address, row) && rows.push(row);
-      else open.get(address)?.splice(3, 1, detail ? `${event}: ${detail}` : event);
-    }
-    if (rows.length > 0) out.line(renderTable(rows));
-  }
   return 0;
 };

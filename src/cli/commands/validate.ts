@@ -17,7 +17,7 @@ export const validate: Handler = async ({ options, out, err }) => {
   const valid = diagnostics.every(({ severity }) => severity !== 'error');
   if (options.json) out.json({ valid, diagnostics: diagnostics.map(diagnosticToJson) });
   else {
-    if (diagnostics.length > 0) err.line(renderDiagnostics(diagnostics, err));
+    if (diagnostics.length > 0) err.prose(renderDiagnostics(diagnostics, err));
     if (valid) out.line('The manifests are valid.');
   }
   return valid ? 0 : 1;

@@ -33,8 +33,9 @@ async function kinds(): Promise<string[]> {
 async function valuesFor(placeholder: string | undefined, where: Where): Promise<string[]> {
   switch (placeholder) {
     case 'address':
+    case 'from':
       return addresses(where);
-    case 'kind':
+    case 'topic':
       return kinds();
     case 'shell':
       return Object.keys(SCRIPTS);
@@ -45,7 +46,7 @@ async function valuesFor(placeholder: string | undefined, where: Where): Promise
     case 'dir':
       return [FOLDERS];
     default:
-      return /file|path/.test(placeholder ?? '') ? [FILES] : [];
+      return /file|path|backup/.test(placeholder ?? '') ? [FILES] : [];
   }
 }
 

@@ -6,8 +6,8 @@ import { add } from './command.ts';
 export function addAdoptionCommands(program: Command): void {
   const importing = add(
     program,
-    'import [address] [name-or-id]',
-    'take over an existing object, or write a manifest for all that a host has',
+    'import [address] [name]',
+    'take over an existing object, by name or id, or all that a host has',
     "import 'web[0]' web-0\n  vmctl import --generate libvirt",
     async () => (await import('../commands/import.ts')).importCommand,
   );

@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
 import { positiveInteger, withJson } from '../options.ts';
-import { add } from './command.ts';
+import { add, declare } from './command.ts';
 
 export function addCacheCommands(program: Command): void {
   const commands = () => import('../commands/cache.ts');
-  const cache = program.command('cache').description('see and clear the images that were downloaded or decompressed');
+  const cache = declare(program, 'cache', 'see and clear the downloaded images', 'cache list');
   withJson(add(cache, 'list', 'list the cached images', 'cache list', async () => (await commands()).list));
   withJson(
     add(

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { positiveInteger, withJson, withLock } from '../options.ts';
-import { add } from './command.ts';
+import { add, declare } from './command.ts';
 
 export function addStateCommands(program: Command): void {
   const edit = () => import('../commands/edit-state.ts');
@@ -24,17 +24,20 @@ export function addStateCommands(program: Command): void {
       'output [name]',
       "print the last apply's outputs",
       'output ips --json',
-      async () => (await show()).output,
+      async () => (await import('../commands/output.ts')).output,
     ),
   );
   withJson(
-    add(program, 'history', 'list past runs and their steps', 'history --limit 1', async () => (await show()).history),
+    add(
+      program,
+      'history',
+      'list past runs and their steps',
+      'history --limit 1',
+      async () => (await import('../commands/history.ts')).history,
+    ),
   ).option('--limit <n>', 'how many runs (default: 10)', positiveInteger);
 
-  const state = program
-    .command('state')
-    .description('inspect and repair the state')
-    .addHelpText('after', '\nExample:\n  vmctl state list');
+  const state = declare(program, 'state', 'inspect and repair the state', 'state list');
   withJson(add(state, 'list', 'list tracked objects', 'state list --json', async () => (await show()).list));
   withJson(
     add(

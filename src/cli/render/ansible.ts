@@ -2,6 +2,7 @@
 import { Document, Scalar } from 'yaml';
 import type { Machine } from '../../engine/inventory.ts';
 import { append, groupBy, mapValues } from '../../support/json.ts';
+import { shellWord } from './shell.ts';
 
 type Variables = Readonly<Record<string, string | number | readonly string[]>>;
 
@@ -38,10 +39,6 @@ function namesFor(machines: readonly Machine[]): Map<Machine, string> {
       return [machine, name];
     }),
   );
-}
-
-export function shellWord(text: string): string {
-  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
 }
 
 function jumpThrough({ login: { host = '', port, user, bastion } }: Machine, fallbackUser: string | undefined): string {

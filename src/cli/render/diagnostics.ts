@@ -1,19 +1,20 @@
 import type { Diagnostic } from '../../manifest/diagnostic.ts';
 import { type Place, positionOf } from '../../manifest/source.ts';
-import type { Painter } from './output.ts';
+import type { Output } from './output.ts';
 
 const STYLES = { error: 'red', warning: 'yellow', notice: 'cyan' } as const;
 const EXCERPT_COLUMNS = 110;
 const MOST_SHOWN = 50;
 
-function excerpt(place: Place, painter: Painter): string[] {
+function excerpt(place: Place, painter: Output): string[] {
   const { file, line, column, sourceLine } = positionOf(place);
   if (sourceLine === undefined) return [`${painter.paint('dim', '   --> ')}${file}:${line}:${column}`];
-  const from = column > EXCERPT_COLUMNS - 20 ? column - 40 : 0;
-  const text = sourceLine.slice(from, from + EXCERPT_COLUMNS).replaceAll('\t', '→');
+  const gutter = ' '.repeat(String(line).length);
+  const room = Math.min(EXCERPT_COLUMNS, painter.columns - `  ${gutter} | `.length);
+  const from = column > room * 0.8 ? column - Math.ceil(room / 3) : 0;
+  const text = sourceLine.slice(from, from + room).replaceAll('\t', '→');
   const indent = column - 1 - from;
   const marks = '^'.repeat(Math.max(1, Math.min(place.length, text.length - indent)));
-  const gutter = ' '.repeat(String(line).length);
   return [
     `${painter.paint('dim', `  ${gutter}--> `)}${file}:${line}:${column}`,
     painter.paint('dim', `  ${line} | `) + text,
@@ -21,7 +22,7 @@ function excerpt(place: Place, painter: Painter): string[] {
   ];
 }
 
-export function renderDiagnostics(diagnostics: readonly Diagnostic[], painter: Painter): string {
+export function renderDiagnostics(diagnostics: readonly Diagnostic[], painter: Output): string {
   const blocks = diagnostics
     .slice(0, MOST_SHOWN)
     .map(({ severity, address, message, place, remedy }) =>

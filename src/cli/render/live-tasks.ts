@@ -20,7 +20,7 @@ export function liveTasks(err: Output, describe: (event: ApplyEvent) => string):
   const spinner = new Spinner();
   const draw = () => {
     const room = Math.max(1, (process.stderr.rows || 24) - 3);
-    const width = (process.stderr.columns || 80) - 3;
+    const width = err.columns - 3;
     const lines = [...running.values()].slice(0, room).map(({ text, since }) => {
       const seconds = Math.floor((Date.now() - since) / 1000);
       return `${err.paint('cyan', spinner.fetch())} ${`${text}${seconds ? ` ${formatDuration(seconds * 1000)}` : ''}`.slice(0, width)}`;
@@ -38,7 +38,7 @@ export function liveTasks(err: Output, describe: (event: ApplyEvent) => string):
       running.delete(key);
       const [mark, style] = MARKS[event.type === 'failed' && event.interrupted ? 'interrupted' : event.type];
       draw();
-      err.line(`${err.paint(style, mark)} ${describe(event)}`);
+      err.prose(`${err.paint(style, mark)} ${describe(event)}`);
     },
     async close() {
       spinner.stop();

@@ -1,5 +1,6 @@
 import type { WriteStream } from 'node:tty';
 import { redact, redactData, redactJson } from '../../support/redaction.ts';
+import { fold } from './fold.ts';
 
 const CODES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, magenta: 35, cyan: 36 } as const;
 export type Style = keyof typeof CODES;
@@ -37,11 +38,25 @@ export class Output implements Painter {
     return this.colour ? `\x1b[${CODES[style]}m${text}\x1b[0m` : text;
   }
 
-  /** For people. */
+  /** A log has no edge, so that a search finds each message whole. */
+  get columns(): number {
+    return this.isTerminal ? this.stream.columns || 80 : Number.POSITIVE_INFINITY;
+  }
+
+  /** For people, who may copy it, so the lines stay as they are. */
   line(text: string): void {
+    this.aboveFooter(harmless(text));
+  }
+
+  /** Sentences, folded to the terminal. That comes after masking, which would miss a secret that was folded. */
+  prose(text: string): void {
+    this.aboveFooter(fold(harmless(text), this.columns));
+  }
+
+  private aboveFooter(text: string): void {
     const { footer } = this;
     this.setFooter([]);
-    this.verbatim(harmless(text));
+    this.verbatim(text);
     this.setFooter(footer);
   }
 

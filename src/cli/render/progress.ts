@@ -36,7 +36,7 @@ const RESULT_STYLES = { succeeded: 'green', failed: 'red', interrupted: 'yellow'
 
 const LOG_PROGRESS_EVERY_MS = 10_000;
 
-export function describeEvent(event: ApplyEvent): string {
+function describeEvent(event: ApplyEvent): string {
   const [doing, done] = VERBS[event.action];
   switch (event.type) {
     case 'started':
@@ -50,7 +50,9 @@ export function describeEvent(event: ApplyEvent): string {
     case 'skipped':
       return `${event.address}: ${event.action} skipped`;
     case 'failed':
-      return `${event.address}: ${event.action} ${event.interrupted ? 'interrupted' : 'failed'}`;
+      if (event.interrupted) return `${event.address}: ${event.action} interrupted`;
+      // The whole story comes at the end, which other branches may put off for an hour.
+      return `${event.address}: ${event.action} failed (${event.message.replace(/:?\n.*/s, '')})`;
   }
 }
 
@@ -82,7 +84,7 @@ function jsonDisplay({ out, err }: Invocation): Display {
     summarise(applied) {
       const { result, done, failures, skipped, outputs } = applied;
       const problems = problemsOf(applied);
-      if (problems.length > 0) err.line(renderDiagnostics(problems, err));
+      if (problems.length > 0) err.prose(renderDiagnostics(problems, err));
       const values = mapValues(outputs, ({ value, sensitive }) => (sensitive ? SENSITIVE : value));
       print('summary', { result, done, failed: failures.length, skipped, outputs: values });
     },
@@ -98,7 +100,7 @@ function plainLines({ err, options }: Invocation): Pick<Display, 'show' | 'close
         if (Date.now() - (loggedAt.get(event.address) ?? 0) < LOG_PROGRESS_EVERY_MS) return;
         loggedAt.set(event.address, Date.now());
       }
-      err.line(describeEvent(event));
+      err.prose(describeEvent(event));
     },
     close: async () => {},
   };
@@ -117,7 +119,7 @@ export async function displayFor(invocation: Invocation, plan: Plan): Promise<Di
     summarise(applied) {
       const { result, done, failures, skipped, outputs } = applied;
       const problems = problemsOf(applied);
-      if (problems.length > 0) err.line(`\n${renderDiagnostics(problems, err)}`);
+      if (problems.length > 0) err.prose(`\n${renderDiagnostics(problems, err)}`);
       const counts = Object.entries(done).map(([action, count]) => `${count} ${VERBS[action as Activity][1]}`);
       const stopped = failures.filter(({ interrupted }) => interrupted).length;
       if (failures.length > stopped) counts.push(`${failures.length - stopped} failed`);
@@ -125,7 +127,7 @@ export async function displayFor(invocation: Invocation, plan: Plan): Promise<Di
       if (skipped > 0) counts.push(`${skipped} skipped`);
       const head = { succeeded: 'Done', failed: 'Failed', interrupted: 'Interrupted' }[result];
       const text = `${head} after ${formatDuration(Date.now() - startedAt)}${counts.length > 0 ? `: ${counts.join(', ')}` : ''}.`;
-      if (busy) out.line(`\n${out.paint(RESULT_STYLES[result], text)}`);
+      if (busy) out.prose(`\n${out.paint(RESULT_STYLES[result], text)}`);
       if (busy && result === 'interrupted') out.line('Nothing is lost: the next run carries on from here.');
       if (result === 'succeeded' && Object.keys(outputs).length > 0) out.line(`\n${renderOutputs(outputs)}`);
     },

@@ -1,0 +1,27 @@
+import { stringify } from 'yaml';
+import { UserError } from '../../support/errors.ts';
+import { mapValues, own } from '../../support/json.ts';
+import { suggest } from '../../support/suggest.ts';
+import type { Handler } from '../definitions/command.ts';
+import { renderOutputs, SENSITIVE } from '../render/values.ts';
+import { withStore } from '../state-access.ts';
+
+export const output: Handler = async (invocation, name) => {
+  const { options, out, err } = invocation;
+  const { outputs } = await withStore(invocation, (store) => store.read());
+  if (name !== undefined) {
+    // Asking for a secret by name is the one way to see it.
+    const found = own(outputs, name);
+    const names = Object.keys(outputs);
+    if (!found)
+      throw new UserError(
+        `there is no output "${name}"`,
+        names.length > 0 ? suggest(name, names) : 'Declare it under outputs, and run "vmctl apply".',
+      );
+    if (options.json) out.verbatim(JSON.stringify(found.value, undefined, 2));
+    else out.verbatim(typeof found.value === 'string' ? found.value : stringify(found.value).trimEnd());
+  } else if (options.json) out.json(mapValues(outputs, ({ value, sensitive }) => (sensitive ? SENSITIVE : value)));
+  else if (Object.keys(outputs).length === 0) err.prose('There are no outputs.');
+  else out.line(renderOutputs(outputs));
+  return 0;
+};
