@@ -1,9 +1,25 @@
-import { existsSync } from 'node:fs';
+import { accessSync, constants, existsSync } from 'node:fs';
+import { isAbsolute } from 'node:path';
 import type { BackedStore } from '../state/backed-store.ts';
 import { openStore, type StateLocation } from '../state/open.ts';
 import { describeHolder, type LockedState, type LockOptions, type StateStore } from '../state/store.ts';
-import { UserError } from '../support/errors.ts';
+import { codeOf, messageOf, UserError } from '../support/errors.ts';
 import type { Invocation } from './invocation.ts';
+
+/** A file behind a closed folder looks absent, and a plan from no state would create everything again. */
+function refuseUnreadable(path: string): void {
+  try {
+    accessSync(path, constants.R_OK);
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT') return;
+    if (codeOf(error) !== 'EACCES')
+      throw new UserError(`cannot read the state: ${messageOf(error)}`, 'Check its path.');
+    throw new UserError(
+      `cannot read the state ${path}: permission denied`,
+      'It is private to the user who made it, perhaps through sudo. Run vmctl as that user, or chown its folder.',
+    );
+  }
+}
 
 /** `elsewhere` opens another state than the one that the flags name. */
 export async function withStore<T>(
@@ -15,6 +31,7 @@ export async function withStore<T>(
   if (!existsSync(directory)) throw new UserError(`there is no folder ${directory}`, 'Check the path after -C.');
   const store = await openStore({ directory, stack, state, notice: (message) => err.prose(message), ...elsewhere });
   try {
+    if (isAbsolute(store.label)) refuseUnreadable(store.label);
     return await work(store);
   } finally {
     await store.close();

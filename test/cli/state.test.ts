@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync, symlinkSync, truncateSync, writeFileSync } from 'node:fs';
 import Database from 'better-sqlite3';
 import { expect, test } from 'vitest';
 import { openStore } from '../../src/state/open.ts';
@@ -88,4 +88,15 @@ test('a mistyped folder or stack does not pass for an empty state', async () => 
     stderr: expect.stringContaining('there is no folder nope'),
   });
   expect((await project.run('state', 'list', '--stack', 'tset')).stderr).toMatch(/tset\.db is empty/);
+});
+
+// A loop of links shuts out root too, as another user's folder shuts out anyone else.
+test('a state that is out of reach is refused, never taken for empty', async () => {
+  const project = newProject().write({ resources: { a: { kind: 'local.random' } } });
+  symlinkSync('.vmctl', project.path('.vmctl'));
+  expect(await project.run('plan')).toMatchObject({
+    status: 1,
+    stdout: '',
+    stderr: expect.stringContaining('cannot read the state'),
+  });
 });
