@@ -26,7 +26,8 @@ export async function digestOfLocal(path: string, algorithm: Algorithm, signal: 
     return await digestOfFile(path, algorithm, signal);
   } catch (error) {
     if (error instanceof UserError || !codeOf(error)) throw error;
-    throw new UserError(`cannot read the image: ${messageOf(error)}`, remedy);
+    const why = codeOf(error) === 'ENOENT' ? `there is no file ${path}` : messageOf(error);
+    throw new UserError(`cannot read the image: ${why}`, remedy);
   }
 }
 
