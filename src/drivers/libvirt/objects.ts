@@ -90,7 +90,7 @@ export async function follow<H extends Handle>(
   const remedy =
     what === 'pool' && name === 'default'
       ? OFFER_DEFAULT_POOL
-      : suggest(name, (await listing(host, family)).byName.keys());
+      : `${suggest(name, (await listing(host, family)).byName.keys())} To have it made, declare it under resources.`;
   throw new UserError(`the host has no ${what} "${name}"`, remedy);
 }
 
