@@ -1,5 +1,6 @@
 # Kubernetes nodes across several libvirt hosts, described in cluster.yaml.
 # Remove a node there, or a host together with its nodes, and apply.
+# Apply returns once cloud-init has finished on every node. It asks over SSH, through the node's host.
 variables:
   image: { type: string, description: Path or URL of a cloud image }
   wait_for: { type: string, default: cloud_init }

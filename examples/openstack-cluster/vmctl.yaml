@@ -1,4 +1,5 @@
-# The machines of a Kubernetes cluster, ready for Kubespray or any other installer.
+# The machines of a Kubernetes cluster, ready for Kubespray or any other installer:
+#   vmctl inventory --user ubuntu --bastion "ubuntu@$(vmctl output api)" > hosts.yml
 variables:
   public_key: { type: string }
   image: { type: string }
@@ -51,7 +52,7 @@ resources:
     boot_volume: { image: "${{ vars.image }}", size: 20GiB }
     keypair: k8s
     interfaces: [{ port: control }]
-    metadata: { kubespray_groups: "etcd,kube_control_plane" }
+    metadata: { ansible_groups: "etcd,kube_control_plane" }
 
   data:
     kind: openstack.volume
@@ -70,7 +71,7 @@ resources:
     interfaces: [{ network: k8s }]
     security_groups: [k8s]
     volumes: ["${{ data[index] }}"]
-    metadata: { kubespray_groups: kube_node }
+    metadata: { ansible_groups: kube_node }
 
   worker_address:
     kind: openstack.floating_ip

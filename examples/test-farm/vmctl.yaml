@@ -17,6 +17,7 @@ locals:
   roles:
     server: { memory: 4GiB, vcpus: 2, data: 50GiB }
     minion: {}
+  sizes: ${{ locals.roles.transformMap(role, size, merge(locals.defaults, size, lookup(vars.overrides, role, {}))) }}
   names: ${{ ["server"] + range(vars.minions).map(n, "minion-" + string(n)) }}
 
 resources:
@@ -35,9 +36,7 @@ resources:
       name: ${{ vars.prefix }}-${{ each.key }}
       image: ${{ vars.image }}
       network: ${{ network.id }}
-      size: >-
-        ${{ cel.bind(role, split(each.key, "-")[0],
-            merge(locals.defaults, locals.roles[role], lookup(vars.overrides, role, {}))) }}
+      size: ${{ locals.sizes[split(each.key, "-")[0]] }}
 
 outputs:
   addresses: ${{ host.transformMap(name, machine, machine.ip) }}

@@ -1,9 +1,12 @@
-import { existsSync, readFileSync, statSync } from 'node:fs';
+import { existsSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
+import { debianGuest } from '../../fixtures/guests/debian.ts';
 import { tinyGuest } from '../../fixtures/guests/tiny.ts';
 import { startLab } from '../../fixtures/labs/labs.ts';
+import { script } from '../../fixtures/labs/libvirt/lab.ts';
 import { inventory, outside, virsh, virshLines } from '../../fixtures/labs/libvirt/witness.ts';
+import { overSsh } from '../guest/support.ts';
 import { describeWithLab, newProject } from '../support/lab.ts';
 
 await describeWithLab('libvirt', 'the libvirt examples', (lab) => {
@@ -76,6 +79,31 @@ await describeWithLab('libvirt', 'the libvirt examples', (lab) => {
     await project.write(cluster, 'cluster.yaml').apply();
     expect(await inventory(second)).toEqual([]);
     expect((await virshLines(lab, 'list', '--name')).sort()).toEqual(['control-1', 'worker-1']);
+    await project.destroy();
+    expect(await inventory(lab)).toEqual([]);
+  });
+
+  test('kubernetes-hosts: apply returns only after cloud-init', async () => {
+    const project = newProject({ VMCTL_VAR_image: await debianGuest() }).copyExample('kubernetes-hosts');
+    const hosts = { one: { uri: overSsh(lab).LIBVIRT_DEFAULT_URI, subnet: '10.61.0.0/24' } };
+    const nodes = { 'control-1': { host: 'one', number: 10, memory: '512MiB' } };
+    await project.write({ hosts, nodes }, 'cluster.yaml').apply();
+
+    writeFileSync(project.path('key'), await project.ok('output', 'private_key'), { mode: 0o600 });
+    const options = ['-oStrictHostKeyChecking=accept-new', `-oUserKnownHostsFile=${project.path('known')}`];
+    const look = 'cat /run/cloud-init/result.json';
+    const seen = await script(
+      'exec',
+      lab.directory,
+      'ssh',
+      '-i',
+      project.path('key'),
+      ...options,
+      'k8s@10.61.0.10',
+      look,
+    );
+    // cloud-init writes this file last of all.
+    expect(JSON.parse(seen).v1).toMatchObject({ datasource: expect.stringContaining('NoCloud'), errors: [] });
     await project.destroy();
     expect(await inventory(lab)).toEqual([]);
   });
