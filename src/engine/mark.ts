@@ -16,6 +16,9 @@ export function formatMark({ state, token, address }: Mark): string {
   return whole.length > LONGEST ? head : whole;
 }
 
+/** A mark of any address, for taking it out of a text that it shares with people. */
+export const MARK_WORD = String.raw`vmctl:1:\S+`;
+
 /** Finds a mark anywhere in `text`. */
 export function parseMark(text: string | null | undefined): Mark | undefined {
   const [, state, token, address] = /vmctl:1:([\da-f-]{36}):([\da-f-]{36}):(\S*)/.exec(text ?? '') ?? [];

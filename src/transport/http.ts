@@ -55,6 +55,9 @@ const UNTRUSTED = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY/;
 
 /** No HTTP answer came. Its message names the origin only, since paths and queries may hold secrets. */
 export class ConnectionError extends HostError {
+  /** The server's certificate was not accepted. */
+  readonly untrusted: boolean;
+
   constructor(
     origin: string,
     error: unknown,
@@ -69,6 +72,7 @@ export class ConnectionError extends HostError {
         ? 'Give vmctl the certificate of its authority, and check the host name.'
         : 'Check the address and the server.',
     );
+    this.untrusted = untrusted;
   }
 }
 

@@ -1,4 +1,4 @@
-import type * as z from 'zod';
+import * as z from 'zod';
 import { HostError } from '../support/errors.ts';
 
 /** Replies are untrusted. One that makes no sense says nothing of what the call did. */
@@ -22,4 +22,12 @@ export function parseJsonReply<T>(schema: z.ZodType<T>, body: Buffer, from: stri
     throw new HostError(`${from} sent a reply that is not JSON`, 'unknown', 'Check the address.');
   }
   return parseReply(schema, reply, from);
+}
+
+/** Servers send an empty list as null, or leave it out. */
+export function listOf<T>(item: z.ZodType<T>): z.ZodType<T[]> {
+  return z
+    .array(item)
+    .nullish()
+    .transform((items) => items ?? []);
 }

@@ -1,5 +1,6 @@
 import { HostError } from '../support/errors.ts';
 import { formatDuration } from '../support/units.ts';
+import { tolerating } from './refusals.ts';
 
 /** Rejects with the signal's own reason, so that an interrupt and a time-out stay distinct. */
 export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
@@ -62,6 +63,21 @@ export async function poll<T>(
   }
 }
 
+/** Like `poll`, but gives undefined after `ms`. It asks at least once, and lets a probe that has begun finish. */
+export function pollFor<T>(
+  ms: number,
+  probe: () => Promise<T | undefined | false>,
+  pace: Pace,
+): Promise<T | undefined> {
+  const over = new TimedOut('the wait', ms);
+  const { firstMs, slowestMs } = pace;
+  const wait = (signal: AbortSignal) => poll(probe, { firstMs, slowestMs, signal });
+  return tolerating(
+    (error) => error === over,
+    withDeadline(Math.max(0, ms), pace.signal, () => over, wait),
+  );
+}
+
 /** Repeats `call` while it fails with a passing fault. When time runs out, that fault is the error. */
 export async function retry<T>(call: () => Promise<T>, isPassing: (error: unknown) => boolean, pace: Pace): Promise<T> {
   let fault: unknown;
@@ -79,4 +95,35 @@ export async function retry<T>(call: () => Promise<T>, isPassing: (error: unknow
   } catch (error) {
     throw error === pace.signal.reason && error instanceof TimedOut ? fault : error;
   }
+}
+
+/** Like `retry`, for at most `ms`. A call that has begun is not cut short. */
+export function retryFor<T>(
+  ms: number,
+  call: () => Promise<T>,
+  isPassing: (error: unknown) => boolean,
+  { signal: parent, firstMs, slowestMs }: Partial<Pace> = {},
+): Promise<T> {
+  const expired = () => new TimedOut('the wait', ms);
+  return withDeadline(ms, parent, expired, (signal) => retry(call, isPassing, { firstMs, slowestMs, signal }));
+}
+
+/** Repeats `call` once after each of these pauses, while it fails with a passing fault. It is told the last fault. */
+export async function retryAfter<T>(
+  pausesMs: readonly number[],
+  call: (fault?: unknown) => Promise<T>,
+  isPassing: (error: unknown) => boolean,
+  signal?: AbortSignal,
+): Promise<T> {
+  let fault: unknown;
+  for (const pauseMs of pausesMs) {
+    try {
+      return await call(fault);
+    } catch (error) {
+      if (signal?.aborted || !isPassing(error)) throw error;
+      fault = error;
+      await sleep(pauseMs, signal);
+    }
+  }
+  return call(fault);
 }

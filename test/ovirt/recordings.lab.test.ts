@@ -13,7 +13,7 @@ import { Volume } from '../../fixtures/labs/ovirt/simulator/volume.ts';
 import { World } from '../../fixtures/labs/ovirt/simulator/world.ts';
 import { read } from '../../fixtures/labs/ovirt/simulator/xml.ts';
 import { OvirtClient } from '../../src/drivers/ovirt/client.ts';
-import { BlockHash } from '../../src/drivers/ovirt/disk/upload.ts';
+import { BlockHash } from '../../src/drivers/ovirt/disk/block-hash.ts';
 import { ovirt } from '../../src/drivers/ovirt/driver.ts';
 import { Entity } from '../../src/drivers/ovirt/entity.ts';
 import { clusterNamed, domainNamed } from '../../src/drivers/ovirt/names.ts';

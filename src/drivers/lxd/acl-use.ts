@@ -1,8 +1,10 @@
 /** Networks and NICs name their ACLs inside a text value, where the engine would not see them. */
+
 import { type ExpandTools, type FieldRule, known, type Maybe } from '../../engine/contract.ts';
 import type { Pointer } from '../../manifest/pointer.ts';
 import { isRecord } from '../../support/json.ts';
 import { type Config, compact } from './config.ts';
+import { isAmong } from './devices.ts';
 import { nameIn } from './scope.ts';
 
 const KEY = 'security.acls';
@@ -22,7 +24,7 @@ export function declaredAcls(maps: readonly unknown[], { named }: ExpandTools): 
 export const aclsRule: FieldRule = { effect: 'live', unordered: true };
 
 export function withoutAcls(map: Config, targets: readonly Pointer[], acls: readonly Pointer[] = []): Config {
-  const leaving = acls.filter((acl) => targets.some(({ incarnation }) => incarnation === acl.incarnation)).map(nameIn);
+  const leaving = acls.filter((acl) => isAmong(acl, targets)).map(nameIn);
   return compact({
     ...map,
     [KEY]:

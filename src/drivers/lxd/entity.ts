@@ -3,9 +3,10 @@ import * as z from 'zod';
 import type { Tracked } from '../../engine/contract.ts';
 import { formatMark, type Mark, parseMark } from '../../engine/mark.ts';
 import { equal } from '../../support/json.ts';
+import { listOf } from '../../transport/reply.ts';
 import { retry } from '../../transport/wait.ts';
-import { listOf, type Route } from './api/client.ts';
 import { isBusy } from './api/errors.ts';
+import type { Route } from './api/route.ts';
 import { type Config, configReply, MARK_KEY } from './config.ts';
 import type { Host } from './scope.ts';
 

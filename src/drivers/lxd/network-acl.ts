@@ -1,10 +1,11 @@
 import * as z from 'zod';
 import { defineKind } from '../../engine/contract.ts';
 import { textLike } from '../../manifest/fields.ts';
-import { type LxdClient, listOf } from './api/client.ts';
-import { Entries } from './collection.ts';
+import { listOf } from '../../transport/reply.ts';
+import type { LxdClient } from './api/client.ts';
 import { configField, configReply, expandConfig, pick } from './config.ts';
 import { entitySchema } from './entity.ts';
+import { Entries } from './entries.ts';
 import { claimWithin, descriptionField, projectField } from './scope.ts';
 
 /** As the server stores it: with commas, and no spaces. */

@@ -6,9 +6,9 @@ import { formatSubnet, parseAddress, parseSubnet } from '../../support/cidr.ts';
 import { aclsRule, declaredAcls, withoutAcls } from './acl-use.ts';
 import type { LxdClient } from './api/client.ts';
 import { checkMembers, defineOnMembers, membersField } from './cluster.ts';
-import { Entries } from './collection.ts';
 import { configField, expandConfig, pick } from './config.ts';
 import { entitySchema } from './entity.ts';
+import { Entries } from './entries.ts';
 import { claimWithin, descriptionField, projectField } from './scope.ts';
 
 const schema = z.strictObject({

@@ -1,11 +1,13 @@
 import * as z from 'zod';
-import { claim, defineKind, type Effect, type FieldChange, known } from '../../engine/contract.ts';
+import { claim, defineKind, known } from '../../engine/contract.ts';
 import { size } from '../../manifest/fields.ts';
-import { type LxdClient, routeOf } from './api/client.ts';
+import { growOnly } from '../../support/field-rules.ts';
+import type { LxdClient } from './api/client.ts';
+import { routeOf } from './api/route.ts';
 import { checkMembers, defineOnMembers, membersField } from './cluster.ts';
-import { Entries } from './collection.ts';
 import { bytesIn, type Config, compact, configField, expandConfig, lxdSize, pick, sameSize } from './config.ts';
 import { entitySchema } from './entity.ts';
+import { Entries } from './entries.ts';
 import { instancesIn } from './instance/read.ts';
 import { descriptionField, type Host, idOf, objectName } from './scope.ts';
 
@@ -52,13 +54,6 @@ export const pools = new Entries<Spec, z.output<typeof reply>>({
   }),
 });
 
-/** A size that the manifest drops stays. */
-export function growth({ before, after }: FieldChange): Effect {
-  if (after === undefined) return 'ignore';
-  if (typeof before !== 'number' || typeof after !== 'number' || after > before) return 'live';
-  return { refuse: 'it cannot shrink', remedy: 'Keep the size, or use --replace to lose its data.' };
-}
-
 /** The instances and custom volumes in it, with their ids. */
 async function contentsOf(host: Host, spec: Spec): Promise<{ id: string | undefined; label: string }[]> {
   const routes = ((await pools.namesake(host, spec))?.used_by ?? []).map(routeOf);
@@ -82,7 +77,7 @@ export const pool = defineKind<LxdClient, Spec>({
     name: 'replace',
     driver: 'replace',
     source: 'replace',
-    size: { effect: growth },
+    size: growOnly,
     description: 'none',
     config: { effect: 'live', same: sameSize },
     members: 'replace',

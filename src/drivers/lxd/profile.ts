@@ -10,9 +10,9 @@ import {
 import type { Pointer } from '../../manifest/pointer.ts';
 import { mapValues } from '../../support/json.ts';
 import { aclsRule, declaredAcls, withoutAcls } from './acl-use.ts';
-import { type LxdClient, routeOf } from './api/client.ts';
+import type { LxdClient } from './api/client.ts';
 import { says } from './api/errors.ts';
-import { declarable, Entries } from './collection.ts';
+import { routeOf } from './api/route.ts';
 import { configField, expandConfig, MARK_KEY, pick, sameSize } from './config.ts';
 import {
   type Devices,
@@ -24,11 +24,12 @@ import {
   withoutUsers,
 } from './devices.ts';
 import { markOf } from './entity.ts';
-import { profileSchema } from './instance/change.ts';
+import { Entries } from './entries.ts';
 import { keyNeedsRestart } from './instance/effects.ts';
 import { restart } from './instance/power.ts';
+import { profileSchema } from './instance/profiles.ts';
 import { instanceSchema, instancesIn, routeTo } from './instance/read.ts';
-import { claimWithin, descriptionField, type Host, lockOn, objectName, projectField } from './scope.ts';
+import { claimWithin, declarable, descriptionField, type Host, lockOn, objectName, projectField } from './scope.ts';
 
 const schema = z.strictObject({
   name: objectName.describe('Its name in the project.'),

@@ -2,10 +2,10 @@ import * as z from 'zod';
 import { claim, defineKind } from '../../engine/contract.ts';
 import type { LxdClient } from './api/client.ts';
 import { unlessMissing } from './api/errors.ts';
-import { declarable, Entries } from './collection.ts';
 import { configField, expandConfig, sameSize } from './config.ts';
 import { type Entity, entitySchema, insist } from './entity.ts';
-import { descriptionField, isTrue, objectName } from './scope.ts';
+import { Entries } from './entries.ts';
+import { declarable, descriptionField, isTrue, objectName } from './scope.ts';
 
 const schema = z.strictObject({
   name: objectName.describe('Its name on the server.'),

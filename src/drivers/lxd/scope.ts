@@ -1,10 +1,12 @@
 /** Where objects live: projects, ids and locks. */
+
 import * as z from 'zod';
 import { type Claim, claim, type HostContext, known, type LockRequest, type Maybe } from '../../engine/contract.ts';
 import { pointer, textLike } from '../../manifest/fields.ts';
-import { nameOf, type Pointer } from '../../manifest/pointer.ts';
-import { type LxdClient, pathOf, type Route } from './api/client.ts';
-import { configReply } from './config.ts';
+import { isPointer, nameOf, type Pointer } from '../../manifest/pointer.ts';
+import type { LxdClient } from './api/client.ts';
+import { pathOf, type Route } from './api/route.ts';
+import { configReply, pick } from './config.ts';
 
 export type Host = HostContext<LxdClient>;
 
@@ -93,4 +95,10 @@ export function poolLocks(host: Host, pool: string | undefined): LockRequest[] {
   if (pool === undefined) return [];
   const slot = String(nextSlot++ % SLOTS_PER_POOL);
   return [lockOn(host, { path: ['storage-pools', pool] }, 'shared'), lockOn(host, { path: ['slots', pool, slot] })];
+}
+
+/** The values that are worth writing into a manifest. */
+export function declarable(host: Host, { values }: { values: Readonly<Record<string, unknown>> }) {
+  const isHome = isPointer(values.project) && values.project.$to === host.client.project;
+  return pick<unknown>(values, (key) => !(key === 'project' && isHome) && values[key] !== null);
 }

@@ -2,6 +2,7 @@
  * A snapshot request can carry no mark. But a snapshot copies its parent's config, so the mark is put there just
  * before, under a key of its own, and taken away just after.
  */
+
 import * as z from 'zod';
 import {
   defineKind,
@@ -14,15 +15,17 @@ import {
 import { formatMark, type Mark, parseMark } from '../../engine/mark.ts';
 import { pointer } from '../../manifest/fields.ts';
 import { type Pointer, pointTo } from '../../manifest/pointer.ts';
-import { below, type LxdClient, type Route } from './api/client.ts';
+import { isUuid } from '../../support/uuid.ts';
+import type { LxdClient } from './api/client.ts';
 import { ensure, unlessMissing } from './api/errors.ts';
 import { outlastChanges } from './api/operations.ts';
-import { declarable } from './collection.ts';
+import { below, type Route } from './api/route.ts';
 import { compact, MARK_KEY } from './config.ts';
 import { type Entity, edit, entitySchema, insist } from './entity.ts';
 import { instancesIn, uuidOf } from './instance/read.ts';
 import {
   claimWithin,
+  declarable,
   type Host,
   idOf,
   listed,
@@ -52,7 +55,6 @@ interface Parent {
   readonly values: Partial<Spec>;
 }
 
-const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 const KEY_PREFIX = `${MARK_KEY}.snapshot.`;
 
 function instanceParent(host: Host, project: string, name: string, uuid = name): Parent {
@@ -71,7 +73,7 @@ async function parentOf(host: Host, spec: Partial<Planned<Spec>>): Promise<Paren
   const [project, name] = [plannedProject(host, spec), plannedName(spec.instance ?? spec.volume)];
   if (!project || !name) return undefined;
   if (spec.volume) return volumeParent(host, project, plannedName(spec.pool) ?? 'default', name);
-  const byId = UUID.test(name) ? (await instancesIn(host, project)).find((item) => uuidOf(item) === name) : undefined;
+  const byId = isUuid(name) ? (await instancesIn(host, project)).find((item) => uuidOf(item) === name) : undefined;
   return instanceParent(host, project, byId?.name ?? name, name);
 }
 

@@ -2,12 +2,13 @@ import * as z from 'zod';
 import { defineKind } from '../../engine/contract.ts';
 import { pointer, size } from '../../manifest/fields.ts';
 import { type Pointer, pointTo } from '../../manifest/pointer.ts';
+import { growOnly } from '../../support/field-rules.ts';
 import type { LxdClient } from './api/client.ts';
 import { checkMembers } from './cluster.ts';
-import { Entries } from './collection.ts';
 import { bytesIn, compact, configField, expandConfig, lxdSize, pick } from './config.ts';
 import { entitySchema, memberOf } from './entity.ts';
-import { growth, pools } from './pool.ts';
+import { Entries } from './entries.ts';
+import { pools } from './pool.ts';
 import {
   claimWithin,
   descriptionField,
@@ -69,7 +70,7 @@ export const volume = defineKind<LxdClient, Spec>({
     name: 'replace',
     pool: 'replace',
     content_type: 'replace',
-    size: { effect: growth },
+    size: growOnly,
     description: 'none',
     config: 'live',
     project: 'replace',

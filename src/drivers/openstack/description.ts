@@ -1,10 +1,12 @@
 /** A mark that lives at the end of a description, after the user's own text. */
+
 import type { ObjectContext } from '../../engine/contract.ts';
-import { formatMark, type Mark } from '../../engine/mark.ts';
+import { formatMark, MARK_WORD, type Mark } from '../../engine/mark.ts';
 import type { OpenStackClient } from './api/client.ts';
 import { type Collection, existing, type Item, put } from './api/collection.ts';
 
 const LONGEST_DESCRIPTION = 255;
+const MARK = new RegExp(String.raw`\s*${MARK_WORD}`);
 
 export interface Described extends Item {
   readonly description: string;
@@ -17,7 +19,7 @@ export function marked(text: string | undefined, mark: Mark): string {
 }
 
 export function unmarked(text: string): string {
-  return text.replace(/\s*vmctl:1:\S+/, '').trim();
+  return text.replace(MARK, '').trim();
 }
 
 export function remarking(collection: Collection<Described>) {

@@ -5,7 +5,7 @@ import { volume } from './cinder/volume.ts';
 import { image } from './glance/image.ts';
 import { floatingIp } from './neutron/floating-ip.ts';
 import { network } from './neutron/network.ts';
-import { port } from './neutron/port.ts';
+import { port } from './neutron/port/kind.ts';
 import { router } from './neutron/router.ts';
 import { securityGroup } from './neutron/security-group.ts';
 import { subnet } from './neutron/subnet.ts';

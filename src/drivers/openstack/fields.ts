@@ -1,6 +1,5 @@
 import * as z from 'zod';
 import { size } from '../../manifest/fields.ts';
-import type { Path } from '../../support/json.ts';
 import { GiB, MiB } from '../../support/units.ts';
 import { MARK_KEY } from './api/ownership.ts';
 
@@ -49,11 +48,4 @@ export function droppedKeys<Field extends string>(
 export function addressAttributes(addresses: readonly string[]): { ip: string | null; ips: string[] } {
   const ips = addresses.toSorted((a, b) => Number(a.includes(':')) - Number(b.includes(':')));
   return { ip: ips[0] ?? null, ips };
-}
-
-/** For a field that the cloud fills in when it is unset: dropping it from the manifest keeps what is there. */
-export function unlessDropped<Effect>(effect: Effect): {
-  effect(change: { after: unknown; path: Path }): Effect | 'ignore';
-} {
-  return { effect: ({ after }) => (after === undefined ? 'ignore' : effect) };
 }

@@ -29,7 +29,7 @@ const schema = z.strictObject({
 
 type Spec = z.output<typeof schema>;
 
-export const groupPath = (group: Entity) => `/clusters/${group.link('cluster')}/affinitygroups/${group.id}`;
+const groupPath = (group: Entity) => `/clusters/${group.link('cluster')}/affinitygroups/${group.id}`;
 
 /** The engine changes a group by writing it back whole, so two changes at once can lose a member. */
 export const groupLock = (id: string): LockRequest[] => [{ name: `ovirt affinity group ${id}`, mode: 'exclusive' }];

@@ -1,6 +1,8 @@
 /** Calls that wait out the engine's locks. No answer of the engine means "done": only a later read does. */
+
 import type { HostContext } from '../../engine/contract.ts';
 import { HostError } from '../../support/errors.ts';
+import { fromSharedList } from '../../support/matching.ts';
 import { poll, retry } from '../../transport/wait.ts';
 import type { Body, OvirtClient } from './client.ts';
 import { Entity } from './entity.ts';
@@ -9,7 +11,7 @@ import { isLocked, unlessMissing } from './faults.ts';
 export type Host = HostContext<OvirtClient>;
 
 /** How long the engine may take to show the effect of a task, besides the time that it holds a lock. */
-export const GRACE_MS = 60_000;
+const GRACE_MS = 60_000;
 
 export function change({ client, signal }: Host, method: string, path: string, body?: Body) {
   return retry(() => client.call(method, path, body), isLocked, { signal, firstMs: 50, slowestMs: 2000 });
@@ -37,16 +39,21 @@ export function listed(host: Host, path: string): Promise<Entity[]> {
 
 /** A list may be filtered by permissions, so only the object's own 404 shows that it is gone. */
 export async function byId(host: Host, collection: string, id: string): Promise<Entity | undefined> {
-  const index = async () => new Map((await listed(host, collection)).map((entity) => [entity.id, entity]));
-  const inList = host.bulk ? (await host.once(`${collection} by id`, index)).get(id) : undefined;
+  const inList = await fromSharedList(host, collection, () => listed(host, collection), id);
   return inList ?? host.client.get(`${collection}/${id}`);
 }
 
-/** Waits until the object passes `test`. Undefined if it is gone. */
-export async function until(host: Host, path: string, test: (entity: Entity) => boolean): Promise<Entity | undefined> {
+/** Waits until the object passes `test`, which is told when `patienceMs` is over. Undefined if it is gone. */
+export async function until(
+  host: Host,
+  path: string,
+  test: (entity: Entity, isLate: boolean) => boolean,
+  patienceMs = GRACE_MS,
+): Promise<Entity | undefined> {
+  const end = Date.now() + patienceMs;
   const probe = async () => {
     const entity = await host.client.get(path);
-    return (!entity || test(entity)) && { entity };
+    return (!entity || test(entity, Date.now() > end)) && { entity };
   };
   return (await poll(probe, { signal: host.signal })).entity;
 }
@@ -71,8 +78,7 @@ export async function removeWithDisks(host: Host, path: string): Promise<void> {
 }
 
 export async function removed(host: Host, path: string): Promise<void> {
-  const end = Date.now() + GRACE_MS;
-  if (!(await until(host, path, ({ status }) => !status?.endsWith('locked') && Date.now() > end))) return;
+  if (!(await until(host, path, ({ status }, isLate) => !status?.endsWith('locked') && isLate))) return;
   throw new HostError(
     `oVirt accepted the delete of ${path}, but it is still there`,
     'unknown',
@@ -82,7 +88,6 @@ export async function removed(host: Host, path: string): Promise<void> {
 
 /** The disks of a VM or template that has just gone stay locked for a while, and hold up whatever they rest on. */
 export async function outlastRemoval(host: Host, disks: unknown): Promise<void> {
-  const end = Date.now() + GRACE_MS;
   for (const id of Array.isArray(disks) ? disks : [])
-    await until(host, `/disks/${id}`, ({ status }) => status !== 'locked' || Date.now() > end);
+    await until(host, `/disks/${id}`, ({ status }, isLate) => status !== 'locked' || isLate);
 }

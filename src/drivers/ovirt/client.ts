@@ -4,7 +4,7 @@ import { conceal } from '../../support/redaction.ts';
 import { type Element, parseXml, serialise, textAt } from '../../support/xml.ts';
 import { ConnectionError, HttpClient, type TlsSettings } from '../../transport/http.ts';
 import { parseJsonReply } from '../../transport/reply.ts';
-import { sleep } from '../../transport/wait.ts';
+import { retryAfter } from '../../transport/wait.ts';
 import { Entity, type Fields, toElement } from './entity.ts';
 import { Fault, faultFrom, unlessMissing } from './faults.ts';
 
@@ -50,7 +50,7 @@ export class OvirtClient {
       return client;
     } catch (error) {
       await client.close();
-      if (!(error instanceof ConnectionError && /CERT|SELF_SIGNED|UNABLE_TO_VERIFY/.test(error.code))) throw error;
+      if (!(error instanceof ConnectionError && error.untrusted)) throw error;
       const remedy =
         "Set OVIRT_CAFILE or ca_file to the engine's authority, /etc/pki/ovirt-engine/ca.pem, and use its own host name.";
       throw new HostError(error.message, 'refused', remedy);
@@ -118,18 +118,11 @@ export class OvirtClient {
   }
 
   private async read(path: string): Promise<Element> {
-    for (let attempt = 0; ; attempt++) {
-      try {
-        const root = await this.call('GET', path);
-        if (root) return root;
-        throw new HostError('oVirt sent an empty answer', 'unknown', 'Check OVIRT_URL.');
-      } catch (error) {
-        const pauseMs = READ_PAUSES_MS[attempt];
-        const passing = (error instanceof Fault || error instanceof ConnectionError) && error.outcome === 'unknown';
-        if (!passing || pauseMs === undefined) throw error;
-        await sleep(pauseMs);
-      }
-    }
+    const isPassing = (error: unknown) =>
+      (error instanceof Fault || error instanceof ConnectionError) && error.outcome === 'unknown';
+    const root = await retryAfter(READ_PAUSES_MS, () => this.call('GET', path), isPassing);
+    if (root) return root;
+    throw new HostError('oVirt sent an empty answer', 'unknown', 'Check OVIRT_URL.');
   }
 
   /** Undefined is a definite "not found". */

@@ -1,6 +1,8 @@
 /** The engine's refusals have no codes, so their text has to tell them apart. */
+
 import { type CallOutcome, HostError } from '../../support/errors.ts';
 import { type Element, find, parseXml, textAt } from '../../support/xml.ts';
+import { tolerating } from '../../transport/refusals.ts';
 
 /** "Try again" is no sign: the permanent name clash says it too. The full stop after "VM is locked" matters. */
 const LOCKED =
@@ -50,11 +52,6 @@ export function isLocked(error: unknown): boolean {
   return error instanceof Fault && error.status === 409 && LOCKED.test(error.detail);
 }
 
-export async function unlessMissing<T>(call: Promise<T>): Promise<T | undefined> {
-  try {
-    return await call;
-  } catch (error) {
-    if (error instanceof Fault && error.status === 404) return undefined;
-    throw error;
-  }
+export function unlessMissing<T>(call: Promise<T>): Promise<T | undefined> {
+  return tolerating((error) => error instanceof Fault && error.status === 404, call);
 }

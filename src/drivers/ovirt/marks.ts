@@ -1,12 +1,15 @@
 /** Marks share a comment or description with whatever people wrote there. */
+
 import * as z from 'zod';
 import type { Tracked, UpdateContext } from '../../engine/contract.ts';
-import { formatMark, type Mark, parseMark } from '../../engine/mark.ts';
+import { formatMark, MARK_WORD, type Mark, parseMark } from '../../engine/mark.ts';
 import { textLike } from '../../manifest/fields.ts';
 import type { OvirtClient } from './client.ts';
 import type { Entity } from './entity.ts';
 
-const MARK = /\s?vmctl:1:\S+(?: of:(\S+))?/;
+const MARK = new RegExp(String.raw`\s?${MARK_WORD}(?: of:(\S+))?`);
+
+export type MarkField = 'comment' | 'description';
 
 export const objectName = (longest: number) =>
   textLike(
@@ -32,7 +35,7 @@ export function withMark(text: string | null | undefined, mark: Mark, id?: strin
   return [withoutMark(text ?? ''), formatMark(mark), id && `of:${id}`].filter(Boolean).join(' ');
 }
 
-export function markOn(entity: Entity, field: 'comment' | 'description'): Mark | undefined {
+export function markOn(entity: Entity, field: MarkField): Mark | undefined {
   const text = entity.text(field) ?? '';
   const named = MARK.exec(text)?.[1];
   const unnamed = entity.xml.name === 'vm' || entity.xml.name === 'disk' ? undefined : entity.id;
@@ -40,11 +43,7 @@ export function markOn(entity: Entity, field: 'comment' | 'description'): Mark |
 }
 
 /** For kinds whose id the engine chooses. Their names are unique, so a lost reply cannot make twins. */
-export function ours(
-  all: readonly Entity[],
-  { id, mark }: Pick<Tracked<unknown>, 'id' | 'mark'>,
-  field: 'comment' | 'description',
-) {
+export function ours(all: readonly Entity[], { id, mark }: Pick<Tracked<unknown>, 'id' | 'mark'>, field: MarkField) {
   return all.find((entity) => (id ? entity.id === id : markOn(entity, field)?.token === mark.token));
 }
 

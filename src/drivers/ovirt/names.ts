@@ -1,8 +1,10 @@
 /** From the names that people write to the engine's objects. */
+
 import type { CheckContext } from '../../engine/contract.ts';
 import { isPointer, type Pointer } from '../../manifest/pointer.ts';
 import { UserError } from '../../support/errors.ts';
 import type { Path } from '../../support/json.ts';
+import { reportingAt } from '../../support/mistakes.ts';
 import { closest } from '../../support/suggest.ts';
 import { type Host, listed } from './calls.ts';
 import type { OvirtClient } from './client.ts';
@@ -102,17 +104,17 @@ export function existing(value: unknown): Pointer | undefined {
 
 /** Reports a wrong name at its place in the manifest. Does nothing for a value that is unset or unknown. */
 export async function checkName<T>(
-  { refuse }: Pick<CheckContext<OvirtClient, unknown>, 'refuse'>,
+  context: Pick<CheckContext<OvirtClient, unknown>, 'refuse'>,
   path: Path,
   value: unknown,
   resolve: (name: string) => Promise<T>,
 ): Promise<T | undefined> {
   const name = existing(value)?.$to ?? value;
-  try {
-    return typeof name === 'string' ? await resolve(name) : undefined;
-  } catch (error) {
-    if (!(error instanceof WrongName)) throw error;
-    refuse({ path, message: error.message, remedy: error.remedy });
-    return undefined;
-  }
+  if (typeof name !== 'string') return undefined;
+  return reportingAt(
+    context,
+    path,
+    () => resolve(name),
+    (error) => error instanceof WrongName,
+  );
 }

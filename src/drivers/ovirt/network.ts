@@ -1,8 +1,10 @@
 import * as z from 'zod';
 import { claim, defineKind, known, type Observation, type StepContext } from '../../engine/contract.ts';
+import { unlessDropped } from '../../support/field-rules.ts';
 import { add, change, type Host, listed, remove } from './calls.ts';
 import type { OvirtClient } from './client.ts';
 import type { Entity } from './entity.ts';
+import { deleting, remarking } from './marked-objects.ts';
 import { descriptionAfter, descriptionField, markOn, objectName, ours, withMark } from './marks.ts';
 import { checkName, choose, clusterNamed, clustersOf, matching, spelled, WrongName } from './names.ts';
 
@@ -73,7 +75,7 @@ export const network = defineKind<OvirtClient, Spec>({
   rules: {
     name: 'replace',
     clusters: { effect: 'live', unordered: true },
-    data_center: { effect: ({ after }) => (after === undefined ? 'ignore' : 'replace') },
+    data_center: unlessDropped('replace'),
     description: 'none',
     vlan: 'live',
     mtu: 'live',
@@ -145,14 +147,6 @@ export const network = defineKind<OvirtClient, Spec>({
     for (const name of spec.clusters) await setAttached(context, id, name, true);
   },
 
-  async remark(context) {
-    const path = `/networks/${context.id}`;
-    const comment = withMark((await context.client.get(path))?.text('comment'), context.object.mark);
-    await context.step('mark', () => change(context, 'PUT', path, { network: { comment } }));
-  },
-
-  async delete(context) {
-    const entity = ours(await listed(context, '/networks'), context.object, 'comment');
-    if (entity) await context.step('delete', () => remove(context, `/networks/${entity.id}`));
-  },
+  remark: remarking('/networks', 'network', 'comment'),
+  delete: deleting('/networks', 'comment'),
 });

@@ -1,8 +1,9 @@
 import * as z from 'zod';
 import { claim, defineKind, type Observation } from '../../engine/contract.ts';
-import { add, change, listed, remove } from './calls.ts';
+import { add, change, listed } from './calls.ts';
 import type { OvirtClient } from './client.ts';
 import { type Entity, NIL } from './entity.ts';
+import { deleting, remarking } from './marked-objects.ts';
 import { descriptionAfter, descriptionField, markOn, objectName, ours, withMark, withoutMark } from './marks.ts';
 import { matching } from './names.ts';
 
@@ -46,14 +47,6 @@ export const tag = defineKind<OvirtClient, Spec>({
     return context.step('edit', () => change(context, 'PUT', `/tags/${context.id}`, { tag }));
   },
 
-  async remark(context) {
-    const path = `/tags/${context.id}`;
-    const description = withMark((await context.client.get(path))?.text('description'), context.object.mark);
-    await context.step('mark', () => change(context, 'PUT', path, { tag: { description } }));
-  },
-
-  async delete(context) {
-    const entity = ours(await listed(context, '/tags'), context.object, 'description');
-    if (entity) await context.step('delete', () => remove(context, `/tags/${entity.id}`));
-  },
+  remark: remarking('/tags', 'tag', 'description'),
+  delete: deleting('/tags', 'description'),
 });

@@ -20,6 +20,7 @@ import { removeDisk } from './disk/storage.ts';
 import { upload } from './disk/upload.ts';
 import { type Entity, NIL } from './entity.ts';
 import { unlessMissing } from './faults.ts';
+import { remarking } from './marked-objects.ts';
 import { descriptionAfter, descriptionField, markOn, objectName, ours, withMark } from './marks.ts';
 import { checkName, clusterNamed, clustersOf, domainNamed, idOf, matching, spelled } from './names.ts';
 import { raiseScaffold, removeScaffold, scaffoldPath, temporaryId } from './scaffold.ts';
@@ -202,11 +203,7 @@ export const template = defineKind<OvirtClient, Spec>({
     await context.step('edit', () => change(context, 'PUT', `/templates/${context.id}`, { template }));
   },
 
-  async remark(context) {
-    const path = `/templates/${context.id}`;
-    const comment = withMark((await context.client.get(path))?.text('comment'), context.object.mark, context.id);
-    await context.step('mark', () => change(context, 'PUT', path, { template: { comment } }));
-  },
+  remark: remarking('/templates', 'template', 'comment', true),
 
   async delete(context) {
     const entity = await findOurs(context, context.object);

@@ -2,9 +2,11 @@ import * as z from 'zod';
 import { claim, defineKind, known, type Observation } from '../../engine/contract.ts';
 import { pointer } from '../../manifest/fields.ts';
 import { nameOf, pointTo } from '../../manifest/pointer.ts';
-import { add, change, type Host, listed, remove } from './calls.ts';
+import { unlessDropped } from '../../support/field-rules.ts';
+import { add, change, type Host, listed } from './calls.ts';
 import type { OvirtClient } from './client.ts';
 import type { Entity, Fields } from './entity.ts';
+import { deleting, remarking } from './marked-objects.ts';
 import { descriptionAfter, descriptionField, markOn, objectName, ours, withMark, withoutMark } from './marks.ts';
 import { checkName, choose, idOf, matching, spelled } from './names.ts';
 
@@ -52,7 +54,7 @@ export const vnicProfile = defineKind<OvirtClient, Spec>({
     network: 'replace',
     description: 'none',
     port_mirroring: 'live',
-    network_filter: { effect: ({ after }) => (after === undefined ? 'ignore' : 'live') },
+    network_filter: unlessDropped('live'),
   },
   removal: 'live',
   parent: 'network',
@@ -103,14 +105,6 @@ export const vnicProfile = defineKind<OvirtClient, Spec>({
     await context.step('edit', () => change(context, 'PUT', `/vnicprofiles/${context.id}`, { vnic_profile }));
   },
 
-  async remark(context) {
-    const path = `/vnicprofiles/${context.id}`;
-    const description = withMark((await context.client.get(path))?.text('description'), context.object.mark);
-    await context.step('mark', () => change(context, 'PUT', path, { vnic_profile: { description } }));
-  },
-
-  async delete(context) {
-    const entity = ours(await listed(context, '/vnicprofiles'), context.object, 'description');
-    if (entity) await context.step('delete', () => remove(context, `/vnicprofiles/${entity.id}`));
-  },
+  remark: remarking('/vnicprofiles', 'vnic_profile', 'description'),
+  delete: deleting('/vnicprofiles', 'description'),
 });

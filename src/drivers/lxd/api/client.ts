@@ -1,44 +1,12 @@
 import * as z from 'zod';
 import { HostError, UserError } from '../../../support/errors.ts';
 import { ConnectionError, HttpClient, type HttpRequest, type HttpResponse } from '../../../transport/http.ts';
-import { parseJsonReply, parseReply } from '../../../transport/reply.ts';
-import { poll, retry } from '../../../transport/wait.ts';
+import { listOf, parseJsonReply, parseReply } from '../../../transport/reply.ts';
+import { poll, retryFor } from '../../../transport/wait.ts';
 import { isAboutAnother, LostRace, Refusal, unlessMissing } from './errors.ts';
+import { pathOf, type Route } from './route.ts';
 import type { Target } from './settings.ts';
 import { tlsFor } from './tls.ts';
-
-/** Where something is in the API. Every part is escaped when the URL is made. */
-export interface Route {
-  readonly path: readonly string[];
-  readonly project?: string;
-  readonly target?: string;
-  readonly query?: Readonly<Record<string, string>>;
-}
-
-export function below(route: Route, ...path: string[]): Route {
-  return { ...route, path: [...route.path, ...path] };
-}
-
-export function pathOf({ path }: Route): string {
-  return ['/1.0', ...path.map(encodeURIComponent)].join('/');
-}
-
-/** For the URLs that the server sends. */
-export function routeOf(text: string): Route {
-  const { pathname, searchParams } = new URL(text, 'http://lxd');
-  return {
-    path: pathname.split('/').slice(2).map(decodeURIComponent),
-    project: searchParams.get('project') ?? undefined,
-  };
-}
-
-/** LXD sends an empty list as null. */
-export function listOf<T>(item: z.ZodType<T>): z.ZodType<T[]> {
-  return z
-    .array(item)
-    .nullish()
-    .transform((items) => items ?? []);
-}
 
 const envelope = z.object({
   type: z.enum(['sync', 'async', 'error']),
@@ -158,9 +126,8 @@ export class LxdClient {
       if (error && isAboutAnother(error, route.project)) throw new LostRace(error);
       throw new Refusal(error || `HTTP ${response.status}`, response.status);
     };
-    const until = Date.now() + RACE_MS;
-    const mayRepeat = (error: unknown) => error instanceof LostRace && request.method !== 'POST' && Date.now() < until;
-    return retry(attempt, mayRepeat, { signal: request.signal ?? new AbortController().signal });
+    const mayRepeat = (error: unknown) => error instanceof LostRace && request.method !== 'POST';
+    return retryFor(RACE_MS, attempt, mayRepeat, { signal: request.signal });
   }
 
   async getTagged<T>(route: Route, schema: z.ZodType<T>, signal?: AbortSignal): Promise<{ value: T; etag?: string }> {
@@ -236,7 +203,7 @@ export class LxdClient {
 }
 
 function explained(error: ConnectionError): HostError {
-  const remedy = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY/.test(error.code)
+  const remedy = error.untrusted
     ? 'Pin the server with server_certificate, server_fingerprint or a token, or name a remote of your lxc.'
     : error.code === 'EACCES'
       ? 'Join the group lxd (for Incus, incus-admin), and log in again.'

@@ -1,4 +1,5 @@
 import { HostError } from '../../../support/errors.ts';
+import { ensuring, tolerating } from '../../../transport/refusals.ts';
 
 /** The server said no, in a reply or in an operation, which has no status. */
 export class Refusal extends HostError {
@@ -32,20 +33,14 @@ export function isBusy(error: unknown): boolean {
   );
 }
 
-export async function unlessMissing<T>(call: Promise<T>): Promise<T | undefined> {
-  try {
-    return await call;
-  } catch (error) {
-    if (error instanceof Refusal && error.status === 404) return undefined;
-    throw error;
-  }
+export function isRefusal(error: unknown): error is Refusal {
+  return error instanceof Refusal;
 }
 
-/** A refusal does not matter if the goal has been reached, perhaps by an earlier call of ours. */
-export async function ensure(call: Promise<unknown>, isReached: () => Promise<boolean>): Promise<void> {
-  try {
-    await call;
-  } catch (error) {
-    if (!(error instanceof Refusal) || !(await isReached())) throw error;
-  }
+export function unlessMissing<T>(call: Promise<T>): Promise<T | undefined> {
+  return tolerating((error) => isRefusal(error) && error.status === 404, call);
+}
+
+export function ensure(call: Promise<unknown>, isReached: () => Promise<boolean>): Promise<void> {
+  return ensuring(isRefusal, call, isReached);
 }

@@ -1,5 +1,6 @@
 /** A change goes on after the client that asked for it has died, and cannot be cancelled. */
-import { type LxdClient, type Operation, pathOf, type Route, routeOf, type Waiting } from './client.ts';
+import type { LxdClient, Operation, Waiting } from './client.ts';
+import { pathOf, type Route, routeOf } from './route.ts';
 
 type Watcher = Waiting & { readonly client: LxdClient };
 

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { type Mark, parseMark } from '../../../engine/mark.ts';
-import { listOf } from '../api/client.ts';
+import { listOf } from '../../../transport/reply.ts';
 import { configReply, MARK_KEY } from '../config.ts';
 import { type Host, listed } from '../scope.ts';
 

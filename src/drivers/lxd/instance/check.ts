@@ -1,7 +1,8 @@
 /** What the server would refuse, or accept and then fail to start. */
+
 import * as z from 'zod';
 import { type CheckContext, known } from '../../../engine/contract.ts';
-import { UserError } from '../../../support/errors.ts';
+import { reportingAt } from '../../../support/mistakes.ts';
 import { suggest } from '../../../support/suggest.ts';
 import type { LxdClient } from '../api/client.ts';
 import { unlessMissing } from '../api/errors.ts';
@@ -43,12 +44,7 @@ async function checkImage(context: Context, project: string | undefined): Promis
   const name = isUndeclared(spec.image) ? known(known(spec.image)?.$to) : undefined;
   if (name === undefined) return;
   if (isRemote(name)) {
-    try {
-      pullSource(context.client, name);
-    } catch (error) {
-      if (!(error instanceof UserError)) throw error;
-      refuse({ path: ['image'], message: error.message, remedy: error.remedy });
-    }
+    await reportingAt(context, ['image'], () => pullSource(context.client, name));
     return;
   }
   if (project === undefined) return;

@@ -1,4 +1,5 @@
 /** The field `files`, and the file API. */
+
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { posix } from 'node:path';
@@ -9,8 +10,9 @@ import { localPath, textLike } from '../../../manifest/fields.ts';
 import { hasUnknown, UNKNOWN } from '../../../manifest/value.ts';
 import { codeOf, messageOf, UserError } from '../../../support/errors.ts';
 import type { HttpRequest } from '../../../transport/http.ts';
-import { below, type Route } from '../api/client.ts';
-import { Refusal, unlessMissing } from '../api/errors.ts';
+import { tolerating } from '../../../transport/refusals.ts';
+import { isRefusal, unlessMissing } from '../api/errors.ts';
+import { below, type Route } from '../api/route.ts';
 import type { Host } from '../scope.ts';
 
 const file = z.strictObject({
@@ -117,11 +119,9 @@ export async function pushFile(host: Host, instance: Route, spec: FilesSpec, { p
   if (source) await stat(source).catch(unreadable);
   await makeFolders(host, instance, posix.dirname(path));
   // Older servers apply mode and owner only to a file that is new.
+  // A file that is mounted there cannot be removed, but can still be overwritten.
   if (!host.client.has('instances_files_modify_permissions'))
-    await removeFile(host, instance, path).catch((error: unknown) => {
-      // A file that is mounted there can still be overwritten.
-      if (!(error instanceof Refusal)) throw error;
-    });
+    await tolerating(isRefusal, removeFile(host, instance, path));
   await writeEntry(host, instance, path, { ...rest, type: 'file', body: source ? createReadStream(source) : content });
 }
 

@@ -4,23 +4,36 @@ import { deriveGuest, guestWaits } from '../../../guest/plan.ts';
 import { guestReady } from '../../../guest/ready.ts';
 import { pointTo } from '../../../manifest/pointer.ts';
 import { UserError } from '../../../support/errors.ts';
+import { powerRule } from '../../../support/field-rules.ts';
+import { isUuid } from '../../../support/uuid.ts';
 import { aclsRule } from '../acl-use.ts';
 import type { LxdClient } from '../api/client.ts';
 import { ensure } from '../api/errors.ts';
-import { declarable } from '../collection.ts';
 import { pick, sameSize } from '../config.ts';
 import { isRoot, rawDevices, rootPool } from '../devices.ts';
 import { insist, marked } from '../entity.ts';
 import { instanceSource } from '../image/source.ts';
-import { claimWithin, isTrue, lockOn, nameIn, plannedProject, poolLocks, projectOf, projectsWith } from '../scope.ts';
-import { detach, expanded, Machine, update } from './change.ts';
+import {
+  claimWithin,
+  declarable,
+  isTrue,
+  lockOn,
+  nameIn,
+  plannedProject,
+  poolLocks,
+  projectOf,
+  projectsWith,
+} from '../scope.ts';
 import { check } from './check.ts';
 import { deviceAffects, deviceEffect, keyEffect } from './effects.ts';
 import { deriveFiles, filesRules } from './files.ts';
 import { guestOf } from './guest.ts';
+import { Machine } from './machine.ts';
 import { powerOff, shutDown } from './power.ts';
+import { expanded } from './profiles.ts';
 import { findInstance, instanceSchema, instancesIn, observation, routeTo, uuidOf } from './read.ts';
 import { configOf, expand, firstBootConfig, type InstanceSpec, keysWithFields, schema } from './schema.ts';
+import { detach, update } from './update.ts';
 
 const { ignition: _, ...machineRules } = guestRules;
 
@@ -65,7 +78,7 @@ export const instance = defineKind<LxdClient, InstanceSpec>({
     vcpus: { effect: keyEffect('limits.cpu') },
     config: { effect: keyEffect(), same: sameSize },
     devices: { effect: deviceEffect, same: sameSize, affects: deviceAffects },
-    running: { effect: ({ after }) => (after === true ? 'live' : 'restart') },
+    running: powerRule,
     autostart: 'none',
     ephemeral: 'none',
     shutdown_timeout: 'none',
@@ -94,7 +107,7 @@ export const instance = defineKind<LxdClient, InstanceSpec>({
   },
 
   async search(host, text, spec) {
-    const everywhere = spec.project === undefined && (text === undefined || /^[\da-f-]{36}$/.test(text));
+    const everywhere = spec.project === undefined && (text === undefined || isUuid(text));
     const found: Observation<InstanceSpec>[] = [];
     for (const project of everywhere ? await projectsWith(host) : [plannedProject(host, spec)]) {
       if (project === undefined) continue;

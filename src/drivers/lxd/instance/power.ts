@@ -1,7 +1,7 @@
 import { tailOf } from '../../../guest/watch.ts';
-import { below, type Route } from '../api/client.ts';
 import { ensure, Refusal } from '../api/errors.ts';
 import { outlastChanges } from '../api/operations.ts';
+import { below, type Route } from '../api/route.ts';
 import { insist } from '../entity.ts';
 import type { Host } from '../scope.ts';
 import { instanceSchema } from './read.ts';

@@ -4,8 +4,10 @@ import type { GuestInterface, SeenAddress } from '../../../guest/adapter.ts';
 import { addressesOn } from '../../../guest/addresses.ts';
 import { pointTo } from '../../../manifest/pointer.ts';
 import { own } from '../../../support/json.ts';
-import { below, listOf, type Route } from '../api/client.ts';
+import { ipAttributes } from '../../../support/last-addresses.ts';
+import { listOf } from '../../../transport/reply.ts';
 import { outlastChanges } from '../api/operations.ts';
+import { below, type Route } from '../api/route.ts';
 import { bytesIn, configReply, isOwnKey, pick } from '../config.ts';
 import { devicesReply, readDevices, rootPool } from '../devices.ts';
 import { describedAs, entitySchema, markOf, memberOf } from '../entity.ts';
@@ -24,7 +26,7 @@ export const stateSchema = z.object({
     .nullish(),
 });
 
-export type State = z.output<typeof stateSchema>;
+type State = z.output<typeof stateSchema>;
 
 export const instanceSchema = entitySchema.extend({
   name: z.string(),
@@ -102,11 +104,9 @@ export async function observation(
     running && (instance.state ?? (await host.client.find(below(routeTo(project, name), 'state'), stateSchema)));
   const nics = interfacesOf(instance);
   const seen = state ? addressesIn(state) : [];
-  // A machine that is off or booting keeps its last addresses, or all that was built from them would be replaced.
-  const last = ((object?.attributes.ips ?? []) as string[]).slice(0, nics.length);
+  const last = (object?.attributes.ips ?? []) as string[];
   const present = nics.flatMap((nic) => addressesOn(nic, seen)[0] ?? []);
   const lostIpv4 = present.some((ip, at) => ip.includes(':') && last[at]?.includes('.') && isBooting(instance));
-  const ips = present.length < last.length || lostIpv4 ? last : present;
   const [ipv6 = null] = nics.flatMap((nic) => addressesOn(nic, seen)).filter((ip) => ip.includes(':'));
 
   const cpus = /^\d+$/.test(config['limits.cpu'] ?? '') ? Number(config['limits.cpu']) : null;
@@ -135,8 +135,7 @@ export async function observation(
       target: object ? undefined : memberOf(instance),
     },
     attributes: {
-      ip: ips[0] ?? null,
-      ips: ips.length > 0 ? ips : null,
+      ...ipAttributes(lostIpv4 ? [] : present, last, nics.length),
       ipv6: ipv6 ?? object?.attributes.ipv6 ?? null,
       macs: nics.map(({ mac }) => mac ?? null),
       pool: rootPool(instance.expanded_devices) ?? null,

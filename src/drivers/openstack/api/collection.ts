@@ -1,9 +1,12 @@
 /** Reading and writing the REST collections that all four services are made of. */
+
 import * as z from 'zod';
 import type { HostContext } from '../../../engine/contract.ts';
 import type { Mark } from '../../../engine/mark.ts';
 import { HostError } from '../../../support/errors.ts';
-import { parseJsonReply, parseReply } from '../../../transport/reply.ts';
+import { fromSharedList } from '../../../support/matching.ts';
+import { isUuidLike } from '../../../support/uuid.ts';
+import { listOf, parseJsonReply, parseReply } from '../../../transport/reply.ts';
 import type { OpenStackClient, Query } from './client.ts';
 import { hasStatus, unless } from './errors.ts';
 import type { Service } from './keystone.ts';
@@ -28,8 +31,8 @@ export interface Collection<T extends Item> {
   readonly detailed?: true;
   /** Lists are limited to the project. An administrator would otherwise get the whole cloud's. */
   readonly ownOnly?: true;
-  /** A cloud has many that are nobody's concern, so they are read one by one instead of listed. */
-  readonly vast?: true;
+  /** A cloud has many that are nobody's concern, so only the project's own are listed, with this filter. */
+  vast?(projectId: string): Query;
   byName?(name: string): Query;
   byToken?(token: string): Query;
   markOf?(item: T): Mark | undefined;
@@ -40,13 +43,6 @@ export const text = z
   .string()
   .nullish()
   .transform((value) => value ?? '');
-
-export function listOf<T>(item: z.ZodType<T>): z.ZodType<T[]> {
-  return z
-    .array(item)
-    .nullish()
-    .transform((items) => items ?? []);
-}
 
 const anyObject = z.record(z.string(), z.unknown());
 const links = listOf(z.object({ rel: z.string(), href: z.string() }));
@@ -104,14 +100,10 @@ export async function fetch<T extends Item>(host: Host, collection: Collection<T
 
 /** From the shared list in a bulk read. One that the list lacks is asked for, since a list can skip. */
 export async function get<T extends Item>(host: Host, collection: Collection<T>, id: string): Promise<T | undefined> {
-  if (host.bulk && !collection.vast) {
-    const index = await host.once(
-      `index ${collection.path}`,
-      async () => new Map((await listAll(host, collection)).map((item) => [item.id, item])),
-    );
-    if (index.has(id)) return index.get(id);
-  }
-  return host.once(`get ${collection.path} ${id}`, () => fetch(host, collection, id));
+  const { path, vast } = collection;
+  const shared = () => (vast ? list(host, collection, vast(host.client.projectId)) : listAll(host, collection));
+  const inList = await fromSharedList(host, path, shared, id);
+  return inList ?? host.once(`get ${collection.path} ${id}`, () => fetch(host, collection, id));
 }
 
 /** For an object that a step is working on. */
@@ -121,11 +113,9 @@ export async function existing<T extends Item>(host: Host, collection: Collectio
   throw new HostError(`the ${collection.what} ${id} has gone`, 'refused', 'Apply again to see a new plan.');
 }
 
-const ID = /^[\da-f]{8}(-?[\da-f]{4}){3}-?[\da-f]{12}$/;
-
 /** Those with this id, or else this name. */
 export async function called<T extends Item>(host: Host, collection: Collection<T>, nameOrId: string): Promise<T[]> {
-  const byId = ID.test(nameOrId) && (await get(host, collection, nameOrId));
+  const byId = isUuidLike(nameOrId) && (await get(host, collection, nameOrId));
   if (byId) return [byId];
   const filter = host.bulk && !collection.vast ? undefined : collection.byName?.(nameOrId);
   const all = await (filter

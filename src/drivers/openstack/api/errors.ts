@@ -1,6 +1,7 @@
 import { type CallOutcome, HostError } from '../../../support/errors.ts';
 import { isRecord } from '../../../support/json.ts';
 import type { HttpResponse } from '../../../transport/http.ts';
+import { tolerating } from '../../../transport/refusals.ts';
 
 const LONGEST_MESSAGE = 600;
 
@@ -57,11 +58,6 @@ export function hasStatus(error: unknown, ...statuses: number[]): error is ApiEr
 }
 
 /** Undefined if the call is refused with one of these statuses. */
-export async function unless<T>(statuses: readonly number[], call: Promise<T>): Promise<T | undefined> {
-  try {
-    return await call;
-  } catch (error) {
-    if (hasStatus(error, ...statuses)) return undefined;
-    throw error;
-  }
+export function unless<T>(statuses: readonly number[], call: Promise<T>): Promise<T | undefined> {
+  return tolerating((error) => hasStatus(error, ...statuses), call);
 }

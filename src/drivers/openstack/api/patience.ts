@@ -1,4 +1,4 @@
-import { poll, retry, TimedOut, withDeadline } from '../../../transport/wait.ts';
+import { poll, pollFor, retryFor } from '../../../transport/wait.ts';
 import type { Host } from './collection.ts';
 import { hasStatus } from './errors.ts';
 
@@ -11,32 +11,16 @@ export function waitFor<T>({ signal }: Host, probe: () => Promise<T | undefined 
 }
 
 /** Looks at least once. Gives undefined when the time is up. */
-export async function waitBriefly<T>(
-  host: Host,
+export function waitBriefly<T>(
+  { client, signal }: Host,
   probe: () => Promise<T | undefined | false>,
-  ms = host.client.settleMs,
+  ms = client.settleMs,
 ): Promise<T | undefined> {
-  const over = new TimedOut('the wait', ms);
-  try {
-    return await withDeadline(
-      Math.max(0, ms),
-      host.signal,
-      () => over,
-      (signal) => poll(probe, { ...PACE, signal }),
-    );
-  } catch (error) {
-    if (error === over) return undefined;
-    throw error;
-  }
+  return pollFor(ms, probe, { ...PACE, signal });
 }
 
 /** Repeats a call that meets a conflict, which a step beside it or a killed run's last call may be about to clear. */
-export function despiteConflicts<T>(host: Host, call: () => Promise<T>): Promise<T> {
-  const { settleMs } = host.client;
-  return withDeadline(
-    settleMs,
-    host.signal,
-    () => new TimedOut('the wait', settleMs),
-    (signal) => retry(call, (error) => hasStatus(error, 409) && error.type !== 'OverQuota', { ...PACE, signal }),
-  );
+export function despiteConflicts<T>({ client, signal }: Host, call: () => Promise<T>): Promise<T> {
+  const isConflict = (error: unknown) => hasStatus(error, 409) && error.type !== 'OverQuota';
+  return retryFor(client.settleMs, call, isConflict, { ...PACE, signal });
 }

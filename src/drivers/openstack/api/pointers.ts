@@ -1,8 +1,11 @@
 /** Between the names or ids that users write, and the ids that the cloud wants and shows. */
+
 import { type CheckContext, known } from '../../../engine/contract.ts';
 import { isPointer, type Pointer, pointTo } from '../../../manifest/pointer.ts';
 import { UserError } from '../../../support/errors.ts';
 import type { Path } from '../../../support/json.ts';
+import { pointsAt } from '../../../support/matching.ts';
+import { reportingAt } from '../../../support/mistakes.ts';
 import { suggest } from '../../../support/suggest.ts';
 import type { OpenStackClient } from './client.ts';
 import { type Collection, called, get, type Host, type Item, listAll } from './collection.ts';
@@ -42,7 +45,7 @@ export function pointersTo(host: Host, collection: Collection<Item>, ids: readon
 
 /** Whether what the user wrote means the object that the cloud shows. */
 export function means(written: Pointer, shown: Pointer): boolean {
-  return written.$to === shown.$to || (!written.address && written.$to === shown.name);
+  return pointsAt(written, { id: shown.$to, name: shown.name });
 }
 
 /** Refuses at plan a name that means no object, or several. Gives the object, if it exists yet. */
@@ -53,13 +56,12 @@ export async function checkPointer<T extends Item>(
   path: Path,
 ): Promise<T | undefined> {
   if (!isPointer(pointer) || known(pointer.$to) === undefined) return undefined;
-  try {
-    return await findOne(context, collection, pointer);
-  } catch (error) {
-    if (!(error instanceof Unresolved)) throw error;
-    context.refuse({ path, message: error.message, remedy: error.remedy });
-    return undefined;
-  }
+  return reportingAt(
+    context,
+    path,
+    () => findOne(context, collection, pointer),
+    (error) => error instanceof Unresolved,
+  );
 }
 
 export type Targets<Spec> = { readonly [Field in keyof Spec]?: Collection<Item> };

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { parseMark } from '../../../engine/mark.ts';
-import { type Collection, existing, type Host, listOf, text } from '../api/collection.ts';
+import { listOf } from '../../../transport/reply.ts';
+import { type Collection, existing, type Host, text } from '../api/collection.ts';
 import { MARK_KEY } from '../api/ownership.ts';
 import { waitFor } from '../api/patience.ts';
 

@@ -1,7 +1,8 @@
 import * as z from 'zod';
-import { defineKind, type FieldChange, type Refusal, type Tracked } from '../../../engine/contract.ts';
+import { defineKind, type Tracked } from '../../../engine/contract.ts';
 import { pointer } from '../../../manifest/fields.ts';
 import { HostError, UserError } from '../../../support/errors.ts';
+import { growOnly, unlessDropped } from '../../../support/field-rules.ts';
 import { GiB } from '../../../support/units.ts';
 import { parseJsonReply } from '../../../transport/reply.ts';
 import type { OpenStackClient } from '../api/client.ts';
@@ -11,7 +12,7 @@ import { finding, make, PROJECT_ATTRIBUTE, type Reading } from '../api/ownership
 import { waitBriefly, waitFor } from '../api/patience.ts';
 import { checkPointers, idOf, recalled, vouchedFor } from '../api/pointers.ts';
 import { checkQuota } from '../api/quota.ts';
-import { metadata, objectName, sizeIn, unlessDropped, withoutMark } from '../fields.ts';
+import { metadata, objectName, sizeIn, withoutMark } from '../fields.ts';
 import { images } from '../glance/collection.ts';
 import { markMetadata, remarkingMetadata, updateMetadata } from '../metadata.ts';
 import { isBusy, settledVolume, type Volume, volumes } from './collection.ts';
@@ -33,11 +34,6 @@ const schema = z.strictObject({
 });
 
 type Spec = z.output<typeof schema>;
-
-function sizeEffect({ before, after }: FieldChange): 'live' | Refusal {
-  if (typeof after !== 'number' || after > Number(before)) return 'live';
-  return { refuse: 'a volume cannot shrink', remedy: 'Restore the size, or lose its data with --replace.' };
-}
 
 async function read(host: Host, item: Volume, object?: Tracked<Spec>): Promise<Reading<Spec>> {
   const imageId = item.volume_image_metadata?.image_id;
@@ -107,7 +103,7 @@ export const volume = defineKind<OpenStackClient, Spec>({
   rules: {
     name: 'none',
     description: 'none',
-    size: { effect: sizeEffect },
+    size: growOnly,
     type: unlessDropped('live'),
     image: 'replace',
     availability_zone: unlessDropped('replace'),

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { parseMark } from '../../../engine/mark.ts';
-import { type Collection, listOf, text } from '../api/collection.ts';
+import { listOf } from '../../../transport/reply.ts';
+import { type Collection, text } from '../api/collection.ts';
 import { MARK_KEY } from '../api/ownership.ts';
 
 /** Glance finds an image by a whole property, and the mark changes with the address. */
@@ -30,7 +31,7 @@ export const images: Collection<GlanceImage> = {
   path: 'images',
   many: 'images',
   item: image,
-  vast: true,
+  vast: (owner) => ({ owner }),
   // Without an operator, Glance would take the start of "debian:12" for one.
   byName: (name) => ({ name: `eq:${name}` }),
   byToken: (token) => ({ [TOKEN_KEY]: token }),

@@ -1,10 +1,11 @@
 import * as z from 'zod';
 import { defineKind } from '../../../engine/contract.ts';
+import { unlessDropped } from '../../../support/field-rules.ts';
 import type { OpenStackClient } from '../api/client.ts';
 import { destroy, finding, make, PROJECT_ATTRIBUTE } from '../api/ownership.ts';
 import { checkQuota } from '../api/quota.ts';
 import { marked, remarking, unmarked } from '../description.ts';
-import { objectName, unlessDropped } from '../fields.ts';
+import { objectName } from '../fields.ts';
 import { refuseIfHeld } from './blockers.ts';
 import { networks } from './collections.ts';
 import { description, enabled, updateFields } from './common.ts';

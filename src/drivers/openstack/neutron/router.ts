@@ -3,6 +3,7 @@ import { defineKind, type Tracked } from '../../../engine/contract.ts';
 import { parseMark } from '../../../engine/mark.ts';
 import { pointer } from '../../../manifest/fields.ts';
 import { nameOf, type Pointer } from '../../../manifest/pointer.ts';
+import { hasId } from '../../../support/matching.ts';
 import type { OpenStackClient } from '../api/client.ts';
 import { fetch, type Host, listAll, put } from '../api/collection.ts';
 import { destroy, finding, make, PROJECT_ATTRIBUTE, type Reading, type Step } from '../api/ownership.ts';
@@ -149,7 +150,7 @@ export const router = defineKind<OpenStackClient, Spec>({
 
   async detach(context, targets) {
     const { id, spec } = context;
-    const isGoing = (one: Pointer | undefined) => targets.some(({ $to }) => $to === one?.$to);
+    const isGoing = (one: Pointer | undefined) => hasId(targets, one?.$to);
     await leave(context, id, (await joined(context, id)).filter(isGoing), !!spec.routes?.length);
     if (isGoing(spec.external_network))
       await context.step('clear gateway', () => put(context, routers, id, { external_gateway_info: {} }));

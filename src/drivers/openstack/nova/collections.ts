@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { parseMark } from '../../../engine/mark.ts';
-import { type Collection, listOf, text } from '../api/collection.ts';
+import { listOf } from '../../../transport/reply.ts';
+import { type Collection, text } from '../api/collection.ts';
 import { MARK_KEY } from '../api/ownership.ts';
 
 /** Nova gives a server in an unreachable cell with little more than its id. */

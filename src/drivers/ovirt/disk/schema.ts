@@ -1,8 +1,9 @@
 import * as z from 'zod';
-import type { ExpandTools, FieldChange, Planned, Rule } from '../../../engine/contract.ts';
+import type { ExpandTools, Planned, Rule } from '../../../engine/contract.ts';
 import { type ImageSpec, imageFields } from '../../../images/fields.ts';
 import { size } from '../../../manifest/fields.ts';
-import { formatSize, MiB } from '../../../support/units.ts';
+import { growOnly } from '../../../support/field-rules.ts';
+import { MiB } from '../../../support/units.ts';
 import { descriptionField, objectName } from '../marks.ts';
 
 export const sparseField = z
@@ -31,14 +32,7 @@ export const schema = z.strictObject({
 export type DiskSpec = z.output<typeof schema> & ImageSpec;
 
 export const sizeRule: Rule = {
-  effect({ before, after }: FieldChange) {
-    if (after === undefined) return 'ignore';
-    if (typeof after !== 'number' || typeof before !== 'number' || after > before) return 'live';
-    return {
-      refuse: `cannot shrink from ${formatSize(before)}`,
-      remedy: 'Keep the size, or use --replace to start afresh.',
-    };
-  },
+  ...growOnly,
   // Hosts round a size up.
   same: (wanted, seen) => Number(seen) >= Number(wanted) && Number(seen) - Number(wanted) < MiB,
 };

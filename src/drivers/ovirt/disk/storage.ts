@@ -2,7 +2,7 @@
 import type { Mark } from '../../../engine/mark.ts';
 import type { Image } from '../../../images/image.ts';
 import { UserError } from '../../../support/errors.ts';
-import { act, add, change, GRACE_MS, type Host, remove, removed, sound, unlocked, until } from '../calls.ts';
+import { act, add, change, type Host, remove, removed, sound, unlocked, until } from '../calls.ts';
 import type { Entity, Fields } from '../entity.ts';
 import { clustersOf, domainNamed, domainsOf, matching } from '../names.ts';
 import { raiseScaffold, removeScaffold, scaffoldPath } from '../scaffold.ts';
@@ -58,8 +58,7 @@ export async function ensureDisk(host: Host, request: DiskRequest): Promise<stri
 
 /** After a transfer has ended. Undefined once the engine has removed the disk of a failed upload. */
 export async function afterTransfer(host: Host, id: string): Promise<Entity | undefined> {
-  const end = Date.now() + GRACE_MS;
-  return until(host, `/disks/${id}`, ({ status }) => status === 'ok' || (status === 'illegal' && Date.now() > end));
+  return until(host, `/disks/${id}`, ({ status }, isLate) => status === 'ok' || (status === 'illegal' && isLate));
 }
 
 export async function removeDisk(host: Host, id: string): Promise<void> {
@@ -93,8 +92,7 @@ async function editThroughVm(host: Host, disk: Entity, fields: Fields, mark: Mar
 
 /** A change shows only some time after the engine has accepted it, and a task that fails just unlocks the disk. */
 async function changed(host: Host, id: string, what: string, shows: (disk: Entity) => boolean): Promise<void> {
-  const end = Date.now() + GRACE_MS;
-  const disk = await until(host, `/disks/${id}`, (one) => one.status !== 'locked' && (shows(one) || Date.now() > end));
+  const disk = await until(host, `/disks/${id}`, (one, isLate) => one.status !== 'locked' && (shows(one) || isLate));
   if (!disk || !shows(disk))
     throw new UserError(`the disk did not ${what}`, "See the engine's events, and the free space.");
 }

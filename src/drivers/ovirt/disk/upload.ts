@@ -1,11 +1,11 @@
-import { createHash } from 'node:crypto';
 import { type Extent, extentsOf } from '../../../images/extents.ts';
 import type { Image } from '../../../images/image.ts';
 import { HostError, isDefinite, messageOf } from '../../../support/errors.ts';
 import { MiB } from '../../../support/units.ts';
-import { sleep } from '../../../transport/wait.ts';
+import { retryAfter } from '../../../transport/wait.ts';
 import { type Host, sound } from '../calls.ts';
-import { CHECKSUM_BLOCK_BYTES, Imageio, ImageioError } from './imageio.ts';
+import { BlockHash } from './block-hash.ts';
+import { Imageio, ImageioError } from './imageio.ts';
 import { afterTransfer, type DiskRequest, ensureDisk, isBlock } from './storage.ts';
 import { beginTransfer, ended, endTransfer, isEnding, transferring, unfinishedTransfer } from './transfer.ts';
 
@@ -14,40 +14,6 @@ export type Uploader = Host & { progress(text: string): void };
 /** What is kept in memory between flushes, to be sent again after a break. */
 const WINDOW_BYTES = 32 * MiB;
 const PAUSES_MS = [100, 1000, 3000, 10_000, 30_000];
-const ZEROES = Buffer.alloc(CHECKSUM_BLOCK_BYTES);
-
-/** imageio's checksum, worked out from what is sent. */
-export class BlockHash {
-  private readonly whole = createHash('sha256');
-  private block = createHash('sha256');
-  private filled = 0;
-  private zeroDigest: Buffer | undefined;
-
-  add({ length, data }: Extent): void {
-    for (let done = 0; done < length; ) {
-      const bytes = Math.min(length - done, CHECKSUM_BLOCK_BYTES - this.filled);
-      if (!data && bytes === CHECKSUM_BLOCK_BYTES) {
-        this.zeroDigest ??= createHash('sha256').update(ZEROES).digest();
-        this.whole.update(this.zeroDigest);
-      } else {
-        this.block.update(data ? data.subarray(done, done + bytes) : ZEROES.subarray(0, bytes));
-        this.filled += bytes;
-        if (this.filled === CHECKSUM_BLOCK_BYTES) this.endBlock();
-      }
-      done += bytes;
-    }
-  }
-
-  private endBlock(): void {
-    this.whole.update(this.block.digest());
-    [this.block, this.filled] = [createHash('sha256'), 0];
-  }
-
-  digest(): string {
-    if (this.filled > 0) this.endBlock();
-    return this.whole.digest('hex');
-  }
-}
 
 /** A lost connection, a fault of the server, or a ticket that the engine has withdrawn or renewed. */
 function mayPass(error: unknown): boolean {
@@ -61,17 +27,14 @@ async function send(host: Uploader, transfer: string, image: Image, onBlock: boo
   const hash = new BlockHash();
   const write = async (extents: readonly Extent[]) => {
     for (const extent of extents) hash.add(extent);
-    for (let attempt = 0; ; attempt++) {
-      try {
-        if (attempt > 0) imageio = await reach();
-        return await imageio.write(extents);
-      } catch (error) {
-        const pauseMs = PAUSES_MS[attempt];
-        if (host.signal.aborted || !mayPass(error) || pauseMs === undefined) throw error;
-        host.progress(`resuming after: ${messageOf(error)}`);
-        await sleep(pauseMs, host.signal);
+    const attempt = async (fault?: unknown) => {
+      if (fault) {
+        host.progress(`resuming after: ${messageOf(fault)}`);
+        imageio = await reach();
       }
-    }
+      await imageio.write(extents);
+    };
+    await retryAfter(PAUSES_MS, attempt, mayPass, host.signal);
   };
 
   let window: Extent[] = [];

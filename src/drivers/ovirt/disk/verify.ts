@@ -1,8 +1,10 @@
 /** Whether an existing disk holds an image, for import and recovery. */
+
 import { createHash } from 'node:crypto';
 import type { Verdict } from '../../../engine/adoption-contract.ts';
 import type { Image } from '../../../images/image.ts';
 import { KiB } from '../../../support/units.ts';
+import { tolerating } from '../../../transport/refusals.ts';
 import { Fault } from '../faults.ts';
 import { Imageio } from './imageio.ts';
 import { afterTransfer } from './storage.ts';
@@ -33,10 +35,8 @@ export async function verifyDisk(
   const left = await unfinishedTransfer(host, id);
   if (left && left.text('direction') !== 'download') return { is: 'broken', why: 'its upload never finished' };
   if ((await host.client.get(`/disks/${id}`))?.status === 'illegal') return { is: 'broken', why: 'it is illegal' };
-  const transfer = await beginTransfer(host, id, 'download').catch((error: unknown) => {
-    if (error instanceof Fault && error.status === 409) return undefined;
-    throw error;
-  });
+  const isInUse = (error: unknown) => error instanceof Fault && error.status === 409;
+  const transfer = await tolerating(isInUse, beginTransfer(host, id, 'download'));
   if (!transfer) return undefined;
   try {
     const imageio = await Imageio.reach(host, await transferring(host, transfer));

@@ -1,12 +1,14 @@
 /** Taking over a VM that this state did not make, or has forgotten. */
-import type { Adoptable, AdoptedPart } from '../../../engine/adoption-contract.ts';
+
+import type { Adoptable } from '../../../engine/adoption-contract.ts';
 import { known, type Observation } from '../../../engine/contract.ts';
 import { instanceAddress } from '../../../manifest/address.ts';
 import { isPointer, pointTo } from '../../../manifest/pointer.ts';
+import { pairBy, pointsAt, type Sign } from '../../../support/matching.ts';
 import type { OvirtClient } from '../client.ts';
 import { NIL } from '../entity.ts';
 import { markOn } from '../marks.ts';
-import { type Attachment, attachmentsOf, bootDisk, inheritedIn, means } from './disks.ts';
+import { type Attachment, attachmentsOf, bootDisk, inheritedIn } from './disks.ts';
 import type { VmSpec } from './schema.ts';
 
 /** Of a VM made by hand, only the boot disk is sure to have come from its template. */
@@ -23,7 +25,7 @@ export const adoption: Adoptable<OvirtClient, VmSpec> = {
       ({ disk }) =>
         !entries.some(
           (entry) =>
-            !entry.owned && isPointer(entry.disk) && (means(entry.disk, disk) || entry.disk.name === disk.name),
+            !entry.owned && isPointer(entry.disk) && (pointsAt(entry.disk, disk) || entry.disk.name === disk.name),
         ),
     );
     const ownsRoot = entries.some(({ name, owned }) => owned && name === 'root');
@@ -32,20 +34,16 @@ export const adoption: Adoptable<OvirtClient, VmSpec> = {
       .filter((one) => !inherited.includes(one))
       .sort((a, b) => Number(b.wiring.bootable) - Number(a.wiring.bootable))
       .map(({ disk }) => ({ disk, mark: markOn(disk, 'description') }));
-    const parts: Record<string, AdoptedPart> = {};
     const owned = entries.flatMap(({ name, owned }) => (owned && typeof name === 'string' ? [name] : []));
-    type Sign = (candidate: (typeof free)[number], name: string) => boolean;
-    const byMark: Sign = ({ mark }, name) =>
-      mark?.address === `${found.mark?.address}.${instanceAddress('disks', name)}`;
-    const byAlias: Sign = ({ disk, mark }, name) => !mark && [name, `${found.values.name}-${name}`].includes(disk.name);
-    const byOrder: Sign = ({ disk, mark }) => !mark && !disk.flag('shareable');
-    for (const sign of found.mark ? [byMark] : [byAlias, byOrder]) {
-      for (const name of owned) {
-        const key = instanceAddress('disks', name);
-        const at = parts[key] ? -1 : free.findIndex((candidate) => sign(candidate, name));
-        for (const { disk, mark } of at < 0 ? [] : free.splice(at, 1)) parts[key] = { id: disk.id, token: mark?.token };
-      }
-    }
+    type Hint = Sign<string, (typeof free)[number]>;
+    const keyOf = (name: string) => instanceAddress('disks', name);
+    const byMark: Hint = (name, { mark }) => mark?.address === `${found.mark?.address}.${keyOf(name)}`;
+    const byAlias: Hint = (name, { disk, mark }) => !mark && [name, `${found.values.name}-${name}`].includes(disk.name);
+    const byOrder: Hint = (_, { disk, mark }) => !mark && !disk.flag('shareable');
+    const pairs = pairBy(keyOf, owned, free, found.mark ? [byMark] : [byAlias, byOrder]);
+    const parts = Object.fromEntries(
+      [...pairs].map(([key, { disk, mark }]) => [key, { id: disk.id, token: mark?.token }]),
+    );
     return { parts, notes: { inherited: inherited.map(({ disk }) => disk.id) } };
   },
 

@@ -1,9 +1,12 @@
 /** A VM's disks: those that came from its template, those that the manifest attaches, and its CD. */
+
 import type { StepContext, Tracked } from '../../../engine/contract.ts';
 import type { Mark } from '../../../engine/mark.ts';
 import { type Pointer, pointTo } from '../../../manifest/pointer.ts';
 import { UserError } from '../../../support/errors.ts';
+import { pointsAt } from '../../../support/matching.ts';
 import { formatSize } from '../../../support/units.ts';
+import { isUuid } from '../../../support/uuid.ts';
 import { find } from '../../../support/xml.ts';
 import { change, type Host, remove, sound } from '../calls.ts';
 import type { OvirtClient } from '../client.ts';
@@ -33,9 +36,6 @@ export async function attachmentsOf({ client }: Host, owner: string): Promise<At
     },
   }));
 }
-
-export const means = (pointer: Pointer, { id, name }: Entity) =>
-  pointer.$to === id || (!pointer.address && pointer.$to === name);
 
 export const bootDisk = (all: readonly Attachment[]) => all.find(({ wiring }) => wiring.bootable) ?? all[0];
 
@@ -110,11 +110,11 @@ export async function syncDisks(
   const path = `/vms/${vm}/diskattachments`;
   const all = await attachmentsOf(context, `/vms/${vm}`);
   const isNamedIn = (list: readonly AttachedDisk[], { disk }: Attachment) =>
-    list.some((entry) => means(entry.disk, disk));
+    list.some((entry) => pointsAt(entry.disk, disk));
   for (const attachment of all) {
     if (isNamedIn(former, attachment) && !isNamedIn(wanted, attachment)) await detachDisk(context, vm, attachment);
   }
-  const placed = wanted.map((entry) => ({ entry, found: all.find(({ disk }) => means(entry.disk, disk)) }));
+  const placed = wanted.map((entry) => ({ entry, found: all.find(({ disk }) => pointsAt(entry.disk, disk)) }));
   // Only one disk may be bootable, so the one that gives that up goes first.
   const rank = ({ entry, found }: (typeof placed)[number]) => Number(!found?.wiring.bootable || entry.bootable);
   for (const { entry, found } of placed.sort((a, b) => rank(a) - rank(b))) {
@@ -135,7 +135,7 @@ export async function syncDisks(
 export async function cdromOf(host: Host, vm: string): Promise<Pointer | null> {
   const id = (await host.client.get(`/vms/${vm}/cdroms/${NIL}`))?.link('file');
   // A file in an old ISO domain goes by its name.
-  const disk = id && /^[\da-f-]{36}$/.test(id) ? await host.client.get(`/disks/${id}`) : undefined;
+  const disk = id && isUuid(id) ? await host.client.get(`/disks/${id}`) : undefined;
   return id ? pointTo(id, disk?.name) : null;
 }
 

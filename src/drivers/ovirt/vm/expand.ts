@@ -12,7 +12,7 @@ import type { VmSpec, WrittenDisk } from './schema.ts';
 
 type Spec = Planned<VmSpec>;
 
-export function hasTemplate({ template }: Pick<Spec, 'template'>): boolean {
+function hasTemplate({ template }: Pick<Spec, 'template'>): boolean {
   return template !== undefined && !['Blank', NIL].includes(existing(template)?.$to ?? '');
 }
 

@@ -1,6 +1,7 @@
 import { claim, defineKind } from '../../../engine/contract.ts';
 import { deriveGuest, guestWaits } from '../../../guest/plan.ts';
 import { guestReady } from '../../../guest/ready.ts';
+import { pointsAt } from '../../../support/matching.ts';
 import { byId, change, listed, outlastRemoval, removeWithDisks, unlocked } from '../calls.ts';
 import type { OvirtClient } from '../client.ts';
 import { unlessMissing } from '../faults.ts';
@@ -9,7 +10,7 @@ import { clustersOf, matching } from '../names.ts';
 import { adoption } from './adoption.ts';
 import { check } from './check.ts';
 import { create } from './create.ts';
-import { attachmentsOf, detachDisk, inheritedIn, means } from './disks.ts';
+import { attachmentsOf, detachDisk, inheritedIn } from './disks.ts';
 import { expand } from './expand.ts';
 import { nicsOf, reportedAddresses } from './nics.ts';
 import { isRunning, powerOff, shutDown } from './power.ts';
@@ -90,7 +91,7 @@ export const vm = defineKind<OvirtClient, VmSpec>({
     const all = await attachmentsOf(context, path);
     const inherited = inheritedIn(all, object);
     const others = all.filter((one) => !inherited.includes(one));
-    const entryFor = ({ disk }: (typeof all)[number]) => object.spec.disks.find((entry) => means(entry.disk, disk));
+    const entryFor = ({ disk }: (typeof all)[number]) => object.spec.disks.find((entry) => pointsAt(entry.disk, disk));
     // Only a disk that outlives the machine is worth a clean shutdown.
     if (others.some((one) => !entryFor(one)?.owned))
       await context.step('shut down', () => shutDown(context, id, object.spec));

@@ -1,14 +1,15 @@
 /** A VM's tags and affinity groups. Those that no spec has named belong to others, and are left alone. */
 import { type Pointer, pointTo } from '../../../manifest/pointer.ts';
+import { pointsAt } from '../../../support/matching.ts';
 import { groupLock } from '../affinity-group.ts';
 import { change, type Host, listed, remove } from '../calls.ts';
 import type { Entity } from '../entity.ts';
 import { idOf } from '../names.ts';
-import { means, type Stepper } from './disks.ts';
+import type { Stepper } from './disks.ts';
 
 export const groupsPath = (cluster: string | undefined) => `/clusters/${cluster}/affinitygroups`;
 
-const isAmong = (pointers: readonly Pointer[], entity: Entity) => pointers.some((pointer) => means(pointer, entity));
+const isAmong = (pointers: readonly Pointer[], entity: Entity) => pointers.some((pointer) => pointsAt(pointer, entity));
 
 export const tagsOf = ({ client }: Host, vm: Entity) => client.list(`/vms/${vm.id}/tags`);
 
@@ -29,7 +30,7 @@ async function difference(read: () => Promise<Entity[]>, wanted: readonly Pointe
   const all = wanted.length + former.length === 0 ? [] : await read();
   return {
     leave: all.filter((entity) => isAmong(former, entity) && !isAmong(wanted, entity)),
-    join: wanted.filter((pointer) => !all.some((entity) => means(pointer, entity))),
+    join: wanted.filter((pointer) => !all.some((entity) => pointsAt(pointer, entity))),
   };
 }
 

@@ -1,6 +1,8 @@
 /** A VM's network interfaces. */
+
 import type { SeenAddress } from '../../../guest/adapter.ts';
 import { type Pointer, pointTo, sameTarget } from '../../../manifest/pointer.ts';
+import { pairBy } from '../../../support/matching.ts';
 import { findAll } from '../../../support/xml.ts';
 import { change, type Host, listed, remove } from '../calls.ts';
 import type { Entity } from '../entity.ts';
@@ -46,22 +48,12 @@ function connects({ profile, network }: Interface, nic: Nic): boolean {
 
 /** NICs from a template, or made by hand, have names of their own, so each sign is tried in turn. */
 export function pairUp(entries: readonly Interface[], nics: readonly Nic[]): Map<string, Nic> {
-  const signs: ((entry: Interface, nic: Nic) => boolean)[] = [
+  return pairBy(({ name }) => name, entries, nics, [
     (entry, nic) => engineName(entry.name) === nic.name,
     (entry, nic) => entry.mac === nic.mac,
     connects,
     (_, nic) => !nic.profile,
-  ];
-  const pairs = new Map<string, Nic>();
-  for (const sign of signs) {
-    for (const entry of entries) {
-      const nic = pairs.has(entry.name)
-        ? undefined
-        : nics.find((one) => ![...pairs.values()].includes(one) && sign(entry, one));
-      if (nic) pairs.set(entry.name, nic);
-    }
-  }
-  return pairs;
+  ]);
 }
 
 function withNic(

@@ -43,10 +43,7 @@ export async function powerOff(host: Host, id: string): Promise<void> {
 export async function shutDown(host: Host, id: string, spec: VmSpec): Promise<void> {
   const { shutdown_timeout: ms = SHUTDOWN_MS, force_off = true } = spec;
   const path = `/vms/${id}`;
-  const within = (test: (vm: Entity) => boolean) => {
-    const end = Date.now() + ms;
-    return until(host, path, (vm) => test(vm) || Date.now() > end);
-  };
+  const within = (test: (vm: Entity) => boolean) => until(host, path, (vm, isLate) => test(vm) || isLate, ms);
   // Asked before it is up, the engine would cut the power without a word.
   let vm = await within(({ status = '' }) => AT_REST.includes(status));
   if (vm?.status === 'up') {

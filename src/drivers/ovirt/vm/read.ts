@@ -1,11 +1,13 @@
 import type { Observation, Tracked } from '../../../engine/contract.ts';
 import { addressesOn } from '../../../guest/addresses.ts';
 import { pointTo } from '../../../manifest/pointer.ts';
+import { ipAttributes } from '../../../support/last-addresses.ts';
+import { pointsAt } from '../../../support/matching.ts';
 import { type Host, listed } from '../calls.ts';
 import { type Entity, NIL } from '../entity.ts';
 import { markOn } from '../marks.ts';
 import { clustersOf, matching, spelled } from '../names.ts';
-import { type Attachment, attachmentsOf, bootDisk, cdromOf, inheritedIn, means } from './disks.ts';
+import { type Attachment, attachmentsOf, bootDisk, cdromOf, inheritedIn } from './disks.ts';
 import { groupsOf, observed, tagsOf } from './memberships.ts';
 import { type Nic, nicsOf, pairUp, reportedAddresses } from './nics.ts';
 import { isRunning } from './power.ts';
@@ -22,7 +24,7 @@ export async function configOf({ client }: Host, vm: Entity, allContent = false)
 
 function disksIn(attachments: readonly Attachment[], declared: readonly AttachedDisk[] | undefined): AttachedDisk[] {
   return attachments.flatMap(({ disk, active, wiring }) => {
-    const entry = declared ? declared.find((one) => means(one.disk, disk)) : { name: disk.name, owned: undefined };
+    const entry = declared ? declared.find((one) => pointsAt(one.disk, disk)) : { name: disk.name, owned: undefined };
     return entry && active
       ? [{ ...wiring, name: entry.name, owned: entry.owned, disk: pointTo(disk.id, disk.name) }]
       : [];
@@ -61,9 +63,7 @@ export async function readVm(host: Host, vm: Entity, object?: Tracked<VmSpec>): 
   ]);
   const interfaces = interfacesIn(nics, spec?.interfaces);
   const reported = interfaces.flatMap((nic) => addressesOn(nic, seen).slice(0, 1));
-  // A machine that is off or booting keeps its last addresses, or all that was built from them would be replaced.
   const last = (object?.attributes.ips ?? []) as string[];
-  const ips = reported.length < Math.min(last.length, interfaces.length) ? last.slice(0, interfaces.length) : reported;
   const root = bootDisk(object ? inheritedIn(attachments, object) : attachments);
   return {
     id: vm.id,
@@ -78,8 +78,7 @@ export async function readVm(host: Host, vm: Entity, object?: Tracked<VmSpec>): 
       ...{ running, interfaces, tags, affinity_groups, cdrom },
     },
     attributes: {
-      ip: ips[0] ?? null,
-      ips: ips.length > 0 ? ips : null,
+      ...ipAttributes(reported, last, interfaces.length),
       macs: interfaces.map(({ mac }) => mac ?? null),
       restart_pending: isPending(vm),
     },

@@ -1,6 +1,8 @@
 /** What each change to a VM costs. */
+
 import type { Effect, FieldChange, KindDefinition, Observation, Rule } from '../../../engine/contract.ts';
 import { guestRules } from '../../../guest/fields.ts';
+import { powerRule } from '../../../support/field-rules.ts';
 import { isRecord } from '../../../support/json.ts';
 import { MiB } from '../../../support/units.ts';
 import type { OvirtClient } from '../client.ts';
@@ -91,7 +93,7 @@ export const rules: KindDefinition<OvirtClient, VmSpec>['rules'] = {
   dns_search: 'replace',
   tags: { effect: 'none', unordered: true },
   affinity_groups: { effect: 'live', unordered: true },
-  running: { effect: ({ after }) => (after === true ? 'live' : 'restart') },
+  running: powerRule,
   // Going back to restart also brings in what has been waiting.
   restart_policy: { effect: ({ after }) => (after === 'next_run' ? 'none' : 'restart'), affects: ['restart_pending'] },
   shutdown_timeout: 'none',

@@ -147,7 +147,7 @@ export const schema = z.strictObject({
 });
 
 export type WrittenDisk = z.output<typeof diskSchema>;
-export type WrittenInterface = z.output<typeof interfaceSchema>;
+type WrittenInterface = z.output<typeof interfaceSchema>;
 
 export interface AttachedDisk extends Pick<WrittenDisk, 'interface' | 'read_only'> {
   name: string;

@@ -19,7 +19,7 @@ export const SETTINGS = [...HARDWARE, 'name', 'description', 'high_availability'
 /** The limit of clusters up to level 4.5. */
 export const MOST_SOCKETS = 16;
 
-export function topologyOf(vm: Entity | undefined) {
+function topologyOf(vm: Entity | undefined) {
   const part = (name: string) => vm?.number(`cpu/topology/${name}`) ?? 1;
   return { sockets: part('sockets'), cores: part('cores'), threads: part('threads') };
 }

@@ -1,10 +1,11 @@
 import type { ObjectContext, UpdateContext } from '../../../engine/contract.ts';
 import type { Pointer } from '../../../manifest/pointer.ts';
+import { hasId, pointsAt } from '../../../support/matching.ts';
 import { change, sound } from '../calls.ts';
 import type { OvirtClient } from '../client.ts';
 import { clusterNamed } from '../names.ts';
 import { powerOn } from './create.ts';
-import { attachmentsOf, detachDisk, growRoot, means, setCdrom, syncDisks } from './disks.ts';
+import { attachmentsOf, detachDisk, growRoot, setCdrom, syncDisks } from './disks.ts';
 import { syncGroups, syncTags } from './memberships.ts';
 import { disconnect, nicsOf, syncNics } from './nics.ts';
 import { atRest, isRunning, shutDown } from './power.ts';
@@ -88,9 +89,9 @@ export async function update(context: Context): Promise<void> {
 /** Tags and affinity groups can be deleted with their members in them, so they need nothing here. */
 export async function detach(context: ObjectContext<OvirtClient, VmSpec>, targets: readonly Pointer[]): Promise<void> {
   const { id, spec } = context;
-  const isTarget = (pointer: Pointer | undefined) => !!pointer && targets.some(({ $to }) => $to === pointer.$to);
+  const isTarget = (pointer: Pointer | undefined) => hasId(targets, pointer?.$to);
   for (const attachment of await attachmentsOf(context, `/vms/${id}`)) {
-    if (!targets.some((target) => means(target, attachment.disk))) continue;
+    if (!targets.some((target) => pointsAt(target, attachment.disk))) continue;
     const { interface: bus, bootable } = attachment.wiring;
     if (bootable || !bus.startsWith('virtio')) await context.step('shut down', () => shutDown(context, id, spec));
     await detachDisk(context, id, attachment);

@@ -77,7 +77,7 @@ export async function chooseFlavor(
 }
 
 /** A server holds a copy of its flavor, without the id. */
-export function hasFlavor({ flavor: held }: Server, { name, vcpus, ram, disk }: Flavor): boolean {
+function hasFlavor({ flavor: held }: Server, { name, vcpus, ram, disk }: Flavor): boolean {
   return held?.original_name === name && held.vcpus === vcpus && held.ram === ram && held.disk === disk;
 }
 

@@ -1,6 +1,6 @@
 import { known } from '../../../../engine/contract.ts';
 import { hasUnknown } from '../../../../manifest/value.ts';
-import { HostError, UserError } from '../../../../support/errors.ts';
+import { reportingAt } from '../../../../support/mistakes.ts';
 import { get } from '../../api/collection.ts';
 import { type Check, checkPointer, checkPointers } from '../../api/pointers.ts';
 import { checkQuota } from '../../api/quota.ts';
@@ -14,13 +14,7 @@ import type { Spec } from './schema.ts';
 async function plannedFlavor(context: Check<Spec>): Promise<Flavor | undefined> {
   const { flavor, vcpus, memory } = context.spec;
   if (!context.changed('flavor', 'vcpus', 'memory') || hasUnknown([flavor, vcpus, memory])) return undefined;
-  try {
-    return await chooseFlavor(context, { flavor, vcpus, memory } as Spec);
-  } catch (error) {
-    if (!(error instanceof UserError) || error instanceof HostError || context.signal.aborted) throw error;
-    context.refuse({ path: flavor ? ['flavor'] : [], message: error.message, remedy: error.remedy });
-    return undefined;
-  }
+  return reportingAt(context, flavor ? ['flavor'] : [], () => chooseFlavor(context, { flavor, vcpus, memory } as Spec));
 }
 
 export async function checkServer(context: Check<Spec>): Promise<void> {

@@ -2,6 +2,7 @@ import { parseMark } from '../../../../engine/mark.ts';
 import { pointTo } from '../../../../manifest/pointer.ts';
 import { standardAddress } from '../../../../support/cidr.ts';
 import { HostError } from '../../../../support/errors.ts';
+import { pairBy, pointsAt } from '../../../../support/matching.ts';
 import { type Host, pathOf, put } from '../../api/collection.ts';
 import { unless } from '../../api/errors.ts';
 import type { Step } from '../../api/ownership.ts';
@@ -9,7 +10,7 @@ import { despiteConflicts, waitBriefly, waitFor } from '../../api/patience.ts';
 import { findOne, idOf, idsOf, means, pointerTo } from '../../api/pointers.ts';
 import { networks, type Port, ports, securityGroups } from '../../neutron/collections.ts';
 import { portsOf } from '../../neutron/devices.ts';
-import { giveAddress } from '../../neutron/port-addresses.ts';
+import { giveAddress } from '../../neutron/port/addresses.ts';
 import { servers } from '../collections.ts';
 import { type Interface, interfaceName, type Spec } from './schema.ts';
 
@@ -26,20 +27,16 @@ export async function pairInterfaces(
   const free = await Promise.all(
     held.map(async (port) => ({ port, network: await pointerTo(host, networks, port.network_id) })),
   );
-  const rank = ({ port, address }: Interface) => (port ? 0 : address ? 1 : 2);
-  const pairs = new Map<Interface, Port>();
-  for (const nic of written.toSorted((a, b) => rank(a) - rank(b))) {
-    const at = free.findIndex(({ port, network }) =>
-      nic.port
-        ? means(nic.port, pointTo(port.id, port.name))
-        : nic.network &&
-          means(nic.network, network) &&
-          isNovas(port) &&
-          (!nic.address || port.fixed_ips.some(({ ip_address }) => standardAddress(ip_address) === nic.address)),
-    );
-    for (const { port } of at < 0 ? [] : free.splice(at, 1)) pairs.set(nic, port);
-  }
-  return pairs;
+  const isOnNetwork = (nic: Interface, { port, network }: (typeof free)[number]) =>
+    !!nic.network && means(nic.network, network) && isNovas(port);
+  const holds = ({ fixed_ips }: Port, address: string) =>
+    fixed_ips.some(({ ip_address }) => standardAddress(ip_address) === address);
+  const pairs = pairBy((nic) => nic, written, free, [
+    (nic, { port }) => !!nic.port && pointsAt(nic.port, port),
+    (nic, one) => !!nic.address && isOnNetwork(nic, one) && holds(one.port, nic.address),
+    (nic, one) => !nic.address && isOnNetwork(nic, one),
+  ]);
+  return new Map([...pairs].map(([nic, { port }]) => [nic, port]));
 }
 
 /** Waits for a server that is going to let go of it. One made before its subnet is given its address. */

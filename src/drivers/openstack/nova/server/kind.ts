@@ -2,6 +2,7 @@ import { claim, defineKind, known, type UpdateContext } from '../../../../engine
 import { deriveGuest, guestWaits } from '../../../../guest/plan.ts';
 import type { Pointer } from '../../../../manifest/pointer.ts';
 import { HostError } from '../../../../support/errors.ts';
+import { hasId } from '../../../../support/matching.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { existing, fetch, get, pathOf, put, remove } from '../../api/collection.ts';
 import { unless } from '../../api/errors.ts';
@@ -161,7 +162,7 @@ export const server = defineKind<OpenStackClient, Spec>({
 
   async detach(context, targets) {
     const { spec, id } = context;
-    const isGoing = (pointer: Pointer | undefined) => targets.some(({ $to }) => $to === pointer?.$to);
+    const isGoing = (pointer: Pointer | undefined) => hasId(targets, pointer?.$to);
     const found = await atRest(context, id);
     const going = spec.interfaces.filter(({ port, network }) => isGoing(port ?? network));
     await detachInterfaces(

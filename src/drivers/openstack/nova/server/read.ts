@@ -41,7 +41,7 @@ async function groupsOn(
   return all.find((shown) => !agrees(shown)) ?? all[0];
 }
 
-export async function rootVolumeOf(host: Host, server: Server): Promise<Pointer | undefined> {
+async function rootVolumeOf(host: Host, server: Server): Promise<Pointer | undefined> {
   if (server.image) return undefined;
   const shown = await attachedVolumes(host, server);
   const devices = await Promise.all(

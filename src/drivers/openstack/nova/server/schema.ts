@@ -5,7 +5,8 @@ import { planCloudInit, planIgnition, renderCloudInit, renderIgnition } from '..
 import { expandGuest } from '../../../../guest/plan.ts';
 import { ipAddress, pointer, size, textLike } from '../../../../manifest/fields.ts';
 import { isPointer, nameOf } from '../../../../manifest/pointer.ts';
-import { metadata, objectName, sizeIn, unlessDropped } from '../../fields.ts';
+import { powerRule, unlessDropped } from '../../../../support/field-rules.ts';
+import { metadata, objectName, sizeIn } from '../../fields.ts';
 
 /** Nova takes 65,535 characters of base64. */
 const LARGEST_USER_DATA_BYTES = 49_149;
@@ -96,7 +97,7 @@ export const rules = {
   config_drive: 'replace',
   metadata: 'none',
   tags: { effect: 'none', unordered: true },
-  running: { effect: ({ after }) => (after === true ? 'live' : 'restart') },
+  running: powerRule,
   addressed_ports: 'transient',
 } as const satisfies Record<keyof Spec, FieldRule>;
 

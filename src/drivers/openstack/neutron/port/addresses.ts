@@ -1,8 +1,9 @@
-import type { Pointer } from '../../../manifest/pointer.ts';
-import { standardAddress } from '../../../support/cidr.ts';
-import { existing, type Host, list, put } from '../api/collection.ts';
-import { idOf, means, pointerTo } from '../api/pointers.ts';
-import { type Port, ports, subnets } from './collections.ts';
+import type { Pointer } from '../../../../manifest/pointer.ts';
+import { standardAddress } from '../../../../support/cidr.ts';
+import { pairBy } from '../../../../support/matching.ts';
+import { existing, type Host, list, put } from '../../api/collection.ts';
+import { idOf, means, pointerTo } from '../../api/pointers.ts';
+import { type Port, ports, subnets } from '../collections.ts';
 
 export interface FixedIp {
   subnet?: Pointer;
@@ -20,17 +21,11 @@ export async function shownAddresses(host: Host, port: Port): Promise<Required<F
 
 /** For each written entry, the shown one that fulfils it. Entries with an address choose first. */
 export function pairAddresses(written: readonly FixedIp[], shown: readonly Required<FixedIp>[]) {
-  const pairs = new Map<FixedIp, Required<FixedIp>>();
-  for (const entry of written.toSorted((a, b) => Number(!a.address) - Number(!b.address))) {
-    const match = shown.find(
-      (one) =>
-        ![...pairs.values()].includes(one) &&
-        (!entry.subnet || means(entry.subnet, one.subnet)) &&
-        (!entry.address || entry.address === one.address),
-    );
-    if (match) pairs.set(entry, match);
-  }
-  return pairs;
+  const onSubnet = ({ subnet }: FixedIp, one: Required<FixedIp>) => !subnet || means(subnet, one.subnet);
+  return pairBy((entry) => entry, written, shown, [
+    (entry, one) => entry.address === one.address && onSubnet(entry, one),
+    (entry, one) => !entry.address && onSubnet(entry, one),
+  ]);
 }
 
 /** An entry that the port already fulfils keeps its address. */

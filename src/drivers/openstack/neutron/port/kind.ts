@@ -1,112 +1,27 @@
-import * as z from 'zod';
-import { claim, defineKind, type FieldChange, known, type Tracked } from '../../../engine/contract.ts';
-import { ipAddress, pointer, textLike } from '../../../manifest/fields.ts';
-import { type Pointer, pointersIn, pointTo, sameTarget } from '../../../manifest/pointer.ts';
-import { UNKNOWN } from '../../../manifest/value.ts';
-import { parseAddress, parseSubnet } from '../../../support/cidr.ts';
-import { HostError } from '../../../support/errors.ts';
-import type { OpenStackClient } from '../api/client.ts';
-import { called, existing, get, type Host, put } from '../api/collection.ts';
-import { destroy, finding, make, PROJECT_ATTRIBUTE, type Reading, type Step } from '../api/ownership.ts';
-import { waitBriefly } from '../api/patience.ts';
-import { checkPointer, checkPointers, findOne, idOf, idsOf, pointersTo, pointerTo } from '../api/pointers.ts';
-import { checkQuota } from '../api/quota.ts';
-import { marked, remarking, unmarked } from '../description.ts';
-import { addressAttributes, objectName, unlessDropped } from '../fields.ts';
-import { floatingIps, networks, type Port, ports, securityGroups, subnets } from './collections.ts';
-import { description, enabled, updateFields } from './common.ts';
-import { afterRouters, afterSubnets } from './order.ts';
-import { giveAddress, pairAddresses, requestedAddresses, shownAddresses } from './port-addresses.ts';
-
-const mac = textLike(/^[\da-f]{2}(:[\da-f]{2}){5}$/i, 'Write it like fa:16:3e:00:00:01.');
-
-const fixedIp = z.strictObject({
-  subnet: pointer('openstack.subnet').optional().describe('The subnet to take an address from.'),
-  address: ipAddress.optional().describe('The address to take.'),
-});
-
-const addressPair = z.strictObject({
-  address: z
-    .string()
-    .refine((text) => parseAddress(text) ?? parseSubnet(text), { message: 'is not an address or a subnet' })
-    .describe('An address, or a subnet such as 10.233.0.0/18.'),
-  mac: mac.optional().describe("Defaults to the port's own."),
-});
-
-const schema = z.strictObject({
-  name: objectName.optional(),
-  description,
-  enabled,
-  network: pointer('openstack.network').describe('The network that it is on.'),
-  fixed_ips: z
-    .array(fixedIp)
-    .optional()
-    .describe('Its addresses. By default the cloud chooses. [] means none, on purpose.'),
-  mac: mac.optional().describe('Its MAC address. By default the cloud chooses.'),
-  port_security: z
-    .boolean()
-    .optional()
-    .describe("Whether it has security groups and spoofing protection. Defaults to the network's setting."),
-  security_groups: z
-    .array(pointer('openstack.security_group'))
-    .optional()
-    .describe("Defaults to the project's default group."),
-  allowed_address_pairs: z
-    .array(addressPair)
-    .optional()
-    .describe('Other addresses that it may send from. Left alone when unset.'),
-  vnic_type: z.string().optional().describe('How it is plugged in, such as normal or direct.'),
-  floating_ip: pointer('openstack.floating_ip')
-    .optional()
-    .describe('A floating IP to bind, such as an existing one by its address. It outlives the port.'),
-});
-
-type Spec = z.output<typeof schema> & { has_address?: boolean };
+import { claim, defineKind, type FieldChange, known } from '../../../../engine/contract.ts';
+import { type Pointer, pointersIn, pointTo, sameTarget } from '../../../../manifest/pointer.ts';
+import { UNKNOWN } from '../../../../manifest/value.ts';
+import { HostError } from '../../../../support/errors.ts';
+import { unlessDropped } from '../../../../support/field-rules.ts';
+import { hasId } from '../../../../support/matching.ts';
+import type { OpenStackClient } from '../../api/client.ts';
+import { existing, put } from '../../api/collection.ts';
+import { destroy, finding, make, PROJECT_ATTRIBUTE, type Step } from '../../api/ownership.ts';
+import { waitBriefly } from '../../api/patience.ts';
+import { checkPointer, checkPointers, findOne, idOf, idsOf } from '../../api/pointers.ts';
+import { checkQuota } from '../../api/quota.ts';
+import { marked, remarking } from '../../description.ts';
+import { floatingIps, networks, ports, securityGroups, subnets } from '../collections.ts';
+import { updateFields } from '../common.ts';
+import { afterRouters, afterSubnets } from '../order.ts';
+import { giveAddress, requestedAddresses, shownAddresses } from './addresses.ts';
+import { boundFloatingIp, read } from './read.ts';
+import { type Spec, schema } from './schema.ts';
 
 /** A port that leaves a declared subnet is made anew, so that the subnet can go. */
 function addressEffect({ before, after }: FieldChange): 'live' | 'replace' {
   const stays = (subnet: Pointer) => !subnet.address || pointersIn(after).some((other) => sameTarget(other, subnet));
   return pointersIn(before).every(stays) ? 'live' : 'replace';
-}
-
-async function boundFloatingIp(host: Host, portId: string, written: Pointer | undefined) {
-  return written && (await called(host, floatingIps, written.$to)).find(({ port_id }) => port_id === portId);
-}
-
-/** No address is only a fault where there is one to be had. */
-async function hasAddress(host: Host, port: Port, wanted: boolean | undefined): Promise<boolean> {
-  if (port.fixed_ips.length > 0) return true;
-  if (!wanted) return false;
-  return port.ip_allocation === 'deferred' || (await get(host, networks, port.network_id))?.subnets.length === 0;
-}
-
-async function read(host: Host, item: Port, object?: Tracked<Spec>): Promise<Reading<Spec>> {
-  const shown = await shownAddresses(host, item);
-  const written = object?.spec.fixed_ips;
-  const pairs = pairAddresses(written ?? [], shown);
-  const floating = await boundFloatingIp(host, item.id, object?.spec.floating_ip);
-  const statesMac = (address: string) =>
-    object?.spec.allowed_address_pairs?.some((pair) => pair.address === address && pair.mac);
-  return {
-    values: {
-      name: item.name || null,
-      description: unmarked(item.description),
-      enabled: item.admin_state_up,
-      network: await pointerTo(host, networks, item.network_id),
-      // Neutron may add SLAAC addresses to those that were asked for.
-      fixed_ips: written?.length && pairs.size === written.length ? written : shown,
-      has_address: object && (await hasAddress(host, item, object.spec.has_address)),
-      mac: item.mac_address,
-      port_security: item.port_security_enabled,
-      security_groups: await pointersTo(host, securityGroups, item.security_groups),
-      allowed_address_pairs: item.allowed_address_pairs.map(({ ip_address: address, mac_address }) =>
-        mac_address === item.mac_address && !statesMac(address) ? { address } : { address, mac: mac_address },
-      ),
-      vnic_type: item['binding:vnic_type'],
-      floating_ip: floating ? pointTo(floating.id, floating.name) : null,
-    },
-    attributes: { ...addressAttributes(shown.map(({ address }) => address)), mac: item.mac_address },
-  };
 }
 
 function addressPairs({ allowed_address_pairs }: Spec) {
@@ -257,7 +172,7 @@ export const port = defineKind<OpenStackClient, Spec>({
 
   async detach(context, targets) {
     const { security_groups: held } = await existing(context, ports, context.id);
-    const kept = held.filter((id) => !targets.some(({ $to }) => $to === id));
+    const kept = held.filter((id) => !hasId(targets, id));
     if (kept.length < held.length)
       await context.step('leave security groups', () => put(context, ports, context.id, { security_groups: kept }));
   },

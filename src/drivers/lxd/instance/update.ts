@@ -1,112 +1,24 @@
-/** The steps that change an instance which exists. */
-import type { ObjectContext, StepContext, UpdateContext } from '../../../engine/contract.ts';
-import type { Pointer } from '../../../manifest/pointer.ts';
-import { HostError, isDefinite, UserError } from '../../../support/errors.ts';
-import { mapValues } from '../../../support/json.ts';
-import { poll, TimedOut } from '../../../transport/wait.ts';
-import { withoutAcls } from '../acl-use.ts';
-import type { LxdClient, Route } from '../api/client.ts';
-import { outlastChanges } from '../api/operations.ts';
-import { MARK_KEY, overlay, pick } from '../config.ts';
-import { devicesReply, isAmong, isRoot, overlayDevices, rootPool, withoutUsers } from '../devices.ts';
-import { descriptionFor, edit, entitySchema } from '../entity.ts';
-import { type Host, lockOn, nameIn, poolLocks, projectOf } from '../scope.ts';
-import { type Setup, setupNeedsRestart } from './effects.ts';
-import { pushFile, removeFile } from './files.ts';
-import { guestOf } from './guest.ts';
-import { restart, shutDown, start } from './power.ts';
-import { findInstance, type Instance, instanceSchema, routeTo } from './read.ts';
-import { configOf, type InstanceSpec } from './schema.ts';
+/** Brings an instance that exists in line with its spec. */
 
-export const profileSchema = entitySchema.extend({ devices: devicesReply });
+import type { ObjectContext, UpdateContext } from '../../../engine/contract.ts';
+import type { Pointer } from '../../../manifest/pointer.ts';
+import { isDefinite } from '../../../support/errors.ts';
+import { mapValues } from '../../../support/json.ts';
+import { withoutAcls } from '../acl-use.ts';
+import type { LxdClient } from '../api/client.ts';
+import { MARK_KEY, overlay, pick } from '../config.ts';
+import { isAmong, isRoot, overlayDevices, withoutUsers } from '../devices.ts';
+import { descriptionFor } from '../entity.ts';
+import { nameIn } from '../scope.ts';
+import { setupNeedsRestart } from './effects.ts';
+import { Machine } from './machine.ts';
+import { restart, shutDown } from './power.ts';
+import { expanded } from './profiles.ts';
+import type { Instance } from './read.ts';
+import { configOf, type InstanceSpec } from './schema.ts';
 
 /** Names the root disk that an instance holds in place of a profile which is being replaced. */
 const BORROWED_KEY = `${MARK_KEY}.borrowed`;
-
-/** What an instance with these profiles and this setup of its own ends up with. */
-export async function expanded(host: Host, project: string, profiles: readonly string[], own: Setup): Promise<Setup> {
-  const all = await host.client.list({ path: ['profiles'], project }, profileSchema);
-  const layers = [...profiles.flatMap((name) => all.find((profile) => profile.name === name) ?? []), own];
-  return {
-    config: Object.assign({}, ...layers.map(({ config }) => config)),
-    devices: Object.assign({}, ...layers.map(({ devices }) => devices)),
-  };
-}
-
-/** One instance, during one operation. */
-export class Machine {
-  readonly route: Route;
-
-  constructor(
-    private readonly context: StepContext<LxdClient, InstanceSpec>,
-    readonly instance: Instance,
-  ) {
-    this.route = routeTo(projectOf(context, context.object.spec), instance.name);
-  }
-
-  /** As it is once whatever a killed run left under way has ended. */
-  static async find(context: StepContext<LxdClient, InstanceSpec>): Promise<Machine | undefined> {
-    const { spec } = context.object;
-    await outlastChanges(context, routeTo(projectOf(context, spec), spec.name));
-    const instance = await findInstance(context, context.object);
-    return instance && new Machine(context, instance);
-  }
-
-  static async get(context: StepContext<LxdClient, InstanceSpec>): Promise<Machine> {
-    const machine = await Machine.find(context);
-    if (!machine) throw new UserError('it has gone from the server', 'Apply again.');
-    return machine;
-  }
-
-  get isVm(): boolean {
-    return this.instance.type === 'virtual-machine';
-  }
-
-  step(name: string, work: () => Promise<unknown>): Promise<void> {
-    return this.context.step(name, work, [lockOn(this.context, this.route)]);
-  }
-
-  heavyStep(name: string, work: () => Promise<unknown>): Promise<void> {
-    const pool = rootPool(this.instance.expanded_devices);
-    return this.context.step(name, work, [lockOn(this.context, this.route), ...poolLocks(this.context, pool)]);
-  }
-
-  edit(step: string, change: (current: Instance) => Instance): Promise<void> {
-    return this.step(step, () => edit(this.context, this.route, instanceSchema, change));
-  }
-
-  start(): Promise<void> {
-    return this.heavyStep('start', () => start(this.context, this.route, this.instance.status));
-  }
-
-  /** Writes the files at `paths` that the spec has, and removes the others. */
-  async syncFiles(spec: InstanceSpec, paths: readonly string[]): Promise<void> {
-    const { context, route } = this;
-    if (this.isVm && paths.length > 0) await this.awaitAgent();
-    for (const path of paths) {
-      const file = spec.files?.find((item) => item.path === path);
-      if (file) await this.step(`write ${path}`, () => pushFile(context, route, spec, file));
-      else await this.step(`remove ${path}`, () => removeFile(context, route, path));
-    }
-  }
-
-  /** A slow first boot is no reason to rebuild, so a time-out leaves the outcome open. */
-  private async awaitAgent(): Promise<void> {
-    const { context } = this;
-    const guest = guestOf(context, this.route, this.instance);
-    context.progress('waiting for the agent');
-    const answers = async () => {
-      const halted = await guest.halted?.();
-      if (halted)
-        throw new HostError(`${halted}, so its files cannot be written`, 'refused', 'Check that it can boot.');
-      return guest.agent?.();
-    };
-    await poll(answers, context).catch((error: unknown) => {
-      if (!(error instanceof TimedOut)) throw error;
-      throw new HostError(`${error.message}, waiting for the agent that writes files`, 'unknown', error.remedy);
-    });
-  }
-}
 
 function revised(current: Instance, { spec, formerSpecs }: UpdateContext<LxdClient, InstanceSpec>): Instance {
   const dropsProfiles = formerSpecs.some(({ profiles }) => profiles);
