@@ -70,7 +70,7 @@ describe.skipIf(!folder)('recordings of oVirt', () => {
       network: { name: 'ovirtmgmt' },
     });
     expect(
-      (await attachmentsOf(host, '/vms/ca7e8d64-0fc7-45de-b258-ae471ea31056')).map(({ wiring }) => wiring.interface),
+      (await attachmentsOf(host, 'ca7e8d64-0fc7-45de-b258-ae471ea31056')).map(({ wiring }) => wiring.interface),
     ).toEqual([...['virtio_scsi', 'virtio_scsi', 'virtio']]);
     expect(await search('template', 'debTemplate')).toMatchObject([
       { attributes: { disks: ['073751df-8c43-4e9c-bf7b-d7ca7452f775'] } },

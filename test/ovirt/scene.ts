@@ -6,7 +6,7 @@ import { describeWithLab, newProject } from '../support/lab.ts';
 
 export const [MiB, GiB] = [2 ** 20, 2 ** 30];
 export const IMAGE = sampleImage();
-const QUICK = { taskMs: 5, cloneLockMs: 5 };
+export const QUICK = { taskMs: 5, cloneLockMs: 5 };
 
 export const golden = {
   kind: 'ovirt.template',

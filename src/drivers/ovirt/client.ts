@@ -5,7 +5,7 @@ import { type Element, parseXml, serialise, textAt } from '../../support/xml.ts'
 import { ConnectionError, HttpClient, type TlsSettings } from '../../transport/http.ts';
 import { parseJsonReply } from '../../transport/reply.ts';
 import { retryAfter } from '../../transport/wait.ts';
-import { Entity, type Fields, toElement } from './entity.ts';
+import { Entity, entitiesIn, type Fields, toElement } from './entity.ts';
 import { Fault, faultFrom, unlessMissing } from './faults.ts';
 
 export interface Login {
@@ -131,9 +131,9 @@ export class OvirtClient {
     return root && new Entity(root);
   }
 
-  /** Never with `search`: one that the engine cannot parse gives an empty list, which would read as "gone". */
+  /** A `search` that the engine cannot parse gives an empty list, so one never proves that something is gone. */
   async list(path: string): Promise<Entity[]> {
-    return (await this.read(path)).children.filter(({ attributes }) => attributes.id).map((xml) => new Entity(xml));
+    return entitiesIn(await this.read(path));
   }
 
   /** For what vmctl never changes, such as clusters: read once in a run. */

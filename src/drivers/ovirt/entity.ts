@@ -44,6 +44,10 @@ export class Entity {
   }
 }
 
+export function entitiesIn(list: Element): Entity[] {
+  return list.children.filter(({ attributes }) => attributes.id).map((xml) => new Entity(xml));
+}
+
 type Scalar = string | number | boolean;
 
 /** In a request, `id` is an attribute, a list repeats its element, and undefined is left out. */

@@ -23,6 +23,7 @@ import { unlessMissing } from './faults.ts';
 import { remarking } from './marked-objects.ts';
 import { descriptionAfter, descriptionField, markOn, objectName, ours, withMark } from './marks.ts';
 import { checkName, clusterNamed, clustersOf, domainNamed, idOf, matching, spelled } from './names.ts';
+import { partsOf } from './parts.ts';
 import { raiseScaffold, removeScaffold, scaffoldPath, temporaryId } from './scaffold.ts';
 import { busField, firmwareField, firmwareFields, osTypeField } from './vm/hardware.ts';
 
@@ -44,7 +45,7 @@ type Spec = z.output<typeof schema> & ImageSpec;
 const ONLY_WITH_SOURCE = ['storage_domain', 'sparse', 'interface', 'os_type', 'firmware'] as const;
 
 async function read(host: Host, entity: Entity, tracked: boolean): Promise<Observation<Spec>> {
-  const disks = await listed(host, `/templates/${entity.id}/diskattachments`);
+  const disks = await partsOf(host, 'templates', entity.id, 'disk_attachments');
   return {
     id: entity.id,
     mark: markOn(entity, 'comment'),

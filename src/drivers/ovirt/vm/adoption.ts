@@ -21,7 +21,7 @@ function fromTemplate({ id, mark, values }: Observation<VmSpec>, all: readonly A
 export const adoption: Adoptable<OvirtClient, VmSpec> = {
   async adopt(host, found, spec) {
     const entries = (known(spec.disks) ?? []).flatMap((entry) => known(entry) ?? []);
-    const unnamed = (await attachmentsOf(host, `/vms/${found.id}`)).filter(
+    const unnamed = (await attachmentsOf(host, found.id)).filter(
       ({ disk }) =>
         !entries.some(
           (entry) =>
@@ -62,7 +62,7 @@ export const adoption: Adoptable<OvirtClient, VmSpec> = {
       affinity_groups,
     } = found.values;
     if (name?.startsWith('vmctl-temporary-') || name === 'HostedEngine') return undefined;
-    const all = await attachmentsOf(host, `/vms/${found.id}`);
+    const all = await attachmentsOf(host, found.id);
     // A template that has been deleted since cannot be named.
     const named = template?.name !== undefined && template.$to !== NIL;
     const inherited = named ? fromTemplate(found, all) : [];

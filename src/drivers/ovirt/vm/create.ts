@@ -56,7 +56,7 @@ export async function create(context: Context): Promise<void> {
 
   context.progress('waiting for its disks');
   const vm = await sound(context, `/vms/${id}`, 'the new VM');
-  const inherited = inheritedIn(await attachmentsOf(context, `/vms/${id}`), context.object).map(({ disk }) => disk.id);
+  const inherited = inheritedIn(await attachmentsOf(context, id), context.object).map(({ disk }) => disk.id);
   if (context.object.notes.inherited === undefined) await context.note({ inherited, booted: false });
   for (const disk of inherited) await sound(context, `/disks/${disk}`, 'its disk');
 

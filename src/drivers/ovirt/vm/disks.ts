@@ -8,11 +8,12 @@ import { pointsAt } from '../../../support/matching.ts';
 import { formatSize } from '../../../support/units.ts';
 import { isUuid } from '../../../support/uuid.ts';
 import { find } from '../../../support/xml.ts';
-import { change, type Host, remove, sound } from '../calls.ts';
+import { byId, change, type Host, remove, sound } from '../calls.ts';
 import type { OvirtClient } from '../client.ts';
 import { grown, layoutFields } from '../disk/storage.ts';
 import { Entity, type Fields, NIL } from '../entity.ts';
 import { domainNamed, domainsOf, idOf, matching } from '../names.ts';
+import { partsOf } from '../parts.ts';
 import { atRest, isRunning } from './power.ts';
 import type { AttachedDisk, VmSpec } from './schema.ts';
 
@@ -24,9 +25,12 @@ export interface Attachment {
   readonly wiring: Pick<AttachedDisk, 'interface' | 'bootable' | 'read_only'>;
 }
 
-/** `owner` is the path of a VM or a template. */
-export async function attachmentsOf({ client }: Host, owner: string): Promise<Attachment[]> {
-  return (await client.list(`${owner}/diskattachments?follow=disk`)).map((one) => ({
+export async function attachmentsOf(
+  host: Host,
+  id: string,
+  owners: 'vms' | 'templates' = 'vms',
+): Promise<Attachment[]> {
+  return (await partsOf(host, owners, id, 'disk_attachments')).map((one) => ({
     disk: new Entity(find(one.xml, 'disk') ?? one.xml),
     active: one.flag('active'),
     wiring: {
@@ -55,7 +59,7 @@ export async function copiesOf(
   cluster: Entity,
   mark: Mark,
 ): Promise<Fields[]> {
-  const sources = await attachmentsOf(host, `/templates/${template}`);
+  const sources = await attachmentsOf(host, template, 'templates');
   const root = bootDisk(sources);
   const least = root?.disk.number('provisioned_size') ?? 0;
   if (spec.root_size !== undefined && (!root || spec.root_size < least)) {
@@ -79,7 +83,7 @@ export async function copiesOf(
 }
 
 export async function growRoot(context: Stepper, vm: string, size: number): Promise<void> {
-  const root = bootDisk(inheritedIn(await attachmentsOf(context, `/vms/${vm}`), context.object))?.disk;
+  const root = bootDisk(inheritedIn(await attachmentsOf(context, vm), context.object))?.disk;
   if (!root) throw new UserError('it has no disk from a template to grow', 'Remove root_size, or use --replace.');
   await context.step('grow root disk', async () => {
     if (((await sound(context, `/disks/${root.id}`, 'the root disk')).number('provisioned_size') ?? 0) >= size) return;
@@ -108,7 +112,7 @@ export async function syncDisks(
 ) {
   if (wanted.length + former.length === 0) return;
   const path = `/vms/${vm}/diskattachments`;
-  const all = await attachmentsOf(context, `/vms/${vm}`);
+  const all = await attachmentsOf(context, vm);
   const isNamedIn = (list: readonly AttachedDisk[], { disk }: Attachment) =>
     list.some((entry) => pointsAt(entry.disk, disk));
   for (const attachment of all) {
@@ -133,9 +137,9 @@ export async function syncDisks(
 }
 
 export async function cdromOf(host: Host, vm: string): Promise<Pointer | null> {
-  const id = (await host.client.get(`/vms/${vm}/cdroms/${NIL}`))?.link('file');
+  const id = (await partsOf(host, 'vms', vm, 'cdroms'))[0]?.link('file');
   // A file in an old ISO domain goes by its name.
-  const disk = id && isUuid(id) ? await host.client.get(`/disks/${id}`) : undefined;
+  const disk = id && isUuid(id) ? await byId(host, '/disks', id) : undefined;
   return id ? pointTo(id, disk?.name) : null;
 }
 

@@ -88,7 +88,7 @@ export const vm = defineKind<OvirtClient, VmSpec>({
     const id = object.id ?? object.mark.token;
     const path = `/vms/${id}`;
     if (!(await unlocked(context, path))) return;
-    const all = await attachmentsOf(context, path);
+    const all = await attachmentsOf(context, id);
     const inherited = inheritedIn(all, object);
     const others = all.filter((one) => !inherited.includes(one));
     const entryFor = ({ disk }: (typeof all)[number]) => object.spec.disks.find((entry) => pointsAt(entry.disk, disk));

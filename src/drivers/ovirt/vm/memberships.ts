@@ -1,17 +1,19 @@
 /** A VM's tags and affinity groups. Those that no spec has named belong to others, and are left alone. */
+
 import { type Pointer, pointTo } from '../../../manifest/pointer.ts';
 import { pointsAt } from '../../../support/matching.ts';
 import { groupLock } from '../affinity-group.ts';
 import { change, type Host, listed, remove } from '../calls.ts';
 import type { Entity } from '../entity.ts';
 import { idOf } from '../names.ts';
+import { partsOf } from '../parts.ts';
 import type { Stepper } from './disks.ts';
 
 export const groupsPath = (cluster: string | undefined) => `/clusters/${cluster}/affinitygroups`;
 
 const isAmong = (pointers: readonly Pointer[], entity: Entity) => pointers.some((pointer) => pointsAt(pointer, entity));
 
-export const tagsOf = ({ client }: Host, vm: Entity) => client.list(`/vms/${vm.id}/tags`);
+export const tagsOf = (host: Host, vm: Entity) => partsOf(host, 'vms', vm.id, 'tags');
 
 export async function groupsOf(host: Host, vm: Entity): Promise<Entity[]> {
   return (await listed(host, groupsPath(vm.link('cluster')))).filter((group) => group.links('vms/vm').includes(vm.id));

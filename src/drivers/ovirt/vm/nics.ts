@@ -7,6 +7,7 @@ import { findAll } from '../../../support/xml.ts';
 import { change, type Host, listed, remove } from '../calls.ts';
 import type { Entity } from '../entity.ts';
 import { matching, profileFor } from '../names.ts';
+import { partsOf } from '../parts.ts';
 import type { Stepper } from './disks.ts';
 import { atRest, isRunning } from './power.ts';
 import type { Interface } from './schema.ts';
@@ -17,7 +18,7 @@ export interface Nic extends Pick<Interface, 'name' | 'mac' | 'model' | 'profile
 }
 
 export async function nicsOf(host: Host, vm: string): Promise<Nic[]> {
-  const nics = await host.client.list(`/vms/${vm}/nics`);
+  const nics = await partsOf(host, 'vms', vm, 'nics');
   if (nics.length === 0) return [];
   const [profiles, networks] = await Promise.all([listed(host, '/vnicprofiles'), listed(host, '/networks')]);
   const pointer = (all: Entity[], id: string | undefined) => (id ? pointTo(id, matching(all, id)[0]?.name) : undefined);
@@ -33,8 +34,8 @@ export async function nicsOf(host: Host, vm: string): Promise<Nic[]> {
 }
 
 /** What the guest agent reports. Its device names are the guest's own, so only the MAC tells which is which. */
-export async function reportedAddresses({ client }: Host, vm: string): Promise<SeenAddress[]> {
-  return (await client.list(`/vms/${vm}/reporteddevices`)).flatMap((device) =>
+export async function reportedAddresses(host: Host, vm: string): Promise<SeenAddress[]> {
+  return (await partsOf(host, 'vms', vm, 'reported_devices')).flatMap((device) =>
     findAll(device.xml, 'ips/ip/address').map(({ text }) => ({ address: text, mac: device.text('mac/address') })),
   );
 }

@@ -7,6 +7,7 @@ import { type Host, listed } from '../calls.ts';
 import { type Entity, NIL } from '../entity.ts';
 import { markOn } from '../marks.ts';
 import { clustersOf, matching, spelled } from '../names.ts';
+import { listedWith } from '../parts.ts';
 import { type Attachment, attachmentsOf, bootDisk, cdromOf, inheritedIn } from './disks.ts';
 import { groupsOf, observed, tagsOf } from './memberships.ts';
 import { type Nic, nicsOf, pairUp, reportedAddresses } from './nics.ts';
@@ -17,9 +18,10 @@ import { settingsIn } from './settings.ts';
 export const isPending = (vm: Entity) => vm.flag('next_run_configuration_exists');
 
 /** A running VM answers with its old values until it restarts, so what is waiting counts. */
-export async function configOf({ client }: Host, vm: Entity, allContent = false): Promise<Entity> {
+export async function configOf(host: Host, vm: Entity, allContent = false): Promise<Entity> {
   const query = [isPending(vm) && 'next_run=true', allContent && 'all_content=true'].filter(Boolean).join('&');
-  return (query && (await client.get(`/vms/${vm.id}?${query}`))) || vm;
+  const shared = allContent && !isPending(vm) && (await listedWith(host, 'vms', vm.id, query));
+  return shared || (query && (await host.client.get(`/vms/${vm.id}?${query}`))) || vm;
 }
 
 function disksIn(attachments: readonly Attachment[], declared: readonly AttachedDisk[] | undefined): AttachedDisk[] {
@@ -54,7 +56,7 @@ export async function readVm(host: Host, vm: Entity, object?: Tracked<VmSpec>): 
   const running = isRunning(vm);
   const [config, attachments, nics, seen, tags, affinity_groups, cdrom] = await Promise.all([
     configOf(host, vm, spec?.serial_console !== undefined),
-    spec?.disks.length === 0 && spec.root_size === undefined ? [] : attachmentsOf(host, `/vms/${vm.id}`),
+    spec?.disks.length === 0 && spec.root_size === undefined ? [] : attachmentsOf(host, vm.id),
     nicsOf(host, vm.id),
     running ? reportedAddresses(host, vm.id) : [],
     observed(() => tagsOf(host, vm), spec?.tags),

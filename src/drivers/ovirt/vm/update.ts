@@ -90,7 +90,7 @@ export async function update(context: Context): Promise<void> {
 export async function detach(context: ObjectContext<OvirtClient, VmSpec>, targets: readonly Pointer[]): Promise<void> {
   const { id, spec } = context;
   const isTarget = (pointer: Pointer | undefined) => hasId(targets, pointer?.$to);
-  for (const attachment of await attachmentsOf(context, `/vms/${id}`)) {
+  for (const attachment of await attachmentsOf(context, id)) {
     if (!targets.some((target) => pointsAt(target, attachment.disk))) continue;
     const { interface: bus, bootable } = attachment.wiring;
     if (bootable || !bus.startsWith('virtio')) await context.step('shut down', () => shutDown(context, id, spec));
