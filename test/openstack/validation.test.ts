@@ -13,6 +13,7 @@ const MISTAKES: [object, string][] = [
   [{ ...SERVER, cloud_init: { network_config: { version: 2 } } }, 'OpenStack writes network_config itself'],
   [{ ...SERVER, cloud_init: { user_data: `#!${'x'.repeat(50_000)}` } }, 'at most 49149 bytes'],
   [{ ...SERVER, metadata: { vmctl: 'x' } }, 'holds the ownership mark'],
+  [{ ...VOLUME, metadata: { '..': 'x' } }, 'a key that no URL can name'],
   [{ ...SERVER, wait_for: 'agent' }, 'no guest agent'],
   [{ ...VOLUME, size: '1500MiB' }, 'whole number of GiB'],
   [{ ...PORT, port_security: false, security_groups: ['x'] }, 'security_groups needs port_security'],

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { size } from '../../manifest/fields.ts';
 import { GiB, MiB } from '../../support/units.ts';
+import { fitsPath } from '../../transport/url.ts';
 import { MARK_KEY } from './api/ownership.ts';
 
 export const objectName = z
@@ -18,12 +19,18 @@ export function sizeIn(unit: 'MiB' | 'GiB'): typeof size {
     .meta({ role: { type: 'size' } });
 }
 
-export const metadata = z
+/** A key that is dropped from the manifest is deleted through its URL. */
+export const keyedText = z
   .record(z.string().min(1).max(255), z.string().max(255))
-  .refine((entries) => !Object.keys(entries).some((key) => key === MARK_KEY), {
-    message: `cannot have the key "${MARK_KEY}", which holds the ownership mark`,
+  .refine((entries) => Object.keys(entries).every(fitsPath), {
+    message: 'cannot have a key that no URL can name, such as "." or ".."',
     params: { remedy: 'Choose another key.' },
   });
+
+export const metadata = keyedText.refine((entries) => !Object.keys(entries).some((key) => key === MARK_KEY), {
+  message: `cannot have the key "${MARK_KEY}", which holds the ownership mark`,
+  params: { remedy: 'Choose another key.' },
+});
 
 export function withoutMark(entries: Readonly<Record<string, string>>): Record<string, string> {
   return Object.fromEntries(Object.entries(entries).filter(([key]) => key !== MARK_KEY));

@@ -25,6 +25,30 @@ export function listCalls(base: RunningLab, count: number) {
   });
 }
 
+export function refreshCalls(base: RunningLab) {
+  test('an empty plan of servers, volumes and images asks each service for lists alone, each once', async () => {
+    const nova = await proxied(await newTenant(base), 'compute');
+    const cinder = await proxied(nova.lab, 'volumev3');
+    const glance = await proxied(cinder.lab, 'image');
+    const two = { count: 2, name: 'number-${{ index }}' };
+    const project = projectWith(glance.lab, {
+      os: { kind: 'openstack.image', source: 'disk.img', ...two },
+      data: { ...VOLUME, ...two },
+      vm: { ...SERVER, image: '${{ os[index] }}', ...two },
+    }).write(Buffer.alloc(1 << 20, '\x01a'), 'disk.img');
+    await project.apply();
+    const proxies = [nova, cinder, glance];
+    for (const { lines } of proxies) lines.length = 0;
+    expect(await project.actions()).toEqual([]);
+    expect(proxies.map(({ lines }) => lines.map((line) => line.replace(/\?.*|\/[\da-f]{32}/g, '')).sort())).toEqual([
+      ['GET /v2.1/', 'GET /v2.1/flavors/detail', 'GET /v2.1/servers/detail'],
+      ['GET /v3/volumes/detail'],
+      ['GET /v2/images'],
+    ]);
+    await project.destroy();
+  });
+}
+
 export function planning(base: RunningLab) {
   test('lookups find an image, a flavor, a network and a router, and an ambiguous or wrong name lists the candidates', async () => {
     const lab = await newTenant(base);

@@ -3,6 +3,7 @@ import { UserError } from '../../../support/errors.ts';
 import { cached } from '../../../support/json.ts';
 import { ConnectionError, HttpClient, type HttpRequest, type HttpResponse } from '../../../transport/http.ts';
 import { parseJsonReply } from '../../../transport/reply.ts';
+import { withQuery } from '../../../transport/url.ts';
 import { sleep } from '../../../transport/wait.ts';
 import type { Settings } from '../settings.ts';
 import { type Options, readSettingFile } from './cloud-files.ts';
@@ -155,8 +156,7 @@ export class OpenStackClient {
     const { query = {}, json, upload, stallMs, signal, repeatable = method !== 'POST' } = call;
     const base = endpointOf(service, this.login, this.options);
     const versionPath = VERSION_PATHS[service] ?? '';
-    const url = new URL(`${base.endsWith(versionPath) ? base : base + versionPath}/${path}`);
-    for (const [name, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(name, value);
+    const url = withQuery(`${base.endsWith(versionPath) ? base : base + versionPath}/${path}`, query);
     const headers = {
       accept: 'application/json',
       'user-agent': 'vmctl',

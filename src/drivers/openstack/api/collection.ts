@@ -7,6 +7,7 @@ import { HostError } from '../../../support/errors.ts';
 import { fromSharedList } from '../../../support/matching.ts';
 import { isUuidLike } from '../../../support/uuid.ts';
 import { listOf, parseJsonReply, parseReply } from '../../../transport/reply.ts';
+import { joinPath } from '../../../transport/url.ts';
 import type { OpenStackClient, Query } from './client.ts';
 import { hasStatus, unless } from './errors.ts';
 import type { Service } from './keystone.ts';
@@ -48,7 +49,7 @@ const anyObject = z.record(z.string(), z.unknown());
 const links = listOf(z.object({ rel: z.string(), href: z.string() }));
 
 export function pathOf(collection: Collection<Item>, ...parts: string[]): string {
-  return [collection.path, ...parts.map(encodeURIComponent)].join('/');
+  return joinPath([collection.path, ...parts]);
 }
 
 function parseItem<T extends Item>({ client }: Host, collection: Collection<T>, reply: unknown): T {

@@ -7,7 +7,7 @@ import { pathOf } from '../api/collection.ts';
 import { unless } from '../api/errors.ts';
 import { destroy, finding, make, PROJECT_ATTRIBUTE, type Step } from '../api/ownership.ts';
 import { remarking } from '../description.ts';
-import { droppedKeys, objectName, sizeIn } from '../fields.ts';
+import { droppedKeys, keyedText, objectName, sizeIn } from '../fields.ts';
 import { type Flavor, flavors } from './collections.ts';
 
 const schema = z.strictObject({
@@ -15,7 +15,7 @@ const schema = z.strictObject({
   vcpus: z.int().min(1).describe('The number of virtual CPUs.'),
   memory: sizeIn('MiB').describe('The memory.'),
   disk: sizeIn('GiB').describe('The size of the root disk. 0GiB suits servers that boot from a volume.'),
-  extra_specs: z.record(z.string(), z.string()).optional().describe('Hints to the scheduler and the hypervisor.'),
+  extra_specs: keyedText.optional().describe('Hints to the scheduler and the hypervisor.'),
 });
 
 type Spec = z.output<typeof schema>;

@@ -6,7 +6,7 @@ import { destroy, finding, make, PROJECT_ATTRIBUTE, UNMARKED_LATE_MS } from '../
 import { keypairs } from './collections.ts';
 
 const schema = z.strictObject({
-  name: textLike(/^[\w @.-]{1,255}$/, 'Use letters, digits, spaces, dashes and underscores.').describe(
+  name: textLike(/^(?!\.\.?$)[\w @.-]{1,255}$/, 'Use letters, digits, spaces, dashes and underscores.').describe(
     "Its name, unique among the user's.",
   ),
   public_key: z

@@ -1,0 +1,20 @@
+import { UserError } from '../support/errors.ts';
+
+/** URLs resolve `.` and `..` however they are escaped, and an empty segment names the collection itself. */
+export function fitsPath(text: string): boolean {
+  return !/^\.{0,2}$|\p{Cs}/u.test(text);
+}
+
+/** Each text becomes exactly one segment. */
+export function joinPath(segments: readonly string[]): string {
+  const misfit = segments.find((text) => !fitsPath(text));
+  if (misfit === undefined) return segments.map(encodeURIComponent).join('/');
+  throw new UserError(`${JSON.stringify(misfit)} cannot name anything in a URL`, 'Use another name.');
+}
+
+/** Parameters that are undefined are left out. */
+export function withQuery(address: string, query: Readonly<Record<string, string | undefined>>): URL {
+  const url = new URL(address);
+  for (const [name, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(name, value);
+  return url;
+}
