@@ -191,6 +191,33 @@ await describeWithLab('lxd', 'changes on real LXD', (lab) => {
     expect((await project.run('plan')).stderr).toContain('cannot shrink');
   });
 
+  test('three of each kind take as many requests to refresh as one', async () => {
+    const { tap, project } = tappedProject(lab);
+    const refresh = async (count) => {
+      const each = (stem, fields) => ({ [stem]: { ...fields, count, name: `${stem}\${{ index }}` } });
+      const resources = {
+        ...each('team', { kind: 'lxd.project' }),
+        ...each('store', { kind: 'lxd.pool' }),
+        ...each('data', { kind: 'lxd.volume' }),
+        ...each('base', { kind: 'lxd.image', remote: 'images:busybox/1' }),
+        ...each('net', { kind: 'lxd.network', config: { 'ipv4.address': 'none', 'ipv6.address': 'none' } }),
+        ...each('acl', { kind: 'lxd.network_acl' }),
+        ...each('small', { kind: 'lxd.profile' }),
+        ...each('box', { ...box, profiles: ['default', '${{ small[index] }}'] }),
+        ...each('shot', { kind: 'lxd.snapshot', instance: '${{ box[index] }}' }),
+        door: { kind: 'lxd.network_forward', count, network: 'lxdbr0', listen_address: '192.0.2.${{ index + 1 }}' },
+      };
+      await project.write({ resources }).apply();
+      tap.calls.length = 0;
+      expect(await project.actions()).toEqual([]);
+      return tap.calls.toSorted();
+    };
+    const one = await refresh(1);
+    // The server itself, and a list for each kind but snapshots, which come with their instances.
+    expect(one).toHaveLength(10);
+    expect(await refresh(3)).toEqual(one);
+  });
+
   test('a lost state is recovered from the marks', async () => {
     const project = labProject(lab).write({
       resources: {

@@ -1,18 +1,15 @@
 import { describe } from 'vitest';
-import { inventory } from '../../fixtures/labs/lxd/witness.ts';
 import { conformance } from '../support/conformance.ts';
 import { describeWithLab } from '../support/lab.ts';
-import { samples } from './samples.ts';
-
-const platform = { inventory, crashSample: 1 };
-const overHttps = process.env.VMCTL_ALL_CRASH_POINTS ? samples : samples.filter(({ kind }) => kind === 'lxd.image');
+import { overHttps, platform, samples } from './samples.ts';
 
 await describeWithLab('lxd', 'LXD conformance', (lab) => {
   describe('over the socket', () => {
     for (const sample of samples) conformance(lab, platform, sample);
   });
+  // Uploads are where the two ways differ most. https.slow.test.ts takes every kind.
   describe('over HTTPS', () => {
-    for (const sample of overHttps)
-      conformance(lab, platform, { ...sample, providers: () => ({ lxd: { remote: 'lab' } }) });
+    for (const sample of samples.filter(({ kind }) => kind === 'lxd.image'))
+      conformance(lab, platform, overHttps(sample));
   });
 });

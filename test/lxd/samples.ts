@@ -1,8 +1,12 @@
 import { copyFileSync } from 'node:fs';
 import { expect } from 'vitest';
 import type { RunningLab } from '../../fixtures/labs/labs.ts';
-import { all, imageFile, inside, lxc, query } from '../../fixtures/labs/lxd/witness.ts';
+import { all, imageFile, inside, inventory, lxc, query } from '../../fixtures/labs/lxd/witness.ts';
 import type { Sample } from '../support/conformance.ts';
+
+export const platform = { inventory, crashSample: 1 };
+
+export const overHttps = (sample: Sample): Sample => ({ ...sample, providers: () => ({ lxd: { remote: 'lab' } }) });
 
 const shows = (path: string, wanted: object) => async (lab: RunningLab) =>
   expect(await query(lab, path)).toMatchObject(wanted);

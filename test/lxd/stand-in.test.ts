@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { INCUS, LXD_6, StandIn } from '../../fixtures/labs/lxd/stand-in.ts';
+import { INCUS, LXD_6 } from '../../fixtures/labs/lxd/flavours.ts';
+import { StandIn } from '../../fixtures/labs/lxd/stand-in.ts';
 import { newProject } from '../support/lab.ts';
 
 function setUp(flavour) {
@@ -34,7 +35,8 @@ describe.each([
       small: { kind: 'lxd.profile', name: 'small', description },
       vm: { ...vm, description },
     });
-    server.operationMs = 50;
+    // Each operation outlasts several waits.
+    Object.assign(server, { operationMs: 50, waitSecondMs: 1 });
     for (const description of ['first', 'second']) {
       await declare(resources(description)).apply();
       const made = [...server.things].filter(([path]) => !before.includes(path));
@@ -69,6 +71,22 @@ describe.each([
     expect(server.writes).toEqual(['POST instances/vm', 'PUT instances/vm start']);
   });
 
+  test('an operation that fails with "not found" is a refusal, not a forgotten operation', async () => {
+    const { project, declare } = setUp(flavour);
+    const { stderr } = await declare({ vm: { ...vm, image: 'images:missing' } }).run('apply', '--auto-approve');
+    expect(stderr).toContain("image couldn't be found");
+    expect(await project.statuses()).toEqual({});
+  });
+
+  test('an update waits for a busy VM, and delete protection can be set on one that runs', async () => {
+    const { server, declare } = setUp(flavour);
+    await declare({ vm }).apply();
+    server.busyOnce = true;
+    const config = { 'security.protection.delete': 'true' };
+    await declare({ vm: { ...vm, config } }).apply();
+    expect([server.busyOnce, server.things.get('instances/vm')]).toMatchObject([false, { status: 'Running', config }]);
+  });
+
   test("a VM that fails to start is tainted, and the error quotes QEMU's log", async () => {
     const { server, project, declare } = setUp(flavour);
     server.bootError = 'qemu: cannot set up guest memory';
@@ -94,6 +112,14 @@ test('a VM is stopped for a change that it cannot take live, even an ephemeral o
   await change({ config: { 'made.up': 'x' } });
   expect(server.things.get('instances/vm')).toMatchObject({ status: 'Running' });
   expect(await project.statuses()).not.toEqual({ vm: 'tainted' });
+});
+
+test('a forward whose reply is lost is waited out, though its operation names only the network', async () => {
+  const { server, project, declare } = setUp(LXD_6);
+  Object.assign(server, { losesNextCreate: true, operationMs: 2500 });
+  const door = { kind: 'lxd.network_forward', network: 'lxdbr0', listen_address: '192.0.2.1' };
+  expect((await declare({ door }).run('apply', '--auto-approve')).status).toBe(1);
+  expect(await project.actions()).toEqual(['resume door']);
 });
 
 test('a new disk leaves the address known, so what was built from it stays', async () => {

@@ -29,6 +29,7 @@ test('mistakes are reported with their place and a remedy, with no server', asyn
         net: { kind: 'lxd.network', name: 'net', config: { 'ipv4.address': '10.0.0.0/24' } },
         long: { kind: 'lxd.network', name: 'sixteen-letters-' },
         shot: { kind: 'lxd.snapshot', name: 'shot' },
+        dots: { kind: 'lxd.image', name: '..', remote: 'ubuntu:24.04' },
         base: { kind: 'lxd.image', remote: 'ubuntu' },
       },
     })
@@ -45,6 +46,7 @@ test('mistakes are reported with their place and a remedy, with no server', asyn
     /must be the host's own address/,
     /2 to 15 letters/,
     /needs either instance or volume/,
+    /An alias cannot be/,
     /remote must name a remote and an image/,
   ])
     expect(stderr).toMatch(message);

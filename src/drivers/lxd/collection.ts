@@ -37,6 +37,8 @@ export interface Collection<Spec extends Common, E extends Entity> {
   /** The rest of an update. It is given what the object holds, and that with the new config and description. */
   revise?(next: E, current: E, spec: Spec, former: readonly Spec[]): E;
   read(entity: E, place: Place, spec: Spec | undefined): Pick<Observation<Spec>, 'values' | 'attributes'>;
+  /** What the server's operations on it name, if that is not the entry itself. */
+  operand?(route: Route): Route;
   locks?(host: Host, spec: Spec): LockRequest[];
 }
 
@@ -99,9 +101,14 @@ export class Listing<Spec extends Common, E extends Entity> {
     return { id, mark: markOf(entity), values: { ...common, ...values }, attributes };
   }
 
+  protected outlast(host: Host, spec: Spec): Promise<void> {
+    const route = this.routeTo(host, spec);
+    return outlastChanges(host, this.shape.operand?.(route) ?? route);
+  }
+
   async observe(host: Host, object: Tracked<Spec>): Promise<Finding<Spec>> {
     const { spec, id } = object;
-    if (id === undefined) await outlastChanges(host, this.routeTo(host, spec));
+    if (id === undefined) await this.outlast(host, spec);
     const entity = await this.namesake(id === undefined ? { ...host, bulk: false } : host, spec);
     if (entity && isOurs(entity, object)) return this.observation(entity, this.placeOf(host, spec), spec);
     return entity && isDraft(entity, object) ? { traces: true } : undefined;

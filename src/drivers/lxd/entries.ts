@@ -5,7 +5,6 @@ import { HostError } from '../../support/errors.ts';
 import { pollFor } from '../../transport/wait.ts';
 import type { LxdClient } from './api/client.ts';
 import { ensure, Refusal } from './api/errors.ts';
-import { outlastChanges } from './api/operations.ts';
 import { routeOf } from './api/route.ts';
 import { type Common, isDraft, Listing } from './collection.ts';
 import { type Config, overlay } from './config.ts';
@@ -79,7 +78,7 @@ export class Entries<Spec extends Common, E extends Entity> extends Listing<Spec
       const entity = await this.namesake(context, object.spec);
       return entity && (isOurs(entity, object) || isDraft(entity, object)) ? entity : undefined;
     };
-    await outlastChanges(context, route);
+    await this.outlast(context, object.spec);
     const entity = await ours();
     if (!entity) return;
     await empty?.(entity);

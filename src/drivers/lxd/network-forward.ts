@@ -5,6 +5,7 @@ import { pointTo } from '../../manifest/pointer.ts';
 import { formatAddress, parseAddress } from '../../support/cidr.ts';
 import { listOf } from '../../transport/reply.ts';
 import type { LxdClient } from './api/client.ts';
+import type { Route } from './api/route.ts';
 import { checkMembers } from './cluster.ts';
 import { configField, expandConfig } from './config.ts';
 import { entitySchema, memberOf } from './entity.ts';
@@ -42,6 +43,8 @@ type Spec = z.output<typeof schema>;
 
 const reply = entitySchema.extend({ listen_address: z.string(), ports: listOf(z.record(z.string(), z.unknown())) });
 
+const networkOf = (route: Route): Route => ({ ...route, path: route.path.slice(0, 2) });
+
 const forwards: Entries<Spec, z.output<typeof reply>> = new Entries<Spec, z.output<typeof reply>>({
   reply,
   feature: 'networks',
@@ -69,11 +72,9 @@ const forwards: Entries<Spec, z.output<typeof reply>> = new Entries<Spec, z.outp
     },
     attributes: {},
   }),
+  operand: networkOf,
   // Each write rebuilds the firewall rules of all the network's forwards.
-  locks(host, spec) {
-    const route = forwards.collectionOf(host, spec);
-    return [lockOn(host, { ...route, path: route.path.slice(0, 2) })];
-  },
+  locks: (host, spec) => [lockOn(host, networkOf(forwards.collectionOf(host, spec)))],
 });
 
 export const networkForward = defineKind<LxdClient, Spec>({

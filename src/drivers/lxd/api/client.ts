@@ -4,13 +4,14 @@ import { ConnectionError, HttpClient, type HttpRequest, type HttpResponse } from
 import { listOf, parseJsonReply, parseReply } from '../../../transport/reply.ts';
 import { poll, retryFor } from '../../../transport/wait.ts';
 import { isAboutAnother, LostRace, Refusal, unlessMissing } from './errors.ts';
-import { pathOf, type Route } from './route.ts';
+import { type Route, urlOf } from './route.ts';
 import type { Target } from './settings.ts';
 import { tlsFor } from './tls.ts';
 
 const envelope = z.object({
   type: z.enum(['sync', 'async', 'error']),
   error: z.string().optional(),
+  error_code: z.number().optional(),
   metadata: z.unknown().optional(),
 });
 
@@ -115,9 +116,7 @@ export class LxdClient {
 
   /** Throws unless the status is a success. */
   async raw(route: Route, request: Sending = {}): Promise<HttpResponse<Buffer>> {
-    const url = new URL(pathOf(route), this.target.url ?? 'http://lxd');
-    for (const [key, value] of Object.entries({ project: route.project, target: route.target, ...route.query }))
-      if (value !== undefined) url.searchParams.set(key, value);
+    const url = urlOf(this.target.url ?? 'http://lxd', route);
     const attempt = async () => {
       const response = await this.http.request({ ...request, url });
       if (response.status < 300) return response;
@@ -130,9 +129,16 @@ export class LxdClient {
     return retryFor(RACE_MS, attempt, mayRepeat, { signal: request.signal });
   }
 
+  /** A reply whose status was sent before its outcome was known holds an error under a 200. */
+  private unwrap(body: Buffer): z.output<typeof envelope> {
+    const reply = parseJsonReply(envelope, body, this.label);
+    if (reply.type === 'error') throw new Refusal(reply.error || 'it gave no reason', reply.error_code);
+    return reply;
+  }
+
   async getTagged<T>(route: Route, schema: z.ZodType<T>, signal?: AbortSignal): Promise<{ value: T; etag?: string }> {
     const { body, headers } = await this.raw(route, { signal });
-    const { metadata } = parseJsonReply(envelope, body, this.label);
+    const { metadata } = this.unwrap(body);
     return { value: parseReply(schema, metadata, this.label), etag: headers.etag };
   }
 
@@ -157,7 +163,7 @@ export class LxdClient {
   /** Sees a write to its end, whether the server answers at once or with an operation. Gives the latter's metadata. */
   async send(route: Route, request: Sending, waiting: Waiting): Promise<Readonly<Record<string, unknown>>> {
     const { body } = await this.raw(route, { stallMs: WRITE_STALL_MS, ...request });
-    const { type, metadata } = parseJsonReply(envelope, body, this.label);
+    const { type, metadata } = this.unwrap(body);
     if (type !== 'async') return {};
     const ended = await this.outlast(parseReply(operationSchema, metadata, this.label), route.project, waiting);
     if (!ended) throw new HostError('the server forgot the operation', 'unknown', 'Apply again.');
@@ -165,14 +171,13 @@ export class LxdClient {
     return ended.metadata ?? {};
   }
 
-  /** The operation as it ended, or undefined if it is no longer known. A wait answers 200 whatever happened. */
+  /** The operation as it ended, or undefined if it is no longer known. */
   outlast(operation: Operation, project: string | undefined, waiting: Waiting): Promise<Operation | undefined> {
     const route = { path: ['operations', operation.id, 'wait'], project, query: { timeout: String(WAIT_SECONDS) } };
     const hasEnded = async () => {
       const now = await this.get(route, operationSchema, waiting.signal).catch((error: unknown) => {
         if (!(error instanceof Refusal)) throw error;
-        if (error.status === 404) return undefined;
-        // Newer servers answer a wait that expires, or whose operation failed, with an error.
+        // LXD 6 answers a wait that expires with an error, and a failed operation with its error, even a 404.
         return unlessMissing(this.get({ path: ['operations', operation.id], project }, operationSchema));
       });
       if (!now || now.status_code >= SUCCESS) return { now };

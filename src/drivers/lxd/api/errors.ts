@@ -29,7 +29,7 @@ export function says(error: unknown, pattern: RegExp): boolean {
 export function isBusy(error: unknown): boolean {
   return (
     (error instanceof Refusal && error.status === 412) ||
-    says(error, /is busy|Failed to create instance \w+ operation|database is locked|ETag doesn't match/i)
+    says(error, /is busy|Failed (to create|creating) instance \w+ operation|database is locked|ETag doesn't match/i)
   );
 }
 

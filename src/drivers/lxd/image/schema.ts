@@ -6,7 +6,7 @@ import { projectField } from '../scope.ts';
 import type { Sources } from './upload.ts';
 
 export const schema = z.strictObject({
-  name: textLike(/^[^:\s\p{Cc}]+$/u, 'An alias cannot be empty, or hold a colon or a space.')
+  name: textLike(/^(?!\.\.?$)[^:\s\p{Cc}]+$/u, 'An alias cannot be empty, . or .., or hold a colon or a space.')
     .optional()
     .describe('An alias for it.'),
   remote: z.string().optional().describe('An image for the server to pull, such as ubuntu:24.04, instead of source.'),

@@ -7,8 +7,9 @@ import { plannedName } from '../scope.ts';
 
 const READ_AT_CONTAINER_START =
   /^(security\.(privileged|idmap\..+|syscalls\..+)|limits\.kernel\..+|raw\.(lxc|idmap|seccomp)|linux\.sysctl\..+|nvidia\..+)$/;
+/** What every server takes. Incus would also take security.protection.*, and newer servers more CPUs and memory. */
 const LIVE_IN_VM =
-  /^((boot|cloud-init|environment|image|snapshots|user|volatile|security\.protection)\..+|cluster\.evacuate|security\.(devlxd|guestapi|agent\.metrics))$/;
+  /^((boot|cloud-init|environment|image|snapshots|user|volatile)\..+|cluster\.evacuate|security\.(devlxd|guestapi|agent\.metrics))$/;
 const HOTPLUGGED_IN_VM = ['nic', 'disk', 'proxy', 'usb', 'none'];
 
 export function keyNeedsRestart(type: unknown, key: string): boolean {
@@ -38,11 +39,14 @@ export function deviceEffect({ path: [, name, key], after }: FieldChange, seen: 
     return { refuse: 'a root disk cannot change its pool', remedy: 'Use "lxc move --storage" first, or --replace.' };
   }
   // LXD would swap the NIC live, but a guest sets up the new one only if it happens to watch for that.
-  if (present?.type === 'nic' && REPLUGGING_KEY.test(String(key))) return 'restart';
+  if (present?.type === 'nic' && replugs(String(key), after)) return 'restart';
   return deviceNeedsRestart(type, device, String(key)) ? 'restart' : 'live';
 }
 
-const REPLUGGING_KEY = /^(network|parent|nictype|hwaddr|vlan)$/;
+/** A NIC that loses its network, parent or nictype either gains another of these, or is being removed. */
+function replugs(key: string, after: unknown): boolean {
+  return /^(hwaddr|vlan)$/.test(key) || (after !== undefined && /^(network|parent|nictype)$/.test(key));
+}
 
 const ADDRESSING_KEY = /^(network|parent|nictype|hwaddr|vlan|ipv[46]\.address)$/;
 

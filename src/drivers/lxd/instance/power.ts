@@ -8,6 +8,8 @@ import { instanceSchema } from './read.ts';
 
 const DEFAULT_SHUTDOWN_MS = 60_000;
 const LOG_LINES = 8;
+/** QEMU writes to the early one until it has opened its own. */
+const LOGS = ['lxc.log', 'qemu.early.log', 'qemu.log'];
 
 export async function statusOf({ client }: Host, route: Route): Promise<string | undefined> {
   return (await client.find(route, instanceSchema))?.status;
@@ -28,7 +30,7 @@ export function textAt({ client }: Host, route: Route): Promise<string> {
 /** LXD's own error seldom says more than "exit status 1". */
 async function withLog(host: Host, route: Route, error: unknown): Promise<unknown> {
   if (!(error instanceof Refusal)) return error;
-  const logs = await Promise.all(['lxc.log', 'qemu.log'].map((name) => textAt(host, below(route, 'logs', name))));
+  const logs = await Promise.all(LOGS.map((name) => textAt(host, below(route, 'logs', name))));
   const lines = logs.join('\n').split('\n');
   const errors = lines.filter((line) => line.includes(' ERROR '));
   // The first errors give the cause, and the later ones its consequences.
