@@ -1,7 +1,7 @@
 /** What the commands that make a plan share. */
 import type { Change } from '../engine/changes.ts';
 import { worst } from '../engine/compare.ts';
-import type { PlanOptions } from '../engine/plan.ts';
+import type { Plan, PlanOptions } from '../engine/plan.ts';
 import type { Project } from '../engine/project.ts';
 import { Session } from '../engine/session.ts';
 import { normaliseAddress } from '../manifest/address.ts';
@@ -43,6 +43,12 @@ export function reportDiagnostics({ err }: Invocation, diagnostics: readonly Dia
 /** Some host could not be asked. */
 export function isPartial({ diagnostics }: { readonly diagnostics: readonly Diagnostic[] }): boolean {
   return diagnostics.some(({ severity }) => severity === 'error');
+}
+
+/** The errors come first, and a long plan scrolls them away. */
+export function warnIfPartial({ err }: Invocation, plan: Pick<Plan, 'diagnostics' | 'changes'>): void {
+  if (isPartial(plan) && plan.changes.length > 0)
+    err.prose(err.paint('yellow', 'This is incomplete: it leaves out what the errors above are about.'));
 }
 
 /** `--deny` covers the impact that it names, and all that are worse. */

@@ -76,3 +76,15 @@ test('validate needs no host and no values, but plan asks for the value', async 
   expect(await project.ok('validate')).toContain('valid');
   expect((await project.run('plan')).stderr).toMatch(/variable "image" has no value[\s\S]*--var image=VALUE/);
 });
+
+test('a plan that leaves out a host which is down says so at its end', async () => {
+  const project = newProject().write({
+    resources: { a: { kind: 'libvirt.pool', name: 'a' }, b: { kind: 'local.random' } },
+  });
+  project.env = { ...project.env, LIBVIRT_DEFAULT_URI: `qemu+unix:///system?socket=${project.path('none')}` };
+  expect(await project.run('plan')).toMatchObject({
+    status: 1,
+    stdout: expect.stringContaining('Plan: 1 to create.'),
+    stderr: expect.stringMatching(/This is incomplete.*\n$/),
+  });
+});

@@ -4,7 +4,7 @@ import { storesSecret } from '../../engine/secrets.ts';
 import type { LockedState } from '../../state/store.ts';
 import type { Handler } from '../definitions/command.ts';
 import type { Invocation } from '../invocation.ts';
-import { isPartial, planOptions, refuseDenied, reportDiagnostics, withSession } from '../planning.ts';
+import { isPartial, planOptions, refuseDenied, reportDiagnostics, warnIfPartial, withSession } from '../planning.ts';
 import { openProject } from '../project-access.ts';
 import { renderPlan } from '../render/plan.ts';
 import { withLockedState } from '../state-access.ts';
@@ -23,6 +23,7 @@ export async function carryOut(invocation: Invocation, session: Session, plan: P
   if (isPartial(plan) && plan.changes.length === 0 && !options.json) return 1;
   const reader = options.json ? err : out;
   if (!options.json || !options.autoApprove) reader.line(await renderPlan(plan, reader));
+  warnIfPartial(invocation, plan);
   refuseDenied(options, plan.changes);
   if (storesSecret(plan)) state.expectSecrets();
   if (plan.changes.length > 0) await confirm(invocation, plan.destroy ? 'Delete all this?' : 'Apply these changes?');

@@ -7,7 +7,7 @@ import type { Diagnostic } from '../../manifest/diagnostic.ts';
 import { messageOf, UserError } from '../../support/errors.ts';
 import type { Handler } from '../definitions/command.ts';
 import type { Invocation } from '../invocation.ts';
-import { isPartial, planOptions, refuseDenied, reportDiagnostics, withSession } from '../planning.ts';
+import { isPartial, planOptions, refuseDenied, reportDiagnostics, warnIfPartial, withSession } from '../planning.ts';
 import { projectSource } from '../project-access.ts';
 import { type PlanView, planToJson, renderPlan } from '../render/plan.ts';
 import { warnIfInUse, withStore } from '../state-access.ts';
@@ -26,6 +26,7 @@ async function show(invocation: Invocation<PlanFlags>, report: Report): Promise<
   if (options.json) out.json(planToJson(report));
   else if (options.markdown) out.line(await (await import('../render/markdown.ts')).renderMarkdown(report));
   else if (report.changes.length > 0 || !isPartial(report)) out.line(await renderPlan(report, out));
+  warnIfPartial(invocation, report);
   if (isPartial(report)) return 1;
   return options.detailedExitcode && report.changes.length > 0 ? 2 : 0;
 }

@@ -11,8 +11,9 @@ function excerpt(place: Place, painter: Output): string[] {
   if (sourceLine === undefined) return [`${painter.paint('dim', '   --> ')}${file}:${line}:${column}`];
   const gutter = ' '.repeat(String(line).length);
   const room = Math.min(EXCERPT_COLUMNS, painter.columns - `  ${gutter} | `.length);
-  const from = column > room * 0.8 ? column - Math.ceil(room / 3) : 0;
-  const text = sourceLine.slice(from, from + room).replaceAll('\t', '→');
+  const from = column > room * 0.8 ? Math.max(0, Math.min(column - Math.ceil(room / 3), sourceLine.length - room)) : 0;
+  const shown = sourceLine.slice(from, from + room).replaceAll('\t', '→');
+  const text = from > 0 ? `…${shown.slice(1)}` : shown;
   const indent = column - 1 - from;
   const marks = '^'.repeat(Math.max(1, Math.min(place.length, text.length - indent)));
   return [
