@@ -14,6 +14,7 @@ const logged = (fields = {}) => ({
   },
 });
 const failure = async (run) => JSON.stringify((await run.tryApply()).failures, ['error', 'message', 'remedy']);
+const isRunning = (pid: string) => existsSync(`/proc/${pid.trim()}/cwd`);
 
 test('values arrive as they are, by argument, environment and standard input', async () => {
   const text = `$(touch oops) "a" 'b'; \`c\` * é\nnext`;
@@ -87,8 +88,36 @@ test('an interrupt ends the command and its children, and the next apply runs it
   await vi.waitFor(() => expect(run.read('pid')).toMatch(/\d+\n/), 60_000);
   stop.abort(new Interrupted());
   await applying;
-  const state = () => (existsSync(`/proc/${run.read('pid').trim()}/cwd`) ? 'running' : 'ended');
-  await vi.waitFor(() => expect(state()).toBe('ended'), 60_000);
+  await vi.waitFor(() => expect(isRunning(run.read('pid'))).toBe(false), 60_000);
   await run.apply();
   expect(existsSync(run.project.path('again'))).toBe(true);
+});
+
+test('SIGKILL of vmctl ends the command and its children, even if they ignore other signals', async () => {
+  const script = 'test -e pid && exec touch again; trap "" TERM HUP; sleep 60 & echo $! > pid; wait';
+  const run = await localProject(logged({ create: shell(script) }));
+  const { child, finished } = run.project.start('apply', '--auto-approve');
+  await vi.waitFor(() => expect(run.read('pid')).toMatch(/\d+\n/), 60_000);
+  child.kill('SIGKILL');
+  await finished;
+  await vi.waitFor(() => expect(isRunning(run.read('pid'))).toBe(false), 30_000);
+  await run.apply();
+  expect(existsSync(run.project.path('again'))).toBe(true);
+});
+
+test('what a finished command has left running outlives vmctl', async () => {
+  const script = '(for n in $(seq 600); do test -e go && exec touch alive; sleep 0.1; done) >/dev/null 2>&1 &';
+  const run = await localProject(logged({ create: shell(script) }));
+  await run.project.apply();
+  run.project.write('', 'go');
+  await vi.waitFor(() => expect(existsSync(run.project.path('alive'))).toBe(true), 60_000);
+});
+
+test.each([
+  [{ create: ['./vmctl.yaml'] }, /it is not executable/],
+  [{ create: ['echo', 'x'.repeat(200_000)] }, /E2BIG.*as stdin/],
+  [{ directory: 'vmctl.yaml' }, /ENOTDIR.*Check \\"directory/],
+  [{ create: shell('exit 127') }, /sh exited with status 127/],
+])('a command that cannot start says why, case %#', async (fields, message) => {
+  expect(await failure(await localProject(logged(fields)))).toMatch(message);
 });

@@ -20,7 +20,7 @@ const schema = z.strictObject({
   create: words.optional().describe('The program and its arguments. No shell reads them.'),
   destroy: words.optional().describe('Runs when the resource is deleted or replaced, with the values last applied.'),
   environment: z
-    .record(textLike(/^[^=\0]+$/, 'Leave out the "=".'), word)
+    .record(textLike(/^[a-z_]\w*$/i, 'Use letters, digits and underscores.'), word)
     .default({})
     .describe("Added to vmctl's own environment, for both commands."),
   stdin: z.string().optional().describe('Fed to both commands.'),
