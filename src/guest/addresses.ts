@@ -9,7 +9,7 @@ export function familyOf(address: string): 'ipv4' | 'ipv6' {
 }
 
 /** Whether another machine could reach a guest there. */
-export function isUsable(address: string): boolean {
+function isUsable(address: string): boolean {
   return parseAddress(address) !== undefined && !USELESS_RANGES.includes(ipaddr.parse(address).range());
 }
 

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { posix } from 'node:path';
 import { Readable } from 'node:stream';
-import type { StepContext } from '../engine/contract.ts';
+import type { ObjectContext } from '../engine/contract.ts';
 import { isRecord, own } from '../support/json.ts';
 import { TimedOut, withDeadline } from '../transport/wait.ts';
 import type { Command, GuestShell } from './adapter.ts';
@@ -10,7 +10,10 @@ import type { GuestSpec, ProvisionStep } from './fields.ts';
 import { digestOfUpload, entriesUnder } from './uploads.ts';
 import { GuestFailure, tailOf } from './watch.ts';
 
-type Context = Pick<StepContext<unknown, unknown>, 'object' | 'signal' | 'step' | 'note' | 'notice' | 'progress'>;
+type Context = Pick<
+  ObjectContext<unknown, GuestSpec>,
+  'object' | 'spec' | 'signal' | 'step' | 'note' | 'notice' | 'progress'
+>;
 
 export interface NamedStep extends ProvisionStep {
   /** For people. It holds none of the step's text, which may be secret. */
@@ -24,12 +27,20 @@ const ALREADY_THERE = 'inherited';
 const OUTPUT_KEPT = 16_384;
 const REPORT_EVERY_MS = 250;
 
+function effectOf(step: ProvisionStep, files: string | undefined): string {
+  const env = Object.entries(step.env ?? {}).sort();
+  return JSON.stringify([step.run, step.content, files, step.to, step.mode, step.sudo ?? false, env, step.interpreter]);
+}
+
+/** Of a spec as the state keeps it, in which `self` is not filled in. */
+function storedEffects({ provision = [], uploads }: GuestSpec): string[] {
+  return provision.map((step) => effectOf(step, step.upload && own(uploads, step.to ?? '')));
+}
+
 /** Salted, so that the journal cannot be used to confirm a guess at a secret in another state. */
 async function digestOfStep(step: ProvisionStep, { object, signal }: Context): Promise<string> {
   const files = step.upload && (await digestOfUpload(step.upload, signal));
-  const env = Object.entries(step.env ?? {}).sort();
-  const effect = [step.run, step.content, files, step.to, step.mode, step.sudo ?? false, env, step.interpreter];
-  return createHash('sha256').update(object.mark.token).update(JSON.stringify(effect)).digest('hex').slice(0, 10);
+  return createHash('sha256').update(object.mark.token).update(effectOf(step, files)).digest('hex').slice(0, 10);
 }
 
 /**
@@ -39,9 +50,11 @@ async function digestOfStep(step: ProvisionStep, { object, signal }: Context): P
 export async function pendingSteps(context: Context, spec: GuestSpec): Promise<NamedStep[]> {
   const { done, notes, mark } = context.object;
   const former = isRecord(notes.provision) ? notes.provision : {};
-  // A machine that was imported or recovered has had an earlier life, in which its steps ran.
-  const inherited = notes.adopted === true && notes.provision === undefined;
-  if (inherited) context.notice(`${mark.address} was taken over, so its present provision steps count as done.`);
+  // A machine that was imported or recovered has had an earlier life, in which the steps of that day ran.
+  const earlier = isRecord(notes.adopted) && notes.provision === undefined ? storedEffects(notes.adopted) : [];
+  const inherited = storedEffects(context.spec).map((effect) => earlier.includes(effect));
+  if (inherited.includes(true))
+    context.notice(`${mark.address} was taken over, so the provision steps that it had then count as done.`);
   const names: Record<string, string> = {};
   const steps: NamedStep[] = [];
   for (const [at, written] of (spec.provision ?? []).entries()) {
@@ -51,7 +64,7 @@ export async function pendingSteps(context: Context, spec: GuestSpec): Promise<N
     const stem = `provision ${step.run === undefined ? 'upload' : 'run'} ${digest}`;
     let fresh = stem;
     for (let round = 2; done.includes(fresh); round++) fresh = `${stem} #${round}`;
-    const journalName = inherited ? ALREADY_THERE : String(own(former, digest) ?? fresh);
+    const journalName = inherited[at] ? ALREADY_THERE : String(own(former, digest) ?? fresh);
     names[digest] = journalName;
     steps.push({ ...step, journalName, label: `provision step ${step.name ? `"${step.name}"` : at + 1}` });
   }

@@ -168,10 +168,16 @@ test('a failed step stops the rest, shows its output unless that is hidden, and 
 });
 
 test('a machine that was taken over runs only the steps that come later', async () => {
-  const { ready, notices } = machine({ adopted: true });
+  const { ready, notices } = machine({ adopted: { provision: [{ run: 'old' }] } });
   const guest = { shell: shell('none') };
-  await ready({ provision: [{ run: 'old' }] }, guest);
-  await ready({ provision: [{ run: 'old' }, { run: 'new' }] }, guest);
-  expect(guest.shell.ran).toEqual(['new']);
+  await ready({ provision: [{ run: 'old', name: 'named since' }, { run: 'new' }] }, guest);
+  await ready({ provision: [{ run: 'newer' }, { run: 'old' }, { run: 'new' }] }, guest);
+  expect(guest.shell.ran).toEqual(['new', 'newer']);
   expect(notices).toEqual([expect.stringContaining('count as done')]);
+});
+
+test('the first step that an imported machine is given runs', async () => {
+  const guest = { shell: shell('none') };
+  await machine({ adopted: {} }).ready({ provision: [{ run: 'first' }] }, guest);
+  expect(guest.shell.ran).toEqual(['first']);
 });

@@ -61,19 +61,23 @@ export function adoptedRecord(desired: Desired, found: AdoptedPart, ledger: Ledg
     everReady: true,
     done: found.done ?? [],
     openCalls: 0,
-    notes: { ...found.notes, adopted: true },
+    notes: found.notes ?? {},
     spec: storable(kind, knownPartOf(desired.spec) as Spec),
     seen: {},
     attributes: {},
   };
 }
 
-/** Notes the inputs that can neither be read back nor be known yet. Whatever they turn out to be is taken on trust. */
+/**
+ * Inputs that cannot be read back are taken on trust. `adopted` keeps them as they were on that day, and `assumed` names
+ * those that are not known yet.
+ */
 export function withSighting(record: StoredObject, { kind, spec }: Desired, seen: Observation): StoredObject {
-  const assumed = Object.keys(spec).filter(
-    (field) => ruleFor(kind, field) && hasUnknown(spec[field]) && seen.values[field] === undefined,
-  );
-  return { ...withObservation(record, seen), notes: assumed.length > 0 ? { ...record.notes, assumed } : record.notes };
+  const unread = Object.keys(spec).filter((field) => ruleFor(kind, field) && seen.values[field] === undefined);
+  const assumed = unread.filter((field) => hasUnknown(spec[field]));
+  const adopted = Object.fromEntries(unread.map((field) => [field, record.spec[field]]));
+  const notes = { ...record.notes, adopted, assumed: assumed.length > 0 ? assumed : undefined };
+  return { ...withObservation(record, seen), notes };
 }
 
 export function assumedFields({ notes }: StoredObject): readonly string[] {
@@ -85,12 +89,14 @@ export function withAssumedValues(record: StoredObject, { spec, sensitive }: Des
   const fields = assumedFields(record);
   const open = fields.filter((field) => hasUnknown(spec[field]));
   if (open.length === fields.length) return undefined;
-  const values = fields.filter((field) => !open.includes(field)).map((field) => [field, spec[field]]);
+  const known = fields.filter((field) => !open.includes(field));
+  const values = Object.fromEntries(known.map((field) => [field, spec[field]])) as JsonObject;
+  const adopted = { ...(record.notes.adopted as JsonObject), ...values };
   return {
     ...record,
-    spec: { ...record.spec, ...(Object.fromEntries(values) as JsonObject) },
+    spec: { ...record.spec, ...values },
     sensitive: [...new Set([...record.sensitive, ...sensitive])],
-    notes: { ...record.notes, assumed: open.length > 0 ? open : undefined },
+    notes: { ...record.notes, adopted, assumed: open.length > 0 ? open : undefined },
   };
 }
 
