@@ -54,7 +54,7 @@ export type Finding<Spec> =
   | undefined
   /** It cannot be seen until something else is mended, such as its stopped pool. Says why. */
   | { readonly hidden: string }
-  /** The object is not there, but something that its create made on the way is. */
+  /** The object is not there, or no longer, but something that its create made on the way is. `delete` clears that. */
   | { readonly traces: true };
 
 export interface HostContext<Client> {
@@ -193,6 +193,7 @@ export interface ExpandTools {
   own(key: string, kind: string, spec: Readonly<Record<string, unknown>>): Planned<Pointer>;
   /** A pointer to the object of this name, as if the user had written it. */
   named(kind: string, name: string): Planned<Pointer>;
+  /** Also for a part that `own` has declared. */
   target: Peers['target'];
   refuse(problem: Problem): void;
 }

@@ -6,7 +6,7 @@ import { type Diagnostics, ManifestError } from '../manifest/diagnostic.ts';
 import { Resource } from '../manifest/evaluation.ts';
 import { locate, type Node } from '../manifest/node.ts';
 import { flatten, hasUnknown, isList, isMap, UNKNOWN, Unknown, type Value, type ValueMap } from '../manifest/value.ts';
-import type { Path } from '../support/json.ts';
+import { mapValues, type Path } from '../support/json.ts';
 import { suggest } from '../support/suggest.ts';
 import type { Kind } from './contract.ts';
 import type { Desired } from './desired.ts';
@@ -79,16 +79,18 @@ export function lifecycleOf(resource: Resource, diagnostics: Diagnostics): Lifec
   return { ...DEFAULT_LIFECYCLE, ...settings(resource, 'lifecycle', lifecycleSchema, diagnostics) };
 }
 
-/** A resource stands for its incarnation, and so does its address written as plain text. */
+/** A resource, or its address written as plain text, stands for its incarnation, and a lookup for the id it finds. */
 function triggersOf(resource: Resource, { outcomeOf }: Describing, onSecret: () => void): Value | undefined {
   const lifecycle = resource.declaration.keys.lifecycle;
   const node = lifecycle?.type === 'map' ? lifecycle.entries.get('replace_on')?.value : undefined;
   if (!node) return undefined;
   const identify = (value: Value): Value => {
     if (isList(value)) return value.map(identify);
+    if (isMap(value)) return mapValues(value, identify);
     if (!(value instanceof Resource)) return flatten(value, onSecret);
     resource.names.dependOn(value);
-    return outcomeOf(value).incarnation ?? UNKNOWN;
+    const { incarnation = UNKNOWN, attributes } = outcomeOf(value);
+    return value.declaration.keys.lookup ? identify(attributes.id ?? UNKNOWN) : incarnation;
   };
   return (node.type === 'list' ? node.items : [node]).map((item) => {
     const value = resource.evaluate(item);

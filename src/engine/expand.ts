@@ -59,13 +59,18 @@ function derive(desired: Desired, spec: Spec, context: Expanding): Spec {
 
 /** Lets the kind complete its spec. `settlePart` is given each owned part, and says what becomes of it. */
 export function expand(desired: Desired, context: Expanding, settlePart: (part: Desired) => Outcome): Desired {
+  // The planner records a part only once its whole family is decided.
+  const parts = new Map<string, Outcome>();
+  const outcomeAt = (address: string) => parts.get(address) ?? context.outcomeAt(address);
   const tools: ExpandTools = {
     own: (key, kind, spec) => {
-      const part = expand(partOf(desired, key, context.catalog, kind, spec), context, settlePart);
-      return pointerTo(settlePart(part)) as ReturnType<ExpandTools['own']>;
+      const part = expand(partOf(desired, key, context.catalog, kind, spec), { ...context, outcomeAt }, settlePart);
+      const outcome = settlePart(part);
+      parts.set(part.address, outcome);
+      return pointerTo(outcome) as ReturnType<ExpandTools['own']>;
     },
     named: (kind, name) => desired.pointerNamed(kind, name) as ReturnType<ExpandTools['named']>,
-    target: (pointer) => (isPointer(pointer) && pointer.address ? context.outcomeAt(pointer.address) : undefined),
+    target: (pointer) => (isPointer(pointer) && pointer.address ? outcomeAt(pointer.address) : undefined),
     refuse: ({ path, message, remedy, inKey }) =>
       context.diagnostics.error(message, desired.placeOf(path, inKey), remedy, desired.address),
   };

@@ -10,6 +10,7 @@ import { reportDoubleClaims } from './claims.ts';
 import type { Decision } from './decide.ts';
 import { withHiddenOrder } from './hidden-order.ts';
 import type { Ledger } from './ledger.ts';
+import { checkLookups } from './lookup.ts';
 import { type Operation, orderOperations } from './operations.ts';
 import type { Outcome } from './outcome.ts';
 import { type PlannedOutput, Planner } from './planner.ts';
@@ -166,6 +167,7 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
   }
   operations = leaveOut(operations, [...failures.keys()]);
   refuseProtected(operations, decisions, options, diagnostics);
+  checkLookups(planner.lookups.values(), { operations, outcomes: planner.outcomes, decisions }, diagnostics);
   diagnostics.throwIfFailed();
   const unanswered = await preflight(operations, { catalog, hosts, ledger, lineage, diagnostics });
   operations = leaveOut(operations, [...unanswered.keys()]);

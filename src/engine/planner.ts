@@ -1,5 +1,5 @@
 import { isWithin } from '../manifest/address.ts';
-import type { Diagnostics } from '../manifest/diagnostic.ts';
+import { type Diagnostics, toDiagnostic } from '../manifest/diagnostic.ts';
 import { type Evaluation, ModuleCall, type Resource, type Scope } from '../manifest/evaluation.ts';
 import { Cycle } from '../manifest/tracker.ts';
 import { flatten, type Value } from '../manifest/value.ts';
@@ -63,6 +63,9 @@ export class Planner {
   private readonly evaluation: Evaluation;
   private readonly diagnostics: Diagnostics;
   private readonly context: Describing & Expanding;
+  private readonly inCycles = new Set<string>();
+  /** The addresses that lack an answer in this run, so that a long chain is not followed again from each link. */
+  private readonly waiting = new Set<string>();
   private suspended = false;
 
   constructor(private readonly inputs: PlannerInputs) {
@@ -90,6 +93,7 @@ export class Planner {
   /** Does all that it can. If answers are missing it throws `SUSPENDED`, and carries on when called again. */
   run(): void {
     this.suspended = false;
+    this.waiting.clear();
     this.visit(this.evaluation.root);
     if (this.suspended) throw SUSPENDED;
     for (const [to, from] of this.moves) {
@@ -106,7 +110,7 @@ export class Planner {
     for (const declaration of module.resources.values()) {
       for (const instance of this.attempt(() => scope.expand(declaration).instances) ?? []) {
         if (instance instanceof ModuleCall) this.visit(instance.inner);
-        else if (this.context.catalog.declarable(declaration.kind))
+        else if (this.context.catalog.declarable(declaration.kind) && !this.inCycles.has(instance.address))
           this.attempt(() => this.outcomeOf(instance as Resource));
       }
     }
@@ -127,27 +131,31 @@ export class Planner {
     }
   }
 
-  private readonly inCycles = new Set<string>();
-
-  private reportCycle({ path, place }: Cycle): void {
-    if (path.every((label) => this.inCycles.has(label))) return;
-    for (const label of path) this.inCycles.add(label);
-    this.diagnostics.error(`dependency cycle: ${path.join(' → ')}`, place, 'Remove one of these references.');
+  private reportCycle(cycle: Cycle): void {
+    if (cycle.path.every((label) => this.inCycles.has(label))) return;
+    for (const label of cycle.path) this.inCycles.add(label);
+    this.diagnostics.add(toDiagnostic(cycle.toError()));
   }
 
   private outcomeOf(resource: Resource): Outcome {
     const { address, declaration } = resource;
     const known = this.outcomes.get(address);
     if (known) return known;
+    if (this.waiting.has(address)) throw SUSPENDED;
     const kind = this.context.catalog.declarable(declaration.kind);
     if (!kind) return { address, kind: declaration.kind, spec: {}, attributes: {}, sensitive: [] };
     const { tracker } = this.evaluation;
     const plan = () => tracker.track(() => this.plan(resource, describe(resource, kind, this.context))).value;
-    const outcome =
-      tracker.guard(address, declaration.place, () => this.diagnostics.attempt(plan, address)) ??
-      futureOutcome(kind, address);
-    this.outcomes.set(address, outcome);
-    return outcome;
+    try {
+      const outcome =
+        tracker.guard(address, declaration.place, () => this.diagnostics.attempt(plan, address)) ??
+        futureOutcome(kind, address);
+      this.outcomes.set(address, outcome);
+      return outcome;
+    } catch (error) {
+      if (error === SUSPENDED) this.waiting.add(address);
+      throw error;
+    }
   }
 
   private plan(resource: Resource, described: Desired): Outcome {
@@ -159,7 +167,7 @@ export class Planner {
     if (resource.declaration.keys.lookup) {
       this.lookups.set(described.address, described);
       return outside
-        ? lookUp(described, outside.answers, outside.hosts)
+        ? lookUp(described, { ...outside, ledger: this.inputs.settled.ledger, decisions: this.decisions })
         : futureOutcome(described.kind, described.address);
     }
     this.carryOver(resource);

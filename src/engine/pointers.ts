@@ -3,14 +3,10 @@ import { Resource } from '../manifest/evaluation.ts';
 import type { PointerRole } from '../manifest/fields.ts';
 import type { Place } from '../manifest/source.ts';
 import { Cycle } from '../manifest/tracker.ts';
-import { Secret, typeName, Unknown, type Value, type ValueMap } from '../manifest/value.ts';
+import { revealed, typeName, Unknown, type Value, type ValueMap } from '../manifest/value.ts';
 import { append } from '../support/json.ts';
 import type { Catalog } from './catalog.ts';
 import { type Providers, sameHost } from './providers.ts';
-
-function revealed(value: Value | undefined): Value | undefined {
-  return value instanceof Secret ? value.reveal() : value;
-}
 
 /** Works out which declared resource, if any, the value of a pointer field means. */
 export class PointerResolver {
@@ -66,7 +62,7 @@ export class PointerResolver {
   }
 
   private nameIn(value: Value | undefined): string | undefined {
-    const name = revealed(value instanceof Resource ? value.field('name') : value);
+    const name = revealed((value instanceof Resource ? value.field('name') : value) ?? null);
     return typeof name === 'string' || typeof name === 'number' ? String(name) : undefined;
   }
 

@@ -20,7 +20,12 @@ export function awaitsOwner({ notes }: StoredObject): boolean {
   return notes.awaits_owner === true;
 }
 
+function isOnlyTraces({ spent, id }: StoredObject): boolean {
+  return spent === true && id === undefined;
+}
+
 function reasonFor(object: StoredObject): string | undefined {
+  if (isOnlyTraces(object)) return 'it is gone, but its create left something behind';
   if (object.deleting) return 'its deletion was interrupted';
   if (!object.deposed) return undefined;
   return object.everReady ? 'it is the old half of a replacement' : 'a repeated or late create call made it';
@@ -37,7 +42,7 @@ export function removalOf(object: StoredObject, catalog: Catalog, flags: Flags |
     object,
     action,
     reason: action === 'forget' ? 'lifecycle.retain leaves it on the host' : (reasonFor(object) ?? reason),
-    impact: action === 'forget' ? 'none' : catalog.kind(object.kind).removal,
+    impact: action === 'forget' || isOnlyTraces(object) ? 'none' : catalog.kind(object.kind).removal,
     // A delete that was begun may never have landed, so a manifest that now asks for protection gets it.
     protected: protect && (flags ? served : worthKeeping) && !object.deposed,
   };

@@ -7,7 +7,7 @@ function isWork(operation: Operation): boolean {
   return operation.type !== 'remove' || operation.removal !== undefined;
 }
 
-export function followersOf(operations: readonly Operation[]): Map<Operation, Operation[]> {
+function followersOf(operations: readonly Operation[]): Map<Operation, Operation[]> {
   const followers = new Map<Operation, Operation[]>();
   for (const operation of operations) for (const awaited of operation.waitsFor) append(followers, awaited, operation);
   return followers;

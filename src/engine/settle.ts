@@ -72,6 +72,12 @@ export function settle(sighted: readonly Sighted[], now: number): Settled {
       if (twin) twinSightings.set(key, { state: 'present', observation: twin });
       return;
     }
+    if (sighting.state === 'traces' && object.id !== undefined && !object.deleting) {
+      if (isCurrent(object)) vanished.set(object.address, object);
+      // The record stays only to clear them. Without its id, it cannot take a successor of the same name along.
+      const { id, everReady, taint, unfinished, ...kept } = object;
+      return ledger.put({ ...kept, phase: 'creating', deposed: true, spent: true, done: [] });
+    }
     let found = sighting.state === 'present' ? withObservation(object, sighting.observation) : object;
     if (abandoned)
       found = {

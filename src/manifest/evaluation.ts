@@ -13,12 +13,12 @@ import { evaluate } from './evaluate.ts';
 import { type Names, withNames } from './interpreter.ts';
 import { LIMITS, tooManyInstances, withinSize } from './limits.ts';
 import type { Node } from './node.ts';
-import { repeat } from './repetition.ts';
+import { type Copy, repeat } from './repetition.ts';
 import { Runtime } from './runtime.ts';
 import { evaluateWithoutSelf } from './self.ts';
 import type { ProjectFiles } from './source.ts';
 import { Tracker } from './tracker.ts';
-import { isList, isMap, Lazy, Secret, UNKNOWN, Unknown, type Value } from './value.ts';
+import { hasUnknown, isList, isMap, Lazy, Secret, UNKNOWN, Unknown, type Value } from './value.ts';
 import type { GivenValue } from './variable-sources.ts';
 import { acceptVariable, passesRules } from './variables.ts';
 
@@ -134,6 +134,8 @@ class Section extends Lazy {
 
 interface Expansion {
   readonly instances: readonly Instance[];
+  /** By address. */
+  readonly copies: ReadonlyMap<string, Copy>;
   /** What the declaration's key stands for in expressions. */
   readonly value: Value;
 }
@@ -231,14 +233,30 @@ export class Scope {
       const { value, reads } = tracker.track(() => repeat(declaration, base, this.names, inputs.lenient === true));
       const Type = declaration.module ? ModuleCall : Resource;
       const instances = value.copies.map(({ address, names, doubtful }) =>
-        cached(known, address, () => new Type(address, declaration, this, names, reads, doubtful)),
+        cached(
+          known,
+          address,
+          () => new Type(address, declaration, this, this.keptFresh(names, declaration, address), reads, doubtful),
+        ),
       );
+      const copies = new Map(value.copies.map((copy) => [copy.address, copy]));
       if (known.size > LIMITS.instances) throw tooManyInstances(declaration.place);
-      if (value.undecided) return { instances, value: UNKNOWN };
-      if (declaration.keys.count) return { instances, value: instances };
-      if (!declaration.keys.for_each) return { instances, value: instances[0] ?? null };
-      return { instances, value: Object.fromEntries(instances.map((item, at) => [value.copies[at]?.key, item])) };
+      if (value.undecided) return { instances, copies, value: UNKNOWN };
+      if (declaration.keys.count) return { instances, copies, value: instances };
+      if (!declaration.keys.for_each) return { instances, copies, value: instances[0] ?? null };
+      return {
+        instances,
+        copies,
+        value: Object.fromEntries(instances.map((item, at) => [value.copies[at]?.key, item])),
+      };
     });
+  }
+
+  /** An instance is made once, but its `each.value` may become known later. */
+  private keptFresh(names: Names, declaration: ResourceDeclaration, address: string): Names {
+    if (!declaration.keys.for_each || !hasUnknown(names.lookup('each'))) return names;
+    const latest = () => this.expand(declaration).copies.get(address)?.names ?? names;
+    return { ...names, lookup: (name) => (name === 'each' ? latest() : names).lookup(name) };
   }
 
   /** Every resource here and below, or those of one kind. `attempt` may drop a declaration that cannot expand. */
@@ -279,7 +297,7 @@ export class Scope {
   }
 }
 
-export function resourcesIn(value: Value): Resource[] {
+function resourcesIn(value: Value): Resource[] {
   if (value instanceof Resource) return [value];
   if (value instanceof ModuleCall) return value.inner.resources();
   if (value instanceof Secret) return resourcesIn(value.reveal());

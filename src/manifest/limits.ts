@@ -13,8 +13,6 @@ export const LIMITS = {
   valueWeight: 2_000_000,
   expressionSteps: 2_000_000,
   templateLevels: 16,
-  /** Values that wait for one another while being computed. */
-  referenceChain: 160,
 } as const;
 
 /** Text weighs one for each run of this many characters. */

@@ -1,5 +1,6 @@
 import { dirname, join, resolve } from 'node:path';
 import { codeOf, messageOf } from '../support/errors.ts';
+import { DeclarationCounter } from './count-declarations.ts';
 import {
   type Block,
   type Module,
@@ -46,6 +47,7 @@ function hideCredentials(entries: Entries): void {
 
 class Loader {
   private readonly modules = new Map<string, Module>();
+  private readonly counter = new DeclarationCounter();
   private readonly loading = new Set<string>();
 
   constructor(
@@ -64,9 +66,9 @@ class Loader {
       const message = `modules are nested more than ${LIMITS.moduleLevels} deep`;
       throw new LimitError(message, calledAt, 'Look for a link that leads back to an outer folder.');
     }
-    const documents = this.manifestsIn(directory, calledAt).flatMap((path) =>
-      parseYaml(readSource(path, this.root, this.files), this.diagnostics),
-    );
+    const sources = this.manifestsIn(directory, calledAt).map((path) => readSource(path, this.root, this.files));
+    for (const source of sources) this.counter.add(source);
+    const documents = sources.flatMap((source) => parseYaml(source, this.diagnostics));
     // A file that was cut to nothing must not read as "delete everything".
     if (documents.every(isEmpty)) {
       throw new ManifestError(

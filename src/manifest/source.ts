@@ -2,7 +2,7 @@ import { closeSync, openSync, readdirSync, readSync } from 'node:fs';
 import { UserError } from '../support/errors.ts';
 import { formatSize, KiB, MiB } from '../support/units.ts';
 
-export const MOST_FILE_BYTES = 16 * MiB;
+const MOST_FILE_BYTES = 16 * MiB;
 
 /** All reading of a project goes through this, so that a run can record or replay its inputs. */
 export interface ProjectFiles {

@@ -1,5 +1,4 @@
 import { ManifestError } from './diagnostic.ts';
-import { LIMITS, LimitError } from './limits.ts';
 import type { Place } from './source.ts';
 
 /** Passes through every handler of ordinary mistakes, since no value on the path can be trusted. */
@@ -8,6 +7,12 @@ export class Cycle {
     readonly path: readonly string[],
     readonly place: Place,
   ) {}
+
+  toError(): ManifestError {
+    const { path } = this;
+    const shown = path.length > 20 ? [...path.slice(0, 5), `${path.length - 10} more`, ...path.slice(-5)] : path;
+    return new ManifestError(`dependency cycle: ${shown.join(' → ')}`, this.place, 'Remove one of these references.');
+  }
 }
 
 /** For callers outside the planner, to which a cycle is a mistake like any other. */
@@ -15,13 +20,21 @@ export function asManifestError<T>(work: () => T): T {
   try {
     return work();
   } catch (error) {
-    if (!(error instanceof Cycle)) throw error;
-    throw new ManifestError(
-      `dependency cycle: ${error.path.join(' → ')}`,
-      error.place,
-      'Remove one of these references.',
-    );
+    throw error instanceof Cycle ? error.toError() : error;
   }
+}
+
+/** Far less than the call stack holds, since each level also has an expression under way. */
+const MOST_NESTED = 64;
+
+interface Frame {
+  readonly label: string;
+  compute(): unknown;
+}
+
+/** Unwinds the call stack. The last of its frames is to be computed before the others. */
+class TooDeep {
+  constructor(readonly frames: readonly Frame[]) {}
 }
 
 export interface Tracked<T> {
@@ -35,17 +48,26 @@ export class Tracker {
   private reads = new Set<string>();
   private provisional = false;
   private readonly open = new Set<string>();
+  /** Those of the open values that are on the call stack. */
+  private readonly stack: Frame[] = [];
+  /** Values that were computed before their turn. Each gives its result, or throws what it threw. */
+  private readonly ahead = new Map<string, () => unknown>();
   private readonly settled = new Map<string, Tracked<unknown>>();
-  /** Provisional values, which hold until the outermost computation ends. */
+  /** Provisional values, which hold until they are forgotten. */
   private readonly passing = new Map<string, Tracked<unknown>>();
 
   read(address: string): void {
     this.reads.add(address);
   }
 
-  /** Says that what is being computed may come out differently later, and must not be remembered. */
+  /** Says that what is being computed may come out differently later. */
   markProvisional(): void {
     this.provisional = true;
+  }
+
+  /** To be called once an unknown may have become known. */
+  forgetProvisional(): void {
+    this.passing.clear();
   }
 
   /** Runs `compute` without its reads counting for the caller. */
@@ -70,21 +92,66 @@ export class Tracker {
     }
   }
 
+  /** Runs `compute`, unless it is needed for itself. It must do no harm if it is cut short and run again. */
   guard<T>(label: string, place: Place, compute: () => T): T {
+    const early = this.ahead.get(label);
+    if (early) return early() as T;
     if (this.open.has(label)) {
       const path = [...this.open];
       throw new Cycle([...path.slice(path.indexOf(label)), label], place);
     }
-    if (this.open.size >= LIMITS.referenceChain) {
-      const message = `more than ${LIMITS.referenceChain} values wait for one another here`;
-      throw new LimitError(message, place, 'Declare each resource after those that it refers to.');
-    }
-    this.open.add(label);
+    if (this.stack.length >= MOST_NESTED) throw new TooDeep(this.stack.slice(0, MOST_NESTED / 2 + 1));
+    const frame = { label, compute };
+    return (this.stack.length === 0 ? this.drive(frame) : this.enter(frame)) as T;
+  }
+
+  private enter(frame: Frame): unknown {
+    this.open.add(frame.label);
+    this.stack.push(frame);
     try {
-      return compute();
+      return frame.compute();
     } finally {
-      this.open.delete(label);
-      if (this.open.size === 0 && this.passing.size > 0) this.passing.clear();
+      this.stack.pop();
+      this.open.delete(frame.label);
+    }
+  }
+
+  /**
+   * A chain of references may be longer than the call stack. When it gets deep, its middle is computed first, on an
+   * empty stack, and its start is then run again. The start counts as open meanwhile, so that cycles are still seen.
+   */
+  private drive(root: Frame): unknown {
+    const setAside: Frame[][] = [];
+    try {
+      for (let frame = root; ; ) {
+        let replay: () => unknown;
+        try {
+          const { value, provisional } = this.probe(() => this.enter(frame));
+          if (frame === root) return value;
+          replay = () => {
+            this.provisional ||= provisional;
+            return value;
+          };
+        } catch (error) {
+          if (error instanceof TooDeep) {
+            const start = error.frames.slice(0, -1);
+            for (const { label } of start) this.open.add(label);
+            setAside.push(start);
+            frame = error.frames.at(-1) as Frame;
+            continue;
+          }
+          if (frame === root) throw error;
+          replay = () => {
+            throw error;
+          };
+        }
+        this.ahead.set(frame.label, replay);
+        const start = setAside.pop() as Frame[];
+        for (const { label } of start) this.open.delete(label);
+        frame = start[0] as Frame;
+      }
+    } finally {
+      if (this.ahead.size > 0) this.ahead.clear();
     }
   }
 
@@ -95,8 +162,7 @@ export class Tracker {
     if (!result) {
       const { value, provisional } = this.probe(() => this.guard(label, place, () => this.track(compute)));
       result = value;
-      if (!provisional) this.settled.set(label, result);
-      else if (this.open.size > 0) this.passing.set(label, result);
+      (provisional ? this.passing : this.settled).set(label, result);
     }
     for (const address of result.reads) this.reads.add(address);
     return result.value;

@@ -101,3 +101,18 @@ test('a lookup finds exactly one object, and manages nothing', async () => {
   expect(model.object('vm').holds.link).toBe('theirs-2');
   expect(await model.apply({ destroy: true })).toEqual(['delete vm']);
 });
+
+test('provision steps that ignore_changes covers do not run along with another change', async () => {
+  const ran: unknown[] = [];
+  const model = new Model((kind) => ({
+    ...kind,
+    schema: kind.schema.extend({ provision: kind.schema.shape.label }),
+    rules: { ...kind.rules, provision: 'live' },
+    waits: () => true,
+    ready: async ({ spec, withSelf }) => void (spec.provision && ran.push((await withSelf()).provision)),
+  }));
+  const lifecycle = { ignore_changes: ['provision'] };
+  await model.declare({ a: { provision: 'first', size: 1, lifecycle } }).apply();
+  await model.declare({ a: { provision: 'edited', size: 2, lifecycle } }).apply();
+  expect(ran).toEqual(['first']);
+});

@@ -133,3 +133,28 @@ test('nothing is deleted until every create has what it needs', async () => {
   expect(failures).toMatchObject([{ address: 'image', message: '404' }]);
   expect(model.names()).toEqual(['fresh', 'image', 'old']);
 });
+
+test('--parallelism also bounds the rewriting of marks after a move', async () => {
+  let [running, most] = [0, 0];
+  const mark = async () => {
+    most = Math.max(most, ++running);
+    await new Promise((resolve) => setTimeout(resolve, 5));
+    running--;
+  };
+  const model = new Model((kind) => ({ ...kind, remark: ({ step }) => step('mark', mark) }));
+  const fields = { count: 6, name: `n${ref('index')}` };
+  await model.declare({ old: fields }).apply();
+  await model.declare({ moved: { ...fields, moved_from: 'old' } }).apply({ parallelism: 2 });
+  expect(most).toBeOneOf([1, 2]);
+});
+
+test('create_before_destroy is stored, so it still orders a delete once the manifest has dropped it', async () => {
+  const model = new Model();
+  await model.declare({ a: { size: 1 }, b: { depends_on: 'a', lifecycle: { create_before_destroy: true } } }).apply();
+  const { operations } = await model.declare({ a: { size: 2 } }).plan();
+  const awaited = (type: string, address: string) =>
+    [...(operations.find((item) => item.type === type && item.address === address)?.waitsFor ?? [])].length;
+  expect((await model.records()).find(({ address }) => address === 'b')?.lifecycle.createFirst).toBe(true);
+  expect(awaited('put', 'a')).toBe(0);
+  expect(await model.apply()).toEqual(expect.arrayContaining(['edit a', 'delete b']));
+});

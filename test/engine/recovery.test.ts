@@ -1,6 +1,8 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, rmSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import type { Call } from '../../fixtures/sim/host.ts';
+import { rescueToFile } from '../../src/engine/apply/rescue.ts';
 import { HostError, Interrupted, type UserError } from '../../src/support/errors.ts';
 import { sleep } from '../../src/transport/wait.ts';
 import { Model, ref } from '../support/model.ts';
@@ -174,10 +176,12 @@ test('a state that cannot be written stops the run before the next call, and the
   const model = new Model().declare({ a: assigned, b: { depends_on: ['a'] } });
   const onCommit = (commit: { journal?: { event: string } }, write: () => Promise<void>) =>
     commit.journal?.event === 'done' ? Promise.reject(new Error('database or disk is full')) : write();
-  const error = (await model.tryApply({ onCommit }).catch((thrown) => thrown)) as UserError;
+  const error = (await model.tryApply({ onCommit, rescue: rescueToFile() }).catch((thrown) => thrown)) as UserError;
+  const file = /\/\S+\.jsonl/.exec(error.remedy ?? '')?.[0];
+  onTestFinished(() => void (file && rmSync(dirname(file), { recursive: true })));
   expect(error.message).toBe('cannot write the state: database or disk is full');
   expect(model.host.log).toEqual(['make a']);
-  expect(readFileSync(/(\/\S+\.jsonl)/.exec(error.remedy ?? '')?.[1] ?? '', 'utf8')).toContain(model.object('a').id);
+  expect(readFileSync(file ?? '', 'utf8')).toContain(model.object('a').id);
 });
 
 test('the first interrupt starts no new step, and the running one is recorded', async () => {
@@ -210,4 +214,27 @@ test('a late create is not forgotten while its host is down', async () => {
   model.host.down = false;
   await model.apply();
   expect(model.names()).toEqual([]);
+});
+
+test('an object that has gone but left traces is made again, and the traces are cleared first', async () => {
+  const traces = new Set<string>();
+  const model = new Model((kind) => ({
+    ...kind,
+    observe: async (host, object) =>
+      (await kind.observe(host, object)) ?? (traces.has(object.mark.token) ? { traces: true } : undefined),
+    delete: (context) =>
+      context.step('clear', () =>
+        model.host.call('clear', 'a', undefined, () => traces.delete(context.object.mark.token)),
+      ),
+  }));
+  await model.declare({ a: { lifecycle: { protect: true, retain: true } } }).apply();
+  traces.add(model.object('a').id);
+  model.host.objects.clear();
+  expect((await model.plan()).changes).toMatchObject([
+    { action: 'delete', impact: 'none', reason: 'it is gone, but its create left something behind' },
+    { action: 'create', reason: 'it is gone from the host' },
+  ]);
+  await model.crash(0, true);
+  expect(await model.apply()).toEqual(['clear a', 'make a']);
+  expect([traces.size, await model.statuses(), await model.actions()]).toEqual([0, ['a ready'], []]);
 });

@@ -127,3 +127,14 @@ test('a crash after forgetting a retained machine does not give its disk to the 
   await model.apply();
   expect(model.object('next').holds.part).not.toBe(model.object('vm').holds.part);
 });
+
+test('replace_on follows the incarnations of a for_each resource, not its fields', async () => {
+  const declare = (size: number) => ({
+    a: { for_each: ['x'], name: ref('each.key'), size },
+    b: { lifecycle: { replace_on: [ref('a')] } },
+  });
+  const model = new Model().declare(declare(1));
+  await model.apply();
+  expect(await model.declare(declare(2)).actions()).toEqual(['update a["x"]']);
+  expect(await model.actions({ replace: ['a'] })).toEqual(['replace a["x"]', 'replace b']);
+});

@@ -15,6 +15,7 @@ export async function localProject(resources: object) {
   const tryApply = (options?: RunOptions) => applyIn(setting, options);
   return {
     project,
+    store: setting.store,
     tryApply,
     declare: (others: object) => project.write({ resources: others }),
     read: (name: string) => readFileSync(project.path(name), 'utf8'),

@@ -2,7 +2,10 @@ import { truncateSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { PAST_THE_LIMITS } from '../../fixtures/limits.ts';
 import { validate } from '../../src/engine/plan.ts';
+import { DeclarationCounter } from '../../src/manifest/count-declarations.ts';
+import { hasUnknown } from '../../src/manifest/value.ts';
 import { newProject } from '../support/lab.ts';
+import { Model, ref } from '../support/model.ts';
 import { load, mistakes } from './support.ts';
 
 test.each(PAST_THE_LIMITS)('$title is refused', async ({ files, message }) => {
@@ -32,8 +35,50 @@ test('32 levels of modules pass a value down and up again', async () => {
   expect(validate(await load('', { files })).get(`${'m.'.repeat(32)}r`)?.desired.spec.bytes).toBe(3);
 });
 
-test('a long chain of references that is declared in order is no problem', async () => {
-  const link = (at: number) => `  r${at + 1}: { kind: local.random, triggers: "\${{ r${at}.triggers }}" }\n`;
-  const manifest = `resources:\n  r0: { kind: local.random, triggers: first }\n${Array.from({ length: 1000 }, (_, at) => link(at)).join('')}`;
-  expect(validate(await load(manifest)).get('r1000')?.desired.spec.triggers).toBe('first');
+const chain = (length: number, link: (at: number) => string) => Array.from({ length }, (_, at) => link(at)).join('\n');
+const random = (name: string, triggers: string) => `  ${name}: { kind: local.random, triggers: "${triggers}" }`;
+
+test.each([
+  ['in order', (lines: string[]) => lines],
+  ['backwards', (lines: string[]) => lines.toReversed()],
+])('a long chain of references may be declared %s', async (_, arrange) => {
+  const links = chain(1000, (at) => random(`r${at + 1}`, ref(`r${at}.triggers`))).split('\n');
+  const decisions = validate(await load(`resources:\n${arrange([random('r0', 'first'), ...links]).join('\n')}`));
+  const { spec, dependencies } = decisions.get('r1000')?.desired ?? {};
+  expect([spec?.triggers, [...(dependencies?.keys() ?? [])]]).toEqual(['first', ['r999']]);
+});
+
+test('a long chain of locals carries an unknown, its edge, and a mistake at its far end', async () => {
+  const locals = chain(200, (at) => `  l${at}: ${ref(`locals.l${at + 1}`)}`);
+  const manifest = (end: string) =>
+    `locals:\n${locals}\n  l200: ${ref(end)}\nresources:\n${random('a', ref('try(locals.l0, 7)'))}\n${random('z', '')}`;
+  const { spec, dependencies } = validate(await load(manifest('z.hex'))).get('a')?.desired ?? {};
+  expect([hasUnknown(spec?.triggers), [...(dependencies?.keys() ?? [])]]).toEqual([true, ['z']]);
+  expect(await mistakes(manifest('1 / 0'))).toEqual([expect.stringMatching(/^vmctl.yaml:202:\d+ division by zero/)]);
+});
+
+test('a long cycle is reported once, in short', async () => {
+  const links = chain(1000, (at) => random(`r${at}`, ref(`r${(at + 1) % 1000}.hex`)));
+  expect(await mistakes(`resources:\n${links}`)).toEqual([
+    expect.stringContaining('dependency cycle: r0 → r1 → r2 → r3 → r4 → 991 more → r996 → r997 → r998 → r999 → r0 |'),
+  ]);
+});
+
+test('a long chain that ends in a lookup is planned', async () => {
+  const model = new Model();
+  model.host.add({ id: 'theirs', kind: 'model.chosen', name: 'end', values: {}, holds: {}, whole: true }, true);
+  const links = chain(1000, (at) => `  r${at}: { kind: model.chosen, name: n${at}, base: "${ref(`r${at + 1}`)}" }`);
+  model.write(`resources:\n${links}\n  r1000: { kind: model.chosen, lookup: { name: end } }`);
+  expect(await model.actions()).toHaveLength(1000);
+});
+
+test('only resources count towards their limit, not data that looks like them', () => {
+  const lookalikes = chain(50_001, (at) => `    k${at}: {kind: x}`);
+  const counter = new DeclarationCounter();
+  const add = (text: string) => counter.add({ path: '', name: 'vmctl.yaml', text });
+  add(
+    `locals:\n  resources:\n${lookalikes}\nresources:\n  a:\n    content: |\n${lookalikes.replace(/^/gm, '  ')}\n  b: 1`,
+  );
+  add(`# two so far\n---\nresources:\n${chain(49_998, (at) => `  r${at}: *a`)}`);
+  expect(() => add('resources: {last: *a}')).toThrow('at most 50,000 instances');
 });

@@ -73,9 +73,8 @@ async function write(client: LocalClient, object: Tracked<Spec>, spec: Spec, pla
     }
     await place(draft, client.absolute(spec.path));
   } catch (error) {
-    refusal(error);
-  } finally {
     await rm(draft, { force: true }).catch(() => undefined);
+    refusal(error);
   }
 }
 
@@ -91,11 +90,14 @@ export const file = defineKind<LocalClient, Spec>({
 
   async observe({ client }, object) {
     const found = await read(client, object.spec.path);
-    // A file carries no mark. Before its id is recorded, it is ours only if it is just what we were writing.
-    if (found && (object.id !== undefined || found.values.content === object.spec.content)) return found;
-    return (await lstat(draftOf(client, object)).catch(absentAsUndefined)) && object.id === undefined
-      ? { traces: true }
-      : undefined;
+    if (found && object.id !== undefined) return found;
+    const [draft, named] = await Promise.all(
+      [draftOf(client, object), client.absolute(object.spec.path)].map((path) => lstat(path).catch(absentAsUndefined)),
+    );
+    // A file carries no mark. Until its id is recorded, its draft stays as a second link to it. Where the file system
+    // has no links, it is ours only if it is just what we were writing.
+    if (found && (draft ? draft.ino === named?.ino : found.values.content === object.spec.content)) return found;
+    return draft && { traces: true };
   },
 
   async search({ client }, nameOrId, spec) {
@@ -117,7 +119,7 @@ export const file = defineKind<LocalClient, Spec>({
       await write(client, object, spec, publish);
       return spec.path;
     });
-    await rm(draftOf(client, object), { force: true });
+    await rm(draftOf(client, object), { force: true }).catch(refusal);
   },
 
   update: ({ client, object, spec, step }) => step('write', () => write(client, object, spec, rename)),

@@ -6,13 +6,16 @@ import { Ledger } from '../ledger.ts';
 import type { Operation, Put } from '../operations.ts';
 import type { Plan, Session } from '../plan.ts';
 import type { Activity, ApplyEvent, Failure } from './events.ts';
+import { outputsAfterDestroy } from './outputs.ts';
 import { activityOf, Performer } from './perform.ts';
+import type { Rescue } from './rescue.ts';
 import { Resolver } from './resolve.ts';
 import { Run } from './run.ts';
 import { schedule } from './schedule.ts';
 
 export interface ApplyOptions {
   readonly parallelism: number;
+  readonly rescue?: Rescue;
   emit(event: ApplyEvent): void;
 }
 
@@ -56,7 +59,7 @@ export async function applyPlan(
   options: ApplyOptions,
 ): Promise<ApplyResult> {
   const { snapshot, hosts } = session;
-  const run = new Run(session, new Ledger(snapshot.objects), state, options.emit);
+  const run = new Run(session, new Ledger(snapshot.objects), state, options.emit, options.rescue);
   const settlement = plan.settled.ledger.since(snapshot.objects);
   if (settlement.put.length + settlement.remove.length > 0) await run.commit(settlement);
 
@@ -85,12 +88,11 @@ export async function applyPlan(
   if (!hosts.surroundings.signal.aborted)
     await resolver.lookUp().catch((error) => diagnostics.add(toDiagnostic(error)));
   const outputs = plan.destroy
-    ? done.delete || done.forget
-      ? {}
-      : snapshot.outputs
+    ? outputsAfterDestroy(session, run.ledger)
     : resolver.outputs(snapshot.outputs, diagnostics);
   const troubled =
-    failures.length > 0 || [...plan.diagnostics, ...diagnostics.all()].some(({ severity }) => severity === 'error');
+    failures.length + skipped > 0 ||
+    [...plan.diagnostics, ...diagnostics.all()].some(({ severity }) => severity === 'error');
   const result = hosts.surroundings.signal.aborted ? 'interrupted' : troubled ? 'failed' : 'succeeded';
   const outputsChanged = !equal(outputs, snapshot.outputs);
   if (run.written || outputsChanged) await run.commit({ result, outputs: outputsChanged ? outputs : undefined });

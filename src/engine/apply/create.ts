@@ -54,8 +54,9 @@ async function make(
       refused: answered,
     });
   } catch (error) {
+    if (worker.run.broken) throw error;
     // The refusal may be our own earlier call, which has landed since.
-    if (doubtful && isDefinite(error) && !worker.run.broken) await lookForIt(worker);
+    if (doubtful && isDefinite(error)) await lookForIt(worker);
     const { id } = worker.record;
     if (id === undefined) throw error;
     return id;

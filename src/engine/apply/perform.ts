@@ -7,7 +7,7 @@ import type { Desired } from '../desired.ts';
 import { asPlanned } from '../expand.ts';
 import type { Operation } from '../operations.ts';
 import type { Activity, Failure } from './events.ts';
-import { becomeReady, keep, put } from './put.ts';
+import { becomeReady, hasStaleMark, keep, put, remark } from './put.ts';
 import { newRecord } from './record.ts';
 import { remove } from './remove.ts';
 import type { Resolver } from './resolve.ts';
@@ -110,7 +110,8 @@ export class Performer {
       this.run.signal.throwIfAborted();
       if (decision.imported) attempt.begin();
       const { desired, worker } = await this.setUp(decision, attempt);
-      return keep(worker, desired, decision);
+      await keep(worker, desired, decision);
+      return hasStaleMark(worker.record) ? this.inSlot(() => remark(worker)) : undefined;
     }
     const { desired, worker, waits } = await this.inSlot(async () => {
       attempt.begin();

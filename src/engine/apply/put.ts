@@ -1,4 +1,5 @@
-import { isCurrent } from '../../state/records.ts';
+import { SELF_FIELD } from '../../manifest/declarations.ts';
+import { isCurrent, type StoredObject } from '../../state/records.ts';
 import { Interrupted } from '../../support/errors.ts';
 import { equal, type JsonObject } from '../../support/json.ts';
 import { compare } from '../compare.ts';
@@ -13,9 +14,13 @@ import type { Resolver } from './resolve.ts';
 import { headingFor, update } from './update.ts';
 import type { Worker } from './worker.ts';
 
+export function hasStaleMark({ id, address, markedAddress }: StoredObject): boolean {
+  return id !== undefined && address !== markedAddress;
+}
+
 export async function remark(worker: Worker): Promise<void> {
-  const { id, spec, address, markedAddress } = worker.record;
-  if (id === undefined || address === markedAddress) return;
+  const { id = '', spec, address } = worker.record;
+  if (!hasStaleMark(worker.record)) return;
   await worker.perform(
     'update',
     () => ({ id, spec }),
@@ -33,7 +38,6 @@ export async function keep(worker: Worker, desired: Desired, { seen }: Decision)
   );
   const patch = { ...bookkeeping(desired, run.ledger), spec };
   if (!equal({ ...record, ...patch }, record)) await worker.save(patch);
-  await remark(worker);
 }
 
 /** A new machine's parts are flagged until it stands. The flag goes first, so a crash errs towards guarding them. */
@@ -77,7 +81,9 @@ export async function put(worker: Worker, desired: Desired, { action, impact }: 
 }
 
 export async function becomeReady(worker: Worker, desired: Desired, resolver: Resolver): Promise<void> {
-  const { id = '', spec } = worker.record;
+  const { id = '', spec, everReady } = worker.record;
+  // Steps are read afresh from the manifest, so edits that the plan ignored would run.
+  const ignored = everReady && desired.lifecycle.ignore_changes.includes(SELF_FIELD) && { [SELF_FIELD]: undefined };
   const withSelf = async () => {
     await worker.save(withObservation(worker.record, await observeAfterChange(worker)));
     return (await resolver.withSelf(desired)) as JsonObject;
@@ -85,7 +91,7 @@ export async function becomeReady(worker: Worker, desired: Desired, resolver: Re
   try {
     await worker.perform(
       'ready',
-      () => ({ id, spec: { ...desired.spec, ...spec } as JsonObject, withSelf }),
+      () => ({ id, spec: { ...desired.spec, ...spec, ...ignored } as JsonObject, withSelf }),
       (context) => worker.kind.ready?.(context),
     );
   } catch (error) {

@@ -41,6 +41,7 @@ export class Resolver {
   private readonly evaluation: Evaluation;
   private readonly pointers: PointerResolver;
   private readonly outcomes: Map<string, Outcome>;
+  private readonly unfinished = new Set<string>();
   private expanded = false;
 
   constructor(
@@ -49,6 +50,7 @@ export class Resolver {
   ) {
     const { project, providers } = run.session;
     this.outcomes = new Map(plan.outcomes);
+    for (const [address, { action }] of plan.decisions) if (action !== 'keep') this.unfinished.add(address);
     this.evaluation = evaluateWith(project, project.catalog, ({ address }) => this.outcomeAt(address));
     this.pointers = new PointerResolver(project.catalog, providers, (kind, id) =>
       run.ledger.withId(kind, id).map(({ address }) => address),
@@ -61,6 +63,7 @@ export class Resolver {
 
   finished({ address, kind }: Desired): void {
     const object = this.run.ledger.current(address);
+    this.unfinished.delete(address);
     if (object) this.outcomes.set(address, recordedOutcome(kind, object));
   }
 
@@ -72,9 +75,9 @@ export class Resolver {
     const odd = Object.keys(actual.spec).find(
       (field) => hasUnknown(actual.spec[field]) || !agrees(planned.spec[field], actual.spec[field]),
     );
-    if (odd)
+    if (odd || hasUnknown(actual.triggers))
       throw new UserError(
-        `${odd} is not what the plan expected`,
+        `${odd ?? 'replace_on'} is not what the plan expected`,
         'Nothing was done to it. Apply again to see a new plan.',
       );
     return { ...actual, dependencies: planned.dependencies };
@@ -82,9 +85,15 @@ export class Resolver {
 
   /** Makes the lookups that had to wait for values. By default all of them, for the outputs. */
   lookUp(addresses: Iterable<string> = [...this.outcomes.keys()]): Promise<void> {
-    return finishLookups(addresses, this.outcomes, this.run.session.hosts, (address) =>
-      this.describeAgain({ address }),
-    );
+    const { outcomes, unfinished, run } = this;
+    const describeAgain = (address: string) => this.describeAgain({ address });
+    return finishLookups(addresses, {
+      outcomes,
+      unfinished,
+      describeAgain,
+      hosts: run.session.hosts,
+      ledger: run.ledger,
+    });
   }
 
   /** The spec with `self` standing for the object as it is now recorded. */
@@ -96,6 +105,7 @@ export class Resolver {
   private describeAgain(planned: Pick<Desired, 'address' | 'owner'>, withSelf = false): Desired {
     const { project, providers, answers } = this.run.session;
     const { catalog } = project;
+    this.evaluation.tracker.forgetProvisional();
     if (!this.expanded) this.evaluation.root.resources();
     this.expanded = true;
     const resource = this.evaluation.instances.get(planned.owner ?? planned.address);
@@ -132,7 +142,8 @@ export class Resolver {
 
   /** An output that cannot be worked out, after a failure or with `--target`, keeps its last value. */
   outputs(previous: Outputs, diagnostics: Diagnostics): Outputs {
-    const { root } = this.evaluation;
+    const { root, tracker } = this.evaluation;
+    tracker.forgetProvisional();
     const entries = [...root.module.outputs.keys()].flatMap((name): [string, StoredOutput][] => {
       const output = diagnostics.attempt(() => outputOf(root, name));
       const result =

@@ -1,13 +1,11 @@
 import { setMaxListeners } from 'node:events';
-import { mkdtempSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import type { Commit, LockedState } from '../../state/store.ts';
 import { messageOf, remedyOf, UserError } from '../../support/errors.ts';
-import { redact, redactJson } from '../../support/redaction.ts';
+import { redact } from '../../support/redaction.ts';
 import type { Ledger } from '../ledger.ts';
 import type { Session } from '../plan.ts';
 import type { ApplyEvent } from './events.ts';
+import { rescueToFile } from './rescue.ts';
 
 /** What all the operations of one apply share. */
 export class Run {
@@ -24,6 +22,7 @@ export class Run {
     readonly ledger: Ledger,
     private readonly state: LockedState,
     private readonly show: (event: ApplyEvent) => void,
+    private readonly rescue = rescueToFile(),
   ) {
     const { signal } = session.hosts.surroundings;
     setMaxListeners(0, this.signal);
@@ -45,7 +44,7 @@ export class Run {
       this.written = true;
       await this.state.commit(commit);
     } catch (error) {
-      this.rescue(commit);
+      this.rescueFile = this.rescue(commit);
       throw this.breakDown(error);
     }
   }
@@ -59,18 +58,5 @@ export class Run {
       this.broken = new UserError(`cannot write the state: ${messageOf(this.cause)}`, remedy);
     this.halt.abort(this.broken);
     return this.broken;
-  }
-
-  /** The intents are on record, so recovery needs none of this. It is for the person who has to look. */
-  private rescue({ put = [], journal }: Commit): void {
-    if (!journal || journal.event === 'started') return;
-    try {
-      this.rescueFile ??= join(mkdtempSync(join(tmpdir(), 'vmctl-unsaved-')), 'results.jsonl');
-      const objects = put.map(({ address, kind, id, token }) => ({ address, kind, id, token }));
-      const line = JSON.stringify(redactJson({ step: journal.step, event: journal.event, objects }));
-      writeFileSync(this.rescueFile, `${line}\n`, { flag: 'a' });
-    } catch {
-      // The disk that failed the state may fail this too.
-    }
   }
 }

@@ -1,0 +1,39 @@
+import { readdirSync, renameSync, rmSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { localProject } from './support.ts';
+
+const note = (content: string) => ({ note: { kind: 'local.file', path: 'out/note', content } });
+
+async function withDraftName() {
+  const run = await localProject(note('first'));
+  const draft = async () => `out/.vmctl-${(await run.store.read()).objects[0]?.token}.tmp`;
+  return { ...run, draft, listing: () => readdirSync(run.project.path('out')) };
+}
+
+test('a file is known as ours when its create is killed twice, with an edit in between', async () => {
+  const run = await withDraftName();
+  await run.crash(0, true);
+  run.project.write('fir', await run.draft());
+  run.declare(note('second'));
+  await run.crash(1, false);
+  await run.apply();
+  expect([run.listing(), run.read('out/note'), await run.actions()]).toEqual([['note'], 'second', []]);
+});
+
+test("a killed update's draft is cleared, even if the file has gone since", async () => {
+  const run = await withDraftName();
+  await run.apply();
+  renameSync(run.project.path('out/note'), run.project.path(await run.draft()));
+  await run.apply();
+  expect([run.listing(), run.read('out/note')]).toEqual([['note'], 'first']);
+});
+
+test('a file that appears beside our unfinished draft is not taken for ours', async () => {
+  const run = await withDraftName();
+  await run.crash(0, true);
+  run.project.write('fir', await run.draft()).write('first', 'out/note');
+  await run.apply({ destroy: true });
+  expect(run.listing()).toEqual(['note']);
+  rmSync(run.project.path('out/note'));
+  await run.apply();
+});
