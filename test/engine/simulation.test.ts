@@ -2,11 +2,14 @@ import { expect, test } from 'vitest';
 import type { CommitSeam } from '../../fixtures/in-process.ts';
 import { simulate } from '../../fixtures/sim/simulate.ts';
 
-test('random edits, faults and crashes always converge', async () => {
+/** Only against a hang: on a loaded machine, the work takes many times as long. */
+const patient = { timeout: 15 * 60_000 };
+
+test('random edits, faults and crashes always converge', patient, async () => {
   await expect(simulate({ runs: 400, seed: 20_261_225 })).resolves.toBeUndefined();
 });
 
-test('the simulation fails when the intent commit is removed', async () => {
+test('the simulation fails when the intent commit is removed', patient, async () => {
   const tamper: CommitSeam = async (commit, write) => (commit.journal?.event === 'started' ? undefined : write());
   await expect(simulate({ runs: 400, seed: 20_261_225, shrink: false, tamper })).rejects.toThrow(
     /leaked or were doubled|already exists/,
