@@ -6,7 +6,7 @@ import type { Handler } from '../definitions/command.ts';
 import { openProject } from '../project-access.ts';
 import { type Graph, toDot, toMermaid } from '../render/graph.ts';
 
-export function graphOf(project: Project): Graph {
+function graphOf(project: Project): Graph {
   const managed = [...validate(project).values()].map(({ desired }) => desired);
   const lookups = listResources(project, project.catalog).filter(({ declaration }) => declaration.keys.lookup);
   const nodes = [

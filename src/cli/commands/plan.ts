@@ -12,7 +12,7 @@ import { projectSource } from '../project-access.ts';
 import { type PlanView, planToJson, renderPlan } from '../render/plan.ts';
 import { warnIfInUse, withStore } from '../state-access.ts';
 
-export interface PlanFlags {
+interface PlanFlags {
   readonly out?: string;
   readonly markdown?: boolean;
   readonly drift?: boolean;
