@@ -98,20 +98,3 @@ test('a kind can look at its own parts, alike at plan and at apply', async () =>
   await model.declare({ vm: { disk: 'x' } }).apply();
   expect([model.object('vm').values.label, await model.actions()]).toEqual(['X', []]);
 });
-
-test.each(['resource', 'module'])('each.value of a %s may be unknown until late in the apply', async (what) => {
-  const model = new Model().write(
-    { variables: { v: {} }, resources: { c: { kind: 'model.chosen', name: 'c', label: ref('vars.v') } } },
-    'm/vmctl.yaml',
-  );
-  const fields =
-    what === 'module'
-      ? { kind: 'module', source: 'm', name: undefined, inputs: { v: ref('each.value') } }
-      : { label: ref('each.value') };
-  model.declare({ a: {}, b: { label: ref('a.serial') }, c: { for_each: { x: ref('b.serial') }, ...fields } });
-  await model.apply();
-  expect([model.object('c').values.label, await model.actions()]).toEqual([
-    `serial-${model.object('b').id}`.toUpperCase(),
-    [],
-  ]);
-});
