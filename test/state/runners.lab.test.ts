@@ -22,7 +22,7 @@ await describeWithLabs('runners that share a state in PostgreSQL', (libvirt, pos
     const stack = randomUUID();
     return () => {
       const runner = newProject({ ...libvirt.env, VMCTL_STATE: postgres.env.VMCTL_STATE + query }).write(manifest);
-      runner.env = { ...runner.env, HOME: runner.path('..') };
+      runner.env = { ...runner.env, HOME: runner.path('..'), TMPDIR: runner.path('..') };
       runner.command = [...runner.command, '--stack', stack];
       return runner;
     };
