@@ -14,6 +14,7 @@ const FAULTS: [kind: string, fields: object, words: string][] = [
   ['domain', { interfaces: [{ bridge: 'br0' }], agent: false, wait_for: 'ip' }, 'only the guest agent can tell'],
   ['domain', { xml_patch: [{ path: 'devices', add: '<a>' }] }, 'is not well-formed XML'],
   ['domain', { xml_patch: [{ path: 'uuid', text: 'x' }] }, '"uuid" cannot be patched'],
+  ['domain', { cloud_init: {}, combustion: 'true' }, 'cloud_init and combustion cannot be used together'],
   ['network', { mode: 'bridge' }, 'bridge mode needs a bridge'],
   ['network', { ...net, dhcp_ranges: [{ start: '10.2.0.1', end: '10.2.0.9' }] }, 'this range is outside the subnet'],
   ['network', { ...net, reservations: [{ ip: '10.1.0.5' }] }, 'needs a mac or a hostname'],
@@ -31,4 +32,12 @@ test('fields that do not go together are refused without a host', async () => {
     .run('validate');
   expect(status).toBe(1);
   for (const [, , words] of FAULTS) expect(stderr).toContain(words);
+});
+
+test('two volumes with one name in one pool are refused without a host', async () => {
+  const volume = { kind: 'libvirt.volume', name: 'data', size: '1GiB' };
+  const { status, stderr } = await newProject()
+    .write({ resources: { one: volume, two: { ...volume } } })
+    .run('validate');
+  expect([status, stderr]).toEqual([1, expect.stringMatching(/volume name.*default\/data/)]);
 });

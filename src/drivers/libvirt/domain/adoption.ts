@@ -15,7 +15,7 @@ import { readDefinition } from './definition.ts';
 import { chainOf, identityOf, isDrive, isSourceOf, label, ours, recognise, sourceOf, targetOf } from './identity.ts';
 import { interfacesIn } from './interfaces.ts';
 import { networkNamed, reservationsIn } from './reservations.ts';
-import type { Disk, DomainSpec } from './schema.ts';
+import { type Disk, type DomainSpec, firstBootField } from './schema.ts';
 
 /** A CD that is taken for a seed is deleted with the domain, so its name has to say that it is one. */
 const SEED_NAME = /seed|cidata|cloud.?init|commoninit|ignition/i;
@@ -72,7 +72,7 @@ export const adoption: Adoptable<LibvirtClient, DomainSpec> = {
       parts[instanceAddress('disks', name)] = await partAt(host, device);
     }
     const seed = planned.seed && (ours(xml, 'disk', 'seed')[0]?.device ?? spare.find(isSeed));
-    if (seed) parts[planned.cloud_init === undefined ? 'ignition' : 'cloud_init'] = await partAt(host, seed);
+    if (seed) parts[firstBootField(planned) ?? 'cloud_init'] = await partAt(host, seed);
 
     const declared = (known(planned.interfaces) ?? []) as DomainSpec['interfaces'];
     recognise(xml, { interfaces: declared });

@@ -8,9 +8,9 @@ import { assign, drop, provide, put, putText, reach } from '../xml/edit.ts';
 import type { Draft, Reading } from './draft.ts';
 import { chainOf, type Identity, identityOf, isSourceOf, label, ours, sourceOf, targetOf } from './identity.ts';
 import { chipsetOf } from './platform.ts';
-import type { Cdrom, Disk, DomainSpec } from './schema.ts';
+import { type Cdrom, type Disk, type DomainSpec, firstBootField } from './schema.ts';
 
-const IGNITION_KEY = 'opt/com.coreos/config';
+const FW_CFG_KEYS = { ignition: 'opt/com.coreos/config', combustion: 'opt/org.opensuse.combustion/script' };
 
 interface Drive extends Omit<Disk, 'bus' | 'name'>, Identity {
   readonly device: 'disk' | 'cdrom';
@@ -34,9 +34,10 @@ function drivesOf({ spec, platform }: Draft): Drive[] {
   ];
   if (!spec.seed) return drives;
   const seed = { role: 'seed', name: 'data', volume: spec.seed, format: 'raw' } as const;
+  const reader = firstBootField(spec);
   // As a disk, the file is allowed by AppArmor, and is found by guests whose platform has no fw_cfg.
-  if (spec.ignition !== undefined)
-    return [...drives, { ...seed, device: 'disk', bus: 'virtio', readonly: true, serial: 'ignition' }];
+  if (reader === 'ignition' || reader === 'combustion')
+    return [...drives, { ...seed, device: 'disk', bus: 'virtio', readonly: true, serial: reader }];
   // Linux cloud kernels may lack SATA, and Windows lacks virtio.
   return [...drives, { ...seed, device: 'cdrom', bus: usual === 'sata' && spec.preset !== 'windows' ? 'scsi' : usual }];
 }
@@ -104,10 +105,11 @@ async function writeDrive(
   if (touched('shareable')) put(device, 'shareable', drive.shareable && element('shareable'));
 }
 
-function writeIgnitionKey({ xml, spec, touched }: Draft): void {
+function writeFwCfg({ xml, spec, touched }: Draft): void {
   const file = ours(xml, 'disk', 'seed').map(({ device }) => sourceOf(device))[0];
-  if (spec.ignition === undefined || !touched('seed')) return;
-  const name = spec.ignition_key ?? IGNITION_KEY;
+  const reader = firstBootField(spec);
+  if (reader === undefined || reader === 'cloud_init' || !touched('seed')) return;
+  const name = spec.ignition_key ?? FW_CFG_KEYS[reader];
   const isTable = ({ attributes }: Element) => attributes.type === 'fwcfg';
   provide(xml, element('sysinfo', { type: 'fwcfg' }), isTable);
   for (const table of findAll(xml, 'sysinfo').filter(isTable))
@@ -133,7 +135,7 @@ export async function writeDrives(draft: Draft, formerTargets: Readonly<Record<s
   // libvirt's own choice is an old LSI card that cloud images have no driver for.
   if (findAll(devices, 'disk/target').some(({ attributes }) => attributes.bus === 'scsi'))
     provide(devices, element('controller', { type: 'scsi', model: 'virtio-scsi' }), isScsiController);
-  writeIgnitionKey(draft);
+  writeFwCfg(draft);
 }
 
 export const isScsiController = ({ attributes }: Element) => attributes.type === 'scsi';

@@ -9,7 +9,7 @@ import { UNKNOWN, Unknown } from '../../../manifest/value.ts';
 import { recordedFormat, settledStorage } from '../volume/fields.ts';
 import { seedContent } from '../volume/seed.ts';
 import type { diskSchema } from './device-fields.ts';
-import type { Disk, DomainSpec } from './schema.ts';
+import { type Disk, type DomainSpec, firstBootField } from './schema.ts';
 import { validate } from './validate.ts';
 
 type Spec = Planned<DomainSpec>;
@@ -84,7 +84,7 @@ function seedPlace(spec: Spec, tools: ExpandTools) {
 }
 
 function ownSeed(spec: Spec, tools: ExpandTools): Spec['seed'] {
-  const field = spec.cloud_init !== undefined ? 'cloud_init' : spec.ignition !== undefined ? 'ignition' : undefined;
+  const field = firstBootField(spec);
   if (!field) return undefined;
   const place = seedPlace(spec, tools);
   return tools.own(field, 'libvirt.seed', { ...place, stem: stemFor(spec, field), ...seedContent(spec) });

@@ -6,7 +6,7 @@ import { DEFAULT_BOOT } from './machine.ts';
 import { type Hotplug, UNDEFINED } from './observe.ts';
 import { LOOPBACK } from './peripherals.ts';
 import { chipsetOf } from './platform.ts';
-import type { Disk, DomainSpec } from './schema.ts';
+import { type Disk, type DomainSpec, FIRST_BOOT } from './schema.ts';
 
 type Seen = Observation | undefined;
 
@@ -133,7 +133,8 @@ export const rules: KindDefinition<unknown, DomainSpec>['rules'] = {
   shares: { identify: 'tag', effect: 'restart' },
   pci_devices: { ...defaulting([]), unordered: true },
   usb_devices: { ...defaulting([]), unordered: true },
-  seed: { effect: 'restart', from: ['cloud_init', 'ignition'] },
+  seed: { effect: 'restart', from: FIRST_BOOT },
+  combustion: 'replace',
   seed_pool: 'none',
   ignition_key: 'replace',
   xml_patch: 'restart',

@@ -67,9 +67,14 @@ export const schema = z.strictObject({
   interfaces: z.array(interfaceSchema).default([]).describe('Its network interfaces.'),
   ...peripheralFields,
   ...guestFields,
+  combustion: z
+    .string()
+    .min(1)
+    .optional()
+    .describe("A script for Combustion, openSUSE's first-boot tool. Changing it replaces the machine."),
   seed_pool: pointer('libvirt.pool')
     .optional()
-    .describe('The pool for its cloud_init or ignition data. Defaults to that of its first disk.'),
+    .describe('The pool for its first-boot data. Defaults to that of its first disk.'),
   ignition_key: textLike(/^opt\/[\w./-]+$/, 'Write a key such as opt/org.flatcar-linux/config.')
     .optional()
     .describe('The fw_cfg key that the guest reads ignition from. Defaults to opt/com.coreos/config.'),
@@ -77,6 +82,13 @@ export const schema = z.strictObject({
   loader: hostPath.optional().describe("A UEFI image on the host, in place of libvirt's choice."),
   nvram_template: hostPath.optional().describe("The file that the loader's variables start from."),
 });
+
+/** The fields that hold first-boot data. A machine takes one of them. */
+export const FIRST_BOOT = ['cloud_init', 'ignition', 'combustion'] as const;
+
+export function firstBootField(spec: Partial<Record<(typeof FIRST_BOOT)[number], unknown>>) {
+  return FIRST_BOOT.find((field) => spec[field] !== undefined);
+}
 
 type Written = z.output<typeof schema>;
 
@@ -97,6 +109,6 @@ export interface DomainSpec extends Omit<Written, 'disks' | 'cdroms' | 'interfac
   cdroms?: Cdrom[];
   interfaces: Interface[];
   tpm?: Exclude<Written['tpm'], boolean>;
-  /** The owned volume that holds `cloud_init` or `ignition`. */
+  /** The owned volume that holds its first-boot data. */
   seed?: Pointer;
 }

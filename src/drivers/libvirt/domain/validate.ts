@@ -6,7 +6,7 @@ import { parseSubnet } from '../../../support/cidr.ts';
 import type { Path } from '../../../support/json.ts';
 import { holds } from '../addresses.ts';
 import { checkPatch } from '../xml/patch.ts';
-import type { DomainSpec } from './schema.ts';
+import { type DomainSpec, firstBootField } from './schema.ts';
 
 type Spec = Planned<DomainSpec>;
 type Refuse = (path: Path, message: string, remedy: string) => void;
@@ -41,6 +41,9 @@ function validateBoot(spec: Spec, refuse: Refuse): void {
     refuse(['firmware'], 'secure_boot and loader need UEFI', 'Remove firmware, or set it to uefi.');
   if (spec.secure_boot === true && /^pc(-i440fx|$)/.test(String(known(spec.machine))))
     refuse(['machine'], 'Secure Boot needs a q35 machine', 'Remove machine, or set "secure_boot: false".');
+  const rival = firstBootField(spec);
+  if (spec.combustion !== undefined && rival && rival !== 'combustion' && !hasUnknown([spec.combustion, spec[rival]]))
+    refuse(['combustion'], `${rival} and combustion cannot be used together`, 'Keep the one that the image reads.');
   const needs = { initrd: 'kernel', cmdline: 'kernel', nvram_template: 'loader', ignition_key: 'ignition' } as const;
   for (const field of Object.keys(needs) as (keyof typeof needs)[]) {
     if (spec[field] !== undefined && spec[needs[field]] === undefined)

@@ -1,4 +1,4 @@
-/** The volume that carries a domain's `cloud_init` or `ignition`. */
+/** The volume that carries a domain's first-boot data. */
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
 import { defineKind, type Planned } from '../../../engine/contract.ts';
@@ -25,10 +25,11 @@ interface SeedSpec extends StorageSpec {
 const sortKeys = (_: string, value: unknown) =>
   isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
 
-export function seedContent({ name, cloud_init, ignition }: Planned<GuestSpec & { name: string }>): Planned<SeedSpec> {
-  const inputs = [name, cloud_init, ignition];
+export function seedContent(machine: Planned<GuestSpec & { name: string; combustion?: string }>): Planned<SeedSpec> {
+  const { name, cloud_init, ignition, combustion } = machine;
+  const inputs = [name, cloud_init, ignition ?? combustion];
   return {
-    content: cloud_init === undefined ? planIgnition(ignition ?? '') : planCloudInit(cloud_init, name),
+    content: cloud_init === undefined ? (combustion ?? planIgnition(ignition ?? '')) : planCloudInit(cloud_init, name),
     digest: hasUnknown(inputs) ? UNKNOWN : createHash('sha256').update(JSON.stringify(inputs, sortKeys)).digest('hex'),
   };
 }
