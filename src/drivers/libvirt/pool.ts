@@ -12,10 +12,13 @@ import {
   type StepContext,
 } from '../../engine/contract.ts';
 import { textLike } from '../../manifest/fields.ts';
+import { hasUnknown } from '../../manifest/value.ts';
 import { attributeAt, type Element, element, serialise, textAt } from '../../support/xml.ts';
 import { retry } from '../../transport/wait.ts';
 import type { LibvirtClient } from './client.ts';
 import { findByUuid, type Host, listing, objectName, searchFamily } from './objects.ts';
+import { folderOf, isUsualFolder, NoUsualFolder, SYSTEM_IMAGES } from './pool-folder.ts';
+import { checkPoolUnused } from './pool-use.ts';
 import { ensure, LibvirtError, unlessMissing } from './rpc/errors.ts';
 import { type PoolHandle, pools } from './rpc/procedures.ts';
 
@@ -28,7 +31,9 @@ const schema = z.strictObject({
   path: textLike(/^\//, 'Write an absolute path on the host.')
     .transform((path) => path.replace(/\/+/g, '/').replace(/(.)\/$/, '$1'))
     .optional()
-    .describe('Its folder, or where its share is mounted. Defaults to /var/lib/libvirt/images/NAME.'),
+    .describe(
+      'Its folder, or where its share is mounted. Defaults to /var/lib/libvirt/images/NAME, or in a session to ~/.local/share/libvirt/images/NAME.',
+    ),
   volume_group: textLike(/^[\w+.][\w+.-]*$/, 'Write the name that vgs shows.')
     .optional()
     .describe('For logical: a volume group that exists, and that outlives the pool. Defaults to its name.'),
@@ -105,6 +110,8 @@ async function start(context: StepContext<LibvirtClient, Spec> & { spec: Spec },
   await context.step('start', () => startPool(context, handle), poolLock(handle, 'exclusive'));
 }
 
+const under = (folder: string, name: Maybe<string>) => (typeof name === 'string' ? `${folder}/${name}` : name);
+
 const ONLY_FOR = { volume_group: 'logical', server: 'netfs', export: 'netfs', protocol: 'netfs' } as const;
 
 function expand(spec: Planned<Spec>, { refuse }: ExpandTools): Planned<Spec> {
@@ -118,11 +125,9 @@ function expand(spec: Planned<Spec>, { refuse }: ExpandTools): Planned<Spec> {
     refuse({ path: [], message: 'a netfs pool needs server and export', remedy: 'Say which share to mount.' });
   if (type === 'logical' && spec.path !== undefined)
     refuse({ path: ['path'], message: 'a logical pool has no folder', remedy: 'Give volume_group instead.' });
-  const under = (folder: string, name: Maybe<string>) => (typeof name === 'string' ? `${folder}/${name}` : name);
   const volume_group = spec.volume_group ?? spec.name;
   if (type === 'logical') return { ...spec, volume_group, path: under('/dev', volume_group) };
-  const path = spec.path ?? under('/var/lib/libvirt/images', spec.name);
-  return type === 'netfs' ? { ...spec, path, protocol: spec.protocol ?? 'nfs' } : { ...spec, path };
+  return type === 'netfs' ? { ...spec, protocol: spec.protocol ?? 'nfs' } : spec;
 }
 
 function sourceOf({ type, volume_group, server, export: path, protocol }: Spec): Element | false {
@@ -134,11 +139,17 @@ function sourceOf({ type, volume_group, server, export: path, protocol }: Spec):
 
 async function checkPathIsFree(context: CheckContext<LibvirtClient, Spec>): Promise<void> {
   const { spec, leaving } = context;
+  if (hasUnknown([spec.name, spec.path])) return;
+  const path = await folderOf(context, spec as Spec).catch((error: unknown) => {
+    if (!(error instanceof NoUsualFolder)) throw error;
+    context.refuse({ path: [], message: error.message, remedy: error.remedy });
+  });
+  if (!path) return;
   for (const other of (await listing(context, pools)).all) {
     if (other.name === spec.name || leaving.has(other.uuid)) continue;
-    if (textAt(await unlessMissing(readPool(context, other)), 'target/path') !== spec.path) continue;
+    if (textAt(await unlessMissing(readPool(context, other)), 'target/path') !== path) continue;
     const remedy = `Choose another path, or use that pool by writing "pool: ${other.name}".`;
-    context.refuse({ path: ['path'], message: `the pool "${other.name}" is already at ${spec.path}`, remedy });
+    context.refuse({ path: ['path'], message: `the pool "${other.name}" is already at ${path}`, remedy });
   }
 }
 
@@ -150,7 +161,10 @@ export const pool = defineKind<LibvirtClient, Spec>({
   rules: {
     name: 'replace',
     type: 'replace',
-    path: 'replace',
+    path: {
+      effect: ({ before, after }, seen) =>
+        after === undefined && isUsualFolder(String(before), String(seen?.values.name)) ? 'ignore' : 'replace',
+    },
     volume_group: 'replace',
     server: 'replace',
     export: 'replace',
@@ -160,7 +174,10 @@ export const pool = defineKind<LibvirtClient, Spec>({
   },
   removal: 'none',
   expand,
-  claims: ({ name, path }) => [claim('pool name', 'name', name), claim('pool path', 'path', path)],
+  claims: ({ name, path }) => [
+    claim('pool name', 'name', name),
+    claim('pool path', 'path', path ?? under(SYSTEM_IMAGES, name)),
+  ],
 
   async observe(host, { id, mark }) {
     const handle = await findByUuid(host, pools, id ?? mark.token);
@@ -176,7 +193,8 @@ export const pool = defineKind<LibvirtClient, Spec>({
   },
 
   async check(context) {
-    if (context.changed('path')) await checkPathIsFree(context);
+    if (context.action === 'delete') return checkPoolUnused(context);
+    if (context.action !== 'update') await checkPathIsFree(context);
     const handle =
       context.action === 'replace' && context.object?.id && (await findByUuid(context, pools, context.object.id));
     if (!handle || !(await isActive(context, handle))) return;
@@ -200,7 +218,7 @@ export const pool = defineKind<LibvirtClient, Spec>({
       element('name', {}, spec.name),
       element('uuid', {}, object.mark.token),
       sourceOf(spec),
-      element('target', {}, element('path', {}, spec.path)),
+      element('target', {}, element('path', {}, await folderOf(context, spec))),
     );
     const uuid = await context.make(
       'define',
@@ -234,7 +252,7 @@ export const pool = defineKind<LibvirtClient, Spec>({
       client.call(pools.erase, { pool: handle, flags: 0 }).catch((error: unknown) => {
         if (!(error instanceof LibvirtError)) throw error;
         if (/not empty/i.test(error.message))
-          context.notice(`${object.spec.path} holds other files, and was left on the host.`);
+          context.notice(`The folder of the pool "${handle.name}" holds other files, and was left on the host.`);
       });
     if (object.spec.type !== 'logical') await context.step('remove folder', erase, locks);
     await context.step('undefine', () => unlessMissing(client.call(pools.undefine, handle)), locks);

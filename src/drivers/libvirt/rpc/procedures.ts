@@ -43,6 +43,7 @@ export const connection = {
   authList: quick(66, nothing, list(int)),
   authPolkit: slow(70, nothing, int),
   open: quick(1, struct({ name: optional(string), flags }), nothing),
+  uri: quick(110, nothing, string),
   capabilities: slow(7, nothing, string),
   domainCapabilities: slow(
     342,

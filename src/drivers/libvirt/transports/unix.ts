@@ -1,8 +1,13 @@
+import type { Socket } from 'node:net';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { codeOf, HostError, messageOf } from '../../../support/errors.ts';
+import { sleep } from '../../../transport/wait.ts';
 import { socketCandidates, type Uri } from '../uri.ts';
+import { startSessionDaemon } from './session.ts';
 import { openSocket, type Transport } from './transport.ts';
+
+const DAEMON_START_MS = 15_000;
 
 export const JOIN_THE_GROUP = 'Join the libvirt group (sudo usermod -aG libvirt $USER), then log in again.';
 
@@ -26,18 +31,24 @@ function explain(uri: Uri, path: string, error: unknown): HostError {
 
 export function unixTransport(uri: Uri, signal: AbortSignal): Transport {
   const runtime = uri.session ? process.env.XDG_RUNTIME_DIR || join(homedir(), '.cache') : '/var/run';
+  async function connect(): Promise<Socket | HostError> {
+    for (let paths = socketCandidates(uri, runtime); ; paths = paths.slice(1)) {
+      const [path = ''] = paths;
+      try {
+        return await openSocket({ path }, signal);
+      } catch (error) {
+        if (codeOf(error) === 'EACCES') throw explain(uri, path, error);
+        if (paths.length <= 1) return explain(uri, path, error);
+      }
+    }
+  }
   return {
     async dial() {
-      let failure: HostError | undefined;
-      for (const path of socketCandidates(uri, runtime)) {
-        try {
-          return await openSocket({ path }, signal);
-        } catch (error) {
-          failure = explain(uri, path, error);
-          if (codeOf(error) === 'EACCES') break;
-        }
-      }
-      throw failure;
+      let result = await connect();
+      const giveUpAt = result instanceof HostError && startSessionDaemon(uri) ? Date.now() + DAEMON_START_MS : 0;
+      while (result instanceof HostError && Date.now() < giveUpAt) result = await sleep(50, signal).then(connect);
+      if (result instanceof HostError) throw result;
+      return result;
     },
   };
 }
