@@ -24,13 +24,22 @@ async function ask({ client }: Host, domain: DomainHandle, source: number): Prom
   return found.flatMap(({ mac, addresses }) => addresses.map(({ address }) => ({ mac, address })));
 }
 
+/** libvirt's own words for the two usual failures do not say what to do. */
+function explainSource(error: unknown): never {
+  if (error instanceof LibvirtError && /agent is not connected/i.test(error.message))
+    error.message = 'none runs in the guest. Install qemu-guest-agent in its image';
+  if (error instanceof LibvirtError && /wrong nlmsg len/.test(error.message))
+    error.message = "this version of libvirt cannot read it from the host's kernel";
+  throw error;
+}
+
 function sourcesFor(host: Host, domain: DomainHandle, nics: readonly Interface[], agent: boolean): AddressSource[] {
   // A lease from before the address was fixed lingers until it expires.
   const isCurrent = ({ mac, address }: SeenAddress) =>
     nics.every(({ mac: own, ip }) => !ip || own !== mac || ip === address || familyOf(ip) !== familyOf(address));
   const source = (name: string, number: number): AddressSource => ({
     name,
-    read: async () => (await ask(host, domain, number)).filter(isCurrent),
+    read: async () => (await ask(host, domain, number).catch(explainSource)).filter(isCurrent),
   });
   return [
     ...(nics.some(({ network }) => network) ? [source('DHCP leases', SOURCE.leases)] : []),
