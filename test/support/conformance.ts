@@ -9,10 +9,10 @@ import { openStore } from '../../src/state/open.ts';
 import { isCurrent } from '../../src/state/records.ts';
 import { newProject } from './lab.ts';
 
-type Fields = Record<string, unknown>;
+export type Fields = Record<string, unknown>;
 
 /** Checks or changes the subject with the platform's own client. `id` is the one that the state records. */
-type Witness = (lab: RunningLab, id: string, project: Project) => Promise<unknown>;
+export type Witness = (lab: RunningLab, id: string, project: Project) => Promise<unknown>;
 
 export interface Edit {
   readonly title: string;
@@ -50,7 +50,10 @@ export interface Platform {
   readonly crashSample: number;
 }
 
-class Case {
+/** What a subject needs in order to be declared. */
+export type Scene = Pick<Sample, 'kind' | 'fields' | 'needs' | 'providers' | 'setUp' | 'verify'>;
+
+export class Case {
   readonly project: Project;
   private setting!: Setting;
   private before: string[] = [];
@@ -58,7 +61,7 @@ class Case {
   constructor(
     private readonly lab: RunningLab,
     private readonly platform: Platform,
-    private readonly sample: Sample,
+    private readonly sample: Scene,
   ) {
     this.project = newProject(lab.env);
   }
