@@ -94,6 +94,11 @@ await describeWithLab('libvirt', 'edits that keep the machine', (lab) => {
     expect((await virshLines(lab, 'domblklist', 'vm')).join('\n')).toMatch(/^vdb .*-a-.*\nvdd .*-c-/m);
     expect(await virsh(lab, 'domiflist', 'vm')).toBe(macs);
 
+    declare([a, c], more);
+    await applyLive();
+    expect(await virsh(lab, 'net-dumpxml net; net-dumpxml net --inactive')).not.toContain('db.test');
+    expect(await bridge()).toBe(bridgeBefore);
+
     declare([a, c], more, { domain: 'lab.test' });
     await applyLive();
     expect(await bridge()).not.toBe(bridgeBefore);
@@ -156,6 +161,25 @@ await describeWithLab('libvirt', 'edits that keep the machine', (lab) => {
     );
     await project.destroy();
     expect([nvram, tpm, '/usr/share/OVMF/OVMF_VARS_4M.ms.fd'].map(existsSync)).toEqual([false, false, true]);
+  });
+
+  test('a network that moves to another address gets a new mark, and nothing else changes', async () => {
+    const net = {
+      kind: 'libvirt.network',
+      name: 'net',
+      mode: 'isolated',
+      xml_patch: [{ path: 'mtu', attributes: { size: '1400' } }],
+    };
+    const project = newProject(lab.env).write({ resources: { old: net } });
+    await project.apply();
+    const read = () =>
+      Promise.all([virsh(lab, 'net-dumpxml --inactive net'), script('exec', lab.directory, 'ip', '-o', 'link')]);
+    const [xml, links] = await read();
+    expect(xml).toContain('address="old"');
+    await project.write({ resources: { lan: { ...net, moved_from: 'old' } } }).apply();
+    expect(await read()).toEqual([xml.replace('address="old"', 'address="lan"'), links]);
+    expect(await project.plan()).toEqual([]);
+    await project.destroy();
   });
 
   test('new first-boot data rebuilds the root disk and keeps a data volume; a replaced volume keeps its target', async () => {
