@@ -30,7 +30,7 @@ export const pools: FieldSample = {
       verify: pool(/<name>vg0</, /<path>\/dev\/vg0</),
     },
     {
-      title: 'netfs pools',
+      title: 'netfs pools over NFS or CIFS',
       lacks: 'NFS or CIFS client',
       fields: { type: 'netfs', server: 'nas.test', export: '/vm', protocol: 'cifs' },
       verify: pool(/<host name='nas.test'/, /<dir path='\/vm'/, /<format type='cifs'/),
