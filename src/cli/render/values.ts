@@ -3,6 +3,7 @@ import type { Outputs } from '../../state/records.ts';
 import { SENSITIVE } from '../../support/redaction.ts';
 
 export { SENSITIVE };
+
 const NOT_YET_KNOWN = '(known after apply)';
 
 /** A value on one line, in the style of YAML's flow form. */
