@@ -81,8 +81,9 @@ function writeFirmware({ xml, spec, platform, touched }: Draft): void {
     put(os, 'nvram', spec.nvram_template !== undefined && element('nvram', { template: spec.nvram_template }));
     return;
   }
-  // Some distributions ship only a Secure Boot build, which without keys boots anything.
-  const wishes = secure ? ['enrolled-keys', 'secure-boot'] : ['enrolled-keys'];
+  // For x86, some distributions ship only a Secure Boot build, which without keys boots anything.
+  // For Arm, Debian 12 describes such a build and does not ship it.
+  const wishes = secure || !isX86(platform) ? ['enrolled-keys', 'secure-boot'] : ['enrolled-keys'];
   assign(os, { firmware: 'efi' });
   const features = wishes.map((name) => element('feature', { enabled: yesNo(secure), name }));
   put(os, 'firmware', element('firmware', {}, features));
