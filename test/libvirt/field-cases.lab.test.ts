@@ -9,26 +9,8 @@ const store = { kind: 'libvirt.pool', name: 'default' };
 const domain = (fields: object) => ({ kind: 'libvirt.domain', name: 'vm', memory: '64MiB', ...fields });
 
 await describeWithLab('libvirt', 'libvirt field cases', (lab) => {
-  test.each(['new', 'same'] as const)(
-    'no overlay ever lacks its backing file, whichever step of a change to a base of the %s name is refused',
-    (name) => changeBaseFailingEachStep(lab, name, 'refused'),
-  );
-
-  test('raising memory from 512 to 2048 MiB announces a restart, and keeps the UUID, the MAC and the disk', async () => {
-    const fields = { shutdown_timeout: '1s', disks: [{ size: '1MiB', format: 'raw' }], interfaces: [{ user: true }] };
-    const declare = (memory: string) => ({ resources: { store, vm: domain({ ...fields, memory }) } });
-    const project = newProject(lab.env).write(declare('512MiB'));
-    await project.apply();
-    const identity = () => virsh(lab, 'domuuid vm; domiflist vm; domblklist vm');
-    const before = await identity();
-    const disk = outside(lab, /\/\S+root\S+/.exec(before)?.[0] ?? '');
-    writeFileSync(disk, 'marker', { flag: 'r+' });
-    expect(await project.write(declare('2048MiB')).plan()).toMatchObject([{ action: 'update', impact: 'restart' }]);
-    await project.apply();
-    expect(await virsh(lab, 'dominfo vm')).toMatch(/running[\s\S]*Max memory: +2097152 KiB/);
-    expect([await identity(), readFileSync(disk, 'latin1').slice(0, 6)]).toEqual([before, 'marker']);
-    await project.destroy();
-  });
+  test('no overlay ever lacks its backing file, whichever step of a change of base is refused', () =>
+    changeBaseFailingEachStep(lab, 'new', 'refused'));
 
   test('a volume grows with its data, and shrinking is refused at plan', async () => {
     const declare = (size: string) => ({

@@ -1,5 +1,5 @@
 /** Failures that users of other tools have met, whose tests boot guests or need more hosts. */
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { tinyGuest } from '../../fixtures/guests/tiny.ts';
 import { sha256 } from '../../fixtures/image-server.ts';
@@ -24,10 +24,30 @@ await describeWithLab('libvirt', 'libvirt field cases', (lab) => {
   const prints = (name: string, words: string) =>
     expect.poll(() => readLog(lab, `${name}.log`), SLOW_GUEST).toContain(words);
 
-  test.each(['new', 'same'] as const)(
-    'no overlay ever lacks its backing file, whichever step of a change to a base of the %s name goes unanswered',
-    (name) => changeBaseFailingEachStep(lab, name, 'unanswered'),
+  test.each([
+    ['new', 'unanswered'],
+    ['same', 'refused'],
+    ['same', 'unanswered'],
+  ] as const)(
+    'no overlay ever lacks its backing file, whichever step of a change to a base of the %s name is %s',
+    (name, fault) => changeBaseFailingEachStep(lab, name, fault),
   );
+
+  test('raising memory from 512 to 2048 MiB announces a restart, and keeps the UUID, the MAC and the disk', async () => {
+    const fields = { shutdown_timeout: '1s', disks: [{ size: '1MiB', format: 'raw' }], interfaces: [{ user: true }] };
+    const declare = (memory: string) => ({ resources: { store, vm: domain('vm', { ...fields, memory }) } });
+    const project = newProject(lab.env).write(declare('512MiB'));
+    await project.apply();
+    const identity = () => virsh(lab, 'domuuid vm; domiflist vm; domblklist vm');
+    const before = await identity();
+    const disk = outside(lab, /\/\S+root\S+/.exec(before)?.[0] ?? '');
+    writeFileSync(disk, 'marker', { flag: 'r+' });
+    expect(await project.write(declare('2048MiB')).plan()).toMatchObject([{ action: 'update', impact: 'restart' }]);
+    await project.apply();
+    expect(await virsh(lab, 'dominfo vm')).toMatch(/running[\s\S]*Max memory: +2097152 KiB/);
+    expect([await identity(), readFileSync(disk, 'latin1').slice(0, 6)]).toEqual([before, 'marker']);
+    await project.destroy();
+  });
 
   test('memory changes live, up to max_memory, and the guest sees it', async () => {
     const user_data =
