@@ -1,7 +1,7 @@
 /** Failures that users of other tools have met. */
 import { readFileSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { inventory, outside, virsh } from '../../fixtures/labs/libvirt/witness.ts';
+import { inventory, outside } from '../../fixtures/labs/libvirt/witness.ts';
 import { describeWithLab, newProject } from '../support/lab.ts';
 import { changeBaseFailingEachStep } from './base-image.ts';
 
