@@ -13,7 +13,7 @@ import { evaluate } from './evaluate.ts';
 import { type Names, withNames } from './interpreter.ts';
 import { LIMITS, tooManyInstances, withinSize } from './limits.ts';
 import type { Node } from './node.ts';
-import { type Copy, repeat } from './repetition.ts';
+import { type Copy, repeat, withWantedItems } from './repetition.ts';
 import { Runtime } from './runtime.ts';
 import { evaluateWithoutSelf } from './self.ts';
 import type { ProjectFiles } from './source.ts';
@@ -57,9 +57,10 @@ export abstract class Instance extends Lazy {
     return evaluate(node, this.names);
   }
 
-  /** The value written for a field, or for a module's input. */
+  /** The value written for a resource's field. */
   field(name: string, self?: Value): Value | undefined {
-    const node = this.declaration.fields.get(name)?.value;
+    const written = this.declaration.fields.get(name)?.value;
+    const node = written && withWantedItems(written, this.names, this.scope.evaluation.inputs.lenient ?? false);
     if (!node || name !== SELF_FIELD) return node && this.evaluate(node);
     if (self === undefined) return evaluateWithoutSelf(node, this.names, this.scope.evaluation.tracker);
     return evaluate(node, withNames(this.names, { self }));

@@ -22,28 +22,52 @@ export interface Copies {
   readonly undecided: boolean;
 }
 
+function knownAtPlan(key: string, node: Node, value: Value, lenient: boolean): Value {
+  if (value instanceof Secret) {
+    throw new ManifestError(
+      `${key} cannot be sensitive`,
+      node.place,
+      'Addresses are shown. Derive it from other values, or use nonsensitive(…).',
+    );
+  }
+  if (value instanceof Unknown && !lenient) {
+    throw new ManifestError(
+      `${key} is not known until apply, but instance keys must be known at plan`,
+      node.place,
+      'Derive it from variables or names, not from ids or addresses that apply will assign.',
+    );
+  }
+  return value;
+}
+
+/** Undefined if it is unknown, which only `lenient` allows. */
+function isWanted(when: Node, names: Names, lenient: boolean): boolean | undefined {
+  const value = knownAtPlan('when', when, evaluate(when, names), lenient);
+  const wanted = asBoolean(value);
+  if (wanted !== undefined || value instanceof Unknown) return wanted;
+  const message = `when must be a boolean, not ${typeName(value)}`;
+  throw new ManifestError(message, when.place, 'Compare it, as in ${{ vars.x != null }}.');
+}
+
+/** For a resource's field. An item of its list whose `when` is false becomes null, and is never evaluated. */
+export function withWantedItems(field: Node, names: Names, lenient: boolean): Node {
+  if (field.type !== 'list') return field;
+  const ifWanted = (item: Node): Node => {
+    const when = item.type === 'map' && item.entries.get('when');
+    if (!when) return item;
+    if (isWanted(when.value, names, lenient) === false) return { type: 'literal', place: item.place, value: null };
+    return { ...item, entries: new Map([...item.entries].filter(([key]) => key !== 'when')) };
+  };
+  return { ...field, items: field.items.map(ifWanted) };
+}
+
 /** Expands `count`, `for_each` and `when`. With `lenient`, unknown keys are no mistake. */
 export function repeat({ keys }: Block, base: string, names: Names, lenient: boolean): Copies {
   let undecided = false;
 
   const known = (key: string, node: Node, value: Value): Value => {
-    if (value instanceof Secret) {
-      throw new ManifestError(
-        `${key} cannot be sensitive`,
-        node.place,
-        'Addresses are shown. Derive it from other values, or use nonsensitive(…).',
-      );
-    }
-    if (value instanceof Unknown) {
-      undecided = true;
-      if (lenient) return value;
-      throw new ManifestError(
-        `${key} is not known until apply, but instance keys must be known at plan`,
-        node.place,
-        'Derive it from variables or names, not from ids or addresses that apply will assign.',
-      );
-    }
-    return value;
+    undecided ||= value instanceof Unknown;
+    return knownAtPlan(key, node, value, lenient);
   };
 
   const byCount = (node: Node): Copy[] => {
@@ -93,12 +117,10 @@ export function repeat({ keys }: Block, base: string, names: Names, lenient: boo
 
   const ifWanted = (copy: Copy): Copy[] => {
     if (!keys.when) return [copy];
-    const value = known('when', keys.when, evaluate(keys.when, copy.names));
-    if (value instanceof Unknown) return [{ ...copy, doubtful: true }];
-    const wanted = asBoolean(value);
+    const wanted = isWanted(keys.when, copy.names, lenient);
     if (wanted !== undefined) return wanted ? [copy] : [];
-    const message = `when must be a boolean, not ${typeName(value)}`;
-    throw new ManifestError(message, keys.when.place, 'Compare it, as in ${{ vars.x != null }}.');
+    undecided = true;
+    return [{ ...copy, doubtful: true }];
   };
 
   const all = keys.count ? byCount(keys.count) : keys.for_each ? byKeys(keys.for_each) : [{ address: base, names }];

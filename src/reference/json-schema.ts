@@ -74,9 +74,22 @@ function formsOf(schema: z.ZodType): JsonObject {
   return core.def.type === 'string' ? reference('text') : {};
 }
 
-function propertiesOf(schema: z.ZodObject): Record<string, JsonObject> {
+/** For a resource's own field: the maps in its list take `when`. */
+function allowingWhen(field: z.ZodType): JsonObject {
+  const { core } = shapeOf(field);
+  if (!(core instanceof z.ZodArray)) return formsOf(field);
+  const when = z.boolean().optional().describe('Leaves the item out if false.');
+  const extended = (item: z.ZodType): z.ZodType => {
+    const { core } = shapeOf(item);
+    if (core instanceof z.ZodUnion) return z.union((core.options as z.ZodType[]).map(extended));
+    return core instanceof z.ZodObject ? core.safeExtend({ when }) : item;
+  };
+  return formsOf(z.array(extended(core.element as z.ZodType)));
+}
+
+function propertiesOf(schema: z.ZodObject, describe = formsOf): Record<string, JsonObject> {
   return mapValues(shapeIn(schema), (field) => {
-    const value = formsOf(field);
+    const value = describe(field);
     // Draft 7 ignores whatever stands beside a $ref.
     return {
       description: descriptionOf(field),
@@ -100,7 +113,7 @@ function kindOf(kind: Kind): JsonObject {
     description: kind.description,
     properties: {
       ...passing(Object.keys(resourceKeys.shape)),
-      ...propertiesOf(kind.schema),
+      ...propertiesOf(kind.schema, allowingWhen),
       lookup: orOpen({ type: 'object', properties, additionalProperties: false }),
     },
     additionalProperties: false,

@@ -174,3 +174,30 @@ test('self is the resource as it was made, in provision alone, and leaves the ne
   expect(seen).toEqual([[`vm serial-${model.object('vm').id} serial-${model.object('a').id}`]]);
   expect(await model.actions()).toEqual([]);
 });
+
+test("when leaves an item out of a resource's list without evaluating it, and is checked like any other", async () => {
+  const items = z.array(z.strictObject({ name: z.string(), size: z.int(), data: z.unknown().optional() }));
+  const model = new Model((kind) => ({ ...kind, schema: kind.schema.extend({ items: items.optional() }) }));
+  const data = [{ when: false }];
+  const declare = (when) =>
+    model.declare({
+      a: {},
+      vm: {
+        for_each: { big: { size: 9 }, small: {} },
+        name: ref('each.key'),
+        items: [
+          { when, name: 'extra', size: ref('each.value.size') },
+          { name: 'root', size: 1, data },
+        ],
+      },
+    });
+  await expect(declare(ref('a.serial > 0')).plan()).rejects.toThrow('when is not known until apply');
+  await expect(declare('maybe').plan()).rejects.toThrow('when must be a boolean, not');
+  await declare(ref('has(each.value.size)')).apply();
+  const root = { name: 'root', size: 1, data };
+  expect(Object.fromEntries((await model.records()).map(({ address, spec }) => [address, spec.items]))).toEqual({
+    'vm["big"]': [{ name: 'extra', size: 9 }, root],
+    'vm["small"]': [root],
+  });
+  expect(await model.actions()).toEqual([]);
+});

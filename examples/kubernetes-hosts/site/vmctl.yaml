@@ -32,7 +32,10 @@ resources:
     disks:
       - base: ${{ base }}
         size: 32GiB
-      - '${{ has(each.value.data) ? {"name": "data", "pool": pool, "size": each.value.data} : null }}'
+      - when: ${{ has(each.value.data) }}
+        name: data
+        pool: ${{ pool }}
+        size: ${{ each.value.data }}
     interfaces:
       - network: ${{ network }}
         ip: ${{ cidrhost(vars.subnet, each.value.number) }}

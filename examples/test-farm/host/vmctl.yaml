@@ -12,7 +12,9 @@ resources:
     vcpus: ${{ vars.size.vcpus }}
     disks:
       - base: ${{ vars.image }}
-      - '${{ vars.size.data == null ? null : {"name": "data", "size": vars.size.data} }}'
+      - when: ${{ vars.size.data != null }}
+        name: data
+        size: ${{ vars.size.data }}
     interfaces:
       - network: ${{ vars.network }}
     cloud_init:
