@@ -1,6 +1,6 @@
 // Plain JavaScript, since it also runs as "prepare", where nothing may be installed yet.
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
@@ -18,7 +18,7 @@ const compact = { platform: 'node', target: 'node20', minifyWhitespace: true, lo
 
 async function bundle(entry, options) {
   const where = { absWorkingDir: root, entryPoints: [entry], outdir, write: false };
-  return (await build({ ...compact, ...where, bundle: true, minifySyntax: true, ...options })).outputFiles;
+  return build({ ...compact, ...where, bundle: true, minifySyntax: true, metafile: true, ...options });
 }
 
 // esbuild splits only ES modules, and Node 20 keeps compiled code only for scripts: see src/cli/start/chunks.ts.
@@ -27,12 +27,27 @@ async function asScript(module) {
   return `(function(module,require){"use strict";${code}})`;
 }
 
+/** The licences of the bundled packages ask to travel with their code. */
+function noticesFor(inputs) {
+  const folders = new Set(inputs.flatMap((path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []));
+  const notice = (folder) => {
+    const read = (name) => readFileSync(join(root, folder, name), 'utf8');
+    const { name, version, license } = JSON.parse(read('package.json'));
+    const texts = readdirSync(join(root, folder)).filter((file) => /^(licen[cs]e|notice)/i.test(file));
+    return [`${name} ${version} (${license})`, ...texts.map(read)].join('\n\n');
+  };
+  return [...folders]
+    .sort()
+    .map(notice)
+    .join(`\n${'='.repeat(80)}\n`);
+}
+
 const files = new Map();
 const external = ['better-sqlite3', 'ssh2'];
-for (const { path, text } of await bundle('src/cli/main.ts', { format: 'esm', splitting: true, external }))
-  files.set(basename(path), await asScript(text));
-const [starter] = await bundle('src/cli/start/chunks.ts', { format: 'cjs' });
-files.set('start.cjs', starter.text);
+const program = await bundle('src/cli/main.ts', { format: 'esm', splitting: true, external });
+for (const { path, text } of program.outputFiles) files.set(basename(path), await asScript(text));
+files.set('start.cjs', (await bundle('src/cli/start/chunks.ts', { format: 'cjs' })).outputFiles[0].text);
+files.set('NOTICES.txt', noticesFor(Object.keys(program.metafile.inputs)));
 
 mkdirSync(outdir, { recursive: true });
 for (const [name, text] of files) {
