@@ -43,11 +43,11 @@ function decodeNode(
   };
   const directory = dirname(resource.declaration.place.file.path);
   return decode(schema, values, {
-    ...options,
     directory,
     root: resource.scope.evaluation.runtime.directory,
     report,
     isBare,
+    ...options,
   });
 }
 

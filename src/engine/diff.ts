@@ -91,10 +91,12 @@ export function diff(kind: Kind, wanted: Spec, applied: readonly Spec[], seen: S
   const changes = new Map<string, FieldChange>();
   for (const former of applied) {
     for (const field of Object.keys({ ...wanted, ...former })) {
+      const found = seen?.[field] === undefined ? former[field] : seen[field];
+      if (wanted[field] === found && typeof found !== 'object') continue;
       const rule = ruleFor(kind, field);
       if (!rule) continue;
       const walker = new FieldDiff(rule, former[field]);
-      walker.walk([field], wanted[field], former[field], seen?.[field] === undefined ? former[field] : seen[field]);
+      walker.walk([field], wanted[field], former[field], found);
       for (const change of walker.changes) changes.set(JSON.stringify(change.path), change);
     }
   }

@@ -181,16 +181,22 @@ class Decoder {
 
 const FREE_FORM = z.unknown();
 
+const defaultPaths = new WeakMap<z.ZodType, [string, string][]>();
+
+function findDefaultPaths(schema: z.ZodType): [string, string][] {
+  const shape: Record<string, z.ZodType> = schema instanceof z.ZodObject ? schema.shape : {};
+  return Object.entries(shape).flatMap(([name, field]): [string, string][] =>
+    field instanceof z.ZodDefault && shapeOf(field).role?.type === 'projectPath'
+      ? [[name, String(field.def.defaultValue)]]
+      : [],
+  );
+}
+
 /** A default path starts at the manifest's folder, as a written one does. */
 function withDefaultPaths(schema: z.ZodType, fields: ValueMap): ValueMap {
-  const shape: Record<string, z.ZodType> = schema instanceof z.ZodObject ? schema.shape : {};
-  let complete = fields;
-  for (const name in shape) {
-    const field = shape[name];
-    if (field instanceof z.ZodDefault && shapeOf(field).role?.type === 'projectPath')
-      complete = { ...complete, [name]: fields[name] ?? String(field.def.defaultValue) };
-  }
-  return complete;
+  const paths = defaultPaths.get(schema) ?? findDefaultPaths(schema);
+  defaultPaths.set(schema, paths);
+  return { ...fields, ...Object.fromEntries(paths.map(([name, path]) => [name, fields[name] ?? path])) };
 }
 
 /** Checks and normalises a map of fields whose values may be partly unknown. Every problem is reported. */

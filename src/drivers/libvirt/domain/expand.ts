@@ -71,7 +71,9 @@ function expandDisks(spec: Spec, tools: ExpandTools): Spec['disks'] {
 }
 
 function withoutGaps<T extends object>(fields: T): T {
-  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined)) as T;
+  const result = {} as T;
+  for (const key in fields) if (fields[key] !== undefined) result[key] = fields[key];
+  return result;
 }
 
 /** The seed goes where the first disk is. For a disk that we do not manage, only the host can say where that is. */

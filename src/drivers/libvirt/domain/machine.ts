@@ -157,7 +157,6 @@ export function machineIn(xml: Element, applied: Partial<DomainSpec>): Reading {
     Object.entries(BOOT_DEVICES).flatMap(([from, dev]) => (dev === attributes.dev ? [from] : [])),
   );
   return {
-    ...(platformIn(xml) as Reading),
     description: textAt(xml, 'description') ?? null,
     memory,
     max_memory: applied.max_memory !== undefined || most.memory !== memory ? most.memory : null,
@@ -172,5 +171,7 @@ export function machineIn(xml: Element, applied: Partial<DomainSpec>): Reading {
     cmdline: textAt(xml, 'os/cmdline') ?? null,
     hyperv: find(xml, 'features/hyperv') !== undefined,
     clock: attributeAt(xml, 'clock', 'offset') as DomainSpec['clock'],
+    // Last, since in Node 20 each field after a leading spread costs a new hidden class.
+    ...(platformIn(xml) as Reading),
   };
 }
