@@ -2,6 +2,7 @@ import type { Connection, StoredObject } from '../state/records.ts';
 import { Interrupted, UserError } from '../support/errors.ts';
 import { groupBy, type JsonObject } from '../support/json.ts';
 import { Semaphore } from '../support/semaphore.ts';
+import { isUuidLike } from '../support/uuid.ts';
 import type { Catalog } from './catalog.ts';
 import type { Finding, Observation } from './contract.ts';
 import { type Hosts, track } from './hosts.ts';
@@ -40,13 +41,11 @@ export interface Refreshing {
   readonly lineage: string;
 }
 
-const UUID = /^[\da-f]{8}(-?[\da-f]{4}){3}-?[\da-f]{12}$/;
-
 /** An id such as a path may repeat on another host, so objects known by those prove something only all together. */
 function provesSameHost(sighted: readonly Sighted[]): boolean {
   const isUnmistakable = ({ object: { token }, sighting }: Sighted) => {
     const seen = observationOf(sighting);
-    return !!seen && (seen.mark?.token === token || seen.id.includes(token.slice(-12)) || UUID.test(seen.id));
+    return !!seen && (seen.mark?.token === token || seen.id.includes(token.slice(-12)) || isUuidLike(seen.id));
   };
   const made = sighted.filter(({ object }) => object.id !== undefined);
   return (

@@ -5,6 +5,7 @@ import { textLike } from '../../manifest/fields.ts';
 import { nameOf, type Pointer } from '../../manifest/pointer.ts';
 import { UserError } from '../../support/errors.ts';
 import { suggest } from '../../support/suggest.ts';
+import { isUuid } from '../../support/uuid.ts';
 import { type Element, element, find, setChildren } from '../../support/xml.ts';
 import type { LibvirtClient } from './client.ts';
 import { unlessMissing } from './rpc/errors.ts';
@@ -26,8 +27,6 @@ export interface Family<H extends Handle> {
   readonly byUuid: Procedure<string, H>;
   readonly byName: Procedure<string, H>;
 }
-
-export const isUuid = (text: string) => /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i.test(text);
 
 /** By UUID and by name. */
 export function listing<H extends Handle>(host: Host, family: Family<H>, flags = 0) {

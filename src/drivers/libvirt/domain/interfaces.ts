@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
 import { nameOf, pointTo } from '../../../manifest/pointer.ts';
+import { isUuid } from '../../../support/uuid.ts';
 import { attributeAt, type Element, element, find, textAt } from '../../../support/xml.ts';
-import { follow, isUuid } from '../objects.ts';
+import { follow } from '../objects.ts';
 import { networks } from '../rpc/procedures.ts';
 import { assign, drop, put } from '../xml/edit.ts';
 import type { Draft } from './draft.ts';

@@ -1,4 +1,5 @@
 import type { Finding, Observation, Tracked } from '../../../engine/contract.ts';
+import { ipAttributes } from '../../../support/last-addresses.ts';
 import { type Element, findAll } from '../../../support/xml.ts';
 import { findByUuid, type Host, listing, markIn } from '../objects.ts';
 import { unlessMissing } from '../rpc/errors.ts';
@@ -68,9 +69,7 @@ export async function describe(
   const current = (await currentAddresses(host, domain, interfaces, !!peripherals.agent)).filter(
     (ip) => ip !== undefined,
   );
-  // A machine that is off or booting keeps its last addresses, or all that was built from them would be replaced.
-  const last = (object?.attributes.ips ?? []) as string[];
-  const ips = current.length < Math.min(last.length, interfaces.length) ? last.slice(0, interfaces.length) : current;
+  const { ip, ips } = ipAttributes(current, (object?.attributes.ips ?? []) as string[], interfaces.length);
   const values = {
     name: domain.name,
     // A paused machine is neither running nor off, so that it differs from both.
@@ -86,11 +85,7 @@ export async function describe(
     id: domain.uuid,
     mark: markIn(xml),
     values,
-    attributes: {
-      ip: ips[0] ?? null,
-      ips: ips.length > 0 ? ips : null,
-      macs: interfaces.map(({ mac }) => mac ?? null),
-    },
+    attributes: { ip, ips, macs: interfaces.map(({ mac }) => mac ?? null) },
   };
 }
 

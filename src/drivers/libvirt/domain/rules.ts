@@ -1,6 +1,7 @@
 /** What each change to a domain costs. */
 import type { Effect, FieldChange, KindDefinition, Observation, Refusal, Rule } from '../../../engine/contract.ts';
 import { guestRules } from '../../../guest/fields.ts';
+import { unlessDropped } from '../../../support/field-rules.ts';
 import { equal, isRecord, own } from '../../../support/json.ts';
 import { DEFAULT_BOOT } from './machine.ts';
 import { type Hotplug, UNDEFINED } from './observe.ts';
@@ -25,10 +26,6 @@ function restartUnless(usual: unknown, { before, after }: FieldChange): Effect {
 }
 
 const defaulting = (usual: unknown): Rule => ({ effect: (change) => restartUnless(usual, change) });
-const keptWhenDropped =
-  (effect: Effect): Rule['effect'] =>
-  ({ after }) =>
-    after === undefined ? 'ignore' : effect;
 
 export function canUnplug({ name, bus = 'virtio' }: Pick<Disk, 'name' | 'bus'>, hotplug: Hotplug | undefined): boolean {
   return hotplug !== undefined && name !== hotplug.boot && ['virtio', 'scsi', 'usb'].includes(bus);
@@ -99,10 +96,10 @@ export const rules: KindDefinition<unknown, DomainSpec>['rules'] = {
   },
   max_vcpus: 'restart',
   cpu: 'restart',
-  arch: { effect: keptWhenDropped('replace') },
+  arch: unlessDropped('replace'),
   // libvirt pins an alias such as q35 to the version of the day.
-  machine: { effect: keptWhenDropped('restart'), same: (wanted, seen) => wanted === chipsetOf(String(seen)) },
-  accelerator: { effect: keptWhenDropped('restart') },
+  machine: { ...unlessDropped('restart'), same: (wanted, seen) => wanted === chipsetOf(String(seen)) },
+  accelerator: unlessDropped('restart'),
   firmware: { effect: firmwareEffect },
   secure_boot: { effect: firmwareEffect },
   loader: { effect: firmwareEffect },

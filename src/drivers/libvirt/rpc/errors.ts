@@ -1,4 +1,5 @@
 import { HostError } from '../../../support/errors.ts';
+import { ensuring, tolerating } from '../../../transport/refusals.ts';
 
 export const CODE = {
   unsupported: 3,
@@ -29,20 +30,11 @@ export function hasCode(error: unknown, ...codes: readonly number[]): error is L
 }
 
 /** Undefined for a definite "not found", and for nothing else. */
-export async function unlessMissing<T>(call: Promise<T>): Promise<T | undefined> {
-  try {
-    return await call;
-  } catch (error) {
-    if (hasCode(error, ...NOT_FOUND)) return undefined;
-    throw error;
-  }
+export function unlessMissing<T>(call: Promise<T>): Promise<T | undefined> {
+  return tolerating((error) => hasCode(error, ...NOT_FOUND), call);
 }
 
 /** Makes a start or stop safe to repeat: a refusal is no failure if the object is as wanted. */
-export async function ensure(change: Promise<unknown>, isAsWanted: () => Promise<boolean>): Promise<void> {
-  try {
-    await change;
-  } catch (error) {
-    if (!(error instanceof LibvirtError) || !(await isAsWanted())) throw error;
-  }
+export function ensure(change: Promise<unknown>, isAsWanted: () => Promise<boolean>): Promise<void> {
+  return ensuring((error) => error instanceof LibvirtError, change, isAsWanted);
 }

@@ -2,7 +2,7 @@
 import type { FieldChange, KindDefinition, Rule } from '../../../engine/contract.ts';
 import { imageRules } from '../../../images/fields.ts';
 import { isPointer, nameOf, pointTo } from '../../../manifest/pointer.ts';
-import { formatSize } from '../../../support/units.ts';
+import { growOnly } from '../../../support/field-rules.ts';
 import type { LibvirtClient } from '../client.ts';
 import { follow } from '../objects.ts';
 import { pools } from '../rpc/procedures.ts';
@@ -13,14 +13,7 @@ import { isRoundedFrom, nameFor, observe, poolNameFor } from './observe.ts';
 import { grow, remove } from './use.ts';
 
 const sizeRule: Rule = {
-  effect({ before, after }: FieldChange) {
-    if (after === undefined) return 'ignore';
-    if (typeof after !== 'number' || typeof before !== 'number' || after > before) return 'live';
-    return {
-      refuse: `cannot shrink from ${formatSize(before)}`,
-      remedy: 'Keep the size, or use --replace to start again empty.',
-    };
-  },
+  ...growOnly,
   same: (wanted, seen) => isRoundedFrom(Number(wanted), Number(seen)),
   affects: ['capacity'],
 };
