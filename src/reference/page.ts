@@ -19,7 +19,7 @@ export interface Entry {
   readonly examples?: readonly string[];
 }
 
-const COLUMNS = 100;
+const COLUMNS = 80;
 
 function wrap(text: string, indent: string): string[] {
   const lines = text.match(new RegExp(`\\S.{0,${COLUMNS - indent.length - 1}}(?=\\s|$)|\\S+`, 'g')) ?? [];
