@@ -14,7 +14,7 @@ export function buildProgram(): Command {
     .description('Makes VMs, disks and networks match YAML manifests.')
     .version(manifest.version)
     .configureOutput({ outputError: (text, write) => write(redact(text)) })
-    .showHelpAfterError('  Add --help to see what it takes.')
+    .showHelpAfterError('  See "vmctl --help".')
     .configureHelp({ showGlobalOptions: true })
     .option('-C, --chdir <dir>', "the project's folder", '.')
     .option('--stack <name>', 'which of its states to use', 'default')

@@ -120,7 +120,7 @@ function copy(
       bytes: original.capacityBytes,
       block: await isLogical(context, pool),
     });
-    await client.call(volumes.copy, { pool, xml, original: original.handle, flags: 0 });
+    await client.callAtLength(volumes.copy, { pool, xml, original: original.handle, flags: 0 }, context.signal);
   };
   return context.step('copy', work, poolLock(pool, 'shared'));
 }
