@@ -15,7 +15,7 @@ export default defineConfig({
         test: {
           name: 'slow',
           include: [SLOW, 'test/**/conformance*.lab.test.ts'],
-          env: { VMCTL_ALL_CRASH_POINTS: '1' },
+          env: { VMCTL_ALL_CRASH_POINTS: process.env.VMCTL_ALL_CRASH_POINTS ?? '1' },
           ...patient,
           testTimeout: 60 * MINUTE_MS,
         },

@@ -23,7 +23,7 @@ function summary(seen: readonly SeenAddress[]): string {
 }
 
 function label(nic: GuestInterface | undefined): string {
-  return nic ? ` for ${nic.name}${nic.mac ? ` (${nic.mac})` : ''}` : '';
+  return nic ? ` for ${nic.name}${nic.mac && nic.mac !== nic.name ? ` (${nic.mac})` : ''}` : '';
 }
 
 /** Asks the sources in turn, and gives the addresses that were wished for, in the order of the interfaces. */

@@ -92,6 +92,8 @@ await describeWithLab('libvirt', 'interruptions', (lab) => {
 
   test('a full disk or a read-only one stops the run, and the next apply converges', async () => {
     const project = newProject(lab.env).write(pools);
+    // The results that the state cannot take are saved there.
+    project.env = { ...project.env, TMPDIR: project.directory };
     const folder = project.path('.vmctl');
     mkdirSync(folder);
     await run('mount', ['-t', 'tmpfs', '-o', 'size=256k', 'state', folder]);

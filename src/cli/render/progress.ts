@@ -52,7 +52,7 @@ function describeEvent(event: ApplyEvent): string {
     case 'failed':
       if (event.interrupted) return `${event.address}: ${event.action} interrupted`;
       // The whole story comes at the end, which other branches may put off for an hour.
-      return `${event.address}: ${event.action} failed (${event.message.replace(/:?\n.*/s, '')})`;
+      return `${event.address}: ${event.action} failed (${event.message.replace(/(\. \w+)?:?\n.*/s, '')})`;
   }
 }
 

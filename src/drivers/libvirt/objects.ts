@@ -73,8 +73,11 @@ export async function searchFamily<H extends Handle, T>(
   return found.filter((item) => item !== undefined);
 }
 
-const OFFER_DEFAULT_POOL =
-  'Name another pool, or add this to resources to have it made: "default: { kind: libvirt.pool, name: default }".';
+/** A stock host has no pool at all. One that vmctl made unasked would be in no plan, and nobody's to destroy. */
+function offerDefaultPool(others: readonly string[]): string {
+  const choice = others.length > 0 ? `Give "pool" one of the host's (${others.slice(0, 5).join(', ')}), or add` : 'Add';
+  return `${choice} this to resources to have it made: "default: { kind: libvirt.pool, name: default }".`;
+}
 
 /** The object that a pointer field means. It must exist. */
 export async function follow<H extends Handle>(
@@ -86,10 +89,11 @@ export async function follow<H extends Handle>(
   const name = nameOf(pointer);
   const found = await findByNameOrUuid(host, family, name);
   if (found) return found;
+  const others = [...(await listing(host, family)).byName.keys()].sort();
   const remedy =
     what === 'pool' && name === 'default'
-      ? OFFER_DEFAULT_POOL
-      : `${suggest(name, (await listing(host, family)).byName.keys())} To have it made, declare it under resources.`;
+      ? offerDefaultPool(others)
+      : `${suggest(name, others)} To have it made, declare it under resources.`;
   throw new UserError(`the host has no ${what} "${name}"`, remedy);
 }
 

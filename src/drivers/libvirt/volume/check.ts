@@ -1,11 +1,10 @@
 /** What plan asks the host about a volume. */
 import { type CheckContext, known } from '../../../engine/contract.ts';
 import { nameOf, type Pointer } from '../../../manifest/pointer.ts';
-import { UserError } from '../../../support/errors.ts';
 import { formatSize, roughSize } from '../../../support/units.ts';
 import { existing, isForeign } from '../checks.ts';
 import type { LibvirtClient } from '../client.ts';
-import { findByNameOrUuid, follow, listing } from '../objects.ts';
+import { findByNameOrUuid, follow } from '../objects.ts';
 import { isLogical } from '../pool.ts';
 import { type PoolHandle, pools } from '../rpc/procedures.ts';
 import { domainsUsing, overlaysOn } from '../usage.ts';
@@ -70,18 +69,6 @@ async function checkRoom(context: Context, pool: PoolHandle, original: VolumeFac
   else context.warn({ path: ['size'], message, remedy: 'It starts small, but its guest is paused if the pool fills.' });
 }
 
-/** A stock host has no pool at all. One that vmctl made unasked would be in no plan, and nobody's to destroy. */
-async function followOrOffer(context: Context, pool: Pointer): Promise<PoolHandle> {
-  if (nameOf(pool) !== 'default' || (await findByNameOrUuid(context, pools, 'default')))
-    return follow(context, pools, 'pool', pool);
-  const others = [...(await listing(context, pools)).byName.keys()].sort().slice(0, 5);
-  const choice = others.length > 0 ? `Give "pool" one of the host's (${others.join(', ')}), or add` : 'Add';
-  throw new UserError(
-    'the host has no pool "default"',
-    `${choice} this to resources to have it made: "default: { kind: libvirt.pool, name: default }".`,
-  );
-}
-
 export async function check(context: Context): Promise<void> {
   const { spec, action } = context;
   if (action === 'delete') return checkUnused(context);
@@ -101,7 +88,7 @@ export async function check(context: Context): Promise<void> {
   const declared = known(spec.pool);
   const name = declared ? known(nameOf(declared)) : original?.handle.pool;
   const pool = isForeign(spec.pool)
-    ? await existing(context, ['pool'], spec.pool, (given) => followOrOffer(context, given))
+    ? await existing(context, ['pool'], spec.pool, (given) => follow(context, pools, 'pool', given))
     : name !== undefined && (await findByNameOrUuid(context, pools, name));
   if (pool) await checkRoom(context, pool, original);
 }
