@@ -10,7 +10,7 @@ export async function startup({ project, compare }: Bench): Promise<void> {
       referenceName: '`node -e 0`',
       reference: BARE_NODE,
       target: 1.3,
-      rounds: 21,
+      rounds: 101,
     });
   }
 }

@@ -12,9 +12,13 @@ export function joinPath(segments: readonly string[]): string {
   throw new UserError(`${JSON.stringify(misfit)} cannot name anything in a URL`, 'Use another name.');
 }
 
-/** Parameters that are undefined are left out. */
-export function withQuery(address: string, query: Readonly<Record<string, string | undefined>>): URL {
+/** Parameters that are undefined are left out, and a list repeats its parameter. */
+export function withQuery(
+  address: string,
+  query: Readonly<Record<string, string | readonly string[] | undefined>>,
+): URL {
   const url = new URL(address);
-  for (const [name, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(name, value);
+  for (const [name, value = []] of Object.entries(query))
+    for (const item of [value].flat()) url.searchParams.append(name, item);
   return url;
 }

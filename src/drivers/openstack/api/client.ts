@@ -23,7 +23,7 @@ const VERSION_PATHS: Partial<Record<Service, string>> = { Neutron: '/v2.0', Glan
 
 const novaVersion = z.object({ version: z.object({ version: z.string(), min_version: z.string() }) });
 
-export type Query = Readonly<Record<string, string | undefined>>;
+export type Query = Readonly<Record<string, string | readonly string[] | undefined>>;
 
 export interface Call {
   readonly query?: Query;

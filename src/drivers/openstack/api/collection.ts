@@ -32,6 +32,8 @@ export interface Collection<T extends Item> {
   readonly detailed?: true;
   /** Lists are limited to the project. An administrator would otherwise get the whole cloud's. */
   readonly ownOnly?: true;
+  /** Lists ask for these alone. */
+  readonly fields?: readonly string[];
   /** A cloud has many that are nobody's concern, so only the project's own are listed, with this filter. */
   vast?(projectId: string): Query;
   byName?(name: string): Query;
@@ -64,12 +66,12 @@ function unwrap<T extends Item>(host: Host, collection: Collection<T>, body: Buf
 }
 
 export async function list<T extends Item>(host: Host, collection: Collection<T>, filter: Query = {}): Promise<T[]> {
-  const { service, many, detailed, ownOnly } = collection;
+  const { service, many, detailed, ownOnly, fields } = collection;
   const path = detailed ? pathOf(collection, 'detail') : collection.path;
   const items = new Map<string, T>();
   let query: Query = { project_id: ownOnly && host.client.projectId, limit: collection.vast && '1000', ...filter };
   for (;;) {
-    const page = await host.client.read(service, path, anyObject, query);
+    const page = await host.client.read(service, path, anyObject, { ...query, fields });
     const before = items.size;
     for (const reply of parseReply(z.array(z.unknown()), page[many], service)) {
       const item = parseItem(host, collection, reply);

@@ -102,7 +102,8 @@ export type ShownRule = z.output<typeof rule>;
 
 export const networks = collection('network', 'network', network);
 export const subnets = collection('subnet', 'subnet', subnet);
-export const ports = collection('port', 'port', port, true);
+/** Neutron checks its policy for each field of each port that it lists. */
+export const ports = { ...collection('port', 'port', port, true), fields: Object.keys(port.shape) };
 export const routers = collection('router', 'router', router, true);
 export const securityGroups = collection('security group', 'security_group', securityGroup, true);
 export const securityGroupRules = collection('rule', 'security_group_rule', rule);
