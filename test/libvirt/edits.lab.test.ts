@@ -174,6 +174,8 @@ await describeWithLab('libvirt', 'edits that keep the machine', (lab) => {
     await project.apply();
     const read = () =>
       Promise.all([virsh(lab, 'net-dumpxml --inactive net'), script('exec', lab.directory, 'ip', '-o', 'link')]);
+    // The kernel takes up to a second to notice that a new bridge has no ports.
+    await expect.poll(async () => (await read())[1], { timeout: 30_000 }).toContain('NO-CARRIER');
     const [xml, links] = await read();
     expect(xml).toContain('address="old"');
     await project.write({ resources: { lan: { ...net, moved_from: 'old' } } }).apply();
