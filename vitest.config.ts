@@ -7,7 +7,8 @@ const patient = { testTimeout: 10 * MINUTE_MS, hookTimeout: 10 * MINUTE_MS };
 
 export default defineConfig({
   test: {
-    maxWorkers: 2,
+    // One more than CI has cores, since suites also wait for their daemons.
+    maxWorkers: 3,
     projects: [
       { test: { name: 'fast', include: ['test/**/*.test.ts'], exclude: [LAB, SLOW], testTimeout: 2 * MINUTE_MS } },
       { test: { name: 'lab', include: [LAB], ...patient } },
