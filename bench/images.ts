@@ -3,7 +3,7 @@ import { readFile, rm } from 'node:fs/promises';
 import { ImageServer } from '../fixtures/image-server.ts';
 import { virsh } from '../fixtures/labs/libvirt/witness.ts';
 import { run } from '../fixtures/process.ts';
-import { MiB } from '../src/support/units.ts';
+import { MiB } from '../src/util/units.ts';
 import { type Bench, vmctl } from './measure.ts';
 
 /** Peak memory from URL to volume. Each GiB of the image is 32 MiB of noise and then zeroes. */

@@ -6,7 +6,7 @@ import type { RunningLab } from '../fixtures/labs/labs.ts';
 import { virsh } from '../fixtures/labs/libvirt/witness.ts';
 import { run } from '../fixtures/process.ts';
 import { startRelay } from '../fixtures/relay.ts';
-import { GiB, MiB } from '../src/support/units.ts';
+import { GiB, MiB } from '../src/util/units.ts';
 import { applyThenDestroy, BARE_NODE, type Bench, type Contender, emptyPlan } from './measure.ts';
 import { tofuEmptyPlan } from './opentofu.ts';
 

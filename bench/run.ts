@@ -3,7 +3,7 @@ import { parseArgs } from 'node:util';
 import { loadLab, obstacleTo, type RunningLab, startLab } from '../fixtures/labs/labs.ts';
 import { installPackages } from '../fixtures/packages.ts';
 import { Project } from '../fixtures/project.ts';
-import { messageOf } from '../src/support/errors.ts';
+import { messageOf } from '../src/util/errors.ts';
 import { type Bench, type Comparison, measure, type Sample, summarise } from './measure.ts';
 
 const GROUPS: Readonly<Record<string, () => Promise<(bench: Bench) => Promise<void>>>> = {

@@ -5,7 +5,7 @@ import { loadLab, obstacleTo, startLab } from '../fixtures/labs/labs.ts';
 import { sampleImage, xz } from '../fixtures/labs/ovirt/image.ts';
 import { installPackages } from '../fixtures/packages.ts';
 import { Project } from '../fixtures/project.ts';
-import { messageOf } from '../src/support/errors.ts';
+import { messageOf } from '../src/util/errors.ts';
 
 async function show(project: Project, ...args: string[]): Promise<void> {
   console.log(`\n$ vmctl ${args.join(' ')}`);

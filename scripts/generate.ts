@@ -1,8 +1,8 @@
 /** Writes schemas/ and docs/reference/ from the drivers' schemas and the function library. */
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { GENERATED_FOLDERS, generatedFiles } from '../src/cli/explain/files.ts';
 import { DRIVERS } from '../src/drivers/index.ts';
-import { GENERATED_FOLDERS, generatedFiles } from '../src/reference/files.ts';
 
 const root = join(import.meta.dirname, '..');
 const files = generatedFiles(await Promise.all(Object.values(DRIVERS).map((load) => load())));

@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import { labNames, loadLab, obstacleTo } from '../fixtures/labs/labs.ts';
 import { installPackages } from '../fixtures/packages.ts';
-import { messageOf } from '../src/support/errors.ts';
+import { messageOf } from '../src/util/errors.ts';
 
 const [verb, name, typed] = process.argv.slice(2);
 

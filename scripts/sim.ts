@@ -1,6 +1,6 @@
 import { parseArgs } from 'node:util';
 import { simulate } from '../fixtures/sim/simulate.ts';
-import { messageOf } from '../src/support/errors.ts';
+import { messageOf } from '../src/util/errors.ts';
 
 const { values } = parseArgs({
   options: { runs: { type: 'string' }, seed: { type: 'string' }, path: { type: 'string' } },

@@ -1,5 +1,5 @@
 import { createInterface } from 'node:readline';
-import { UserError } from '../support/errors.ts';
+import { UserError } from '../util/errors.ts';
 import type { Invocation } from './invocation.ts';
 
 /** Throws unless the user agrees. With no terminal it never waits. */

@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
-import { type Diagnostic, DiagnosticsError, toDiagnostic } from '../manifest/diagnostic.ts';
-import { Interrupted, messageOf, UserError } from '../support/errors.ts';
-import { concealCredentials } from '../support/redaction.ts';
+import { type Diagnostic, DiagnosticsError, toDiagnostic } from '../model/diagnostic.ts';
+import { concealCredentials } from '../model/redaction.ts';
+import { Interrupted, messageOf, UserError } from '../util/errors.ts';
 import type { Options } from './options.ts';
 import { renderDiagnostics } from './render/diagnostics.ts';
 import { Output } from './render/output.ts';

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import type { Impact } from '../state/records.ts';
-import { parseDuration } from '../support/units.ts';
+import type { Impact } from '../model/impact.ts';
+import { parseDuration } from '../util/units.ts';
 
 /** Every flag, as commander hands it over. A command has those that it registered. */
 export interface Options {

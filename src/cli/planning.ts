@@ -1,14 +1,15 @@
 /** What the commands that make a plan share. */
-import type { Change } from '../engine/changes.ts';
-import { worst } from '../engine/compare.ts';
-import type { Plan, PlanOptions } from '../engine/plan.ts';
-import type { Project } from '../engine/project.ts';
-import { Session } from '../engine/session.ts';
-import { normaliseAddress } from '../manifest/address.ts';
-import type { Diagnostic } from '../manifest/diagnostic.ts';
+
+import type { Project } from '../engine/desired/project.ts';
+import { Session } from '../engine/desired/session.ts';
+import type { Change } from '../engine/plan/changes.ts';
+import type { Plan, PlanOptions } from '../engine/plan/plan.ts';
+import { normaliseAddress } from '../model/address.ts';
+import type { Diagnostic } from '../model/diagnostic.ts';
+import { worst } from '../model/impact.ts';
 import type { Snapshot } from '../state/records.ts';
 import type { StateStore } from '../state/store.ts';
-import { UserError } from '../support/errors.ts';
+import { UserError } from '../util/errors.ts';
 import type { Invocation } from './invocation.ts';
 import type { Options } from './options.ts';
 import { renderDiagnostics } from './render/diagnostics.ts';

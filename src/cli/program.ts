@@ -1,6 +1,6 @@
 import { Command, Option } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
-import { redact } from '../support/redaction.ts';
+import { redact } from '../model/redaction.ts';
 import { addAdoptionCommands } from './definitions/adoption.ts';
 import { addCacheCommands } from './definitions/cache.ts';
 import { addChangeCommands } from './definitions/change.ts';

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { DRIVERS } from '../drivers/index.ts';
-import { loadProject, type Project, type ProjectSource } from '../engine/project.ts';
-import { diskFiles, type ProjectFiles } from '../manifest/source.ts';
-import { UserError } from '../support/errors.ts';
+import { loadProject, type Project, type ProjectSource } from '../engine/desired/project.ts';
+import { diskFiles, type ProjectFiles } from '../manifest/project-files.ts';
+import { UserError } from '../util/errors.ts';
 import type { Options } from './options.ts';
 
 function assignment(text: string): [name: string, value: string] {

@@ -1,7 +1,7 @@
-import { compareAddresses, isWithin, normaliseAddress } from '../manifest/address.ts';
+import { compareAddresses, isWithin, normaliseAddress } from '../model/address.ts';
 import type { Snapshot, StoredObject } from '../state/records.ts';
-import { UserError } from '../support/errors.ts';
-import { suggest } from '../support/suggest.ts';
+import { UserError } from '../util/errors.ts';
+import { suggest } from '../util/suggest.ts';
 
 /** Without the records that only watch for a late create. */
 export function trackedObjects({ objects }: Snapshot): StoredObject[] {

@@ -3,7 +3,7 @@ import { isAbsolute } from 'node:path';
 import type { BackedStore } from '../state/backed-store.ts';
 import { openStore, type StateLocation } from '../state/open.ts';
 import { describeHolder, type LockedState, type LockOptions, type StateStore } from '../state/store.ts';
-import { codeOf, messageOf, UserError } from '../support/errors.ts';
+import { codeOf, messageOf, UserError } from '../util/errors.ts';
 import type { Invocation } from './invocation.ts';
 
 /** A file behind a closed folder looks absent, and a plan from no state would create everything again. */

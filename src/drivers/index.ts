@@ -1,4 +1,4 @@
-import type { DriverLoaders } from '../engine/catalog.ts';
+import type { DriverLoaders } from '../engine/providers/catalog.ts';
 
 export const DRIVERS: DriverLoaders = {
   libvirt: async () => (await import('./libvirt/driver.ts')).libvirt,

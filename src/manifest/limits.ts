@@ -1,6 +1,6 @@
-import { DiagnosticsError } from './diagnostic.ts';
-import type { Place } from './source.ts';
-import { isList, isMap, Secret, type Value } from './value.ts';
+import { DiagnosticsError } from '../model/diagnostic.ts';
+import type { Place } from '../model/source-location.ts';
+import { isList, isMap, Secret, type Value } from '../model/value.ts';
 
 export const LIMITS = {
   yamlTokens: 3_000_000,

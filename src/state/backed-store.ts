@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { messageOf, UserError } from '../support/errors.ts';
-import { redact } from '../support/redaction.ts';
-import { sleep } from '../transport/wait.ts';
+import { redact } from '../model/redaction.ts';
+import { messageOf, UserError } from '../util/errors.ts';
+import { type NamedLocks } from '../util/named-locks.ts';
+import { sleep } from '../util/wait.ts';
 import { type Backend, type Held, type Image, type Rows, RUNS_KEPT } from './backend.ts';
 import type { RunRecord, Snapshot } from './records.ts';
 import type { Codec } from './secrets/codec.ts';
@@ -16,7 +17,6 @@ import {
   holderFor,
   type LockedState,
   type LockOptions,
-  type NamedLocks,
   type Restored,
   type StateStore,
   stateIsDamaged,

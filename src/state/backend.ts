@@ -1,6 +1,8 @@
 /** What SQLite and PostgreSQL each provide. They see only text, which is sealed above them. */
+
+import type { NamedLocks } from '../util/named-locks.ts';
 import type { JournalEntry, RunRecord, RunResult } from './records.ts';
-import type { Holder, NamedLocks } from './store.ts';
+import type { Holder } from './store.ts';
 
 export const RUNS_KEPT = 50;
 export const BACKUPS_KEPT = 10;

@@ -1,5 +1,5 @@
-import { UserError } from '../support/errors.ts';
-import { equal } from '../support/json.ts';
+import { UserError } from '../util/errors.ts';
+import { equal } from '../util/json.ts';
 import type { BackedStore } from './backed-store.ts';
 import { RUNS_KEPT } from './backend.ts';
 import { Codec } from './secrets/codec.ts';

@@ -1,6 +1,6 @@
-import { isWithin } from '../manifest/address.ts';
-import { UserError } from '../support/errors.ts';
-import { equal } from '../support/json.ts';
+import { isWithin } from '../model/address.ts';
+import { UserError } from '../util/errors.ts';
+import { equal } from '../util/json.ts';
 import type { StoredObject } from './records.ts';
 
 const SEGMENT = String.raw`[\p{L}_][\p{L}\p{M}\d_]*(\[(0|[1-9]\d*|"([^"\\]|\\.)*")\])?`;

@@ -1,9 +1,9 @@
 import { existsSync, realpathSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { lockDirectory } from '../support/directories.ts';
-import { UserError } from '../support/errors.ts';
+import { lockDirectory } from '../util/directories.ts';
+import { UserError } from '../util/errors.ts';
+import { fileLocks } from '../util/named-locks.ts';
 import { BackedStore } from './backed-store.ts';
-import { fileLocks } from './named-locks.ts';
 import { SqliteStore } from './sqlite/store.ts';
 
 export interface StateLocation {

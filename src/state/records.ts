@@ -1,4 +1,5 @@
-import type { Json, JsonObject, Path } from '../support/json.ts';
+import type { Impact } from '../model/impact.ts';
+import type { Json, JsonObject, Path } from '../util/json.ts';
 
 /** Enough to reach an object's host after its provider has left the manifest. Never a credential. */
 export interface Connection {
@@ -17,7 +18,6 @@ export interface Edge {
   readonly key?: string;
 }
 
-export type Impact = 'none' | 'live' | 'restart' | 'data-loss';
 export type OperationName = 'create' | 'update' | 'delete' | 'ready';
 
 export interface UnfinishedUpdate {

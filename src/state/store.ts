@@ -1,17 +1,7 @@
 import { hostname, userInfo } from 'node:os';
-import { UserError } from '../support/errors.ts';
+import { UserError } from '../util/errors.ts';
+import type { NamedLocks } from '../util/named-locks.ts';
 import type { JournalEntry, Outputs, RunRecord, RunResult, Snapshot, StoredObject } from './records.ts';
-
-export interface LockRequest {
-  /** The remote identity of the shared thing, such as a pool's UUID. */
-  readonly name: string;
-  readonly mode: 'shared' | 'exclusive';
-}
-
-export interface NamedLocks {
-  /** Takes all the locks, in sorted order, for as long as `work` runs. They die with the process. */
-  hold<T>(requests: readonly LockRequest[], signal: AbortSignal, work: () => Promise<T>): Promise<T>;
-}
 
 /** All of it is written, or none. */
 export interface Commit {

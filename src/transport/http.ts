@@ -4,10 +4,10 @@ import https from 'node:https';
 import { Readable } from 'node:stream';
 import type { ConnectionOptions, PeerCertificate } from 'node:tls';
 import { getProxyForUrl } from 'proxy-from-env';
-import { codeOf, HostError, messageOf } from '../support/errors.ts';
-import { cached } from '../support/json.ts';
-import { MiB } from '../support/units.ts';
-import { TimedOut } from './wait.ts';
+import { codeOf, HostError, messageOf } from '../util/errors.ts';
+import { cached } from '../util/json.ts';
+import { MiB } from '../util/units.ts';
+import { TimedOut } from '../util/wait.ts';
 
 /** PEM text. */
 export interface TlsSettings {

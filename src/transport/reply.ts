@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { HostError } from '../support/errors.ts';
+import { HostError } from '../util/errors.ts';
 
 /** Replies are untrusted. One that makes no sense says nothing of what the call did. */
 export function parseReply<T>(schema: z.ZodType<T>, reply: unknown, from: string): T {

@@ -1,4 +1,4 @@
-import { UserError } from '../support/errors.ts';
+import { UserError } from '../util/errors.ts';
 
 /** URLs resolve `.` and `..` however they are escaped, and an empty segment names the collection itself. */
 export function fitsPath(text: string): boolean {

@@ -2,7 +2,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { renderDiagnostics } from '../../src/cli/render/diagnostics.ts';
 import { fold } from '../../src/cli/render/fold.ts';
 import { Output } from '../../src/cli/render/output.ts';
-import { concealCredentials } from '../../src/support/redaction.ts';
+import { concealCredentials } from '../../src/model/redaction.ts';
 
 /** What `write` puts on a terminal that is so wide, or else in a log. */
 function printed(columns: number | undefined, write: (output: Output) => void) {

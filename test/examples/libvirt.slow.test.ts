@@ -6,8 +6,8 @@ import { tinyGuest } from '../../fixtures/guests/tiny.ts';
 import { startLab } from '../../fixtures/labs/labs.ts';
 import { script } from '../../fixtures/labs/libvirt/lab.ts';
 import { inventory, outside, virsh, virshLines } from '../../fixtures/labs/libvirt/witness.ts';
-import { overSsh } from '../guest/support.ts';
 import { describeWithLab, newProject } from '../support/lab.ts';
+import { overSsh } from '../toolkit/machine/support.ts';
 
 await describeWithLab('libvirt', 'the libvirt examples', (lab) => {
   test('test-farm: two farms apply at once on one pool, a killed job heals, one minion is rebuilt, the image stays', async () => {

@@ -5,11 +5,11 @@ import { Ajv } from 'ajv';
 import { expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { REPOSITORY } from '../../fixtures/project.ts';
+import { manifestSchema } from '../../src/cli/explain/json-schema.ts';
 import { DRIVERS } from '../../src/drivers/index.ts';
-import { validate } from '../../src/engine/plan.ts';
-import { loadProject } from '../../src/engine/project.ts';
-import { diskFiles } from '../../src/manifest/source.ts';
-import { manifestSchema } from '../../src/reference/json-schema.ts';
+import { loadProject } from '../../src/engine/desired/project.ts';
+import { validate } from '../../src/engine/plan/plan.ts';
+import { diskFiles } from '../../src/manifest/project-files.ts';
 import { mistakes } from './support.ts';
 
 const schema = manifestSchema(await Promise.all(Object.values(DRIVERS).map((load) => load())));

@@ -2,9 +2,9 @@ import { execFileSync } from 'node:child_process';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { ManifestError } from '../../src/manifest/diagnostic.ts';
-import { parseTemplate } from '../../src/manifest/template.ts';
-import { flatten } from '../../src/manifest/value.ts';
+import { parseTemplate } from '../../src/manifest/expr/template.ts';
+import { ManifestError } from '../../src/model/diagnostic.ts';
+import { flatten } from '../../src/model/value.ts';
 import { compute, SEEDED, scopeOf, awkwardText as text } from './support.ts';
 
 test.each([

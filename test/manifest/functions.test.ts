@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { EXAMPLE_FILES } from '../../src/manifest/functions/files.ts';
-import { TOPICS } from '../../src/manifest/functions/index.ts';
+import { EXAMPLE_FILES } from '../../src/manifest/expr/functions/files.ts';
+import { TOPICS } from '../../src/manifest/expr/functions/index.ts';
 import { compute } from './support.ts';
 
 const files = EXAMPLE_FILES;

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { validate } from '../../src/engine/plan.ts';
+import { validate } from '../../src/engine/plan/plan.ts';
 import { type Given, load } from './support.ts';
 
 const CLEAN = `resources:

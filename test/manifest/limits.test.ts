@@ -1,9 +1,9 @@
 import { truncateSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { PAST_THE_LIMITS } from '../../fixtures/limits.ts';
-import { validate } from '../../src/engine/plan.ts';
-import { DeclarationCounter } from '../../src/manifest/count-declarations.ts';
-import { hasUnknown } from '../../src/manifest/value.ts';
+import { validate } from '../../src/engine/plan/plan.ts';
+import { DeclarationCounter } from '../../src/manifest/load/count-declarations.ts';
+import { hasUnknown } from '../../src/model/value.ts';
 import { newProject } from '../support/lab.ts';
 import { Model, ref } from '../support/model.ts';
 import { load, mistakes } from './support.ts';

@@ -3,12 +3,12 @@ import { memoryFiles } from '../../fixtures/in-process.ts';
 import { modelDrivers } from '../../fixtures/sim/driver.ts';
 import { ModelHost } from '../../fixtures/sim/host.ts';
 import { DRIVERS } from '../../src/drivers/index.ts';
-import { validate } from '../../src/engine/plan.ts';
-import { loadProject } from '../../src/engine/project.ts';
-import { DiagnosticsError, ManifestError, toDiagnostic } from '../../src/manifest/diagnostic.ts';
-import { Evaluation } from '../../src/manifest/evaluation.ts';
-import { formatPlace } from '../../src/manifest/source.ts';
-import { flatten } from '../../src/manifest/value.ts';
+import { loadProject } from '../../src/engine/desired/project.ts';
+import { validate } from '../../src/engine/plan/plan.ts';
+import { Evaluation } from '../../src/manifest/eval/evaluation.ts';
+import { DiagnosticsError, ManifestError, toDiagnostic } from '../../src/model/diagnostic.ts';
+import { formatPlace } from '../../src/model/source-location.ts';
+import { flatten } from '../../src/model/value.ts';
 
 export interface Given {
   files?: Record<string, string | Buffer>;

@@ -1,9 +1,9 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { validate } from '../../src/engine/plan.ts';
-import { renderCloudInit } from '../../src/guest/first-boot.ts';
-import { element, parseXml, serialise } from '../../src/support/xml.ts';
+import { validate } from '../../src/engine/plan/plan.ts';
+import { renderCloudInit } from '../../src/toolkit/machine/first-boot/documents.ts';
+import { element, parseXml, serialise } from '../../src/util/xml.ts';
 import { awkwardText, compute, load, mistakes, SEEDED } from './support.ts';
 
 const PYTHON = '/usr/bin/python3';

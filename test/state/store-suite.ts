@@ -4,7 +4,7 @@ import { migrate } from '../../src/state/migrate.ts';
 import { openStore } from '../../src/state/open.ts';
 import type { StoredObject } from '../../src/state/records.ts';
 import type { Commit, StateStore } from '../../src/state/store.ts';
-import { HostError } from '../../src/support/errors.ts';
+import { HostError } from '../../src/util/errors.ts';
 import { newProject } from '../support/lab.ts';
 import { Model, ref } from '../support/model.ts';
 import { newCanary, tracesOf } from './canary.ts';

@@ -6,11 +6,11 @@ import { stringify } from 'yaml';
 import { applyIn, crashAt, memoryFiles, planIn, type RunOptions, type Setting } from '../../fixtures/in-process.ts';
 import { modelDrivers } from '../../fixtures/sim/driver.ts';
 import { ModelHost } from '../../fixtures/sim/host.ts';
-import type { Kind } from '../../src/engine/contract.ts';
-import { fileLocks } from '../../src/state/named-locks.ts';
+import type { Kind } from '../../src/sdk/kind.ts';
 import { statusOf } from '../../src/state/records.ts';
 import { SqliteStore } from '../../src/state/sqlite/store.ts';
-import { HostError } from '../../src/support/errors.ts';
+import { HostError } from '../../src/util/errors.ts';
+import { fileLocks } from '../../src/util/named-locks.ts';
 
 type Fields = Record<string, unknown>;
 

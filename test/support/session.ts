@@ -1,6 +1,6 @@
-import { loadProject, type ProjectSource } from '../../src/engine/project.ts';
-import { Session } from '../../src/engine/session.ts';
-import { diskFiles } from '../../src/manifest/source.ts';
+import { loadProject, type ProjectSource } from '../../src/engine/desired/project.ts';
+import { Session } from '../../src/engine/desired/session.ts';
+import { diskFiles } from '../../src/manifest/project-files.ts';
 import type { LockedState } from '../../src/state/store.ts';
 import type { Model } from './model.ts';
 

@@ -2,10 +2,10 @@
 import fc from 'fast-check';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { lxd } from '../../src/drivers/lxd/driver.ts';
-import { nameIn } from '../../src/drivers/lxd/scope.ts';
+import { nameIn } from '../../src/drivers/lxd/kinds/shared/scope.ts';
 import { openstack } from '../../src/drivers/openstack/driver.ts';
 import { ovirt } from '../../src/drivers/ovirt/driver.ts';
-import { pointTo } from '../../src/manifest/pointer.ts';
+import { pointTo } from '../../src/model/reference.ts';
 import { HttpClient } from '../../src/transport/http.ts';
 
 const WORD = 'plainword';

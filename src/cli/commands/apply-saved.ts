@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { DRIVERS } from '../../drivers/index.ts';
-import { loadProject } from '../../engine/project.ts';
-import { replay } from '../../engine/saved/inputs.ts';
-import { readPlanFile, remakePlan } from '../../engine/saved/plan-file.ts';
-import { diskFiles, type ProjectFiles } from '../../manifest/source.ts';
+import { loadProject } from '../../engine/desired/project.ts';
+import { replay } from '../../engine/planfile/inputs.ts';
+import { readPlanFile, remakePlan } from '../../engine/planfile/plan-file.ts';
+import { diskFiles, type ProjectFiles } from '../../manifest/project-files.ts';
 import { passphraseOf } from '../../state/secrets/passphrase.ts';
-import { codeOf, messageOf, UserError } from '../../support/errors.ts';
+import { codeOf, messageOf, UserError } from '../../util/errors.ts';
 import type { Invocation } from '../invocation.ts';
 import { reportDiagnostics } from '../planning.ts';
 import { carryOut, withLockedSession } from './converge.ts';

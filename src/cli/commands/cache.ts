@@ -1,7 +1,7 @@
-import { type CachedImage, listCache, pruneCache } from '../../images/prune.ts';
-import { cacheDirectory } from '../../support/directories.ts';
-import { codeOf, messageOf, UserError } from '../../support/errors.ts';
-import { roughSize } from '../../support/units.ts';
+import { type CachedImage, listCache, pruneCache } from '../../toolkit/images/prune.ts';
+import { cacheDirectory } from '../../util/directories.ts';
+import { codeOf, messageOf, UserError } from '../../util/errors.ts';
+import { roughSize } from '../../util/units.ts';
 import type { Handler } from '../definitions/command.ts';
 
 const DAY_MS = 86_400_000;

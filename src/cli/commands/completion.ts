@@ -1,6 +1,6 @@
-import { UserError } from '../../support/errors.ts';
-import { own } from '../../support/json.ts';
-import { suggest } from '../../support/suggest.ts';
+import { UserError } from '../../util/errors.ts';
+import { own } from '../../util/json.ts';
+import { suggest } from '../../util/suggest.ts';
 import { SCRIPTS } from '../completion/scripts.ts';
 import type { Handler } from '../definitions/command.ts';
 

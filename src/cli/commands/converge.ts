@@ -1,6 +1,7 @@
-import { makePlan, type Plan, type Session, validate } from '../../engine/plan.ts';
-import type { Project } from '../../engine/project.ts';
-import { storesSecret } from '../../engine/secrets.ts';
+import type { Project } from '../../engine/desired/project.ts';
+import { type Session } from '../../engine/desired/session.ts';
+import { makePlan, type Plan, validate } from '../../engine/plan/plan.ts';
+import { storesSecret } from '../../engine/plan/secrets.ts';
 import type { LockedState } from '../../state/store.ts';
 import type { Handler } from '../definitions/command.ts';
 import type { Invocation } from '../invocation.ts';

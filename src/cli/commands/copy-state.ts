@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { migrate as migrateStack } from '../../state/migrate.ts';
-import { UserError } from '../../support/errors.ts';
+import { UserError } from '../../util/errors.ts';
 import type { Handler } from '../definitions/command.ts';
 import { lockOptions, withStore } from '../state-access.ts';
 

@@ -1,5 +1,5 @@
-import { checkHealth, type Health } from '../../engine/health.ts';
-import { Session } from '../../engine/plan.ts';
+import { checkHealth, type Health } from '../../engine/actions/health.ts';
+import { Session } from '../../engine/desired/session.ts';
 import type { Handler } from '../definitions/command.ts';
 import { openProject } from '../project-access.ts';
 import type { Painter } from '../render/output.ts';

@@ -1,7 +1,7 @@
-import { normaliseAddress } from '../../manifest/address.ts';
+import { normaliseAddress } from '../../model/address.ts';
 import { move } from '../../state/move.ts';
 import { isCurrent, type StoredObject } from '../../state/records.ts';
-import { UserError } from '../../support/errors.ts';
+import { UserError } from '../../util/errors.ts';
 import type { Handler } from '../definitions/command.ts';
 import type { Invocation } from '../invocation.ts';
 import { objectsWithin } from '../recorded.ts';

@@ -1,10 +1,10 @@
 import { DRIVERS } from '../../drivers/index.ts';
-import { isWithin } from '../../manifest/address.ts';
-import { type Entry, type Page, toText } from '../../reference/page.ts';
-import { allPages, indexPage } from '../../reference/pages.ts';
-import { UserError } from '../../support/errors.ts';
-import { suggest } from '../../support/suggest.ts';
+import { isWithin } from '../../model/address.ts';
+import { UserError } from '../../util/errors.ts';
+import { suggest } from '../../util/suggest.ts';
 import type { Handler } from '../definitions/command.ts';
+import { type Entry, type Page, toText } from '../explain/page.ts';
+import { allPages, indexPage } from '../explain/pages.ts';
 
 const topicOf = ({ name }: Entry) => name.replace(/\[\]|\(.*/g, '');
 

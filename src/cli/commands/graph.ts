@@ -1,7 +1,7 @@
-import { validate } from '../../engine/plan.ts';
-import type { Project } from '../../engine/project.ts';
-import { listResources } from '../../engine/world.ts';
-import { compareAddresses } from '../../manifest/address.ts';
+import type { Project } from '../../engine/desired/project.ts';
+import { listResources } from '../../engine/desired/scope.ts';
+import { validate } from '../../engine/plan/plan.ts';
+import { compareAddresses } from '../../model/address.ts';
 import type { Handler } from '../definitions/command.ts';
 import { openProject } from '../project-access.ts';
 import { type Graph, toDot, toMermaid } from '../render/graph.ts';

@@ -1,8 +1,8 @@
-import { importObject } from '../../engine/adoption/takeover.ts';
-import { spellings } from '../../engine/compare.ts';
-import { normaliseAddress } from '../../manifest/address.ts';
-import { hasUnknown } from '../../manifest/value.ts';
-import { UserError } from '../../support/errors.ts';
+import { importObject } from '../../engine/actions/takeover.ts';
+import { spellings } from '../../engine/desired/compare.ts';
+import { normaliseAddress } from '../../model/address.ts';
+import { hasUnknown } from '../../model/value.ts';
+import { UserError } from '../../util/errors.ts';
 import type { Handler } from '../definitions/command.ts';
 import { reportDiagnostics } from '../planning.ts';
 import { openProject } from '../project-access.ts';

@@ -1,7 +1,7 @@
-import { listMachines } from '../../engine/inventory.ts';
-import { normaliseAddress } from '../../manifest/address.ts';
-import { UserError } from '../../support/errors.ts';
-import { suggest } from '../../support/suggest.ts';
+import { listMachines } from '../../engine/actions/inventory.ts';
+import { normaliseAddress } from '../../model/address.ts';
+import { UserError } from '../../util/errors.ts';
+import { suggest } from '../../util/suggest.ts';
 import type { Handler } from '../definitions/command.ts';
 import { reportDiagnostics, withSession } from '../planning.ts';
 import { openProject } from '../project-access.ts';

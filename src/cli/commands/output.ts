@@ -1,7 +1,7 @@
 import { stringify } from 'yaml';
-import { UserError } from '../../support/errors.ts';
-import { mapValues, own } from '../../support/json.ts';
-import { suggest } from '../../support/suggest.ts';
+import { UserError } from '../../util/errors.ts';
+import { mapValues, own } from '../../util/json.ts';
+import { suggest } from '../../util/suggest.ts';
 import type { Handler } from '../definitions/command.ts';
 import { renderOutputs, SENSITIVE } from '../render/values.ts';
 import { withStore } from '../state-access.ts';

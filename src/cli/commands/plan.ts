@@ -1,10 +1,11 @@
 import { existsSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { DRIVERS } from '../../drivers/index.ts';
-import { makePlan, type Session } from '../../engine/plan.ts';
-import { loadProject } from '../../engine/project.ts';
-import { type Recording, record } from '../../engine/saved/inputs.ts';
-import type { Diagnostic } from '../../manifest/diagnostic.ts';
-import { messageOf, UserError } from '../../support/errors.ts';
+import { loadProject } from '../../engine/desired/project.ts';
+import { type Session } from '../../engine/desired/session.ts';
+import { makePlan } from '../../engine/plan/plan.ts';
+import { type Recording, record } from '../../engine/planfile/inputs.ts';
+import type { Diagnostic } from '../../model/diagnostic.ts';
+import { messageOf, UserError } from '../../util/errors.ts';
 import type { Handler } from '../definitions/command.ts';
 import type { Invocation } from '../invocation.ts';
 import { isPartial, planOptions, refuseDenied, reportDiagnostics, warnIfPartial, withSession } from '../planning.ts';
@@ -33,7 +34,7 @@ async function show(invocation: Invocation<PlanFlags>, report: Report): Promise<
 
 /** An older plan must not outlive a run that failed to replace it, and no other file may be lost to a slip. */
 async function clearTheWay(path: string): Promise<void> {
-  const { isPlanFile } = await import('../../engine/saved/plan-file.ts');
+  const { isPlanFile } = await import('../../engine/planfile/plan-file.ts');
   if (!existsSync(path)) return;
   const facts = statSync(path);
   if (!facts.isFile() || (facts.size > 0 && !isPlanFile(readFileSync(path, 'utf8'))))
@@ -62,7 +63,7 @@ async function planAndSave(invocation: Invocation<PlanFlags>, session: Session, 
   if (!recording || options.out === undefined) return status;
   if (isPartial(plan)) throw new UserError('the plan is incomplete, so it was not saved', 'Mend the errors above.');
   const [{ writePlanFile }, { passphraseOf }] = await Promise.all([
-    import('../../engine/saved/plan-file.ts'),
+    import('../../engine/planfile/plan-file.ts'),
     import('../../state/secrets/passphrase.ts'),
   ]);
   writeWhole(
@@ -83,7 +84,7 @@ export const plan: Handler<PlanFlags> = async (invocation) => {
     await warnIfInUse(invocation, store);
     return withSession(invocation, { project, store, snapshot: await store.read() }, async (session) => {
       if (!options.drift) return planAndSave(invocation, session, recording);
-      const { findDrift } = await import('../../engine/drift.ts');
+      const { findDrift } = await import('../../engine/actions/drift.ts');
       return show(invocation, { ...(await findDrift(session, planOptions(options, false))), drift: true });
     });
   });

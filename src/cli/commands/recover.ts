@@ -1,5 +1,5 @@
-import { planRecovery } from '../../engine/adoption/takeover.ts';
-import { UserError } from '../../support/errors.ts';
+import { planRecovery } from '../../engine/actions/takeover.ts';
+import { UserError } from '../../util/errors.ts';
 import { confirm } from '../confirm.ts';
 import type { Handler } from '../definitions/command.ts';
 import { withSession } from '../planning.ts';

@@ -1,9 +1,9 @@
 import { stringify } from 'yaml';
-import type { Kind } from '../../engine/contract.ts';
-import { normaliseAddress } from '../../manifest/address.ts';
+import { normaliseAddress } from '../../model/address.ts';
+import type { Kind } from '../../sdk/kind.ts';
 import { type StoredObject, statusOf } from '../../state/records.ts';
-import { UserError } from '../../support/errors.ts';
-import { suggest } from '../../support/suggest.ts';
+import { UserError } from '../../util/errors.ts';
+import { suggest } from '../../util/suggest.ts';
 import type { Handler } from '../definitions/command.ts';
 import { objectsWithin, trackedObjects } from '../recorded.ts';
 import { valuesOf } from '../render/object.ts';
@@ -18,7 +18,7 @@ function summary(object: StoredObject) {
 async function kindOf({ kind, connection }: StoredObject): Promise<Kind | undefined> {
   const [{ DRIVERS }, { Catalog }] = await Promise.all([
     import('../../drivers/index.ts'),
-    import('../../engine/catalog.ts'),
+    import('../../engine/providers/catalog.ts'),
   ]);
   const catalog = new Catalog(DRIVERS);
   try {

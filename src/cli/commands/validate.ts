@@ -1,5 +1,5 @@
-import { validate as check } from '../../engine/plan.ts';
-import { type Diagnostic, DiagnosticsError, ManifestError, toDiagnostic } from '../../manifest/diagnostic.ts';
+import { validate as check } from '../../engine/plan/plan.ts';
+import { type Diagnostic, DiagnosticsError, ManifestError, toDiagnostic } from '../../model/diagnostic.ts';
 import type { Handler } from '../definitions/command.ts';
 import { openProject } from '../project-access.ts';
 import { diagnosticToJson, renderDiagnostics } from '../render/diagnostics.ts';

@@ -1,7 +1,7 @@
 /** Machines in the two forms that Ansible reads: a YAML file, and the JSON of an inventory script. */
 import { Document, Scalar } from 'yaml';
-import type { Machine } from '../../engine/inventory.ts';
-import { append, groupBy, mapValues } from '../../support/json.ts';
+import type { Machine } from '../../engine/actions/inventory.ts';
+import { append, groupBy, mapValues } from '../../util/json.ts';
 import { shellWord } from './shell.ts';
 
 type Variables = Readonly<Record<string, string | number | readonly string[]>>;

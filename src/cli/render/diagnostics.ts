@@ -1,5 +1,5 @@
-import type { Diagnostic } from '../../manifest/diagnostic.ts';
-import { type Place, positionOf } from '../../manifest/source.ts';
+import type { Diagnostic } from '../../model/diagnostic.ts';
+import { type Place, positionOf } from '../../model/source-location.ts';
 import type { Output } from './output.ts';
 
 const STYLES = { error: 'red', warning: 'yellow', notice: 'cyan' } as const;

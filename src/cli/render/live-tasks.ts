@@ -1,6 +1,6 @@
 import { Spinner } from 'listr2';
 import type { ApplyEvent } from '../../engine/apply/events.ts';
-import { formatDuration } from '../../support/units.ts';
+import { formatDuration } from '../../util/units.ts';
 import type { Output } from './output.ts';
 import type { Display } from './progress.ts';
 

@@ -1,7 +1,7 @@
 /** A plan as a pull-request comment. Whatever a user or a host wrote goes into code spans and fences, and nowhere else. */
-import type { Change } from '../../engine/changes.ts';
-import type { Diagnostic } from '../../manifest/diagnostic.ts';
-import { redact } from '../../support/redaction.ts';
+import type { Change } from '../../engine/plan/changes.ts';
+import type { Diagnostic } from '../../model/diagnostic.ts';
+import { redact } from '../../model/redaction.ts';
 import type { Painter } from './output.ts';
 import { impactLabel, type PlanView, renderChange, summaryOf } from './plan.ts';
 

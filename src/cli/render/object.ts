@@ -1,10 +1,10 @@
-import type { Kind } from '../../engine/contract.ts';
-import { ruleFor } from '../../engine/diff.ts';
-import { present } from '../../manifest/present.ts';
-import { childOf } from '../../manifest/schema-walk.ts';
+import { ruleFor } from '../../engine/desired/diff.ts';
+import { present } from '../../manifest/schema/present.ts';
+import { childOf } from '../../manifest/schema/walk.ts';
+import { redactJson, SENSITIVE } from '../../model/redaction.ts';
+import type { Kind } from '../../sdk/kind.ts';
 import type { StoredObject } from '../../state/records.ts';
-import { type JsonObject, mapValues } from '../../support/json.ts';
-import { redactJson, SENSITIVE } from '../../support/redaction.ts';
+import { type JsonObject, mapValues } from '../../util/json.ts';
 
 /** A record's values without its secrets. `readable` writes them as a manifest would: with units, and by name. */
 export function valuesOf(object: StoredObject, kind: Kind | undefined, readable: boolean) {

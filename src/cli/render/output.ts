@@ -1,5 +1,5 @@
 import type { WriteStream } from 'node:tty';
-import { redact, redactData, redactJson } from '../../support/redaction.ts';
+import { redact, redactData, redactJson } from '../../model/redaction.ts';
 import { fold } from './fold.ts';
 
 const CODES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, magenta: 35, cyan: 36 } as const;

@@ -1,7 +1,7 @@
-import type { Action, Change, ShownField } from '../../engine/changes.ts';
-import type { Impact } from '../../state/records.ts';
-import { groupBy } from '../../support/json.ts';
-import { redact } from '../../support/redaction.ts';
+import type { Action, Change, ShownField } from '../../engine/plan/changes.ts';
+import type { Impact } from '../../model/impact.ts';
+import { redact } from '../../model/redaction.ts';
+import { groupBy } from '../../util/json.ts';
 import { renderField } from './fields.ts';
 import type { Painter, Style } from './output.ts';
 

@@ -1,10 +1,10 @@
 import type { ApplyResult } from '../../engine/apply/apply.ts';
 import type { Activity, ApplyEvent, Failure } from '../../engine/apply/events.ts';
-import type { Plan } from '../../engine/plan.ts';
-import type { Diagnostic } from '../../manifest/diagnostic.ts';
+import type { Plan } from '../../engine/plan/plan.ts';
+import type { Diagnostic } from '../../model/diagnostic.ts';
 import type { Status } from '../../state/records.ts';
-import { mapValues } from '../../support/json.ts';
-import { formatDuration } from '../../support/units.ts';
+import { mapValues } from '../../util/json.ts';
+import { formatDuration } from '../../util/units.ts';
 import type { Invocation } from '../invocation.ts';
 import { renderDiagnostics } from './diagnostics.ts';
 import { renderOutputs, SENSITIVE } from './values.ts';

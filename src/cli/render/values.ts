@@ -1,6 +1,6 @@
-import { isList, isMap, Unknown, type Value } from '../../manifest/value.ts';
+import { SENSITIVE } from '../../model/redaction.ts';
+import { isList, isMap, Unknown, type Value } from '../../model/value.ts';
 import type { Outputs } from '../../state/records.ts';
-import { SENSITIVE } from '../../support/redaction.ts';
 
 export { SENSITIVE };
 

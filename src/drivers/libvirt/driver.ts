@@ -1,11 +1,11 @@
 import * as z from 'zod';
-import { defineDriver } from '../../engine/contract.ts';
-import { LibvirtClient } from './client.ts';
-import { diagnose } from './diagnose.ts';
-import { KINDS } from './kinds.ts';
-import type { Transport } from './transports/transport.ts';
-import { unixTransport } from './transports/unix.ts';
-import { parseUri, type Uri } from './uri.ts';
+import { defineDriver } from '../../sdk/kind.ts';
+import { LibvirtClient } from './api/client.ts';
+import { diagnose } from './api/diagnose.ts';
+import type { Transport } from './api/transports/transport.ts';
+import { unixTransport } from './api/transports/unix.ts';
+import { parseUri, type Uri } from './api/uri.ts';
+import { KINDS } from './kinds/index.ts';
 
 const settings = z.strictObject({
   uri: z.string().optional().describe('Defaults to LIBVIRT_DEFAULT_URI, then qemu:///system.'),
@@ -24,10 +24,10 @@ function uriOf({ uri }: Settings): Uri {
 async function transportFor(uri: Uri, { ssh }: Settings, signal: AbortSignal): Promise<Transport> {
   if (uri.transport === 'unix') return unixTransport(uri, signal);
   if (uri.transport === 'ssh') {
-    const { sshTransport, systemSshTransport } = await import('./transports/ssh.ts');
+    const { sshTransport, systemSshTransport } = await import('./api/transports/ssh.ts');
     return ssh === 'system' || uri.parameters.command ? systemSshTransport(uri) : sshTransport(uri, signal);
   }
-  const { tcpTransport, tlsTransport } = await import('./transports/network.ts');
+  const { tcpTransport, tlsTransport } = await import('./api/transports/network.ts');
   return (uri.transport === 'tls' ? tlsTransport : tcpTransport)(uri, signal);
 }
 

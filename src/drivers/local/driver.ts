@@ -1,12 +1,12 @@
 import * as z from 'zod';
-import { defineDriver } from '../../engine/contract.ts';
-import { projectPath } from '../../manifest/fields.ts';
-import { LocalClient } from './client.ts';
-import { command } from './command.ts';
-import { file } from './file.ts';
-import { password } from './password.ts';
-import { random } from './random.ts';
-import { sshKey } from './ssh-key.ts';
+import { projectPath } from '../../model/field-types.ts';
+import { defineDriver } from '../../sdk/kind.ts';
+import { LocalClient } from './api/client.ts';
+import { command } from './kinds/command.ts';
+import { file } from './kinds/file.ts';
+import { password } from './kinds/password.ts';
+import { random } from './kinds/random.ts';
+import { sshKey } from './kinds/ssh-key.ts';
 
 const settings = z.strictObject({
   directory: projectPath.default('.').describe("The folder that stands in for the project's in relative paths."),

@@ -1,17 +1,17 @@
-import { defineDriver } from '../../engine/contract.ts';
+import { defineDriver } from '../../sdk/kind.ts';
 import { LxdClient } from './api/client.ts';
 import { locate, resolveTarget, type Settings, settings } from './api/settings.ts';
-import { entitySchema } from './entity.ts';
-import { image } from './image/kind.ts';
-import { instance } from './instance/kind.ts';
-import { network } from './network.ts';
-import { networkAcl } from './network-acl.ts';
-import { networkForward } from './network-forward.ts';
-import { pool } from './pool.ts';
-import { profile } from './profile.ts';
-import { project } from './project.ts';
-import { snapshot } from './snapshot.ts';
-import { volume } from './volume.ts';
+import { image } from './kinds/image/kind.ts';
+import { instance } from './kinds/instance/kind.ts';
+import { network } from './kinds/network.ts';
+import { networkAcl } from './kinds/network-acl.ts';
+import { networkForward } from './kinds/network-forward.ts';
+import { pool } from './kinds/pool.ts';
+import { profile } from './kinds/profile.ts';
+import { project } from './kinds/project.ts';
+import { entitySchema } from './kinds/shared/entity.ts';
+import { snapshot } from './kinds/snapshot.ts';
+import { volume } from './kinds/volume.ts';
 
 export const lxd = defineDriver<LxdClient, Settings>({
   name: 'lxd',

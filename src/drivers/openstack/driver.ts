@@ -1,19 +1,19 @@
-import { defineDriver } from '../../engine/contract.ts';
+import { defineDriver } from '../../sdk/kind.ts';
 import { OpenStackClient } from './api/client.ts';
 import { locate } from './api/options.ts';
-import { volume } from './cinder/volume.ts';
-import { image } from './glance/image.ts';
-import { floatingIp } from './neutron/floating-ip.ts';
-import { network } from './neutron/network.ts';
-import { port } from './neutron/port/kind.ts';
-import { router } from './neutron/router.ts';
-import { securityGroup } from './neutron/security-group.ts';
-import { subnet } from './neutron/subnet.ts';
-import { flavor } from './nova/flavor.ts';
-import { keypair } from './nova/keypair.ts';
-import { server } from './nova/server/kind.ts';
-import { serverGroup } from './nova/server-group.ts';
-import { type Settings, settingsSchema } from './settings.ts';
+import { type Settings, settingsSchema } from './api/settings.ts';
+import { volume } from './kinds/cinder/volume.ts';
+import { image } from './kinds/glance/image.ts';
+import { floatingIp } from './kinds/neutron/floating-ip.ts';
+import { network } from './kinds/neutron/network.ts';
+import { port } from './kinds/neutron/port/kind.ts';
+import { router } from './kinds/neutron/router.ts';
+import { securityGroup } from './kinds/neutron/security-group.ts';
+import { subnet } from './kinds/neutron/subnet.ts';
+import { flavor } from './kinds/nova/flavor.ts';
+import { keypair } from './kinds/nova/keypair.ts';
+import { server } from './kinds/nova/server/kind.ts';
+import { serverGroup } from './kinds/nova/server-group.ts';
 
 export const openstack = defineDriver<OpenStackClient, Settings>({
   name: 'openstack',

@@ -1,16 +1,16 @@
 import { readFileSync } from 'node:fs';
 import * as z from 'zod';
-import { defineDriver } from '../../engine/contract.ts';
-import { localPath } from '../../manifest/fields.ts';
-import { messageOf, UserError } from '../../support/errors.ts';
-import { affinityGroup } from './affinity-group.ts';
-import { OvirtClient } from './client.ts';
-import { disk } from './disk/kind.ts';
-import { network } from './network.ts';
-import { tag } from './tag.ts';
-import { template } from './template.ts';
-import { vm } from './vm/kind.ts';
-import { vnicProfile } from './vnic-profile.ts';
+import { localPath } from '../../model/field-types.ts';
+import { defineDriver } from '../../sdk/kind.ts';
+import { messageOf, UserError } from '../../util/errors.ts';
+import { OvirtClient } from './api/client.ts';
+import { affinityGroup } from './kinds/affinity-group.ts';
+import { disk } from './kinds/disk/kind.ts';
+import { network } from './kinds/network.ts';
+import { tag } from './kinds/tag.ts';
+import { template } from './kinds/template.ts';
+import { vm } from './kinds/vm/kind.ts';
+import { vnicProfile } from './kinds/vnic-profile.ts';
 
 const settings = z.strictObject({
   url: z.string().optional().describe('Such as https://engine.example.org/ovirt-engine/api. Defaults to OVIRT_URL.'),

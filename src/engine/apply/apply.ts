@@ -1,10 +1,11 @@
-import { type Diagnostic, Diagnostics, toDiagnostic } from '../../manifest/diagnostic.ts';
+import { type Diagnostic, Diagnostics, toDiagnostic } from '../../model/diagnostic.ts';
 import type { Outputs, RunResult } from '../../state/records.ts';
 import type { LockedState } from '../../state/store.ts';
-import { equal } from '../../support/json.ts';
-import { Ledger } from '../ledger.ts';
-import type { Operation, Put } from '../operations.ts';
-import type { Plan, Session } from '../plan.ts';
+import { equal } from '../../util/json.ts';
+import type { Session } from '../desired/session.ts';
+import type { Operation, Put } from '../plan/order/operations.ts';
+import type { Plan } from '../plan/plan.ts';
+import { Ledger } from '../records/record-index.ts';
 import type { Activity, ApplyEvent, Failure } from './events.ts';
 import { outputsAfterDestroy } from './outputs.ts';
 import { activityOf, Performer } from './perform.ts';

@@ -1,14 +1,14 @@
-import type { LockRequest } from '../../state/store.ts';
-import { HostError, isDefinite } from '../../support/errors.ts';
-import type { JsonObject } from '../../support/json.ts';
-import { sleep } from '../../transport/wait.ts';
-import type { Observation } from '../contract.ts';
-import { reinstate, retire } from '../ledger.ts';
-import { DEFAULT_LATE_MS } from '../lifecycle.ts';
-import type { Spec } from '../outcome.ts';
-import { observationOf } from '../refresh.ts';
-import { withObservation } from '../settle.ts';
-import type { Worker } from './worker.ts';
+import type { Observation } from '../../sdk/kind.ts';
+import { HostError, isDefinite } from '../../util/errors.ts';
+import type { JsonObject } from '../../util/json.ts';
+import type { LockRequest } from '../../util/named-locks.ts';
+import { sleep } from '../../util/wait.ts';
+import { DEFAULT_LATE_MS } from '../desired/lifecycle.ts';
+import type { Spec } from '../desired/resource-values.ts';
+import { withObservation } from '../records/reconcile-records.ts';
+import { reinstate, retire } from '../records/record-index.ts';
+import { observationOf } from '../records/refresh.ts';
+import type { Worker } from './step-runner.ts';
 
 /** Some hosts list a new object a moment after they have confirmed it. */
 const GRACE_MS = [50, 250, 1000, 3000];

@@ -1,9 +1,9 @@
-import { Diagnostics } from '../../manifest/diagnostic.ts';
-import { asManifestError } from '../../manifest/tracker.ts';
+import { asManifestError } from '../../manifest/eval/tracker.ts';
+import { Diagnostics } from '../../model/diagnostic.ts';
 import { isCurrent, type Outputs } from '../../state/records.ts';
-import { Ledger } from '../ledger.ts';
-import { outputOf } from '../planner.ts';
-import { recordedEvaluation, type Session } from '../session.ts';
+import { recordedEvaluation, type Session } from '../desired/session.ts';
+import { outputOf } from '../plan/planner.ts';
+import { Ledger } from '../records/record-index.ts';
 
 /** None once everything has gone. Until then, those that are not computed from something that went. */
 export function outputsAfterDestroy({ snapshot, project }: Session, ledger: Ledger): Outputs {

@@ -1,19 +1,19 @@
 import { statusOf } from '../../state/records.ts';
-import { Interrupted, messageOf, remedyOf } from '../../support/errors.ts';
-import { Semaphore } from '../../support/semaphore.ts';
-import { withAssumedValues } from '../adoption/records.ts';
-import type { Decision } from '../decide.ts';
-import type { Desired } from '../desired.ts';
-import { asPlanned } from '../expand.ts';
-import type { Operation } from '../operations.ts';
+import { Interrupted, messageOf, remedyOf } from '../../util/errors.ts';
+import { Semaphore } from '../../util/semaphore.ts';
+import type { Desired } from '../desired/desired.ts';
+import { asPlanned } from '../desired/expand.ts';
+import type { Decision } from '../plan/decide.ts';
+import { withAssumedValues } from '../plan/imports/records.ts';
+import type { Operation } from '../plan/order/operations.ts';
+import { remove } from './delete.ts';
 import type { Activity, Failure } from './events.ts';
 import { becomeReady, hasStaleMark, keep, put, remark } from './put.ts';
 import { newRecord } from './record.ts';
-import { remove } from './remove.ts';
 import type { Resolver } from './resolve.ts';
 import type { Run } from './run.ts';
+import { Worker } from './step-runner.ts';
 import { detach } from './update.ts';
-import { Worker } from './worker.ts';
 
 /** Undefined for an operation that changes nothing on a host. */
 export function activityOf(operation: Operation): Activity | undefined {

@@ -1,18 +1,18 @@
-import { SELF_FIELD } from '../../manifest/declarations.ts';
+import { SELF_FIELD } from '../../manifest/load/declarations.ts';
+import type { Observation } from '../../sdk/kind.ts';
 import { isCurrent, type StoredObject } from '../../state/records.ts';
-import { Interrupted } from '../../support/errors.ts';
-import { equal, type JsonObject } from '../../support/json.ts';
-import { compare } from '../compare.ts';
-import type { Observation } from '../contract.ts';
-import type { Decision } from '../decide.ts';
-import type { Desired } from '../desired.ts';
-import { awaitsOwner } from '../removals.ts';
-import { withObservation } from '../settle.ts';
+import { Interrupted } from '../../util/errors.ts';
+import { equal, type JsonObject } from '../../util/json.ts';
+import { compare } from '../desired/compare.ts';
+import type { Desired } from '../desired/desired.ts';
+import type { Decision } from '../plan/decide.ts';
+import { awaitsOwner } from '../plan/removals.ts';
+import { withObservation } from '../records/reconcile-records.ts';
 import { create, observeAfterChange } from './create.ts';
 import { bookkeeping, storable } from './record.ts';
 import type { Resolver } from './resolve.ts';
+import type { Worker } from './step-runner.ts';
 import { headingFor, update } from './update.ts';
-import type { Worker } from './worker.ts';
 
 export function hasStaleMark({ id, address, markedAddress }: StoredObject): boolean {
   return id !== undefined && address !== markedAddress;

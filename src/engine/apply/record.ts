@@ -1,15 +1,15 @@
 import { randomUUID } from 'node:crypto';
-import { hasUnknown } from '../../manifest/value.ts';
+import { hasUnknown } from '../../model/value.ts';
+import type { Kind } from '../../sdk/kind.ts';
 import type { Edge, StoredObject } from '../../state/records.ts';
-import { equal, type Json, type JsonObject } from '../../support/json.ts';
-import { versionOf } from '../catalog.ts';
-import type { Kind } from '../contract.ts';
-import type { Desired } from '../desired.ts';
-import { diff, ruleFor } from '../diff.ts';
-import type { Ledger } from '../ledger.ts';
-import type { Spec } from '../outcome.ts';
-import { sameHost } from '../providers.ts';
-import { digestTriggers } from '../triggers.ts';
+import { equal, type Json, type JsonObject } from '../../util/json.ts';
+import type { Desired } from '../desired/desired.ts';
+import { diff, ruleFor } from '../desired/diff.ts';
+import type { Spec } from '../desired/resource-values.ts';
+import { digestTriggers } from '../desired/triggers.ts';
+import { versionOf } from '../providers/catalog.ts';
+import { sameHost } from '../providers/providers.ts';
+import type { Ledger } from '../records/record-index.ts';
 
 /** The spec as the state keeps it. */
 export function storable(kind: Kind, spec: Spec): JsonObject {

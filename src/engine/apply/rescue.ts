@@ -1,8 +1,8 @@
 import { appendFileSync, mkdtempSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { redactJson } from '../../model/redaction.ts';
 import type { Commit } from '../../state/store.ts';
-import { redactJson } from '../../support/redaction.ts';
 
 /** Keeps the result of a step that the state could not take. Gives where all such results are, if anywhere. */
 export type Rescue = (commit: Commit) => string | undefined;

@@ -1,20 +1,20 @@
-import { Diagnostics } from '../../manifest/diagnostic.ts';
-import { type Evaluation, Resource } from '../../manifest/evaluation.ts';
-import { isPointer } from '../../manifest/pointer.ts';
-import { hasUnknown, Unknown } from '../../manifest/value.ts';
+import { type Evaluation, Resource } from '../../manifest/eval/evaluation.ts';
+import { Diagnostics } from '../../model/diagnostic.ts';
+import { isPointer } from '../../model/reference.ts';
+import { hasUnknown, Unknown } from '../../model/value.ts';
 import type { Outputs, StoredOutput } from '../../state/records.ts';
-import { UserError } from '../../support/errors.ts';
-import { equal, isRecord, type Json, own } from '../../support/json.ts';
-import type { Decision } from '../decide.ts';
-import { describe } from '../describe.ts';
-import type { Desired } from '../desired.ts';
-import { expand } from '../expand.ts';
-import { finishLookups } from '../lookup.ts';
-import { type Outcome, recordedOutcome, type Spec } from '../outcome.ts';
-import type { Plan } from '../plan.ts';
-import { outputOf } from '../planner.ts';
-import { PointerResolver } from '../pointers.ts';
-import { evaluateWith } from '../world.ts';
+import { UserError } from '../../util/errors.ts';
+import { equal, isRecord, type Json, own } from '../../util/json.ts';
+import { describe } from '../desired/describe.ts';
+import type { Desired } from '../desired/desired.ts';
+import { expand } from '../desired/expand.ts';
+import { finishLookups } from '../desired/lookup.ts';
+import { PointerResolver } from '../desired/references.ts';
+import { type Outcome, recordedOutcome, type Spec } from '../desired/resource-values.ts';
+import { evaluateWith } from '../desired/scope.ts';
+import type { Decision } from '../plan/decide.ts';
+import type { Plan } from '../plan/plan.ts';
+import { outputOf } from '../plan/planner.ts';
 import type { Run } from './run.ts';
 
 /** Whether all that was known at plan has come true. */

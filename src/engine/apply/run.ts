@@ -1,9 +1,9 @@
 import { setMaxListeners } from 'node:events';
+import { redact } from '../../model/redaction.ts';
 import type { Commit, LockedState } from '../../state/store.ts';
-import { messageOf, remedyOf, UserError } from '../../support/errors.ts';
-import { redact } from '../../support/redaction.ts';
-import type { Ledger } from '../ledger.ts';
-import type { Session } from '../plan.ts';
+import { messageOf, remedyOf, UserError } from '../../util/errors.ts';
+import type { Session } from '../desired/session.ts';
+import type { Ledger } from '../records/record-index.ts';
 import type { ApplyEvent } from './events.ts';
 import { rescueToFile } from './rescue.ts';
 

@@ -1,16 +1,18 @@
-import type { Pointer } from '../../manifest/pointer.ts';
-import type { Impact, StoredObject, UnfinishedUpdate } from '../../state/records.ts';
-import { UserError } from '../../support/errors.ts';
-import type { JsonObject } from '../../support/json.ts';
-import { compare, formerSpecs, isImpact, type JudgedChange, spellings, worst } from '../compare.ts';
-import type { Observation } from '../contract.ts';
-import type { Decision } from '../decide.ts';
-import type { Desired } from '../desired.ts';
-import { observationOf } from '../refresh.ts';
-import { withObservation } from '../settle.ts';
+import type { Impact } from '../../model/impact.ts';
+import { isImpact, worst } from '../../model/impact.ts';
+import type { Pointer } from '../../model/reference.ts';
+import type { Observation } from '../../sdk/kind.ts';
+import type { StoredObject, UnfinishedUpdate } from '../../state/records.ts';
+import { UserError } from '../../util/errors.ts';
+import type { JsonObject } from '../../util/json.ts';
+import { compare, formerSpecs, type JudgedChange, spellings } from '../desired/compare.ts';
+import type { Desired } from '../desired/desired.ts';
+import type { Decision } from '../plan/decide.ts';
+import { withObservation } from '../records/reconcile-records.ts';
+import { observationOf } from '../records/refresh.ts';
 import { observeAfterChange } from './create.ts';
 import { distinct, edgesOf, storable } from './record.ts';
-import type { Worker } from './worker.ts';
+import type { Worker } from './step-runner.ts';
 
 const APPLY_AGAIN = 'Nothing was done to it. Apply again to see a new plan.';
 

@@ -1,7 +1,7 @@
-import { sleep } from '../../transport/wait.ts';
+import { type NamedLocks, namedLocks } from '../../util/named-locks.ts';
+import { sleep } from '../../util/wait.ts';
 import { type Backend, type Held, type Image, type Rows, RUNS_KEPT } from '../backend.ts';
-import { namedLocks } from '../named-locks.ts';
-import { describeHolder, type Holder, type NamedLocks } from '../store.ts';
+import { describeHolder, type Holder } from '../store.ts';
 import { HeldStack, OUTLIVED_RESTART } from './held-stack.ts';
 import { prepareTables, versionOf } from './schema.ts';
 import { type Query, Session, transaction } from './session.ts';

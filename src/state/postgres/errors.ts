@@ -1,5 +1,5 @@
 import pg from 'pg';
-import { codeOf, messageOf, UserError } from '../../support/errors.ts';
+import { codeOf, messageOf, UserError } from '../../util/errors.ts';
 
 /** Whether a new connection may do better: this one broke, or the server is stopping, starting or full. */
 export function isPassing(error: unknown): boolean {

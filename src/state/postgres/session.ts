@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import pg from 'pg';
-import { messageOf, UserError } from '../../support/errors.ts';
-import { formatDuration } from '../../support/units.ts';
-import { sleep } from '../../transport/wait.ts';
-import type { LockRequest } from '../store.ts';
+import { messageOf, UserError } from '../../util/errors.ts';
+import type { LockRequest } from '../../util/named-locks.ts';
+import { formatDuration } from '../../util/units.ts';
+import { sleep } from '../../util/wait.ts';
 import { explain, isPassing } from './errors.ts';
 import type { Server } from './url.ts';
 

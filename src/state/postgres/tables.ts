@@ -1,4 +1,4 @@
-import { groupBy } from '../../support/json.ts';
+import { groupBy } from '../../util/json.ts';
 import { BACKUPS_KEPT, type Image, type ObjectRow, type Rows } from '../backend.ts';
 import { type RunRecord, withoutNulls } from '../records.ts';
 import type { Query } from './session.ts';

@@ -2,10 +2,10 @@ import { readFileSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import type { ConnectionOptions } from 'node:tls';
 import type { ClientConfig } from 'pg';
-import { messageOf, UserError } from '../../support/errors.ts';
-import { conceal } from '../../support/redaction.ts';
-import { suggest } from '../../support/suggest.ts';
-import { parseDuration } from '../../support/units.ts';
+import { conceal } from '../../model/redaction.ts';
+import { messageOf, UserError } from '../../util/errors.ts';
+import { suggest } from '../../util/suggest.ts';
+import { parseDuration } from '../../util/units.ts';
 
 const DEFAULT_LEASE_MS = 60_000;
 const NO_HOST = 'no-host.invalid';

@@ -1,4 +1,4 @@
-import { conceal, mentionsSecret, redact, secretsIn } from '../../support/redaction.ts';
+import { conceal, mentionsSecret, redact, secretsIn } from '../../model/redaction.ts';
 import type { Image, ObjectRow, Rows } from '../backend.ts';
 import type { JournalEntry, Outputs, RunRecord, Snapshot, StoredObject } from '../records.ts';
 import type { Commit } from '../store.ts';

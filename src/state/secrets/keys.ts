@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
-import { codeOf, messageOf, UserError } from '../../support/errors.ts';
-import { cached } from '../../support/json.ts';
-import { writeWhole } from '../whole-file.ts';
+import { writeWhole } from '../../util/atomic-file.ts';
+import { codeOf, messageOf, UserError } from '../../util/errors.ts';
+import { cached } from '../../util/json.ts';
 import { Cipher } from './cipher.ts';
 import { Codec } from './codec.ts';
 import { cipherFor, newSalt, passphraseOf } from './passphrase.ts';

@@ -1,7 +1,7 @@
 import { copyFileSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
+import { writeWhole } from '../../util/atomic-file.ts';
 import { BACKUPS_KEPT, type Image } from '../backend.ts';
-import { writeWhole } from '../whole-file.ts';
 import { inspect, writeDatabase } from './database.ts';
 import { readImage } from './tables.ts';
 

@@ -1,9 +1,9 @@
 import { existsSync, readFileSync, rmSync, statSync } from 'node:fs';
 import Database from 'better-sqlite3';
-import { codeOf, messageOf, UserError } from '../../support/errors.ts';
+import { writeWhole } from '../../util/atomic-file.ts';
+import { codeOf, messageOf, UserError } from '../../util/errors.ts';
 import type { Image } from '../backend.ts';
 import { stateIsDamaged, stateIsNewer } from '../store.ts';
-import { writeWhole } from '../whole-file.ts';
 import { writeImage } from './tables.ts';
 
 export type Connection = Database.Database;

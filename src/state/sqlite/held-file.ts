@@ -1,5 +1,5 @@
 import { existsSync, statSync } from 'node:fs';
-import { messageOf, UserError } from '../../support/errors.ts';
+import { messageOf, UserError } from '../../util/errors.ts';
 import type { Batch, Held, Image } from '../backend.ts';
 import type { Holder } from '../store.ts';
 import { rewriteBackups, setAside } from './backups.ts';

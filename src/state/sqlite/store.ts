@@ -1,11 +1,12 @@
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { codeOf } from '../../support/errors.ts';
+import { flush } from '../../util/atomic-file.ts';
+import { codeOf } from '../../util/errors.ts';
+import { tryFileLock } from '../../util/file-lock.ts';
+import type { NamedLocks } from '../../util/named-locks.ts';
 import { BackedStore } from '../backed-store.ts';
 import type { Backend, Held, Image, Rows } from '../backend.ts';
-import { tryFileLock } from '../file-lock.ts';
-import type { Holder, NamedLocks } from '../store.ts';
-import { flush } from '../whole-file.ts';
+import type { Holder } from '../store.ts';
 import { newestBackup, takeRollingBackup } from './backups.ts';
 import { inspect } from './database.ts';
 import { HeldFile, writing } from './held-file.ts';

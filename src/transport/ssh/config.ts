@@ -3,9 +3,9 @@ import { existsSync, readFileSync } from 'node:fs';
 import { homedir, userInfo } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { expandHome } from '../../support/directories.ts';
-import { codeOf, messageOf, UserError } from '../../support/errors.ts';
-import { append } from '../../support/json.ts';
+import { expandHome } from '../../util/directories.ts';
+import { codeOf, messageOf, UserError } from '../../util/errors.ts';
+import { append } from '../../util/json.ts';
 
 export interface SshAddress {
   /** A name, an address, or an alias from the user's SSH config. */

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import type { Duplex } from 'node:stream';
 import type { AnyAuthMethod, ServerHostKeyAlgorithm } from 'ssh2';
-import { HostError, messageOf } from '../../support/errors.ts';
+import { HostError, messageOf } from '../../util/errors.ts';
 import { configFor, type HostConfig, type SshAddress } from './config.ts';
 import { SshConnection } from './connection.ts';
 import { KnownHost, keyText } from './known-hosts.ts';

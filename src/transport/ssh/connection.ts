@@ -1,6 +1,6 @@
 import type { Duplex } from 'node:stream';
 import type { Client, ClientChannel } from 'ssh2';
-import { HostError, messageOf } from '../../support/errors.ts';
+import { HostError, messageOf } from '../../util/errors.ts';
 
 export interface CommandResult {
   /** -1 if a signal ended it. */

@@ -1,7 +1,7 @@
 import { createHash, createHmac } from 'node:crypto';
 import { appendFileSync, mkdirSync, readFileSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { HostError } from '../../support/errors.ts';
+import { HostError } from '../../util/errors.ts';
 
 interface Entry {
   readonly marker: string | undefined;

@@ -1,8 +1,8 @@
 import * as z from 'zod';
-import { HostError, UserError } from '../../../support/errors.ts';
 import { ConnectionError, HttpClient, type HttpRequest, type HttpResponse } from '../../../transport/http.ts';
 import { listOf, parseJsonReply, parseReply } from '../../../transport/reply.ts';
-import { poll, retryFor } from '../../../transport/wait.ts';
+import { HostError, UserError } from '../../../util/errors.ts';
+import { poll, retryFor } from '../../../util/wait.ts';
 import { isAboutAnother, LostRace, Refusal, unlessMissing } from './errors.ts';
 import { type Route, urlOf } from './route.ts';
 import type { Target } from './settings.ts';

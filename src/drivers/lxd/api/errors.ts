@@ -1,5 +1,5 @@
-import { HostError } from '../../../support/errors.ts';
-import { ensuring, tolerating } from '../../../transport/refusals.ts';
+import { HostError } from '../../../util/errors.ts';
+import { ensuring, tolerating } from '../../../util/tolerate.ts';
 
 /** The server said no, in a reply or in an operation, which has no status. */
 export class Refusal extends HostError {

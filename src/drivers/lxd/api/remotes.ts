@@ -4,9 +4,9 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { parse } from 'yaml';
 import * as z from 'zod';
-import { messageOf, UserError } from '../../../support/errors.ts';
-import { own } from '../../../support/json.ts';
-import { suggest } from '../../../support/suggest.ts';
+import { messageOf, UserError } from '../../../util/errors.ts';
+import { own } from '../../../util/json.ts';
+import { suggest } from '../../../util/suggest.ts';
 
 const configSchema = z.object({
   'default-remote': z.string().nullish(),

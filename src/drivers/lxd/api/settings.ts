@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { localPath, textLike } from '../../../manifest/fields.ts';
-import { UserError } from '../../../support/errors.ts';
+import { localPath, textLike } from '../../../model/field-types.ts';
+import { UserError } from '../../../util/errors.ts';
 import { clientPair, defaultRemote, findRemote, localSocket, serverCertificateOf } from './remotes.ts';
 
 export const settings = z.strictObject({

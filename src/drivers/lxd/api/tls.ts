@@ -1,8 +1,8 @@
 import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { connect, createSecureContext } from 'node:tls';
-import { messageOf, UserError } from '../../../support/errors.ts';
 import { ConnectionError, type TlsSettings } from '../../../transport/http.ts';
+import { messageOf, UserError } from '../../../util/errors.ts';
 import type { Target } from './settings.ts';
 
 const HANDSHAKE_MS = 30_000;

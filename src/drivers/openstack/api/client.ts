@@ -1,15 +1,15 @@
 import * as z from 'zod';
-import { UserError } from '../../../support/errors.ts';
-import { cached } from '../../../support/json.ts';
 import { ConnectionError, HttpClient, type HttpRequest, type HttpResponse } from '../../../transport/http.ts';
 import { parseJsonReply } from '../../../transport/reply.ts';
 import { withQuery } from '../../../transport/url.ts';
-import { sleep } from '../../../transport/wait.ts';
-import type { Settings } from '../settings.ts';
+import { UserError } from '../../../util/errors.ts';
+import { cached } from '../../../util/json.ts';
+import { sleep } from '../../../util/wait.ts';
 import { type Options, readSettingFile } from './cloud-files.ts';
 import { ApiError } from './errors.ts';
 import { endpointOf, type Login, loginFrom, loginRequest, type Service } from './keystone.ts';
 import { resolveOptions } from './options.ts';
+import type { Settings } from './settings.ts';
 
 /** The minor microversions of Nova that this driver speaks: from Stein's to Train's. */
 const OLDEST_NOVA = 67;

@@ -3,9 +3,9 @@ import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { parseDocument } from 'yaml';
-import { messageOf, UserError } from '../../../support/errors.ts';
-import { isRecord, own } from '../../../support/json.ts';
-import { suggest } from '../../../support/suggest.ts';
+import { messageOf, UserError } from '../../../util/errors.ts';
+import { isRecord, own } from '../../../util/json.ts';
+import { suggest } from '../../../util/suggest.ts';
 
 /** Options by their name in clouds.yaml, with those under `auth` lifted to the top. */
 export type Options = Readonly<Record<string, string | undefined>>;

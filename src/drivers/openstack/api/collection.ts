@@ -1,13 +1,13 @@
 /** Reading and writing the REST collections that all four services are made of. */
 
 import * as z from 'zod';
-import type { HostContext } from '../../../engine/contract.ts';
-import type { Mark } from '../../../engine/mark.ts';
-import { HostError } from '../../../support/errors.ts';
-import { fromSharedList } from '../../../support/matching.ts';
-import { isUuidLike } from '../../../support/uuid.ts';
+import type { Mark } from '../../../model/mark.ts';
+import type { HostContext } from '../../../sdk/kind.ts';
+import { fromSharedList } from '../../../toolkit/matching.ts';
 import { listOf, parseJsonReply, parseReply } from '../../../transport/reply.ts';
 import { joinPath } from '../../../transport/url.ts';
+import { HostError } from '../../../util/errors.ts';
+import { isUuidLike } from '../../../util/uuid.ts';
 import type { OpenStackClient, Query } from './client.ts';
 import { hasStatus, unless } from './errors.ts';
 import type { Service } from './keystone.ts';

@@ -1,7 +1,7 @@
-import { type CallOutcome, HostError } from '../../../support/errors.ts';
-import { isRecord } from '../../../support/json.ts';
 import type { HttpResponse } from '../../../transport/http.ts';
-import { tolerating } from '../../../transport/refusals.ts';
+import { type CallOutcome, HostError } from '../../../util/errors.ts';
+import { isRecord } from '../../../util/json.ts';
+import { tolerating } from '../../../util/tolerate.ts';
 
 const LONGEST_MESSAGE = 600;
 

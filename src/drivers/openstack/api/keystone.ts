@@ -1,9 +1,9 @@
 import * as z from 'zod';
-import { UserError } from '../../../support/errors.ts';
-import { conceal } from '../../../support/redaction.ts';
-import { suggest } from '../../../support/suggest.ts';
+import { conceal } from '../../../model/redaction.ts';
 import type { HttpResponse } from '../../../transport/http.ts';
 import { parseJsonReply, parseReply } from '../../../transport/reply.ts';
+import { UserError } from '../../../util/errors.ts';
+import { suggest } from '../../../util/suggest.ts';
 import type { Options } from './cloud-files.ts';
 
 /** The types that each service goes by in a catalog, best first. */

@@ -1,8 +1,8 @@
 /** Lays the manifest's settings, OS_* and clouds.yaml over one another. */
-import { UserError } from '../../../support/errors.ts';
-import type { JsonObject } from '../../../support/json.ts';
-import type { Settings } from '../settings.ts';
+import { UserError } from '../../../util/errors.ts';
+import type { JsonObject } from '../../../util/json.ts';
 import { type Options, readCloud } from './cloud-files.ts';
+import type { Settings } from './settings.ts';
 
 const ALIASES: Readonly<Record<string, string>> = {
   tenant_name: 'project_name',

@@ -1,7 +1,7 @@
 /** Making an object so that it can be found again, and finding it. No service but Glance lets a client pick the id. */
-import type { CreateContext, KindDefinition, Observation, StepContext, Tracked } from '../../../engine/contract.ts';
-import { HostError, UserError } from '../../../support/errors.ts';
-import type { JsonObject } from '../../../support/json.ts';
+import type { CreateContext, KindDefinition, Observation, StepContext, Tracked } from '../../../sdk/kind.ts';
+import { HostError, UserError } from '../../../util/errors.ts';
+import type { JsonObject } from '../../../util/json.ts';
 import type { OpenStackClient } from './client.ts';
 import { type Collection, called, get, type Host, type Item, list, listAll, post, remove } from './collection.ts';
 import { despiteConflicts, waitBriefly } from './patience.ts';

@@ -1,4 +1,4 @@
-import { poll, pollFor, retryFor } from '../../../transport/wait.ts';
+import { poll, pollFor, retryFor } from '../../../util/wait.ts';
 import type { Host } from './collection.ts';
 import { hasStatus } from './errors.ts';
 

@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { type Collection, type Host, type Item, listAll } from './collection.ts';
 import { ApiError } from './errors.ts';
 import type { Service } from './keystone.ts';
-import type { Check } from './pointers.ts';
+import type { Check } from './references.ts';
 
 interface Allowance {
   /** Negative for none. */

@@ -1,0 +1,177 @@
+/**
+ * The schema for editors. zod's own export describes values after evaluation, and so would refuse expressions,
+ * nulls and the loose spellings that manifests may use.
+ */
+import * as z from 'zod';
+import { lookupSchema } from '../../engine/desired/describe.ts';
+import { MODULE_KEYS } from '../../manifest/load/load.ts';
+import { otherKeysOf, shapeOf } from '../../manifest/schema/walk.ts';
+import type { Driver, Kind } from '../../sdk/kind.ts';
+import { type Json, type JsonObject, mapValues } from '../../util/json.ts';
+import { choicesOf, defaultOf, descriptionOf, isRequired } from './fields.ts';
+import { moduleOwnKeys, providerKeys, resourceKeys, SECTIONS, variableKeys } from './keys.ts';
+import { declarableKinds } from './pages.ts';
+
+const reference = (name: string) => ({ $ref: `#/definitions/${name}` });
+const matching = (pattern: string) => ({ type: 'string', pattern });
+const orOpen = (...forms: JsonObject[]) => ({ anyOf: [...forms, reference('open')] });
+
+function inAnyCase(words: readonly unknown[]): JsonObject {
+  const letter = (character: string) =>
+    /[a-z]/i.test(character) ? `[${character.toLowerCase()}${character.toUpperCase()}]` : `\\${character}`;
+  return matching(`^(${words.map((word) => String(word).replace(/[a-z.+*?^$()[\]{}|\\]/gi, letter)).join('|')})$`);
+}
+
+const SCALARS = {
+  open: { description: 'An expression, or null for "not set".', type: ['string', 'null'], pattern: '\\$\\{\\{' },
+  text: { type: ['string', 'number', 'boolean', 'null'] },
+  boolean: orOpen({ type: 'boolean' }, inAnyCase(['true', 'false', 'yes', 'no', 'on', 'off'])),
+  digits: matching('^[-+]?[0-9.]+([eE][-+]?[0-9]+)?$'),
+  size: orOpen(matching('^ *[0-9]+(\\.[0-9]+)? *([KMGTPkmgtp][Ii]?[Bb]?|[Bb]) *$')),
+  duration: orOpen(matching('^ *([0-9]+(\\.[0-9]+)? *([Mm][Ss]|[SMHDsmhd]) *)+$')),
+};
+
+function shapeIn(schema: z.ZodObject): Record<string, z.ZodType> {
+  return schema.shape as Record<string, z.ZodType>;
+}
+
+function requiredIn(schema: z.ZodObject): string[] | undefined {
+  const names = Object.entries(shapeIn(schema)).flatMap(([name, field]) => (isRequired(field) ? [name] : []));
+  return names.length > 0 ? names : undefined;
+}
+
+function objectOf(schema: z.ZodObject): JsonObject {
+  const others = otherKeysOf(schema);
+  return {
+    type: 'object',
+    properties: propertiesOf(schema),
+    required: requiredIn(schema),
+    additionalProperties: others ? formsOf(others) : false,
+  };
+}
+
+function numberOf({ isInt, minValue, maxValue }: z.ZodNumber): JsonObject {
+  const stated = (bound: number | null) =>
+    bound !== null && Math.abs(bound) < Number.MAX_SAFE_INTEGER ? bound : undefined;
+  return { type: isInt ? 'integer' : 'number', minimum: stated(minValue), maximum: stated(maxValue) };
+}
+
+function formsOf(schema: z.ZodType): JsonObject {
+  const { core, role } = shapeOf(schema);
+  if (role) return reference(role.type === 'size' || role.type === 'duration' ? role.type : 'text');
+  const choices = choicesOf(core);
+  if (choices) {
+    const numbers = choices.filter((choice) => typeof choice === 'string' && /^[\d.]+$/.test(choice)).map(Number);
+    return orOpen({ enum: [...choices, ...numbers] as Json[] }, inAnyCase(choices));
+  }
+  if (core instanceof z.ZodUnion) return { anyOf: (core.options as z.ZodType[]).map(formsOf) };
+  if (core instanceof z.ZodArray) return orOpen({ type: 'array', items: formsOf(core.element as z.ZodType) });
+  if (core instanceof z.ZodRecord)
+    return orOpen({ type: 'object', additionalProperties: formsOf(core.valueType as z.ZodType) });
+  if (core instanceof z.ZodObject) return orOpen(objectOf(core));
+  if (core instanceof z.ZodNumber) return orOpen(numberOf(core), reference('digits'));
+  if (core instanceof z.ZodBoolean) return reference('boolean');
+  return core.def.type === 'string' ? reference('text') : {};
+}
+
+/** For a resource's own field: the maps in its list take `when`. */
+function allowingWhen(field: z.ZodType): JsonObject {
+  const { core } = shapeOf(field);
+  if (!(core instanceof z.ZodArray)) return formsOf(field);
+  const when = z.boolean().optional().describe('Leaves the item out if false.');
+  const extended = (item: z.ZodType): z.ZodType => {
+    const { core } = shapeOf(item);
+    if (core instanceof z.ZodUnion) return z.union((core.options as z.ZodType[]).map(extended));
+    return core instanceof z.ZodObject ? core.safeExtend({ when }) : item;
+  };
+  return formsOf(z.array(extended(core.element as z.ZodType)));
+}
+
+function propertiesOf(schema: z.ZodObject, describe = formsOf): Record<string, JsonObject> {
+  return mapValues(shapeIn(schema), (field) => {
+    const value = describe(field);
+    // Draft 7 ignores whatever stands beside a $ref.
+    return {
+      description: descriptionOf(field),
+      default: defaultOf(field) as Json,
+      ...(value.$ref ? { allOf: [value] } : value),
+    };
+  });
+}
+
+/** The language's keys are checked once, for all kinds. Each kind has only to let them pass. */
+const passing = (keys: readonly string[]) => Object.fromEntries(keys.map((key) => [key, true]));
+const withKey = (key: string, value: string) => ({ properties: { [key]: { const: value } }, required: [key] });
+// biome-ignore lint/suspicious/noThenProperty: JSON Schema's own keyword
+const when = (condition: JsonObject, consequence: JsonObject) => ({ if: condition, then: consequence });
+
+function kindOf(kind: Kind): JsonObject {
+  const own = Object.keys(kind.schema.shape).map((name) => [name, reference(`${kind.name}/properties/${name}`)]);
+  const properties = { ...propertiesOf(lookupSchema(kind)), ...Object.fromEntries(own) };
+  const required = requiredIn(kind.schema);
+  return {
+    description: kind.description,
+    properties: {
+      ...passing(Object.keys(resourceKeys.shape)),
+      ...propertiesOf(kind.schema, allowingWhen),
+      lookup: orOpen({ type: 'object', properties, additionalProperties: false }),
+    },
+    additionalProperties: false,
+    ...(required && when({ not: { required: ['lookup'] } }, { required })),
+  };
+}
+
+function providerOf(driver: Driver): JsonObject {
+  const settings = driver.settings.extend(providerKeys.shape);
+  return { ...objectOf(settings), type: ['object', 'null'], description: driver.description };
+}
+
+export function manifestSchema(drivers: readonly Driver[]): JsonObject {
+  const kinds = drivers.flatMap(declarableKinds);
+  const section = (name: keyof typeof SECTIONS, rest: JsonObject = {}) => ({
+    description: SECTIONS[name],
+    type: ['object', 'null'],
+    ...rest,
+  });
+  const names = [...kinds.map(({ name }) => name), 'module'];
+  const resource = {
+    type: 'object',
+    properties: {
+      ...propertiesOf(resourceKeys),
+      kind: { description: descriptionOf(resourceKeys.shape.kind), enum: names },
+    },
+    required: ['kind'],
+    allOf: names.map((name) => when(withKey('kind', name), reference(name))),
+  };
+  const namedProvider = {
+    type: 'object',
+    properties: { driver: { enum: drivers.map(({ name }) => name) } },
+    required: ['driver'],
+    allOf: drivers.map(({ name }) => when(withKey('driver', name), reference(name))),
+  };
+  return {
+    $schema: 'http://json-schema.org/draft-07/schema#',
+    title: 'vmctl manifest',
+    type: ['object', 'null'],
+    properties: {
+      variables: section('variables', { additionalProperties: formsOf(variableKeys) }),
+      locals: section('locals'),
+      providers: section('providers', {
+        properties: Object.fromEntries(drivers.map(({ name }) => [name, reference(name)])),
+        additionalProperties: namedProvider,
+      }),
+      resources: section('resources', {
+        propertyNames: { pattern: '^[^-. 0-9][^-. ]*$' },
+        additionalProperties: resource,
+      }),
+      outputs: section('outputs'),
+    },
+    additionalProperties: false,
+    definitions: {
+      ...SCALARS,
+      module: { ...objectOf(moduleOwnKeys), properties: { ...passing(MODULE_KEYS), ...propertiesOf(moduleOwnKeys) } },
+      ...Object.fromEntries(drivers.map((driver) => [driver.name, providerOf(driver)])),
+      ...Object.fromEntries(kinds.map((kind) => [kind.name, kindOf(kind)])),
+    },
+  };
+}

@@ -1,0 +1,222 @@
+import type { Duplex } from 'node:stream';
+import type { Extent } from '../../../../toolkit/images/extents.ts';
+import { HostError, messageOf } from '../../../../util/errors.ts';
+import { KiB, MiB } from '../../../../util/units.ts';
+import { TimedOut } from '../../../../util/wait.ts';
+import { LibvirtError } from './errors.ts';
+import { type Procedure, remoteError, streamHole } from './procedures.ts';
+import { type Codec, malformed, Reader } from './xdr.ts';
+
+const PROGRAM = 0x20008086;
+const HEADER_BYTES = 28;
+const LARGEST_FRAME_BYTES = 32 * MiB + 4;
+/** The daemon maps fresh memory for each larger packet, which doubles its work. */
+const PACKET_BYTES = 256 * KiB;
+const TYPE = { call: 0, reply: 1, stream: 3, hole: 6 } as const;
+const STATUS = { ok: 0, error: 1, more: 2 } as const;
+const QUICK_MS = 120_000;
+const SLOW_MS = 600_000;
+
+interface Waiter {
+  resolve(body: Buffer): void;
+  reject(error: unknown): void;
+}
+
+function encode<T>(codec: Codec<T>, value: T): Buffer {
+  const parts: Buffer[] = [];
+  codec.write(value, parts);
+  return Buffer.concat(parts);
+}
+
+/** One connection to a daemon. Calls are pipelined, and replies are matched by serial number. */
+export class Channel {
+  private readonly waiters = new Map<string, Waiter>();
+  private chunks: Buffer[] = [];
+  private buffered = 0;
+  private nextSerial = 0;
+  private failure?: HostError;
+  private lastWrite: Promise<void> = Promise.resolve();
+  private onData?: (data: Buffer) => void;
+
+  constructor(
+    private readonly socket: Duplex,
+    private readonly oneFrameAtATime = false,
+  ) {
+    const lost = (why: string) =>
+      this.fail(
+        new HostError(`the connection to libvirt was lost: ${why}`, 'unknown', 'Check the daemon, then apply again.'),
+      );
+    socket.on('error', (error) => (error instanceof HostError ? this.fail(error) : lost(messageOf(error))));
+    socket.on('close', () => lost('it was closed'));
+    socket.on('data', (chunk: Buffer) => {
+      try {
+        this.receive(chunk);
+      } catch (error) {
+        this.fail(error instanceof HostError ? error : malformed(messageOf(error)));
+      }
+    });
+    socket.resume();
+  }
+
+  get closed(): boolean {
+    return this.failure !== undefined;
+  }
+
+  close(): void {
+    this.socket.destroy();
+  }
+
+  private fail(error: HostError): void {
+    this.failure ??= error;
+    this.socket.destroy();
+    for (const waiter of this.waiters.values()) waiter.reject(this.failure);
+  }
+
+  private receive(chunk: Buffer): void {
+    this.chunks.push(chunk);
+    this.buffered += chunk.length;
+    while (this.buffered >= HEADER_BYTES) {
+      let first = this.chunks[0] as Buffer;
+      if (first.length < 4) first = this.gather();
+      const length = first.readUInt32BE(0);
+      if (length < HEADER_BYTES || length > LARGEST_FRAME_BYTES) throw malformed(`a frame claims ${length} bytes`);
+      if (this.buffered < length) return;
+      const bytes = first.length >= length ? first : this.gather();
+      this.chunks.splice(0, 1, ...(bytes.length > length ? [bytes.subarray(length)] : []));
+      this.buffered -= length;
+      this.deliver(bytes.subarray(0, length));
+    }
+  }
+
+  private gather(): Buffer {
+    const whole = Buffer.concat(this.chunks);
+    this.chunks = [whole];
+    return whole;
+  }
+
+  private deliver(frame: Buffer): void {
+    if (frame.readUInt32BE(4) !== PROGRAM) return;
+    const [type, serial, status] = [frame.readUInt32BE(16), frame.readUInt32BE(20), frame.readUInt32BE(24)];
+    const body = frame.subarray(HEADER_BYTES);
+    const waiter = this.waiters.get(`${type} ${serial}`);
+    if (type === TYPE.stream && status === STATUS.more) this.onData?.(body);
+    if (status === STATUS.ok) waiter?.resolve(body);
+    if (status !== STATUS.error) return;
+    const { code, message } = remoteError.read(new Reader(body));
+    waiter?.reject(new LibvirtError(code, message ?? `error ${code}`));
+  }
+
+  private send(procedure: number, type: number, serial: number, status: number, body: Buffer): Promise<void> {
+    const header = Buffer.allocUnsafe(HEADER_BYTES);
+    for (const [at, word] of [HEADER_BYTES + body.length, PROGRAM, 1, procedure, type, serial, status].entries()) {
+      header.writeUInt32BE(word, at * 4);
+    }
+    // A write that fails also closes the socket, which is where the callers hear of it.
+    const write = () =>
+      new Promise<void>((resolve) => {
+        // The frames of one turn of the event loop share a system call.
+        if (!this.socket.writableCorked) {
+          this.socket.cork();
+          process.nextTick(() => this.socket.uncork());
+        }
+        this.socket.write(header);
+        this.socket.write(body, () => resolve());
+      });
+    this.lastWrite = this.oneFrameAtATime ? this.lastWrite.then(write) : write();
+    return this.lastWrite;
+  }
+
+  private expect(type: number, serial: number): Promise<Buffer> {
+    const key = `${type} ${serial}`;
+    return new Promise<Buffer>((resolve, reject) => {
+      if (this.failure) reject(this.failure);
+      this.waiters.set(key, { resolve, reject });
+    }).finally(() => this.waiters.delete(key));
+  }
+
+  /** A daemon that stops answering cannot be trusted with the connection any more. */
+  private async within<T>(ms: number, work: Promise<T>): Promise<T> {
+    const timer = setTimeout(
+      () => this.fail(new TimedOut('a call to libvirt', ms, 'Check the daemon, then apply again.')),
+      ms,
+    );
+    try {
+      return await work;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  async call<Args, Result>(
+    procedure: Procedure<Args, Result>,
+    args: Args,
+    serial = this.nextSerial++,
+  ): Promise<Result> {
+    const body = encode(procedure.args, args);
+    const reply = this.expect(TYPE.reply, serial);
+    void this.send(procedure.number, TYPE.call, serial, STATUS.ok, body);
+    return procedure.result.read(new Reader(await this.within(procedure.slow ? SLOW_MS : QUICK_MS, reply)));
+  }
+
+  /** For a call that takes as long as its data does. It has no deadline but `signal`. */
+  async callAtLength<Args, Result>(
+    procedure: Procedure<Args, Result>,
+    args: Args,
+    signal: AbortSignal,
+  ): Promise<Result> {
+    signal.throwIfAborted();
+    const serial = this.nextSerial++;
+    const reply = this.expect(TYPE.reply, serial);
+    const abort = () => this.waiters.get(`${TYPE.reply} ${serial}`)?.reject(signal.reason);
+    signal.addEventListener('abort', abort, { once: true });
+    void this.send(procedure.number, TYPE.call, serial, STATUS.ok, encode(procedure.args, args));
+    return procedure.result.read(new Reader(await reply.finally(() => signal.removeEventListener('abort', abort))));
+  }
+
+  /** An SSH channel that is lost never confirms its last write. */
+  private async written(write: Promise<void>): Promise<void> {
+    const lost = this.expect(TYPE.call, -1);
+    void write.then(() => this.waiters.get(`${TYPE.call} -1`)?.resolve(Buffer.alloc(0)));
+    await lost;
+  }
+
+  /** Use the channel for nothing else, and close it afterwards. */
+  async download<Args>(procedure: Procedure<Args, void>, args: Args, consume: (data: Buffer) => void): Promise<void> {
+    const serial = this.nextSerial++;
+    const key = `${TYPE.stream} ${serial}`;
+    const ended = this.expect(TYPE.stream, serial);
+    const stalled = setTimeout(() => this.fail(new TimedOut('a download from libvirt', QUICK_MS)), QUICK_MS);
+    this.onData = (data) => {
+      stalled.refresh();
+      try {
+        if (data.length > 0) consume(data);
+        else this.waiters.get(key)?.resolve(data);
+      } catch (error) {
+        this.waiters.get(key)?.reject(error);
+      }
+    };
+    await Promise.all([this.call(procedure, args, serial), ended]).finally(() => clearTimeout(stalled));
+  }
+
+  /** Each extent is written before the next is asked for. If this throws, close the channel: that aborts the stream. */
+  async upload<Args>(procedure: Procedure<Args, void>, args: Args, extents: AsyncIterable<Extent>): Promise<void> {
+    const serial = this.nextSerial++;
+    await this.call(procedure, args, serial);
+    const ended = this.expect(TYPE.stream, serial);
+    let refusal: unknown;
+    ended.catch((error: unknown) => {
+      refusal = error;
+    });
+    for await (const { data, length } of extents) {
+      if (refusal) throw refusal;
+      const sendMore = (type: number, body: Buffer) => this.send(procedure.number, type, serial, STATUS.more, body);
+      if (!data) void sendMore(TYPE.hole, encode(streamHole, { length, flags: 0 }));
+      else
+        for (let at = 0; at < length; at += PACKET_BYTES)
+          void sendMore(TYPE.stream, data.subarray(at, at + PACKET_BYTES));
+      await this.within(QUICK_MS, this.written(this.lastWrite));
+    }
+    void this.send(procedure.number, TYPE.stream, serial, STATUS.ok, Buffer.alloc(0));
+    await this.within(SLOW_MS, ended);
+  }
+}

@@ -1,0 +1,40 @@
+import { HostError } from '../../../../util/errors.ts';
+import { ensuring, tolerating } from '../../../../util/tolerate.ts';
+
+export const CODE = {
+  unsupported: 3,
+  operationFailed: 9,
+  noDomain: 42,
+  noNetwork: 43,
+  noPool: 49,
+  noVolume: 50,
+  wrongState: 55,
+  volumeExists: 90,
+  deviceMissing: 99,
+} as const;
+
+const NOT_FOUND: readonly number[] = [CODE.noDomain, CODE.noNetwork, CODE.noPool, CODE.noVolume];
+
+export class LibvirtError extends HostError {
+  constructor(
+    readonly code: number,
+    words: string,
+  ) {
+    const taken = code === CODE.volumeExists || /already exists/.test(words);
+    super(`libvirt: ${words}`, taken ? 'taken' : 'refused');
+  }
+}
+
+export function hasCode(error: unknown, ...codes: readonly number[]): error is LibvirtError {
+  return error instanceof LibvirtError && codes.includes(error.code);
+}
+
+/** Undefined for a definite "not found", and for nothing else. */
+export function unlessMissing<T>(call: Promise<T>): Promise<T | undefined> {
+  return tolerating((error) => hasCode(error, ...NOT_FOUND), call);
+}
+
+/** Makes a start or stop safe to repeat: a refusal is no failure if the object is as wanted. */
+export function ensure(change: Promise<unknown>, isAsWanted: () => Promise<boolean>): Promise<void> {
+  return ensuring((error) => error instanceof LibvirtError, change, isAsWanted);
+}

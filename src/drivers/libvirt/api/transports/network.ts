@@ -1,0 +1,68 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { isIP } from 'node:net';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { connect } from 'node:tls';
+import { HostError, Interrupted, messageOf, UserError } from '../../../../util/errors.ts';
+import type { Uri } from '../uri.ts';
+import { established, openSocket, type Transport } from './transport.ts';
+
+const PORTS = { tls: 16514, tcp: 16509 } as const;
+
+function cannotConnect(host: string, port: number, remedy: string) {
+  return (error: unknown): never => {
+    if (error instanceof Interrupted) throw error;
+    throw new HostError(`cannot connect to libvirt at ${host}:${port}: ${messageOf(error)}`, 'refused', remedy);
+  };
+}
+
+export function tcpTransport({ host, port = PORTS.tcp }: Uri, signal: AbortSignal): Transport {
+  const explain = cannotConnect(host, port, 'Enable libvirtd-tcp.socket there, or use +ssh.');
+  return { dial: () => openSocket({ host, port }, signal).catch(explain) };
+}
+
+/** Where libvirt's own client looks: `pkipath`, else the user's folder, else the system's. */
+function credentials({ parameters: { pkipath } }: Uri) {
+  const read = (name: string, system: string) => {
+    const own = join(pkipath ?? join(homedir(), '.pki', 'libvirt'), name);
+    const path = pkipath || existsSync(own) ? own : system;
+    try {
+      return readFileSync(path);
+    } catch (error) {
+      throw new UserError(
+        `cannot read ${path}: ${messageOf(error)}`,
+        'Put cacert.pem, clientcert.pem and clientkey.pem in ~/.pki/libvirt, or add ?pkipath=FOLDER.',
+      );
+    }
+  };
+  return {
+    ca: read('cacert.pem', '/etc/pki/CA/cacert.pem'),
+    cert: read('clientcert.pem', '/etc/pki/libvirt/clientcert.pem'),
+    key: read('clientkey.pem', '/etc/pki/libvirt/private/clientkey.pem'),
+  };
+}
+
+export function tlsTransport(uri: Uri, signal: AbortSignal): Transport {
+  const { host, port = PORTS.tls, parameters } = uri;
+  const options = {
+    ...credentials(uri),
+    host,
+    port,
+    servername: isIP(host) ? undefined : host,
+    rejectUnauthorized: parameters.no_verify !== '1',
+  };
+  const explain = cannotConnect(
+    host,
+    port,
+    'Check that libvirtd-tls.socket is enabled there, and that both certificates come from cacert.pem and name the host.',
+  );
+  const dial = async () => {
+    const socket = connect(options);
+    // The daemon sends one byte once it has accepted our certificate.
+    await established(socket, 'readable', signal);
+    if ((socket.read(1) as Buffer | null)?.[0] === 1) return socket;
+    socket.destroy();
+    throw new Error('it did not accept the client certificate');
+  };
+  return { oneFrameAtATime: true, dial: () => dial().catch(explain) };
+}

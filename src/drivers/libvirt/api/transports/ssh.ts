@@ -1,0 +1,102 @@
+import type { Duplex } from 'node:stream';
+import { checkAddress, openSshArguments } from '../../../../transport/ssh/config.ts';
+import { connectSsh, type SshTarget } from '../../../../transport/ssh/connect.ts';
+import { type SshConnection, shellQuote } from '../../../../transport/ssh/connection.ts';
+import { processStream } from '../../../../transport/ssh/process-stream.ts';
+import { HostError } from '../../../../util/errors.ts';
+import { Reopening } from '../reopening.ts';
+import { socketCandidates, type Uri } from '../uri.ts';
+import type { Transport } from './transport.ts';
+
+function hostKeysOf({ parameters }: Uri) {
+  if (parameters.no_verify === '1' || parameters.known_hosts_verify === 'ignore') return 'ignore';
+  return parameters.known_hosts_verify === 'auto' ? 'accept-new' : undefined;
+}
+
+/** A shell line that joins its input and output to the daemon. The helper also finds and starts a session daemon. */
+function relayCommand(uri: Uri): string {
+  const { proxy, netcat, socket } = uri.parameters;
+  const helper = `exec virt-ssh-helper ${shellQuote(uri.name)}`;
+  const nc = shellQuote(netcat ?? 'nc');
+  const viaNetcat = `exec ${nc} $(${nc} -h 2>&1 | grep -q -e '-q' && echo -q0) -U ${shellQuote(socketCandidates(uri, '/var/run').at(-1) ?? '')}`;
+  if (proxy === 'native') return helper;
+  return `sh -c ${shellQuote(proxy === 'netcat' || netcat || socket ? viaNetcat : `command -v virt-ssh-helper >/dev/null && ${helper}; ${viaNetcat}`)}`;
+}
+
+async function relay(connection: SshConnection, uri: Uri): Promise<Duplex> {
+  const channel = await connection.spawn(relayCommand(uri));
+  let complaints = '';
+  channel.stderr.on('data', (chunk: Buffer) => {
+    complaints = (complaints + chunk).slice(-2000);
+  });
+  channel.prependListener('close', (status?: number) => {
+    const remedy = `Start libvirtd there, and put the user in the libvirt group (sudo usermod -aG libvirt USER).`;
+    if (status)
+      channel.emit(
+        'error',
+        new HostError(`${connection.label} cannot reach libvirt: ${complaints.trim()}`, 'unknown', remedy),
+      );
+  });
+  return channel;
+}
+
+/** All channels share one SSH connection. */
+export function sshTransport(uri: Uri, signal: AbortSignal): Transport {
+  const { host, port, user, parameters } = uri;
+  const target: SshTarget = {
+    host,
+    port,
+    user,
+    keyFile: parameters.keyfile,
+    knownHostsFile: parameters.known_hosts,
+    hostKeys: hostKeysOf(uri),
+  };
+  const shared = new Reopening(() => connectSsh(target, signal));
+  // Forwarding a socket is much quicker than running a relay, but sshd may forbid it.
+  let sockets =
+    parameters.proxy === 'native' || parameters.proxy === 'netcat' || (uri.session && !parameters.socket)
+      ? []
+      : socketCandidates(uri, '/var/run');
+  return {
+    async dial() {
+      const connection = await shared.get();
+      for (const path of sockets) {
+        const channel = await connection.forwardSocket(path).catch(() => undefined);
+        if (!channel) continue;
+        sockets = [path];
+        return channel;
+      }
+      return relay(connection, uri);
+    },
+    tunnel: async (guest, guestPort) => (await shared.get()).forward(guest, guestPort),
+    close: () => shared.close(),
+  };
+}
+
+/** OpenSSH itself, for certificates, hardware keys, Kerberos and shared connections. */
+export function systemSshTransport(uri: Uri): Transport {
+  checkAddress(uri);
+  const { command = 'ssh', keyfile, known_hosts } = uri.parameters;
+  const checking = {
+    ignore: ['StrictHostKeyChecking=no', 'UserKnownHostsFile=/dev/null'],
+    'accept-new': ['StrictHostKeyChecking=accept-new'],
+    known: [],
+  };
+  const options = [
+    ...['BatchMode=yes', 'ConnectTimeout=30', 'ServerAliveInterval=10', 'ServerAliveCountMax=6'],
+    ...checking[hostKeysOf(uri) ?? 'known'],
+    ...(known_hosts ? [`UserKnownHostsFile=${JSON.stringify(known_hosts)}`] : []),
+  ];
+  const common = [
+    '-T',
+    '-e',
+    'none',
+    ...options.flatMap((option) => ['-o', option]),
+    ...(keyfile ? ['-i', keyfile] : []),
+  ];
+  return {
+    dial: async () => processStream(command, [...common, ...openSshArguments(uri), relayCommand(uri)]),
+    tunnel: async (guest, port) =>
+      processStream(command, [...common, '-W', `[${guest}]:${port}`, ...openSshArguments(uri)]),
+  };
+}

@@ -1,0 +1,144 @@
+/** Taking over an existing domain: one of ours whose state was lost, or one that was made by hand. */
+import { basename } from 'node:path';
+import { instanceAddress } from '../../../../model/address.ts';
+import { nameOf, pointTo } from '../../../../model/reference.ts';
+import type { Adoptable, AdoptedPart } from '../../../../sdk/adoption.ts';
+import { known } from '../../../../sdk/kind.ts';
+import { UserError } from '../../../../util/errors.ts';
+import { attributeAt, type Element, findAll } from '../../../../util/xml.ts';
+import type { LibvirtClient } from '../../api/client.ts';
+import { findByNameOrUuid, type Host } from '../../api/objects.ts';
+import { unlessMissing } from '../../api/rpc/errors.ts';
+import { domains, pools, volumes } from '../../api/rpc/procedures.ts';
+import { findVolume, readVolume, type VolumeFacts } from '../volume/find.ts';
+import { networkNamed, reservationsIn } from './reservations.ts';
+import { type Disk, type DomainSpec, firstBootField } from './schema.ts';
+import { readDefinition } from './xml/definition.ts';
+import {
+  chainOf,
+  identityOf,
+  isDrive,
+  isSourceOf,
+  label,
+  ours,
+  recognise,
+  sourceOf,
+  targetOf,
+} from './xml/identity.ts';
+import { interfacesIn } from './xml/interfaces.ts';
+
+/** A CD that is taken for a seed is deleted with the domain, so its name has to say that it is one. */
+const SEED_NAME = /seed|cidata|cloud.?init|commoninit|ignition/i;
+
+async function definitionOf(host: Host, uuid: string): Promise<Element> {
+  return readDefinition(host, await host.client.call(domains.byUuid, uuid));
+}
+
+async function volumeAt(host: Host, source: string | undefined): Promise<VolumeFacts | undefined> {
+  if (source === undefined) return undefined;
+  if (source.startsWith('/')) {
+    const handle = await unlessMissing(host.client.call(volumes.byPath, source));
+    return handle && readVolume(host, handle);
+  }
+  const [poolName = '', name = ''] = source.split('/');
+  const pool = await findByNameOrUuid(host, pools, poolName);
+  const facts = pool && (await findVolume(host, pool, name));
+  return facts === 'inactive' ? undefined : facts;
+}
+
+async function partAt(host: Host, device: Element): Promise<AdoptedPart> {
+  // After an external snapshot, the disk that we made is further down the chain.
+  const source =
+    (identityOf(device) && chainOf(device).find((link) => /-[\da-f]{12}\.(qcow2|raw|img)$/.test(link))) ||
+    sourceOf(device);
+  const facts = await volumeAt(host, source);
+  if (facts) return { id: facts.path, notes: { pool: facts.handle.pool } };
+  throw new UserError(`its disk ${source} is in no active pool`, 'Declare the disk with "path", or refresh its pool.');
+}
+
+export const adoption: Adoptable<LibvirtClient, DomainSpec> = {
+  async adopt(host, found, planned) {
+    const xml = await definitionOf(host, found.id);
+    const disks = (known(planned.disks) ?? []).flatMap((disk) => known(disk) ?? []) as Disk[];
+    const cdroms = (known(planned.cdroms) ?? []) as NonNullable<DomainSpec['cdroms']>;
+    const isSpare = (device: Element) =>
+      !found.mark &&
+      !identityOf(device) &&
+      ![...disks.filter(({ owned }) => !owned), ...cdroms].some((item) => isSourceOf(item, sourceOf(device) ?? ''));
+    const spare = findAll(xml, 'devices/disk').filter(isSpare);
+    const isSeed = (device: Element) => isDrive('cdrom')(device) && SEED_NAME.test(basename(sourceOf(device) ?? ''));
+    const spareDisks = spare.filter(isDrive('disk'));
+
+    const parts: Record<string, AdoptedPart> = {};
+    for (const { name, format } of disks.filter(({ owned }) => owned)) {
+      const device = ours(xml, 'disk', 'own').find((one) => one.name === name)?.device ?? spareDisks.shift();
+      if (!device) continue;
+      const actual = attributeAt(device, 'driver', 'type') ?? 'raw';
+      if (!found.mark && actual !== format)
+        throw new UserError(
+          `its disk ${targetOf(device)} is ${actual}, not ${format}`,
+          `Give "${name}" "format: ${actual}".`,
+        );
+      parts[instanceAddress('disks', name)] = await partAt(host, device);
+    }
+    const seed = planned.seed && (ours(xml, 'disk', 'seed')[0]?.device ?? spare.find(isSeed));
+    if (seed) parts[firstBootField(planned) ?? 'cloud_init'] = await partAt(host, seed);
+
+    const declared = (known(planned.interfaces) ?? []) as DomainSpec['interfaces'];
+    recognise(xml, { interfaces: declared });
+    const reservations = [];
+    for (const { name, network, mac } of interfacesIn(xml)) {
+      const joined =
+        declared.find((nic) => nic.name === name)?.ip && network && (await networkNamed(host, nameOf(network)));
+      if (joined && reservationsIn(joined.xml).some((entry) => entry.xml.attributes.mac === mac))
+        reservations.push({ network: joined.handle.name, mac });
+    }
+    return { parts, notes: { reservations } };
+  },
+
+  async declare(host, { id, values }) {
+    const xml = await definitionOf(host, id);
+    const inline = ours(xml, 'disk', 'own', 'seed').flatMap(({ device }) => sourceOf(device) ?? []);
+    if (ours(xml, 'disk', 'seed').length > 0) {
+      host.notice(
+        `The first-boot data of ${values.name} is left out. Add its cloud_init or ignition before you apply, or its seed volume stays untracked.`,
+      );
+    }
+    const describeDrive = async (device: Element) => {
+      const { role, name = targetOf(device) } = identityOf(device) ?? {};
+      const [source, format] = [sourceOf(device), attributeAt(device, 'driver', 'type')];
+      const facts = await volumeAt(host, source);
+      const bus = attributeAt(device, 'target', 'bus');
+      const common = { name, bus: bus === 'virtio' ? undefined : bus };
+      if (!facts) return { ...common, path: source, ...(isDrive('disk')(device) && { format }) };
+      if (role !== 'own') return { ...common, volume: pointTo(facts.path, facts.handle.name) };
+      const base = facts.backingPath && pointTo(facts.backingPath, basename(facts.backingPath));
+      return {
+        ...common,
+        pool: pointTo(facts.handle.pool),
+        size: facts.capacityBytes,
+        ...(base ? { base } : { format }),
+      };
+    };
+    const drives = (kind: 'disk' | 'cdrom') => {
+      const isLocal = (device: Element) => kind === 'cdrom' || sourceOf(device) !== undefined;
+      const devices = findAll(xml, 'devices/disk').filter(isDrive(kind)).filter(isLocal);
+      return Promise.all(devices.filter((device) => identityOf(device)?.role !== 'seed').map(describeDrive));
+    };
+    for (const [at, device] of findAll(xml, 'devices/interface').entries()) {
+      if (!identityOf(device) && /^(network|bridge|direct|user)$/.test(device.attributes.type ?? ''))
+        label(device, { role: 'nic', name: `eth${at}` });
+    }
+    const { name, description, memory, max_memory, vcpus, max_vcpus, running, autostart, firmware, secure_boot, tpm } =
+      values;
+    const cdroms = await drives('cdrom');
+    const fields = {
+      ...{ name, description, memory, max_memory, vcpus, max_vcpus, running: running !== false, autostart, tpm },
+      ...(firmware === 'uefi' && { firmware, secure_boot }),
+      disks: await drives('disk'),
+      cdroms: cdroms.length > 0 ? cdroms : undefined,
+      interfaces: interfacesIn(xml).map((nic) => ({ ...nic, model: nic.model === 'virtio' ? undefined : nic.model })),
+    };
+    return { fields, inline };
+  },
+};

@@ -1,0 +1,123 @@
+/** Changes to a running guest. Each compares with what it has now, so each can be repeated. */
+import type { StepContext } from '../../../../sdk/kind.ts';
+import { HostError } from '../../../../util/errors.ts';
+import { equal } from '../../../../util/json.ts';
+import { formatDuration, KiB } from '../../../../util/units.ts';
+import { poll } from '../../../../util/wait.ts';
+import { attributeAt, type Element, find, findAll, serialise } from '../../../../util/xml.ts';
+import type { LibvirtClient } from '../../api/client.ts';
+import { LibvirtError } from '../../api/rpc/errors.ts';
+import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
+import { put, type Touched } from '../../api/xml/edit.ts';
+import { ASK_EVERY_MS, isActive, patienceMs } from './power.ts';
+import type { DomainSpec } from './schema.ts';
+import { readLive } from './xml/definition.ts';
+import { fieldOf } from './xml/drives.ts';
+import { identityOf, isDrive, linkOf, macOf, sourceOf, targetOf } from './xml/identity.ts';
+
+export type LiveContext = StepContext<LibvirtClient, DomainSpec> & { readonly spec: DomainSpec };
+
+export const LIVE = 1;
+const EVEN_IF_LOCKED = 4;
+
+const pluggable = (xml: Element) => [...findAll(xml, 'devices/disk'), ...findAll(xml, 'devices/interface')];
+/** Aliases will not do: a running domain that was imported has none of ours. */
+const placeOf = (device: Element) => (device.name === 'disk' ? targetOf(device) : macOf(device));
+const contentOf = (device: Element) =>
+  device.name === 'disk'
+    ? [sourceOf(device), sourceOf(device) && attributeAt(device, 'driver', 'type')]
+    : linkOf(device);
+const counterpart = (xml: Element, device: Element) => pluggable(xml).find((one) => placeOf(one) === placeOf(device));
+
+/** A step that the guest may refuse. The next plan then announces a restart instead. */
+export async function liveStep(context: LiveContext, name: string, work: () => Promise<unknown>): Promise<void> {
+  try {
+    await context.step(name, work);
+  } catch (error) {
+    if (!(error instanceof HostError) || error.outcome === 'unknown') throw error;
+    await context.note({ refusedLive: true });
+    throw new HostError(error.message, 'refused', 'Apply again: the plan will make this change with a restart.');
+  }
+}
+
+/** The guest has to agree, and one that is still booting does not hear, so it is asked until the device has gone. */
+export async function unplug(context: LiveContext, domain: DomainHandle, wanted: Element): Promise<void> {
+  const giveUpAt = Date.now() + patienceMs(context.spec);
+  let askedAt = 0;
+  let refusal = '';
+  const isGone = async () => {
+    const device = (await isActive(context, domain)) && counterpart(await readLive(context, domain), wanted);
+    if (!device) return true;
+    if (askedAt > 0 && Date.now() > giveUpAt) {
+      const patience = formatDuration(patienceMs(context.spec));
+      throw new HostError(`the guest did not let go of ${placeOf(device)} within ${patience}${refusal}`, 'refused');
+    }
+    if (Date.now() - askedAt < ASK_EVERY_MS) return false;
+    askedAt = Date.now();
+    await context.client
+      .call(domains.detach, { domain, xml: serialise(device), flags: LIVE })
+      .catch((error: unknown) => {
+        if (!(error instanceof LibvirtError)) throw error;
+        refusal = ` (${error.message})`;
+      });
+    return false;
+  };
+  await poll(isGone, { signal: context.signal, slowestMs: 250 });
+}
+
+export async function changeMedium(context: LiveContext, domain: DomainHandle, wanted: Element): Promise<void> {
+  const present = counterpart(await readLive(context, domain), wanted);
+  if (!present || equal(contentOf(present), contentOf(wanted))) return;
+  const drive = structuredClone(wanted);
+  for (const name of ['alias', 'address', 'boot']) put(drive, name, find(present, name));
+  await context.client.call(domains.updateDevice, { domain, xml: serialise(drive), flags: LIVE | EVEN_IF_LOCKED });
+}
+
+/** Gives the stored definition the slots that new devices got, so that the guest names them alike after a restart. */
+function keepSlots(live: Element, after: Element): void {
+  const taken = findAll(after, 'devices').flatMap(({ children }) => children.flatMap((one) => findAll(one, 'address')));
+  for (const device of pluggable(after).filter((one) => !find(one, 'address'))) {
+    const address = find(counterpart(live, device), 'address');
+    if (address && !taken.some(({ attributes }) => equal(attributes, address.attributes)))
+      put(device, 'address', address);
+  }
+}
+
+/** Takes the running guest from the definition `before` to `after`. */
+export async function changeLive(
+  context: LiveContext,
+  domain: DomainHandle,
+  { before, after, touched }: { before: Element; after: Element; touched: Touched },
+): Promise<void> {
+  const { client, spec } = context;
+  const isChanging = (device: Element | undefined) => {
+    const identity = device && identityOf(device);
+    return !!identity && touched(...fieldOf(identity));
+  };
+  const isIn = (xml: Element, device: Element) => {
+    const other = counterpart(xml, device);
+    return !!other && equal(contentOf(other), contentOf(device));
+  };
+  const isDriveForMedia = (device: Element) => device.name === 'disk' && isDrive('cdrom')(device);
+
+  const live = await readLive(context, domain);
+  for (const device of pluggable(live)) {
+    if (isDriveForMedia(device) || isIn(after, device)) continue;
+    if (isChanging(device) || isChanging(counterpart(before, device)))
+      await liveStep(context, `unplug ${placeOf(device)}`, () => unplug(context, domain, device));
+  }
+  for (const device of pluggable(after).filter((one) => isChanging(one) && !isIn(live, one))) {
+    const plug = () => client.call(domains.attach, { domain, xml: serialise(device), flags: LIVE });
+    if (!isDriveForMedia(device)) await liveStep(context, `plug ${placeOf(device)}`, plug);
+    else await liveStep(context, `change ${placeOf(device)}`, () => changeMedium(context, domain, device));
+  }
+  keepSlots(await readLive(context, domain), after);
+
+  const kibibytes = spec.memory / KiB;
+  if (touched('memory'))
+    await liveStep(context, 'set memory', () => client.call(domains.setMemory, { domain, kibibytes, flags: LIVE }));
+  if (touched('vcpus'))
+    await liveStep(context, 'set vcpus', () =>
+      client.call(domains.setVcpus, { domain, count: spec.vcpus, flags: LIVE }),
+    );
+}

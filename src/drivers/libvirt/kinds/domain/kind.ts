@@ -1,0 +1,93 @@
+import { nameOf, pointersIn } from '../../../../model/reference.ts';
+import { claim, defineKind, known } from '../../../../sdk/kind.ts';
+import { deriveGuest, guestWaits } from '../../../../toolkit/machine/plan.ts';
+import { equal } from '../../../../util/json.ts';
+import type { LibvirtClient } from '../../api/client.ts';
+import { findByUuid, searchFamily, writeMark } from '../../api/objects.ts';
+import { unlessMissing } from '../../api/rpc/errors.ts';
+import { domains } from '../../api/rpc/procedures.ts';
+import { adoption } from './adoption.ts';
+import { check } from './check.ts';
+import { expand } from './expand.ts';
+import { ready } from './guest.ts';
+import { describe, observe } from './observe.ts';
+import { powerOff, shutDown } from './power.ts';
+import { reserve } from './reservations.ts';
+import { rules } from './rules.ts';
+import { type DomainSpec, schema } from './schema.ts';
+import { bringUp, detach, handleOf, update } from './update.ts';
+import { define, defineAfresh, readDefinition } from './xml/definition.ts';
+import { recognise } from './xml/identity.ts';
+
+/** Managed saves, snapshot records, NVRAM and checkpoint records go with the domain. So does TPM state, unasked. */
+const UNDEFINE_ALL = 1 | 2 | 4 | 16;
+
+export const domain = defineKind<LibvirtClient, DomainSpec>({
+  name: 'libvirt.domain',
+  description: 'A virtual machine.',
+  schema,
+  attributes: {
+    ip: 'The first of ips.',
+    ips: 'An address for each interface that has one, in their order.',
+    macs: 'The MAC of each interface.',
+  },
+  rules,
+  removal: 'restart',
+  expand,
+  derive: deriveGuest,
+  waits: (spec) => spec.running && guestWaits(spec),
+  ...adoption,
+  observe,
+  check,
+  update,
+  detach,
+  ready,
+
+  claims: ({ name, interfaces }) => [
+    claim('domain name', 'name', name),
+    ...(known(interfaces) ?? []).flatMap((item) => {
+      const { network, ip, mac } = known(item) ?? {};
+      const joined = known(network);
+      const where = joined && known(nameOf(joined));
+      return [
+        claim('MAC', 'interfaces', mac),
+        claim('address', 'interfaces', where && known(ip) && `${ip} on ${where}`),
+      ];
+    }),
+  ],
+
+  search: (host, text) =>
+    searchFamily(host, domains, text, (handle) =>
+      unlessMissing(readDefinition(host, handle).then((xml) => describe(host, handle, xml))),
+    ),
+
+  async create(context) {
+    const { spec, object } = context;
+    const id = await context.make('define', async () => (await defineAfresh(context, object.mark.token)).uuid);
+    const found = context.resumed ? await findByUuid(context, domains, id) : handleOf({ spec, id });
+    // An earlier definition may be gone, or name things that were replaced since. The update that follows mends it.
+    const isStale = context.resumed && found?.id === -1 && !equal(pointersIn(spec), pointersIn(object.spec));
+    if (found && !isStale) await bringUp(context, found);
+  },
+
+  async remark(context) {
+    const xml = await readDefinition(context, handleOf(context));
+    recognise(xml, context.spec);
+    writeMark(xml, context.object.mark);
+    await context.step('mark', () => define(context, xml));
+  },
+
+  async delete(context) {
+    const { object, client } = context;
+    const handle = await findByUuid(context, domains, object.id ?? object.mark.token);
+    // Only a disk that outlives the machine is worth a clean shutdown.
+    const gently = object.spec.disks.some(({ owned, readonly }) => !owned && !readonly);
+    if (handle && gently) await context.step('shut down', () => shutDown(context, handle, object.spec));
+    else if (handle) await context.step('power off', () => powerOff(context, handle));
+    await reserve(context, []);
+    if (!handle) return;
+    await context.step('undefine', () =>
+      unlessMissing(client.call(domains.undefine, { domain: handle, flags: UNDEFINE_ALL })),
+    );
+  },
+});

@@ -1,0 +1,37 @@
+/** A plan reads every definition, and those of a fleet differ in little but their names, disks and interfaces. */
+import { cached } from '../../../../util/json.ts';
+import { type Element, parseXml } from '../../../../util/xml.ts';
+import type { LibvirtClient } from '../../api/client.ts';
+import type { Host } from '../../api/objects.ts';
+import type { DomainHandle } from '../../api/rpc/procedures.ts';
+import { definitionText } from './xml/definition.ts';
+
+/** These rely on libvirt's indentation. Where it differs they match nothing, and more is parsed. */
+const OWN_FIELDS = /\n {2}<(?:(name|uuid|title|description)>[^<]*<\/\1>|metadata>.*?\n {2}<\/metadata>)/gs;
+const OWN_DEVICES = /\n {4}<(disk|interface|filesystem|hostdev) [^>]*[^/]>.*?\n {4}<\/\1>/gs;
+
+/** `common` holds what was parsed before. The result shares it, so only the devices above may be edited. */
+export function outlineOf(text: string, common: Map<string, Element>): Element {
+  // Foreign metadata may hold CDATA or a comment, whose text could look like anything.
+  if (text.includes('<!')) return parseXml(text);
+  const taken = { fields: '', devices: '' };
+  const take = (into: keyof typeof taken) => (match: string) => {
+    taken[into] += match;
+    return '';
+  };
+  const rest = text.replace(OWN_FIELDS, take('fields')).replace(OWN_DEVICES, take('devices'));
+  const shared = cached(common, rest, () => parseXml(rest));
+  const [devices, ...fields] = parseXml(`<own><devices>${taken.devices}</devices>${taken.fields}</own>`).children;
+  const complete = (child: Element) =>
+    child.name === 'devices' ? { ...child, children: [...(devices?.children ?? []), ...child.children] } : child;
+  return { ...shared, children: [...fields, ...shared.children.map(complete)] };
+}
+
+const parsedFor = new WeakMap<LibvirtClient, Map<string, Element>>();
+
+/** A definition to read, and never to define again: the order of its elements is lost. */
+export async function readOutline(host: Host, domain: DomainHandle): Promise<Element> {
+  const common = parsedFor.get(host.client) ?? new Map<string, Element>();
+  parsedFor.set(host.client, common);
+  return outlineOf(await definitionText(host, domain), common);
+}

@@ -1,0 +1,122 @@
+/** A fixed `ip` is an entry in a network that others share. Each is noted before it is made, and goes with its domain. */
+
+import { nameOf } from '../../../../model/reference.ts';
+import type { StepContext, Tracked } from '../../../../sdk/kind.ts';
+import { UserError } from '../../../../util/errors.ts';
+import { equal } from '../../../../util/json.ts';
+import { type Element, element, find, findAll } from '../../../../util/xml.ts';
+import type { LibvirtClient } from '../../api/client.ts';
+import { findByNameOrUuid, type Host } from '../../api/objects.ts';
+import { unlessMissing } from '../../api/rpc/errors.ts';
+import { type NetworkHandle, networks } from '../../api/rpc/procedures.ts';
+import {
+  changeEntry,
+  type Entry,
+  isNetworkActive,
+  networkLock,
+  readLiveNetwork,
+  readNetwork,
+  SCOPE,
+  SECTION,
+  subnetOf,
+} from '../network/entries.ts';
+import { holds } from '../shared/addresses.ts';
+import type { DomainSpec, Interface } from './schema.ts';
+
+type Context = StepContext<LibvirtClient, DomainSpec>;
+export type Reservation = { readonly network: string; readonly mac: string };
+
+export function reservationsOf({ notes }: Tracked<DomainSpec>): readonly Reservation[] {
+  return (notes.reservations ?? []) as readonly Reservation[];
+}
+
+export function reservationsIn(network: Element): Entry[] {
+  return findAll(network, 'ip').flatMap((subnet, parent) =>
+    findAll(subnet, 'dhcp/host').map((xml) => ({ section: SECTION.reservation, parent, xml })),
+  );
+}
+
+/** The place of the subnet that would hand out `ip`, or -1 if DHCP has no say in it. */
+export function servingSubnet(network: Element, ip: string): number {
+  return findAll(network, 'ip').findIndex((one) => {
+    const subnet = subnetOf(one);
+    return subnet && holds(subnet, ip) && find(one, 'dhcp');
+  });
+}
+
+export async function networkNamed(
+  host: Host,
+  name: string,
+): Promise<{ handle: NetworkHandle; xml: Element } | undefined> {
+  const handle = await findByNameOrUuid(host, networks, name);
+  const xml = handle && (await unlessMissing(readNetwork(host, handle)));
+  return xml && { handle, xml };
+}
+
+/** Adds `ip` and `hostname` to an interface that was read from a definition. */
+export async function withReservation(host: Host, nic: Interface, applied: Interface | undefined): Promise<Interface> {
+  if (applied && applied.ip === undefined) return nic;
+  const network = nic.network && (await networkNamed(host, nameOf(nic.network)));
+  const entry = network && reservationsIn(network.xml).find(({ xml }) => xml.attributes.mac?.toLowerCase() === nic.mac);
+  if (entry) return { ...nic, ip: entry.xml.attributes.ip, hostname: entry.xml.attributes.name };
+  const isMissing = network && servingSubnet(network.xml, applied?.ip ?? '') >= 0;
+  return isMissing ? nic : { ...nic, ip: applied?.ip, hostname: applied?.hostname };
+}
+
+export async function hasReservations(host: Host, object: Tracked<DomainSpec>): Promise<boolean> {
+  for (const { network, mac } of reservationsOf(object)) {
+    const found = await networkNamed(host, network);
+    if (found && reservationsIn(found.xml).some(({ xml }) => xml.attributes.mac === mac)) return true;
+  }
+  return false;
+}
+
+/** Makes `wanted` the only entry for its MAC. The stored and the running network are each put right by themselves. */
+async function settle(host: Host, network: NetworkHandle, mac: string, wanted?: Interface): Promise<void> {
+  const scopes = (await isNetworkActive(host, network)) ? [SCOPE.stored, SCOPE.live] : [SCOPE.stored];
+  for (const scope of scopes) {
+    const definition = await (scope === SCOPE.live ? readLiveNetwork : readNetwork)(host, network);
+    const xml = wanted && element('host', { mac, name: wanted.hostname, ip: wanted.ip });
+    const entries = reservationsIn(definition);
+    const own = entries.filter((entry) => entry.xml.attributes.mac?.toLowerCase() === mac);
+    if (xml && own.some((entry) => equal(entry.xml.attributes, xml.attributes))) continue;
+    const rival = xml && entries.find((entry) => !own.includes(entry) && entry.xml.attributes.ip === wanted.ip);
+    if (rival) {
+      const holder = rival.xml.attributes.mac ?? rival.xml.attributes.name;
+      throw new UserError(`network "${network.name}" has reserved ${wanted.ip} for ${holder}`, 'Choose another ip.');
+    }
+    for (const entry of own) await changeEntry(host, network, 'remove', entry, scope);
+    const parent = servingSubnet(definition, wanted?.ip ?? '');
+    if (xml && parent >= 0)
+      await changeEntry(host, network, 'add', { section: SECTION.reservation, parent, xml }, scope);
+  }
+}
+
+/** `nics` have their MACs. With none, every reservation is given back. */
+export async function reserve(context: Context, nics: readonly Interface[]): Promise<void> {
+  const wanted: (Reservation & { nic: Interface; handle: NetworkHandle })[] = [];
+  for (const nic of nics) {
+    const found = nic.ip && nic.network && (await networkNamed(context, nameOf(nic.network)));
+    if (found && nic.mac && servingSubnet(found.xml, nic.ip ?? '') >= 0)
+      wanted.push({ network: found.handle.name, mac: nic.mac, nic, handle: found.handle });
+  }
+  const kept = wanted.map(({ network, mac }) => ({ network, mac }));
+  const stale = reservationsOf(context.object).filter((old) => !kept.some((one) => equal(one, old)));
+  const note = async (reservations: readonly Reservation[]) => {
+    if (!equal(reservations, reservationsOf(context.object))) await context.note({ reservations });
+  };
+  await note([...kept, ...stale]);
+  for (const { network, mac } of stale) {
+    const handle = await findByNameOrUuid(context, networks, network);
+    if (handle)
+      await context.step(`release ${mac}`, () => unlessMissing(settle(context, handle, mac)), networkLock(handle));
+  }
+  for (const { handle, mac, nic } of wanted)
+    await context.step(`reserve ${nic.ip}`, () => settle(context, handle, mac, nic), networkLock(handle));
+  await note(kept);
+}
+
+/** The interfaces of a spec, with the MACs that its definition gave them. */
+export function withMacs(spec: DomainSpec, defined: readonly Interface[]): Interface[] {
+  return spec.interfaces.map((nic) => ({ ...nic, mac: defined.find(({ name }) => name === nic.name)?.mac }));
+}

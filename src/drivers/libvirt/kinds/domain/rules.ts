@@ -1,0 +1,139 @@
+/** What each change to a domain costs. */
+
+import { unlessDropped } from '../../../../sdk/common-rules.ts';
+import type { Effect, FieldChange, KindDefinition, Observation, Refusal, Rule } from '../../../../sdk/kind.ts';
+import { guestRules } from '../../../../toolkit/machine/fields.ts';
+import { equal, isRecord, own } from '../../../../util/json.ts';
+import { type Hotplug, UNDEFINED } from './observe.ts';
+import { type Disk, type DomainSpec, FIRST_BOOT } from './schema.ts';
+import { DEFAULT_BOOT } from './xml/hardware.ts';
+import { LOOPBACK } from './xml/peripherals.ts';
+import { chipsetOf } from './xml/platform.ts';
+
+type Seen = Observation | undefined;
+
+function hotplugIn(seen: Seen): Hotplug | undefined {
+  return seen?.values.hotplug as Hotplug | undefined;
+}
+
+function liveIf(possible: unknown, seen: Seen): Effect {
+  if (seen?.values.running === false) return 'none';
+  return possible && hotplugIn(seen) ? 'live' : 'restart';
+}
+
+/** Dropping a field that only spelled out the default changes nothing. */
+function restartUnless(usual: unknown, { before, after }: FieldChange): Effect {
+  return after === undefined && equal(before, usual) ? 'none' : 'restart';
+}
+
+const defaulting = (usual: unknown): Rule => ({ effect: (change) => restartUnless(usual, change) });
+
+export function canUnplug({ name, bus = 'virtio' }: Pick<Disk, 'name' | 'bus'>, hotplug: Hotplug | undefined): boolean {
+  return hotplug !== undefined && name !== hotplug.boot && ['virtio', 'scsi', 'usb'].includes(bus);
+}
+
+const DISK_DEFAULTS = { bus: 'virtio', discard: false, readonly: false, shareable: false };
+
+function diskEffect(change: FieldChange, seen: Seen): Effect {
+  const { path, before, after } = change;
+  const [, name, key] = path;
+  const hotplug = hotplugIn(seen);
+  // Owned disks can only be told apart once the whole list is known.
+  if (name === undefined) return 'replace';
+  const present = ((seen?.values.disks ?? []) as unknown as Disk[]).find((disk) => disk.name === name);
+  const isOwned = present?.owned || key === 'owned' || [before, after].some((disk) => isRecord(disk) && disk.owned);
+  // A new root disk is a new machine.
+  if (name === 'root' && isOwned && (key === undefined || key === 'volume' || key === 'owned')) return 'replace';
+  if (key === 'pool' || key === 'owned') return 'none';
+  if (key === 'format' && after === undefined) return 'ignore';
+  if (key === undefined && isRecord(after)) {
+    const { bus = 'virtio' } = after;
+    return liveIf(
+      bus === 'usb' || (bus === 'scsi' ? hotplug?.scsi : bus === 'virtio' && (hotplug?.slots ?? 0) > 0),
+      seen,
+    );
+  }
+  if (key === undefined || key === 'volume' || key === 'path' || key === 'format')
+    return liveIf(present && canUnplug(present, hotplug), seen);
+  return restartUnless(own<unknown>(DISK_DEFAULTS, String(key)), change);
+}
+
+function cdromEffect({ path: [, , key] }: FieldChange, seen: Seen): Effect {
+  return key === 'pool' ? 'none' : liveIf(key === 'volume' || key === 'path', seen);
+}
+
+function interfaceEffect(change: FieldChange, seen: Seen): Effect {
+  const [, name, key] = change.path;
+  if (name !== undefined && key === undefined)
+    return liveIf(change.after === undefined || (hotplugIn(seen)?.slots ?? 0) > 0, seen);
+  if (key === 'mac' && change.after === undefined) return 'ignore';
+  // The guest keeps the address that it has, whether its reservation goes or comes back.
+  const ips = (seen?.attributes.ips ?? []) as unknown[];
+  if (key === 'hostname' || (key === 'ip' && (change.after === undefined || ips.includes(change.after)))) return 'live';
+  // Only a restart makes every guest ask for a new address.
+  return restartUnless(own({ model: 'virtio', macvtap_mode: 'bridge' }, String(key)), change);
+}
+
+const NEW_NVRAM: Refusal = {
+  refuse: 'cannot change on a UEFI machine, whose NVRAM belongs to its firmware',
+  remedy: 'Keep it, or use --replace to build the machine again.',
+};
+
+function firmwareEffect({ path, before, after }: FieldChange, seen: Seen): Effect {
+  if (after === undefined && (before === false || before === 'bios')) return 'none';
+  if (path[0] === 'firmware' && after === undefined && seen?.values.arch === 'aarch64') return 'none';
+  return seen?.values.firmware === 'uefi' ? NEW_NVRAM : 'restart';
+}
+
+export const rules: KindDefinition<unknown, DomainSpec>['rules'] = {
+  ...guestRules,
+  name: 'replace',
+  description: 'none',
+  preset: 'none',
+  memory: { effect: (_, seen) => liveIf(seen?.values.max_memory, seen) },
+  max_memory: 'restart',
+  vcpus: {
+    effect: ({ before, after }, seen) => liveIf(seen?.values.max_vcpus && Number(after) > Number(before), seen),
+  },
+  max_vcpus: 'restart',
+  cpu: 'restart',
+  arch: unlessDropped('replace'),
+  // libvirt pins an alias such as q35 to the version of the day.
+  machine: { ...unlessDropped('restart'), same: (wanted, seen) => wanted === chipsetOf(String(seen)) },
+  accelerator: unlessDropped('restart'),
+  firmware: { effect: firmwareEffect },
+  secure_boot: { effect: firmwareEffect },
+  loader: { effect: firmwareEffect },
+  nvram_template: { effect: firmwareEffect },
+  boot: defaulting(DEFAULT_BOOT),
+  kernel: 'restart',
+  initrd: 'restart',
+  cmdline: 'restart',
+  hyperv: defaulting(false),
+  clock: defaulting('utc'),
+  running: { effect: ({ before, after }) => (before === UNDEFINED ? 'none' : after === true ? 'live' : 'restart') },
+  autostart: 'none',
+  shutdown_timeout: 'none',
+  force_off: 'none',
+  disks: { identify: 'name', effect: diskEffect },
+  cdroms: { identify: 'name', effect: cdromEffect },
+  interfaces: { identify: 'name', effect: interfaceEffect, affects: ['ip', 'ips', 'macs'] },
+  consoles: { ...defaulting(['serial']), unordered: true },
+  serial_log: 'restart',
+  graphics: { effect: (change) => restartUnless(change.path[1] === 'type' ? 'vnc' : LOOPBACK, change) },
+  video: 'restart',
+  agent: defaulting(true),
+  rng: defaulting(true),
+  tablet: defaulting(false),
+  sound: defaulting(false),
+  usb_redirection: defaulting(0),
+  tpm: 'restart',
+  shares: { identify: 'tag', effect: 'restart' },
+  pci_devices: { ...defaulting([]), unordered: true },
+  usb_devices: { ...defaulting([]), unordered: true },
+  seed: { effect: 'restart', from: FIRST_BOOT },
+  combustion: 'replace',
+  seed_pool: 'none',
+  ignition_key: 'replace',
+  xml_patch: 'restart',
+};

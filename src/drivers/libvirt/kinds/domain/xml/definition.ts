@@ -1,0 +1,91 @@
+import type { Tracked } from '../../../../../sdk/kind.ts';
+import { type Element, element, parseXml, serialise } from '../../../../../util/xml.ts';
+import { type Host, writeMark } from '../../../api/objects.ts';
+import { type DomainHandle, domains } from '../../../api/rpc/procedures.ts';
+import { assign, EVERYTHING, reach, type Touched } from '../../../api/xml/edit.ts';
+import { withPatch } from '../../../api/xml/patch.ts';
+import type { DomainSpec } from '../schema.ts';
+import { writeDrives } from './drives.ts';
+import { writeMachine } from './hardware.ts';
+import { writeInterfaces } from './interfaces.ts';
+import { writePeripherals } from './peripherals.ts';
+import { abilitiesOf, chipsetOf, choosePlatform, isX86, platformIn } from './platform.ts';
+import { forgetLayout, leaveSpareSlots } from './slots.ts';
+
+const XML_FLAG = { secure: 1, inactive: 2 } as const;
+
+export function definitionText({ client }: Host, domain: DomainHandle): Promise<string> {
+  return client.call(domains.xml, { domain, flags: XML_FLAG.inactive | XML_FLAG.secure });
+}
+
+/** What the domain will be at its next start. */
+export async function readDefinition(host: Host, domain: DomainHandle): Promise<Element> {
+  return parseXml(await definitionText(host, domain));
+}
+
+/** What it is now. */
+export function readLive({ client }: Host, domain: DomainHandle): Promise<Element> {
+  return client.xml(domains.xml, { domain, flags: 0 });
+}
+
+async function newDefinition(host: Host, spec: DomainSpec, uuid: string): Promise<Element> {
+  const platform = await choosePlatform(host, spec);
+  const { arch, machine, accelerator } = platform;
+  if (accelerator === 'qemu' && spec.accelerator === undefined)
+    host.notice('This libvirt host has no KVM, so its guests are emulated, and slower.');
+  const timers = [
+    element('timer', { name: 'rtc', tickpolicy: 'catchup' }),
+    element('timer', { name: 'pit', tickpolicy: 'delay' }),
+  ];
+  return element(
+    'domain',
+    { type: accelerator },
+    element('name', {}, spec.name),
+    element('uuid', {}, uuid),
+    element('os', {}, element('type', { arch, machine }, 'hvm')),
+    element('features', {}, isX86(platform) && [element('acpi'), element('apic')]),
+    element('clock', {}, isX86(platform) && timers),
+    element('devices'),
+  );
+}
+
+function writePlatform(xml: Element, { machine, accelerator }: DomainSpec, touched: Touched): void {
+  if (accelerator !== undefined && touched('accelerator')) assign(xml, { type: accelerator });
+  if (machine === undefined || !touched('machine')) return;
+  if (chipsetOf(machine) !== chipsetOf(platformIn(xml).machine)) forgetLayout(reach(xml, 'devices'));
+  assign(reach(xml, 'os/type'), { machine });
+}
+
+type Writer = Host & { readonly spec: DomainSpec; readonly object: Tracked<DomainSpec> };
+
+export interface Writing {
+  readonly touched: Touched;
+  /** The machine is off, or will be restarted, so it can be given more ports. */
+  readonly cold: boolean;
+}
+
+/** Edits a definition, new or read from the host, so that all else in it survives. */
+export async function writeSpec(host: Writer, xml: Element, { touched, cold }: Writing): Promise<Element> {
+  const { spec, object } = host;
+  await withPatch(xml, writeMark(xml, object.mark), spec.xml_patch ?? [], host.notice, async () => {
+    writePlatform(xml, spec, touched);
+    const platform = platformIn(xml);
+    const devices = reach(xml, 'devices');
+    const draft = { host, xml, devices, spec, platform, touched, abilities: await abilitiesOf(host, platform) };
+    await writeMachine(draft);
+    await writeDrives(draft, (object.notes.targets ?? {}) as Record<string, string>);
+    await writeInterfaces(draft);
+    writePeripherals(draft);
+    if (cold && ['disks', 'interfaces', 'machine'].some((field) => touched(field))) leaveSpareSlots(xml, devices);
+  });
+  return xml;
+}
+
+export async function defineAfresh(host: Writer, uuid: string): Promise<DomainHandle> {
+  const xml = await newDefinition(host, host.spec, uuid);
+  return define(host, await writeSpec(host, xml, { touched: EVERYTHING, cold: true }));
+}
+
+export function define({ client }: Host, xml: Element): Promise<DomainHandle> {
+  return client.call(domains.define, { xml: serialise(xml), flags: 0 });
+}

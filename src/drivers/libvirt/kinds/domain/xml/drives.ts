@@ -1,0 +1,178 @@
+/** Disks, CD-ROM drives and the drive that carries first-boot data. */
+import { basename } from 'node:path';
+import { pointTo } from '../../../../../model/reference.ts';
+import type { Path } from '../../../../../util/json.ts';
+import { attributeAt, type Element, element, find, findAll, textAt } from '../../../../../util/xml.ts';
+import { assign, drop, provide, put, putText, reach } from '../../../api/xml/edit.ts';
+import { followVolume } from '../../volume/find.ts';
+import { type Cdrom, type Disk, type DomainSpec, firstBootField } from '../schema.ts';
+import type { Draft, Reading } from './draft.ts';
+import { chainOf, type Identity, identityOf, isSourceOf, label, ours, sourceOf, targetOf } from './identity.ts';
+import { chipsetOf } from './platform.ts';
+
+const FW_CFG_KEYS = { ignition: 'opt/com.coreos/config', combustion: 'opt/org.opensuse.combustion/script' };
+
+interface Drive extends Omit<Disk, 'bus' | 'name'>, Identity {
+  readonly device: 'disk' | 'cdrom';
+  readonly bus: string;
+}
+
+/** Where the manifest describes the drive with this identity. */
+export function fieldOf({ role, name }: Identity): Path {
+  if (role === 'seed') return ['seed'];
+  return [role === 'cd' ? 'cdroms' : role === 'nic' ? 'interfaces' : 'disks', name];
+}
+
+function drivesOf({ spec, platform }: Draft): Drive[] {
+  const chipset = chipsetOf(platform.machine);
+  const usual = chipset === 'q35' ? 'sata' : chipset === 'pc' ? 'ide' : 'scsi';
+  const drives = [
+    ...spec.disks.map((disk): Drive => ({ bus: 'virtio', ...disk, role: disk.owned ? 'own' : 'vol', device: 'disk' })),
+    ...(spec.cdroms ?? []).map(
+      (drive): Drive => ({ bus: usual, ...drive, role: 'cd', device: 'cdrom', format: 'raw' }),
+    ),
+  ];
+  if (!spec.seed) return drives;
+  const seed = { role: 'seed', name: 'data', volume: spec.seed, format: 'raw' } as const;
+  const reader = firstBootField(spec);
+  // As a disk, the file is allowed by AppArmor, and is found by guests whose platform has no fw_cfg.
+  if (reader === 'ignition' || reader === 'combustion')
+    return [...drives, { ...seed, device: 'disk', bus: 'virtio', readonly: true, serial: reader }];
+  // Linux cloud kernels may lack SATA, and Windows lacks virtio.
+  return [...drives, { ...seed, device: 'cdrom', bus: usual === 'sata' && spec.preset !== 'windows' ? 'scsi' : usual }];
+}
+
+function freeTarget(devices: Element, bus: string, wish: string | undefined): string {
+  const prefix = bus === 'virtio' ? 'vd' : bus === 'ide' ? 'hd' : 'sd';
+  const taken = new Set(findAll(devices, 'disk').map(targetOf));
+  if (wish?.startsWith(prefix) && !taken.has(wish)) return wish;
+  const letters = (n: number): string =>
+    (n < 26 ? '' : letters(Math.floor(n / 26) - 1)) + String.fromCharCode(97 + (n % 26));
+  let at = 0;
+  while (taken.has(prefix + letters(at))) at++;
+  return prefix + letters(at);
+}
+
+function sourceElement(path: string, block: boolean): Element {
+  return element('source', block ? { dev: path } : { file: path });
+}
+
+export function eject(device: Element): void {
+  drop(device, ({ name }) => name === 'source' || name === 'backingStore');
+  assign(device, { type: 'file' });
+}
+
+async function writeSource({ host }: Draft, drive: Drive, device: Element): Promise<void> {
+  const volume = drive.volume && (await followVolume(host, drive.volume, drive.pool));
+  const path = volume?.path ?? drive.path;
+  eject(device);
+  if (path === undefined) return assign(reach(device, 'driver'), { name: 'qemu', type: 'raw' });
+  const format = drive.format ?? volume?.format ?? (path.endsWith('.qcow2') ? 'qcow2' : 'raw');
+  const block = path.startsWith('/dev/');
+  // A path, not a pool and a name: only then does libvirt add it to the AppArmor profile.
+  assign(device, { type: block ? 'block' : 'file' });
+  assign(reach(device, 'driver'), { name: 'qemu', type: format === 'iso' ? 'raw' : format });
+  device.children.push(sourceElement(path, block));
+  if (format !== 'qcow2' || !volume?.backingPath?.startsWith('/') || !volume.backingFormat) return;
+  const onDevice = volume.backingPath.startsWith('/dev/');
+  const backing = [element('format', { type: volume.backingFormat }), sourceElement(volume.backingPath, onDevice)];
+  device.children.push(element('backingStore', { type: onDevice ? 'block' : 'file' }, backing));
+}
+
+async function writeDrive(
+  draft: Draft,
+  drive: Drive,
+  device: Element,
+  formerTarget: string | undefined,
+): Promise<void> {
+  const isNew = targetOf(device) === undefined;
+  const touched = (...keys: string[]) => isNew || keys.some((key) => draft.touched(...fieldOf(drive), key));
+  const chain = chainOf(device);
+  // After an external snapshot, the volume is further down the chain, and the top must stay.
+  if (touched('volume', 'path', 'format') && !chain.slice(1).some((source) => isSourceOf(drive, source)))
+    await writeSource(draft, drive, device);
+  const bus = attributeAt(device, 'target', 'bus');
+  if ((touched('bus') || (bus === 'ide' && draft.touched('machine'))) && bus !== drive.bus) {
+    drop(device, ({ name }) => name === 'target' || name === 'address');
+    device.children.push(
+      element('target', { dev: freeTarget(draft.devices, drive.bus, formerTarget), bus: drive.bus }),
+    );
+  }
+  if (touched('cache')) assign(reach(device, 'driver'), { cache: drive.cache });
+  if (touched('discard')) assign(reach(device, 'driver'), { discard: drive.discard ? 'unmap' : undefined });
+  for (const key of ['wwn', 'serial'] as const) if (touched(key)) putText(device, key, drive[key]);
+  if (touched('readonly')) put(device, 'readonly', (drive.readonly || drive.device === 'cdrom') && element('readonly'));
+  if (touched('shareable')) put(device, 'shareable', drive.shareable && element('shareable'));
+}
+
+function writeFwCfg({ xml, spec, touched }: Draft): void {
+  const file = ours(xml, 'disk', 'seed').map(({ device }) => sourceOf(device))[0];
+  const reader = firstBootField(spec);
+  if (reader === undefined || reader === 'cloud_init' || !touched('seed')) return;
+  const name = spec.ignition_key ?? FW_CFG_KEYS[reader];
+  const isTable = ({ attributes }: Element) => attributes.type === 'fwcfg';
+  provide(xml, element('sysinfo', { type: 'fwcfg' }), isTable);
+  for (const table of findAll(xml, 'sysinfo').filter(isTable))
+    put(table, 'entry', element('entry', { name, file }), ({ attributes }) => attributes.name === name);
+}
+
+/** `formerTargets` are those of disks that were taken out for a while, by name. */
+export async function writeDrives(draft: Draft, formerTargets: Readonly<Record<string, string>>): Promise<void> {
+  const { xml, devices } = draft;
+  const drives = drivesOf(draft);
+  const keyOf = (identity: Identity) => fieldOf(identity).join(' ');
+  const existing = new Map(ours(xml, 'disk', 'own', 'vol', 'cd', 'seed').map((one) => [keyOf(one), one.device]));
+  const wanted = new Set(drives.map(keyOf));
+  drop(devices, (device) => {
+    const identity = device.name === 'disk' && identityOf(device);
+    return !!identity && !wanted.has(keyOf(identity)) && draft.touched(...fieldOf(identity));
+  });
+  for (const drive of drives) {
+    const device = existing.get(keyOf(drive)) ?? element('disk', { device: drive.device });
+    if (!existing.has(keyOf(drive))) devices.children.push(device);
+    await writeDrive(draft, drive, label(device, drive), formerTargets[drive.name]);
+  }
+  // libvirt's own choice is an old LSI card that cloud images have no driver for.
+  if (findAll(devices, 'disk/target').some(({ attributes }) => attributes.bus === 'scsi'))
+    provide(devices, element('controller', { type: 'scsi', model: 'virtio-scsi' }), isScsiController);
+  writeFwCfg(draft);
+}
+
+export const isScsiController = ({ attributes }: Element) => attributes.type === 'scsi';
+
+function mediumIn(device: Element, applied: Pick<Disk, 'volume' | 'path' | 'pool'> | undefined) {
+  const chain = chainOf(device);
+  const source = (applied && chain.find((link) => isSourceOf(applied, link))) ?? chain[0];
+  if (source === undefined) return {};
+  if (applied?.path !== undefined) return { path: source };
+  // A hand-made domain may give a disk as a pool and a name.
+  const id = applied?.volume && !source.startsWith('/') && isSourceOf(applied, source) ? applied.volume.$to : source;
+  return { volume: pointTo(id, basename(source)), pool: applied?.pool };
+}
+
+export function drivesIn(xml: Element, applied: Partial<DomainSpec>): Reading {
+  const disks = ours(xml, 'disk', 'own', 'vol').map(({ role, name, device }) => {
+    const former = applied.disks?.find((disk) => disk.name === name);
+    const { type, cache, discard } = find(device, 'driver')?.attributes ?? {};
+    const isSnapshot = former && chainOf(device).findIndex((source) => isSourceOf(former, source)) > 0;
+    return {
+      name,
+      owned: role === 'own' || undefined,
+      ...mediumIn(device, former),
+      format: isSnapshot ? former.format : type,
+      bus: attributeAt(device, 'target', 'bus'),
+      cache,
+      discard: discard === 'unmap',
+      wwn: textAt(device, 'wwn')?.toLowerCase().replace(/^0x/, ''),
+      serial: textAt(device, 'serial'),
+      readonly: find(device, 'readonly') !== undefined,
+      shareable: find(device, 'shareable') !== undefined,
+    } as Disk;
+  });
+  const cdroms = ours(xml, 'disk', 'cd').map(({ name, device }) => {
+    const former = applied.cdroms?.find((drive) => drive.name === name);
+    return { name, ...mediumIn(device, former), bus: attributeAt(device, 'target', 'bus') } as Cdrom;
+  });
+  const seed = ours(xml, 'disk', 'seed').map(({ device }) => mediumIn(device, { volume: applied.seed }).volume)[0];
+  return { disks, cdroms, seed: seed ?? null };
+}

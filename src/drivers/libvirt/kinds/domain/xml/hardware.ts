@@ -1,0 +1,177 @@
+/** Everything outside `<devices>`: sizing, CPU, firmware and boot. */
+import { basename } from 'node:path';
+import { type Pointer, pointTo } from '../../../../../model/reference.ts';
+import { KiB } from '../../../../../util/units.ts';
+import { attributeAt, type Element, element, find, findAll, textAt } from '../../../../../util/xml.ts';
+import { assign, drop, provide, put, putText, reach } from '../../../api/xml/edit.ts';
+import { followVolume } from '../../volume/find.ts';
+import type { DomainSpec } from '../schema.ts';
+import type { Draft, Reading } from './draft.ts';
+import { choices, hasCpuMode, isX86, platformIn } from './platform.ts';
+
+const BOOT_DEVICES = { disk: 'hd', cdrom: 'cdrom', network: 'network' } as const;
+export const DEFAULT_BOOT = ['disk', 'cdrom'] as const;
+const ENLIGHTENMENTS = ['relaxed', 'vapic', 'spinlocks', 'vpindex', 'runtime', 'synic', 'stimer', 'tlbflush', 'ipi'];
+
+const yesNo = (value: boolean) => (value ? 'yes' : 'no');
+const named = (name: string) => (child: Element) => child.attributes.name === name;
+
+function writeSizing({ xml, spec, touched }: Draft): void {
+  if (touched('description')) putText(xml, 'description', spec.description);
+  if (touched('memory') || touched('max_memory')) {
+    put(xml, 'memory', element('memory', { unit: 'KiB' }, (spec.max_memory ?? spec.memory) / KiB));
+    put(xml, 'currentMemory', element('currentMemory', { unit: 'KiB' }, spec.memory / KiB));
+  }
+  if (touched('vcpus') || touched('max_vcpus')) {
+    const vcpu = reach(xml, 'vcpu');
+    vcpu.text = String(spec.max_vcpus ?? spec.vcpus);
+    assign(vcpu, { current: spec.vcpus });
+    put(xml, 'vcpus', undefined);
+  }
+}
+
+/** Current distributions need more than QEMU's basic CPU offers. */
+function defaultCpuMode({ platform, abilities }: Draft): string | undefined {
+  if (platform.accelerator === 'kvm') return 'host-passthrough';
+  return ['maximum', 'host-model'].find((mode) => hasCpuMode(abilities, mode));
+}
+
+function writeCpu(draft: Draft): void {
+  const { xml, spec, touched } = draft;
+  const { mode, model, sockets, cores = 1, threads = 1, features = {} } = spec.cpu ?? {};
+  const cpu = reach(xml, 'cpu');
+  if (touched('cpu', 'mode') || touched('cpu', 'model') || touched('accelerator')) {
+    cpu.attributes = {};
+    assign(cpu, { mode: mode ?? (model === undefined ? defaultCpuMode(draft) : 'custom') });
+    put(cpu, 'model', model !== undefined && element('model', { fallback: 'forbid' }, model));
+    put(cpu, 'vendor', undefined);
+  }
+  const total = spec.max_vcpus ?? spec.vcpus;
+  // Desktop editions of Windows use two sockets at most.
+  const implied = spec.preset === 'windows' && { sockets: 1, cores: total, threads: 1 };
+  const isGiven = (sockets ?? spec.cpu?.cores ?? spec.cpu?.threads) !== undefined;
+  const topology = isGiven ? { sockets: sockets ?? total / cores / threads, cores, threads } : implied;
+  const layout = [['vcpus'], ['max_vcpus'], ['cpu', 'sockets'], ['cpu', 'cores'], ['cpu', 'threads']];
+  const counted = Object.values(find(cpu, 'topology')?.attributes ?? {}).reduce((all, n) => all * Number(n), 1);
+  if (
+    layout.slice(2).some((path) => touched(...path)) ||
+    (layout.some((path) => touched(...path)) && counted !== total)
+  )
+    put(cpu, 'topology', topology && element('topology', topology));
+  drop(cpu, ({ name, attributes }) => name === 'feature' && touched('cpu', 'features', attributes.name ?? ''));
+  for (const [name, policy] of Object.entries(features))
+    provide(cpu, element('feature', { policy, name }), named(name));
+  if (cpu.children.length === 0 && cpu.attributes.mode === undefined) put(xml, 'cpu', undefined);
+}
+
+function firmwareIn(xml: Element): 'bios' | 'uefi' {
+  const uefi = attributeAt(xml, 'os', 'firmware') === 'efi' || attributeAt(xml, 'os/loader', 'type') === 'pflash';
+  return uefi ? 'uefi' : 'bios';
+}
+
+function writeFirmware({ xml, spec, platform, touched }: Draft): void {
+  const uefi = (spec.firmware ?? (platform.arch === 'aarch64' ? 'uefi' : 'bios')) === 'uefi';
+  if (!uefi || !touched('firmware') || firmwareIn(xml) === 'uefi') return;
+  const os = reach(xml, 'os');
+  const secure = spec.secure_boot === true;
+  provide(reach(xml, 'features'), element('acpi'));
+  if (secure && isX86(platform)) put(reach(xml, 'features'), 'smm', element('smm', { state: 'on' }));
+  if (spec.loader !== undefined) {
+    put(os, 'loader', element('loader', { readonly: 'yes', type: 'pflash', secure: yesNo(secure) }, spec.loader));
+    put(os, 'nvram', spec.nvram_template !== undefined && element('nvram', { template: spec.nvram_template }));
+    return;
+  }
+  // For x86, some distributions ship only a Secure Boot build, which without keys boots anything.
+  // For Arm, Debian 12 describes such a build and does not ship it.
+  const wishes = secure || !isX86(platform) ? ['enrolled-keys', 'secure-boot'] : ['enrolled-keys'];
+  assign(os, { firmware: 'efi' });
+  const features = wishes.map((name) => element('feature', { enabled: yesNo(secure), name }));
+  put(os, 'firmware', element('firmware', {}, features));
+}
+
+async function writeBoot({ host, xml, devices, spec, touched }: Draft): Promise<void> {
+  const os = reach(xml, 'os');
+  if (touched('boot')) {
+    put(
+      os,
+      'boot',
+      (spec.boot ?? DEFAULT_BOOT).map((from) => element('boot', { dev: BOOT_DEVICES[from] })),
+    );
+    // libvirt takes either this list or an order on each device.
+    for (const device of devices.children) put(device, 'boot', undefined);
+  }
+  const pathOf = async (file: Pointer) =>
+    file.$to.startsWith('/') ? file.$to : (await followVolume(host, file, undefined)).path;
+  for (const field of ['kernel', 'initrd'] as const) {
+    const file = spec[field];
+    if (touched(field)) putText(os, field, file && (await pathOf(file)));
+  }
+  if (touched('cmdline')) putText(os, 'cmdline', spec.cmdline);
+}
+
+function writeClock({ xml, spec, platform, abilities, touched }: Draft): void {
+  if (touched('clock')) reach(xml, 'clock').attributes = { offset: spec.clock ?? 'utc' };
+  if (!touched('hyperv') && !(spec.hyperv && touched('accelerator'))) return;
+  const offered = choices(abilities, 'features/hyperv', 'features') ?? ENLIGHTENMENTS;
+  const usable = ENLIGHTENMENTS.filter((name) => offered.includes(name));
+  const enlightenments = (platform.accelerator === 'kvm' ? usable : ENLIGHTENMENTS.slice(0, 3)).map((name) =>
+    element(name, { state: 'on', retries: name === 'spinlocks' ? 8191 : undefined }),
+  );
+  put(reach(xml, 'features'), 'hyperv', spec.hyperv && element('hyperv', {}, enlightenments));
+  const timer = element('timer', { name: 'hypervclock', present: 'yes' });
+  put(reach(xml, 'clock'), 'timer', spec.hyperv && timer, named('hypervclock'));
+}
+
+export async function writeMachine(draft: Draft): Promise<void> {
+  writeSizing(draft);
+  writeCpu(draft);
+  writeFirmware(draft);
+  writeClock(draft);
+  await writeBoot(draft);
+}
+
+function cpuIn(xml: Element): DomainSpec['cpu'] {
+  const cpu = find(xml, 'cpu');
+  const topology = Object.entries(find(cpu, 'topology')?.attributes ?? {});
+  const features = findAll(cpu, 'feature').map(({ attributes }) => [attributes.name, attributes.policy ?? 'require']);
+  return {
+    mode: cpu?.attributes.mode,
+    model: textAt(cpu, 'model') || undefined,
+    ...Object.fromEntries(
+      topology.flatMap(([key, n]) => (/^(socket|core|thread)s$/.test(key) ? [[key, Number(n)]] : [])),
+    ),
+    features: features.length > 0 ? Object.fromEntries(features) : undefined,
+  } as DomainSpec['cpu'];
+}
+
+export function machineIn(xml: Element, applied: Partial<DomainSpec>): Reading {
+  const most = { memory: Number(textAt(xml, 'memory')) * KiB, vcpus: Number(textAt(xml, 'vcpu')) };
+  const memory = Number(textAt(xml, 'currentMemory')) * KiB || most.memory;
+  const vcpus = Number(attributeAt(xml, 'vcpu', 'current') ?? most.vcpus);
+  const fileAt = (path: string) => {
+    const file = textAt(xml, path);
+    return file ? pointTo(file, basename(file)) : null;
+  };
+  const keys = findAll(xml, 'os/firmware/feature').find(named('enrolled-keys'))?.attributes.enabled;
+  const boot = findAll(xml, 'os/boot').flatMap(({ attributes }) =>
+    Object.entries(BOOT_DEVICES).flatMap(([from, dev]) => (dev === attributes.dev ? [from] : [])),
+  );
+  return {
+    description: textAt(xml, 'description') ?? null,
+    memory,
+    max_memory: applied.max_memory !== undefined || most.memory !== memory ? most.memory : null,
+    vcpus,
+    max_vcpus: applied.max_vcpus !== undefined || most.vcpus !== vcpus ? most.vcpus : null,
+    cpu: cpuIn(xml),
+    firmware: firmwareIn(xml),
+    secure_boot: (keys ?? attributeAt(xml, 'os/loader', 'secure')) === 'yes',
+    boot: boot as DomainSpec['boot'],
+    kernel: fileAt('os/kernel'),
+    initrd: fileAt('os/initrd'),
+    cmdline: textAt(xml, 'os/cmdline') ?? null,
+    hyperv: find(xml, 'features/hyperv') !== undefined,
+    clock: attributeAt(xml, 'clock', 'offset') as DomainSpec['clock'],
+    // Last, since in Node 20 each field after a leading spread costs a new hidden class.
+    ...(platformIn(xml) as Reading),
+  };
+}

@@ -1,0 +1,76 @@
+import { createHash } from 'node:crypto';
+import { nameOf, pointTo } from '../../../../../model/reference.ts';
+import { isUuid } from '../../../../../util/uuid.ts';
+import { attributeAt, type Element, element, find, textAt } from '../../../../../util/xml.ts';
+import { follow } from '../../../api/objects.ts';
+import { networks } from '../../../api/rpc/procedures.ts';
+import { assign, drop, put } from '../../../api/xml/edit.ts';
+import type { DomainSpec, Interface } from '../schema.ts';
+import type { Draft } from './draft.ts';
+import { label, macOf, ours } from './identity.ts';
+
+function macFrom(seed: string): string {
+  return `52:54${createHash('sha256').update(seed).digest('hex').slice(0, 8).replace(/../g, ':$&')}`;
+}
+
+/** dnsmasq keeps a lease for its MAC until it expires, so a rebuilt machine needs the same MAC for the same address. */
+export function macForReservation(network: string, ip: string): string {
+  return macFrom(`${network} ${ip}`);
+}
+
+/** Tied to the root disk, so that a machine defined again on its surviving disks finds its old addresses. */
+function newMac({ spec, xml }: Draft, { name, network, ip }: Interface): string {
+  if (network && ip) return macForReservation(nameOf(network), ip);
+  return macFrom(`${spec.disks.find(({ owned }) => owned)?.volume?.incarnation ?? textAt(xml, 'uuid')} ${name}`);
+}
+
+async function linkFor({ host }: Draft, nic: Interface): Promise<[type: string, source?: Element]> {
+  if (nic.bridge) return ['bridge', element('source', { bridge: nic.bridge })];
+  if (nic.macvtap) return ['direct', element('source', { dev: nic.macvtap, mode: nic.macvtap_mode ?? 'bridge' })];
+  if (!nic.network) return ['user'];
+  return ['network', element('source', { network: (await follow(host, networks, 'network', nic.network)).name })];
+}
+
+export async function writeInterfaces(draft: Draft): Promise<void> {
+  const { xml, devices, spec } = draft;
+  const existing = ours(xml, 'interface', 'nic');
+  const dropped = existing.filter(
+    ({ name }) => draft.touched('interfaces', name) && !spec.interfaces.some((nic) => nic.name === name),
+  );
+  for (const nic of spec.interfaces) {
+    const kept = existing.find(({ name }) => name === nic.name)?.device;
+    // An unnamed interface that moves to another network is a new one by name, but keeps its MAC and its slot.
+    const device = kept ?? dropped.shift()?.device ?? element('interface');
+    if (!devices.children.includes(device)) devices.children.push(device);
+    const touched = (...keys: string[]) => !kept || keys.some((key) => draft.touched('interfaces', nic.name, key));
+    label(device, { role: 'nic', name: nic.name });
+    put(device, 'mac', element('mac', { address: nic.mac ?? macOf(device) ?? newMac(draft, nic) }));
+    if (touched('network', 'bridge', 'macvtap', 'macvtap_mode', 'user')) {
+      const [type, source] = await linkFor(draft, nic);
+      assign(device, { type });
+      put(device, 'source', source);
+    }
+    if (touched('model')) put(device, 'model', element('model', { type: nic.model ?? 'virtio' }));
+    if (touched('mtu')) put(device, 'mtu', nic.mtu !== undefined && element('mtu', { size: nic.mtu }));
+  }
+  drop(devices, (device) => dropped.some((one) => one.device === device));
+}
+
+export function interfacesIn(xml: Element, applied: Partial<DomainSpec> = {}): Interface[] {
+  return ours(xml, 'interface', 'nic').map(({ name, device }) => {
+    const { network, bridge, dev, mode } = find(device, 'source')?.attributes ?? {};
+    const written = applied.interfaces?.find((nic) => nic.name === name)?.network;
+    return {
+      name,
+      // The definition names a network that the manifest may give by its UUID.
+      network: network === undefined ? undefined : written && isUuid(nameOf(written)) ? written : pointTo(network),
+      bridge: network === undefined ? bridge : undefined,
+      macvtap: dev,
+      macvtap_mode: mode as Interface['macvtap_mode'],
+      user: device.attributes.type === 'user' || undefined,
+      mac: macOf(device),
+      model: attributeAt(device, 'model', 'type'),
+      mtu: Number(attributeAt(device, 'mtu', 'size')) || undefined,
+    };
+  });
+}

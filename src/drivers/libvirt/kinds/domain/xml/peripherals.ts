@@ -1,0 +1,160 @@
+/** The devices that are neither drives nor interfaces. */
+import { attributeAt, type Element, element, find, findAll } from '../../../../../util/xml.ts';
+import { assign, drop, provide, put, reach } from '../../../api/xml/edit.ts';
+import type { DomainSpec } from '../schema.ts';
+import type { Draft, Reading } from './draft.ts';
+import { hostDeviceOf, identityOf, label, ours } from './identity.ts';
+import { chipsetOf, choices, isX86 } from './platform.ts';
+
+export const LOOPBACK = '127.0.0.1';
+const AGENT_CHANNEL = 'org.qemu.guest_agent.0';
+
+const ofType = (type: string) => (device: Element) => device.attributes.type === type;
+const isAgent = (channel: Element) => attributeAt(channel, 'target', 'name') === AGENT_CHANNEL;
+const isVirtioConsole = (device: Element) => attributeAt(device, 'target', 'type') === 'virtio';
+
+function toggle(devices: Element, on: boolean | undefined, device: Element, among?: (child: Element) => boolean): void {
+  if (on) provide(devices, device, among);
+  else put(devices, device.name, undefined, among);
+}
+
+function writeConsoles({ devices, spec, touched }: Draft): void {
+  if (!touched('consoles') && !touched('serial_log')) return;
+  const { consoles = ['serial'], serial_log } = spec;
+  // libvirt mirrors the first serial port as a console by itself.
+  put(devices, 'console', undefined, (device) => !isVirtioConsole(device));
+  toggle(devices, consoles.includes('serial'), element('serial', { type: 'pty' }));
+  const virtio = element('console', { type: 'pty' }, element('target', { type: 'virtio' }));
+  toggle(devices, consoles.includes('virtio'), virtio, isVirtioConsole);
+  const serial = find(devices, 'serial');
+  if (serial && touched('serial_log'))
+    put(serial, 'log', serial_log !== undefined && element('log', { file: serial_log, append: 'on' }));
+}
+
+function writeScreen({ devices, spec, platform, abilities, touched }: Draft): void {
+  const hasVnc = choices(abilities, 'devices/graphics', 'type')?.includes('vnc') ?? true;
+  const { type = hasVnc ? 'vnc' : 'none', listen = LOOPBACK, port } = spec.graphics ?? {};
+  if (touched('graphics')) {
+    const screen = findAll(devices, 'graphics').find(ofType(type)) ?? element('graphics', { type });
+    assign(screen, { port, autoport: port === undefined ? 'yes' : 'no', listen });
+    put(screen, 'listen', element('listen', { type: 'address', address: listen }));
+    put(devices, 'graphics', type !== 'none' && screen);
+    const target = element('target', { type: 'virtio', name: 'com.redhat.spice.0' });
+    toggle(devices, type === 'spice', element('channel', { type: 'spicevmc' }, target), ofType('spicevmc'));
+    if (type !== 'spice') put(devices, 'audio', undefined, ofType('spice'));
+    else put(devices, 'audio', undefined, ofType('none'));
+  }
+  // Some boot loaders reset a machine that has no graphics card, so one is there even without a screen.
+  const usual = isX86(platform) ? 'vga' : 'virtio';
+  const model =
+    spec.video ?? ((choices(abilities, 'devices/video', 'modelType') ?? [usual]).includes(usual) ? usual : 'none');
+  if (touched('video') && attributeAt(devices, 'video/model', 'type') !== model)
+    put(devices, 'video', element('video', {}, element('model', { type: model })));
+  if (touched('usb_redirection')) {
+    const port = () => element('redirdev', { bus: 'usb', type: 'spicevmc' });
+    put(devices, 'redirdev', Array.from({ length: spec.usb_redirection ?? 0 }, port), ofType('spicevmc'));
+  }
+}
+
+function writeSwitches({ devices, spec, platform, touched }: Draft): void {
+  const agent = element('channel', { type: 'unix' }, element('target', { type: 'virtio', name: AGENT_CHANNEL }));
+  const rng = element('rng', { model: 'virtio' }, element('backend', { model: 'random' }, '/dev/urandom'));
+  const sound = element('sound', { model: chipsetOf(platform.machine) === 'q35' ? 'ich9' : 'ich6' });
+  if (touched('agent')) toggle(devices, spec.agent ?? true, agent, isAgent);
+  if (touched('rng')) toggle(devices, spec.rng ?? true, rng);
+  if (touched('tablet'))
+    toggle(devices, spec.tablet, element('input', { type: 'tablet', bus: 'usb' }), ofType('tablet'));
+  if (touched('sound')) toggle(devices, spec.sound, sound);
+}
+
+function writeTpm({ devices, spec: { tpm }, touched }: Draft): void {
+  if (!touched('tpm')) return;
+  toggle(devices, tpm !== undefined, element('tpm'));
+  if (!tpm) return;
+  if (touched('tpm', 'model')) assign(reach(devices, 'tpm'), { model: tpm.model });
+  assign(reach(devices, 'tpm/backend'), { type: 'emulator', version: (tpm.version ?? 2).toFixed(1) });
+}
+
+function writeShares({ xml, devices, spec: { shares = [] }, touched }: Draft): void {
+  if (!touched('shares')) return;
+  drop(devices, (device) => identityOf(device)?.role === 'fs' && touched('shares', identityOf(device)?.name ?? ''));
+  for (const { tag, path, driver, readonly } of shares.filter(({ tag }) => touched('shares', tag))) {
+    const share = element(
+      'filesystem',
+      { type: 'mount', accessmode: driver === '9p' ? 'mapped' : 'passthrough' },
+      driver === 'virtiofs' && element('driver', { type: driver }),
+      element('source', { dir: path }),
+      element('target', { dir: tag }),
+      readonly && element('readonly'),
+    );
+    devices.children.push(label(share, { role: 'fs', name: tag }));
+  }
+  if (!shares.some(({ driver }) => driver === 'virtiofs')) return;
+  // virtiofsd maps the guest's memory.
+  provide(reach(xml, 'memoryBacking'), element('source', { type: 'memfd' }));
+  assign(reach(xml, 'memoryBacking/access'), { mode: 'shared' });
+}
+
+function writeHostDevices({ devices, spec, touched }: Draft): void {
+  for (const type of ['pci', 'usb'] as const) {
+    if (!touched(`${type}_devices`)) continue;
+    const wanted = spec[`${type}_devices`] ?? [];
+    const isOurs = (device: Element) => ofType(type)(device) && identityOf(device)?.role === 'host';
+    drop(devices, (device) => isOurs(device) && !wanted.includes(hostDeviceOf(device)));
+    for (const name of wanted) {
+      const [a, b, slot, last] = name.split(/[:.]/).map((part) => `0x${part}`);
+      const source =
+        type === 'pci'
+          ? [element('address', { domain: a, bus: b, slot, function: last })]
+          : [element('vendor', { id: a }), element('product', { id: b })];
+      const device = element('hostdev', { mode: 'subsystem', type, managed: 'yes' }, element('source', {}, source));
+      provide(devices, label(device, { role: 'host', name }), (other) => hostDeviceOf(other) === name);
+    }
+  }
+}
+
+export function writePeripherals(draft: Draft): void {
+  for (const write of [writeConsoles, writeScreen, writeSwitches, writeTpm, writeShares, writeHostDevices])
+    write(draft);
+}
+
+export function peripheralsIn(xml: Element): Reading {
+  const devices = find(xml, 'devices');
+  const has = (tag: string, among: (device: Element) => boolean = () => true) => findAll(devices, tag).some(among);
+  const screen = find(devices, 'graphics')?.attributes;
+  const tpm = find(devices, 'tpm');
+  const passed = (type: string) =>
+    ours(xml, 'hostdev', 'host').flatMap(({ device }) => (ofType(type)(device) ? [hostDeviceOf(device)] : []));
+  return {
+    consoles: [
+      ...(has('serial') ? ['serial' as const] : []),
+      ...(has('console', isVirtioConsole) ? ['virtio' as const] : []),
+    ],
+    serial_log: attributeAt(devices, 'serial/log', 'file') ?? null,
+    graphics: {
+      type: screen?.type ?? 'none',
+      listen: screen?.listen,
+      port: screen?.autoport === 'no' ? Number(screen.port) : undefined,
+    } as DomainSpec['graphics'],
+    video: (attributeAt(devices, 'video/model', 'type') ?? 'none') as DomainSpec['video'],
+    agent: has('channel', isAgent),
+    rng: has('rng'),
+    tablet: has('input', ofType('tablet')),
+    sound: has('sound'),
+    usb_redirection: findAll(devices, 'redirdev').filter(ofType('spicevmc')).length,
+    tpm: tpm
+      ? ({
+          version: Number(attributeAt(tpm, 'backend', 'version') ?? 2),
+          model: tpm.attributes.model,
+        } as DomainSpec['tpm'])
+      : null,
+    shares: ours(xml, 'filesystem', 'fs').map(({ name, device }) => ({
+      tag: name,
+      path: attributeAt(device, 'source', 'dir') ?? '',
+      driver: attributeAt(device, 'driver', 'type') === 'virtiofs' ? 'virtiofs' : '9p',
+      readonly: find(device, 'readonly') !== undefined,
+    })),
+    pci_devices: passed('pci'),
+    usb_devices: passed('usb'),
+  };
+}

@@ -1,0 +1,55 @@
+/** The entries that libvirt can change in a running network: DHCP ranges, reservations and DNS hosts. */
+import type { LockRequest } from '../../../../sdk/kind.ts';
+import { parseSubnet, type Subnet } from '../../../../util/cidr.ts';
+import { type Element, serialise } from '../../../../util/xml.ts';
+import type { Host } from '../../api/objects.ts';
+import { connection, type NetworkHandle, networks } from '../../api/rpc/procedures.ts';
+
+export const SECTION = { reservation: 4, range: 5, dnsHost: 10 } as const;
+export const SCOPE = { live: 1, stored: 2 } as const;
+const COMMAND = { remove: 2, add: 3 } as const;
+const INACTIVE_XML = 1;
+const UPDATE_HAS_CORRECT_ORDER = 16;
+
+export interface Entry {
+  readonly section: number;
+  /** Which subnet it belongs to, or -1. */
+  readonly parent: number;
+  readonly xml: Element;
+}
+
+/** Held from reading a definition to writing it, since domains keep their reservations in it. */
+export function networkLock({ uuid }: NetworkHandle): LockRequest[] {
+  return [{ name: `libvirt network ${uuid}`, mode: 'exclusive' }];
+}
+
+export function readNetwork(host: Host, network: NetworkHandle): Promise<Element> {
+  return host.once(`network ${network.uuid}`, () => host.client.xml(networks.xml, { network, flags: INACTIVE_XML }));
+}
+
+export function readLiveNetwork({ client }: Host, network: NetworkHandle): Promise<Element> {
+  return client.xml(networks.xml, { network, flags: 0 });
+}
+
+export async function isNetworkActive({ client }: Host, network: NetworkHandle): Promise<boolean> {
+  return (await client.call(networks.isActive, network)) === 1;
+}
+
+export function subnetOf({ attributes: { address, prefix, netmask = '' } }: Element): Subnet | undefined {
+  const ones = (part: string) => Number(part).toString(2).replaceAll('0', '').length;
+  return parseSubnet(`${address}/${prefix ?? netmask.split('.').reduce((sum, part) => sum + ones(part), 0)}`);
+}
+
+export async function changeEntry(
+  { client }: Host,
+  network: NetworkHandle,
+  action: keyof typeof COMMAND,
+  { section, parent, xml }: Entry,
+  flags: number,
+): Promise<void> {
+  const command = COMMAND[action];
+  // Daemons before 7.2 take these two the wrong way round.
+  const inOrder = await client.call(connection.supports, UPDATE_HAS_CORRECT_ORDER);
+  const order = inOrder ? { command, section } : { command: section, section: command };
+  await client.call(networks.update, { network, ...order, parent, xml: serialise(xml), flags });
+}

@@ -1,0 +1,122 @@
+import { type Claim, claim, defineKind, type FieldChange, known, type Observation } from '../../../../sdk/kind.ts';
+import { attributeAt, serialise } from '../../../../util/xml.ts';
+import type { LibvirtClient } from '../../api/client.ts';
+import { findByUuid, type Host, markIn, searchFamily, writeMark } from '../../api/objects.ts';
+import { unlessMissing } from '../../api/rpc/errors.ts';
+import { type NetworkHandle, networks } from '../../api/rpc/procedures.ts';
+import { EVERYTHING } from '../../api/xml/edit.ts';
+import { check } from './check.ts';
+import { newDefinition, valuesIn, writeSpec } from './definition.ts';
+import { isNetworkActive, readNetwork } from './entries.ts';
+import { expand, type NetworkSpec, schema } from './schema.ts';
+import { redefine, setAutostart, setRunning, update } from './update.ts';
+
+async function read(host: Host, handle: NetworkHandle, applied?: NetworkSpec): Promise<Observation<NetworkSpec>> {
+  const [xml, running, autostart] = await Promise.all([
+    readNetwork(host, handle),
+    isNetworkActive(host, handle),
+    host.client.call(networks.autostart, handle),
+  ]);
+  return {
+    id: handle.uuid,
+    mark: markIn(xml),
+    values: { name: handle.name, ...valuesIn(xml, applied), running, autostart: autostart === 1 },
+    attributes: { bridge: attributeAt(xml, 'bridge', 'name') ?? null },
+  };
+}
+
+/** Guests must take new addresses when a subnet goes, and it is a replacement that tells their domains so. */
+function subnetEffect({ before, after }: FieldChange) {
+  const keepsAll =
+    Array.isArray(after) && (Array.isArray(before) ? before : []).every((subnet) => after.includes(subnet));
+  return keepsAll ? 'live' : 'replace';
+}
+
+export const network = defineKind<LibvirtClient, NetworkSpec>({
+  name: 'libvirt.network',
+  description: 'A virtual network.',
+  schema,
+  attributes: { bridge: 'The name of its bridge on the host.' },
+  rules: {
+    name: 'replace',
+    mode: {
+      effect: ({ before, after }) =>
+        [before, after].every((mode) => typeof mode === 'string' && mode !== 'bridge') ? 'live' : 'replace',
+    },
+    bridge: {
+      effect: ({ after }, seen) =>
+        after === undefined ? 'ignore' : seen?.values.mode === 'bridge' ? 'replace' : 'live',
+      affects: ['bridge'],
+    },
+    forward_device: 'live',
+    addresses: { effect: subnetEffect, unordered: true },
+    mtu: 'live',
+    dhcp: 'live',
+    dhcp_ranges: { effect: 'live', unordered: true },
+    reservations: { effect: 'live', identify: 'ip' },
+    dns: 'live',
+    domain: 'live',
+    local_only: 'live',
+    dns_hosts: { effect: 'live', identify: 'ip' },
+    dns_forwarders: 'live',
+    dnsmasq_options: 'live',
+    running: 'live',
+    autostart: 'none',
+    xml_patch: 'live',
+  },
+  removal: 'live',
+  expand,
+  check,
+  update,
+
+  claims: ({ name, addresses, mode, bridge }) => [
+    claim('network name', 'name', name),
+    mode === 'bridge' ? undefined : claim('bridge name', 'bridge', bridge),
+    ...(known(addresses) ?? []).flatMap((value): Claim[] =>
+      typeof value === 'string' ? [{ what: 'subnet', field: 'addresses', value, subnet: true }] : [],
+    ),
+  ],
+
+  async observe(host, { id, mark, spec }) {
+    const handle = await findByUuid(host, networks, id ?? mark.token);
+    return handle && unlessMissing(read(host, handle, spec));
+  },
+
+  search: (host, text) => searchFamily(host, networks, text, (handle) => unlessMissing(read(host, handle))),
+
+  async declare(_, { values }) {
+    const { name, mode, addresses, dhcp, running, autostart, bridge, dns, local_only, ...rest } = values;
+    const set = Object.entries(rest).filter(
+      ([, value]) => value !== null && !(Array.isArray(value) && value.length === 0),
+    );
+    const unusual = {
+      bridge: bridge?.startsWith('vm-') ? undefined : bridge,
+      dns: dns && undefined,
+      local_only: local_only || undefined,
+    };
+    return { fields: { name, mode, addresses, dhcp, ...unusual, ...Object.fromEntries(set), running, autostart } };
+  },
+
+  async create(context) {
+    const { client, spec, object } = context;
+    const uuid = await context.make('define', async () => {
+      const xml = await writeSpec(context, newDefinition(spec, object.mark), spec, object.mark, EVERYTHING);
+      return (await client.call(networks.define, serialise(xml))).uuid;
+    });
+    const handle = { name: spec.name, uuid };
+    if (spec.running) await setRunning(context, handle, true);
+    if (spec.autostart) await setAutostart(context, handle, true);
+  },
+
+  remark: (context) =>
+    redefine(context, 'mark', { name: context.spec.name, uuid: context.id }, (xml) =>
+      writeMark(xml, context.object.mark),
+    ),
+
+  async delete(context) {
+    const handle = await findByUuid(context, networks, context.object.id ?? context.object.mark.token);
+    if (!handle) return;
+    await setRunning(context, handle, false);
+    await context.step('undefine', () => unlessMissing(context.client.call(networks.undefine, handle)));
+  },
+});

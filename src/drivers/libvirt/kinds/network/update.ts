@@ -1,0 +1,75 @@
+import type { StepContext, UpdateContext } from '../../../../sdk/kind.ts';
+import { type Element, serialise } from '../../../../util/xml.ts';
+import type { LibvirtClient } from '../../api/client.ts';
+import { ensure, LibvirtError, unlessMissing } from '../../api/rpc/errors.ts';
+import { type NetworkHandle, networks } from '../../api/rpc/procedures.ts';
+import { touchedBy } from '../../api/xml/edit.ts';
+import { writeSpec } from './definition.ts';
+import { isNetworkActive, networkLock, readNetwork } from './entries.ts';
+import { changeEntries, LIVE_FIELDS, reconnectGuests } from './live.ts';
+import type { NetworkSpec } from './schema.ts';
+
+import { startNetwork } from './start.ts';
+
+type Context = StepContext<LibvirtClient, NetworkSpec>;
+
+export function setRunning(context: Context, handle: NetworkHandle, running: boolean): Promise<void> {
+  const isAsWanted = async () => (await isNetworkActive(context, handle)) === running;
+  const change = () =>
+    ensure(running ? startNetwork(context, handle) : context.client.call(networks.stop, handle), isAsWanted);
+  return context.step(
+    running ? 'start' : 'stop',
+    running ? change : () => unlessMissing(change()),
+    networkLock(handle),
+  );
+}
+
+export function setAutostart(context: Context, network: NetworkHandle, on: boolean): Promise<void> {
+  return context.step('autostart', () => context.client.call(networks.setAutostart, { network, on: Number(on) }));
+}
+
+export function redefine(
+  context: Context,
+  step: string,
+  handle: NetworkHandle,
+  edit: (xml: Element) => unknown,
+): Promise<void> {
+  const work = async () => {
+    const xml = await readNetwork(context, handle);
+    await edit(xml);
+    await context.client.call(networks.define, serialise(xml));
+  };
+  return context.step(step, work, networkLock(handle));
+}
+
+export async function update(context: UpdateContext<LibvirtClient, NetworkSpec>): Promise<void> {
+  const { spec, seen, object, changes } = context;
+  const handle = { name: spec.name, uuid: context.id };
+  const touched = touchedBy(changes);
+  const fields = changes
+    .map(({ path }) => String(path[0]))
+    .filter((field) => field !== 'running' && field !== 'autostart');
+  if (fields.length > 0)
+    await redefine(context, 'redefine', handle, (xml) => writeSpec(context, xml, spec, object.mark, touched));
+  let restarts = fields.some((field) => !LIVE_FIELDS.includes(field));
+  if (fields.length > 0 && !restarts && seen.values.running && spec.running) {
+    // libvirt refuses some entries live that it accepts in a definition, such as one name for two addresses.
+    await context
+      .step('change entries', () => changeEntries(context, handle, touched), networkLock(handle))
+      .catch((error: unknown) => {
+        if (!(error instanceof LibvirtError)) throw error;
+        restarts = true;
+      });
+  }
+  const stops = seen.values.running && (restarts || !spec.running);
+  const starts = spec.running && (stops || !seen.values.running);
+  // Noted first, since a run that is killed after the start would otherwise see nothing left to do.
+  if (starts) await context.note({ unplugged: true });
+  if (stops) await setRunning(context, handle, false);
+  if (starts) await setRunning(context, handle, true);
+  if (spec.running && context.object.notes.unplugged) {
+    await context.step('reconnect guests', () => reconnectGuests(context, handle));
+    await context.note({ unplugged: undefined });
+  }
+  if (spec.autostart !== seen.values.autostart) await setAutostart(context, handle, spec.autostart);
+}

@@ -1,0 +1,26 @@
+/** Where a pool goes when the manifest does not say. */
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { UserError } from '../../../../util/errors.ts';
+import type { Host } from '../../api/objects.ts';
+import { connection } from '../../api/rpc/procedures.ts';
+
+export const SYSTEM_IMAGES = '/var/lib/libvirt/images';
+
+export class NoUsualFolder extends UserError {}
+
+export function isUsualFolder(path: string, name: string): boolean {
+  return path.endsWith(`/libvirt/images/${name}`);
+}
+
+export async function folderOf(host: Host, { name, path }: { name: string; path?: string }): Promise<string> {
+  if (path !== undefined) return path;
+  const uri = await host.once('uri', () => host.client.call(connection.uri, undefined));
+  if (!/\/session(\?|$)/.test(uri)) return `${SYSTEM_IMAGES}/${name}`;
+  // libvirt has no call that tells a user's home.
+  if (host.client.tunnel) {
+    const remedy = `Add "path: /home/USER/.local/share/libvirt/images/${name}".`;
+    throw new NoUsualFolder('a pool in a session on another machine needs a path', remedy);
+  }
+  return join(process.env.XDG_DATA_HOME || join(homedir(), '.local', 'share'), 'libvirt', 'images', name);
+}

@@ -1,0 +1,16 @@
+import { textLike } from '../../../../model/field-types.ts';
+import { parseAddress, type Subnet } from '../../../../util/cidr.ts';
+
+export const macAddress = textLike(
+  /^[\da-f][02468ace](:[\da-f]{2}){5}$/i,
+  'Write a unicast address, such as 52:54:00:12:34:56.',
+).transform((mac) => mac.toLowerCase());
+
+export const dnsName = textLike(/^[a-z\d_]([\w.-]*[a-z\d])?$/i, 'Use letters, digits, hyphens and dots.');
+
+export const linkName = textLike(/^[^\s/:]{1,15}$/, 'Write the name of a network device, of at most 15 characters.');
+
+export function holds(subnet: Subnet, text: string): boolean {
+  const address = parseAddress(text);
+  return address?.family === subnet.family && subnet.first <= address.value && address.value <= subnet.last;
+}

@@ -1,0 +1,77 @@
+/** Taking over an existing volume. It has no mark, so only its content can show that it is the declared one. */
+import { closeSync, openSync, readSync } from 'node:fs';
+import { basename } from 'node:path';
+import { pointTo } from '../../../../model/reference.ts';
+import type { Adoptable } from '../../../../sdk/adoption.ts';
+import { known } from '../../../../sdk/kind.ts';
+import { progressMeter } from '../../../../toolkit/images/extents.ts';
+import type { ImageSpec } from '../../../../toolkit/images/fields.ts';
+import { type Image, obtainImage } from '../../../../toolkit/images/image.ts';
+import { UserError } from '../../../../util/errors.ts';
+import type { LibvirtClient } from '../../api/client.ts';
+import type { Host } from '../../api/objects.ts';
+import { volumes } from '../../api/rpc/procedures.ts';
+import type { StorageSpec } from './fields.ts';
+import { followVolume, type VolumeFacts } from './find.ts';
+
+class Differs extends Error {}
+
+/** Whether the first `length` bytes of the volume are those of the image. */
+async function startsAlike(
+  host: Host & { progress(text: string): void },
+  facts: VolumeFacts,
+  image: Image,
+  length: number,
+) {
+  const file = openSync(image.path, 'r');
+  const meter = progressMeter(length, host.progress);
+  let position = 0;
+  try {
+    await host.client.download(volumes.download, { volume: facts.handle, offset: 0, length, flags: 0 }, (data) => {
+      host.signal.throwIfAborted();
+      const expected = Buffer.alloc(data.length);
+      position += readSync(file, expected, 0, data.length, position);
+      if (!expected.equals(data)) throw new Differs();
+      meter(position);
+    });
+    return position === length;
+  } catch (error) {
+    if (error instanceof Differs) return false;
+    throw error;
+  } finally {
+    closeSync(file);
+  }
+}
+
+const factsOf = (host: Host, path: string) => followVolume(host, pointTo(path), undefined);
+
+export const adoption: Adoptable<LibvirtClient, StorageSpec> = {
+  async adopt(host, found, spec) {
+    const facts = await factsOf(host, found.id);
+    const [wanted, actual] = [known(spec.format), facts.format === 'iso' ? 'raw' : facts.format];
+    // Domains are told the declared format, and could not read the disk.
+    if (wanted === 'qcow2' && actual !== wanted)
+      throw new UserError(`${facts.path} is ${actual}, not qcow2`, `Add "format: ${actual}".`);
+    return { notes: { format: facts.format } };
+  },
+
+  async verify(host, found, spec) {
+    if (spec.source === undefined) return undefined;
+    const [facts, image] = await Promise.all([factsOf(host, found.id), obtainImage(spec as ImageSpec, host)]);
+    const length = facts.block ? image.fileBytes : Math.min(facts.fileBytes, image.fileBytes);
+    if (length > 0 && !(await startsAlike(host, facts, image, length)))
+      return { is: 'different', why: 'its content is not that of its source' };
+    if (length < image.fileBytes)
+      return { is: 'broken', why: `it holds ${length} of the ${image.fileBytes} bytes of its source` };
+    const hasMore = !facts.block && facts.fileBytes > image.fileBytes;
+    return hasMore ? { is: 'different', why: 'it is longer than its source' } : { is: 'proved' };
+  },
+
+  async declare(host, { id, values }) {
+    const { format, backingPath, capacityBytes } = await factsOf(host, id);
+    if (!['qcow2', 'raw', 'iso'].includes(format)) return undefined;
+    const base = backingPath && pointTo(backingPath, basename(backingPath));
+    const kind = base ? { base } : { format: format === 'qcow2' ? undefined : 'raw' };
+    return { fields: { name: values.name, pool: values.pool, size: capacityBytes, ...kind } };
+  },
+};

@@ -1,0 +1,95 @@
+/** What plan asks the host about a volume. */
+
+import { nameOf, type Pointer } from '../../../../model/reference.ts';
+import { type CheckContext, known } from '../../../../sdk/kind.ts';
+import { formatSize, roughSize } from '../../../../util/units.ts';
+import type { LibvirtClient } from '../../api/client.ts';
+import { findByNameOrUuid, follow } from '../../api/objects.ts';
+import { type PoolHandle, pools } from '../../api/rpc/procedures.ts';
+import { isLogical } from '../pool/kind.ts';
+import { existing, isForeign } from '../shared/checks.ts';
+import { domainsUsing, overlaysOn } from '../shared/usage.ts';
+import type { StorageSpec } from './fields.ts';
+import { followVolume, type VolumeFacts } from './find.ts';
+import { locate } from './observe.ts';
+import { LET_GO, nameUsers } from './use.ts';
+
+type Context = CheckContext<LibvirtClient, StorageSpec>;
+
+const POOL_RUNNING = 2;
+
+async function checkUnused(context: Context): Promise<void> {
+  const { object, leaving } = context;
+  const found = object && (await locate(context, object));
+  if (!found || 'hidden' in found) return;
+  const [machines, overlays] = await Promise.all([
+    domainsUsing(context, found.facts),
+    overlaysOn(context, found.facts.path),
+  ]);
+  // A machine of this state may let go in this very apply. If it does not, the delete itself refuses.
+  const staying = machines.filter(({ domain, mark }) => !leaving.has(domain.uuid) && mark?.state !== object.mark.state);
+  const users = nameUsers(
+    staying,
+    overlays.filter(({ path }) => !leaving.has(path)),
+  );
+  if (users)
+    context.refuse({
+      path: [],
+      message: `${found.facts.path} cannot be deleted: it is used by ${users}`,
+      remedy: LET_GO,
+    });
+}
+
+async function checkRoom(context: Context, pool: PoolHandle, original: VolumeFacts | undefined): Promise<void> {
+  const { spec, action, object } = context;
+  const { state, available } = await context.once(`room ${pool.uuid}`, () => context.client.call(pools.info, pool));
+  if (state !== POOL_RUNNING) {
+    const remedy = `Run "virsh pool-start ${pool.name}" on the host.`;
+    if (isForeign(spec.pool))
+      context.refuse({ path: ['pool'], message: `the pool "${pool.name}" is not active`, remedy });
+    return;
+  }
+  const logical = await isLogical(context, pool);
+  if (logical && action === 'update') {
+    const remedy = 'Run lvextend on the host first.';
+    return context.refuse({ path: ['size'], message: 'libvirt cannot grow a logical volume', remedy });
+  }
+  if (logical && spec.format === 'qcow2') {
+    const remedy = 'Set "format: raw", and use clone instead of base.';
+    return context.refuse({
+      path: ['format'],
+      message: `the logical pool "${pool.name}" holds raw volumes only`,
+      remedy,
+    });
+  }
+  const bytes = (known(spec.size) ?? original?.capacityBytes ?? 0) - Number(object?.attributes.capacity ?? 0);
+  if (bytes <= available) return;
+  const message = `it may take ${roughSize(bytes)}, and the pool "${pool.name}" has ${roughSize(available)} free`;
+  const atOnce = logical || (spec.clone !== undefined && (original?.allocatedBytes ?? 0) > available);
+  if (atOnce) context.refuse({ path: ['size'], message, remedy: 'Make room, or choose another pool.' });
+  else context.warn({ path: ['size'], message, remedy: 'It starts small, but its guest is paused if the pool fills.' });
+}
+
+export async function check(context: Context): Promise<void> {
+  const { spec, action } = context;
+  if (action === 'delete') return checkUnused(context);
+  if (!context.changed('size')) return;
+  const field = spec.clone ? 'clone' : 'base';
+  const original =
+    action === 'update' || !(spec.base_pool === undefined || isForeign(spec.base_pool))
+      ? undefined
+      : await existing(context, [field], spec[field], (from) =>
+          followVolume(context, from, spec.base_pool as Pointer | undefined),
+        );
+  const size = known(spec.size);
+  if (original && size !== undefined && size < original.capacityBytes) {
+    const message = `size is less than the ${formatSize(original.capacityBytes)} of its ${field}`;
+    context.refuse({ path: ['size'], message, remedy: 'Raise it, or leave it out.' });
+  }
+  const declared = known(spec.pool);
+  const name = declared ? known(nameOf(declared)) : original?.handle.pool;
+  const pool = isForeign(spec.pool)
+    ? await existing(context, ['pool'], spec.pool, (given) => follow(context, pools, 'pool', given))
+    : name !== undefined && (await findByNameOrUuid(context, pools, name));
+  if (pool) await checkRoom(context, pool, original);
+}

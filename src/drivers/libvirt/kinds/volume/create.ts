@@ -1,0 +1,151 @@
+/** A volume is made empty in one step and filled in the next, so that a half-filled one is known to be ours. */
+import { setTimeout as pause } from 'node:timers/promises';
+import { pointTo } from '../../../../model/reference.ts';
+import type { CreateContext } from '../../../../sdk/kind.ts';
+import { borrowedExtentsOf, type Extent } from '../../../../toolkit/images/extents.ts';
+import { type Image, obtainImage } from '../../../../toolkit/images/image.ts';
+import { UserError } from '../../../../util/errors.ts';
+import { formatSize } from '../../../../util/units.ts';
+import { element, serialise } from '../../../../util/xml.ts';
+import type { LibvirtClient } from '../../api/client.ts';
+import { follow } from '../../api/objects.ts';
+import { unlessMissing } from '../../api/rpc/errors.ts';
+import { type PoolHandle, pools, type VolumeHandle, volumes } from '../../api/rpc/procedures.ts';
+import { isLogical, poolLock, whenNotBusy } from '../pool/kind.ts';
+import type { StorageSpec } from './fields.ts';
+import { followVolume, isDisguised, readVolume, trueCapacity, type VolumeFacts } from './find.ts';
+import { nameFor } from './observe.ts';
+import { grow, refuseIfUsed } from './use.ts';
+
+type Context = CreateContext<LibvirtClient, StorageSpec>;
+
+const SPARSE_STREAM = 1;
+
+export interface Shape {
+  readonly bytes: number;
+  readonly format: string;
+  readonly base?: { readonly path: string; readonly format: string };
+  readonly block?: boolean;
+}
+
+function definition(name: string, { bytes, format, base, block }: Shape): string {
+  const formatElement = (type: string) => element('format', { type: type === 'iso' ? 'raw' : type });
+  return serialise(
+    element(
+      'volume',
+      {},
+      element('name', {}, name),
+      element('capacity', {}, bytes),
+      // In LVM, less than the capacity would make a snapshot that breaks when it fills.
+      element('allocation', {}, block ? bytes : 0),
+      element('target', {}, !block && formatElement(format)),
+      base && element('backingStore', {}, element('path', {}, base.path), formatElement(base.format)),
+    ),
+  );
+}
+
+/** Its own pool, or else that of `neighbour`. */
+export async function choosePool(context: Context, neighbour: VolumeFacts | undefined): Promise<PoolHandle> {
+  const given = context.spec.pool;
+  const pool = await follow(context, pools, 'pool', given ?? pointTo(neighbour?.handle.pool ?? 'default'));
+  if (!given) await context.note({ pool: pool.name });
+  return pool;
+}
+
+/** Content goes into an empty file that grows, so that its length shows an upload that was cut short. */
+export async function makeVolume(
+  context: Context,
+  pool: PoolHandle,
+  shape: Shape,
+  filledLater: boolean,
+): Promise<VolumeHandle> {
+  const name = nameFor(context.object);
+  const block = await isLogical(context, pool);
+  if (block && (shape.format === 'qcow2' || shape.base))
+    throw new UserError(
+      `the logical pool "${pool.name}" holds raw volumes only`,
+      'Set "format: raw", or use a raw image.',
+    );
+  const xml = definition(name, filledLater && !block ? { bytes: 0, format: 'raw' } : { ...shape, block });
+  const make = async () => {
+    const made = await context.client.call(volumes.create, { pool, xml, flags: 0 });
+    return made.key.startsWith('/') ? made.key : ((await readVolume(context, made))?.path ?? made.key);
+  };
+  return { pool: pool.name, name, key: await context.make('create', make, poolLock(pool, 'shared')) };
+}
+
+export function upload(
+  context: Context,
+  pool: PoolHandle,
+  volume: VolumeHandle,
+  length: number,
+  extents: () => AsyncIterable<Extent>,
+): Promise<void> {
+  const send = async () => {
+    if (context.resumed) await refuseIfUsed(context, await readVolume(context, volume), 'overwritten');
+    await context.client.upload(volumes.upload, { volume, offset: 0, length, flags: SPARSE_STREAM }, extents());
+    const stored = await readVolume(context, volume);
+    if (!stored?.block && stored?.fileBytes !== length)
+      throw new UserError(`the host stored ${stored?.fileBytes ?? 0} of ${length} bytes`, 'Check its free space.');
+  };
+  return context.step('upload', send, poolLock(pool, 'shared'));
+}
+
+async function fill(context: Context, pool: PoolHandle, volume: VolumeHandle, image: Image): Promise<void> {
+  if (context.object.notes.format !== image.format) await context.note({ format: image.format });
+  await upload(context, pool, volume, image.fileBytes, () => borrowedExtentsOf(image, context));
+  // libvirt probes the new content by itself, but not at once, and not while the pool is busy.
+  for (let attempt = 0; attempt < 5; attempt++) {
+    if (image.format !== 'qcow2' || (await readVolume(context, volume))?.format === 'qcow2') return;
+    await pause(10);
+  }
+  const refresh = () => whenNotBusy(context, () => context.client.call(pools.refresh, { pool, flags: 0 }));
+  await context.step('probe', refresh, poolLock(pool, 'exclusive'));
+}
+
+/** libvirt only copies into a new volume, so the empty one, or an unfinished copy, makes way. */
+function copy(
+  context: Context,
+  pool: PoolHandle,
+  volume: VolumeHandle,
+  original: VolumeFacts,
+  shape: Shape,
+): Promise<void> {
+  const { client } = context;
+  const work = async () => {
+    if (context.resumed) await refuseIfUsed(context, await readVolume(context, volume), 'overwritten');
+    await unlessMissing(whenNotBusy(context, () => client.call(volumes.delete, { volume, flags: 0 })));
+    const xml = definition(volume.name, {
+      ...shape,
+      bytes: original.capacityBytes,
+      block: await isLogical(context, pool),
+    });
+    await client.callAtLength(volumes.copy, { pool, xml, original: original.handle, flags: 0 }, context.signal);
+  };
+  return context.step('copy', work, poolLock(pool, 'shared'));
+}
+
+export async function create(context: Context): Promise<void> {
+  const { spec } = context;
+  const image = spec.source === undefined ? undefined : await obtainImage(spec, context);
+  const from = spec.base ?? spec.clone;
+  const original = from && (await followVolume(context, from, spec.base_pool));
+  if (spec.clone && original && isDisguised(original, spec.base_format)) {
+    const message = `${original.path} is raw, but libvirt takes its content for ${original.format}, and would miscopy it`;
+    throw new UserError(message, 'Use base instead of clone.');
+  }
+  const leastBytes = image?.virtualBytes ?? (original ? trueCapacity(original, spec.base_format) : 0);
+  if (spec.size !== undefined && spec.size < leastBytes)
+    throw new UserError(`size is less than the ${formatSize(leastBytes)} of its image`, 'Raise it, or leave it out.');
+  const pool = await choosePool(context, original);
+  const shape = {
+    bytes: spec.size ?? leastBytes,
+    format: image?.format ?? spec.format ?? 'qcow2',
+    base: spec.base && original && { path: original.path, format: spec.base_format ?? original.format },
+  };
+  const filledLater = image !== undefined || spec.clone !== undefined;
+  const volume = await makeVolume(context, pool, shape, filledLater);
+  if (image) await fill(context, pool, volume, image);
+  else if (spec.clone && original) await copy(context, pool, volume, original, shape);
+  if (filledLater && shape.bytes > leastBytes) await grow(context, pool, volume, shape.bytes);
+}

@@ -1,0 +1,55 @@
+import * as z from 'zod';
+import { pointer, size } from '../../../../model/field-types.ts';
+import type { Pointer } from '../../../../model/reference.ts';
+import { Secret, Unknown } from '../../../../model/value.ts';
+import type { ExpandTools, Maybe, Peer, Planned } from '../../../../sdk/kind.ts';
+import type { ImageSpec } from '../../../../toolkit/images/fields.ts';
+
+export const storageFields = {
+  pool: pointer('libvirt.pool')
+    .optional()
+    .describe('Its pool. Defaults to that of its base or clone, then to "default".'),
+  size: size.optional().describe('What a guest sees. It can grow in place, also while in use, but not shrink.'),
+  format: z
+    .enum(['qcow2', 'raw'])
+    .optional()
+    .describe('For a blank volume or a clone. Defaults to qcow2, but to raw in a declared logical pool.'),
+  base: pointer('libvirt.volume', 'base_pool').optional().describe('Makes it an overlay on this volume.'),
+  clone: pointer('libvirt.volume', 'base_pool')
+    .optional()
+    .describe('Makes it a full copy of this volume, made on the host.'),
+  base_pool: pointer('libvirt.pool').optional().describe('Where to find a base or clone that is given by name.'),
+};
+
+export interface StorageSpec extends ImageSpec {
+  /** Without one, the name is made of `stem` and the token. */
+  name?: string;
+  stem?: string;
+  pool?: Pointer;
+  size?: number;
+  format?: 'qcow2' | 'raw';
+  base?: Pointer;
+  clone?: Pointer;
+  base_pool?: Pointer;
+  base_format?: string;
+}
+
+/** The format that a declared volume was made with. The host's own idea of it is a probe, which a guest can fool. */
+export function recordedFormat(volume: Peer | undefined): Maybe<string> | undefined {
+  const found = volume?.spec.format ?? volume?.attributes?.format;
+  const format = found instanceof Secret ? found.reveal() : found;
+  if (format === 'iso') return 'raw';
+  return typeof format === 'string' || format instanceof Unknown ? format : undefined;
+}
+
+/** The pool and format that follow from the other fields. Only the host knows the pool of an undeclared original. */
+export function settledStorage(spec: Planned<StorageSpec>, { target, named }: ExpandTools): Planned<StorageSpec> {
+  const original = spec.base ?? spec.clone;
+  const pool =
+    spec.pool ??
+    (target(original)?.spec as Planned<StorageSpec> | undefined)?.pool ??
+    spec.base_pool ??
+    (original === undefined || spec.name !== undefined ? named('libvirt.pool', 'default') : undefined);
+  const usual = target(pool)?.spec.type === 'logical' && spec.base === undefined ? 'raw' : 'qcow2';
+  return { pool, format: spec.source === undefined ? (spec.format ?? usual) : undefined };
+}

@@ -1,0 +1,96 @@
+import { nameOf, type Pointer } from '../../../../model/reference.ts';
+import { UserError } from '../../../../util/errors.ts';
+import { attributeAt, textAt } from '../../../../util/xml.ts';
+import { follow, type Host, listing } from '../../api/objects.ts';
+import { CODE, hasCode, unlessMissing } from '../../api/rpc/errors.ts';
+import { type PoolHandle, pools, type VolumeHandle, volumes } from '../../api/rpc/procedures.ts';
+
+export interface VolumeFacts {
+  readonly handle: VolumeHandle;
+  readonly path: string;
+  readonly format: string;
+  readonly capacityBytes: number;
+  readonly allocatedBytes: number;
+  readonly fileBytes: number;
+  readonly backingPath: string | undefined;
+  readonly backingFormat: string | undefined;
+  /** It is a device, such as a logical volume, whose size says nothing of its content. */
+  readonly block: boolean;
+}
+
+export const ACTIVE_POOLS = 2;
+
+/** Undefined if the volume is gone, also when its file was removed behind libvirt's back. */
+export async function readVolume({ client }: Host, handle: VolumeHandle): Promise<VolumeFacts | undefined> {
+  const xml = await unlessMissing(client.xml(volumes.xml, { volume: handle, flags: 0 }));
+  return (
+    xml && {
+      handle,
+      path: textAt(xml, 'target/path') ?? handle.key,
+      format: attributeAt(xml, 'target/format', 'type') ?? 'raw',
+      capacityBytes: Number(textAt(xml, 'capacity') ?? 0),
+      allocatedBytes: Number(textAt(xml, 'allocation') ?? 0),
+      fileBytes: Number(textAt(xml, 'physical') ?? 0),
+      backingPath: textAt(xml, 'backingStore/path'),
+      backingFormat: attributeAt(xml, 'backingStore/format', 'type')?.replace('iso', 'raw'),
+      block: xml.attributes.type === 'block',
+    }
+  );
+}
+
+const isPlain = (format: unknown) => format === 'raw' || format === 'iso';
+
+/** Whether a guest has written an image's header to a volume that was made raw, so that libvirt misreads it. */
+export function isDisguised(facts: VolumeFacts, madeAs: unknown): boolean {
+  return isPlain(madeAs) && !isPlain(facts.format) && !facts.block;
+}
+
+export function trueCapacity(facts: VolumeFacts, madeAs: unknown): number {
+  return isDisguised(facts, madeAs) ? facts.fileBytes : facts.capacityBytes;
+}
+
+export function volumesIn(host: Host, pool: PoolHandle): Promise<Map<string, VolumeHandle>> {
+  return host.once(`volumes ${pool.uuid}`, async () => {
+    const all = await host.client.call(pools.volumes, { pool, wanted: 1, flags: 0 });
+    return new Map(all.map((handle) => [handle.name, handle]));
+  });
+}
+
+/** `inactive` if the pool cannot say. */
+export async function findVolume(
+  host: Host,
+  pool: PoolHandle,
+  name: string,
+): Promise<VolumeFacts | undefined | 'inactive'> {
+  try {
+    const handle = host.bulk
+      ? (await volumesIn(host, pool)).get(name)
+      : await unlessMissing(host.client.call(volumes.byName, { pool, name }));
+    return handle && (await readVolume(host, handle));
+  } catch (error) {
+    if (hasCode(error, CODE.wrongState)) return 'inactive';
+    throw error;
+  }
+}
+
+/** The volume that a pointer field means, by path, or by name in `pool` or in any pool. It must exist. */
+export async function followVolume(host: Host, pointer: Pointer, pool: Pointer | undefined): Promise<VolumeFacts> {
+  const text = pointer.$to;
+  let found: (VolumeFacts | undefined | 'inactive')[];
+  if (text.startsWith('/')) {
+    const handle = await unlessMissing(host.client.call(volumes.byPath, text));
+    found = [handle && (await readVolume(host, handle))];
+  } else {
+    const where = pool ? [await follow(host, pools, 'pool', pool)] : (await listing(host, pools, ACTIVE_POOLS)).all;
+    found = await Promise.all(where.map((handle) => findVolume(host, handle, text)));
+  }
+  const [only, ...others] = found.filter((item) => typeof item === 'object');
+  if (only && others.length === 0) return only;
+  if (only)
+    throw new UserError(`several pools have a volume "${text}"`, `Name the pool, or write the path: ${only.path}.`);
+  const place = pool ? `pool "${nameOf(pool)}"` : 'no active pool';
+  throw new UserError(
+    `${place} has ${pool ? 'no' : 'a'} volume "${text}"`,
+    'Check its name with "virsh vol-list POOL".',
+  );
+}

@@ -1,0 +1,87 @@
+import * as z from 'zod';
+import { nameOf } from '../../../../model/reference.ts';
+import { claim, defineKind, type ExpandTools, known, type Planned } from '../../../../sdk/kind.ts';
+import { imageFields } from '../../../../toolkit/images/fields.ts';
+import { deriveImage, expandImage, prepareImage } from '../../../../toolkit/images/image.ts';
+import type { LibvirtClient } from '../../api/client.ts';
+import { findByNameOrUuid, listing, objectName } from '../../api/objects.ts';
+import { pools } from '../../api/rpc/procedures.ts';
+import { adoption } from './adoption.ts';
+import { storageBehaviour } from './behaviour.ts';
+import { recordedFormat, type StorageSpec, settledStorage, storageFields } from './fields.ts';
+import { findVolume, volumesIn } from './find.ts';
+import { observationOf } from './observe.ts';
+
+function expand(spec: Planned<StorageSpec>, tools: ExpandTools): Planned<StorageSpec> {
+  const { refuse } = tools;
+  const { source, base, format } = spec;
+  const [first, second] = (['source', 'base', 'clone'] as const).filter((field) => spec[field] !== undefined);
+  if (second) {
+    refuse({
+      path: [second],
+      message: `${first} and ${second} cannot be used together`,
+      remedy: 'Upload the image as one volume, and overlay or clone it with another.',
+    });
+  } else if (!first && spec.size === undefined) {
+    refuse({ path: [], message: 'a blank disk needs a size', remedy: 'Add size, or base, clone or source.' });
+  } else if (base !== undefined && format === 'raw') {
+    refuse({ path: ['format'], message: 'an overlay cannot be raw', remedy: 'Remove format.' });
+  } else if (source !== undefined && format !== undefined) {
+    refuse({ path: ['format'], message: 'an image keeps the format that it has', remedy: 'Remove format.' });
+  }
+  return expandImage({
+    ...spec,
+    ...settledStorage(spec, tools),
+    base_format: recordedFormat(tools.target(base ?? spec.clone)),
+  });
+}
+
+export const volume = defineKind<LibvirtClient, StorageSpec>({
+  ...storageBehaviour,
+  ...adoption,
+  name: 'libvirt.volume',
+  description: 'A disk that outlives the machines that use it: blank, an image or ISO, an overlay or a clone.',
+  schema: z.strictObject({ name: objectName.describe('Its name in the pool.'), ...storageFields, ...imageFields }),
+  parent: 'pool',
+  preferCreateFirst: true,
+  expand,
+  derive: deriveImage,
+  prepare: prepareImage,
+
+  claims({ name, pool }) {
+    const poolName = known(pool) && nameOf(known(pool) ?? { $to: '' });
+    return [
+      typeof name === 'string' && typeof poolName === 'string'
+        ? claim('volume name', 'name', `${poolName}/${name}`)
+        : undefined,
+    ];
+  },
+
+  async search(host, text, spec) {
+    const wanted = known(spec.pool);
+    const poolName = wanted && known(nameOf(wanted));
+    const where = wanted
+      ? [poolName && (await findByNameOrUuid(host, pools, poolName))]
+      : (await listing(host, pools)).all;
+    const found = await Promise.all(
+      where.map(async (pool) => {
+        if (!pool || (await findVolume(host, pool, text ?? '')) === 'inactive') return [];
+        const handles = [...(await volumesIn(host, pool)).values()].filter(
+          ({ name, key }) => text === undefined || text === name || text === key,
+        );
+        const all = await Promise.all(handles.map(({ name }) => findVolume(host, pool, name)));
+        return all.flatMap((facts) => (typeof facts === 'object' ? [observationOf(facts, pool)] : []));
+      }),
+    );
+    return found.flat();
+  },
+});
+
+export const disk = defineKind<LibvirtClient, StorageSpec>({
+  ...storageBehaviour,
+  name: 'libvirt.disk',
+  description: 'A disk that a domain owns. Its file name holds its token.',
+  partOnly: true,
+  schema: z.strictObject(storageFields),
+  expand,
+});

@@ -1,0 +1,81 @@
+/** Finding a volume, which can carry no mark. */
+import { basename } from 'node:path';
+import { nameOf, pointTo } from '../../../../model/reference.ts';
+import type { Finding, Observation, Tracked } from '../../../../sdk/kind.ts';
+import { MiB } from '../../../../util/units.ts';
+import { findByNameOrUuid, type Host } from '../../api/objects.ts';
+import { type PoolHandle, pools } from '../../api/rpc/procedures.ts';
+import { domainsUsing } from '../shared/usage.ts';
+import type { StorageSpec } from './fields.ts';
+import { findVolume, trueCapacity, type VolumeFacts } from './find.ts';
+
+/** An empty qcow2 has a header and a few tables. */
+const EMPTY_BYTES = MiB;
+/** Formats round a size up, and LVM rounds it to whole extents. */
+const ROUNDING_BYTES = { file: MiB, block: 256 * MiB };
+
+export function isRoundedFrom(wanted: number, capacity: number, block = false): boolean {
+  return capacity >= wanted && capacity - wanted < ROUNDING_BYTES[block ? 'block' : 'file'];
+}
+
+export function nameFor({ spec, mark, id }: Tracked<StorageSpec>): string {
+  return spec.name ?? (id ? basename(id) : `${spec.stem}-${mark.token.slice(-12)}.${spec.format ?? 'img'}`);
+}
+
+/** A volume beside one that we do not manage learns its pool only at apply. */
+export function poolNameFor({ spec, notes }: Tracked<StorageSpec>): string | undefined {
+  return (notes.pool as string | undefined) ?? (spec.pool && nameOf(spec.pool));
+}
+
+export function madeAs({ spec, notes }: Tracked<StorageSpec>): string | undefined {
+  return spec.format ?? (notes.format as string | undefined);
+}
+
+export function observationOf(
+  facts: VolumeFacts,
+  pool: PoolHandle,
+  object?: Tracked<StorageSpec>,
+): Observation<StorageSpec> {
+  const { handle, path, block } = facts;
+  const format = (object && madeAs(object)) ?? facts.format;
+  const capacityBytes = trueCapacity(facts, format);
+  const wanted = object?.spec.size;
+  const size = block && wanted !== undefined && isRoundedFrom(wanted, capacityBytes, true) ? wanted : capacityBytes;
+  return {
+    id: path,
+    values: { name: handle.name, pool: pointTo(pool.uuid, pool.name), size },
+    attributes: { path, format, capacity: capacityBytes },
+  };
+}
+
+/** One with the user's name counts as ours only while it could hold nobody's data. */
+async function couldBeOurs(host: Host, { spec }: Tracked<StorageSpec>, facts: VolumeFacts): Promise<boolean> {
+  if (spec.name === undefined) return true;
+  const filledLater = spec.image !== undefined || spec.clone !== undefined;
+  const blank = facts.format === spec.format && facts.allocatedBytes < (spec.format === 'raw' ? 8192 : EMPTY_BYTES);
+  const empty = facts.block || (filledLater ? facts.fileBytes === 0 : blank);
+  const sized = filledLater || spec.size === undefined || isRoundedFrom(spec.size, facts.capacityBytes, facts.block);
+  const based = (facts.backingPath !== undefined) === (spec.base !== undefined);
+  return empty && sized && based && (await domainsUsing(host, facts)).length === 0;
+}
+
+export async function locate(
+  host: Host,
+  object: Tracked<StorageSpec>,
+): Promise<{ pool: PoolHandle; facts: VolumeFacts } | { hidden: string } | undefined> {
+  const poolName = poolNameFor(object);
+  const pool = poolName === undefined ? undefined : await findByNameOrUuid(host, pools, poolName);
+  if (!pool) return object.id === undefined ? undefined : { hidden: `its pool "${poolName}" is not defined` };
+  const facts = await findVolume(host, pool, nameFor(object));
+  if (facts === 'inactive') return { hidden: `its pool "${poolName}" is not active` };
+  return facts && (object.id !== undefined || (await couldBeOurs(host, object, facts))) ? { pool, facts } : undefined;
+}
+
+export async function observe(host: Host, object: Tracked<StorageSpec>): Promise<Finding<StorageSpec>> {
+  const found = await locate(host, object);
+  if (!found || 'hidden' in found) return found;
+  // What was filled and is now empty is another volume under the same name.
+  const filled = object.done.includes('upload') || object.done.includes('copy');
+  if (filled && found.facts.fileBytes === 0 && !found.facts.block) return undefined;
+  return observationOf(found.facts, found.pool, object);
+}

@@ -1,0 +1,59 @@
+/** The volume that carries a domain's first-boot data. */
+import { createHash } from 'node:crypto';
+import * as z from 'zod';
+import type { Pointer } from '../../../../model/reference.ts';
+import { hasUnknown, UNKNOWN } from '../../../../model/value.ts';
+import { defineKind, type Planned } from '../../../../sdk/kind.ts';
+import type { GuestSpec } from '../../../../toolkit/machine/fields.ts';
+import {
+  type CloudInitDocuments,
+  planCloudInit,
+  planIgnition,
+} from '../../../../toolkit/machine/first-boot/documents.ts';
+import { seedIso } from '../../../../toolkit/machine/first-boot/iso.ts';
+import { isRecord } from '../../../../util/json.ts';
+import type { LibvirtClient } from '../../api/client.ts';
+import { storageBehaviour } from './behaviour.ts';
+import { choosePool, makeVolume, upload } from './create.ts';
+import { type StorageSpec, storageFields } from './fields.ts';
+import { followVolume } from './find.ts';
+
+interface SeedSpec extends StorageSpec {
+  /** A volume whose pool it shares. */
+  beside?: Pointer;
+  content?: CloudInitDocuments | string;
+  /** Of what the manifest says, not of the bytes, so that a release which renders it otherwise changes nothing. */
+  digest?: string;
+}
+
+const sortKeys = (_: string, value: unknown) =>
+  isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
+
+export function seedContent(machine: Planned<GuestSpec & { name: string; combustion?: string }>): Planned<SeedSpec> {
+  const { name, cloud_init, ignition, combustion } = machine;
+  const inputs = [name, cloud_init, ignition ?? combustion];
+  return {
+    content: cloud_init === undefined ? (combustion ?? planIgnition(ignition ?? '')) : planCloudInit(cloud_init, name),
+    digest: hasUnknown(inputs) ? UNKNOWN : createHash('sha256').update(JSON.stringify(inputs, sortKeys)).digest('hex'),
+  };
+}
+
+export const seed = defineKind<LibvirtClient, SeedSpec>({
+  ...storageBehaviour,
+  name: 'libvirt.seed',
+  description: 'The first-boot data of a domain. Its file name holds its token.',
+  partOnly: true,
+  schema: z.strictObject({ pool: storageFields.pool }),
+  rules: { ...storageBehaviour.rules, beside: 'none', content: 'transient', digest: 'replace' },
+  removal: 'none',
+
+  async create(context) {
+    const { content = '', beside } = context.spec;
+    const data = typeof content === 'string' ? Buffer.from(content) : seedIso(content);
+    const pool = await choosePool(context, beside && (await followVolume(context, beside, undefined)));
+    const volume = await makeVolume(context, pool, { bytes: data.length, format: 'raw' }, true);
+    await upload(context, pool, volume, data.length, async function* () {
+      yield { offset: 0, length: data.length, data };
+    });
+  },
+});

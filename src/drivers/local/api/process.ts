@@ -1,0 +1,115 @@
+import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
+import type { Duplex } from 'node:stream';
+import { codeOf, HostError, messageOf } from '../../../util/errors.ts';
+import { MiB } from '../../../util/units.ts';
+
+export interface Launch {
+  readonly words: readonly string[];
+  readonly directory: string;
+  readonly environment: Readonly<Record<string, string>>;
+  readonly stdin: string | undefined;
+  readonly signal: AbortSignal;
+  onLine(line: string): void;
+}
+
+const MOST_KEPT = MiB;
+const LINES_QUOTED = 20;
+const GRACE_MS = 5000;
+/** A daemon that the command started may hold its pipes open for good. */
+const DRAIN_MS = 1000;
+
+const LAUNCHER = 'vmctl-launch';
+/**
+ * Leaves a watcher in the command's process group, then becomes the command, whose words it never reads. If vmctl dies,
+ * descriptor 3 closes with no line sent, and the group is killed: otherwise the next apply would run it twice at once.
+ */
+const LAUNCH = `(trap '' HUP INT TERM; { read -r _ <&3 || kill -s KILL 0; } &) </dev/null >/dev/null 2>&1
+exec "$@" 3<&-`;
+const WHY_NOT_STARTED: Readonly<Record<number, string>> = {
+  126: 'it is not executable',
+  127: 'there is no such program',
+};
+
+function inherited(): NodeJS.ProcessEnv {
+  return Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => !/^VMCTL_((NEW_)?PASSPHRASE|VAR_)/.test(name)),
+  );
+}
+
+function cannotStart(program: string, why: string): HostError {
+  const remedy = /\s/.test(program)
+    ? 'No shell reads this. Give each word as an item of its own, as in [echo, hello].'
+    : 'Check its spelling, that it is executable, and PATH.';
+  return new HostError(`cannot run "${program}": ${why}`, 'refused', remedy);
+}
+
+function notSpawned(program: string, error: unknown): HostError {
+  const remedy =
+    codeOf(error) === 'E2BIG' ? 'Pass long text as stdin.' : 'Check "directory", and that there is a /bin/sh.';
+  return new HostError(`cannot run "${program}": ${messageOf(error)}`, 'refused', remedy);
+}
+
+/** Runs a program, and gives what it printed. An abort, or the death of vmctl, ends it and all that it started. */
+export function launch({ words, directory, environment, stdin, signal, onLine }: Launch): Promise<string> {
+  const [program = ''] = words;
+  return new Promise((resolve, reject) => {
+    signal.throwIfAborted();
+    let child: ChildProcessWithoutNullStreams;
+    try {
+      const env = { ...inherited(), ...environment };
+      const stdio = Array<'pipe'>(4).fill('pipe');
+      child = spawn('/bin/sh', ['-c', LAUNCH, LAUNCHER, ...words], { cwd: directory, env, stdio, detached: true });
+    } catch (error) {
+      return reject(notSpawned(program, error));
+    }
+    child.on('error', (error) => reject(notSpawned(program, error)));
+    if (child.pid === undefined) return;
+    const lifeline = (child.stdio[3] as Duplex).on('error', () => {});
+    const printed = { stdout: '', stderr: '' };
+    const timers: NodeJS.Timeout[] = [];
+    const kill = (name: NodeJS.Signals) => {
+      try {
+        if (child.pid) process.kill(-child.pid, name);
+      } catch {
+        // It has ended by itself.
+      }
+    };
+    const stop = () => {
+      kill('SIGTERM');
+      timers.push(setTimeout(kill, GRACE_MS, 'SIGKILL'));
+    };
+    signal.addEventListener('abort', stop, { once: true });
+
+    for (const name of ['stdout', 'stderr'] as const) {
+      child[name].setEncoding('utf8').on('data', (text: string) => {
+        printed[name] = (printed[name] + text).slice(-MOST_KEPT);
+        // Whole lines only: half a secret would escape its mask.
+        const end = printed[name].lastIndexOf('\n');
+        const line = printed[name].slice(printed[name].lastIndexOf('\n', end - 1) + 1, end);
+        if (text.includes('\n') && line) onLine(line);
+      });
+    }
+    child.stdin.on('error', () => {}).end(stdin);
+    child.on('exit', () => {
+      // What it has left running on purpose may stay.
+      lifeline.end('\n');
+      timers.push(setTimeout(() => child.stdio.map((pipe) => pipe?.destroy()), DRAIN_MS));
+    });
+    child.on('close', (status, killer) => {
+      signal.removeEventListener('abort', stop);
+      for (const timer of timers) clearTimeout(timer);
+      if (status === 0) return resolve(printed.stdout);
+      if (signal.aborted) {
+        kill('SIGKILL');
+        return reject(signal.reason);
+      }
+      const why = printed.stderr.startsWith(`${LAUNCHER}:`) && WHY_NOT_STARTED[status ?? 0];
+      if (why) return reject(cannotStart(program, why));
+      const tail = (printed.stderr.trim() || printed.stdout.trim()).split('\n').slice(-LINES_QUOTED).join('\n');
+      const how = killer ? `was killed by ${killer}` : `exited with status ${status}`;
+      reject(
+        new HostError(`${program} ${how}${tail && `:\n${tail}`}`, 'refused', 'Mend the command, and apply again.'),
+      );
+    });
+  });
+}

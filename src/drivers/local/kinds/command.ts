@@ -1,0 +1,105 @@
+import { existsSync } from 'node:fs';
+import * as z from 'zod';
+import { projectPath, textLike } from '../../../model/field-types.ts';
+import { defineKind, type StepContext } from '../../../sdk/kind.ts';
+import { HostError } from '../../../util/errors.ts';
+import type { LocalClient } from '../api/client.ts';
+import { launch } from '../api/process.ts';
+import { triggers } from './shared/generated.ts';
+
+const word = textLike(/^[^\0]*$/, 'A program cannot be given a NUL character.');
+const words = z
+  .array(word)
+  .min(1)
+  .refine(([program]) => program !== '', {
+    message: 'has no program',
+    params: { remedy: 'Name it in the first item.' },
+  });
+
+const schema = z.strictObject({
+  create: words.optional().describe('The program and its arguments. No shell reads them.'),
+  destroy: words.optional().describe('Runs when the resource is deleted or replaced, with the values last applied.'),
+  environment: z
+    .record(textLike(/^[a-z_]\w*$/i, 'Use letters, digits and underscores.'), word)
+    .default({})
+    .describe("Added to vmctl's own environment, for both commands."),
+  stdin: z.string().optional().describe('Fed to both commands.'),
+  directory: projectPath.default('.').describe('Where they run: by default, the folder of the manifest.'),
+  on_failure: z.enum(['fail', 'continue']).default('fail').describe('What follows when a command fails.'),
+  triggers,
+});
+
+type Spec = z.output<typeof schema>;
+
+async function run(
+  context: StepContext<LocalClient, Spec>,
+  spec: Spec,
+  which: 'create' | 'destroy',
+  tolerant: boolean,
+) {
+  const { client, signal, progress } = context;
+  const { [which]: given, environment, stdin } = spec;
+  if (!given) return '';
+  const wanted = client.absolute(spec.directory);
+  // The folder of a module may be deleted together with its call.
+  const directory = which === 'destroy' && !existsSync(wanted) ? client.directory : wanted;
+  try {
+    if (!existsSync(directory))
+      throw new HostError(`there is no folder ${spec.directory}`, 'refused', 'Check "directory".');
+    return await launch({ words: given, directory, environment, stdin, signal, onLine: progress });
+  } catch (error) {
+    if (!(error instanceof HostError) || signal.aborted || !(tolerant || spec.on_failure === 'continue')) throw error;
+    context.notice(`${context.object.mark.address}: going on, although ${error.message}`);
+    return '';
+  }
+}
+
+export const command = defineKind<LocalClient, Spec>({
+  name: 'local.command',
+  description: 'Runs one program on this machine at create, and another at delete. Each runs at least once.',
+  schema,
+  attributes: { stdout: 'The last MiB that `create` printed, without its final line end.' },
+  rules: {
+    create: 'replace',
+    destroy: 'none',
+    environment: 'replace',
+    stdin: 'replace',
+    directory: 'none',
+    on_failure: 'none',
+    triggers: 'replace',
+  },
+  removal: 'none',
+  lateMs: 0,
+
+  expand(spec, { refuse }) {
+    if (!spec.create && !spec.destroy)
+      refuse({
+        path: [],
+        message: 'local.command needs "create" or "destroy"',
+        remedy: 'Add one, as in create: [echo, hello].',
+      });
+    return spec;
+  },
+
+  async observe(_, { mark, notes: { stage, stdout } }) {
+    if (stage === 'finished') return { id: mark.token, values: {}, attributes: { stdout } };
+    return stage === 'started' ? { traces: true } : undefined;
+  },
+
+  async create(context) {
+    await context.make('run', async () => {
+      await context.note({ stage: 'started' });
+      const stdout = await run(context, context.spec, 'create', false);
+      await context.note({ stage: 'finished', stdout: stdout.replace(/\r?\n$/, '') });
+      return context.object.mark.token;
+    });
+  },
+
+  delete: (context) =>
+    context.step('run', async () => {
+      const { spec, notes } = context.object;
+      // After a create that did not finish, there may be nothing to undo.
+      if (notes.stage) await run(context, spec, 'destroy', notes.stage === 'started');
+      await context.note({ stage: null });
+    }),
+});

@@ -1,0 +1,53 @@
+import { createHash } from 'node:crypto';
+import * as z from 'zod';
+import { textLike } from '../../../model/field-types.ts';
+import { defineKind } from '../../../sdk/kind.ts';
+import type { LocalClient } from '../api/client.ts';
+import { generated, triggers } from './shared/generated.ts';
+
+const schema = z.strictObject({
+  type: z
+    .enum(['ed25519', 'ecdsa', 'rsa'])
+    .default('ed25519')
+    .describe('ECDSA keys are P-256, and RSA keys 3072 bits.'),
+  comment: textLike(/^[^\p{Cc}]*$/u, 'Keep it to one line.')
+    .default('')
+    .describe('Follows the public key.'),
+  triggers,
+});
+
+type Spec = z.output<typeof schema>;
+
+const BITS = { ed25519: undefined, ecdsa: 256, rsa: 3072 };
+
+async function makePair({ type, comment }: Spec) {
+  const { utils } = (await import('ssh2')).default;
+  for (;;) {
+    // The library's types pair each key type with its own options.
+    const pair = utils.generateKeyPairSync(type as 'rsa', { bits: BITS[type] as number, comment });
+    const [own, shared] = [utils.parseKey(pair.private), utils.parseKey(pair.public)];
+    // The library drops the leading zero of one Ed25519 key in 256, and cannot read that one back.
+    if (own instanceof Error || shared instanceof Error) continue;
+    const digest = createHash('sha256').update(shared.getPublicSSH()).digest('base64');
+    return {
+      public_key: pair.public.trim(),
+      private_key: pair.private,
+      fingerprint: `SHA256:${digest.replace(/=+$/, '')}`,
+    };
+  }
+}
+
+export const sshKey = defineKind<LocalClient, Spec>({
+  name: 'local.ssh_key',
+  description: 'An SSH key pair that is made once and kept, encrypted, in the state.',
+  schema,
+  attributes: {
+    public_key: 'One line, for authorized_keys.',
+    private_key: "In OpenSSH's format, with no passphrase.",
+    fingerprint: 'As `ssh-keygen -l` prints it.',
+  },
+  secretAttributes: ['private_key'],
+  rules: { type: 'replace', comment: 'replace', triggers: 'replace' },
+  removal: 'data-loss',
+  ...generated<Spec>(makePair),
+});

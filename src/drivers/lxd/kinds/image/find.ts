@@ -1,0 +1,87 @@
+import type { Mark } from '../../../../model/mark.ts';
+import { pointTo } from '../../../../model/reference.ts';
+import type { Observation, Planned, Tracked } from '../../../../sdk/kind.ts';
+import { outlastAll } from '../../api/operations.ts';
+import type { Route } from '../../api/route.ts';
+import { type Host, idOf, plannedProject, projectOf, projectsWith } from '../shared/scope.ts';
+import { aliasKey, holderKey, holdersOf, imageSchema, imagesIn, type StoredImage, uploaderOf } from './read.ts';
+import type { Spec } from './schema.ts';
+import { fingerprintIn } from './source.ts';
+
+export function collectionOf(host: Host, spec: Spec): Route {
+  return { path: ['images'], project: projectOf(host, spec) };
+}
+
+export function routeTo(host: Host, spec: Spec, ...path: string[]): Route {
+  return { path: ['images', ...path], project: projectOf(host, spec) };
+}
+
+/** Each holder of an image has an id of its own. */
+export function idFor(host: Host, project: string, fingerprint: string, holder?: Mark): string {
+  return idOf(host, project, holder ? `${fingerprint}#${holder.token.slice(0, 8)}` : fingerprint);
+}
+
+function observation(project: string, image: StoredImage, id: string, alias?: string, mark?: Mark): Observation<Spec> {
+  const name = image.aliases.some((item) => item.name === alias) ? alias : null;
+  return {
+    id,
+    mark,
+    values: { name, public: image.public, project: pointTo(project) },
+    attributes: { fingerprint: image.fingerprint, bytes: image.size },
+  };
+}
+
+/** Uploads and pulls go on without their client, and do not say which image they are about. */
+function outlastImports(host: Host, project: string): Promise<void> {
+  return outlastAll(host, project, ({ description }) => description === 'Downloading image');
+}
+
+export async function findOurs(host: Host, { id, spec, mark, notes }: Tracked<Spec>): Promise<StoredImage | undefined> {
+  const project = projectOf(host, spec);
+  if (id === undefined) await outlastImports(host, project);
+  const all = await (id === undefined
+    ? host.client.list(collectionOf(host, spec), imageSchema)
+    : imagesIn(host, project));
+  const isHeld = (image: StoredImage) => holderKey(mark) in image.properties || uploaderOf(image)?.token === mark.token;
+  if (id === undefined) return all.find(isHeld);
+  return all.find((image) => image.fingerprint === fingerprintIn(id) && (isHeld(image) || notes.unmarked));
+}
+
+export async function observe(host: Host, object: Tracked<Spec>): Promise<Observation<Spec> | undefined> {
+  const found = await findOurs(host, object);
+  if (!found) return undefined;
+  const project = projectOf(host, object.spec);
+  const mark = [...holdersOf(found), uploaderOf(found)].find((other) => other?.token === object.mark.token);
+  return observation(
+    project,
+    found,
+    object.id ?? idFor(host, project, found.fingerprint, mark),
+    object.spec.name,
+    mark,
+  );
+}
+
+export async function search(
+  host: Host,
+  text: string | undefined,
+  spec: Partial<Planned<Spec>>,
+): Promise<Observation<Spec>[]> {
+  const everywhere = spec.project === undefined && text === undefined;
+  const found: Observation<Spec>[] = [];
+  for (const project of everywhere ? await projectsWith(host, 'images') : [plannedProject(host, spec)]) {
+    if (project === undefined) continue;
+    for (const item of await imagesIn(host, project)) {
+      const isNamed = item.aliases.some(({ name }) => name === text);
+      const holders = holdersOf(item).map((mark) => ({ mark, id: idFor(host, project, item.fingerprint, mark) }));
+      const plain = { mark: undefined, id: idFor(host, project, item.fingerprint) };
+      const alias = isNamed ? text : item.aliases[0]?.name;
+      const matching = holders.filter(({ id }) => text === undefined || id === text);
+      const isMeant =
+        text === undefined || isNamed || text === plain.id || (text.length >= 12 && item.fingerprint.startsWith(text));
+      const owner = holders.find(({ mark }) => item.properties[aliasKey(mark)] === alias);
+      for (const { id, mark } of matching.length > 0 ? matching : isMeant ? [owner ?? plain] : [])
+        found.push(observation(project, item, id, mark ? item.properties[aliasKey(mark)] : alias, mark));
+    }
+  }
+  return found;
+}

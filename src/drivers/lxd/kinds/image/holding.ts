@@ -1,0 +1,165 @@
+import * as z from 'zod';
+import { formatMark } from '../../../../model/mark.ts';
+import type { CreateContext, ObjectContext, StepContext, Tracked, UpdateContext } from '../../../../sdk/kind.ts';
+import { parseReply } from '../../../../transport/reply.ts';
+import type { LxdClient } from '../../api/client.ts';
+import { ensure, unlessMissing } from '../../api/errors.ts';
+import { outlastChanges } from '../../api/operations.ts';
+import { compact, MARK_KEY } from '../shared/config.ts';
+import { edit, insist } from '../shared/entity.ts';
+import { type Host, lockOn, projectOf } from '../shared/scope.ts';
+import { collectionOf, findOurs, idFor, routeTo } from './find.ts';
+import { aliasKey, holderKey, holdersOf, imageSchema, type StoredImage, uploaderOf } from './read.ts';
+import type { Spec } from './schema.ts';
+import { fingerprintIn, pullSource } from './source.ts';
+import { uploadOf } from './upload.ts';
+
+type Context = StepContext<LxdClient, Spec>;
+
+/** Set on an image that was there before any resource held it, which therefore outlives them. */
+const KEEP_KEY = `${MARK_KEY}.keep`;
+
+/** Holders come and go one at a time, so that the last can tell that it is. */
+function step(context: Context, name: string, work: () => Promise<unknown>): Promise<void> {
+  return context.step(name, work, [lockOn(context, collectionOf(context, context.object.spec))]);
+}
+
+function setProperties(host: Host, spec: Spec, fingerprint: string, properties: Record<string, string | undefined>) {
+  return edit(host, routeTo(host, spec, fingerprint), imageSchema, (now) => ({
+    ...now,
+    properties: compact({ ...now.properties, ...properties }),
+  }));
+}
+
+function isForeign(image: StoredImage): boolean {
+  return !image.cached && !uploaderOf(image) && holdersOf(image).length === 0;
+}
+
+/** The mark travels as the file name. Sent as a property, it crashes LXD 5.0 if the image has none of its own. */
+async function upload(context: CreateContext<LxdClient, Spec>): Promise<() => Promise<string>> {
+  const { client, spec, object, signal } = context;
+  const { fingerprint, contentType, body } = await uploadOf(spec, client, context);
+  const filename = formatMark(object.mark);
+  return async () => {
+    const route = routeTo(context, spec, fingerprint);
+    await outlastChanges(context, route);
+    const present = await client.find(route, imageSchema);
+    if (!present) {
+      const headers = { 'content-type': contentType, [client.header('filename')]: filename };
+      await client.send(
+        collectionOf(context, spec),
+        { method: 'POST', headers, body: body(filename), signal },
+        context,
+      );
+    }
+    const keep = present && isForeign(present) && { [KEEP_KEY]: 'true' };
+    await setProperties(context, spec, fingerprint, { [holderKey(object.mark)]: filename, ...keep });
+    return fingerprint;
+  };
+}
+
+/** The server downloads only what it lacks, and adds the properties either way. */
+async function pull(context: CreateContext<LxdClient, Spec>): Promise<string> {
+  const { client, spec, object } = context;
+  const route = collectionOf(context, spec);
+  if (!object.notes.foreign) {
+    const all = await client.list(route, imageSchema);
+    await context.note({ foreign: all.filter(isForeign).map(({ fingerprint }) => fingerprint.slice(0, 12)) });
+  }
+  const source = { ...pullSource(client, spec.remote ?? ''), image_type: spec.type };
+  const properties = { [holderKey(object.mark)]: formatMark(object.mark) };
+  const result = await insist(context, 'POST', route, { source, properties });
+  return parseReply(z.object({ fingerprint: z.string() }), result, 'the server').fingerprint;
+}
+
+function wasThereBefore({ notes }: Tracked<Spec>, fingerprint: string): boolean {
+  return Array.isArray(notes.foreign) && notes.foreign.includes(fingerprint.slice(0, 12));
+}
+
+async function aliasTarget(host: Host, spec: Spec, name: string): Promise<string | undefined> {
+  return (await host.client.find(routeTo(host, spec, 'aliases', name), z.object({ target: z.string() })))?.target;
+}
+
+function addAlias(context: Context, name: string, target: string): Promise<void> {
+  const { spec, mark } = context.object;
+  const isOurs = async () => (await aliasTarget(context, spec, name)) === target;
+  return step(context, 'alias', async () => {
+    await setProperties(context, spec, target, { [aliasKey(mark)]: name });
+    await ensure(insist(context, 'POST', routeTo(context, spec, 'aliases'), { name, target }), isOurs);
+  });
+}
+
+async function removeAlias(context: Context, name: string | undefined, target: string): Promise<void> {
+  const { spec } = context.object;
+  if (name === undefined || (await aliasTarget(context, spec, name)) !== target) return;
+  await step(context, 'remove alias', () =>
+    unlessMissing(insist(context, 'DELETE', routeTo(context, spec, 'aliases', name))),
+  );
+}
+
+function hold(context: Context, fingerprint: string): Promise<void> {
+  const { spec, mark } = context.object;
+  const properties = { [holderKey(mark)]: formatMark(mark), [aliasKey(mark)]: spec.name };
+  return step(context, 'mark', () => setProperties(context, spec, fingerprint, properties));
+}
+
+function publish(context: Context, fingerprint: string, on: boolean): Promise<void> {
+  const route = routeTo(context, context.object.spec, fingerprint);
+  return step(context, 'set public', () => edit(context, route, imageSchema, (now) => ({ ...now, public: on })));
+}
+
+export async function create(context: CreateContext<LxdClient, Spec>): Promise<void> {
+  const { spec, object } = context;
+  if (object.id !== undefined) await hold(context, fingerprintIn(object.id) ?? '');
+  else {
+    const obtain = spec.remote === undefined ? await upload(context) : () => pull(context);
+    const make = async () => idFor(context, projectOf(context, spec), await obtain(), object.mark);
+    await context.make(spec.remote === undefined ? 'upload' : 'pull', make, [
+      lockOn(context, collectionOf(context, spec)),
+    ]);
+  }
+  const fingerprint = fingerprintIn(context.object.id ?? '') ?? '';
+  if (wasThereBefore(context.object, fingerprint))
+    await step(context, 'keep', () => setProperties(context, spec, fingerprint, { [KEEP_KEY]: 'true' }));
+  if (spec.name !== undefined) await addAlias(context, spec.name, fingerprint);
+  if (spec.public !== undefined) await publish(context, fingerprint, spec.public);
+}
+
+export async function update(context: UpdateContext<LxdClient, Spec>): Promise<void> {
+  const { spec, formerSpecs } = context;
+  const fingerprint = fingerprintIn(context.id) ?? '';
+  for (const { name } of formerSpecs) if (name !== spec.name) await removeAlias(context, name, fingerprint);
+  if (spec.name !== undefined && context.changed('name')) await addAlias(context, spec.name, fingerprint);
+  if (context.changed('public')) await publish(context, fingerprint, spec.public ?? false);
+}
+
+export async function remark(context: ObjectContext<LxdClient, Spec>): Promise<void> {
+  await hold(context, fingerprintIn(context.id) ?? '');
+  if (context.object.notes.unmarked) await context.note({ unmarked: false });
+}
+
+export async function release(context: Context): Promise<void> {
+  const { object } = context;
+  const { spec, mark } = object;
+  const found = await findOurs(context, object);
+  if (!found) return;
+  const route = routeTo(context, spec, found.fingerprint);
+  const current = async () => {
+    await outlastChanges(context, route);
+    return context.client.find(route, imageSchema);
+  };
+  await removeAlias(context, found.properties[aliasKey(mark)] ?? spec.name, found.fingerprint);
+  await step(context, 'delete', async () => {
+    const now = await current();
+    if (!now) return;
+    const others = holdersOf(now).filter(({ token }) => token !== mark.token);
+    const kept = KEEP_KEY in now.properties || wasThereBefore(object, now.fingerprint);
+    if (others.length === 0 && !kept) return ensure(insist(context, 'DELETE', route), async () => !(await current()));
+    const keep = kept && others.length > 0 ? 'true' : undefined;
+    await setProperties(context, spec, now.fingerprint, {
+      [holderKey(mark)]: undefined,
+      [aliasKey(mark)]: undefined,
+      [KEEP_KEY]: keep,
+    });
+  });
+}

@@ -1,0 +1,45 @@
+import * as z from 'zod';
+import { type Mark, parseMark } from '../../../../model/mark.ts';
+import { listOf } from '../../../../transport/reply.ts';
+import { configReply, MARK_KEY } from '../shared/config.ts';
+import { type Host, listed } from '../shared/scope.ts';
+
+export const imageSchema = z.looseObject({
+  fingerprint: z.string(),
+  type: z.enum(['container', 'virtual-machine']).default('container'),
+  aliases: listOf(z.object({ name: z.string() })),
+  properties: configReply,
+  filename: z.string().default(''),
+  public: z.boolean().default(false),
+  cached: z.boolean().default(false),
+  size: z.number().default(0),
+});
+
+export type StoredImage = z.output<typeof imageSchema>;
+
+export function imagesIn(host: Host, project: string): Promise<StoredImage[]> {
+  return listed(host, { path: ['images'], project }, imageSchema);
+}
+
+const HOLDER_PREFIX = `${MARK_KEY}.holder.`;
+
+/** A project holds equal content once, so each resource that declares it adds a mark under a key of its own. */
+export function holderKey({ token }: Mark): string {
+  return HOLDER_PREFIX + token;
+}
+
+export function holdersOf({ properties }: StoredImage): Mark[] {
+  return Object.entries(properties).flatMap(
+    ([key, value]) => (key.startsWith(HOLDER_PREFIX) && parseMark(value)) || [],
+  );
+}
+
+/** Says which of the image's aliases is this holder's. */
+export function aliasKey({ token }: Mark): string {
+  return `${MARK_KEY}.alias.${token}`;
+}
+
+/** Set by the upload itself, before any property is. */
+export function uploaderOf({ filename }: StoredImage): Mark | undefined {
+  return parseMark(filename);
+}

@@ -1,0 +1,24 @@
+import * as z from 'zod';
+import { localPath, textLike } from '../../../../model/field-types.ts';
+import { imageFields } from '../../../../toolkit/images/fields.ts';
+import { instanceType } from '../instance/schema.ts';
+import { projectField } from '../shared/scope.ts';
+import type { Sources } from './upload.ts';
+
+export const schema = z.strictObject({
+  name: textLike(/^(?!\.\.?$)[^:\s\p{Cc}]+$/u, 'An alias cannot be empty, . or .., or hold a colon or a space.')
+    .optional()
+    .describe('An alias for it.'),
+  remote: z.string().optional().describe('An image for the server to pull, such as ubuntu:24.04, instead of source.'),
+  type: instanceType.describe('Which variant of remote to pull.'),
+  ...imageFields,
+  source: imageFields.source.describe(
+    'The path or URL of a unified tarball, or of a root: squashfs, tarball or qcow2.',
+  ),
+  metadata: localPath.optional().describe('The path or URL of the metadata tarball of a split image.'),
+  metadata_checksum: imageFields.checksum.describe('Like checksum, for metadata.'),
+  public: z.boolean().optional().describe('Whether clients that the server does not trust may download it.'),
+  project: projectField,
+});
+
+export type Spec = z.output<typeof schema> & Sources;

@@ -1,0 +1,45 @@
+/** Where the server is to find an image. Remotes exist only in clients, so their names are resolved here. */
+import type { Pointer } from '../../../../model/reference.ts';
+import { UserError } from '../../../../util/errors.ts';
+import type { JsonObject } from '../../../../util/json.ts';
+import type { LxdClient } from '../../api/client.ts';
+import { findRemote, serverCertificateOf } from '../../api/remotes.ts';
+import { readPem } from '../../api/tls.ts';
+
+const REMOTE = /^(?!local:)([^:/]+):(.+)$/;
+
+export function isRemote(text: string): boolean {
+  return REMOTE.test(text);
+}
+
+export function pullSource(client: LxdClient, text: string): JsonObject {
+  const [, name = '', alias] = REMOTE.exec(text) ?? [];
+  const remote = findRemote(name, client.server.server);
+  if (!remote.address.startsWith('https://'))
+    throw new UserError(`the remote "${name}" has no HTTPS address to pull from`, 'Name another remote.');
+  const certificate = serverCertificateOf(name, remote);
+  const protocol = remote.protocol ?? 'lxd';
+  return {
+    type: 'image',
+    mode: 'pull',
+    server: remote.address,
+    // The two speak one protocol, each under its own name.
+    protocol: protocol === 'lxd' || protocol === 'incus' ? client.server.server : protocol,
+    certificate: certificate && readPem(certificate, `the certificate of "${name}"`),
+    project: remote.project,
+    alias,
+  };
+}
+
+/** The fingerprint in the id of an `lxd.image`. */
+export function fingerprintIn(id: string): string | undefined {
+  return /(?:^|\/)([\da-f]{64})(?:#|$)/.exec(id)?.[1];
+}
+
+export function instanceSource(client: LxdClient, image: Pointer | undefined): JsonObject {
+  if (!image) return { type: 'none' };
+  const text = image.$to.replace(/^local:/, '');
+  if (isRemote(text)) return pullSource(client, text);
+  const fingerprint = fingerprintIn(text) ?? /^[\da-f]{12,}$/.exec(text)?.[0];
+  return fingerprint ? { type: 'image', fingerprint } : { type: 'image', alias: text };
+}

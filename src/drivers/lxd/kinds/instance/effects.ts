@@ -1,0 +1,75 @@
+/** Which changes reach a running instance. LXD stores the others on a container without a word. */
+import type { Effect, FieldChange, Observation } from '../../../../sdk/kind.ts';
+import { equal, isRecord, own, type Path } from '../../../../util/json.ts';
+import type { Config } from '../shared/config.ts';
+import { type Devices, isRoot, type RawDevices } from '../shared/devices.ts';
+import { plannedName } from '../shared/scope.ts';
+
+const READ_AT_CONTAINER_START =
+  /^(security\.(privileged|idmap\..+|syscalls\..+)|limits\.kernel\..+|raw\.(lxc|idmap|seccomp)|linux\.sysctl\..+|nvidia\..+)$/;
+/** What every server takes. Incus would also take security.protection.*, and newer servers more CPUs and memory. */
+const LIVE_IN_VM =
+  /^((boot|cloud-init|environment|image|snapshots|user|volatile)\..+|cluster\.evacuate|security\.(devlxd|guestapi|agent\.metrics))$/;
+const HOTPLUGGED_IN_VM = ['nic', 'disk', 'proxy', 'usb', 'none'];
+
+export function keyNeedsRestart(type: unknown, key: string): boolean {
+  return type === 'virtual-machine' ? !LIVE_IN_VM.test(key) : READ_AT_CONTAINER_START.test(key);
+}
+
+function deviceNeedsRestart(type: unknown, device: Readonly<Record<string, unknown>>, key: string): boolean {
+  if (type !== 'virtual-machine') return false;
+  return isRoot(device) ? key.startsWith('size') : !HOTPLUGGED_IN_VM.includes(String(device.type));
+}
+
+export function keyEffect(key?: string) {
+  return ({ path }: FieldChange, seen: Observation | undefined): Effect => {
+    const name = key ?? path[1];
+    return name === undefined || keyNeedsRestart(seen?.values.type, String(name)) ? 'restart' : 'live';
+  };
+}
+
+export function deviceEffect({ path: [, name, key], after }: FieldChange, seen: Observation | undefined): Effect {
+  const type = seen?.values.type;
+  if (key === undefined) return type === 'virtual-machine' ? 'restart' : 'live';
+  const present = own(seen?.values.devices as Devices | undefined, String(name));
+  // A device that is being added shows as one change for each of its keys.
+  const device = present ?? (name === 'root' ? { type: 'disk', path: '/' } : { type: key === 'type' ? after : 'none' });
+  const pool = key === 'pool' && isRecord(after) ? plannedName(after as { $to: string }) : undefined;
+  if (seen && isRoot(device) && pool !== undefined && pool !== seen.attributes.pool) {
+    return { refuse: 'a root disk cannot change its pool', remedy: 'Use "lxc move --storage" first, or --replace.' };
+  }
+  // LXD would swap the NIC live, but a guest sets up the new one only if it happens to watch for that.
+  if (present?.type === 'nic' && replugs(String(key), after)) return 'restart';
+  return deviceNeedsRestart(type, device, String(key)) ? 'restart' : 'live';
+}
+
+/** A NIC that loses its network, parent or nictype either gains another of these, or is being removed. */
+function replugs(key: string, after: unknown): boolean {
+  return /^(hwaddr|vlan)$/.test(key) || (after !== undefined && /^(network|parent|nictype)$/.test(key));
+}
+
+const ADDRESSING_KEY = /^(network|parent|nictype|hwaddr|vlan|ipv[46]\.address)$/;
+
+/** A new disk must not make the address unknown, or all that was built from it would be replaced. */
+export function deviceAffects([, , key]: Path): string[] {
+  return key === undefined || ADDRESSING_KEY.test(String(key)) ? ['ip', 'ips', 'ipv6', 'macs'] : [];
+}
+
+export interface Setup {
+  readonly config: Config;
+  readonly devices: RawDevices;
+}
+
+function differing<T>(a: Readonly<Record<string, T>>, b: Readonly<Record<string, T>>): string[] {
+  return Object.keys({ ...a, ...b }).filter((key) => !equal(own(a, key), own(b, key)));
+}
+
+export function setupNeedsRestart(type: unknown, before: Setup, after: Setup): boolean {
+  return (
+    differing(before.config, after.config).some((key) => keyNeedsRestart(type, key)) ||
+    differing(before.devices, after.devices).some((name) => {
+      const [was = {}, will = {}] = [own(before.devices, name), own(after.devices, name)];
+      return differing(was, will).some((key) => deviceNeedsRestart(type, { ...was, ...will }, key));
+    })
+  );
+}

@@ -1,0 +1,64 @@
+/** The way into a running instance, through the server. It needs no network and no SSH. */
+import * as z from 'zod';
+import type { Command, GuestAdapter } from '../../../../sdk/machine.ts';
+import { parseReply } from '../../../../transport/reply.ts';
+import { HostError } from '../../../../util/errors.ts';
+import { says } from '../../api/errors.ts';
+import { below, type Route, routeOf } from '../../api/route.ts';
+import type { Host } from '../shared/scope.ts';
+import { writeEntry } from './files.ts';
+import { statusOf, textAt } from './power.ts';
+import { addressesIn, type Instance, interfacesOf, stateSchema } from './read.ts';
+
+const resultSchema = z.object({ return: z.number(), output: z.record(z.string(), z.string()).nullish() });
+const NOT_FOUND = 127;
+const ROOT_HOME = '/root';
+
+async function exec(host: Host, route: Route, { argv, env, signal, output }: Command): Promise<number> {
+  const { client } = host;
+  const request = { command: argv, environment: env, 'record-output': true, interactive: false };
+  const metadata = await client.write('POST', below(route, 'exec'), request, { signal }).catch((error: unknown) => {
+    if (says(error, /^Command not found/)) return { return: NOT_FOUND };
+    if (says(error, /^Command not executable/)) return { return: NOT_FOUND - 1 };
+    throw error;
+  });
+  const result = parseReply(resultSchema, metadata, 'the server');
+  for (const url of Object.values(result.output ?? {})) {
+    const log = { ...routeOf(url), project: route.project };
+    output(await textAt(host, log));
+    // The output may hold secrets, and would stay on the server.
+    await client.raw(log, { method: 'DELETE' }).catch((error: unknown) => {
+      if (!(error instanceof HostError)) throw error;
+    });
+  }
+  return result.return;
+}
+
+export function guestOf(host: Host, route: Route, instance: Instance): GuestAdapter {
+  const state = () => host.client.get(below(route, 'state'), stateSchema);
+  let stoppedAt: number | undefined;
+  return {
+    interfaces: interfacesOf(instance),
+    sources: [{ name: "the instance's state", read: async () => addressesIn(await state()) }],
+    async halted() {
+      const status = await statusOf(host, route);
+      stoppedAt = status === 'Running' ? undefined : (stoppedAt ?? Date.now());
+      return stoppedAt && Date.now() - stoppedAt >= REBOOT_MS ? `it is ${status?.toLowerCase() ?? 'gone'}` : undefined;
+    },
+    agent: async () => (await state()).processes > 0,
+    shell: {
+      exec: (command) => exec(host, route, command),
+      upload: ({ to, mode, signal, open }) =>
+        writeEntry(host, route, to.startsWith('/') ? to : `${ROOT_HOME}/${to}`, {
+          type: 'file',
+          mode: mode.toString(8),
+          body: open(),
+          signal,
+        }),
+    },
+    consoleLog: () => textAt(host, below(route, 'console')),
+  };
+}
+
+/** A guest that reboots itself shows as stopped for a moment. */
+const REBOOT_MS = 5000;

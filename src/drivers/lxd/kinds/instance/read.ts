@@ -1,0 +1,153 @@
+import * as z from 'zod';
+import { pointTo } from '../../../../model/reference.ts';
+import type { Observation, Tracked } from '../../../../sdk/kind.ts';
+import type { GuestInterface, SeenAddress } from '../../../../sdk/machine.ts';
+import { addressesOn } from '../../../../toolkit/machine/addresses.ts';
+import { ipAttributes } from '../../../../toolkit/machine/last-addresses.ts';
+import { listOf } from '../../../../transport/reply.ts';
+import { own } from '../../../../util/json.ts';
+import { outlastChanges } from '../../api/operations.ts';
+import { below, type Route } from '../../api/route.ts';
+import { bytesIn, configReply, isOwnKey, pick } from '../shared/config.ts';
+import { devicesReply, readDevices, rootPool } from '../shared/devices.ts';
+import { describedAs, entitySchema, markOf, memberOf } from '../shared/entity.ts';
+import { type Host, idOf, isTrue, listed, projectOf } from '../shared/scope.ts';
+import { type InstanceSpec, keysWithFields } from './schema.ts';
+
+export const stateSchema = z.object({
+  status: z.string(),
+  /** -1 in a VM whose agent does not answer. */
+  processes: z.number().default(-1),
+  network: z
+    .record(
+      z.string(),
+      z.object({ hwaddr: z.string().default(''), addresses: listOf(z.object({ address: z.string() })) }),
+    )
+    .nullish(),
+});
+
+type State = z.output<typeof stateSchema>;
+
+export const instanceSchema = entitySchema.extend({
+  name: z.string(),
+  status: z.string(),
+  type: z.enum(['container', 'virtual-machine']),
+  ephemeral: z.boolean().default(false),
+  profiles: listOf(z.string()),
+  devices: devicesReply,
+  expanded_config: configReply,
+  expanded_devices: devicesReply,
+});
+
+export type Instance = z.output<typeof instanceSchema>;
+
+const fullSchema = instanceSchema.extend({ state: stateSchema.nullish(), snapshots: listOf(entitySchema) });
+
+type FullInstance = Instance & { state?: State | null };
+
+export function routeTo(project: string, name: string): Route {
+  return { path: ['instances', name], project };
+}
+
+/** With their state and snapshots, in one call. */
+export function instancesIn(host: Host, project: string) {
+  return listed(host, { path: ['instances'], project }, fullSchema, 2);
+}
+
+export function uuidOf({ config, name }: Instance): string {
+  return config['volatile.uuid'] ?? name;
+}
+
+/** Without its state, unless the read is in bulk. */
+export async function findInstance(host: Host, object: Tracked<InstanceSpec>): Promise<FullInstance | undefined> {
+  const { id, spec, mark } = object;
+  const project = projectOf(host, spec);
+  const route = routeTo(project, spec.name);
+  if (id === undefined) {
+    // The operation appears before the instance does, and takes it away again if it fails.
+    await outlastChanges(host, route);
+    const found = await host.client.find(route, instanceSchema);
+    return found && markOf(found)?.token === mark.token ? found : undefined;
+  }
+  const hasId = (instance: Instance) => uuidOf(instance) === id;
+  const all = host.bulk ? await instancesIn(host, project) : [await host.client.find(route, instanceSchema)];
+  const named = all.find((instance) => instance?.name === spec.name);
+  if (named && hasId(named)) return named;
+  const others = host.bulk ? all : await host.client.list({ path: ['instances'], project }, instanceSchema);
+  const renamed = others.find((instance) => instance && hasId(instance));
+  // Restoring a backup may bring another UUID. A copy has a name of its own.
+  return renamed ?? (named && markOf(named)?.token === mark.token ? named : undefined);
+}
+
+export function interfacesOf({ expanded_devices, expanded_config }: Instance): GuestInterface[] {
+  return Object.entries(expanded_devices)
+    .filter(([, { type }]) => type === 'nic')
+    .sort(([a], [b]) => a.localeCompare(b, 'en', { numeric: true }))
+    .map(([name, { hwaddr }]) => ({ name, mac: hwaddr ?? expanded_config[`volatile.${name}.hwaddr`] }));
+}
+
+export function addressesIn(state: State | null | undefined): SeenAddress[] {
+  return Object.entries(state?.network ?? {}).flatMap(([name, { hwaddr, addresses }]) =>
+    addresses.map(({ address }) => ({ address, mac: hwaddr, interface: name })),
+  );
+}
+
+export async function observation(
+  host: Host,
+  project: string,
+  instance: FullInstance,
+  object?: Tracked<InstanceSpec>,
+): Promise<Observation<InstanceSpec>> {
+  const { name, config, status } = instance;
+  const running = status === 'Running';
+  const state =
+    running && (instance.state ?? (await host.client.find(below(routeTo(project, name), 'state'), stateSchema)));
+  const nics = interfacesOf(instance);
+  const seen = state ? addressesIn(state) : [];
+  const last = (object?.attributes.ips ?? []) as string[];
+  const present = nics.flatMap((nic) => addressesOn(nic, seen)[0] ?? []);
+  const lostIpv4 = present.some((ip, at) => ip.includes(':') && last[at]?.includes('.') && isBooting(instance));
+  const [ipv6 = null] = nics.flatMap((nic) => addressesOn(nic, seen)).filter((ip) => ip.includes(':'));
+
+  const cpus = /^\d+$/.test(config['limits.cpu'] ?? '') ? Number(config['limits.cpu']) : null;
+  const memory = bytesIn(config['limits.memory']) ?? null;
+  const autostart = config['boot.autostart'] === undefined ? null : isTrue(config['boot.autostart']);
+  const fields = keysWithFields(object?.spec ?? {});
+  const isShown = (key: string) =>
+    own(object?.spec.config, key) !== undefined || !(isOwnKey(key) || key in fields || /^(volatile|image)\./.test(key));
+  return {
+    id: uuidOf(instance),
+    mark: markOf(instance),
+    values: {
+      name,
+      type: instance.type,
+      description: describedAs(instance, object?.spec.description),
+      profiles: instance.profiles.map((profile) => pointTo(idOf(host, project, profile), profile)),
+      memory,
+      vcpus: cpus,
+      autostart,
+      config: pick(config, isShown),
+      devices: readDevices(host, project, instance.devices),
+      running,
+      ephemeral: instance.ephemeral,
+      project: pointTo(project),
+      // A cluster may move it, as when a member is evacuated, so target is compared only for a search.
+      target: object ? undefined : memberOf(instance),
+    },
+    attributes: {
+      ...ipAttributes(lostIpv4 ? [] : present, last, nics.length),
+      ipv6: ipv6 ?? object?.attributes.ipv6 ?? null,
+      macs: nics.map(({ mac }) => mac ?? null),
+      pool: rootPool(instance.expanded_devices) ?? null,
+      location: memberOf(instance) ?? null,
+      fingerprint: config['volatile.base_image'] ?? null,
+    },
+  };
+}
+
+const BOOT_MS = 120_000;
+
+/** Router advertisements often come before the DHCP lease. */
+function isBooting({ last_used_at }: Instance): boolean {
+  return Date.now() - Date.parse(String(last_used_at)) < BOOT_MS;
+}

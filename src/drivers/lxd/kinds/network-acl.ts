@@ -1,0 +1,79 @@
+import * as z from 'zod';
+import { textLike } from '../../../model/field-types.ts';
+import { defineKind } from '../../../sdk/kind.ts';
+import { listOf } from '../../../transport/reply.ts';
+import type { LxdClient } from '../api/client.ts';
+import { configField, configReply, expandConfig, pick } from './shared/config.ts';
+import { entitySchema } from './shared/entity.ts';
+import { Entries } from './shared/entries.ts';
+import { claimWithin, descriptionField, projectField } from './shared/scope.ts';
+
+/** As the server stores it: with commas, and no spaces. */
+export const commaList = z
+  .union([z.string(), z.array(z.string())])
+  .transform((items) => [items].flat().join(',').replaceAll(/\s/g, ''));
+
+const rule = z.strictObject({
+  action: z.enum(['allow', 'allow-stateless', 'reject', 'drop']).describe('What happens to the traffic.'),
+  state: z.enum(['enabled', 'disabled', 'logged']).default('enabled').describe('Whether the rule is in force.'),
+  description: descriptionField,
+  source: commaList.optional().describe('Addresses, subnets or ranges. Defaults to any.'),
+  destination: commaList.optional().describe('Addresses, subnets or ranges. Defaults to any.'),
+  protocol: z.enum(['tcp', 'udp', 'icmp4', 'icmp6']).optional().describe('Defaults to any.'),
+  source_port: commaList.optional().describe('Ports or ranges, for tcp and udp.'),
+  destination_port: commaList.optional().describe('Ports or ranges, for tcp and udp.'),
+  icmp_type: z.string().optional().describe('For icmp4 and icmp6.'),
+  icmp_code: z.string().optional().describe('For icmp4 and icmp6.'),
+});
+
+const schema = z.strictObject({
+  name: textLike(/^[a-z][a-z\d-]{0,62}$/i, 'An ACL name is a letter, then letters, digits and dashes.').describe(
+    'The name by which security.acls refers to it.',
+  ),
+  description: descriptionField,
+  ingress: z.array(rule).default([]).describe('Rules for inbound traffic. Their order does not matter.'),
+  egress: z.array(rule).default([]).describe('Rules for outbound traffic. Their order does not matter.'),
+  config: configField('user.owner'),
+  project: projectField,
+});
+
+type Spec = z.output<typeof schema>;
+
+const reply = entitySchema.extend({ ingress: listOf(configReply), egress: listOf(configReply) });
+
+/** The server fills the keys that an item leaves out with empty text. */
+export function withoutBlanks<Item>(items: readonly Readonly<Record<string, unknown>>[]): Item[] {
+  return items.map((item) => pick(item, (key) => item[key] !== '') as Item);
+}
+
+const acls = new Entries<Spec, z.output<typeof reply>>({
+  reply,
+  feature: 'networks',
+  path: () => ['network-acls'],
+  nameOf: ({ name }) => name,
+  fresh: ({ name, ingress, egress }) => ({ name, ingress, egress }),
+  revise: (next, _, { ingress, egress }) => ({ ...next, ingress, egress }),
+  read: ({ name, ingress, egress }) => ({
+    values: { name, ingress: withoutBlanks(ingress), egress: withoutBlanks(egress) },
+    attributes: {},
+  }),
+});
+
+export const networkAcl = defineKind<LxdClient, Spec>({
+  name: 'lxd.network_acl',
+  description: 'Traffic rules, which a network or NIC takes on by naming them in security.acls.',
+  schema,
+  attributes: {},
+  rules: {
+    name: 'replace',
+    description: 'none',
+    ingress: { effect: 'live', unordered: true },
+    egress: { effect: 'live', unordered: true },
+    config: 'none',
+    project: 'replace',
+  },
+  removal: 'live',
+  expand: (spec, tools) => ({ ...spec, config: expandConfig(spec.config, tools) }),
+  claims: ({ name, project }) => [claimWithin('ACL name', 'name', project, name)],
+  ...acls.behaviour(),
+});

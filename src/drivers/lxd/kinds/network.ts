@@ -1,0 +1,130 @@
+import * as z from 'zod';
+import { textLike } from '../../../model/field-types.ts';
+import type { Pointer } from '../../../model/reference.ts';
+import { type Claim, defineKind, type FieldChange, known } from '../../../sdk/kind.ts';
+import { formatSubnet, parseAddress, parseSubnet } from '../../../util/cidr.ts';
+import type { LxdClient } from '../api/client.ts';
+import { aclsRule, declaredAcls, withoutAcls } from './shared/acl-use.ts';
+import { checkMembers, defineOnMembers, membersField } from './shared/cluster.ts';
+import { configField, expandConfig, pick } from './shared/config.ts';
+import { entitySchema } from './shared/entity.ts';
+import { Entries } from './shared/entries.ts';
+import { claimWithin, descriptionField, projectField } from './shared/scope.ts';
+
+const schema = z.strictObject({
+  name: textLike(/^[\w.-]{2,15}$/, 'A network name has 2 to 15 letters, digits, dots and dashes.').describe(
+    'Its name, which a bridge also has on the host.',
+  ),
+  type: z.enum(['bridge', 'ovn', 'macvlan', 'sriov', 'physical']).default('bridge').describe('What it is built on.'),
+  description: descriptionField,
+  config: configField('ipv4.address or ipv4.nat'),
+  members: membersField('bridge.external_interfaces'),
+  project: projectField,
+});
+
+type Spec = z.output<typeof schema> & { acls?: Pointer[] };
+
+const reply = entitySchema.extend({ type: z.string(), managed: z.boolean() });
+
+const ADDRESS_KEYS = ['ipv4.address', 'ipv6.address'];
+const MEMBER_KEY = /^(parent|bridge\.external_interfaces|bgp\.ipv[46]\.nexthop)$/;
+
+function isSubnet(value: unknown): value is string {
+  return typeof value === 'string' && parseSubnet(value) !== undefined;
+}
+
+export const networks = new Entries<Spec, z.output<typeof reply>>({
+  reply,
+  feature: 'networks',
+  path: () => ['networks'],
+  nameOf: ({ name }) => name,
+  belongs: ({ managed }) => managed,
+  fresh: ({ name, type }) => ({ name, type }),
+  revise(next, current) {
+    // Sending "auto" again would renumber the network.
+    const chosen = pick(current.config, (key) => next.config[key] === 'auto' && isSubnet(current.config[key]));
+    return { ...next, config: { ...next.config, ...chosen } };
+  },
+  read({ name, type, config }) {
+    const address = (key: string) => (isSubnet(config[key]) ? config[key] : null);
+    return {
+      values: { name, type: type as Spec['type'] },
+      attributes: { ipv4_address: address('ipv4.address'), ipv6_address: address('ipv6.address') },
+    };
+  },
+});
+
+/** Without an address in the manifest the server chooses, and it has chosen. */
+function configEffect({ path, after }: FieldChange) {
+  return after === undefined && ADDRESS_KEYS.includes(String(path[1])) ? 'ignore' : 'live';
+}
+
+export const network = defineKind<LxdClient, Spec>({
+  name: 'lxd.network',
+  description: 'A managed network.',
+  schema,
+  attributes: {
+    ipv4_address: "The host's address with the prefix length, also where the server chose it.",
+    ipv6_address: 'The same for IPv6.',
+  },
+  rules: {
+    name: 'replace',
+    type: 'replace',
+    description: 'none',
+    config: {
+      effect: configEffect,
+      same: (wanted, seen, path) => wanted === 'auto' && ADDRESS_KEYS.includes(String(path[1])) && isSubnet(seen),
+      affects: ([, key]) => ADDRESS_KEYS.filter((name) => (key ?? name) === name).map((name) => name.replace('.', '_')),
+    },
+    members: 'replace',
+    project: 'replace',
+    acls: aclsRule,
+  },
+  removal: 'live',
+
+  expand(spec, tools) {
+    for (const key of ADDRESS_KEYS) {
+      const value: unknown = known(spec.config)?.[key];
+      if (typeof value !== 'string' || ['', 'auto', 'none'].includes(value)) continue;
+      const subnet = parseSubnet(value);
+      if (subnet && parseAddress(value.replace(/\/.*/, ''))?.value !== subnet.first) continue;
+      const example = key === 'ipv4.address' ? '10.10.0.1/24' : 'fd10::1/64';
+      const remedy = `Write it like ${example}, or as auto or none.`;
+      tools.refuse({ path: ['config', key], message: `${key} must be the host's own address in the subnet`, remedy });
+    }
+    return { ...spec, config: expandConfig(spec.config, tools), acls: declaredAcls([spec.config], tools) };
+  },
+
+  claims: ({ name, project, config, type }) => [
+    claimWithin('network name', 'name', project, name),
+    ...ADDRESS_KEYS.flatMap((key): Claim[] => {
+      const subnet = type === 'bridge' ? parseSubnet(String(known(config)?.[key])) : undefined;
+      return subnet ? [{ what: 'subnet', field: 'config', value: formatSubnet(subnet), subnet: true }] : [];
+    }),
+  ],
+
+  ...networks.behaviour(),
+
+  async check(context) {
+    if (context.action === 'delete') return;
+    await checkMembers(context, 'members', Object.keys(known(context.spec.members) ?? {}));
+    if (!context.client.server.server_clustered) return;
+    for (const key of Object.keys(known(context.spec.config) ?? {}).filter((name) => MEMBER_KEY.test(name))) {
+      const message = `in a cluster, each member has its own ${key}`;
+      context.refuse({ path: ['config', key], message, remedy: 'Move it under members.' });
+    }
+  },
+
+  async create(context) {
+    const { name, type } = context.spec;
+    if (context.client.server.server_clustered && type !== 'ovn')
+      await defineOnMembers(context, networks.collectionOf(context, context.spec), { name, type }, {});
+    await networks.create(context);
+  },
+
+  detach: (context, targets) =>
+    networks.change(context, 'detach', (now) => ({
+      ...now,
+      config: withoutAcls(now.config, targets, context.spec.acls),
+    })),
+});

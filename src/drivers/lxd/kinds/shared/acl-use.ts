@@ -1,0 +1,35 @@
+/** Networks and NICs name their ACLs inside a text value, where the engine would not see them. */
+
+import type { Pointer } from '../../../../model/reference.ts';
+import { type ExpandTools, type FieldRule, known, type Maybe } from '../../../../sdk/kind.ts';
+import { isRecord } from '../../../../util/json.ts';
+import { type Config, compact } from './config.ts';
+import { isAmong } from './devices.ts';
+import { nameIn } from './scope.ts';
+
+const KEY = 'security.acls';
+
+function namesIn(map: unknown): string[] {
+  const text = isRecord(map) ? map[KEY] : undefined;
+  return typeof text === 'string' ? text.split(',').map((name) => name.trim()) : [];
+}
+
+/** The derived field `acls`: those among `maps` that the manifest declares. */
+export function declaredAcls(maps: readonly unknown[], { named }: ExpandTools): Maybe<Pointer>[] | undefined {
+  const acls = [...new Set(maps.flatMap(namesIn))].map((name) => named('lxd.network_acl', name));
+  const declared = acls.filter((acl) => known(acl)?.address);
+  return declared.length > 0 ? declared : undefined;
+}
+
+export const aclsRule: FieldRule = { effect: 'live', unordered: true };
+
+export function withoutAcls(map: Config, targets: readonly Pointer[], acls: readonly Pointer[] = []): Config {
+  const leaving = acls.filter((acl) => isAmong(acl, targets)).map(nameIn);
+  return compact({
+    ...map,
+    [KEY]:
+      namesIn(map)
+        .filter((name) => !leaving.includes(name))
+        .join(',') || undefined,
+  });
+}

@@ -1,0 +1,96 @@
+import * as z from 'zod';
+import { pointer } from '../../../../model/field-types.ts';
+import { isPointer, nameOf, type Pointer, pointersIn, pointTo } from '../../../../model/reference.ts';
+import { type ExpandTools, known, type Maybe } from '../../../../sdk/kind.ts';
+import { mapValues, own } from '../../../../util/json.ts';
+import { type Config, configReply, normalise, overlay, pick } from './config.ts';
+import { type Host, idOf, nameIn, plannedName } from './scope.ts';
+
+const deviceSchema = z
+  .object({
+    type: z.string().describe('Such as nic, disk, proxy, gpu, or none to hide a device of a profile.'),
+    network: pointer('lxd.network').optional().describe('For a nic: the managed network to join.'),
+    parent: pointer('lxd.network').optional().describe('For a nic with a nictype: an interface of the host.'),
+    pool: pointer('lxd.pool').optional().describe('For a disk: its pool. A declared volume brings its own.'),
+    source: pointer('lxd.volume', 'pool').optional().describe('For a disk: a volume, or a path on the host.'),
+  })
+  .catchall(z.string());
+
+export const devicesField = z
+  .record(z.string(), deviceSchema)
+  .default({})
+  .describe('Devices by name, with keys as LXD names them. Those that the manifest never set are left alone.');
+
+export type Devices = Record<string, Record<string, string | Pointer>>;
+/** As the API has them. */
+export type RawDevices = Record<string, Config>;
+
+export const devicesReply = z
+  .record(z.string(), configReply)
+  .nullish()
+  .transform((devices): RawDevices => devices ?? {});
+
+export function expandDevices(devices: Maybe<Devices>, { refuse, target }: ExpandTools): Maybe<Devices> {
+  const map = known(devices);
+  if (!map) return devices;
+  return mapValues(map, (planned, name) => {
+    const given = known(planned as Maybe<Devices[string]>);
+    if (!given) return planned as Maybe<Devices[string]>;
+    const device = normalise(given, ['devices', name], refuse);
+    const pool = device.pool ?? (target(device.source)?.spec.pool as Pointer | undefined);
+    if (device.type !== 'nic' || !device.network) return pool ? { ...device, pool } : device;
+    // The network implies these, and LXD refuses to be told twice.
+    const repeats = (key: string) =>
+      key === 'nictype' ||
+      (key === 'parent' && plannedName(device.parent as Pointer) === plannedName(device.network as Pointer));
+    return pick(device, (key) => !repeats(key));
+  });
+}
+
+export function rawDevices(devices: Devices): RawDevices {
+  return mapValues(devices, (device) =>
+    mapValues(device, (value, key) => (isPointer(value) ? (key === 'source' ? nameOf(value) : nameIn(value)) : value)),
+  );
+}
+
+export function readDevices(host: Host, project: string | undefined, devices: RawDevices): Devices {
+  return mapValues(devices, (device) =>
+    mapValues(device, (value, key) => {
+      if (key === 'network') return pointTo(idOf(host, project, value), value);
+      if (key === 'source' && device.pool) return pointTo(idOf(host, project, device.pool, value), value);
+      return key === 'parent' || key === 'pool' || key === 'source' ? pointTo(value) : value;
+    }),
+  );
+}
+
+/** A device that the manifest has dropped goes whole. One that stays keeps the keys that others gave it. */
+export function overlayDevices(current: RawDevices, formerly: readonly Devices[], devices: Devices): RawDevices {
+  const former = formerly.map(rawDevices);
+  const ours = mapValues(rawDevices(devices), (device, name) => {
+    const present = own(current, name);
+    if (!present || present.type !== device.type) return device;
+    return overlay(
+      present,
+      former.map((map) => own(map, name) ?? {}),
+      device,
+    );
+  });
+  return { ...pick(current, (name) => !former.some((map) => Object.hasOwn(map, name))), ...ours };
+}
+
+export function isAmong(target: Pointer, targets: readonly Pointer[]): boolean {
+  return targets.some(({ incarnation }) => incarnation === target.incarnation);
+}
+
+/** Without the devices that use any of `targets`. */
+export function withoutUsers(current: RawDevices, devices: Devices, targets: readonly Pointer[]): RawDevices {
+  return pick(current, (name) => !pointersIn(own(devices, name)).some((used) => isAmong(used, targets)));
+}
+
+export function isRoot(device: Readonly<Record<string, unknown>> | undefined): boolean {
+  return device?.type === 'disk' && device.path === '/';
+}
+
+export function rootPool(devices: RawDevices): string | undefined {
+  return Object.values(devices).find(isRoot)?.pool;
+}

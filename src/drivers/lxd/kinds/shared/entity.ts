@@ -1,0 +1,70 @@
+/** What all objects with a description and a config have in common, and how they are changed. */
+import * as z from 'zod';
+import { formatMark, type Mark, parseMark } from '../../../../model/mark.ts';
+import type { Tracked } from '../../../../sdk/kind.ts';
+import { listOf } from '../../../../transport/reply.ts';
+import { equal } from '../../../../util/json.ts';
+import { retry } from '../../../../util/wait.ts';
+import { isBusy } from '../../api/errors.ts';
+import type { Route } from '../../api/route.ts';
+import { type Config, configReply, MARK_KEY } from './config.ts';
+import type { Host } from './scope.ts';
+
+/** Loose, because a PUT must send back whatever a newer server added. */
+export const entitySchema = z.looseObject({
+  name: z.string().default(''),
+  description: z.string().default(''),
+  config: configReply,
+  used_by: listOf(z.string()),
+  status: z.string().optional(),
+  location: z.string().optional(),
+});
+
+export type Entity = z.output<typeof entitySchema>;
+
+export function markOf({ config }: { readonly config: Config }): Mark | undefined {
+  return parseMark(config[MARK_KEY]);
+}
+
+export function marked(config: Config, mark: Mark): Config {
+  return { ...config, [MARK_KEY]: formatMark(mark) };
+}
+
+/** A name can pass to another object, so only the mark proves it ours. One that was imported has none at first. */
+export function isOurs(entity: { readonly config: Config }, { mark, notes }: Tracked<unknown>): boolean {
+  return markOf(entity)?.token === mark.token || notes.unmarked === true;
+}
+
+/** The cluster member that holds it. */
+export function memberOf({ location }: { readonly location?: string }): string | undefined {
+  return location && location !== 'none' ? location : undefined;
+}
+
+/** Sends a write again for as long as the object is busy. */
+export function insist(host: Host, method: string, route: Route, body?: unknown) {
+  return retry(() => host.client.write(method, route, body, host), isBusy, host);
+}
+
+/** Reads, changes and writes back. A PATCH would clear the description, and cannot remove a device. */
+export function edit<E>(host: Host, route: Route, schema: z.ZodType<E>, change: (current: E) => E): Promise<void> {
+  const attempt = async () => {
+    const { value, etag } = await host.client.getTagged(route, schema);
+    const changed = change(value);
+    if (!equal(changed, value)) await host.client.write('PUT', route, changed, host, etag);
+  };
+  return retry(attempt, isBusy, host);
+}
+
+/** A description is ours only if the manifest sets it, or used to. */
+export function descriptionFor(
+  current: string,
+  { description }: { readonly description?: string },
+  former: readonly { readonly description?: string }[],
+): string {
+  return description ?? (former.some((spec) => spec.description !== undefined) ? '' : current);
+}
+
+/** An empty description is no description. */
+export function describedAs({ description }: { readonly description: string }, wanted?: string): string | null {
+  return description || (wanted === '' ? '' : null);
+}

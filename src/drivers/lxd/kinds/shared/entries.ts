@@ -1,0 +1,121 @@
+/** The life of every kind that is just a named entry in one of the API's collections. */
+
+import type { CreateContext, KindDefinition, LockRequest, StepContext, UpdateContext } from '../../../../sdk/kind.ts';
+import { HostError } from '../../../../util/errors.ts';
+import { pollFor } from '../../../../util/wait.ts';
+import type { LxdClient } from '../../api/client.ts';
+import { ensure, Refusal } from '../../api/errors.ts';
+import { routeOf } from '../../api/route.ts';
+import { type Common, isDraft, Listing } from './collection.ts';
+import { type Config, overlay } from './config.ts';
+import { descriptionFor, type Entity, edit, insist, isOurs, marked } from './entity.ts';
+import { declarable, type Host, lockOn } from './scope.ts';
+
+/** A create that began this long ago and is still pending has died with its server. */
+const SETTLE_MS = 60_000;
+const OVERLAP_MS = 3000;
+
+export class Entries<Spec extends Common, E extends Entity> extends Listing<Spec, E> {
+  private configOf(spec: Spec): Config {
+    return this.shape.configOf?.(spec) ?? spec.config;
+  }
+
+  private locks(host: Host, spec: Spec): LockRequest[] {
+    return [lockOn(host, this.routeTo(host, spec)), ...(this.shape.locks?.(host, spec) ?? [])];
+  }
+
+  /** `config` replaces that of the spec. */
+  async create(context: CreateContext<LxdClient, Spec>, config = this.configOf(context.spec)): Promise<void> {
+    const { spec, object } = context;
+    const body = { ...this.shape.fresh(spec), description: spec.description, config: marked(config, object.mark) };
+    let answered = false;
+    const post = async () => {
+      await insist(context, 'POST', this.collectionOf(context, spec), body);
+      answered = true;
+      return this.idAt(this.placeOf(context, spec), this.shape.nameOf(spec));
+    };
+    await context.make('create', post, this.locks(context, spec));
+    if (!answered) await this.awaitCreated(context, spec);
+  }
+
+  /** Networks and pools are listed while the request that makes them is still at work. */
+  private async awaitCreated(host: Host, spec: Spec): Promise<void> {
+    const settled = async () => {
+      const now = (await this.namesake(host, spec))?.status ?? 'Created';
+      return now !== 'Pending' && now;
+    };
+    const status = (await pollFor(SETTLE_MS, settled, host)) ?? 'Pending';
+    if (status !== 'Pending' && status !== 'Errored') return;
+    throw new HostError(`its create ended with the status ${status}`, 'refused', 'Apply again to replace it.');
+  }
+
+  change(context: StepContext<LxdClient, Spec>, step: string, change: (current: E) => E): Promise<void> {
+    const { spec } = context.object;
+    const write = () => edit(context, this.routeTo(context, spec), this.shape.reply, change);
+    return context.step(step, write, this.locks(context, spec));
+  }
+
+  update(context: UpdateContext<LxdClient, Spec>): Promise<void> {
+    const { spec, formerSpecs } = context;
+    const former = formerSpecs.map((item) => this.configOf(item));
+    return this.change(context, 'update', (current) => {
+      const config = overlay(current.config, former, this.configOf(spec));
+      const next = { ...current, config, description: descriptionFor(current.description, spec, formerSpecs) };
+      return this.shape.revise?.(next, current, spec, formerSpecs) ?? next;
+    });
+  }
+
+  async remark(context: StepContext<LxdClient, Spec>): Promise<void> {
+    await this.change(context, 'mark', (now) => ({ ...now, config: marked(now.config, context.object.mark) }));
+    if (context.object.notes.unmarked) await context.note({ unmarked: false });
+  }
+
+  /** `empty` first removes what would stand in the way. */
+  async delete(context: StepContext<LxdClient, Spec>, empty?: (entity: E) => Promise<void>): Promise<void> {
+    const { object } = context;
+    const route = this.routeTo(context, object.spec);
+    const ours = async () => {
+      const entity = await this.namesake(context, object.spec);
+      return entity && (isOurs(entity, object) || isDraft(entity, object)) ? entity : undefined;
+    };
+    await this.outlast(context, object.spec);
+    const entity = await ours();
+    if (!entity) return;
+    await empty?.(entity);
+    // A delete that a killed run left under way makes ours fail, a moment before the object goes.
+    const goneOrHeld = async () => {
+      const now = await ours();
+      return (!now || now.used_by.length > 0) && { gone: !now };
+    };
+    const goes = async () => (await pollFor(OVERLAP_MS, goneOrHeld, context))?.gone ?? false;
+    const remove = () =>
+      ensure(insist(context, 'DELETE', route), goes).catch(async (error: unknown) => {
+        throw withUsers(error, error instanceof Refusal ? await ours() : undefined);
+      });
+    await context.step('delete', remove, this.locks(context, object.spec));
+  }
+
+  /** The parts of a kind that need nothing special. */
+  behaviour() {
+    return {
+      observe: (host, object) => this.observe(host, object),
+      search: (host, text, spec) => this.search(host, text, spec),
+      create: (context) => this.create(context),
+      update: (context) => this.update(context),
+      delete: (context) => this.delete(context),
+      remark: (context) => this.remark(context),
+      adopt: async () => ({ notes: { unmarked: true } }),
+      declare: async (host, found) => ({ fields: declarable(host, found) }),
+    } satisfies Partial<KindDefinition<LxdClient, Spec>>;
+  }
+}
+
+/** As in "instances/web". */
+function usersOf({ used_by }: Entity): string[] {
+  return used_by.map((url) => routeOf(url).path.join('/'));
+}
+
+function withUsers(error: unknown, entity: Entity | undefined): unknown {
+  if (!(error instanceof Refusal) || !entity?.used_by.length) return error;
+  return new Refusal(`${error.message} (${usersOf(entity).join(', ')})`, error.status, 'Remove or detach those first.');
+}

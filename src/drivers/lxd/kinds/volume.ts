@@ -1,0 +1,89 @@
+import * as z from 'zod';
+import { pointer, size } from '../../../model/field-types.ts';
+import { type Pointer, pointTo } from '../../../model/reference.ts';
+import { growOnly } from '../../../sdk/common-rules.ts';
+import { defineKind } from '../../../sdk/kind.ts';
+import type { LxdClient } from '../api/client.ts';
+import { pools } from './pool.ts';
+import { checkMembers } from './shared/cluster.ts';
+import { bytesIn, compact, configField, expandConfig, lxdSize, pick } from './shared/config.ts';
+import { entitySchema, memberOf } from './shared/entity.ts';
+import { Entries } from './shared/entries.ts';
+import {
+  claimWithin,
+  descriptionField,
+  nameIn,
+  objectName,
+  plannedName,
+  poolLocks,
+  projectField,
+  targetField,
+} from './shared/scope.ts';
+
+const schema = z.strictObject({
+  name: objectName.describe('Its name in the pool.'),
+  pool: pointer('lxd.pool').optional().describe('Its pool. Defaults to the one named default.'),
+  content_type: z.enum(['filesystem', 'block']).default('filesystem').describe('Only VMs can attach a block volume.'),
+  size: size.optional().describe('Its quota, or the size of a block volume. It can grow, but not shrink.'),
+  description: descriptionField,
+  config: configField('snapshots.schedule'),
+  project: projectField,
+  target: targetField,
+});
+
+type Spec = z.output<typeof schema> & { pool: Pointer };
+
+const reply = entitySchema.extend({ content_type: z.string().default('filesystem') });
+
+export const volumes = new Entries<Spec, z.output<typeof reply>>({
+  reply,
+  feature: 'storage.volumes',
+  path: (pool) => ['storage-pools', pool, 'volumes', 'custom'],
+  parent: {
+    of: ({ pool }) => plannedName(pool),
+    all: async (host) => (await pools.search(host, undefined, {})).map(({ id }) => id),
+  },
+  nameOf: ({ name }) => name,
+  belongs: ({ name }) => !name.includes('/'),
+  configOf: (spec) => compact({ ...spec.config, size: spec.size === undefined ? undefined : lxdSize(spec.size) }),
+  fresh: ({ name, content_type }) => ({ name, type: 'custom', content_type }),
+  read: (entity, { parent }) => ({
+    values: {
+      name: entity.name,
+      pool: pointTo(parent),
+      content_type: entity.content_type as Spec['content_type'],
+      size: bytesIn(entity.config.size) ?? null,
+      config: pick(entity.config, (key) => !/^(size|volatile\..*|user\.vmctl(\..*)?)$/.test(key)),
+      target: memberOf(entity),
+    },
+    attributes: {},
+  }),
+  locks: (host, { pool }) => poolLocks(host, nameIn(pool)),
+});
+
+export const volume = defineKind<LxdClient, Spec>({
+  name: 'lxd.volume',
+  description: 'A custom storage volume. It outlives the instances that it is attached to.',
+  schema,
+  attributes: {},
+  rules: {
+    name: 'replace',
+    pool: 'replace',
+    content_type: 'replace',
+    size: growOnly,
+    description: 'none',
+    config: 'live',
+    project: 'replace',
+    target: 'replace',
+  },
+  removal: 'data-loss',
+  parent: 'pool',
+  expand: (spec, tools) => ({
+    ...spec,
+    pool: spec.pool ?? tools.named('lxd.pool', 'default'),
+    config: expandConfig(spec.config, tools, { size: 'size' }),
+  }),
+  claims: ({ name, pool, project }) => [claimWithin('volume name', 'name', project, plannedName(pool), name)],
+  ...volumes.behaviour(),
+  check: (context) => checkMembers(context, 'target', context.changed('target') ? [context.spec.target] : []),
+});

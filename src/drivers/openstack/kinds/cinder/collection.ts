@@ -1,0 +1,45 @@
+import * as z from 'zod';
+import { parseMark } from '../../../../model/mark.ts';
+import { listOf } from '../../../../transport/reply.ts';
+import { type Collection, existing, type Host, text } from '../../api/collection.ts';
+import { MARK_KEY } from '../../api/ownership.ts';
+import { waitFor } from '../../api/patience.ts';
+
+const volume = z.object({
+  id: z.string(),
+  name: text,
+  description: text,
+  status: z.string(),
+  size: z.number(),
+  volume_type: text,
+  availability_zone: text,
+  multiattach: z.boolean().default(false),
+  metadata: z.record(z.string(), z.string()).default({}),
+  attachments: listOf(z.object({ server_id: text, device: text })),
+  volume_image_metadata: z.object({ image_id: text, image_name: text }).nullish(),
+});
+
+export type Volume = z.output<typeof volume>;
+
+export const volumes: Collection<Volume> = {
+  what: 'volume',
+  service: 'Cinder',
+  path: 'volumes',
+  one: 'volume',
+  many: 'volumes',
+  item: volume,
+  detailed: true,
+  markOf: ({ metadata }) => parseMark(metadata[MARK_KEY]),
+};
+
+export function isAttachedTo({ attachments }: Volume, serverId: string | undefined): boolean {
+  return attachments.some(({ server_id }) => server_id === serverId);
+}
+
+export function isBusy({ status }: Volume): boolean {
+  return !/^(available|in-use|error)/.test(status);
+}
+
+export function settledVolume(host: Host, id: string): Promise<Volume> {
+  return waitFor(host, () => existing(host, volumes, id).then((found) => !isBusy(found) && found));
+}

@@ -1,0 +1,175 @@
+import * as z from 'zod';
+import { pointer } from '../../../../model/field-types.ts';
+import { growOnly, unlessDropped } from '../../../../sdk/common-rules.ts';
+import { defineKind, type Tracked } from '../../../../sdk/kind.ts';
+import { parseJsonReply } from '../../../../transport/reply.ts';
+import { HostError, UserError } from '../../../../util/errors.ts';
+import { GiB } from '../../../../util/units.ts';
+import type { OpenStackClient } from '../../api/client.ts';
+import { fetch, get, type Host, pathOf, put, remove, text } from '../../api/collection.ts';
+import { unless } from '../../api/errors.ts';
+import { finding, make, PROJECT_ATTRIBUTE, type Reading } from '../../api/ownership.ts';
+import { waitBriefly, waitFor } from '../../api/patience.ts';
+import { checkQuota } from '../../api/quota.ts';
+import { checkPointers, idOf, recalled, vouchedFor } from '../../api/references.ts';
+import { images } from '../glance/collection.ts';
+import { metadata, objectName, sizeIn, withoutMark } from '../shared/fields.ts';
+import { markMetadata, remarkingMetadata, updateMetadata } from '../shared/metadata.ts';
+import { isBusy, settledVolume, type Volume, volumes } from './collection.ts';
+
+/** Pike's, which brought user messages and the growing of attached volumes. */
+const PIKE = { 'openstack-api-version': 'volume 3.42' };
+
+const schema = z.strictObject({
+  name: objectName.optional(),
+  description: z.string().max(255).optional().describe('Free text.'),
+  size: sizeIn('GiB').describe('Whole GiB. It can grow in place, even while attached, but not shrink.'),
+  type: z
+    .string()
+    .optional()
+    .describe("The name of its volume type. A change moves its data. Defaults to the cloud's."),
+  image: pointer('openstack.image').optional().describe('The image to fill it from.'),
+  availability_zone: z.string().optional().describe('Where it is kept. By default the cloud chooses.'),
+  metadata: metadata.optional().describe('Keys and values for other tools.'),
+});
+
+type Spec = z.output<typeof schema>;
+
+async function read(host: Host, item: Volume, object?: Tracked<Spec>): Promise<Reading<Spec>> {
+  const imageId = item.volume_image_metadata?.image_id;
+  return {
+    values: {
+      name: item.name || null,
+      description: item.description || null,
+      size: item.size * GiB,
+      type: item.volume_type || undefined,
+      image: imageId ? await recalled(host, images, imageId, object?.spec.image, object?.notes.image) : undefined,
+      // Cinder may fall back on another zone, and would do so again for a replacement.
+      availability_zone: object?.spec.availability_zone ?? item.availability_zone,
+      metadata: withoutMark(item.metadata),
+    },
+    attributes: {},
+  };
+}
+
+const messages = z.object({ messages: z.array(z.object({ user_message: text })) });
+
+async function failure({ client }: Host, { id, status }: Volume, what: string): Promise<HostError> {
+  const call = { headers: PIKE, query: { resource_uuid: id, sort: 'created_at:desc' } };
+  const body = await unless([400, 403, 404, 406], client.call('Cinder', 'GET', 'messages', call));
+  const reason = body && parseJsonReply(messages, body, 'Cinder').messages[0]?.user_message;
+  return new HostError(
+    `Cinder could not ${what}, and left it ${status}: ${reason || 'it gave no reason'}`,
+    'refused',
+    'Correct the cause, then apply again.',
+  );
+}
+
+/** Runs an action unless `isDone`, which also tells afterwards whether it worked. */
+async function change(
+  host: Host,
+  id: string,
+  what: string,
+  json: object,
+  isDone: (volume: Volume) => boolean,
+): Promise<void> {
+  if (isDone(await settledVolume(host, id))) return;
+  await host.client.call('Cinder', 'POST', pathOf(volumes, id, 'action'), { json, headers: PIKE });
+  const after = await settledVolume(host, id);
+  if (!isDone(after)) throw await failure(host, after, what);
+}
+
+async function deleteVolume(host: Host, id: string): Promise<void> {
+  // A server that has just gone lets go of it a moment later. One stuck in "creating" cannot be deleted yet.
+  const rest = () =>
+    waitFor(host, () => fetch(host, volumes, id).then((found) => (!found || !isBusy(found)) && { found }));
+  await waitBriefly(host, async () => (await rest()).found?.status !== 'in-use');
+  const { found } = await rest();
+  if (!found) return;
+  if (found.status === 'in-use') {
+    const holders = found.attachments.map(({ server_id }) => server_id).join(', ');
+    throw new UserError(`the volume is attached to the server ${holders}`, 'Detach it there first.');
+  }
+  await remove(host, volumes, id);
+  const { found: left } = await rest();
+  if (left) throw await failure(host, left, 'delete the volume');
+}
+
+export const volume = defineKind<OpenStackClient, Spec>({
+  name: 'openstack.volume',
+  description: 'A Cinder disk that outlives the servers that use it: blank, or filled from an image.',
+  schema,
+  attributes: PROJECT_ATTRIBUTE,
+  rules: {
+    name: 'none',
+    description: 'none',
+    size: growOnly,
+    type: unlessDropped('live'),
+    image: 'replace',
+    availability_zone: unlessDropped('replace'),
+    metadata: 'none',
+  },
+  removal: 'data-loss',
+  namesRepeat: true,
+
+  ...finding(volumes, read),
+
+  adopt: async (_, { values }, spec) => ({ notes: { image: vouchedFor(values.image, spec.image) } }),
+
+  async check(context) {
+    const { spec, object, action } = context;
+    await checkPointers(context, { image: images });
+    await checkQuota(context, volumes, 'volumes');
+    if (!context.changed('size') || typeof spec.size !== 'number') return;
+    const held = action === 'update' && object?.id ? (await get(context, volumes, object.id))?.size : 0;
+    await checkQuota(context, volumes, 'gigabytes', spec.size / GiB - (held ?? 0), ({ size }) => size);
+  },
+
+  async create(context) {
+    const { spec, object } = context;
+    const id = await make(context, volumes, async (notes) => {
+      notes.image = spec.image && (await idOf(context, images, spec.image));
+      return {
+        name: spec.name,
+        description: spec.description,
+        size: spec.size / GiB,
+        volume_type: spec.type,
+        imageRef: notes.image,
+        availability_zone: spec.availability_zone,
+        metadata: { ...spec.metadata, ...markMetadata(object.mark) },
+      };
+    });
+    await context.step('build', async () => {
+      const built = await settledVolume(context, id);
+      if (built.status.startsWith('error')) throw await failure(context, built, 'make the volume');
+    });
+  },
+
+  async update(context) {
+    const { spec, id } = context;
+    if (context.changed('name', 'description')) {
+      const description = context.changed('description') ? (spec.description ?? '') : undefined;
+      await context.step('rename', () => put(context, volumes, id, { name: spec.name ?? '', description }));
+    }
+    await updateMetadata(context, volumes);
+    if (context.changed('size')) {
+      const json = { 'os-extend': { new_size: spec.size / GiB } };
+      await context.step('grow', () =>
+        change(context, id, 'grow the volume', json, ({ size }) => size * GiB >= spec.size),
+      );
+    }
+    if (context.changed('type') && spec.type) {
+      const json = { 'os-retype': { new_type: spec.type, migration_policy: 'on-demand' } };
+      await context.step('retype', () =>
+        change(context, id, 'retype the volume', json, (now) => now.volume_type === spec.type),
+      );
+    }
+  },
+
+  async delete(context) {
+    const { id } = context.object;
+    if (id !== undefined) await context.step('delete', () => deleteVolume(context, id));
+  },
+
+  remark: remarkingMetadata(volumes),
+});

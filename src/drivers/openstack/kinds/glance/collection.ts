@@ -1,0 +1,39 @@
+import * as z from 'zod';
+import { parseMark } from '../../../../model/mark.ts';
+import { listOf } from '../../../../transport/reply.ts';
+import { type Collection, text } from '../../api/collection.ts';
+import { MARK_KEY } from '../../api/ownership.ts';
+
+/** Glance finds an image by a whole property, and the mark changes with the address. */
+export const TOKEN_KEY = `${MARK_KEY}_token`;
+
+/** An image's properties stand beside Glance's own fields. */
+const image = z.looseObject({
+  id: z.string(),
+  name: text,
+  status: z.string(),
+  owner: text,
+  visibility: text,
+  disk_format: text,
+  size: z.number().nullish(),
+  min_disk: z.number().default(0),
+  min_ram: z.number().default(0),
+  tags: listOf(z.string()),
+  os_hash_algo: text,
+  os_hash_value: text,
+});
+
+export type GlanceImage = z.output<typeof image>;
+
+export const images: Collection<GlanceImage> = {
+  what: 'image',
+  service: 'Glance',
+  path: 'images',
+  many: 'images',
+  item: image,
+  vast: (owner) => ({ owner }),
+  // Without an operator, Glance would take the start of "debian:12" for one.
+  byName: (name) => ({ name: `eq:${name}` }),
+  byToken: (token) => ({ [TOKEN_KEY]: token }),
+  markOf: (item) => parseMark(String(item[MARK_KEY])),
+};

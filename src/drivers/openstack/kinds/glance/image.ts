@@ -1,0 +1,183 @@
+import { createHash, getHashes } from 'node:crypto';
+import * as z from 'zod';
+import type { Mark } from '../../../../model/mark.ts';
+import { hasUnknown } from '../../../../model/value.ts';
+import type { Verdict } from '../../../../sdk/adoption.ts';
+import { defineKind } from '../../../../sdk/kind.ts';
+import { bytesOf } from '../../../../toolkit/images/extents.ts';
+import { type ImageSpec, imageFields, imageRules } from '../../../../toolkit/images/fields.ts';
+import {
+  deriveImage,
+  expandImage,
+  type Format,
+  type Image,
+  obtainImage,
+  prepareImageAs,
+  type Transfer,
+} from '../../../../toolkit/images/image.ts';
+import { HostError } from '../../../../util/errors.ts';
+import { GiB, MiB } from '../../../../util/units.ts';
+import type { OpenStackClient } from '../../api/client.ts';
+import { existing, type Host, pathOf } from '../../api/collection.ts';
+import { type Create, destroy, finding, MARK_KEY, make, PROJECT_ATTRIBUTE } from '../../api/ownership.ts';
+import { despiteConflicts, waitFor } from '../../api/patience.ts';
+import { droppedKeys, metadata, objectName, sizeIn } from '../shared/fields.ts';
+import { markMetadata } from '../shared/metadata.ts';
+import { type GlanceImage, images, TOKEN_KEY } from './collection.ts';
+
+const FORMATS = ['qcow2', 'raw', 'iso', 'vmdk', 'vhd', 'vhdx', 'vdi'] as const;
+/** Glance answers an upload only once its store has all of it. */
+const STORING_MS = 30 * 60_000;
+
+const GLANCE_FIELDS = new Set([
+  ...['id', 'name', 'status', 'owner', 'visibility', 'disk_format', 'container_format', 'size', 'virtual_size'],
+  ...['min_disk', 'min_ram', 'tags', 'checksum', 'os_hash_algo', 'os_hash_value', 'os_hidden', 'protected'],
+  ...['created_at', 'updated_at', 'self', 'file', 'schema', 'direct_url', 'locations', 'stores', MARK_KEY, TOKEN_KEY],
+]);
+
+const schema = z.strictObject({
+  name: objectName,
+  ...imageFields,
+  visibility: z
+    .enum(['private', 'shared', 'community', 'public'])
+    .optional()
+    .describe('Who can use it. Defaults to shared, which is nobody else until they are invited.'),
+  min_disk: sizeIn('GiB').optional().describe('The smallest root disk that it boots on.'),
+  min_memory: sizeIn('MiB').optional().describe('The least memory that it boots with.'),
+  properties: metadata
+    .refine(
+      (entries) => !Object.keys(entries).some((key) => GLANCE_FIELDS.has(key)),
+      "cannot have a key that is one of Glance's own fields",
+    )
+    .optional()
+    .describe('Such as hw_disk_bus or os_distro.'),
+  tags: z.array(z.string().min(1).max(255)).optional().describe('Its tags, all of them.'),
+});
+
+type Spec = z.output<typeof schema> & ImageSpec;
+
+function markProperties(mark: Mark): Record<string, string> {
+  return { ...markMetadata(mark), [TOKEN_KEY]: mark.token };
+}
+
+function glanceFields({ name, visibility = 'shared', min_disk = 0, min_memory = 0, tags = [] }: Spec) {
+  return { name, visibility, min_disk: min_disk / GiB, min_ram: min_memory / MiB, tags };
+}
+
+function patch({ client }: Host, id: string, set: object, unset: readonly string[] = []): Promise<unknown> {
+  const path = (key: string) => `/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`;
+  const json = [
+    ...Object.entries(set).map(([key, value]) => ({ op: 'add', path: path(key), value })),
+    ...unset.map((key) => ({ op: 'remove', path: path(key) })),
+  ];
+  client.names.delete(`${images.path} ${id}`);
+  const headers = { 'content-type': 'application/openstack-images-v2.1-json-patch' };
+  return client.call('Glance', 'PATCH', pathOf(images, id), { json, headers, repeatable: unset.length === 0 });
+}
+
+async function compare(shown: GlanceImage, source: Image<Format>, transfer: Transfer): Promise<Verdict | undefined> {
+  if (shown.status !== 'active' && shown.status !== 'deactivated')
+    return { is: 'broken', why: `it is ${shown.status}` };
+  if (shown.size !== source.fileBytes)
+    return { is: 'different', why: `it has ${shown.size} bytes, and the source ${source.fileBytes}` };
+  if (!getHashes().includes(shown.os_hash_algo)) return undefined;
+  const hash = createHash(shown.os_hash_algo);
+  for await (const chunk of bytesOf(source, transfer)) hash.update(chunk);
+  return hash.digest('hex') === shown.os_hash_value
+    ? { is: 'proved' }
+    : { is: 'different', why: "its hash is not the source's" };
+}
+
+/** Glance puts an image whose upload broke off back in the queue, a moment after it notices. */
+async function upload(context: Create<Spec>, id: string, source: Image<Format>): Promise<void> {
+  const settled = () =>
+    waitFor(context, () => existing(context, images, id).then((shown) => shown.status !== 'saving' && shown));
+  await despiteConflicts(context, async () => {
+    if ((await settled()).status !== 'queued') return;
+    // Sent in chunks, so that Glance can tell a broken connection from the end of the file.
+    const call = { upload: () => bytesOf(source, context), signal: context.signal, stallMs: STORING_MS };
+    await context.client.call('Glance', 'PUT', pathOf(images, id, 'file'), call);
+  });
+  const verdict = await compare(await settled(), source, context);
+  if (verdict && verdict.is !== 'proved')
+    throw new HostError(`Glance does not hold what was sent: ${verdict.why}`, 'refused', 'Apply again to replace it.');
+}
+
+export const image = defineKind<OpenStackClient, Spec>({
+  name: 'openstack.image',
+  description: 'A Glance image, uploaded from a file or a URL.',
+  schema,
+  attributes: PROJECT_ATTRIBUTE,
+  rules: {
+    ...imageRules,
+    name: 'none',
+    visibility: 'none',
+    min_disk: 'none',
+    min_memory: 'none',
+    properties: 'none',
+    tags: { effect: 'none', unordered: true },
+  },
+  removal: 'none',
+  namesRepeat: true,
+  preferCreateFirst: true,
+  derive: deriveImage,
+  prepare: prepareImageAs(FORMATS),
+
+  expand(spec, tools) {
+    if (spec.source === undefined)
+      tools.refuse({
+        path: [],
+        message: 'an image needs a source',
+        remedy: 'Add source. To use an existing image, put its name under lookup.',
+      });
+    return expandImage({ ...spec, tags: Array.isArray(spec.tags) ? [...new Set(spec.tags)] : spec.tags });
+  },
+
+  ...finding<GlanceImage, Spec>(images, (_, item) => ({
+    values: {
+      name: item.name,
+      visibility: item.visibility as Spec['visibility'],
+      min_disk: item.min_disk * GiB,
+      min_memory: item.min_ram * MiB,
+      properties: Object.fromEntries(
+        Object.entries(item).flatMap(([key, value]) => (GLANCE_FIELDS.has(key) ? [] : [[key, String(value)]])),
+      ),
+      tags: item.tags,
+    },
+    attributes: {},
+  })),
+
+  async verify(host, { id }, spec) {
+    if (hasUnknown([spec.source, spec.checksum])) return undefined;
+    return compare(await existing(host, images, id), await obtainImage(spec as Spec, host, FORMATS), host);
+  },
+
+  // Its source cannot be told, and servers can name it without it being declared.
+  declare: async () => undefined,
+
+  async create(context) {
+    const { spec, object } = context;
+    const source = await obtainImage(spec, context, FORMATS);
+    const id = await make(context, images, async () => ({
+      ...spec.properties,
+      ...glanceFields(spec),
+      ...markProperties(object.mark),
+      disk_format: source.format,
+      container_format: 'bare',
+    }));
+    await context.step('upload', () => upload(context, id, source));
+  },
+
+  async update(context) {
+    const { spec, id } = context;
+    const changed = Object.entries(glanceFields(spec)).filter(([key]) =>
+      context.changed(key === 'min_ram' ? 'min_memory' : (key as keyof Spec)),
+    );
+    await context.step('update', () =>
+      patch(context, id, { ...spec.properties, ...Object.fromEntries(changed) }, droppedKeys(context, 'properties')),
+    );
+  },
+
+  delete: (context) => destroy(context, images),
+  remark: (context) => context.step('mark', () => patch(context, context.id, markProperties(context.object.mark))),
+});

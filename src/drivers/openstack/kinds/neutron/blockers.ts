@@ -1,0 +1,52 @@
+/** Says at plan which ports would keep a subnet or a network from being deleted. */
+import { parseMark } from '../../../../model/mark.ts';
+import { get, listAll } from '../../api/collection.ts';
+import type { Check } from '../../api/references.ts';
+import { servers } from '../nova/collections.ts';
+import { type Port, ports, routers } from './collections.ts';
+import { isRouterInterface } from './devices.ts';
+
+type Context = Omit<Check<never>, 'spec' | 'changed' | 'object'> & { readonly object?: Check<unknown>['object'] };
+
+const MOST_NAMED = 10;
+
+export function listed(names: readonly string[]): string {
+  const rest = names.length - MOST_NAMED;
+  return names.slice(0, MOST_NAMED).join(', ') + (rest > 0 ? ` and ${rest} more` : '');
+}
+
+/** Undefined for a port that will be out of the way in time. */
+async function blockerName(context: Context, port: Port): Promise<string | undefined> {
+  const { leaving, object, action } = context;
+  const own = parseMark(port.description);
+  if (leaving.has(port.id) || (!own && leaving.has(port.device_id))) return undefined;
+  const onDelete = (name: string) => (action === 'delete' ? name : undefined);
+  const isOurs = (mark: typeof own) => mark?.state === object?.mark.state;
+  if (isRouterInterface(port)) {
+    const router = await get(context, routers, port.device_id);
+    return isOurs(parseMark(router?.description))
+      ? undefined
+      : onDelete(`the router ${router?.name || port.device_id}`);
+  }
+  if (port.device_owner.startsWith('network:')) return undefined;
+  if (own || !port.device_owner.startsWith('compute:'))
+    return onDelete(own && isOurs(own) ? own.address : `the port ${`${port.name} (${port.id})`.trim()}`);
+  const server = await get(context, servers, port.device_id);
+  const mark = server && servers.markOf?.(server);
+  if (!isOurs(mark)) return server && onDelete(`the server ${server.name}`);
+  // Our own server lets go of a network that it no longer names, but never of just one of its subnets.
+  return action === 'replace' && !leaving.has(port.network_id) ? mark?.address : undefined;
+}
+
+export async function refuseIfHeld(context: Context, what: string, holds: (port: Port) => boolean): Promise<void> {
+  if (context.action !== 'delete' && context.action !== 'replace') return;
+  const held = (await listAll(context, ports)).filter(holds);
+  const names = (await Promise.all(held.map((port) => blockerName(context, port)))).flatMap((name) => name ?? []);
+  if (names.length === 0) return;
+  context.refuse({
+    path: [],
+    message: `the ${what} cannot be deleted while it is used by ${listed([...new Set(names)].sort())}`,
+    remedy:
+      'Remove those first, or pass --replace for each. A port that names its subnet in fixed_ips follows it unasked.',
+  });
+}

@@ -1,0 +1,42 @@
+/** What Neutron's kinds share. Their mark lives in the description, the only free text that a create accepts. */
+
+import * as z from 'zod';
+import { cidr, ipAddress } from '../../../../model/field-types.ts';
+import type { UpdateContext } from '../../../../sdk/kind.ts';
+import type { OpenStackClient } from '../../api/client.ts';
+import { type Collection, put } from '../../api/collection.ts';
+import { despiteConflicts } from '../../api/patience.ts';
+import { type Described, marked } from '../shared/description.ts';
+
+export const description = z
+  .string()
+  .trim()
+  .max(170)
+  .optional()
+  .describe('Free text of up to 170 characters. The ownership mark follows it.');
+export const enabled = z.boolean().default(true).describe('Its administrative state. Disabled, it passes no traffic.');
+
+export const routes = z.array(
+  z.strictObject({
+    destination: cidr.describe('The subnet to reach.'),
+    nexthop: ipAddress.describe('The address to reach it through.'),
+  }),
+);
+
+/** Sends, in one step, Neutron's words for each field that changed. */
+export async function updateFields<Spec extends { name?: string; description?: string }>(
+  context: UpdateContext<OpenStackClient, Spec>,
+  collection: Collection<Described>,
+  words: { readonly [Field in keyof Spec]?: () => object | Promise<object> },
+): Promise<void> {
+  const { spec, object, id } = context;
+  const all = {
+    name: () => ({ name: spec.name ?? '' }),
+    description: () => ({ description: marked(spec.description, object.mark) }),
+    ...words,
+  };
+  const changed = Object.entries(all).filter(([field]) => context.changed(field as keyof Spec));
+  const fields: object = Object.assign({}, ...(await Promise.all(changed.map(([, say]) => say?.()))));
+  if (Object.values(fields).every((value) => value === undefined)) return;
+  await context.step('update', () => despiteConflicts(context, () => put(context, collection, id, fields)));
+}

@@ -1,0 +1,152 @@
+import * as z from 'zod';
+import { ipAddress, pointer } from '../../../../model/field-types.ts';
+import { unlessDropped } from '../../../../sdk/common-rules.ts';
+import { claim, defineKind, known, type Tracked } from '../../../../sdk/kind.ts';
+import { HostError } from '../../../../util/errors.ts';
+import type { OpenStackClient } from '../../api/client.ts';
+import { get, type Host, listAll, put } from '../../api/collection.ts';
+import { destroy, finding, make, PROJECT_ATTRIBUTE, type Reading } from '../../api/ownership.ts';
+import { checkQuota } from '../../api/quota.ts';
+import { checkPointers, idOf, pointerTo } from '../../api/references.ts';
+import { servers } from '../nova/collections.ts';
+import { marked, remarking, unmarked } from '../shared/description.ts';
+import { floatingIps, networks, ports, routers } from './collections.ts';
+import { description, updateFields } from './common.ts';
+import { portsOf, subnetsJoinedTo } from './devices.ts';
+import { afterRouters, afterSubnets } from './order.ts';
+
+const schema = z.strictObject({
+  description,
+  network: pointer('openstack.network').describe('The external network to take it from.'),
+  address: ipAddress.optional().describe('The address to take. Most clouds let only administrators choose.'),
+  port: pointer('openstack.port').optional().describe('The port that it leads to.'),
+  server: pointer('openstack.server')
+    .optional()
+    .describe('Or the server: its first port that has a router to that network.'),
+  fixed_ip: ipAddress.optional().describe('Which address of the port or server it leads to, if there are several.'),
+});
+
+type Spec = z.output<typeof schema>;
+
+async function read(
+  host: Host,
+  item: z.output<typeof floatingIps.item>,
+  object?: Tracked<Spec>,
+): Promise<Reading<Spec>> {
+  const serverId = object?.spec.server && item.port_id && (await get(host, ports, item.port_id))?.device_id;
+  return {
+    values: {
+      description: unmarked(item.description),
+      network: await pointerTo(host, networks, item.floating_network_id),
+      address: item.floating_ip_address,
+      port: item.port_id ? await pointerTo(host, ports, item.port_id) : null,
+      server: serverId ? await pointerTo(host, servers, serverId) : null,
+      fixed_ip: item.fixed_ip_address ?? null,
+    },
+    attributes: { address: item.floating_ip_address, ip: item.floating_ip_address },
+  };
+}
+
+async function routedSubnets(host: Host, networkId: string): Promise<string[]> {
+  const leading = (await listAll(host, routers)).filter(
+    (router) => router.external_gateway_info?.network_id === networkId,
+  );
+  return (await Promise.all(leading.map(({ id }) => subnetsJoinedTo(host, id)))).flat();
+}
+
+async function binding(host: Host, { port, server, fixed_ip, network }: Spec) {
+  if (!server) return { port_id: port ? await idOf(host, ports, port) : null, fixed_ip_address: fixed_ip };
+  const candidates = (await portsOf(host, await idOf(host, servers, server)))
+    .flatMap(({ id, fixed_ips }) => fixed_ips.map((entry) => ({ id, ...entry })))
+    .filter(({ ip_address }) => (fixed_ip ? ip_address === fixed_ip : !ip_address.includes(':')));
+  const routed = candidates.length > 1 ? await routedSubnets(host, await idOf(host, networks, network)) : [];
+  const chosen = candidates.find(({ subnet_id }) => routed.includes(subnet_id)) ?? candidates[0];
+  if (chosen) return { port_id: chosen.id, fixed_ip_address: chosen.ip_address };
+  throw new HostError(
+    `the server has no ${fixed_ip ? `address ${fixed_ip}` : 'IPv4 address'}`,
+    'refused',
+    'Give it an interface with one.',
+  );
+}
+
+export const floatingIp = defineKind<OpenStackClient, Spec>({
+  name: 'openstack.floating_ip',
+  description: 'An outside address that leads to a port. It is bound after the router that it needs, unasked.',
+  schema,
+  attributes: {
+    address: 'The outside address.',
+    ip: 'The same, under the name that machines use.',
+    ...PROJECT_ATTRIBUTE,
+  },
+  rules: {
+    description: 'none',
+    network: 'replace',
+    address: unlessDropped('replace'),
+    port: 'live',
+    server: 'live',
+    fixed_ip: 'live',
+  },
+  removal: 'live',
+
+  expand(spec, { refuse }) {
+    if (spec.port && spec.server)
+      refuse({ path: ['server'], message: 'port and server cannot be used together', remedy: 'Keep one of the two.' });
+    if (spec.fixed_ip && !spec.port && !spec.server)
+      refuse({
+        path: ['fixed_ip'],
+        message: 'fixed_ip needs a port or a server',
+        remedy: 'Add the one that has this address.',
+      });
+    return spec;
+  },
+
+  claims({ address, port, server, fixed_ip }) {
+    const target = known(port ?? server);
+    const where = known(target?.address ?? target?.$to);
+    const bound = where && typeof fixed_ip !== 'object' ? `${where} ${fixed_ip ?? ''}`.trim() : undefined;
+    return [claim('floating IP', 'address', address), claim('target', port ? 'port' : 'server', bound)];
+  },
+
+  after(spec, peers) {
+    const target = spec.port ?? spec.server;
+    return [
+      ...afterSubnets(spec.network, peers),
+      ...(target ? afterRouters(peers.target(target)?.spec, spec.network, peers) : []),
+    ];
+  },
+
+  ...finding(floatingIps, read),
+
+  async declare(host, { values: { port, ...values } }) {
+    const held = port && (await get(host, ports, port.$to));
+    const isServers = held && !held.name && held.device_owner.startsWith('compute:');
+    return {
+      fields: isServers ? { ...values, server: await pointerTo(host, servers, held.device_id) } : { ...values, port },
+    };
+  },
+
+  async check(context) {
+    await checkPointers(context, { network: networks, port: ports, server: servers });
+    await checkQuota(context, floatingIps, 'floatingip');
+  },
+
+  async create(context) {
+    const { spec, object } = context;
+    await make(context, floatingIps, async () => ({
+      description: marked(spec.description, object.mark),
+      floating_network_id: await idOf(context, networks, spec.network),
+      floating_ip_address: spec.address,
+      ...(await binding(context, spec)),
+    }));
+  },
+
+  update(context) {
+    const bind = () => binding(context, context.spec);
+    return updateFields(context, floatingIps, { port: bind, server: bind, fixed_ip: bind });
+  },
+
+  // A port outlives its server, and would stay bound.
+  detach: (context) => context.step('unbind', () => put(context, floatingIps, context.id, { port_id: null })),
+  delete: (context) => destroy(context, floatingIps),
+  remark: remarking(floatingIps),
+});

@@ -1,0 +1,49 @@
+import type { Pointer } from '../../../../../model/reference.ts';
+import { pairBy } from '../../../../../toolkit/matching.ts';
+import { standardAddress } from '../../../../../util/cidr.ts';
+import { existing, type Host, list, put } from '../../../api/collection.ts';
+import { idOf, means, pointerTo } from '../../../api/references.ts';
+import { type Port, ports, subnets } from '../collections.ts';
+
+export interface FixedIp {
+  subnet?: Pointer;
+  address?: string;
+}
+
+export async function shownAddresses(host: Host, port: Port): Promise<Required<FixedIp>[]> {
+  return Promise.all(
+    port.fixed_ips.map(async ({ subnet_id, ip_address }) => ({
+      subnet: await pointerTo(host, subnets, subnet_id),
+      address: standardAddress(ip_address) ?? ip_address,
+    })),
+  );
+}
+
+/** For each written entry, the shown one that fulfils it. Entries with an address choose first. */
+export function pairAddresses(written: readonly FixedIp[], shown: readonly Required<FixedIp>[]) {
+  const onSubnet = ({ subnet }: FixedIp, one: Required<FixedIp>) => !subnet || means(subnet, one.subnet);
+  return pairBy((entry) => entry, written, shown, [
+    (entry, one) => entry.address === one.address && onSubnet(entry, one),
+    (entry, one) => !entry.address && onSubnet(entry, one),
+  ]);
+}
+
+/** An entry that the port already fulfils keeps its address. */
+export function requestedAddresses(host: Host, written: readonly FixedIp[], shown: readonly Required<FixedIp>[] = []) {
+  const pairs = pairAddresses(written, shown);
+  return Promise.all(
+    written.map(async (entry) => ({
+      subnet_id: pairs.get(entry)?.subnet.$to ?? (entry.subnet && (await idOf(host, subnets, entry.subnet))),
+      ip_address: pairs.get(entry)?.address ?? entry.address,
+    })),
+  );
+}
+
+/** Gives a port that was made before its subnets what it would have got after them: an address of each family. */
+export async function giveAddress(host: Host, id: string): Promise<void> {
+  const port = await existing(host, ports, id);
+  if (port.fixed_ips.length > 0) return;
+  const candidates = await list(host, subnets, { network_id: port.network_id });
+  const chosen = [4, 6].flatMap((family) => candidates.find(({ ip_version }) => ip_version === family) ?? []);
+  if (chosen.length > 0) await put(host, ports, id, { fixed_ips: chosen.map((subnet) => ({ subnet_id: subnet.id })) });
+}

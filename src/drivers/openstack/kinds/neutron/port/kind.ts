@@ -1,0 +1,182 @@
+import { type Pointer, pointersIn, pointTo, sameTarget } from '../../../../../model/reference.ts';
+import { UNKNOWN } from '../../../../../model/value.ts';
+import { unlessDropped } from '../../../../../sdk/common-rules.ts';
+import { claim, defineKind, type FieldChange, known } from '../../../../../sdk/kind.ts';
+import { hasId } from '../../../../../toolkit/matching.ts';
+import { HostError } from '../../../../../util/errors.ts';
+import type { OpenStackClient } from '../../../api/client.ts';
+import { existing, put } from '../../../api/collection.ts';
+import { destroy, finding, make, PROJECT_ATTRIBUTE, type Step } from '../../../api/ownership.ts';
+import { waitBriefly } from '../../../api/patience.ts';
+import { checkQuota } from '../../../api/quota.ts';
+import { checkPointer, checkPointers, findOne, idOf, idsOf } from '../../../api/references.ts';
+import { marked, remarking } from '../../shared/description.ts';
+import { floatingIps, networks, ports, securityGroups, subnets } from '../collections.ts';
+import { updateFields } from '../common.ts';
+import { afterRouters, afterSubnets } from '../order.ts';
+import { giveAddress, requestedAddresses, shownAddresses } from './addresses.ts';
+import { boundFloatingIp, read } from './read.ts';
+import { type Spec, schema } from './schema.ts';
+
+/** A port that leaves a declared subnet is made anew, so that the subnet can go. */
+function addressEffect({ before, after }: FieldChange): 'live' | 'replace' {
+  const stays = (subnet: Pointer) => !subnet.address || pointersIn(after).some((other) => sameTarget(other, subnet));
+  return pointersIn(before).every(stays) ? 'live' : 'replace';
+}
+
+function addressPairs({ allowed_address_pairs }: Spec) {
+  return allowed_address_pairs?.map((pair) => ({ ip_address: pair.address, mac_address: pair.mac }));
+}
+
+async function bind(context: Step<Spec>, id: string, floating: Pointer | undefined): Promise<void> {
+  if (!floating) return;
+  await context.step('bind floating IP', async () => {
+    // Neutron would take it away from its port without a word. That port may be on its way out.
+    const isFree = async () => ((await findOne(context, floatingIps, floating)).port_id ?? id) === id;
+    if (!(await waitBriefly(context, isFree)))
+      throw new HostError(`the floating IP ${floating.$to} is bound to another port`, 'refused', 'Unbind it first.');
+    await put(context, floatingIps, await idOf(context, floatingIps, floating), { port_id: id });
+  });
+}
+
+const sameMac = (wanted: unknown, seen: unknown) => String(wanted).toLowerCase() === String(seen).toLowerCase();
+
+export const port = defineKind<OpenStackClient, Spec>({
+  name: 'openstack.port',
+  description: 'A place on a network, with its addresses, which outlives the server that uses it.',
+  schema,
+  attributes: {
+    ip: 'Its first address, IPv4 if it has one. Null if it has none.',
+    ips: 'All its addresses.',
+    mac: 'Its MAC address.',
+    ...PROJECT_ATTRIBUTE,
+  },
+  rules: {
+    name: 'none',
+    description: 'none',
+    enabled: 'live',
+    network: 'replace',
+    fixed_ips: { effect: addressEffect, unordered: true, affects: ['ip', 'ips'] },
+    has_address: { effect: 'live', affects: ['ip', 'ips'] },
+    mac: { ...unlessDropped('replace'), same: sameMac },
+    port_security: 'live',
+    security_groups: { effect: 'live', unordered: true },
+    allowed_address_pairs: { effect: 'live', unordered: true, same: sameMac },
+    vnic_type: 'replace',
+    floating_ip: 'live',
+  },
+  removal: 'live',
+  namesRepeat: true,
+
+  expand(spec, { refuse }) {
+    for (const [at, entry] of known(spec.fixed_ips)?.entries() ?? []) {
+      if (known(entry) && Object.keys(entry).length === 0)
+        refuse({
+          path: ['fixed_ips', at],
+          message: 'a fixed IP needs a subnet or an address',
+          remedy: 'Add either, or both.',
+        });
+    }
+    for (const field of ['security_groups', 'allowed_address_pairs'] as const) {
+      if (spec.port_security === false && known(spec[field])?.length)
+        refuse({ path: [field], message: `${field} needs port_security`, remedy: 'Remove one of the two.' });
+    }
+    const entries = spec.fixed_ips;
+    return { ...spec, has_address: entries === undefined || (Array.isArray(entries) ? entries.length > 0 : UNKNOWN) };
+  },
+
+  claims({ network, fixed_ips, mac: address, floating_ip }) {
+    const where = known(network)?.address ?? known(network)?.$to;
+    if (typeof where !== 'string') return [];
+    return [
+      claim(`MAC address on ${where}`, 'mac', address),
+      claim('bound floating IP', 'floating_ip', known(floating_ip)?.address ?? known(floating_ip)?.$to),
+      ...(known(fixed_ips) ?? []).map((entry) => claim(`address on ${where}`, 'fixed_ips', known(entry)?.address)),
+    ];
+  },
+
+  after: (spec, peers) => [
+    ...afterSubnets(spec.network, peers),
+    ...(spec.floating_ip ? afterRouters(spec, undefined, peers) : []),
+  ],
+
+  ...finding(ports, read),
+
+  async declare(host, { id, values }) {
+    const { name, device_owner } = await existing(host, ports, id);
+    // Servers, routers and DHCP agents make nameless ports of their own.
+    if (device_owner.startsWith('network:') || (device_owner && !name)) return undefined;
+    return { fields: values };
+  },
+
+  async check(context) {
+    await checkPointers(context, { network: networks, security_groups: securityGroups, floating_ip: floatingIps });
+    for (const [at, entry] of (context.changed('fixed_ips') && known(context.spec.fixed_ips)?.entries()) || [])
+      await checkPointer(context, subnets, known(entry)?.subnet, ['fixed_ips', at, 'subnet']);
+    await checkQuota(context, ports, 'port');
+  },
+
+  async create(context) {
+    const { spec, object } = context;
+    const id = await make(context, ports, async () => ({
+      name: spec.name,
+      description: marked(spec.description, object.mark),
+      admin_state_up: spec.enabled,
+      network_id: await idOf(context, networks, spec.network),
+      fixed_ips: spec.fixed_ips && (await requestedAddresses(context, spec.fixed_ips)),
+      mac_address: spec.mac?.toLowerCase(),
+      port_security_enabled: spec.port_security,
+      security_groups: spec.security_groups && (await idsOf(context, securityGroups, spec.security_groups)),
+      allowed_address_pairs: addressPairs(spec),
+      'binding:vnic_type': spec.vnic_type,
+    }));
+    await bind(context, id, spec.floating_ip);
+  },
+
+  async update(context) {
+    const { spec, id } = context;
+    const item = await existing(context, ports, id);
+    const secured = async () =>
+      spec.port_security ?? (await existing(context, networks, item.network_id)).port_security_enabled;
+    const groups = async () => ({
+      security_groups: await idsOf(
+        context,
+        securityGroups,
+        spec.security_groups ?? ((await secured()) === false ? [] : [pointTo('default')]),
+      ),
+    });
+    await updateFields(context, ports, {
+      enabled: () => ({ admin_state_up: spec.enabled }),
+      fixed_ips: async () => ({
+        fixed_ips:
+          spec.fixed_ips && (await requestedAddresses(context, spec.fixed_ips, await shownAddresses(context, item))),
+      }),
+      port_security: async () => {
+        const on = await secured();
+        return on === item.port_security_enabled ? {} : { port_security_enabled: on, ...(await groups()) };
+      },
+      security_groups: groups,
+      allowed_address_pairs: () => ({ allowed_address_pairs: addressPairs(spec) ?? [] }),
+    });
+    if (context.changed('has_address') && !spec.fixed_ips)
+      await context.step('give address', () => giveAddress(context, id));
+    if (!context.changed('floating_ip')) return;
+    const keepId = spec.floating_ip && (await idOf(context, floatingIps, spec.floating_ip));
+    for (const former of context.formerSpecs) {
+      const bound = await boundFloatingIp(context, id, former.floating_ip);
+      if (bound && bound.id !== keepId)
+        await context.step('unbind floating IP', () => put(context, floatingIps, bound.id, { port_id: null }));
+    }
+    await bind(context, id, spec.floating_ip);
+  },
+
+  async detach(context, targets) {
+    const { security_groups: held } = await existing(context, ports, context.id);
+    const kept = held.filter((id) => !hasId(targets, id));
+    if (kept.length < held.length)
+      await context.step('leave security groups', () => put(context, ports, context.id, { security_groups: kept }));
+  },
+
+  delete: (context) => destroy(context, ports),
+  remark: remarking(ports),
+});

@@ -1,0 +1,50 @@
+import { type Pointer, pointTo } from '../../../../../model/reference.ts';
+import type { Tracked } from '../../../../../sdk/kind.ts';
+import { called, get, type Host } from '../../../api/collection.ts';
+import type { Reading } from '../../../api/ownership.ts';
+import { pointersTo, pointerTo } from '../../../api/references.ts';
+import { unmarked } from '../../shared/description.ts';
+import { addressAttributes } from '../../shared/fields.ts';
+import { floatingIps, networks, type Port, securityGroups } from '../collections.ts';
+import { pairAddresses, shownAddresses } from './addresses.ts';
+import type { Spec } from './schema.ts';
+
+export async function boundFloatingIp(host: Host, portId: string, written: Pointer | undefined) {
+  return written && (await called(host, floatingIps, written.$to)).find(({ port_id }) => port_id === portId);
+}
+
+/** No address is only a fault where there is one to be had. */
+async function hasAddress(host: Host, port: Port, wanted: boolean | undefined): Promise<boolean> {
+  if (port.fixed_ips.length > 0) return true;
+  if (!wanted) return false;
+  return port.ip_allocation === 'deferred' || (await get(host, networks, port.network_id))?.subnets.length === 0;
+}
+
+export async function read(host: Host, item: Port, object?: Tracked<Spec>): Promise<Reading<Spec>> {
+  const shown = await shownAddresses(host, item);
+  const written = object?.spec.fixed_ips;
+  const pairs = pairAddresses(written ?? [], shown);
+  const floating = await boundFloatingIp(host, item.id, object?.spec.floating_ip);
+  const statesMac = (address: string) =>
+    object?.spec.allowed_address_pairs?.some((pair) => pair.address === address && pair.mac);
+  return {
+    values: {
+      name: item.name || null,
+      description: unmarked(item.description),
+      enabled: item.admin_state_up,
+      network: await pointerTo(host, networks, item.network_id),
+      // Neutron may add SLAAC addresses to those that were asked for.
+      fixed_ips: written?.length && pairs.size === written.length ? written : shown,
+      has_address: object && (await hasAddress(host, item, object.spec.has_address)),
+      mac: item.mac_address,
+      port_security: item.port_security_enabled,
+      security_groups: await pointersTo(host, securityGroups, item.security_groups),
+      allowed_address_pairs: item.allowed_address_pairs.map(({ ip_address: address, mac_address }) =>
+        mac_address === item.mac_address && !statesMac(address) ? { address } : { address, mac: mac_address },
+      ),
+      vnic_type: item['binding:vnic_type'],
+      floating_ip: floating ? pointTo(floating.id, floating.name) : null,
+    },
+    attributes: { ...addressAttributes(shown.map(({ address }) => address)), mac: item.mac_address },
+  };
+}

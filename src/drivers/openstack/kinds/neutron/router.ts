@@ -1,0 +1,169 @@
+import * as z from 'zod';
+import { pointer } from '../../../../model/field-types.ts';
+import { parseMark } from '../../../../model/mark.ts';
+import { nameOf, type Pointer } from '../../../../model/reference.ts';
+import { defineKind, type Tracked } from '../../../../sdk/kind.ts';
+import { hasId } from '../../../../toolkit/matching.ts';
+import type { OpenStackClient } from '../../api/client.ts';
+import { fetch, type Host, listAll, put } from '../../api/collection.ts';
+import { destroy, finding, make, PROJECT_ATTRIBUTE, type Reading, type Step } from '../../api/ownership.ts';
+import { checkQuota } from '../../api/quota.ts';
+import { type Check, checkPointers, idOf, idsOf, means, pointersTo, pointerTo } from '../../api/references.ts';
+import { marked, remarking, unmarked } from '../shared/description.ts';
+import { addressAttributes, objectName } from '../shared/fields.ts';
+import { listed } from './blockers.ts';
+import { floatingIps, networks, routers, subnets } from './collections.ts';
+import { description, enabled, routes, updateFields } from './common.ts';
+import { joinRouter, leaveRouter, subnetsJoinedTo } from './devices.ts';
+import { afterSubnets } from './order.ts';
+
+const schema = z.strictObject({
+  name: objectName,
+  description,
+  enabled,
+  external_network: pointer('openstack.network').optional().describe('The network that leads outside.'),
+  subnets: z
+    .array(pointer('openstack.subnet'))
+    .default([])
+    .describe('The subnets that it joins. Any that others have joined to it are left alone.'),
+  routes: routes.optional().describe('Its static routes, all of them.'),
+});
+
+type Spec = z.output<typeof schema>;
+
+async function joined(host: Host, id: string): Promise<Pointer[]> {
+  return pointersTo(host, subnets, await subnetsJoinedTo(host, id));
+}
+
+async function read(host: Host, item: z.output<typeof routers.item>, object?: Tracked<Spec>): Promise<Reading<Spec>> {
+  const gateway = item.external_gateway_info;
+  const isOurs = (shown: Pointer) => !object || object.spec.subnets.some((written) => means(written, shown));
+  return {
+    values: {
+      name: item.name,
+      description: unmarked(item.description),
+      enabled: item.admin_state_up,
+      external_network: gateway ? await pointerTo(host, networks, gateway.network_id) : null,
+      subnets: (await joined(host, item.id)).filter(isOurs),
+      routes: item.routes,
+    },
+    attributes: { ip: addressAttributes(gateway?.external_fixed_ips.map(({ ip_address }) => ip_address) ?? []).ip },
+  };
+}
+
+async function gatewayInfo(host: Host, { external_network }: Spec): Promise<object> {
+  return external_network ? { network_id: await idOf(host, networks, external_network) } : {};
+}
+
+async function join(context: Step<Spec>, id: string, wanted: readonly Pointer[]): Promise<void> {
+  for (const subnet of wanted)
+    await context.step(`join ${subnet.$to}`, async () => joinRouter(context, id, await idOf(context, subnets, subnet)));
+}
+
+/** Routes go first, since Neutron keeps a subnet that a route leads through. */
+async function leave(context: Step<Spec>, id: string, going: readonly Pointer[], clearRoutes: boolean): Promise<void> {
+  if (clearRoutes && going.length > 0)
+    await context.step('clear routes', () => put(context, routers, id, { routes: [] }));
+  for (const subnet of going) await context.step(`leave ${nameOf(subnet)}`, () => leaveRouter(context, id, subnet.$to));
+}
+
+/** Our own floating IP may be unbound by this plan before a delete. Nothing would unbind it for a replacement. */
+async function refuseIfServing(context: Check<Spec>): Promise<void> {
+  const { object, leaving, action } = context;
+  if (!object || (action !== 'delete' && action !== 'replace')) return;
+  const held = (await listAll(context, floatingIps)).filter(
+    ({ id, router_id, port_id, description: text }) =>
+      router_id === object.id &&
+      !leaving.has(id) &&
+      !leaving.has(port_id ?? '') &&
+      (action === 'replace') === (parseMark(text)?.state === object.mark.state),
+  );
+  if (held.length === 0) return;
+  const problem = {
+    path: [],
+    message: `the router cannot be deleted while it serves the floating IP ${listed(held.map(({ name }) => name))}`,
+    remedy: 'Unbind or delete that first.',
+  };
+  if (action === 'replace') context.refuse(problem);
+  else context.warn(problem);
+}
+
+export const router = defineKind<OpenStackClient, Spec>({
+  name: 'openstack.router',
+  description: 'Joins subnets to one another and to the outside.',
+  schema,
+  attributes: { ip: 'Its address on the external network.', ...PROJECT_ATTRIBUTE },
+  rules: {
+    name: 'none',
+    description: 'none',
+    enabled: 'live',
+    external_network: { effect: 'live', affects: ['ip'] },
+    subnets: { effect: 'live', unordered: true },
+    routes: { effect: 'live', unordered: true },
+  },
+  removal: 'live',
+  namesRepeat: true,
+  after: (spec, peers) => afterSubnets(spec.external_network, peers),
+
+  ...finding(routers, read),
+
+  async check(context) {
+    await checkPointers(context, { external_network: networks, subnets });
+    await checkQuota(context, routers, 'router');
+    await refuseIfServing(context);
+  },
+
+  async create(context) {
+    const { spec, object } = context;
+    const id = await make(context, routers, async () => ({
+      name: spec.name,
+      description: marked(spec.description, object.mark),
+      admin_state_up: spec.enabled,
+      external_gateway_info: spec.external_network && (await gatewayInfo(context, spec)),
+    }));
+    await join(context, id, spec.subnets);
+    if (spec.routes?.length) await context.step('routes', () => put(context, routers, id, { routes: spec.routes }));
+  },
+
+  async update(context) {
+    const { spec, id, formerSpecs, seen } = context;
+    const managesRoutes = [spec, ...formerSpecs].some((one) => one.routes);
+    if (context.changed('subnets')) {
+      const [shown, wanted] = await Promise.all([joined(context, id), idsOf(context, subnets, spec.subnets)]);
+      const wasOurs = (one: Pointer) =>
+        formerSpecs.some((former) => former.subnets.some((written) => means(written, one)));
+      const going = shown.filter((one) => wasOurs(one) && !wanted.includes(one.$to));
+      await leave(context, id, going, managesRoutes && !!seen.values.routes?.length);
+      await join(
+        context,
+        id,
+        spec.subnets.filter((_, at) => !shown.some(({ $to }) => $to === wanted[at])),
+      );
+    }
+    await updateFields(context, routers, {
+      enabled: () => ({ admin_state_up: spec.enabled }),
+      external_network: async () => ({ external_gateway_info: await gatewayInfo(context, spec) }),
+    });
+    if (managesRoutes && context.changed('routes', 'subnets'))
+      await context.step('routes', () => put(context, routers, id, { routes: spec.routes ?? [] }));
+  },
+
+  async detach(context, targets) {
+    const { id, spec } = context;
+    const isGoing = (one: Pointer | undefined) => hasId(targets, one?.$to);
+    await leave(context, id, (await joined(context, id)).filter(isGoing), !!spec.routes?.length);
+    if (isGoing(spec.external_network))
+      await context.step('clear gateway', () => put(context, routers, id, { external_gateway_info: {} }));
+  },
+
+  async delete(context) {
+    const item = context.object.id && (await fetch(context, routers, context.object.id));
+    if (!item) return;
+    // Looked for at each attempt, since a killed run's call may still be joining one.
+    await destroy(context, routers, async () =>
+      leave(context, item.id, await joined(context, item.id), item.routes.length > 0),
+    );
+  },
+
+  remark: remarking(routers),
+});

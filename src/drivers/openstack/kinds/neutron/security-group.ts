@@ -1,0 +1,174 @@
+import * as z from 'zod';
+import { pointTo } from '../../../../model/reference.ts';
+import { hasUnknown } from '../../../../model/value.ts';
+import { defineKind, known, type Planned } from '../../../../sdk/kind.ts';
+import { equal } from '../../../../util/json.ts';
+import type { OpenStackClient } from '../../api/client.ts';
+import { existing, get, type Host, remove } from '../../api/collection.ts';
+import { destroy, finding, make, PROJECT_ATTRIBUTE, type Reading, type Step } from '../../api/ownership.ts';
+import { despiteConflicts } from '../../api/patience.ts';
+import { checkQuota } from '../../api/quota.ts';
+import { checkPointer, idOf, pointerTo } from '../../api/references.ts';
+import { marked, remarking, unmarked } from '../shared/description.ts';
+import { objectName } from '../shared/fields.ts';
+import { securityGroupRules, securityGroups } from './collections.ts';
+import { description, updateFields } from './common.ts';
+import {
+  DEFAULT_EGRESS,
+  flawIn,
+  meaningOf,
+  type Rule,
+  ruleFrom,
+  ruleRequest,
+  ruleSchema,
+  standardRule,
+} from './security-rules.ts';
+
+const schema = z.strictObject({
+  name: objectName,
+  description,
+  rules: z.array(ruleSchema).default([]).describe('What it lets through. Any other rule is removed.'),
+  default_egress: z.boolean().default(true).describe('Whether it keeps the two rules that let all traffic out.'),
+});
+
+type Spec = z.output<typeof schema>;
+type Group = z.output<typeof securityGroups.item>;
+
+/** The two default rules are always spelled as `default_egress`. */
+function foldEgress<R>(rules: readonly R[]): { rules: R[]; default_egress: boolean } {
+  const folded = DEFAULT_EGRESS.every((egress) => rules.some((rule) => equal(rule, egress)));
+  return {
+    rules: rules.filter((rule) => !folded || !DEFAULT_EGRESS.some((egress) => equal(rule, egress))),
+    default_egress: folded,
+  };
+}
+
+function rulesOf(host: Host, group: Group): Promise<{ id: string; rule: Rule }[]> {
+  return Promise.all(
+    group.security_group_rules.map(async (shown) => ({
+      id: shown.id,
+      rule: ruleFrom(
+        shown,
+        shown.remote_group_id ? await pointerTo(host, securityGroups, shown.remote_group_id) : undefined,
+      ),
+    })),
+  );
+}
+
+async function read(host: Host, group: Group): Promise<Reading<Spec>> {
+  const rules = (await rulesOf(host, group)).map(({ rule }) => rule);
+  return {
+    values: { name: group.name, description: unmarked(group.description), ...foldEgress(rules) },
+    attributes: {},
+  };
+}
+
+async function wantedRules(host: Host, id: string, spec: Spec): Promise<Map<string, Rule>> {
+  const rules = await Promise.all(
+    spec.rules.map(async ({ remote_group: other, ...rule }) => {
+      if (!other) return rule;
+      return { ...rule, remote_group: pointTo(other.$to === spec.name ? id : await idOf(host, securityGroups, other)) };
+    }),
+  );
+  return new Map([...(spec.default_egress ? DEFAULT_EGRESS : []), ...rules].map((rule) => [meaningOf(rule), rule]));
+}
+
+/** Adds before it removes, so that traffic which both sets allow is never cut. */
+function setRules(context: Step<Spec>, id: string, spec: Spec): Promise<void> {
+  const attempt = async () => {
+    const wanted = await wantedRules(context, id, spec);
+    const stale: string[] = [];
+    for (const shown of await rulesOf(context, await existing(context, securityGroups, id))) {
+      const match = wanted.get(meaningOf(shown.rule));
+      if (!match) stale.push(shown.id);
+      else if (match.description === shown.rule.description) wanted.delete(meaningOf(match));
+      // A rule cannot be edited, nor stand beside its twin.
+      else await remove(context, securityGroupRules, shown.id);
+    }
+    const json = { security_group_rules: [...wanted.values()].map((rule) => ruleRequest(rule, id)) };
+    if (wanted.size > 0) await context.client.call('Neutron', 'POST', securityGroupRules.path, { json });
+    for (const ruleId of stale) await remove(context, securityGroupRules, ruleId);
+  };
+  return context.step('rules', () => despiteConflicts(context, attempt));
+}
+
+/** A reference to itself would be a cycle. */
+function withSelfByName(values: Reading<Spec>['values'], id: string) {
+  const spell = (rule: Rule) => (rule.remote_group?.$to === id ? { ...rule, remote_group: values.name } : rule);
+  return { ...values, rules: values.rules?.map(spell) };
+}
+
+export const securityGroup = defineKind<OpenStackClient, Spec>({
+  name: 'openstack.security_group',
+  description: 'A firewall for ports, with its rules.',
+  schema,
+  attributes: PROJECT_ATTRIBUTE,
+  rules: { name: 'none', description: 'none', rules: { effect: 'live', unordered: true }, default_egress: 'live' },
+  removal: 'live',
+  namesRepeat: true,
+  preferCreateFirst: true,
+
+  expand(spec, { refuse }) {
+    const meanings = new Map<string, number>();
+    const rules = known(spec.rules)?.map((item, at) => {
+      const given: Planned<Rule> | undefined = known(item);
+      if (!given) return item;
+      const [field, message, remedy] = flawIn(given) ?? [];
+      if (field && message) refuse({ path: ['rules', at, field], message, remedy });
+      const rule = standardRule(given);
+      if (hasUnknown(rule)) return rule;
+      const meaning = meaningOf(rule as Rule);
+      const twin = meanings.get(meaning);
+      if (twin !== undefined)
+        refuse({
+          path: ['rules', at],
+          message: `this rule means the same as rules[${twin}]`,
+          remedy: 'Remove one of the two.',
+        });
+      meanings.set(meaning, at);
+      return rule;
+    });
+    if (!rules || typeof spec.default_egress !== 'boolean') return spec;
+    // A described rule for all egress stands in for the default one.
+    const restated = DEFAULT_EGRESS.filter((egress) => meanings.has(meaningOf(egress)));
+    const missing = spec.default_egress ? DEFAULT_EGRESS.filter((egress) => !restated.includes(egress)) : [];
+    return { ...spec, ...foldEgress([...rules, ...missing]) };
+  },
+
+  ...finding(securityGroups, read),
+
+  declare: async (_, { id, values }) =>
+    values.name === 'default' ? undefined : { fields: withSelfByName(values, id) },
+
+  async check(context) {
+    await checkQuota(context, securityGroups, 'security_group');
+    if (!context.changed('rules')) return;
+    const { spec, object, action } = context;
+    const rules = known(spec.rules) ?? [];
+    for (const [at, rule] of rules.entries()) {
+      const other = known(known(rule)?.remote_group);
+      if (other?.$to !== spec.name) await checkPointer(context, securityGroups, other, ['rules', at, 'remote_group']);
+    }
+    const count = (group: Group | undefined) => group?.security_group_rules.length ?? 0;
+    const held = action === 'update' && object?.id ? count(await get(context, securityGroups, object.id)) : 0;
+    const wanted = rules.length + (spec.default_egress ? DEFAULT_EGRESS.length : 0);
+    await checkQuota(context, securityGroups, 'security_group_rule', wanted - held, count);
+  },
+
+  async create(context) {
+    const { spec, object } = context;
+    const id = await make(context, securityGroups, async () => ({
+      name: spec.name,
+      description: marked(spec.description, object.mark),
+    }));
+    await setRules(context, id, spec);
+  },
+
+  async update(context) {
+    await updateFields(context, securityGroups, {});
+    if (context.changed('rules', 'default_egress')) await setRules(context, context.id, context.spec);
+  },
+
+  delete: (context) => destroy(context, securityGroups),
+  remark: remarking(securityGroups),
+});

@@ -1,0 +1,200 @@
+import * as z from 'zod';
+import { cidr, ipAddress, pointer } from '../../../../model/field-types.ts';
+import type { Pointer } from '../../../../model/reference.ts';
+import { unlessDropped } from '../../../../sdk/common-rules.ts';
+import { defineKind, known, type Tracked } from '../../../../sdk/kind.ts';
+import { formatAddress, parseAddress, parseSubnet } from '../../../../util/cidr.ts';
+import type { OpenStackClient } from '../../api/client.ts';
+import { called, get, type Host } from '../../api/collection.ts';
+import { destroy, finding, make, PROJECT_ATTRIBUTE, type Reading, type Step } from '../../api/ownership.ts';
+import { checkQuota } from '../../api/quota.ts';
+import { checkPointers, idOf, pointerTo } from '../../api/references.ts';
+import { marked, remarking, unmarked } from '../shared/description.ts';
+import { objectName } from '../shared/fields.ts';
+import { refuseIfHeld } from './blockers.ts';
+import { networks, routers, type Subnet, subnets } from './collections.ts';
+import { description, routes, updateFields } from './common.ts';
+import { isRouterInterface, joinRouter, leaveRouter, subnetsJoinedTo } from './devices.ts';
+
+const schema = z.strictObject({
+  name: objectName.optional(),
+  description,
+  network: pointer('openstack.network').describe('The network that it belongs to.'),
+  cidr: cidr.describe('Its addresses, such as 10.0.0.0/24. The IP version follows from it.'),
+  gateway: z
+    .union([ipAddress, z.literal(false)])
+    .optional()
+    .describe("Its router's address, or false for none. Defaults to the first."),
+  dhcp: z.boolean().default(true).describe('Whether guests are told their addresses.'),
+  dns_servers: z.array(ipAddress).default([]).describe('Name servers for its guests, in order.'),
+  allocation_pools: z
+    .array(
+      z.strictObject({ start: ipAddress.describe('The first address.'), end: ipAddress.describe('The last address.') }),
+    )
+    .optional()
+    .describe('The ranges that ports get addresses from. Defaults to all but the gateway.'),
+  routes: routes.default([]).describe('Further routes for its guests.'),
+  ipv6_mode: z
+    .enum(['slaac', 'dhcpv6-stateful', 'dhcpv6-stateless'])
+    .optional()
+    .describe('How IPv6 guests learn their addresses.'),
+  router: pointer('openstack.router')
+    .optional()
+    .describe('An existing router to join. A declared router can list its subnets instead.'),
+});
+
+type Spec = z.output<typeof schema>;
+
+async function joinedRouter(host: Host, subnetId: string, router: Pointer | undefined): Promise<string | undefined> {
+  for (const { id } of router ? await called(host, routers, router.$to) : [])
+    if ((await subnetsJoinedTo(host, id)).includes(subnetId)) return id;
+  return undefined;
+}
+
+async function read(host: Host, item: Subnet, object?: Tracked<Spec>): Promise<Reading<Spec>> {
+  const routerId = await joinedRouter(host, item.id, object?.spec.router);
+  return {
+    values: {
+      name: item.name || null,
+      description: unmarked(item.description),
+      network: await pointerTo(host, networks, item.network_id),
+      cidr: item.cidr,
+      gateway: item.gateway_ip ?? false,
+      dhcp: item.enable_dhcp,
+      dns_servers: item.dns_nameservers,
+      allocation_pools: item.allocation_pools,
+      routes: item.host_routes,
+      ipv6_mode: item.ipv6_address_mode as Spec['ipv6_mode'],
+      router: routerId ? await pointerTo(host, routers, routerId) : null,
+    },
+    attributes: { gateway_ip: item.gateway_ip ?? null },
+  };
+}
+
+function gatewayOf(spec: Spec): string | null {
+  const range = parseSubnet(spec.cidr);
+  if (spec.gateway !== undefined || !range) return spec.gateway || null;
+  return formatAddress(range.family, range.first + 1n);
+}
+
+async function join(context: Step<Spec>, id: string, router: Pointer | undefined): Promise<void> {
+  if (router)
+    await context.step('join router', async () => joinRouter(context, await idOf(context, routers, router), id));
+}
+
+async function leave(context: Step<Spec>, id: string, router: Pointer | undefined, keepId?: string): Promise<void> {
+  const routerId = await joinedRouter(context, id, router);
+  if (routerId && routerId !== keepId) await context.step('leave router', () => leaveRouter(context, routerId, id));
+}
+
+export const subnet = defineKind<OpenStackClient, Spec>({
+  name: 'openstack.subnet',
+  description: 'A range of addresses on a network. Ports and servers on that network are made after it, unasked.',
+  schema,
+  attributes: { gateway_ip: 'The address of its gateway, if it has one.', ...PROJECT_ATTRIBUTE },
+  rules: {
+    name: 'none',
+    description: 'none',
+    network: 'replace',
+    cidr: 'replace',
+    gateway: { effect: 'live', affects: ['gateway_ip'] },
+    dhcp: 'live',
+    dns_servers: 'live',
+    allocation_pools: { ...unlessDropped('none'), unordered: true },
+    routes: { effect: 'live', unordered: true },
+    ipv6_mode: 'replace',
+    router: 'live',
+  },
+  removal: 'live',
+  namesRepeat: true,
+
+  expand(spec, { refuse }) {
+    const range = parseSubnet(known(spec.cidr) ?? '');
+    if (range?.family === 4 && spec.ipv6_mode !== undefined)
+      refuse({ path: ['ipv6_mode'], message: 'an IPv4 subnet has no ipv6_mode', remedy: 'Remove it.' });
+    for (const [at, pool] of known(spec.allocation_pools)?.entries() ?? []) {
+      for (const end of ['start', 'end'] as const) {
+        const address = parseAddress(known(known(pool)?.[end]) ?? '');
+        if (!range || !address || (address.value >= range.first && address.value <= range.last)) continue;
+        refuse({
+          path: ['allocation_pools', at, end],
+          message: `this address is not in ${spec.cidr}`,
+          remedy: 'Choose one that is.',
+        });
+      }
+    }
+    return spec;
+  },
+
+  claims({ network, cidr: value }) {
+    const where = known(network)?.address ?? known(network)?.$to;
+    if (typeof where !== 'string' || typeof value !== 'string') return [];
+    return [{ what: `subnet of ${where}`, field: 'cidr', value, subnet: true }];
+  },
+
+  ...finding(subnets, read),
+
+  async declare(host, { values }) {
+    const parent = values.network && (await get(host, networks, values.network.$to));
+    return parent && !parent.shared && !parent['router:external'] ? { fields: values } : undefined;
+  },
+
+  async check(context) {
+    await checkPointers(context, { network: networks, router: routers });
+    await checkQuota(context, subnets, 'subnet');
+    const { id, spec } = context.object ?? {};
+    // Neutron takes back by itself the addresses that guests derive from their MAC.
+    const automatic = spec?.ipv6_mode === 'slaac' || spec?.ipv6_mode === 'dhcpv6-stateless';
+    await refuseIfHeld(
+      context,
+      'subnet',
+      (port) =>
+        port.fixed_ips.some(({ subnet_id }) => subnet_id === id) &&
+        !(isRouterInterface(port) ? spec?.router : automatic),
+    );
+  },
+
+  async create(context) {
+    const { spec, object } = context;
+    const id = await make(context, subnets, async () => ({
+      name: spec.name,
+      description: marked(spec.description, object.mark),
+      network_id: await idOf(context, networks, spec.network),
+      cidr: spec.cidr,
+      ip_version: parseSubnet(spec.cidr)?.family,
+      gateway_ip: gatewayOf(spec),
+      enable_dhcp: spec.dhcp,
+      dns_nameservers: spec.dns_servers,
+      allocation_pools: spec.allocation_pools,
+      host_routes: spec.routes,
+      ipv6_address_mode: spec.ipv6_mode,
+      ipv6_ra_mode: spec.ipv6_mode,
+    }));
+    await join(context, id, spec.router);
+  },
+
+  async update(context) {
+    const { spec, id, seen } = context;
+    if (context.changed('router')) {
+      const keepId = spec.router && (await idOf(context, routers, spec.router));
+      for (const former of context.formerSpecs) await leave(context, id, former.router, keepId);
+    }
+    await updateFields(context, subnets, {
+      // Neutron refuses even the same gateway while a router holds it.
+      gateway: () => ({ gateway_ip: gatewayOf(spec) === (seen.values.gateway || null) ? undefined : gatewayOf(spec) }),
+      dhcp: () => ({ enable_dhcp: spec.dhcp }),
+      dns_servers: () => ({ dns_nameservers: spec.dns_servers }),
+      allocation_pools: () => ({ allocation_pools: spec.allocation_pools }),
+      routes: () => ({ host_routes: spec.routes }),
+    });
+    if (context.changed('router')) await join(context, id, spec.router);
+  },
+
+  async delete(context) {
+    const { id, spec } = context.object;
+    if (id !== undefined) await leave(context, id, spec.router);
+    await destroy(context, subnets);
+  },
+
+  remark: remarking(subnets),
+});

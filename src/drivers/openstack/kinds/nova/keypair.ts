@@ -1,0 +1,56 @@
+import * as z from 'zod';
+import { textLike } from '../../../../model/field-types.ts';
+import { claim, defineKind } from '../../../../sdk/kind.ts';
+import type { OpenStackClient } from '../../api/client.ts';
+import { destroy, finding, make, PROJECT_ATTRIBUTE, UNMARKED_LATE_MS } from '../../api/ownership.ts';
+import { keypairs } from './collections.ts';
+
+const schema = z.strictObject({
+  name: textLike(/^(?!\.\.?$)[\w @.-]{1,255}$/, 'Use letters, digits, spaces, dashes and underscores.').describe(
+    "Its name, unique among the user's.",
+  ),
+  public_key: z
+    .string()
+    .trim()
+    .refine((text) => /^(ssh|ecdsa|sk)-\S+ AAAA/.test(text), {
+      message: 'is not an SSH public key',
+      params: { remedy: 'Give the text of a .pub file, such as "ssh-ed25519 AAAA...". file() reads one.' },
+    })
+    .describe('The text of an SSH public key.'),
+});
+
+type Spec = z.output<typeof schema>;
+
+function withoutComment(key: unknown): string {
+  return String(key).split(/\s+/, 2).join(' ');
+}
+
+export const keypair = defineKind<OpenStackClient, Spec>({
+  name: 'openstack.keypair',
+  description: 'An SSH public key for servers to install at first boot. It belongs to the user, not to the project.',
+  schema,
+  attributes: { fingerprint: 'Its fingerprint.', ...PROJECT_ATTRIBUTE },
+  rules: {
+    name: 'replace',
+    public_key: { effect: 'replace', same: (wanted, seen) => withoutComment(wanted) === withoutComment(seen) },
+  },
+  removal: 'none',
+  lateMs: UNMARKED_LATE_MS,
+  claims: ({ name }) => [claim('key pair name', 'name', name)],
+
+  ...finding<z.output<typeof keypairs.item>, Spec>(keypairs, (_, { name, public_key, fingerprint }) => ({
+    values: { name, public_key: public_key.trim() },
+    attributes: { fingerprint },
+  })),
+
+  verify: async (_, { values }, spec) =>
+    withoutComment(values.public_key) === withoutComment(spec.public_key)
+      ? { is: 'proved' }
+      : { is: 'different', why: 'it holds another key' },
+
+  async create(context) {
+    await make(context, keypairs, async () => context.spec);
+  },
+
+  delete: (context) => destroy(context, keypairs),
+});

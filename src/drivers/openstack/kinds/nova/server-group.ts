@@ -1,0 +1,40 @@
+import * as z from 'zod';
+import { claim, defineKind } from '../../../../sdk/kind.ts';
+import type { OpenStackClient } from '../../api/client.ts';
+import { destroy, finding, make, PROJECT_ATTRIBUTE, UNMARKED_LATE_MS } from '../../api/ownership.ts';
+import { checkQuota } from '../../api/quota.ts';
+import { objectName } from '../shared/fields.ts';
+import { serverGroups } from './collections.ts';
+
+const schema = z.strictObject({
+  name: objectName.describe('Its name. It can carry no ownership mark, so the name must be unique in the project.'),
+  policy: z
+    .enum(['affinity', 'anti-affinity', 'soft-affinity', 'soft-anti-affinity'])
+    .describe('Whether its servers share a host. A soft policy is only a wish.'),
+});
+
+type Spec = z.output<typeof schema>;
+
+export const serverGroup = defineKind<OpenStackClient, Spec>({
+  name: 'openstack.server_group',
+  description: 'Keeps servers together on one host, or apart.',
+  schema,
+  attributes: PROJECT_ATTRIBUTE,
+  rules: { name: 'replace', policy: 'replace' },
+  removal: 'none',
+  lateMs: UNMARKED_LATE_MS,
+  claims: ({ name }) => [claim('server group name', 'name', name)],
+
+  ...finding<z.output<typeof serverGroups.item>, Spec>(serverGroups, (_, { name, policy }) => ({
+    values: { name, policy: policy as Spec['policy'] },
+    attributes: {},
+  })),
+
+  check: (context) => checkQuota(context, serverGroups, 'server_groups'),
+
+  async create(context) {
+    await make(context, serverGroups, async () => context.spec);
+  },
+
+  delete: (context) => destroy(context, serverGroups),
+});

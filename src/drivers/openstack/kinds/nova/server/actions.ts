@@ -1,0 +1,110 @@
+/** Power and size. Nova runs one task on a server at a time, and a killed run may have left one running. */
+import * as z from 'zod';
+import { HostError, UserError } from '../../../../../util/errors.ts';
+import { formatSize, MiB } from '../../../../../util/units.ts';
+import { existing, type Host, listAll, pathOf, text } from '../../../api/collection.ts';
+import { despiteConflicts, waitFor } from '../../../api/patience.ts';
+import { findOne } from '../../../api/references.ts';
+import { type Flavor, flavors, type Server, servers } from '../collections.ts';
+import type { Spec } from './schema.ts';
+
+const PASSING = ['BUILD', 'REBOOT', 'HARD_REBOOT', 'RESIZE', 'REVERT_RESIZE', 'MIGRATING', 'REBUILD'];
+
+/** What brings a server to life from each status in which it does not run. */
+const STARTERS: Readonly<Record<string, object>> = {
+  SHUTOFF: { 'os-start': null },
+  PAUSED: { unpause: null },
+  SUSPENDED: { resume: null },
+  SHELVED: { unshelve: null },
+  SHELVED_OFFLOADED: { unshelve: null },
+  ERROR: { reboot: { type: 'HARD' } },
+};
+
+export function isRunning({ status }: Server): boolean {
+  return !Object.hasOwn(STARTERS, status);
+}
+
+export function faultOf({ fault }: Server): string {
+  return `Nova put it in ERROR: ${fault?.message.trim() || 'it gave no reason'}`;
+}
+
+/** A server keeps showing ERROR while it is being rebooted out of it, so only the task tells. */
+export function atRest(host: Host, id: string): Promise<Server> {
+  return waitFor(host, async () => {
+    const server = await existing(host, servers, id);
+    return !PASSING.includes(server.status) && !server['OS-EXT-STS:task_state'] && server;
+  });
+}
+
+export async function act(host: Host, id: string, json: object): Promise<Server> {
+  await host.client.call('Nova', 'POST', pathOf(servers, id, 'action'), { json });
+  return atRest(host, id);
+}
+
+/** A stop asks the guest first. Nova cuts the power when the guest's time is up. */
+export function setRunning(host: Host, id: string, running: boolean): Promise<void> {
+  return despiteConflicts(host, async () => {
+    const before = await atRest(host, id);
+    if (isRunning(before) === running) return;
+    const after = await act(host, id, (running && STARTERS[before.status]) || { 'os-stop': null });
+    if (after.status === 'ERROR')
+      throw new HostError(faultOf(after), 'refused', 'Apply again, or replace it with --replace.');
+    if (isRunning(after) !== running)
+      throw new HostError(`it is still ${after.status}`, 'refused', 'See "openstack server event list".');
+  });
+}
+
+export async function chooseFlavor(
+  host: Host,
+  { flavor, vcpus = 1, memory = 0 }: Pick<Spec, 'flavor' | 'vcpus' | 'memory'>,
+): Promise<Flavor> {
+  if (flavor) return findOne(host, flavors, flavor);
+  const [smallest] = (await listAll(host, flavors))
+    .filter((one) => one.vcpus >= vcpus && one.ram * MiB >= memory)
+    .sort(
+      (a, b) =>
+        a.vcpus - b.vcpus ||
+        a.ram - b.ram ||
+        Number(!a.disk) - Number(!b.disk) ||
+        a.disk - b.disk ||
+        a.name.localeCompare(b.name),
+    );
+  if (smallest) return smallest;
+  throw new UserError(
+    `no flavor has ${vcpus} vCPUs and ${formatSize(memory)} of memory`,
+    'Ask for less, or see "openstack flavor list".',
+  );
+}
+
+/** A server holds a copy of its flavor, without the id. */
+function hasFlavor({ flavor: held }: Server, { name, vcpus, ram, disk }: Flavor): boolean {
+  return held?.original_name === name && held.vcpus === vcpus && held.ram === ram && held.disk === disk;
+}
+
+const events = z.object({ instanceActions: z.array(z.object({ action: z.string(), request_id: text })) });
+
+export async function resize(host: Host, id: string, flavor: Flavor): Promise<void> {
+  const confirmed = (server: Server) =>
+    server.status !== 'VERIFY_RESIZE'
+      ? server
+      : host.client.call('Nova', 'POST', pathOf(servers, id, 'action'), { json: { confirmResize: null } }).then(() =>
+          waitFor(host, async () => {
+            const now = await atRest(host, id);
+            return now.status !== 'VERIFY_RESIZE' && now;
+          }),
+        );
+  const server = await despiteConflicts(host, async () => {
+    const before = await confirmed(await atRest(host, id));
+    return hasFlavor(before, flavor) ? before : confirmed(await act(host, id, { resize: { flavorRef: flavor.id } }));
+  });
+  if (server.status === 'ERROR')
+    throw new HostError(faultOf(server), 'refused', 'Apply again, or replace it with --replace.');
+  if (hasFlavor(server, flavor)) return;
+  const { instanceActions } = await host.client.read('Nova', pathOf(servers, id, 'os-instance-actions'), events);
+  const request = instanceActions.find(({ action }) => action === 'resize')?.request_id ?? 'unknown';
+  throw new HostError(
+    `Nova gave up the resize to ${flavor.name} (request ${request}), and the server keeps its size`,
+    'refused',
+    'Most often no host has room, or the new root disk is smaller. Choose another flavor.',
+  );
+}

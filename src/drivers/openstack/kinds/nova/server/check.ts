@@ -1,0 +1,48 @@
+import { hasUnknown } from '../../../../../model/value.ts';
+import { known } from '../../../../../sdk/kind.ts';
+import { reportingAt } from '../../../../../toolkit/checks.ts';
+import { get } from '../../../api/collection.ts';
+import { checkQuota } from '../../../api/quota.ts';
+import { type Check, checkPointer, checkPointers } from '../../../api/references.ts';
+import { volumes } from '../../cinder/collection.ts';
+import { images } from '../../glance/collection.ts';
+import { networks, ports, securityGroups } from '../../neutron/collections.ts';
+import { type Flavor, keypairs, type Server, serverGroups, servers } from '../collections.ts';
+import { chooseFlavor } from './actions.ts';
+import type { Spec } from './schema.ts';
+
+async function plannedFlavor(context: Check<Spec>): Promise<Flavor | undefined> {
+  const { flavor, vcpus, memory } = context.spec;
+  if (!context.changed('flavor', 'vcpus', 'memory') || hasUnknown([flavor, vcpus, memory])) return undefined;
+  return reportingAt(context, flavor ? ['flavor'] : [], () => chooseFlavor(context, { flavor, vcpus, memory } as Spec));
+}
+
+export async function checkServer(context: Check<Spec>): Promise<void> {
+  const { spec, object, action } = context;
+  if (action === 'delete') return;
+  await checkPointers(context, {
+    image: images,
+    volumes,
+    security_groups: securityGroups,
+    keypair: keypairs,
+    server_group: serverGroups,
+  });
+  if (context.changed('boot_volume'))
+    await checkPointer(context, volumes, known(spec.boot_volume)?.volume, ['boot_volume', 'volume']);
+  for (const [at, nic] of (context.changed('interfaces') && known(spec.interfaces)?.entries()) || []) {
+    await checkPointer(context, ports, known(nic)?.port, ['interfaces', at, 'port']);
+    await checkPointer(context, networks, known(nic)?.network, ['interfaces', at, 'network']);
+  }
+
+  await checkQuota(context, servers, 'instances');
+  const flavor = await plannedFlavor(context);
+  if (!flavor) return;
+  const current = action === 'update' && object?.id ? await get(context, servers, object.id) : undefined;
+  for (const [quota, measure] of [
+    ['cores', 'vcpus'],
+    ['ram', 'ram'],
+  ] as const) {
+    const share = (server: Server | undefined) => server?.flavor?.[measure] ?? 0;
+    await checkQuota(context, servers, quota, flavor[measure] - share(current), share);
+  }
+}

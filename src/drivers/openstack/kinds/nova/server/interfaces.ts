@@ -1,0 +1,152 @@
+import { parseMark } from '../../../../../model/mark.ts';
+import { pointTo } from '../../../../../model/reference.ts';
+import { pairBy, pointsAt } from '../../../../../toolkit/matching.ts';
+import { standardAddress } from '../../../../../util/cidr.ts';
+import { HostError } from '../../../../../util/errors.ts';
+import { type Host, pathOf, put } from '../../../api/collection.ts';
+import { unless } from '../../../api/errors.ts';
+import type { Step } from '../../../api/ownership.ts';
+import { despiteConflicts, waitBriefly, waitFor } from '../../../api/patience.ts';
+import { findOne, idOf, idsOf, means, pointerTo } from '../../../api/references.ts';
+import { networks, type Port, ports, securityGroups } from '../../neutron/collections.ts';
+import { portsOf } from '../../neutron/devices.ts';
+import { giveAddress } from '../../neutron/port/addresses.ts';
+import { servers } from '../collections.ts';
+import { type Interface, interfaceName, type Spec } from './schema.ts';
+
+export function isNovas(port: Port): boolean {
+  return port.name === '' && !parseMark(port.description);
+}
+
+/** For each interface, the attached port that fulfils it. The most particular choose first. */
+export async function pairInterfaces(
+  host: Host,
+  written: readonly Interface[],
+  held: readonly Port[],
+): Promise<Map<Interface, Port>> {
+  const free = await Promise.all(
+    held.map(async (port) => ({ port, network: await pointerTo(host, networks, port.network_id) })),
+  );
+  const isOnNetwork = (nic: Interface, { port, network }: (typeof free)[number]) =>
+    !!nic.network && means(nic.network, network) && isNovas(port);
+  const holds = ({ fixed_ips }: Port, address: string) =>
+    fixed_ips.some(({ ip_address }) => standardAddress(ip_address) === address);
+  const pairs = pairBy((nic) => nic, written, free, [
+    (nic, { port }) => !!nic.port && pointsAt(nic.port, port),
+    (nic, one) => !!nic.address && isOnNetwork(nic, one) && holds(one.port, nic.address),
+    (nic, one) => !nic.address && isOnNetwork(nic, one),
+  ]);
+  return new Map([...pairs].map(([nic, { port }]) => [nic, port]));
+}
+
+/** Waits for a server that is going to let go of it. One made before its subnet is given its address. */
+async function readyPort(
+  context: Step<Spec>,
+  spec: Spec,
+  { port: pointer }: Required<Pick<Interface, 'port'>>,
+): Promise<Port> {
+  const look = () => findOne(context, ports, pointer);
+  const port = (await waitBriefly(context, async () => look().then((one) => !one.device_id && one))) ?? (await look());
+  if (port.device_id && port.device_id !== context.object.id)
+    throw new HostError(
+      `the port ${port.name || port.id} is in use by ${port.device_id}`,
+      'refused',
+      'Detach it there first.',
+    );
+  if (
+    port.fixed_ips.length > 0 ||
+    port.ip_allocation === 'deferred' ||
+    !spec.addressed_ports?.includes(pointer.address ?? '')
+  )
+    return port;
+  await context.step(`give ${port.id} an address`, () => giveAddress(context, port.id));
+  return look();
+}
+
+/** Nova boots on a port with no address only where Neutron says that this is meant. The others are attached later. */
+export async function bootNetworks(context: Step<Spec>, spec: Spec): Promise<object[] | 'none'> {
+  const requests: object[] = [];
+  for (const { port: pointer, network, address } of spec.interfaces) {
+    const port = pointer && (await readyPort(context, spec, { port: pointer }));
+    if (network) requests.push({ uuid: await idOf(context, networks, network), fixed_ip: address });
+    else if (port?.fixed_ips.length || /^(none|deferred)$/.test(port?.ip_allocation ?? ''))
+      requests.push({ port: port?.id });
+  }
+  return requests.length > 0 ? requests : 'none';
+}
+
+export async function attachMissing(context: Step<Spec>, id: string, spec: Spec): Promise<void> {
+  const missing = async () => {
+    const pairs = await pairInterfaces(context, spec.interfaces, await portsOf(context, id));
+    return spec.interfaces.filter((nic) => !pairs.has(nic));
+  };
+  if (spec.interfaces.length === 0) return;
+  const { attachingAt, attachingOf } = context.object.notes;
+  // A second request for a network would give a second interface, so an unanswered one gets time to land.
+  if (typeof attachingAt === 'number')
+    await waitBriefly(
+      context,
+      async () => (await missing()).length < Number(attachingOf),
+      attachingAt + context.client.settleMs - Date.now(),
+    );
+  const all = await missing();
+  for (const [done, nic] of all.entries()) {
+    const interfaceAttachment = nic.network
+      ? { net_id: await idOf(context, networks, nic.network), fixed_ips: nic.address && [{ ip_address: nic.address }] }
+      : { port_id: nic.port && (await readyPort(context, spec, { port: nic.port })).id };
+    await context.note({ attachingAt: Date.now(), attachingOf: all.length - done });
+    await context.step(`attach interface ${interfaceName(nic)}`, () =>
+      despiteConflicts(context, () =>
+        context.client.call('Nova', 'POST', pathOf(servers, id, 'os-interface'), { json: { interfaceAttachment } }),
+      ),
+    );
+  }
+  if (context.object.notes.attachingAt) await context.note({ attachingAt: null });
+}
+
+/** Detaches the ports that fulfil `going`, and none of `staying`. */
+export async function detachInterfaces(
+  context: Step<Spec>,
+  id: string,
+  going: readonly Interface[],
+  staying: readonly Interface[],
+): Promise<void> {
+  if (going.length === 0) return;
+  const held = await portsOf(context, id);
+  const kept = new Set((await pairInterfaces(context, staying, held)).values());
+  const rest = held.filter((port) => !kept.has(port));
+  // What stays has taken its ports, so it must not claim a stranger's as well.
+  const networkOf = ({ network, address }: Interface) => network && `${network.$to} ${address}`;
+  const spare = staying.map(networkOf);
+  const dropped = going.filter(
+    (nic) => !nic.network || !spare.includes(networkOf(nic)) || !spare.splice(spare.indexOf(networkOf(nic)), 1),
+  );
+  for (const [nic, port] of await pairInterfaces(context, dropped, rest)) {
+    await context.step(`detach interface ${interfaceName(nic)}`, async () => {
+      await despiteConflicts(context, () =>
+        unless([404], context.client.call('Nova', 'DELETE', pathOf(servers, id, 'os-interface', port.id))),
+      );
+      await waitFor(context, async () => (await portsOf(context, id)).every((other) => other.id !== port.id));
+    });
+  }
+}
+
+/** `change` gives the groups that each of Nova's ports should have, from those that it has. */
+export async function setSecurityGroups(
+  context: Step<Spec>,
+  id: string,
+  spec: Spec,
+  change?: (held: string[]) => string[],
+): Promise<void> {
+  const pairs = await pairInterfaces(context, spec.interfaces, await portsOf(context, id));
+  for (const [nic, port] of pairs) {
+    if (!nic.network || port.port_security_enabled === false) continue;
+    const security_groups =
+      change?.(port.security_groups) ??
+      (await idsOf(context, securityGroups, spec.security_groups ?? [pointTo('default')]));
+    if (security_groups.toSorted().join() === port.security_groups.toSorted().join()) continue;
+    await context.step(`security groups of ${port.mac_address}`, () =>
+      put(context, ports, port.id, { security_groups }),
+    );
+  }
+}

@@ -1,0 +1,115 @@
+import { nameOf, type Pointer, pointTo } from '../../../../../model/reference.ts';
+import type { Tracked } from '../../../../../sdk/kind.ts';
+import { HostError } from '../../../../../util/errors.ts';
+import { MiB } from '../../../../../util/units.ts';
+import { called, get, type Host, listAll } from '../../../api/collection.ts';
+import type { Reading } from '../../../api/ownership.ts';
+import { means, pointersTo, pointerTo, recalled } from '../../../api/references.ts';
+import { volumes } from '../../cinder/collection.ts';
+import { images } from '../../glance/collection.ts';
+import { networks, type Port, securityGroups } from '../../neutron/collections.ts';
+import { portsOf } from '../../neutron/devices.ts';
+import { addressAttributes, withoutMark } from '../../shared/fields.ts';
+import { flavors, type Server, serverGroups } from '../collections.ts';
+import { faultOf, isRunning } from './actions.ts';
+import { isNovas, pairInterfaces } from './interfaces.ts';
+import type { Interface, Spec } from './schema.ts';
+import { attachedVolumes } from './volumes.ts';
+
+type Values = Reading<Spec>['values'];
+
+/** By the name that the server holds, and by the id too where the manifest uses that. A retired flavor still counts. */
+async function flavorOf(host: Host, server: Server, object?: Tracked<Spec>): Promise<Pointer | undefined> {
+  const name = server.flavor?.original_name;
+  const written = object?.spec.flavor;
+  if (!name) return undefined;
+  if (written && (nameOf(written) === name || object.notes.flavor === `${written.$to} ${name}`) && written.$to !== name)
+    return pointTo(written.$to, name);
+  return pointTo((await called(host, flavors, name))[0]?.id ?? name, name);
+}
+
+/** Those of the first port that differs from what was asked for, so that drift on any of them shows. */
+async function groupsOn(
+  host: Host,
+  held: readonly Port[],
+  written: readonly Pointer[] = [],
+): Promise<Pointer[] | undefined> {
+  const secured = held.filter((port) => port.port_security_enabled !== false);
+  const all = await Promise.all(secured.map((port) => pointersTo(host, securityGroups, port.security_groups)));
+  const agrees = (shown: Pointer[]) =>
+    shown.length === written.length && written.every((one) => shown.some((other) => means(one, other)));
+  return all.find((shown) => !agrees(shown)) ?? all[0];
+}
+
+async function rootVolumeOf(host: Host, server: Server): Promise<Pointer | undefined> {
+  if (server.image) return undefined;
+  const shown = await attachedVolumes(host, server);
+  const devices = await Promise.all(
+    shown.map(
+      async ({ $to }) =>
+        (await get(host, volumes, $to))?.attachments.find(({ server_id }) => server_id === server.id)?.device ?? '',
+    ),
+  );
+  return shown[devices.findIndex((device) => /da$/.test(device))] ?? shown[0];
+}
+
+/** All of its devices, for a server that no record describes. */
+async function everything(host: Host, server: Server, held: readonly Port[]): Promise<Values> {
+  const root = await rootVolumeOf(host, server);
+  const group = (await listAll(host, serverGroups)).find(({ members }) => members.includes(server.id));
+  const describe = async (port: Port): Promise<Interface> =>
+    isNovas(port)
+      ? { network: await pointerTo(host, networks, port.network_id) }
+      : { port: pointTo(port.id, port.name) };
+  return {
+    boot_volume: root && { volume: root },
+    interfaces: await Promise.all(held.map(describe)),
+    volumes: (await attachedVolumes(host, server)).filter(({ $to }) => $to !== root?.$to),
+    security_groups: await groupsOn(host, held.filter(isNovas)),
+    server_group: group && pointTo(group.id, group.name),
+    availability_zone: server['OS-EXT-AZ:availability_zone'] || undefined,
+  };
+}
+
+/** Only the devices that the spec names: Kubernetes, for one, attaches volumes and ports of its own. */
+async function ours(host: Host, server: Server, pairs: ReadonlyMap<Interface, Port>, spec: Spec): Promise<Values> {
+  const novas = [...pairs].flatMap(([nic, port]) => (nic.network ? port : []));
+  const shownVolumes = spec.volumes.length > 0 ? await attachedVolumes(host, server) : [];
+  const { vcpus = 0, ram = 0 } = server.flavor ?? {};
+  return {
+    interfaces: spec.interfaces.filter((nic) => pairs.has(nic)),
+    volumes: shownVolumes.filter((shown) => spec.volumes.some((written) => means(written, shown))),
+    security_groups: spec.security_groups && (await groupsOn(host, novas, spec.security_groups)),
+    // A larger flavor satisfies them.
+    vcpus: vcpus < (spec.vcpus ?? 0) ? vcpus : undefined,
+    memory: ram * MiB < (spec.memory ?? 0) ? ram * MiB : undefined,
+  };
+}
+
+export async function readServer(host: Host, server: Server, object?: Tracked<Spec>): Promise<Reading<Spec>> {
+  if (server.status === 'UNKNOWN' && !server.flavor)
+    throw new HostError('Nova cannot reach the cell that holds it', 'unknown', 'Try again once the cloud is well.');
+  if (server.status === 'ERROR' && object?.done.includes('build'))
+    host.notice(`${object.mark.address}: ${faultOf(server)}`);
+  const held = await portsOf(host, server.id);
+  const pairs = await pairInterfaces(host, object?.spec.interfaces ?? [], held);
+  const ordered = new Set([...(object?.spec.interfaces.flatMap((nic) => pairs.get(nic) ?? []) ?? []), ...held]);
+  return {
+    values: {
+      name: server.name,
+      description: server.description || null,
+      flavor: await flavorOf(host, server, object),
+      image: server.image
+        ? await recalled(host, images, server.image.id, object?.spec.image, object?.notes.image)
+        : null,
+      keypair: server.key_name ? pointTo(server.key_name) : null,
+      metadata: withoutMark(server.metadata),
+      tags: server.tags,
+      running: isRunning(server),
+      ...(await (object ? ours(host, server, pairs, object.spec) : everything(host, server, held))),
+    },
+    attributes: {
+      ...addressAttributes([...ordered].flatMap(({ fixed_ips }) => fixed_ips.map(({ ip_address }) => ip_address))),
+    },
+  };
+}

@@ -1,0 +1,200 @@
+import * as z from 'zod';
+import { ipAddress, pointer, size, textLike } from '../../../../../model/field-types.ts';
+import { isPointer, nameOf } from '../../../../../model/reference.ts';
+import { powerRule, unlessDropped } from '../../../../../sdk/common-rules.ts';
+import { type ExpandTools, type FieldRule, known, type Planned } from '../../../../../sdk/kind.ts';
+import { type GuestSpec, guestFields, guestRules } from '../../../../../toolkit/machine/fields.ts';
+import {
+  planCloudInit,
+  planIgnition,
+  renderCloudInit,
+  renderIgnition,
+} from '../../../../../toolkit/machine/first-boot/documents.ts';
+import { expandGuest } from '../../../../../toolkit/machine/plan.ts';
+import { metadata, objectName, sizeIn } from '../../shared/fields.ts';
+
+/** Nova takes 65,535 characters of base64. */
+const LARGEST_USER_DATA_BYTES = 49_149;
+
+const nic = z.strictObject({
+  name: z.string().optional().describe("What wait_for calls it. Defaults to its port's or network's name."),
+  port: pointer('openstack.port').optional().describe('A port, which outlives the server.'),
+  network: pointer('openstack.network')
+    .optional()
+    .describe('Or a network, on which Nova makes a port that goes with the server.'),
+  address: ipAddress.optional().describe('With network: the address to take.'),
+});
+
+const bootVolume = z.strictObject({
+  image: pointer('openstack.image')
+    .optional()
+    .describe('The image to fill a new volume from. The volume goes with the server.'),
+  size: sizeIn('GiB').optional().describe('The size of that volume. It can grow in place.'),
+  type: z.string().optional().describe('The volume type of that volume.'),
+  volume: pointer('openstack.volume').optional().describe('Or a volume to boot from, which outlives the server.'),
+});
+
+export const schema = z.strictObject({
+  name: objectName,
+  description: z.string().max(255).optional().describe('Free text.'),
+  flavor: pointer('openstack.flavor').optional().describe('Its size. A change resizes it, with a restart.'),
+  vcpus: z
+    .int()
+    .min(1)
+    .optional()
+    .describe('Instead of flavor: takes the smallest flavor with this many CPUs or more.'),
+  memory: size.optional().describe('Instead of flavor: takes the smallest flavor with this much memory or more.'),
+  image: pointer('openstack.image')
+    .optional()
+    .describe('What its root disk is made from. A change replaces the server.'),
+  boot_volume: bootVolume.optional().describe('Instead of image: boots it from a Cinder volume.'),
+  interfaces: z.array(nic).default([]).describe('Its network interfaces. Any that others attach are left alone.'),
+  volumes: z
+    .array(pointer('openstack.volume'))
+    .default([])
+    .describe('Its data volumes. Any that others attach are left alone.'),
+  security_groups: z
+    .array(pointer('openstack.security_group'))
+    .optional()
+    .describe("For the interfaces that name a network. Defaults to the project's default group."),
+  keypair: pointer('openstack.keypair').optional().describe('The key to install at first boot.'),
+  server_group: pointer('openstack.server_group').optional().describe('The group whose policy places it.'),
+  availability_zone: z.string().optional().describe('Where it runs. By default the cloud chooses.'),
+  config_drive: z
+    .boolean()
+    .optional()
+    .describe('Whether first-boot data comes on a disk, as well as over the network.'),
+  metadata: metadata.optional().describe('Keys and values for the guest and for other tools.'),
+  tags: z
+    .array(textLike(/^[^,/]{1,60}$/, 'Use up to 60 characters, with no comma or slash.'))
+    .optional()
+    .describe('Its tags, all of them.'),
+  running: z.boolean().default(true).describe('Whether it is powered on.'),
+  ...guestFields,
+});
+
+export type Interface = z.output<typeof nic>;
+
+export interface Spec extends z.output<typeof schema>, GuestSpec {
+  /** The addresses of its declared ports that are meant to have an IP address. */
+  addressed_ports?: string[];
+}
+
+export const rules = {
+  ...guestRules,
+  name: 'none',
+  description: 'none',
+  flavor: 'restart',
+  vcpus: 'restart',
+  memory: 'restart',
+  image: 'replace',
+  boot_volume: 'replace',
+  interfaces: { effect: 'live', unordered: true, affects: ['ip', 'ips'] },
+  volumes: { effect: 'live', unordered: true },
+  security_groups: { effect: 'live', unordered: true },
+  // A key is read at first boot only, so a new key under the old name is no reason to lose a machine.
+  keypair: {
+    effect: ({ before, after }) =>
+      isPointer(before) && isPointer(after) && nameOf(before) === nameOf(after) ? 'ignore' : 'replace',
+  },
+  server_group: 'replace',
+  availability_zone: unlessDropped('replace'),
+  config_drive: 'replace',
+  metadata: 'none',
+  tags: { effect: 'none', unordered: true },
+  running: powerRule,
+  addressed_ports: 'transient',
+} as const satisfies Record<keyof Spec, FieldRule>;
+
+export function interfaceName({ name, port, network }: Planned<Interface>): unknown {
+  const target = known(port ?? network);
+  return name ?? (target && nameOf(target));
+}
+
+export function userDataOf({ cloud_init, ignition, name }: Spec): string | undefined {
+  if (ignition !== undefined) return renderIgnition(ignition);
+  return cloud_init && renderCloudInit(cloud_init, name).user_data;
+}
+
+function checkFirstBoot({ cloud_init, ignition, name }: Planned<Spec>, { refuse }: ExpandTools): void {
+  for (const field of ['meta_data', 'network_config', 'vendor_data'] as const) {
+    if (known(cloud_init)?.[field] === undefined) continue;
+    const remedy = 'Remove it. Use metadata, the ports and subnets, or user_data.';
+    refuse({ path: ['cloud_init', field], inKey: true, message: `OpenStack writes ${field} itself`, remedy });
+  }
+  const data = known(
+    ignition ? planIgnition(ignition) : cloud_init && known(planCloudInit(cloud_init, name))?.user_data,
+  );
+  if (Buffer.byteLength(data ?? '') <= LARGEST_USER_DATA_BYTES) return;
+  refuse({
+    path: [ignition ? 'ignition' : 'cloud_init'],
+    message: `Nova takes at most ${LARGEST_USER_DATA_BYTES} bytes of user data`,
+    remedy: 'Move large files to provision, or have the guest download them.',
+  });
+}
+
+function checkChoices(spec: Planned<Spec>, { refuse }: ExpandTools): void {
+  if (!spec.flavor === (spec.vcpus === undefined && spec.memory === undefined))
+    refuse({ path: [], message: 'a server needs either flavor, or vcpus and memory', remedy: 'Give one of the two.' });
+  if (!spec.image === !spec.boot_volume)
+    refuse({
+      path: [],
+      message: 'a server needs either image or boot_volume',
+      remedy: 'Give one of the two. boot_volume takes its own image.',
+    });
+  const interfaces = known(spec.interfaces)?.map(known);
+  for (const [at, item] of interfaces?.entries() ?? []) {
+    if (item && !item.port === !item.network)
+      refuse({
+        path: ['interfaces', at],
+        message: 'an interface needs either port or network',
+        remedy: 'Give one of the two.',
+      });
+    else if (item?.port && item.address)
+      refuse({
+        path: ['interfaces', at, 'address'],
+        message: 'a port has its own addresses',
+        remedy: "Move this to the port's fixed_ips.",
+      });
+  }
+  if (spec.security_groups && interfaces?.every((item) => item && !item.network))
+    refuse({
+      path: ['security_groups'],
+      message: 'these would apply to no interface',
+      remedy: 'A port has its own security_groups: move them there.',
+    });
+}
+
+function rootVolume({ boot_volume, name }: Planned<Spec>, { own, refuse }: ExpandTools): Planned<Spec>['boot_volume'] {
+  const given = known(boot_volume);
+  if (!given) return boot_volume;
+  const { volume, ...fresh } = given;
+  if (volume ? Object.keys(fresh).length > 0 : !fresh.image || fresh.size === undefined) {
+    refuse({
+      path: ['boot_volume'],
+      message: 'boot_volume needs either image and size, or volume alone',
+      remedy: 'Give one of the two.',
+    });
+    return given;
+  }
+  const volumeName = typeof name === 'string' ? `${name.slice(0, 250)}-root` : name;
+  return { volume: volume ?? own('boot_volume', 'openstack.volume', { ...fresh, name: volumeName }) };
+}
+
+export function expand(given: Planned<Spec>, tools: ExpandTools): Planned<Spec> {
+  checkChoices(given, tools);
+  checkFirstBoot(given, tools);
+  const interfaces = known(given.interfaces)?.map(known);
+  const spec = expandGuest(given, tools, {
+    interfaces: interfaces?.every(Boolean)
+      ? interfaces.map((item) => ({ name: interfaceName(item ?? {}) }))
+      : undefined,
+    noAgent: 'OpenStack shows no agent to its users. Wait for ssh or cloud_init instead.',
+  });
+  const ports = interfaces?.flatMap((item) => tools.target(item?.port) ?? []) ?? [];
+  return {
+    ...spec,
+    boot_volume: rootVolume(spec, tools),
+    addressed_ports: ports.filter((port) => port.spec.has_address === true).map(({ address }) => address),
+  };
+}

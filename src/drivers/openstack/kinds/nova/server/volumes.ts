@@ -1,0 +1,86 @@
+import { nameOf, type Pointer } from '../../../../../model/reference.ts';
+import { HostError } from '../../../../../util/errors.ts';
+import { existing, type Host, pathOf } from '../../../api/collection.ts';
+import { unless } from '../../../api/errors.ts';
+import type { Step } from '../../../api/ownership.ts';
+import { despiteConflicts, waitBriefly } from '../../../api/patience.ts';
+import { idOf, pointersTo } from '../../../api/references.ts';
+import { isAttachedTo, settledVolume, type Volume, volumes } from '../../cinder/collection.ts';
+import { type Server, servers } from '../collections.ts';
+import type { Spec } from './schema.ts';
+
+export function attachedVolumes(host: Host, server: Server): Promise<Pointer[]> {
+  return pointersTo(
+    host,
+    volumes,
+    server['os-extended-volumes:volumes_attached'].map(({ id }) => id),
+  );
+}
+
+/** Waits for a server that is going, or that the same apply takes it from, to let go of it. */
+async function freeVolume(host: Host, id: string, serverId?: string): Promise<Volume> {
+  const isFree = (volume: Volume) => volume.status !== 'in-use' || volume.multiattach || isAttachedTo(volume, serverId);
+  const volume =
+    (await waitBriefly(host, () => settledVolume(host, id).then((one) => isFree(one) && one))) ??
+    (await existing(host, volumes, id));
+  if (isFree(volume)) return volume;
+  const holders = volume.attachments.map(({ server_id }) => server_id).join(', ');
+  throw new HostError(
+    `the volume ${volume.name || id} is attached to the server ${holders}`,
+    'refused',
+    'Detach it there first.',
+  );
+}
+
+/** Data volumes are there from the first boot, since cloud-init may need them. */
+export async function bootDevices(host: Host, spec: Spec, imageId: string | undefined): Promise<object[] | undefined> {
+  const device = async (pointer: Pointer, boot_index: number) => {
+    const { id: uuid } = await freeVolume(host, await idOf(host, volumes, pointer));
+    return { uuid, boot_index, source_type: 'volume', destination_type: 'volume', delete_on_termination: false };
+  };
+  const root = spec.boot_volume?.volume;
+  if (!root && spec.volumes.length === 0) return undefined;
+  return Promise.all([
+    root
+      ? device(root, 0)
+      : { uuid: imageId, boot_index: 0, source_type: 'image', destination_type: 'local', delete_on_termination: true },
+    ...spec.volumes.map((pointer) => device(pointer, -1)),
+  ]);
+}
+
+export function attachVolume(context: Step<Spec>, id: string, pointer: Pointer): Promise<void> {
+  return context.step(`attach volume ${nameOf(pointer)}`, async () => {
+    const volumeId = await idOf(context, volumes, pointer);
+    if (isAttachedTo(await freeVolume(context, volumeId, id), id)) return;
+    const call = { json: { volumeAttachment: { volumeId } } };
+    await despiteConflicts(context, () =>
+      context.client.call('Nova', 'POST', pathOf(servers, id, 'os-volume_attachments'), call),
+    );
+    if (isAttachedTo(await settledVolume(context, volumeId), id)) return;
+    throw new HostError(
+      'Nova could not attach the volume',
+      'refused',
+      'See "openstack server event list", then apply again.',
+    );
+  });
+}
+
+export function detachVolume(context: Step<Spec>, id: string, shown: Pointer): Promise<void> {
+  return context.step(`detach volume ${nameOf(shown)}`, async () => {
+    if (!isAttachedTo(await settledVolume(context, shown.$to), id)) return;
+    const path = pathOf(servers, id, 'os-volume_attachments', shown.$to);
+    await despiteConflicts(context, () => unless([404], context.client.call('Nova', 'DELETE', path)));
+    if (isAttachedTo(await settledVolume(context, shown.$to), id))
+      throw new HostError(
+        'the guest did not let go of the volume',
+        'refused',
+        'Unmount it in the guest, or stop the server.',
+      );
+    // Nova forgets the attachment a moment after Cinder does.
+    await waitBriefly(context, async () =>
+      (await existing(context, servers, id))['os-extended-volumes:volumes_attached'].every(
+        (other) => other.id !== shown.$to,
+      ),
+    );
+  });
+}

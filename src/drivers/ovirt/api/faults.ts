@@ -1,0 +1,57 @@
+/** The engine's refusals have no codes, so their text has to tell them apart. */
+
+import { type CallOutcome, HostError } from '../../../util/errors.ts';
+import { tolerating } from '../../../util/tolerate.ts';
+import { type Element, find, parseXml, textAt } from '../../../util/xml.ts';
+
+/** "Try again" is no sign: the permanent name clash says it too. The full stop after "VM is locked" matters. */
+const LOCKED =
+  /disks are locked|Disk is locked|VM is locked\.|Related operation|locked \(temporarily\)|is being (created|updated|removed|transferred)|in use to create VM/;
+const NAME_TAKEN = /name is already (in use|used)|name already exists|already used by an existing/i;
+
+const REMEDIES: readonly (readonly [RegExp, string])[] = [
+  [LOCKED, 'Apply again once the engine has finished that task, or raise the timeouts.'],
+  [NAME_TAKEN, 'Choose another name, or import the object that has it.'],
+  [/VM is running|is not down|still running|plugged to a running VM/, 'Shut that VM down first.'],
+  [/incompatible with the storage domain type/, 'Block storage takes sparse qcow2, or raw that is not sparse.'],
+  [/Low disk space/, 'Free some space, or choose another storage_domain.'],
+  [/Delete protection/, 'Switch it off in the engine if the object really should go.'],
+  [/being used by the following VMs/, 'Delete those VMs first. A VM with "clone: true" does not need its template.'],
+  [/does not contain the VM Template/, 'Add "clone: true", or leave storage_domain out.'],
+  [/no host that satisfies/, 'Check memory, placement, affinity groups and the networks of the hosts.'],
+  [/without at least one (active|bootable) disk/, 'Give it a template or a disk, or set boot, or "running: false".'],
+];
+
+export class Fault extends HostError {
+  constructor(
+    readonly status: number,
+    readonly detail: string,
+  ) {
+    // A gateway's answer says nothing of what the engine behind it did.
+    const outcome: CallOutcome = status > 501 ? 'unknown' : NAME_TAKEN.test(detail) ? 'taken' : 'refused';
+    const general = status === 403 ? 'Give this user a role that allows it.' : "The engine's events may say more.";
+    const remedy = REMEDIES.find(([pattern]) => pattern.test(detail))?.[1] ?? general;
+    super(`oVirt answered ${status}${detail && `: ${detail}`}`, outcome, remedy);
+  }
+}
+
+/** Reads a fault, one nested in an action, or a usage message. Any other body gives its status alone. */
+export function faultFrom(status: number, body: string): Fault {
+  let root: Element | undefined;
+  try {
+    root = parseXml(body);
+  } catch {
+    // A 404 is empty, and a web server's error is HTML.
+  }
+  const fault = find(root, 'fault') ?? root;
+  const words = textAt(fault, 'detail') || textAt(fault, 'reason') || textAt(fault, 'message') || '';
+  return new Fault(status, words.replace(/^\[(.*)\]$/s, '$1').replace(/\s+/g, ' '));
+}
+
+export function isLocked(error: unknown): boolean {
+  return error instanceof Fault && error.status === 409 && LOCKED.test(error.detail);
+}
+
+export function unlessMissing<T>(call: Promise<T>): Promise<T | undefined> {
+  return tolerating((error) => error instanceof Fault && error.status === 404, call);
+}

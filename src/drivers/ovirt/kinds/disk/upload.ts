@@ -1,0 +1,94 @@
+import { type Extent, extentsOf } from '../../../../toolkit/images/extents.ts';
+import type { Image } from '../../../../toolkit/images/image.ts';
+import { HostError, isDefinite, messageOf } from '../../../../util/errors.ts';
+import { MiB } from '../../../../util/units.ts';
+import { retryAfter } from '../../../../util/wait.ts';
+import { type Host, sound } from '../../api/calls.ts';
+import { BlockHash } from './block-hash.ts';
+import { Imageio, ImageioError } from './imageio.ts';
+import { afterTransfer, type DiskRequest, ensureDisk, isBlock } from './storage.ts';
+import { beginTransfer, ended, endTransfer, isEnding, transferring, unfinishedTransfer } from './transfer.ts';
+
+export type Uploader = Host & { progress(text: string): void };
+
+/** What is kept in memory between flushes, to be sent again after a break. */
+const WINDOW_BYTES = 32 * MiB;
+const PAUSES_MS = [100, 1000, 3000, 10_000, 30_000];
+
+/** A lost connection, a fault of the server, or a ticket that the engine has withdrawn or renewed. */
+function mayPass(error: unknown): boolean {
+  if (error instanceof ImageioError) return error.status >= 500 || error.status === 401 || error.status === 403;
+  return error instanceof HostError;
+}
+
+async function send(host: Uploader, transfer: string, image: Image, onBlock: boolean): Promise<void> {
+  const reach = async () => Imageio.reach(host, await transferring(host, transfer));
+  let imageio = await reach();
+  const hash = new BlockHash();
+  const write = async (extents: readonly Extent[]) => {
+    for (const extent of extents) hash.add(extent);
+    const attempt = async (fault?: unknown) => {
+      if (fault) {
+        host.progress(`resuming after: ${messageOf(fault)}`);
+        imageio = await reach();
+      }
+      await imageio.write(extents);
+    };
+    await retryAfter(PAUSES_MS, attempt, mayPass, host.signal);
+  };
+
+  let window: Extent[] = [];
+  let windowBytes = 0;
+  for await (const extent of extentsOf(image, host)) {
+    window.push(extent);
+    windowBytes += extent.data?.length ?? 0;
+    if (windowBytes < WINDOW_BYTES) continue;
+    await write(window);
+    [window, windowBytes] = [[], 0];
+  }
+  await write(window);
+
+  // The checksum spans the whole volume, which on block storage ends in whatever was there before.
+  if (onBlock || !imageio.can('checksum') || !imageio.can('extents')) return;
+  const tail = (await imageio.volumeBytes()) - image.fileBytes;
+  if (tail > 0) await write([{ offset: image.fileBytes, length: tail }]);
+  host.progress('comparing checksums');
+  if ((await imageio.checksum()) === hash.digest()) return;
+  throw new HostError(
+    'the checksum of what the host stored is not that of the image',
+    'refused',
+    'Check the storage domain, and apply again.',
+  );
+}
+
+/** Takes over the upload that a crash left open or paused, since cancelling it would delete the disk. */
+async function openUpload(host: Host, request: DiskRequest): Promise<string> {
+  const left = await unfinishedTransfer(host, request.id);
+  if (left && left.text('direction') !== 'download' && !isEnding(left)) return left.id;
+  if (left) await ended(host, left.id);
+  await afterTransfer(host, request.id);
+  await ensureDisk(host, request);
+  await sound(host, `/disks/${request.id}`, 'the new disk');
+  return beginTransfer(host, request.id, 'upload');
+}
+
+/** Fills the disk from the start, making it again if an earlier failure took it. The engine checks only the header. */
+export async function upload(host: Uploader, request: DiskRequest, image: Image): Promise<void> {
+  const transfer = await openUpload(host, request);
+  try {
+    await send(host, transfer, image, isBlock(request.domain));
+  } catch (error) {
+    if (!isDefinite(error)) throw error;
+    await endTransfer(host, transfer, 'cancel');
+    await afterTransfer(host, request.id);
+    throw error;
+  }
+  const finished = await endTransfer(host, transfer, 'finalize');
+  const disk = await afterTransfer(host, request.id);
+  if (finished && disk?.status === 'ok') return;
+  throw new HostError(
+    'the engine rejected the uploaded image',
+    'refused',
+    'It takes no backing file, and no qcow2 version newer than the storage domain. Its events say which it was.',
+  );
+}

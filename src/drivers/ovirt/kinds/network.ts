@@ -1,0 +1,152 @@
+import * as z from 'zod';
+import { unlessDropped } from '../../../sdk/common-rules.ts';
+import { claim, defineKind, known, type Observation, type StepContext } from '../../../sdk/kind.ts';
+import { add, change, type Host, listed, remove } from '../api/calls.ts';
+import type { OvirtClient } from '../api/client.ts';
+import type { Entity } from '../api/entity.ts';
+import { deleting, remarking } from './shared/marked-objects.ts';
+import { descriptionAfter, descriptionField, markOn, objectName, ours, withMark } from './shared/marks.ts';
+import { checkName, choose, clusterNamed, clustersOf, matching, spelled, WrongName } from './shared/names.ts';
+
+const schema = z.strictObject({
+  name: objectName(256).describe('Its name, which is unique in its data center.'),
+  clusters: z.array(z.string()).default([]).describe('The clusters whose VMs may use it. It is not required of hosts.'),
+  data_center: z.string().optional().describe('Defaults to that of its clusters, or to the only one.'),
+  description: descriptionField,
+  vlan: z.int().min(0).max(4094).optional().describe('Its VLAN tag.'),
+  mtu: z.int().min(68).optional().describe("Defaults to the engine's."),
+  default_profile: z.boolean().default(true).describe('Whether it is made with a vNIC profile of the same name.'),
+});
+
+type Spec = z.output<typeof schema>;
+
+const dataCentersOf = ({ client }: Host) => client.listFixed('/datacenters');
+
+async function dataCenterFor(host: Host, name: string | undefined, cluster: string | undefined): Promise<string> {
+  const home = name === undefined && cluster !== undefined && (await clusterNamed(host, cluster)).link('data_center');
+  if (home) return home;
+  const all = await dataCentersOf(host);
+  if (name !== undefined) return choose(all, name, 'data center').id;
+  if (all[0] && all.length === 1) return all[0].id;
+  throw new WrongName(
+    'it needs clusters or a data_center',
+    `The engine has: ${all.map((one) => one.name).join(', ')}.`,
+  );
+}
+
+async function clustersWith(host: Host, network: Entity): Promise<Entity[]> {
+  const near = (await clustersOf(host)).filter(
+    (cluster) => cluster.link('data_center') === network.link('data_center'),
+  );
+  const lists = await Promise.all(near.map(({ id }) => listed(host, `/clusters/${id}/networks`)));
+  return near.filter((_, at) => lists[at]?.some(({ id }) => id === network.id));
+}
+
+async function read(host: Host, entity: Entity, spec?: Spec): Promise<Observation<Spec>> {
+  const attached = await clustersWith(host, entity);
+  const clusters = attached.flatMap(({ id }) => spelled(attached, id, spec?.clusters) ?? []);
+  const vlan = entity.link('vlan');
+  const values = {
+    name: entity.name,
+    clusters: clusters.filter((name) => spec?.clusters.includes(name) ?? true),
+    data_center: spelled(await dataCentersOf(host), entity.link('data_center'), spec?.data_center),
+    description: entity.text('description') ?? null,
+    vlan: vlan === undefined ? null : Number(vlan),
+    mtu: entity.number('mtu') || null,
+  };
+  return { id: entity.id, mark: markOn(entity, 'comment'), values, attributes: {} };
+}
+
+async function setAttached(context: StepContext<OvirtClient, Spec>, id: string, name: string, wanted: boolean) {
+  const path = `/clusters/${(await clusterNamed(context, name)).id}/networks`;
+  if ((await context.client.list(path)).some((one) => one.id === id) === wanted) return;
+  const attach = () => change(context, 'POST', path, { network: { id, required: false } });
+  await context.step(
+    `${wanted ? 'attach to' : 'detach from'} ${name}`,
+    wanted ? attach : () => remove(context, `${path}/${id}`),
+  );
+}
+
+export const network = defineKind<OvirtClient, Spec>({
+  name: 'ovirt.network',
+  description: 'A logical network for VMs. Wiring it to the NICs of hosts is left to the administrator.',
+  schema,
+  attributes: {},
+  rules: {
+    name: 'replace',
+    clusters: { effect: 'live', unordered: true },
+    data_center: unlessDropped('replace'),
+    description: 'none',
+    vlan: 'live',
+    mtu: 'live',
+    default_profile: 'replace',
+  },
+  removal: 'live',
+
+  claims: ({ name, data_center, default_profile }) =>
+    typeof name === 'string'
+      ? [
+          claim('network name', 'name', typeof data_center === 'string' ? `${data_center}/${name}` : name),
+          default_profile === true ? claim('vNIC profile', 'default_profile', `${name}/${name}`) : undefined,
+        ]
+      : [],
+
+  async observe(host, object) {
+    const entity = ours(await listed(host, '/networks'), object, 'comment');
+    return entity && read(host, entity, object.spec);
+  },
+
+  async search(host, text, { data_center, clusters }) {
+    const all = matching(await listed(host, '/networks'), text);
+    const given = [known(data_center), known(known(clusters)?.[0])] as const;
+    // A wrong name is for `check` to report.
+    const home = given.some(Boolean) ? await dataCenterFor(host, ...given).catch(() => undefined) : undefined;
+    const near = all.filter((entity) => !home || entity.link('data_center') === home);
+    return Promise.all(near.map((entity) => read(host, entity)));
+  },
+
+  declare: async (_, { values }) => (values.name === 'ovirtmgmt' ? undefined : { fields: values }),
+
+  async check(context) {
+    if (context.action === 'delete') return;
+    const { data_center, clusters } = context.spec;
+    for (const [at, name] of known(clusters)?.entries() ?? [])
+      await checkName(context, ['clusters', at], name, (text) => clusterNamed(context, text));
+    await checkName(context, ['data_center'], data_center, (name) => dataCenterFor(context, name, undefined));
+    if (data_center === undefined && known(clusters)?.length === 0 && context.action !== 'update')
+      await checkName(context, [], '', () => dataCenterFor(context, undefined, undefined));
+  },
+
+  async create(context) {
+    const { name, description, vlan, mtu, clusters, data_center, default_profile } = context.spec;
+    const network = {
+      ...{ name, description, mtu, comment: withMark('', context.object.mark), profile_required: default_profile },
+      vlan: vlan === undefined ? undefined : { id: vlan },
+      usages: { usage: 'vm' },
+      data_center: { id: await dataCenterFor(context, data_center, clusters[0]) },
+    };
+    const id = await context.make('create', () => add(context, '/networks', { network }));
+    for (const cluster of clusters) await setAttached(context, id, cluster, true);
+  },
+
+  async update(context) {
+    const { id, spec, changed } = context;
+    if (changed('description', 'vlan', 'mtu')) {
+      const network = {
+        description: descriptionAfter(context),
+        vlan: changed('vlan') ? { id: spec.vlan } : undefined,
+        mtu: changed('mtu') ? (spec.mtu ?? 0) : undefined,
+      };
+      await context.step('edit', () => change(context, 'PUT', `/networks/${id}`, { network }));
+    }
+    const present = await clustersOf(context);
+    for (const name of new Set(context.formerSpecs.flatMap(({ clusters }) => clusters))) {
+      if (!spec.clusters.includes(name) && matching(present, name).length > 0)
+        await setAttached(context, id, name, false);
+    }
+    for (const name of spec.clusters) await setAttached(context, id, name, true);
+  },
+
+  remark: remarking('/networks', 'network', 'comment'),
+  delete: deleting('/networks', 'comment'),
+});

@@ -1,0 +1,120 @@
+/** From the names that people write to the engine's objects. */
+
+import { isPointer, type Pointer } from '../../../../model/reference.ts';
+import type { CheckContext } from '../../../../sdk/kind.ts';
+import { reportingAt } from '../../../../toolkit/checks.ts';
+import { UserError } from '../../../../util/errors.ts';
+import type { Path } from '../../../../util/json.ts';
+import { closest } from '../../../../util/suggest.ts';
+import { type Host, listed } from '../../api/calls.ts';
+import type { OvirtClient } from '../../api/client.ts';
+import type { Entity } from '../../api/entity.ts';
+
+const MOST_LISTED = 30;
+
+export class WrongName extends UserError {}
+
+export function matching(all: readonly Entity[], nameOrId: string | undefined): Entity[] {
+  return all.filter(({ id, name }) => nameOrId === undefined || nameOrId === id || nameOrId === name);
+}
+
+export function choose(all: readonly Entity[], nameOrId: string, what: string, tieBreak = 'Give its id.'): Entity {
+  const found = matching(all, nameOrId);
+  if (found[0] && found.length === 1) return found[0];
+  if (found[0])
+    throw new WrongName(`"${nameOrId}" names several ${what}s: ${found.map(({ id }) => id).join(', ')}`, tieBreak);
+  const names = [...new Set(all.map(({ name }) => name))].sort();
+  const likely = closest(nameOrId, names);
+  const shown = names.slice(0, MOST_LISTED).join(', ') + (names.length > MOST_LISTED ? ', …' : '');
+  const choices = shown ? `The engine has: ${shown}.` : 'The engine has none.';
+  throw new WrongName(`there is no ${what} "${nameOrId}"`, likely ? `Did you mean "${likely}"? ${choices}` : choices);
+}
+
+/** The id of a declared resource needs no asking. */
+export async function idOf(host: Host, collection: string, pointer: Pointer, what: string): Promise<string> {
+  return pointer.address ? pointer.$to : choose(await listed(host, collection), pointer.$to, what).id;
+}
+
+/** A linked object in the manifest's spelling, which may be its id. */
+export function spelled(all: readonly Entity[], id: string | undefined, given: unknown): string | undefined {
+  return [given].flat().includes(id) ? id : (all.find((entity) => entity.id === id)?.name ?? id);
+}
+
+export const clustersOf = ({ client }: Host) => client.listFixed('/clusters');
+export const hostsOf = ({ client }: Host) => client.listFixed('/hosts');
+
+export async function clusterNamed(host: Host, name: string): Promise<Entity> {
+  return choose(await clustersOf(host), name, 'cluster');
+}
+
+export async function hostLinks(host: Host, names: readonly string[] = []) {
+  const all = names.length > 0 ? await hostsOf(host) : [];
+  return { host: names.map((name) => ({ id: choose(all, name, 'host').id })) };
+}
+
+/** Data domains, as their data centers list them: nowhere else do they have a status. */
+export async function domainsOf({ client }: Host, dataCenter?: string): Promise<Entity[]> {
+  const ids = dataCenter ? [dataCenter] : (await client.listFixed('/datacenters')).map(({ id }) => id);
+  const lists = await Promise.all(ids.map((id) => client.listFixed(`/datacenters/${id}/storagedomains`)));
+  return lists.flat().filter((domain) => domain.text('type') === 'data');
+}
+
+export async function domainNamed(host: Host, name: string, cluster?: Entity): Promise<Entity> {
+  const domain = choose(await domainsOf(host, cluster?.link('data_center')), name, 'data storage domain');
+  if (domain.status === undefined || domain.status === 'active') return domain;
+  throw new WrongName(`the storage domain "${name}" is in status ${domain.status}`, 'Activate it, or choose another.');
+}
+
+/** All versions of a template share its name, which means the highest. */
+export async function templateFor(host: Host, pointer: Pointer, cluster: Entity): Promise<string> {
+  if (pointer.address) return pointer.$to;
+  const clusters = await clustersOf(host);
+  const dataCenterOf = (id: string) => clusters.find((other) => other.id === id)?.link('data_center');
+  const near = (await listed(host, '/templates')).filter((template) => {
+    const home = template.link('cluster');
+    return !home || dataCenterOf(home) === cluster.link('data_center');
+  });
+  const version = (template: Entity) => template.number('version/version_number') ?? 0;
+  const [latest] = matching(near, pointer.$to).sort((a, b) => version(b) - version(a));
+  return (latest ?? choose(near, pointer.$to, 'template')).id;
+}
+
+/** Profile names are unique only within a network. A network alone means its only profile, or its namesake. */
+export async function profileFor(
+  host: Host,
+  cluster: Entity,
+  { profile, network }: { profile?: Pointer; network?: Pointer },
+) {
+  if (profile?.address) return profile.$to;
+  const attached = await listed(host, `/clusters/${cluster.id}/networks`);
+  const networks = network
+    ? [choose(attached, network.name ?? network.$to, `network in cluster ${cluster.name} named`)]
+    : attached;
+  const profiles = (await listed(host, '/vnicprofiles')).filter((one) =>
+    networks.some(({ id }) => id === one.link('network')),
+  );
+  if (!profile && profiles[0] && profiles.length === 1) return profiles[0].id;
+  return choose(profiles, profile?.$to ?? networks[0]?.name ?? '', 'vNIC profile', 'Add its network.').id;
+}
+
+/** A pointer that names an existing object, and can therefore be checked at plan. */
+export function existing(value: unknown): Pointer | undefined {
+  return isPointer(value) && typeof value.$to === 'string' && !value.address ? value : undefined;
+}
+
+/** Reports a wrong name at its place in the manifest. Does nothing for a value that is unset or unknown. */
+export async function checkName<T>(
+  context: Pick<CheckContext<OvirtClient, unknown>, 'refuse'>,
+  path: Path,
+  value: unknown,
+  resolve: (name: string) => Promise<T>,
+): Promise<T | undefined> {
+  const name = existing(value)?.$to ?? value;
+  if (typeof name !== 'string') return undefined;
+  return reportingAt(
+    context,
+    path,
+    () => resolve(name),
+    (error) => error instanceof WrongName,
+  );
+}

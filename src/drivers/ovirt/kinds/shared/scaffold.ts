@@ -1,0 +1,46 @@
+/** A stopped, temporary VM, for what the engine will do to a disk only through a VM. */
+import { createHash } from 'node:crypto';
+import type { Mark } from '../../../../model/mark.ts';
+import { add, change, type Host, remove, removeWithDisks, unlocked } from '../../api/calls.ts';
+import { type Fields, NIL } from '../../api/entity.ts';
+
+/** Follows from the token, so that whatever a crash leaves can be found without a note. */
+export function temporaryId({ token }: Mark, purpose: 'vm' | 'disk'): string {
+  const digits = createHash('sha256').update(`${token} ${purpose}`).digest('hex');
+  return digits.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, '$1-$2-4$3-8$4-$5');
+}
+
+export const scaffoldPath = (mark: Mark) => `/vms/${temporaryId(mark, 'vm')}`;
+
+/** Safe to repeat. */
+export async function raiseScaffold(
+  host: Host,
+  mark: Mark,
+  cluster: string,
+  attachment: Fields,
+  settings: Fields = {},
+) {
+  const path = scaffoldPath(mark);
+  const vm = {
+    ...settings,
+    id: temporaryId(mark, 'vm'),
+    name: `vmctl-temporary-${mark.token.slice(-12)}`,
+    comment: 'The next vmctl apply removes this VM.',
+    cluster: { id: cluster },
+    template: { id: NIL },
+  };
+  if (!(await host.client.get(path))) await add(host, '/vms', { vm });
+  await unlocked(host, path);
+  if ((await host.client.list(`${path}/diskattachments`)).length > 0) return;
+  const disk_attachment = { active: true, interface: 'virtio_scsi', ...attachment };
+  await change(host, 'POST', `${path}/diskattachments`, { disk_attachment });
+}
+
+/** Leaves its disk, which the engine would otherwise delete with it. */
+export async function removeScaffold(host: Host, mark: Mark): Promise<void> {
+  const path = scaffoldPath(mark);
+  if (!(await unlocked(host, path))) return;
+  for (const { id } of await host.client.list(`${path}/diskattachments`))
+    await remove(host, `${path}/diskattachments/${id}?detach_only=true`);
+  await removeWithDisks(host, path);
+}

@@ -1,0 +1,52 @@
+import * as z from 'zod';
+import { claim, defineKind, type Observation } from '../../../sdk/kind.ts';
+import { add, change, listed } from '../api/calls.ts';
+import type { OvirtClient } from '../api/client.ts';
+import { type Entity, NIL } from '../api/entity.ts';
+import { deleting, remarking } from './shared/marked-objects.ts';
+import { descriptionAfter, descriptionField, markOn, objectName, ours, withMark, withoutMark } from './shared/marks.ts';
+import { matching } from './shared/names.ts';
+
+const schema = z.strictObject({
+  name: objectName(50).describe('Its name, which is unique in the engine.'),
+  description: descriptionField,
+});
+
+type Spec = z.output<typeof schema>;
+
+function read(entity: Entity): Observation<Spec> {
+  const values = { name: entity.name, description: withoutMark(entity.text('description')) };
+  return { id: entity.id, mark: markOn(entity, 'description'), values, attributes: {} };
+}
+
+export const tag = defineKind<OvirtClient, Spec>({
+  name: 'ovirt.tag',
+  description: 'A tag, which VMs take on through their own tags field.',
+  schema,
+  attributes: {},
+  rules: { name: 'none', description: 'none' },
+  removal: 'none',
+  claims: ({ name }) => [claim('tag name', 'name', name)],
+
+  async observe(host, object) {
+    const entity = ours(await listed(host, '/tags'), object, 'description');
+    return entity && read(entity);
+  },
+
+  search: async (host, text) => matching(await listed(host, '/tags'), text).map(read),
+  declare: async (_, { id, values }) => (id === NIL ? undefined : { fields: values }),
+
+  async create(context) {
+    const { name, description } = context.spec;
+    const body = { tag: { name, description: withMark(description, context.object.mark) } };
+    await context.make('create', () => add(context, '/tags', body));
+  },
+
+  update(context) {
+    const tag = { name: context.spec.name, description: withMark(descriptionAfter(context), context.object.mark) };
+    return context.step('edit', () => change(context, 'PUT', `/tags/${context.id}`, { tag }));
+  },
+
+  remark: remarking('/tags', 'tag', 'description'),
+  delete: deleting('/tags', 'description'),
+});

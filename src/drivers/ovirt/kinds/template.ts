@@ -1,0 +1,226 @@
+import * as z from 'zod';
+import { pointer } from '../../../model/field-types.ts';
+import { pointTo } from '../../../model/reference.ts';
+import {
+  type CreateContext,
+  claim,
+  defineKind,
+  known,
+  type Observation,
+  type StepContext,
+  type Tracked,
+} from '../../../sdk/kind.ts';
+import { type ImageSpec, imageFields, imageRules } from '../../../toolkit/images/fields.ts';
+import { deriveImage, expandImage, obtainImage, prepareImage } from '../../../toolkit/images/image.ts';
+import { UserError } from '../../../util/errors.ts';
+import {
+  add,
+  byId,
+  change,
+  type Host,
+  listed,
+  outlastRemoval,
+  removeWithDisks,
+  sound,
+  unlocked,
+} from '../api/calls.ts';
+import type { OvirtClient } from '../api/client.ts';
+import { type Entity, NIL } from '../api/entity.ts';
+import { unlessMissing } from '../api/faults.ts';
+import { sparseField } from './disk/schema.ts';
+import { removeDisk } from './disk/storage.ts';
+import { upload } from './disk/upload.ts';
+import { remarking } from './shared/marked-objects.ts';
+import { descriptionAfter, descriptionField, markOn, objectName, ours, withMark } from './shared/marks.ts';
+import { checkName, clusterNamed, clustersOf, domainNamed, idOf, matching, spelled } from './shared/names.ts';
+import { partsOf } from './shared/parts.ts';
+import { raiseScaffold, removeScaffold, scaffoldPath, temporaryId } from './shared/scaffold.ts';
+import { busField, firmwareField, firmwareFields, osTypeField } from './vm/hardware.ts';
+
+const schema = z.strictObject({
+  name: objectName(40).describe('Its name, which is unique in its data center.'),
+  description: descriptionField,
+  vm: pointer('ovirt.vm').optional().describe('A stopped VM to copy. Give this or source.'),
+  ...imageFields,
+  cluster: z.string().optional().describe('With source: the name of its cluster.'),
+  storage_domain: z.string().optional().describe('With source: the name of the data domain for its disk.'),
+  sparse: sparseField,
+  interface: busField.optional().describe('With source: the bus of its disk. Defaults to virtio_scsi.'),
+  os_type: osTypeField,
+  firmware: firmwareField,
+});
+
+type Spec = z.output<typeof schema> & ImageSpec;
+
+const ONLY_WITH_SOURCE = ['storage_domain', 'sparse', 'interface', 'os_type', 'firmware'] as const;
+
+async function read(host: Host, entity: Entity, tracked: boolean): Promise<Observation<Spec>> {
+  const disks = await partsOf(host, 'templates', entity.id, 'disk_attachments');
+  return {
+    id: entity.id,
+    mark: markOn(entity, 'comment'),
+    values: {
+      name: entity.name,
+      description: entity.text('description') ?? null,
+      cluster: tracked ? undefined : spelled(await clustersOf(host), entity.link('cluster'), undefined),
+    },
+    attributes: { disks: disks.map(({ id }) => id), version: entity.number('version/version_number') ?? null },
+  };
+}
+
+async function findOurs(host: Host, object: Tracked<Spec>): Promise<Entity | undefined> {
+  return object.id ? byId(host, '/templates', object.id) : ours(await listed(host, '/templates'), object, 'comment');
+}
+
+async function hasTemporaries({ client }: Host, { mark }: Tracked<Spec>): Promise<boolean> {
+  return !!((await client.get(scaffoldPath(mark))) ?? (await client.get(`/disks/${temporaryId(mark, 'disk')}`)));
+}
+
+async function removeTemporaries(context: StepContext<OvirtClient, Spec>): Promise<void> {
+  const { mark } = context.object;
+  await context.step('remove temporary VM', () => removeScaffold(context, mark));
+  await context.step('remove temporary disk', () => removeDisk(context, temporaryId(mark, 'disk')));
+}
+
+/** A disk cannot become a template by itself, so the image goes into a temporary one on a temporary VM. */
+async function vmFromImage(context: CreateContext<OvirtClient, Spec>): Promise<string> {
+  const { spec, object } = context;
+  const image = await obtainImage(spec, context);
+  if (image.format === 'iso') {
+    throw new UserError(
+      'source is an ISO, not a disk image',
+      'Upload it as an ovirt.disk, and give that to a VM as cdrom.',
+    );
+  }
+  const cluster = await clusterNamed(context, spec.cluster ?? '');
+  const id = temporaryId(object.mark, 'disk');
+  const domain = await domainNamed(context, spec.storage_domain ?? '', cluster);
+  const request = { id, image, domain, alias: spec.name, description: '', sparse: spec.sparse };
+  await context.step('upload', () => upload(context, request, image));
+  const attachment = { disk: { id }, bootable: true, interface: spec.interface ?? 'virtio_scsi' };
+  const settings = { type: 'server', os: { type: spec.os_type ?? 'other_linux' }, ...firmwareFields(spec.firmware) };
+  await context.step('temporary VM', () => raiseScaffold(context, object.mark, cluster.id, attachment, settings));
+  return temporaryId(object.mark, 'vm');
+}
+
+export const template = defineKind<OvirtClient, Spec>({
+  name: 'ovirt.template',
+  description: 'What VMs are made from: a copy of a stopped VM, or a disk image.',
+  schema,
+  attributes: { disks: 'The ids of its disks.', version: 'Its version number.' },
+  rules: {
+    ...imageRules,
+    name: 'none',
+    description: 'none',
+    // The copy does not need its VM, which may be removed afterwards.
+    vm: { effect: ({ after }) => (after === undefined ? 'none' : 'replace') },
+    cluster: 'replace',
+    storage_domain: 'replace',
+    sparse: 'replace',
+    interface: 'replace',
+    os_type: 'replace',
+    firmware: 'replace',
+  },
+  removal: 'data-loss',
+  preferCreateFirst: true,
+  derive: deriveImage,
+  prepare: prepareImage,
+  claims: ({ name }) => [claim('template name', 'name', name)],
+
+  expand(spec, { refuse, target }) {
+    if (spec.source !== undefined && spec.vm !== undefined) {
+      refuse({ path: ['vm'], message: 'source and vm cannot be used together', remedy: 'Keep one.' });
+    }
+    for (const field of spec.source === undefined ? [] : (['cluster', 'storage_domain'] as const)) {
+      if (spec[field] === undefined)
+        refuse({ path: [], message: `a template from source needs "${field}"`, remedy: 'Add it.' });
+    }
+    for (const field of ONLY_WITH_SOURCE.filter((name) => spec.vm !== undefined && spec[name] !== undefined))
+      refuse({ path: [field], message: `${field} cannot be used with vm`, remedy: 'Set it on the VM.' });
+    if (target(spec.vm)?.spec.running === true) {
+      refuse({ path: ['vm'], message: 'only a stopped VM can become a template', remedy: 'Give it "running: false".' });
+    }
+    return expandImage(spec);
+  },
+
+  async observe(host, object) {
+    const entity = await findOurs(host, object);
+    const seen = entity && (await unlessMissing(read(host, entity, true)));
+    if (seen) return seen;
+    await outlastRemoval(host, object.attributes.disks);
+    return (await hasTemporaries(host, object)) ? { traces: true } : undefined;
+  },
+
+  async search(host, text) {
+    const found = matching(await listed(host, '/templates'), text);
+    const version = (entity: Entity) => entity.number('version/version_number') ?? 0;
+    const latest = found.filter(
+      (one) =>
+        !found.some(
+          (other) =>
+            other.link('version/base_template') === one.link('version/base_template') && version(other) > version(one),
+        ),
+    );
+    return Promise.all((text === undefined ? found : latest).map((entity) => read(host, entity, false)));
+  },
+
+  declare: async (_, { id, values }) => (id === NIL ? undefined : { fields: values }),
+
+  async verify(host, { id }) {
+    const status = (await unlocked(host, `/templates/${id}`))?.status;
+    return status === 'ok' ? undefined : { is: 'broken', why: `it is ${status ?? 'gone'}` };
+  },
+
+  async check(context) {
+    const { spec, object, action, leaving } = context;
+    if (action === 'delete') {
+      const users = (await listed(context, '/vms')).filter(
+        (vm) => object?.id && vm.link('template') === object.id && !leaving.has(vm.id),
+      );
+      if (users.length === 0) return;
+      const message = `its disks are the base of ${users.map(({ name }) => name).join(', ')}`;
+      return context.refuse({ path: [], message, remedy: 'Delete those VMs first, or keep it with lifecycle.retain.' });
+    }
+    if (action === 'update') return;
+    if (spec.source === undefined && spec.vm === undefined) {
+      context.refuse({ path: [], message: 'a new template needs a source or a vm', remedy: 'Add one.' });
+    }
+    const cluster = await checkName(context, ['cluster'], spec.cluster, (name) => clusterNamed(context, name));
+    await checkName(context, ['storage_domain'], spec.storage_domain, (name) => domainNamed(context, name, cluster));
+    await checkName(context, ['vm'], known(spec.vm), (name) => idOf(context, '/vms', pointTo(name), 'VM'));
+  },
+
+  async create(context) {
+    const { spec, object } = context;
+    let { id } = object;
+    if (id === undefined) {
+      const vm = spec.vm ? await idOf(context, '/vms', spec.vm, 'VM') : await vmFromImage(context);
+      const template = {
+        ...{ name: spec.name, description: spec.description ?? '', comment: withMark('', object.mark), vm: { id: vm } },
+        cluster: spec.cluster && { id: (await clusterNamed(context, spec.cluster)).id },
+      };
+      await unlocked(context, `/vms/${vm}`);
+      id = await context.make('create', () => add(context, '/templates', { template }));
+    }
+    context.progress('copying its disks');
+    await sound(context, `/templates/${id}`, 'the new template');
+    if (spec.vm) await unlocked(context, `/vms/${await idOf(context, '/vms', spec.vm, 'VM')}`);
+    else await removeTemporaries(context);
+  },
+
+  async update(context) {
+    if (!context.changed('name', 'description')) return;
+    const template = { name: context.spec.name, description: descriptionAfter(context) };
+    await context.step('edit', () => change(context, 'PUT', `/templates/${context.id}`, { template }));
+  },
+
+  remark: remarking('/templates', 'template', 'comment', true),
+
+  async delete(context) {
+    const entity = await findOurs(context, context.object);
+    if (await hasTemporaries(context, context.object)) await removeTemporaries(context);
+    const path = `/templates/${entity?.id}`;
+    if (entity)
+      await context.step('delete', async () => (await unlocked(context, path)) && removeWithDisks(context, path));
+  },
+});

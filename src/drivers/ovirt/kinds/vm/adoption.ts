@@ -1,0 +1,82 @@
+/** Taking over a VM that this state did not make, or has forgotten. */
+
+import { instanceAddress } from '../../../../model/address.ts';
+import { isPointer, pointTo } from '../../../../model/reference.ts';
+import type { Adoptable } from '../../../../sdk/adoption.ts';
+import { known, type Observation } from '../../../../sdk/kind.ts';
+import { pairBy, pointsAt, type Sign } from '../../../../toolkit/matching.ts';
+import type { OvirtClient } from '../../api/client.ts';
+import { NIL } from '../../api/entity.ts';
+import { markOn } from '../shared/marks.ts';
+import { type Attachment, attachmentsOf, bootDisk, inheritedIn } from './disks.ts';
+import type { VmSpec } from './schema.ts';
+
+/** Of a VM made by hand, only the boot disk is sure to have come from its template. */
+function fromTemplate({ id, mark, values }: Observation<VmSpec>, all: readonly Attachment[]): Attachment[] {
+  if (mark?.token === id) return inheritedIn(all, { mark, notes: {} });
+  const root = values.template?.$to === NIL ? undefined : bootDisk(all);
+  return root && !root.disk.flag('shareable') && !markOn(root.disk, 'description') ? [root] : [];
+}
+
+export const adoption: Adoptable<OvirtClient, VmSpec> = {
+  async adopt(host, found, spec) {
+    const entries = (known(spec.disks) ?? []).flatMap((entry) => known(entry) ?? []);
+    const unnamed = (await attachmentsOf(host, found.id)).filter(
+      ({ disk }) =>
+        !entries.some(
+          (entry) =>
+            !entry.owned && isPointer(entry.disk) && (pointsAt(entry.disk, disk) || entry.disk.name === disk.name),
+        ),
+    );
+    const ownsRoot = entries.some(({ name, owned }) => owned && name === 'root');
+    const inherited = ownsRoot ? [] : fromTemplate(found, unnamed);
+    const free = unnamed
+      .filter((one) => !inherited.includes(one))
+      .sort((a, b) => Number(b.wiring.bootable) - Number(a.wiring.bootable))
+      .map(({ disk }) => ({ disk, mark: markOn(disk, 'description') }));
+    const owned = entries.flatMap(({ name, owned }) => (owned && typeof name === 'string' ? [name] : []));
+    type Hint = Sign<string, (typeof free)[number]>;
+    const keyOf = (name: string) => instanceAddress('disks', name);
+    const byMark: Hint = (name, { mark }) => mark?.address === `${found.mark?.address}.${keyOf(name)}`;
+    const byAlias: Hint = (name, { disk, mark }) => !mark && [name, `${found.values.name}-${name}`].includes(disk.name);
+    const byOrder: Hint = (_, { disk, mark }) => !mark && !disk.flag('shareable');
+    const pairs = pairBy(keyOf, owned, free, found.mark ? [byMark] : [byAlias, byOrder]);
+    const parts = Object.fromEntries(
+      [...pairs].map(([key, { disk, mark }]) => [key, { id: disk.id, token: mark?.token }]),
+    );
+    return { parts, notes: { inherited: inherited.map(({ disk }) => disk.id) } };
+  },
+
+  async declare(host, found) {
+    const {
+      name,
+      cluster,
+      description,
+      template,
+      clone,
+      memory,
+      topology,
+      running,
+      interfaces,
+      tags,
+      affinity_groups,
+    } = found.values;
+    if (name?.startsWith('vmctl-temporary-') || name === 'HostedEngine') return undefined;
+    const all = await attachmentsOf(host, found.id);
+    // A template that has been deleted since cannot be named.
+    const named = template?.name !== undefined && template.$to !== NIL;
+    const inherited = named ? fromTemplate(found, all) : [];
+    const disks = all
+      .filter((one) => one.active && !inherited.includes(one))
+      .map(({ disk, wiring }, at, list) => {
+        const repeats = list.some((other) => other.disk !== disk && other.disk.name === disk.name);
+        return { name: repeats ? `disk${at}` : undefined, disk: pointTo(disk.id, disk.name), ...wiring };
+      });
+    const fields = {
+      ...{ name, cluster, description, memory, topology, running, disks, tags, affinity_groups },
+      ...(named && { template, clone }),
+      interfaces: interfaces?.filter(({ profile }) => profile),
+    };
+    return { fields, inline: inherited.map(({ disk }) => disk.id) };
+  },
+};

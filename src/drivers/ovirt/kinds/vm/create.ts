@@ -1,0 +1,71 @@
+import type { CreateContext } from '../../../../sdk/kind.ts';
+import { add, sound } from '../../api/calls.ts';
+import type { OvirtClient } from '../../api/client.ts';
+import { type Entity, type Fields, NIL } from '../../api/entity.ts';
+import { withMark } from '../shared/marks.ts';
+import { clusterNamed, templateFor } from '../shared/names.ts';
+import { instanceTypeId } from './check.ts';
+import { attachmentsOf, copiesOf, growRoot, inheritedIn, type Stepper, setCdrom, syncDisks } from './disks.ts';
+import { firstStart, initializationOf } from './first-boot.ts';
+import { syncGroups, syncTags } from './memberships.ts';
+import { syncNics } from './nics.ts';
+import { start } from './power.ts';
+import type { VmSpec } from './schema.ts';
+import { settingsFor } from './settings.ts';
+
+type Context = CreateContext<OvirtClient, VmSpec>;
+
+async function definition(context: Context, cluster: Entity): Promise<Fields> {
+  const {
+    spec,
+    object: { mark },
+  } = context;
+  const template = spec.template ? await templateFor(context, spec.template, cluster) : NIL;
+  const copies = template === NIL ? [] : await copiesOf(context, template, spec, cluster, mark);
+  // Engines before 4.4 know of Ignition only through the operating system.
+  const os_type = spec.os_type ?? (spec.ignition === undefined ? undefined : 'rhcos_x64');
+  const boot = spec.boot ?? (spec.cdrom && (['hd', 'cdrom'] as const));
+  return {
+    ...(await settingsFor(context, { ...spec, os_type, boot: boot && [...boot] })),
+    id: mark.token,
+    comment: withMark('', mark, mark.token),
+    cluster: { id: cluster.id },
+    template: { id: template },
+    instance_type: spec.instance_type && { id: await instanceTypeId(context, spec.instance_type) },
+    // Inherited from a template, it would block every destroy.
+    delete_protected: false,
+    virtio_scsi: spec.disks.some((disk) => disk.interface === 'virtio_scsi') ? { enabled: true } : undefined,
+    initialization: initializationOf(spec),
+    disk_attachments: copies.length > 0 ? { disk_attachment: copies } : undefined,
+  };
+}
+
+/** First-boot data is forced on the first start only, since each such start makes cloud-init run again. */
+export async function powerOn(context: Stepper, id: string, spec: VmSpec): Promise<void> {
+  const first = context.object.notes.booted === false;
+  await context.step('start', () => start(context, id, first ? firstStart(spec, context.client.old) : {}));
+  if (first) await context.note({ booted: true });
+}
+
+/** All that shapes the VM comes before its first start. */
+export async function create(context: Context): Promise<void> {
+  const { spec } = context;
+  const cluster = await clusterNamed(context, spec.cluster);
+  const body = context.resumed ? {} : await definition(context, cluster);
+  const id = await context.make('create', () => add(context, `/vms?clone=${spec.clone}`, { vm: body }));
+
+  context.progress('waiting for its disks');
+  const vm = await sound(context, `/vms/${id}`, 'the new VM');
+  const inherited = inheritedIn(await attachmentsOf(context, id), context.object).map(({ disk }) => disk.id);
+  if (context.object.notes.inherited === undefined) await context.note({ inherited, booted: false });
+  for (const disk of inherited) await sound(context, `/disks/${disk}`, 'its disk');
+
+  const former = context.object.spec;
+  if (spec.root_size !== undefined) await growRoot(context, id, spec.root_size);
+  await syncDisks(context, id, spec.disks, former.disks);
+  if (spec.cdrom) await setCdrom(context, id, spec.cdrom);
+  if (spec.interfaces) await syncNics(context, id, cluster, spec.interfaces, 'all');
+  await syncTags(context, vm, spec.tags, former.tags);
+  await syncGroups(context, vm, spec.affinity_groups, former.affinity_groups);
+  if (spec.running) await powerOn(context, id, spec);
+}

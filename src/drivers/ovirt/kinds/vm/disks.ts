@@ -1,0 +1,154 @@
+/** A VM's disks: those that came from its template, those that the manifest attaches, and its CD. */
+
+import type { Mark } from '../../../../model/mark.ts';
+import { type Pointer, pointTo } from '../../../../model/reference.ts';
+import type { StepContext, Tracked } from '../../../../sdk/kind.ts';
+import { pointsAt } from '../../../../toolkit/matching.ts';
+import { UserError } from '../../../../util/errors.ts';
+import { formatSize } from '../../../../util/units.ts';
+import { isUuid } from '../../../../util/uuid.ts';
+import { find } from '../../../../util/xml.ts';
+import { byId, change, type Host, remove, sound } from '../../api/calls.ts';
+import type { OvirtClient } from '../../api/client.ts';
+import { Entity, type Fields, NIL } from '../../api/entity.ts';
+import { grown, layoutFields } from '../disk/storage.ts';
+import { domainNamed, domainsOf, idOf, matching } from '../shared/names.ts';
+import { partsOf } from '../shared/parts.ts';
+import { atRest, isRunning } from './power.ts';
+import type { AttachedDisk, VmSpec } from './schema.ts';
+
+export type Stepper = StepContext<OvirtClient, VmSpec>;
+
+export interface Attachment {
+  readonly disk: Entity;
+  readonly active: boolean;
+  readonly wiring: Pick<AttachedDisk, 'interface' | 'bootable' | 'read_only'>;
+}
+
+export async function attachmentsOf(
+  host: Host,
+  id: string,
+  owners: 'vms' | 'templates' = 'vms',
+): Promise<Attachment[]> {
+  return (await partsOf(host, owners, id, 'disk_attachments')).map((one) => ({
+    disk: new Entity(find(one.xml, 'disk') ?? one.xml),
+    active: one.flag('active'),
+    wiring: {
+      interface: one.text('interface') as AttachedDisk['interface'],
+      bootable: one.flag('bootable'),
+      read_only: one.flag('read_only'),
+    },
+  }));
+}
+
+export const bootDisk = (all: readonly Attachment[]) => all.find(({ wiring }) => wiring.bootable) ?? all[0];
+
+const suffixOf = ({ token }: Mark) => `-${token.slice(-12)}`;
+
+/** The engine picks the ids of the copies. Their aliases are all that the create call itself can mark. */
+export function inheritedIn(all: readonly Attachment[], { mark, notes }: Pick<Tracked<VmSpec>, 'mark' | 'notes'>) {
+  const noted = Array.isArray(notes.inherited) ? notes.inherited : [];
+  return all.filter(({ disk }) => noted.includes(disk.id) || disk.name.endsWith(suffixOf(mark)));
+}
+
+/** For a create: how each of the template's disks is copied. */
+export async function copiesOf(
+  host: Host,
+  template: string,
+  spec: VmSpec,
+  cluster: Entity,
+  mark: Mark,
+): Promise<Fields[]> {
+  const sources = await attachmentsOf(host, template, 'templates');
+  const root = bootDisk(sources);
+  const least = root?.disk.number('provisioned_size') ?? 0;
+  if (spec.root_size !== undefined && (!root || spec.root_size < least)) {
+    const why = root
+      ? `root_size is less than the ${formatSize(least)} of the template's disk`
+      : 'its template has no disk';
+    throw new UserError(why, 'Raise root_size, or leave it out.');
+  }
+  const domains = await domainsOf(host, cluster.link('data_center'));
+  const chosen = spec.storage_domain === undefined ? undefined : await domainNamed(host, spec.storage_domain, cluster);
+  return sources.map(({ disk }, at) => {
+    const domain = chosen ?? matching(domains, disk.link('storage_domains/storage_domain'))[0];
+    const format = spec.format ?? (disk.text('format') === 'cow' ? 'qcow2' : 'raw');
+    const layout =
+      spec.clone && domain ? layoutFields({ format, sparse: spec.sparse }, domain) : { format: 'cow', sparse: true };
+    const alias = `${spec.name}-${disk === root?.disk ? 'root' : `disk${at}`}${suffixOf(mark)}`;
+    return {
+      disk: { id: disk.id, alias, ...layout, storage_domains: domain && { storage_domain: { id: domain.id } } },
+    };
+  });
+}
+
+export async function growRoot(context: Stepper, vm: string, size: number): Promise<void> {
+  const root = bootDisk(inheritedIn(await attachmentsOf(context, vm), context.object))?.disk;
+  if (!root) throw new UserError('it has no disk from a template to grow', 'Remove root_size, or use --replace.');
+  await context.step('grow root disk', async () => {
+    if (((await sound(context, `/disks/${root.id}`, 'the root disk')).number('provisioned_size') ?? 0) >= size) return;
+    await atRest(context, vm);
+    const disk_attachment = { disk: { provisioned_size: size } };
+    await change(context, 'PUT', `/vms/${vm}/diskattachments/${root.id}`, { disk_attachment });
+    await grown(context, root.id, size);
+  });
+}
+
+export function detachDisk(context: Stepper, vm: string, { disk, active }: Attachment): Promise<void> {
+  const path = `/vms/${vm}/diskattachments/${disk.id}`;
+  return context.step(`detach ${disk.name}`, async () => {
+    if (isRunning(await atRest(context, vm)) && active)
+      await change(context, 'PUT', path, { disk_attachment: { active: false } });
+    await remove(context, `${path}?detach_only=true`);
+  });
+}
+
+/** Touches only what a spec has named: the template's disks, and those that others attached, are no drift. */
+export async function syncDisks(
+  context: Stepper,
+  vm: string,
+  wanted: readonly AttachedDisk[],
+  former: readonly AttachedDisk[],
+) {
+  if (wanted.length + former.length === 0) return;
+  const path = `/vms/${vm}/diskattachments`;
+  const all = await attachmentsOf(context, vm);
+  const isNamedIn = (list: readonly AttachedDisk[], { disk }: Attachment) =>
+    list.some((entry) => pointsAt(entry.disk, disk));
+  for (const attachment of all) {
+    if (isNamedIn(former, attachment) && !isNamedIn(wanted, attachment)) await detachDisk(context, vm, attachment);
+  }
+  const placed = wanted.map((entry) => ({ entry, found: all.find(({ disk }) => pointsAt(entry.disk, disk)) }));
+  // Only one disk may be bootable, so the one that gives that up goes first.
+  const rank = ({ entry, found }: (typeof placed)[number]) => Number(!found?.wiring.bootable || entry.bootable);
+  for (const { entry, found } of placed.sort((a, b) => rank(a) - rank(b))) {
+    const { name, bootable, read_only, interface: bus } = entry;
+    const { wiring } = found ?? {};
+    if (found?.active && wiring?.interface === bus && wiring.bootable === bootable && wiring.read_only === read_only)
+      continue;
+    const id = found?.disk.id ?? (await idOf(context, '/disks', entry.disk, 'disk'));
+    const fields = { active: true, interface: bus, bootable, read_only };
+    await context.step(`attach ${name} (${id})`, async () => {
+      await atRest(context, vm);
+      if (found) await change(context, 'PUT', `${path}/${id}`, { disk_attachment: fields });
+      else await change(context, 'POST', path, { disk_attachment: { ...fields, disk: { id } } });
+    });
+  }
+}
+
+export async function cdromOf(host: Host, vm: string): Promise<Pointer | null> {
+  const id = (await partsOf(host, 'vms', vm, 'cdroms'))[0]?.link('file');
+  // A file in an old ISO domain goes by its name.
+  const disk = id && isUuid(id) ? await byId(host, '/disks', id) : undefined;
+  return id ? pointTo(id, disk?.name) : null;
+}
+
+/** The stored setting and the running guest each have their own CD. */
+export async function setCdrom(context: Stepper, vm: string, iso: Pointer | undefined): Promise<void> {
+  const cdrom = { file: { id: iso ? await idOf(context, '/disks', iso, 'disk') : '' } };
+  await context.step(iso ? 'insert CD' : 'eject CD', async () => {
+    const running = isRunning(await atRest(context, vm));
+    await change(context, 'PUT', `/vms/${vm}/cdroms/${NIL}`, { cdrom });
+    if (running) await change(context, 'PUT', `/vms/${vm}/cdroms/${NIL}?current=true`, { cdrom });
+  });
+}

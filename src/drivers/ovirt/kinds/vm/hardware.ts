@@ -1,0 +1,32 @@
+/** Words for virtual hardware that VMs and templates share. */
+import * as z from 'zod';
+import type { Entity, Fields } from '../../api/entity.ts';
+
+const BIOS_TYPES = {
+  bios: 'q35_sea_bios',
+  uefi: 'q35_ovmf',
+  secure_boot: 'q35_secure_boot',
+  i440fx: 'i440fx_sea_bios',
+};
+
+export type Firmware = keyof typeof BIOS_TYPES;
+
+export const firmwareField = z
+  .enum(['bios', 'uefi', 'secure_boot', 'i440fx'])
+  .optional()
+  .describe('The first three are on the q35 chipset, and i440fx is a BIOS on the older one.');
+
+export const osTypeField = z
+  .string()
+  .optional()
+  .describe('The name of an operating system in the engine, such as other_linux, rhel_9x64 or rhcos_x64.');
+
+export const busField = z.enum(['virtio_scsi', 'virtio', 'sata', 'ide']);
+
+export function firmwareFields(firmware: Firmware | undefined): Fields {
+  return { bios: firmware && { type: BIOS_TYPES[firmware] } };
+}
+
+export function firmwareOf(machine: Entity): Firmware | undefined {
+  return (Object.keys(BIOS_TYPES) as Firmware[]).find((name) => BIOS_TYPES[name] === machine.text('bios/type'));
+}

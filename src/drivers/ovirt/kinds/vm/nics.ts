@@ -1,0 +1,122 @@
+/** A VM's network interfaces. */
+
+import { type Pointer, pointTo, sameTarget } from '../../../../model/reference.ts';
+import type { SeenAddress } from '../../../../sdk/machine.ts';
+import { pairBy } from '../../../../toolkit/matching.ts';
+import { findAll } from '../../../../util/xml.ts';
+import { change, type Host, listed, remove } from '../../api/calls.ts';
+import type { Entity } from '../../api/entity.ts';
+import { matching, profileFor } from '../shared/names.ts';
+import { partsOf } from '../shared/parts.ts';
+import type { Stepper } from './disks.ts';
+import { atRest, isRunning } from './power.ts';
+import type { Interface } from './schema.ts';
+
+export interface Nic extends Pick<Interface, 'name' | 'mac' | 'model' | 'profile' | 'network'> {
+  readonly id: string;
+  readonly plugged: boolean;
+}
+
+export async function nicsOf(host: Host, vm: string): Promise<Nic[]> {
+  const nics = await partsOf(host, 'vms', vm, 'nics');
+  if (nics.length === 0) return [];
+  const [profiles, networks] = await Promise.all([listed(host, '/vnicprofiles'), listed(host, '/networks')]);
+  const pointer = (all: Entity[], id: string | undefined) => (id ? pointTo(id, matching(all, id)[0]?.name) : undefined);
+  return nics.map((nic) => {
+    const profile = nic.link('vnic_profile');
+    return {
+      ...{ id: nic.id, name: nic.name, plugged: nic.flag('plugged'), mac: nic.text('mac/address')?.toLowerCase() },
+      model: nic.text('interface') as Interface['model'],
+      profile: pointer(profiles, profile),
+      network: pointer(networks, profile && matching(profiles, profile)[0]?.link('network')),
+    };
+  });
+}
+
+/** What the guest agent reports. Its device names are the guest's own, so only the MAC tells which is which. */
+export async function reportedAddresses(host: Host, vm: string): Promise<SeenAddress[]> {
+  return (await partsOf(host, 'vms', vm, 'reported_devices')).flatMap((device) =>
+    findAll(device.xml, 'ips/ip/address').map(({ text }) => ({ address: text, mac: device.text('mac/address') })),
+  );
+}
+
+const engineName = (name: string) => name.replace(/[^\p{L}\d._-]/gu, '-').slice(0, 50);
+
+function connects({ profile, network }: Interface, nic: Nic): boolean {
+  const agree = (wanted?: Pointer, actual?: Pointer) => !wanted || (!!actual && sameTarget(wanted, actual));
+  return agree(profile, nic.profile) && agree(network, nic.network);
+}
+
+/** NICs from a template, or made by hand, have names of their own, so each sign is tried in turn. */
+export function pairUp(entries: readonly Interface[], nics: readonly Nic[]): Map<string, Nic> {
+  return pairBy(({ name }) => name, entries, nics, [
+    (entry, nic) => engineName(entry.name) === nic.name,
+    (entry, nic) => entry.mac === nic.mac,
+    connects,
+    (_, nic) => !nic.profile,
+  ]);
+}
+
+function withNic(
+  context: Stepper,
+  vm: string,
+  step: string,
+  nic: Nic,
+  unplug: boolean,
+  work: (path: string) => Promise<unknown>,
+) {
+  const path = `/vms/${vm}/nics/${nic.id}`;
+  return context.step(step, async () => {
+    if (isRunning(await atRest(context, vm)) && unplug && nic.plugged)
+      await change(context, 'PUT', path, { nic: { plugged: false } });
+    await work(path);
+  });
+}
+
+/** Keeps the NIC and its MAC while its network is replaced. */
+export function disconnect(context: Stepper, vm: string, nic: Nic): Promise<void> {
+  return withNic(context, vm, `disconnect ${nic.name}`, nic, false, (path) =>
+    change(context, 'PUT', path, { nic: { vnic_profile: {} } }),
+  );
+}
+
+/** Removes the NICs that `former` specs named. With `'all'`, as in a new VM, it removes the template's too. */
+export async function syncNics(
+  context: Stepper,
+  vm: string,
+  cluster: Entity,
+  wanted: readonly Interface[],
+  former: readonly Interface[] | 'all',
+) {
+  const nics = await nicsOf(context, vm);
+  const pairs = pairUp([...wanted, ...(former === 'all' ? [] : former)], nics);
+  const kept = wanted.map(({ name }) => pairs.get(name));
+  for (const nic of former === 'all' ? nics : pairs.values()) {
+    if (!kept.includes(nic))
+      await withNic(context, vm, `remove ${nic.name}`, nic, true, (path) => remove(context, path));
+  }
+  for (const entry of wanted) {
+    const nic = pairs.get(entry.name);
+    const { mac, model } = entry;
+    const rewired = (!!mac && mac !== nic?.mac) || (!!model && model !== nic?.model);
+    if (nic?.plugged && !rewired && connects(entry, nic)) continue;
+    const profile = await profileFor(context, cluster, entry);
+    const step = `connect ${entry.name} (${profile})`;
+    const fields = {
+      name: engineName(entry.name),
+      interface: model,
+      mac: mac && { address: mac },
+      vnic_profile: { id: profile },
+    };
+    if (nic) {
+      await withNic(context, vm, step, nic, rewired, (path) =>
+        change(context, 'PUT', path, { nic: { ...fields, plugged: true } }),
+      );
+    } else {
+      await context.step(step, async () => {
+        await atRest(context, vm);
+        await change(context, 'POST', `/vms/${vm}/nics`, { nic: { ...fields, interface: model ?? 'virtio' } });
+      });
+    }
+  }
+}

@@ -1,0 +1,88 @@
+import { pointTo } from '../../../../model/reference.ts';
+import type { Observation, Tracked } from '../../../../sdk/kind.ts';
+import { addressesOn } from '../../../../toolkit/machine/addresses.ts';
+import { ipAttributes } from '../../../../toolkit/machine/last-addresses.ts';
+import { pointsAt } from '../../../../toolkit/matching.ts';
+import { type Host, listed } from '../../api/calls.ts';
+import { type Entity, NIL } from '../../api/entity.ts';
+import { markOn } from '../shared/marks.ts';
+import { clustersOf, matching, spelled } from '../shared/names.ts';
+import { listedWith } from '../shared/parts.ts';
+import { type Attachment, attachmentsOf, bootDisk, cdromOf, inheritedIn } from './disks.ts';
+import { groupsOf, observed, tagsOf } from './memberships.ts';
+import { type Nic, nicsOf, pairUp, reportedAddresses } from './nics.ts';
+import { isRunning } from './power.ts';
+import type { AttachedDisk, Interface, VmSpec } from './schema.ts';
+import { settingsIn } from './settings.ts';
+
+export const isPending = (vm: Entity) => vm.flag('next_run_configuration_exists');
+
+/** A running VM answers with its old values until it restarts, so what is waiting counts. */
+export async function configOf(host: Host, vm: Entity, allContent = false): Promise<Entity> {
+  const query = [isPending(vm) && 'next_run=true', allContent && 'all_content=true'].filter(Boolean).join('&');
+  const shared = allContent && !isPending(vm) && (await listedWith(host, 'vms', vm.id, query));
+  return shared || (query && (await host.client.get(`/vms/${vm.id}?${query}`))) || vm;
+}
+
+function disksIn(attachments: readonly Attachment[], declared: readonly AttachedDisk[] | undefined): AttachedDisk[] {
+  return attachments.flatMap(({ disk, active, wiring }) => {
+    const entry = declared ? declared.find((one) => pointsAt(one.disk, disk)) : { name: disk.name, owned: undefined };
+    return entry && active
+      ? [{ ...wiring, name: entry.name, owned: entry.owned, disk: pointTo(disk.id, disk.name) }]
+      : [];
+  });
+}
+
+/** Under the names of the spec, and in its order. What only the guest knows is taken from the spec. */
+export function interfacesIn(nics: readonly Nic[], declared: readonly Interface[] | undefined): Interface[] {
+  const pairs = declared && pairUp(declared, nics);
+  return (declared ?? nics).flatMap((entry, at) => {
+    const nic = pairs ? pairs.get(entry.name) : nics[at];
+    if (!nic?.plugged) return [];
+    const { mac, model, profile, network } = nic;
+    return [{ ...(declared && entry), name: entry.name, mac, model, profile, network }];
+  });
+}
+
+/** A clone reads as made from Blank. */
+async function originOf(host: Host, vm: Entity): Promise<Observation<VmSpec>['values']> {
+  const thin = (vm.link('template') ?? NIL) !== NIL;
+  const id = vm.link(thin ? 'template' : 'original_template') ?? NIL;
+  return { template: pointTo(id, matching(await listed(host, '/templates'), id)[0]?.name), clone: !thin && id !== NIL };
+}
+
+export async function readVm(host: Host, vm: Entity, object?: Tracked<VmSpec>): Promise<Observation<VmSpec>> {
+  const spec = object?.spec;
+  const running = isRunning(vm);
+  const [config, attachments, nics, seen, tags, affinity_groups, cdrom] = await Promise.all([
+    configOf(host, vm, spec?.serial_console !== undefined),
+    spec?.disks.length === 0 && spec.root_size === undefined ? [] : attachmentsOf(host, vm.id),
+    nicsOf(host, vm.id),
+    running ? reportedAddresses(host, vm.id) : [],
+    observed(() => tagsOf(host, vm), spec?.tags),
+    observed(() => groupsOf(host, vm), spec?.affinity_groups),
+    spec && !spec.cdrom ? undefined : cdromOf(host, vm.id),
+  ]);
+  const interfaces = interfacesIn(nics, spec?.interfaces);
+  const reported = interfaces.flatMap((nic) => addressesOn(nic, seen).slice(0, 1));
+  const last = (object?.attributes.ips ?? []) as string[];
+  const root = bootDisk(object ? inheritedIn(attachments, object) : attachments);
+  return {
+    id: vm.id,
+    mark: markOn(vm, 'comment'),
+    values: {
+      ...(await settingsIn(host, config, spec)),
+      // Its template may be renamed or deleted later, which is no reason to replace a VM that we track.
+      ...(spec ? { restart_policy: spec.restart_policy } : await originOf(host, vm)),
+      cluster: spelled(await clustersOf(host), vm.link('cluster'), spec?.cluster),
+      root_size: root?.disk.number('provisioned_size'),
+      disks: disksIn(attachments, spec?.disks),
+      ...{ running, interfaces, tags, affinity_groups, cdrom },
+    },
+    attributes: {
+      ...ipAttributes(reported, last, interfaces.length),
+      macs: interfaces.map(({ mac }) => mac ?? null),
+      restart_pending: isPending(vm),
+    },
+  };
+}

@@ -1,0 +1,101 @@
+/** What each change to a VM costs. */
+
+import { powerRule } from '../../../../sdk/common-rules.ts';
+import type { Effect, FieldChange, KindDefinition, Observation, Rule } from '../../../../sdk/kind.ts';
+import { guestRules } from '../../../../toolkit/machine/fields.ts';
+import { isRecord } from '../../../../util/json.ts';
+import { MiB } from '../../../../util/units.ts';
+import type { OvirtClient } from '../../api/client.ts';
+import { sizeRule } from '../disk/schema.ts';
+import { ADDRESS_FIELDS, type AttachedDisk, type VmSpec } from './schema.ts';
+import { MOST_SOCKETS } from './settings.ts';
+
+type Seen = Observation<VmSpec> | undefined;
+
+const MEMORY_STEP = 256 * MiB;
+
+/** Only growth counts: guests often refuse to give up a CPU or memory, and the engine does not say so. */
+export function isHot({ path, before, after }: FieldChange, seen: Seen): boolean {
+  if (!seen || seen.attributes.restart_pending) return false;
+  if (typeof before !== 'number' || typeof after !== 'number' || after < before) return false;
+  const { memory_policy, hugepages, topology } = seen.values;
+  if (path[0] === 'memory')
+    return (after - before) % MEMORY_STEP === 0 && after <= (memory_policy?.max ?? 0) && !hugepages;
+  if (path[0] !== 'vcpus') return path[1] === 'sockets';
+  const sockets = after / ((topology?.cores ?? 1) * (topology?.threads ?? 1));
+  return Number.isInteger(sockets) && sockets <= MOST_SOCKETS;
+}
+
+function nextRunEffect(change: FieldChange, observed: Observation | undefined): Effect {
+  const seen = observed as Seen;
+  if (seen?.values.running === false) return 'none';
+  if (isHot(change, seen)) return 'live';
+  return seen?.values.restart_policy === 'next_run' ? 'none' : 'restart';
+}
+
+/** Dropping it from the manifest keeps the value, since the template's is no longer known. */
+const hardware: Rule = {
+  effect: (change, seen) => (change.after === undefined ? 'ignore' : nextRunEffect(change, seen)),
+};
+
+function diskEffect({ path: [, name, field], before, after }: FieldChange, seen: Observation | undefined): Effect {
+  if (name === undefined) return 'restart';
+  const attached = (seen as Seen)?.values.disks?.find((disk) => disk.name === name);
+  const whole = [before, after].find(isRecord) as Partial<AttachedDisk> | undefined;
+  const disk = field === undefined ? whole : attached;
+  // A new root disk is a new machine. One that was only detached goes back.
+  const isNew = field === 'disk' || (field === undefined && typeof whole?.disk?.$to !== 'string');
+  if (name === 'root' && disk?.owned && isNew) return 'replace';
+  if (field === 'owned') return 'none';
+  return (field ?? 'disk') === 'disk' && String(disk?.interface).startsWith('virtio') && !disk?.bootable
+    ? 'live'
+    : 'restart';
+}
+
+function interfaceEffect({ path: [, , field], after }: FieldChange): Effect {
+  if (ADDRESS_FIELDS.some((name) => name === field)) return 'none';
+  return after === undefined && (field === 'mac' || field === 'model') ? 'ignore' : 'live';
+}
+
+export const rules: KindDefinition<OvirtClient, VmSpec>['rules'] = {
+  ...guestRules,
+  name: 'none',
+  description: 'none',
+  cluster: {
+    effect: () => ({ refuse: 'cannot change in place', remedy: 'Move the VM in the engine first, or use --replace.' }),
+  },
+  template: 'replace',
+  clone: 'replace',
+  storage_domain: 'replace',
+  format: 'replace',
+  sparse: 'replace',
+  instance_type: 'replace',
+  root_size: sizeRule,
+  type: hardware,
+  os_type: hardware,
+  firmware: hardware,
+  memory: hardware,
+  memory_policy: hardware,
+  vcpus: hardware,
+  topology: hardware,
+  cpu_mode: hardware,
+  serial_console: hardware,
+  boot: hardware,
+  hugepages: { effect: nextRunEffect },
+  custom_properties: { effect: nextRunEffect },
+  high_availability: 'none',
+  placement: { effect: 'live', unordered: true },
+  disks: { identify: 'name', effect: diskEffect },
+  cdrom: 'live',
+  interfaces: { identify: 'name', effect: interfaceEffect, affects: ['ip', 'ips', 'macs'] },
+  addressing: { effect: 'replace', from: ['interfaces'] },
+  dns: 'replace',
+  dns_search: 'replace',
+  tags: { effect: 'none', unordered: true },
+  affinity_groups: { effect: 'live', unordered: true },
+  running: powerRule,
+  // Going back to restart also brings in what has been waiting.
+  restart_policy: { effect: ({ after }) => (after === 'next_run' ? 'none' : 'restart'), affects: ['restart_pending'] },
+  shutdown_timeout: 'none',
+  force_off: 'none',
+};

@@ -1,0 +1,135 @@
+/** The fields that are elements of the VM itself, in both directions. */
+import type { Observation } from '../../../../sdk/kind.ts';
+import { KiB } from '../../../../util/units.ts';
+import { findAll, textAt } from '../../../../util/xml.ts';
+import type { Host } from '../../api/calls.ts';
+import type { Entity, Fields } from '../../api/entity.ts';
+import { hostLinks, hostsOf, spelled } from '../shared/names.ts';
+import { firmwareFields, firmwareOf } from './hardware.ts';
+import type { VmSpec } from './schema.ts';
+
+/** A running VM takes these at its next run, unless they can be hot-plugged. */
+export const HARDWARE = [
+  ...['memory', 'memory_policy', 'hugepages', 'vcpus', 'topology', 'cpu_mode', 'serial_console'],
+  ...['custom_properties', 'type', 'os_type', 'firmware', 'boot'],
+] as const satisfies (keyof VmSpec)[];
+
+export const SETTINGS = [...HARDWARE, 'name', 'description', 'high_availability', 'placement'] as const;
+
+/** The limit of clusters up to level 4.5. */
+export const MOST_SOCKETS = 16;
+
+function topologyOf(vm: Entity | undefined) {
+  const part = (name: string) => vm?.number(`cpu/topology/${name}`) ?? 1;
+  return { sockets: part('sockets'), cores: part('cores'), threads: part('threads') };
+}
+
+export function cpuCount(vm: Entity): number {
+  const { sockets, cores, threads } = topologyOf(vm);
+  return sockets * cores * threads;
+}
+
+function propertiesOf(vm: Entity | undefined): Record<string, string> {
+  const properties = findAll(vm?.xml, 'custom_properties/custom_property');
+  return Object.fromEntries(properties.map((one) => [textAt(one, 'name') ?? '', textAt(one, 'value') ?? '']));
+}
+
+export async function settingsIn(host: Host, vm: Entity, spec?: VmSpec): Promise<Observation<VmSpec>['values']> {
+  const { hugepages, ...custom_properties } = propertiesOf(vm);
+  const hostIds = vm.links('placement_policy/hosts/host');
+  const hosts = hostIds.length > 0 ? await hostsOf(host) : [];
+  const affinity = vm.text('placement_policy/affinity') as NonNullable<VmSpec['placement']>['affinity'];
+  return {
+    name: vm.name,
+    description: vm.text('description') ?? null,
+    memory: vm.number('memory'),
+    memory_policy: {
+      guaranteed: vm.number('memory_policy/guaranteed'),
+      max: vm.number('memory_policy/max'),
+      // Old engines show it only with all content.
+      ballooning: vm.text('memory_policy/ballooning')
+        ? vm.flag('memory_policy/ballooning')
+        : spec?.memory_policy?.ballooning,
+    },
+    hugepages: Number(hugepages) * KiB || null,
+    custom_properties,
+    vcpus: cpuCount(vm),
+    topology: topologyOf(vm),
+    cpu_mode: (vm.text('cpu/mode') ?? 'custom') as VmSpec['cpu_mode'],
+    serial_console: vm.text('console/enabled') ? vm.flag('console/enabled') : undefined,
+    type: vm.text('type') as VmSpec['type'],
+    os_type: vm.text('os/type'),
+    firmware: firmwareOf(vm),
+    boot: findAll(vm.xml, 'os/boot/devices/device').map(({ text }) => text) as VmSpec['boot'],
+    high_availability: {
+      enabled: vm.flag('high_availability/enabled'),
+      priority: vm.number('high_availability/priority'),
+    },
+    // A user who is no administrator is not shown it.
+    placement: affinity && {
+      affinity,
+      hosts: hostIds.flatMap((id) => spelled(hosts, id, spec?.placement?.hosts) ?? []),
+    },
+  };
+}
+
+/** Keeps the shape of a socket where it can, since only sockets are hot-plugged. */
+function topologyFor({ vcpus, topology }: VmSpec, current: Entity | undefined): Fields | undefined {
+  if (topology || vcpus === undefined) return topology;
+  const { cores, threads } = topologyOf(current);
+  const sockets = vcpus / (cores * threads);
+  if (Number.isInteger(sockets) && sockets <= MOST_SOCKETS) return { sockets, cores, threads };
+  let most = MOST_SOCKETS;
+  while (vcpus % most !== 0) most--;
+  return { sockets: most, cores: vcpus / most, threads: 1 };
+}
+
+/** All three sizes are sent, since engines differ in which they derive, and an update derives none. */
+function memoryPolicyFor({ memory, memory_policy = {} }: VmSpec, current: Entity | undefined): Fields {
+  if (memory === undefined) return memory_policy;
+  const max = current?.number('memory_policy/max') ?? 0;
+  return {
+    guaranteed: Math.min(memory, current?.number('memory_policy/guaranteed') ?? memory),
+    max: max >= memory ? max : 4 * memory,
+    ...memory_policy,
+  };
+}
+
+/** The list is replaced whole, so what others set is sent back. */
+function propertiesFor(spec: VmSpec, former: readonly VmSpec[], current: Entity | undefined): Fields | undefined {
+  const ours = ({ custom_properties, hugepages }: VmSpec) => ({
+    ...custom_properties,
+    ...(hugepages && { hugepages: String(hugepages / KiB) }),
+  });
+  const managed = [spec, ...former].flatMap((one) => Object.keys(ours(one)));
+  if (managed.length === 0) return undefined;
+  const theirs = Object.entries(propertiesOf(current)).filter(([name]) => !managed.includes(name));
+  const all = [...theirs, ...Object.entries(ours(spec))].sort(([a], [b]) => a.localeCompare(b));
+  return { custom_property: all.map(([name, value]) => ({ name, value })) };
+}
+
+/** All that the spec sets, and the neutral value of what `former` specs set and it no longer does. */
+export async function settingsFor(
+  host: Host,
+  spec: VmSpec,
+  former: readonly VmSpec[] = [],
+  current?: Entity,
+): Promise<Fields> {
+  const wasSet = (field: keyof VmSpec) => former.some((one) => one[field] !== undefined);
+  const placement = spec.placement ?? (wasSet('placement') ? { hosts: [], affinity: 'migratable' } : undefined);
+  const given = (fields: Fields) => (Object.values(fields).some((value) => value !== undefined) ? fields : undefined);
+  return {
+    name: spec.name,
+    description: spec.description ?? (wasSet('description') ? '' : undefined),
+    type: spec.type,
+    memory: spec.memory,
+    memory_policy: given(memoryPolicyFor(spec, current)),
+    cpu: given({ mode: spec.cpu_mode, topology: topologyFor(spec, current) }),
+    os: given({ type: spec.os_type, boot: spec.boot && { devices: { device: spec.boot } } }),
+    console: given({ enabled: spec.serial_console }),
+    ...firmwareFields(spec.firmware),
+    custom_properties: propertiesFor(spec, former, current),
+    high_availability: spec.high_availability ?? (wasSet('high_availability') ? { enabled: false } : undefined),
+    placement_policy: placement && { affinity: placement.affinity, hosts: await hostLinks(host, placement.hosts) },
+  };
+}

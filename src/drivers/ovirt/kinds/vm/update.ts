@@ -1,0 +1,103 @@
+import type { Pointer } from '../../../../model/reference.ts';
+import type { ObjectContext, UpdateContext } from '../../../../sdk/kind.ts';
+import { hasId, pointsAt } from '../../../../toolkit/matching.ts';
+import { change, sound } from '../../api/calls.ts';
+import type { OvirtClient } from '../../api/client.ts';
+import { clusterNamed } from '../shared/names.ts';
+import { powerOn } from './create.ts';
+import { attachmentsOf, detachDisk, growRoot, setCdrom, syncDisks } from './disks.ts';
+import { syncGroups, syncTags } from './memberships.ts';
+import { disconnect, nicsOf, syncNics } from './nics.ts';
+import { atRest, isRunning, shutDown } from './power.ts';
+import { configOf, isPending } from './read.ts';
+import type { VmSpec } from './schema.ts';
+import { cpuCount, HARDWARE, SETTINGS, settingsFor } from './settings.ts';
+
+type Context = UpdateContext<OvirtClient, VmSpec>;
+
+function costs({ changes }: Context, effect: string, fields: readonly string[]): boolean {
+  return changes.some((one) => one.effect === effect && fields.includes(String(one.path[0])));
+}
+
+/** Written before any shutdown, so that what the engine refuses leaves the VM running. */
+async function configure(context: Context): Promise<void> {
+  const { id, spec } = context;
+  const vm = await atRest(context, id);
+  const body = { vm: await settingsFor(context, spec, context.formerSpecs, await configOf(context, vm)) };
+  const write = (nextRun: boolean) => change(context, 'PUT', `/vms/${id}?next_run=${nextRun}`, body);
+  const hot =
+    isRunning(vm) && !isPending(vm) && costs(context, 'live', HARDWARE) && !costs(context, 'restart', HARDWARE);
+  await write(isRunning(vm) && !hot);
+  if (!hot) return;
+  // A hot-plug that fails is answered like one that works.
+  const after = await atRest(context, id);
+  if (
+    (spec.memory ?? after.number('memory')) === after.number('memory') &&
+    (spec.vcpus ?? cpuCount(after)) === cpuCount(after)
+  )
+    return;
+  await write(true);
+  context.notice(`${spec.name} did not take all its new CPUs and memory while running. It will at its next run.`);
+}
+
+async function mustStop(context: Context): Promise<boolean> {
+  const { spec, id } = context;
+  const vm = await sound(context, `/vms/${id}`, 'the VM');
+  if (!isRunning(vm)) return false;
+  if (!spec.running || costs(context, 'restart', ['disks'])) return true;
+  return (
+    spec.restart_policy === 'restart' && isPending(vm) && costs(context, 'restart', [...HARDWARE, 'restart_policy'])
+  );
+}
+
+export async function update(context: Context): Promise<void> {
+  const { id, spec, changed, formerSpecs } = context;
+  if (changed(...SETTINGS)) await context.step('configure', () => configure(context));
+  if (await mustStop(context)) await context.step('shut down', () => shutDown(context, id, spec));
+
+  const vm = await sound(context, `/vms/${id}`, 'the VM');
+  if (changed('root_size') && spec.root_size !== undefined) await growRoot(context, id, spec.root_size);
+  if (changed('disks'))
+    await syncDisks(
+      context,
+      id,
+      spec.disks,
+      formerSpecs.flatMap(({ disks }) => disks),
+    );
+  if (changed('cdrom')) await setCdrom(context, id, spec.cdrom);
+  if (changed('interfaces')) {
+    const former = formerSpecs.flatMap(({ interfaces }) => interfaces ?? []);
+    await syncNics(context, id, await clusterNamed(context, spec.cluster), spec.interfaces ?? [], former);
+  }
+  if (changed('tags'))
+    await syncTags(
+      context,
+      vm,
+      spec.tags,
+      formerSpecs.flatMap(({ tags }) => tags),
+    );
+  if (changed('affinity_groups'))
+    await syncGroups(
+      context,
+      vm,
+      spec.affinity_groups,
+      formerSpecs.flatMap(({ affinity_groups }) => affinity_groups),
+    );
+  if (spec.running && !isRunning(vm)) await powerOn(context, id, spec);
+}
+
+/** Tags and affinity groups can be deleted with their members in them, so they need nothing here. */
+export async function detach(context: ObjectContext<OvirtClient, VmSpec>, targets: readonly Pointer[]): Promise<void> {
+  const { id, spec } = context;
+  const isTarget = (pointer: Pointer | undefined) => hasId(targets, pointer?.$to);
+  for (const attachment of await attachmentsOf(context, id)) {
+    if (!targets.some((target) => pointsAt(target, attachment.disk))) continue;
+    const { interface: bus, bootable } = attachment.wiring;
+    if (bootable || !bus.startsWith('virtio')) await context.step('shut down', () => shutDown(context, id, spec));
+    await detachDisk(context, id, attachment);
+  }
+  if (isTarget(spec.cdrom)) await setCdrom(context, id, undefined);
+  for (const nic of await nicsOf(context, id)) {
+    if (isTarget(nic.profile) || isTarget(nic.network)) await disconnect(context, id, nic);
+  }
+}

@@ -1,0 +1,110 @@
+import * as z from 'zod';
+import { pointer } from '../../../model/field-types.ts';
+import { nameOf, pointTo } from '../../../model/reference.ts';
+import { unlessDropped } from '../../../sdk/common-rules.ts';
+import { claim, defineKind, known, type Observation } from '../../../sdk/kind.ts';
+import { add, change, type Host, listed } from '../api/calls.ts';
+import type { OvirtClient } from '../api/client.ts';
+import type { Entity, Fields } from '../api/entity.ts';
+import { deleting, remarking } from './shared/marked-objects.ts';
+import { descriptionAfter, descriptionField, markOn, objectName, ours, withMark, withoutMark } from './shared/marks.ts';
+import { checkName, choose, idOf, matching, spelled } from './shared/names.ts';
+
+const NO_FILTER = 'none';
+
+const schema = z.strictObject({
+  name: objectName(50).describe('Its name, which is unique within its network.'),
+  network: pointer('ovirt.network').describe('The network that it connects to.'),
+  description: descriptionField,
+  port_mirroring: z.boolean().default(false).describe('Whether a VM on it sees all the traffic of the network.'),
+  network_filter: z.string().optional().describe(`A filter's name, or "none". Defaults to the engine's choice.`),
+});
+
+type Spec = z.output<typeof schema>;
+
+const filtersOf = ({ client }: Host) => client.listFixed('/networkfilters');
+
+async function filterLink(host: Host, name: string): Promise<Fields> {
+  return name === NO_FILTER ? {} : { id: choose(await filtersOf(host), name, 'network filter').id };
+}
+
+async function settingsOf(host: Host, { name, port_mirroring, network_filter }: Spec): Promise<Fields> {
+  return { name, port_mirroring, network_filter: network_filter && (await filterLink(host, network_filter)) };
+}
+
+async function read(host: Host, entity: Entity, given?: unknown): Promise<Observation<Spec>> {
+  const [network = '', filter] = [entity.link('network'), entity.link('network_filter')];
+  const values = {
+    name: entity.name,
+    network: pointTo(network, matching(await listed(host, '/networks'), network)[0]?.name),
+    description: withoutMark(entity.text('description')),
+    port_mirroring: entity.flag('port_mirroring'),
+    network_filter: given && filter ? spelled(await filtersOf(host), filter, given) : filter ? undefined : NO_FILTER,
+  };
+  return { id: entity.id, mark: markOn(entity, 'description'), values, attributes: {} };
+}
+
+export const vnicProfile = defineKind<OvirtClient, Spec>({
+  name: 'ovirt.vnic_profile',
+  description: 'A way for VMs to connect to a network.',
+  schema,
+  attributes: {},
+  rules: {
+    name: 'none',
+    network: 'replace',
+    description: 'none',
+    port_mirroring: 'live',
+    network_filter: unlessDropped('live'),
+  },
+  removal: 'live',
+  parent: 'network',
+
+  claims({ name, network }) {
+    const parent = known(network) && nameOf(known(network) ?? { $to: '' });
+    const both = typeof name === 'string' && typeof parent === 'string';
+    return [claim('vNIC profile', 'name', both ? `${parent}/${name}` : undefined)];
+  },
+
+  async observe(host, object) {
+    const entity = ours(await listed(host, '/vnicprofiles'), object, 'description');
+    return entity && read(host, entity, object.spec.network_filter);
+  },
+
+  async search(host, text, spec) {
+    const wanted = known(spec.network);
+    const networks = wanted && matching(await listed(host, '/networks'), known(wanted.$to) ?? '');
+    const all = matching(await listed(host, '/vnicprofiles'), text);
+    const near = all.filter((entity) => networks?.some(({ id }) => id === entity.link('network')) ?? true);
+    return Promise.all(near.map((entity) => read(host, entity, spec.network_filter)));
+  },
+
+  // A network brings its namesake along.
+  declare: async (_, { values, mark }) =>
+    !mark && values.name === values.network?.name ? undefined : { fields: values },
+
+  async check(context) {
+    if (context.action === 'delete') return;
+    const { network, network_filter } = context.spec;
+    await checkName(context, ['network'], network, (name) => idOf(context, '/networks', pointTo(name), 'network'));
+    await checkName(context, ['network_filter'], network_filter, (name) => filterLink(context, name));
+  },
+
+  async create(context) {
+    const { spec, object } = context;
+    const vnic_profile = {
+      ...(await settingsOf(context, spec)),
+      description: withMark(spec.description, object.mark),
+      network: { id: await idOf(context, '/networks', spec.network, 'network') },
+    };
+    await context.make('create', () => add(context, '/vnicprofiles', { vnic_profile }));
+  },
+
+  async update(context) {
+    const description = withMark(descriptionAfter(context), context.object.mark);
+    const vnic_profile = { ...(await settingsOf(context, context.spec)), description };
+    await context.step('edit', () => change(context, 'PUT', `/vnicprofiles/${context.id}`, { vnic_profile }));
+  },
+
+  remark: remarking('/vnicprofiles', 'vnic_profile', 'description'),
+  delete: deleting('/vnicprofiles', 'description'),
+});

@@ -1,0 +1,48 @@
+import { Diagnostics } from '../../model/diagnostic.ts';
+import type { HealthNote } from '../../sdk/kind.ts';
+import type { Connection } from '../../state/records.ts';
+import { Interrupted, messageOf, remedyOf } from '../../util/errors.ts';
+import type { Session } from '../desired/session.ts';
+import { hostOf } from '../providers/providers.ts';
+
+export interface Health {
+  readonly provider: string;
+  readonly endpoint: string;
+  readonly notes: readonly HealthNote[];
+}
+
+/** Those that the manifest declares or falls back on, and those that only the state still knows. */
+function connectionsOf({ providers, recorded, snapshot, project }: Session): Connection[] {
+  const ignored = new Diagnostics();
+  const resources = recorded.root.resources(undefined, (work) => ignored.attempt(work));
+  const all = [
+    ...providers.all().map(({ connection }) => connection),
+    ...resources.flatMap((resource) => project.diagnostics.attempt(() => providers.choose(resource)) ?? []),
+    ...snapshot.objects.map(({ connection }) => providers.successorOf(connection)?.connection ?? connection),
+  ];
+  project.diagnostics.throwIfFailed();
+  return [...new Map(all.map((connection) => [`${connection.provider} ${hostOf(connection)}`, connection])).values()];
+}
+
+/** Tries every connection of a project. Changes nothing. */
+export async function checkHealth(session: Session): Promise<Health[]> {
+  const { project, snapshot, hosts } = session;
+  project.diagnostics.throwIfFailed();
+  await project.catalog.load(snapshot.objects.map(({ connection }) => connection.driver));
+  const examine = async (connection: Connection): Promise<readonly HealthNote[]> => {
+    try {
+      const { client } = await hosts.context(connection, true);
+      return (await project.catalog.driver(connection.driver).diagnose?.(client)) ?? [];
+    } catch (error) {
+      if (error instanceof Interrupted) throw error;
+      return [{ message: messageOf(error), remedy: remedyOf(error), fatal: true }];
+    }
+  };
+  return Promise.all(
+    connectionsOf(session).map(async (connection) => ({
+      provider: connection.provider,
+      endpoint: connection.endpoint,
+      notes: await examine(connection),
+    })),
+  );
+}

@@ -1,0 +1,139 @@
+import { conceal } from '../../model/redaction.ts';
+import type { Client, Kind, StepContext, Timeouts } from '../../sdk/kind.ts';
+import type { JournalEntry, OperationName, StoredObject } from '../../state/records.ts';
+import { isDefinite, messageOf } from '../../util/errors.ts';
+import type { JsonObject } from '../../util/json.ts';
+import type { LockRequest } from '../../util/named-locks.ts';
+import { TimedOut, withDeadline } from '../../util/wait.ts';
+import { DEFAULT_TIMEOUTS_MS } from '../desired/lifecycle.ts';
+import { track } from '../providers/hosts.ts';
+import { observationOf, type Sighting, toSighting } from '../records/refresh.ts';
+import type { Activity } from './events.ts';
+import type { Run } from './run.ts';
+
+const OBSERVE_MS = 120_000;
+
+type Patch = Partial<StoredObject>;
+
+export interface Bracket<T> {
+  readonly operation: OperationName;
+  readonly name: string;
+  readonly locks?: readonly LockRequest[];
+  readonly signal: AbortSignal;
+  work(): Promise<T>;
+  /** Committed with the intent, the outcome, or a definite refusal. */
+  readonly before?: () => Patch;
+  readonly after?: (result: T) => Patch;
+  readonly refused?: () => Patch;
+}
+
+/** Works on one record, and brackets each of its driver's steps with two commits. */
+export class Worker {
+  /** The step that is running, or that failed. */
+  step?: string;
+  private introducing = false;
+  private staged: Patch = {};
+
+  constructor(
+    readonly run: Run,
+    readonly kind: Kind,
+    private initial: StoredObject,
+    private readonly action: Activity,
+    private readonly timeouts: Timeouts,
+  ) {}
+
+  /** Others may have touched the record meanwhile: deleting a machine taints its parts. */
+  get record(): StoredObject {
+    return { ...(this.run.ledger.get(this.initial.key) ?? this.initial), ...this.staged };
+  }
+
+  /** Changes that are written with the next commit, if there is one. */
+  stage(patch: Patch): void {
+    this.staged = { ...this.staged, ...patch };
+  }
+
+  /** Stages a new record. An old object at its address steps aside in the very commit that announces it. */
+  introduce(record: StoredObject): void {
+    this.staged = record;
+    this.introducing = true;
+  }
+
+  save(patch: Patch = {}, journal?: JournalEntry): Promise<void> {
+    const old = this.introducing ? this.run.ledger.current(this.initial.address) : undefined;
+    this.initial = { ...this.record, ...patch };
+    this.staged = {};
+    this.introducing = false;
+    return this.run.commit({ put: [...(old ? [{ ...old, deposed: true }] : []), this.initial], journal });
+  }
+
+  async observe(): Promise<Sighting> {
+    const { hosts, snapshot } = this.run.session;
+    // Reading what a step did is part of recording it, so an interrupt does not cancel it.
+    const host = await hosts.context(this.record.connection, false, AbortSignal.timeout(OBSERVE_MS));
+    const sighting = toSighting(await this.kind.observe(host, track(this.record, snapshot.lineage)));
+    conceal(this.kind.secretAttributes?.map((name) => observationOf(sighting)?.attributes[name]));
+    return sighting;
+  }
+
+  bracket<T>({ operation, name, locks = [], signal, work, before, after, refused }: Bracket<T>): Promise<T> {
+    const { address } = this.record;
+    const entry = (event: JournalEntry['event'], detail?: string) => ({
+      address,
+      operation,
+      step: name,
+      event,
+      detail,
+    });
+    signal.throwIfAborted();
+    return this.run.session.hosts.surroundings.locks.hold(locks, signal, async () => {
+      signal.throwIfAborted();
+      this.step = name;
+      this.run.emit({ type: 'step', address, action: this.action, step: name });
+      await this.save({ intent: { operation, step: name }, ...before?.() }, entry('started'));
+      let result: T;
+      try {
+        result = await work();
+      } catch (error) {
+        if (isDefinite(error))
+          await this.save({ intent: undefined, ...refused?.() }, entry('failed', messageOf(error)));
+        else await this.run.commit({ journal: entry('unknown', messageOf(error)) });
+        throw error;
+      }
+      await this.save({ intent: undefined, ...after?.(result) }, entry('done'));
+      this.step = undefined;
+      return result;
+    });
+  }
+
+  /** Runs one of the kind's operations under its deadline. `extend` adds what that operation's context needs. */
+  async perform<Extra extends object>(
+    operation: OperationName,
+    extend: (signal: AbortSignal) => Extra,
+    call: (context: StepContext<Client, JsonObject> & Extra) => Promise<void> | undefined,
+  ): Promise<void> {
+    const { hosts, snapshot } = this.run.session;
+    const ms = this.timeouts[operation] ?? this.kind.timeouts?.[operation] ?? DEFAULT_TIMEOUTS_MS[operation];
+    const what = operation === 'ready' ? 'waiting for it to be ready' : `the ${operation}`;
+    const expired = () => new TimedOut(what, ms, `Apply again to carry on, or raise timeouts.${operation}.`);
+    const resumable = operation === 'create' || operation === 'ready';
+    const current = () => track(this.record, snapshot.lineage);
+
+    await withDeadline(ms, this.run.signal, expired, async (signal) =>
+      call({
+        ...(await hosts.context(this.record.connection, false, signal)),
+        ...extend(signal),
+        get object() {
+          return current();
+        },
+        step: async (name: string, work: () => Promise<unknown>, locks?: readonly LockRequest[]) => {
+          if (resumable && this.record.done.includes(name)) return;
+          const after = () => (resumable ? { done: [...this.record.done, name] } : {});
+          await this.bracket({ operation, name, locks, signal, work, after });
+        },
+        note: (notes: JsonObject) => this.save({ notes: { ...this.record.notes, ...notes } }),
+        progress: (message: string) =>
+          this.run.emit({ type: 'progress', address: this.record.address, action: this.action, message }),
+      }),
+    );
+  }
+}

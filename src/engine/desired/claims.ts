@@ -1,0 +1,77 @@
+import type { Diagnostics } from '../../model/diagnostic.ts';
+import type { Claim, Kind } from '../../sdk/kind.ts';
+import type { Connection } from '../../state/records.ts';
+import { parseSubnet } from '../../util/cidr.ts';
+import { append } from '../../util/json.ts';
+import { hostOf } from '../providers/providers.ts';
+import type { Desired } from './desired.ts';
+import { asPlanned } from './expand.ts';
+import type { Spec } from './resource-values.ts';
+
+export interface Claimant {
+  readonly kind: Kind;
+  readonly connection: Connection;
+  readonly spec: Spec;
+}
+
+export interface Clash<T> {
+  readonly claim: Claim;
+  readonly holder: T;
+  readonly held: Claim;
+}
+
+function claimsOf({ kind, spec }: Claimant): Claim[] {
+  return (kind.claims?.(asPlanned(spec)) ?? []).filter((claim) => claim !== undefined);
+}
+
+/** Claims clash if one is filed under a label that the other looks for. Two subnets overlap if one holds the other. */
+function labelsOf({ connection }: Claimant, { what, value, subnet }: Claim): { filed: string[]; sought: string[] } {
+  const scope = JSON.stringify([hostOf(connection), what]);
+  const parsed = subnet && parseSubnet(value);
+  if (!parsed) return { filed: [scope + value], sought: [scope + value] };
+  const bits = parsed.first.toString(2).padStart(parsed.family === 4 ? 32 : 128, '0');
+  const block = (length: number) => `${scope} ${parsed.family} ${bits.slice(0, length)}`;
+  const larger = Array.from({ length: parsed.prefix }, (_, length) => block(length));
+  const itself = block(parsed.prefix);
+  return {
+    filed: [itself, ...larger.map((label) => `inside ${label}`)],
+    sought: [itself, `inside ${itself}`, ...larger],
+  };
+}
+
+/** Who holds which name, path or subnet. */
+export class ClaimIndex<T> {
+  private readonly byLabel = new Map<string, { holder: T; held: Claim }[]>();
+
+  add(claimant: Claimant, holder: T): void {
+    for (const held of claimsOf(claimant)) {
+      for (const label of labelsOf(claimant, held).filed) append(this.byLabel, label, { holder, held });
+    }
+  }
+
+  clashes(claimant: Claimant): Clash<T>[] {
+    return claimsOf(claimant).flatMap((claim) =>
+      labelsOf(claimant, claim).sought.flatMap(
+        (label) => this.byLabel.get(label)?.map((entry) => ({ ...entry, claim })) ?? [],
+      ),
+    );
+  }
+}
+
+export function reportDoubleClaims(all: Iterable<Desired>, diagnostics: Diagnostics): void {
+  const index = new ClaimIndex<string>();
+  for (const desired of all) {
+    const [clash] = index.clashes(desired);
+    if (!clash) {
+      index.add(desired, desired.address);
+      continue;
+    }
+    const { claim, held, holder } = clash;
+    const value = desired.sensitive.includes(claim.field) ? '(sensitive)' : claim.value;
+    const message =
+      claim.value === held.value
+        ? `the ${claim.what} "${value}" is also that of ${holder}`
+        : `the ${claim.what} ${value} overlaps one of ${holder}`;
+    diagnostics.error(message, desired.placeOf([claim.field]), `Give each its own ${claim.what}.`, desired.address);
+  }
+}

@@ -1,0 +1,49 @@
+import { follow } from '../../manifest/schema/walk.ts';
+import { isWithin } from '../../model/address.ts';
+import type { Impact } from '../../model/impact.ts';
+import type { Effect, FieldChange, Kind, Observation } from '../../sdk/kind.ts';
+import type { StoredObject } from '../../state/records.ts';
+import type { Desired } from './desired.ts';
+import { diff, revert, ruleFor } from './diff.ts';
+import type { Spec } from './resource-values.ts';
+
+export interface JudgedChange extends FieldChange {
+  readonly effect: Exclude<Effect, 'ignore'>;
+}
+
+export interface Comparison {
+  readonly changes: readonly JudgedChange[];
+  /** The desired spec, with the old values where changes are ignored. */
+  readonly spec: Spec;
+}
+
+/** The ways to write a changed field: `config["a.b"]` and `config.a.b`, or what it is derived from. */
+export function spellings(kind: Kind, path: FieldChange['path']): readonly string[] {
+  return ruleFor(kind, path[0])?.from ?? [follow(kind.schema, path).text, path.join('.')];
+}
+
+function effectOf({ kind, lifecycle }: Desired, change: FieldChange, seen: Observation | undefined): Effect {
+  const ignored = lifecycle.ignore_changes.some(
+    (scope) => scope === change.path[0] || spellings(kind, change.path).some((path) => isWithin(path, scope)),
+  );
+  const rule = ruleFor(kind, change.path[0]);
+  if (ignored || !rule) return 'ignore';
+  const effect = typeof rule.effect === 'function' ? rule.effect(change, seen) : rule.effect;
+  return effect === 'restart' && seen?.values.running === false ? 'none' : effect;
+}
+
+export function formerSpecs(object: StoredObject): StoredObject['spec'][] {
+  return [object.spec, ...(object.unfinished?.specs ?? [])];
+}
+
+/** Without `seen`, the object is compared as it was last applied. */
+export function compare(desired: Desired, object: StoredObject, seen: Observation | undefined): Comparison {
+  const changes: JudgedChange[] = [];
+  const ignored: FieldChange[] = [];
+  for (const change of diff(desired.kind, desired.spec, formerSpecs(object), seen?.values)) {
+    const effect = effectOf(desired, change, seen);
+    if (effect === 'ignore') ignored.push(change);
+    else changes.push({ ...change, effect });
+  }
+  return { changes, spec: revert(desired.kind, desired.spec, ignored) };
+}

@@ -1,0 +1,25 @@
+import type { Place } from '../../model/source-location.ts';
+import type { Value } from '../../model/value.ts';
+import type { Kind, Timeouts } from '../../sdk/kind.ts';
+import type { Connection } from '../../state/records.ts';
+import type { Path } from '../../util/json.ts';
+import type { Lifecycle } from './lifecycle.ts';
+import type { Spec } from './resource-values.ts';
+
+/** One object as the manifest wants it: a resource instance, or an owned part of one. */
+export interface Desired {
+  readonly address: string;
+  readonly owner?: string;
+  readonly kind: Kind;
+  readonly connection: Connection;
+  readonly spec: Spec;
+  readonly sensitive: readonly string[];
+  /** Address to the reason for the edge. */
+  readonly dependencies: ReadonlyMap<string, string>;
+  readonly lifecycle: Lifecycle;
+  readonly timeouts: Timeouts;
+  /** What `replace_on` comes to. */
+  readonly triggers?: Value;
+  pointerNamed(kind: string, name: string): Spec;
+  placeOf(path: Path, inKey?: boolean): Place;
+}

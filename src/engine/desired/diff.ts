@@ -1,0 +1,120 @@
+import { isPointer, type Pointer, pointersIn, sameTarget } from '../../model/reference.ts';
+import { Unknown } from '../../model/value.ts';
+import type { FieldChange, Kind, Rule } from '../../sdk/kind.ts';
+import { equal, isRecord, own, type Path } from '../../util/json.ts';
+import type { Spec } from './resource-values.ts';
+
+/** Undefined for a transient field. */
+export function ruleFor(kind: Kind, field: string | number | undefined): Rule | undefined {
+  const rule = own(kind.rules, String(field)) ?? 'replace';
+  if (rule === 'transient') return undefined;
+  return typeof rule === 'string' ? { effect: rule } : rule;
+}
+
+function byIdentity(items: unknown, key: string): Record<string, unknown> | undefined {
+  if (items === undefined || items === null) return {};
+  if (!Array.isArray(items) || !items.every((item) => isRecord(item) && typeof item[key] === 'string'))
+    return undefined;
+  return Object.fromEntries(items.map((item) => [item[key], item]));
+}
+
+function isMapLike(value: unknown): value is Record<string, unknown> | undefined {
+  return value === undefined || (isRecord(value) && !isPointer(value));
+}
+
+/** Compares one field three ways: what is wanted, what was last applied, and what is there. */
+class FieldDiff {
+  readonly changes: FieldChange[] = [];
+  private readonly appliedPointers: Pointer[];
+
+  constructor(
+    private readonly rule: Rule,
+    applied: unknown,
+  ) {
+    this.appliedPointers = pointersIn(applied).filter(({ incarnation }) => incarnation);
+  }
+
+  walk(path: Path, wanted: unknown, applied: unknown, found: unknown): void {
+    const actual = found ?? undefined;
+    // Only what the manifest sets, or used to set, is ours.
+    if (wanted === undefined && (applied === undefined || actual === undefined)) return;
+    const { identify } = this.rule;
+    const [ours, former, theirs] =
+      identify && path.length === 1
+        ? [wanted, applied, actual].map((list) => byIdentity(list, identify) ?? list)
+        : [wanted, applied, actual];
+    const wholeItem = identify && path.length === 2 && (wanted === undefined || actual === undefined);
+    if (!wholeItem && isMapLike(ours) && isMapLike(theirs)) {
+      const before = isMapLike(former) ? former : undefined;
+      for (const key of new Set([...Object.keys(ours ?? {}), ...Object.keys(before ?? {})])) {
+        this.walk([...path, key], own(ours, key) ?? undefined, own(before, key) ?? undefined, own(theirs, key));
+      }
+    } else if (!this.same(wanted, actual, path)) this.changes.push({ path, before: actual, after: wanted });
+  }
+
+  private same(wanted: unknown, actual: unknown, path: Path): boolean {
+    if (wanted instanceof Unknown) return false;
+    if (isPointer(wanted)) return isPointer(actual) && sameTarget(wanted, actual) && !this.wasReplaced(wanted);
+    if (Array.isArray(wanted) && (Array.isArray(actual) || actual === undefined)) {
+      const rest: unknown[] = [...(actual ?? [])];
+      if (wanted.length !== rest.length) return false;
+      if (!this.rule.unordered) return wanted.every((item, at) => this.same(item, rest[at], path));
+      return wanted.every((item) => {
+        const at = rest.findIndex((other) => this.same(item, other, path));
+        return at >= 0 && rest.splice(at, 1).length > 0;
+      });
+    }
+    if (isRecord(wanted) && isRecord(actual)) {
+      const keys = Object.keys({ ...wanted, ...actual });
+      return keys.every((key) =>
+        this.same(own(wanted, key) ?? undefined, own(actual, key) ?? undefined, [...path, key]),
+      );
+    }
+    return (
+      equal(wanted, actual) ||
+      (wanted !== undefined && actual !== undefined && !!this.rule.same?.(wanted, actual, path))
+    );
+  }
+
+  /** The host cannot tell a replacement from its namesake, but the applied pointer can. */
+  private wasReplaced({ incarnation, address, $to }: Pointer): boolean {
+    if (!incarnation || this.appliedPointers.some((applied) => applied.incarnation === incarnation)) return false;
+    return this.appliedPointers.some((applied) => applied.address === address || applied.$to === $to);
+  }
+}
+
+/**
+ * What differs in meaning. `applied` holds every spec that may have left values on the host, and stands in for the
+ * fields that `seen` lacks.
+ */
+export function diff(kind: Kind, wanted: Spec, applied: readonly Spec[], seen: Spec | undefined): FieldChange[] {
+  const changes = new Map<string, FieldChange>();
+  for (const former of applied) {
+    for (const field of Object.keys({ ...wanted, ...former })) {
+      const found = seen?.[field] === undefined ? former[field] : seen[field];
+      if (wanted[field] === found && typeof found !== 'object') continue;
+      const rule = ruleFor(kind, field);
+      if (!rule) continue;
+      const walker = new FieldDiff(rule, former[field]);
+      walker.walk([field], wanted[field], former[field], found);
+      for (const change of walker.changes) changes.set(JSON.stringify(change.path), change);
+    }
+  }
+  return [...changes.values()];
+}
+
+function put(holder: unknown, [key, ...rest]: Path, value: unknown, identify?: string): unknown {
+  if (key === undefined) return value;
+  if (identify) return Object.values(put(byIdentity(holder, identify), [key, ...rest], value) as object);
+  const entries = isRecord(holder) ? holder : {};
+  const result = { ...entries, [key]: put(own(entries, String(key)), rest, value) };
+  return Object.fromEntries(Object.entries(result).filter(([, item]) => item !== undefined));
+}
+
+/** The spec without these changes. */
+export function revert(kind: Kind, spec: Spec, changes: readonly FieldChange[]): Spec {
+  return changes.reduce((result, { path: [field = '', ...rest], before }) => {
+    const value = put(result[field], rest, before, ruleFor(kind, field)?.identify);
+    return put(result, [field], value) as Spec;
+  }, spec);
+}

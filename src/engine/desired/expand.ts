@@ -1,0 +1,84 @@
+import { isWithin } from '../../model/address.ts';
+import { type Diagnostics, ManifestError } from '../../model/diagnostic.ts';
+import { isPointer, pointersIn } from '../../model/reference.ts';
+import type { ExpandTools, Planned } from '../../sdk/kind.ts';
+import { Interrupted, UserError } from '../../util/errors.ts';
+import type { JsonObject } from '../../util/json.ts';
+import type { Catalog } from '../providers/catalog.ts';
+import type { Answers } from './deferred-reads.ts';
+import type { Desired } from './desired.ts';
+import { type Outcome, pointerTo, type Spec } from './resource-values.ts';
+
+export interface Expanding {
+  readonly catalog: Catalog;
+  readonly diagnostics: Diagnostics;
+  /** Absent when only checking, which asks nothing of the outside. */
+  readonly outside?: { readonly answers: Answers; readonly signal: AbortSignal };
+  outcomeAt(address: string): Outcome | undefined;
+  /** The stored spec whose derived values still hold. */
+  pinned(desired: Desired): JsonObject | undefined;
+}
+
+export function asPlanned(spec: Spec): Planned<JsonObject> {
+  return spec as Planned<JsonObject>;
+}
+
+/** A part follows its owner's lifecycle. Of `ignore_changes`, it takes what covers it or lies inside it. */
+function partOf(owner: Desired, key: string, catalog: Catalog, kind: string, spec: Spec): Desired {
+  const field = key.replace(/[.[].*/s, '');
+  const ignored = owner.lifecycle.ignore_changes.flatMap((path) => {
+    if (isWithin(key, path)) return Object.keys(catalog.kind(kind).rules);
+    return isWithin(path, key) ? [path.slice(key.length + 1)] : [];
+  });
+  return {
+    ...owner,
+    address: `${owner.address}.${key}`,
+    owner: owner.address,
+    kind: catalog.kind(kind),
+    spec,
+    sensitive: owner.sensitive.includes(field) ? Object.keys(spec) : [],
+    lifecycle: { ...owner.lifecycle, ignore_changes: ignored, create_before_destroy: false },
+    triggers: undefined,
+    placeOf: () => owner.placeOf([field]),
+  };
+}
+
+function derive(desired: Desired, spec: Spec, context: Expanding): Spec {
+  const { outside } = context;
+  const pinned = outside && desired.kind.derive && context.pinned(desired);
+  const work = outside && desired.kind.derive?.(asPlanned(spec), pinned);
+  if (!outside || !work) return spec;
+  try {
+    return { ...spec, ...outside.answers.get(`derive ${desired.address}`, () => work(outside.signal)) };
+  } catch (error) {
+    if (!(error instanceof UserError) || error instanceof Interrupted) throw error;
+    const field = Object.values(desired.kind.rules).flatMap((rule) => (typeof rule === 'object' && rule.from) || [])[0];
+    throw new ManifestError(error.message, desired.placeOf(field ? [field] : []), error.remedy);
+  }
+}
+
+/** Lets the kind complete its spec. `settlePart` is given each owned part, and says what becomes of it. */
+export function expand(desired: Desired, context: Expanding, settlePart: (part: Desired) => Outcome): Desired {
+  // The planner records a part only once its whole family is decided.
+  const parts = new Map<string, Outcome>();
+  const outcomeAt = (address: string) => parts.get(address) ?? context.outcomeAt(address);
+  const tools: ExpandTools = {
+    own: (key, kind, spec) => {
+      const part = expand(partOf(desired, key, context.catalog, kind, spec), { ...context, outcomeAt }, settlePart);
+      const outcome = settlePart(part);
+      parts.set(part.address, outcome);
+      return pointerTo(outcome) as ReturnType<ExpandTools['own']>;
+    },
+    named: (kind, name) => desired.pointerNamed(kind, name) as ReturnType<ExpandTools['named']>,
+    target: (pointer) => (isPointer(pointer) && pointer.address ? outcomeAt(pointer.address) : undefined),
+    refuse: ({ path, message, remedy, inKey }) =>
+      context.diagnostics.error(message, desired.placeOf(path, inKey), remedy, desired.address),
+  };
+  const spec = derive(desired, desired.kind.expand?.(asPlanned(desired.spec), tools) ?? desired.spec, context);
+  const dependencies = new Map(desired.dependencies);
+  for (const { address } of pointersIn(spec)) {
+    if (address && !dependencies.has(address))
+      dependencies.set(address, isWithin(address, desired.address) ? 'owned part' : 'reference');
+  }
+  return { ...desired, spec, dependencies };
+}

@@ -1,0 +1,144 @@
+import { type Diagnostics, ManifestError } from '../../model/diagnostic.ts';
+import { hasUnknown, UNKNOWN } from '../../model/value.ts';
+import type { Observation } from '../../sdk/kind.ts';
+import { Interrupted, UserError } from '../../util/errors.ts';
+import { groupBy } from '../../util/json.ts';
+import type { Decision } from '../plan/decide.ts';
+import type { Operation } from '../plan/order/operations.ts';
+import type { Hosts } from '../providers/hosts.ts';
+import { sameHost } from '../providers/providers.ts';
+import type { Ledger } from '../records/record-index.ts';
+import type { Answers } from './deferred-reads.ts';
+import type { Desired } from './desired.ts';
+import { diff } from './diff.ts';
+import { asPlanned } from './expand.ts';
+import { attributesOf, futureOutcome, type Outcome } from './resource-values.ts';
+
+class NoMatch extends UserError {}
+
+function label({ id, values }: Observation): string {
+  return typeof values.name === 'string' ? `${values.name} (${id})` : id;
+}
+
+async function findOne({ kind, spec, connection }: Desired, hosts: Hosts, bulk: boolean): Promise<Observation> {
+  if (!kind.search) throw new UserError(`a ${kind.name} cannot be looked up`, 'Declare it as a resource.');
+  const { id, ...fields } = spec;
+  const host = await hosts.context(connection, bulk);
+  const candidates = await kind.search(host, (id ?? fields.name) as string | undefined, asPlanned(fields));
+  const found = candidates.filter((candidate) => diff(kind, fields, [{}], candidate.values).length === 0);
+  const [only] = found;
+  if (only && found.length === 1) return only;
+  if (only) {
+    throw new UserError(
+      `${found.length} objects match this lookup: ${found.map(label).join(', ')}`,
+      'Add a field, or give the id.',
+    );
+  }
+  const others = candidates.length > 0 ? candidates : await kind.search(host, undefined, asPlanned(fields));
+  const remedy =
+    others.length > 0 ? `The host has: ${others.slice(0, 20).map(label).join(', ')}.` : 'The host has none.';
+  throw new NoMatch(`no ${kind.name} matches this lookup`, remedy);
+}
+
+function outcomeOf(desired: Desired, found: Observation, ledger: Ledger): Outcome {
+  const { address, kind, connection, sensitive } = desired;
+  // It may find one of our own objects, whose holders must then let go before that is replaced.
+  const incarnation = ledger.withId(kind.name, found.id).find((it) => sameHost(it.connection, connection))?.key;
+  const attributes = attributesOf(kind, address, found);
+  return { address, kind: kind.name, incarnation, spec: found.values, attributes, sensitive };
+}
+
+function placed(error: unknown, desired: Desired): unknown {
+  if (!(error instanceof UserError) || error instanceof Interrupted) return error;
+  return new ManifestError(error.message, desired.placeOf([]), error.remedy);
+}
+
+/** A lookup whose fields, or whose object, only apply will bring. */
+interface Deferred extends Outcome {
+  readonly awaits: readonly string[];
+}
+
+/** The addresses that a deferred lookup waits for. Undefined for any other outcome. */
+export function awaitedBy(outcome: Outcome | undefined): readonly string[] | undefined {
+  return (outcome as Deferred | undefined)?.awaits;
+}
+
+export interface Looking {
+  readonly answers: Answers;
+  readonly hosts: Hosts;
+  readonly ledger: Ledger;
+  readonly decisions: ReadonlyMap<string, Decision>;
+}
+
+/** The one existing object that a `lookup` describes. It waits for apply only if it must, since unknowns spread. */
+export function lookUp(desired: Desired, { answers, hosts, ledger, decisions }: Looking): Outcome | Deferred {
+  const { address, kind, spec } = desired;
+  const awaits = [...desired.dependencies.keys()];
+  const open = Object.fromEntries(Object.keys(kind.schema.shape).map((field) => [field, UNKNOWN]));
+  const deferred = { ...futureOutcome(kind, address, open), awaits };
+  if (hasUnknown(spec)) return deferred;
+  const before = awaits.flatMap((other) => decisions.get(other) ?? []);
+  try {
+    const found = answers.get(`lookup ${address}`, () => findOne(desired, hosts, true));
+    const outcome = outcomeOf(desired, found, ledger);
+    const replaced = before.some(({ action, prior }) => action === 'replace' && prior?.key === outcome.incarnation);
+    return replaced ? deferred : outcome;
+  } catch (error) {
+    if (error instanceof NoMatch && before.some(({ action }) => action !== 'keep')) return deferred;
+    throw placed(error, desired);
+  }
+}
+
+interface Planned {
+  readonly operations: readonly Operation[];
+  readonly outcomes: ReadonlyMap<string, Outcome>;
+  readonly decisions: ReadonlyMap<string, Decision>;
+}
+
+/** A lookup must not hand out an object that the same plan deletes. */
+export function checkLookups(
+  lookups: Iterable<Desired>,
+  { operations, outcomes, decisions }: Planned,
+  diagnostics: Diagnostics,
+): void {
+  const finders = groupBy(lookups, ({ address }) => outcomes.get(address)?.incarnation);
+  for (const operation of operations) {
+    if (operation.type !== 'remove' || operation.removal?.action !== 'delete') continue;
+    const { address, key } = operation.removal.object;
+    const [fate, remedy] = decisions.has(address)
+      ? ['replaces', `Refer to ${address} itself, or name it in this lookup's depends_on.`]
+      : ['deletes', `To keep it on the host, forget it first with "vmctl state rm '${address}'".`];
+    for (const lookup of finders.get(key) ?? [])
+      diagnostics.error(
+        `this lookup finds ${address}, which the plan ${fate}`,
+        lookup.placeOf([]),
+        remedy,
+        lookup.address,
+      );
+  }
+}
+
+export interface Finishing {
+  readonly outcomes: Map<string, Outcome>;
+  readonly hosts: Hosts;
+  readonly ledger: Ledger;
+  /** The addresses whose planned work has not succeeded. */
+  readonly unfinished: ReadonlySet<string>;
+  describeAgain(address: string): Desired;
+}
+
+/** At apply: replaces the outcomes of the deferred lookups among `addresses` that need wait no longer. */
+export async function finishLookups(addresses: Iterable<string>, context: Finishing): Promise<void> {
+  const { outcomes, hosts, ledger, unfinished, describeAgain } = context;
+  for (const address of addresses) {
+    const awaited = awaitedBy(outcomes.get(address));
+    if (!awaited || awaited.some((other) => unfinished.has(other))) continue;
+    await finishLookups(awaited, context);
+    const desired = describeAgain(address);
+    if (hasUnknown(desired.spec)) continue;
+    const found = await findOne(desired, hosts, false).catch((error: unknown) =>
+      Promise.reject(placed(error, desired)),
+    );
+    outcomes.set(address, outcomeOf(desired, found, ledger));
+  }
+}

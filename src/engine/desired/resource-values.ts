@@ -1,0 +1,67 @@
+import { mentionsSecret } from '../../model/redaction.ts';
+import { Secret, Unknown, type Value } from '../../model/value.ts';
+import type { Kind } from '../../sdk/kind.ts';
+import type { StoredObject } from '../../state/records.ts';
+
+export type Spec = Readonly<Record<string, unknown>>;
+
+/** What a resource is, or will be, to the expressions and pointers that mention it. */
+export interface Outcome {
+  readonly address: string;
+  readonly kind: string;
+  readonly incarnation?: string;
+  readonly spec: Spec;
+  /** With `id`. */
+  readonly attributes: Readonly<Record<string, Value>>;
+  readonly sensitive: readonly string[];
+}
+
+type Facts = Pick<StoredObject, 'id' | 'attributes'> & Partial<Pick<StoredObject, 'sensitive'>>;
+
+/** `isOpen` picks the attributes that apply may still change. */
+export function attributesOf(
+  kind: Kind,
+  address: string,
+  facts: Facts | undefined,
+  isOpen: (name: string, value: Value) => boolean = () => false,
+): Record<string, Value> {
+  const attributes: Record<string, Value> = { id: facts?.id ?? new Unknown({ address, attribute: 'id' }) };
+  for (const attribute in kind.attributes) {
+    const recorded = (facts?.attributes[attribute] ?? null) as Value;
+    const value = !facts || isOpen(attribute, recorded) ? new Unknown({ address, attribute }) : recorded;
+    attributes[attribute] = kind.secretAttributes?.includes(attribute) ? new Secret(value) : value;
+  }
+  // A host may build an id or an attribute from a sensitive field, as a path from a name.
+  for (const [name, value] of facts?.sensitive?.length ? Object.entries(attributes) : [])
+    if (mentionsSecret(value)) attributes[name] = new Secret(value);
+  return attributes;
+}
+
+export function recordedOutcome(kind: Kind, object: StoredObject): Outcome {
+  const { address, key, spec, sensitive } = object;
+  return {
+    address,
+    kind: kind.name,
+    incarnation: key,
+    spec,
+    sensitive,
+    attributes: attributesOf(kind, address, object),
+  };
+}
+
+/** For an object that does not exist yet. */
+export function futureOutcome(
+  kind: Kind,
+  address: string,
+  spec: Spec = {},
+  sensitive: readonly string[] = [],
+): Outcome {
+  return { address, kind: kind.name, spec, sensitive, attributes: attributesOf(kind, address, undefined) };
+}
+
+export function pointerTo({ address, incarnation, spec, attributes }: Outcome): Spec {
+  const [id, name] = [attributes.id, attributes.name ?? spec.name].map((value) =>
+    value instanceof Secret ? value.reveal() : value,
+  );
+  return { $to: id, name: typeof name === 'string' ? name : spec.name, address, incarnation };
+}

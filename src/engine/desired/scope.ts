@@ -1,0 +1,48 @@
+import { Evaluation, type Inputs, type Resource, type World } from '../../manifest/eval/evaluation.ts';
+import { asManifestError } from '../../manifest/eval/tracker.ts';
+import { present } from '../../manifest/schema/present.ts';
+import { childOf } from '../../manifest/schema/walk.ts';
+import { Diagnostics } from '../../model/diagnostic.ts';
+import { hasUnknown, Secret, UNKNOWN, type Value } from '../../model/value.ts';
+import { own } from '../../util/json.ts';
+import type { Catalog } from '../providers/catalog.ts';
+import { futureOutcome, type Outcome } from './resource-values.ts';
+
+/** Evaluates a manifest against outcomes. A resource offers its attributes, and its fields as they were written. */
+export function evaluateWith(inputs: Inputs, catalog: Catalog, outcomeOf: (resource: Resource) => Outcome): Evaluation {
+  const read = (resource: Resource, name: string): Value | undefined => {
+    const kind = catalog.declarable(resource.declaration.kind);
+    if (!kind) return UNKNOWN;
+    const { attributes, spec, sensitive } = outcomeOf(resource);
+    const schema = childOf(kind.schema, name);
+    const { tracker } = resource.scope.evaluation;
+    const field = () =>
+      tracker.remember(`${resource.address}.${name}`, resource.declaration.place, () => resource.field(name));
+    const written = schema && tracker.track(field).value;
+    if (written !== undefined && written !== null) return written;
+    const attribute = own(attributes, name);
+    if (attribute !== undefined || !schema) return attribute;
+    const value = present(schema, spec[name]);
+    return sensitive.includes(name) ? new Secret(value) : value;
+  };
+  const world: World = {
+    attributeNames: ({ declaration }) => {
+      const kind = catalog.declarable(declaration.kind);
+      return [...new Set(['id', ...Object.keys({ ...kind?.attributes, ...kind?.schema.shape })])];
+    },
+    attribute: (resource, name) => {
+      const value = read(resource, name);
+      if (hasUnknown(value)) resource.scope.evaluation.tracker.markProvisional();
+      return value;
+    },
+  };
+  return new Evaluation(inputs, world);
+}
+
+/** The instances that can be listed with no host and no state. Mistakes are left for the planner to report. */
+export function listResources(inputs: Inputs, catalog: Catalog): Resource[] {
+  const outcomeOf = ({ address, declaration }: Resource) => futureOutcome(catalog.kind(declaration.kind), address);
+  const ignored = new Diagnostics();
+  const { root } = evaluateWith({ ...inputs, lenient: true }, catalog, outcomeOf);
+  return root.resources(undefined, (work) => ignored.attempt(() => asManifestError(work)));
+}

@@ -1,0 +1,98 @@
+/** Finds the existing object that a resource is to stand for. */
+import { hasUnknown } from '../../../model/value.ts';
+import type { Adoption, Verdict } from '../../../sdk/adoption.ts';
+import type { Client, HostContext, Observation } from '../../../sdk/kind.ts';
+import { UserError } from '../../../util/errors.ts';
+import type { Desired } from '../../desired/desired.ts';
+import { diff } from '../../desired/diff.ts';
+import { asPlanned } from '../../desired/expand.ts';
+
+export interface Found {
+  readonly observation: Observation;
+  readonly adoption: Adoption;
+  readonly verdict?: Verdict;
+}
+
+/** Why `state recover` takes nothing for an address. */
+export interface Unproved {
+  readonly why: string;
+  /** The ids of what an explicit import could take. */
+  readonly candidates: readonly string[];
+  readonly broken?: boolean;
+}
+
+export interface Search {
+  readonly host: HostContext<Client>;
+  /** Expanded. */
+  readonly desired: Desired;
+  /** The address that tracks this id, if any does. */
+  trackedAt(id: string): string | undefined;
+}
+
+export class NothingToImport extends UserError {}
+
+function labelOf({ id, values }: Observation): string {
+  return typeof values.name === 'string' && values.name !== id ? `${values.name} (${id})` : id;
+}
+
+function verify({ host, desired }: Search, observation: Observation): Promise<Verdict | undefined> | undefined {
+  const progress = () => host.notice(`Reading ${desired.address} back to compare it with its source.`);
+  return desired.kind.verify?.({ ...host, progress }, observation, asPlanned(desired.spec));
+}
+
+async function take({ host, desired }: Search, observation: Observation, verdict: Verdict | undefined): Promise<Found> {
+  const adoption = (await desired.kind.adopt?.(host, observation, asPlanned(desired.spec))) ?? {};
+  return { observation, adoption, verdict };
+}
+
+/** For an import. */
+export async function findNamed(search: Search, nameOrId: string): Promise<Found> {
+  const { host, desired, trackedAt } = search;
+  const { kind, spec } = desired;
+  if (!kind.search) throw new UserError(`a ${kind.name} cannot be imported`, 'Let vmctl create it.');
+  const all = await kind.search(host, nameOrId, asPlanned(spec));
+  const [only, ...others] = all.some(({ id }) => id === nameOrId) ? all.filter(({ id }) => id === nameOrId) : all;
+  if (!only) {
+    const free = (await kind.search(host, undefined, asPlanned(spec))).filter(({ id }) => !trackedAt(id));
+    const choices = free.length > 0 ? `The host has: ${free.slice(0, 20).map(labelOf).join(', ')}. ` : '';
+    throw new NothingToImport(
+      `there is no ${kind.name} "${nameOrId}" to import`,
+      `${choices}To create it instead, apply without the import.`,
+    );
+  }
+  if (others.length > 0)
+    throw new UserError(`"${nameOrId}" names several objects: ${all.map(labelOf).join(', ')}`, 'Give the id.');
+  return take(search, only, await verify(search, only));
+}
+
+/** For `state recover`. `addresses` are those that a mark may hold, and `lineage` the state that it must name. */
+export async function findProved(
+  search: Search,
+  addresses: readonly string[],
+  lineage: string | undefined,
+): Promise<Found | Unproved> {
+  const { host, desired, trackedAt } = search;
+  const { kind, spec } = desired;
+  if (!kind.search) return { why: 'nothing on a host stands for it', candidates: [] };
+  const name = typeof spec.name === 'string' ? spec.name : undefined;
+  const all = (await kind.search(host, name, asPlanned(spec))).filter(({ id }) => !trackedAt(id));
+  // A mark has no room for a very long address, and then the name must do.
+  const marked = all.filter(
+    ({ mark }) =>
+      mark && (lineage ?? mark.state) === mark.state && (mark.address ? addresses.includes(mark.address) : name),
+  );
+  const knownFields = Object.fromEntries(Object.entries(spec).filter(([, value]) => !hasUnknown(value)));
+  const isAlike = ({ values }: Observation) =>
+    diff(kind, knownFields, [{}], values).every(({ path }) => values[String(path[0])] === undefined);
+  const candidates = marked.length > 0 ? marked : name === undefined ? all.filter(isAlike) : all;
+  const ids = candidates.map(({ id }) => id);
+  const [only, ...others] = candidates;
+  if (!only) return { why: 'it is not on the host', candidates: [] };
+  if (others.length > 0) return { why: `${ids.length} objects could be it`, candidates: ids };
+  if (only.mark && marked.length === 0)
+    return { why: `it is marked as ${only.mark.address} of the state ${only.mark.state}`, candidates: ids };
+
+  const verdict = await verify(search, only);
+  if (verdict && verdict.is !== 'proved') return { why: verdict.why, candidates: ids, broken: verdict.is === 'broken' };
+  return only.mark || verdict ? take(search, only, verdict) : { why: 'it carries no mark', candidates: ids };
+}

@@ -1,0 +1,118 @@
+/** The records of objects that vmctl took over instead of making. */
+import { createHash } from 'node:crypto';
+import { isPointer } from '../../../model/reference.ts';
+import { hasUnknown } from '../../../model/value.ts';
+import type { AdoptedPart } from '../../../sdk/adoption.ts';
+import type { Observation } from '../../../sdk/kind.ts';
+import type { StoredObject } from '../../../state/records.ts';
+import { isRecord, type JsonObject } from '../../../util/json.ts';
+import { bookkeeping, storable } from '../../apply/record.ts';
+import type { Desired } from '../../desired/desired.ts';
+import { ruleFor } from '../../desired/diff.ts';
+import type { Spec } from '../../desired/resource-values.ts';
+import { versionOf } from '../../providers/catalog.ts';
+import { hostOf } from '../../providers/providers.ts';
+import { withObservation } from '../../records/reconcile-records.ts';
+import type { Ledger } from '../../records/record-index.ts';
+
+const TOMBSTONE = 'import of ';
+
+function isNameable(value: unknown): boolean {
+  if (!hasUnknown(value)) return true;
+  if (isPointer(value)) return typeof value.name === 'string';
+  return (isRecord(value) || Array.isArray(value)) && Object.values(value).every(isNameable);
+}
+
+/** A pointer whose target has no id yet goes by its name. */
+function knownPartOf(value: unknown): unknown {
+  if (!hasUnknown(value)) return value;
+  if (isPointer(value)) return typeof value.name === 'string' ? { $to: value.name, name: value.name } : undefined;
+  if (Array.isArray(value)) return value.filter(isNameable).map(knownPartOf);
+  if (!isRecord(value)) return undefined;
+  const entries = Object.entries(value).map(([key, item]) => [key, knownPartOf(item)] as const);
+  return Object.fromEntries(entries.filter(([, item]) => item !== undefined));
+}
+
+/** Two plans against one state must agree on it, or a saved plan would never match. */
+function keyFor({ address, connection }: Desired, id: string, serial: number): string {
+  const digest = createHash('sha256')
+    .update(JSON.stringify([hostOf(connection), address, id, serial]))
+    .digest('hex');
+  return digest.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, '$1-$2-4$3-8$4-$5');
+}
+
+/** As if the manifest had made the object. Its mark is written by the next apply. */
+export function adoptedRecord(desired: Desired, found: AdoptedPart, ledger: Ledger, serial: number): StoredObject {
+  const { address, owner, kind, dependencies, triggers } = desired;
+  const key = keyFor(desired, found.id, serial);
+  return {
+    ...bookkeeping({ ...desired, triggers: hasUnknown(triggers) ? undefined : triggers }, ledger),
+    // By address, since what it needs may be imported later.
+    edges: [...dependencies.keys()].sort().map((other) => ({ address: other })),
+    key,
+    token: found.token ?? key,
+    id: found.id,
+    address,
+    markedAddress: '',
+    owner,
+    kind: kind.name,
+    version: versionOf(kind),
+    phase: 'ready',
+    everReady: true,
+    done: found.done ?? [],
+    openCalls: 0,
+    notes: found.notes ?? {},
+    spec: storable(kind, knownPartOf(desired.spec) as Spec),
+    seen: {},
+    attributes: {},
+  };
+}
+
+/**
+ * Inputs that cannot be read back are taken on trust. `adopted` keeps them as they were on that day, and `assumed` names
+ * those that are not known yet.
+ */
+export function withSighting(record: StoredObject, { kind, spec }: Desired, seen: Observation): StoredObject {
+  const unread = Object.keys(spec).filter((field) => ruleFor(kind, field) && seen.values[field] === undefined);
+  const assumed = unread.filter((field) => hasUnknown(spec[field]));
+  const adopted = Object.fromEntries(unread.map((field) => [field, record.spec[field]]));
+  const notes = { ...record.notes, adopted, assumed: assumed.length > 0 ? assumed : undefined };
+  return { ...withObservation(record, seen), notes };
+}
+
+export function assumedFields({ notes }: StoredObject): readonly string[] {
+  return Array.isArray(notes.assumed) ? (notes.assumed as string[]) : [];
+}
+
+/** The record with the values of those assumed fields that are known by now, if there are any. */
+export function withAssumedValues(record: StoredObject, { spec, sensitive }: Desired): StoredObject | undefined {
+  const fields = assumedFields(record);
+  const open = fields.filter((field) => hasUnknown(spec[field]));
+  if (open.length === fields.length) return undefined;
+  const known = fields.filter((field) => !open.includes(field));
+  const values = Object.fromEntries(known.map((field) => [field, spec[field]])) as JsonObject;
+  const adopted = { ...(record.notes.adopted as JsonObject), ...values };
+  return {
+    ...record,
+    spec: { ...record.spec, ...values },
+    sensitive: [...new Set([...record.sensitive, ...sensitive])],
+    notes: { ...record.notes, adopted, assumed: open.length > 0 ? open : undefined },
+  };
+}
+
+/**
+ * Says that an address has had its object. Without it, a run that died between the halves of a replacement would
+ * leave an `import` key that names nothing, and every later plan would fail.
+ */
+export function tombstoneOf(object: StoredObject, importKey: string): StoredObject {
+  const { address, kind, version, connection, lifecycle, token } = object;
+  return {
+    ...{ key: TOMBSTONE + address, token, address, markedAddress: address, kind, version, connection, lifecycle },
+    ...{ phase: 'abandoned', spent: true, openCalls: 0, done: [], edges: [], sensitive: [] },
+    ...{ notes: { import: importKey }, spec: {}, seen: {}, attributes: {} },
+  };
+}
+
+export function isTombstone({ key }: StoredObject): boolean {
+  return key.startsWith(TOMBSTONE);
+}

@@ -1,0 +1,254 @@
+import { type Evaluation, ModuleCall, type Resource, type Scope } from '../../manifest/eval/evaluation.ts';
+import { Cycle } from '../../manifest/eval/tracker.ts';
+import { isWithin } from '../../model/address.ts';
+import { type Diagnostics, toDiagnostic } from '../../model/diagnostic.ts';
+import { worst } from '../../model/impact.ts';
+import { flatten, type Value } from '../../model/value.ts';
+import { isCurrent } from '../../state/records.ts';
+import { spellings } from '../desired/compare.ts';
+import { type Answers, SUSPENDED } from '../desired/deferred-reads.ts';
+import { type Describing, describe } from '../desired/describe.ts';
+import type { Desired } from '../desired/desired.ts';
+import { type Expanding, expand } from '../desired/expand.ts';
+import { lookUp } from '../desired/lookup.ts';
+import { formerAddresses, moved } from '../desired/moves.ts';
+import type { Project } from '../desired/project.ts';
+import { PointerResolver } from '../desired/references.ts';
+import { futureOutcome, type Outcome } from '../desired/resource-values.ts';
+import { evaluateWith } from '../desired/scope.ts';
+import type { Hosts } from '../providers/hosts.ts';
+import type { Providers } from '../providers/providers.ts';
+import type { Settled } from '../records/reconcile-records.ts';
+import { observationOf } from '../records/refresh.ts';
+import { type Decision, decide, decideCreate } from './decide.ts';
+import { type Adopter, importKeyOf } from './imports/adopter.ts';
+import { withAssumedValues } from './imports/records.ts';
+
+export interface PlannerInputs {
+  readonly project: Project;
+  readonly providers: Providers;
+  readonly settled: Settled;
+  /** From `--replace`. */
+  readonly replace: readonly string[];
+  readonly adopter?: Adopter;
+  /** Absent when only checking. */
+  readonly outside?: { readonly answers: Answers; readonly hosts: Hosts; readonly signal: AbortSignal };
+}
+
+export interface PlannedOutput {
+  readonly value: Value;
+  readonly sensitive: boolean;
+}
+
+export function outputOf(scope: Scope, name: string): PlannedOutput {
+  let sensitive = false;
+  const value = flatten(scope.output(name) ?? null, () => {
+    sensitive = true;
+  });
+  return { value, sensitive };
+}
+
+/**
+ * Decides what becomes of each resource. Reading a resource's attribute decides that resource first, so a
+ * replacement spreads by value: its attributes are unknown, and whatever uses them is compared with that.
+ */
+export class Planner {
+  readonly decisions = new Map<string, Decision>();
+  /** Also for lookups, which have no decision. */
+  readonly outcomes = new Map<string, Outcome>();
+  readonly lookups = new Map<string, Desired>();
+  /** New address to old. */
+  readonly moves = new Map<string, string>();
+  readonly outputs = new Map<string, PlannedOutput>();
+
+  private readonly evaluation: Evaluation;
+  private readonly diagnostics: Diagnostics;
+  private readonly context: Describing & Expanding;
+  private readonly inCycles = new Set<string>();
+  /** The addresses that lack an answer in this run, so that a long chain is not followed again from each link. */
+  private readonly waiting = new Set<string>();
+  private suspended = false;
+
+  constructor(private readonly inputs: PlannerInputs) {
+    const { project, providers, settled, outside } = inputs;
+    const { catalog, diagnostics } = project;
+    this.diagnostics = diagnostics;
+    this.evaluation = evaluateWith(project, catalog, (resource) => this.outcomeOf(resource));
+    this.context = {
+      catalog,
+      diagnostics,
+      providers,
+      outside,
+      pointers: new PointerResolver(catalog, providers, (kind, id) =>
+        settled.ledger.withId(kind, id).map(({ address }) => address),
+      ),
+      outcomeOf: (resource) => this.outcomeOf(resource),
+      outcomeAt: (address) => this.outcomes.get(address),
+      pinned: ({ address, kind }) => {
+        const prior = settled.ledger.current(address);
+        return prior?.kind === kind.name && !this.isRequested(address) ? prior.spec : undefined;
+      },
+    };
+  }
+
+  /** Does all that it can. If answers are missing it throws `SUSPENDED`, and carries on when called again. */
+  run(): void {
+    this.suspended = false;
+    this.waiting.clear();
+    this.visit(this.evaluation.root);
+    if (this.suspended) throw SUSPENDED;
+    for (const [to, from] of this.moves) {
+      if (!this.outcomes.has(from)) continue;
+      const place = this.decisions.get(to)?.desired.placeOf([]);
+      this.diagnostics.error(`moved_from names ${from}, which is still declared`, place, 'Remove one of the two.', to);
+    }
+  }
+
+  private visit(scope: Scope): void {
+    const { module } = scope;
+    for (const name of module.variables.keys()) this.attempt(() => scope.variable(name));
+    for (const name of module.locals.keys()) this.attempt(() => scope.local(name));
+    for (const declaration of module.resources.values()) {
+      for (const instance of this.attempt(() => scope.expand(declaration).instances) ?? []) {
+        if (instance instanceof ModuleCall) this.visit(instance.inner);
+        else if (this.context.catalog.declarable(declaration.kind) && !this.inCycles.has(instance.address))
+          this.attempt(() => this.outcomeOf(instance as Resource));
+      }
+    }
+    for (const name of module.outputs.keys()) {
+      const output = this.attempt(() => outputOf(scope, name));
+      if (output && !scope.caller) this.outputs.set(name, output);
+    }
+  }
+
+  private attempt<T>(work: () => T): T | undefined {
+    try {
+      return this.diagnostics.attempt(work);
+    } catch (error) {
+      if (error === SUSPENDED) this.suspended = true;
+      else if (error instanceof Cycle) this.reportCycle(error);
+      else throw error;
+      return undefined;
+    }
+  }
+
+  private reportCycle(cycle: Cycle): void {
+    if (cycle.path.every((label) => this.inCycles.has(label))) return;
+    for (const label of cycle.path) this.inCycles.add(label);
+    this.diagnostics.add(toDiagnostic(cycle.toError()));
+  }
+
+  private outcomeOf(resource: Resource): Outcome {
+    const { address, declaration } = resource;
+    const known = this.outcomes.get(address);
+    if (known) return known;
+    if (this.waiting.has(address)) throw SUSPENDED;
+    const kind = this.context.catalog.declarable(declaration.kind);
+    if (!kind) return { address, kind: declaration.kind, spec: {}, attributes: {}, sensitive: [] };
+    const { tracker } = this.evaluation;
+    const plan = () => tracker.track(() => this.plan(resource, describe(resource, kind, this.context))).value;
+    try {
+      const outcome =
+        tracker.guard(address, declaration.place, () => this.diagnostics.attempt(plan, address)) ??
+        futureOutcome(kind, address);
+      this.outcomes.set(address, outcome);
+      return outcome;
+    } catch (error) {
+      if (error === SUSPENDED) this.waiting.add(address);
+      throw error;
+    }
+  }
+
+  private plan(resource: Resource, described: Desired): Outcome {
+    const { outside } = this.inputs;
+    // A bare ordering edge reads no attribute, but can close a cycle all the same.
+    for (const address of described.dependencies.keys())
+      this.outcomeOf(this.evaluation.instances.get(address) as Resource);
+    const importKey = importKeyOf(resource);
+    if (resource.declaration.keys.lookup) {
+      this.lookups.set(described.address, described);
+      return outside
+        ? lookUp(described, { ...outside, ledger: this.inputs.settled.ledger, decisions: this.decisions })
+        : futureOutcome(described.kind, described.address);
+    }
+    this.carryOver(resource);
+    this.inputs.adopter?.consider(resource, importKey, (settlePart) => expand(described, this.context, settlePart));
+
+    let family = this.decideFamily(described, undefined);
+    const [owner] = family;
+    if (owner.action === 'replace' && family.length > 1) {
+      // Only now is it known that the parts go too. Their pointers change with that, but the cause stays.
+      const [again, ...parts] = this.decideFamily(described, `${described.address} is replaced`);
+      const impact = worst([owner, ...parts].map((decision) => decision.impact));
+      family = [{ ...again, action: 'replace', reason: owner.reason, changes: owner.changes, impact }, ...parts];
+    }
+    for (const decision of family) this.record(decision);
+    return family[0].outcome;
+  }
+
+  /** The owner, then its parts. */
+  private decideFamily(described: Desired, forced: string | undefined): [Decision, ...Decision[]] {
+    const parts: Decision[] = [];
+    const owner = expand(described, this.context, (part) => {
+      const decision = this.decideOne(part, forced);
+      parts.push(decision);
+      return decision.outcome;
+    });
+    return [this.decideOne(owner, forced), ...parts];
+  }
+
+  private decideOne(desired: Desired, forced: string | undefined): Decision {
+    const { ledger, sightings, vanished } = this.inputs.settled;
+    const { address } = desired;
+    const recorded = ledger.current(address);
+    if (!recorded) {
+      const retried = ledger.at(address).some(({ phase }) => phase === 'abandoned');
+      return decideCreate(
+        desired,
+        vanished.has(address) ? 'it is gone from the host' : retried ? 'an earlier attempt left nothing' : undefined,
+      );
+    }
+    const prior = withAssumedValues(recorded, desired) ?? recorded;
+    if (prior !== recorded) ledger.put(prior);
+    const reason = forced ?? (this.isRequested(address) ? 'requested with --replace' : undefined);
+    const decision = decide(
+      desired,
+      prior,
+      observationOf(sightings.get(prior.key)),
+      reason,
+      this.context.catalog.kind(prior.kind).removal,
+    );
+    const taken = this.inputs.adopter?.adopted.get(desired.owner ?? address)?.records;
+    return taken?.some(({ key }) => key === prior.key) ? { ...decision, imported: true } : decision;
+  }
+
+  private isRequested(address: string): boolean {
+    return this.inputs.replace.some((scope) => isWithin(address, scope));
+  }
+
+  private record(decision: Decision): void {
+    const { desired, action, changes, outcome } = decision;
+    this.decisions.set(desired.address, decision);
+    this.outcomes.set(desired.address, outcome);
+    for (const { path, effect } of action === 'replace' ? [] : changes) {
+      if (typeof effect !== 'object') continue;
+      const message = `${spellings(desired.kind, path)[0]} ${effect.refuse}`;
+      this.diagnostics.error(message, desired.placeOf(path), effect.remedy, desired.address);
+    }
+  }
+
+  private carryOver(resource: Resource): void {
+    const { ledger } = this.inputs.settled;
+    const { address, declaration } = resource;
+    const candidates = formerAddresses(resource);
+    // A machine that has vanished leaves its parts, on which it is defined again.
+    const hasParts = (owner: string) => ledger.partsOf(owner).some(isCurrent);
+    const from = ledger.current(address)
+      ? undefined
+      : (candidates.find((old) => ledger.current(old)?.kind === declaration.kind) ??
+        candidates.find((old) => !ledger.current(old) && hasParts(old) && !hasParts(address)));
+    if (from === undefined) return;
+    ledger.apply({ put: moved(ledger, from, address) });
+    this.moves.set(address, from);
+  }
+}

@@ -1,0 +1,100 @@
+/** Records all that a plan reads of its project, so that it can be applied without reading any of it again. */
+import { relative, resolve } from 'node:path';
+import * as z from 'zod';
+import type { ProjectFiles } from '../../manifest/project-files.ts';
+import { codeOf } from '../../util/errors.ts';
+import { cached } from '../../util/json.ts';
+import type { ProjectSource } from '../desired/project.ts';
+
+/** A path counts from the project, which moves with the checkout. One outside it may also have been written in full. */
+const location = { path: z.string(), full: z.string().optional() };
+
+export const inputsSchema = z.object({
+  variables: z.record(z.string(), z.string()),
+  variable_files: z.array(z.string()),
+  /** Without content, reading it failed with `error`. */
+  files: z.array(z.object({ ...location, base64: z.string().optional(), error: z.string().optional() })),
+  folders: z.array(z.object({ ...location, names: z.array(z.string()).optional(), error: z.string().optional() })),
+  environment: z.record(z.string(), z.string().nullable()),
+});
+
+export type Inputs = z.output<typeof inputsSchema>;
+
+export interface Recording {
+  readonly source: ProjectSource;
+  /** What has been read so far. */
+  inputs(): Inputs;
+}
+
+function failure(code: string | undefined, path: string): Error {
+  return Object.assign(new Error(`${code}: ${path}`), { code });
+}
+
+export function record(source: ProjectSource): Recording {
+  const root = resolve(source.directory);
+  const [files, folders] = [new Map<string, Buffer | Error>(), new Map<string, string[] | Error>()];
+  const environment = new Map<string, string | null>();
+  const remember = <T>(seen: Map<string, T | Error>, path: string, read: () => T): T => {
+    const result = cached(seen, resolve(path), () => {
+      try {
+        return read();
+      } catch (error) {
+        return error as Error;
+      }
+    });
+    if (result instanceof Error) throw result;
+    return result;
+  };
+  const entries = <T, Content>(seen: Map<string, T | Error>, content: (value: T) => Content) =>
+    [...seen].map(([full, result]) => ({
+      path: relative(root, full),
+      full: relative(root, full).startsWith('..') ? full : undefined,
+      ...(result instanceof Error ? { error: codeOf(result) ?? 'EIO' } : content(result)),
+    }));
+  const recorder: ProjectFiles = {
+    read: (path) => remember(files, path, () => source.files.read(path)),
+    list: (path) => [...remember(folders, path, () => source.files.list(path))],
+    env: (name) => cached(environment, name, () => source.files.env(name) ?? null) ?? undefined,
+  };
+  return {
+    source: { ...source, files: recorder },
+    inputs: () => ({
+      variables: { ...source.variables },
+      variable_files: (source.variableFiles ?? []).map((path) => relative(root, path)),
+      files: entries(files, (bytes) => ({ base64: bytes.toString('base64') })),
+      folders: entries(folders, (names) => ({ names })),
+      environment: Object.fromEntries(environment),
+    }),
+  };
+}
+
+/** `fallback` serves what the plan never read: a file that only a value known after apply leads to. */
+export function replay(inputs: Inputs, directory: string, stack: string, fallback: ProjectFiles): ProjectSource {
+  const root = resolve(directory);
+  const index = <Entry extends { path: string; full?: string }>(entries: readonly Entry[]) =>
+    new Map([
+      ...entries.map((entry) => [entry.full ?? '', entry] as const),
+      ...entries.map((entry) => [resolve(root, entry.path), entry] as const),
+    ]);
+  const [files, folders] = [index(inputs.files), index(inputs.folders)];
+  return {
+    directory,
+    stack,
+    variables: inputs.variables,
+    variableFiles: inputs.variable_files.map((path) => resolve(root, path)),
+    files: {
+      read(path) {
+        const entry = files.get(resolve(path));
+        if (entry && entry.base64 === undefined) throw failure(entry.error, path);
+        return entry ? Buffer.from(entry.base64 ?? '', 'base64') : fallback.read(path);
+      },
+      list(path) {
+        const entry = folders.get(resolve(path));
+        if (entry && !entry.names) throw failure(entry.error, path);
+        return entry ? [...(entry.names ?? [])] : fallback.list(path);
+      },
+      env: (name) =>
+        Object.hasOwn(inputs.environment, name) ? (inputs.environment[name] ?? undefined) : fallback.env(name),
+    },
+  };
+}

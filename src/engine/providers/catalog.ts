@@ -1,0 +1,91 @@
+import { allResources, type Module } from '../../manifest/load/declarations.ts';
+import type { Diagnostics } from '../../model/diagnostic.ts';
+import type { Driver, Kind } from '../../sdk/kind.ts';
+import type { StoredObject } from '../../state/records.ts';
+import { UserError } from '../../util/errors.ts';
+import { own } from '../../util/json.ts';
+import { suggest } from '../../util/suggest.ts';
+
+export type DriverLoaders = Readonly<Record<string, () => Promise<Driver>>>;
+
+export function driverOf(kind: string): string {
+  return kind.split('.')[0] ?? '';
+}
+
+export function versionOf(kind: Kind): number {
+  return (kind.upgrades?.length ?? 0) + 1;
+}
+
+/** The drivers in use. Only those that the manifest or the state names are ever loaded. */
+export class Catalog {
+  private readonly drivers = new Map<string, Driver>();
+  private readonly kinds = new Map<string, Kind>();
+
+  constructor(private readonly loaders: DriverLoaders) {}
+
+  async load(names: Iterable<string>): Promise<void> {
+    for (const name of new Set(names)) {
+      const driver = this.drivers.get(name) ?? (await own(this.loaders, name)?.());
+      if (!driver) continue;
+      this.drivers.set(name, driver);
+      for (const kind of driver.kinds) this.kinds.set(kind.name, kind);
+    }
+  }
+
+  async loadForManifest(manifest: Module, diagnostics: Diagnostics): Promise<void> {
+    const resources = allResources(manifest);
+    const providers = [...manifest.providers.values()];
+    await this.load([...resources.map(({ kind }) => driverOf(kind)), ...providers.map(({ driver }) => driver)]);
+    for (const { driver, place } of providers) {
+      if (this.drivers.has(driver)) continue;
+      const remedy = `${suggest(driver, Object.keys(this.loaders))} A provider with a name of its own needs "driver:".`;
+      diagnostics.error(`there is no driver "${driver}"`, place, remedy);
+    }
+    for (const { kind, keys } of resources) {
+      if (this.declarable(kind)) continue;
+      if (!this.drivers.has(driverOf(kind))) await this.load(Object.keys(this.loaders));
+      const choices = [...this.kinds.keys()].filter((name) => this.declarable(name));
+      const related = choices.filter((name) => driverOf(name) === driverOf(kind));
+      diagnostics.error(
+        `there is no kind "${kind}"`,
+        keys.kind?.place,
+        suggest(kind, related.length ? related : choices),
+      );
+    }
+  }
+
+  declarable(name: string): Kind | undefined {
+    const kind = this.kinds.get(name);
+    return kind?.partOnly ? undefined : kind;
+  }
+
+  kind(name: string): Kind {
+    const kind = this.kinds.get(name);
+    if (!kind) throw new UserError(`this vmctl does not know the kind ${name}`, 'The state needs a newer vmctl.');
+    return kind;
+  }
+
+  findDriver(name: string): Driver | undefined {
+    return this.drivers.get(name);
+  }
+
+  driver(name: string): Driver {
+    const driver = this.drivers.get(name);
+    if (!driver) throw new UserError(`this vmctl has no driver ${name}`, 'The state needs a newer vmctl.');
+    return driver;
+  }
+
+  /** Brings a record to its kind's current shape. */
+  upgrade(object: StoredObject): StoredObject {
+    const kind = this.kind(object.kind);
+    const version = versionOf(kind);
+    if (object.version === version) return object;
+    if (object.version > version) {
+      throw new UserError(`${object.address} was recorded by a newer vmctl`, 'Upgrade this one.');
+    }
+    const steps = kind.upgrades?.slice(object.version - 1) ?? [];
+    const lift = (spec: StoredObject['spec']) => steps.reduce((result, step) => step(result), spec);
+    const unfinished = object.unfinished && { ...object.unfinished, specs: object.unfinished.specs.map(lift) };
+    return { ...object, version, spec: lift(object.spec), unfinished };
+  }
+}

@@ -1,0 +1,63 @@
+import { concealCredentials } from '../../model/redaction.ts';
+import type { Client, HostContext, Tracked } from '../../sdk/kind.ts';
+import type { Connection, StoredObject } from '../../state/records.ts';
+import { cached, type JsonObject } from '../../util/json.ts';
+import type { NamedLocks } from '../../util/named-locks.ts';
+import type { Catalog } from './catalog.ts';
+import { hostOf, type Providers } from './providers.ts';
+
+export interface Surroundings {
+  readonly locks: NamedLocks;
+  /** Aborts with `Interrupted`. */
+  readonly signal: AbortSignal;
+  notice(message: string): void;
+}
+
+/** Opens each connection on first use. */
+export class Hosts {
+  private readonly clients = new Map<string, Promise<Client>>();
+  private readonly bulkReads = new Map<string, Promise<unknown>>();
+  private readonly said = new Set<string>();
+
+  constructor(
+    private readonly catalog: Catalog,
+    private readonly providers: Providers,
+    readonly surroundings: Surroundings,
+  ) {}
+
+  /** All of a plan's reads are `bulk`, and share what they have listed. */
+  async context(
+    connection: Connection,
+    bulk: boolean,
+    signal = this.surroundings.signal,
+  ): Promise<HostContext<Client>> {
+    const name = `${connection.provider} ${hostOf(connection)}`;
+    const client = await cached(this.clients, name, async () => {
+      const settings = this.providers.settingsFor(connection);
+      concealCredentials(settings);
+      return this.catalog.driver(connection.driver).connect(settings, this.surroundings.signal);
+    });
+    return {
+      client,
+      signal,
+      bulk,
+      once: <T>(key: string, read: () => Promise<T>) =>
+        bulk ? (cached(this.bulkReads, `${name} ${key}`, read) as Promise<T>) : read(),
+      withLocks: (locks, work) => this.surroundings.locks.hold(locks, signal, work),
+      notice: (message) => {
+        if (!this.said.has(message)) this.surroundings.notice(message);
+        this.said.add(message);
+      },
+    };
+  }
+
+  async close(): Promise<void> {
+    await Promise.allSettled([...this.clients.values()].map(async (client) => (await client).close()));
+  }
+}
+
+/** A record as its driver sees it. */
+export function track(object: StoredObject, lineage: string): Tracked<JsonObject> {
+  const { id, address, token, spec, attributes, notes, done, openCalls } = object;
+  return { id, mark: { state: lineage, address, token }, spec, attributes, notes, done, doubtful: openCalls > 0 };
+}

@@ -1,0 +1,210 @@
+import { dirname } from 'node:path';
+import type { Evaluation, Resource } from '../../manifest/eval/evaluation.ts';
+import { type Copies, type Copy, repeat } from '../../manifest/eval/repetition.ts';
+import { asManifestError } from '../../manifest/eval/tracker.ts';
+import { evaluate } from '../../manifest/expr/evaluate.ts';
+import type { Names } from '../../manifest/expr/interpreter.ts';
+import type { ProviderDeclaration } from '../../manifest/load/declarations.ts';
+import { decode } from '../../manifest/schema/decode.ts';
+import { childOf, shapeOf } from '../../manifest/schema/walk.ts';
+import { locate } from '../../manifest/yaml/node.ts';
+import { isWithin, normaliseAddress } from '../../model/address.ts';
+import { type Diagnostics, ManifestError } from '../../model/diagnostic.ts';
+import type { Place } from '../../model/source-location.ts';
+import { hasUnknown, isList, Secret, UNKNOWN, Unknown, type Value } from '../../model/value.ts';
+import type { Driver } from '../../sdk/kind.ts';
+import type { Connection } from '../../state/records.ts';
+import { UserError } from '../../util/errors.ts';
+import { cached, type JsonObject, mapValues } from '../../util/json.ts';
+import { suggest } from '../../util/suggest.ts';
+import { type Catalog, driverOf } from './catalog.ts';
+
+export interface Provider {
+  readonly connection: Connection;
+  /** With credentials. */
+  readonly settings: JsonObject;
+}
+
+/** For checking a manifest whose connection is unknown or mistaken. Its endpoint equals no other. */
+function standIn(provider: string, driver: string): Connection {
+  return { provider, driver, endpoint: `?${provider}`, settings: {}, declared: true };
+}
+
+function addressesOf({ keys }: ProviderDeclaration, found: Copies | undefined): Value {
+  if (!found || found.undecided) return UNKNOWN;
+  if (!keys.for_each) return found.copies[0]?.address ?? null;
+  return Object.fromEntries(found.copies.map(({ key, address }) => [key, address]));
+}
+
+/** The project's connections: those it declares, and each driver's default. */
+export class Providers {
+  private readonly declared = new Map<string, Provider>();
+  private readonly defaults = new Map<string, Provider>();
+  private readonly addresses = new Map<string, Value>();
+  /** Declarations whose instances could not be listed. */
+  private readonly undecided: string[] = [];
+
+  constructor(
+    private readonly evaluation: Evaluation,
+    private readonly catalog: Catalog,
+    private readonly diagnostics: Diagnostics,
+  ) {
+    const { manifest, lenient = false } = evaluation.inputs;
+    const attempt = <T>(work: () => T) => diagnostics.attempt(() => asManifestError(work));
+    for (const declaration of manifest.providers.values()) {
+      const driver = catalog.findDriver(declaration.driver);
+      const found = attempt(() => repeat(declaration, declaration.name, evaluation.root.names, lenient));
+      if (!driver || !found || found.undecided) this.undecided.push(declaration.name);
+      this.addresses.set(declaration.name, addressesOf(declaration, found));
+      if (!driver) continue;
+      for (const copy of found?.copies ?? []) {
+        const provider = attempt(() => this.configure(declaration, copy, driver));
+        this.declared.set(copy.address, provider ?? { connection: standIn(copy.address, driver.name), settings: {} });
+      }
+    }
+  }
+
+  private configure(declaration: ProviderDeclaration, { address, names }: Copy, driver: Driver): Provider | undefined {
+    const { fields, place } = declaration;
+    const values = Object.fromEntries([...fields].map(([name, { value }]) => [name, evaluate(value, names)]));
+    let sound = true;
+    const { value } = decode(driver.settings, values, {
+      what: `provider ${address}`,
+      neighbours: ['driver', 'for_each', 'when'],
+      directory: dirname(place.file.path),
+      root: this.evaluation.runtime.directory,
+      report: ({ path, message, remedy, inKey }) => {
+        sound = false;
+        this.diagnostics.error(
+          message,
+          locate({ type: 'map', entries: fields, place }, path, inKey ? 'key' : 'value'),
+          remedy,
+        );
+      },
+    });
+    const unknown = Object.keys(value).find((name) => hasUnknown(value[name]));
+    if (!sound || (unknown && this.evaluation.inputs.lenient)) return undefined;
+    if (unknown) {
+      throw new ManifestError(
+        `${unknown} is not known until apply, but connection settings must be known at plan`,
+        fields.get(unknown)?.value.place,
+        'Make what it depends on in a project of its own, and pass the value in as a variable.',
+      );
+    }
+    return this.locate(address, driver, value as JsonObject, place);
+  }
+
+  private locate(provider: string, driver: Driver, settings: JsonObject, place: Place | undefined): Provider {
+    try {
+      const { endpoint, remember } = driver.locate(settings);
+      return {
+        connection: { provider, driver: driver.name, endpoint, settings: remember, declared: !!place },
+        settings,
+      };
+    } catch (error) {
+      if (!(error instanceof UserError)) throw error;
+      // Checking must not need the environment of a real run.
+      if (this.evaluation.inputs.lenient) return { connection: standIn(provider, driver.name), settings };
+      throw new ManifestError(`provider ${provider}: ${error.message}`, place, error.remedy);
+    }
+  }
+
+  private fromEnvironment(name: string): Provider {
+    const driver = this.catalog.driver(name);
+    return cached(this.defaults, name, () =>
+      this.locate(name, driver, driver.settings.parse({}) as JsonObject, undefined),
+    );
+  }
+
+  all(): Provider[] {
+    return [...this.declared.values()];
+  }
+
+  /** The provider that now goes by a stored connection's name, if any. */
+  successorOf({ provider, driver, declared }: Connection): Provider | undefined {
+    const found = this.declared.get(provider);
+    if (found) return found.connection.driver === driver ? found : undefined;
+    return declared ? undefined : this.fromEnvironment(driver);
+  }
+
+  /** With the settings to connect to a stored or planned connection. */
+  settingsFor(connection: Connection): JsonObject {
+    const candidates = [this.declared.get(connection.provider), this.defaults.get(connection.provider), ...this.all()];
+    const match = candidates.find((candidate) => candidate && sameHost(candidate.connection, connection));
+    const { runtime } = this.evaluation;
+    const { settings: schema } = this.catalog.driver(connection.driver);
+    return mapValues(match?.settings ?? connection.settings, (value, name) => {
+      const field = childOf(schema, name);
+      const isPath = field && shapeOf(field).role?.type === 'projectPath';
+      return isPath ? runtime.pathFrom(runtime.directory, String(value)) : value;
+    });
+  }
+
+  choose(resource: Resource): Connection {
+    const connection = this.nearest(resource);
+    // Resources that may exclude one another must not be found to clash over a name.
+    const doubtful = resource.lineage().find((instance) => instance.doubtful);
+    return doubtful ? standIn(doubtful.address, connection.driver) : connection;
+  }
+
+  /** In `provider`, the key of a provider stands for its address, or for a map of those of its instances. */
+  private withProviderKeys(names: Names): Names {
+    return { ...names, lookup: (name) => names.lookup(name) ?? this.addresses.get(name) };
+  }
+
+  /** The nearest `provider` key for the resource's driver, on it or on a module around it; else the default. */
+  private nearest(resource: Resource): Connection {
+    const driver = driverOf(resource.declaration.kind);
+    for (const instance of resource.lineage()) {
+      const node = instance.declaration.keys.provider;
+      const value = node ? evaluate(node, this.withProviderKeys(instance.names)) : null;
+      for (const item of !node || value === null ? [] : isList(value) ? value : [value]) {
+        const connection =
+          item instanceof Unknown ? this.unknown(resource, node?.place) : this.named(item, driver, node?.place);
+        if (connection.driver === driver) return connection;
+        if (instance !== resource) continue;
+        const message = `provider ${connection.provider} is for ${connection.driver}, not ${driver}`;
+        throw new ManifestError(message, node?.place, `Choose one whose driver is ${driver}.`);
+      }
+    }
+    const choices = this.all().filter(({ connection }) => connection.driver === driver);
+    const chosen = this.declared.get(driver) ?? (choices.length === 1 ? choices[0] : undefined);
+    // With its instances unknown, there is no telling which would be the default.
+    const isUndecided = (name: string) => this.evaluation.inputs.manifest.providers.get(name)?.driver === driver;
+    if (!chosen && this.undecided.some(isUndecided)) return standIn(driver, driver);
+    if (chosen || choices.length === 0) return (chosen ?? this.fromEnvironment(driver)).connection;
+    const names = choices.map(({ connection }) => connection.provider).join(', ');
+    throw new ManifestError(
+      `there are several ${driver} providers`,
+      resource.declaration.place,
+      `Add "provider:" with one of ${names}.`,
+    );
+  }
+
+  private unknown(resource: Resource, place: Place | undefined): Connection {
+    if (this.evaluation.inputs.lenient) return standIn(resource.address, driverOf(resource.declaration.kind));
+    const message = 'provider is not known until apply, but connections must be known at plan';
+    throw new ManifestError(message, place, 'Derive it from variables or instance keys.');
+  }
+
+  private named(value: unknown, driver: string, place: Place | undefined): Connection {
+    if (typeof value !== 'string') {
+      const message = value instanceof Secret ? 'provider cannot be sensitive' : 'provider must be text';
+      throw new ManifestError(message, place, 'Write its key, as in lab or hosts["a"].');
+    }
+    const name = normaliseAddress(value);
+    const found = this.declared.get(name);
+    if (found) return found.connection;
+    if (this.undecided.some((key) => isWithin(name, key))) return standIn(name, driver);
+    if (name === driver) return this.fromEnvironment(driver).connection;
+    throw new ManifestError(`there is no provider ${name}`, place, suggest(name, this.declared.keys()));
+  }
+}
+
+export function hostOf({ driver, endpoint }: Connection): string {
+  return `${driver} ${endpoint}`;
+}
+
+export function sameHost(a: Connection, b: Connection): boolean {
+  return a.driver === b.driver && a.endpoint === b.endpoint;
+}

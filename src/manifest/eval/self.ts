@@ -1,0 +1,31 @@
+import { isList, isMap, Secret, UNKNOWN, Unknown, type Value } from '../../model/value.ts';
+import { mapValues } from '../../util/json.ts';
+import { evaluate } from '../expr/evaluate.ts';
+import { type Names, withNames } from '../expr/interpreter.ts';
+import type { Node } from '../yaml/node.ts';
+import type { Tracker } from './tracker.ts';
+
+function fillIn(value: Value, text: string): Value {
+  if (value instanceof Unknown) return text;
+  if (value instanceof Secret) return new Secret(fillIn(value.reveal(), text));
+  if (isList(value)) return value.map((item) => fillIn(item, text));
+  return isMap(value) ? mapValues(value, (item) => fillIn(item, text)) : value;
+}
+
+/**
+ * Evaluates a field that may use `self`, before there is one. A value that is unknown for that reason alone stands as
+ * its source text, so that it can be stored and compared.
+ */
+export function evaluateWithoutSelf(node: Node, names: Names, tracker: Tracker): Value {
+  const inner = (child: Node) => evaluateWithoutSelf(child, names, tracker);
+  if (node.type === 'list') return node.items.map(inner);
+  if (node.type === 'map') return Object.fromEntries([...node.entries].map(([key, { value }]) => [key, inner(value)]));
+  let usesSelf = false;
+  const lookup = (name: string) => {
+    usesSelf ||= name === 'self';
+    return withNames(names, { self: UNKNOWN }).lookup(name);
+  };
+  const { value, provisional } = tracker.probe(() => evaluate(node, { ...names, lookup }));
+  const { file, offset, length } = node.place;
+  return usesSelf && !provisional ? fillIn(value, file.text.slice(offset, offset + length)) : value;
+}

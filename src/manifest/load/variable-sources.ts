@@ -1,0 +1,97 @@
+import { type Diagnostics, ManifestError } from '../../model/diagnostic.ts';
+import type { Place } from '../../model/source-location.ts';
+import { asBoolean, asNumber, isList, isMap, UNKNOWN, type Value } from '../../model/value.ts';
+import { suggest } from '../../util/suggest.ts';
+import type { ProjectFiles } from '../project-files.ts';
+import { dataOf, readData } from '../yaml/data.ts';
+import { parseYaml } from '../yaml/parse.ts';
+import type { Module, VariableDeclaration } from './declarations.ts';
+import { readSource } from './read.ts';
+
+export interface GivenValue {
+  readonly value: Value;
+  /** Where it is written, if in a file. */
+  readonly place?: Place;
+  /** Otherwise, the flag or the environment variable. */
+  readonly origin?: string;
+}
+
+export interface VariableSources {
+  readonly files: ProjectFiles;
+  /** From `--var`. */
+  readonly variables: Readonly<Record<string, string>>;
+  /** From `--var-file`, as absolute paths. */
+  readonly variableFiles?: readonly string[];
+}
+
+/** Reads the text of a flag or an environment variable. With no type declared, the default shows what is meant. */
+function fromText({ name, type, place, default: fallback }: VariableDeclaration, text: string, origin: string): Value {
+  const example = type.name === 'any' && fallback?.type === 'literal' ? fallback.value : undefined;
+  if (typeof example === 'number') return asNumber(text) ?? text;
+  if (typeof example === 'boolean') return asBoolean(text) ?? text;
+  const shape = type.name === 'any' ? fallback?.type : type.name;
+  if (shape !== 'list' && shape !== 'map') return text;
+  try {
+    const value = readData({ path: '', name: origin, text });
+    if (value === null || isList(value) || isMap(value)) return value;
+  } catch (error) {
+    if (!(error instanceof ManifestError)) throw error;
+  }
+  const remedy = `Write it in YAML or JSON, as in '${name}=${shape === 'list' ? '[a, b]' : '{a: 1}'}'.`;
+  throw new ManifestError(`${origin} is not a ${shape}`, place, remedy);
+}
+
+function* entriesOfFile(path: string, manifest: Module, files: ProjectFiles, diagnostics: Diagnostics) {
+  const hasSecrets = [...manifest.variables.values()].some(({ sensitive }) => sensitive);
+  const file = readSource(path, manifest.directory, files, hasSecrets);
+  for (const document of parseYaml(file, diagnostics, { expressions: false })) {
+    if (document.type === 'map') yield* document.entries;
+    else if (document.type !== 'invalid' && dataOf(document) !== null) {
+      diagnostics.error('a var file must be a map', document.place, 'Write "name: value" lines, not "name = value".');
+    }
+  }
+}
+
+/** The values given from outside. Later ones win: the environment, each var file, then `--var`. */
+export function gatherVariables(
+  manifest: Module,
+  { files, variables, variableFiles = [] }: VariableSources,
+  diagnostics: Diagnostics,
+): Map<string, GivenValue> {
+  const given = new Map<string, GivenValue>();
+  const texts = new Map<VariableDeclaration, { text: string; origin: string }>();
+  const declared = (name: string, prefix: string, place?: Place) => {
+    const variable = manifest.variables.get(name);
+    if (!variable)
+      diagnostics.error(`${prefix}there is no variable "${name}"`, place, suggest(name, manifest.variables.keys()));
+    return variable;
+  };
+
+  for (const variable of manifest.variables.values()) {
+    for (const origin of new Set([`VMCTL_VAR_${variable.name.toUpperCase()}`, `VMCTL_VAR_${variable.name}`])) {
+      const text = files.env(origin);
+      if (text !== undefined) texts.set(variable, { text, origin });
+    }
+  }
+  for (const path of variableFiles) {
+    for (const [name, { key, value }] of diagnostics.attempt(() => [
+      ...entriesOfFile(path, manifest, files, diagnostics),
+    ]) ?? []) {
+      const variable = declared(name, '', key);
+      if (!variable) continue;
+      texts.delete(variable);
+      given.set(name, { value: dataOf(value), place: value.place });
+    }
+  }
+  for (const [name, text] of Object.entries(variables)) {
+    const variable = declared(name, '--var: ');
+    if (variable) texts.set(variable, { text, origin: `--var ${name}` });
+  }
+  for (const [variable, { text, origin }] of texts) {
+    given.set(
+      variable.name,
+      diagnostics.attempt(() => ({ value: fromText(variable, text, origin), origin })) ?? { value: UNKNOWN },
+    );
+  }
+  return given;
+}

@@ -1,0 +1,59 @@
+import { closeSync, openSync, readdirSync, readSync } from 'node:fs';
+import { UserError } from '../util/errors.ts';
+import { formatSize, KiB, MiB } from '../util/units.ts';
+
+const MOST_FILE_BYTES = 16 * MiB;
+
+/** All reading of a project goes through this, so that a run can record or replay its inputs. */
+export interface ProjectFiles {
+  read(path: string): Buffer;
+  list(directory: string): string[];
+  env(name: string): string | undefined;
+}
+
+/** In pieces, since a pipe or a device tells no size beforehand. */
+function readBounded(path: string): Buffer {
+  const descriptor = openSync(path, 'r');
+  try {
+    const pieces: Buffer[] = [];
+    for (let total = 0; total <= MOST_FILE_BYTES; ) {
+      const piece = Buffer.allocUnsafe(64 * KiB);
+      const count = readSync(descriptor, piece);
+      if (count === 0) return Buffer.concat(pieces);
+      pieces.push(piece.subarray(0, count));
+      total += count;
+    }
+    throw new UserError(`it is larger than the limit of ${formatSize(MOST_FILE_BYTES)}`);
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+export const diskFiles: ProjectFiles = {
+  read: readBounded,
+  list: (directory) => readdirSync(directory),
+  env: (name) => process.env[name],
+};
+
+function encodingOf([first, second]: Buffer): string {
+  // Without a byte-order mark, UTF-16 shows by the zero half of its first character.
+  if ((first === 0xff && second === 0xfe) || (first && second === 0)) return 'utf-16le';
+  return (first === 0xfe && second === 0xff) || (first === 0 && second) ? 'utf-16be' : 'utf-8';
+}
+
+/** Text as editors save it: UTF-8 or UTF-16, with any byte-order mark and line ending. */
+export function decodeText(bytes: Buffer): { text: string; invalidAt?: number } {
+  const decode = (fatal: boolean) =>
+    new TextDecoder(encodingOf(bytes), { fatal })
+      .decode(bytes)
+      .replace(/\r\n?/g, '\n')
+      // Joining files leaves their marks at the starts of lines.
+      .replace(/^\ufeff+/gm, '');
+  try {
+    const text = decode(true);
+    return text.includes('\0') ? { text, invalidAt: text.indexOf('\0') } : { text };
+  } catch {
+    const text = decode(false);
+    return { text, invalidAt: Math.max(0, text.indexOf('\ufffd')) };
+  }
+}

@@ -1,0 +1,137 @@
+import { isAlias, isMap, isScalar, isSeq, type Scalar, type YAMLMap } from 'yaml';
+import type { Diagnostics } from '../../model/diagnostic.ts';
+import { formatPlace, isConcealed, type Place, type SourceFile } from '../../model/source-location.ts';
+import { parseTemplate } from '../expr/template.ts';
+import { CHARACTERS_PER_WEIGHT, formatLimit, LIMITS, LimitError } from '../limits.ts';
+import { readDocuments } from './documents.ts';
+import { QUOTE_IT, reportSyntax } from './mistakes.ts';
+import type { Entry, Node } from './node.ts';
+
+export interface YamlOptions {
+  /** Without them, `${{` is plain text. */
+  readonly expressions: boolean;
+}
+
+class Converter {
+  private readonly anchors = new Map<string, { node: Node; weight: number }>();
+  /** Of all that was converted so far, with aliases written out. */
+  private weight = 0;
+  private aliasWeight = 0;
+
+  constructor(
+    private readonly file: SourceFile,
+    private readonly diagnostics: Diagnostics,
+    private readonly options: YamlOptions,
+  ) {}
+
+  convert(yaml: unknown, fallback: Place): Node {
+    if (isAlias(yaml)) return this.alias(yaml.source, this.placeOf(yaml.range, fallback));
+    if (!isScalar(yaml) && !isSeq(yaml) && !isMap(yaml)) return { type: 'literal', place: fallback, value: null };
+    const place = this.placeOf(yaml.range, fallback);
+    const before = this.weight;
+    this.weight += isScalar(yaml) ? 1 + Math.floor(place.length / CHARACTERS_PER_WEIGHT) : 1;
+    let node: Node;
+    if (isScalar(yaml)) node = this.scalar(yaml, place);
+    else if (isMap(yaml)) node = this.map(yaml, place);
+    else node = { type: 'list', place, items: yaml.items.map((item) => this.convert(item, place)) };
+    if (yaml.anchor) this.anchors.set(yaml.anchor, { node, weight: this.weight - before });
+    return node;
+  }
+
+  private alias(name: string, place: Place): Node {
+    const target = this.anchors.get(name);
+    if (!target) {
+      const anchor = isConcealed(place) ? 'such anchor' : `anchor &${name}`;
+      this.diagnostics.error(
+        `no ${anchor} comes before this`,
+        place,
+        'Define it above, or quote text that starts with *.',
+      );
+      return { type: 'invalid', place };
+    }
+    this.weight += target.weight;
+    this.aliasWeight += target.weight;
+    if (this.aliasWeight <= LIMITS.aliasWeight) return target.node;
+    const message = `the aliases of this file expand to more than ${formatLimit(LIMITS.aliasWeight)} values`;
+    throw new LimitError(message, place, 'Look for aliases of aliases. Repeat resources with count or for_each.');
+  }
+
+  /** A key can be the sign of an expression that YAML took apart, or of a space that is none. */
+  private isSoundKey(name: string, place: Place): boolean {
+    if (name.startsWith('\u00a0'))
+      this.diagnostics.error('this is indented with no-break spaces', place, 'Use plain spaces.');
+    else if (!this.options.expressions || !name.includes('${{')) return true;
+    else if (name.includes('}}')) {
+      this.diagnostics.error('a key cannot hold an expression', place, "Compute the whole map: '${{ {key: value} }}'.");
+    } else this.diagnostics.error('an expression with ": " in it must be quoted', place, QUOTE_IT);
+    return false;
+  }
+
+  private placeOf(range: readonly number[] | null | undefined, fallback: Place): Place {
+    const [start, end] = range ?? [];
+    return start === undefined || end === undefined
+      ? fallback
+      : { file: this.file, offset: start, length: end - start };
+  }
+
+  private scalar({ value, source }: Scalar, place: Place): Node {
+    if (value === null || typeof value === 'boolean') return { type: 'literal', place, value };
+    // A number that would not print as it was written, such as 22.10 or 0644, keeps its spelling.
+    if (typeof value === 'number' && String(value) === source) return { type: 'literal', place, value };
+    const text = typeof value === 'string' ? value : (source ?? '');
+    if (!this.options.expressions || !text.includes('${{')) return { type: 'literal', place, value: text };
+    const parts = this.diagnostics.attempt(() => parseTemplate(text, place));
+    return parts ? { type: 'template', place, parts } : { type: 'invalid', place };
+  }
+
+  private map(yaml: YAMLMap, place: Place): Node {
+    const entries = new Map<string, Entry>();
+    const merged: Node[] = [];
+    for (const pair of yaml.items) {
+      if (!isScalar(pair.key)) {
+        this.diagnostics.error(
+          'a key must be plain text',
+          place,
+          'Write an expression as ${{ … }}, and quote text that starts with { or [.',
+        );
+        return { type: 'invalid', place };
+      }
+      const key = this.placeOf(pair.key.range, place);
+      const name = pair.key.source ?? String(pair.key.value);
+      if (!this.isSoundKey(name, key)) return { type: 'invalid', place };
+      const value = this.convert(pair.value, key);
+      const earlier = entries.get(name);
+      if (name === '<<' && pair.key.type === 'PLAIN') merged.push(...(value.type === 'list' ? value.items : [value]));
+      else if (earlier) {
+        this.diagnostics.error(
+          `duplicate key "${name}"`,
+          key,
+          `Keep this one or the one at ${formatPlace(earlier.key)}.`,
+        );
+      } else entries.set(name, { key, value });
+    }
+    for (const source of merged) {
+      if (source.type === 'map') {
+        for (const [name, entry] of source.entries) if (!entries.has(name)) entries.set(name, entry);
+      } else if (source.type !== 'invalid') {
+        this.diagnostics.error('<< merges maps only', source.place, 'Point it at the anchor of a map.');
+      }
+    }
+    return { type: 'map', place, entries };
+  }
+}
+
+/** One node for each document of the file. */
+export function parseYaml(
+  file: SourceFile,
+  diagnostics: Diagnostics,
+  options: YamlOptions = { expressions: true },
+): Node[] {
+  const converter = new Converter(file, diagnostics, options);
+  const start = { file, offset: 0, length: 0 };
+  return readDocuments(file).map((document) =>
+    reportSyntax(document, file, diagnostics)
+      ? { type: 'invalid', place: start }
+      : converter.convert(document.contents, start),
+  );
+}

@@ -1,0 +1,82 @@
+import { messageOf, remedyOf, UserError } from '../util/errors.ts';
+import type { Path } from '../util/json.ts';
+import type { Place } from './source-location.ts';
+
+export interface Diagnostic {
+  readonly severity: 'error' | 'warning' | 'notice';
+  readonly message: string;
+  readonly remedy?: string;
+  readonly place?: Place;
+  readonly address?: string;
+}
+
+/** A mistake in one field. The engine turns its path into a place in the manifest. */
+export interface Problem {
+  readonly path: Path;
+  readonly message: string;
+  readonly remedy?: string;
+  /** The key is at fault, not its value. */
+  readonly inKey?: boolean;
+}
+
+/** One mistake at a known place. Whoever can carry on without the value catches and collects it. */
+export class ManifestError extends UserError {
+  constructor(
+    message: string,
+    readonly place: Place | undefined,
+    remedy?: string,
+  ) {
+    super(message, remedy);
+  }
+}
+
+export class DiagnosticsError extends UserError {
+  constructor(readonly diagnostics: readonly Diagnostic[]) {
+    super(diagnostics.map(({ address, message }) => (address ? `${address}: ${message}` : message)).join('\n'));
+  }
+}
+
+export function toDiagnostic(error: unknown, address?: string): Diagnostic {
+  const place = error instanceof ManifestError ? error.place : undefined;
+  return { severity: 'error', message: messageOf(error), remedy: remedyOf(error), place, address };
+}
+
+/** Collects problems, so that all are reported at once. One that repeats for every instance is kept once. */
+export class Diagnostics {
+  private readonly found = new Map<string, Diagnostic>();
+
+  add(diagnostic: Diagnostic): void {
+    const { place, message, address } = diagnostic;
+    const key = `${place ? `${place.file.path}:${place.offset}` : address}:${message}`;
+    if (!this.found.has(key)) this.found.set(key, diagnostic);
+  }
+
+  error(message: string, place?: Place, remedy?: string, address?: string): void {
+    this.add({ severity: 'error', message, place, remedy, address });
+  }
+
+  /** Runs `work`, collecting a `ManifestError` instead of letting it through. */
+  attempt<T>(work: () => T, address?: string): T | undefined {
+    try {
+      return work();
+    } catch (error) {
+      if (!(error instanceof ManifestError)) throw error;
+      this.add(toDiagnostic(error, address));
+      return undefined;
+    }
+  }
+
+  /** In the order of the files. */
+  all(): Diagnostic[] {
+    return [...this.found.values()].sort(
+      (a, b) =>
+        (a.place?.file.name ?? '').localeCompare(b.place?.file.name ?? '') ||
+        (a.place?.offset ?? 0) - (b.place?.offset ?? 0),
+    );
+  }
+
+  throwIfFailed(): void {
+    const all = this.all();
+    if (all.some(({ severity }) => severity === 'error')) throw new DiagnosticsError(all);
+  }
+}

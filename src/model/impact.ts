@@ -1,0 +1,13 @@
+/** From the mildest to the worst. */
+const IMPACTS = ['none', 'live', 'restart', 'data-loss'] as const;
+
+/** What a change costs the user. */
+export type Impact = (typeof IMPACTS)[number];
+
+export function isImpact(value: unknown): value is Impact {
+  return IMPACTS.some((impact) => impact === value);
+}
+
+export function worst(impacts: readonly Impact[]): Impact {
+  return IMPACTS.findLast((impact) => impacts.includes(impact)) ?? 'none';
+}

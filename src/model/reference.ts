@@ -1,0 +1,38 @@
+import { isRecord } from '../util/json.ts';
+
+/** The value of a field that points at another object. */
+export type Pointer = {
+  /** The id of a declared resource, or else the name or id that the user wrote. */
+  readonly $to: string;
+  readonly name?: string;
+  /** Set for a declared resource. */
+  readonly address?: string;
+  /** Tells a replacement from the object that it replaced, whose name and id it may share. */
+  readonly incarnation?: string;
+};
+
+export function isPointer(value: unknown): value is Pointer {
+  return isRecord(value) && '$to' in value;
+}
+
+/** A pointer as read back from a host. Give the name too where it is at hand: users may have written either. */
+export function pointTo(id: string, name?: string): Pointer {
+  return name === undefined ? { $to: id } : { $to: id, name };
+}
+
+/** The name of a declared resource, or else whatever the user wrote. */
+export function nameOf<T, N>(pointer: { readonly $to: T; readonly name?: N }): T | N {
+  return pointer.name ?? pointer.$to;
+}
+
+export function pointersIn(value: unknown): Pointer[] {
+  if (isPointer(value)) return [value];
+  return Array.isArray(value) || isRecord(value) ? Object.values(value).flatMap(pointersIn) : [];
+}
+
+/** Whether two pointers mean one object. Either may spell it by name or by id. */
+export function sameTarget(a: Pointer, b: Pointer): boolean {
+  if (a.incarnation && b.incarnation) return a.incarnation === b.incarnation;
+  if (typeof a.$to !== 'string' || typeof b.$to !== 'string') return false;
+  return a.$to === b.$to || a.$to === b.name || a.name === b.$to;
+}

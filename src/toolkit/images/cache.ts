@@ -1,0 +1,104 @@
+/**
+ * The image cache. `blobs/` holds finished images under their sha256, `entries/` says which published file became
+ * which blob, and `work/` holds what is unfinished. An entry is written last, so it never names half a file.
+ */
+import { mkdir, open, rename, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import * as z from 'zod';
+import { cacheDirectory } from '../../util/directories.ts';
+import { codeOf } from '../../util/errors.ts';
+import { cached } from '../../util/json.ts';
+import type { LockRequest, NamedLocks } from '../../util/named-locks.ts';
+import { fileLocks } from '../../util/named-locks.ts';
+import { digestOfFile, hashOfText, rememberDigest } from './digest.ts';
+import { edition } from './download.ts';
+import { readNote, stampOf, writeNote } from './files.ts';
+import { FORMATS } from './probe/facts.ts';
+
+export const cacheEntry = z.object({
+  source: z.string(),
+  sha256: z.string().regex(/^[\da-f]{64}$/),
+  format: z.enum(FORMATS),
+  virtualBytes: z.number(),
+  /** When the server last gave or confirmed it. */
+  checkedAt: z.number(),
+  usedAt: z.number(),
+  edition: edition.optional(),
+});
+export type CacheEntry = z.output<typeof cacheEntry>;
+
+const locksByFolder = new Map<string, NamedLocks>();
+
+export function cachePath(folder: 'blobs' | 'entries' | 'work' | 'locks', name = ''): string {
+  return join(cacheDirectory(), 'images', folder, name);
+}
+
+/** The locks live with the cache, since jobs that share nothing else may share that. */
+export function holdCache<T>(requests: readonly LockRequest[], signal: AbortSignal, work: () => Promise<T>) {
+  const folder = cachePath('locks');
+  return cached(locksByFolder, folder, () => fileLocks(folder)).hold(requests, signal, work);
+}
+
+/** Pruning takes this exclusively, so that it never sees a blob whose entry is still to come. */
+export const WHOLE_CACHE = 'all';
+
+/** One published file's place in the cache. It is used only under its lock. */
+export class Slot {
+  private readonly name: string;
+  readonly downloadPath: string;
+  readonly unpackPath: string;
+
+  private constructor(identity: string) {
+    this.name = hashOfText(identity);
+    this.downloadPath = cachePath('work', `${this.name}.download`);
+    this.unpackPath = cachePath('work', `${this.name}.unpacked`);
+  }
+
+  static async hold<T>(identity: string, signal: AbortSignal, work: (slot: Slot) => Promise<T>): Promise<T> {
+    for (const folder of ['blobs', 'work'] as const) await mkdir(cachePath(folder), { recursive: true, mode: 0o700 });
+    const slot = new Slot(identity);
+    const locks = [
+      { name: WHOLE_CACHE, mode: 'shared' },
+      { name: slot.name, mode: 'exclusive' },
+    ] as const;
+    return holdCache(locks, signal, () => work(slot));
+  }
+
+  /** Its entry, if the blob is there and still has the bytes that name it. */
+  async read(signal: AbortSignal): Promise<CacheEntry | undefined> {
+    const entry = await readNote(cachePath('entries', this.name), cacheEntry);
+    if (!entry) return undefined;
+    const blob = cachePath('blobs', entry.sha256);
+    if (await isIntact(blob, entry.sha256, signal)) return entry;
+    await rm(blob, { force: true });
+    return undefined;
+  }
+
+  async write(entry: Omit<CacheEntry, 'usedAt'>): Promise<CacheEntry> {
+    const used = { ...entry, usedAt: Date.now() };
+    await writeNote(cachePath('entries', this.name), used);
+    return used;
+  }
+}
+
+async function isIntact(blob: string, sha256: string, signal: AbortSignal): Promise<boolean> {
+  try {
+    return (await digestOfFile(blob, 'sha256', signal)) === `sha256:${sha256}`;
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT') return false;
+    throw error;
+  }
+}
+
+/** Moves a finished file to its blob. One that is there already stays, since an upload may be reading it. */
+export function storeBlob(path: string, sha256: string, signal: AbortSignal): Promise<void> {
+  const blob = cachePath('blobs', sha256);
+  // Outside the sorted order, but whoever holds a blob's lock waits for no other.
+  return holdCache([{ name: `blob ${sha256}`, mode: 'exclusive' }], signal, async () => {
+    if (await isIntact(blob, sha256, signal)) return;
+    const file = await open(path, 'r+');
+    await file.sync().finally(() => file.close());
+    await rename(path, blob);
+    await rememberDigest(blob, await stampOf(blob), `sha256:${sha256}`);
+  });
+}

@@ -1,0 +1,109 @@
+/** What a kind that takes image bytes calls. docs/images.md says what happens on the way. */
+import { stat } from 'node:fs/promises';
+import { hasUnknown, UNKNOWN } from '../../model/value.ts';
+import { known, type Planned } from '../../sdk/kind.ts';
+import { cacheDirectory } from '../../util/directories.ts';
+import { codeOf, messageOf, UserError } from '../../util/errors.ts';
+import { cached } from '../../util/json.ts';
+import { formatSize } from '../../util/units.ts';
+import type { ImageSpec } from './fields.ts';
+import type { Obtained } from './obtain.ts';
+import { BadImage, DISK_FORMATS, type DiskFormat, type Format } from './probe/facts.ts';
+import { parseSource, type Source, type Transfer } from './source.ts';
+
+export type { DiskFormat, Format, Transfer };
+
+/** A verified, decompressed image on this machine. */
+export interface Image<F extends Format = DiskFormat> {
+  readonly path: string;
+  readonly format: F;
+  readonly fileBytes: number;
+  readonly virtualBytes: number;
+  /** The hex digest of the bytes at `path`. */
+  readonly sha256: string;
+  /** The file as it was when it was verified. */
+  readonly stamp: string;
+}
+
+const underWay = new Map<string, Promise<Obtained>>();
+
+/** For a kind's `expand`: the image's identity is unknown until `deriveImage` has found it. */
+export function expandImage<Spec extends Planned<ImageSpec>>(spec: Spec): Spec {
+  return spec.source === undefined ? spec : { ...spec, image: UNKNOWN };
+}
+
+/** A kind's `derive`. */
+export function deriveImage(spec: Planned<ImageSpec>, pinned: ImageSpec | undefined) {
+  const source = known(spec.source);
+  if (source === undefined || hasUnknown(spec.checksum)) return undefined;
+  return async (signal: AbortSignal) => {
+    const { identify } = await import('./identity.ts');
+    return { image: await identify(source, known(spec.checksum), pinned?.image, signal) };
+  };
+}
+
+/** The `prepare` of a kind that takes these formats. If it has a `size`, the image must fit in that. */
+export function prepareImageAs(formats: readonly Format[]) {
+  return async ({
+    spec,
+    signal,
+    progress,
+  }: Transfer & { spec: Planned<ImageSpec> & { size?: unknown } }): Promise<void> => {
+    const [source, checksum, image] = [spec.source, spec.checksum, spec.image].map(known);
+    if (source === undefined || hasUnknown(spec.checksum)) return;
+    const { virtualBytes } = await obtainImage({ source, checksum, image }, { signal, progress }, formats);
+    if (typeof spec.size === 'number' && spec.size < virtualBytes)
+      throw new UserError(
+        `size is less than the ${formatSize(virtualBytes)} of its image`,
+        'Raise it, or leave it out.',
+      );
+  };
+}
+
+/** The `prepare` of a kind that takes qcow2, raw and ISO images. */
+export const prepareImage = prepareImageAs(DISK_FORMATS);
+
+async function obtain(source: Source, identity: string, transfer: Transfer): Promise<Obtained> {
+  const { obtainLocal, obtainRemote } = await import('./obtain.ts');
+  try {
+    if (source.url) return await obtainRemote(source, source.url, identity, transfer);
+    return await obtainLocal(source.path, identity, transfer);
+  } catch (error) {
+    if (error instanceof BadImage) throw new UserError(`${source.label} ${error.message}`, error.remedy);
+    if (error instanceof UserError || !codeOf(error)) throw error;
+    throw new UserError(
+      `cannot keep the image in ${cacheDirectory()}: ${messageOf(error)}`,
+      'Make room with "vmctl cache prune", or set VMCTL_CACHE_DIR to a writable folder.',
+    );
+  }
+}
+
+function wrongFormat({ label }: Source, format: Format, formats: readonly Format[]): UserError {
+  const what = format === 'tar' ? 'a tar archive, such as an OVA or a box' : `a ${format} image`;
+  const remedy =
+    format === 'tar'
+      ? 'Unpack it, and give the disk that is inside.'
+      : format !== 'squashfs' && formats.includes('qcow2')
+        ? 'Convert it: qemu-img convert -O qcow2 IN OUT.'
+        : 'Choose the download that is meant for this platform.';
+  return new UserError(`${label} is ${what}, and only these will do here: ${formats.join(', ')}`, remedy);
+}
+
+export function obtainImage(spec: ImageSpec, transfer: Transfer): Promise<Image>;
+export function obtainImage<F extends Format>(spec: ImageSpec, to: Transfer, formats: readonly F[]): Promise<Image<F>>;
+export async function obtainImage(
+  { source: text = '', checksum, image }: ImageSpec,
+  transfer: Transfer,
+  formats: readonly Format[] = DISK_FORMATS,
+): Promise<Image<Format>> {
+  const source = parseSource(text);
+  const identity =
+    image ?? (await (await import('./identity.ts')).identify(text, checksum, undefined, transfer.signal));
+  // Users of one image share a failure too, or each would sit through all the retries.
+  const key = `${identity} ${text}`;
+  const found = await cached(underWay, key, () =>
+    obtain(source, identity, transfer).finally(() => underWay.delete(key)),
+  );
+  if (!formats.includes(found.format)) throw wrongFormat(source, found.format, formats);
+  return { ...found, fileBytes: (await stat(found.path)).size };
+}

@@ -1,0 +1,60 @@
+import { readdir, rm, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { codeOf } from '../../util/errors.ts';
+import { type CacheEntry, cacheEntry, cachePath, holdCache, WHOLE_CACHE } from './cache.ts';
+import { digestNote, digestNotesDirectory } from './digest.ts';
+import { readNote, stampOf } from './files.ts';
+
+export interface CachedImage extends CacheEntry {
+  readonly path: string;
+  readonly fileBytes: number;
+  /** Less than its length where it has holes. */
+  readonly diskBytes: number;
+}
+
+function unlessAbsent(error: unknown): undefined {
+  if (codeOf(error) !== 'ENOENT') throw error;
+}
+
+async function filesIn(folder: string): Promise<string[]> {
+  return ((await readdir(folder).catch(unlessAbsent)) ?? []).map((name) => join(folder, name));
+}
+
+async function imageOf(entryPath: string): Promise<CachedImage | undefined> {
+  const entry = await readNote(entryPath, cacheEntry);
+  if (!entry) return undefined;
+  const path = cachePath('blobs', entry.sha256);
+  const facts = await stat(path).catch(unlessAbsent);
+  return facts && { ...entry, path, fileBytes: facts.size, diskBytes: facts.blocks * 512 };
+}
+
+/** The most recently used first. */
+export async function listCache(): Promise<CachedImage[]> {
+  const images = await Promise.all((await filesIn(cachePath('entries'))).map(imageOf));
+  return images.filter((image) => image !== undefined).sort((a, b) => b.usedAt - a.usedAt);
+}
+
+/** Removes the images last used before `cutoff`, and all that is unfinished. It waits for running downloads. */
+export async function pruneCache(cutoff: number, signal: AbortSignal) {
+  const removed: CachedImage[] = [];
+  let freedBytes = 0;
+  await holdCache([{ name: WHOLE_CACHE, mode: 'exclusive' }], signal, async () => {
+    const kept = new Set<string>();
+    for (const path of await filesIn(cachePath('entries'))) {
+      const image = await imageOf(path);
+      if (image && image.usedAt >= cutoff) kept.add(image.path);
+      else await rm(path, { force: true });
+      if (image && image.usedAt < cutoff) removed.push(image);
+    }
+    for (const path of [...(await filesIn(cachePath('blobs'))), ...(await filesIn(cachePath('work')))]) {
+      if (kept.has(path)) continue;
+      freedBytes += (await stat(path)).blocks * 512;
+      await rm(path, { force: true });
+    }
+    for (const path of await filesIn(digestNotesDirectory())) {
+      const note = await readNote(path, digestNote);
+      if (!note || note.stamp !== (await stampOf(note.path).catch(() => undefined))) await rm(path, { force: true });
+    }
+  });
+  return { removed, freedBytes };
+}

@@ -1,0 +1,24 @@
+import ipaddr from 'ipaddr.js';
+import type { GuestInterface, SeenAddress } from '../../sdk/machine.ts';
+import { parseAddress } from '../../util/cidr.ts';
+
+const USELESS_RANGES = ['unspecified', 'loopback', 'linkLocal', 'multicast', 'broadcast'];
+
+export function familyOf(address: string): 'ipv4' | 'ipv6' {
+  return address.includes(':') ? 'ipv6' : 'ipv4';
+}
+
+/** Whether another machine could reach a guest there. */
+function isUsable(address: string): boolean {
+  return parseAddress(address) !== undefined && !USELESS_RANGES.includes(ipaddr.parse(address).range());
+}
+
+function isOn(nic: GuestInterface, seen: SeenAddress): boolean {
+  return nic.mac && seen.mac ? nic.mac.toLowerCase() === seen.mac.toLowerCase() : nic.name === seen.interface;
+}
+
+/** The usable addresses of one interface, or of any, IPv4 first. Use it for the `ip` and `ips` attributes too. */
+export function addressesOn(nic: GuestInterface | undefined, seen: readonly SeenAddress[]): string[] {
+  const bare = seen.filter((one) => !nic || isOn(nic, one)).map(({ address }) => address.replace(/[/%].*/, ''));
+  return [...new Set(bare)].filter(isUsable).sort((a, b) => familyOf(a).localeCompare(familyOf(b)));
+}

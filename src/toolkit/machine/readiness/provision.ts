@@ -1,0 +1,139 @@
+import { createHash } from 'node:crypto';
+import { createReadStream } from 'node:fs';
+import { posix } from 'node:path';
+import { Readable } from 'node:stream';
+import type { ObjectContext } from '../../../sdk/kind.ts';
+import type { Command, GuestShell } from '../../../sdk/machine.ts';
+import { isRecord, own } from '../../../util/json.ts';
+import { TimedOut, withDeadline } from '../../../util/wait.ts';
+import type { GuestSpec, ProvisionStep } from '../fields.ts';
+import { digestOfUpload, entriesUnder } from './uploads.ts';
+import { GuestFailure, tailOf } from './watch.ts';
+
+type Context = Pick<
+  ObjectContext<unknown, GuestSpec>,
+  'object' | 'spec' | 'signal' | 'step' | 'note' | 'notice' | 'progress'
+>;
+
+export interface NamedStep extends ProvisionStep {
+  /** For people. It holds none of the step's text, which may be secret. */
+  readonly label: string;
+  /** For the journal. */
+  readonly journalName: string;
+}
+
+const DEFAULT_INTERPRETER = ['/bin/sh', '-ec'];
+const ALREADY_THERE = 'inherited';
+const OUTPUT_KEPT = 16_384;
+const REPORT_EVERY_MS = 250;
+
+function effectOf(step: ProvisionStep, files: string | undefined): string {
+  const env = Object.entries(step.env ?? {}).sort();
+  return JSON.stringify([step.run, step.content, files, step.to, step.mode, step.sudo ?? false, env, step.interpreter]);
+}
+
+/** Of a spec as the state keeps it, in which `self` is not filled in. */
+function storedEffects({ provision = [], uploads }: GuestSpec): string[] {
+  return provision.map((step) => effectOf(step, step.upload && own(uploads, step.to ?? '')));
+}
+
+/** Salted, so that the journal cannot be used to confirm a guess at a secret in another state. */
+async function digestOfStep(step: ProvisionStep, { object, signal }: Context): Promise<string> {
+  const files = step.upload && (await digestOfUpload(step.upload, signal));
+  return createHash('sha256').update(object.mark.token).update(effectOf(step, files)).digest('hex').slice(0, 10);
+}
+
+/**
+ * The steps that have yet to run. A step is known by what it does, not by its place in the list. One that was edited
+ * and then changed back gets a new name, since its old one is in the journal as done.
+ */
+export async function pendingSteps(context: Context, spec: GuestSpec): Promise<NamedStep[]> {
+  const { done, notes, mark } = context.object;
+  const former = isRecord(notes.provision) ? notes.provision : {};
+  // A machine that was imported or recovered has had an earlier life, in which the steps of that day ran.
+  const earlier = isRecord(notes.adopted) && notes.provision === undefined ? storedEffects(notes.adopted) : [];
+  const inherited = storedEffects(context.spec).map((effect) => earlier.includes(effect));
+  if (inherited.includes(true))
+    context.notice(`${mark.address} was taken over, so the provision steps that it had then count as done.`);
+  const names: Record<string, string> = {};
+  const steps: NamedStep[] = [];
+  for (const [at, written] of (spec.provision ?? []).entries()) {
+    const step = { ...written, upload: spec.upload_paths?.[at] ?? undefined };
+    let digest = await digestOfStep(step, context);
+    while (digest in names) digest += '+';
+    const stem = `provision ${step.run === undefined ? 'upload' : 'run'} ${digest}`;
+    let fresh = stem;
+    for (let round = 2; done.includes(fresh); round++) fresh = `${stem} #${round}`;
+    const journalName = inherited[at] ? ALREADY_THERE : String(own(former, digest) ?? fresh);
+    names[digest] = journalName;
+    steps.push({ ...step, journalName, label: `provision step ${step.name ? `"${step.name}"` : at + 1}` });
+  }
+  if (JSON.stringify(names) !== JSON.stringify(former)) await context.note({ provision: names });
+  return steps.filter(({ journalName }) => journalName !== ALREADY_THERE && !done.includes(journalName));
+}
+
+async function send(step: NamedStep, shell: GuestShell, signal: AbortSignal, run: (argv: string[]) => Promise<void>) {
+  const { to = '', sudo, content } = step;
+  const modeOf = (executable: boolean) => Number.parseInt(step.mode ?? (executable ? '755' : '644'), 8);
+  const entries = step.upload === undefined ? [] : await entriesUnder(step.upload);
+  const folders = entries.filter(({ file }) => !file).map(({ relative }) => posix.join(to, relative));
+  folders.unshift(posix.dirname(to));
+  for (let at = 0; at < folders.length; at += 200) await run(['mkdir', '-p', '--', ...folders.slice(at, at + 200)]);
+  if (content !== undefined) {
+    const data = Buffer.from(content);
+    await shell.upload({
+      to,
+      sudo,
+      signal,
+      mode: modeOf(false),
+      bytes: data.length,
+      open: () => Readable.from([data]),
+    });
+  }
+  for (const { path, relative, file } of entries) {
+    if (!file) continue;
+    const open = () => createReadStream(path);
+    const mode = modeOf(file.executable);
+    await shell.upload({ to: posix.join(to, relative), sudo, signal, mode, bytes: file.bytes, open });
+  }
+}
+
+export async function runStep(context: Context, step: NamedStep, shell: GuestShell, overSsh: boolean): Promise<void> {
+  const { label, sudo, env, timeout } = step;
+  let printed = '';
+  let reportedAt = 0;
+  const output = (text: string) => {
+    if (step.hide_output) return;
+    printed = (printed + text).slice(-OUTPUT_KEPT);
+    if (Date.now() - reportedAt < REPORT_EVERY_MS) return;
+    reportedAt = Date.now();
+    // Whole lines only: half of a secret would not be recognised and masked.
+    const line = tailOf(printed.slice(0, printed.lastIndexOf('\n') + 1), 1).trim();
+    if (line) context.progress(`${label}: ${line}`);
+  };
+  const work = async (signal: AbortSignal) => {
+    const run = async (argv: string[], options: Pick<Command, 'env' | 'verbatim'> = {}) => {
+      const status = await shell.exec({ argv, sudo, signal, output, ...options });
+      if (status !== 0) throw new GuestFailure(`it exited with status ${status}`);
+    };
+    if (step.run === undefined) return send(step, shell, signal, run);
+    const verbatim = overSsh && step.interpreter?.length === 0;
+    const interpreter = step.interpreter?.length ? step.interpreter : DEFAULT_INTERPRETER;
+    return run(verbatim ? [step.run] : [...interpreter, step.run], { env, verbatim });
+  };
+  const expired = () => new TimedOut('it', timeout ?? 0, 'Raise its timeout. It may still be running in the guest.');
+  context.progress(label);
+  try {
+    await context.step(step.journalName, () =>
+      timeout === undefined ? work(context.signal) : withDeadline(timeout, context.signal, expired, work),
+    );
+  } catch (error) {
+    if (!(error instanceof GuestFailure || error instanceof TimedOut)) throw error;
+    // The output joins the error only here, to stay out of the journal.
+    const tail = tailOf(printed, 15);
+    throw new GuestFailure(
+      `${label} failed: ${error.message}${tail && `. Its output ended:\n${tail}`}`,
+      error.remedy ?? 'Mend the step, or the guest, and apply again. Steps that passed are not repeated.',
+    );
+  }
+}

@@ -1,0 +1,64 @@
+import { Readable } from 'node:stream';
+import type { Command, GuestShell } from '../../../sdk/machine.ts';
+import { type SshConnection, shellQuote } from '../../../transport/ssh/connection.ts';
+import { HostError } from '../../../util/errors.ts';
+import { GuestFailure, orAbort, tailOf } from './watch.ts';
+
+/** A connection that drops looks like the end of the file, so the length is checked before the file takes its name. */
+const RECEIVE_FILE = `
+[ ! -d "$1" ] || { echo "$1 is a folder" >&2; exit 1; }
+part="$1.vmctl-part"
+trap 'rm -f -- "$part"' EXIT
+rm -f -- "$part"
+(umask 077; set -C; cat >"$part")
+[ $(wc -c <"$part") -eq "$3" ]
+chmod -- "$2" "$part"
+mv -f -- "$part" "$1"`;
+
+function lineFor({ argv, env = {}, sudo, verbatim }: Command): string {
+  const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`);
+  const prefix = [...(sudo ? ['sudo', '-n', '--'] : []), ...(variables.length > 0 ? ['env', ...variables] : [])];
+  return [...prefix.map(shellQuote), ...(verbatim ? argv : argv.map(shellQuote))].join(' ');
+}
+
+/** Unlike `SshConnection.exec`, this streams both ways. */
+async function run(connection: SshConnection, command: Command, stdin: AsyncIterable<Buffer> | []): Promise<number> {
+  const { signal, output } = command;
+  const channel = await orAbort(connection.spawn(lineFor(command)), signal);
+  const input = Readable.from(stdin, { objectMode: false });
+  const ended = new Promise<number>((resolve, reject) => {
+    for (const stream of [channel, channel.stderr]) stream.setEncoding('utf8').on('data', output);
+    channel.on('error', () => {});
+    channel.on('close', (status?: number | null) => {
+      if (status !== undefined) return resolve(status ?? -1);
+      const remedy = 'Apply again to repeat the step. To reboot, let the command return first.';
+      reject(new HostError(`the connection to ${connection.label} was lost during a command`, 'unknown', remedy));
+    });
+    input.on('error', reject).pipe(channel);
+  });
+  try {
+    return await orAbort(ended, signal);
+  } finally {
+    input.destroy();
+    channel.close();
+  }
+}
+
+export function sshShell(connection: SshConnection): GuestShell {
+  return {
+    exec: (command) => run(connection, command, []),
+
+    async upload({ to, mode, bytes, sudo, signal, open }) {
+      let complaints = '';
+      const output = (text: string) => {
+        complaints = (complaints + text).slice(-2000);
+      };
+      const argv = ['/bin/sh', '-ec', RECEIVE_FILE, 'upload', to, mode.toString(8), String(bytes)];
+      if ((await run(connection, { argv, sudo, signal, output }, open())) === 0) return;
+      throw new GuestFailure(
+        `cannot write ${to}: ${tailOf(complaints, 1).trim() || 'it arrived incomplete'}`,
+        'Check the path and the free space. "sudo: true" writes as root.',
+      );
+    },
+  };
+}

@@ -1,0 +1,44 @@
+import type { GuestShell } from '../../../sdk/machine.ts';
+import { GuestFailure, NotYet, tailOf } from './watch.ts';
+
+/**
+ * cloud-init is not asked while systemd is still booting towards it: each question starts Python, which slows a small
+ * guest, and early in the boot some versions take themselves for disabled.
+ */
+const ASK = `command -v cloud-init >/dev/null || exit 127
+if [ /sbin/init -ef /lib/systemd/systemd ] && [ ! -e /run/cloud-init/result.json ]; then
+  case $(systemctl is-system-running 2>/dev/null) in running | degraded) ;; *) echo 'status: booting'; exit ;; esac
+fi
+cloud-init status --long`;
+const NOT_INSTALLED = 127;
+/** Since cloud-init 23.4. */
+const RECOVERABLE_ERRORS = 2;
+const SEE_LOG =
+  'See /var/log/cloud-init-output.log in the guest. First-boot data runs once: mend it, or use --replace.';
+
+/** Gives the warnings of a degraded run, or undefined after a clean one. Throws `NotYet` while it is still running. */
+export async function askCloudInit(shell: GuestShell, signal: AbortSignal): Promise<string | undefined> {
+  let text = '';
+  const output = (more: string) => {
+    text = (text + more).slice(0, 65_536);
+  };
+  const exit = await shell.exec({ argv: ['/bin/sh', '-c', ASK], signal, output });
+  const status = /^status: *(.*)$/m.exec(text)?.[1]?.trim();
+  const extended = /^extended_status: *(.*)$/m.exec(text)?.[1] ?? '';
+  const details = tailOf(text.replace(/^(status|extended_status|boot_status_code|last_update|time):.*$/gm, ''), 20);
+
+  if (exit === NOT_INSTALLED || status === 'disabled') {
+    throw new GuestFailure(
+      `cloud-init will never run: it is ${status ? `disabled\n${details}` : 'not installed'}`.trimEnd(),
+      'Use an image with cloud-init and give it cloud_init data, or wait for something else.',
+    );
+  }
+  if (status === 'error' && !extended.includes('running'))
+    throw new GuestFailure(`cloud-init ended with an error:\n${details}`, SEE_LOG);
+  if (status === 'done') return exit === RECOVERABLE_ERRORS || extended.includes('degraded') ? details : undefined;
+  throw new NotYet(status ? `its status is "${extended || status}"` : `it gave no status:\n${details}`);
+}
+
+export function degradedFailure(warnings: string): GuestFailure {
+  return new GuestFailure(`cloud-init ended degraded:\n${warnings}`, SEE_LOG);
+}

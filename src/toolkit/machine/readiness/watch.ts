@@ -1,0 +1,78 @@
+import { redact } from '../../../model/redaction.ts';
+import type { GuestAdapter } from '../../../sdk/machine.ts';
+import { HostError, Interrupted, messageOf, remedyOf, UserError } from '../../../util/errors.ts';
+import { poll, TimedOut } from '../../../util/wait.ts';
+
+/** A probe throws this to say what it saw instead of what it wanted. */
+export class NotYet extends UserError {}
+
+/** The guest's final answer: waiting longer would not change it. */
+export class GuestFailure extends HostError {
+  constructor(message: string, remedy?: string) {
+    super(message, 'refused', remedy);
+  }
+}
+
+export function isPassing(error: unknown): error is UserError {
+  return error instanceof UserError && !(error instanceof Interrupted || error instanceof GuestFailure);
+}
+
+/** Stops waiting for `work` when the signal aborts, since an adapter's calls may not. */
+export function orAbort<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(signal.reason);
+    if (signal.aborted) abort();
+    signal.addEventListener('abort', abort, { once: true });
+    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
+}
+
+export interface Watcher {
+  readonly guest: GuestAdapter;
+  readonly signal: AbortSignal;
+  progress(text: string): void;
+}
+
+/** Repeats `probe` until it no longer throws. A time-out says what the last attempt showed. */
+export async function waitUntil<T>(
+  { guest, signal, progress }: Watcher,
+  what: string,
+  probe: () => Promise<T>,
+  slowestMs = 1000,
+): Promise<T> {
+  let last: UserError | undefined;
+  const showed = () => (last ? `: ${last.message}` : '');
+  const attempt = async () => {
+    try {
+      return { result: await probe() };
+    } catch (error) {
+      signal.throwIfAborted();
+      if (!isPassing(error)) throw error;
+      if (!last) progress(`waiting for ${what}`);
+      last = error;
+    }
+    const halted = await guest.halted?.();
+    if (!halted) return undefined;
+    throw new GuestFailure(`${halted} while vmctl waited for ${what}${showed()}`, 'Check that the guest can boot.');
+  };
+  try {
+    return (await poll(() => orAbort(attempt(), signal), { signal, slowestMs })).result;
+  } catch (error) {
+    if (error !== signal.reason || !(error instanceof TimedOut)) throw error;
+    const remedy = [remedyOf(last), error.remedy].filter(Boolean).join(' ');
+    throw new GuestFailure(`${messageOf(error)}, waiting for ${what}${showed()}`, remedy);
+  }
+}
+
+/** The last lines of a guest's output, indented, and without anything that would drive a terminal. */
+export function tailOf(text: string, lines: number): string {
+  // Masked before it is cut, since half of a secret would not be recognised.
+  return redact(text.slice(-16_384))
+    .replace(/\p{Cc}\[[\d;?=]*[a-z]/giu, '')
+    .split(/[\r\n]+/)
+    .map((line) => line.replace(/\p{Cc}/gu, ' ').trimEnd())
+    .filter(Boolean)
+    .slice(-lines)
+    .map((line) => `  ${line.slice(0, 300)}`)
+    .join('\n');
+}

@@ -1,0 +1,21 @@
+import Database from 'better-sqlite3';
+import { codeOf } from './errors.ts';
+
+export type LockMode = 'shared' | 'exclusive';
+
+/**
+ * Takes an operating-system lock through SQLite, or gives undefined if it is held. The result releases it.
+ * The file must never be opened in any other way, or unlinked: either silently voids the lock.
+ */
+export function tryFileLock(path: string, mode: LockMode): (() => void) | undefined {
+  const database = new Database(path, { timeout: 0 });
+  try {
+    database.pragma('journal_mode = MEMORY');
+    database.exec(mode === 'exclusive' ? 'BEGIN EXCLUSIVE' : 'BEGIN; SELECT count(*) FROM sqlite_master');
+    return () => database.close();
+  } catch (error) {
+    database.close();
+    if (codeOf(error) === 'SQLITE_BUSY') return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,129 @@
+import { HostError } from './errors.ts';
+import { tolerating } from './tolerate.ts';
+import { formatDuration } from './units.ts';
+
+/** Rejects with the signal's own reason, so that an interrupt and a time-out stay distinct. */
+export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve, reject) => {
+    if (signal?.aborted) return reject(signal.reason);
+    const abort = () => {
+      clearTimeout(timer);
+      reject(signal?.reason);
+    };
+    const timer = setTimeout(() => {
+      signal?.removeEventListener('abort', abort);
+      resolve();
+    }, ms);
+    signal?.addEventListener('abort', abort, { once: true });
+  });
+}
+
+export class TimedOut extends HostError {
+  constructor(what: string, ms: number, remedy?: string) {
+    super(`${what} timed out after ${formatDuration(ms)}`, 'unknown', remedy);
+  }
+}
+
+/** Runs `job` with a signal that aborts when `parent` does, or with `expired()` after `ms`. */
+export async function withDeadline<T>(
+  ms: number,
+  parent: AbortSignal | undefined,
+  expired: () => Error,
+  job: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const controller = new AbortController();
+  const follow = () => controller.abort(parent?.reason);
+  if (parent?.aborted) follow();
+  parent?.addEventListener('abort', follow, { once: true });
+  const timer = setTimeout(() => controller.abort(expired()), ms);
+  try {
+    return await job(controller.signal);
+  } finally {
+    clearTimeout(timer);
+    parent?.removeEventListener('abort', follow);
+  }
+}
+
+export interface Pace {
+  /** Ends the wait. Every wait has one, which carries its deadline. */
+  readonly signal: AbortSignal;
+  readonly firstMs?: number;
+  readonly slowestMs?: number;
+}
+
+/** Asks until `probe` gives something other than undefined or false: quickly at first, then backing off. */
+export async function poll<T>(
+  probe: () => Promise<T | undefined | false>,
+  { signal, firstMs = 25, slowestMs = 1000 }: Pace,
+): Promise<T> {
+  for (let pauseMs = firstMs; ; pauseMs = Math.min(slowestMs, pauseMs * 1.4)) {
+    const result = await probe();
+    if (result !== undefined && result !== false) return result;
+    await sleep(pauseMs, signal);
+  }
+}
+
+/** Like `poll`, but gives undefined after `ms`. It asks at least once, and lets a probe that has begun finish. */
+export function pollFor<T>(
+  ms: number,
+  probe: () => Promise<T | undefined | false>,
+  pace: Pace,
+): Promise<T | undefined> {
+  const over = new TimedOut('the wait', ms);
+  const { firstMs, slowestMs } = pace;
+  const wait = (signal: AbortSignal) => poll(probe, { firstMs, slowestMs, signal });
+  return tolerating(
+    (error) => error === over,
+    withDeadline(Math.max(0, ms), pace.signal, () => over, wait),
+  );
+}
+
+/** Repeats `call` while it fails with a passing fault. When time runs out, that fault is the error. */
+export async function retry<T>(call: () => Promise<T>, isPassing: (error: unknown) => boolean, pace: Pace): Promise<T> {
+  let fault: unknown;
+  const attempt = async () => {
+    try {
+      return { result: await call() };
+    } catch (error) {
+      if (!isPassing(error)) throw error;
+      fault = error;
+      return undefined;
+    }
+  };
+  try {
+    return (await poll(attempt, pace)).result;
+  } catch (error) {
+    throw error === pace.signal.reason && error instanceof TimedOut ? fault : error;
+  }
+}
+
+/** Like `retry`, for at most `ms`. A call that has begun is not cut short. */
+export function retryFor<T>(
+  ms: number,
+  call: () => Promise<T>,
+  isPassing: (error: unknown) => boolean,
+  { signal: parent, firstMs, slowestMs }: Partial<Pace> = {},
+): Promise<T> {
+  const expired = () => new TimedOut('the wait', ms);
+  return withDeadline(ms, parent, expired, (signal) => retry(call, isPassing, { firstMs, slowestMs, signal }));
+}
+
+/** Repeats `call` once after each of these pauses, while it fails with a passing fault. It is told the last fault. */
+export async function retryAfter<T>(
+  pausesMs: readonly number[],
+  call: (fault?: unknown) => Promise<T>,
+  isPassing: (error: unknown) => boolean,
+  signal?: AbortSignal,
+): Promise<T> {
+  let fault: unknown;
+  for (const pauseMs of pausesMs) {
+    try {
+      return await call(fault);
+    } catch (error) {
+      if (signal?.aborted || !isPassing(error)) throw error;
+      fault = error;
+      await sleep(pauseMs, signal);
+    }
+  }
+  return call(fault);
+}

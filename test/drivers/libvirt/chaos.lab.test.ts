@@ -1,0 +1,3 @@
+import { describeChaos } from '../../support/chaos.ts';
+
+await describeChaos('libvirt', 6, 1);

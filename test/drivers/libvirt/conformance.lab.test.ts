@@ -1,0 +1,288 @@
+import { randomBytes } from 'node:crypto';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect } from 'vitest';
+import { tinyGuest } from '../../../fixtures/guests/tiny.ts';
+import type { RunningLab } from '../../../fixtures/labs/labs.ts';
+import { inventory, outside, virsh, virshLines } from '../../../fixtures/labs/libvirt/witness.ts';
+import { conformance, type Sample } from '../../support/conformance.ts';
+import { describeWithLab } from '../../support/lab.ts';
+
+const shows =
+  (command: string, ...patterns: RegExp[]) =>
+  async (lab: RunningLab, id: string) => {
+    const text = await virsh(lab, command, id);
+    for (const pattern of patterns) expect(text).toMatch(pattern);
+  };
+
+async function defineForeign(lab: RunningLab, prefix: string, name: string, xml: string) {
+  writeFileSync(join(lab.directory, 'foreign.xml'), xml);
+  await virsh(lab, `${prefix}define`, join(lab.directory, 'foreign.xml'));
+  const before = await virsh(lab, `${prefix}dumpxml`, name);
+  return async () => {
+    expect(await virsh(lab, `${prefix}dumpxml`, name)).toBe(before);
+    await virsh(lab, `${prefix}undefine`, name);
+  };
+}
+
+const store = { kind: 'libvirt.pool', name: 'store' };
+const firstImage = Buffer.concat([
+  randomBytes(1 << 20),
+  Buffer.alloc(2 << 20),
+  randomBytes(4096),
+  Buffer.alloc(2 << 20),
+]);
+const secondImage = randomBytes(8192);
+const holds = (bytes: Buffer) => async (lab: RunningLab, id: string) =>
+  expect(readFileSync(outside(lab, id)).equals(bytes)).toBe(true);
+
+const reserves = (ip: string) => async (lab: RunningLab, id: string) => {
+  const mac = /52:54\S+/.exec(await virsh(lab, 'domiflist', id))?.[0];
+  expect((await virsh(lab, 'net-dumpxml', 'net')).match(/<host .*>/g)).toEqual([`<host mac='${mac}' ip='${ip}'/>`]);
+};
+
+const volume = {
+  kind: 'libvirt.volume',
+  vanish: (lab: RunningLab, id: string) => virsh(lab, 'vol-delete', id),
+  async namesake(lab: RunningLab) {
+    await virsh(lab, 'vol-create-as', 'store', 'data', '4096');
+    const path = await virsh(lab, 'vol-path', 'data', 'store');
+    writeFileSync(outside(lab, path), 'theirs');
+    return async () => {
+      await holds(Buffer.from('theirs'))(lab, path);
+      await virsh(lab, 'vol-delete', path);
+    };
+  },
+};
+
+const samples: Sample[] = [
+  {
+    kind: 'libvirt.pool',
+    fields: { name: 'store', path: '/var/lib/libvirt/images/store/' },
+    verify: shows('pool-info', /State: +running/, /Autostart: +yes/),
+    edits: [
+      {
+        title: 'autostart',
+        fields: { autostart: false },
+        action: 'update',
+        impact: 'none',
+        verify: shows('pool-info', /Autostart: +no/),
+      },
+      {
+        title: 'path',
+        fields: { path: '/var/lib/libvirt/images/other' },
+        action: 'replace',
+        impact: 'none',
+        verify: shows('pool-dumpxml', /images\/other</),
+      },
+    ],
+    drift: (lab, id) => virsh(lab, 'pool-destroy', id),
+    vanish: (lab, id) => virsh(lab, `pool-destroy ${id}; pool-undefine ${id}`),
+    namesake: (lab) =>
+      defineForeign(
+        lab,
+        'pool-',
+        'store',
+        '<pool type="dir"><name>store</name><target><path>/var/lib/libvirt/theirs</path></target></pool>',
+      ),
+  },
+  {
+    kind: 'libvirt.network',
+    fields: { name: 'net <&> "1"', addresses: ['10.5.0.9/24'] },
+    verify: shows('net-info', /Active: +yes/, /Autostart: +yes/),
+    edits: [
+      {
+        title: 'running',
+        fields: { running: false },
+        action: 'update',
+        impact: 'live',
+        verify: shows('net-info', /Active: +no/),
+      },
+      {
+        title: 'mode',
+        fields: { mode: 'Isolated' },
+        action: 'update',
+        impact: 'live',
+        verify: async (lab, id) => expect(await virsh(lab, 'net-dumpxml', id)).not.toContain('<forward'),
+      },
+      {
+        title: 'a DNS record',
+        fields: { dns_hosts: [{ ip: '10.5.0.7', names: ['db'] }] },
+        action: 'update',
+        impact: 'live',
+        verify: shows('net-dumpxml', /<hostname>db</),
+      },
+      {
+        title: 'subnet',
+        fields: { addresses: ['10.5.1.0/24'] },
+        action: 'replace',
+        impact: 'live',
+        verify: shows('net-dumpxml', /address='10.5.1.1'/),
+      },
+    ],
+    drift: (lab, id) => virsh(lab, 'net-destroy', id),
+    vanish: (lab, id) => virsh(lab, `net-destroy ${id}; net-undefine ${id}`),
+    namesake: (lab) =>
+      defineForeign(lab, 'net-', 'net <&> "1"', '<network><name>net &lt;&amp;&gt; "1"</name></network>'),
+  },
+  {
+    ...volume,
+    title: 'libvirt.volume, blank',
+    needs: { store },
+    fields: { name: 'data', pool: 'store', size: '1GiB' },
+    verify: shows('vol-dumpxml', />1073741824<\/capacity/, /qcow2/),
+    edits: [
+      {
+        title: 'growth',
+        fields: { size: '2GiB' },
+        action: 'update',
+        impact: 'live',
+        verify: shows('vol-dumpxml', />2147483648<\/capacity/),
+      },
+      {
+        title: 'format',
+        fields: { format: 'raw' },
+        action: 'replace',
+        impact: 'data-loss',
+        verify: shows('vol-dumpxml', /type='raw'/),
+      },
+    ],
+  },
+  {
+    ...volume,
+    title: 'libvirt.volume, from a file',
+    needs: { store },
+    setUp: (project) => project.write(firstImage, 'first.img').write(secondImage, 'second.img'),
+    fields: { name: 'data', pool: '${{ store }}', source: 'first.img' },
+    verify: holds(firstImage),
+    edits: [
+      {
+        title: 'source',
+        fields: { source: 'second.img' },
+        action: 'replace',
+        impact: 'data-loss',
+        verify: holds(secondImage),
+      },
+    ],
+  },
+  {
+    ...volume,
+    title: 'libvirt.volume, overlay',
+    needs: { store, base: { kind: 'libvirt.volume', name: 'base', pool: 'store', size: '64MiB' } },
+    fields: { name: 'data', base: '${{ base }}' },
+    verify: shows('vol-dumpxml', /<backingStore>\s*<path>[^<]*store\/base</, />67108864<\/capacity/),
+    edits: [
+      {
+        title: 'growth',
+        fields: { size: '1GiB' },
+        action: 'update',
+        impact: 'live',
+        verify: shows('vol-dumpxml', />1073741824<\/capacity/),
+      },
+    ],
+  },
+  {
+    ...volume,
+    title: 'libvirt.volume, clone',
+    needs: { store, original: { kind: 'libvirt.volume', name: 'original', pool: 'store', source: 'first.img' } },
+    setUp: (project) => project.write(firstImage, 'first.img'),
+    fields: { name: 'data', clone: 'original', format: 'raw' },
+    verify: holds(firstImage),
+    edits: [],
+  },
+  {
+    kind: 'libvirt.domain',
+    title: 'libvirt.domain, stopped, with a seed and a fixed address',
+    needs: { store, net: { kind: 'libvirt.network', name: 'net', mode: 'isolated', addresses: ['10.6.0.0/24'] } },
+    fields: {
+      name: 'vm',
+      running: false,
+      disks: [{ pool: 'store', size: '8MiB' }],
+      interfaces: [{ network: 'net', ip: '10.6.0.9' }],
+      cloud_init: { hostname: 'first' },
+    },
+    verify: reserves('10.6.0.9'),
+    edits: [
+      {
+        title: 'ip',
+        fields: { interfaces: [{ network: 'net', ip: '10.6.0.10' }] },
+        action: 'update',
+        impact: 'none',
+        verify: reserves('10.6.0.10'),
+      },
+      {
+        title: 'cloud_init',
+        fields: { cloud_init: { hostname: 'second' } },
+        action: 'replace',
+        impact: 'data-loss',
+        async verify(lab, id) {
+          const seed = /\/\S+cloud_init\S+/.exec(await virsh(lab, 'domblklist', id))?.[0] ?? '';
+          expect(readFileSync(outside(lab, seed), 'latin1')).toContain('hostname: second');
+        },
+      },
+    ],
+    drift: (lab) => virsh(lab, 'net-update', 'net', 'delete', 'ip-dhcp-host', "<host ip='10.6.0.9'/>", '--config'),
+    // What happens when the reservation is left behind is in guards.lab.test.ts.
+    vanish: (lab, id) =>
+      virsh(lab, `undefine ${id}; net-update net delete ip-dhcp-host "<host ip='10.6.0.9'/>" --live --config`),
+  },
+  {
+    kind: 'libvirt.domain',
+    needs: {
+      store,
+      base: { kind: 'libvirt.volume', name: 'base', pool: 'store', source: 'tiny.qcow2' },
+      net: { kind: 'libvirt.network', name: 'net', addresses: ['10.6.0.0/24'] },
+    },
+    setUp: async (project) => project.write(readFileSync(await tinyGuest()), 'tiny.qcow2'),
+    fields: { name: 'vm', memory: '128MiB', disks: [{ base: '${{ base }}' }], interfaces: [{ network: 'net' }] },
+    verify: shows('dominfo', /State: +running/, /Max memory: +131072 KiB/, /Autostart: +disable/),
+    edits: [
+      {
+        title: 'autostart',
+        fields: { autostart: true },
+        action: 'update',
+        impact: 'none',
+        verify: shows('dominfo', /Autostart: +enable/),
+      },
+      {
+        title: 'memory',
+        fields: { memory: '192MiB' },
+        action: 'update',
+        impact: 'restart',
+        verify: shows('dominfo', /running/, /Max memory: +196608 KiB/),
+      },
+      {
+        title: 'another disk',
+        fields: { disks: [{ base: '${{ base }}' }, { name: 'scratch', pool: 'store', size: '8MiB' }] },
+        action: 'update',
+        impact: 'live',
+        verify: async (lab, id) =>
+          expect(await virshLines(lab, 'domblklist', id)).toEqual([
+            expect.stringMatching(/^vda .*root/),
+            expect.stringMatching(/^vdb .*scratch/),
+          ]),
+      },
+      {
+        title: 'name',
+        fields: { name: 'other' },
+        action: 'replace',
+        impact: 'data-loss',
+        verify: shows('dominfo', /Name: +other/),
+      },
+    ],
+    drift: (lab, id) => virsh(lab, 'destroy', id),
+    vanish: (lab, id) => virsh(lab, `destroy ${id}; undefine ${id}`),
+    namesake: (lab) =>
+      defineForeign(
+        lab,
+        '',
+        'vm',
+        '<domain type="qemu"><name>vm</name><memory>65536</memory><os><type>hvm</type></os></domain>',
+      ),
+  },
+];
+
+await describeWithLab('libvirt', 'libvirt conformance', (lab) => {
+  for (const sample of samples)
+    conformance(lab, { inventory, crashSample: sample.kind === 'libvirt.domain' ? 3 : 5 }, sample);
+});

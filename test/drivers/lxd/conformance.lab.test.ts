@@ -1,0 +1,15 @@
+import { describe } from 'vitest';
+import { conformance } from '../../support/conformance.ts';
+import { describeWithLab } from '../../support/lab.ts';
+import { overHttps, platform, samples } from './samples.ts';
+
+await describeWithLab('lxd', 'LXD conformance', (lab) => {
+  describe('over the socket', () => {
+    for (const sample of samples) conformance(lab, platform, sample);
+  });
+  // Uploads are where the two ways differ most. https.slow.test.ts takes every kind.
+  describe('over HTTPS', () => {
+    for (const sample of samples.filter(({ kind }) => kind === 'lxd.image'))
+      conformance(lab, platform, overHttps(sample));
+  });
+});

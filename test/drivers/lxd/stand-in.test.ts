@@ -1,0 +1,183 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { INCUS, LXD_6 } from '../../../fixtures/labs/lxd/flavours.ts';
+import { StandIn } from '../../../fixtures/labs/lxd/stand-in.ts';
+import { newProject } from '../../support/lab.ts';
+
+function setUp(flavour) {
+  const server = new StandIn(flavour);
+  onTestFinished(() => server.close());
+  const project = newProject();
+  const unset = { LXD_SOCKET: undefined, LXD_DIR: undefined, INCUS_SOCKET: undefined, INCUS_CONF: undefined };
+  const variable = flavour.server === 'incus' ? 'INCUS_SOCKET' : 'LXD_SOCKET';
+  project.env = { ...project.env, ...unset, LXD_CONF: project.path('no-client'), [variable]: server.socket };
+  const declare = (resources, outputs?) => project.write({ resources, outputs });
+  return { server, project, declare };
+}
+
+const vm = { kind: 'lxd.instance', name: 'vm', type: 'vm', image: 'images:debian/12', memory: '1G', vcpus: 2 };
+
+describe.each([
+  { name: 'LXD 6', flavour: LXD_6, images: 'https://images.lxd.canonical.com' },
+  { name: 'Incus', flavour: INCUS, images: 'https://images.linuxcontainers.org' },
+])('a stand-in for $name', ({ flavour, images }) => {
+  test('writes are seen to their end, whether answered at once or by an operation', async () => {
+    const { server, project, declare } = setUp(flavour);
+    const before = [...server.things.keys()];
+    const resources = (description) => ({
+      team: { kind: 'lxd.project', name: 'team', description },
+      pool: { kind: 'lxd.pool', name: 'pool', description },
+      data: { kind: 'lxd.volume', name: 'data', pool: 'pool', description },
+      acl: { kind: 'lxd.network_acl', name: 'acl', description },
+      net: { kind: 'lxd.network', name: 'net', description },
+      door: { kind: 'lxd.network_forward', network: 'net', listen_address: '192.0.2.1', description },
+      small: { kind: 'lxd.profile', name: 'small', description },
+      vm: { ...vm, description },
+    });
+    // Each operation outlasts several waits.
+    Object.assign(server, { operationMs: 50, waitSecondMs: 1 });
+    for (const description of ['first', 'second']) {
+      await declare(resources(description)).apply();
+      const made = [...server.things].filter(([path]) => !before.includes(path));
+      expect(made.map(([, thing]) => thing.description)).toEqual(Array(8).fill(description));
+    }
+    expect(await project.actions()).toEqual([]);
+    await project.destroy();
+    expect([...server.things.keys()]).toEqual(before);
+  });
+
+  test('a file reaches a new VM once, when its agent answers', async () => {
+    const { server, project, declare } = setUp(flavour);
+    server.agentMs = 1500;
+    const files = [{ path: '/etc/a b?.conf', content: 'x', mode: '600' }];
+    await declare({ vm: { ...vm, files, wait_for: ['agent', 'ip'] } }, { ip: '${{ vm.ip }}' }).apply();
+    expect(server.files).toEqual([{ path: '/etc/a b?.conf', content: 'x', mode: '0600' }]);
+    expect(await project.outputs()).toEqual({ ip: '10.0.0.5' });
+    expect(server.things.get('instances/vm')).toMatchObject({
+      type: 'virtual-machine',
+      config: { 'limits.memory': '1GiB', 'limits.cpu': '2', 'user.vmctl': expect.stringMatching(/^vmctl:1:.*:vm$/) },
+      source: { mode: 'pull', server: images, protocol: 'simplestreams', alias: 'debian/12' },
+    });
+  });
+
+  test('a create whose reply is lost is waited out, though the instance is not listed yet', async () => {
+    const { server, project, declare } = setUp(flavour);
+    Object.assign(server, { losesNextCreate: true, operationMs: 2500 });
+    expect((await declare({ vm }).run('apply', '--auto-approve')).status).toBe(1);
+    server.operationMs = 5;
+    expect(await project.actions()).toEqual(['resume vm']);
+    await project.apply();
+    expect(server.writes).toEqual(['POST instances/vm', 'PUT instances/vm start']);
+  });
+
+  test('an operation that fails with "not found" is a refusal, not a forgotten operation', async () => {
+    const { project, declare } = setUp(flavour);
+    const { stderr } = await declare({ vm: { ...vm, image: 'images:missing' } }).run('apply', '--auto-approve');
+    expect(stderr).toContain("image couldn't be found");
+    expect(await project.statuses()).toEqual({});
+  });
+
+  test('an update waits for a busy VM, and delete protection can be set on one that runs', async () => {
+    const { server, declare } = setUp(flavour);
+    await declare({ vm }).apply();
+    server.busyOnce = true;
+    const config = { 'security.protection.delete': 'true' };
+    await declare({ vm: { ...vm, config } }).apply();
+    expect([server.busyOnce, server.things.get('instances/vm')]).toMatchObject([false, { status: 'Running', config }]);
+  });
+
+  test("a VM that fails to start is tainted, and the error quotes QEMU's log", async () => {
+    const { server, project, declare } = setUp(flavour);
+    server.bootError = 'qemu: cannot set up guest memory';
+    const { stderr } = await declare({ vm }).run('apply', '--auto-approve');
+    expect(stderr).toMatch(/failed to start: .*forklimits[\s\S]*cannot set up guest memory/);
+    expect(await project.statuses()).toEqual({ vm: 'tainted' });
+  });
+});
+
+test('a VM is stopped for a change that it cannot take live, even an ephemeral one, and only then', async () => {
+  const { server, project, declare } = setUp(LXD_6);
+  const change = async (fields) => {
+    const [{ impact }] = await declare({ vm: { ...vm, ephemeral: true, ...fields } }).plan();
+    server.writes.length = 0;
+    await project.run('apply', '--auto-approve');
+    return [impact, ...server.writes.map((write) => write.replace(' instances/vm', ''))];
+  };
+  await change({});
+  expect(await change({ config: { 'user.role': 'db' } })).toEqual(['live', 'PUT']);
+  expect(await change({ memory: '2G' })).toEqual(['restart', 'PUT', 'PUT stop', 'PUT', 'PUT start']);
+  expect(server.things.get('instances/vm')).toMatchObject({ ephemeral: true, config: { 'limits.memory': '2GiB' } });
+  // A change that is refused does not leave it off.
+  await change({ config: { 'made.up': 'x' } });
+  expect(server.things.get('instances/vm')).toMatchObject({ status: 'Running' });
+  expect(await project.statuses()).not.toEqual({ vm: 'tainted' });
+});
+
+test('a forward whose reply is lost is waited out, though its operation names only the network', async () => {
+  const { server, project, declare } = setUp(LXD_6);
+  Object.assign(server, { losesNextCreate: true, operationMs: 2500 });
+  const door = { kind: 'lxd.network_forward', network: 'lxdbr0', listen_address: '192.0.2.1' };
+  expect((await declare({ door }).run('apply', '--auto-approve')).status).toBe(1);
+  expect(await project.actions()).toEqual(['resume door']);
+});
+
+test('a new disk leaves the address known, so what was built from it stays', async () => {
+  const { declare } = setUp(LXD_6);
+  const client = { ...vm, name: 'client', cloud_init: { user_data: { server: '${{ vm.ip }}' } } };
+  const withDevice = (extra) => declare({ vm: { ...vm, wait_for: 'ip', devices: { extra } }, client });
+  await withDevice(null).apply();
+  expect(await withDevice({ type: 'disk', path: '/mnt', source: '/srv' }).actions()).toEqual(['update vm']);
+  expect(await withDevice({ type: 'nic', network: 'other' }).actions()).toContain('replace client');
+});
+
+test('secrets reach the server, stay out of the state, and go when they are dropped', async () => {
+  const { server, project } = setUp(LXD_6);
+  const secret = '${{ vars.secret }}';
+  const variables = { secret: { type: 'string', sensitive: true, default: 'canary-6d1f' } };
+  const fields = { ...vm, cloud_init: { user_data: { password: secret } }, files: [{ path: '/key', content: secret }] };
+  const declare = (config) => project.write({ variables, resources: { vm: { ...fields, config } } });
+  await declare({ 'user.key': secret, 'user.other': secret }).apply();
+  expect(await project.actions()).toEqual([]);
+  await declare({ 'user.other': secret }).apply();
+  const { config } = server.things.get('instances/vm');
+  expect(config).toMatchObject({
+    'user.other': 'canary-6d1f',
+    'cloud-init.user-data': expect.stringContaining('canary'),
+  });
+  expect(config).not.toHaveProperty(['user.key']);
+  expect(server.files).toMatchObject([{ content: 'canary-6d1f' }]);
+  for (const entry of readdirSync(project.path('.vmctl'), { recursive: true, withFileTypes: true }))
+    if (entry.isFile())
+      expect(readFileSync(join(entry.parentPath, entry.name), 'latin1').includes('canary')).toBe(false);
+  await project.destroy();
+  expect(server.things.has('instances/vm')).toBe(false);
+});
+
+test('a "not found" about a project that went meanwhile neither loses an object nor fails its delete', async () => {
+  const { server, project, declare } = setUp(LXD_6);
+  await declare({ acl: { kind: 'lxd.network_acl', name: 'acl' } }).apply();
+  for (const call of ['GET network-acls', 'GET network-acls/acl', 'DELETE network-acls/acl'])
+    server.slips.set(call, 'Failed getting ACL usage: Failed to load project "team": Project not found');
+  await project.destroy();
+  expect([server.slips.size, server.things.has('network-acls/acl')]).toEqual([0, false]);
+});
+
+test('a VM with more CPUs than the host is refused at plan', async () => {
+  const { declare } = setUp(LXD_6);
+  const { status, stderr } = await declare({ vm: { ...vm, vcpus: 512 } }).run('plan');
+  expect(status).toBe(1);
+  expect(stderr).toMatch(/cannot have 512 CPUs on a host with 4[\s\S]*vmctl\.yaml:\d+/);
+});
+
+test("a pool's source that the server rewrites, and keys that it adds, are no change", async () => {
+  const { server, project, declare } = setUp(INCUS);
+  const pool = { kind: 'lxd.pool', name: 'fast', driver: 'lvm', source: '/dev/sdb' };
+  await declare({ pool }).apply();
+  expect(await project.actions()).toEqual([]);
+  await declare({ pool: { ...pool, description: 'SSD' } }).apply();
+  expect(server.things.get('storage-pools/fast')).toMatchObject({
+    description: 'SSD',
+    config: { source: 'fast', 'volatile.initial_source': '/dev/sdb' },
+  });
+});

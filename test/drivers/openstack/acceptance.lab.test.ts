@@ -1,0 +1,17 @@
+import { describeWithLab } from '../../support/lab.ts';
+import { connecting } from './suites/connecting.ts';
+import { cluster, portBeforeSubnet } from './suites/examples.ts';
+import { fieldCases } from './suites/field-cases.ts';
+import { listCalls, planning, refreshCalls } from './suites/planning.ts';
+import { servers } from './suites/servers.ts';
+
+await describeWithLab('openstack', 'OpenStack', (lab) => {
+  connecting(lab);
+  planning(lab);
+  listCalls(lab, 6);
+  refreshCalls(lab);
+  portBeforeSubnet(lab, 3000);
+  cluster(lab);
+  fieldCases(lab);
+  servers(lab);
+});

@@ -1,0 +1,8 @@
+import { test } from 'vitest';
+import { arena } from '../../../fixtures/labs/ovirt/chaos.ts';
+import { proveAdoption } from '../../support/adoption.ts';
+import { describeWithLab } from '../../support/lab.ts';
+
+await describeWithLab('ovirt', 'adoption on ovirt', (lab) => {
+  test('a generated manifest plans imports only, and a lost state is recovered', () => proveAdoption(lab, arena));
+});

@@ -1,0 +1,21 @@
+import { beforeAll, describe } from 'vitest';
+import { inventory, reset } from '../../../fixtures/labs/ovirt/witness.ts';
+import { conformance } from '../../support/conformance.ts';
+import { describeWithLab } from '../../support/lab.ts';
+import { samples } from './samples.ts';
+
+function conform(lab) {
+  for (const sample of samples) conformance(lab, { inventory, crashSample: 1 }, sample);
+}
+
+if (process.env.VMCTL_OVIRT_LIVE) {
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => name.startsWith('OVIRT_')));
+  describe(`the oVirt engine at ${env.OVIRT_URL}`, { timeout: 3_600_000 }, () => conform({ env }));
+} else {
+  for (const version of ['4.3', '4.5']) {
+    await describeWithLab('ovirt', `simulated oVirt ${version}`, (lab) => {
+      beforeAll(() => reset(lab, { version, taskMs: 3, cloneLockMs: 3 }));
+      conform(lab);
+    });
+  }
+}

@@ -1,0 +1,56 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { conceal, concealCredentials, redact, redactData, redactJson } from '../../src/model/redaction.ts';
+import { newCanary, tracesOf } from '../state/canary.ts';
+
+const base64 = (text: string) => Buffer.from(text).toString('base64');
+
+test('a secret is masked within any text, and within that text in base64', () => {
+  const around = fc.string({ unit: 'grapheme' });
+  fc.assert(
+    fc.property(around, around, (before, after) => {
+      const canary = newCanary();
+      const text = `${before}${canary}${after} ${base64(before + canary + after)}`;
+      expect(tracesOf(canary, text)).toHaveLength(2);
+      conceal(canary);
+      expect(tracesOf(canary, redactData(text))).toEqual([]);
+    }),
+    { seed: 1, numRuns: 60 },
+  );
+});
+
+test.each([
+  ['JSON', 'p\\"<&> w/örd'],
+  ['a URL', 'p%22%3C%26%3E%20w%2F%C3%B6rd'],
+  ['a form', 'p%22%3C%26%3E+w%2F%C3%B6rd'],
+  ['XML', 'p&quot;&lt;&amp;&gt; w/örd'],
+])('a secret is masked as %s spells it', (_, spelling) => {
+  conceal({ nested: ['p"<&> w/örd'] });
+  expect(redact(`bad ${spelling}!`)).toBe('bad (sensitive)!');
+});
+
+test('the lines of a key are masked however they are indented, and overlapping secrets leave no rest', () => {
+  conceal(['BEGIN\nAAAABBBBCCCCDDDDEEEEFFFF\nEND\n', 'one-two-three', 'two-three-four']);
+  expect(redact('key: |\n  AAAABBBBCCCCDDDDEEEEFFFF\none-two-three-four')).toBe('key: |\n  (sensitive)\n(sensitive)');
+});
+
+test('a secret that is an ordinary word is masked in messages, and garbles neither data nor addresses', () => {
+  concealCredentials({
+    auth: { password: 'admin', token: 'openstack' },
+    user: 'operator',
+    url: 'https://u:web_server@h',
+  });
+  expect(redact('operator sent "admin" to admin_net')).toBe('operator sent "(sensitive)" to admin_net');
+  const data = { user: 'admin', name: 'openstack-1', address: 'web_server[0]' };
+  expect(redactJson({ ...data, message: 'not openstack', note: 'is web_server' })).toEqual({
+    ...data,
+    message: 'not (sensitive)',
+    note: 'is (sensitive)',
+  });
+});
+
+test('the password of any URL in a message is masked', () => {
+  expect(redact('no backup postgres://u:p@ss@db/x, nor https://h:8443/a@b')).toBe(
+    'no backup postgres://u:(sensitive)@db/x, nor https://h:8443/a@b',
+  );
+});

@@ -1,3 +1,0 @@
-import { describeChaos } from '../support/chaos.ts';
-
-await describeChaos('openstack', 10);
