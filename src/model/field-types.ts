@@ -1,13 +1,13 @@
 import * as z from 'zod';
 import { formatSubnet, parseSubnet, standardAddress } from '../util/cidr.ts';
 import { parseDuration, parseSize } from '../util/units.ts';
-import { isPointer, type Pointer } from './reference.ts';
+import { isReference, type Reference } from './reference.ts';
 
 /** What the decoder and the plan display need to know of a field, beyond its type. */
-export type Role = { readonly type: 'size' | 'duration' | 'path' | 'projectPath' } | PointerRole;
+export type Role = { readonly type: 'size' | 'duration' | 'path' | 'projectPath' } | ReferenceRole;
 
-export interface PointerRole {
-  readonly type: 'pointer';
+export interface ReferenceRole {
+  readonly type: 'reference';
   readonly kind: string;
   /** The field beside this one that names the target's parent, such as the pool of a volume. */
   readonly parentFrom?: string;
@@ -77,8 +77,8 @@ export const projectPath = z
   .meta({ role: { type: 'projectPath' } });
 
 /** Takes a resource of `kind`, a name or an id. */
-export function pointer(kind: string, parentFrom?: string): z.ZodType<Pointer> {
-  return z.custom<Pointer>(isPointer).meta({ role: { type: 'pointer', kind, parentFrom } });
+export function reference(kind: string, parentFrom?: string): z.ZodType<Reference> {
+  return z.custom<Reference>(isReference).meta({ role: { type: 'reference', kind, parentFrom } });
 }
 
 /** Text that matches `pattern`, with a remedy that says what is allowed. */

@@ -1,7 +1,7 @@
 import { isRecord } from '../util/json.ts';
 
 /** The value of a field that points at another object. */
-export type Pointer = {
+export type Reference = {
   /** The id of a declared resource, or else the name or id that the user wrote. */
   readonly $to: string;
   readonly name?: string;
@@ -11,27 +11,27 @@ export type Pointer = {
   readonly incarnation?: string;
 };
 
-export function isPointer(value: unknown): value is Pointer {
+export function isReference(value: unknown): value is Reference {
   return isRecord(value) && '$to' in value;
 }
 
-/** A pointer as read back from a host. Give the name too where it is at hand: users may have written either. */
-export function pointTo(id: string, name?: string): Pointer {
+/** A reference as read back from a host. Give the name too where it is at hand: users may have written either. */
+export function referenceTo(id: string, name?: string): Reference {
   return name === undefined ? { $to: id } : { $to: id, name };
 }
 
 /** The name of a declared resource, or else whatever the user wrote. */
-export function nameOf<T, N>(pointer: { readonly $to: T; readonly name?: N }): T | N {
-  return pointer.name ?? pointer.$to;
+export function nameOf<T, N>(reference: { readonly $to: T; readonly name?: N }): T | N {
+  return reference.name ?? reference.$to;
 }
 
-export function pointersIn(value: unknown): Pointer[] {
-  if (isPointer(value)) return [value];
-  return Array.isArray(value) || isRecord(value) ? Object.values(value).flatMap(pointersIn) : [];
+export function referencesIn(value: unknown): Reference[] {
+  if (isReference(value)) return [value];
+  return Array.isArray(value) || isRecord(value) ? Object.values(value).flatMap(referencesIn) : [];
 }
 
-/** Whether two pointers mean one object. Either may spell it by name or by id. */
-export function sameTarget(a: Pointer, b: Pointer): boolean {
+/** Whether two references mean one object. Either may spell it by name or by id. */
+export function sameTarget(a: Reference, b: Reference): boolean {
   if (a.incarnation && b.incarnation) return a.incarnation === b.incarnation;
   if (typeof a.$to !== 'string' || typeof b.$to !== 'string') return false;
   return a.$to === b.$to || a.$to === b.name || a.name === b.$to;

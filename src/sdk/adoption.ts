@@ -3,20 +3,20 @@ import type { JsonObject } from '../util/json.ts';
 import type { HostContext, Observation, Planned } from './kind.ts';
 
 /** What the record of an existing object starts with, in place of what `create` would have left. */
-export interface Bearings {
+export interface InitialRecord {
   /** Whatever `observe`, `update` and `delete` need to find their way, such as which device is which. */
   readonly notes?: JsonObject;
   /** Steps of `create` and `ready` that count as finished. */
   readonly done?: readonly string[];
 }
 
-export interface AdoptedPart extends Bearings {
+export interface AdoptedPart extends InitialRecord {
   readonly id: string;
   /** The token that it was made with, where its name or mark still tells. */
   readonly token?: string;
 }
 
-export interface Adoption extends Bearings {
+export interface Adoption extends InitialRecord {
   /**
    * By the key given to `own`, such as `disks["root"]`. Of a marked machine, give only what it lists as its own. Match
    * the devices of any other with the spec's in their order. A part that is left out is planned as a create.

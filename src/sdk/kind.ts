@@ -3,7 +3,7 @@ import type * as z from 'zod';
 import type { Problem } from '../model/diagnostic.ts';
 import type { Impact } from '../model/impact.ts';
 import type { Mark } from '../model/mark.ts';
-import type { Pointer } from '../model/reference.ts';
+import type { Reference } from '../model/reference.ts';
 import { Unknown } from '../model/value.ts';
 import type { JsonObject, Path } from '../util/json.ts';
 import type { LockRequest } from '../util/named-locks.ts';
@@ -32,7 +32,7 @@ export interface Tracked<Spec> {
   /** The finished steps of its create. */
   readonly done: readonly string[];
   /** A create call went unanswered, so twins with this token and name may exist: report them as `surplus`. */
-  readonly doubtful: boolean;
+  readonly createOutcomeUnknown: boolean;
 }
 
 export interface Observation<Spec = JsonObject> {
@@ -49,7 +49,7 @@ export interface Observation<Spec = JsonObject> {
 }
 
 /** Undefined is a definite "not found". Throw if the host could not say. */
-export type Finding<Spec> =
+export type ObserveResult<Spec> =
   | Observation<Spec>
   | undefined
   /** It cannot be seen until something else is mended, such as its stopped pool. Says why. */
@@ -182,17 +182,17 @@ export interface Peer {
 }
 
 export interface Peers {
-  /** The declared resource that a pointer field means, if any. */
-  target(pointer: unknown): Peer | undefined;
-  /** Resources of `kind` on this host with a pointer to the same object, declared or not. */
-  pointingAt(pointer: unknown, kind: string): readonly Peer[];
+  /** The declared resource that a reference field means, if any. */
+  target(reference: unknown): Peer | undefined;
+  /** Resources of `kind` on this host with a reference to the same object, declared or not. */
+  referringTo(reference: unknown, kind: string): readonly Peer[];
 }
 
 export interface ExpandTools {
-  /** Declares an owned part, such as `disks["root"]`, and gives the pointer to put in the spec. */
-  own(key: string, kind: string, spec: Readonly<Record<string, unknown>>): Planned<Pointer>;
-  /** A pointer to the object of this name, as if the user had written it. */
-  named(kind: string, name: string): Planned<Pointer>;
+  /** Declares an owned part, such as `disks["root"]`, and gives the reference to put in the spec. */
+  own(key: string, kind: string, spec: Readonly<Record<string, unknown>>): Planned<Reference>;
+  /** A reference to the object of this name, as if the user had written it. */
+  named(kind: string, name: string): Planned<Reference>;
   /** Also for a part that `own` has declared. */
   target: Peers['target'];
   refuse(problem: Problem): void;
@@ -223,7 +223,7 @@ export interface KindDefinition<Client, Spec> extends Adoptable<Client, Spec> {
   readonly preferCreateFirst?: true;
   /** The host lets names repeat, so a foreign namesake is only a warning. */
   readonly namesRepeat?: true;
-  /** The pointer field within whose target names are unique. */
+  /** The reference field within whose target names are unique. */
   readonly parent?: string;
   /** In milliseconds. */
   readonly timeouts?: Timeouts;
@@ -246,7 +246,7 @@ export interface KindDefinition<Client, Spec> extends Adoptable<Client, Spec> {
 
   // These read the host, and change nothing.
 
-  observe(context: HostContext<Client>, object: Tracked<Spec>): Promise<Finding<Spec>>;
+  observe(context: HostContext<Client>, object: Tracked<Spec>): Promise<ObserveResult<Spec>>;
   /** Existing objects with this name or id, or all of them, within the parent that `spec` gives. */
   search?(
     context: HostContext<Client>,
@@ -265,13 +265,13 @@ export interface KindDefinition<Client, Spec> extends Adoptable<Client, Spec> {
   /** Needed if any rule allows a change in place that the host must hear of. */
   update?(context: UpdateContext<Client, Spec>): Promise<void>;
   /** Lets go of objects that must be deleted before this one can be updated. */
-  detach?(context: ObjectContext<Client, Spec>, targets: readonly Pointer[]): Promise<void>;
+  detach?(context: ObjectContext<Client, Spec>, targets: readonly Reference[]): Promise<void>;
   /** Succeeds if it is already gone. `object.id` is undefined when only traces were found. */
   delete(context: StepContext<Client, Spec>): Promise<void>;
   /** `wait_for` and `provision`, after a create and after each update. */
   ready?(context: ReadyContext<Client, Spec>): Promise<void>;
   /** Rewrites the mark after a move. */
-  remark?(context: ObjectContext<Client, Spec>): Promise<void>;
+  rewriteMark?(context: ObjectContext<Client, Spec>): Promise<void>;
 }
 
 export interface Client {

@@ -5,13 +5,13 @@ import { redact } from '../model/redaction.ts';
 import { messageOf, UserError } from '../util/errors.ts';
 import { type NamedLocks } from '../util/named-locks.ts';
 import { sleep } from '../util/wait.ts';
-import { type Backend, type Held, type Image, type Rows, RUNS_KEPT } from './backend.ts';
+import { type Backend, type Held, type Rows, RUNS_KEPT, type StateDump } from './backend.ts';
 import type { RunRecord, Snapshot } from './records.ts';
 import type { Codec } from './secrets/codec.ts';
 import { codecUnder, isUnderKeyFile, Keys } from './secrets/keys.ts';
 import { inspect, writeDatabase } from './sqlite/database.ts';
 import { writing } from './sqlite/held-file.ts';
-import { readImage } from './sqlite/tables.ts';
+import { readDump } from './sqlite/tables.ts';
 import {
   type Holder,
   holderFor,
@@ -69,9 +69,9 @@ export class BackedStore implements StateStore {
   }
 
   async history(limit: number): Promise<RunRecord[]> {
-    const image = await this.backend.image(limit);
-    const { codec } = this.open(image);
-    return image ? this.decoding(() => codec.runs(image)) : [];
+    const dump = await this.backend.dump(limit);
+    const { codec } = this.open(dump);
+    return dump ? this.decoding(() => codec.runs(dump)) : [];
   }
 
   holder(): Promise<Holder | undefined> {
@@ -122,45 +122,45 @@ export class BackedStore implements StateStore {
 
   /** It needs no key: what is sealed stays so. */
   async backup(target?: string): Promise<string> {
-    const image = await this.backend.image(RUNS_KEPT);
-    if (!image) throw this.missing();
-    if (image.movedTo) this.open(image);
+    const dump = await this.backend.dump(RUNS_KEPT);
+    if (!dump) throw this.missing();
+    if (dump.movedTo) this.open(dump);
     if (!target) return this.backend.keepBackup();
     if (existsSync(target)) throw new UserError(`${target} exists`, 'Choose another name, or remove it first.');
-    writing(target, () => writeDatabase(target, image));
+    writing(target, () => writeDatabase(target, dump));
     return target;
   }
 
   /** An image that `from` wrote, as it must be to live here. It stays under its passphrase, if it has one. */
-  takeIn(image: Image, from: Codec): Image {
-    return isUnderKeyFile(image.keyring) ? this.keys.create().adopt(image, from) : image;
+  takeIn(dump: StateDump, from: Codec): StateDump {
+    return isUnderKeyFile(dump.keyring) ? this.keys.create().adopt(dump, from) : dump;
   }
 
   restore(named: string | undefined, options: LockOptions): Promise<Restored> {
     return this.holding(options, async (held) => {
-      const { name, image } = await this.findBackup(named);
+      const { name, dump } = await this.findBackup(named);
       const ownKey = existsSync(`${name}.key`) ? undefined : this.backend.keyFile;
-      const from = new Keys(`the backup ${name}`, ownKey ?? `${name}.key`).open(image.keyring);
+      const from = new Keys(`the backup ${name}`, ownKey ?? `${name}.key`).open(dump.keyring);
       try {
-        from.snapshot(image);
+        from.snapshot(dump);
       } catch (error) {
         throw new UserError(`the backup ${name} is damaged: ${messageOf(error)}`, 'Name another one.');
       }
       const current = await this.backend.read().catch(() => undefined);
       // A backup from before the first secret may hold that secret in the clear.
-      const mustSeal = image.keyring === null && current?.keyring;
-      const sealed = mustSeal ? this.keys.open(mustSeal).adopt(image, from) : ownKey ? image : this.takeIn(image, from);
+      const mustSeal = dump.keyring === null && current?.keyring;
+      const sealed = mustSeal ? this.keys.open(mustSeal).adopt(dump, from) : ownKey ? dump : this.takeIn(dump, from);
       // A serial is never used twice, or a plan saved against other contents would pass for current.
-      const serial = Math.max(image.serial + 1, (current?.serial ?? 0) + 1, Date.now());
+      const serial = Math.max(dump.serial + 1, (current?.serial ?? 0) + 1, Date.now());
       return { source: name, displaced: await held.restore({ ...sealed, serial }) };
     });
   }
 
-  private async findBackup(named: string | undefined): Promise<{ name: string; image: Image }> {
+  private async findBackup(named: string | undefined): Promise<{ name: string; dump: StateDump }> {
     if (named !== undefined && existsSync(named)) {
       const name = resolve(named);
       try {
-        return { name, image: inspect(name, readImage) };
+        return { name, dump: inspect(name, readDump) };
       } catch (error) {
         throw new UserError(messageOf(error), 'Nothing was changed. Name a file that "vmctl state backup" wrote.');
       }

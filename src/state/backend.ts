@@ -26,7 +26,7 @@ export interface Rows {
 }
 
 /** A whole state, as it is copied between stores and backups. */
-export interface Image extends Rows {
+export interface StateDump extends Rows {
   readonly runs: readonly RunRecord[];
 }
 
@@ -50,11 +50,11 @@ export interface Held {
   startRun(command: string): Promise<void>;
   write(batch: Batch): Promise<void>;
   /** Also makes a state. Nothing of the former contents is left where the store can help it. */
-  replace(image: Image): Promise<void>;
+  replace(dump: StateDump): Promise<void>;
   /** Replaces a state that may be damaged. Says where what it displaced is kept. */
-  restore(image: Image): Promise<string | undefined>;
+  restore(dump: StateDump): Promise<string | undefined>;
   /** `change` gives undefined to leave one alone. Atomic for each backup. */
-  rewriteBackups(change: (image: Image) => Image | undefined): Promise<void>;
+  rewriteBackups(change: (dump: StateDump) => StateDump | undefined): Promise<void>;
   /** Clears up after a run that was killed. The state has been read, and is sound. */
   tidy?(): Promise<void>;
   release(): Promise<void>;
@@ -69,13 +69,13 @@ export interface Backend {
   /** Undefined if there is no state yet. */
   read(): Promise<Rows | undefined>;
   /** With the newest `runs` runs, newest first. */
-  image(runs: number): Promise<Image | undefined>;
+  dump(runs: number): Promise<StateDump | undefined>;
   holder(): Promise<Holder | undefined>;
   /** Undefined if another has it. */
   tryLock(holder: Holder, signal: AbortSignal): Promise<Held | undefined>;
   /** Adds to the rolling backups, and gives the name of the new one. */
   keepBackup(): Promise<string>;
   /** One of the store's own backups, by default the newest. */
-  findBackup(name: string | undefined): Promise<{ readonly name: string; readonly image: Image } | undefined>;
+  findBackup(name: string | undefined): Promise<{ readonly name: string; readonly dump: StateDump } | undefined>;
   close(): Promise<void>;
 }

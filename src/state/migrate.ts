@@ -4,7 +4,7 @@ import type { BackedStore } from './backed-store.ts';
 import { RUNS_KEPT } from './backend.ts';
 import { Codec } from './secrets/codec.ts';
 import type { LockOptions } from './store.ts';
-import { emptyImage } from './writer.ts';
+import { emptyDump } from './writer.ts';
 
 /**
  * Moves a stack with its history, and gives the number of its records. The source is left pointing at the target, so
@@ -16,18 +16,18 @@ export async function migrate(source: BackedStore, target: BackedStore, options:
   if (!(await source.backend.read())) throw source.missing();
   return source.holding(options, (leaving) =>
     target.holding(options, async (arriving) => {
-      const image = await source.backend.image(RUNS_KEPT);
-      if (!image) throw source.missing();
-      const { codec, snapshot } = source.open(image);
+      const dump = await source.backend.dump(RUNS_KEPT);
+      if (!dump) throw source.missing();
+      const { codec, snapshot } = source.open(dump);
       const there = await target.backend.read();
-      const isCopy = there?.lineage === image.lineage && !there.movedTo && equal(target.open(there).snapshot, snapshot);
+      const isCopy = there?.lineage === dump.lineage && !there.movedTo && equal(target.open(there).snapshot, snapshot);
       if (there && !there.movedTo && there.objects.length > 0 && !isCopy) {
         throw new UserError(
           `the state ${target.label} already tracks other objects`,
           'Nothing was changed. Choose another target, or another stack with --to-stack.',
         );
       }
-      const arrived = target.takeIn(image, codec);
+      const arrived = target.takeIn(dump, codec);
       // It may have been here before, when its secrets were not yet sealed.
       if (arrived.keyring !== null) {
         const sealing = target.keys.open(arrived.keyring);
@@ -35,7 +35,7 @@ export async function migrate(source: BackedStore, target: BackedStore, options:
       }
       await arriving.replace(arrived);
       await source.backend.keepBackup();
-      await leaving.replace({ ...emptyImage(image.lineage, new Codec()), serial: image.serial, movedTo: target.label });
+      await leaving.replace({ ...emptyDump(dump.lineage, new Codec()), serial: dump.serial, movedTo: target.label });
       return snapshot.objects.length;
     }),
   );

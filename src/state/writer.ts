@@ -1,20 +1,20 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { type Backend, type Batch, type Held, type Image, RUNS_KEPT } from './backend.ts';
+import { type Backend, type Batch, type Held, RUNS_KEPT, type StateDump } from './backend.ts';
 import type { StoredObject } from './records.ts';
 import { type Codec, holdsSecret } from './secrets/codec.ts';
 import type { Keys } from './secrets/keys.ts';
 import type { Commit } from './store.ts';
 
-export function emptyImage(lineage: string, codec: Codec): Image {
+export function emptyDump(lineage: string, codec: Codec): StateDump {
   const { keyring } = codec;
   return { lineage, serial: 0, keyring, movedTo: null, outputs: codec.outputs({}), objects: [], runs: [] };
 }
 
 /** Moves a state and its backups to another key. The state goes last, so that after a crash all is done again. */
 export async function reseal(backend: Backend, held: Held, from: Codec, to: Codec): Promise<void> {
-  await held.rewriteBackups((image) => (image.keyring === from.keyring ? to.adopt(image, from) : undefined));
-  const image = await backend.image(RUNS_KEPT);
-  if (image) await held.replace(to.adopt(image, from));
+  await held.rewriteBackups((dump) => (dump.keyring === from.keyring ? to.adopt(dump, from) : undefined));
+  const dump = await backend.dump(RUNS_KEPT);
+  if (dump) await held.replace(to.adopt(dump, from));
 }
 
 function merge(commits: readonly Commit[], codec: Codec): Batch {
@@ -73,7 +73,7 @@ export class Writer {
       this.codec = sealing;
     }
     if (!this.started) {
-      if (newLineage) await held.replace(emptyImage(newLineage, this.codec));
+      if (newLineage) await held.replace(emptyDump(newLineage, this.codec));
       else await backend.keepBackup();
       await held.startRun(this.codec.command(command));
       this.started = true;

@@ -5,14 +5,14 @@ export interface Named {
   readonly name?: string;
 }
 
-/** Whether a pointer means this object. One to a declared resource goes by its id alone. */
-export function pointsAt(pointer: { readonly $to: string; readonly address?: string }, { id, name }: Named): boolean {
-  return pointer.$to === id || (!pointer.address && pointer.$to === name);
+/** Whether a reference means this object. One to a declared resource goes by its id alone. */
+export function refersTo(reference: { readonly $to: string; readonly address?: string }, { id, name }: Named): boolean {
+  return reference.$to === id || (!reference.address && reference.$to === name);
 }
 
-/** Whether one of the pointers to declared resources has this id. */
-export function hasId(pointers: readonly { readonly $to: string }[], id: string | undefined): boolean {
-  return pointers.some(({ $to }) => $to === id);
+/** Whether one of the references to declared resources has this id. */
+export function hasId(references: readonly { readonly $to: string }[], id: string | undefined): boolean {
+  return references.some(({ $to }) => $to === id);
 }
 
 /** A hint that an entry of the manifest and an item on the host are one. */

@@ -12,8 +12,8 @@ export function sourceOf({ setting }: Model): ProjectSource {
 /** Reads the state as `plan` does, without its lock. */
 export async function sessionOf(model: Model, source = sourceOf(model), state?: LockedState) {
   const { drivers, store } = model.setting;
-  const surroundings = { locks: store.locks, signal: new AbortController().signal, notice() {} };
-  return new Session(await loadProject(source, drivers), await (state ?? store).read(), surroundings);
+  const environment = { locks: store.locks, signal: new AbortController().signal, notice() {} };
+  return new Session(await loadProject(source, drivers), await (state ?? store).read(), environment);
 }
 
 export async function locked<T>(model: Model, work: (state: LockedState) => Promise<T>, lineage?: string) {

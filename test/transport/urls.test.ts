@@ -5,7 +5,7 @@ import { lxd } from '../../src/drivers/lxd/driver.ts';
 import { nameIn } from '../../src/drivers/lxd/kinds/shared/scope.ts';
 import { openstack } from '../../src/drivers/openstack/driver.ts';
 import { ovirt } from '../../src/drivers/ovirt/driver.ts';
-import { pointTo } from '../../src/model/reference.ts';
+import { referenceTo } from '../../src/model/reference.ts';
 import { HttpClient } from '../../src/transport/http.ts';
 
 const WORD = 'plainword';
@@ -48,7 +48,7 @@ afterEach(() => {
 });
 
 async function searchAll({ kinds }, host, text) {
-  const target = pointTo(text);
+  const target = referenceTo(text);
   const spec = { project: target, pool: target, network: target, volume: target, cluster: text };
   for (const kind of kinds) await kind.search(host, text, spec);
 }
@@ -68,7 +68,7 @@ async function dropMetadata(host, text) {
 const login = { username: 'user', password: 'a-password' };
 
 test.each([
-  { driver: lxd, settings: { socket: '/unused' }, carriesText: true, spelling: (text) => nameIn(pointTo(text)) },
+  { driver: lxd, settings: { socket: '/unused' }, carriesText: true, spelling: (text) => nameIn(referenceTo(text)) },
   { driver: openstack, settings: { auth_url: 'http://127.0.0.1', ...login }, carriesText: true, also: dropMetadata },
   { driver: ovirt, settings: { url: 'https://127.0.0.1', ...login }, carriesText: false },
 ])("users' text stays text in the URLs of $driver.name", async ({ driver, settings, carriesText, spelling, also }) => {

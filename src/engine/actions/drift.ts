@@ -31,7 +31,7 @@ function driftedFields(kind: Kind, object: StoredObject, seen: Observation, igno
 export async function findDrift(session: Session, { target = [], exclude = [] }: PlanOptions): Promise<Drift> {
   const { catalog, diagnostics } = session.project;
   diagnostics.throwIfFailed();
-  const { ledger, sightings, vanished } = await session.settle();
+  const { records, observations, vanished } = await session.reconcileRecords();
   const lifecycles = session.declaredLifecycles();
   const isChosen = ({ address }: StoredObject) =>
     (target.length === 0 || target.some((scope) => isWithin(address, scope))) &&
@@ -46,17 +46,17 @@ export async function findDrift(session: Session, { target = [], exclude = [] }:
     fields: [],
   }));
   const failures: { address: string; error: unknown }[] = [];
-  for (const object of ledger.all().filter(isCurrent).filter(isChosen)) {
+  for (const object of records.all().filter(isCurrent).filter(isChosen)) {
     const { address, kind } = object;
-    const sighting = sightings.get(object.key);
-    if (sighting?.state === 'failed') failures.push({ address, error: sighting.error });
-    if (sighting?.state === 'hidden') {
-      diagnostics.add({ severity: 'warning', address, message: `it could not be compared: ${sighting.why}` });
+    const observed = observations.get(object.key);
+    if (observed?.state === 'failed') failures.push({ address, error: observed.error });
+    if (observed?.state === 'hidden') {
+      diagnostics.add({ severity: 'warning', address, message: `it could not be compared: ${observed.why}` });
     }
     // What vmctl itself left half done is no drift.
-    if (sighting?.state !== 'present' || object.phase === 'creating' || object.unfinished || object.deleting) continue;
+    if (observed?.state !== 'present' || object.phase === 'creating' || object.unfinished || object.deleting) continue;
     const ignored = lifecycles.get(object.owner ?? address)?.ignore_changes ?? [];
-    const fields = driftedFields(catalog.kind(kind), object, sighting.observation, ignored);
+    const fields = driftedFields(catalog.kind(kind), object, observed.observation, ignored);
     if (fields.length > 0)
       changes.push({ address, kind, action: 'update', impact: 'none', reason: 'it was changed on the host', fields });
   }

@@ -2,7 +2,7 @@
 import type * as z from 'zod';
 import { present } from '../../manifest/schema/present.ts';
 import { childOf, shapeFor } from '../../manifest/schema/walk.ts';
-import { isPointer, nameOf, type Pointer } from '../../model/reference.ts';
+import { isReference, nameOf, type Reference } from '../../model/reference.ts';
 import type { Declaration } from '../../sdk/adoption.ts';
 import type { Kind, Observation } from '../../sdk/kind.ts';
 import type { Connection } from '../../state/records.ts';
@@ -73,12 +73,12 @@ function freeKey({ kind, found }: Existing, taken: Set<string>): string {
 
 const literal = (text: string) => text.replaceAll('${{', () => '$${{');
 
-type Refer = (kind: string | undefined, pointer: Pointer) => string;
+type Refer = (kind: string | undefined, reference: Reference) => string;
 
 /** As a user would write it: without defaults, and with references for what the manifest declares too. */
 function written(schema: z.ZodType | undefined, value: unknown, refer: Refer): unknown {
   const shape = schema && shapeFor(schema, value);
-  if (isPointer(value)) return refer(shape?.role?.type === 'pointer' ? shape.role.kind : undefined, value);
+  if (isReference(value)) return refer(shape?.role?.type === 'reference' ? shape.role.kind : undefined, value);
   if (Array.isArray(value)) return value.map((item, at) => written(childOf(shape?.core, at), item, refer));
   if (!isRecord(value)) {
     const shown = present(schema, value);
@@ -106,12 +106,12 @@ export async function generateResources(
   const existing = (await listExisting(session, connection)).map((item) => ({ ...item, key: freeKey(item, taken) }));
   const byId = groupBy(existing, ({ kind, found }) => `${kind.name} ${found.id}`);
   const byName = groupBy(existing, ({ kind, found }) => `${kind.name} ${found.values.name}`);
-  const refer: Refer = (kind, pointer) => {
-    const [target, other] = byId.get(`${kind} ${pointer.$to}`) ?? byName.get(`${kind} ${pointer.$to}`) ?? [];
+  const refer: Refer = (kind, reference) => {
+    const [target, other] = byId.get(`${kind} ${reference.$to}`) ?? byName.get(`${kind} ${reference.$to}`) ?? [];
     if (target && !other) return `\${{ ${target.key} }}`;
     const targetKind = kind === undefined ? undefined : session.project.catalog.kind(kind);
     // Where a name may mean several objects, only the id is safe.
-    return literal(targetKind?.namesRepeat || targetKind?.parent ? pointer.$to : nameOf(pointer));
+    return literal(targetKind?.namesRepeat || targetKind?.parent ? reference.$to : nameOf(reference));
   };
   const provider = connection.declared && connection.provider !== connection.driver ? connection.provider : undefined;
   return new Map(

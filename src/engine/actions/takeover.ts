@@ -6,9 +6,9 @@ import type { Commit, LockedState } from '../../state/store.ts';
 import { Interrupted, UserError } from '../../util/errors.ts';
 import { groupBy } from '../../util/json.ts';
 import { suggest } from '../../util/suggest.ts';
-import { remark } from '../apply/put.ts';
+import { rewriteMark } from '../apply/put.ts';
 import { Run } from '../apply/run.ts';
-import { Worker } from '../apply/step-runner.ts';
+import { StepRunner } from '../apply/step-runner.ts';
 import type { Session } from '../desired/session.ts';
 import type { Decision } from '../plan/decide.ts';
 import type { Adopted, Wish } from '../plan/imports/adopter.ts';
@@ -17,22 +17,22 @@ import { caveatsOf } from '../plan/imports/import-keys.ts';
 import { isTombstone } from '../plan/imports/records.ts';
 import { decideAll } from '../plan/plan.ts';
 import { hostOf, sameHost } from '../providers/providers.ts';
-import { Ledger } from '../records/record-index.ts';
+import { RecordIndex } from '../records/record-index.ts';
 
 async function survey(session: Session, wish: Wish) {
-  const { adopter, decisions, settled, planner } = await decideAll(session, {}, wish);
+  const { adopter, decisions, reconciled, planner } = await decideAll(session, {}, wish);
   /** `amend` has the last word on each new record. */
   const commitWith = (amend: (record: StoredObject, found: Adopted) => StoredObject): Commit => {
     for (const found of adopter.adopted.values()) {
-      for (const record of found.records) {
+      for (const record of found.family) {
         // Only now are the edges known that drivers add.
         const needs = [...(decisions.get(record.address)?.desired.dependencies.keys() ?? [])];
-        settled.ledger.put(amend({ ...record, edges: needs.sort().map((address) => ({ address })) }, found));
+        reconciled.records.put(amend({ ...record, edges: needs.sort().map((address) => ({ address })) }, found));
       }
     }
-    return settled.ledger.since(session.snapshot.objects.filter((object) => !isTombstone(object)));
+    return reconciled.records.since(session.snapshot.objects.filter((object) => !isTombstone(object)));
   };
-  return { adopter, decisions, ledger: settled.ledger, lookups: planner.lookups, commitWith };
+  return { adopter, decisions, records: reconciled.records, lookups: planner.lookups, commitWith };
 }
 
 export interface Imported {
@@ -48,7 +48,7 @@ export async function importObject(
   address: string,
   nameOrId: string,
 ): Promise<Imported> {
-  const { adopter, decisions, ledger, lookups, commitWith } = await survey(session, {
+  const { adopter, decisions, records, lookups, commitWith } = await survey(session, {
     by: 'command',
     address,
     nameOrId,
@@ -62,15 +62,15 @@ export async function importObject(
     if (!decisions.has(address))
       throw new UserError(`the manifest does not declare ${address}`, suggest(address, decisions.keys()));
     throw new UserError(
-      `${address} already stands for ${ledger.current(address)?.id ?? 'an object'}`,
+      `${address} already stands for ${records.current(address)?.id ?? 'an object'}`,
       'To put another in its place, use "vmctl state rm" first.',
     );
   }
-  const run = new Run(session, new Ledger(session.snapshot.objects), state, () => {});
+  const run = new Run(session, new RecordIndex(session.snapshot.objects), state, () => {});
   await run.commit(commitWith((record) => record));
-  const taken = found.records.flatMap((record) => decisions.get(record.address) ?? []);
+  const taken = found.family.flatMap((record) => decisions.get(record.address) ?? []);
   for (const { desired, prior } of found.verdict?.is === 'broken' ? [] : taken)
-    if (prior) await remark(new Worker(run, desired.kind, prior, 'import', desired.timeouts));
+    if (prior) await rewriteMark(new StepRunner(run, desired.kind, prior, 'import', desired.timeouts));
   await run.commit({ result: 'succeeded' });
   return { decisions: taken, caveats: caveatsOf(found, session.snapshot.lineage) };
 }
@@ -103,7 +103,7 @@ function soleLineage(found: readonly Found[], own: string): string | undefined {
   );
 }
 
-async function findStrays(session: Session, connections: readonly Connection[], ledger: Ledger, lineage: string) {
+async function findStrays(session: Session, connections: readonly Connection[], records: RecordIndex, lineage: string) {
   const { hosts, project } = session;
   const searches = [...groupBy(connections, hostOf).values()].flatMap(([connection]) =>
     (connection ? project.catalog.driver(connection.driver).kinds : []).map(async (kind) => {
@@ -115,7 +115,7 @@ async function findStrays(session: Session, connections: readonly Connection[], 
         host.notice(`Objects of the kind ${kind.name} could not be listed: ${error.message}`);
         return [];
       });
-      const isTracked = (id: string) => ledger.withId(kind.name, id).some((it) => sameHost(it.connection, connection));
+      const isTracked = (id: string) => records.withId(kind.name, id).some((it) => sameHost(it.connection, connection));
       return all.flatMap(({ id, mark }) =>
         mark?.state === lineage && !isTracked(id) ? [{ address: mark.address, kind: kind.name, id }] : [],
       );
@@ -126,13 +126,13 @@ async function findStrays(session: Session, connections: readonly Connection[], 
 
 /** Reads the hosts, and says what of the manifest can be proved to be ours. Writes nothing. */
 export async function planRecovery(session: Session, wanted: string | undefined): Promise<Recovery> {
-  const { adopter, decisions, ledger, commitWith } = await survey(session, { by: 'proof', lineage: wanted });
+  const { adopter, decisions, records, commitWith } = await survey(session, { by: 'proof', lineage: wanted });
   const found = [...adopter.adopted.values()];
   const lineage = soleLineage(found, session.snapshot.lineage) ?? wanted;
   const inOrder = <T extends { address: string }>(items: T[]) =>
     items.sort((a, b) => compareAddresses(a.address, b.address));
-  const recovered = found.flatMap(({ records, observation }) =>
-    records.map(({ address, kind, id = '', owner }) => {
+  const recovered = found.flatMap(({ family, observation }) =>
+    family.map(({ address, kind, id = '', owner }) => {
       const proof = owner ? `listed by ${owner}` : observation.mark ? 'its mark' : 'its content';
       return { address, kind, id, proof };
     }),
@@ -144,15 +144,15 @@ export async function planRecovery(session: Session, wanted: string | undefined)
   }));
   const listed = new Set(unproved.flatMap(({ candidates }) => candidates));
   const connections = [...decisions.values()].map(({ desired }) => desired.connection);
-  const strays = lineage ? await findStrays(session, connections, ledger, lineage) : [];
+  const strays = lineage ? await findStrays(session, connections, records, lineage) : [];
   return {
     lineage,
     recovered: inOrder(recovered),
     unproved: inOrder(unproved),
     strays: inOrder(strays.filter(({ id }) => !listed.has(id))),
     commit: (actual) =>
-      commitWith((record, { observation: { mark }, records }) =>
-        mark?.state === actual && mark.address === records[0]?.address
+      commitWith((record, { observation: { mark }, family }) =>
+        mark?.state === actual && mark.address === family[0]?.address
           ? { ...record, markedAddress: record.address }
           : record,
       ),

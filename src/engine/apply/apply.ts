@@ -5,7 +5,7 @@ import { equal } from '../../util/json.ts';
 import type { Session } from '../desired/session.ts';
 import type { Operation, Put } from '../plan/order/operations.ts';
 import type { Plan } from '../plan/plan.ts';
-import { Ledger } from '../records/record-index.ts';
+import { RecordIndex } from '../records/record-index.ts';
 import type { Activity, ApplyEvent, Failure } from './events.ts';
 import { outputsAfterDestroy } from './outputs.ts';
 import { activityOf, Performer } from './perform.ts';
@@ -60,9 +60,9 @@ export async function applyPlan(
   options: ApplyOptions,
 ): Promise<ApplyResult> {
   const { snapshot, hosts } = session;
-  const run = new Run(session, new Ledger(snapshot.objects), state, options.emit, options.rescue);
-  const settlement = plan.settled.ledger.since(snapshot.objects);
-  if (settlement.put.length + settlement.remove.length > 0) await run.commit(settlement);
+  const run = new Run(session, new RecordIndex(snapshot.objects), state, options.emit, options.rescue);
+  const reconciliation = plan.reconciled.records.since(snapshot.objects);
+  if (reconciliation.put.length + reconciliation.remove.length > 0) await run.commit(reconciliation);
 
   const resolver = new Resolver(run, plan);
   const performer = new Performer(run, resolver, options.parallelism);
@@ -86,15 +86,14 @@ export async function applyPlan(
   }
 
   const diagnostics = new Diagnostics();
-  if (!hosts.surroundings.signal.aborted)
-    await resolver.lookUp().catch((error) => diagnostics.add(toDiagnostic(error)));
+  if (!hosts.environment.signal.aborted) await resolver.lookUp().catch((error) => diagnostics.add(toDiagnostic(error)));
   const outputs = plan.destroy
-    ? outputsAfterDestroy(session, run.ledger)
+    ? outputsAfterDestroy(session, run.records)
     : resolver.outputs(snapshot.outputs, diagnostics);
   const troubled =
     failures.length + skipped > 0 ||
     [...plan.diagnostics, ...diagnostics.all()].some(({ severity }) => severity === 'error');
-  const result = hosts.surroundings.signal.aborted ? 'interrupted' : troubled ? 'failed' : 'succeeded';
+  const result = hosts.environment.signal.aborted ? 'interrupted' : troubled ? 'failed' : 'succeeded';
   const outputsChanged = !equal(outputs, snapshot.outputs);
   if (run.written || outputsChanged) await run.commit({ result, outputs: outputsChanged ? outputs : undefined });
   return { result, done, failures, skipped, outputs, diagnostics: diagnostics.all() };

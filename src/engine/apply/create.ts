@@ -8,95 +8,95 @@ import type { Spec } from '../desired/resource-values.ts';
 import { withObservation } from '../records/reconcile-records.ts';
 import { reinstate, retire } from '../records/record-index.ts';
 import { observationOf } from '../records/refresh.ts';
-import type { Worker } from './step-runner.ts';
+import type { StepRunner } from './step-runner.ts';
 
 /** Some hosts list a new object a moment after they have confirmed it. */
 const GRACE_MS = [50, 250, 1000, 3000];
 
-export async function observeAfterChange(worker: Worker): Promise<Observation> {
+export async function observeAfterChange(runner: StepRunner): Promise<Observation> {
   for (const pauseMs of [...GRACE_MS, undefined]) {
-    const seen = observationOf(await worker.observe());
+    const seen = observationOf(await runner.observe());
     if (seen) return seen;
-    if (pauseMs) await sleep(pauseMs, worker.run.signal);
+    if (pauseMs) await sleep(pauseMs, runner.run.signal);
   }
   throw new HostError('the host accepted the change, but does not show the object', 'unknown', 'Apply again.');
 }
 
 /** Looks for what a create has left so far, and notes it. Gives whether anything may be there. */
-async function lookForIt(worker: Worker): Promise<boolean> {
-  const sighting = await worker.observe();
-  if (sighting.state === 'present') worker.stage(withObservation(worker.record, sighting.observation));
-  return sighting.state !== 'absent';
+async function lookForIt(runner: StepRunner): Promise<boolean> {
+  const observed = await runner.observe();
+  if (observed.state === 'present') runner.stage(withObservation(runner.record, observed.observation));
+  return observed.state !== 'absent';
 }
 
 async function make(
-  worker: Worker,
+  runner: StepRunner,
   signal: AbortSignal,
   name: string,
   work: () => Promise<string>,
   locks?: readonly LockRequest[],
 ) {
-  if (worker.record.id !== undefined) return worker.record.id;
-  const doubtful = worker.record.openCalls > 0;
-  const answered = () => ({ openCalls: worker.record.openCalls - 1 });
+  if (runner.record.id !== undefined) return runner.record.id;
+  const createOutcomeUnknown = runner.record.openCalls > 0;
+  const answered = () => ({ openCalls: runner.record.openCalls - 1 });
   try {
-    return await worker.bracket({
+    return await runner.bracket({
       operation: 'create',
       name,
       locks,
       signal,
       work,
       before: () => ({
-        openCalls: worker.record.openCalls + 1,
-        lateUntil: Date.now() + (worker.kind.lateMs ?? DEFAULT_LATE_MS),
+        openCalls: runner.record.openCalls + 1,
+        lateUntil: Date.now() + (runner.kind.lateMs ?? DEFAULT_LATE_MS),
       }),
-      after: (id) => ({ id, ...answered(), done: [...worker.record.done, name] }),
+      after: (id) => ({ id, ...answered(), done: [...runner.record.done, name] }),
       refused: answered,
     });
   } catch (error) {
-    if (worker.run.broken) throw error;
+    if (runner.run.broken) throw error;
     // The refusal may be our own earlier call, which has landed since.
-    if (doubtful && isDefinite(error)) await lookForIt(worker);
-    const { id } = worker.record;
+    if (createOutcomeUnknown && isDefinite(error)) await lookForIt(runner);
+    const { id } = runner.record;
     if (id === undefined) throw error;
     return id;
   }
 }
 
 /** After a definite failure: taint what is left, or drop the record if nothing is. */
-async function recordFailure(worker: Worker, error: unknown): Promise<void> {
-  const { run } = worker;
-  const { key, address, id, done } = worker.record;
-  if (run.broken || !isDefinite(error) || !run.ledger.get(key) || run.ledger.get(key)?.phase === 'abandoned') return;
+async function recordFailure(runner: StepRunner, error: unknown): Promise<void> {
+  const { run } = runner;
+  const { key, address, id, done } = runner.record;
+  if (run.broken || !isDefinite(error) || !run.records.get(key) || run.records.get(key)?.phase === 'abandoned') return;
   // A namesake must not be taken for ours, which a kind without marks could do.
   const namesake = error instanceof HostError && error.outcome === 'taken' && id === undefined && done.length === 0;
-  const left = !namesake && (await lookForIt(worker).catch(() => undefined));
+  const left = !namesake && (await lookForIt(runner).catch(() => undefined));
   if (left === undefined) return;
-  if (left) return worker.save({ taint: 'failed' });
-  const { put, remove } = retire(worker.record, run.ledger, Date.now());
-  const restored = reinstate(address, run.ledger).filter((object) => object.key !== key);
+  if (left) return runner.save({ taint: 'failed' });
+  const { put, remove } = retire(runner.record, run.records, Date.now());
+  const restored = reinstate(address, run.records).filter((object) => object.key !== key);
   await run.commit({ put: [...put, ...restored], remove });
 }
 
 /** Runs a create, or the rest of one. */
-export async function create(worker: Worker, spec: Spec, resuming: boolean): Promise<void> {
-  if (resuming && !(await lookForIt(worker))) worker.stage({ id: undefined, done: [], notes: {} });
-  const resumed = worker.record.id !== undefined;
+export async function create(runner: StepRunner, spec: Spec, resuming: boolean): Promise<void> {
+  if (resuming && !(await lookForIt(runner))) runner.stage({ id: undefined, done: [], notes: {} });
+  const resumed = runner.record.id !== undefined;
   try {
-    await worker.perform(
+    await runner.perform(
       'create',
       (signal) => ({
         spec: spec as JsonObject,
         resumed,
         make: (name: string, work: () => Promise<string>, locks?: readonly LockRequest[]) =>
-          make(worker, signal, name, work, locks),
+          make(runner, signal, name, work, locks),
       }),
-      (context) => worker.kind.create(context),
+      (context) => runner.kind.create(context),
     );
-    if (worker.record.id === undefined)
-      throw new Error(`${worker.kind.name} broke the driver contract: create never called make`);
+    if (runner.record.id === undefined)
+      throw new Error(`${runner.kind.name} broke the driver contract: create never called make`);
   } catch (error) {
-    await recordFailure(worker, error);
+    await recordFailure(runner, error);
     throw error;
   }
 }

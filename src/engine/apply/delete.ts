@@ -1,24 +1,24 @@
 import { isDefinite } from '../../util/errors.ts';
 import type { Removal } from '../plan/removals.ts';
 import { orphanedBy, retire } from '../records/record-index.ts';
-import type { Worker } from './step-runner.ts';
+import type { StepRunner } from './step-runner.ts';
 
-export async function remove(worker: Worker, { action }: Removal): Promise<void> {
-  const { run } = worker;
-  const { key, deleting } = worker.record;
-  if (action === 'forget') return run.commit({ put: orphanedBy(worker.record, run.ledger), remove: [key] });
-  worker.stage({ deleting: true });
+export async function remove(runner: StepRunner, { action }: Removal): Promise<void> {
+  const { run } = runner;
+  const { key, deleting } = runner.record;
+  if (action === 'forget') return run.commit({ put: orphanedBy(runner.record, run.records), remove: [key] });
+  runner.stage({ deleting: true });
   try {
-    await worker.perform(
+    await runner.perform(
       'delete',
       () => ({}),
-      (context) => worker.kind.delete(context),
+      (context) => runner.kind.delete(context),
     );
   } catch (error) {
     // The host said no, so the object stands, and the manifest may yet want it back.
-    if (!deleting && isDefinite(error) && !run.broken && run.ledger.get(key)?.deleting)
-      await worker.save({ deleting: undefined });
+    if (!deleting && isDefinite(error) && !run.broken && run.records.get(key)?.deleting)
+      await runner.save({ deleting: undefined });
     throw error;
   }
-  await run.commit(retire(worker.record, run.ledger, Date.now()));
+  await run.commit(retire(runner.record, run.records, Date.now()));
 }

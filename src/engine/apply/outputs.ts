@@ -3,16 +3,16 @@ import { Diagnostics } from '../../model/diagnostic.ts';
 import { isCurrent, type Outputs } from '../../state/records.ts';
 import { recordedEvaluation, type Session } from '../desired/session.ts';
 import { outputOf } from '../plan/planner.ts';
-import { Ledger } from '../records/record-index.ts';
+import { RecordIndex } from '../records/record-index.ts';
 
 /** None once everything has gone. Until then, those that are not computed from something that went. */
-export function outputsAfterDestroy({ snapshot, project }: Session, ledger: Ledger): Outputs {
-  if (ledger.all().every(({ phase }) => phase === 'abandoned')) return {};
+export function outputsAfterDestroy({ snapshot, project }: Session, records: RecordIndex): Outputs {
+  if (records.all().every(({ phase }) => phase === 'abandoned')) return {};
   const gone = new Set(
-    snapshot.objects.filter((it) => isCurrent(it) && !ledger.current(it.address)).map((it) => it.address),
+    snapshot.objects.filter((it) => isCurrent(it) && !records.current(it.address)).map((it) => it.address),
   );
   // Lenient, since destroy needs no variable values.
-  const recorded = recordedEvaluation({ ...project, lenient: true }, new Ledger(snapshot.objects));
+  const recorded = recordedEvaluation({ ...project, lenient: true }, new RecordIndex(snapshot.objects));
   const stands = (name: string) => {
     const follow = () => new Diagnostics().attempt(() => asManifestError(() => outputOf(recorded.root, name)));
     return [...recorded.tracker.track(follow).reads].every((address) => !gone.has(address));

@@ -8,11 +8,11 @@ import { withAssumedValues } from '../plan/imports/records.ts';
 import type { Operation } from '../plan/order/operations.ts';
 import { remove } from './delete.ts';
 import type { Activity, Failure } from './events.ts';
-import { becomeReady, hasStaleMark, keep, put, remark } from './put.ts';
+import { becomeReady, hasStaleMark, keep, put, rewriteMark } from './put.ts';
 import { newRecord } from './record.ts';
 import type { Resolver } from './resolve.ts';
 import type { Run } from './run.ts';
-import { Worker } from './step-runner.ts';
+import { StepRunner } from './step-runner.ts';
 import { detach } from './update.ts';
 
 /** Undefined for an operation that changes nothing on a host. */
@@ -27,7 +27,7 @@ export function activityOf(operation: Operation): Activity | undefined {
 /** One operation under way. */
 interface Attempt {
   readonly action: Activity;
-  worker?: Worker;
+  runner?: StepRunner;
   begin(): void;
 }
 
@@ -68,12 +68,12 @@ export class Performer {
         attempt.begin();
         if (operation.type === 'detach') {
           const { decision, targets } = operation;
-          await detach(this.workerFor(decision.desired, decision, attempt), decision, targets);
+          await detach(this.runnerFor(decision.desired, decision, attempt), decision, targets);
         } else if (operation.removal) {
           const { object } = operation.removal;
           const kind = this.run.session.project.catalog.kind(object.kind);
-          attempt.worker = new Worker(this.run, kind, object, attempt.action, { delete: object.deleteTimeoutMs });
-          await remove(attempt.worker, operation.removal);
+          attempt.runner = new StepRunner(this.run, kind, object, attempt.action, { delete: object.deleteTimeoutMs });
+          await remove(attempt.runner, operation.removal);
         }
       });
     });
@@ -88,38 +88,38 @@ export class Performer {
     });
   }
 
-  private workerFor(desired: Desired, { action, prior }: Decision, attempt: Attempt): Worker {
-    const { ledger } = this.run;
+  private runnerFor(desired: Desired, { action, prior }: Decision, attempt: Attempt): StepRunner {
+    const { records } = this.run;
     const existing = action === 'replace' ? undefined : prior;
-    const record = existing ?? newRecord(desired, ledger);
-    attempt.worker = new Worker(this.run, desired.kind, record, attempt.action, desired.timeouts);
-    if (!existing) attempt.worker.introduce(record);
-    return attempt.worker;
+    const record = existing ?? newRecord(desired, records);
+    attempt.runner = new StepRunner(this.run, desired.kind, record, attempt.action, desired.timeouts);
+    if (!existing) attempt.runner.introduce(record);
+    return attempt.runner;
   }
 
-  private async setUp(decision: Decision, attempt: Attempt): Promise<{ desired: Desired; worker: Worker }> {
+  private async setUp(decision: Decision, attempt: Attempt): Promise<{ desired: Desired; runner: StepRunner }> {
     const desired = await this.resolver.resolve(decision);
-    const worker = this.workerFor(desired, decision, attempt);
-    const completed = withAssumedValues(worker.record, desired);
-    if (completed) await worker.save(completed);
-    return { desired, worker };
+    const runner = this.runnerFor(desired, decision, attempt);
+    const completed = withAssumedValues(runner.record, desired);
+    if (completed) await runner.save(completed);
+    return { desired, runner };
   }
 
   private async bringAbout(decision: Decision, attempt: Attempt): Promise<void> {
     if (decision.action === 'keep') {
       this.run.signal.throwIfAborted();
       if (decision.imported) attempt.begin();
-      const { desired, worker } = await this.setUp(decision, attempt);
-      await keep(worker, desired, decision);
-      return hasStaleMark(worker.record) ? this.inSlot(() => remark(worker)) : undefined;
+      const { desired, runner } = await this.setUp(decision, attempt);
+      await keep(runner, desired, decision);
+      return hasStaleMark(runner.record) ? this.inSlot(() => rewriteMark(runner)) : undefined;
     }
-    const { desired, worker, waits } = await this.inSlot(async () => {
+    const { desired, runner, waits } = await this.inSlot(async () => {
       attempt.begin();
-      const { desired, worker } = await this.setUp(decision, attempt);
-      return { desired, worker, waits: await put(worker, desired, decision) };
+      const { desired, runner } = await this.setUp(decision, attempt);
+      return { desired, runner, waits: await put(runner, desired, decision) };
     });
     // Waiting for a guest costs nothing, so it holds no slot.
-    if (waits) await becomeReady(worker, desired, this.resolver);
+    if (waits) await becomeReady(runner, desired, this.resolver);
     this.resolver.finished(desired);
   }
 
@@ -138,15 +138,15 @@ export class Performer {
     } catch (error) {
       // Work that was never begun is skipped, not failed.
       if (startedAt === undefined && error === run.signal.reason) return false;
-      const { worker } = attempt;
-      const object = worker && run.ledger.get(worker.record.key);
+      const { runner } = attempt;
+      const object = runner && run.records.get(runner.record.key);
       const status = object && object.phase !== 'abandoned' && !run.broken ? statusOf(object) : undefined;
       const failure: Failure = {
         type: 'failed',
         address,
         action,
         interrupted: error instanceof Interrupted || undefined,
-        step: worker?.step,
+        step: runner?.step,
         message: messageOf(error),
         remedy: remedyOf(error),
         status,

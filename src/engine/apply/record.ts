@@ -9,7 +9,7 @@ import type { Spec } from '../desired/resource-values.ts';
 import { digestTriggers } from '../desired/triggers.ts';
 import { versionOf } from '../providers/catalog.ts';
 import { sameHost } from '../providers/providers.ts';
-import type { Ledger } from '../records/record-index.ts';
+import type { RecordIndex } from '../records/record-index.ts';
 
 /** The spec as the state keeps it. */
 export function storable(kind: Kind, spec: Spec): JsonObject {
@@ -18,34 +18,34 @@ export function storable(kind: Kind, spec: Spec): JsonObject {
   return kept as JsonObject;
 }
 
-export function edgesOf({ dependencies }: Desired, ledger: Ledger): Edge[] {
+export function edgesOf({ dependencies }: Desired, records: RecordIndex): Edge[] {
   return [...dependencies.keys()].sort().flatMap((address) => {
-    const target = ledger.current(address);
+    const target = records.current(address);
     return target ? [{ address, key: target.key }] : [];
   });
 }
 
 /** What the state keeps of the manifest besides the spec, for the day when the manifest has dropped the resource. */
-export function bookkeeping(desired: Desired, ledger: Ledger) {
+export function bookkeeping(desired: Desired, records: RecordIndex) {
   const { address, kind, connection, sensitive, lifecycle, timeouts, triggers } = desired;
   return {
     connection,
     sensitive: [...new Set([...sensitive, ...(kind.secretAttributes ?? [])])],
     triggers:
       triggers !== undefined && sensitive.includes('replace_on')
-        ? digestTriggers(triggers, ledger.current(address)?.triggers)
+        ? digestTriggers(triggers, records.current(address)?.triggers)
         : (triggers as Json | undefined),
-    edges: edgesOf(desired, ledger),
+    edges: edgesOf(desired, records),
     lifecycle: { protect: lifecycle.protect, retain: lifecycle.retain, createFirst: lifecycle.create_before_destroy },
     deleteTimeoutMs: timeouts.delete,
   } satisfies Partial<StoredObject>;
 }
 
 /** The record for a create. A retry of the same create reuses its token, since the first call may yet land. */
-export function newRecord(desired: Desired, ledger: Ledger): StoredObject {
+export function newRecord(desired: Desired, records: RecordIndex): StoredObject {
   const { address, owner, kind, connection } = desired;
   const spec = storable(kind, desired.spec);
-  const earlier = ledger
+  const earlier = records
     .at(address)
     .find(
       (other) =>
@@ -57,7 +57,7 @@ export function newRecord(desired: Desired, ledger: Ledger): StoredObject {
     );
   const token = earlier?.token ?? randomUUID();
   return {
-    ...bookkeeping(desired, ledger),
+    ...bookkeeping(desired, records),
     key: token,
     token,
     address,

@@ -1,6 +1,6 @@
 import { type Evaluation, Resource } from '../../manifest/eval/evaluation.ts';
 import { Diagnostics } from '../../model/diagnostic.ts';
-import { isPointer } from '../../model/reference.ts';
+import { isReference } from '../../model/reference.ts';
 import { hasUnknown, Unknown } from '../../model/value.ts';
 import type { Outputs, StoredOutput } from '../../state/records.ts';
 import { UserError } from '../../util/errors.ts';
@@ -9,8 +9,8 @@ import { describe } from '../desired/describe.ts';
 import type { Desired } from '../desired/desired.ts';
 import { expand } from '../desired/expand.ts';
 import { finishLookups } from '../desired/lookup.ts';
-import { PointerResolver } from '../desired/references.ts';
-import { type Outcome, recordedOutcome, type Spec } from '../desired/resource-values.ts';
+import { ReferenceResolver } from '../desired/references.ts';
+import { type ResourceValues, recordedValues, type Spec } from '../desired/resource-values.ts';
 import { evaluateWith } from '../desired/scope.ts';
 import type { Decision } from '../plan/decide.ts';
 import type { Plan } from '../plan/plan.ts';
@@ -21,7 +21,7 @@ import type { Run } from './run.ts';
 function agrees(planned: unknown, actual: unknown): boolean {
   if (planned instanceof Unknown || planned === undefined) return true;
   if (!hasUnknown(planned) && !isRecord(planned) && !Array.isArray(planned)) return equal(planned, actual);
-  if (isPointer(planned)) return hasUnknown(planned.$to) || (isPointer(actual) && planned.$to === actual.$to);
+  if (isReference(planned)) return hasUnknown(planned.$to) || (isReference(actual) && planned.$to === actual.$to);
   if (Array.isArray(planned)) {
     if (!Array.isArray(actual)) return false;
     // An unknown item that turns out to be null drops out of its list.
@@ -39,8 +39,8 @@ function agrees(planned: unknown, actual: unknown): boolean {
 /** Evaluates the manifest a second time, as the values that were unknown at plan come in. */
 export class Resolver {
   private readonly evaluation: Evaluation;
-  private readonly pointers: PointerResolver;
-  private readonly outcomes: Map<string, Outcome>;
+  private readonly references: ReferenceResolver;
+  private readonly valuesByAddress: Map<string, ResourceValues>;
   private readonly unfinished = new Set<string>();
   private expanded = false;
 
@@ -49,29 +49,29 @@ export class Resolver {
     plan: Plan,
   ) {
     const { project, providers } = run.session;
-    this.outcomes = new Map(plan.outcomes);
+    this.valuesByAddress = new Map(plan.valuesByAddress);
     for (const [address, { action }] of plan.decisions) if (action !== 'keep') this.unfinished.add(address);
-    this.evaluation = evaluateWith(project, project.catalog, ({ address }) => this.outcomeAt(address));
-    this.pointers = new PointerResolver(project.catalog, providers, (kind, id) =>
-      run.ledger.withId(kind, id).map(({ address }) => address),
+    this.evaluation = evaluateWith(project, project.catalog, ({ address }) => this.valuesAt(address));
+    this.references = new ReferenceResolver(project.catalog, providers, (kind, id) =>
+      run.records.withId(kind, id).map(({ address }) => address),
     );
   }
 
-  private outcomeAt(address: string): Outcome {
-    return this.outcomes.get(address) as Outcome;
+  private valuesAt(address: string): ResourceValues {
+    return this.valuesByAddress.get(address) as ResourceValues;
   }
 
   finished({ address, kind }: Desired): void {
-    const object = this.run.ledger.current(address);
+    const object = this.run.records.current(address);
     this.unfinished.delete(address);
-    if (object) this.outcomes.set(address, recordedOutcome(kind, object));
+    if (object) this.valuesByAddress.set(address, recordedValues(kind, object));
   }
 
   /** The object as it should be, with every value known. */
   async resolve({ desired: planned }: Decision): Promise<Desired> {
     if (!hasUnknown([planned.spec, planned.triggers])) return planned;
     await this.lookUp(planned.dependencies.keys());
-    const actual = await this.run.session.answers.resolve(() => this.describeAgain(planned));
+    const actual = await this.run.session.deferredReads.resolve(() => this.describeAgain(planned));
     const odd = Object.keys(actual.spec).find(
       (field) => hasUnknown(actual.spec[field]) || !agrees(planned.spec[field], actual.spec[field]),
     );
@@ -84,26 +84,26 @@ export class Resolver {
   }
 
   /** Makes the lookups that had to wait for values. By default all of them, for the outputs. */
-  lookUp(addresses: Iterable<string> = [...this.outcomes.keys()]): Promise<void> {
-    const { outcomes, unfinished, run } = this;
+  lookUp(addresses: Iterable<string> = [...this.valuesByAddress.keys()]): Promise<void> {
+    const { valuesByAddress, unfinished, run } = this;
     const describeAgain = (address: string) => this.describeAgain({ address });
     return finishLookups(addresses, {
-      outcomes,
+      valuesByAddress,
       unfinished,
       describeAgain,
       hosts: run.session.hosts,
-      ledger: run.ledger,
+      records: run.records,
     });
   }
 
   /** The spec with `self` standing for the object as it is now recorded. */
   async withSelf(desired: Desired): Promise<Spec> {
     this.finished(desired);
-    return (await this.run.session.answers.resolve(() => this.describeAgain(desired, true))).spec;
+    return (await this.run.session.deferredReads.resolve(() => this.describeAgain(desired, true))).spec;
   }
 
   private describeAgain(planned: Pick<Desired, 'address' | 'owner'>, withSelf = false): Desired {
-    const { project, providers, answers } = this.run.session;
+    const { project, providers, deferredReads } = this.run.session;
     const { catalog } = project;
     this.evaluation.tracker.forgetProvisional();
     if (!this.expanded) this.evaluation.root.resources();
@@ -117,11 +117,11 @@ export class Resolver {
       providers,
       diagnostics,
       withSelf,
-      pointers: this.pointers,
-      outside: { answers, signal: this.run.signal },
-      outcomeOf: ({ address }: Resource) => this.outcomeAt(address),
-      outcomeAt: (address: string) => this.outcomes.get(address),
-      pinned: ({ address }: Desired) => this.run.ledger.current(address)?.spec,
+      references: this.references,
+      outside: { deferredReads, signal: this.run.signal },
+      valuesOf: ({ address }: Resource) => this.valuesAt(address),
+      valuesAt: (address: string) => this.valuesByAddress.get(address),
+      pinned: ({ address }: Desired) => this.run.records.current(address)?.spec,
     };
     const family: Desired[] = [];
     const described = describe(resource, catalog.kind(resource.declaration.kind), context);
@@ -131,7 +131,7 @@ export class Resolver {
     }
     const owner = expand(described, context, (part) => {
       family.push(part);
-      if (this.outcomes.has(part.address)) return this.outcomeAt(part.address);
+      if (this.valuesByAddress.has(part.address)) return this.valuesAt(part.address);
       throw new UserError(`${part.address} was not in the plan`, 'Give it values that are known at plan.');
     });
     diagnostics.throwIfFailed();

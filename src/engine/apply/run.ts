@@ -3,7 +3,7 @@ import { redact } from '../../model/redaction.ts';
 import type { Commit, LockedState } from '../../state/store.ts';
 import { messageOf, remedyOf, UserError } from '../../util/errors.ts';
 import type { Session } from '../desired/session.ts';
-import type { Ledger } from '../records/record-index.ts';
+import type { RecordIndex } from '../records/record-index.ts';
 import type { ApplyEvent } from './events.ts';
 import { rescueToFile } from './rescue.ts';
 
@@ -19,12 +19,12 @@ export class Run {
 
   constructor(
     readonly session: Session,
-    readonly ledger: Ledger,
+    readonly records: RecordIndex,
     private readonly state: LockedState,
     private readonly show: (event: ApplyEvent) => void,
     private readonly rescue = rescueToFile(),
   ) {
-    const { signal } = session.hosts.surroundings;
+    const { signal } = session.hosts.environment;
     setMaxListeners(0, this.signal);
     if (signal.aborted) this.halt.abort(signal.reason);
     signal.addEventListener('abort', () => this.halt.abort(signal.reason), { once: true });
@@ -38,7 +38,7 @@ export class Run {
 
   async commit(commit: Commit): Promise<void> {
     // The ledger runs ahead, so that commits which are under way together see one another.
-    this.ledger.apply(commit);
+    this.records.apply(commit);
     try {
       if (this.broken) throw this.broken;
       this.written = true;

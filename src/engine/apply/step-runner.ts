@@ -7,7 +7,7 @@ import type { LockRequest } from '../../util/named-locks.ts';
 import { TimedOut, withDeadline } from '../../util/wait.ts';
 import { DEFAULT_TIMEOUTS_MS } from '../desired/lifecycle.ts';
 import { track } from '../providers/hosts.ts';
-import { observationOf, type Sighting, toSighting } from '../records/refresh.ts';
+import { type Observed, observationOf, toObserved } from '../records/refresh.ts';
 import type { Activity } from './events.ts';
 import type { Run } from './run.ts';
 
@@ -28,7 +28,7 @@ export interface Bracket<T> {
 }
 
 /** Works on one record, and brackets each of its driver's steps with two commits. */
-export class Worker {
+export class StepRunner {
   /** The step that is running, or that failed. */
   step?: string;
   private introducing = false;
@@ -44,7 +44,7 @@ export class Worker {
 
   /** Others may have touched the record meanwhile: deleting a machine taints its parts. */
   get record(): StoredObject {
-    return { ...(this.run.ledger.get(this.initial.key) ?? this.initial), ...this.staged };
+    return { ...(this.run.records.get(this.initial.key) ?? this.initial), ...this.staged };
   }
 
   /** Changes that are written with the next commit, if there is one. */
@@ -59,20 +59,20 @@ export class Worker {
   }
 
   save(patch: Patch = {}, journal?: JournalEntry): Promise<void> {
-    const old = this.introducing ? this.run.ledger.current(this.initial.address) : undefined;
+    const old = this.introducing ? this.run.records.current(this.initial.address) : undefined;
     this.initial = { ...this.record, ...patch };
     this.staged = {};
     this.introducing = false;
     return this.run.commit({ put: [...(old ? [{ ...old, deposed: true }] : []), this.initial], journal });
   }
 
-  async observe(): Promise<Sighting> {
+  async observe(): Promise<Observed> {
     const { hosts, snapshot } = this.run.session;
     // Reading what a step did is part of recording it, so an interrupt does not cancel it.
     const host = await hosts.context(this.record.connection, false, AbortSignal.timeout(OBSERVE_MS));
-    const sighting = toSighting(await this.kind.observe(host, track(this.record, snapshot.lineage)));
-    conceal(this.kind.secretAttributes?.map((name) => observationOf(sighting)?.attributes[name]));
-    return sighting;
+    const observed = toObserved(await this.kind.observe(host, track(this.record, snapshot.lineage)));
+    conceal(this.kind.secretAttributes?.map((name) => observationOf(observed)?.attributes[name]));
+    return observed;
   }
 
   bracket<T>({ operation, name, locks = [], signal, work, before, after, refused }: Bracket<T>): Promise<T> {
@@ -85,7 +85,7 @@ export class Worker {
       detail,
     });
     signal.throwIfAborted();
-    return this.run.session.hosts.surroundings.locks.hold(locks, signal, async () => {
+    return this.run.session.hosts.environment.locks.hold(locks, signal, async () => {
       signal.throwIfAborted();
       this.step = name;
       this.run.emit({ type: 'step', address, action: this.action, step: name });

@@ -1,6 +1,6 @@
 import type { Impact } from '../../model/impact.ts';
 import { isImpact, worst } from '../../model/impact.ts';
-import type { Pointer } from '../../model/reference.ts';
+import type { Reference } from '../../model/reference.ts';
 import type { Observation } from '../../sdk/kind.ts';
 import type { StoredObject, UnfinishedUpdate } from '../../state/records.ts';
 import { UserError } from '../../util/errors.ts';
@@ -12,7 +12,7 @@ import { withObservation } from '../records/reconcile-records.ts';
 import { observationOf } from '../records/refresh.ts';
 import { observeAfterChange } from './create.ts';
 import { distinct, edgesOf, storable } from './record.ts';
-import type { Worker } from './step-runner.ts';
+import type { StepRunner } from './step-runner.ts';
 
 const APPLY_AGAIN = 'Nothing was done to it. Apply again to see a new plan.';
 
@@ -22,14 +22,14 @@ function inPlace(changes: readonly JudgedChange[]): UnfinishedUpdate['fields'] {
 
 /** What to record before heading for `spec`. Until it is reached, the object may need both its old and new edges. */
 export function headingFor(
-  worker: Worker,
+  runner: StepRunner,
   desired: Desired,
   spec: JsonObject,
   changes: readonly JudgedChange[],
 ): Partial<StoredObject> {
-  const { unfinished, edges, sensitive } = worker.record;
+  const { unfinished, edges, sensitive } = runner.record;
   return {
-    edges: distinct([...edges, ...edgesOf(desired, worker.run.ledger)]),
+    edges: distinct([...edges, ...edgesOf(desired, runner.run.records)]),
     sensitive: distinct([...sensitive, ...desired.sensitive]),
     unfinished: {
       specs: distinct([...(unfinished?.specs ?? []), spec]),
@@ -47,56 +47,56 @@ function holdToPlan(desired: Desired, changes: readonly JudgedChange[], approved
 
 /** Compares afresh and changes the object in place. Gives the spec that it then has, and how it then looks. */
 export async function update(
-  worker: Worker,
+  runner: StepRunner,
   desired: Desired,
   approved: Impact,
 ): Promise<{ spec: JsonObject; seen: Observation }> {
-  const { kind } = worker;
-  const sighting = await worker.observe();
-  const seen = observationOf(sighting);
+  const { kind } = runner;
+  const observed = await runner.observe();
+  const seen = observationOf(observed);
   if (!seen) {
     throw new UserError(
-      sighting.state === 'hidden' ? sighting.why : 'it has gone from the host since the plan was made',
+      observed.state === 'hidden' ? observed.why : 'it has gone from the host since the plan was made',
       APPLY_AGAIN,
     );
   }
-  const compared = compare(desired, worker.record, seen);
+  const compared = compare(desired, runner.record, seen);
   // Finishing an object that never served disturbs nobody.
-  holdToPlan(desired, compared.changes, worker.record.everReady ? approved : worst([approved, 'restart']));
+  holdToPlan(desired, compared.changes, runner.record.everReady ? approved : worst([approved, 'restart']));
   const spec = storable(kind, compared.spec);
-  const former = formerSpecs(worker.record);
-  worker.stage({ ...withObservation(worker.record, seen), ...headingFor(worker, desired, spec, compared.changes) });
-  const changes = worker.record.unfinished?.fields ?? [];
+  const former = formerSpecs(runner.record);
+  runner.stage({ ...withObservation(runner.record, seen), ...headingFor(runner, desired, spec, compared.changes) });
+  const changes = runner.record.unfinished?.fields ?? [];
   if (changes.length === 0) return { spec, seen };
 
   const changed = (...fields: (string | number)[]) => changes.some(({ path }) => fields.includes(path[0] ?? ''));
   try {
-    await worker.perform(
+    await runner.perform(
       'update',
       () => ({ id: seen.id, spec: compared.spec as JsonObject, seen, changes, changed, formerSpecs: former }),
       (context) => kind.update?.(context),
     );
   } catch (error) {
-    const after = worker.run.signal.aborted ? undefined : await worker.observe().then(observationOf, () => undefined);
-    if (after) await worker.save(withObservation(worker.record, after));
+    const after = runner.run.signal.aborted ? undefined : await runner.observe().then(observationOf, () => undefined);
+    if (after) await runner.save(withObservation(runner.record, after));
     throw error;
   }
-  return { spec, seen: await observeAfterChange(worker) };
+  return { spec, seen: await observeAfterChange(runner) };
 }
 
-export async function detach(worker: Worker, { changes }: Decision, targets: readonly Pointer[]): Promise<void> {
-  const { id, spec, unfinished } = worker.record;
+export async function detach(runner: StepRunner, { changes }: Decision, targets: readonly Reference[]): Promise<void> {
+  const { id, spec, unfinished } = runner.record;
   if (id === undefined) return;
   // Should the plan be dropped after this, the next one still knows that there is something to put back.
-  worker.stage({
+  runner.stage({
     unfinished: {
       specs: unfinished?.specs ?? [],
       fields: distinct([...(unfinished?.fields ?? []), ...inPlace(changes)]),
     },
   });
-  await worker.perform(
+  await runner.perform(
     'update',
     () => ({ id, spec }),
-    (context) => worker.kind.detach?.(context, targets),
+    (context) => runner.kind.detach?.(context, targets),
   );
 }

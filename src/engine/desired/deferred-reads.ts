@@ -4,7 +4,7 @@ export const SUSPENDED = Symbol('suspended');
 type Answer = { readonly value: unknown } | { readonly error: unknown };
 
 /** Keeps planning pure. The planner asks; if the answer is missing, it stops, and is run again once it is in. */
-export class Answers {
+export class DeferredReads {
   private readonly answered = new Map<string, Answer>();
   private readonly asked = new Map<string, () => Promise<unknown>>();
   private readonly fetching = new Map<string, Promise<void>>();

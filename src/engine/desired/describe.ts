@@ -13,18 +13,18 @@ import type { Providers } from '../providers/providers.ts';
 import type { Desired } from './desired.ts';
 import { type Lifecycle, lifecycleSchema, timeoutsSchema } from './lifecycle.ts';
 import { awaitedBy } from './lookup.ts';
-import type { PointerResolver } from './references.ts';
-import { type Outcome, pointerTo, type Spec } from './resource-values.ts';
+import type { ReferenceResolver } from './references.ts';
+import { type ResourceValues, referenceFor, type Spec } from './resource-values.ts';
 
 const DEFAULT_LIFECYCLE = lifecycleSchema.parse({});
 
 export interface Describing {
   readonly providers: Providers;
-  readonly pointers: PointerResolver;
+  readonly references: ReferenceResolver;
   readonly diagnostics: Diagnostics;
   /** The resource exists, so `self` has a value. */
   readonly withSelf?: boolean;
-  outcomeOf(resource: Resource): Outcome;
+  valuesOf(resource: Resource): ResourceValues;
 }
 
 function decodeNode(
@@ -33,7 +33,7 @@ function decodeNode(
   node: Node,
   values: ValueMap,
   diagnostics: Diagnostics,
-  options: Pick<DecodeOptions, 'what' | 'resolvePointer' | 'neighbours'>,
+  options: Pick<DecodeOptions, 'what' | 'resolveReference' | 'neighbours'>,
 ) {
   const report = ({ path, message, remedy, inKey }: Problem) =>
     diagnostics.error(message, locate(node, path, inKey ? 'key' : 'value'), remedy, resource.address);
@@ -80,7 +80,7 @@ export function lifecycleOf(resource: Resource, diagnostics: Diagnostics): Lifec
 }
 
 /** A resource, or its address written as plain text, stands for its incarnation, and a lookup for the id it finds. */
-function triggersOf(resource: Resource, { outcomeOf }: Describing, onSecret: () => void): Value | undefined {
+function triggersOf(resource: Resource, { valuesOf }: Describing, onSecret: () => void): Value | undefined {
   const lifecycle = resource.declaration.keys.lifecycle;
   const node = lifecycle?.type === 'map' ? lifecycle.entries.get('replace_on')?.value : undefined;
   if (!node) return undefined;
@@ -89,7 +89,7 @@ function triggersOf(resource: Resource, { outcomeOf }: Describing, onSecret: () 
     if (isMap(value)) return mapValues(value, identify);
     if (!(value instanceof Resource)) return flatten(value, onSecret);
     resource.names.dependOn(value);
-    const { incarnation = UNKNOWN, attributes } = outcomeOf(value);
+    const { incarnation = UNKNOWN, attributes } = valuesOf(value);
     return value.declaration.keys.lookup ? identify(attributes.id ?? UNKNOWN) : incarnation;
   };
   return (node.type === 'list' ? node.items : [node]).map((item) => {
@@ -117,12 +117,12 @@ export function describe(resource: Resource, kind: Kind, context: Describing): D
     }
   };
 
-  const resolvePointer: DecodeOptions['resolvePointer'] = (value, role, siblings, path) =>
+  const resolveReference: DecodeOptions['resolveReference'] = (value, role, siblings, path) =>
     attempt(() => {
-      const target = context.pointers.resolve(resource, value, role, siblings, () => placeOf(path));
+      const target = context.references.resolve(resource, value, role, siblings, () => placeOf(path));
       if (!target) return { $to: value instanceof Unknown ? value : String(value) };
       note(path[0], [target.address]);
-      return pointerTo(context.outcomeOf(target));
+      return referenceFor(context.valuesOf(target));
     }) ?? UNKNOWN;
 
   const { value: described, reads } = tracker.track(() => {
@@ -140,7 +140,7 @@ export function describe(resource: Resource, kind: Kind, context: Describing): D
     const { value: spec, sensitive } = decodeNode(resource, schema, node, fields, diagnostics, {
       what: kind.name,
       neighbours: lookup ? [] : RESOURCE_KEYS,
-      resolvePointer,
+      resolveReference,
     });
     return {
       connection,
@@ -183,12 +183,12 @@ export function describe(resource: Resource, kind: Kind, context: Describing): D
     const instance = resource.scope.evaluation.instances.get(other);
     if (!(instance instanceof Resource) || !instance.declaration.keys.lookup) continue;
     // A lookup is no operation, so what it waits for becomes the dependencies of its users.
-    for (const awaited of awaitedBy(context.outcomeOf(instance)) ?? [])
+    for (const awaited of awaitedBy(context.valuesOf(instance)) ?? [])
       if (!dependencies.has(awaited)) dependencies.set(awaited, `lookup ${other}`);
   }
-  const pointerNamed = (target: string, name: string) =>
-    tracker.track(() => resolvePointer(name, { type: 'pointer', kind: target }, {}, []) as Spec).value;
-  return { address, kind, dependencies, placeOf, pointerNamed, ...described };
+  const referenceNamed = (target: string, name: string) =>
+    tracker.track(() => resolveReference(name, { type: 'reference', kind: target }, {}, []) as Spec).value;
+  return { address, kind, dependencies, placeOf, referenceNamed, ...described };
 }
 
 export function lookupSchema(kind: Kind): z.ZodObject {

@@ -20,6 +20,6 @@ export interface Desired {
   readonly timeouts: Timeouts;
   /** What `replace_on` comes to. */
   readonly triggers?: Value;
-  pointerNamed(kind: string, name: string): Spec;
+  referenceNamed(kind: string, name: string): Spec;
   placeOf(path: Path, inKey?: boolean): Place;
 }

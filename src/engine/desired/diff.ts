@@ -1,4 +1,4 @@
-import { isPointer, type Pointer, pointersIn, sameTarget } from '../../model/reference.ts';
+import { isReference, type Reference, referencesIn, sameTarget } from '../../model/reference.ts';
 import { Unknown } from '../../model/value.ts';
 import type { FieldChange, Kind, Rule } from '../../sdk/kind.ts';
 import { equal, isRecord, own, type Path } from '../../util/json.ts';
@@ -19,19 +19,19 @@ function byIdentity(items: unknown, key: string): Record<string, unknown> | unde
 }
 
 function isMapLike(value: unknown): value is Record<string, unknown> | undefined {
-  return value === undefined || (isRecord(value) && !isPointer(value));
+  return value === undefined || (isRecord(value) && !isReference(value));
 }
 
 /** Compares one field three ways: what is wanted, what was last applied, and what is there. */
 class FieldDiff {
   readonly changes: FieldChange[] = [];
-  private readonly appliedPointers: Pointer[];
+  private readonly appliedReferences: Reference[];
 
   constructor(
     private readonly rule: Rule,
     applied: unknown,
   ) {
-    this.appliedPointers = pointersIn(applied).filter(({ incarnation }) => incarnation);
+    this.appliedReferences = referencesIn(applied).filter(({ incarnation }) => incarnation);
   }
 
   walk(path: Path, wanted: unknown, applied: unknown, found: unknown): void {
@@ -54,7 +54,7 @@ class FieldDiff {
 
   private same(wanted: unknown, actual: unknown, path: Path): boolean {
     if (wanted instanceof Unknown) return false;
-    if (isPointer(wanted)) return isPointer(actual) && sameTarget(wanted, actual) && !this.wasReplaced(wanted);
+    if (isReference(wanted)) return isReference(actual) && sameTarget(wanted, actual) && !this.wasReplaced(wanted);
     if (Array.isArray(wanted) && (Array.isArray(actual) || actual === undefined)) {
       const rest: unknown[] = [...(actual ?? [])];
       if (wanted.length !== rest.length) return false;
@@ -76,10 +76,10 @@ class FieldDiff {
     );
   }
 
-  /** The host cannot tell a replacement from its namesake, but the applied pointer can. */
-  private wasReplaced({ incarnation, address, $to }: Pointer): boolean {
-    if (!incarnation || this.appliedPointers.some((applied) => applied.incarnation === incarnation)) return false;
-    return this.appliedPointers.some((applied) => applied.address === address || applied.$to === $to);
+  /** The host cannot tell a replacement from its namesake, but the applied reference can. */
+  private wasReplaced({ incarnation, address, $to }: Reference): boolean {
+    if (!incarnation || this.appliedReferences.some((applied) => applied.incarnation === incarnation)) return false;
+    return this.appliedReferences.some((applied) => applied.address === address || applied.$to === $to);
   }
 }
 

@@ -1,20 +1,20 @@
 import { isWithin } from '../../model/address.ts';
 import { type Diagnostics, ManifestError } from '../../model/diagnostic.ts';
-import { isPointer, pointersIn } from '../../model/reference.ts';
+import { isReference, referencesIn } from '../../model/reference.ts';
 import type { ExpandTools, Planned } from '../../sdk/kind.ts';
 import { Interrupted, UserError } from '../../util/errors.ts';
 import type { JsonObject } from '../../util/json.ts';
 import type { Catalog } from '../providers/catalog.ts';
-import type { Answers } from './deferred-reads.ts';
+import type { DeferredReads } from './deferred-reads.ts';
 import type { Desired } from './desired.ts';
-import { type Outcome, pointerTo, type Spec } from './resource-values.ts';
+import { type ResourceValues, referenceFor, type Spec } from './resource-values.ts';
 
 export interface Expanding {
   readonly catalog: Catalog;
   readonly diagnostics: Diagnostics;
   /** Absent when only checking, which asks nothing of the outside. */
-  readonly outside?: { readonly answers: Answers; readonly signal: AbortSignal };
-  outcomeAt(address: string): Outcome | undefined;
+  readonly outside?: { readonly deferredReads: DeferredReads; readonly signal: AbortSignal };
+  valuesAt(address: string): ResourceValues | undefined;
   /** The stored spec whose derived values still hold. */
   pinned(desired: Desired): JsonObject | undefined;
 }
@@ -49,7 +49,7 @@ function derive(desired: Desired, spec: Spec, context: Expanding): Spec {
   const work = outside && desired.kind.derive?.(asPlanned(spec), pinned);
   if (!outside || !work) return spec;
   try {
-    return { ...spec, ...outside.answers.get(`derive ${desired.address}`, () => work(outside.signal)) };
+    return { ...spec, ...outside.deferredReads.get(`derive ${desired.address}`, () => work(outside.signal)) };
   } catch (error) {
     if (!(error instanceof UserError) || error instanceof Interrupted) throw error;
     const field = Object.values(desired.kind.rules).flatMap((rule) => (typeof rule === 'object' && rule.from) || [])[0];
@@ -58,25 +58,25 @@ function derive(desired: Desired, spec: Spec, context: Expanding): Spec {
 }
 
 /** Lets the kind complete its spec. `settlePart` is given each owned part, and says what becomes of it. */
-export function expand(desired: Desired, context: Expanding, settlePart: (part: Desired) => Outcome): Desired {
+export function expand(desired: Desired, context: Expanding, decidePart: (part: Desired) => ResourceValues): Desired {
   // The planner records a part only once its whole family is decided.
-  const parts = new Map<string, Outcome>();
-  const outcomeAt = (address: string) => parts.get(address) ?? context.outcomeAt(address);
+  const parts = new Map<string, ResourceValues>();
+  const valuesAt = (address: string) => parts.get(address) ?? context.valuesAt(address);
   const tools: ExpandTools = {
     own: (key, kind, spec) => {
-      const part = expand(partOf(desired, key, context.catalog, kind, spec), { ...context, outcomeAt }, settlePart);
-      const outcome = settlePart(part);
-      parts.set(part.address, outcome);
-      return pointerTo(outcome) as ReturnType<ExpandTools['own']>;
+      const part = expand(partOf(desired, key, context.catalog, kind, spec), { ...context, valuesAt }, decidePart);
+      const resourceValues = decidePart(part);
+      parts.set(part.address, resourceValues);
+      return referenceFor(resourceValues) as ReturnType<ExpandTools['own']>;
     },
-    named: (kind, name) => desired.pointerNamed(kind, name) as ReturnType<ExpandTools['named']>,
-    target: (pointer) => (isPointer(pointer) && pointer.address ? outcomeAt(pointer.address) : undefined),
+    named: (kind, name) => desired.referenceNamed(kind, name) as ReturnType<ExpandTools['named']>,
+    target: (reference) => (isReference(reference) && reference.address ? valuesAt(reference.address) : undefined),
     refuse: ({ path, message, remedy, inKey }) =>
       context.diagnostics.error(message, desired.placeOf(path, inKey), remedy, desired.address),
   };
   const spec = derive(desired, desired.kind.expand?.(asPlanned(desired.spec), tools) ?? desired.spec, context);
   const dependencies = new Map(desired.dependencies);
-  for (const { address } of pointersIn(spec)) {
+  for (const { address } of referencesIn(spec)) {
     if (address && !dependencies.has(address))
       dependencies.set(address, isWithin(address, desired.address) ? 'owned part' : 'reference');
   }

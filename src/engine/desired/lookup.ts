@@ -7,12 +7,12 @@ import type { Decision } from '../plan/decide.ts';
 import type { Operation } from '../plan/order/operations.ts';
 import type { Hosts } from '../providers/hosts.ts';
 import { sameHost } from '../providers/providers.ts';
-import type { Ledger } from '../records/record-index.ts';
-import type { Answers } from './deferred-reads.ts';
+import type { RecordIndex } from '../records/record-index.ts';
+import type { DeferredReads } from './deferred-reads.ts';
 import type { Desired } from './desired.ts';
 import { diff } from './diff.ts';
 import { asPlanned } from './expand.ts';
-import { attributesOf, futureOutcome, type Outcome } from './resource-values.ts';
+import { attributesOf, futureValues, type ResourceValues } from './resource-values.ts';
 
 class NoMatch extends UserError {}
 
@@ -40,10 +40,10 @@ async function findOne({ kind, spec, connection }: Desired, hosts: Hosts, bulk: 
   throw new NoMatch(`no ${kind.name} matches this lookup`, remedy);
 }
 
-function outcomeOf(desired: Desired, found: Observation, ledger: Ledger): Outcome {
+function valuesOf(desired: Desired, found: Observation, records: RecordIndex): ResourceValues {
   const { address, kind, connection, sensitive } = desired;
   // It may find one of our own objects, whose holders must then let go before that is replaced.
-  const incarnation = ledger.withId(kind.name, found.id).find((it) => sameHost(it.connection, connection))?.key;
+  const incarnation = records.withId(kind.name, found.id).find((it) => sameHost(it.connection, connection))?.key;
   const attributes = attributesOf(kind, address, found);
   return { address, kind: kind.name, incarnation, spec: found.values, attributes, sensitive };
 }
@@ -54,35 +54,40 @@ function placed(error: unknown, desired: Desired): unknown {
 }
 
 /** A lookup whose fields, or whose object, only apply will bring. */
-interface Deferred extends Outcome {
+interface Deferred extends ResourceValues {
   readonly awaits: readonly string[];
 }
 
 /** The addresses that a deferred lookup waits for. Undefined for any other outcome. */
-export function awaitedBy(outcome: Outcome | undefined): readonly string[] | undefined {
-  return (outcome as Deferred | undefined)?.awaits;
+export function awaitedBy(resourceValues: ResourceValues | undefined): readonly string[] | undefined {
+  return (resourceValues as Deferred | undefined)?.awaits;
 }
 
 export interface Looking {
-  readonly answers: Answers;
+  readonly deferredReads: DeferredReads;
   readonly hosts: Hosts;
-  readonly ledger: Ledger;
+  readonly records: RecordIndex;
   readonly decisions: ReadonlyMap<string, Decision>;
 }
 
 /** The one existing object that a `lookup` describes. It waits for apply only if it must, since unknowns spread. */
-export function lookUp(desired: Desired, { answers, hosts, ledger, decisions }: Looking): Outcome | Deferred {
+export function lookUp(
+  desired: Desired,
+  { deferredReads, hosts, records, decisions }: Looking,
+): ResourceValues | Deferred {
   const { address, kind, spec } = desired;
   const awaits = [...desired.dependencies.keys()];
   const open = Object.fromEntries(Object.keys(kind.schema.shape).map((field) => [field, UNKNOWN]));
-  const deferred = { ...futureOutcome(kind, address, open), awaits };
+  const deferred = { ...futureValues(kind, address, open), awaits };
   if (hasUnknown(spec)) return deferred;
   const before = awaits.flatMap((other) => decisions.get(other) ?? []);
   try {
-    const found = answers.get(`lookup ${address}`, () => findOne(desired, hosts, true));
-    const outcome = outcomeOf(desired, found, ledger);
-    const replaced = before.some(({ action, prior }) => action === 'replace' && prior?.key === outcome.incarnation);
-    return replaced ? deferred : outcome;
+    const found = deferredReads.get(`lookup ${address}`, () => findOne(desired, hosts, true));
+    const resourceValues = valuesOf(desired, found, records);
+    const replaced = before.some(
+      ({ action, prior }) => action === 'replace' && prior?.key === resourceValues.incarnation,
+    );
+    return replaced ? deferred : resourceValues;
   } catch (error) {
     if (error instanceof NoMatch && before.some(({ action }) => action !== 'keep')) return deferred;
     throw placed(error, desired);
@@ -91,17 +96,17 @@ export function lookUp(desired: Desired, { answers, hosts, ledger, decisions }: 
 
 interface Planned {
   readonly operations: readonly Operation[];
-  readonly outcomes: ReadonlyMap<string, Outcome>;
+  readonly valuesByAddress: ReadonlyMap<string, ResourceValues>;
   readonly decisions: ReadonlyMap<string, Decision>;
 }
 
 /** A lookup must not hand out an object that the same plan deletes. */
 export function checkLookups(
   lookups: Iterable<Desired>,
-  { operations, outcomes, decisions }: Planned,
+  { operations, valuesByAddress, decisions }: Planned,
   diagnostics: Diagnostics,
 ): void {
-  const finders = groupBy(lookups, ({ address }) => outcomes.get(address)?.incarnation);
+  const finders = groupBy(lookups, ({ address }) => valuesByAddress.get(address)?.incarnation);
   for (const operation of operations) {
     if (operation.type !== 'remove' || operation.removal?.action !== 'delete') continue;
     const { address, key } = operation.removal.object;
@@ -119,9 +124,9 @@ export function checkLookups(
 }
 
 export interface Finishing {
-  readonly outcomes: Map<string, Outcome>;
+  readonly valuesByAddress: Map<string, ResourceValues>;
   readonly hosts: Hosts;
-  readonly ledger: Ledger;
+  readonly records: RecordIndex;
   /** The addresses whose planned work has not succeeded. */
   readonly unfinished: ReadonlySet<string>;
   describeAgain(address: string): Desired;
@@ -129,9 +134,9 @@ export interface Finishing {
 
 /** At apply: replaces the outcomes of the deferred lookups among `addresses` that need wait no longer. */
 export async function finishLookups(addresses: Iterable<string>, context: Finishing): Promise<void> {
-  const { outcomes, hosts, ledger, unfinished, describeAgain } = context;
+  const { valuesByAddress, hosts, records, unfinished, describeAgain } = context;
   for (const address of addresses) {
-    const awaited = awaitedBy(outcomes.get(address));
+    const awaited = awaitedBy(valuesByAddress.get(address));
     if (!awaited || awaited.some((other) => unfinished.has(other))) continue;
     await finishLookups(awaited, context);
     const desired = describeAgain(address);
@@ -139,6 +144,6 @@ export async function finishLookups(addresses: Iterable<string>, context: Finish
     const found = await findOne(desired, hosts, false).catch((error: unknown) =>
       Promise.reject(placed(error, desired)),
     );
-    outcomes.set(address, outcomeOf(desired, found, ledger));
+    valuesByAddress.set(address, valuesOf(desired, found, records));
   }
 }

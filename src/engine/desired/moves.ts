@@ -4,7 +4,7 @@ import { ManifestError } from '../../model/diagnostic.ts';
 import { isList, isMap, Unknown, type Value } from '../../model/value.ts';
 import type { StoredObject } from '../../state/records.ts';
 import { suggest } from '../../util/suggest.ts';
-import type { Ledger } from '../records/record-index.ts';
+import type { RecordIndex } from '../records/record-index.ts';
 
 /** The old addresses of the resource at `address`, by the `moved_from` of itself or of a module around it. */
 function statedBy(instance: Instance, address: string): string[] {
@@ -47,8 +47,8 @@ export function formerAddresses(resource: Resource): string[] {
 }
 
 /** The records at `from`, and those of their parts, as they are at `to`. */
-export function moved(ledger: Ledger, from: string, to: string): StoredObject[] {
-  return [...ledger.at(from), ...ledger.partsOf(from)].map((object) => ({
+export function moved(records: RecordIndex, from: string, to: string): StoredObject[] {
+  return [...records.at(from), ...records.partsOf(from)].map((object) => ({
     ...object,
     address: to + object.address.slice(from.length),
     owner: object.owner === from ? to : object.owner,

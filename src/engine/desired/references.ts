@@ -1,15 +1,15 @@
 import { Resource } from '../../manifest/eval/evaluation.ts';
 import { Cycle } from '../../manifest/eval/tracker.ts';
 import { ManifestError } from '../../model/diagnostic.ts';
-import type { PointerRole } from '../../model/field-types.ts';
+import type { ReferenceRole } from '../../model/field-types.ts';
 import type { Place } from '../../model/source-location.ts';
 import { revealed, typeName, Unknown, type Value, type ValueMap } from '../../model/value.ts';
 import { append } from '../../util/json.ts';
 import type { Catalog } from '../providers/catalog.ts';
 import { type Providers, sameHost } from '../providers/providers.ts';
 
-/** Works out which declared resource, if any, the value of a pointer field means. */
-export class PointerResolver {
+/** Works out which declared resource, if any, the value of a reference field means. */
+export class ReferenceResolver {
   private readonly namesByKind = new Map<string, Map<string, Resource[]>>();
 
   constructor(
@@ -22,7 +22,7 @@ export class PointerResolver {
   resolve(
     from: Resource,
     value: Value,
-    role: PointerRole,
+    role: ReferenceRole,
     siblings: ValueMap,
     place: () => Place,
   ): Resource | undefined {

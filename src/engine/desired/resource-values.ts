@@ -5,8 +5,8 @@ import type { StoredObject } from '../../state/records.ts';
 
 export type Spec = Readonly<Record<string, unknown>>;
 
-/** What a resource is, or will be, to the expressions and pointers that mention it. */
-export interface Outcome {
+/** What a resource is, or will be, to the expressions and references that mention it. */
+export interface ResourceValues {
   readonly address: string;
   readonly kind: string;
   readonly incarnation?: string;
@@ -37,7 +37,7 @@ export function attributesOf(
   return attributes;
 }
 
-export function recordedOutcome(kind: Kind, object: StoredObject): Outcome {
+export function recordedValues(kind: Kind, object: StoredObject): ResourceValues {
   const { address, key, spec, sensitive } = object;
   return {
     address,
@@ -50,16 +50,16 @@ export function recordedOutcome(kind: Kind, object: StoredObject): Outcome {
 }
 
 /** For an object that does not exist yet. */
-export function futureOutcome(
+export function futureValues(
   kind: Kind,
   address: string,
   spec: Spec = {},
   sensitive: readonly string[] = [],
-): Outcome {
+): ResourceValues {
   return { address, kind: kind.name, spec, sensitive, attributes: attributesOf(kind, address, undefined) };
 }
 
-export function pointerTo({ address, incarnation, spec, attributes }: Outcome): Spec {
+export function referenceFor({ address, incarnation, spec, attributes }: ResourceValues): Spec {
   const [id, name] = [attributes.id, attributes.name ?? spec.name].map((value) =>
     value instanceof Secret ? value.reveal() : value,
   );

@@ -1,4 +1,4 @@
-import { Evaluation, type Inputs, type Resource, type World } from '../../manifest/eval/evaluation.ts';
+import { Evaluation, type Inputs, type Resource, type ResourceScope } from '../../manifest/eval/evaluation.ts';
 import { asManifestError } from '../../manifest/eval/tracker.ts';
 import { present } from '../../manifest/schema/present.ts';
 import { childOf } from '../../manifest/schema/walk.ts';
@@ -6,14 +6,18 @@ import { Diagnostics } from '../../model/diagnostic.ts';
 import { hasUnknown, Secret, UNKNOWN, type Value } from '../../model/value.ts';
 import { own } from '../../util/json.ts';
 import type { Catalog } from '../providers/catalog.ts';
-import { futureOutcome, type Outcome } from './resource-values.ts';
+import { futureValues, type ResourceValues } from './resource-values.ts';
 
 /** Evaluates a manifest against outcomes. A resource offers its attributes, and its fields as they were written. */
-export function evaluateWith(inputs: Inputs, catalog: Catalog, outcomeOf: (resource: Resource) => Outcome): Evaluation {
+export function evaluateWith(
+  inputs: Inputs,
+  catalog: Catalog,
+  valuesOf: (resource: Resource) => ResourceValues,
+): Evaluation {
   const read = (resource: Resource, name: string): Value | undefined => {
     const kind = catalog.declarable(resource.declaration.kind);
     if (!kind) return UNKNOWN;
-    const { attributes, spec, sensitive } = outcomeOf(resource);
+    const { attributes, spec, sensitive } = valuesOf(resource);
     const schema = childOf(kind.schema, name);
     const { tracker } = resource.scope.evaluation;
     const field = () =>
@@ -25,7 +29,7 @@ export function evaluateWith(inputs: Inputs, catalog: Catalog, outcomeOf: (resou
     const value = present(schema, spec[name]);
     return sensitive.includes(name) ? new Secret(value) : value;
   };
-  const world: World = {
+  const resourceScope: ResourceScope = {
     attributeNames: ({ declaration }) => {
       const kind = catalog.declarable(declaration.kind);
       return [...new Set(['id', ...Object.keys({ ...kind?.attributes, ...kind?.schema.shape })])];
@@ -36,13 +40,13 @@ export function evaluateWith(inputs: Inputs, catalog: Catalog, outcomeOf: (resou
       return value;
     },
   };
-  return new Evaluation(inputs, world);
+  return new Evaluation(inputs, resourceScope);
 }
 
 /** The instances that can be listed with no host and no state. Mistakes are left for the planner to report. */
 export function listResources(inputs: Inputs, catalog: Catalog): Resource[] {
-  const outcomeOf = ({ address, declaration }: Resource) => futureOutcome(catalog.kind(declaration.kind), address);
+  const valuesOf = ({ address, declaration }: Resource) => futureValues(catalog.kind(declaration.kind), address);
   const ignored = new Diagnostics();
-  const { root } = evaluateWith({ ...inputs, lenient: true }, catalog, outcomeOf);
+  const { root } = evaluateWith({ ...inputs, lenient: true }, catalog, valuesOf);
   return root.resources(undefined, (work) => ignored.attempt(() => asManifestError(work)));
 }

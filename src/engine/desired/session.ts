@@ -2,24 +2,24 @@ import type { Evaluation } from '../../manifest/eval/evaluation.ts';
 import { Diagnostics } from '../../model/diagnostic.ts';
 import { isCurrent, type Snapshot } from '../../state/records.ts';
 import { isTombstone } from '../plan/imports/records.ts';
-import { Hosts, type Surroundings } from '../providers/hosts.ts';
+import { Hosts, type RunEnvironment } from '../providers/hosts.ts';
 import { Providers } from '../providers/providers.ts';
-import { type Settled, settle } from '../records/reconcile-records.ts';
-import { Ledger } from '../records/record-index.ts';
+import { type Reconciled, reconcileRecords } from '../records/reconcile-records.ts';
+import { RecordIndex } from '../records/record-index.ts';
 import { refresh } from '../records/refresh.ts';
-import { Answers } from './deferred-reads.ts';
+import { DeferredReads } from './deferred-reads.ts';
 import { lifecycleOf } from './describe.ts';
 import type { Lifecycle } from './lifecycle.ts';
 import { formerAddresses } from './moves.ts';
 import type { Project } from './project.ts';
-import { futureOutcome, recordedOutcome } from './resource-values.ts';
+import { futureValues, recordedValues } from './resource-values.ts';
 import { evaluateWith } from './scope.ts';
 
-export function recordedEvaluation(project: Project, ledger: Ledger): Evaluation {
+export function recordedEvaluation(project: Project, records: RecordIndex): Evaluation {
   return evaluateWith(project, project.catalog, ({ address, declaration }) => {
     const kind = project.catalog.kind(declaration.kind);
-    const object = ledger.current(address);
-    return object?.kind === kind.name ? recordedOutcome(kind, object) : futureOutcome(kind, address);
+    const object = records.current(address);
+    return object?.kind === kind.name ? recordedValues(kind, object) : futureValues(kind, address);
   });
 }
 
@@ -27,27 +27,30 @@ export function recordedEvaluation(project: Project, ledger: Ledger): Evaluation
 export class Session {
   readonly providers: Providers;
   readonly hosts: Hosts;
-  readonly answers = new Answers();
+  readonly deferredReads = new DeferredReads();
   /** The manifest against the state as it was recorded. Connections must be known before any host is asked. */
   readonly recorded: Evaluation;
 
   constructor(
     readonly project: Project,
     readonly snapshot: Snapshot,
-    surroundings: Surroundings,
+    environment: RunEnvironment,
   ) {
-    this.recorded = recordedEvaluation(project, new Ledger(snapshot.objects));
+    this.recorded = recordedEvaluation(project, new RecordIndex(snapshot.objects));
     this.providers = new Providers(this.recorded, project.catalog, project.diagnostics);
-    this.hosts = new Hosts(project.catalog, this.providers, surroundings);
+    this.hosts = new Hosts(project.catalog, this.providers, environment);
   }
 
   /** Asks the hosts about every record. */
-  async settle(): Promise<Settled> {
+  async reconcileRecords(): Promise<Reconciled> {
     const { providers, hosts, snapshot } = this;
     const { catalog } = this.project;
     await catalog.load(snapshot.objects.map(({ connection }) => connection.driver));
     const objects = snapshot.objects.filter((object) => !isTombstone(object)).map((object) => catalog.upgrade(object));
-    return settle(await refresh(objects, { catalog, providers, hosts, lineage: snapshot.lineage }), Date.now());
+    return reconcileRecords(
+      await refresh(objects, { catalog, providers, hosts, lineage: snapshot.lineage }),
+      Date.now(),
+    );
   }
 
   /** By address, for commands that need no variable values: those that can be worked out without them. */

@@ -2,7 +2,7 @@ import { present } from '../../manifest/schema/present.ts';
 import { follow } from '../../manifest/schema/walk.ts';
 import { compareAddresses } from '../../model/address.ts';
 import type { Impact } from '../../model/impact.ts';
-import { isPointer } from '../../model/reference.ts';
+import { isReference } from '../../model/reference.ts';
 import { hasUnknown, type Value } from '../../model/value.ts';
 import type { FieldChange, Kind } from '../../sdk/kind.ts';
 import { spellings } from '../desired/compare.ts';
@@ -44,7 +44,7 @@ export function showField(
   const sensitive = secretFields.some((field) => names.includes(field));
   const { schema } = follow(kind.schema, path);
   const [was, willBe] = sensitive ? [null, null] : [present(schema, before), present(schema, after)];
-  const unknown = hasUnknown(isPointer(after) ? after.$to : willBe);
+  const unknown = hasUnknown(isReference(after) ? after.$to : willBe);
   return { path: spellings(kind, path)[0] ?? '', before: was, after: willBe, unknown, sensitive, forcesReplacement };
 }
 

@@ -6,7 +6,7 @@ import type { StoredObject } from '../../state/records.ts';
 import { compare, type JudgedChange, spellings } from '../desired/compare.ts';
 import type { Desired } from '../desired/desired.ts';
 import { ruleFor } from '../desired/diff.ts';
-import { attributesOf, futureOutcome, type Outcome, recordedOutcome } from '../desired/resource-values.ts';
+import { attributesOf, futureValues, type ResourceValues, recordedValues } from '../desired/resource-values.ts';
 import { sameTriggers } from '../desired/triggers.ts';
 import { sameHost } from '../providers/providers.ts';
 import { assumedFields } from './imports/records.ts';
@@ -20,7 +20,7 @@ export interface Decision {
   readonly changes: readonly JudgedChange[];
   readonly prior?: StoredObject;
   readonly seen?: Observation;
-  readonly outcome: Outcome;
+  readonly resourceValues: ResourceValues;
   /** `prior` is not in the state yet: this plan takes it over. */
   readonly imported?: boolean;
 }
@@ -56,8 +56,8 @@ function unfinishedWork({ phase, unfinished, intent }: StoredObject): string | u
 }
 
 export function decideCreate(desired: Desired, reason?: string): Decision {
-  const outcome = futureOutcome(desired.kind, desired.address, desired.spec, desired.sensitive);
-  return { desired, action: 'create', reason, impact: 'none', changes: [], outcome };
+  const resourceValues = futureValues(desired.kind, desired.address, desired.spec, desired.sensitive);
+  return { desired, action: 'create', reason, impact: 'none', changes: [], resourceValues };
 }
 
 /** Pure. `forced` is a reason from outside to replace it, and `removal` the impact of deleting what is there. */
@@ -82,9 +82,9 @@ export function decide(
   if (reason) return { ...decideCreate(desired, reason), action: 'replace', impact: removal, changes, prior, seen };
 
   const unfinished = unfinishedWork(prior);
-  const recorded = { ...recordedOutcome(kind, prior), spec, sensitive };
+  const recorded = { ...recordedValues(kind, prior), spec, sensitive };
   if (changes.length === 0 && !unfinished)
-    return { desired, action: 'keep', impact: 'none', changes, prior, seen, outcome: recorded };
+    return { desired, action: 'keep', impact: 'none', changes, prior, seen, resourceValues: recorded };
 
   const work = [...changes, ...(prior.unfinished?.fields ?? [])];
   const affected = work.flatMap(({ path }) => {
@@ -100,6 +100,6 @@ export function decide(
     changes,
     prior,
     seen,
-    outcome: { ...recorded, attributes: attributesOf(kind, address, prior, isOpen) },
+    resourceValues: { ...recorded, attributes: attributesOf(kind, address, prior, isOpen) },
   };
 }

@@ -6,15 +6,15 @@ import { suggest } from '../../util/suggest.ts';
 import { reportDoubleClaims } from '../desired/claims.ts';
 import { checkLookups } from '../desired/lookup.ts';
 import type { Project } from '../desired/project.ts';
-import type { Outcome } from '../desired/resource-values.ts';
+import type { ResourceValues } from '../desired/resource-values.ts';
 import { recordedEvaluation, Session } from '../desired/session.ts';
 import { Providers } from '../providers/providers.ts';
-import { type Settled, settle } from '../records/reconcile-records.ts';
-import type { Ledger } from '../records/record-index.ts';
+import { type Reconciled, reconcileRecords } from '../records/reconcile-records.ts';
+import type { RecordIndex } from '../records/record-index.ts';
 import { type Change, changesOf } from './changes.ts';
 import type { Decision } from './decide.ts';
 import { Adopter, type Wish } from './imports/adopter.ts';
-import { checkImports, settleImports } from './imports/import-keys.ts';
+import { checkImports, finishImports } from './imports/import-keys.ts';
 import { withHiddenOrder } from './order/hidden-order.ts';
 import { type Operation, orderOperations } from './order/operations.ts';
 import { addRollingOrder } from './order/rolling.ts';
@@ -36,9 +36,9 @@ export interface Plan {
   readonly changes: readonly Change[];
   readonly operations: readonly Operation[];
   readonly decisions: ReadonlyMap<string, Decision>;
-  readonly outcomes: ReadonlyMap<string, Outcome>;
+  readonly valuesByAddress: ReadonlyMap<string, ResourceValues>;
   readonly outputs: ReadonlyMap<string, PlannedOutput>;
-  readonly settled: Settled;
+  readonly reconciled: Reconciled;
   /** Warnings, and an error for each host that could not be asked. Its resources are left out of the plan. */
   readonly diagnostics: readonly Diagnostic[];
 }
@@ -47,12 +47,12 @@ export interface Plan {
 export function validate(strict: Project): ReadonlyMap<string, Decision> {
   const project = { ...strict, lenient: true };
   const { catalog, diagnostics } = project;
-  const settled = settle([], 0);
-  const providers = new Providers(recordedEvaluation(project, settled.ledger), catalog, diagnostics);
-  const planner = new Planner({ project, providers, settled, replace: [] });
+  const reconciled = reconcileRecords([], 0);
+  const providers = new Providers(recordedEvaluation(project, reconciled.records), catalog, diagnostics);
+  const planner = new Planner({ project, providers, reconciled, replace: [] });
   planner.run();
   const decisions = finishDecisions(planner, diagnostics);
-  orderOperations({ decisions, removals: new Map(), ledger: settled.ledger, catalog, diagnostics });
+  orderOperations({ decisions, removals: new Map(), records: reconciled.records, catalog, diagnostics });
   diagnostics.throwIfFailed();
   return decisions;
 }
@@ -67,9 +67,9 @@ function finishDecisions(planner: Planner, diagnostics: Diagnostics): Map<string
 }
 
 /** Destroy needs no variable values, so the manifest's flags count where they can be worked out. */
-function destroyAll(session: Session, ledger: Ledger): Map<string, Removal> {
+function destroyAll(session: Session, records: RecordIndex): Map<string, Removal> {
   const flags = session.declaredLifecycles();
-  const objects = ledger.all().filter(({ phase }) => phase !== 'abandoned');
+  const objects = records.all().filter(({ phase }) => phase !== 'abandoned');
   return new Map(
     objects.map((object) => [
       object.key,
@@ -121,17 +121,17 @@ function reportUnreachable(failures: ReadonlyMap<Operation, unknown>): Diagnosti
 
 /** Reads the hosts, and decides on each resource. */
 export async function decideAll(session: Session, options: PlanOptions, wish: Wish) {
-  const { project, providers, hosts, answers } = session;
+  const { project, providers, hosts, deferredReads } = session;
   // No host is asked about a broken manifest, but the rest of it is checked.
   if (project.diagnostics.all().some(({ severity }) => severity === 'error')) validate(project);
 
-  const found = await session.settle();
-  const settled = { ...found, sightings: new Map(found.sightings) };
-  const adopter = new Adopter(session, settled, wish);
-  const outside = { answers, hosts, signal: hosts.surroundings.signal };
-  const planner = new Planner({ project, providers, settled, adopter, replace: options.replace ?? [], outside });
-  if (!options.destroy) await answers.resolve(() => planner.run());
-  return { settled, adopter, planner, decisions: finishDecisions(planner, project.diagnostics) };
+  const found = await session.reconcileRecords();
+  const reconciled = { ...found, observations: new Map(found.observations) };
+  const adopter = new Adopter(session, reconciled, wish);
+  const outside = { deferredReads, hosts, signal: hosts.environment.signal };
+  const planner = new Planner({ project, providers, reconciled, adopter, replace: options.replace ?? [], outside });
+  if (!options.destroy) await deferredReads.resolve(() => planner.run());
+  return { reconciled, adopter, planner, decisions: finishDecisions(planner, project.diagnostics) };
 }
 
 /** Reads the hosts and works out the changes. Writes nothing anywhere. */
@@ -139,38 +139,42 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
   const { catalog, diagnostics } = session.project;
   const { hosts, snapshot } = session;
   const { lineage, objects } = snapshot;
-  const { settled, adopter, planner, decisions } = await decideAll(session, options, { by: 'key' });
-  const { ledger, sightings } = settled;
+  const { reconciled, adopter, planner, decisions } = await decideAll(session, options, { by: 'key' });
+  const { records, observations } = reconciled;
   checkImports(adopter, decisions, lineage, diagnostics);
-  const removals = options.destroy ? destroyAll(session, ledger) : removalsFor(ledger, decisions, catalog);
+  const removals = options.destroy ? destroyAll(session, records) : removalsFor(records, decisions, catalog);
   checkScopes(
     options,
-    [...new Set([...planner.outcomes.keys(), ...objects.map(({ address }) => address)])],
+    [...new Set([...planner.valuesByAddress.keys(), ...objects.map(({ address }) => address)])],
     diagnostics,
   );
 
-  const all = orderOperations({ decisions, removals, ledger, catalog, diagnostics });
+  const all = orderOperations({ decisions, removals, records, catalog, diagnostics });
   let operations = keepOnly(exclude(all, options.exclude ?? []), options.target ?? []);
   if (options.keepProtected) operations = leaveOut(operations, operations.filter(isProtected));
 
   const failures = new Map<Operation, unknown>();
   for (const operation of operations) {
     const object = operation.type === 'remove' ? operation.removal?.object : operation.decision.prior;
-    const sighting = sightings.get(object?.key ?? '');
-    if (sighting?.state === 'failed') failures.set(operation, sighting.error);
-    if (sighting?.state === 'hidden') {
-      const message = `it could not be compared with the host: ${sighting.why}`;
+    const observed = observations.get(object?.key ?? '');
+    if (observed?.state === 'failed') failures.set(operation, observed.error);
+    if (observed?.state === 'hidden') {
+      const message = `it could not be compared with the host: ${observed.why}`;
       diagnostics.add({ severity: 'warning', message, address: operation.address });
     }
   }
   operations = leaveOut(operations, [...failures.keys()]);
   refuseProtected(operations, decisions, options, diagnostics);
-  checkLookups(planner.lookups.values(), { operations, outcomes: planner.outcomes, decisions }, diagnostics);
+  checkLookups(
+    planner.lookups.values(),
+    { operations, valuesByAddress: planner.valuesByAddress, decisions },
+    diagnostics,
+  );
   diagnostics.throwIfFailed();
-  const unanswered = await preflight(operations, { catalog, hosts, ledger, lineage, diagnostics });
+  const unanswered = await preflight(operations, { catalog, hosts, records, lineage, diagnostics });
   operations = leaveOut(operations, [...unanswered.keys()]);
   addRollingOrder(operations, diagnostics);
-  settleImports(adopter, operations, ledger);
+  finishImports(adopter, operations, records);
   diagnostics.throwIfFailed();
 
   return {
@@ -178,9 +182,9 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
     changes: changesOf(operations, planner.moves, decisions),
     operations,
     decisions,
-    outcomes: planner.outcomes,
+    valuesByAddress: planner.valuesByAddress,
     outputs: planner.outputs,
-    settled,
+    reconciled,
     diagnostics: [...diagnostics.all(), ...reportUnreachable(new Map([...failures, ...unanswered]))],
   };
 }

@@ -6,19 +6,19 @@ import { worst } from '../../model/impact.ts';
 import { flatten, type Value } from '../../model/value.ts';
 import { isCurrent } from '../../state/records.ts';
 import { spellings } from '../desired/compare.ts';
-import { type Answers, SUSPENDED } from '../desired/deferred-reads.ts';
+import { type DeferredReads, SUSPENDED } from '../desired/deferred-reads.ts';
 import { type Describing, describe } from '../desired/describe.ts';
 import type { Desired } from '../desired/desired.ts';
 import { type Expanding, expand } from '../desired/expand.ts';
 import { lookUp } from '../desired/lookup.ts';
 import { formerAddresses, moved } from '../desired/moves.ts';
 import type { Project } from '../desired/project.ts';
-import { PointerResolver } from '../desired/references.ts';
-import { futureOutcome, type Outcome } from '../desired/resource-values.ts';
+import { ReferenceResolver } from '../desired/references.ts';
+import { futureValues, type ResourceValues } from '../desired/resource-values.ts';
 import { evaluateWith } from '../desired/scope.ts';
 import type { Hosts } from '../providers/hosts.ts';
 import type { Providers } from '../providers/providers.ts';
-import type { Settled } from '../records/reconcile-records.ts';
+import type { Reconciled } from '../records/reconcile-records.ts';
 import { observationOf } from '../records/refresh.ts';
 import { type Decision, decide, decideCreate } from './decide.ts';
 import { type Adopter, importKeyOf } from './imports/adopter.ts';
@@ -27,12 +27,12 @@ import { withAssumedValues } from './imports/records.ts';
 export interface PlannerInputs {
   readonly project: Project;
   readonly providers: Providers;
-  readonly settled: Settled;
+  readonly reconciled: Reconciled;
   /** From `--replace`. */
   readonly replace: readonly string[];
   readonly adopter?: Adopter;
   /** Absent when only checking. */
-  readonly outside?: { readonly answers: Answers; readonly hosts: Hosts; readonly signal: AbortSignal };
+  readonly outside?: { readonly deferredReads: DeferredReads; readonly hosts: Hosts; readonly signal: AbortSignal };
 }
 
 export interface PlannedOutput {
@@ -55,7 +55,7 @@ export function outputOf(scope: Scope, name: string): PlannedOutput {
 export class Planner {
   readonly decisions = new Map<string, Decision>();
   /** Also for lookups, which have no decision. */
-  readonly outcomes = new Map<string, Outcome>();
+  readonly valuesByAddress = new Map<string, ResourceValues>();
   readonly lookups = new Map<string, Desired>();
   /** New address to old. */
   readonly moves = new Map<string, string>();
@@ -70,22 +70,22 @@ export class Planner {
   private suspended = false;
 
   constructor(private readonly inputs: PlannerInputs) {
-    const { project, providers, settled, outside } = inputs;
+    const { project, providers, reconciled, outside } = inputs;
     const { catalog, diagnostics } = project;
     this.diagnostics = diagnostics;
-    this.evaluation = evaluateWith(project, catalog, (resource) => this.outcomeOf(resource));
+    this.evaluation = evaluateWith(project, catalog, (resource) => this.valuesOf(resource));
     this.context = {
       catalog,
       diagnostics,
       providers,
       outside,
-      pointers: new PointerResolver(catalog, providers, (kind, id) =>
-        settled.ledger.withId(kind, id).map(({ address }) => address),
+      references: new ReferenceResolver(catalog, providers, (kind, id) =>
+        reconciled.records.withId(kind, id).map(({ address }) => address),
       ),
-      outcomeOf: (resource) => this.outcomeOf(resource),
-      outcomeAt: (address) => this.outcomes.get(address),
+      valuesOf: (resource) => this.valuesOf(resource),
+      valuesAt: (address) => this.valuesByAddress.get(address),
       pinned: ({ address, kind }) => {
-        const prior = settled.ledger.current(address);
+        const prior = reconciled.records.current(address);
         return prior?.kind === kind.name && !this.isRequested(address) ? prior.spec : undefined;
       },
     };
@@ -98,7 +98,7 @@ export class Planner {
     this.visit(this.evaluation.root);
     if (this.suspended) throw SUSPENDED;
     for (const [to, from] of this.moves) {
-      if (!this.outcomes.has(from)) continue;
+      if (!this.valuesByAddress.has(from)) continue;
       const place = this.decisions.get(to)?.desired.placeOf([]);
       this.diagnostics.error(`moved_from names ${from}, which is still declared`, place, 'Remove one of the two.', to);
     }
@@ -112,7 +112,7 @@ export class Planner {
       for (const instance of this.attempt(() => scope.expand(declaration).instances) ?? []) {
         if (instance instanceof ModuleCall) this.visit(instance.inner);
         else if (this.context.catalog.declarable(declaration.kind) && !this.inCycles.has(instance.address))
-          this.attempt(() => this.outcomeOf(instance as Resource));
+          this.attempt(() => this.valuesOf(instance as Resource));
       }
     }
     for (const name of module.outputs.keys()) {
@@ -138,9 +138,9 @@ export class Planner {
     this.diagnostics.add(toDiagnostic(cycle.toError()));
   }
 
-  private outcomeOf(resource: Resource): Outcome {
+  private valuesOf(resource: Resource): ResourceValues {
     const { address, declaration } = resource;
-    const known = this.outcomes.get(address);
+    const known = this.valuesByAddress.get(address);
     if (known) return known;
     if (this.waiting.has(address)) throw SUSPENDED;
     const kind = this.context.catalog.declarable(declaration.kind);
@@ -148,42 +148,42 @@ export class Planner {
     const { tracker } = this.evaluation;
     const plan = () => tracker.track(() => this.plan(resource, describe(resource, kind, this.context))).value;
     try {
-      const outcome =
+      const resourceValues =
         tracker.guard(address, declaration.place, () => this.diagnostics.attempt(plan, address)) ??
-        futureOutcome(kind, address);
-      this.outcomes.set(address, outcome);
-      return outcome;
+        futureValues(kind, address);
+      this.valuesByAddress.set(address, resourceValues);
+      return resourceValues;
     } catch (error) {
       if (error === SUSPENDED) this.waiting.add(address);
       throw error;
     }
   }
 
-  private plan(resource: Resource, described: Desired): Outcome {
+  private plan(resource: Resource, described: Desired): ResourceValues {
     const { outside } = this.inputs;
     // A bare ordering edge reads no attribute, but can close a cycle all the same.
     for (const address of described.dependencies.keys())
-      this.outcomeOf(this.evaluation.instances.get(address) as Resource);
+      this.valuesOf(this.evaluation.instances.get(address) as Resource);
     const importKey = importKeyOf(resource);
     if (resource.declaration.keys.lookup) {
       this.lookups.set(described.address, described);
       return outside
-        ? lookUp(described, { ...outside, ledger: this.inputs.settled.ledger, decisions: this.decisions })
-        : futureOutcome(described.kind, described.address);
+        ? lookUp(described, { ...outside, records: this.inputs.reconciled.records, decisions: this.decisions })
+        : futureValues(described.kind, described.address);
     }
     this.carryOver(resource);
-    this.inputs.adopter?.consider(resource, importKey, (settlePart) => expand(described, this.context, settlePart));
+    this.inputs.adopter?.consider(resource, importKey, (decidePart) => expand(described, this.context, decidePart));
 
     let family = this.decideFamily(described, undefined);
     const [owner] = family;
     if (owner.action === 'replace' && family.length > 1) {
-      // Only now is it known that the parts go too. Their pointers change with that, but the cause stays.
+      // Only now is it known that the parts go too. Their references change with that, but the cause stays.
       const [again, ...parts] = this.decideFamily(described, `${described.address} is replaced`);
       const impact = worst([owner, ...parts].map((decision) => decision.impact));
       family = [{ ...again, action: 'replace', reason: owner.reason, changes: owner.changes, impact }, ...parts];
     }
     for (const decision of family) this.record(decision);
-    return family[0].outcome;
+    return family[0].resourceValues;
   }
 
   /** The owner, then its parts. */
@@ -192,33 +192,33 @@ export class Planner {
     const owner = expand(described, this.context, (part) => {
       const decision = this.decideOne(part, forced);
       parts.push(decision);
-      return decision.outcome;
+      return decision.resourceValues;
     });
     return [this.decideOne(owner, forced), ...parts];
   }
 
   private decideOne(desired: Desired, forced: string | undefined): Decision {
-    const { ledger, sightings, vanished } = this.inputs.settled;
+    const { records, observations, vanished } = this.inputs.reconciled;
     const { address } = desired;
-    const recorded = ledger.current(address);
+    const recorded = records.current(address);
     if (!recorded) {
-      const retried = ledger.at(address).some(({ phase }) => phase === 'abandoned');
+      const retried = records.at(address).some(({ phase }) => phase === 'abandoned');
       return decideCreate(
         desired,
         vanished.has(address) ? 'it is gone from the host' : retried ? 'an earlier attempt left nothing' : undefined,
       );
     }
     const prior = withAssumedValues(recorded, desired) ?? recorded;
-    if (prior !== recorded) ledger.put(prior);
+    if (prior !== recorded) records.put(prior);
     const reason = forced ?? (this.isRequested(address) ? 'requested with --replace' : undefined);
     const decision = decide(
       desired,
       prior,
-      observationOf(sightings.get(prior.key)),
+      observationOf(observations.get(prior.key)),
       reason,
       this.context.catalog.kind(prior.kind).removal,
     );
-    const taken = this.inputs.adopter?.adopted.get(desired.owner ?? address)?.records;
+    const taken = this.inputs.adopter?.adopted.get(desired.owner ?? address)?.family;
     return taken?.some(({ key }) => key === prior.key) ? { ...decision, imported: true } : decision;
   }
 
@@ -227,9 +227,9 @@ export class Planner {
   }
 
   private record(decision: Decision): void {
-    const { desired, action, changes, outcome } = decision;
+    const { desired, action, changes, resourceValues } = decision;
     this.decisions.set(desired.address, decision);
-    this.outcomes.set(desired.address, outcome);
+    this.valuesByAddress.set(desired.address, resourceValues);
     for (const { path, effect } of action === 'replace' ? [] : changes) {
       if (typeof effect !== 'object') continue;
       const message = `${spellings(desired.kind, path)[0]} ${effect.refuse}`;
@@ -238,17 +238,17 @@ export class Planner {
   }
 
   private carryOver(resource: Resource): void {
-    const { ledger } = this.inputs.settled;
+    const { records } = this.inputs.reconciled;
     const { address, declaration } = resource;
     const candidates = formerAddresses(resource);
     // A machine that has vanished leaves its parts, on which it is defined again.
-    const hasParts = (owner: string) => ledger.partsOf(owner).some(isCurrent);
-    const from = ledger.current(address)
+    const hasParts = (owner: string) => records.partsOf(owner).some(isCurrent);
+    const from = records.current(address)
       ? undefined
-      : (candidates.find((old) => ledger.current(old)?.kind === declaration.kind) ??
-        candidates.find((old) => !ledger.current(old) && hasParts(old) && !hasParts(address)));
+      : (candidates.find((old) => records.current(old)?.kind === declaration.kind) ??
+        candidates.find((old) => !records.current(old) && hasParts(old) && !hasParts(address)));
     if (from === undefined) return;
-    ledger.apply({ put: moved(ledger, from, address) });
+    records.apply({ put: moved(records, from, address) });
     this.moves.set(address, from);
   }
 }

@@ -8,7 +8,7 @@ import { asPlanned } from '../desired/expand.ts';
 import type { Catalog } from '../providers/catalog.ts';
 import { type Hosts, track } from '../providers/hosts.ts';
 import { hostOf, sameHost } from '../providers/providers.ts';
-import type { Ledger } from '../records/record-index.ts';
+import type { RecordIndex } from '../records/record-index.ts';
 import { READS_IN_FLIGHT } from '../records/refresh.ts';
 import type { Decision } from './decide.ts';
 import type { Operation } from './order/operations.ts';
@@ -16,7 +16,7 @@ import type { Operation } from './order/operations.ts';
 export interface Preflight {
   readonly catalog: Catalog;
   readonly hosts: Hosts;
-  readonly ledger: Ledger;
+  readonly records: RecordIndex;
   readonly lineage: string;
   readonly diagnostics: Diagnostics;
 }
@@ -26,7 +26,7 @@ export async function preflight(
   operations: readonly Operation[],
   context: Preflight,
 ): Promise<Map<Operation, unknown>> {
-  const { catalog, hosts, ledger, lineage, diagnostics } = context;
+  const { catalog, hosts, records, lineage, diagnostics } = context;
   const removals = operations.flatMap((operation) => (operation.type === 'remove' && operation.removal) || []);
   const forgotten = new Set(removals.filter(({ action }) => action === 'forget').map(({ object }) => object.key));
   const leavingByHost = new Map<string, Set<string>>();
@@ -38,10 +38,10 @@ export async function preflight(
     const { kind, spec, connection, address } = desired;
     if (typeof spec.name !== 'string') return;
     for (const { id, values, mark } of (await kind.search?.(host, spec.name, asPlanned(spec))) ?? []) {
-      const records = ledger.withId(kind.name, id).filter((object) => sameHost(object.connection, connection));
-      if (values.name !== spec.name || records.some(({ key }) => !forgotten.has(key))) continue;
+      const tracking = records.withId(kind.name, id).filter((object) => sameHost(object.connection, connection));
+      if (values.name !== spec.name || tracking.some(({ key }) => !forgotten.has(key))) continue;
       const whose =
-        records.length > 0
+        tracking.length > 0
           ? 'lifecycle.retain keeps it'
           : mark && mark.state !== lineage
             ? 'another vmctl state made it'

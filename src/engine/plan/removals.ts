@@ -2,7 +2,7 @@ import type { Impact } from '../../model/impact.ts';
 import type { StoredObject } from '../../state/records.ts';
 import { findCycle } from '../../util/graph.ts';
 import type { Catalog } from '../providers/catalog.ts';
-import type { Ledger } from '../records/record-index.ts';
+import type { RecordIndex } from '../records/record-index.ts';
 import type { Decision } from './decide.ts';
 
 /** An object that leaves the state: on its own, or as the old half of a replacement. */
@@ -51,12 +51,12 @@ export function removalOf(object: StoredObject, catalog: Catalog, flags: Flags |
 
 /** By key: whatever the decisions do not keep. */
 export function removalsFor(
-  ledger: Ledger,
+  records: RecordIndex,
   decisions: ReadonlyMap<string, Decision>,
   catalog: Catalog,
 ): Map<string, Removal> {
   const removals = new Map<string, Removal>();
-  for (const object of ledger.all()) {
+  for (const object of records.all()) {
     const decision = decisions.get(object.address);
     if (object.phase === 'abandoned' || (decision?.prior?.key === object.key && decision.action !== 'replace'))
       continue;
@@ -70,13 +70,13 @@ export function removalsFor(
 }
 
 /** Key to the keys that it depended on when it was last applied. Never cyclic. */
-export function storedEdges(ledger: Ledger): Map<string, Set<string>> {
+export function storedEdges(records: RecordIndex): Map<string, Set<string>> {
   const edges = new Map<string, Set<string>>();
-  for (const object of ledger.all()) {
+  for (const object of records.all()) {
     if (object.phase === 'abandoned') continue;
     const targets = object.edges.flatMap(({ address, key }) => {
-      const exact = key === undefined ? undefined : ledger.get(key);
-      return (exact && exact.phase !== 'abandoned' ? exact : ledger.current(address))?.key ?? [];
+      const exact = key === undefined ? undefined : records.get(key);
+      return (exact && exact.phase !== 'abandoned' ? exact : records.current(address))?.key ?? [];
     });
     edges.set(object.key, new Set(targets));
   }

@@ -51,10 +51,10 @@ function describe(operation: Operation): string {
   return `${operation.type === 'detach' ? 'detach' : action} ${prior?.id ?? 'new'} ${impact} ${hostOf(desired.connection)}`;
 }
 
-function pinOf(operations: readonly Operation[], { settled }: Plan, root: string): Pin {
+function pinOf(operations: readonly Operation[], { reconciled }: Plan, root: string): Pin {
   const decision = operations.find((operation) => operation.type === 'put')?.decision;
   const removed = operations.find((operation) => operation.type === 'remove')?.removal?.object;
-  const seen = decision?.seen ?? observationOf(settled.sightings.get(removed?.key ?? ''));
+  const seen = decision?.seen ?? observationOf(reconciled.observations.get(removed?.key ?? ''));
   const digestEach = (fields: object, keep: (field: string) => unknown = () => true) =>
     mapValues(
       Object.fromEntries(Object.entries(fields).filter(([field, value]) => value !== undefined && keep(field))),
@@ -110,7 +110,7 @@ export function holdToPins(plan: Plan, reviewed: Pins, root: string): Plan {
   }));
   for (const address of now.keys()) {
     const { imported, prior } = plan.decisions.get(address) ?? {};
-    if (imported && prior) plan.settled.ledger.remove(prior.key);
+    if (imported && prior) plan.reconciled.records.remove(prior.key);
   }
   // Order is kept through what is left out.
   const operations = plan.operations.filter(({ address }) => !now.has(address));

@@ -67,7 +67,7 @@ function holdsSecret({ project, providers }: Session, plan: Plan, inputs: Inputs
   return (
     hasSensitiveVariable(project.manifest) ||
     [...plan.decisions.values()].some(({ desired }) => desired.sensitive.length > 0 || holdsCredential(desired.spec)) ||
-    plan.settled.ledger.all().some(({ sensitive }) => sensitive.length > 0) ||
+    plan.reconciled.records.all().some(({ sensitive }) => sensitive.length > 0) ||
     [...plan.outputs.values()].some(({ sensitive }) => sensitive) ||
     holdsCredential([given, providers.all().map(({ settings }) => settings)]) ||
     mentionsSecret(given)

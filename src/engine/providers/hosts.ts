@@ -6,7 +6,7 @@ import type { NamedLocks } from '../../util/named-locks.ts';
 import type { Catalog } from './catalog.ts';
 import { hostOf, type Providers } from './providers.ts';
 
-export interface Surroundings {
+export interface RunEnvironment {
   readonly locks: NamedLocks;
   /** Aborts with `Interrupted`. */
   readonly signal: AbortSignal;
@@ -22,20 +22,16 @@ export class Hosts {
   constructor(
     private readonly catalog: Catalog,
     private readonly providers: Providers,
-    readonly surroundings: Surroundings,
+    readonly environment: RunEnvironment,
   ) {}
 
   /** All of a plan's reads are `bulk`, and share what they have listed. */
-  async context(
-    connection: Connection,
-    bulk: boolean,
-    signal = this.surroundings.signal,
-  ): Promise<HostContext<Client>> {
+  async context(connection: Connection, bulk: boolean, signal = this.environment.signal): Promise<HostContext<Client>> {
     const name = `${connection.provider} ${hostOf(connection)}`;
     const client = await cached(this.clients, name, async () => {
       const settings = this.providers.settingsFor(connection);
       concealCredentials(settings);
-      return this.catalog.driver(connection.driver).connect(settings, this.surroundings.signal);
+      return this.catalog.driver(connection.driver).connect(settings, this.environment.signal);
     });
     return {
       client,
@@ -43,9 +39,9 @@ export class Hosts {
       bulk,
       once: <T>(key: string, read: () => Promise<T>) =>
         bulk ? (cached(this.bulkReads, `${name} ${key}`, read) as Promise<T>) : read(),
-      withLocks: (locks, work) => this.surroundings.locks.hold(locks, signal, work),
+      withLocks: (locks, work) => this.environment.locks.hold(locks, signal, work),
       notice: (message) => {
-        if (!this.said.has(message)) this.surroundings.notice(message);
+        if (!this.said.has(message)) this.environment.notice(message);
         this.said.add(message);
       },
     };
@@ -59,5 +55,13 @@ export class Hosts {
 /** A record as its driver sees it. */
 export function track(object: StoredObject, lineage: string): Tracked<JsonObject> {
   const { id, address, token, spec, attributes, notes, done, openCalls } = object;
-  return { id, mark: { state: lineage, address, token }, spec, attributes, notes, done, doubtful: openCalls > 0 };
+  return {
+    id,
+    mark: { state: lineage, address, token },
+    spec,
+    attributes,
+    notes,
+    done,
+    createOutcomeUnknown: openCalls > 0,
+  };
 }

@@ -143,8 +143,8 @@ export class Providers {
   choose(resource: Resource): Connection {
     const connection = this.nearest(resource);
     // Resources that may exclude one another must not be found to clash over a name.
-    const doubtful = resource.lineage().find((instance) => instance.doubtful);
-    return doubtful ? standIn(doubtful.address, connection.driver) : connection;
+    const uncertain = resource.lineage().find((instance) => instance.doubtful);
+    return uncertain ? standIn(uncertain.address, connection.driver) : connection;
   }
 
   /** In `provider`, the key of a provider stands for its address, or for a map of those of its instances. */

@@ -1,10 +1,10 @@
-import { pointersIn } from '../../model/reference.ts';
+import { referencesIn } from '../../model/reference.ts';
 import { isCurrent, type StoredObject } from '../../state/records.ts';
 import type { Commit } from '../../state/store.ts';
 import { cached, equal } from '../../util/json.ts';
 
 /** The records in memory, by key, address and id. */
-export class Ledger {
+export class RecordIndex {
   private readonly byKey = new Map<string, StoredObject>();
   private readonly keysByLabel = new Map<string, Set<string>>();
 
@@ -23,13 +23,13 @@ export class Ledger {
   put(object: StoredObject): void {
     this.remove(object.key);
     this.byKey.set(object.key, object);
-    for (const label of Ledger.labels(object)) cached(this.keysByLabel, label, () => new Set()).add(object.key);
+    for (const label of RecordIndex.labels(object)) cached(this.keysByLabel, label, () => new Set()).add(object.key);
   }
 
   remove(key: string): void {
     const object = this.byKey.get(key);
     this.byKey.delete(key);
-    for (const label of object ? Ledger.labels(object) : []) this.keysByLabel.get(label)?.delete(key);
+    for (const label of object ? RecordIndex.labels(object) : []) this.keysByLabel.get(label)?.delete(key);
   }
 
   apply({ put = [], remove = [] }: Commit): void {
@@ -72,7 +72,11 @@ export class Ledger {
 }
 
 /** The commit that drops the record of an object that is not there. It lingers while a create may still land. */
-export function retire(object: StoredObject, ledger: Ledger, now: number): Required<Pick<Commit, 'put' | 'remove'>> {
+export function retire(
+  object: StoredObject,
+  records: RecordIndex,
+  now: number,
+): Required<Pick<Commit, 'put' | 'remove'>> {
   const put: StoredObject[] = [];
   const remove: string[] = [];
   if (object.openCalls > 0 && now < (object.lateUntil ?? 0)) {
@@ -86,28 +90,28 @@ export function retire(object: StoredObject, ledger: Ledger, now: number): Requi
       attributes: {},
     });
   } else remove.push(object.key);
-  if (object.deleting || object.taint === 'manual') put.push(...orphanedBy(object, ledger));
+  if (object.deleting || object.taint === 'manual') put.push(...orphanedBy(object, records));
   return { put, remove };
 }
 
-function partsHeldBy(object: StoredObject, ledger: Ledger): StoredObject[] {
-  const held = pointersIn([object.spec, object.unfinished?.specs]).map(({ incarnation }) => incarnation);
-  return ledger.partsOf(object.address).filter(({ key, phase }) => held.includes(key) && phase !== 'abandoned');
+function partsHeldBy(object: StoredObject, records: RecordIndex): StoredObject[] {
+  const held = referencesIn([object.spec, object.unfinished?.specs]).map(({ incarnation }) => incarnation);
+  return records.partsOf(object.address).filter(({ key, phase }) => held.includes(key) && phase !== 'abandoned');
 }
 
 /** A machine that goes on purpose takes its parts along, even if the run dies before it gets to them. */
-export function orphanedBy(object: StoredObject, ledger: Ledger): StoredObject[] {
+export function orphanedBy(object: StoredObject, records: RecordIndex): StoredObject[] {
   return isCurrent(object)
-    ? partsHeldBy(object, ledger).map((part) => ({ ...part, taint: part.taint ?? 'owner' }))
+    ? partsHeldBy(object, records).map((part) => ({ ...part, taint: part.taint ?? 'owner' }))
     : [];
 }
 
 /** The records that make the old half of a create-before-destroy current again, with its parts, in place of the new. */
-export function reinstate(address: string, ledger: Ledger): StoredObject[] {
+export function reinstate(address: string, records: RecordIndex): StoredObject[] {
   const canServe = ({ deposed, deleting, everReady }: StoredObject) => deposed && !deleting && everReady;
-  const old = ledger.at(address).findLast(canServe);
-  return (old ? [old, ...partsHeldBy(old, ledger).filter(canServe)] : []).flatMap((object) => {
-    const usurper = ledger.current(object.address);
+  const old = records.at(address).findLast(canServe);
+  return (old ? [old, ...partsHeldBy(old, records).filter(canServe)] : []).flatMap((object) => {
+    const usurper = records.current(object.address);
     return [...(usurper ? [{ ...usurper, deposed: true }] : []), { ...object, deposed: undefined }];
   });
 }

@@ -1,4 +1,4 @@
-import type { Finding, Observation } from '../../sdk/kind.ts';
+import type { Observation, ObserveResult } from '../../sdk/kind.ts';
 import type { Connection, StoredObject } from '../../state/records.ts';
 import { Interrupted, UserError } from '../../util/errors.ts';
 import { groupBy, type JsonObject } from '../../util/json.ts';
@@ -10,7 +10,7 @@ import { hostOf, type Providers, sameHost } from '../providers/providers.ts';
 
 export const READS_IN_FLIGHT = 128;
 
-export type Sighting =
+export type Observed =
   | { readonly state: 'present'; readonly observation: Observation }
   /** `twin` is what an unanswered create call has made besides. */
   | { readonly state: 'absent'; readonly twin?: Observation }
@@ -18,20 +18,20 @@ export type Sighting =
   | { readonly state: 'hidden'; readonly why: string }
   | { readonly state: 'failed'; readonly error: unknown };
 
-export function toSighting(finding: Finding<JsonObject>): Sighting {
+export function toObserved(finding: ObserveResult<JsonObject>): Observed {
   if (!finding) return { state: 'absent' };
   if ('hidden' in finding) return { state: 'hidden', why: finding.hidden };
   return 'traces' in finding ? { state: 'traces' } : { state: 'present', observation: finding };
 }
 
-export function observationOf(sighting: Sighting | undefined): Observation | undefined {
-  return sighting?.state === 'present' ? sighting.observation : undefined;
+export function observationOf(observed: Observed | undefined): Observation | undefined {
+  return observed?.state === 'present' ? observed.observation : undefined;
 }
 
-export interface Sighted {
+export interface ObservedRecord {
   /** With the connection that it was looked for on. */
   readonly object: StoredObject;
-  readonly sighting: Sighting;
+  readonly observed: Observed;
 }
 
 export interface Refreshing {
@@ -42,30 +42,31 @@ export interface Refreshing {
 }
 
 /** An id such as a path may repeat on another host, so objects known by those prove something only all together. */
-function provesSameHost(sighted: readonly Sighted[]): boolean {
-  const isUnmistakable = ({ object: { token }, sighting }: Sighted) => {
-    const seen = observationOf(sighting);
+function provesSameHost(observedRecords: readonly ObservedRecord[]): boolean {
+  const isUnmistakable = ({ object: { token }, observed }: ObservedRecord) => {
+    const seen = observationOf(observed);
     return !!seen && (seen.mark?.token === token || seen.id.includes(token.slice(-12)) || isUuidLike(seen.id));
   };
-  const made = sighted.filter(({ object }) => object.id !== undefined);
+  const made = observedRecords.filter(({ object }) => object.id !== undefined);
   return (
-    sighted.some(isUnmistakable) || (made.length > 0 && made.every(({ sighting }) => sighting.state === 'present'))
+    observedRecords.some(isUnmistakable) ||
+    (made.length > 0 && made.every(({ observed }) => observed.state === 'present'))
   );
 }
 
 /** Asks the hosts about every record. One that cannot answer fails only its own. */
-export async function refresh(objects: readonly StoredObject[], context: Refreshing): Promise<Sighted[]> {
+export async function refresh(objects: readonly StoredObject[], context: Refreshing): Promise<ObservedRecord[]> {
   const { catalog, providers, hosts, lineage } = context;
   const reads = new Semaphore(READS_IN_FLIGHT);
 
-  const look = async (object: StoredObject, connection: Connection): Promise<Sighting> => {
+  const look = async (object: StoredObject, connection: Connection): Promise<Observed> => {
     try {
       const host = await hosts.context(connection, true);
       host.signal.throwIfAborted();
       const observe = async (record: StoredObject) =>
-        toSighting(await catalog.kind(object.kind).observe(host, track(record, lineage)));
-      const sighting = await observe(object);
-      if (sighting.state !== 'absent' || object.id === undefined || object.openCalls === 0) return sighting;
+        toObserved(await catalog.kind(object.kind).observe(host, track(record, lineage)));
+      const observed = await observe(object);
+      if (observed.state !== 'absent' || object.id === undefined || object.openCalls === 0) return observed;
       return { state: 'absent', twin: observationOf(await observe({ ...object, id: undefined, done: [] })) };
     } catch (error) {
       if (error instanceof Interrupted) throw error;
@@ -73,23 +74,23 @@ export async function refresh(objects: readonly StoredObject[], context: Refresh
     }
   };
 
-  const lookAtGroup = async (group: StoredObject[]): Promise<Sighted[]> => {
+  const lookAtGroup = async (group: StoredObject[]): Promise<ObservedRecord[]> => {
     const stored = (group[0] as StoredObject).connection;
     const connection = providers.successorOf(stored)?.connection ?? stored;
-    const sighted = await Promise.all(
-      group.map(async (object) => ({ object, sighting: await reads.run(() => look(object, connection)) })),
+    const observedRecords = await Promise.all(
+      group.map(async (object) => ({ object, observed: await reads.run(() => look(object, connection)) })),
     );
-    if (sameHost(stored, connection)) return sighted;
-    if (provesSameHost(sighted)) {
-      return sighted.map(({ object, sighting }) => ({ object: { ...object, connection }, sighting }));
+    if (sameHost(stored, connection)) return observedRecords;
+    if (provesSameHost(observedRecords)) {
+      return observedRecords.map(({ object, observed }) => ({ object: { ...object, connection }, observed }));
     }
     const error = new UserError(
       `provider ${stored.provider} now points at ${connection.endpoint}, where none of the objects made on ${stored.endpoint} is`,
       'Point it back. To move hosts, give the new one another provider key. If the old host is gone, use "vmctl state rm".',
     );
-    return sighted.map(({ object, sighting }) => ({
+    return observedRecords.map(({ object, observed }) => ({
       object,
-      sighting: sighting.state === 'failed' ? sighting : { state: 'failed', error },
+      observed: observed.state === 'failed' ? observed : { state: 'failed', error },
     }));
   };
 

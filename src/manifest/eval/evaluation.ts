@@ -23,7 +23,7 @@ import { Tracker } from './tracker.ts';
 import { acceptVariable, passesRules } from './variables.ts';
 
 /** What the language asks of the engine: the attributes of resources, as far as they are known. */
-export interface World {
+export interface ResourceScope {
   attributeNames(resource: Resource): readonly string[];
   attribute(resource: Resource, name: string): Value | undefined;
 }
@@ -87,13 +87,13 @@ export class Resource extends Instance {
   }
 
   keys(): readonly string[] {
-    return this.scope.evaluation.world.attributeNames(this);
+    return this.scope.evaluation.resourceScope.attributeNames(this);
   }
 
   get(key: string): Value | undefined {
-    const { tracker, world } = this.scope.evaluation;
+    const { tracker, resourceScope } = this.scope.evaluation;
     tracker.read(this.address);
-    return world.attribute(this, key);
+    return resourceScope.attribute(this, key);
   }
 }
 
@@ -315,7 +315,7 @@ export class Evaluation {
 
   constructor(
     readonly inputs: Inputs,
-    readonly world: World,
+    readonly resourceScope: ResourceScope,
   ) {
     this.runtime = new Runtime(inputs.files, inputs.manifest.directory, inputs.lenient === true);
     this.root = new Scope(this, inputs.manifest);

@@ -2,8 +2,8 @@ import { homedir } from 'node:os';
 import { isAbsolute, join, normalize, relative, resolve } from 'node:path';
 import * as z from 'zod';
 import type { Problem } from '../../model/diagnostic.ts';
-import type { PointerRole } from '../../model/field-types.ts';
-import { isPointer } from '../../model/reference.ts';
+import type { ReferenceRole } from '../../model/field-types.ts';
+import { isReference } from '../../model/reference.ts';
 import type { Value, ValueMap } from '../../model/value.ts';
 import { asBoolean, asNumber, entriesOf, isList, isMap, Lazy, Secret, UNKNOWN, Unknown } from '../../model/value.ts';
 import { isRecord, own, type Path } from '../../util/json.ts';
@@ -23,7 +23,7 @@ export interface DecodeOptions {
   report(problem: Problem): void;
   /** Whether the value at `path` is written as this word, with no quotes. */
   isBare?(path: Path, word: string): boolean;
-  resolvePointer?(value: Value, role: PointerRole, siblings: ValueMap, path: Path): unknown;
+  resolveReference?(value: Value, role: ReferenceRole, siblings: ValueMap, path: Path): unknown;
 }
 
 export interface Decoded {
@@ -33,10 +33,10 @@ export interface Decoded {
   readonly sensitive: string[];
 }
 
-/** Unknowns inside a pointer do not count: the pointer itself is a sound value. */
+/** Unknowns inside a reference do not count: the reference itself is a sound value. */
 function isUnsettled(value: unknown): boolean {
   if (value instanceof Unknown) return true;
-  return (Array.isArray(value) || isRecord(value)) && !isPointer(value) && Object.values(value).some(isUnsettled);
+  return (Array.isArray(value) || isRecord(value)) && !isReference(value) && Object.values(value).some(isUnsettled);
 }
 
 function isSpellingOf(choice: unknown, value: string | number | boolean): boolean {
@@ -69,7 +69,7 @@ class Decoder {
     private readonly options: DecodeOptions,
   ) {}
 
-  /** Turns what people write into what the schema expects: no nulls, loose scalars, pointers and paths resolved. */
+  /** Turns what people write into what the schema expects: no nulls, loose scalars, references and paths resolved. */
   tidy(schema: z.ZodType, given: Value, path: Path, siblings: ValueMap): unknown {
     if (given instanceof Secret) {
       this.sensitive.add(String(path[0]));
@@ -78,7 +78,7 @@ class Decoder {
     }
     const { core, role } = shapeFor(schema, given);
     if (given === null) return undefined;
-    if (role?.type === 'pointer') return this.options.resolvePointer?.(given, role, siblings, path);
+    if (role?.type === 'reference') return this.options.resolveReference?.(given, role, siblings, path);
     if (given instanceof Unknown) return given;
     if (given instanceof Lazy) {
       if (core instanceof z.ZodRecord || core instanceof z.ZodUnknown)

@@ -1,14 +1,14 @@
 import type * as z from 'zod';
-import { isPointer, nameOf } from '../../model/reference.ts';
+import { isReference, nameOf } from '../../model/reference.ts';
 import { Unknown, type Value } from '../../model/value.ts';
 import { isRecord, mapValues } from '../../util/json.ts';
 import { formatDuration, formatSize } from '../../util/units.ts';
 import { childOf, shapeFor } from './walk.ts';
 
-/** A decoded value as a user would write it: sizes with units, pointers as names. */
+/** A decoded value as a user would write it: sizes with units, references as names. */
 export function present(schema: z.ZodType | undefined, value: unknown): Value {
   if (value === undefined) return null;
-  if (isPointer(value)) return (value.$to as unknown) instanceof Unknown ? value.$to : nameOf(value);
+  if (isReference(value)) return (value.$to as unknown) instanceof Unknown ? value.$to : nameOf(value);
   const shape = schema && shapeFor(schema, value);
   if (typeof value === 'number' && shape?.role?.type === 'size') return formatSize(value);
   if (typeof value === 'number' && shape?.role?.type === 'duration') return formatDuration(value);

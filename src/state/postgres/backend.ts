@@ -1,6 +1,6 @@
 import { type NamedLocks, namedLocks } from '../../util/named-locks.ts';
 import { sleep } from '../../util/wait.ts';
-import { type Backend, type Held, type Image, type Rows, RUNS_KEPT } from '../backend.ts';
+import { type Backend, type Held, type Rows, RUNS_KEPT, type StateDump } from '../backend.ts';
 import { describeHolder, type Holder } from '../store.ts';
 import { HeldStack, OUTLIVED_RESTART } from './held-stack.ts';
 import { prepareTables, versionOf } from './schema.ts';
@@ -44,7 +44,7 @@ export class PostgresBackend implements Backend {
     return this.reading((query) => readRows(query, this.stack));
   }
 
-  image(runs: number): Promise<Image | undefined> {
+  dump(runs: number): Promise<StateDump | undefined> {
     return this.reading(async (query) => {
       const rows = await readRows(query, this.stack);
       return rows && { ...rows, runs: await readRuns(query, this.stack, runs) };
@@ -100,7 +100,7 @@ export class PostgresBackend implements Backend {
       if (!found) return undefined;
       const sameKey = (await readRows(query, this.stack))?.keyring === found.contents.keyring;
       const runs = sameKey ? await readRuns(query, this.stack, RUNS_KEPT) : [];
-      return { name: `backup-${found.id}`, image: { ...found.contents, runs } };
+      return { name: `backup-${found.id}`, dump: { ...found.contents, runs } };
     });
   }
 

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { advancesSerial, type Batch, type Held, type Image, type Rows, RUNS_KEPT } from '../backend.ts';
+import { advancesSerial, type Batch, type Held, type Rows, RUNS_KEPT, type StateDump } from '../backend.ts';
 import type { Holder } from '../store.ts';
 import { type Claim, type Query, type Session, transaction } from './session.ts';
-import { columns, keepBackup, writeImage } from './tables.ts';
+import { columns, keepBackup, writeDump } from './tables.ts';
 
 /** A restart of the server frees every advisory lock, so a claim from before it stands until its lease is over. */
 export const OUTLIVED_RESTART = 'claim.server_started <> pg_postmaster_start_time() AND claim.expires > now()';
@@ -109,19 +109,19 @@ export class HeldStack implements Held, Claim {
     this.written++;
   }
 
-  replace(image: Image): Promise<void> {
-    return this.fenced((query) => writeImage(query, this.stack, image));
+  replace(dump: StateDump): Promise<void> {
+    return this.fenced((query) => writeDump(query, this.stack, dump));
   }
 
-  restore(image: Image): Promise<string | undefined> {
+  restore(dump: StateDump): Promise<string | undefined> {
     return this.fenced(async (query) => {
       const id = await keepBackup(query, this.stack, true);
-      await writeImage(query, this.stack, image);
+      await writeDump(query, this.stack, dump);
       return id === undefined ? undefined : `backup-${id}`;
     });
   }
 
-  rewriteBackups(change: (image: Image) => Image | undefined): Promise<void> {
+  rewriteBackups(change: (dump: StateDump) => StateDump | undefined): Promise<void> {
     const { stack } = this;
     return this.fenced(async (query) => {
       const text = 'SELECT id, contents::json FROM vmctl_backups WHERE stack = $1';

@@ -1,5 +1,5 @@
 import { groupBy } from '../../util/json.ts';
-import { BACKUPS_KEPT, type Image, type ObjectRow, type Rows } from '../backend.ts';
+import { BACKUPS_KEPT, type ObjectRow, type Rows, type StateDump } from '../backend.ts';
 import { type RunRecord, withoutNulls } from '../records.ts';
 import type { Query } from './session.ts';
 
@@ -40,8 +40,8 @@ export async function readRuns(query: Query, stack: string, limit: number): Prom
 }
 
 /** Within a transaction. */
-export async function writeImage(query: Query, stack: string, image: Image): Promise<void> {
-  const { lineage, serial, outputs, keyring, movedTo, objects, runs } = image;
+export async function writeDump(query: Query, stack: string, dump: StateDump): Promise<void> {
+  const { lineage, serial, outputs, keyring, movedTo, objects, runs } = dump;
   const steps = runs.flatMap(({ id, steps }) => steps.map((step) => ({ ...step, run: id })));
   await query('DELETE FROM vmctl_stacks WHERE stack = $1', [stack]);
   await query('INSERT INTO vmctl_stacks VALUES ($1, $2, $3, $4, $5, $6)', [

@@ -1,5 +1,5 @@
 import { conceal, mentionsSecret, redact, secretsIn } from '../../model/redaction.ts';
-import type { Image, ObjectRow, Rows } from '../backend.ts';
+import type { ObjectRow, Rows, StateDump } from '../backend.ts';
 import type { JournalEntry, Outputs, RunRecord, Snapshot, StoredObject } from '../records.ts';
 import type { Commit } from '../store.ts';
 import type { Cipher } from './cipher.ts';
@@ -83,20 +83,20 @@ export class Codec {
     };
   }
 
-  runs({ runs }: Image): RunRecord[] {
+  runs({ runs }: StateDump): RunRecord[] {
     return runs.map((run) => recodeRun(run, this.open));
   }
 
   /** The image that `from` wrote, as this one would have written it. */
-  adopt(image: Image, from: Codec): Image {
-    if (from.keyring === this.keyring) return image;
-    const { objects, outputs } = from.snapshot(image);
+  adopt(dump: StateDump, from: Codec): StateDump {
+    if (from.keyring === this.keyring) return dump;
+    const { objects, outputs } = from.snapshot(dump);
     return {
-      ...image,
+      ...dump,
       keyring: this.keyring,
       outputs: this.outputs(outputs),
       objects: objects.map((object) => this.row(object)),
-      runs: from.runs(image).map((run) => recodeRun(run, (text, context) => this.seal(forJournal(text), context))),
+      runs: from.runs(dump).map((run) => recodeRun(run, (text, context) => this.seal(forJournal(text), context))),
     };
   }
 }

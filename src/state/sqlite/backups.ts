@@ -1,9 +1,9 @@
 import { copyFileSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { writeWhole } from '../../util/atomic-file.ts';
-import { BACKUPS_KEPT, type Image } from '../backend.ts';
+import { BACKUPS_KEPT, type StateDump } from '../backend.ts';
 import { inspect, writeDatabase } from './database.ts';
-import { readImage } from './tables.ts';
+import { readDump } from './tables.ts';
 
 /** A serial number first, since the clock may be set back. */
 const ROLLING = /^\d{8}-.*\.db$/;
@@ -52,13 +52,13 @@ export function setAside(state: string): { readonly path: string; readonly damag
   }
 }
 
-export function rewriteBackups(state: string, change: (image: Image) => Image | undefined): void {
+export function rewriteBackups(state: string, change: (dump: StateDump) => StateDump | undefined): void {
   // What a kill left half-written may hold as much as a whole copy.
   for (const partial of filesIn(state, /\.partial$/)) rmSync(partial, { force: true });
   for (const path of filesIn(state, /\.db$/)) {
-    let changed: Image | undefined;
+    let changed: StateDump | undefined;
     try {
-      changed = change(inspect(path, readImage));
+      changed = change(inspect(path, readDump));
     } catch {
       // A damaged file may be all that is left of something, so it is not ours to delete.
     }

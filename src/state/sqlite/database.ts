@@ -2,9 +2,9 @@ import { existsSync, readFileSync, rmSync, statSync } from 'node:fs';
 import Database from 'better-sqlite3';
 import { writeWhole } from '../../util/atomic-file.ts';
 import { codeOf, messageOf, UserError } from '../../util/errors.ts';
-import type { Image } from '../backend.ts';
+import type { StateDump } from '../backend.ts';
 import { stateIsDamaged, stateIsNewer } from '../store.ts';
-import { writeImage } from './tables.ts';
+import { writeDump } from './tables.ts';
 
 export type Connection = Database.Database;
 
@@ -105,13 +105,13 @@ export function openForWriting(path: string): Connection {
 }
 
 /** Writes a new file in the place of any that is there. */
-export function writeDatabase(path: string, image: Image): void {
+export function writeDatabase(path: string, dump: StateDump): void {
   writeWhole(path, (temporary) => {
     const database = new Database(temporary);
     try {
       database.pragma('journal_mode = MEMORY');
       migrate(database, 0);
-      writeImage(database, image);
+      writeDump(database, dump);
       // Switching later would go through a rollback journal, which a reader that writes nothing cannot replay.
       database.pragma('journal_mode = WAL');
     } finally {

@@ -1,10 +1,10 @@
 import { existsSync, statSync } from 'node:fs';
 import { messageOf, UserError } from '../../util/errors.ts';
-import type { Batch, Held, Image } from '../backend.ts';
+import type { Batch, Held, StateDump } from '../backend.ts';
 import type { Holder } from '../store.ts';
 import { rewriteBackups, setAside } from './backups.ts';
 import { type Connection, openForWriting, writeDatabase } from './database.ts';
-import { startRun, writeImage } from './tables.ts';
+import { startRun, writeDump } from './tables.ts';
 
 export function writing<T>(path: string, work: () => T): T {
   try {
@@ -45,24 +45,24 @@ export class HeldFile implements Held {
       throw new UserError(`${this.path} was deleted or replaced during the run`, 'Run "vmctl state recover" first.');
   }
 
-  async replace(image: Image): Promise<void> {
+  async replace(dump: StateDump): Promise<void> {
     writing(this.path, () => {
-      if (!existsSync(this.path)) return writeDatabase(this.path, image);
-      writeImage(this.open(), image);
+      if (!existsSync(this.path)) return writeDatabase(this.path, dump);
+      writeDump(this.open(), dump);
       // Until then, the file and the WAL still hold the former pages.
       this.open().pragma('wal_checkpoint(TRUNCATE)');
     });
   }
 
   /** The state is never absent meanwhile, or a crash would leave what looks like a new project. */
-  async restore(image: Image): Promise<string | undefined> {
+  async restore(dump: StateDump): Promise<string | undefined> {
     const kept = existsSync(this.path) ? writing(this.path, () => setAside(this.path)) : undefined;
-    if (kept?.damaged) writing(this.path, () => writeDatabase(this.path, image));
-    else await this.replace(image);
+    if (kept?.damaged) writing(this.path, () => writeDatabase(this.path, dump));
+    else await this.replace(dump);
     return kept?.path;
   }
 
-  async rewriteBackups(change: (image: Image) => Image | undefined): Promise<void> {
+  async rewriteBackups(change: (dump: StateDump) => StateDump | undefined): Promise<void> {
     writing(`${this.path}.backups`, () => rewriteBackups(this.path, change));
   }
 

@@ -5,12 +5,12 @@ import { codeOf } from '../../util/errors.ts';
 import { tryFileLock } from '../../util/file-lock.ts';
 import type { NamedLocks } from '../../util/named-locks.ts';
 import { BackedStore } from '../backed-store.ts';
-import type { Backend, Held, Image, Rows } from '../backend.ts';
+import type { Backend, Held, Rows, StateDump } from '../backend.ts';
 import type { Holder } from '../store.ts';
 import { newestBackup, takeRollingBackup } from './backups.ts';
 import { inspect } from './database.ts';
 import { HeldFile, writing } from './held-file.ts';
-import { readImage, readRows } from './tables.ts';
+import { readDump, readRows } from './tables.ts';
 
 function isRunning(pid: number): boolean {
   try {
@@ -36,8 +36,8 @@ class SqliteBackend implements Backend {
     return existsSync(this.path) ? inspect(this.path, readRows) : undefined;
   }
 
-  async image(runs: number): Promise<Image | undefined> {
-    return existsSync(this.path) ? inspect(this.path, (database) => readImage(database, runs)) : undefined;
+  async dump(runs: number): Promise<StateDump | undefined> {
+    return existsSync(this.path) ? inspect(this.path, (database) => readDump(database, runs)) : undefined;
   }
 
   /** Probing the lock itself could make a run that is just starting fail. */
@@ -86,7 +86,7 @@ class SqliteBackend implements Backend {
   /** Its backups are files, so one that is named is read like any other. */
   async findBackup(named: string | undefined) {
     const name = named === undefined ? newestBackup(this.path) : undefined;
-    return name === undefined ? undefined : { name, image: inspect(name, readImage) };
+    return name === undefined ? undefined : { name, dump: inspect(name, readDump) };
   }
 
   async close(): Promise<void> {}

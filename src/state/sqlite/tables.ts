@@ -1,5 +1,5 @@
 import type { Database } from 'better-sqlite3';
-import { advancesSerial, type Batch, type Image, type ObjectRow, type Rows, RUNS_KEPT } from '../backend.ts';
+import { advancesSerial, type Batch, type ObjectRow, type Rows, RUNS_KEPT, type StateDump } from '../backend.ts';
 import { type RunRecord, withoutNulls } from '../records.ts';
 
 const PUT = 'INSERT OR REPLACE INTO objects VALUES (:key, :address, :record)';
@@ -13,7 +13,7 @@ export function readRows(database: Database): Rows {
   return { ...meta, objects: database.prepare<[], ObjectRow>('SELECT * FROM objects ORDER BY rowid').all() };
 }
 
-export function readImage(database: Database, limit = RUNS_KEPT): Image {
+export function readDump(database: Database, limit = RUNS_KEPT): StateDump {
   const steps = database.prepare('SELECT time, address, operation, step, event, detail FROM steps WHERE run = ?');
   const runs = database
     .prepare('SELECT * FROM runs ORDER BY id DESC LIMIT ?')
@@ -23,7 +23,7 @@ export function readImage(database: Database, limit = RUNS_KEPT): Image {
   return { ...readRows(database), runs };
 }
 
-export function writeImage(database: Database, { objects, runs, ...meta }: Image): void {
+export function writeDump(database: Database, { objects, runs, ...meta }: StateDump): void {
   const [put, step] = [database.prepare(PUT), database.prepare(STEP)];
   const run = database.prepare('INSERT INTO runs VALUES (:id, :command, :by, :started, :ended, :result)');
   database.transaction(() => {

@@ -6,7 +6,7 @@ import * as z from 'zod';
 import { readNote, writeNote, writeSparsely } from './files.ts';
 import { progressMeter } from './progress.ts';
 import type { Transfer } from './source.ts';
-import { Hiccup, persist, type Response, refusalOf, visit } from './web.ts';
+import { persist, type Response, RetryableError, refusalOf, visit } from './web.ts';
 
 /** Which edition of the file a server is giving. */
 export const edition = z.object({
@@ -83,7 +83,7 @@ class Download {
     else if (status === 416 && Number(total) === from && (this.edition?.bytes ?? from) === from) return true;
     else if (Number(start) !== from || contradicts(this.edition ?? {}, editionOf(headers, total))) {
       await this.restart();
-      throw new Hiccup('the file changed on the server');
+      throw new RetryableError('the file changed on the server');
     } else {
       this.resumed = true;
       this.edition = { ...this.edition, bytes: total ? Number(total) : this.edition?.bytes };
@@ -92,14 +92,14 @@ class Download {
     await this.receive(response);
     const { bytes } = this.edition ?? {};
     if (bytes !== undefined && this.doneBytes !== bytes)
-      throw new Hiccup(`it sent ${this.doneBytes} of ${bytes} bytes`);
+      throw new RetryableError(`it sent ${this.doneBytes} of ${bytes} bytes`);
     if (bytes !== undefined || this.doneBytes === this.unconfirmedEnd) return true;
     if (headers['transfer-encoding'] && headers['accept-ranges'] !== 'bytes') return true;
     // Ask once more: for the rest if the server can, or else for the whole, to see that it ends in the same place.
     const isFirstDoubt = this.unconfirmedEnd === undefined;
     this.unconfirmedEnd = this.doneBytes;
     if (isFirstDoubt) return this.request.verified && headers['accept-ranges'] !== 'bytes';
-    throw new Hiccup('it gives no length, and ends in a different place each time');
+    throw new RetryableError('it gives no length, and ends in a different place each time');
   }
 
   async attempt(): Promise<Downloaded> {

@@ -19,7 +19,7 @@ const SYSTEM_AUTHORITIES = ['/etc/ssl/certs/ca-certificates.crt', '/etc/pki/tls/
 export type Response = Awaited<ReturnType<HttpClient['stream']>>;
 
 /** A fault that another attempt may not meet. */
-export class Hiccup extends UserError {
+export class RetryableError extends UserError {
   constructor(
     message: string,
     readonly retryAfterMs = 0,
@@ -99,7 +99,7 @@ export async function visit<T>({ url, signal, headers, verified }: Visit, use: (
 export function refusalOf(url: URL, { status, headers }: Response): UserError {
   const answer = `${status} ${STATUS_CODES[status] ?? ''}`.trim();
   if (status === 408 || status === 429 || status >= 500)
-    return new Hiccup(`it answered ${answer}`, (Number(headers['retry-after']) || 0) * 1000);
+    return new RetryableError(`it answered ${answer}`, (Number(headers['retry-after']) || 0) * 1000);
   const remedy =
     status === 401 || status === 403
       ? 'A login goes in the URL, as https://user:password@host/; take it from a sensitive variable.'
@@ -120,14 +120,15 @@ export async function persist<T>(
       return await attempt();
     } catch (error) {
       signal.throwIfAborted();
-      if (!(error instanceof Hiccup || error instanceof ConnectionError || error instanceof TimedOut)) throw error;
+      if (!(error instanceof RetryableError || error instanceof ConnectionError || error instanceof TimedOut))
+        throw error;
       const failure = (remedy: string) => new UserError(`cannot download ${labelOf(url)}: ${error.message}`, remedy);
       if (error instanceof ConnectionError && /CERT|SELF_SIGNED|UNABLE_TO_VERIFY/.test(error.code))
         throw failure('If its authority is your own, name a file with that certificate in SSL_CERT_FILE.');
       if (reached() > furthest) [furthest, fruitless] = [reached(), 0];
       if (fruitless >= MOST_FRUITLESS_ATTEMPTS) throw failure('Check the server and any proxy, then try again.');
       progress(`${error.message}; trying again`);
-      const askedMs = error instanceof Hiccup ? Math.min(error.retryAfterMs, LONGEST_PAUSE_MS) : 0;
+      const askedMs = error instanceof RetryableError ? Math.min(error.retryAfterMs, LONGEST_PAUSE_MS) : 0;
       await sleep(Math.max(askedMs, FIRST_PAUSE_MS * 2 ** (fruitless - 1)), signal);
     }
   }

@@ -20,7 +20,7 @@ function adoptable(world?: { host: ModelHost; marks: Map<string, Mark> }) {
         await kind.create(context);
         if (markable) marks.set(context.object.id ?? '', context.object.mark);
       },
-      remark: async ({ id, object, step }) => step('mark', async () => markable && marks.set(id, object.mark)),
+      rewriteMark: async ({ id, object, step }) => step('mark', async () => markable && marks.set(id, object.mark)),
       async adopt(_, { id }) {
         const part = model.host.get(id).holds.part;
         return part ? { parts: { 'disks["root"]': { id: part } } } : {};

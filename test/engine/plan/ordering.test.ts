@@ -86,7 +86,7 @@ test('no more operations run at once than --parallelism allows', async () => {
 test("a driver's hidden order crosses module borders, and is reversed for deletes", async () => {
   const after = (spec: { link?: unknown }, peers: Peers) =>
     peers
-      .pointingAt(spec.link, 'model.unmarked')
+      .referringTo(spec.link, 'model.unmarked')
       .map(({ address }) => ({ address, reason: 'a subnet of its network' }));
   const model = new Model((kind) => (kind.name === 'model.chosen' ? { ...kind, after } : kind));
   model.write(
@@ -141,7 +141,7 @@ test('--parallelism also bounds the rewriting of marks after a move', async () =
     await new Promise((resolve) => setTimeout(resolve, 5));
     running--;
   };
-  const model = new Model((kind) => ({ ...kind, remark: ({ step }) => step('mark', mark) }));
+  const model = new Model((kind) => ({ ...kind, rewriteMark: ({ step }) => step('mark', mark) }));
   const fields = { count: 6, name: `n${ref('index')}` };
   await model.declare({ old: fields }).apply();
   await model.declare({ moved: { ...fields, moved_from: 'old' } }).apply({ parallelism: 2 });

@@ -2,7 +2,7 @@
 
 import { textLike } from '../../../model/field-types.ts';
 import type { Mark } from '../../../model/mark.ts';
-import { nameOf, type Pointer } from '../../../model/reference.ts';
+import { nameOf, type Reference } from '../../../model/reference.ts';
 import type { HostContext } from '../../../sdk/kind.ts';
 import { UserError } from '../../../util/errors.ts';
 import { suggest } from '../../../util/suggest.ts';
@@ -80,14 +80,14 @@ function offerDefaultPool(others: readonly string[]): string {
   return `${choice} this to resources to have it made: "default: { kind: libvirt.pool, name: default }".`;
 }
 
-/** The object that a pointer field means. It must exist. */
+/** The object that a reference field means. It must exist. */
 export async function follow<H extends Handle>(
   host: Host,
   family: Family<H>,
   what: string,
-  pointer: Pointer,
+  reference: Reference,
 ): Promise<H> {
-  const name = nameOf(pointer);
+  const name = nameOf(reference);
   const found = await findByNameOrUuid(host, family, name);
   if (found) return found;
   const others = [...(await listing(host, family)).byName.keys()].sort();

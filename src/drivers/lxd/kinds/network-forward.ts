@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { pointer, reject } from '../../../model/field-types.ts';
-import { pointTo } from '../../../model/reference.ts';
+import { reference, reject } from '../../../model/field-types.ts';
+import { referenceTo } from '../../../model/reference.ts';
 import { defineKind } from '../../../sdk/kind.ts';
 import { listOf } from '../../../transport/reply.ts';
 import { formatAddress, parseAddress } from '../../../util/cidr.ts';
@@ -30,7 +30,7 @@ const port = z.strictObject({
 });
 
 const schema = z.strictObject({
-  network: pointer('lxd.network', 'project').describe('The network that it forwards into.'),
+  network: reference('lxd.network', 'project').describe('The network that it forwards into.'),
   listen_address: address.describe('The outside address.'),
   ports: z.array(port).default([]).describe('Ports with a target of their own.'),
   description: descriptionField,
@@ -52,7 +52,7 @@ const forwards: Entries<Spec, z.output<typeof reply>> = new Entries<Spec, z.outp
   parent: {
     of: ({ network }) => plannedName(network),
     async all(host, project) {
-      const found = await networks.search(host, undefined, { project: pointTo(project) });
+      const found = await networks.search(host, undefined, { project: referenceTo(project) });
       return found.flatMap(({ values }) =>
         values.type === 'bridge' || values.type === 'ovn' ? (values.name ?? []) : [],
       );
@@ -64,7 +64,7 @@ const forwards: Entries<Spec, z.output<typeof reply>> = new Entries<Spec, z.outp
   revise: (next, _, { ports }) => ({ ...next, ports }),
   read: (entity, { host, project, parent }) => ({
     values: {
-      network: pointTo(idOf(host, project, parent), parent),
+      network: referenceTo(idOf(host, project, parent), parent),
       listen_address: entity.listen_address,
       // Incus adds snat, which the manifest has no word for.
       ports: withoutBlanks(entity.ports.map(({ snat: _, ...rest }) => rest)),

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { textLike } from '../../../model/field-types.ts';
-import type { Pointer } from '../../../model/reference.ts';
+import type { Reference } from '../../../model/reference.ts';
 import { type Claim, defineKind, type FieldChange, known } from '../../../sdk/kind.ts';
 import { formatSubnet, parseAddress, parseSubnet } from '../../../util/cidr.ts';
 import type { LxdClient } from '../api/client.ts';
@@ -22,7 +22,7 @@ const schema = z.strictObject({
   project: projectField,
 });
 
-type Spec = z.output<typeof schema> & { acls?: Pointer[] };
+type Spec = z.output<typeof schema> & { acls?: Reference[] };
 
 const reply = entitySchema.extend({ type: z.string(), managed: z.boolean() });
 

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { Pointer } from '../../../model/reference.ts';
+import type { Reference } from '../../../model/reference.ts';
 import {
   defineKind,
   type Effect,
@@ -47,7 +47,7 @@ const schema = z.strictObject({
   project: projectField,
 });
 
-type Spec = Omit<z.output<typeof schema>, 'devices'> & { devices: Devices; acls?: Pointer[] };
+type Spec = Omit<z.output<typeof schema>, 'devices'> & { devices: Devices; acls?: Reference[] };
 type Profile = z.output<typeof profileSchema>;
 
 const profiles = new Entries<Spec, Profile>({

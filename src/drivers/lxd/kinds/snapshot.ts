@@ -4,9 +4,9 @@
  */
 
 import * as z from 'zod';
-import { pointer } from '../../../model/field-types.ts';
+import { reference } from '../../../model/field-types.ts';
 import { formatMark, type Mark, parseMark } from '../../../model/mark.ts';
-import { type Pointer, pointTo } from '../../../model/reference.ts';
+import { type Reference, referenceTo } from '../../../model/reference.ts';
 import {
   defineKind,
   known,
@@ -40,9 +40,9 @@ import { volumes } from './volume.ts';
 
 const schema = z.strictObject({
   name: objectName.describe('Its name within the instance or volume.'),
-  instance: pointer('lxd.instance', 'project').optional().describe('The instance to take it of.'),
-  volume: pointer('lxd.volume', 'pool').optional().describe('The custom volume to take it of, instead.'),
-  pool: pointer('lxd.pool').optional().describe('The pool of a volume that is not declared. Defaults to default.'),
+  instance: reference('lxd.instance', 'project').optional().describe('The instance to take it of.'),
+  volume: reference('lxd.volume', 'pool').optional().describe('The custom volume to take it of, instead.'),
+  pool: reference('lxd.pool').optional().describe('The pool of a volume that is not declared. Defaults to default.'),
   stateful: z.boolean().default(false).describe("Whether it includes the instance's memory."),
   project: projectField.describe('Defaults to that of a declared instance or volume, then to that of the provider.'),
 });
@@ -58,13 +58,13 @@ interface Parent {
 const KEY_PREFIX = `${MARK_KEY}.snapshot.`;
 
 function instanceParent(host: Host, project: string, name: string, uuid = name): Parent {
-  const values = { instance: pointTo(uuid, name), project: pointTo(project) };
+  const values = { instance: referenceTo(uuid, name), project: referenceTo(project) };
   return { route: { path: ['instances', name], project }, id: idOf(host, project, name), values };
 }
 
 function volumeParent(host: Host, project: string, pool: string, name: string): Parent {
   const id = idOf(host, project, pool, name);
-  const values = { volume: pointTo(id, name), pool: pointTo(pool), project: pointTo(project) };
+  const values = { volume: referenceTo(id, name), pool: referenceTo(pool), project: referenceTo(project) };
   return { route: { path: ['storage-pools', pool, 'volumes', 'custom', name], project }, id: `volume:${id}`, values };
 }
 
@@ -162,7 +162,7 @@ export const snapshot = defineKind<LxdClient, Spec>({
       refuse({ path: [], message: 'a snapshot needs either instance or volume', remedy: 'Give one of them.' });
     if (spec.volume && spec.stateful === true)
       refuse({ path: ['stateful'], message: 'a volume has no memory to keep', remedy: 'Remove stateful.' });
-    const parent = target(spec.instance ?? spec.volume)?.spec as { project?: Pointer; pool?: Pointer } | undefined;
+    const parent = target(spec.instance ?? spec.volume)?.spec as { project?: Reference; pool?: Reference } | undefined;
     return { ...spec, project: spec.project ?? parent?.project, pool: spec.volume && (spec.pool ?? parent?.pool) };
   },
 

@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { pointer, size } from '../../../model/field-types.ts';
-import { type Pointer, pointTo } from '../../../model/reference.ts';
+import { reference, size } from '../../../model/field-types.ts';
+import { type Reference, referenceTo } from '../../../model/reference.ts';
 import { growOnly } from '../../../sdk/common-rules.ts';
 import { defineKind } from '../../../sdk/kind.ts';
 import type { LxdClient } from '../api/client.ts';
@@ -22,7 +22,7 @@ import {
 
 const schema = z.strictObject({
   name: objectName.describe('Its name in the pool.'),
-  pool: pointer('lxd.pool').optional().describe('Its pool. Defaults to the one named default.'),
+  pool: reference('lxd.pool').optional().describe('Its pool. Defaults to the one named default.'),
   content_type: z.enum(['filesystem', 'block']).default('filesystem').describe('Only VMs can attach a block volume.'),
   size: size.optional().describe('Its quota, or the size of a block volume. It can grow, but not shrink.'),
   description: descriptionField,
@@ -31,7 +31,7 @@ const schema = z.strictObject({
   target: targetField,
 });
 
-type Spec = z.output<typeof schema> & { pool: Pointer };
+type Spec = z.output<typeof schema> & { pool: Reference };
 
 const reply = entitySchema.extend({ content_type: z.string().default('filesystem') });
 
@@ -50,7 +50,7 @@ export const volumes = new Entries<Spec, z.output<typeof reply>>({
   read: (entity, { parent }) => ({
     values: {
       name: entity.name,
-      pool: pointTo(parent),
+      pool: referenceTo(parent),
       content_type: entity.content_type as Spec['content_type'],
       size: bytesIn(entity.config.size) ?? null,
       config: pick(entity.config, (key) => !/^(size|volatile\..*|user\.vmctl(\..*)?)$/.test(key)),

@@ -53,7 +53,7 @@ function httpFor({ cacert, cert, key, insecure = '', verify = '' }: Options): Ht
 
 /** One project of one cloud. It keeps a token fresh, and repeats only what is safe to repeat. */
 export class OpenStackClient {
-  /** By id: the names that replies have shown, so that reading a pointer back seldom costs a call. */
+  /** By id: the names that replies have shown, so that reading a reference back seldom costs a call. */
   readonly names = new Map<string, string>();
   private readonly http: HttpClient;
   private readonly versions = new Map<string, Promise<string>>();

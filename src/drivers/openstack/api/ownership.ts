@@ -51,8 +51,8 @@ async function findTracked<T extends Item>(
   collection: Collection<T>,
   object: Tracked<unknown>,
 ): Promise<T[]> {
-  const { id, doubtful, attributes } = object;
-  if (id === undefined) return doubtful ? awaitLanding(host, collection, object) : [];
+  const { id, createOutcomeUnknown, attributes } = object;
+  if (id === undefined) return createOutcomeUnknown ? awaitLanding(host, collection, object) : [];
   const item = await get(host, collection, id);
   if (!item && attributes.project_id && attributes.project_id !== host.client.projectId) {
     throw new UserError(
@@ -61,7 +61,7 @@ async function findTracked<T extends Item>(
     );
   }
   // Without a mark, a later namesake is no proof of a twin.
-  const twins = doubtful && collection.markOf ? await madeBy(host, collection, object, false) : [];
+  const twins = createOutcomeUnknown && collection.markOf ? await madeBy(host, collection, object, false) : [];
   return [...(item ? [item] : []), ...twins.filter((twin) => twin.id !== id)];
 }
 

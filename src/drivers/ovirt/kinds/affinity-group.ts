@@ -117,7 +117,7 @@ export const affinityGroup = defineKind<OvirtClient, Spec>({
     await context.step('edit', () => change(context, 'PUT', path, { affinity_group }), groupLock(id));
   },
 
-  async remark(context) {
+  async rewriteMark(context) {
     const entity = ours(await allGroups(context), context.object, 'description');
     if (!entity) return;
     const affinity_group = { description: withMark(entity.text('description'), context.object.mark) };

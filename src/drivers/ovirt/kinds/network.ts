@@ -4,7 +4,7 @@ import { claim, defineKind, known, type Observation, type StepContext } from '..
 import { add, change, type Host, listed, remove } from '../api/calls.ts';
 import type { OvirtClient } from '../api/client.ts';
 import type { Entity } from '../api/entity.ts';
-import { deleting, remarking } from './shared/marked-objects.ts';
+import { deleting, markRewriter } from './shared/marked-objects.ts';
 import { descriptionAfter, descriptionField, markOn, objectName, ours, withMark } from './shared/marks.ts';
 import { checkName, choose, clusterNamed, clustersOf, matching, spelled, WrongName } from './shared/names.ts';
 
@@ -147,6 +147,6 @@ export const network = defineKind<OvirtClient, Spec>({
     for (const name of spec.clusters) await setAttached(context, id, name, true);
   },
 
-  remark: remarking('/networks', 'network', 'comment'),
+  rewriteMark: markRewriter('/networks', 'network', 'comment'),
   delete: deleting('/networks', 'comment'),
 });

@@ -3,7 +3,7 @@ import { claim, defineKind, type Observation } from '../../../sdk/kind.ts';
 import { add, change, listed } from '../api/calls.ts';
 import type { OvirtClient } from '../api/client.ts';
 import { type Entity, NIL } from '../api/entity.ts';
-import { deleting, remarking } from './shared/marked-objects.ts';
+import { deleting, markRewriter } from './shared/marked-objects.ts';
 import { descriptionAfter, descriptionField, markOn, objectName, ours, withMark, withoutMark } from './shared/marks.ts';
 import { matching } from './shared/names.ts';
 
@@ -47,6 +47,6 @@ export const tag = defineKind<OvirtClient, Spec>({
     return context.step('edit', () => change(context, 'PUT', `/tags/${context.id}`, { tag }));
   },
 
-  remark: remarking('/tags', 'tag', 'description'),
+  rewriteMark: markRewriter('/tags', 'tag', 'description'),
   delete: deleting('/tags', 'description'),
 });

@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { pointer } from '../../../model/field-types.ts';
-import { pointTo } from '../../../model/reference.ts';
+import { reference } from '../../../model/field-types.ts';
+import { referenceTo } from '../../../model/reference.ts';
 import {
   type CreateContext,
   claim,
@@ -30,7 +30,7 @@ import { unlessMissing } from '../api/faults.ts';
 import { sparseField } from './disk/schema.ts';
 import { removeDisk } from './disk/storage.ts';
 import { upload } from './disk/upload.ts';
-import { remarking } from './shared/marked-objects.ts';
+import { markRewriter } from './shared/marked-objects.ts';
 import { descriptionAfter, descriptionField, markOn, objectName, ours, withMark } from './shared/marks.ts';
 import { checkName, clusterNamed, clustersOf, domainNamed, idOf, matching, spelled } from './shared/names.ts';
 import { partsOf } from './shared/parts.ts';
@@ -40,7 +40,7 @@ import { busField, firmwareField, firmwareFields, osTypeField } from './vm/hardw
 const schema = z.strictObject({
   name: objectName(40).describe('Its name, which is unique in its data center.'),
   description: descriptionField,
-  vm: pointer('ovirt.vm').optional().describe('A stopped VM to copy. Give this or source.'),
+  vm: reference('ovirt.vm').optional().describe('A stopped VM to copy. Give this or source.'),
   ...imageFields,
   cluster: z.string().optional().describe('With source: the name of its cluster.'),
   storage_domain: z.string().optional().describe('With source: the name of the data domain for its disk.'),
@@ -187,7 +187,7 @@ export const template = defineKind<OvirtClient, Spec>({
     }
     const cluster = await checkName(context, ['cluster'], spec.cluster, (name) => clusterNamed(context, name));
     await checkName(context, ['storage_domain'], spec.storage_domain, (name) => domainNamed(context, name, cluster));
-    await checkName(context, ['vm'], known(spec.vm), (name) => idOf(context, '/vms', pointTo(name), 'VM'));
+    await checkName(context, ['vm'], known(spec.vm), (name) => idOf(context, '/vms', referenceTo(name), 'VM'));
   },
 
   async create(context) {
@@ -214,7 +214,7 @@ export const template = defineKind<OvirtClient, Spec>({
     await context.step('edit', () => change(context, 'PUT', `/templates/${context.id}`, { template }));
   },
 
-  remark: remarking('/templates', 'template', 'comment', true),
+  rewriteMark: markRewriter('/templates', 'template', 'comment', true),
 
   async delete(context) {
     const entity = await findOurs(context, context.object);

@@ -1,12 +1,12 @@
 import * as z from 'zod';
-import { pointer } from '../../../model/field-types.ts';
-import { nameOf, pointTo } from '../../../model/reference.ts';
+import { reference } from '../../../model/field-types.ts';
+import { nameOf, referenceTo } from '../../../model/reference.ts';
 import { unlessDropped } from '../../../sdk/common-rules.ts';
 import { claim, defineKind, known, type Observation } from '../../../sdk/kind.ts';
 import { add, change, type Host, listed } from '../api/calls.ts';
 import type { OvirtClient } from '../api/client.ts';
 import type { Entity, Fields } from '../api/entity.ts';
-import { deleting, remarking } from './shared/marked-objects.ts';
+import { deleting, markRewriter } from './shared/marked-objects.ts';
 import { descriptionAfter, descriptionField, markOn, objectName, ours, withMark, withoutMark } from './shared/marks.ts';
 import { checkName, choose, idOf, matching, spelled } from './shared/names.ts';
 
@@ -14,7 +14,7 @@ const NO_FILTER = 'none';
 
 const schema = z.strictObject({
   name: objectName(50).describe('Its name, which is unique within its network.'),
-  network: pointer('ovirt.network').describe('The network that it connects to.'),
+  network: reference('ovirt.network').describe('The network that it connects to.'),
   description: descriptionField,
   port_mirroring: z.boolean().default(false).describe('Whether a VM on it sees all the traffic of the network.'),
   network_filter: z.string().optional().describe(`A filter's name, or "none". Defaults to the engine's choice.`),
@@ -36,7 +36,7 @@ async function read(host: Host, entity: Entity, given?: unknown): Promise<Observ
   const [network = '', filter] = [entity.link('network'), entity.link('network_filter')];
   const values = {
     name: entity.name,
-    network: pointTo(network, matching(await listed(host, '/networks'), network)[0]?.name),
+    network: referenceTo(network, matching(await listed(host, '/networks'), network)[0]?.name),
     description: withoutMark(entity.text('description')),
     port_mirroring: entity.flag('port_mirroring'),
     network_filter: given && filter ? spelled(await filtersOf(host), filter, given) : filter ? undefined : NO_FILTER,
@@ -85,7 +85,7 @@ export const vnicProfile = defineKind<OvirtClient, Spec>({
   async check(context) {
     if (context.action === 'delete') return;
     const { network, network_filter } = context.spec;
-    await checkName(context, ['network'], network, (name) => idOf(context, '/networks', pointTo(name), 'network'));
+    await checkName(context, ['network'], network, (name) => idOf(context, '/networks', referenceTo(name), 'network'));
     await checkName(context, ['network_filter'], network_filter, (name) => filterLink(context, name));
   },
 
@@ -105,6 +105,6 @@ export const vnicProfile = defineKind<OvirtClient, Spec>({
     await context.step('edit', () => change(context, 'PUT', `/vnicprofiles/${context.id}`, { vnic_profile }));
   },
 
-  remark: remarking('/vnicprofiles', 'vnic_profile', 'description'),
+  rewriteMark: markRewriter('/vnicprofiles', 'vnic_profile', 'description'),
   delete: deleting('/vnicprofiles', 'description'),
 });

@@ -7,14 +7,14 @@ import { Interrupted, UserError } from '../../../util/errors.ts';
 import { groupBy, own } from '../../../util/json.ts';
 import type { Desired } from '../../desired/desired.ts';
 import { formerAddresses } from '../../desired/moves.ts';
-import { futureOutcome, type Outcome, recordedOutcome } from '../../desired/resource-values.ts';
+import { futureValues, type ResourceValues, recordedValues } from '../../desired/resource-values.ts';
 import type { Session } from '../../desired/session.ts';
 import { track } from '../../providers/hosts.ts';
 import { sameHost } from '../../providers/providers.ts';
-import type { Settled } from '../../records/reconcile-records.ts';
-import { observationOf, type Sighting, toSighting } from '../../records/refresh.ts';
+import type { Reconciled } from '../../records/reconcile-records.ts';
+import { type Observed, observationOf, toObserved } from '../../records/refresh.ts';
 import { type Found, findNamed, findProved, NothingToImport, type Search, type Unproved } from './find.ts';
-import { adoptedRecord, isTombstone, tombstoneOf, withSighting } from './records.ts';
+import { adoptedRecord, isTombstone, tombstoneOf, withFirstObservation } from './records.ts';
 
 /** What to take over: that which `import` keys name, one object from the command line, or all that can be proved. */
 export type Wish =
@@ -24,11 +24,11 @@ export type Wish =
 
 export interface Adopted extends Found {
   /** The resource's own, then those of its parts. */
-  readonly records: readonly StoredObject[];
+  readonly family: readonly StoredObject[];
 }
 
 /** Expands a resource, with `settlePart` saying what becomes of each owned part. */
-export type Expander = (settlePart: (part: Desired) => Outcome) => Desired;
+export type Expander = (decidePart: (part: Desired) => ResourceValues) => Desired;
 
 /** The value of a resource's `import` key. */
 export function importKeyOf(resource: Resource): string | undefined {
@@ -53,7 +53,7 @@ export class Adopter {
 
   constructor(
     private readonly session: Session,
-    private readonly settled: Settled & { readonly sightings: Map<string, Sighting> },
+    private readonly reconciled: Reconciled & { readonly observations: Map<string, Observed> },
     private readonly wish: Wish,
   ) {
     this.recorded = groupBy(session.snapshot.objects, ({ address }) => address);
@@ -62,19 +62,19 @@ export class Adopter {
   consider(resource: Resource, key: string | undefined, expand: Expander): void {
     const { address } = resource;
     const { wish } = this;
-    const current = this.settled.ledger.current(address);
-    const records = this.recorded.get(address) ?? [];
-    const used = current ?? records.find((record) => isTombstone(record) && record.notes.import === key);
+    const current = this.reconciled.records.current(address);
+    const stored = this.recorded.get(address) ?? [];
+    const used = current ?? stored.find((record) => isTombstone(record) && record.notes.import === key);
     if (key !== undefined && used) this.spent.set(address, tombstoneOf(used, key));
     const named = wish.by === 'command' && wish.address === address ? wish.nameOrId : undefined;
     const nameOrId = wish.by === 'key' && !used ? key : named;
     if (current || (nameOrId === undefined && wish.by !== 'proof')) return;
     // A key that names an object which has vanished takes it again if it is back, and else lets it be made anew.
-    const gone = wish.by === 'key' ? records.find(({ id, spec }) => key === id || key === spec.name) : undefined;
+    const gone = wish.by === 'key' ? stored.find(({ id, spec }) => key === id || key === spec.name) : undefined;
 
-    const desired = expand(({ kind, address, spec, sensitive }) => futureOutcome(kind, address, spec, sensitive));
+    const desired = expand(({ kind, address, spec, sensitive }) => futureValues(kind, address, spec, sensitive));
     try {
-      const found = this.session.answers.get(`find ${address}`, () => this.find(resource, desired, nameOrId));
+      const found = this.session.deferredReads.get(`find ${address}`, () => this.find(resource, desired, nameOrId));
       if ('why' in found) this.unproved.set(address, found);
       else this.adopt(address, found, expand);
     } catch (error) {
@@ -86,12 +86,13 @@ export class Adopter {
       const place = (wish.by === 'key' && resource.declaration.keys.import?.place) || desired.placeOf([]);
       throw new ManifestError(error.message, place, error.remedy);
     }
-    const [record] = this.adopted.get(address)?.records ?? [];
+    const [record] = this.adopted.get(address)?.family ?? [];
     if (key !== undefined && record) this.spent.set(address, tombstoneOf(record, key));
   }
 
   private trackedAt({ kind, connection }: Desired, id: string): string | undefined {
-    return this.settled.ledger.withId(kind.name, id).find((other) => sameHost(other.connection, connection))?.address;
+    return this.reconciled.records.withId(kind.name, id).find((other) => sameHost(other.connection, connection))
+      ?.address;
   }
 
   private async find(resource: Resource, desired: Desired, nameOrId: string | undefined): Promise<Found | Unproved> {
@@ -103,53 +104,53 @@ export class Adopter {
   }
 
   private adopt(address: string, found: Found, expand: Expander): void {
-    const { ledger, sightings } = this.settled;
+    const { records, observations } = this.reconciled;
     const { serial } = this.session.snapshot;
     const { observation, adoption, verdict } = found;
-    const family: [Desired, StoredObject][] = [];
+    const members: [Desired, StoredObject][] = [];
     const owner = expand((part) => {
       const existing = own(adoption.parts, part.address.slice(address.length + 1));
-      const surviving = ledger.current(part.address);
+      const surviving = records.current(part.address);
       if (surviving && existing && surviving.id !== existing.id) {
         const remedy = `To take ${existing.id} in its place, forget it first with "vmctl state rm".`;
         throw new UserError(`${part.address} still stands for ${surviving.id}`, remedy);
       }
-      if (surviving) return recordedOutcome(part.kind, surviving);
-      if (!existing) return futureOutcome(part.kind, part.address, part.spec, part.sensitive);
-      const record = adoptedRecord(part, existing, ledger, serial);
-      family.push([part, record]);
-      return recordedOutcome(part.kind, record);
+      if (surviving) return recordedValues(part.kind, surviving);
+      if (!existing) return futureValues(part.kind, part.address, part.spec, part.sensitive);
+      const record = adoptedRecord(part, existing, records, serial);
+      members.push([part, record]);
+      return recordedValues(part.kind, record);
     });
     const token = this.wish.by === 'proof' ? observation.mark?.token : undefined;
-    const record = adoptedRecord(owner, { ...adoption, id: observation.id, token }, ledger, serial);
+    const record = adoptedRecord(owner, { ...adoption, id: observation.id, token }, records, serial);
     const unfinished = { phase: 'creating', taint: 'failed', everReady: undefined } as const;
-    family.unshift([owner, verdict?.is === 'broken' ? { ...record, ...unfinished } : record]);
+    members.unshift([owner, verdict?.is === 'broken' ? { ...record, ...unfinished } : record]);
 
-    const seen = this.session.answers.get(`observe ${address}`, () =>
-      Promise.all(family.map(([desired, object]) => this.observe(desired, object))),
+    const seen = this.session.deferredReads.get(`observe ${address}`, () =>
+      Promise.all(members.map(([desired, object]) => this.observe(desired, object))),
     );
-    for (const [desired, { id = '' }] of family) {
+    for (const [desired, { id = '' }] of members) {
       const holder = this.trackedAt(desired, id);
       if (holder)
         throw new UserError(`${id} is already tracked as ${holder}`, 'To give it a new address, use moved_from.');
     }
-    const records = family.flatMap(([desired, object], at) => {
+    const family = members.flatMap(([desired, object], at) => {
       const observation = seen[at];
       if (!observation) return [];
-      sightings.set(object.key, { state: 'present', observation });
-      return [withSighting(object, desired, observation)];
+      observations.set(object.key, { state: 'present', observation });
+      return [withFirstObservation(object, desired, observation)];
     });
-    ledger.apply({ put: records });
-    this.adopted.set(address, { ...found, records });
+    records.apply({ put: family });
+    this.adopted.set(address, { ...found, family });
   }
 
   /** Undefined for a part that its machine lists, but that is gone. */
   private async observe({ kind, connection }: Desired, object: StoredObject): Promise<Observation | undefined> {
     const host = await this.session.hosts.context(connection, true);
-    const sighting = toSighting(await kind.observe(host, track(object, this.session.snapshot.lineage)));
-    if (sighting.state === 'hidden')
-      throw new UserError(`${object.id} cannot be read: ${sighting.why}`, 'Mend that first.');
-    if (sighting.state === 'present' || object.owner) return observationOf(sighting);
+    const observed = toObserved(await kind.observe(host, track(object, this.session.snapshot.lineage)));
+    if (observed.state === 'hidden')
+      throw new UserError(`${object.id} cannot be read: ${observed.why}`, 'Mend that first.');
+    if (observed.state === 'present' || object.owner) return observationOf(observed);
     throw new UserError(`${object.id} is not the ${kind.name} that this resource describes`, 'Check its name.');
   }
 }

@@ -1,6 +1,6 @@
 /** What `import` keys add to a plan, once it is known which operations it has. */
 import type { Diagnostics } from '../../../model/diagnostic.ts';
-import type { Ledger } from '../../records/record-index.ts';
+import type { RecordIndex } from '../../records/record-index.ts';
 import type { Decision } from '../decide.ts';
 import type { Operation } from '../order/operations.ts';
 import type { Adopter } from './adopter.ts';
@@ -26,7 +26,7 @@ export function checkImports(
 ): void {
   for (const [address, found] of adopted) {
     for (const message of caveatsOf(found, lineage)) diagnostics.add({ severity: 'warning', address, message });
-    const doomed = found.records.map((record) => decisions.get(record.address)).find((it) => it?.action === 'replace');
+    const doomed = found.family.map((record) => decisions.get(record.address)).find((it) => it?.action === 'replace');
     if (!doomed || found.verdict?.is === 'broken') continue;
     diagnostics.error(
       `it would be replaced as soon as it is imported: ${doomed.reason}`,
@@ -38,15 +38,15 @@ export function checkImports(
 }
 
 /** Takes back the imports that the plan leaves out, and remembers the keys that have served. */
-export function settleImports(adopter: Adopter, operations: readonly Operation[], ledger: Ledger): void {
+export function finishImports(adopter: Adopter, operations: readonly Operation[], records: RecordIndex): void {
   const planned = new Map(operations.flatMap((item) => (item.type === 'put' ? [[item.address, item.decision]] : [])));
-  for (const [address, { records }] of adopter.adopted) {
+  for (const [address, { family }] of adopter.adopted) {
     if (planned.has(address)) continue;
-    ledger.apply({ remove: records.map(({ key }) => key) });
+    records.apply({ remove: family.map(({ key }) => key) });
     adopter.spent.delete(address);
   }
   for (const [address, tombstone] of adopter.spent) {
-    const current = ledger.current(address);
-    if (!current || current.phase === 'creating' || planned.get(address)?.action === 'replace') ledger.put(tombstone);
+    const current = records.current(address);
+    if (!current || current.phase === 'creating' || planned.get(address)?.action === 'replace') records.put(tombstone);
   }
 }

@@ -1,6 +1,6 @@
 /** The records of objects that vmctl took over instead of making. */
 import { createHash } from 'node:crypto';
-import { isPointer } from '../../../model/reference.ts';
+import { isReference } from '../../../model/reference.ts';
 import { hasUnknown } from '../../../model/value.ts';
 import type { AdoptedPart } from '../../../sdk/adoption.ts';
 import type { Observation } from '../../../sdk/kind.ts';
@@ -13,20 +13,20 @@ import type { Spec } from '../../desired/resource-values.ts';
 import { versionOf } from '../../providers/catalog.ts';
 import { hostOf } from '../../providers/providers.ts';
 import { withObservation } from '../../records/reconcile-records.ts';
-import type { Ledger } from '../../records/record-index.ts';
+import type { RecordIndex } from '../../records/record-index.ts';
 
 const TOMBSTONE = 'import of ';
 
 function isNameable(value: unknown): boolean {
   if (!hasUnknown(value)) return true;
-  if (isPointer(value)) return typeof value.name === 'string';
+  if (isReference(value)) return typeof value.name === 'string';
   return (isRecord(value) || Array.isArray(value)) && Object.values(value).every(isNameable);
 }
 
-/** A pointer whose target has no id yet goes by its name. */
+/** A reference whose target has no id yet goes by its name. */
 function knownPartOf(value: unknown): unknown {
   if (!hasUnknown(value)) return value;
-  if (isPointer(value)) return typeof value.name === 'string' ? { $to: value.name, name: value.name } : undefined;
+  if (isReference(value)) return typeof value.name === 'string' ? { $to: value.name, name: value.name } : undefined;
   if (Array.isArray(value)) return value.filter(isNameable).map(knownPartOf);
   if (!isRecord(value)) return undefined;
   const entries = Object.entries(value).map(([key, item]) => [key, knownPartOf(item)] as const);
@@ -42,11 +42,16 @@ function keyFor({ address, connection }: Desired, id: string, serial: number): s
 }
 
 /** As if the manifest had made the object. Its mark is written by the next apply. */
-export function adoptedRecord(desired: Desired, found: AdoptedPart, ledger: Ledger, serial: number): StoredObject {
+export function adoptedRecord(
+  desired: Desired,
+  found: AdoptedPart,
+  records: RecordIndex,
+  serial: number,
+): StoredObject {
   const { address, owner, kind, dependencies, triggers } = desired;
   const key = keyFor(desired, found.id, serial);
   return {
-    ...bookkeeping({ ...desired, triggers: hasUnknown(triggers) ? undefined : triggers }, ledger),
+    ...bookkeeping({ ...desired, triggers: hasUnknown(triggers) ? undefined : triggers }, records),
     // By address, since what it needs may be imported later.
     edges: [...dependencies.keys()].sort().map((other) => ({ address: other })),
     key,
@@ -72,7 +77,7 @@ export function adoptedRecord(desired: Desired, found: AdoptedPart, ledger: Ledg
  * Inputs that cannot be read back are taken on trust. `adopted` keeps them as they were on that day, and `assumed` names
  * those that are not known yet.
  */
-export function withSighting(record: StoredObject, { kind, spec }: Desired, seen: Observation): StoredObject {
+export function withFirstObservation(record: StoredObject, { kind, spec }: Desired, seen: Observation): StoredObject {
   const unread = Object.keys(spec).filter((field) => ruleFor(kind, field) && seen.values[field] === undefined);
   const assumed = unread.filter((field) => hasUnknown(spec[field]));
   const adopted = Object.fromEntries(unread.map((field) => [field, record.spec[field]]));

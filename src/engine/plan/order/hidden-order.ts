@@ -1,11 +1,11 @@
-import { isPointer, type Pointer, pointersIn } from '../../../model/reference.ts';
+import { isReference, type Reference, referencesIn } from '../../../model/reference.ts';
 import type { Peer } from '../../../sdk/kind.ts';
 import { append } from '../../../util/json.ts';
 import { asPlanned } from '../../desired/expand.ts';
 import { hostOf } from '../../providers/providers.ts';
 import type { Decision } from '../decide.ts';
 
-function targetOf({ address, $to }: Pointer): string {
+function targetOf({ address, $to }: Reference): string {
   return address ?? (typeof $to === 'string' ? `=${$to}` : '');
 }
 
@@ -16,21 +16,21 @@ export function withHiddenOrder(decisions: ReadonlyMap<string, Decision>): Map<s
   if (ruled.length === 0) return result;
 
   const peers = new Map<string, Peer>();
-  const pointing = new Map<string, Peer[]>();
+  const referring = new Map<string, Peer[]>();
   for (const { desired } of decisions.values()) {
     const peer = { address: desired.address, kind: desired.kind.name, spec: desired.spec };
     peers.set(peer.address, peer);
-    for (const target of new Set(pointersIn(peer.spec).map(targetOf))) {
-      if (target) append(pointing, `${hostOf(desired.connection)} ${peer.kind} ${target}`, peer);
+    for (const target of new Set(referencesIn(peer.spec).map(targetOf))) {
+      if (target) append(referring, `${hostOf(desired.connection)} ${peer.kind} ${target}`, peer);
     }
   }
 
   for (const decision of ruled) {
     const { desired } = decision;
     const edges = desired.kind.after?.(asPlanned(desired.spec), {
-      target: (pointer) => (isPointer(pointer) && pointer.address ? peers.get(pointer.address) : undefined),
-      pointingAt: (pointer, kind) =>
-        (isPointer(pointer) && pointing.get(`${hostOf(desired.connection)} ${kind} ${targetOf(pointer)}`)) || [],
+      target: (reference) => (isReference(reference) && reference.address ? peers.get(reference.address) : undefined),
+      referringTo: (reference, kind) =>
+        (isReference(reference) && referring.get(`${hostOf(desired.connection)} ${kind} ${targetOf(reference)}`)) || [],
     });
     const dependencies = new Map(desired.dependencies);
     for (const { address, reason } of edges ?? []) {

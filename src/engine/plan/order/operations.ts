@@ -1,11 +1,11 @@
 import type { Diagnostics } from '../../../model/diagnostic.ts';
-import { type Pointer, pointersIn } from '../../../model/reference.ts';
+import { type Reference, referencesIn } from '../../../model/reference.ts';
 import { findCycle, reachable } from '../../../util/graph.ts';
 import { append } from '../../../util/json.ts';
 import { ClaimIndex } from '../../desired/claims.ts';
 import { formerSpecs } from '../../desired/compare.ts';
 import type { Catalog } from '../../providers/catalog.ts';
-import type { Ledger } from '../../records/record-index.ts';
+import type { RecordIndex } from '../../records/record-index.ts';
 import type { Decision } from '../decide.ts';
 import { type Removal, storedEdges } from '../removals.ts';
 
@@ -29,7 +29,7 @@ export interface Remove extends Node {
 export interface Detach extends Node {
   readonly type: 'detach';
   readonly decision: Decision;
-  readonly targets: readonly Pointer[];
+  readonly targets: readonly Reference[];
 }
 
 export type Operation = Put | Remove | Detach;
@@ -37,13 +37,13 @@ export type Operation = Put | Remove | Detach;
 export interface OperationInputs {
   readonly decisions: ReadonlyMap<string, Decision>;
   readonly removals: ReadonlyMap<string, Removal>;
-  readonly ledger: Ledger;
+  readonly records: RecordIndex;
   readonly catalog: Catalog;
   readonly diagnostics: Diagnostics;
 }
 
 /** The replacements that must be made before the old object goes: those that ask for it, and all below them. */
-function mustCreateFirst({ decisions, ledger }: OperationInputs): Set<string> {
+function mustCreateFirst({ decisions, records }: OperationInputs): Set<string> {
   // An object that never worked, or is half gone, is not worth standing by.
   const isServing = ({ action, prior }: Decision) => action === 'replace' && !!prior?.everReady && !prior.deleting;
   const asking = [...decisions.values()].filter(
@@ -53,7 +53,7 @@ function mustCreateFirst({ decisions, ledger }: OperationInputs): Set<string> {
     asking.map(({ desired }) => desired.address),
     (address) => [
       ...(decisions.get(address)?.desired.dependencies.keys() ?? []),
-      ...ledger.at(address).flatMap(({ edges }) => edges.map((edge) => edge.address)),
+      ...records.at(address).flatMap(({ edges }) => edges.map((edge) => edge.address)),
     ],
   );
   return new Set(
@@ -73,8 +73,8 @@ function describeOperation({ type, address }: Operation): string {
  * so they can wait for everything that used them. That split is what keeps the graph free of cycles.
  */
 export function orderOperations(inputs: OperationInputs): Operation[] {
-  const { decisions, removals, ledger, catalog, diagnostics } = inputs;
-  const edges = storedEdges(ledger);
+  const { decisions, removals, records, catalog, diagnostics } = inputs;
+  const edges = storedEdges(records);
   const dependents = new Map<string, string[]>();
   for (const [key, targets] of edges) for (const target of targets) append(dependents, target, key);
 
@@ -85,7 +85,7 @@ export function orderOperations(inputs: OperationInputs): Operation[] {
   for (const key of edges.keys()) {
     removes.set(key, {
       type: 'remove',
-      address: ledger.get(key)?.address ?? '',
+      address: records.get(key)?.address ?? '',
       removal: removals.get(key),
       waitsFor: new Set(),
     });
@@ -98,13 +98,13 @@ export function orderOperations(inputs: OperationInputs): Operation[] {
     for (const address of put.decision.desired.dependencies.keys()) wait(put, puts.get(address));
   // An instance that is replaced in its turn must not be taken down early by something that it merely came after.
   const isRolled = (key: string) => {
-    const object = ledger.get(key);
+    const object = records.get(key);
     const decision = decisions.get(object?.owner ?? object?.address ?? '');
     return decision?.action === 'replace' && decision.desired.lifecycle.rolling !== undefined;
   };
   const holds = (dependent: string, key: string) => {
-    const [holder, held] = [ledger.get(dependent), ledger.get(key)];
-    return pointersIn(holder && formerSpecs(holder)).some(
+    const [holder, held] = [records.get(dependent), records.get(key)];
+    return referencesIn(holder && formerSpecs(holder)).some(
       ({ address, incarnation, $to }) => incarnation === key || address === held?.address || $to === held?.id,
     );
   };
@@ -164,7 +164,7 @@ export function orderOperations(inputs: OperationInputs): Operation[] {
   for (const put of puts.values()) {
     const { desired, action, prior } = put.decision;
     if (!prior || !desired.kind.detach || (action !== 'update' && action !== 'resume')) continue;
-    const targets = pointersIn(formerSpecs(prior)).filter(
+    const targets = referencesIn(formerSpecs(prior)).filter(
       ({ incarnation = '' }) => removals.get(incarnation)?.action === 'delete' && isEarly(incarnation),
     );
     if (targets.length === 0) continue;
@@ -184,7 +184,7 @@ export function orderOperations(inputs: OperationInputs): Operation[] {
     if (!remove.removal || (early.has(remove) && !createFirst.has(remove.address))) continue;
     if (!early.has(remove) || decisions.get(remove.address)?.prior?.key === key) wait(remove, puts.get(remove.address));
     if (!early.has(remove))
-      for (const dependent of dependentsOf(key)) wait(remove, puts.get(ledger.get(dependent)?.address ?? ''));
+      for (const dependent of dependentsOf(key)) wait(remove, puts.get(records.get(dependent)?.address ?? ''));
   }
 
   // A new base image that needs nothing else is made before anything that uses the old one is torn down.

@@ -1,7 +1,7 @@
 /** Taking over an existing domain: one of ours whose state was lost, or one that was made by hand. */
 import { basename } from 'node:path';
 import { instanceAddress } from '../../../../model/address.ts';
-import { nameOf, pointTo } from '../../../../model/reference.ts';
+import { nameOf, referenceTo } from '../../../../model/reference.ts';
 import type { Adoptable, AdoptedPart } from '../../../../sdk/adoption.ts';
 import { known } from '../../../../sdk/kind.ts';
 import { UserError } from '../../../../util/errors.ts';
@@ -111,11 +111,11 @@ export const adoption: Adoptable<LibvirtClient, DomainSpec> = {
       const bus = attributeAt(device, 'target', 'bus');
       const common = { name, bus: bus === 'virtio' ? undefined : bus };
       if (!facts) return { ...common, path: source, ...(isDrive('disk')(device) && { format }) };
-      if (role !== 'own') return { ...common, volume: pointTo(facts.path, facts.handle.name) };
-      const base = facts.backingPath && pointTo(facts.backingPath, basename(facts.backingPath));
+      if (role !== 'own') return { ...common, volume: referenceTo(facts.path, facts.handle.name) };
+      const base = facts.backingPath && referenceTo(facts.backingPath, basename(facts.backingPath));
       return {
         ...common,
-        pool: pointTo(facts.handle.pool),
+        pool: referenceTo(facts.handle.pool),
         size: facts.capacityBytes,
         ...(base ? { base } : { format }),
       };

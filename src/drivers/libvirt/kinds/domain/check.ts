@@ -1,6 +1,6 @@
 /** What plan asks the host about a domain. */
 
-import { nameOf, type Pointer } from '../../../../model/reference.ts';
+import { nameOf, type Reference } from '../../../../model/reference.ts';
 import { hasUnknown } from '../../../../model/value.ts';
 import { type CheckContext, known } from '../../../../sdk/kind.ts';
 import type { Path } from '../../../../util/json.ts';
@@ -101,7 +101,7 @@ async function checkVolumes(context: Context): Promise<void> {
       const { volume, pool } = known(item) ?? {};
       if (pool !== undefined && !isForeign(pool)) continue;
       await existing(context, [field, at, 'volume'], volume, (given) =>
-        followVolume(context, given, pool as Pointer | undefined),
+        followVolume(context, given, pool as Reference | undefined),
       );
     }
   }
@@ -117,13 +117,13 @@ async function checkInterfaces(context: Context): Promise<void> {
     const refuse = (field: string, message: string) =>
       context.refuse({ path: ['interfaces', at, field], message, remedy: `Choose another ${field}.` });
     const { network: given, ip, mac } = nic as Partial<Record<'network' | 'ip' | 'mac', unknown>>;
-    await existing(context, ['interfaces', at, 'network'], given, (pointer) =>
-      follow(context, networks, 'network', pointer),
+    await existing(context, ['interfaces', at, 'network'], given, (reference) =>
+      follow(context, networks, 'network', reference),
     );
     const twin = typeof mac === 'string' && (await rivalWith(mac));
     if (twin) refuse('mac', `the domain "${twin}" has the MAC ${mac}`);
 
-    const name: unknown = given && nameOf(given as Pointer);
+    const name: unknown = given && nameOf(given as Reference);
     const network = typeof ip === 'string' && typeof name === 'string' && (await networkNamed(context, name));
     if (!network || leaving.has(network.handle.uuid)) continue;
     const subnets = findAll(network.xml, 'ip').flatMap((one) => subnetOf(one) ?? []);

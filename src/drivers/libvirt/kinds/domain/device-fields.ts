@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { ipAddress, pointer, textLike } from '../../../../model/field-types.ts';
+import { ipAddress, reference, textLike } from '../../../../model/field-types.ts';
 import { hostPath } from '../../api/objects.ts';
 import { dnsName, linkName, macAddress } from '../shared/addresses.ts';
 import { storageFields } from '../volume/fields.ts';
@@ -24,7 +24,7 @@ export const diskOptions = {
 
 export const diskSchema = z.strictObject({
   name: z.string().min(1).optional().describe('Identifies the disk. The first one that the domain owns is "root".'),
-  volume: pointer('libvirt.volume', 'pool')
+  volume: reference('libvirt.volume', 'pool')
     .optional()
     .describe('A volume that outlives the domain. Without volume or path, the domain owns the disk.'),
   path: hostPath.optional().describe('A file or block device on the host that is in no pool. It is never deleted.'),
@@ -37,8 +37,10 @@ export const diskSchema = z.strictObject({
 
 export const cdromSchema = z.strictObject({
   name: z.string().min(1).optional().describe('Identifies the drive. Defaults to cd0, cd1 and so on.'),
-  volume: pointer('libvirt.volume', 'pool').optional().describe('The ISO in it. Without volume or path, it is empty.'),
-  pool: pointer('libvirt.pool').optional().describe('Where to find a volume that is given by name.'),
+  volume: reference('libvirt.volume', 'pool')
+    .optional()
+    .describe('The ISO in it. Without volume or path, it is empty.'),
+  pool: reference('libvirt.pool').optional().describe('Where to find a volume that is given by name.'),
   path: hostPath.optional().describe('An ISO on the host that is in no pool.'),
   bus: z
     .enum(['sata', 'scsi', 'ide', 'usb'])
@@ -52,7 +54,7 @@ export const interfaceSchema = z.strictObject({
     .min(1)
     .optional()
     .describe('Identifies the interface. Defaults to its mac, then to the name of what it joins.'),
-  network: pointer('libvirt.network').optional().describe('The libvirt network that it joins.'),
+  network: reference('libvirt.network').optional().describe('The libvirt network that it joins.'),
   bridge: linkName.optional().describe('A bridge of the host that it joins.'),
   macvtap: linkName.optional().describe('A network device of the host that it shares.'),
   macvtap_mode: z.enum(['bridge', 'vepa', 'private', 'passthrough']).optional().describe('Defaults to bridge.'),

@@ -2,7 +2,7 @@
 import { basename } from 'node:path';
 import type * as z from 'zod';
 import { instanceAddress } from '../../../../model/address.ts';
-import { nameOf, type Pointer } from '../../../../model/reference.ts';
+import { nameOf, type Reference } from '../../../../model/reference.ts';
 import { UNKNOWN, Unknown } from '../../../../model/value.ts';
 import { type ExpandTools, known, type Maybe, type Planned } from '../../../../sdk/kind.ts';
 import { expandGuest } from '../../../../toolkit/machine/plan.ts';
@@ -21,8 +21,8 @@ function eachKnown<Item, Result>(items: Unknown | (Item | Unknown)[], change: (i
     : items.map((item, at) => (item instanceof Unknown ? item : change(item, at)));
 }
 
-function nameIn(pointer: Maybe<Pointer> | undefined): Maybe<string> | undefined {
-  return pointer instanceof Unknown ? pointer : pointer && nameOf(pointer);
+function nameIn(reference: Maybe<Reference> | undefined): Maybe<string> | undefined {
+  return reference instanceof Unknown ? reference : reference && nameOf(reference);
 }
 
 function stemFor({ name }: Spec, part: string): Maybe<string> {

@@ -1,4 +1,4 @@
-import { nameOf, pointersIn } from '../../../../model/reference.ts';
+import { nameOf, referencesIn } from '../../../../model/reference.ts';
 import { claim, defineKind, known } from '../../../../sdk/kind.ts';
 import { deriveGuest, guestWaits } from '../../../../toolkit/machine/plan.ts';
 import { equal } from '../../../../util/json.ts';
@@ -66,11 +66,11 @@ export const domain = defineKind<LibvirtClient, DomainSpec>({
     const id = await context.make('define', async () => (await defineAfresh(context, object.mark.token)).uuid);
     const found = context.resumed ? await findByUuid(context, domains, id) : handleOf({ spec, id });
     // An earlier definition may be gone, or name things that were replaced since. The update that follows mends it.
-    const isStale = context.resumed && found?.id === -1 && !equal(pointersIn(spec), pointersIn(object.spec));
+    const isStale = context.resumed && found?.id === -1 && !equal(referencesIn(spec), referencesIn(object.spec));
     if (found && !isStale) await bringUp(context, found);
   },
 
-  async remark(context) {
+  async rewriteMark(context) {
     const xml = await readDefinition(context, handleOf(context));
     recognise(xml, context.spec);
     writeMark(xml, context.object.mark);

@@ -1,4 +1,4 @@
-import type { Finding, Observation, Tracked } from '../../../../sdk/kind.ts';
+import type { Observation, ObserveResult, Tracked } from '../../../../sdk/kind.ts';
 import { ipAttributes } from '../../../../toolkit/machine/last-addresses.ts';
 import { type Element, findAll } from '../../../../util/xml.ts';
 import { findByUuid, type Host, listing, markIn } from '../../api/objects.ts';
@@ -89,7 +89,7 @@ export async function describe(
   };
 }
 
-export async function observe(host: Host, object: Tracked<DomainSpec>): Promise<Finding<DomainSpec>> {
+export async function observe(host: Host, object: Tracked<DomainSpec>): Promise<ObserveResult<DomainSpec>> {
   const domain = await findByUuid(host, domains, object.id ?? object.mark.token);
   const xml = domain && (await unlessMissing(readOutline(host, domain)));
   if (domain && xml) recognise(xml, object.spec);

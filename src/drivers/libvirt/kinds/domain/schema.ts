@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { duration, pointer, size, textLike } from '../../../../model/field-types.ts';
-import type { Pointer } from '../../../../model/reference.ts';
+import { duration, reference, size, textLike } from '../../../../model/field-types.ts';
+import type { Reference } from '../../../../model/reference.ts';
 import { type GuestSpec, guestFields } from '../../../../toolkit/machine/fields.ts';
 import { KiB } from '../../../../util/units.ts';
 import { hostPath, objectName } from '../../api/objects.ts';
@@ -48,8 +48,10 @@ export const schema = z.strictObject({
     .min(1)
     .optional()
     .describe('What it tries to boot from, in order. Defaults to [disk, cdrom].'),
-  kernel: pointer('libvirt.volume').optional().describe('Boots this kernel directly: a volume, or a path on the host.'),
-  initrd: pointer('libvirt.volume').optional().describe("The kernel's initial RAM disk, given in the same way."),
+  kernel: reference('libvirt.volume')
+    .optional()
+    .describe('Boots this kernel directly: a volume, or a path on the host.'),
+  initrd: reference('libvirt.volume').optional().describe("The kernel's initial RAM disk, given in the same way."),
   cmdline: z.string().min(1).optional().describe("The kernel's command line."),
   hyperv: z.boolean().optional().describe('Hyper-V enlightenments, which speed Windows up. They need KVM.'),
   clock: z.enum(['utc', 'localtime']).optional().describe('What its hardware clock shows. Defaults to utc.'),
@@ -72,7 +74,7 @@ export const schema = z.strictObject({
     .min(1)
     .optional()
     .describe("A script for Combustion, openSUSE's first-boot tool. Changing it replaces the machine."),
-  seed_pool: pointer('libvirt.pool')
+  seed_pool: reference('libvirt.pool')
     .optional()
     .describe('The pool for its first-boot data. Defaults to that of its first disk.'),
   ignition_key: textLike(/^opt\/[\w./-]+$/, 'Write a key such as opt/org.flatcar-linux/config.')
@@ -94,8 +96,8 @@ type Written = z.output<typeof schema>;
 
 export interface Disk extends z.output<z.ZodObject<typeof diskOptions>> {
   name: string;
-  volume?: Pointer;
-  pool?: Pointer;
+  volume?: Reference;
+  pool?: Reference;
   path?: string;
   format?: string;
   owned?: true;
@@ -110,5 +112,5 @@ export interface DomainSpec extends Omit<Written, 'disks' | 'cdroms' | 'interfac
   interfaces: Interface[];
   tpm?: Exclude<Written['tpm'], boolean>;
   /** The owned volume that holds its first-boot data. */
-  seed?: Pointer;
+  seed?: Reference;
 }

@@ -1,4 +1,4 @@
-import type { Pointer } from '../../../../model/reference.ts';
+import type { Reference } from '../../../../model/reference.ts';
 import type { ObjectContext, StepContext, UpdateContext } from '../../../../sdk/kind.ts';
 import { attributeAt, find, serialise, textAt } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';
@@ -85,7 +85,7 @@ export async function update(context: UpdateContext<LibvirtClient, DomainSpec>):
 /** Lets go of volumes that are about to be deleted. A network can go from under a guest, which is restarted later. */
 export async function detach(
   context: ObjectContext<LibvirtClient, DomainSpec>,
-  targets: readonly Pointer[],
+  targets: readonly Reference[],
 ): Promise<void> {
   const domain = handleOf(context);
   const isLeaving = (source = '') => targets.some((volume) => isSourceOf({ volume }, source));

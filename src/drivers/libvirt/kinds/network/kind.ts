@@ -108,7 +108,7 @@ export const network = defineKind<LibvirtClient, NetworkSpec>({
     if (spec.autostart) await setAutostart(context, handle, true);
   },
 
-  remark: (context) =>
+  rewriteMark: (context) =>
     redefine(context, 'mark', { name: context.spec.name, uuid: context.id }, (xml) =>
       writeMark(xml, context.object.mark),
     ),

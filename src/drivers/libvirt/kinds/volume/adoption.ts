@@ -1,7 +1,7 @@
 /** Taking over an existing volume. It has no mark, so only its content can show that it is the declared one. */
 import { closeSync, openSync, readSync } from 'node:fs';
 import { basename } from 'node:path';
-import { pointTo } from '../../../../model/reference.ts';
+import { referenceTo } from '../../../../model/reference.ts';
 import type { Adoptable } from '../../../../sdk/adoption.ts';
 import { known } from '../../../../sdk/kind.ts';
 import { progressMeter } from '../../../../toolkit/images/extents.ts';
@@ -43,7 +43,7 @@ async function startsAlike(
   }
 }
 
-const factsOf = (host: Host, path: string) => followVolume(host, pointTo(path), undefined);
+const factsOf = (host: Host, path: string) => followVolume(host, referenceTo(path), undefined);
 
 export const adoption: Adoptable<LibvirtClient, StorageSpec> = {
   async adopt(host, found, spec) {
@@ -70,7 +70,7 @@ export const adoption: Adoptable<LibvirtClient, StorageSpec> = {
   async declare(host, { id, values }) {
     const { format, backingPath, capacityBytes } = await factsOf(host, id);
     if (!['qcow2', 'raw', 'iso'].includes(format)) return undefined;
-    const base = backingPath && pointTo(backingPath, basename(backingPath));
+    const base = backingPath && referenceTo(backingPath, basename(backingPath));
     const kind = base ? { base } : { format: format === 'qcow2' ? undefined : 'raw' };
     return { fields: { name: values.name, pool: values.pool, size: capacityBytes, ...kind } };
   },

@@ -1,6 +1,6 @@
 /** What named volumes and the ones that a domain owns have in common. */
 
-import { isPointer, nameOf, pointTo } from '../../../../model/reference.ts';
+import { isReference, nameOf, referenceTo } from '../../../../model/reference.ts';
 import { growOnly } from '../../../../sdk/common-rules.ts';
 import type { FieldChange, KindDefinition, Rule } from '../../../../sdk/kind.ts';
 import { imageRules } from '../../../../toolkit/images/fields.ts';
@@ -20,7 +20,7 @@ const sizeRule: Rule = {
 };
 
 const keepsName = ({ before, after }: FieldChange) =>
-  isPointer(before) && isPointer(after) && nameOf(before) === nameOf(after);
+  isReference(before) && isReference(after) && nameOf(before) === nameOf(after);
 
 /** A pool that is defined again over the same files still holds the volume. */
 const poolRule: Rule = { effect: (change) => (keepsName(change) ? 'none' : 'replace') };
@@ -56,7 +56,7 @@ export const storageBehaviour: Pick<KindDefinition<LibvirtClient, StorageSpec>, 
   async update(context) {
     const { spec, object, id } = context;
     if (spec.size === undefined || !context.changed('size')) return;
-    const pool = await follow(context, pools, 'pool', pointTo(poolNameFor(object) ?? ''));
+    const pool = await follow(context, pools, 'pool', referenceTo(poolNameFor(object) ?? ''));
     await grow(context, pool, { pool: pool.name, name: nameFor(object), key: id }, spec.size);
   },
 };

@@ -1,6 +1,6 @@
 /** What plan asks the host about a volume. */
 
-import { nameOf, type Pointer } from '../../../../model/reference.ts';
+import { nameOf, type Reference } from '../../../../model/reference.ts';
 import { type CheckContext, known } from '../../../../sdk/kind.ts';
 import { formatSize, roughSize } from '../../../../util/units.ts';
 import type { LibvirtClient } from '../../api/client.ts';
@@ -79,7 +79,7 @@ export async function check(context: Context): Promise<void> {
     action === 'update' || !(spec.base_pool === undefined || isForeign(spec.base_pool))
       ? undefined
       : await existing(context, [field], spec[field], (from) =>
-          followVolume(context, from, spec.base_pool as Pointer | undefined),
+          followVolume(context, from, spec.base_pool as Reference | undefined),
         );
   const size = known(spec.size);
   if (original && size !== undefined && size < original.capacityBytes) {

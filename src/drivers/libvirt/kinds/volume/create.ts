@@ -1,6 +1,6 @@
 /** A volume is made empty in one step and filled in the next, so that a half-filled one is known to be ours. */
 import { setTimeout as pause } from 'node:timers/promises';
-import { pointTo } from '../../../../model/reference.ts';
+import { referenceTo } from '../../../../model/reference.ts';
 import type { CreateContext } from '../../../../sdk/kind.ts';
 import { borrowedExtentsOf, type Extent } from '../../../../toolkit/images/extents.ts';
 import { type Image, obtainImage } from '../../../../toolkit/images/image.ts';
@@ -47,7 +47,7 @@ function definition(name: string, { bytes, format, base, block }: Shape): string
 /** Its own pool, or else that of `neighbour`. */
 export async function choosePool(context: Context, neighbour: VolumeFacts | undefined): Promise<PoolHandle> {
   const given = context.spec.pool;
-  const pool = await follow(context, pools, 'pool', given ?? pointTo(neighbour?.handle.pool ?? 'default'));
+  const pool = await follow(context, pools, 'pool', given ?? referenceTo(neighbour?.handle.pool ?? 'default'));
   if (!given) await context.note({ pool: pool.name });
   return pool;
 }

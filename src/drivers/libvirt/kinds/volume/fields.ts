@@ -1,12 +1,12 @@
 import * as z from 'zod';
-import { pointer, size } from '../../../../model/field-types.ts';
-import type { Pointer } from '../../../../model/reference.ts';
+import { reference, size } from '../../../../model/field-types.ts';
+import type { Reference } from '../../../../model/reference.ts';
 import { Secret, Unknown } from '../../../../model/value.ts';
 import type { ExpandTools, Maybe, Peer, Planned } from '../../../../sdk/kind.ts';
 import type { ImageSpec } from '../../../../toolkit/images/fields.ts';
 
 export const storageFields = {
-  pool: pointer('libvirt.pool')
+  pool: reference('libvirt.pool')
     .optional()
     .describe('Its pool. Defaults to that of its base or clone, then to "default".'),
   size: size.optional().describe('What a guest sees. It can grow in place, also while in use, but not shrink.'),
@@ -14,23 +14,23 @@ export const storageFields = {
     .enum(['qcow2', 'raw'])
     .optional()
     .describe('For a blank volume or a clone. Defaults to qcow2, but to raw in a declared logical pool.'),
-  base: pointer('libvirt.volume', 'base_pool').optional().describe('Makes it an overlay on this volume.'),
-  clone: pointer('libvirt.volume', 'base_pool')
+  base: reference('libvirt.volume', 'base_pool').optional().describe('Makes it an overlay on this volume.'),
+  clone: reference('libvirt.volume', 'base_pool')
     .optional()
     .describe('Makes it a full copy of this volume, made on the host.'),
-  base_pool: pointer('libvirt.pool').optional().describe('Where to find a base or clone that is given by name.'),
+  base_pool: reference('libvirt.pool').optional().describe('Where to find a base or clone that is given by name.'),
 };
 
 export interface StorageSpec extends ImageSpec {
   /** Without one, the name is made of `stem` and the token. */
   name?: string;
   stem?: string;
-  pool?: Pointer;
+  pool?: Reference;
   size?: number;
   format?: 'qcow2' | 'raw';
-  base?: Pointer;
-  clone?: Pointer;
-  base_pool?: Pointer;
+  base?: Reference;
+  clone?: Reference;
+  base_pool?: Reference;
   base_format?: string;
 }
 

@@ -1,4 +1,4 @@
-import { nameOf, type Pointer } from '../../../../model/reference.ts';
+import { nameOf, type Reference } from '../../../../model/reference.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { attributeAt, textAt } from '../../../../util/xml.ts';
 import { follow, type Host, listing } from '../../api/objects.ts';
@@ -73,9 +73,13 @@ export async function findVolume(
   }
 }
 
-/** The volume that a pointer field means, by path, or by name in `pool` or in any pool. It must exist. */
-export async function followVolume(host: Host, pointer: Pointer, pool: Pointer | undefined): Promise<VolumeFacts> {
-  const text = pointer.$to;
+/** The volume that a reference field means, by path, or by name in `pool` or in any pool. It must exist. */
+export async function followVolume(
+  host: Host,
+  reference: Reference,
+  pool: Reference | undefined,
+): Promise<VolumeFacts> {
+  const text = reference.$to;
   let found: (VolumeFacts | undefined | 'inactive')[];
   if (text.startsWith('/')) {
     const handle = await unlessMissing(host.client.call(volumes.byPath, text));

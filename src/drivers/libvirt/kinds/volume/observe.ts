@@ -1,7 +1,7 @@
 /** Finding a volume, which can carry no mark. */
 import { basename } from 'node:path';
-import { nameOf, pointTo } from '../../../../model/reference.ts';
-import type { Finding, Observation, Tracked } from '../../../../sdk/kind.ts';
+import { nameOf, referenceTo } from '../../../../model/reference.ts';
+import type { Observation, ObserveResult, Tracked } from '../../../../sdk/kind.ts';
 import { MiB } from '../../../../util/units.ts';
 import { findByNameOrUuid, type Host } from '../../api/objects.ts';
 import { type PoolHandle, pools } from '../../api/rpc/procedures.ts';
@@ -43,7 +43,7 @@ export function observationOf(
   const size = block && wanted !== undefined && isRoundedFrom(wanted, capacityBytes, true) ? wanted : capacityBytes;
   return {
     id: path,
-    values: { name: handle.name, pool: pointTo(pool.uuid, pool.name), size },
+    values: { name: handle.name, pool: referenceTo(pool.uuid, pool.name), size },
     attributes: { path, format, capacity: capacityBytes },
   };
 }
@@ -71,7 +71,7 @@ export async function locate(
   return facts && (object.id !== undefined || (await couldBeOurs(host, object, facts))) ? { pool, facts } : undefined;
 }
 
-export async function observe(host: Host, object: Tracked<StorageSpec>): Promise<Finding<StorageSpec>> {
+export async function observe(host: Host, object: Tracked<StorageSpec>): Promise<ObserveResult<StorageSpec>> {
   const found = await locate(host, object);
   if (!found || 'hidden' in found) return found;
   // What was filled and is now empty is another volume under the same name.

@@ -1,7 +1,7 @@
 /** The volume that carries a domain's first-boot data. */
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
-import type { Pointer } from '../../../../model/reference.ts';
+import type { Reference } from '../../../../model/reference.ts';
 import { hasUnknown, UNKNOWN } from '../../../../model/value.ts';
 import { defineKind, type Planned } from '../../../../sdk/kind.ts';
 import type { GuestSpec } from '../../../../toolkit/machine/fields.ts';
@@ -20,7 +20,7 @@ import { followVolume } from './find.ts';
 
 interface SeedSpec extends StorageSpec {
   /** A volume whose pool it shares. */
-  beside?: Pointer;
+  beside?: Reference;
   content?: CloudInitDocuments | string;
   /** Of what the manifest says, not of the bytes, so that a release which renders it otherwise changes nothing. */
   digest?: string;

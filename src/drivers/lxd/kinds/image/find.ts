@@ -1,5 +1,5 @@
 import type { Mark } from '../../../../model/mark.ts';
-import { pointTo } from '../../../../model/reference.ts';
+import { referenceTo } from '../../../../model/reference.ts';
 import type { Observation, Planned, Tracked } from '../../../../sdk/kind.ts';
 import { outlastAll } from '../../api/operations.ts';
 import type { Route } from '../../api/route.ts';
@@ -26,7 +26,7 @@ function observation(project: string, image: StoredImage, id: string, alias?: st
   return {
     id,
     mark,
-    values: { name, public: image.public, project: pointTo(project) },
+    values: { name, public: image.public, project: referenceTo(project) },
     attributes: { fingerprint: image.fingerprint, bytes: image.size },
   };
 }

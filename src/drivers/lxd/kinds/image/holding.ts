@@ -133,7 +133,7 @@ export async function update(context: UpdateContext<LxdClient, Spec>): Promise<v
   if (context.changed('public')) await publish(context, fingerprint, spec.public ?? false);
 }
 
-export async function remark(context: ObjectContext<LxdClient, Spec>): Promise<void> {
+export async function rewriteMark(context: ObjectContext<LxdClient, Spec>): Promise<void> {
   await hold(context, fingerprintIn(context.id) ?? '');
   if (context.object.notes.unmarked) await context.note({ unmarked: false });
 }

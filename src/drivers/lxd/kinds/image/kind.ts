@@ -6,7 +6,7 @@ import { deriveImage, expandImage, prepareImageAs } from '../../../../toolkit/im
 import type { LxdClient } from '../../api/client.ts';
 import { claimWithin } from '../shared/scope.ts';
 import { observe, search } from './find.ts';
-import { create, release, remark, update } from './holding.ts';
+import { create, release, rewriteMark, update } from './holding.ts';
 import { type Spec, schema } from './schema.ts';
 import { isRemote, pullSource } from './source.ts';
 import { FORMATS, metadataOf, uploadOf } from './upload.ts';
@@ -78,6 +78,6 @@ export const image = defineKind<LxdClient, Spec>({
 
   create,
   update,
-  remark,
+  rewriteMark,
   delete: release,
 });

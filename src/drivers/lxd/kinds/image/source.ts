@@ -1,5 +1,5 @@
 /** Where the server is to find an image. Remotes exist only in clients, so their names are resolved here. */
-import type { Pointer } from '../../../../model/reference.ts';
+import type { Reference } from '../../../../model/reference.ts';
 import { UserError } from '../../../../util/errors.ts';
 import type { JsonObject } from '../../../../util/json.ts';
 import type { LxdClient } from '../../api/client.ts';
@@ -36,7 +36,7 @@ export function fingerprintIn(id: string): string | undefined {
   return /(?:^|\/)([\da-f]{64})(?:#|$)/.exec(id)?.[1];
 }
 
-export function instanceSource(client: LxdClient, image: Pointer | undefined): JsonObject {
+export function instanceSource(client: LxdClient, image: Reference | undefined): JsonObject {
   if (!image) return { type: 'none' };
   const text = image.$to.replace(/^local:/, '');
   if (isRemote(text)) return pullSource(client, text);

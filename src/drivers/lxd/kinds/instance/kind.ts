@@ -1,4 +1,4 @@
-import { pointTo } from '../../../../model/reference.ts';
+import { referenceTo } from '../../../../model/reference.ts';
 import { powerRule } from '../../../../sdk/common-rules.ts';
 import { type CreateContext, defineKind, type Observation } from '../../../../sdk/kind.ts';
 import { guestRules } from '../../../../toolkit/machine/fields.ts';
@@ -123,7 +123,9 @@ export const instance = defineKind<LxdClient, InstanceSpec>({
     const ownKeys = keysWithFields(fields);
     const config = pick(found.values.config ?? {}, (key) => !(key in ownKeys));
     const { fingerprint } = found.attributes;
-    return { fields: { ...fields, config, image: typeof fingerprint === 'string' ? pointTo(fingerprint) : undefined } };
+    return {
+      fields: { ...fields, config, image: typeof fingerprint === 'string' ? referenceTo(fingerprint) : undefined },
+    };
   },
 
   async create(context) {
@@ -139,7 +141,7 @@ export const instance = defineKind<LxdClient, InstanceSpec>({
   update,
   detach,
 
-  async remark(context) {
+  async rewriteMark(context) {
     const machine = await Machine.get(context);
     await machine.edit('mark', (now) => ({ ...now, config: marked(now.config, context.object.mark) }));
   },

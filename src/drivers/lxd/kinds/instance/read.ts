@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { pointTo } from '../../../../model/reference.ts';
+import { referenceTo } from '../../../../model/reference.ts';
 import type { Observation, Tracked } from '../../../../sdk/kind.ts';
 import type { GuestInterface, SeenAddress } from '../../../../sdk/machine.ts';
 import { addressesOn } from '../../../../toolkit/machine/addresses.ts';
@@ -122,7 +122,7 @@ export async function observation(
       name,
       type: instance.type,
       description: describedAs(instance, object?.spec.description),
-      profiles: instance.profiles.map((profile) => pointTo(idOf(host, project, profile), profile)),
+      profiles: instance.profiles.map((profile) => referenceTo(idOf(host, project, profile), profile)),
       memory,
       vcpus: cpus,
       autostart,
@@ -130,7 +130,7 @@ export async function observation(
       devices: readDevices(host, project, instance.devices),
       running,
       ephemeral: instance.ephemeral,
-      project: pointTo(project),
+      project: referenceTo(project),
       // A cluster may move it, as when a member is evacuated, so target is compared only for a search.
       target: object ? undefined : memberOf(instance),
     },

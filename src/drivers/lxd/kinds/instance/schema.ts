@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { duration, pointer, size, textLike } from '../../../../model/field-types.ts';
-import type { Pointer } from '../../../../model/reference.ts';
+import { duration, reference, size, textLike } from '../../../../model/field-types.ts';
+import type { Reference } from '../../../../model/reference.ts';
 import { type ExpandTools, known, type Planned } from '../../../../sdk/kind.ts';
 import { type GuestSpec, guestFields } from '../../../../toolkit/machine/fields.ts';
 import { renderCloudInit } from '../../../../toolkit/machine/first-boot/documents.ts';
@@ -25,12 +25,12 @@ export const schema = z.strictObject({
     'An instance name is a host name: a letter, then up to 62 letters, digits and dashes.',
   ).describe('Its name, and its host name.'),
   type: instanceType.describe('What it is. vm is short for virtual-machine.'),
-  image: pointer('lxd.image', 'project')
+  image: reference('lxd.image', 'project')
     .optional()
     .describe('An alias, a fingerprint, or REMOTE:ALIAS such as ubuntu:24.04. A VM without one has an empty disk.'),
   description: descriptionField,
   profiles: z
-    .array(pointer('lxd.profile', 'project'))
+    .array(reference('lxd.profile', 'project'))
     .optional()
     .describe('Later ones override earlier ones. Defaults to [default].'),
   memory: size.optional().describe('Its limits.memory.'),
@@ -51,7 +51,7 @@ export const schema = z.strictObject({
 
 export type InstanceSpec = Omit<z.output<typeof schema>, 'devices' | 'files'> &
   Omit<GuestSpec, 'ignition'> &
-  FilesSpec & { devices: Devices; acls?: Pointer[] };
+  FilesSpec & { devices: Devices; acls?: Reference[] };
 
 const DOCUMENTS = ['user-data', 'vendor-data', 'network-config'];
 

@@ -1,6 +1,6 @@
 /** Brings an instance that exists in line with its spec. */
 
-import type { Pointer } from '../../../../model/reference.ts';
+import type { Reference } from '../../../../model/reference.ts';
 import type { ObjectContext, UpdateContext } from '../../../../sdk/kind.ts';
 import { isDefinite } from '../../../../util/errors.ts';
 import { mapValues } from '../../../../util/json.ts';
@@ -89,7 +89,7 @@ export async function update(context: UpdateContext<LxdClient, InstanceSpec>): P
   if (isVm && spec.running) await machine.syncFiles(spec, files);
 }
 
-export async function detach(context: ObjectContext<LxdClient, InstanceSpec>, targets: readonly Pointer[]) {
+export async function detach(context: ObjectContext<LxdClient, InstanceSpec>, targets: readonly Reference[]) {
   const { spec } = context;
   const machine = await Machine.find(context);
   const leaving = (spec.profiles ?? []).filter((profile) => isAmong(profile, targets)).map(nameIn);

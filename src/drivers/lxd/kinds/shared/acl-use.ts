@@ -1,6 +1,6 @@
 /** Networks and NICs name their ACLs inside a text value, where the engine would not see them. */
 
-import type { Pointer } from '../../../../model/reference.ts';
+import type { Reference } from '../../../../model/reference.ts';
 import { type ExpandTools, type FieldRule, known, type Maybe } from '../../../../sdk/kind.ts';
 import { isRecord } from '../../../../util/json.ts';
 import { type Config, compact } from './config.ts';
@@ -15,7 +15,7 @@ function namesIn(map: unknown): string[] {
 }
 
 /** The derived field `acls`: those among `maps` that the manifest declares. */
-export function declaredAcls(maps: readonly unknown[], { named }: ExpandTools): Maybe<Pointer>[] | undefined {
+export function declaredAcls(maps: readonly unknown[], { named }: ExpandTools): Maybe<Reference>[] | undefined {
   const acls = [...new Set(maps.flatMap(namesIn))].map((name) => named('lxd.network_acl', name));
   const declared = acls.filter((acl) => known(acl)?.address);
   return declared.length > 0 ? declared : undefined;
@@ -23,7 +23,7 @@ export function declaredAcls(maps: readonly unknown[], { named }: ExpandTools): 
 
 export const aclsRule: FieldRule = { effect: 'live', unordered: true };
 
-export function withoutAcls(map: Config, targets: readonly Pointer[], acls: readonly Pointer[] = []): Config {
+export function withoutAcls(map: Config, targets: readonly Reference[], acls: readonly Reference[] = []): Config {
   const leaving = acls.filter((acl) => isAmong(acl, targets)).map(nameIn);
   return compact({
     ...map,

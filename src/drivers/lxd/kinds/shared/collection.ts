@@ -1,6 +1,6 @@
 import type * as z from 'zod';
-import { type Pointer, pointTo } from '../../../../model/reference.ts';
-import type { Finding, LockRequest, Observation, Planned, Tracked } from '../../../../sdk/kind.ts';
+import { type Reference, referenceTo } from '../../../../model/reference.ts';
+import type { LockRequest, Observation, ObserveResult, Planned, Tracked } from '../../../../sdk/kind.ts';
 import type { JsonObject } from '../../../../util/json.ts';
 import { outlastChanges } from '../../api/operations.ts';
 import { below, type Route } from '../../api/route.ts';
@@ -11,7 +11,7 @@ import { type Host, idOf, listed, plannedProject, projectOf, projectsWith } from
 export interface Common {
   description?: string;
   config: Config;
-  project?: Pointer;
+  project?: Reference;
   target?: string;
 }
 
@@ -95,7 +95,7 @@ export class Listing<Spec extends Common, E extends Entity> {
     const common = {
       description: describedAs(entity, spec?.description),
       config: pick(entity.config, (key) => !isOwnKey(key) && !key.startsWith('volatile.')),
-      ...(place.project === undefined ? {} : { project: pointTo(place.project) }),
+      ...(place.project === undefined ? {} : { project: referenceTo(place.project) }),
     };
     const id = this.idAt(place, this.nameIn(entity));
     return { id, mark: markOf(entity), values: { ...common, ...values }, attributes };
@@ -106,7 +106,7 @@ export class Listing<Spec extends Common, E extends Entity> {
     return outlastChanges(host, this.shape.operand?.(route) ?? route);
   }
 
-  async observe(host: Host, object: Tracked<Spec>): Promise<Finding<Spec>> {
+  async observe(host: Host, object: Tracked<Spec>): Promise<ObserveResult<Spec>> {
     const { spec, id } = object;
     if (id === undefined) await this.outlast(host, spec);
     const entity = await this.namesake(id === undefined ? { ...host, bulk: false } : host, spec);

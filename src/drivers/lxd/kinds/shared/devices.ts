@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { pointer } from '../../../../model/field-types.ts';
-import { isPointer, nameOf, type Pointer, pointersIn, pointTo } from '../../../../model/reference.ts';
+import { reference } from '../../../../model/field-types.ts';
+import { isReference, nameOf, type Reference, referencesIn, referenceTo } from '../../../../model/reference.ts';
 import { type ExpandTools, known, type Maybe } from '../../../../sdk/kind.ts';
 import { mapValues, own } from '../../../../util/json.ts';
 import { type Config, configReply, normalise, overlay, pick } from './config.ts';
@@ -9,10 +9,10 @@ import { type Host, idOf, nameIn, plannedName } from './scope.ts';
 const deviceSchema = z
   .object({
     type: z.string().describe('Such as nic, disk, proxy, gpu, or none to hide a device of a profile.'),
-    network: pointer('lxd.network').optional().describe('For a nic: the managed network to join.'),
-    parent: pointer('lxd.network').optional().describe('For a nic with a nictype: an interface of the host.'),
-    pool: pointer('lxd.pool').optional().describe('For a disk: its pool. A declared volume brings its own.'),
-    source: pointer('lxd.volume', 'pool').optional().describe('For a disk: a volume, or a path on the host.'),
+    network: reference('lxd.network').optional().describe('For a nic: the managed network to join.'),
+    parent: reference('lxd.network').optional().describe('For a nic with a nictype: an interface of the host.'),
+    pool: reference('lxd.pool').optional().describe('For a disk: its pool. A declared volume brings its own.'),
+    source: reference('lxd.volume', 'pool').optional().describe('For a disk: a volume, or a path on the host.'),
   })
   .catchall(z.string());
 
@@ -21,7 +21,7 @@ export const devicesField = z
   .default({})
   .describe('Devices by name, with keys as LXD names them. Those that the manifest never set are left alone.');
 
-export type Devices = Record<string, Record<string, string | Pointer>>;
+export type Devices = Record<string, Record<string, string | Reference>>;
 /** As the API has them. */
 export type RawDevices = Record<string, Config>;
 
@@ -37,28 +37,30 @@ export function expandDevices(devices: Maybe<Devices>, { refuse, target }: Expan
     const given = known(planned as Maybe<Devices[string]>);
     if (!given) return planned as Maybe<Devices[string]>;
     const device = normalise(given, ['devices', name], refuse);
-    const pool = device.pool ?? (target(device.source)?.spec.pool as Pointer | undefined);
+    const pool = device.pool ?? (target(device.source)?.spec.pool as Reference | undefined);
     if (device.type !== 'nic' || !device.network) return pool ? { ...device, pool } : device;
     // The network implies these, and LXD refuses to be told twice.
     const repeats = (key: string) =>
       key === 'nictype' ||
-      (key === 'parent' && plannedName(device.parent as Pointer) === plannedName(device.network as Pointer));
+      (key === 'parent' && plannedName(device.parent as Reference) === plannedName(device.network as Reference));
     return pick(device, (key) => !repeats(key));
   });
 }
 
 export function rawDevices(devices: Devices): RawDevices {
   return mapValues(devices, (device) =>
-    mapValues(device, (value, key) => (isPointer(value) ? (key === 'source' ? nameOf(value) : nameIn(value)) : value)),
+    mapValues(device, (value, key) =>
+      isReference(value) ? (key === 'source' ? nameOf(value) : nameIn(value)) : value,
+    ),
   );
 }
 
 export function readDevices(host: Host, project: string | undefined, devices: RawDevices): Devices {
   return mapValues(devices, (device) =>
     mapValues(device, (value, key) => {
-      if (key === 'network') return pointTo(idOf(host, project, value), value);
-      if (key === 'source' && device.pool) return pointTo(idOf(host, project, device.pool, value), value);
-      return key === 'parent' || key === 'pool' || key === 'source' ? pointTo(value) : value;
+      if (key === 'network') return referenceTo(idOf(host, project, value), value);
+      if (key === 'source' && device.pool) return referenceTo(idOf(host, project, device.pool, value), value);
+      return key === 'parent' || key === 'pool' || key === 'source' ? referenceTo(value) : value;
     }),
   );
 }
@@ -78,13 +80,13 @@ export function overlayDevices(current: RawDevices, formerly: readonly Devices[]
   return { ...pick(current, (name) => !former.some((map) => Object.hasOwn(map, name))), ...ours };
 }
 
-export function isAmong(target: Pointer, targets: readonly Pointer[]): boolean {
+export function isAmong(target: Reference, targets: readonly Reference[]): boolean {
   return targets.some(({ incarnation }) => incarnation === target.incarnation);
 }
 
 /** Without the devices that use any of `targets`. */
-export function withoutUsers(current: RawDevices, devices: Devices, targets: readonly Pointer[]): RawDevices {
-  return pick(current, (name) => !pointersIn(own(devices, name)).some((used) => isAmong(used, targets)));
+export function withoutUsers(current: RawDevices, devices: Devices, targets: readonly Reference[]): RawDevices {
+  return pick(current, (name) => !referencesIn(own(devices, name)).some((used) => isAmong(used, targets)));
 }
 
 export function isRoot(device: Readonly<Record<string, unknown>> | undefined): boolean {

@@ -65,7 +65,7 @@ export class Entries<Spec extends Common, E extends Entity> extends Listing<Spec
     });
   }
 
-  async remark(context: StepContext<LxdClient, Spec>): Promise<void> {
+  async rewriteMark(context: StepContext<LxdClient, Spec>): Promise<void> {
     await this.change(context, 'mark', (now) => ({ ...now, config: marked(now.config, context.object.mark) }));
     if (context.object.notes.unmarked) await context.note({ unmarked: false });
   }
@@ -103,7 +103,7 @@ export class Entries<Spec extends Common, E extends Entity> extends Listing<Spec
       create: (context) => this.create(context),
       update: (context) => this.update(context),
       delete: (context) => this.delete(context),
-      remark: (context) => this.remark(context),
+      rewriteMark: (context) => this.rewriteMark(context),
       adopt: async () => ({ notes: { unmarked: true } }),
       declare: async (host, found) => ({ fields: declarable(host, found) }),
     } satisfies Partial<KindDefinition<LxdClient, Spec>>;

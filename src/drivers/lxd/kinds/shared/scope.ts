@@ -1,8 +1,8 @@
 /** Where objects live: projects, ids and locks. */
 
 import * as z from 'zod';
-import { pointer, textLike } from '../../../../model/field-types.ts';
-import { isPointer, nameOf, type Pointer } from '../../../../model/reference.ts';
+import { reference, textLike } from '../../../../model/field-types.ts';
+import { isReference, nameOf, type Reference } from '../../../../model/reference.ts';
 import { type Claim, claim, type HostContext, known, type LockRequest, type Maybe } from '../../../../sdk/kind.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { pathOf, type Route } from '../../api/route.ts';
@@ -15,33 +15,33 @@ export const objectName = textLike(
   'A name cannot be empty, or hold a slash, a space or a control character.',
 );
 
-export const projectField = pointer('lxd.project').optional().describe("Its project. Defaults to the provider's.");
+export const projectField = reference('lxd.project').optional().describe("Its project. Defaults to the provider's.");
 export const targetField = z.string().optional().describe('In a cluster, the member to put it on.');
 export const descriptionField = z.string().optional().describe('Free text.');
 
-/** The name of what a pointer means. An id ends in it. */
-export function nameIn(target: Pointer): string {
+/** The name of what a reference means. An id ends in it. */
+export function nameIn(target: Reference): string {
   return nameOf(target).replace(/^.*\//, '');
 }
 
 /** Undefined while it is unknown. */
-export function plannedName(target: Maybe<Pointer> | undefined): string | undefined {
+export function plannedName(target: Maybe<Reference> | undefined): string | undefined {
   const settled = known(target);
   const name = settled && nameOf(settled);
   return typeof name === 'string' ? nameIn({ $to: name }) : undefined;
 }
 
-/** Whether a pointer names something that must exist already. */
-export function isUndeclared(target: Maybe<Pointer> | undefined): boolean {
+/** Whether a reference names something that must exist already. */
+export function isUndeclared(target: Maybe<Reference> | undefined): boolean {
   return plannedName(target) !== undefined && known(target)?.address === undefined;
 }
 
-export function projectOf({ client }: Host, { project }: { readonly project?: Pointer }): string {
+export function projectOf({ client }: Host, { project }: { readonly project?: Reference }): string {
   return project ? nameIn(project) : client.project;
 }
 
 /** Undefined while it is unknown. */
-export function plannedProject({ client }: Host, { project }: { readonly project?: Maybe<Pointer> }) {
+export function plannedProject({ client }: Host, { project }: { readonly project?: Maybe<Reference> }) {
   return project ? plannedName(project) : client.project;
 }
 
@@ -54,7 +54,7 @@ export function idOf({ client }: Host, project: string | undefined, ...names: st
 export function claimWithin(
   what: string,
   field: string,
-  project: Maybe<Pointer> | undefined,
+  project: Maybe<Reference> | undefined,
   ...names: unknown[]
 ): Claim | undefined {
   const parts = project ? [plannedName(project), ...names] : names;
@@ -99,6 +99,6 @@ export function poolLocks(host: Host, pool: string | undefined): LockRequest[] {
 
 /** The values that are worth writing into a manifest. */
 export function declarable(host: Host, { values }: { values: Readonly<Record<string, unknown>> }) {
-  const isHome = isPointer(values.project) && values.project.$to === host.client.project;
+  const isHome = isReference(values.project) && values.project.$to === host.client.project;
   return pick<unknown>(values, (key) => !(key === 'project' && isHome) && values[key] !== null);
 }

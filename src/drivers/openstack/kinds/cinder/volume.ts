@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { pointer } from '../../../../model/field-types.ts';
+import { reference } from '../../../../model/field-types.ts';
 import { growOnly, unlessDropped } from '../../../../sdk/common-rules.ts';
 import { defineKind, type Tracked } from '../../../../sdk/kind.ts';
 import { parseJsonReply } from '../../../../transport/reply.ts';
@@ -11,10 +11,10 @@ import { unless } from '../../api/errors.ts';
 import { finding, make, PROJECT_ATTRIBUTE, type Reading } from '../../api/ownership.ts';
 import { waitBriefly, waitFor } from '../../api/patience.ts';
 import { checkQuota } from '../../api/quota.ts';
-import { checkPointers, idOf, recalled, vouchedFor } from '../../api/references.ts';
+import { checkReferences, idOf, recalled, vouchedFor } from '../../api/references.ts';
 import { images } from '../glance/collection.ts';
 import { metadata, objectName, sizeIn, withoutMark } from '../shared/fields.ts';
-import { markMetadata, remarkingMetadata, updateMetadata } from '../shared/metadata.ts';
+import { markMetadata, metadataMarkRewriter, updateMetadata } from '../shared/metadata.ts';
 import { isBusy, settledVolume, type Volume, volumes } from './collection.ts';
 
 /** Pike's, which brought user messages and the growing of attached volumes. */
@@ -28,7 +28,7 @@ const schema = z.strictObject({
     .string()
     .optional()
     .describe("The name of its volume type. A change moves its data. Defaults to the cloud's."),
-  image: pointer('openstack.image').optional().describe('The image to fill it from.'),
+  image: reference('openstack.image').optional().describe('The image to fill it from.'),
   availability_zone: z.string().optional().describe('Where it is kept. By default the cloud chooses.'),
   metadata: metadata.optional().describe('Keys and values for other tools.'),
 });
@@ -118,7 +118,7 @@ export const volume = defineKind<OpenStackClient, Spec>({
 
   async check(context) {
     const { spec, object, action } = context;
-    await checkPointers(context, { image: images });
+    await checkReferences(context, { image: images });
     await checkQuota(context, volumes, 'volumes');
     if (!context.changed('size') || typeof spec.size !== 'number') return;
     const held = action === 'update' && object?.id ? (await get(context, volumes, object.id))?.size : 0;
@@ -171,5 +171,5 @@ export const volume = defineKind<OpenStackClient, Spec>({
     if (id !== undefined) await context.step('delete', () => deleteVolume(context, id));
   },
 
-  remark: remarkingMetadata(volumes),
+  rewriteMark: metadataMarkRewriter(volumes),
 });

@@ -179,5 +179,5 @@ export const image = defineKind<OpenStackClient, Spec>({
   },
 
   delete: (context) => destroy(context, images),
-  remark: (context) => context.step('mark', () => patch(context, context.id, markProperties(context.object.mark))),
+  rewriteMark: (context) => context.step('mark', () => patch(context, context.id, markProperties(context.object.mark))),
 });

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { ipAddress, pointer } from '../../../../model/field-types.ts';
+import { ipAddress, reference } from '../../../../model/field-types.ts';
 import { unlessDropped } from '../../../../sdk/common-rules.ts';
 import { claim, defineKind, known, type Tracked } from '../../../../sdk/kind.ts';
 import { HostError } from '../../../../util/errors.ts';
@@ -7,9 +7,9 @@ import type { OpenStackClient } from '../../api/client.ts';
 import { get, type Host, listAll, put } from '../../api/collection.ts';
 import { destroy, finding, make, PROJECT_ATTRIBUTE, type Reading } from '../../api/ownership.ts';
 import { checkQuota } from '../../api/quota.ts';
-import { checkPointers, idOf, pointerTo } from '../../api/references.ts';
+import { checkReferences, idOf, referenceFor } from '../../api/references.ts';
 import { servers } from '../nova/collections.ts';
-import { marked, remarking, unmarked } from '../shared/description.ts';
+import { marked, markRewriter, unmarked } from '../shared/description.ts';
 import { floatingIps, networks, ports, routers } from './collections.ts';
 import { description, updateFields } from './common.ts';
 import { portsOf, subnetsJoinedTo } from './devices.ts';
@@ -17,10 +17,10 @@ import { afterRouters, afterSubnets } from './order.ts';
 
 const schema = z.strictObject({
   description,
-  network: pointer('openstack.network').describe('The external network to take it from.'),
+  network: reference('openstack.network').describe('The external network to take it from.'),
   address: ipAddress.optional().describe('The address to take. Most clouds let only administrators choose.'),
-  port: pointer('openstack.port').optional().describe('The port that it leads to.'),
-  server: pointer('openstack.server')
+  port: reference('openstack.port').optional().describe('The port that it leads to.'),
+  server: reference('openstack.server')
     .optional()
     .describe('Or the server: its first port that has a router to that network.'),
   fixed_ip: ipAddress.optional().describe('Which address of the port or server it leads to, if there are several.'),
@@ -37,10 +37,10 @@ async function read(
   return {
     values: {
       description: unmarked(item.description),
-      network: await pointerTo(host, networks, item.floating_network_id),
+      network: await referenceFor(host, networks, item.floating_network_id),
       address: item.floating_ip_address,
-      port: item.port_id ? await pointerTo(host, ports, item.port_id) : null,
-      server: serverId ? await pointerTo(host, servers, serverId) : null,
+      port: item.port_id ? await referenceFor(host, ports, item.port_id) : null,
+      server: serverId ? await referenceFor(host, servers, serverId) : null,
       fixed_ip: item.fixed_ip_address ?? null,
     },
     attributes: { address: item.floating_ip_address, ip: item.floating_ip_address },
@@ -121,12 +121,14 @@ export const floatingIp = defineKind<OpenStackClient, Spec>({
     const held = port && (await get(host, ports, port.$to));
     const isServers = held && !held.name && held.device_owner.startsWith('compute:');
     return {
-      fields: isServers ? { ...values, server: await pointerTo(host, servers, held.device_id) } : { ...values, port },
+      fields: isServers
+        ? { ...values, server: await referenceFor(host, servers, held.device_id) }
+        : { ...values, port },
     };
   },
 
   async check(context) {
-    await checkPointers(context, { network: networks, port: ports, server: servers });
+    await checkReferences(context, { network: networks, port: ports, server: servers });
     await checkQuota(context, floatingIps, 'floatingip');
   },
 
@@ -148,5 +150,5 @@ export const floatingIp = defineKind<OpenStackClient, Spec>({
   // A port outlives its server, and would stay bound.
   detach: (context) => context.step('unbind', () => put(context, floatingIps, context.id, { port_id: null })),
   delete: (context) => destroy(context, floatingIps),
-  remark: remarking(floatingIps),
+  rewriteMark: markRewriter(floatingIps),
 });

@@ -4,7 +4,7 @@ import { defineKind } from '../../../../sdk/kind.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { destroy, finding, make, PROJECT_ATTRIBUTE } from '../../api/ownership.ts';
 import { checkQuota } from '../../api/quota.ts';
-import { marked, remarking, unmarked } from '../shared/description.ts';
+import { marked, markRewriter, unmarked } from '../shared/description.ts';
 import { objectName } from '../shared/fields.ts';
 import { refuseIfHeld } from './blockers.ts';
 import { networks } from './collections.ts';
@@ -98,5 +98,5 @@ export const network = defineKind<OpenStackClient, Spec>({
   },
 
   delete: (context) => destroy(context, networks),
-  remark: remarking(networks),
+  rewriteMark: markRewriter(networks),
 });

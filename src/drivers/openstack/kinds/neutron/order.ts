@@ -9,7 +9,7 @@ function itemsOf(list: unknown): Record<string, unknown>[] {
 }
 
 function subnetsOf(network: unknown, peers: Peers): readonly Peer[] {
-  return peers.pointingAt(network, 'openstack.subnet');
+  return peers.referringTo(network, 'openstack.subnet');
 }
 
 export function afterSubnets(network: unknown, peers: Peers): Edge[] {
@@ -19,11 +19,11 @@ export function afterSubnets(network: unknown, peers: Peers): Edge[] {
 /** `port` is the spec of a port, or an interface of a server. */
 function routersServing(port: Peer['spec'], peers: Peers): Peer[] {
   const inner = peers.target(port.port)?.spec ?? port;
-  const pointers = [
+  const references = [
     ...subnetsOf(inner.network, peers).map(({ address }) => ({ $to: '', address })),
     ...itemsOf(inner.fixed_ips).map(({ subnet }) => subnet),
   ];
-  return pointers.flatMap((subnet) => peers.pointingAt(subnet, 'openstack.router'));
+  return references.flatMap((subnet) => peers.referringTo(subnet, 'openstack.router'));
 }
 
 /** A floating IP can be bound only while a router joins the port's subnet to the outside. */
@@ -31,6 +31,6 @@ export function afterRouters(holder: Peer['spec'] | undefined, external: unknown
   const ports = holder?.interfaces ? itemsOf(holder.interfaces) : holder ? [holder] : [];
   const serving = ports.flatMap((port) => routersServing(port, peers));
   // Where the way to the subnet leads through undeclared objects, any router to that outside may be the one.
-  const routers = serving.length > 0 ? serving : peers.pointingAt(external, 'openstack.router');
+  const routers = serving.length > 0 ? serving : peers.referringTo(external, 'openstack.router');
   return routers.map(({ address }) => ({ address, reason: 'the router that joins its subnet to the outside' }));
 }

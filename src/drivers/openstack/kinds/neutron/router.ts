@@ -1,15 +1,15 @@
 import * as z from 'zod';
-import { pointer } from '../../../../model/field-types.ts';
+import { reference } from '../../../../model/field-types.ts';
 import { parseMark } from '../../../../model/mark.ts';
-import { nameOf, type Pointer } from '../../../../model/reference.ts';
+import { nameOf, type Reference } from '../../../../model/reference.ts';
 import { defineKind, type Tracked } from '../../../../sdk/kind.ts';
 import { hasId } from '../../../../toolkit/matching.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { fetch, type Host, listAll, put } from '../../api/collection.ts';
 import { destroy, finding, make, PROJECT_ATTRIBUTE, type Reading, type Step } from '../../api/ownership.ts';
 import { checkQuota } from '../../api/quota.ts';
-import { type Check, checkPointers, idOf, idsOf, means, pointersTo, pointerTo } from '../../api/references.ts';
-import { marked, remarking, unmarked } from '../shared/description.ts';
+import { type Check, checkReferences, idOf, idsOf, means, referenceFor, referencesTo } from '../../api/references.ts';
+import { marked, markRewriter, unmarked } from '../shared/description.ts';
 import { addressAttributes, objectName } from '../shared/fields.ts';
 import { listed } from './blockers.ts';
 import { floatingIps, networks, routers, subnets } from './collections.ts';
@@ -21,9 +21,9 @@ const schema = z.strictObject({
   name: objectName,
   description,
   enabled,
-  external_network: pointer('openstack.network').optional().describe('The network that leads outside.'),
+  external_network: reference('openstack.network').optional().describe('The network that leads outside.'),
   subnets: z
-    .array(pointer('openstack.subnet'))
+    .array(reference('openstack.subnet'))
     .default([])
     .describe('The subnets that it joins. Any that others have joined to it are left alone.'),
   routes: routes.optional().describe('Its static routes, all of them.'),
@@ -31,19 +31,19 @@ const schema = z.strictObject({
 
 type Spec = z.output<typeof schema>;
 
-async function joined(host: Host, id: string): Promise<Pointer[]> {
-  return pointersTo(host, subnets, await subnetsJoinedTo(host, id));
+async function joined(host: Host, id: string): Promise<Reference[]> {
+  return referencesTo(host, subnets, await subnetsJoinedTo(host, id));
 }
 
 async function read(host: Host, item: z.output<typeof routers.item>, object?: Tracked<Spec>): Promise<Reading<Spec>> {
   const gateway = item.external_gateway_info;
-  const isOurs = (shown: Pointer) => !object || object.spec.subnets.some((written) => means(written, shown));
+  const isOurs = (shown: Reference) => !object || object.spec.subnets.some((written) => means(written, shown));
   return {
     values: {
       name: item.name,
       description: unmarked(item.description),
       enabled: item.admin_state_up,
-      external_network: gateway ? await pointerTo(host, networks, gateway.network_id) : null,
+      external_network: gateway ? await referenceFor(host, networks, gateway.network_id) : null,
       subnets: (await joined(host, item.id)).filter(isOurs),
       routes: item.routes,
     },
@@ -55,13 +55,18 @@ async function gatewayInfo(host: Host, { external_network }: Spec): Promise<obje
   return external_network ? { network_id: await idOf(host, networks, external_network) } : {};
 }
 
-async function join(context: Step<Spec>, id: string, wanted: readonly Pointer[]): Promise<void> {
+async function join(context: Step<Spec>, id: string, wanted: readonly Reference[]): Promise<void> {
   for (const subnet of wanted)
     await context.step(`join ${subnet.$to}`, async () => joinRouter(context, id, await idOf(context, subnets, subnet)));
 }
 
 /** Routes go first, since Neutron keeps a subnet that a route leads through. */
-async function leave(context: Step<Spec>, id: string, going: readonly Pointer[], clearRoutes: boolean): Promise<void> {
+async function leave(
+  context: Step<Spec>,
+  id: string,
+  going: readonly Reference[],
+  clearRoutes: boolean,
+): Promise<void> {
   if (clearRoutes && going.length > 0)
     await context.step('clear routes', () => put(context, routers, id, { routes: [] }));
   for (const subnet of going) await context.step(`leave ${nameOf(subnet)}`, () => leaveRouter(context, id, subnet.$to));
@@ -108,7 +113,7 @@ export const router = defineKind<OpenStackClient, Spec>({
   ...finding(routers, read),
 
   async check(context) {
-    await checkPointers(context, { external_network: networks, subnets });
+    await checkReferences(context, { external_network: networks, subnets });
     await checkQuota(context, routers, 'router');
     await refuseIfServing(context);
   },
@@ -130,7 +135,7 @@ export const router = defineKind<OpenStackClient, Spec>({
     const managesRoutes = [spec, ...formerSpecs].some((one) => one.routes);
     if (context.changed('subnets')) {
       const [shown, wanted] = await Promise.all([joined(context, id), idsOf(context, subnets, spec.subnets)]);
-      const wasOurs = (one: Pointer) =>
+      const wasOurs = (one: Reference) =>
         formerSpecs.some((former) => former.subnets.some((written) => means(written, one)));
       const going = shown.filter((one) => wasOurs(one) && !wanted.includes(one.$to));
       await leave(context, id, going, managesRoutes && !!seen.values.routes?.length);
@@ -150,7 +155,7 @@ export const router = defineKind<OpenStackClient, Spec>({
 
   async detach(context, targets) {
     const { id, spec } = context;
-    const isGoing = (one: Pointer | undefined) => hasId(targets, one?.$to);
+    const isGoing = (one: Reference | undefined) => hasId(targets, one?.$to);
     await leave(context, id, (await joined(context, id)).filter(isGoing), !!spec.routes?.length);
     if (isGoing(spec.external_network))
       await context.step('clear gateway', () => put(context, routers, id, { external_gateway_info: {} }));
@@ -165,5 +170,5 @@ export const router = defineKind<OpenStackClient, Spec>({
     );
   },
 
-  remark: remarking(routers),
+  rewriteMark: markRewriter(routers),
 });

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { pointTo } from '../../../../model/reference.ts';
+import { referenceTo } from '../../../../model/reference.ts';
 import { hasUnknown } from '../../../../model/value.ts';
 import { defineKind, known, type Planned } from '../../../../sdk/kind.ts';
 import { equal } from '../../../../util/json.ts';
@@ -8,8 +8,8 @@ import { existing, get, type Host, remove } from '../../api/collection.ts';
 import { destroy, finding, make, PROJECT_ATTRIBUTE, type Reading, type Step } from '../../api/ownership.ts';
 import { despiteConflicts } from '../../api/patience.ts';
 import { checkQuota } from '../../api/quota.ts';
-import { checkPointer, idOf, pointerTo } from '../../api/references.ts';
-import { marked, remarking, unmarked } from '../shared/description.ts';
+import { checkReference, idOf, referenceFor } from '../../api/references.ts';
+import { marked, markRewriter, unmarked } from '../shared/description.ts';
 import { objectName } from '../shared/fields.ts';
 import { securityGroupRules, securityGroups } from './collections.ts';
 import { description, updateFields } from './common.ts';
@@ -49,7 +49,7 @@ function rulesOf(host: Host, group: Group): Promise<{ id: string; rule: Rule }[]
       id: shown.id,
       rule: ruleFrom(
         shown,
-        shown.remote_group_id ? await pointerTo(host, securityGroups, shown.remote_group_id) : undefined,
+        shown.remote_group_id ? await referenceFor(host, securityGroups, shown.remote_group_id) : undefined,
       ),
     })),
   );
@@ -67,7 +67,10 @@ async function wantedRules(host: Host, id: string, spec: Spec): Promise<Map<stri
   const rules = await Promise.all(
     spec.rules.map(async ({ remote_group: other, ...rule }) => {
       if (!other) return rule;
-      return { ...rule, remote_group: pointTo(other.$to === spec.name ? id : await idOf(host, securityGroups, other)) };
+      return {
+        ...rule,
+        remote_group: referenceTo(other.$to === spec.name ? id : await idOf(host, securityGroups, other)),
+      };
     }),
   );
   return new Map([...(spec.default_egress ? DEFAULT_EGRESS : []), ...rules].map((rule) => [meaningOf(rule), rule]));
@@ -147,7 +150,7 @@ export const securityGroup = defineKind<OpenStackClient, Spec>({
     const rules = known(spec.rules) ?? [];
     for (const [at, rule] of rules.entries()) {
       const other = known(known(rule)?.remote_group);
-      if (other?.$to !== spec.name) await checkPointer(context, securityGroups, other, ['rules', at, 'remote_group']);
+      if (other?.$to !== spec.name) await checkReference(context, securityGroups, other, ['rules', at, 'remote_group']);
     }
     const count = (group: Group | undefined) => group?.security_group_rules.length ?? 0;
     const held = action === 'update' && object?.id ? count(await get(context, securityGroups, object.id)) : 0;
@@ -170,5 +173,5 @@ export const securityGroup = defineKind<OpenStackClient, Spec>({
   },
 
   delete: (context) => destroy(context, securityGroups),
-  remark: remarking(securityGroups),
+  rewriteMark: markRewriter(securityGroups),
 });

@@ -1,7 +1,7 @@
 /** Neutron takes several spellings of a rule and refuses a second one of the same meaning, so rules are kept in one. */
 import * as z from 'zod';
-import { pointer, reject, textLike } from '../../../../model/field-types.ts';
-import type { Pointer } from '../../../../model/reference.ts';
+import { reference, reject, textLike } from '../../../../model/field-types.ts';
+import type { Reference } from '../../../../model/reference.ts';
 import { UNKNOWN } from '../../../../model/value.ts';
 import { known, type Planned } from '../../../../sdk/kind.ts';
 import { formatSubnet, parseSubnet } from '../../../../util/cidr.ts';
@@ -45,7 +45,7 @@ export const ruleSchema = z.strictObject({
     )
     .optional()
     .describe('The addresses at the other end. Defaults to any.'),
-  remote_group: pointer('openstack.security_group')
+  remote_group: reference('openstack.security_group')
     .optional()
     .describe("Or the members of a group. The group's own name means itself."),
   description: z.string().max(255).optional().describe('Free text.'),
@@ -92,7 +92,7 @@ export function flawIn(rule: Planned<Rule>): [field: string, message: string, re
   return undefined;
 }
 
-export function ruleFrom(shown: ShownRule, remote_group: Pointer | undefined): Rule {
+export function ruleFrom(shown: ShownRule, remote_group: Reference | undefined): Rule {
   const { direction, ethertype, description, port_range_min: low, port_range_max: high } = shown;
   const protocol = shown.protocol ?? undefined;
   const isIcmp = standardRule({ direction, protocol }).protocol === 'icmp';

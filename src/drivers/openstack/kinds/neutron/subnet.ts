@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { cidr, ipAddress, pointer } from '../../../../model/field-types.ts';
-import type { Pointer } from '../../../../model/reference.ts';
+import { cidr, ipAddress, reference } from '../../../../model/field-types.ts';
+import type { Reference } from '../../../../model/reference.ts';
 import { unlessDropped } from '../../../../sdk/common-rules.ts';
 import { defineKind, known, type Tracked } from '../../../../sdk/kind.ts';
 import { formatAddress, parseAddress, parseSubnet } from '../../../../util/cidr.ts';
@@ -8,8 +8,8 @@ import type { OpenStackClient } from '../../api/client.ts';
 import { called, get, type Host } from '../../api/collection.ts';
 import { destroy, finding, make, PROJECT_ATTRIBUTE, type Reading, type Step } from '../../api/ownership.ts';
 import { checkQuota } from '../../api/quota.ts';
-import { checkPointers, idOf, pointerTo } from '../../api/references.ts';
-import { marked, remarking, unmarked } from '../shared/description.ts';
+import { checkReferences, idOf, referenceFor } from '../../api/references.ts';
+import { marked, markRewriter, unmarked } from '../shared/description.ts';
 import { objectName } from '../shared/fields.ts';
 import { refuseIfHeld } from './blockers.ts';
 import { networks, routers, type Subnet, subnets } from './collections.ts';
@@ -19,7 +19,7 @@ import { isRouterInterface, joinRouter, leaveRouter, subnetsJoinedTo } from './d
 const schema = z.strictObject({
   name: objectName.optional(),
   description,
-  network: pointer('openstack.network').describe('The network that it belongs to.'),
+  network: reference('openstack.network').describe('The network that it belongs to.'),
   cidr: cidr.describe('Its addresses, such as 10.0.0.0/24. The IP version follows from it.'),
   gateway: z
     .union([ipAddress, z.literal(false)])
@@ -38,14 +38,14 @@ const schema = z.strictObject({
     .enum(['slaac', 'dhcpv6-stateful', 'dhcpv6-stateless'])
     .optional()
     .describe('How IPv6 guests learn their addresses.'),
-  router: pointer('openstack.router')
+  router: reference('openstack.router')
     .optional()
     .describe('An existing router to join. A declared router can list its subnets instead.'),
 });
 
 type Spec = z.output<typeof schema>;
 
-async function joinedRouter(host: Host, subnetId: string, router: Pointer | undefined): Promise<string | undefined> {
+async function joinedRouter(host: Host, subnetId: string, router: Reference | undefined): Promise<string | undefined> {
   for (const { id } of router ? await called(host, routers, router.$to) : [])
     if ((await subnetsJoinedTo(host, id)).includes(subnetId)) return id;
   return undefined;
@@ -57,7 +57,7 @@ async function read(host: Host, item: Subnet, object?: Tracked<Spec>): Promise<R
     values: {
       name: item.name || null,
       description: unmarked(item.description),
-      network: await pointerTo(host, networks, item.network_id),
+      network: await referenceFor(host, networks, item.network_id),
       cidr: item.cidr,
       gateway: item.gateway_ip ?? false,
       dhcp: item.enable_dhcp,
@@ -65,7 +65,7 @@ async function read(host: Host, item: Subnet, object?: Tracked<Spec>): Promise<R
       allocation_pools: item.allocation_pools,
       routes: item.host_routes,
       ipv6_mode: item.ipv6_address_mode as Spec['ipv6_mode'],
-      router: routerId ? await pointerTo(host, routers, routerId) : null,
+      router: routerId ? await referenceFor(host, routers, routerId) : null,
     },
     attributes: { gateway_ip: item.gateway_ip ?? null },
   };
@@ -77,12 +77,12 @@ function gatewayOf(spec: Spec): string | null {
   return formatAddress(range.family, range.first + 1n);
 }
 
-async function join(context: Step<Spec>, id: string, router: Pointer | undefined): Promise<void> {
+async function join(context: Step<Spec>, id: string, router: Reference | undefined): Promise<void> {
   if (router)
     await context.step('join router', async () => joinRouter(context, await idOf(context, routers, router), id));
 }
 
-async function leave(context: Step<Spec>, id: string, router: Pointer | undefined, keepId?: string): Promise<void> {
+async function leave(context: Step<Spec>, id: string, router: Reference | undefined, keepId?: string): Promise<void> {
   const routerId = await joinedRouter(context, id, router);
   if (routerId && routerId !== keepId) await context.step('leave router', () => leaveRouter(context, routerId, id));
 }
@@ -140,7 +140,7 @@ export const subnet = defineKind<OpenStackClient, Spec>({
   },
 
   async check(context) {
-    await checkPointers(context, { network: networks, router: routers });
+    await checkReferences(context, { network: networks, router: routers });
     await checkQuota(context, subnets, 'subnet');
     const { id, spec } = context.object ?? {};
     // Neutron takes back by itself the addresses that guests derive from their MAC.
@@ -196,5 +196,5 @@ export const subnet = defineKind<OpenStackClient, Spec>({
     await destroy(context, subnets);
   },
 
-  remark: remarking(subnets),
+  rewriteMark: markRewriter(subnets),
 });

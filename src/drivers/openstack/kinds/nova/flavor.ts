@@ -6,7 +6,7 @@ import type { OpenStackClient } from '../../api/client.ts';
 import { pathOf } from '../../api/collection.ts';
 import { unless } from '../../api/errors.ts';
 import { destroy, finding, make, PROJECT_ATTRIBUTE, type Step } from '../../api/ownership.ts';
-import { remarking } from '../shared/description.ts';
+import { markRewriter } from '../shared/description.ts';
 import { droppedKeys, keyedText, objectName, sizeIn } from '../shared/fields.ts';
 import { type Flavor, flavors } from './collections.ts';
 
@@ -61,5 +61,5 @@ export const flavor = defineKind<OpenStackClient, Spec>({
 
   delete: (context) => destroy(context, flavors),
 
-  remark: remarking(flavors),
+  rewriteMark: markRewriter(flavors),
 });

@@ -22,7 +22,7 @@ export function unmarked(text: string): string {
   return text.replace(MARK, '').trim();
 }
 
-export function remarking(collection: Collection<Described>) {
+export function markRewriter(collection: Collection<Described>) {
   return (context: ObjectContext<OpenStackClient, unknown>) =>
     context.step('mark', async () => {
       const text = unmarked((await existing(context, collection, context.id)).description);

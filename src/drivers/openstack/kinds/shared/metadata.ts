@@ -32,7 +32,7 @@ export async function updateMetadata<Spec extends { metadata?: Record<string, st
   });
 }
 
-export function remarkingMetadata(collection: Collection<Item>) {
+export function metadataMarkRewriter(collection: Collection<Item>) {
   return (context: ObjectContext<OpenStackClient, unknown>) =>
     context.step('mark', () => merge(context, collection, context.id, markMetadata(context.object.mark)));
 }

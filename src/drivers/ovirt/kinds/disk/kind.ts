@@ -129,7 +129,7 @@ export const disk = defineKind<OvirtClient, DiskSpec>({
     if (changed('storage_domain')) await context.step('move', () => moveDisk(context, id, spec.storage_domain));
   },
 
-  async remark(context) {
+  async rewriteMark(context) {
     const { id, object, client } = context;
     // Its id still finds it. Only a recovery of lost state would have used the mark.
     if (client.old && object.attributes.content === 'iso') return;

@@ -5,7 +5,7 @@ import type { OvirtClient } from '../../api/client.ts';
 import { type MarkField, ours, withMark } from './marks.ts';
 
 /** A kind's `remark`. `root` names its element. */
-export function remarking(collection: string, root: string, field: MarkField, namesId = false) {
+export function markRewriter(collection: string, root: string, field: MarkField, namesId = false) {
   return async (context: ObjectContext<OvirtClient, unknown>): Promise<void> => {
     const { id, client, object } = context;
     const path = `${collection}/${id}`;

@@ -1,6 +1,6 @@
 /** From the names that people write to the engine's objects. */
 
-import { isPointer, type Pointer } from '../../../../model/reference.ts';
+import { isReference, type Reference } from '../../../../model/reference.ts';
 import type { CheckContext } from '../../../../sdk/kind.ts';
 import { reportingAt } from '../../../../toolkit/checks.ts';
 import { UserError } from '../../../../util/errors.ts';
@@ -31,8 +31,8 @@ export function choose(all: readonly Entity[], nameOrId: string, what: string, t
 }
 
 /** The id of a declared resource needs no asking. */
-export async function idOf(host: Host, collection: string, pointer: Pointer, what: string): Promise<string> {
-  return pointer.address ? pointer.$to : choose(await listed(host, collection), pointer.$to, what).id;
+export async function idOf(host: Host, collection: string, reference: Reference, what: string): Promise<string> {
+  return reference.address ? reference.$to : choose(await listed(host, collection), reference.$to, what).id;
 }
 
 /** A linked object in the manifest's spelling, which may be its id. */
@@ -66,8 +66,8 @@ export async function domainNamed(host: Host, name: string, cluster?: Entity): P
 }
 
 /** All versions of a template share its name, which means the highest. */
-export async function templateFor(host: Host, pointer: Pointer, cluster: Entity): Promise<string> {
-  if (pointer.address) return pointer.$to;
+export async function templateFor(host: Host, reference: Reference, cluster: Entity): Promise<string> {
+  if (reference.address) return reference.$to;
   const clusters = await clustersOf(host);
   const dataCenterOf = (id: string) => clusters.find((other) => other.id === id)?.link('data_center');
   const near = (await listed(host, '/templates')).filter((template) => {
@@ -75,15 +75,15 @@ export async function templateFor(host: Host, pointer: Pointer, cluster: Entity)
     return !home || dataCenterOf(home) === cluster.link('data_center');
   });
   const version = (template: Entity) => template.number('version/version_number') ?? 0;
-  const [latest] = matching(near, pointer.$to).sort((a, b) => version(b) - version(a));
-  return (latest ?? choose(near, pointer.$to, 'template')).id;
+  const [latest] = matching(near, reference.$to).sort((a, b) => version(b) - version(a));
+  return (latest ?? choose(near, reference.$to, 'template')).id;
 }
 
 /** Profile names are unique only within a network. A network alone means its only profile, or its namesake. */
 export async function profileFor(
   host: Host,
   cluster: Entity,
-  { profile, network }: { profile?: Pointer; network?: Pointer },
+  { profile, network }: { profile?: Reference; network?: Reference },
 ) {
   if (profile?.address) return profile.$to;
   const attached = await listed(host, `/clusters/${cluster.id}/networks`);
@@ -97,9 +97,9 @@ export async function profileFor(
   return choose(profiles, profile?.$to ?? networks[0]?.name ?? '', 'vNIC profile', 'Add its network.').id;
 }
 
-/** A pointer that names an existing object, and can therefore be checked at plan. */
-export function existing(value: unknown): Pointer | undefined {
-  return isPointer(value) && typeof value.$to === 'string' && !value.address ? value : undefined;
+/** A reference that names an existing object, and can therefore be checked at plan. */
+export function existing(value: unknown): Reference | undefined {
+  return isReference(value) && typeof value.$to === 'string' && !value.address ? value : undefined;
 }
 
 /** Reports a wrong name at its place in the manifest. Does nothing for a value that is unset or unknown. */

@@ -1,10 +1,10 @@
 /** Taking over a VM that this state did not make, or has forgotten. */
 
 import { instanceAddress } from '../../../../model/address.ts';
-import { isPointer, pointTo } from '../../../../model/reference.ts';
+import { isReference, referenceTo } from '../../../../model/reference.ts';
 import type { Adoptable } from '../../../../sdk/adoption.ts';
 import { known, type Observation } from '../../../../sdk/kind.ts';
-import { pairBy, pointsAt, type Sign } from '../../../../toolkit/matching.ts';
+import { pairBy, refersTo, type Sign } from '../../../../toolkit/matching.ts';
 import type { OvirtClient } from '../../api/client.ts';
 import { NIL } from '../../api/entity.ts';
 import { markOn } from '../shared/marks.ts';
@@ -25,7 +25,7 @@ export const adoption: Adoptable<OvirtClient, VmSpec> = {
       ({ disk }) =>
         !entries.some(
           (entry) =>
-            !entry.owned && isPointer(entry.disk) && (pointsAt(entry.disk, disk) || entry.disk.name === disk.name),
+            !entry.owned && isReference(entry.disk) && (refersTo(entry.disk, disk) || entry.disk.name === disk.name),
         ),
     );
     const ownsRoot = entries.some(({ name, owned }) => owned && name === 'root');
@@ -70,7 +70,7 @@ export const adoption: Adoptable<OvirtClient, VmSpec> = {
       .filter((one) => one.active && !inherited.includes(one))
       .map(({ disk, wiring }, at, list) => {
         const repeats = list.some((other) => other.disk !== disk && other.disk.name === disk.name);
-        return { name: repeats ? `disk${at}` : undefined, disk: pointTo(disk.id, disk.name), ...wiring };
+        return { name: repeats ? `disk${at}` : undefined, disk: referenceTo(disk.id, disk.name), ...wiring };
       });
     const fields = {
       ...{ name, cluster, description, memory, topology, running, disks, tags, affinity_groups },

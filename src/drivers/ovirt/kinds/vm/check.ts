@@ -1,6 +1,6 @@
 /** Says at plan what the engine would refuse at apply, and which edits will wait. */
 
-import { pointTo } from '../../../../model/reference.ts';
+import { referenceTo } from '../../../../model/reference.ts';
 import { type CheckContext, known } from '../../../../sdk/kind.ts';
 import { isRecord } from '../../../../util/json.ts';
 import { byId, type Host } from '../../api/calls.ts';
@@ -32,10 +32,10 @@ export async function instanceTypeId({ client }: Host, name: string): Promise<st
 async function checkDevices(context: Context, cluster: Entity): Promise<void> {
   const { spec, changed } = context;
   const inCollection = (collection: string, what: string) => (name: string) =>
-    idOf(context, collection, pointTo(name), what);
+    idOf(context, collection, referenceTo(name), what);
   for (const [at, nic] of (changed('interfaces') && known(spec.interfaces)?.entries()) || []) {
     const { profile, network } = known(nic) ?? {};
-    if ([profile, network].some((pointer) => pointer && !existing(pointer))) continue;
+    if ([profile, network].some((reference) => reference && !existing(reference))) continue;
     const wanted = { profile: existing(profile), network: existing(network) };
     const path = ['interfaces', at, profile ? 'profile' : 'network'];
     await checkName(context, path, profile ?? network, () => profileFor(context, cluster, wanted));
@@ -75,7 +75,7 @@ export async function check(context: Context): Promise<void> {
   if (!cluster) return;
   await checkDevices(context, cluster);
   if (action === 'update') return spec.restart_policy === 'next_run' ? warnOfWaiting(context) : undefined;
-  await checkName(context, ['template'], spec.template, (name) => templateFor(context, pointTo(name), cluster));
+  await checkName(context, ['template'], spec.template, (name) => templateFor(context, referenceTo(name), cluster));
   await checkName(context, ['storage_domain'], spec.storage_domain, (name) => domainNamed(context, name, cluster));
   await checkName(context, ['instance_type'], spec.instance_type, (name) => instanceTypeId(context, name));
 }

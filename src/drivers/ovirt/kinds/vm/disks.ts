@@ -1,9 +1,9 @@
 /** A VM's disks: those that came from its template, those that the manifest attaches, and its CD. */
 
 import type { Mark } from '../../../../model/mark.ts';
-import { type Pointer, pointTo } from '../../../../model/reference.ts';
+import { type Reference, referenceTo } from '../../../../model/reference.ts';
 import type { StepContext, Tracked } from '../../../../sdk/kind.ts';
-import { pointsAt } from '../../../../toolkit/matching.ts';
+import { refersTo } from '../../../../toolkit/matching.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { formatSize } from '../../../../util/units.ts';
 import { isUuid } from '../../../../util/uuid.ts';
@@ -114,11 +114,11 @@ export async function syncDisks(
   const path = `/vms/${vm}/diskattachments`;
   const all = await attachmentsOf(context, vm);
   const isNamedIn = (list: readonly AttachedDisk[], { disk }: Attachment) =>
-    list.some((entry) => pointsAt(entry.disk, disk));
+    list.some((entry) => refersTo(entry.disk, disk));
   for (const attachment of all) {
     if (isNamedIn(former, attachment) && !isNamedIn(wanted, attachment)) await detachDisk(context, vm, attachment);
   }
-  const placed = wanted.map((entry) => ({ entry, found: all.find(({ disk }) => pointsAt(entry.disk, disk)) }));
+  const placed = wanted.map((entry) => ({ entry, found: all.find(({ disk }) => refersTo(entry.disk, disk)) }));
   // Only one disk may be bootable, so the one that gives that up goes first.
   const rank = ({ entry, found }: (typeof placed)[number]) => Number(!found?.wiring.bootable || entry.bootable);
   for (const { entry, found } of placed.sort((a, b) => rank(a) - rank(b))) {
@@ -136,15 +136,15 @@ export async function syncDisks(
   }
 }
 
-export async function cdromOf(host: Host, vm: string): Promise<Pointer | null> {
+export async function cdromOf(host: Host, vm: string): Promise<Reference | null> {
   const id = (await partsOf(host, 'vms', vm, 'cdroms'))[0]?.link('file');
   // A file in an old ISO domain goes by its name.
   const disk = id && isUuid(id) ? await byId(host, '/disks', id) : undefined;
-  return id ? pointTo(id, disk?.name) : null;
+  return id ? referenceTo(id, disk?.name) : null;
 }
 
 /** The stored setting and the running guest each have their own CD. */
-export async function setCdrom(context: Stepper, vm: string, iso: Pointer | undefined): Promise<void> {
+export async function setCdrom(context: Stepper, vm: string, iso: Reference | undefined): Promise<void> {
   const cdrom = { file: { id: iso ? await idOf(context, '/disks', iso, 'disk') : '' } };
   await context.step(iso ? 'insert CD' : 'eject CD', async () => {
     const running = isRunning(await atRest(context, vm));

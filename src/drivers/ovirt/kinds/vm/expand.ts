@@ -1,7 +1,7 @@
 /** Checks across a VM's fields, gives every device its identity, and turns inline disks into owned parts. */
 
 import { instanceAddress } from '../../../../model/address.ts';
-import { isPointer, nameOf } from '../../../../model/reference.ts';
+import { isReference, nameOf } from '../../../../model/reference.ts';
 import { hasUnknown, UNKNOWN, Unknown } from '../../../../model/value.ts';
 import { type ExpandTools, known, type Planned } from '../../../../sdk/kind.ts';
 import { expandGuest } from '../../../../toolkit/machine/plan.ts';
@@ -17,7 +17,7 @@ function hasTemplate({ template }: Pick<Spec, 'template'>): boolean {
   return template !== undefined && !['Blank', NIL].includes(existing(template)?.$to ?? '');
 }
 
-const identityOf = (pointer: unknown) => (isPointer(pointer) ? nameOf(pointer) : UNKNOWN);
+const identityOf = (reference: unknown) => (isReference(reference) ? nameOf(reference) : UNKNOWN);
 
 function expandDisks(spec: Spec, { own, refuse, target }: ExpandTools): Spec['disks'] {
   if (spec.disks instanceof Unknown) return spec.disks;

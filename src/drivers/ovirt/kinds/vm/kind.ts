@@ -1,7 +1,7 @@
 import { claim, defineKind } from '../../../../sdk/kind.ts';
 import { deriveGuest, guestWaits } from '../../../../toolkit/machine/plan.ts';
 import { guestReady } from '../../../../toolkit/machine/readiness/ready.ts';
-import { pointsAt } from '../../../../toolkit/matching.ts';
+import { refersTo } from '../../../../toolkit/matching.ts';
 import { byId, change, listed, outlastRemoval, removeWithDisks, unlocked } from '../../api/calls.ts';
 import type { OvirtClient } from '../../api/client.ts';
 import { unlessMissing } from '../../api/faults.ts';
@@ -59,7 +59,7 @@ export const vm = defineKind<OvirtClient, VmSpec>({
     return (await Promise.all(near.map((one) => unlessMissing(readVm(host, one))))).filter((one) => one !== undefined);
   },
 
-  async remark(context) {
+  async rewriteMark(context) {
     const path = `/vms/${context.id}`;
     const entity = await unlocked(context, path);
     if (!entity) return;
@@ -91,7 +91,7 @@ export const vm = defineKind<OvirtClient, VmSpec>({
     const all = await attachmentsOf(context, id);
     const inherited = inheritedIn(all, object);
     const others = all.filter((one) => !inherited.includes(one));
-    const entryFor = ({ disk }: (typeof all)[number]) => object.spec.disks.find((entry) => pointsAt(entry.disk, disk));
+    const entryFor = ({ disk }: (typeof all)[number]) => object.spec.disks.find((entry) => refersTo(entry.disk, disk));
     // Only a disk that outlives the machine is worth a clean shutdown.
     if (others.some((one) => !entryFor(one)?.owned))
       await context.step('shut down', () => shutDown(context, id, object.spec));

@@ -1,7 +1,7 @@
 /** A VM's tags and affinity groups. Those that no spec has named belong to others, and are left alone. */
 
-import { type Pointer, pointTo } from '../../../../model/reference.ts';
-import { pointsAt } from '../../../../toolkit/matching.ts';
+import { type Reference, referenceTo } from '../../../../model/reference.ts';
+import { refersTo } from '../../../../toolkit/matching.ts';
 import { change, type Host, listed, remove } from '../../api/calls.ts';
 import type { Entity } from '../../api/entity.ts';
 import { groupLock } from '../affinity-group.ts';
@@ -11,7 +11,8 @@ import type { Stepper } from './disks.ts';
 
 export const groupsPath = (cluster: string | undefined) => `/clusters/${cluster}/affinitygroups`;
 
-const isAmong = (pointers: readonly Pointer[], entity: Entity) => pointers.some((pointer) => pointsAt(pointer, entity));
+const isAmong = (references: readonly Reference[], entity: Entity) =>
+  references.some((reference) => refersTo(reference, entity));
 
 export const tagsOf = (host: Host, vm: Entity) => partsOf(host, 'vms', vm.id, 'tags');
 
@@ -22,37 +23,47 @@ export async function groupsOf(host: Host, vm: Entity): Promise<Entity[]> {
 /** Without `named`, all of them. */
 export async function observed(
   read: () => Promise<Entity[]>,
-  named: readonly Pointer[] | undefined,
-): Promise<Pointer[]> {
+  named: readonly Reference[] | undefined,
+): Promise<Reference[]> {
   const all = named?.length === 0 ? [] : await read();
-  return all.filter((entity) => !named || isAmong(named, entity)).map(({ id, name }) => pointTo(id, name));
+  return all.filter((entity) => !named || isAmong(named, entity)).map(({ id, name }) => referenceTo(id, name));
 }
 
-async function difference(read: () => Promise<Entity[]>, wanted: readonly Pointer[], former: readonly Pointer[]) {
+async function difference(read: () => Promise<Entity[]>, wanted: readonly Reference[], former: readonly Reference[]) {
   const all = wanted.length + former.length === 0 ? [] : await read();
   return {
     leave: all.filter((entity) => isAmong(former, entity) && !isAmong(wanted, entity)),
-    join: wanted.filter((pointer) => !all.some((entity) => pointsAt(pointer, entity))),
+    join: wanted.filter((reference) => !all.some((entity) => refersTo(reference, entity))),
   };
 }
 
-export async function syncTags(context: Stepper, vm: Entity, wanted: readonly Pointer[], former: readonly Pointer[]) {
+export async function syncTags(
+  context: Stepper,
+  vm: Entity,
+  wanted: readonly Reference[],
+  former: readonly Reference[],
+) {
   const path = `/vms/${vm.id}/tags`;
   const { leave, join } = await difference(() => tagsOf(context, vm), wanted, former);
   for (const { id, name } of leave) await context.step(`untag ${name}`, () => remove(context, `${path}/${id}`));
-  for (const pointer of join) {
-    const id = await idOf(context, '/tags', pointer, 'tag');
+  for (const reference of join) {
+    const id = await idOf(context, '/tags', reference, 'tag');
     await context.step(`tag ${id}`, () => change(context, 'POST', path, { tag: { id } }));
   }
 }
 
-export async function syncGroups(context: Stepper, vm: Entity, wanted: readonly Pointer[], former: readonly Pointer[]) {
+export async function syncGroups(
+  context: Stepper,
+  vm: Entity,
+  wanted: readonly Reference[],
+  former: readonly Reference[],
+) {
   const path = groupsPath(vm.link('cluster'));
   const { leave, join } = await difference(() => groupsOf(context, vm), wanted, former);
   for (const { id, name } of leave)
     await context.step(`leave ${name}`, () => remove(context, `${path}/${id}/vms/${vm.id}`), groupLock(id));
-  for (const pointer of join) {
-    const id = await idOf(context, path, pointer, 'affinity group');
+  for (const reference of join) {
+    const id = await idOf(context, path, reference, 'affinity group');
     await context.step(
       `join ${id}`,
       () => change(context, 'POST', `${path}/${id}/vms`, { vm: { id: vm.id } }),

@@ -1,6 +1,6 @@
 /** A VM's network interfaces. */
 
-import { type Pointer, pointTo, sameTarget } from '../../../../model/reference.ts';
+import { type Reference, referenceTo, sameTarget } from '../../../../model/reference.ts';
 import type { SeenAddress } from '../../../../sdk/machine.ts';
 import { pairBy } from '../../../../toolkit/matching.ts';
 import { findAll } from '../../../../util/xml.ts';
@@ -21,14 +21,15 @@ export async function nicsOf(host: Host, vm: string): Promise<Nic[]> {
   const nics = await partsOf(host, 'vms', vm, 'nics');
   if (nics.length === 0) return [];
   const [profiles, networks] = await Promise.all([listed(host, '/vnicprofiles'), listed(host, '/networks')]);
-  const pointer = (all: Entity[], id: string | undefined) => (id ? pointTo(id, matching(all, id)[0]?.name) : undefined);
+  const reference = (all: Entity[], id: string | undefined) =>
+    id ? referenceTo(id, matching(all, id)[0]?.name) : undefined;
   return nics.map((nic) => {
     const profile = nic.link('vnic_profile');
     return {
       ...{ id: nic.id, name: nic.name, plugged: nic.flag('plugged'), mac: nic.text('mac/address')?.toLowerCase() },
       model: nic.text('interface') as Interface['model'],
-      profile: pointer(profiles, profile),
-      network: pointer(networks, profile && matching(profiles, profile)[0]?.link('network')),
+      profile: reference(profiles, profile),
+      network: reference(networks, profile && matching(profiles, profile)[0]?.link('network')),
     };
   });
 }
@@ -43,7 +44,7 @@ export async function reportedAddresses(host: Host, vm: string): Promise<SeenAdd
 const engineName = (name: string) => name.replace(/[^\p{L}\d._-]/gu, '-').slice(0, 50);
 
 function connects({ profile, network }: Interface, nic: Nic): boolean {
-  const agree = (wanted?: Pointer, actual?: Pointer) => !wanted || (!!actual && sameTarget(wanted, actual));
+  const agree = (wanted?: Reference, actual?: Reference) => !wanted || (!!actual && sameTarget(wanted, actual));
   return agree(profile, nic.profile) && agree(network, nic.network);
 }
 

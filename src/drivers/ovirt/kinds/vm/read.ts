@@ -1,8 +1,8 @@
-import { pointTo } from '../../../../model/reference.ts';
+import { referenceTo } from '../../../../model/reference.ts';
 import type { Observation, Tracked } from '../../../../sdk/kind.ts';
 import { addressesOn } from '../../../../toolkit/machine/addresses.ts';
 import { ipAttributes } from '../../../../toolkit/machine/last-addresses.ts';
-import { pointsAt } from '../../../../toolkit/matching.ts';
+import { refersTo } from '../../../../toolkit/matching.ts';
 import { type Host, listed } from '../../api/calls.ts';
 import { type Entity, NIL } from '../../api/entity.ts';
 import { markOn } from '../shared/marks.ts';
@@ -26,9 +26,9 @@ export async function configOf(host: Host, vm: Entity, allContent = false): Prom
 
 function disksIn(attachments: readonly Attachment[], declared: readonly AttachedDisk[] | undefined): AttachedDisk[] {
   return attachments.flatMap(({ disk, active, wiring }) => {
-    const entry = declared ? declared.find((one) => pointsAt(one.disk, disk)) : { name: disk.name, owned: undefined };
+    const entry = declared ? declared.find((one) => refersTo(one.disk, disk)) : { name: disk.name, owned: undefined };
     return entry && active
-      ? [{ ...wiring, name: entry.name, owned: entry.owned, disk: pointTo(disk.id, disk.name) }]
+      ? [{ ...wiring, name: entry.name, owned: entry.owned, disk: referenceTo(disk.id, disk.name) }]
       : [];
   });
 }
@@ -48,7 +48,10 @@ export function interfacesIn(nics: readonly Nic[], declared: readonly Interface[
 async function originOf(host: Host, vm: Entity): Promise<Observation<VmSpec>['values']> {
   const thin = (vm.link('template') ?? NIL) !== NIL;
   const id = vm.link(thin ? 'template' : 'original_template') ?? NIL;
-  return { template: pointTo(id, matching(await listed(host, '/templates'), id)[0]?.name), clone: !thin && id !== NIL };
+  return {
+    template: referenceTo(id, matching(await listed(host, '/templates'), id)[0]?.name),
+    clone: !thin && id !== NIL,
+  };
 }
 
 export async function readVm(host: Host, vm: Entity, object?: Tracked<VmSpec>): Promise<Observation<VmSpec>> {

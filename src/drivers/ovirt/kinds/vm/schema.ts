@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { duration, pointer, reject, size, textLike } from '../../../../model/field-types.ts';
-import type { Pointer } from '../../../../model/reference.ts';
+import { duration, reference, reject, size, textLike } from '../../../../model/field-types.ts';
+import type { Reference } from '../../../../model/reference.ts';
 import { type GuestSpec, guestFields } from '../../../../toolkit/machine/fields.ts';
 import { parseAddress, parseSubnet } from '../../../../util/cidr.ts';
 import { MiB } from '../../../../util/units.ts';
@@ -27,7 +27,7 @@ const diskSchema = z.strictObject({
   name: objectName(64)
     .optional()
     .describe('Identifies the disk. Without a template, the first that the VM owns is "root".'),
-  disk: pointer('ovirt.disk').optional().describe('A disk that outlives the VM. Without it, the VM owns the disk.'),
+  disk: reference('ovirt.disk').optional().describe('A disk that outlives the VM. Without it, the VM owns the disk.'),
   interface: busField.default('virtio_scsi').describe('Its bus. Only the two virtio ones can be hot-plugged.'),
   bootable: z.boolean().optional().describe('Defaults to true for the first disk of a VM that has no template.'),
   read_only: z.boolean().default(false).describe('Whether the guest is kept from writing to it.'),
@@ -39,8 +39,8 @@ const interfaceSchema = z.strictObject({
   name: objectName(50)
     .optional()
     .describe('Identifies the interface. Defaults to its mac, then its profile or network.'),
-  profile: pointer('ovirt.vnic_profile', 'network').optional().describe('The vNIC profile that connects it.'),
-  network: pointer('ovirt.network')
+  profile: reference('ovirt.vnic_profile', 'network').optional().describe('The vNIC profile that connects it.'),
+  network: reference('ovirt.network')
     .optional()
     .describe('The network of the profile. Alone, it means its usual profile.'),
   mac: textLike(/^[\da-f][02468ace](:[\da-f]{2}){5}$/i, 'Write a unicast address, such as 56:6f:00:12:34:56.')
@@ -63,7 +63,7 @@ export const schema = z.strictObject({
   name: objectName(64).describe('Its name, which is unique in its data center.'),
   cluster: z.string().describe('The name of its cluster.'),
   description: descriptionField,
-  template: pointer('ovirt.template')
+  template: reference('ovirt.template')
     .optional()
     .describe('It gives the disks, and all that is not set here. Defaults to Blank.'),
   clone: z.boolean().default(false).describe("Copies the template's disks, instead of laying thin ones over them."),
@@ -121,7 +121,7 @@ export const schema = z.strictObject({
     .optional()
     .describe('What it boots from, in order.'),
   disks: z.array(diskSchema).default([]).describe('Its disks, besides those of the template.'),
-  cdrom: pointer('ovirt.disk').optional().describe('An ISO disk for its CD drive.'),
+  cdrom: reference('ovirt.disk').optional().describe('An ISO disk for its CD drive.'),
   interfaces: z
     .array(interfaceSchema)
     .optional()
@@ -131,8 +131,8 @@ export const schema = z.strictObject({
     .array(textLike(/^[\w.-]+$/, 'Write a domain name.'))
     .optional()
     .describe('Search domains, set by cloud-init.'),
-  tags: z.array(pointer('ovirt.tag')).default([]).describe('Its tags. Those that others gave it are left alone.'),
-  affinity_groups: z.array(pointer('ovirt.affinity_group')).default([]).describe('The groups that it belongs to.'),
+  tags: z.array(reference('ovirt.tag')).default([]).describe('Its tags. Those that others gave it are left alone.'),
+  affinity_groups: z.array(reference('ovirt.affinity_group')).default([]).describe('The groups that it belongs to.'),
   running: z.boolean().default(true).describe('Whether it is powered on.'),
   restart_policy: z
     .enum(['restart', 'next_run'])
@@ -151,7 +151,7 @@ type WrittenInterface = z.output<typeof interfaceSchema>;
 
 export interface AttachedDisk extends Pick<WrittenDisk, 'interface' | 'read_only'> {
   name: string;
-  disk: Pointer;
+  disk: Reference;
   bootable: boolean;
   owned?: true;
 }

@@ -1,6 +1,6 @@
-import type { Pointer } from '../../../../model/reference.ts';
+import type { Reference } from '../../../../model/reference.ts';
 import type { ObjectContext, UpdateContext } from '../../../../sdk/kind.ts';
-import { hasId, pointsAt } from '../../../../toolkit/matching.ts';
+import { hasId, refersTo } from '../../../../toolkit/matching.ts';
 import { change, sound } from '../../api/calls.ts';
 import type { OvirtClient } from '../../api/client.ts';
 import { clusterNamed } from '../shared/names.ts';
@@ -87,11 +87,14 @@ export async function update(context: Context): Promise<void> {
 }
 
 /** Tags and affinity groups can be deleted with their members in them, so they need nothing here. */
-export async function detach(context: ObjectContext<OvirtClient, VmSpec>, targets: readonly Pointer[]): Promise<void> {
+export async function detach(
+  context: ObjectContext<OvirtClient, VmSpec>,
+  targets: readonly Reference[],
+): Promise<void> {
   const { id, spec } = context;
-  const isTarget = (pointer: Pointer | undefined) => hasId(targets, pointer?.$to);
+  const isTarget = (reference: Reference | undefined) => hasId(targets, reference?.$to);
   for (const attachment of await attachmentsOf(context, id)) {
-    if (!targets.some((target) => pointsAt(target, attachment.disk))) continue;
+    if (!targets.some((target) => refersTo(target, attachment.disk))) continue;
     const { interface: bus, bootable } = attachment.wiring;
     if (bootable || !bus.startsWith('virtio')) await context.step('shut down', () => shutDown(context, id, spec));
     await detachDisk(context, id, attachment);

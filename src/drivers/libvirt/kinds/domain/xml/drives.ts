@@ -1,6 +1,6 @@
 /** Disks, CD-ROM drives and the drive that carries first-boot data. */
 import { basename } from 'node:path';
-import { pointTo } from '../../../../../model/reference.ts';
+import { referenceTo } from '../../../../../model/reference.ts';
 import type { Path } from '../../../../../util/json.ts';
 import { attributeAt, type Element, element, find, findAll, textAt } from '../../../../../util/xml.ts';
 import { assign, drop, provide, put, putText, reach } from '../../../api/xml/edit.ts';
@@ -147,7 +147,7 @@ function mediumIn(device: Element, applied: Pick<Disk, 'volume' | 'path' | 'pool
   if (applied?.path !== undefined) return { path: source };
   // A hand-made domain may give a disk as a pool and a name.
   const id = applied?.volume && !source.startsWith('/') && isSourceOf(applied, source) ? applied.volume.$to : source;
-  return { volume: pointTo(id, basename(source)), pool: applied?.pool };
+  return { volume: referenceTo(id, basename(source)), pool: applied?.pool };
 }
 
 export function drivesIn(xml: Element, applied: Partial<DomainSpec>): Reading {

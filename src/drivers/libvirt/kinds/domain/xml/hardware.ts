@@ -1,6 +1,6 @@
 /** Everything outside `<devices>`: sizing, CPU, firmware and boot. */
 import { basename } from 'node:path';
-import { type Pointer, pointTo } from '../../../../../model/reference.ts';
+import { type Reference, referenceTo } from '../../../../../model/reference.ts';
 import { KiB } from '../../../../../util/units.ts';
 import { attributeAt, type Element, element, find, findAll, textAt } from '../../../../../util/xml.ts';
 import { assign, drop, provide, put, putText, reach } from '../../../api/xml/edit.ts';
@@ -100,7 +100,7 @@ async function writeBoot({ host, xml, devices, spec, touched }: Draft): Promise<
     // libvirt takes either this list or an order on each device.
     for (const device of devices.children) put(device, 'boot', undefined);
   }
-  const pathOf = async (file: Pointer) =>
+  const pathOf = async (file: Reference) =>
     file.$to.startsWith('/') ? file.$to : (await followVolume(host, file, undefined)).path;
   for (const field of ['kernel', 'initrd'] as const) {
     const file = spec[field];
@@ -150,7 +150,7 @@ export function machineIn(xml: Element, applied: Partial<DomainSpec>): Reading {
   const vcpus = Number(attributeAt(xml, 'vcpu', 'current') ?? most.vcpus);
   const fileAt = (path: string) => {
     const file = textAt(xml, path);
-    return file ? pointTo(file, basename(file)) : null;
+    return file ? referenceTo(file, basename(file)) : null;
   };
   const keys = findAll(xml, 'os/firmware/feature').find(named('enrolled-keys'))?.attributes.enabled;
   const boot = findAll(xml, 'os/boot').flatMap(({ attributes }) =>

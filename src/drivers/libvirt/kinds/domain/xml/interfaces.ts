@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { nameOf, pointTo } from '../../../../../model/reference.ts';
+import { nameOf, referenceTo } from '../../../../../model/reference.ts';
 import { isUuid } from '../../../../../util/uuid.ts';
 import { attributeAt, type Element, element, find, textAt } from '../../../../../util/xml.ts';
 import { follow } from '../../../api/objects.ts';
@@ -63,7 +63,7 @@ export function interfacesIn(xml: Element, applied: Partial<DomainSpec> = {}): I
     return {
       name,
       // The definition names a network that the manifest may give by its UUID.
-      network: network === undefined ? undefined : written && isUuid(nameOf(written)) ? written : pointTo(network),
+      network: network === undefined ? undefined : written && isUuid(nameOf(written)) ? written : referenceTo(network),
       bridge: network === undefined ? bridge : undefined,
       macvtap: dev,
       macvtap_mode: mode as Interface['macvtap_mode'],

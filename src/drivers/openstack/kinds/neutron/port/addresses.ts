@@ -1,19 +1,19 @@
-import type { Pointer } from '../../../../../model/reference.ts';
+import type { Reference } from '../../../../../model/reference.ts';
 import { pairBy } from '../../../../../toolkit/matching.ts';
 import { standardAddress } from '../../../../../util/cidr.ts';
 import { existing, type Host, list, put } from '../../../api/collection.ts';
-import { idOf, means, pointerTo } from '../../../api/references.ts';
+import { idOf, means, referenceFor } from '../../../api/references.ts';
 import { type Port, ports, subnets } from '../collections.ts';
 
 export interface FixedIp {
-  subnet?: Pointer;
+  subnet?: Reference;
   address?: string;
 }
 
 export async function shownAddresses(host: Host, port: Port): Promise<Required<FixedIp>[]> {
   return Promise.all(
     port.fixed_ips.map(async ({ subnet_id, ip_address }) => ({
-      subnet: await pointerTo(host, subnets, subnet_id),
+      subnet: await referenceFor(host, subnets, subnet_id),
       address: standardAddress(ip_address) ?? ip_address,
     })),
   );

@@ -1,4 +1,4 @@
-import { type Pointer, pointersIn, pointTo, sameTarget } from '../../../../../model/reference.ts';
+import { type Reference, referencesIn, referenceTo, sameTarget } from '../../../../../model/reference.ts';
 import { UNKNOWN } from '../../../../../model/value.ts';
 import { unlessDropped } from '../../../../../sdk/common-rules.ts';
 import { claim, defineKind, type FieldChange, known } from '../../../../../sdk/kind.ts';
@@ -9,8 +9,8 @@ import { existing, put } from '../../../api/collection.ts';
 import { destroy, finding, make, PROJECT_ATTRIBUTE, type Step } from '../../../api/ownership.ts';
 import { waitBriefly } from '../../../api/patience.ts';
 import { checkQuota } from '../../../api/quota.ts';
-import { checkPointer, checkPointers, findOne, idOf, idsOf } from '../../../api/references.ts';
-import { marked, remarking } from '../../shared/description.ts';
+import { checkReference, checkReferences, findOne, idOf, idsOf } from '../../../api/references.ts';
+import { marked, markRewriter } from '../../shared/description.ts';
 import { floatingIps, networks, ports, securityGroups, subnets } from '../collections.ts';
 import { updateFields } from '../common.ts';
 import { afterRouters, afterSubnets } from '../order.ts';
@@ -20,15 +20,16 @@ import { type Spec, schema } from './schema.ts';
 
 /** A port that leaves a declared subnet is made anew, so that the subnet can go. */
 function addressEffect({ before, after }: FieldChange): 'live' | 'replace' {
-  const stays = (subnet: Pointer) => !subnet.address || pointersIn(after).some((other) => sameTarget(other, subnet));
-  return pointersIn(before).every(stays) ? 'live' : 'replace';
+  const stays = (subnet: Reference) =>
+    !subnet.address || referencesIn(after).some((other) => sameTarget(other, subnet));
+  return referencesIn(before).every(stays) ? 'live' : 'replace';
 }
 
 function addressPairs({ allowed_address_pairs }: Spec) {
   return allowed_address_pairs?.map((pair) => ({ ip_address: pair.address, mac_address: pair.mac }));
 }
 
-async function bind(context: Step<Spec>, id: string, floating: Pointer | undefined): Promise<void> {
+async function bind(context: Step<Spec>, id: string, floating: Reference | undefined): Promise<void> {
   if (!floating) return;
   await context.step('bind floating IP', async () => {
     // Neutron would take it away from its port without a word. That port may be on its way out.
@@ -110,9 +111,9 @@ export const port = defineKind<OpenStackClient, Spec>({
   },
 
   async check(context) {
-    await checkPointers(context, { network: networks, security_groups: securityGroups, floating_ip: floatingIps });
+    await checkReferences(context, { network: networks, security_groups: securityGroups, floating_ip: floatingIps });
     for (const [at, entry] of (context.changed('fixed_ips') && known(context.spec.fixed_ips)?.entries()) || [])
-      await checkPointer(context, subnets, known(entry)?.subnet, ['fixed_ips', at, 'subnet']);
+      await checkReference(context, subnets, known(entry)?.subnet, ['fixed_ips', at, 'subnet']);
     await checkQuota(context, ports, 'port');
   },
 
@@ -142,7 +143,7 @@ export const port = defineKind<OpenStackClient, Spec>({
       security_groups: await idsOf(
         context,
         securityGroups,
-        spec.security_groups ?? ((await secured()) === false ? [] : [pointTo('default')]),
+        spec.security_groups ?? ((await secured()) === false ? [] : [referenceTo('default')]),
       ),
     });
     await updateFields(context, ports, {
@@ -178,5 +179,5 @@ export const port = defineKind<OpenStackClient, Spec>({
   },
 
   delete: (context) => destroy(context, ports),
-  remark: remarking(ports),
+  rewriteMark: markRewriter(ports),
 });

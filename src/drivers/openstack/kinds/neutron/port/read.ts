@@ -1,15 +1,15 @@
-import { type Pointer, pointTo } from '../../../../../model/reference.ts';
+import { type Reference, referenceTo } from '../../../../../model/reference.ts';
 import type { Tracked } from '../../../../../sdk/kind.ts';
 import { called, get, type Host } from '../../../api/collection.ts';
 import type { Reading } from '../../../api/ownership.ts';
-import { pointersTo, pointerTo } from '../../../api/references.ts';
+import { referenceFor, referencesTo } from '../../../api/references.ts';
 import { unmarked } from '../../shared/description.ts';
 import { addressAttributes } from '../../shared/fields.ts';
 import { floatingIps, networks, type Port, securityGroups } from '../collections.ts';
 import { pairAddresses, shownAddresses } from './addresses.ts';
 import type { Spec } from './schema.ts';
 
-export async function boundFloatingIp(host: Host, portId: string, written: Pointer | undefined) {
+export async function boundFloatingIp(host: Host, portId: string, written: Reference | undefined) {
   return written && (await called(host, floatingIps, written.$to)).find(({ port_id }) => port_id === portId);
 }
 
@@ -32,18 +32,18 @@ export async function read(host: Host, item: Port, object?: Tracked<Spec>): Prom
       name: item.name || null,
       description: unmarked(item.description),
       enabled: item.admin_state_up,
-      network: await pointerTo(host, networks, item.network_id),
+      network: await referenceFor(host, networks, item.network_id),
       // Neutron may add SLAAC addresses to those that were asked for.
       fixed_ips: written?.length && pairs.size === written.length ? written : shown,
       has_address: object && (await hasAddress(host, item, object.spec.has_address)),
       mac: item.mac_address,
       port_security: item.port_security_enabled,
-      security_groups: await pointersTo(host, securityGroups, item.security_groups),
+      security_groups: await referencesTo(host, securityGroups, item.security_groups),
       allowed_address_pairs: item.allowed_address_pairs.map(({ ip_address: address, mac_address }) =>
         mac_address === item.mac_address && !statesMac(address) ? { address } : { address, mac: mac_address },
       ),
       vnic_type: item['binding:vnic_type'],
-      floating_ip: floating ? pointTo(floating.id, floating.name) : null,
+      floating_ip: floating ? referenceTo(floating.id, floating.name) : null,
     },
     attributes: { ...addressAttributes(shown.map(({ address }) => address)), mac: item.mac_address },
   };

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { ipAddress, pointer, textLike } from '../../../../../model/field-types.ts';
+import { ipAddress, reference, textLike } from '../../../../../model/field-types.ts';
 import { parseAddress, parseSubnet } from '../../../../../util/cidr.ts';
 import { objectName } from '../../shared/fields.ts';
 import { description, enabled } from '../common.ts';
@@ -7,7 +7,7 @@ import { description, enabled } from '../common.ts';
 const mac = textLike(/^[\da-f]{2}(:[\da-f]{2}){5}$/i, 'Write it like fa:16:3e:00:00:01.');
 
 const fixedIp = z.strictObject({
-  subnet: pointer('openstack.subnet').optional().describe('The subnet to take an address from.'),
+  subnet: reference('openstack.subnet').optional().describe('The subnet to take an address from.'),
   address: ipAddress.optional().describe('The address to take.'),
 });
 
@@ -23,7 +23,7 @@ export const schema = z.strictObject({
   name: objectName.optional(),
   description,
   enabled,
-  network: pointer('openstack.network').describe('The network that it is on.'),
+  network: reference('openstack.network').describe('The network that it is on.'),
   fixed_ips: z
     .array(fixedIp)
     .optional()
@@ -34,7 +34,7 @@ export const schema = z.strictObject({
     .optional()
     .describe("Whether it has security groups and spoofing protection. Defaults to the network's setting."),
   security_groups: z
-    .array(pointer('openstack.security_group'))
+    .array(reference('openstack.security_group'))
     .optional()
     .describe("Defaults to the project's default group."),
   allowed_address_pairs: z
@@ -42,7 +42,7 @@ export const schema = z.strictObject({
     .optional()
     .describe('Other addresses that it may send from. Left alone when unset.'),
   vnic_type: z.string().optional().describe('How it is plugged in, such as normal or direct.'),
-  floating_ip: pointer('openstack.floating_ip')
+  floating_ip: reference('openstack.floating_ip')
     .optional()
     .describe('A floating IP to bind, such as an existing one by its address. It outlives the port.'),
 });

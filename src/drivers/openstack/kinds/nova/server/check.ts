@@ -3,7 +3,7 @@ import { known } from '../../../../../sdk/kind.ts';
 import { reportingAt } from '../../../../../toolkit/checks.ts';
 import { get } from '../../../api/collection.ts';
 import { checkQuota } from '../../../api/quota.ts';
-import { type Check, checkPointer, checkPointers } from '../../../api/references.ts';
+import { type Check, checkReference, checkReferences } from '../../../api/references.ts';
 import { volumes } from '../../cinder/collection.ts';
 import { images } from '../../glance/collection.ts';
 import { networks, ports, securityGroups } from '../../neutron/collections.ts';
@@ -20,7 +20,7 @@ async function plannedFlavor(context: Check<Spec>): Promise<Flavor | undefined> 
 export async function checkServer(context: Check<Spec>): Promise<void> {
   const { spec, object, action } = context;
   if (action === 'delete') return;
-  await checkPointers(context, {
+  await checkReferences(context, {
     image: images,
     volumes,
     security_groups: securityGroups,
@@ -28,10 +28,10 @@ export async function checkServer(context: Check<Spec>): Promise<void> {
     server_group: serverGroups,
   });
   if (context.changed('boot_volume'))
-    await checkPointer(context, volumes, known(spec.boot_volume)?.volume, ['boot_volume', 'volume']);
+    await checkReference(context, volumes, known(spec.boot_volume)?.volume, ['boot_volume', 'volume']);
   for (const [at, nic] of (context.changed('interfaces') && known(spec.interfaces)?.entries()) || []) {
-    await checkPointer(context, ports, known(nic)?.port, ['interfaces', at, 'port']);
-    await checkPointer(context, networks, known(nic)?.network, ['interfaces', at, 'network']);
+    await checkReference(context, ports, known(nic)?.port, ['interfaces', at, 'port']);
+    await checkReference(context, networks, known(nic)?.network, ['interfaces', at, 'network']);
   }
 
   await checkQuota(context, servers, 'instances');

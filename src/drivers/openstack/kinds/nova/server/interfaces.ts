@@ -1,13 +1,13 @@
 import { parseMark } from '../../../../../model/mark.ts';
-import { pointTo } from '../../../../../model/reference.ts';
-import { pairBy, pointsAt } from '../../../../../toolkit/matching.ts';
+import { referenceTo } from '../../../../../model/reference.ts';
+import { pairBy, refersTo } from '../../../../../toolkit/matching.ts';
 import { standardAddress } from '../../../../../util/cidr.ts';
 import { HostError } from '../../../../../util/errors.ts';
 import { type Host, pathOf, put } from '../../../api/collection.ts';
 import { unless } from '../../../api/errors.ts';
 import type { Step } from '../../../api/ownership.ts';
 import { despiteConflicts, waitBriefly, waitFor } from '../../../api/patience.ts';
-import { findOne, idOf, idsOf, means, pointerTo } from '../../../api/references.ts';
+import { findOne, idOf, idsOf, means, referenceFor } from '../../../api/references.ts';
 import { networks, type Port, ports, securityGroups } from '../../neutron/collections.ts';
 import { portsOf } from '../../neutron/devices.ts';
 import { giveAddress } from '../../neutron/port/addresses.ts';
@@ -25,14 +25,14 @@ export async function pairInterfaces(
   held: readonly Port[],
 ): Promise<Map<Interface, Port>> {
   const free = await Promise.all(
-    held.map(async (port) => ({ port, network: await pointerTo(host, networks, port.network_id) })),
+    held.map(async (port) => ({ port, network: await referenceFor(host, networks, port.network_id) })),
   );
   const isOnNetwork = (nic: Interface, { port, network }: (typeof free)[number]) =>
     !!nic.network && means(nic.network, network) && isNovas(port);
   const holds = ({ fixed_ips }: Port, address: string) =>
     fixed_ips.some(({ ip_address }) => standardAddress(ip_address) === address);
   const pairs = pairBy((nic) => nic, written, free, [
-    (nic, { port }) => !!nic.port && pointsAt(nic.port, port),
+    (nic, { port }) => !!nic.port && refersTo(nic.port, port),
     (nic, one) => !!nic.address && isOnNetwork(nic, one) && holds(one.port, nic.address),
     (nic, one) => !nic.address && isOnNetwork(nic, one),
   ]);
@@ -43,9 +43,9 @@ export async function pairInterfaces(
 async function readyPort(
   context: Step<Spec>,
   spec: Spec,
-  { port: pointer }: Required<Pick<Interface, 'port'>>,
+  { port: reference }: Required<Pick<Interface, 'port'>>,
 ): Promise<Port> {
-  const look = () => findOne(context, ports, pointer);
+  const look = () => findOne(context, ports, reference);
   const port = (await waitBriefly(context, async () => look().then((one) => !one.device_id && one))) ?? (await look());
   if (port.device_id && port.device_id !== context.object.id)
     throw new HostError(
@@ -56,7 +56,7 @@ async function readyPort(
   if (
     port.fixed_ips.length > 0 ||
     port.ip_allocation === 'deferred' ||
-    !spec.addressed_ports?.includes(pointer.address ?? '')
+    !spec.addressed_ports?.includes(reference.address ?? '')
   )
     return port;
   await context.step(`give ${port.id} an address`, () => giveAddress(context, port.id));
@@ -66,8 +66,8 @@ async function readyPort(
 /** Nova boots on a port with no address only where Neutron says that this is meant. The others are attached later. */
 export async function bootNetworks(context: Step<Spec>, spec: Spec): Promise<object[] | 'none'> {
   const requests: object[] = [];
-  for (const { port: pointer, network, address } of spec.interfaces) {
-    const port = pointer && (await readyPort(context, spec, { port: pointer }));
+  for (const { port: reference, network, address } of spec.interfaces) {
+    const port = reference && (await readyPort(context, spec, { port: reference }));
     if (network) requests.push({ uuid: await idOf(context, networks, network), fixed_ip: address });
     else if (port?.fixed_ips.length || /^(none|deferred)$/.test(port?.ip_allocation ?? ''))
       requests.push({ port: port?.id });
@@ -143,7 +143,7 @@ export async function setSecurityGroups(
     if (!nic.network || port.port_security_enabled === false) continue;
     const security_groups =
       change?.(port.security_groups) ??
-      (await idsOf(context, securityGroups, spec.security_groups ?? [pointTo('default')]));
+      (await idsOf(context, securityGroups, spec.security_groups ?? [referenceTo('default')]));
     if (security_groups.toSorted().join() === port.security_groups.toSorted().join()) continue;
     await context.step(`security groups of ${port.mac_address}`, () =>
       put(context, ports, port.id, { security_groups }),

@@ -1,4 +1,4 @@
-import type { Pointer } from '../../../../../model/reference.ts';
+import type { Reference } from '../../../../../model/reference.ts';
 import { claim, defineKind, known, type UpdateContext } from '../../../../../sdk/kind.ts';
 import { deriveGuest, guestWaits } from '../../../../../toolkit/machine/plan.ts';
 import { hasId } from '../../../../../toolkit/matching.ts';
@@ -13,7 +13,7 @@ import { volumes } from '../../cinder/collection.ts';
 import { images } from '../../glance/collection.ts';
 import { securityGroups } from '../../neutron/collections.ts';
 import { afterSubnets } from '../../neutron/order.ts';
-import { markMetadata, remarkingMetadata, updateMetadata } from '../../shared/metadata.ts';
+import { markMetadata, metadataMarkRewriter, updateMetadata } from '../../shared/metadata.ts';
 import { serverGroups, servers } from '../collections.ts';
 import { act, atRest, chooseFlavor, faultOf, resize, setRunning } from './actions.ts';
 import { checkServer } from './check.ts';
@@ -77,11 +77,11 @@ async function updateLabels(context: Update): Promise<void> {
 async function updateVolumes(context: Update): Promise<void> {
   const { spec, id, formerSpecs } = context;
   const wanted = await idsOf(context, volumes, spec.volumes);
-  const wasOurs = (shown: Pointer) =>
+  const wasOurs = (shown: Reference) =>
     formerSpecs.some((former) => former.volumes.some((written) => means(written, shown)));
   for (const shown of await attachedVolumes(context, await existing(context, servers, id)))
     if (wasOurs(shown) && !wanted.includes(shown.$to)) await detachVolume(context, id, shown);
-  for (const pointer of spec.volumes) await attachVolume(context, id, pointer);
+  for (const reference of spec.volumes) await attachVolume(context, id, reference);
 }
 
 export const server = defineKind<OpenStackClient, Spec>({
@@ -162,7 +162,7 @@ export const server = defineKind<OpenStackClient, Spec>({
 
   async detach(context, targets) {
     const { spec, id } = context;
-    const isGoing = (pointer: Pointer | undefined) => hasId(targets, pointer?.$to);
+    const isGoing = (reference: Reference | undefined) => hasId(targets, reference?.$to);
     const found = await atRest(context, id);
     const going = spec.interfaces.filter(({ port, network }) => isGoing(port ?? network));
     await detachInterfaces(
@@ -198,5 +198,5 @@ export const server = defineKind<OpenStackClient, Spec>({
   },
 
   ready: serverReady,
-  remark: remarkingMetadata(servers),
+  rewriteMark: metadataMarkRewriter(servers),
 });

@@ -1,10 +1,10 @@
-import { nameOf, type Pointer, pointTo } from '../../../../../model/reference.ts';
+import { nameOf, type Reference, referenceTo } from '../../../../../model/reference.ts';
 import type { Tracked } from '../../../../../sdk/kind.ts';
 import { HostError } from '../../../../../util/errors.ts';
 import { MiB } from '../../../../../util/units.ts';
 import { called, get, type Host, listAll } from '../../../api/collection.ts';
 import type { Reading } from '../../../api/ownership.ts';
-import { means, pointersTo, pointerTo, recalled } from '../../../api/references.ts';
+import { means, recalled, referenceFor, referencesTo } from '../../../api/references.ts';
 import { volumes } from '../../cinder/collection.ts';
 import { images } from '../../glance/collection.ts';
 import { networks, type Port, securityGroups } from '../../neutron/collections.ts';
@@ -19,29 +19,29 @@ import { attachedVolumes } from './volumes.ts';
 type Values = Reading<Spec>['values'];
 
 /** By the name that the server holds, and by the id too where the manifest uses that. A retired flavor still counts. */
-async function flavorOf(host: Host, server: Server, object?: Tracked<Spec>): Promise<Pointer | undefined> {
+async function flavorOf(host: Host, server: Server, object?: Tracked<Spec>): Promise<Reference | undefined> {
   const name = server.flavor?.original_name;
   const written = object?.spec.flavor;
   if (!name) return undefined;
   if (written && (nameOf(written) === name || object.notes.flavor === `${written.$to} ${name}`) && written.$to !== name)
-    return pointTo(written.$to, name);
-  return pointTo((await called(host, flavors, name))[0]?.id ?? name, name);
+    return referenceTo(written.$to, name);
+  return referenceTo((await called(host, flavors, name))[0]?.id ?? name, name);
 }
 
 /** Those of the first port that differs from what was asked for, so that drift on any of them shows. */
 async function groupsOn(
   host: Host,
   held: readonly Port[],
-  written: readonly Pointer[] = [],
-): Promise<Pointer[] | undefined> {
+  written: readonly Reference[] = [],
+): Promise<Reference[] | undefined> {
   const secured = held.filter((port) => port.port_security_enabled !== false);
-  const all = await Promise.all(secured.map((port) => pointersTo(host, securityGroups, port.security_groups)));
-  const agrees = (shown: Pointer[]) =>
+  const all = await Promise.all(secured.map((port) => referencesTo(host, securityGroups, port.security_groups)));
+  const agrees = (shown: Reference[]) =>
     shown.length === written.length && written.every((one) => shown.some((other) => means(one, other)));
   return all.find((shown) => !agrees(shown)) ?? all[0];
 }
 
-async function rootVolumeOf(host: Host, server: Server): Promise<Pointer | undefined> {
+async function rootVolumeOf(host: Host, server: Server): Promise<Reference | undefined> {
   if (server.image) return undefined;
   const shown = await attachedVolumes(host, server);
   const devices = await Promise.all(
@@ -59,14 +59,14 @@ async function everything(host: Host, server: Server, held: readonly Port[]): Pr
   const group = (await listAll(host, serverGroups)).find(({ members }) => members.includes(server.id));
   const describe = async (port: Port): Promise<Interface> =>
     isNovas(port)
-      ? { network: await pointerTo(host, networks, port.network_id) }
-      : { port: pointTo(port.id, port.name) };
+      ? { network: await referenceFor(host, networks, port.network_id) }
+      : { port: referenceTo(port.id, port.name) };
   return {
     boot_volume: root && { volume: root },
     interfaces: await Promise.all(held.map(describe)),
     volumes: (await attachedVolumes(host, server)).filter(({ $to }) => $to !== root?.$to),
     security_groups: await groupsOn(host, held.filter(isNovas)),
-    server_group: group && pointTo(group.id, group.name),
+    server_group: group && referenceTo(group.id, group.name),
     availability_zone: server['OS-EXT-AZ:availability_zone'] || undefined,
   };
 }
@@ -102,7 +102,7 @@ export async function readServer(host: Host, server: Server, object?: Tracked<Sp
       image: server.image
         ? await recalled(host, images, server.image.id, object?.spec.image, object?.notes.image)
         : null,
-      keypair: server.key_name ? pointTo(server.key_name) : null,
+      keypair: server.key_name ? referenceTo(server.key_name) : null,
       metadata: withoutMark(server.metadata),
       tags: server.tags,
       running: isRunning(server),

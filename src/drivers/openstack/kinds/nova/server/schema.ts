@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { ipAddress, pointer, size, textLike } from '../../../../../model/field-types.ts';
-import { isPointer, nameOf } from '../../../../../model/reference.ts';
+import { ipAddress, reference, size, textLike } from '../../../../../model/field-types.ts';
+import { isReference, nameOf } from '../../../../../model/reference.ts';
 import { powerRule, unlessDropped } from '../../../../../sdk/common-rules.ts';
 import { type ExpandTools, type FieldRule, known, type Planned } from '../../../../../sdk/kind.ts';
 import { type GuestSpec, guestFields, guestRules } from '../../../../../toolkit/machine/fields.ts';
@@ -18,47 +18,47 @@ const LARGEST_USER_DATA_BYTES = 49_149;
 
 const nic = z.strictObject({
   name: z.string().optional().describe("What wait_for calls it. Defaults to its port's or network's name."),
-  port: pointer('openstack.port').optional().describe('A port, which outlives the server.'),
-  network: pointer('openstack.network')
+  port: reference('openstack.port').optional().describe('A port, which outlives the server.'),
+  network: reference('openstack.network')
     .optional()
     .describe('Or a network, on which Nova makes a port that goes with the server.'),
   address: ipAddress.optional().describe('With network: the address to take.'),
 });
 
 const bootVolume = z.strictObject({
-  image: pointer('openstack.image')
+  image: reference('openstack.image')
     .optional()
     .describe('The image to fill a new volume from. The volume goes with the server.'),
   size: sizeIn('GiB').optional().describe('The size of that volume. It can grow in place.'),
   type: z.string().optional().describe('The volume type of that volume.'),
-  volume: pointer('openstack.volume').optional().describe('Or a volume to boot from, which outlives the server.'),
+  volume: reference('openstack.volume').optional().describe('Or a volume to boot from, which outlives the server.'),
 });
 
 export const schema = z.strictObject({
   name: objectName,
   description: z.string().max(255).optional().describe('Free text.'),
-  flavor: pointer('openstack.flavor').optional().describe('Its size. A change resizes it, with a restart.'),
+  flavor: reference('openstack.flavor').optional().describe('Its size. A change resizes it, with a restart.'),
   vcpus: z
     .int()
     .min(1)
     .optional()
     .describe('Instead of flavor: takes the smallest flavor with this many CPUs or more.'),
   memory: size.optional().describe('Instead of flavor: takes the smallest flavor with this much memory or more.'),
-  image: pointer('openstack.image')
+  image: reference('openstack.image')
     .optional()
     .describe('What its root disk is made from. A change replaces the server.'),
   boot_volume: bootVolume.optional().describe('Instead of image: boots it from a Cinder volume.'),
   interfaces: z.array(nic).default([]).describe('Its network interfaces. Any that others attach are left alone.'),
   volumes: z
-    .array(pointer('openstack.volume'))
+    .array(reference('openstack.volume'))
     .default([])
     .describe('Its data volumes. Any that others attach are left alone.'),
   security_groups: z
-    .array(pointer('openstack.security_group'))
+    .array(reference('openstack.security_group'))
     .optional()
     .describe("For the interfaces that name a network. Defaults to the project's default group."),
-  keypair: pointer('openstack.keypair').optional().describe('The key to install at first boot.'),
-  server_group: pointer('openstack.server_group').optional().describe('The group whose policy places it.'),
+  keypair: reference('openstack.keypair').optional().describe('The key to install at first boot.'),
+  server_group: reference('openstack.server_group').optional().describe('The group whose policy places it.'),
   availability_zone: z.string().optional().describe('Where it runs. By default the cloud chooses.'),
   config_drive: z
     .boolean()
@@ -95,7 +95,7 @@ export const rules = {
   // A key is read at first boot only, so a new key under the old name is no reason to lose a machine.
   keypair: {
     effect: ({ before, after }) =>
-      isPointer(before) && isPointer(after) && nameOf(before) === nameOf(after) ? 'ignore' : 'replace',
+      isReference(before) && isReference(after) && nameOf(before) === nameOf(after) ? 'ignore' : 'replace',
   },
   server_group: 'replace',
   availability_zone: unlessDropped('replace'),

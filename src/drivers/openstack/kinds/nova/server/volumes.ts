@@ -1,16 +1,16 @@
-import { nameOf, type Pointer } from '../../../../../model/reference.ts';
+import { nameOf, type Reference } from '../../../../../model/reference.ts';
 import { HostError } from '../../../../../util/errors.ts';
 import { existing, type Host, pathOf } from '../../../api/collection.ts';
 import { unless } from '../../../api/errors.ts';
 import type { Step } from '../../../api/ownership.ts';
 import { despiteConflicts, waitBriefly } from '../../../api/patience.ts';
-import { idOf, pointersTo } from '../../../api/references.ts';
+import { idOf, referencesTo } from '../../../api/references.ts';
 import { isAttachedTo, settledVolume, type Volume, volumes } from '../../cinder/collection.ts';
 import { type Server, servers } from '../collections.ts';
 import type { Spec } from './schema.ts';
 
-export function attachedVolumes(host: Host, server: Server): Promise<Pointer[]> {
-  return pointersTo(
+export function attachedVolumes(host: Host, server: Server): Promise<Reference[]> {
+  return referencesTo(
     host,
     volumes,
     server['os-extended-volumes:volumes_attached'].map(({ id }) => id),
@@ -34,8 +34,8 @@ async function freeVolume(host: Host, id: string, serverId?: string): Promise<Vo
 
 /** Data volumes are there from the first boot, since cloud-init may need them. */
 export async function bootDevices(host: Host, spec: Spec, imageId: string | undefined): Promise<object[] | undefined> {
-  const device = async (pointer: Pointer, boot_index: number) => {
-    const { id: uuid } = await freeVolume(host, await idOf(host, volumes, pointer));
+  const device = async (reference: Reference, boot_index: number) => {
+    const { id: uuid } = await freeVolume(host, await idOf(host, volumes, reference));
     return { uuid, boot_index, source_type: 'volume', destination_type: 'volume', delete_on_termination: false };
   };
   const root = spec.boot_volume?.volume;
@@ -44,13 +44,13 @@ export async function bootDevices(host: Host, spec: Spec, imageId: string | unde
     root
       ? device(root, 0)
       : { uuid: imageId, boot_index: 0, source_type: 'image', destination_type: 'local', delete_on_termination: true },
-    ...spec.volumes.map((pointer) => device(pointer, -1)),
+    ...spec.volumes.map((reference) => device(reference, -1)),
   ]);
 }
 
-export function attachVolume(context: Step<Spec>, id: string, pointer: Pointer): Promise<void> {
-  return context.step(`attach volume ${nameOf(pointer)}`, async () => {
-    const volumeId = await idOf(context, volumes, pointer);
+export function attachVolume(context: Step<Spec>, id: string, reference: Reference): Promise<void> {
+  return context.step(`attach volume ${nameOf(reference)}`, async () => {
+    const volumeId = await idOf(context, volumes, reference);
     if (isAttachedTo(await freeVolume(context, volumeId, id), id)) return;
     const call = { json: { volumeAttachment: { volumeId } } };
     await despiteConflicts(context, () =>
@@ -65,7 +65,7 @@ export function attachVolume(context: Step<Spec>, id: string, pointer: Pointer):
   });
 }
 
-export function detachVolume(context: Step<Spec>, id: string, shown: Pointer): Promise<void> {
+export function detachVolume(context: Step<Spec>, id: string, shown: Reference): Promise<void> {
   return context.step(`detach volume ${nameOf(shown)}`, async () => {
     if (!isAttachedTo(await settledVolume(context, shown.$to), id)) return;
     const path = pathOf(servers, id, 'os-volume_attachments', shown.$to);
