@@ -5,7 +5,7 @@ import { GENERATED_FOLDERS, generatedFiles } from '../src/cli/explain/files.ts';
 import { DRIVERS } from '../src/drivers/index.ts';
 
 const root = join(import.meta.dirname, '..');
-const files = generatedFiles(await Promise.all(Object.values(DRIVERS).map((load) => load())));
+const files = generatedFiles(await Promise.all(DRIVERS.map(({ load }) => load())));
 
 for (const folder of GENERATED_FOLDERS) {
   rmSync(join(root, folder), { recursive: true, force: true });

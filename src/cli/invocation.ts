@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import { DRIVERS } from '../drivers/index.ts';
 import { type Diagnostic, DiagnosticsError, toDiagnostic } from '../model/diagnostic.ts';
 import { concealCredentials } from '../model/redaction.ts';
 import { Interrupted, messageOf, UserError } from '../util/errors.ts';
@@ -7,8 +8,8 @@ import { renderDiagnostics } from './render/diagnostics.ts';
 import { Output } from './render/output.ts';
 
 const EXIT_STATUS = { SIGINT: 130, SIGTERM: 143 } as const;
-/** The variables that vmctl and its drivers take credentials from. Values of `VMCTL_VAR_*` say for themselves. */
-const OUR_ENVIRONMENT = /^(VMCTL_(?!VAR_|STATE)|OS_|OVIRT_|LXD_|INCUS_|LIBVIRT_)/;
+/** The variables that vmctl itself takes credentials from. A `VMCTL_VAR_*` is secret only if its variable says so. */
+const OWN_VARIABLES = /^VMCTL_(?!VAR_|STATE)/;
 
 /** One run of one command. */
 export interface Invocation<Own = unknown> {
@@ -19,6 +20,12 @@ export interface Invocation<Own = unknown> {
   readonly err: Output;
   /** Aborts with `Interrupted` at the first SIGINT or SIGTERM. */
   readonly signal: AbortSignal;
+}
+
+function concealEnvironment(): void {
+  const patterns = [OWN_VARIABLES, ...DRIVERS.flatMap(({ environment }) => environment?.variables ?? [])];
+  const ours = Object.entries(process.env).filter(([name]) => patterns.some((pattern) => pattern.test(name)));
+  concealCredentials(Object.fromEntries(ours));
 }
 
 function diagnosticsOf(error: unknown, verbose: boolean | undefined): readonly Diagnostic[] {
@@ -36,7 +43,7 @@ export async function invoke<Own>(
   options: Options & Own,
   command: (invocation: Invocation<Own>) => Promise<number | undefined>,
 ): Promise<void> {
-  concealCredentials(Object.fromEntries(Object.entries(process.env).filter(([name]) => OUR_ENVIRONMENT.test(name))));
+  concealEnvironment();
   const [out, err] = [new Output(process.stdout, options.color), new Output(process.stderr, options.color)];
   const report = (error: unknown) => err.prose(renderDiagnostics(diagnosticsOf(error, options.verbose), err));
   const stop = new AbortController();

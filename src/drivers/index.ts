@@ -1,9 +1,8 @@
-import type { DriverLoaders } from '../engine/providers/catalog.ts';
+import type { DriverEntry } from '../sdk/index.ts';
+import { libvirt } from './libvirt/index.ts';
+import { local } from './local/index.ts';
+import { lxd } from './lxd/index.ts';
+import { openstack } from './openstack/index.ts';
+import { ovirt } from './ovirt/index.ts';
 
-export const DRIVERS: DriverLoaders = {
-  libvirt: async () => (await import('./libvirt/driver.ts')).libvirt,
-  lxd: async () => (await import('./lxd/driver.ts')).lxd,
-  ovirt: async () => (await import('./ovirt/driver.ts')).ovirt,
-  openstack: async () => (await import('./openstack/driver.ts')).openstack,
-  local: async () => (await import('./local/driver.ts')).local,
-};
+export const DRIVERS: readonly DriverEntry[] = [libvirt, lxd, ovirt, openstack, local];

@@ -1,68 +1,101 @@
-/** What a driver tells the shared readiness routine about one running machine. */
-import type { Duplex } from 'node:stream';
+/** The capability of a kind that is a virtual machine or a container. `toolkit/machine` builds it from primitives. */
+import type { JsonObject } from '../util/json.ts';
+import type { LockRequest } from '../util/named-locks.ts';
+import type { HostContext } from './contexts.ts';
+import type { Guest } from './guest.ts';
+import type { NoNotes } from './notes.ts';
+import type { Observation, Tracked } from './observation.ts';
 
-export interface GuestInterface {
-  /** As `wait_for.ip.interface` calls it. */
-  readonly name: string;
-  readonly mac?: string;
+export type PowerState =
+  | 'running'
+  | 'stopped'
+  /** Its memory is loaded, but the guest does not run. */
+  | 'paused'
+  /** It is off, and its memory is kept on disk for the next start. */
+  | 'saved'
+  | 'crashed'
+  /** The platform is working on it, as when it boots, shuts down or migrates, and takes no request meanwhile. */
+  | 'busy'
+  | 'missing';
+
+export type PowerAction = 'start' | 'shutDown' | 'powerOff' | 'reboot';
+
+/** Facts about a platform that the power policy must allow for. */
+export interface PowerTraits {
+  /** The default of `shutdown_timeout`, if that is not two minutes. Infinity if the platform keeps its own time. */
+  readonly shutdownTimeoutMs?: number;
+  /** The name of the shutdown step, if released states have another than "shut down". */
+  readonly shutdownStep?: string;
+  /** The platform cuts the power itself when it deletes a machine. */
+  readonly deleteCutsPower?: true;
+  /** The platform neither deletes a `saved` machine nor changes its devices until `powerOff` has dropped its memory. */
+  readonly savedMemoryBlocks?: true;
+  /** For how long a guest that reboots itself may show as stopped. */
+  readonly rebootGapMs?: number;
+  locks?(action: PowerAction): readonly LockRequest[];
 }
 
-export interface SeenAddress {
-  /** With or without a prefix length. */
-  readonly address: string;
-  readonly mac?: string;
-  /** The `name` of a `GuestInterface`, for a source that knows no MACs. */
-  readonly interface?: string;
+/** The power primitives of one machine. Each is safe to repeat, and none decides what should happen next. */
+export interface Power {
+  readonly traits?: PowerTraits;
+  state(): Promise<PowerState>;
+  /** Boots a machine that is off, or restores one that is saved. Succeeds if it is already on. */
+  start(): Promise<void>;
+  /** Lets a paused machine run again. */
+  resume(): Promise<void>;
+  /**
+   * Asks the guest once. It may return at once, or wait for up to `timeoutMs`. It must not throw merely because the
+   * guest did not react, since the policy asks again.
+   */
+  requestShutdown(timeoutMs: number): Promise<void>;
+  /** Cuts the power, and returns once the machine is off. Succeeds if it is off or gone. */
+  powerOff(): Promise<void>;
+  /** A restart in one call, where a stop would lose something. `request` returns whether the guest restarted in time. */
+  readonly reboot?: { request(timeoutMs: number): Promise<boolean>; force(): Promise<void> };
+  /** The platform's own words for why it is `crashed`. */
+  fault?(): Promise<string>;
 }
 
-export interface AddressSource {
-  /** For messages, such as "DHCP leases" or "the guest agent". */
-  readonly name: string;
-  /** Give all that it shows. A `UserError` counts as "nothing yet", and is quoted after a time-out. */
-  read(): Promise<readonly SeenAddress[]>;
+/** All the primitives of one machine. */
+export interface Machine extends Guest {
+  readonly power: Power;
 }
 
-export interface Command {
-  readonly argv: readonly string[];
-  readonly env?: Readonly<Record<string, string>>;
-  /** A shell that is root anyway ignores this. */
-  readonly sudo?: boolean;
-  /** `argv` is one line for the login shell, not to be quoted. Only SSH is asked this. */
-  readonly verbatim?: boolean;
-  readonly signal: AbortSignal;
-  /** Takes stdout and stderr, as they come or all at the end. */
-  output(text: string): void;
+/** How to log in to a machine. */
+export interface Login {
+  readonly host?: string;
+  readonly port?: number;
+  readonly user?: string;
+  readonly keyFile?: string;
+  /** As for `ssh -J`. */
+  readonly bastion?: string;
 }
 
-export interface Upload {
-  readonly to: string;
-  readonly mode: number;
-  readonly bytes: number;
-  readonly sudo?: boolean;
-  readonly signal: AbortSignal;
-  open(): AsyncIterable<Buffer>;
+/** What the state and the manifest say of a machine. */
+export interface InventorySource<Spec> {
+  /** As last applied, without sensitive fields. */
+  readonly spec: Partial<Spec>;
+  readonly attributes: JsonObject;
+  /** What the driver's `locate` asked to remember. */
+  readonly settings: JsonObject;
+  /** The folder of its manifest, where relative paths start. */
+  readonly directory: string;
+  /** One key of a map field, as the manifest has it now. Undefined if it cannot be evaluated. */
+  written(field: string, key: string): unknown;
 }
 
-export interface GuestShell {
-  /** Gives the exit status. Throws a `UserError` if the command could not be started, or its end is unknown. */
-  exec(command: Command): Promise<number>;
-  /** Writes one file, whose folder exists. */
-  upload(file: Upload): Promise<void>;
+export interface InventoryEntry {
+  readonly ips: readonly string[];
+  /** The groups that its own fields put it in, such as its tags. */
+  readonly groups: readonly string[];
+  readonly login: Login;
 }
 
-export interface GuestAdapter {
-  /** With none, as when a template brings them, any one address will do. */
-  readonly interfaces: readonly GuestInterface[];
-  /** The most trusted first. Later ones are asked only while an address is missing. */
-  readonly sources: readonly AddressSource[];
-  /** Why waiting is pointless, such as "it has stopped", or undefined while it runs. */
-  halted?(): Promise<string | undefined>;
-  /** Whether the guest agent answers. A `UserError` counts as no. */
-  agent?(): Promise<boolean>;
-  /** The platform's own way in. It is used unless the manifest has an `ssh` block. */
-  readonly shell?: GuestShell;
-  /** Opens a TCP connection from the hypervisor. Give it when that is another machine. */
-  tunnel?(address: string, port: number): Promise<Duplex>;
-  /** The console's output, or its end. It is read after a time-out, so it must not obey the context's signal. */
-  consoleLog?(): Promise<string | undefined>;
+export interface MachineCapability<Client, Spec, Notes = NoNotes> {
+  /** Reads the host, and changes nothing. */
+  open(host: HostContext<Client>, object: Tracked<Spec, Notes> & { readonly id: string }): Promise<Machine>;
+  /** A change to a stopped machine restarts nothing. */
+  isStopped(seen: Observation<Spec>): boolean;
+  /** Asks no host. */
+  inventory(source: InventorySource<Spec>): InventoryEntry;
 }

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { redact } from '../model/redaction.ts';
 import { messageOf, UserError } from '../util/errors.ts';
-import { type NamedLocks } from '../util/named-locks.ts';
+import type { NamedLocks } from '../util/named-locks.ts';
 import { sleep } from '../util/wait.ts';
 import { type Backend, type Held, type Rows, RUNS_KEPT, type StateDump } from './backend.ts';
 import type { RunRecord, Snapshot } from './records.ts';

@@ -6,7 +6,7 @@ import { GENERATED_FOLDERS, generatedFiles } from '../../src/cli/explain/files.t
 import { DRIVERS } from '../../src/drivers/index.ts';
 import { newProject } from '../support/lab.ts';
 
-const drivers = await Promise.all(Object.values(DRIVERS).map((load) => load()));
+const drivers = await Promise.all(DRIVERS.map(({ load }) => load()));
 
 test('schemas/ and docs/reference/ are fresh (if not: npm run generate)', () => {
   const wanted = generatedFiles(drivers);

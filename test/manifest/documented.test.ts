@@ -12,7 +12,7 @@ import { validate } from '../../src/engine/plan/plan.ts';
 import { diskFiles } from '../../src/manifest/project-files.ts';
 import { mistakes } from './support.ts';
 
-const schema = manifestSchema(await Promise.all(Object.values(DRIVERS).map((load) => load())));
+const schema = manifestSchema(await Promise.all(DRIVERS.map(({ load }) => load())));
 const check = new Ajv({ strictTypes: false, code: { optimize: false }, inlineRefs: false }).compile(
   JSON.parse(JSON.stringify(schema)),
 );

@@ -2,7 +2,7 @@
 
 import { expect, test } from 'vitest';
 import * as z from 'zod';
-import { Model, ref } from '../support/model.ts';
+import { amended, Model, ref } from '../support/model.ts';
 
 const thing = (name: string, fields = {}) => ({ kind: 'model.chosen', name, ...fields });
 const call = (source: string, inputs = {}, keys = {}) => ({ kind: 'module', source, inputs, ...keys });
@@ -163,13 +163,18 @@ test('a lookup whose fields are unknown at plan is made at apply', async () => {
 
 test('self is the resource as it was made, in provision alone, and leaves the next plan empty', async () => {
   const seen = [];
-  const model = new Model((kind) => ({
-    ...kind,
-    schema: kind.schema.extend({ provision: z.array(z.string()).optional() }),
-    rules: { ...kind.rules, provision: 'none' },
-    waits: (spec) => !!spec.provision,
-    ready: async ({ withSelf }) => void seen.push((await withSelf()).provision),
-  }));
+  const model = new Model((kind) =>
+    amended(kind, {
+      meta: {
+        schema: kind.meta.schema.extend({ provision: z.array(z.string()).optional() }),
+        rules: { ...kind.meta.rules, provision: 'none' },
+      },
+      readiness: {
+        waits: (spec) => !!spec.provision,
+        ready: async ({ withSelf }) => void seen.push((await withSelf()).provision),
+      },
+    }),
+  );
   await model.declare({ a: {}, vm: { provision: ['${{ self.name }} ${{ self.serial }} ${{ a.serial }}'] } }).apply();
   expect(seen).toEqual([[`vm serial-${model.object('vm').id} serial-${model.object('a').id}`]]);
   expect(await model.actions()).toEqual([]);
@@ -177,7 +182,9 @@ test('self is the resource as it was made, in provision alone, and leaves the ne
 
 test("when leaves an item out of a resource's list without evaluating it, and is checked like any other", async () => {
   const items = z.array(z.strictObject({ name: z.string(), size: z.int(), data: z.unknown().optional() }));
-  const model = new Model((kind) => ({ ...kind, schema: kind.schema.extend({ items: items.optional() }) }));
+  const model = new Model((kind) =>
+    amended(kind, { meta: { schema: kind.meta.schema.extend({ items: items.optional() }) } }),
+  );
   const data = [{ when: false }];
   const declare = (when) =>
     model.declare({

@@ -28,7 +28,7 @@ export function load(manifest: string | Buffer, { files, variables = {}, variabl
       variables,
       variableFiles: variableFiles.map((name) => `/project/${name}`),
     },
-    { ...DRIVERS, ...modelDrivers({ main: new ModelHost(), other: new ModelHost() }) },
+    [...DRIVERS, ...modelDrivers({ main: new ModelHost(), other: new ModelHost() })],
   );
 }
 

@@ -1,4 +1,5 @@
 /** What every store must do. */
+
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { migrate } from '../../src/state/migrate.ts';
 import { openStore } from '../../src/state/open.ts';
@@ -6,7 +7,7 @@ import type { StoredObject } from '../../src/state/records.ts';
 import type { Commit, StateStore } from '../../src/state/store.ts';
 import { HostError } from '../../src/util/errors.ts';
 import { newProject } from '../support/lab.ts';
-import { Model, ref } from '../support/model.ts';
+import { amended, Model, ref } from '../support/model.ts';
 import { newCanary, tracesOf } from './canary.ts';
 
 export interface Place {
@@ -258,7 +259,7 @@ export function storeSuite(newPlace: () => Place) {
 
   test('a secret attribute alone seals the state', async () => {
     const place = newPlace();
-    const model = await modelAt(place, (kind) => ({ ...kind, secretAttributes: ['serial'] }));
+    const model = await modelAt(place, (kind) => amended(kind, { meta: { secretAttributes: ['serial'] } }));
     await model.declare({ a: {} }).apply();
     expect(tracesOf(`serial-${model.object('a').id}`, await place.dump())).toEqual([]);
     expect((await model.records())[0]?.attributes).toEqual({ serial: `serial-${model.object('a').id}` });

@@ -6,7 +6,7 @@ import { stringify } from 'yaml';
 import { applyIn, crashAt, memoryFiles, planIn, type RunOptions, type Setting } from '../../fixtures/in-process.ts';
 import { modelDrivers } from '../../fixtures/sim/driver.ts';
 import { ModelHost } from '../../fixtures/sim/host.ts';
-import type { Kind } from '../../src/sdk/kind.ts';
+import type { Kind } from '../../src/sdk/index.ts';
 import { statusOf } from '../../src/state/records.ts';
 import { SqliteStore } from '../../src/state/sqlite/store.ts';
 import { HostError } from '../../src/util/errors.ts';
@@ -103,4 +103,10 @@ export class Model {
       throw new Error(`the host has ${others.length + (found ? 1 : 0)} objects named ${name}`);
     return found;
   }
+}
+
+/** A kind with some of its parts replaced. */
+export function amended(kind: Kind, changes: object): Kind {
+  const groups = Object.entries(changes).map(([group, parts]) => [group, { ...kind[group], ...parts }]);
+  return { ...kind, ...Object.fromEntries(groups) };
 }

@@ -1,10 +1,10 @@
 /** Whatever users write, a request goes where it would for a plain word, with their text in that word's place. */
 import fc from 'fast-check';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { lxd } from '../../src/drivers/lxd/driver.ts';
+import { driver as lxd } from '../../src/drivers/lxd/driver.ts';
 import { nameIn } from '../../src/drivers/lxd/kinds/shared/scope.ts';
-import { openstack } from '../../src/drivers/openstack/driver.ts';
-import { ovirt } from '../../src/drivers/ovirt/driver.ts';
+import { driver as openstack } from '../../src/drivers/openstack/driver.ts';
+import { driver as ovirt } from '../../src/drivers/ovirt/driver.ts';
 import { referenceTo } from '../../src/model/reference.ts';
 import { HttpClient } from '../../src/transport/http.ts';
 
@@ -50,15 +50,15 @@ afterEach(() => {
 async function searchAll({ kinds }, host, text) {
   const target = referenceTo(text);
   const spec = { project: target, pool: target, network: target, volume: target, cluster: text };
-  for (const kind of kinds) await kind.search(host, text, spec);
+  for (const kind of kinds) await kind.read.search(host, text, spec);
 }
 
 /** A key that is dropped from the manifest goes into the path of a DELETE. */
 async function dropMetadata(host, text) {
   const former = { metadata: { [text]: 'x' } };
   await openstack.kinds
-    .find(({ name }) => name === 'openstack.volume')
-    .update({
+    .find(({ meta }) => meta.name === 'openstack.volume')
+    .write.update({
       ...{ ...host, id: 'id', spec: {}, formerSpecs: [former], seen: { values: former } },
       changed: (...fields) => fields.includes('metadata'),
       step: (_, work) => work(),

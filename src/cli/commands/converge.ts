@@ -1,5 +1,5 @@
 import type { Project } from '../../engine/desired/project.ts';
-import { type Session } from '../../engine/desired/session.ts';
+import type { Session } from '../../engine/desired/session.ts';
 import { makePlan, type Plan, validate } from '../../engine/plan/plan.ts';
 import { storesSecret } from '../../engine/plan/secrets.ts';
 import type { LockedState } from '../../state/store.ts';

@@ -38,7 +38,7 @@ function find(pages: readonly Page[], topic: string): Page {
 }
 
 export const explain: Handler = async ({ options, out }, topic) => {
-  const pages = allPages(await Promise.all(Object.values(DRIVERS).map((load) => load())));
+  const pages = allPages(await Promise.all(DRIVERS.map(({ load }) => load())));
   const page = topic === undefined ? indexPage(pages) : find(pages, topic);
   if (options.json) out.json(page);
   else out.prose(toText(page));

@@ -17,14 +17,11 @@ import type { ImportFlags } from './import.ts';
 const MANIFEST_NAME = /^([^.].*\.)?vmctl\.ya?ml$/;
 const HEADER = '# Written by "vmctl import --generate". Delete what vmctl should not manage, then plan and apply.\n';
 
-/** The variables with which each ecosystem's own client is pointed at a host. */
-const POINTED_AT = { libvirt: /^LIBVIRT_DEFAULT_URI$/, lxd: /^(LXD|INCUS)_/, ovirt: /^OVIRT_/, openstack: /^OS_/ };
-
 const emptyProject: ProjectFiles = { ...diskFiles, list: () => ['vmctl.yaml'], read: () => Buffer.from('{}') };
 
 function chooseConnections({ providers, snapshot, project }: Session, wanted: string | undefined): Connection[] {
   const declared = providers.all().map(({ connection }) => connection);
-  const drivers = Object.keys(DRIVERS).filter((name) => name !== 'local');
+  const drivers = DRIVERS.filter(({ environment }) => environment).map(({ name }) => name);
   const byDefault = (driver: string) => {
     const stub = { provider: driver, driver, endpoint: '', settings: {}, declared: false };
     return providers.successorOf(stub)?.connection ?? [];
@@ -39,9 +36,9 @@ function chooseConnections({ providers, snapshot, project }: Session, wanted: st
   if (declared.length > 0) return declared;
   const kinds = [...project.manifest.resources.values(), ...snapshot.objects].map(({ kind }) => kind);
   const used = drivers.filter((driver) => kinds.some((kind) => kind.startsWith(`${driver}.`)));
-  const configured = Object.entries(POINTED_AT)
-    .filter(([, pattern]) => Object.keys(process.env).some((name) => pattern.test(name)))
-    .map(([driver]) => driver);
+  const configured = DRIVERS.filter(({ environment }) =>
+    Object.keys(process.env).some((name) => (environment?.namesHost ?? environment?.variables)?.test(name)),
+  ).map(({ name }) => name);
   if (used.length + configured.length > 0) return (used.length > 0 ? used : configured).flatMap(byDefault);
   throw new UserError('nothing says which host to read', `Name one, as in "vmctl import --generate ${drivers[0]}".`);
 }
@@ -53,7 +50,7 @@ export async function generate(invocation: Invocation<ImportFlags>, provider: st
   if (path !== '-' && existsSync(path))
     throw new UserError(`${path} exists`, 'Move it away, or name another with --out.');
   const project = await openProject(options, isNew ? emptyProject : diskFiles);
-  await project.catalog.load(Object.keys(DRIVERS));
+  await project.catalog.load(project.catalog.driverNames);
 
   const resources = new Map<string, unknown>();
   await withStore(invocation, async (store) =>

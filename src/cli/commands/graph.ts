@@ -10,7 +10,7 @@ function graphOf(project: Project): Graph {
   const managed = [...validate(project).values()].map(({ desired }) => desired);
   const lookups = listResources(project, project.catalog).filter(({ declaration }) => declaration.keys.lookup);
   const nodes = [
-    ...managed.map(({ address, kind }) => ({ address, kind: kind.name })),
+    ...managed.map(({ address, kind }) => ({ address, kind: kind.meta.name })),
     ...lookups.map(({ address, declaration }) => ({ address, kind: `${declaration.kind} lookup` })),
   ];
   const edges = managed.flatMap(({ address: from, dependencies }) =>

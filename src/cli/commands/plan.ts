@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { DRIVERS } from '../../drivers/index.ts';
 import { loadProject } from '../../engine/desired/project.ts';
-import { type Session } from '../../engine/desired/session.ts';
+import type { Session } from '../../engine/desired/session.ts';
 import { makePlan } from '../../engine/plan/plan.ts';
 import { type Recording, record } from '../../engine/planfile/inputs.ts';
 import type { Diagnostic } from '../../model/diagnostic.ts';

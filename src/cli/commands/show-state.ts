@@ -1,6 +1,6 @@
 import { stringify } from 'yaml';
 import { normaliseAddress } from '../../model/address.ts';
-import type { Kind } from '../../sdk/kind.ts';
+import type { Kind } from '../../sdk/index.ts';
 import { type StoredObject, statusOf } from '../../state/records.ts';
 import { UserError } from '../../util/errors.ts';
 import { suggest } from '../../util/suggest.ts';

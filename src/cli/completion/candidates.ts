@@ -25,8 +25,8 @@ async function addresses(where: Where): Promise<string[]> {
 
 async function kinds(): Promise<string[]> {
   const { DRIVERS } = await import('../../drivers/index.ts');
-  const drivers = await Promise.all(Object.values(DRIVERS).map((load) => load()));
-  return drivers.flatMap((driver) => driver.kinds.filter(({ partOnly }) => !partOnly).map(({ name }) => name));
+  const drivers = await Promise.all(DRIVERS.map(({ load }) => load()));
+  return drivers.flatMap((driver) => driver.kinds.filter(({ meta }) => !meta.partOnly).map(({ meta }) => meta.name));
 }
 
 /** By the name that the help gives a value, as in `--target <address>`. */

@@ -1,4 +1,4 @@
-import type { Driver } from '../../sdk/kind.ts';
+import type { Driver } from '../../sdk/index.ts';
 import { manifestSchema } from './json-schema.ts';
 import { toMarkdown } from './page.ts';
 import { declarableKinds, driverPage, functionsPage, kindPage, manifestPage } from './pages.ts';

@@ -6,7 +6,7 @@ import * as z from 'zod';
 import { lookupSchema } from '../../engine/desired/describe.ts';
 import { MODULE_KEYS } from '../../manifest/load/load.ts';
 import { otherKeysOf, shapeOf } from '../../manifest/schema/walk.ts';
-import type { Driver, Kind } from '../../sdk/kind.ts';
+import type { Driver, Kind } from '../../sdk/index.ts';
 import { type Json, type JsonObject, mapValues } from '../../util/json.ts';
 import { choicesOf, defaultOf, descriptionOf, isRequired } from './fields.ts';
 import { moduleOwnKeys, providerKeys, resourceKeys, SECTIONS, variableKeys } from './keys.ts';
@@ -106,14 +106,17 @@ const withKey = (key: string, value: string) => ({ properties: { [key]: { const:
 const when = (condition: JsonObject, consequence: JsonObject) => ({ if: condition, then: consequence });
 
 function kindOf(kind: Kind): JsonObject {
-  const own = Object.keys(kind.schema.shape).map((name) => [name, reference(`${kind.name}/properties/${name}`)]);
+  const own = Object.keys(kind.meta.schema.shape).map((name) => [
+    name,
+    reference(`${kind.meta.name}/properties/${name}`),
+  ]);
   const properties = { ...propertiesOf(lookupSchema(kind)), ...Object.fromEntries(own) };
-  const required = requiredIn(kind.schema);
+  const required = requiredIn(kind.meta.schema);
   return {
-    description: kind.description,
+    description: kind.meta.description,
     properties: {
       ...passing(Object.keys(resourceKeys.shape)),
-      ...propertiesOf(kind.schema, allowingWhen),
+      ...propertiesOf(kind.meta.schema, allowingWhen),
       lookup: orOpen({ type: 'object', properties, additionalProperties: false }),
     },
     additionalProperties: false,
@@ -133,7 +136,7 @@ export function manifestSchema(drivers: readonly Driver[]): JsonObject {
     type: ['object', 'null'],
     ...rest,
   });
-  const names = [...kinds.map(({ name }) => name), 'module'];
+  const names = [...kinds.map(({ meta }) => meta.name), 'module'];
   const resource = {
     type: 'object',
     properties: {
@@ -171,7 +174,7 @@ export function manifestSchema(drivers: readonly Driver[]): JsonObject {
       ...SCALARS,
       module: { ...objectOf(moduleOwnKeys), properties: { ...passing(MODULE_KEYS), ...propertiesOf(moduleOwnKeys) } },
       ...Object.fromEntries(drivers.map((driver) => [driver.name, providerOf(driver)])),
-      ...Object.fromEntries(kinds.map((kind) => [kind.name, kindOf(kind)])),
+      ...Object.fromEntries(kinds.map((kind) => [kind.meta.name, kindOf(kind)])),
     },
   };
 }

@@ -1,5 +1,5 @@
 import { TOPICS } from '../../manifest/expr/functions/index.ts';
-import type { Driver, Kind } from '../../sdk/kind.ts';
+import type { Driver, Kind } from '../../sdk/index.ts';
 import { own } from '../../util/json.ts';
 import { fieldsOf } from './fields.ts';
 import { moduleOwnKeys, providerKeys, resourceKeys, SECTIONS, variableKeys } from './keys.ts';
@@ -16,8 +16,10 @@ const EFFECTS: Readonly<Record<string, string>> = {
 
 /** What follows from changing a field. One that is not stored has the effect of those derived from it. */
 function effectOf(kind: Kind, field: string): string {
-  const rule = own(kind.rules, field);
-  const derived = Object.values(kind.rules).find((other) => typeof other === 'object' && other.from?.includes(field));
+  const rule = own(kind.meta.rules, field);
+  const derived = Object.values(kind.meta.rules).find(
+    (other) => typeof other === 'object' && other.from?.includes(field),
+  );
   const deciding = rule === 'transient' ? derived : rule;
   const effect = typeof deciding === 'object' ? deciding.effect : deciding;
   if (typeof effect === 'function') return 'depends';
@@ -29,28 +31,28 @@ function described(descriptions: Readonly<Record<string, string>>): Entry[] {
 }
 
 export function declarableKinds({ kinds }: Driver): Kind[] {
-  return kinds.filter(({ partOnly }) => !partOnly);
+  return kinds.filter(({ meta }) => !meta.partOnly);
 }
 
 export function kindPage(kind: Kind): Page {
-  const fields = fieldsOf(kind.schema).map((entry) => ({
+  const fields = fieldsOf(kind.meta.schema).map((entry) => ({
     ...entry,
     facts: { ...entry.facts, Change: effectOf(kind, entry.name) },
   }));
-  const attributes = described({ id: 'Its id.', ...kind.attributes }).map((entry) =>
-    kind.secretAttributes?.includes(entry.name) ? { ...entry, description: `${entry.description} A secret.` } : entry,
+  const attributes = described({ id: 'Its id.', ...kind.meta.attributes }).map((entry) =>
+    kind.meta.secretAttributes?.includes(entry.name)
+      ? { ...entry, description: `${entry.description} A secret.` }
+      : entry,
   );
   const sections = [
     { title: 'Fields', entries: fields },
     { title: 'Attributes', entries: attributes },
   ];
-  return { name: kind.name, description: kind.description, sections };
+  return { name: kind.meta.name, description: kind.meta.description, sections };
 }
 
 export function driverPage(driver: Driver): Page {
-  const kinds = described(
-    Object.fromEntries(declarableKinds(driver).map(({ name, description }) => [name, description])),
-  );
+  const kinds = described(Object.fromEntries(declarableKinds(driver).map(({ meta }) => [meta.name, meta.description])));
   const sections = [
     { title: 'Provider settings', entries: fieldsOf(driver.settings) },
     { title: 'Kinds', entries: kinds },

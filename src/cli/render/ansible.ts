@@ -1,6 +1,6 @@
 /** Machines in the two forms that Ansible reads: a YAML file, and the JSON of an inventory script. */
 import { Document, Scalar } from 'yaml';
-import type { Machine } from '../../engine/actions/inventory.ts';
+import type { InventoryHost } from '../../engine/actions/inventory.ts';
 import { append, groupBy, mapValues } from '../../util/json.ts';
 import { shellWord } from './shell.ts';
 
@@ -27,7 +27,7 @@ function groupName(text: string): string {
   return BUILT_IN_GROUPS.includes(name) ? `${name}_group` : name;
 }
 
-function namesFor(machines: readonly Machine[]): Map<Machine, string> {
+function namesFor(machines: readonly InventoryHost[]): Map<InventoryHost, string> {
   const namesakes = groupBy(machines, ({ name }) => hostName(name));
   const taken = new Set<string>();
   return new Map(
@@ -41,13 +41,16 @@ function namesFor(machines: readonly Machine[]): Map<Machine, string> {
   );
 }
 
-function jumpThrough({ login: { host = '', port, user, bastion } }: Machine, fallbackUser: string | undefined): string {
+function jumpThrough(
+  { login: { host = '', port, user, bastion } }: InventoryHost,
+  fallbackUser: string | undefined,
+): string {
   const account = user ?? fallbackUser;
   const hop = `${account ? `${account}@` : ''}${host.includes(':') ? `[${host}]` : host}${port ? `:${port}` : ''}`;
   return bastion ? `${bastion},${hop}` : hop;
 }
 
-export function inventoryOf(machines: readonly Machine[], defaults: LoginDefaults): Inventory {
+export function inventoryOf(machines: readonly InventoryHost[], defaults: LoginDefaults): Inventory {
   const gateway = machines.find(
     ({ address, name, login }) => login.host && [address, name].includes(defaults.bastion ?? ''),
   );

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { defineDriver } from '../../sdk/kind.ts';
+import { defineDriver } from '../../sdk/index.ts';
 import { LibvirtClient } from './api/client.ts';
 import { diagnose } from './api/diagnose.ts';
 import type { Transport } from './api/transports/transport.ts';
@@ -31,7 +31,7 @@ async function transportFor(uri: Uri, { ssh }: Settings, signal: AbortSignal): P
   return (uri.transport === 'tls' ? tlsTransport : tcpTransport)(uri, signal);
 }
 
-export const libvirt = defineDriver<LibvirtClient, Settings>({
+export const driver = defineDriver<LibvirtClient, Settings>({
   name: 'libvirt',
   description: "QEMU and KVM hosts, through libvirt's own protocol.",
   settings,

@@ -1,6 +1,5 @@
 import * as z from 'zod';
-import { projectPath } from '../../model/field-types.ts';
-import { defineDriver } from '../../sdk/kind.ts';
+import { defineDriver, projectPath } from '../../sdk/index.ts';
 import { LocalClient } from './api/client.ts';
 import { command } from './kinds/command.ts';
 import { file } from './kinds/file.ts';
@@ -12,7 +11,7 @@ const settings = z.strictObject({
   directory: projectPath.default('.').describe("The folder that stands in for the project's in relative paths."),
 });
 
-export const local = defineDriver<LocalClient, z.output<typeof settings>>({
+export const driver = defineDriver<LocalClient, z.output<typeof settings>>({
   name: 'local',
   description: 'Files, commands and generated values on the machine that runs vmctl.',
   settings,

@@ -1,4 +1,4 @@
-import { defineDriver } from '../../sdk/kind.ts';
+import { defineDriver } from '../../sdk/index.ts';
 import { LxdClient } from './api/client.ts';
 import { locate, resolveTarget, type Settings, settings } from './api/settings.ts';
 import { image } from './kinds/image/kind.ts';
@@ -13,10 +13,11 @@ import { entitySchema } from './kinds/shared/entity.ts';
 import { snapshot } from './kinds/snapshot.ts';
 import { volume } from './kinds/volume.ts';
 
-export const lxd = defineDriver<LxdClient, Settings>({
+export const driver = defineDriver<LxdClient, Settings>({
   name: 'lxd',
   description: 'LXD and Incus servers and clusters, through their REST API.',
   settings,
+  credentials: ['token'],
   kinds: [instance, image, profile, network, networkAcl, networkForward, pool, volume, project, snapshot],
   locate,
   connect: (given, signal) => LxdClient.connect(resolveTarget(given), signal),

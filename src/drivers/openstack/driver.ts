@@ -1,4 +1,4 @@
-import { defineDriver } from '../../sdk/kind.ts';
+import { defineDriver } from '../../sdk/index.ts';
 import { OpenStackClient } from './api/client.ts';
 import { locate } from './api/options.ts';
 import { type Settings, settingsSchema } from './api/settings.ts';
@@ -15,10 +15,11 @@ import { keypair } from './kinds/nova/keypair.ts';
 import { server } from './kinds/nova/server/kind.ts';
 import { serverGroup } from './kinds/nova/server-group.ts';
 
-export const openstack = defineDriver<OpenStackClient, Settings>({
+export const driver = defineDriver<OpenStackClient, Settings>({
   name: 'openstack',
   description: 'OpenStack clouds, through the APIs of Keystone, Neutron, Nova, Glance and Cinder.',
   settings: settingsSchema,
+  credentials: ['password', 'token', 'application_credential_secret'],
   kinds: [
     network,
     subnet,

@@ -1,7 +1,6 @@
 import { readFileSync } from 'node:fs';
 import * as z from 'zod';
-import { localPath } from '../../model/field-types.ts';
-import { defineDriver } from '../../sdk/kind.ts';
+import { defineDriver, localPath } from '../../sdk/index.ts';
 import { messageOf, UserError } from '../../util/errors.ts';
 import { OvirtClient } from './api/client.ts';
 import { affinityGroup } from './kinds/affinity-group.ts';
@@ -54,10 +53,11 @@ function authority({ ca_file = process.env.OVIRT_CAFILE }: Settings): string | u
   }
 }
 
-export const ovirt = defineDriver<OvirtClient, Settings>({
+export const driver = defineDriver<OvirtClient, Settings>({
   name: 'ovirt',
   description: 'oVirt 4.3 and later, through the API of its engine.',
   settings,
+  credentials: ['password'],
   kinds: [disk, template, vm, network, vnicProfile, tag, affinityGroup],
   locate(given) {
     const url = apiUrl(given);

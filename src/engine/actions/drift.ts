@@ -1,6 +1,6 @@
 import { compareAddresses, isWithin } from '../../model/address.ts';
 import { type Diagnostic, toDiagnostic } from '../../model/diagnostic.ts';
-import type { Kind, Observation } from '../../sdk/kind.ts';
+import type { Kind, Observation } from '../../sdk/index.ts';
 import { isCurrent, type StoredObject } from '../../state/records.ts';
 import { messageOf } from '../../util/errors.ts';
 import { groupBy } from '../../util/json.ts';

@@ -3,8 +3,7 @@ import type * as z from 'zod';
 import { present } from '../../manifest/schema/present.ts';
 import { childOf, shapeFor } from '../../manifest/schema/walk.ts';
 import { isReference, nameOf, type Reference } from '../../model/reference.ts';
-import type { Declaration } from '../../sdk/adoption.ts';
-import type { Kind, Observation } from '../../sdk/kind.ts';
+import type { Declaration, Kind, Observation } from '../../sdk/index.ts';
 import type { Connection } from '../../state/records.ts';
 import { Interrupted, UserError } from '../../util/errors.ts';
 import { equal, groupBy, isRecord } from '../../util/json.ts';
@@ -35,17 +34,17 @@ async function listExisting({ hosts, project, snapshot }: Session, connection: C
     }
   };
   const declare = (kind: Kind, found: Observation) =>
-    orNothing(`The ${kind.name} ${found.id} is`, async () => {
-      const declaration = kind.declare ? await kind.declare(host, found) : { fields: found.values };
+    orNothing(`The ${kind.meta.name} ${found.id} is`, async () => {
+      const declaration = kind.adoption?.declare ? await kind.adoption?.declare(host, found) : { fields: found.values };
       return declaration ? [{ ...declaration, kind, found }] : [];
     });
   const lists = project.catalog
     .driver(connection.driver)
-    .kinds.filter(({ partOnly }) => !partOnly)
+    .kinds.filter(({ meta }) => !meta.partOnly)
     .map(async (kind) => {
       const all = await orNothing(
-        `The kind ${kind.name} is`,
-        async () => (await kind.search?.(host, undefined, {})) ?? [],
+        `The kind ${kind.meta.name} is`,
+        async () => (await kind.read.search?.(host, undefined, {})) ?? [],
       );
       const label = ({ id, values }: Observation) => `${values.name ?? ''} ${id}`;
       all.sort((a, b) => label(a).localeCompare(label(b), 'en', { numeric: true }));
@@ -55,12 +54,12 @@ async function listExisting({ hosts, project, snapshot }: Session, connection: C
   const inline = new Set(existing.flatMap(({ inline = [] }) => inline));
   const parts = new Set(snapshot.objects.filter(({ owner }) => owner).map(({ id }) => id));
   return existing.filter(
-    ({ kind, found: { id } }) => !inline.has(id) && !parts.has(id) && !tracked.has(`${kind.name} ${id}`),
+    ({ kind, found: { id } }) => !inline.has(id) && !parts.has(id) && !tracked.has(`${kind.meta.name} ${id}`),
   );
 }
 
 function freeKey({ kind, found }: Existing, taken: Set<string>): string {
-  const type = kind.name.replace(/.*\./, '');
+  const type = kind.meta.name.replace(/.*\./, '');
   const word = String(found.values.name ?? '')
     .replace(/\W+/g, '_')
     .replace(/^_|_$/g, '');
@@ -104,20 +103,25 @@ export async function generateResources(
 ): Promise<Map<string, Record<string, unknown>>> {
   for (const name of RESERVED) taken.add(name);
   const existing = (await listExisting(session, connection)).map((item) => ({ ...item, key: freeKey(item, taken) }));
-  const byId = groupBy(existing, ({ kind, found }) => `${kind.name} ${found.id}`);
-  const byName = groupBy(existing, ({ kind, found }) => `${kind.name} ${found.values.name}`);
+  const byId = groupBy(existing, ({ kind, found }) => `${kind.meta.name} ${found.id}`);
+  const byName = groupBy(existing, ({ kind, found }) => `${kind.meta.name} ${found.values.name}`);
   const refer: Refer = (kind, reference) => {
     const [target, other] = byId.get(`${kind} ${reference.$to}`) ?? byName.get(`${kind} ${reference.$to}`) ?? [];
     if (target && !other) return `\${{ ${target.key} }}`;
     const targetKind = kind === undefined ? undefined : session.project.catalog.kind(kind);
     // Where a name may mean several objects, only the id is safe.
-    return literal(targetKind?.namesRepeat || targetKind?.parent ? reference.$to : nameOf(reference));
+    return literal(targetKind?.meta.namesRepeat || targetKind?.meta.parent ? reference.$to : nameOf(reference));
   };
   const provider = connection.declared && connection.provider !== connection.driver ? connection.provider : undefined;
   return new Map(
     existing.map(({ key, kind, found, fields }) => [
       key,
-      { kind: kind.name, provider, import: literal(found.id), ...(written(kind.schema, fields, refer) as object) },
+      {
+        kind: kind.meta.name,
+        provider,
+        import: literal(found.id),
+        ...(written(kind.meta.schema, fields, refer) as object),
+      },
     ]),
   );
 }

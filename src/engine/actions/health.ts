@@ -1,5 +1,5 @@
 import { Diagnostics } from '../../model/diagnostic.ts';
-import type { HealthNote } from '../../sdk/kind.ts';
+import type { HealthNote } from '../../sdk/index.ts';
 import type { Connection } from '../../state/records.ts';
 import { Interrupted, messageOf, remedyOf } from '../../util/errors.ts';
 import type { Session } from '../desired/session.ts';

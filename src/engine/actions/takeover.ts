@@ -1,6 +1,6 @@
 /** `vmctl import` and `state recover`: they record existing objects, and leave all other changes to the next apply. */
 import { compareAddresses } from '../../model/address.ts';
-import type { Observation } from '../../sdk/kind.ts';
+import type { Observation } from '../../sdk/index.ts';
 import type { Connection, StoredObject } from '../../state/records.ts';
 import type { Commit, LockedState } from '../../state/store.ts';
 import { Interrupted, UserError } from '../../util/errors.ts';
@@ -107,17 +107,18 @@ async function findStrays(session: Session, connections: readonly Connection[], 
   const { hosts, project } = session;
   const searches = [...groupBy(connections, hostOf).values()].flatMap(([connection]) =>
     (connection ? project.catalog.driver(connection.driver).kinds : []).map(async (kind) => {
-      if (!connection || !kind.search || kind.partOnly) return [];
+      if (!connection || !kind.read.search || kind.meta.partOnly) return [];
       const host = await hosts.context(connection, true);
-      const all = await kind.search(host, undefined, {}).catch((error: unknown): Observation[] => {
+      const all = await kind.read.search(host, undefined, {}).catch((error: unknown): Observation[] => {
         // A cloud need not run every service, nor let every user list it.
         if (!(error instanceof UserError) || error instanceof Interrupted) throw error;
-        host.notice(`Objects of the kind ${kind.name} could not be listed: ${error.message}`);
+        host.notice(`Objects of the kind ${kind.meta.name} could not be listed: ${error.message}`);
         return [];
       });
-      const isTracked = (id: string) => records.withId(kind.name, id).some((it) => sameHost(it.connection, connection));
+      const isTracked = (id: string) =>
+        records.withId(kind.meta.name, id).some((it) => sameHost(it.connection, connection));
       return all.flatMap(({ id, mark }) =>
-        mark?.state === lineage && !isTracked(id) ? [{ address: mark.address, kind: kind.name, id }] : [],
+        mark?.state === lineage && !isTracked(id) ? [{ address: mark.address, kind: kind.meta.name, id }] : [],
       );
     }),
   );
@@ -139,7 +140,7 @@ export async function planRecovery(session: Session, wanted: string | undefined)
   );
   const unproved = [...adopter.unproved].map(([address, finding]) => ({
     address,
-    kind: decisions.get(address)?.desired.kind.name ?? '',
+    kind: decisions.get(address)?.desired.kind.meta.name ?? '',
     ...finding,
   }));
   const listed = new Set(unproved.flatMap(({ candidates }) => candidates));

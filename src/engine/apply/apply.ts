@@ -35,7 +35,7 @@ type Task = Operation | { readonly type: 'prepare'; readonly put: Put } | { read
 async function runOperations(operations: readonly Operation[], performer: Performer): Promise<void> {
   const preparations = new Map<Task, Task>();
   for (const put of operations) {
-    if (put.type !== 'put' || !put.decision.desired.kind.prepare) continue;
+    if (put.type !== 'put' || !put.decision.desired.kind.read.prepare) continue;
     if (activityOf(put) === 'create' || put.decision.prior?.phase === 'creating')
       preparations.set(put, { type: 'prepare', put });
   }

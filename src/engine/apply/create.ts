@@ -1,4 +1,4 @@
-import type { Observation } from '../../sdk/kind.ts';
+import type { Observation } from '../../sdk/index.ts';
 import { HostError, isDefinite } from '../../util/errors.ts';
 import type { JsonObject } from '../../util/json.ts';
 import type { LockRequest } from '../../util/named-locks.ts';
@@ -48,7 +48,7 @@ async function make(
       work,
       before: () => ({
         openCalls: runner.record.openCalls + 1,
-        lateUntil: Date.now() + (runner.kind.lateMs ?? DEFAULT_LATE_MS),
+        lateUntil: Date.now() + (runner.kind.meta.lateMs ?? DEFAULT_LATE_MS),
       }),
       after: (id) => ({ id, ...answered(), done: [...runner.record.done, name] }),
       refused: answered,
@@ -91,10 +91,10 @@ export async function create(runner: StepRunner, spec: Spec, resuming: boolean):
         make: (name: string, work: () => Promise<string>, locks?: readonly LockRequest[]) =>
           make(runner, signal, name, work, locks),
       }),
-      (context) => runner.kind.create(context),
+      (context) => runner.kind.write.create(context),
     );
     if (runner.record.id === undefined)
-      throw new Error(`${runner.kind.name} broke the driver contract: create never called make`);
+      throw new Error(`${runner.kind.meta.name} broke the driver contract: create never called make`);
   } catch (error) {
     await recordFailure(runner, error);
     throw error;

@@ -12,7 +12,7 @@ export async function remove(runner: StepRunner, { action }: Removal): Promise<v
     await runner.perform(
       'delete',
       () => ({}),
-      (context) => runner.kind.delete(context),
+      (context) => runner.kind.write.delete(context),
     );
   } catch (error) {
     // The host said no, so the object stands, and the manifest may yet want it back.

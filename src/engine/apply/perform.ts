@@ -54,7 +54,7 @@ export class Performer {
           begin();
           this.run.emit({ type: 'progress', address, action: 'prepare', message });
         };
-        await kind.prepare?.({ spec: asPlanned(spec), signal: this.run.signal, progress });
+        await kind.read.prepare?.({ spec: asPlanned(spec), signal: this.run.signal, progress });
       }),
     );
   }

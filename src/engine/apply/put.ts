@@ -1,5 +1,5 @@
 import { SELF_FIELD } from '../../manifest/load/declarations.ts';
-import type { Observation } from '../../sdk/kind.ts';
+import type { Observation } from '../../sdk/index.ts';
 import { isCurrent, type StoredObject } from '../../state/records.ts';
 import { Interrupted } from '../../util/errors.ts';
 import { equal, type JsonObject } from '../../util/json.ts';
@@ -24,7 +24,7 @@ export async function rewriteMark(runner: StepRunner): Promise<void> {
   await runner.perform(
     'update',
     () => ({ id, spec }),
-    (context) => runner.kind.rewriteMark?.(context),
+    (context) => runner.kind.write.rewriteMark?.(context),
   );
   await runner.save({ markedAddress: address });
 }
@@ -66,7 +66,7 @@ export async function put(runner: StepRunner, desired: Desired, { action, impact
     result = await update(runner, desired, impact);
   }
   await noteService(runner);
-  const waits = kind.ready !== undefined && (kind.waits?.(result.spec) ?? true);
+  const waits = kind.readiness?.ready !== undefined && (kind.readiness?.waits?.(result.spec) ?? true);
   await runner.save({
     ...withObservation(runner.record, result.seen),
     ...bookkeeping(desired, run.records),
@@ -92,7 +92,7 @@ export async function becomeReady(runner: StepRunner, desired: Desired, resolver
     await runner.perform(
       'ready',
       () => ({ id, spec: { ...desired.spec, ...spec, ...ignored } as JsonObject, withSelf }),
-      (context) => runner.kind.ready?.(context),
+      (context) => runner.kind.readiness?.ready?.(context),
     );
   } catch (error) {
     if (!(error instanceof Interrupted) && !runner.run.broken)

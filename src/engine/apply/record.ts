@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { hasUnknown } from '../../model/value.ts';
-import type { Kind } from '../../sdk/kind.ts';
+import type { Kind } from '../../sdk/index.ts';
 import type { Edge, StoredObject } from '../../state/records.ts';
 import { equal, type Json, type JsonObject } from '../../util/json.ts';
 import type { Desired } from '../desired/desired.ts';
@@ -14,7 +14,7 @@ import type { RecordIndex } from '../records/record-index.ts';
 /** The spec as the state keeps it. */
 export function storable(kind: Kind, spec: Spec): JsonObject {
   const kept = Object.fromEntries(Object.entries(spec).filter(([field]) => ruleFor(kind, field)));
-  if (hasUnknown(kept)) throw new Error(`an unknown value of a ${kind.name} was about to reach the state`);
+  if (hasUnknown(kept)) throw new Error(`an unknown value of a ${kind.meta.name} was about to reach the state`);
   return kept as JsonObject;
 }
 
@@ -30,7 +30,7 @@ export function bookkeeping(desired: Desired, records: RecordIndex) {
   const { address, kind, connection, sensitive, lifecycle, timeouts, triggers } = desired;
   return {
     connection,
-    sensitive: [...new Set([...sensitive, ...(kind.secretAttributes ?? [])])],
+    sensitive: [...new Set([...sensitive, ...(kind.meta.secretAttributes ?? [])])],
     triggers:
       triggers !== undefined && sensitive.includes('replace_on')
         ? digestTriggers(triggers, records.current(address)?.triggers)
@@ -50,7 +50,7 @@ export function newRecord(desired: Desired, records: RecordIndex): StoredObject 
     .find(
       (other) =>
         other.phase === 'abandoned' &&
-        other.kind === kind.name &&
+        other.kind === kind.meta.name &&
         sameHost(other.connection, connection) &&
         !other.spent &&
         diff(kind, spec, [other.spec], undefined).length === 0,
@@ -63,7 +63,7 @@ export function newRecord(desired: Desired, records: RecordIndex): StoredObject 
     address,
     markedAddress: address,
     owner,
-    kind: kind.name,
+    kind: kind.meta.name,
     version: versionOf(kind),
     phase: 'creating',
     done: [],

@@ -1,5 +1,5 @@
 import { conceal } from '../../model/redaction.ts';
-import type { Client, Kind, StepContext, Timeouts } from '../../sdk/kind.ts';
+import type { Client, Kind, StepContext, Timeouts } from '../../sdk/index.ts';
 import type { JournalEntry, OperationName, StoredObject } from '../../state/records.ts';
 import { isDefinite, messageOf } from '../../util/errors.ts';
 import type { JsonObject } from '../../util/json.ts';
@@ -70,8 +70,8 @@ export class StepRunner {
     const { hosts, snapshot } = this.run.session;
     // Reading what a step did is part of recording it, so an interrupt does not cancel it.
     const host = await hosts.context(this.record.connection, false, AbortSignal.timeout(OBSERVE_MS));
-    const observed = toObserved(await this.kind.observe(host, track(this.record, snapshot.lineage)));
-    conceal(this.kind.secretAttributes?.map((name) => observationOf(observed)?.attributes[name]));
+    const observed = toObserved(await this.kind.read.observe(host, track(this.record, snapshot.lineage)));
+    conceal(this.kind.meta.secretAttributes?.map((name) => observationOf(observed)?.attributes[name]));
     return observed;
   }
 
@@ -112,7 +112,7 @@ export class StepRunner {
     call: (context: StepContext<Client, JsonObject> & Extra) => Promise<void> | undefined,
   ): Promise<void> {
     const { hosts, snapshot } = this.run.session;
-    const ms = this.timeouts[operation] ?? this.kind.timeouts?.[operation] ?? DEFAULT_TIMEOUTS_MS[operation];
+    const ms = this.timeouts[operation] ?? this.kind.meta.timeouts?.[operation] ?? DEFAULT_TIMEOUTS_MS[operation];
     const what = operation === 'ready' ? 'waiting for it to be ready' : `the ${operation}`;
     const expired = () => new TimedOut(what, ms, `Apply again to carry on, or raise timeouts.${operation}.`);
     const resumable = operation === 'create' || operation === 'ready';

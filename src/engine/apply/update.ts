@@ -1,7 +1,7 @@
 import type { Impact } from '../../model/impact.ts';
 import { isImpact, worst } from '../../model/impact.ts';
 import type { Reference } from '../../model/reference.ts';
-import type { Observation } from '../../sdk/kind.ts';
+import type { Observation } from '../../sdk/index.ts';
 import type { StoredObject, UnfinishedUpdate } from '../../state/records.ts';
 import { UserError } from '../../util/errors.ts';
 import type { JsonObject } from '../../util/json.ts';
@@ -74,7 +74,7 @@ export async function update(
     await runner.perform(
       'update',
       () => ({ id: seen.id, spec: compared.spec as JsonObject, seen, changes, changed, formerSpecs: former }),
-      (context) => kind.update?.(context),
+      (context) => kind.write.update?.(context),
     );
   } catch (error) {
     const after = runner.run.signal.aborted ? undefined : await runner.observe().then(observationOf, () => undefined);
@@ -97,6 +97,6 @@ export async function detach(runner: StepRunner, { changes }: Decision, targets:
   await runner.perform(
     'update',
     () => ({ id, spec }),
-    (context) => runner.kind.detach?.(context, targets),
+    (context) => runner.kind.write.detach?.(context, targets),
   );
 }

@@ -1,5 +1,5 @@
 import type { Diagnostics } from '../../model/diagnostic.ts';
-import type { Claim, Kind } from '../../sdk/kind.ts';
+import type { Claim, Kind } from '../../sdk/index.ts';
 import type { Connection } from '../../state/records.ts';
 import { parseSubnet } from '../../util/cidr.ts';
 import { append } from '../../util/json.ts';
@@ -21,7 +21,7 @@ export interface Clash<T> {
 }
 
 function claimsOf({ kind, spec }: Claimant): Claim[] {
-  return (kind.claims?.(asPlanned(spec)) ?? []).filter((claim) => claim !== undefined);
+  return (kind.plan?.claims?.(asPlanned(spec)) ?? []).filter((claim) => claim !== undefined);
 }
 
 /** Claims clash if one is filed under a label that the other looks for. Two subnets overlap if one holds the other. */

@@ -1,7 +1,6 @@
 import { follow } from '../../manifest/schema/walk.ts';
 import { isWithin } from '../../model/address.ts';
-import type { Impact } from '../../model/impact.ts';
-import type { Effect, FieldChange, Kind, Observation } from '../../sdk/kind.ts';
+import type { Effect, FieldChange, Kind, Observation } from '../../sdk/index.ts';
 import type { StoredObject } from '../../state/records.ts';
 import type { Desired } from './desired.ts';
 import { diff, revert, ruleFor } from './diff.ts';
@@ -19,7 +18,7 @@ export interface Comparison {
 
 /** The ways to write a changed field: `config["a.b"]` and `config.a.b`, or what it is derived from. */
 export function spellings(kind: Kind, path: FieldChange['path']): readonly string[] {
-  return ruleFor(kind, path[0])?.from ?? [follow(kind.schema, path).text, path.join('.')];
+  return ruleFor(kind, path[0])?.from ?? [follow(kind.meta.schema, path).text, path.join('.')];
 }
 
 function effectOf({ kind, lifecycle }: Desired, change: FieldChange, seen: Observation | undefined): Effect {
@@ -29,7 +28,7 @@ function effectOf({ kind, lifecycle }: Desired, change: FieldChange, seen: Obser
   const rule = ruleFor(kind, change.path[0]);
   if (ignored || !rule) return 'ignore';
   const effect = typeof rule.effect === 'function' ? rule.effect(change, seen) : rule.effect;
-  return effect === 'restart' && seen?.values.running === false ? 'none' : effect;
+  return effect === 'restart' && seen && kind.machine?.isStopped(seen) ? 'none' : effect;
 }
 
 export function formerSpecs(object: StoredObject): StoredObject['spec'][] {

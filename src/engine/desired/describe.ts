@@ -6,7 +6,7 @@ import { type DecodeOptions, decode } from '../../manifest/schema/decode.ts';
 import { locate, type Node } from '../../manifest/yaml/node.ts';
 import { type Diagnostics, ManifestError, type Problem } from '../../model/diagnostic.ts';
 import { flatten, hasUnknown, isList, isMap, UNKNOWN, Unknown, type Value, type ValueMap } from '../../model/value.ts';
-import type { Kind } from '../../sdk/kind.ts';
+import type { Kind } from '../../sdk/index.ts';
 import { mapValues, type Path } from '../../util/json.ts';
 import { suggest } from '../../util/suggest.ts';
 import type { Providers } from '../providers/providers.ts';
@@ -136,9 +136,9 @@ export function describe(resource: Resource, kind: Kind, context: Describing): D
     const fields = lookup
       ? mapAt(resource, 'lookup', lookup)
       : Object.fromEntries([...declaration.fields.keys()].map((name) => [name, evaluateField(name)]));
-    const schema = lookup ? lookupSchema(kind) : kind.schema;
+    const schema = lookup ? lookupSchema(kind) : kind.meta.schema;
     const { value: spec, sensitive } = decodeNode(resource, schema, node, fields, diagnostics, {
-      what: kind.name,
+      what: kind.meta.name,
       neighbours: lookup ? [] : RESOURCE_KEYS,
       resolveReference,
     });
@@ -156,12 +156,12 @@ export function describe(resource: Resource, kind: Kind, context: Describing): D
 
   for (const ignored of described.lifecycle.ignore_changes) {
     const field = ignored.replace(/[.[].*/s, '');
-    if (Object.hasOwn(kind.schema.shape, field) || !declaration.keys.lifecycle) continue;
+    if (Object.hasOwn(kind.meta.schema.shape, field) || !declaration.keys.lifecycle) continue;
     const place = locate(declaration.keys.lifecycle, ['ignore_changes']);
     diagnostics.error(
-      `${kind.name} has no field "${field}"`,
+      `${kind.meta.name} has no field "${field}"`,
       place,
-      suggest(field, Object.keys(kind.schema.shape)),
+      suggest(field, Object.keys(kind.meta.schema.shape)),
       address,
     );
   }
@@ -193,7 +193,7 @@ export function describe(resource: Resource, kind: Kind, context: Describing): D
 
 export function lookupSchema(kind: Kind): z.ZodObject {
   return z
-    .strictObject(kind.schema.shape)
+    .strictObject(kind.meta.schema.shape)
     .partial()
     .extend({ id: z.string().optional().describe('Its id on the host.') });
 }

@@ -1,6 +1,6 @@
 import type { Place } from '../../model/source-location.ts';
 import type { Value } from '../../model/value.ts';
-import type { Kind, Timeouts } from '../../sdk/kind.ts';
+import type { Kind, Timeouts } from '../../sdk/index.ts';
 import type { Connection } from '../../state/records.ts';
 import type { Path } from '../../util/json.ts';
 import type { Lifecycle } from './lifecycle.ts';

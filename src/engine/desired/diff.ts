@@ -1,12 +1,12 @@
 import { isReference, type Reference, referencesIn, sameTarget } from '../../model/reference.ts';
 import { Unknown } from '../../model/value.ts';
-import type { FieldChange, Kind, Rule } from '../../sdk/kind.ts';
+import type { FieldChange, Kind, Rule } from '../../sdk/index.ts';
 import { equal, isRecord, own, type Path } from '../../util/json.ts';
 import type { Spec } from './resource-values.ts';
 
 /** Undefined for a transient field. */
 export function ruleFor(kind: Kind, field: string | number | undefined): Rule | undefined {
-  const rule = own(kind.rules, String(field)) ?? 'replace';
+  const rule = own(kind.meta.rules, String(field)) ?? 'replace';
   if (rule === 'transient') return undefined;
   return typeof rule === 'string' ? { effect: rule } : rule;
 }

@@ -1,7 +1,7 @@
 import { isWithin } from '../../model/address.ts';
 import { type Diagnostics, ManifestError } from '../../model/diagnostic.ts';
 import { isReference, referencesIn } from '../../model/reference.ts';
-import type { ExpandTools, Planned } from '../../sdk/kind.ts';
+import type { ExpandTools, Planned } from '../../sdk/index.ts';
 import { Interrupted, UserError } from '../../util/errors.ts';
 import type { JsonObject } from '../../util/json.ts';
 import type { Catalog } from '../providers/catalog.ts';
@@ -27,7 +27,7 @@ export function asPlanned(spec: Spec): Planned<JsonObject> {
 function partOf(owner: Desired, key: string, catalog: Catalog, kind: string, spec: Spec): Desired {
   const field = key.replace(/[.[].*/s, '');
   const ignored = owner.lifecycle.ignore_changes.flatMap((path) => {
-    if (isWithin(key, path)) return Object.keys(catalog.kind(kind).rules);
+    if (isWithin(key, path)) return Object.keys(catalog.kind(kind).meta.rules);
     return isWithin(path, key) ? [path.slice(key.length + 1)] : [];
   });
   return {
@@ -45,14 +45,16 @@ function partOf(owner: Desired, key: string, catalog: Catalog, kind: string, spe
 
 function derive(desired: Desired, spec: Spec, context: Expanding): Spec {
   const { outside } = context;
-  const pinned = outside && desired.kind.derive && context.pinned(desired);
-  const work = outside && desired.kind.derive?.(asPlanned(spec), pinned);
+  const pinned = outside && desired.kind.plan?.derive && context.pinned(desired);
+  const work = outside && desired.kind.plan?.derive?.(asPlanned(spec), pinned);
   if (!outside || !work) return spec;
   try {
     return { ...spec, ...outside.deferredReads.get(`derive ${desired.address}`, () => work(outside.signal)) };
   } catch (error) {
     if (!(error instanceof UserError) || error instanceof Interrupted) throw error;
-    const field = Object.values(desired.kind.rules).flatMap((rule) => (typeof rule === 'object' && rule.from) || [])[0];
+    const field = Object.values(desired.kind.meta.rules).flatMap(
+      (rule) => (typeof rule === 'object' && rule.from) || [],
+    )[0];
     throw new ManifestError(error.message, desired.placeOf(field ? [field] : []), error.remedy);
   }
 }
@@ -74,7 +76,7 @@ export function expand(desired: Desired, context: Expanding, decidePart: (part: 
     refuse: ({ path, message, remedy, inKey }) =>
       context.diagnostics.error(message, desired.placeOf(path, inKey), remedy, desired.address),
   };
-  const spec = derive(desired, desired.kind.expand?.(asPlanned(desired.spec), tools) ?? desired.spec, context);
+  const spec = derive(desired, desired.kind.plan?.expand?.(asPlanned(desired.spec), tools) ?? desired.spec, context);
   const dependencies = new Map(desired.dependencies);
   for (const { address } of referencesIn(spec)) {
     if (address && !dependencies.has(address))

@@ -1,6 +1,6 @@
 import { type Diagnostics, ManifestError } from '../../model/diagnostic.ts';
 import { hasUnknown, UNKNOWN } from '../../model/value.ts';
-import type { Observation } from '../../sdk/kind.ts';
+import type { Observation } from '../../sdk/index.ts';
 import { Interrupted, UserError } from '../../util/errors.ts';
 import { groupBy } from '../../util/json.ts';
 import type { Decision } from '../plan/decide.ts';
@@ -21,10 +21,10 @@ function label({ id, values }: Observation): string {
 }
 
 async function findOne({ kind, spec, connection }: Desired, hosts: Hosts, bulk: boolean): Promise<Observation> {
-  if (!kind.search) throw new UserError(`a ${kind.name} cannot be looked up`, 'Declare it as a resource.');
+  if (!kind.read.search) throw new UserError(`a ${kind.meta.name} cannot be looked up`, 'Declare it as a resource.');
   const { id, ...fields } = spec;
   const host = await hosts.context(connection, bulk);
-  const candidates = await kind.search(host, (id ?? fields.name) as string | undefined, asPlanned(fields));
+  const candidates = await kind.read.search(host, (id ?? fields.name) as string | undefined, asPlanned(fields));
   const found = candidates.filter((candidate) => diff(kind, fields, [{}], candidate.values).length === 0);
   const [only] = found;
   if (only && found.length === 1) return only;
@@ -34,18 +34,18 @@ async function findOne({ kind, spec, connection }: Desired, hosts: Hosts, bulk: 
       'Add a field, or give the id.',
     );
   }
-  const others = candidates.length > 0 ? candidates : await kind.search(host, undefined, asPlanned(fields));
+  const others = candidates.length > 0 ? candidates : await kind.read.search(host, undefined, asPlanned(fields));
   const remedy =
     others.length > 0 ? `The host has: ${others.slice(0, 20).map(label).join(', ')}.` : 'The host has none.';
-  throw new NoMatch(`no ${kind.name} matches this lookup`, remedy);
+  throw new NoMatch(`no ${kind.meta.name} matches this lookup`, remedy);
 }
 
 function valuesOf(desired: Desired, found: Observation, records: RecordIndex): ResourceValues {
   const { address, kind, connection, sensitive } = desired;
   // It may find one of our own objects, whose holders must then let go before that is replaced.
-  const incarnation = records.withId(kind.name, found.id).find((it) => sameHost(it.connection, connection))?.key;
+  const incarnation = records.withId(kind.meta.name, found.id).find((it) => sameHost(it.connection, connection))?.key;
   const attributes = attributesOf(kind, address, found);
-  return { address, kind: kind.name, incarnation, spec: found.values, attributes, sensitive };
+  return { address, kind: kind.meta.name, incarnation, spec: found.values, attributes, sensitive };
 }
 
 function placed(error: unknown, desired: Desired): unknown {
@@ -77,7 +77,7 @@ export function lookUp(
 ): ResourceValues | Deferred {
   const { address, kind, spec } = desired;
   const awaits = [...desired.dependencies.keys()];
-  const open = Object.fromEntries(Object.keys(kind.schema.shape).map((field) => [field, UNKNOWN]));
+  const open = Object.fromEntries(Object.keys(kind.meta.schema.shape).map((field) => [field, UNKNOWN]));
   const deferred = { ...futureValues(kind, address, open), awaits };
   if (hasUnknown(spec)) return deferred;
   const before = awaits.flatMap((other) => decisions.get(other) ?? []);

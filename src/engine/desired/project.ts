@@ -2,7 +2,8 @@ import type { Inputs } from '../../manifest/eval/evaluation.ts';
 import { loadManifest } from '../../manifest/load/load.ts';
 import { gatherVariables, type VariableSources } from '../../manifest/load/variable-sources.ts';
 import { Diagnostics } from '../../model/diagnostic.ts';
-import { Catalog, type DriverLoaders } from '../providers/catalog.ts';
+import type { DriverEntry } from '../../sdk/index.ts';
+import { Catalog } from '../providers/catalog.ts';
 import { listResources } from './scope.ts';
 
 export interface ProjectSource extends VariableSources {
@@ -16,10 +17,10 @@ export interface Project extends Inputs {
   readonly diagnostics: Diagnostics;
 }
 
-export async function loadProject(source: ProjectSource, loaders: DriverLoaders): Promise<Project> {
+export async function loadProject(source: ProjectSource, drivers: readonly DriverEntry[]): Promise<Project> {
   const diagnostics = new Diagnostics();
   const manifest = loadManifest(source.directory, source.files, diagnostics);
-  const catalog = new Catalog(loaders);
+  const catalog = new Catalog(drivers);
   await catalog.loadForManifest(manifest, diagnostics);
   const variables = gatherVariables(manifest, source, diagnostics);
   const project = { manifest, variables, catalog, diagnostics, stack: source.stack, files: source.files };

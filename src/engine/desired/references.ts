@@ -48,7 +48,7 @@ export class ReferenceResolver {
     const names = tracker.track(() => this.names(from, role.kind)).value;
     const byId = this.addressesOf(role.kind, String(value)).map((address) => instances.get(address));
     const parent = role.parentFrom === undefined ? undefined : this.nameIn(siblings[role.parentFrom]);
-    const parentField = this.catalog.kind(role.kind).parent;
+    const parentField = this.catalog.kind(role.kind).meta.parent;
     const hasParent = (other: Resource) => {
       const theirs =
         parent && parentField ? this.nameIn(tracker.track(() => other.field(parentField)).value) : undefined;

@@ -1,6 +1,6 @@
 import { mentionsSecret } from '../../model/redaction.ts';
 import { Secret, Unknown, type Value } from '../../model/value.ts';
-import type { Kind } from '../../sdk/kind.ts';
+import type { Kind } from '../../sdk/index.ts';
 import type { StoredObject } from '../../state/records.ts';
 
 export type Spec = Readonly<Record<string, unknown>>;
@@ -26,10 +26,10 @@ export function attributesOf(
   isOpen: (name: string, value: Value) => boolean = () => false,
 ): Record<string, Value> {
   const attributes: Record<string, Value> = { id: facts?.id ?? new Unknown({ address, attribute: 'id' }) };
-  for (const attribute in kind.attributes) {
+  for (const attribute in kind.meta.attributes) {
     const recorded = (facts?.attributes[attribute] ?? null) as Value;
     const value = !facts || isOpen(attribute, recorded) ? new Unknown({ address, attribute }) : recorded;
-    attributes[attribute] = kind.secretAttributes?.includes(attribute) ? new Secret(value) : value;
+    attributes[attribute] = kind.meta.secretAttributes?.includes(attribute) ? new Secret(value) : value;
   }
   // A host may build an id or an attribute from a sensitive field, as a path from a name.
   for (const [name, value] of facts?.sensitive?.length ? Object.entries(attributes) : [])
@@ -41,7 +41,7 @@ export function recordedValues(kind: Kind, object: StoredObject): ResourceValues
   const { address, key, spec, sensitive } = object;
   return {
     address,
-    kind: kind.name,
+    kind: kind.meta.name,
     incarnation: key,
     spec,
     sensitive,
@@ -56,7 +56,7 @@ export function futureValues(
   spec: Spec = {},
   sensitive: readonly string[] = [],
 ): ResourceValues {
-  return { address, kind: kind.name, spec, sensitive, attributes: attributesOf(kind, address, undefined) };
+  return { address, kind: kind.meta.name, spec, sensitive, attributes: attributesOf(kind, address, undefined) };
 }
 
 export function referenceFor({ address, incarnation, spec, attributes }: ResourceValues): Spec {

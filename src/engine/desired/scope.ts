@@ -18,7 +18,7 @@ export function evaluateWith(
     const kind = catalog.declarable(resource.declaration.kind);
     if (!kind) return UNKNOWN;
     const { attributes, spec, sensitive } = valuesOf(resource);
-    const schema = childOf(kind.schema, name);
+    const schema = childOf(kind.meta.schema, name);
     const { tracker } = resource.scope.evaluation;
     const field = () =>
       tracker.remember(`${resource.address}.${name}`, resource.declaration.place, () => resource.field(name));
@@ -32,7 +32,7 @@ export function evaluateWith(
   const resourceScope: ResourceScope = {
     attributeNames: ({ declaration }) => {
       const kind = catalog.declarable(declaration.kind);
-      return [...new Set(['id', ...Object.keys({ ...kind?.attributes, ...kind?.schema.shape })])];
+      return [...new Set(['id', ...Object.keys({ ...kind?.meta.attributes, ...kind?.meta.schema.shape })])];
     },
     attribute: (resource, name) => {
       const value = read(resource, name);

@@ -19,7 +19,7 @@ export function recordedEvaluation(project: Project, records: RecordIndex): Eval
   return evaluateWith(project, project.catalog, ({ address, declaration }) => {
     const kind = project.catalog.kind(declaration.kind);
     const object = records.current(address);
-    return object?.kind === kind.name ? recordedValues(kind, object) : futureValues(kind, address);
+    return object?.kind === kind.meta.name ? recordedValues(kind, object) : futureValues(kind, address);
   });
 }
 

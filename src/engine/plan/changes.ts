@@ -4,7 +4,7 @@ import { compareAddresses } from '../../model/address.ts';
 import type { Impact } from '../../model/impact.ts';
 import { isReference } from '../../model/reference.ts';
 import { hasUnknown, type Value } from '../../model/value.ts';
-import type { FieldChange, Kind } from '../../sdk/kind.ts';
+import type { FieldChange, Kind } from '../../sdk/index.ts';
 import { spellings } from '../desired/compare.ts';
 import { ruleFor } from '../desired/diff.ts';
 import type { Decision } from './decide.ts';
@@ -42,7 +42,7 @@ export function showField(
 ): ShownField {
   const names = [String(path[0]), ...(ruleFor(kind, path[0])?.from ?? [])];
   const sensitive = secretFields.some((field) => names.includes(field));
-  const { schema } = follow(kind.schema, path);
+  const { schema } = follow(kind.meta.schema, path);
   const [was, willBe] = sensitive ? [null, null] : [present(schema, before), present(schema, after)];
   const unknown = hasUnknown(isReference(after) ? after.$to : willBe);
   return { path: spellings(kind, path)[0] ?? '', before: was, after: willBe, unknown, sensitive, forcesReplacement };
@@ -56,7 +56,7 @@ function fieldsOf(decision: Decision): ShownField[] {
   return Object.entries(desired.spec)
     .filter(
       ([field, value]) =>
-        field in desired.kind.schema.shape && value !== undefined && !(Array.isArray(value) && value.length === 0),
+        field in desired.kind.meta.schema.shape && value !== undefined && !(Array.isArray(value) && value.length === 0),
     )
     .map(([field, after]) => show({ path: [field], before: undefined, after }, false));
 }
@@ -83,7 +83,7 @@ export function changesOf(
       const retained = forgotten.has(prior?.key ?? '');
       changes.push({
         address,
-        kind: desired.kind.name,
+        kind: desired.kind.meta.name,
         action,
         impact: retained ? 'none' : operation.decision.impact,
         reason: retained ? `${reason}; lifecycle.retain leaves the old one on the host` : reason,
@@ -98,7 +98,7 @@ export function changesOf(
   }
   const shownAsMoved = new Set(changes.filter(({ movedFrom }) => movedFrom).map(({ address }) => address));
   for (const [address, movedFrom] of moves) {
-    const kind = decisions.get(address)?.desired.kind.name ?? '';
+    const kind = decisions.get(address)?.desired.kind.meta.name ?? '';
     if (!shownAsMoved.has(address))
       changes.push({
         address,

@@ -1,7 +1,7 @@
 import type { Impact } from '../../model/impact.ts';
 import { isImpact, worst } from '../../model/impact.ts';
 import { hasUnknown, type Value } from '../../model/value.ts';
-import type { Observation } from '../../sdk/kind.ts';
+import type { Observation } from '../../sdk/index.ts';
 import type { StoredObject } from '../../state/records.ts';
 import { compare, type JudgedChange, spellings } from '../desired/compare.ts';
 import type { Desired } from '../desired/desired.ts';
@@ -34,7 +34,7 @@ const TAINTS = {
 function forcedBy({ kind, connection, triggers, lifecycle }: Desired, prior: StoredObject): string | undefined {
   if (prior.deleting) return 'its deletion was interrupted';
   if (prior.taint) return TAINTS[prior.taint];
-  if (prior.kind !== kind.name) return `it was a ${prior.kind}`;
+  if (prior.kind !== kind.meta.name) return `it was a ${prior.kind}`;
   if (!sameHost(prior.connection, connection))
     return `it moves from ${prior.connection.endpoint} to ${connection.endpoint}`;
   if (prior.readyFailed && lifecycle.on_unready === 'replace')
@@ -72,7 +72,7 @@ export function decide(
   const creating = prior.phase === 'creating';
   // What a half-made object shows means nothing yet.
   const { changes: differences, spec } =
-    prior.kind === kind.name
+    prior.kind === kind.meta.name
       ? compare(desired, prior, creating ? undefined : seen)
       : { changes: [], spec: desired.spec };
   const changes = differences.filter(({ path }) => !assumedFields(prior).includes(String(path[0])));

@@ -7,7 +7,7 @@ import { reportDoubleClaims } from '../desired/claims.ts';
 import { checkLookups } from '../desired/lookup.ts';
 import type { Project } from '../desired/project.ts';
 import type { ResourceValues } from '../desired/resource-values.ts';
-import { recordedEvaluation, Session } from '../desired/session.ts';
+import { recordedEvaluation, type Session } from '../desired/session.ts';
 import { Providers } from '../providers/providers.ts';
 import { type Reconciled, reconcileRecords } from '../records/reconcile-records.ts';
 import type { RecordIndex } from '../records/record-index.ts';

@@ -86,7 +86,7 @@ export class Planner {
       valuesAt: (address) => this.valuesByAddress.get(address),
       pinned: ({ address, kind }) => {
         const prior = reconciled.records.current(address);
-        return prior?.kind === kind.name && !this.isRequested(address) ? prior.spec : undefined;
+        return prior?.kind === kind.meta.name && !this.isRequested(address) ? prior.spec : undefined;
       },
     };
   }
@@ -216,7 +216,7 @@ export class Planner {
       prior,
       observationOf(observations.get(prior.key)),
       reason,
-      this.context.catalog.kind(prior.kind).removal,
+      this.context.catalog.kind(prior.kind).meta.removal,
     );
     const taken = this.inputs.adopter?.adopted.get(desired.owner ?? address)?.family;
     return taken?.some(({ key }) => key === prior.key) ? { ...decision, imported: true } : decision;

@@ -1,5 +1,5 @@
 import type { Diagnostics, Problem } from '../../model/diagnostic.ts';
-import type { Client, HostContext } from '../../sdk/kind.ts';
+import type { Client, HostContext } from '../../sdk/index.ts';
 import type { Connection, StoredObject } from '../../state/records.ts';
 import { Interrupted } from '../../util/errors.ts';
 import { cached } from '../../util/json.ts';
@@ -37,8 +37,8 @@ export async function preflight(
   const findNamesakes = async (host: HostContext<Client>, { desired }: Decision) => {
     const { kind, spec, connection, address } = desired;
     if (typeof spec.name !== 'string') return;
-    for (const { id, values, mark } of (await kind.search?.(host, spec.name, asPlanned(spec))) ?? []) {
-      const tracking = records.withId(kind.name, id).filter((object) => sameHost(object.connection, connection));
+    for (const { id, values, mark } of (await kind.read.search?.(host, spec.name, asPlanned(spec))) ?? []) {
+      const tracking = records.withId(kind.meta.name, id).filter((object) => sameHost(object.connection, connection));
       if (values.name !== spec.name || tracking.some(({ key }) => !forgotten.has(key))) continue;
       const whose =
         tracking.length > 0
@@ -47,8 +47,8 @@ export async function preflight(
             ? 'another vmctl state made it'
             : 'this state does not track it';
       diagnostics.add({
-        severity: kind.namesRepeat ? 'warning' : 'error',
-        message: `a ${kind.name} named "${spec.name}" already exists (${id}), and ${whose}`,
+        severity: kind.meta.namesRepeat ? 'warning' : 'error',
+        message: `a ${kind.meta.name} named "${spec.name}" already exists (${id}), and ${whose}`,
         remedy:
           mark && mark.state !== lineage
             ? 'It is left untouched. Choose another name. If that state is lost, run "vmctl state recover".'
@@ -79,13 +79,13 @@ export async function preflight(
     const changed = (...fields: (string | number)[]) =>
       fresh || changes.some(({ path }) => fields.includes(path[0] ?? ''));
     if (changed('name')) await findNamesakes(host, decision);
-    await desired.kind.check?.({
+    await desired.kind.read.check?.({
       ...host,
       ...reporters(desired.address, decision),
       action: action === 'resume' ? 'update' : action,
       spec: asPlanned(desired.spec),
       object:
-        prior?.kind === desired.kind.name && sameHost(prior.connection, desired.connection)
+        prior?.kind === desired.kind.meta.name && sameHost(prior.connection, desired.connection)
           ? track(prior, lineage)
           : undefined,
       leaving: leaving(desired.connection),
@@ -95,8 +95,8 @@ export async function preflight(
 
   const checkDelete = async (object: StoredObject) => {
     const kind = catalog.kind(object.kind);
-    if (!kind.check) return;
-    await kind.check({
+    if (!kind.read.check) return;
+    await kind.read.check({
       ...(await hosts.context(object.connection, true)),
       ...reporters(object.address),
       action: 'delete',

@@ -43,7 +43,7 @@ export function removalOf(object: StoredObject, catalog: Catalog, flags: Flags |
     object,
     action,
     reason: action === 'forget' ? 'lifecycle.retain leaves it on the host' : (reasonFor(object) ?? reason),
-    impact: action === 'forget' || isOnlyTraces(object) ? 'none' : catalog.kind(object.kind).removal,
+    impact: action === 'forget' || isOnlyTraces(object) ? 'none' : catalog.kind(object.kind).meta.removal,
     // A delete that was begun may never have landed, so a manifest that now asks for protection gets it.
     protected: protect && (flags ? served : worthKeeping) && !object.deposed,
   };

@@ -8,7 +8,7 @@ export function storesSecret({ destroy, operations, outputs }: Plan): boolean {
     kept.some(
       ({ kind, sensitive, spec, connection }) =>
         sensitive.length > 0 ||
-        (kind.secretAttributes ?? []).length > 0 ||
+        (kind.meta.secretAttributes ?? []).length > 0 ||
         mentionsSecret([spec, connection.endpoint, connection.settings]),
     ) ||
     (!destroy && [...outputs.values()].some(({ sensitive, value }) => sensitive || mentionsSecret(value)))

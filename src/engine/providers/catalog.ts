@@ -1,19 +1,16 @@
 import { allResources, type Module } from '../../manifest/load/declarations.ts';
 import type { Diagnostics } from '../../model/diagnostic.ts';
-import type { Driver, Kind } from '../../sdk/kind.ts';
+import type { Driver, DriverEntry, Kind } from '../../sdk/index.ts';
 import type { StoredObject } from '../../state/records.ts';
 import { UserError } from '../../util/errors.ts';
-import { own } from '../../util/json.ts';
 import { suggest } from '../../util/suggest.ts';
-
-export type DriverLoaders = Readonly<Record<string, () => Promise<Driver>>>;
 
 export function driverOf(kind: string): string {
   return kind.split('.')[0] ?? '';
 }
 
 export function versionOf(kind: Kind): number {
-  return (kind.upgrades?.length ?? 0) + 1;
+  return (kind.meta.upgrades?.length ?? 0) + 1;
 }
 
 /** The drivers in use. Only those that the manifest or the state names are ever loaded. */
@@ -21,14 +18,19 @@ export class Catalog {
   private readonly drivers = new Map<string, Driver>();
   private readonly kinds = new Map<string, Kind>();
 
-  constructor(private readonly loaders: DriverLoaders) {}
+  constructor(readonly entries: readonly DriverEntry[]) {}
+
+  /** Of every driver, loaded or not. */
+  get driverNames(): string[] {
+    return this.entries.map(({ name }) => name);
+  }
 
   async load(names: Iterable<string>): Promise<void> {
     for (const name of new Set(names)) {
-      const driver = this.drivers.get(name) ?? (await own(this.loaders, name)?.());
+      const driver = this.drivers.get(name) ?? (await this.entries.find((entry) => entry.name === name)?.load());
       if (!driver) continue;
       this.drivers.set(name, driver);
-      for (const kind of driver.kinds) this.kinds.set(kind.name, kind);
+      for (const kind of driver.kinds) this.kinds.set(kind.meta.name, kind);
     }
   }
 
@@ -38,12 +40,12 @@ export class Catalog {
     await this.load([...resources.map(({ kind }) => driverOf(kind)), ...providers.map(({ driver }) => driver)]);
     for (const { driver, place } of providers) {
       if (this.drivers.has(driver)) continue;
-      const remedy = `${suggest(driver, Object.keys(this.loaders))} A provider with a name of its own needs "driver:".`;
+      const remedy = `${suggest(driver, this.driverNames)} A provider with a name of its own needs "driver:".`;
       diagnostics.error(`there is no driver "${driver}"`, place, remedy);
     }
     for (const { kind, keys } of resources) {
       if (this.declarable(kind)) continue;
-      if (!this.drivers.has(driverOf(kind))) await this.load(Object.keys(this.loaders));
+      if (!this.drivers.has(driverOf(kind))) await this.load(this.driverNames);
       const choices = [...this.kinds.keys()].filter((name) => this.declarable(name));
       const related = choices.filter((name) => driverOf(name) === driverOf(kind));
       diagnostics.error(
@@ -56,7 +58,7 @@ export class Catalog {
 
   declarable(name: string): Kind | undefined {
     const kind = this.kinds.get(name);
-    return kind?.partOnly ? undefined : kind;
+    return kind?.meta.partOnly ? undefined : kind;
   }
 
   kind(name: string): Kind {
@@ -83,7 +85,7 @@ export class Catalog {
     if (object.version > version) {
       throw new UserError(`${object.address} was recorded by a newer vmctl`, 'Upgrade this one.');
     }
-    const steps = kind.upgrades?.slice(object.version - 1) ?? [];
+    const steps = kind.meta.upgrades?.slice(object.version - 1) ?? [];
     const lift = (spec: StoredObject['spec']) => steps.reduce((result, step) => step(result), spec);
     const unfinished = object.unfinished && { ...object.unfinished, specs: object.unfinished.specs.map(lift) };
     return { ...object, version, spec: lift(object.spec), unfinished };

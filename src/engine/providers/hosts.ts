@@ -1,5 +1,5 @@
-import { concealCredentials } from '../../model/redaction.ts';
-import type { Client, HostContext, Tracked } from '../../sdk/kind.ts';
+import { conceal, concealCredentials } from '../../model/redaction.ts';
+import type { Client, HostContext, Tracked } from '../../sdk/index.ts';
 import type { Connection, StoredObject } from '../../state/records.ts';
 import { cached, type JsonObject } from '../../util/json.ts';
 import type { NamedLocks } from '../../util/named-locks.ts';
@@ -30,8 +30,10 @@ export class Hosts {
     const name = `${connection.provider} ${hostOf(connection)}`;
     const client = await cached(this.clients, name, async () => {
       const settings = this.providers.settingsFor(connection);
+      const driver = this.catalog.driver(connection.driver);
+      conceal(driver.credentials?.map((field) => settings[field]));
       concealCredentials(settings);
-      return this.catalog.driver(connection.driver).connect(settings, this.environment.signal);
+      return driver.connect(settings, this.environment.signal);
     });
     return {
       client,
@@ -53,7 +55,7 @@ export class Hosts {
 }
 
 /** A record as its driver sees it. */
-export function track(object: StoredObject, lineage: string): Tracked<JsonObject> {
+export function track(object: StoredObject, lineage: string): Tracked<JsonObject, JsonObject> {
   const { id, address, token, spec, attributes, notes, done, openCalls } = object;
   return {
     id,
@@ -63,5 +65,6 @@ export function track(object: StoredObject, lineage: string): Tracked<JsonObject
     notes,
     done,
     createOutcomeUnknown: openCalls > 0,
+    adoptedWith: notes.adopted as JsonObject | undefined,
   };
 }

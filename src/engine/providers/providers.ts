@@ -12,7 +12,7 @@ import { isWithin, normaliseAddress } from '../../model/address.ts';
 import { type Diagnostics, ManifestError } from '../../model/diagnostic.ts';
 import type { Place } from '../../model/source-location.ts';
 import { hasUnknown, isList, Secret, UNKNOWN, Unknown, type Value } from '../../model/value.ts';
-import type { Driver } from '../../sdk/kind.ts';
+import type { Driver } from '../../sdk/index.ts';
 import type { Connection } from '../../state/records.ts';
 import { UserError } from '../../util/errors.ts';
 import { cached, type JsonObject, mapValues } from '../../util/json.ts';

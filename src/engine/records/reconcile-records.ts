@@ -1,4 +1,4 @@
-import type { Observation } from '../../sdk/kind.ts';
+import type { Observation } from '../../sdk/index.ts';
 import { isCurrent, type StoredObject } from '../../state/records.ts';
 import type { JsonObject } from '../../util/json.ts';
 import { sameHost } from '../providers/providers.ts';

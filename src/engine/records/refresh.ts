@@ -1,4 +1,4 @@
-import type { Observation, ObserveResult } from '../../sdk/kind.ts';
+import type { Observation, ObserveResult } from '../../sdk/index.ts';
 import type { Connection, StoredObject } from '../../state/records.ts';
 import { Interrupted, UserError } from '../../util/errors.ts';
 import { groupBy, type JsonObject } from '../../util/json.ts';
@@ -64,7 +64,7 @@ export async function refresh(objects: readonly StoredObject[], context: Refresh
       const host = await hosts.context(connection, true);
       host.signal.throwIfAborted();
       const observe = async (record: StoredObject) =>
-        toObserved(await catalog.kind(object.kind).observe(host, track(record, lineage)));
+        toObserved(await catalog.kind(object.kind).read.observe(host, track(record, lineage)));
       const observed = await observe(object);
       if (observed.state !== 'absent' || object.id === undefined || object.openCalls === 0) return observed;
       return { state: 'absent', twin: observationOf(await observe({ ...object, id: undefined, done: [] })) };

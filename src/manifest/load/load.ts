@@ -4,7 +4,7 @@ import { formatPlace, hideFromExcerpts, type Place } from '../../model/source-lo
 import { codeOf, messageOf } from '../../util/errors.ts';
 import { checkReferences } from '../expr/check-names.ts';
 import { LIMITS, LimitError } from '../limits.ts';
-import { type ProjectFiles } from '../project-files.ts';
+import type { ProjectFiles } from '../project-files.ts';
 import { entriesIn, isEmpty, plainText } from '../yaml/entries.ts';
 import type { Entries, Entry, Node } from '../yaml/node.ts';
 import { parseYaml } from '../yaml/parse.ts';

@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { localPath, reject } from '../../model/field-types.ts';
-import type { FieldRule } from '../../sdk/kind.ts';
+import type { FieldRule } from '../../sdk/index.ts';
+import { localPath, reject } from '../../sdk/index.ts';
 
 const DIGEST = /^(sha256:[\da-f]{64}|sha512:[\da-f]{128})/;
 

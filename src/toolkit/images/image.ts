@@ -1,7 +1,6 @@
 /** What a kind that takes image bytes calls. docs/images.md says what happens on the way. */
 import { stat } from 'node:fs/promises';
-import { hasUnknown, UNKNOWN } from '../../model/value.ts';
-import { known, type Planned } from '../../sdk/kind.ts';
+import { hasUnknown, known, type Planned, UNKNOWN } from '../../sdk/index.ts';
 import { cacheDirectory } from '../../util/directories.ts';
 import { codeOf, messageOf, UserError } from '../../util/errors.ts';
 import { cached } from '../../util/json.ts';

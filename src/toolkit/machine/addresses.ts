@@ -1,5 +1,5 @@
 import ipaddr from 'ipaddr.js';
-import type { GuestInterface, SeenAddress } from '../../sdk/machine.ts';
+import type { GuestInterface, SeenAddress } from '../../sdk/index.ts';
 import { parseAddress } from '../../util/cidr.ts';
 
 const USELESS_RANGES = ['unspecified', 'loopback', 'linkLocal', 'multicast', 'broadcast'];

@@ -1,7 +1,7 @@
 /** The words that every kind of machine shares. */
 import * as z from 'zod';
-import { duration, localPath, textLike } from '../../model/field-types.ts';
-import type { FieldRule } from '../../sdk/kind.ts';
+import type { FieldRule } from '../../sdk/index.ts';
+import { duration, localPath, textLike } from '../../sdk/index.ts';
 
 const document = z.union([z.string(), z.record(z.string(), z.unknown())]);
 const port = z.int().min(1).max(65535);
@@ -137,6 +137,13 @@ export interface GuestSpec extends z.output<z.ZodObject<typeof guestFields>> {
   /** The digest of what each `upload` holds, by its destination. */
   uploads?: Record<string, string>;
 }
+
+export type GuestNotes = {
+  /** The journal name of each provision step, by the digest of what it does. */
+  provision?: Record<string, string>;
+  /** The SSH host key that the guest showed at the first login. */
+  host_key?: string;
+};
 
 export const guestRules = {
   cloud_init: 'replace',

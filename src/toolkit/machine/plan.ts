@@ -1,7 +1,6 @@
-/** What a kind of machine calls from its `expand`, `derive` and `waits`. */
+/** What a kind of machine calls from its `expand` and `derive`. */
 import { basename } from 'node:path';
-import { hasUnknown, UNKNOWN, Unknown } from '../../model/value.ts';
-import { type ExpandTools, known, type Planned } from '../../sdk/kind.ts';
+import { type ExpandTools, hasUnknown, known, type Planned, UNKNOWN, Unknown } from '../../sdk/index.ts';
 import { isRecord } from '../../util/json.ts';
 import { conditionsOf, type GuestSpec, type ProvisionStep } from './fields.ts';
 import { checkCloudInit, checkIgnition } from './first-boot/check.ts';
@@ -113,9 +112,4 @@ export function deriveGuest(spec: Planned<GuestSpec>) {
     }
     return { uploads: Object.fromEntries(uploads) };
   };
-}
-
-/** For a kind's `waits`, which must also ask whether the machine is meant to run. */
-export function guestWaits(spec: GuestSpec): boolean {
-  return Object.values(conditionsOf(spec)).some(Boolean) || (spec.provision?.length ?? 0) > 0;
 }

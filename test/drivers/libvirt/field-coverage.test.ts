@@ -9,11 +9,13 @@ import { fieldsWithoutCase } from '../../support/field-conformance.ts';
 import { FIELD_SAMPLES } from './fields/samples.ts';
 
 const sampleOf = (name: string) => FIELD_SAMPLES.find(({ kind }) => kind === name);
-/** All drivers share what is inside these, and test/guest covers it. */
+/** All drivers share what is inside these, and test/toolkit/machine covers it. */
 const isInsideGuestField = (path: string) => Object.keys(guestFields).some((field) => path.startsWith(`${field}.`));
 
-test.each(KINDS.filter(({ partOnly }) => !partOnly))('each field of $name has a conformance case', (kind) => {
-  expect(fieldsWithoutCase(kind.schema, sampleOf(kind.name)).filter((path) => !isInsideGuestField(path))).toEqual([]);
+test.each(KINDS.filter(({ meta }) => !meta.partOnly))('each field of $meta.name has a conformance case', (kind) => {
+  expect(
+    fieldsWithoutCase(kind.meta.schema, sampleOf(kind.meta.name)).filter((path) => !isInsideGuestField(path)),
+  ).toEqual([]);
 });
 
 test('a new field is noticed, also inside a list', () => {

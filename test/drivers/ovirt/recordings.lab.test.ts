@@ -14,7 +14,7 @@ import { World } from '../../../fixtures/labs/ovirt/simulator/world.ts';
 import { read } from '../../../fixtures/labs/ovirt/simulator/xml.ts';
 import { OvirtClient } from '../../../src/drivers/ovirt/api/client.ts';
 import { Entity } from '../../../src/drivers/ovirt/api/entity.ts';
-import { ovirt } from '../../../src/drivers/ovirt/driver.ts';
+import { driver as ovirt } from '../../../src/drivers/ovirt/driver.ts';
 import { BlockHash } from '../../../src/drivers/ovirt/kinds/disk/block-hash.ts';
 import { clusterNamed, domainNamed } from '../../../src/drivers/ovirt/kinds/shared/names.ts';
 import { attachmentsOf } from '../../../src/drivers/ovirt/kinds/vm/disks.ts';
@@ -55,7 +55,8 @@ async function replayedHost() {
 describe.skipIf(!folder)('recordings of oVirt', () => {
   test('the driver reads the answers of a real engine', async () => {
     const host = await replayedHost();
-    const search = (kind, name?) => ovirt.kinds.find((one) => one.name === `ovirt.${kind}`).search(host, name, {});
+    const search = (kind, name?) =>
+      ovirt.kinds.find((one) => one.meta.name === `ovirt.${kind}`).read.search(host, name, {});
     expect(await search('vm')).toHaveLength(6);
     const [vm] = await search('vm', 'rhel_seven');
     expect(vm.attributes).toMatchObject({ ips: ['192.0.2.11'], macs: expect.arrayContaining(['56:6f:59:c0:00:00']) });

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
 import { ClaimIndex } from '../../../src/engine/desired/claims.ts';
-import type { Kind } from '../../../src/sdk/kind.ts';
+import type { Kind } from '../../../src/sdk/index.ts';
 
 const on = (endpoint: string, value: string) => ({
-  kind: { claims: () => [{ what: 'subnet', field: 'cidr', value, subnet: true }] } as unknown as Kind,
+  kind: { plan: { claims: () => [{ what: 'subnet', field: 'cidr', value, subnet: true }] } } as unknown as Kind,
   connection: { provider: 'p', driver: 'd', endpoint, settings: {}, declared: true },
   spec: {},
 });

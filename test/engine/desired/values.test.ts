@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { Unknown } from '../../../src/model/value.ts';
-import { Model, ref } from '../../support/model.ts';
+import { amended, Model, ref } from '../../support/model.ts';
 
 test('an unknown is neither null nor absent, and never reaches state', async () => {
   const model = new Model().declare(
@@ -47,13 +47,16 @@ test('an update never turns into a replacement, whatever happened since the plan
 
 test('a value that was known at plan must still hold at apply', async () => {
   let serial = 'planned';
-  const model = new Model((kind) => ({
-    ...kind,
-    observe: async (host, object) => {
-      const found = await kind.observe(host, object);
-      return found && { ...found, attributes: { serial } };
-    },
-  }));
+  const model = new Model((kind) =>
+    amended(kind, {
+      read: {
+        observe: async (host, object) => {
+          const found = await kind.read.observe(host, object);
+          return found && { ...found, attributes: { serial } };
+        },
+      },
+    }),
+  );
   await model.declare({ a: { size: 1 } }).apply();
   const onPlan = () => {
     serial = 'other';
@@ -76,9 +79,10 @@ test('what the host rewrites or adds is no drift, and a dropped field is removed
 test('a record of an older version is upgraded without a call, and one of a newer version is refused', async () => {
   let upgraded = false;
   const upgrades = [(spec: object) => ({ ...spec, secret: 'default' })];
-  const model = new Model((kind) =>
-    Object.defineProperty({ ...kind }, 'upgrades', { get: () => (upgraded ? upgrades : undefined) }),
-  );
+  const model = new Model((kind) => ({
+    ...kind,
+    meta: Object.defineProperty({ ...kind.meta }, 'upgrades', { get: () => (upgraded ? upgrades : undefined) }),
+  }));
   await model.declare({ a: {} }).apply();
   upgraded = true;
   expect(await model.declare({ a: { secret: 'default' } }).apply()).toEqual([]);
@@ -88,13 +92,16 @@ test('a record of an older version is upgraded without a call, and one of a newe
 });
 
 test('a kind can look at its own parts, alike at plan and at apply', async () => {
-  const model = new Model((kind) => ({
-    ...kind,
-    expand(spec, tools) {
-      const expanded = kind.expand?.(spec, tools) ?? spec;
-      return expanded.part ? { ...expanded, label: tools.target(expanded.part)?.spec.flavor } : expanded;
-    },
-  }));
+  const model = new Model((kind) =>
+    amended(kind, {
+      plan: {
+        expand(spec, tools) {
+          const expanded = kind.plan?.expand?.(spec, tools) ?? spec;
+          return expanded.part ? { ...expanded, label: tools.target(expanded.part)?.spec.flavor } : expanded;
+        },
+      },
+    }),
+  );
   await model.declare({ vm: { disk: 'x' } }).apply();
   expect([model.object('vm').values.label, await model.actions()]).toEqual(['X', []]);
 });

@@ -3,35 +3,40 @@ import type { ModelHost } from '../../../fixtures/sim/host.ts';
 import { generateResources } from '../../../src/engine/actions/generate.ts';
 import { importObject, planRecovery } from '../../../src/engine/actions/takeover.ts';
 import type { Mark } from '../../../src/model/mark.ts';
-import type { Kind } from '../../../src/sdk/kind.ts';
-import { Model, ref } from '../../support/model.ts';
+import type { Kind } from '../../../src/sdk/index.ts';
+import { amended, Model, ref } from '../../support/model.ts';
 import { locked, sessionOf } from '../../support/session.ts';
 
 /** A model whose objects carry marks, list their parts, and can be read back. `world` shares another's host. */
 function adoptable(world?: { host: ModelHost; marks: Map<string, Mark> }) {
   const marks = world?.marks ?? new Map<string, Mark>();
   const adjust = (kind: Kind): Kind => {
-    const markable = kind.name !== 'model.unmarked';
-    return {
-      ...kind,
-      search: async (...args) =>
-        ((await kind.search?.(...args)) ?? []).map((it) => ({ ...it, mark: marks.get(it.id) })),
-      async create(context) {
-        await kind.create(context);
-        if (markable) marks.set(context.object.id ?? '', context.object.mark);
+    const markable = kind.meta.name !== 'model.unmarked';
+    return amended(kind, {
+      read: {
+        search: async (...args) =>
+          ((await kind.read.search?.(...args)) ?? []).map((it) => ({ ...it, mark: marks.get(it.id) })),
       },
-      rewriteMark: async ({ id, object, step }) => step('mark', async () => markable && marks.set(id, object.mark)),
-      async adopt(_, { id }) {
-        const part = model.host.get(id).holds.part;
-        return part ? { parts: { 'disks["root"]': { id: part } } } : {};
+      write: {
+        async create(context) {
+          await kind.write.create(context);
+          if (markable) marks.set(context.object.id ?? '', context.object.mark);
+        },
+        rewriteMark: async ({ id, object, step }) => step('mark', async () => markable && marks.set(id, object.mark)),
       },
-      async verify(_, { id }, { flavor }) {
-        const { whole, values } = model.host.get(id);
-        if (markable || flavor === undefined) return undefined;
-        if (!whole) return { is: 'broken', why: 'its upload was cut short' };
-        return values.flavor === flavor ? { is: 'proved' } : { is: 'different', why: 'it differs from its source' };
+      adoption: {
+        async adopt(_, { id }) {
+          const part = model.host.get(id).holds.part;
+          return part ? { parts: { 'disks["root"]': { id: part } } } : {};
+        },
+        async verify(_, { id }, { flavor }) {
+          const { whole, values } = model.host.get(id);
+          if (markable || flavor === undefined) return undefined;
+          if (!whole) return { is: 'broken', why: 'its upload was cut short' };
+          return values.flavor === flavor ? { is: 'proved' } : { is: 'different', why: 'it differs from its source' };
+        },
       },
-    };
+    });
   };
   const model: Model = new Model(adjust);
   for (const [id, object] of world?.host.objects ?? []) model.host.objects.set(id, object);
@@ -74,7 +79,7 @@ test('an import shows and makes changes in place, but never costs the object', a
 });
 
 test('an input that cannot be read back never plans a replacement, even one that is unknown until apply', async () => {
-  const model = new Model((kind) => ({ ...kind, rules: { ...kind.rules, secret: 'replace' } }));
+  const model = new Model((kind) => amended(kind, { meta: { rules: { ...kind.meta.rules, secret: 'replace' } } }));
   for (const name of ['a', 'b'])
     model.host.add({ id: name, kind: 'model.chosen', name, values: {}, holds: {}, whole: true }, true);
   const declare = (secret: string) =>

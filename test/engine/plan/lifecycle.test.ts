@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Model, ref } from '../../support/model.ts';
+import { amended, Model, ref } from '../../support/model.ts';
 
 const protect = { lifecycle: { protect: true } };
 
@@ -104,13 +104,18 @@ test('a lookup finds exactly one object, and manages nothing', async () => {
 
 test('provision steps that ignore_changes covers do not run along with another change', async () => {
   const ran: unknown[] = [];
-  const model = new Model((kind) => ({
-    ...kind,
-    schema: kind.schema.extend({ provision: kind.schema.shape.label }),
-    rules: { ...kind.rules, provision: 'live' },
-    waits: () => true,
-    ready: async ({ spec, withSelf }) => void (spec.provision && ran.push((await withSelf()).provision)),
-  }));
+  const model = new Model((kind) =>
+    amended(kind, {
+      meta: {
+        schema: kind.meta.schema.extend({ provision: kind.meta.schema.shape.label }),
+        rules: { ...kind.meta.rules, provision: 'live' },
+      },
+      readiness: {
+        waits: () => true,
+        ready: async ({ spec, withSelf }) => void (spec.provision && ran.push((await withSelf()).provision)),
+      },
+    }),
+  );
   const lifecycle = { ignore_changes: ['provision'] };
   await model.declare({ a: { provision: 'first', size: 1, lifecycle } }).apply();
   await model.declare({ a: { provision: 'edited', size: 2, lifecycle } }).apply();

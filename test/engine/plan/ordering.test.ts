@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import type { Peers } from '../../../src/sdk/kind.ts';
-import { Model, ref } from '../../support/model.ts';
+import type { Peers } from '../../../src/sdk/index.ts';
+import { amended, Model, ref } from '../../support/model.ts';
 
 const assigned = { kind: 'model.assigned' };
 
@@ -71,14 +71,17 @@ test('a failure skips its dependents without errors of their own, and other bran
 
 test('no more operations run at once than --parallelism allows', async () => {
   let [running, most] = [0, 0];
-  const model = new Model((kind) => ({
-    ...kind,
-    async create(context) {
-      most = Math.max(most, ++running);
-      await kind.create(context);
-      running--;
-    },
-  }));
+  const model = new Model((kind) =>
+    amended(kind, {
+      write: {
+        async create(context) {
+          most = Math.max(most, ++running);
+          await kind.write.create(context);
+          running--;
+        },
+      },
+    }),
+  );
   await model.declare({ many: { count: 12, name: `n${ref('index')}` } }).apply({ parallelism: 3 });
   expect(most).toBe(3);
 });
@@ -88,7 +91,7 @@ test("a driver's hidden order crosses module borders, and is reversed for delete
     peers
       .referringTo(spec.link, 'model.unmarked')
       .map(({ address }) => ({ address, reason: 'a subnet of its network' }));
-  const model = new Model((kind) => (kind.name === 'model.chosen' ? { ...kind, after } : kind));
+  const model = new Model((kind) => (kind.meta.name === 'model.chosen' ? amended(kind, { plan: { after } }) : kind));
   model.write(
     {
       resources: { net: { ...assigned, name: 'net' }, subnet: { kind: 'model.unmarked', name: 'subnet', link: 'net' } },
@@ -126,7 +129,9 @@ test('nothing is deleted until every create has what it needs', async () => {
   const prepare = async () => {
     if (!available) throw new Error('404');
   };
-  const model = new Model((kind) => (kind.name === 'model.unmarked' ? { ...kind, prepare } : kind));
+  const model = new Model((kind) =>
+    kind.meta.name === 'model.unmarked' ? amended(kind, { read: { prepare } }) : kind,
+  );
   await model.declare({ image: { kind: 'model.unmarked' }, old: {} }).apply();
   available = false;
   const { failures } = await model.declare({ image: { kind: 'model.unmarked', flavor: 'new' }, fresh: {} }).tryApply();
@@ -141,7 +146,7 @@ test('--parallelism also bounds the rewriting of marks after a move', async () =
     await new Promise((resolve) => setTimeout(resolve, 5));
     running--;
   };
-  const model = new Model((kind) => ({ ...kind, rewriteMark: ({ step }) => step('mark', mark) }));
+  const model = new Model((kind) => amended(kind, { write: { rewriteMark: ({ step }) => step('mark', mark) } }));
   const fields = { count: 6, name: `n${ref('index')}` };
   await model.declare({ old: fields }).apply();
   await model.declare({ moved: { ...fields, moved_from: 'old' } }).apply({ parallelism: 2 });

@@ -5,7 +5,7 @@ import { applyPlan } from '../../../src/engine/apply/apply.ts';
 import { makePlan } from '../../../src/engine/plan/plan.ts';
 import { record, replay } from '../../../src/engine/planfile/inputs.ts';
 import { readPlanFile, remakePlan, writePlanFile } from '../../../src/engine/planfile/plan-file.ts';
-import { Model, ref } from '../../support/model.ts';
+import { amended, Model, ref } from '../../support/model.ts';
 import { locked, sessionOf, sourceOf } from '../../support/session.ts';
 
 async function save(model: Model, options = {}, passphrase?: string) {
@@ -82,7 +82,9 @@ test.each([
 
 test('it is refused if a digest that it pinned has changed', async () => {
   let digest = 'sha256:1';
-  const model = new Model((kind) => ({ ...kind, derive: () => async () => ({ flavor: digest }) })).declare({ a: {} });
+  const model = new Model((kind) =>
+    amended(kind, { plan: { derive: () => async () => ({ flavor: digest }) } }),
+  ).declare({ a: {} });
   const text = await save(model);
   digest = 'sha256:2';
   await expect(applySaved(model, text)).rejects.toThrow('flavor is not what was reviewed');

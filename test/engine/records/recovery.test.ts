@@ -5,7 +5,7 @@ import type { Call } from '../../../fixtures/sim/host.ts';
 import { rescueToFile } from '../../../src/engine/apply/rescue.ts';
 import { HostError, Interrupted, type UserError } from '../../../src/util/errors.ts';
 import { sleep } from '../../../src/util/wait.ts';
-import { Model, ref } from '../../support/model.ts';
+import { amended, Model, ref } from '../../support/model.ts';
 
 const assigned = { kind: 'model.assigned' };
 
@@ -146,13 +146,16 @@ test('only a definite "not found" means gone, and deleting what is gone succeeds
 
 test('a time-out leaves the outcome unknown, and the next apply carries on', async () => {
   let slow = true;
-  const model = new Model((kind) => ({
-    ...kind,
-    create: async (context) => {
-      await kind.create(context);
-      await context.step('settle', () => sleep(slow ? 60_000 : 0, context.signal));
-    },
-  }));
+  const model = new Model((kind) =>
+    amended(kind, {
+      write: {
+        create: async (context) => {
+          await kind.write.create(context);
+          await context.step('settle', () => sleep(slow ? 60_000 : 0, context.signal));
+        },
+      },
+    }),
+  );
   const { failures } = await model.declare({ a: { timeouts: { create: '1s' } } }).tryApply();
   expect(failures).toMatchObject([{ status: 'pending', message: 'the create timed out after 1s' }]);
   slow = false;
@@ -218,15 +221,20 @@ test('a late create is not forgotten while its host is down', async () => {
 
 test('an object that has gone but left traces is made again, and the traces are cleared first', async () => {
   const traces = new Set<string>();
-  const model = new Model((kind) => ({
-    ...kind,
-    observe: async (host, object) =>
-      (await kind.observe(host, object)) ?? (traces.has(object.mark.token) ? { traces: true } : undefined),
-    delete: (context) =>
-      context.step('clear', () =>
-        model.host.call('clear', 'a', undefined, () => traces.delete(context.object.mark.token)),
-      ),
-  }));
+  const model = new Model((kind) =>
+    amended(kind, {
+      read: {
+        observe: async (host, object) =>
+          (await kind.read.observe(host, object)) ?? (traces.has(object.mark.token) ? { traces: true } : undefined),
+      },
+      write: {
+        delete: (context) =>
+          context.step('clear', () =>
+            model.host.call('clear', 'a', undefined, () => traces.delete(context.object.mark.token)),
+          ),
+      },
+    }),
+  );
   await model.declare({ a: { lifecycle: { protect: true, retain: true } } }).apply();
   traces.add(model.object('a').id);
   model.host.objects.clear();

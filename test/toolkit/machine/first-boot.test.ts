@@ -4,7 +4,7 @@ import { parse } from 'yaml';
 import * as z from 'zod';
 import { sha256 } from '../../../fixtures/image-server.ts';
 import { decode } from '../../../src/manifest/schema/decode.ts';
-import { type Problem } from '../../../src/model/diagnostic.ts';
+import type { Problem } from '../../../src/model/diagnostic.ts';
 import { UNKNOWN, type ValueMap } from '../../../src/model/value.ts';
 import { guestFields } from '../../../src/toolkit/machine/fields.ts';
 import { planCloudInit, renderCloudInit, renderIgnition } from '../../../src/toolkit/machine/first-boot/documents.ts';

@@ -1,9 +1,9 @@
 /** The readiness routine against scripted guests. The lab suites beside this one use real ones. */
+
 import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
-import type { ReadyContext } from '../../../src/sdk/kind.ts';
-import type { GuestAdapter, SeenAddress } from '../../../src/sdk/machine.ts';
+import type { Machine, ReadyContext, SeenAddress } from '../../../src/sdk/index.ts';
 import type { GuestSpec } from '../../../src/toolkit/machine/fields.ts';
 import { guestReady } from '../../../src/toolkit/machine/readiness/ready.ts';
 import { HostError } from '../../../src/util/errors.ts';
@@ -16,11 +16,11 @@ const NICS = [
 ];
 
 /** Stands in for the engine. Its deadline passes when a test says so, not by the clock. */
-function machine(notes = {}) {
-  const object = { mark: { token: 'token', address: 'vm' }, done: [] as string[], notes };
+function machine(adoptedWith?: GuestSpec) {
+  const object = { mark: { token: 'token', address: 'vm' }, done: [] as string[], notes: {}, adoptedWith };
   const notices: string[] = [];
   let deadline = new AbortController();
-  const ready = (spec: GuestSpec, guest: Partial<GuestAdapter>) => {
+  const ready = (spec: GuestSpec, guest: Partial<Machine>) => {
     deadline = new AbortController();
     const context = {
       spec,
@@ -33,13 +33,17 @@ function machine(notes = {}) {
       step: async (name: string, work: () => Promise<unknown>) => work().then(() => object.done.push(name)),
     };
     return guestReady(context as unknown as ReadyContext<unknown, GuestSpec>, {
+      power: { state: async () => 'running' },
       interfaces: [],
       sources: [],
       ...guest,
     });
   };
-  const halted = async () => void deadline.abort(new TimedOut('the wait', 1000));
-  return { ready, notices, object, timesOut: { halted } };
+  const state = async () => {
+    deadline.abort(new TimedOut('the wait', 1000));
+    return 'running';
+  };
+  return { ready, notices, object, timesOut: { power: { state } } };
 }
 
 function source(name: string, ...readings: (SeenAddress[] | Error)[]) {
@@ -98,7 +102,7 @@ test('a time-out names what is missing, what each source showed, and the end of 
       boot
       Kernel panic]
   `);
-  await expect(ready({ wait_for: 'ip' }, { ...guest, halted: async () => 'it stopped' })).rejects.toThrow(
+  await expect(ready({ wait_for: 'ip' }, { ...guest, power: { state: async () => 'stopped' } })).rejects.toThrow(
     /^it stopped while vmctl waited for an address/,
   );
 });
@@ -168,7 +172,7 @@ test('a failed step stops the rest, shows its output unless that is hidden, and 
 });
 
 test('a machine that was taken over runs only the steps that come later', async () => {
-  const { ready, notices } = machine({ adopted: { provision: [{ run: 'old' }] } });
+  const { ready, notices } = machine({ provision: [{ run: 'old' }] });
   const guest = { shell: shell('none') };
   await ready({ provision: [{ run: 'old', name: 'named since' }, { run: 'new' }] }, guest);
   await ready({ provision: [{ run: 'newer' }, { run: 'old' }, { run: 'new' }] }, guest);
@@ -178,6 +182,6 @@ test('a machine that was taken over runs only the steps that come later', async 
 
 test('the first step that an imported machine is given runs', async () => {
   const guest = { shell: shell('none') };
-  await machine({ adopted: {} }).ready({ provision: [{ run: 'first' }] }, guest);
+  await machine({}).ready({ provision: [{ run: 'first' }] }, guest);
   expect(guest.shell.ran).toEqual(['first']);
 });

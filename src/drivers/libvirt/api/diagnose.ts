@@ -1,4 +1,4 @@
-import type { HealthNote } from '../../../sdk/kind.ts';
+import type { HealthNote } from '../../../sdk/index.ts';
 import { findAll, textAt } from '../../../util/xml.ts';
 import type { LibvirtClient } from './client.ts';
 import { pools } from './rpc/procedures.ts';

@@ -1,9 +1,7 @@
 /** What domains, networks and pools have in common: a name, a UUID of our choosing, and perhaps a mark. */
 
-import { textLike } from '../../../model/field-types.ts';
-import type { Mark } from '../../../model/mark.ts';
-import { nameOf, type Reference } from '../../../model/reference.ts';
-import type { HostContext } from '../../../sdk/kind.ts';
+import type { HostContext, Mark } from '../../../sdk/index.ts';
+import { nameOf, type Reference, textLike } from '../../../sdk/index.ts';
 import { UserError } from '../../../util/errors.ts';
 import { suggest } from '../../../util/suggest.ts';
 import { isUuid } from '../../../util/uuid.ts';

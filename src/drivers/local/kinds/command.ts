@@ -1,7 +1,6 @@
 import { existsSync } from 'node:fs';
 import * as z from 'zod';
-import { projectPath, textLike } from '../../../model/field-types.ts';
-import { defineKind, type StepContext } from '../../../sdk/kind.ts';
+import { defineKind, projectPath, type StepContext, textLike } from '../../../sdk/index.ts';
 import { HostError } from '../../../util/errors.ts';
 import type { LocalClient } from '../api/client.ts';
 import { launch } from '../api/process.ts';
@@ -55,51 +54,59 @@ async function run(
 }
 
 export const command = defineKind<LocalClient, Spec>({
-  name: 'local.command',
-  description: 'Runs one program on this machine at create, and another at delete. Each runs at least once.',
-  schema,
-  attributes: { stdout: 'The last MiB that `create` printed, without its final line end.' },
-  rules: {
-    create: 'replace',
-    destroy: 'none',
-    environment: 'replace',
-    stdin: 'replace',
-    directory: 'none',
-    on_failure: 'none',
-    triggers: 'replace',
+  meta: {
+    name: 'local.command',
+    description: 'Runs one program on this machine at create, and another at delete. Each runs at least once.',
+    schema,
+    attributes: { stdout: 'The last MiB that `create` printed, without its final line end.' },
+    rules: {
+      create: 'replace',
+      destroy: 'none',
+      environment: 'replace',
+      stdin: 'replace',
+      directory: 'none',
+      on_failure: 'none',
+      triggers: 'replace',
+    },
+    removal: 'none',
+    lateMs: 0,
   },
-  removal: 'none',
-  lateMs: 0,
 
-  expand(spec, { refuse }) {
-    if (!spec.create && !spec.destroy)
-      refuse({
-        path: [],
-        message: 'local.command needs "create" or "destroy"',
-        remedy: 'Add one, as in create: [echo, hello].',
+  plan: {
+    expand(spec, { refuse }) {
+      if (!spec.create && !spec.destroy)
+        refuse({
+          path: [],
+          message: 'local.command needs "create" or "destroy"',
+          remedy: 'Add one, as in create: [echo, hello].',
+        });
+      return spec;
+    },
+  },
+
+  read: {
+    async observe(_, { mark, notes: { stage, stdout } }) {
+      if (stage === 'finished') return { id: mark.token, values: {}, attributes: { stdout } };
+      return stage === 'started' ? { traces: true } : undefined;
+    },
+  },
+
+  write: {
+    async create(context) {
+      await context.make('run', async () => {
+        await context.note({ stage: 'started' });
+        const stdout = await run(context, context.spec, 'create', false);
+        await context.note({ stage: 'finished', stdout: stdout.replace(/\r?\n$/, '') });
+        return context.object.mark.token;
       });
-    return spec;
-  },
+    },
 
-  async observe(_, { mark, notes: { stage, stdout } }) {
-    if (stage === 'finished') return { id: mark.token, values: {}, attributes: { stdout } };
-    return stage === 'started' ? { traces: true } : undefined;
+    delete: (context) =>
+      context.step('run', async () => {
+        const { spec, notes } = context.object;
+        // After a create that did not finish, there may be nothing to undo.
+        if (notes.stage) await run(context, spec, 'destroy', notes.stage === 'started');
+        await context.note({ stage: null });
+      }),
   },
-
-  async create(context) {
-    await context.make('run', async () => {
-      await context.note({ stage: 'started' });
-      const stdout = await run(context, context.spec, 'create', false);
-      await context.note({ stage: 'finished', stdout: stdout.replace(/\r?\n$/, '') });
-      return context.object.mark.token;
-    });
-  },
-
-  delete: (context) =>
-    context.step('run', async () => {
-      const { spec, notes } = context.object;
-      // After a create that did not finish, there may be nothing to undo.
-      if (notes.stage) await run(context, spec, 'destroy', notes.stage === 'started');
-      await context.note({ stage: null });
-    }),
 });

@@ -1,8 +1,7 @@
 import { link, lstat, mkdir, open, readFile, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import * as z from 'zod';
-import { projectPath, reject } from '../../../model/field-types.ts';
-import { claim, defineKind, known, type Observation, type Tracked } from '../../../sdk/kind.ts';
+import { claim, defineKind, known, type Observation, projectPath, reject, type Tracked } from '../../../sdk/index.ts';
 import { codeOf, HostError, messageOf, UserError } from '../../../util/errors.ts';
 import type { LocalClient } from '../api/client.ts';
 
@@ -79,54 +78,63 @@ async function write(client: LocalClient, object: Tracked<Spec>, spec: Spec, pla
 }
 
 export const file = defineKind<LocalClient, Spec>({
-  name: 'local.file',
-  description: 'A text file on this machine, such as an inventory or a private key.',
-  schema,
-  attributes: {},
-  rules: { path: 'replace', content: 'none', mode: 'none' },
-  removal: 'none',
-  lateMs: 0,
-  claims: ({ path }) => [claim('file path', 'path', path)],
-
-  async observe({ client }, object) {
-    const found = await read(client, object.spec.path);
-    if (found && object.id !== undefined) return found;
-    const [draft, named] = await Promise.all(
-      [draftOf(client, object), client.absolute(object.spec.path)].map((path) => lstat(path).catch(absentAsUndefined)),
-    );
-    // A file carries no mark. Until its id is recorded, its draft stays as a second link to it. Where the file system
-    // has no links, it is ours only if it is just what we were writing.
-    if (found && (draft ? draft.ino === named?.ino : found.values.content === object.spec.content)) return found;
-    return draft && { traces: true };
+  meta: {
+    name: 'local.file',
+    description: 'A text file on this machine, such as an inventory or a private key.',
+    schema,
+    attributes: {},
+    rules: { path: 'replace', content: 'none', mode: 'none' },
+    removal: 'none',
+    lateMs: 0,
   },
 
-  async search({ client }, nameOrId, spec) {
-    const path = nameOrId ?? known(spec.path);
-    const found = path === undefined ? undefined : await read(client, path);
-    return found ? [found] : [];
+  plan: { claims: ({ path }) => [claim('file path', 'path', path)] },
+
+  read: {
+    async observe({ client }, object) {
+      const found = await read(client, object.spec.path);
+      if (found && object.id !== undefined) return found;
+      const [draft, named] = await Promise.all(
+        [draftOf(client, object), client.absolute(object.spec.path)].map((path) =>
+          lstat(path).catch(absentAsUndefined),
+        ),
+      );
+      // A file carries no mark. Until its id is recorded, its draft stays as a second link to it. Where the file system
+      // has no links, it is ours only if it is just what we were writing.
+      if (found && (draft ? draft.ino === named?.ino : found.values.content === object.spec.content)) return found;
+      return draft && { traces: true };
+    },
+
+    async search({ client }, nameOrId, spec) {
+      const path = nameOrId ?? known(spec.path);
+      const found = path === undefined ? undefined : await read(client, path);
+      return found ? [found] : [];
+    },
+
+    async check({ client, action, spec, leaving, refuse }) {
+      const path = known(spec.path);
+      if ((action !== 'create' && action !== 'replace') || path === undefined || leaving.has(path)) return;
+      if (!(await lstat(client.absolute(path)).catch(absentAsUndefined))) return;
+      const remedy = `It is left untouched. Choose another path, delete it, or take it over with "import: ${path}".`;
+      refuse({ path: ['path'], message: `${path} already exists, and this state does not track it`, remedy });
+    },
   },
 
-  async check({ client, action, spec, leaving, refuse }) {
-    const path = known(spec.path);
-    if ((action !== 'create' && action !== 'replace') || path === undefined || leaving.has(path)) return;
-    if (!(await lstat(client.absolute(path)).catch(absentAsUndefined))) return;
-    const remedy = `It is left untouched. Choose another path, delete it, or take it over with "import: ${path}".`;
-    refuse({ path: ['path'], message: `${path} already exists, and this state does not track it`, remedy });
-  },
-
-  async create({ client, object, spec, make }) {
-    await make('write', async () => {
-      await write(client, object, spec, publish);
-      return spec.path;
-    });
-    await rm(draftOf(client, object), { force: true }).catch(refusal);
-  },
-
-  update: ({ client, object, spec, step }) => step('write', () => write(client, object, spec, rename)),
-
-  delete: ({ client, object, step }) =>
-    step('delete', async () => {
+  write: {
+    async create({ client, object, spec, make }) {
+      await make('write', async () => {
+        await write(client, object, spec, publish);
+        return spec.path;
+      });
       await rm(draftOf(client, object), { force: true }).catch(refusal);
-      if (object.id !== undefined) await rm(client.absolute(object.spec.path), { force: true }).catch(refusal);
-    }),
+    },
+
+    update: ({ client, object, spec, step }) => step('write', () => write(client, object, spec, rename)),
+
+    delete: ({ client, object, step }) =>
+      step('delete', async () => {
+        await rm(draftOf(client, object), { force: true }).catch(refusal);
+        if (object.id !== undefined) await rm(client.absolute(object.spec.path), { force: true }).catch(refusal);
+      }),
+  },
 });

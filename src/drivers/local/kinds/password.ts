@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
 import * as z from 'zod';
-import { defineKind } from '../../../sdk/kind.ts';
+import { defineKind } from '../../../sdk/index.ts';
 import type { LocalClient } from '../api/client.ts';
 import { generated, triggers } from './shared/generated.ts';
 import { CRYPT_ALPHABET, shaCrypt } from './shared/sha-crypt.ts';
@@ -31,16 +31,20 @@ function choose({ length, symbols }: Spec): string {
 }
 
 export const password = defineKind<LocalClient, Spec>({
-  name: 'local.password',
-  description: 'A password that is made once and kept, encrypted, in the state.',
-  schema,
-  attributes: {
-    value: 'The password. It starts with a letter, and has both cases, a digit and one of any `symbols`.',
-    hash: 'Its SHA-512 crypt hash, for `hashed_passwd` in cloud-init and `passwordHash` in Ignition.',
+  meta: {
+    name: 'local.password',
+    description: 'A password that is made once and kept, encrypted, in the state.',
+    schema,
+    attributes: {
+      value: 'The password. It starts with a letter, and has both cases, a digit and one of any `symbols`.',
+      hash: 'Its SHA-512 crypt hash, for `hashed_passwd` in cloud-init and `passwordHash` in Ignition.',
+    },
+    secretAttributes: ['value', 'hash'],
+    rules: { length: 'replace', symbols: 'replace', triggers: 'replace' },
+    removal: 'data-loss',
+    lateMs: 0,
   },
-  secretAttributes: ['value', 'hash'],
-  rules: { length: 'replace', symbols: 'replace', triggers: 'replace' },
-  removal: 'data-loss',
+
   ...generated<Spec>((spec) => {
     const value = choose(spec);
     return { value, hash: shaCrypt(value, draw(CRYPT_ALPHABET, 16)) };

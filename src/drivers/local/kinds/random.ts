@@ -1,6 +1,6 @@
 import { randomBytes, randomInt, randomUUID } from 'node:crypto';
 import * as z from 'zod';
-import { defineKind, known } from '../../../sdk/kind.ts';
+import { defineKind, known } from '../../../sdk/index.ts';
 import type { LocalClient } from '../api/client.ts';
 import { generated, triggers } from './shared/generated.ts';
 
@@ -19,23 +19,30 @@ const schema = z.strictObject({
 type Spec = z.output<typeof schema>;
 
 export const random = defineKind<LocalClient, Spec>({
-  name: 'local.random',
-  description: 'Random values that stay the same from one apply to the next. They are no secrets.',
-  schema,
-  attributes: {
-    hex: 'The bytes, in hex.',
-    base64: 'The same bytes, in base64.',
-    value: 'A whole number from `min` to `max`.',
-    uuid: 'A UUID.',
-    mac: 'A MAC address that starts with 52:54:00.',
+  meta: {
+    name: 'local.random',
+    description: 'Random values that stay the same from one apply to the next. They are no secrets.',
+    schema,
+    attributes: {
+      hex: 'The bytes, in hex.',
+      base64: 'The same bytes, in base64.',
+      value: 'A whole number from `min` to `max`.',
+      uuid: 'A UUID.',
+      mac: 'A MAC address that starts with 52:54:00.',
+    },
+    rules: { bytes: 'replace', min: 'replace', max: 'replace', triggers: 'replace' },
+    removal: 'none',
+    lateMs: 0,
   },
-  rules: { bytes: 'replace', min: 'replace', max: 'replace', triggers: 'replace' },
-  removal: 'none',
-  expand(spec, { refuse }) {
-    if ((known(spec.min) ?? Number.NEGATIVE_INFINITY) > (known(spec.max) ?? Number.POSITIVE_INFINITY))
-      refuse({ path: ['min'], message: 'min is above max', remedy: 'Lower min, or raise max.' });
-    return spec;
+
+  plan: {
+    expand(spec, { refuse }) {
+      if ((known(spec.min) ?? Number.NEGATIVE_INFINITY) > (known(spec.max) ?? Number.POSITIVE_INFINITY))
+        refuse({ path: ['min'], message: 'min is above max', remedy: 'Lower min, or raise max.' });
+      return spec;
+    },
   },
+
   ...generated<Spec>(({ bytes, min, max }) => {
     const drawn = randomBytes(bytes);
     return {

@@ -1,7 +1,6 @@
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
-import { textLike } from '../../../model/field-types.ts';
-import { defineKind } from '../../../sdk/kind.ts';
+import { defineKind, textLike } from '../../../sdk/index.ts';
 import type { LocalClient } from '../api/client.ts';
 import { generated, triggers } from './shared/generated.ts';
 
@@ -38,16 +37,20 @@ async function makePair({ type, comment }: Spec) {
 }
 
 export const sshKey = defineKind<LocalClient, Spec>({
-  name: 'local.ssh_key',
-  description: 'An SSH key pair that is made once and kept, encrypted, in the state.',
-  schema,
-  attributes: {
-    public_key: 'One line, for authorized_keys.',
-    private_key: "In OpenSSH's format, with no passphrase.",
-    fingerprint: 'As `ssh-keygen -l` prints it.',
+  meta: {
+    name: 'local.ssh_key',
+    description: 'An SSH key pair that is made once and kept, encrypted, in the state.',
+    schema,
+    attributes: {
+      public_key: 'One line, for authorized_keys.',
+      private_key: "In OpenSSH's format, with no passphrase.",
+      fingerprint: 'As `ssh-keygen -l` prints it.',
+    },
+    secretAttributes: ['private_key'],
+    rules: { type: 'replace', comment: 'replace', triggers: 'replace' },
+    removal: 'data-loss',
+    lateMs: 0,
   },
-  secretAttributes: ['private_key'],
-  rules: { type: 'replace', comment: 'replace', triggers: 'replace' },
-  removal: 'data-loss',
+
   ...generated<Spec>(makePair),
 });

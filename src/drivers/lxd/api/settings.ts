@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { localPath, textLike } from '../../../model/field-types.ts';
+import { localPath, textLike } from '../../../sdk/index.ts';
 import { UserError } from '../../../util/errors.ts';
 import { clientPair, defaultRemote, findRemote, localSocket, serverCertificateOf } from './remotes.ts';
 

@@ -1,6 +1,5 @@
 import * as z from 'zod';
-import { textLike } from '../../../model/field-types.ts';
-import { defineKind } from '../../../sdk/kind.ts';
+import { defineKind, textLike } from '../../../sdk/index.ts';
 import { listOf } from '../../../transport/reply.ts';
 import type { LxdClient } from '../api/client.ts';
 import { configField, configReply, expandConfig, pick } from './shared/config.ts';
@@ -60,20 +59,30 @@ const acls = new Entries<Spec, z.output<typeof reply>>({
 });
 
 export const networkAcl = defineKind<LxdClient, Spec>({
-  name: 'lxd.network_acl',
-  description: 'Traffic rules, which a network or NIC takes on by naming them in security.acls.',
-  schema,
-  attributes: {},
-  rules: {
-    name: 'replace',
-    description: 'none',
-    ingress: { effect: 'live', unordered: true },
-    egress: { effect: 'live', unordered: true },
-    config: 'none',
-    project: 'replace',
+  meta: {
+    name: 'lxd.network_acl',
+    description: 'Traffic rules, which a network or NIC takes on by naming them in security.acls.',
+    schema,
+    attributes: {},
+    rules: {
+      name: 'replace',
+      description: 'none',
+      ingress: { effect: 'live', unordered: true },
+      egress: { effect: 'live', unordered: true },
+      config: 'none',
+      project: 'replace',
+    },
+    removal: 'live',
   },
-  removal: 'live',
-  expand: (spec, tools) => ({ ...spec, config: expandConfig(spec.config, tools) }),
-  claims: ({ name, project }) => [claimWithin('ACL name', 'name', project, name)],
-  ...acls.behaviour(),
+
+  plan: {
+    expand: (spec, tools) => ({ ...spec, config: expandConfig(spec.config, tools) }),
+    claims: ({ name, project }) => [claimWithin('ACL name', 'name', project, name)],
+  },
+
+  read: acls.readers(),
+
+  write: acls.writers(),
+
+  adoption: acls.adoption(),
 });

@@ -1,7 +1,5 @@
 import * as z from 'zod';
-import { reference, reject } from '../../../model/field-types.ts';
-import { referenceTo } from '../../../model/reference.ts';
-import { defineKind } from '../../../sdk/kind.ts';
+import { defineKind, reference, referenceTo, reject } from '../../../sdk/index.ts';
 import { listOf } from '../../../transport/reply.ts';
 import { formatAddress, parseAddress } from '../../../util/cidr.ts';
 import type { LxdClient } from '../api/client.ts';
@@ -78,40 +76,53 @@ const forwards: Entries<Spec, z.output<typeof reply>> = new Entries<Spec, z.outp
 });
 
 export const networkForward = defineKind<LxdClient, Spec>({
-  name: 'lxd.network_forward',
-  description: 'Forwards an outside address, or ports of it, into a network.',
-  schema,
-  attributes: {},
-  rules: {
-    network: 'replace',
-    listen_address: 'replace',
-    ports: { effect: 'live', unordered: true },
-    description: 'none',
-    config: 'live',
-    project: 'replace',
-    target: 'replace',
+  meta: {
+    name: 'lxd.network_forward',
+    description: 'Forwards an outside address, or ports of it, into a network.',
+    schema,
+    attributes: {},
+    rules: {
+      network: 'replace',
+      listen_address: 'replace',
+      ports: { effect: 'live', unordered: true },
+      description: 'none',
+      config: 'live',
+      project: 'replace',
+      target: 'replace',
+    },
+    removal: 'live',
+    parent: 'network',
   },
-  removal: 'live',
-  parent: 'network',
-  expand: (spec, tools) => ({ ...spec, config: expandConfig(spec.config, tools) }),
-  claims: ({ listen_address, target }) => [
-    claimWithin('listen address', 'listen_address', undefined, ...(target ? [target] : []), listen_address),
-  ],
-  ...forwards.behaviour(),
 
-  // It has no name, so the engine does not look for a namesake.
-  async check(context) {
-    const { spec, action, leaving } = context;
-    if (action === 'delete' || action === 'update') return;
-    await checkMembers(context, 'target', [spec.target]);
-    if (typeof spec.listen_address !== 'string' || plannedName(spec.network) === undefined) return;
-    for (const { id } of await forwards.search(context, spec.listen_address, spec)) {
-      if (leaving.has(id) || id === context.object?.id) continue;
-      context.refuse({
-        path: ['listen_address'],
-        message: `a forward of ${spec.listen_address} already exists (${id}), and this state does not track it`,
-        remedy: 'It is left untouched. Import it, or choose another address.',
-      });
-    }
+  plan: {
+    expand: (spec, tools) => ({ ...spec, config: expandConfig(spec.config, tools) }),
+
+    claims: ({ listen_address, target }) => [
+      claimWithin('listen address', 'listen_address', undefined, ...(target ? [target] : []), listen_address),
+    ],
   },
+
+  read: {
+    ...forwards.readers(),
+
+    // It has no name, so the engine does not look for a namesake.
+    async check(context) {
+      const { spec, action, leaving } = context;
+      if (action === 'delete' || action === 'update') return;
+      await checkMembers(context, 'target', [spec.target]);
+      if (typeof spec.listen_address !== 'string' || plannedName(spec.network) === undefined) return;
+      for (const { id } of await forwards.search(context, spec.listen_address, spec)) {
+        if (leaving.has(id) || id === context.object?.id) continue;
+        context.refuse({
+          path: ['listen_address'],
+          message: `a forward of ${spec.listen_address} already exists (${id}), and this state does not track it`,
+          remedy: 'It is left untouched. Import it, or choose another address.',
+        });
+      }
+    },
+  },
+
+  write: forwards.writers(),
+
+  adoption: forwards.adoption(),
 });

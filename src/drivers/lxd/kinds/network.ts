@@ -1,7 +1,6 @@
 import * as z from 'zod';
-import { textLike } from '../../../model/field-types.ts';
-import type { Reference } from '../../../model/reference.ts';
-import { type Claim, defineKind, type FieldChange, known } from '../../../sdk/kind.ts';
+import type { Reference } from '../../../sdk/index.ts';
+import { type Claim, defineKind, type FieldChange, known, textLike } from '../../../sdk/index.ts';
 import { formatSubnet, parseAddress, parseSubnet } from '../../../util/cidr.ts';
 import type { LxdClient } from '../api/client.ts';
 import { aclsRule, declaredAcls, withoutAcls } from './shared/acl-use.ts';
@@ -60,71 +59,84 @@ function configEffect({ path, after }: FieldChange) {
 }
 
 export const network = defineKind<LxdClient, Spec>({
-  name: 'lxd.network',
-  description: 'A managed network.',
-  schema,
-  attributes: {
-    ipv4_address: "The host's address with the prefix length, also where the server chose it.",
-    ipv6_address: 'The same for IPv6.',
-  },
-  rules: {
-    name: 'replace',
-    type: 'replace',
-    description: 'none',
-    config: {
-      effect: configEffect,
-      same: (wanted, seen, path) => wanted === 'auto' && ADDRESS_KEYS.includes(String(path[1])) && isSubnet(seen),
-      affects: ([, key]) => ADDRESS_KEYS.filter((name) => (key ?? name) === name).map((name) => name.replace('.', '_')),
+  meta: {
+    name: 'lxd.network',
+    description: 'A managed network.',
+    schema,
+    attributes: {
+      ipv4_address: "The host's address with the prefix length, also where the server chose it.",
+      ipv6_address: 'The same for IPv6.',
     },
-    members: 'replace',
-    project: 'replace',
-    acls: aclsRule,
-  },
-  removal: 'live',
-
-  expand(spec, tools) {
-    for (const key of ADDRESS_KEYS) {
-      const value: unknown = known(spec.config)?.[key];
-      if (typeof value !== 'string' || ['', 'auto', 'none'].includes(value)) continue;
-      const subnet = parseSubnet(value);
-      if (subnet && parseAddress(value.replace(/\/.*/, ''))?.value !== subnet.first) continue;
-      const example = key === 'ipv4.address' ? '10.10.0.1/24' : 'fd10::1/64';
-      const remedy = `Write it like ${example}, or as auto or none.`;
-      tools.refuse({ path: ['config', key], message: `${key} must be the host's own address in the subnet`, remedy });
-    }
-    return { ...spec, config: expandConfig(spec.config, tools), acls: declaredAcls([spec.config], tools) };
+    rules: {
+      name: 'replace',
+      type: 'replace',
+      description: 'none',
+      config: {
+        effect: configEffect,
+        same: (wanted, seen, path) => wanted === 'auto' && ADDRESS_KEYS.includes(String(path[1])) && isSubnet(seen),
+        affects: ([, key]) =>
+          ADDRESS_KEYS.filter((name) => (key ?? name) === name).map((name) => name.replace('.', '_')),
+      },
+      members: 'replace',
+      project: 'replace',
+      acls: aclsRule,
+    },
+    removal: 'live',
   },
 
-  claims: ({ name, project, config, type }) => [
-    claimWithin('network name', 'name', project, name),
-    ...ADDRESS_KEYS.flatMap((key): Claim[] => {
-      const subnet = type === 'bridge' ? parseSubnet(String(known(config)?.[key])) : undefined;
-      return subnet ? [{ what: 'subnet', field: 'config', value: formatSubnet(subnet), subnet: true }] : [];
-    }),
-  ],
+  plan: {
+    expand(spec, tools) {
+      for (const key of ADDRESS_KEYS) {
+        const value: unknown = known(spec.config)?.[key];
+        if (typeof value !== 'string' || ['', 'auto', 'none'].includes(value)) continue;
+        const subnet = parseSubnet(value);
+        if (subnet && parseAddress(value.replace(/\/.*/, ''))?.value !== subnet.first) continue;
+        const example = key === 'ipv4.address' ? '10.10.0.1/24' : 'fd10::1/64';
+        const remedy = `Write it like ${example}, or as auto or none.`;
+        tools.refuse({ path: ['config', key], message: `${key} must be the host's own address in the subnet`, remedy });
+      }
+      return { ...spec, config: expandConfig(spec.config, tools), acls: declaredAcls([spec.config], tools) };
+    },
 
-  ...networks.behaviour(),
-
-  async check(context) {
-    if (context.action === 'delete') return;
-    await checkMembers(context, 'members', Object.keys(known(context.spec.members) ?? {}));
-    if (!context.client.server.server_clustered) return;
-    for (const key of Object.keys(known(context.spec.config) ?? {}).filter((name) => MEMBER_KEY.test(name))) {
-      const message = `in a cluster, each member has its own ${key}`;
-      context.refuse({ path: ['config', key], message, remedy: 'Move it under members.' });
-    }
+    claims: ({ name, project, config, type }) => [
+      claimWithin('network name', 'name', project, name),
+      ...ADDRESS_KEYS.flatMap((key): Claim[] => {
+        const subnet = type === 'bridge' ? parseSubnet(String(known(config)?.[key])) : undefined;
+        return subnet ? [{ what: 'subnet', field: 'config', value: formatSubnet(subnet), subnet: true }] : [];
+      }),
+    ],
   },
 
-  async create(context) {
-    const { name, type } = context.spec;
-    if (context.client.server.server_clustered && type !== 'ovn')
-      await defineOnMembers(context, networks.collectionOf(context, context.spec), { name, type }, {});
-    await networks.create(context);
+  read: {
+    ...networks.readers(),
+
+    async check(context) {
+      if (context.action === 'delete') return;
+      await checkMembers(context, 'members', Object.keys(known(context.spec.members) ?? {}));
+      if (!context.client.server.server_clustered) return;
+      for (const key of Object.keys(known(context.spec.config) ?? {}).filter((name) => MEMBER_KEY.test(name))) {
+        const message = `in a cluster, each member has its own ${key}`;
+        context.refuse({ path: ['config', key], message, remedy: 'Move it under members.' });
+      }
+    },
   },
 
-  detach: (context, targets) =>
-    networks.change(context, 'detach', (now) => ({
-      ...now,
-      config: withoutAcls(now.config, targets, context.spec.acls),
-    })),
+  write: {
+    ...networks.writers(),
+
+    async create(context) {
+      const { name, type } = context.spec;
+      if (context.client.server.server_clustered && type !== 'ovn')
+        await defineOnMembers(context, networks.collectionOf(context, context.spec), { name, type }, {});
+      await networks.create(context);
+    },
+
+    detach: (context, targets) =>
+      networks.change(context, 'detach', (now) => ({
+        ...now,
+        config: withoutAcls(now.config, targets, context.spec.acls),
+      })),
+  },
+
+  adoption: networks.adoption(),
 });

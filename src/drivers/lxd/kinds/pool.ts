@@ -1,7 +1,5 @@
 import * as z from 'zod';
-import { size } from '../../../model/field-types.ts';
-import { growOnly } from '../../../sdk/common-rules.ts';
-import { claim, defineKind, known } from '../../../sdk/kind.ts';
+import { claim, defineKind, growOnly, known, size } from '../../../sdk/index.ts';
 import type { LxdClient } from '../api/client.ts';
 import { routeOf } from '../api/route.ts';
 import { instancesIn } from './instance/read.ts';
@@ -69,49 +67,66 @@ async function contentsOf(host: Host, spec: Spec): Promise<{ id: string | undefi
 }
 
 export const pool = defineKind<LxdClient, Spec>({
-  name: 'lxd.pool',
-  description: 'A storage pool.',
-  schema,
-  attributes: { location: 'Its source, as the server has it now.' },
-  rules: {
-    name: 'replace',
-    driver: 'replace',
-    source: 'replace',
-    size: growOnly,
-    description: 'none',
-    config: { effect: 'live', same: sameSize },
-    members: 'replace',
-  },
-  removal: 'none',
-  expand: (spec, tools) => ({ ...spec, config: expandConfig(spec.config, tools, { source: 'source', size: 'size' }) }),
-  claims: ({ name }) => [claim('pool name', 'name', name)],
-  ...pools.behaviour(),
-
-  async check(context) {
-    const { action, object, client, spec, leaving, refuse } = context;
-    if (action !== 'delete') await checkMembers(context, 'members', Object.keys(known(spec.members) ?? {}));
-    const canGrow = client.has('storage_pool_loop_resize') && !client.server.server_clustered;
-    if (action === 'update' && context.changed('size') && !canGrow) {
-      const message = 'this server would store the new size, but not grow the pool';
-      refuse({ path: ['size'], message, remedy: 'Keep the size, and grow the pool on the host.' });
-    }
-    if (!object || action === 'update') return;
-    const contents = await contentsOf(context, object.spec);
-    const blockers = action === 'replace' ? contents : contents.filter(({ id }) => !id || !leaving.has(id));
-    if (blockers.length === 0) return;
-    const message = `the pool cannot be ${action}d while it holds ${blockers.map(({ label }) => label).join(', ')}`;
-    refuse({ path: [], message, remedy: 'Move or delete those first, or declare a second pool.' });
+  meta: {
+    name: 'lxd.pool',
+    description: 'A storage pool.',
+    schema,
+    attributes: { location: 'Its source, as the server has it now.' },
+    rules: {
+      name: 'replace',
+      driver: 'replace',
+      source: 'replace',
+      size: growOnly,
+      description: 'none',
+      config: { effect: 'live', same: sameSize },
+      members: 'replace',
+    },
+    removal: 'none',
   },
 
-  async create(context) {
-    const { name, driver, source } = context.spec;
-    const config = compact({ ...configOf(context.spec), source });
-    if (!context.client.server.server_clustered) return pools.create(context, config);
-    const perMember = pick(config, (key) => MEMBER_KEY.test(key));
-    await defineOnMembers(context, pools.collectionOf(context, context.spec), { name, driver }, perMember);
-    await pools.create(
-      context,
-      pick(config, (key) => !MEMBER_KEY.test(key)),
-    );
+  plan: {
+    expand: (spec, tools) => ({
+      ...spec,
+      config: expandConfig(spec.config, tools, { source: 'source', size: 'size' }),
+    }),
+    claims: ({ name }) => [claim('pool name', 'name', name)],
   },
+
+  read: {
+    ...pools.readers(),
+
+    async check(context) {
+      const { action, object, client, spec, leaving, refuse } = context;
+      if (action !== 'delete') await checkMembers(context, 'members', Object.keys(known(spec.members) ?? {}));
+      const canGrow = client.has('storage_pool_loop_resize') && !client.server.server_clustered;
+      if (action === 'update' && context.changed('size') && !canGrow) {
+        const message = 'this server would store the new size, but not grow the pool';
+        refuse({ path: ['size'], message, remedy: 'Keep the size, and grow the pool on the host.' });
+      }
+      if (!object || action === 'update') return;
+      const contents = await contentsOf(context, object.spec);
+      const blockers = action === 'replace' ? contents : contents.filter(({ id }) => !id || !leaving.has(id));
+      if (blockers.length === 0) return;
+      const message = `the pool cannot be ${action}d while it holds ${blockers.map(({ label }) => label).join(', ')}`;
+      refuse({ path: [], message, remedy: 'Move or delete those first, or declare a second pool.' });
+    },
+  },
+
+  write: {
+    ...pools.writers(),
+
+    async create(context) {
+      const { name, driver, source } = context.spec;
+      const config = compact({ ...configOf(context.spec), source });
+      if (!context.client.server.server_clustered) return pools.create(context, config);
+      const perMember = pick(config, (key) => MEMBER_KEY.test(key));
+      await defineOnMembers(context, pools.collectionOf(context, context.spec), { name, driver }, perMember);
+      await pools.create(
+        context,
+        pick(config, (key) => !MEMBER_KEY.test(key)),
+      );
+    },
+  },
+
+  adoption: pools.adoption(),
 });

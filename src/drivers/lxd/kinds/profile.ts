@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { Reference } from '../../../model/reference.ts';
+import type { Reference } from '../../../sdk/index.ts';
 import {
   defineKind,
   type Effect,
@@ -7,13 +7,14 @@ import {
   known,
   type Observation,
   type UpdateContext,
-} from '../../../sdk/kind.ts';
+} from '../../../sdk/index.ts';
+import { PowerPolicy } from '../../../toolkit/machine/power/policy.ts';
 import { mapValues } from '../../../util/json.ts';
 import type { LxdClient } from '../api/client.ts';
 import { says } from '../api/errors.ts';
 import { routeOf } from '../api/route.ts';
 import { keyNeedsRestart } from './instance/effects.ts';
-import { restart } from './instance/power.ts';
+import { powerOf } from './instance/power.ts';
 import { profileSchema } from './instance/profiles.ts';
 import { instanceSchema, instancesIn, routeTo } from './instance/read.ts';
 import { aclsRule, declaredAcls, withoutAcls } from './shared/acl-use.ts';
@@ -29,15 +30,7 @@ import {
 } from './shared/devices.ts';
 import { markOf } from './shared/entity.ts';
 import { Entries } from './shared/entries.ts';
-import {
-  claimWithin,
-  declarable,
-  descriptionField,
-  type Host,
-  lockOn,
-  objectName,
-  projectField,
-} from './shared/scope.ts';
+import { claimWithin, declarable, descriptionField, type Host, objectName, projectField } from './shared/scope.ts';
 
 const schema = z.strictObject({
   name: objectName.describe('Its name in the project.'),
@@ -95,74 +88,90 @@ async function restartUsers(context: UpdateContext<LxdClient, Spec>): Promise<vo
   if (keys.length === 0) return;
   for (const { route, instance } of await runningUsers(context, context.spec)) {
     if (!keys.some((key) => keyNeedsRestart(instance.type, key) && !Object.hasOwn(instance.config, key))) continue;
-    if (markOf(instance)?.state === context.object.mark.state)
-      await context.step(`restart ${instance.name}`, () => restart(context, route), [lockOn(context, route)]);
+    const power = new PowerPolicy(context, powerOf(context, route, instance), { name: instance.name, running: true });
+    if (markOf(instance)?.state === context.object.mark.state) await power.restart(`restart ${instance.name}`);
     else
       context.notice(`${instance.name} is not ours, and takes the change to ${context.spec.name} at its next start.`);
   }
 }
 
 export const profile = defineKind<LxdClient, Spec>({
-  name: 'lxd.profile',
-  description: 'Config and devices that instances share.',
-  schema,
-  attributes: { running_types: 'The types of the running instances that use it.' },
-  rules: {
-    name: 'replace',
-    description: 'none',
-    config: { effect: configEffect, same: sameSize },
-    devices: { effect: 'live', same: sameSize },
-    project: 'replace',
-    acls: aclsRule,
-  },
-  removal: 'live',
-  expand: (spec, tools) => ({
-    ...spec,
-    config: expandConfig(spec.config, tools),
-    devices: expandDevices(spec.devices, tools),
-    acls: declaredAcls(Object.values(known(spec.devices) ?? {}), tools),
-  }),
-  claims: ({ name, project }) => [claimWithin('profile name', 'name', project, name)],
-  ...profiles.behaviour(),
-
-  async observe(host, object) {
-    const found = await profiles.observe(host, object);
-    if (!found || !('id' in found)) return found;
-    const types = (await runningUsers(host, object.spec)).map(({ instance }) => instance.type);
-    return { ...found, attributes: { running_types: [...new Set(types)].sort() } };
+  meta: {
+    name: 'lxd.profile',
+    description: 'Config and devices that instances share.',
+    schema,
+    attributes: { running_types: 'The types of the running instances that use it.' },
+    rules: {
+      name: 'replace',
+      description: 'none',
+      config: { effect: configEffect, same: sameSize },
+      devices: { effect: 'live', same: sameSize },
+      project: 'replace',
+      acls: aclsRule,
+    },
+    removal: 'live',
   },
 
-  declare: async (host, found) => (found.values.name === 'default' ? undefined : { fields: declarable(host, found) }),
-
-  async check({ action, spec, refuse }) {
-    if (spec.name !== 'default' || (action !== 'create' && action !== 'replace')) return;
-    const remedy = 'Choose another name and list it in the profiles of your instances, or import this one.';
-    refuse({ path: ['name'], message: 'every project has its default profile from the start', remedy });
-  },
-
-  async update(context) {
-    await profiles.update(context).catch((error: unknown) => {
-      // The profile itself has been saved.
-      if (!says(error, /still saved/) || !says(error, /when (the )?VM is running/)) throw error;
-    });
-    await restartUsers(context);
-  },
-
-  detach: (context, targets) =>
-    profiles.change(context, 'detach', (now) => {
-      const { devices, acls } = context.spec;
-      const kept = withoutUsers(now.devices, devices, targets);
-      return { ...now, devices: mapValues(kept, (device) => withoutAcls(device, targets, acls)) };
+  plan: {
+    expand: (spec, tools) => ({
+      ...spec,
+      config: expandConfig(spec.config, tools),
+      devices: expandDevices(spec.devices, tools),
+      acls: declaredAcls(Object.values(known(spec.devices) ?? {}), tools),
     }),
 
-  async delete(context) {
-    const { name } = context.object.spec;
-    if (name !== 'default') return profiles.delete(context);
-    if (!(await profiles.observe(context, context.object))) return;
-    context.notice('The default profile cannot be deleted, so it stays as it is.');
-    await profiles.change(context, 'unmark', (now) => ({
-      ...now,
-      config: pick(now.config, (key) => key !== MARK_KEY),
-    }));
+    claims: ({ name, project }) => [claimWithin('profile name', 'name', project, name)],
+  },
+
+  read: {
+    ...profiles.readers(),
+
+    async observe(host, object) {
+      const found = await profiles.observe(host, object);
+      if (!found || !('id' in found)) return found;
+      const types = (await runningUsers(host, object.spec)).map(({ instance }) => instance.type);
+      return { ...found, attributes: { running_types: [...new Set(types)].sort() } };
+    },
+
+    async check({ action, spec, refuse }) {
+      if (spec.name !== 'default' || (action !== 'create' && action !== 'replace')) return;
+      const remedy = 'Choose another name and list it in the profiles of your instances, or import this one.';
+      refuse({ path: ['name'], message: 'every project has its default profile from the start', remedy });
+    },
+  },
+
+  write: {
+    ...profiles.writers(),
+
+    async update(context) {
+      await profiles.update(context).catch((error: unknown) => {
+        // The profile itself has been saved.
+        if (!says(error, /still saved/) || !says(error, /when (the )?VM is running/)) throw error;
+      });
+      await restartUsers(context);
+    },
+
+    detach: (context, targets) =>
+      profiles.change(context, 'detach', (now) => {
+        const { devices, acls } = context.spec;
+        const kept = withoutUsers(now.devices, devices, targets);
+        return { ...now, devices: mapValues(kept, (device) => withoutAcls(device, targets, acls)) };
+      }),
+
+    async delete(context) {
+      const { name } = context.object.spec;
+      if (name !== 'default') return profiles.delete(context);
+      if (!(await profiles.observe(context, context.object))) return;
+      context.notice('The default profile cannot be deleted, so it stays as it is.');
+      await profiles.change(context, 'unmark', (now) => ({
+        ...now,
+        config: pick(now.config, (key) => key !== MARK_KEY),
+      }));
+    },
+  },
+
+  adoption: {
+    ...profiles.adoption(),
+    declare: async (host, found) => (found.values.name === 'default' ? undefined : { fields: declarable(host, found) }),
   },
 });

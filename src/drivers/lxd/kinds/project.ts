@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { claim, defineKind } from '../../../sdk/kind.ts';
+import { claim, defineKind } from '../../../sdk/index.ts';
 import type { LxdClient } from '../api/client.ts';
 import { unlessMissing } from '../api/errors.ts';
 import { configField, expandConfig, sameSize } from './shared/config.ts';
@@ -24,26 +24,39 @@ const projects = new Entries<Spec, Entity>({
 });
 
 export const project = defineKind<LxdClient, Spec>({
-  name: 'lxd.project',
-  description: 'A project, which keeps instances, and by its features also images, profiles and volumes, apart.',
-  schema,
-  attributes: {},
-  rules: { name: 'replace', description: 'none', config: { effect: 'live', same: sameSize } },
-  removal: 'none',
-  expand: (spec, tools) => ({ ...spec, config: expandConfig(spec.config, tools) }),
-  claims: ({ name }) => [claim('project name', 'name', name)],
-  ...projects.behaviour(),
+  meta: {
+    name: 'lxd.project',
+    description: 'A project, which keeps instances, and by its features also images, profiles and volumes, apart.',
+    schema,
+    attributes: {},
+    rules: { name: 'replace', description: 'none', config: { effect: 'live', same: sameSize } },
+    removal: 'none',
+  },
 
-  declare: async (host, found) => (found.id === 'default' ? undefined : { fields: declarable(host, found) }),
+  plan: {
+    expand: (spec, tools) => ({ ...spec, config: expandConfig(spec.config, tools) }),
+    claims: ({ name }) => [claim('project name', 'name', name)],
+  },
 
-  // The images that LXD cached for the project's instances would block the delete.
-  delete: (context) =>
-    projects.delete(context, async ({ name, config }) => {
-      if (!isTrue(config['features.images'])) return;
-      const reply = z.object({ fingerprint: z.string(), cached: z.boolean() });
-      for (const { fingerprint, cached } of await context.client.list({ path: ['images'], project: name }, reply)) {
-        const route = { path: ['images', fingerprint], project: name };
-        if (cached) await context.step('delete cached image', () => unlessMissing(insist(context, 'DELETE', route)));
-      }
-    }),
+  read: projects.readers(),
+
+  write: {
+    ...projects.writers(),
+
+    // The images that LXD cached for the project's instances would block the delete.
+    delete: (context) =>
+      projects.delete(context, async ({ name, config }) => {
+        if (!isTrue(config['features.images'])) return;
+        const reply = z.object({ fingerprint: z.string(), cached: z.boolean() });
+        for (const { fingerprint, cached } of await context.client.list({ path: ['images'], project: name }, reply)) {
+          const route = { path: ['images', fingerprint], project: name };
+          if (cached) await context.step('delete cached image', () => unlessMissing(insist(context, 'DELETE', route)));
+        }
+      }),
+  },
+
+  adoption: {
+    ...projects.adoption(),
+    declare: async (host, found) => (found.id === 'default' ? undefined : { fields: declarable(host, found) }),
+  },
 });

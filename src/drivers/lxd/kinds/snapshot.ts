@@ -4,17 +4,20 @@
  */
 
 import * as z from 'zod';
-import { reference } from '../../../model/field-types.ts';
-import { formatMark, type Mark, parseMark } from '../../../model/mark.ts';
-import { type Reference, referenceTo } from '../../../model/reference.ts';
 import {
   defineKind,
+  formatMark,
   known,
+  type Mark,
   type Observation,
   type Planned,
+  parseMark,
+  type Reference,
+  reference,
+  referenceTo,
   type StepContext,
   type Tracked,
-} from '../../../sdk/kind.ts';
+} from '../../../sdk/index.ts';
 import { isUuid } from '../../../util/uuid.ts';
 import type { LxdClient } from '../api/client.ts';
 import { ensure, unlessMissing } from '../api/errors.ts';
@@ -143,83 +146,95 @@ function unmark(context: StepContext<LxdClient, Spec>, parent: Parent): Promise<
 }
 
 export const snapshot = defineKind<LxdClient, Spec>({
-  name: 'lxd.snapshot',
-  description: 'A snapshot of an instance or a custom volume, taken once.',
-  schema,
-  attributes: { created_at: 'When it was taken.' },
-  rules: {
-    name: 'replace',
-    instance: 'replace',
-    volume: 'replace',
-    pool: 'replace',
-    stateful: 'replace',
-    project: 'replace',
-  },
-  removal: 'data-loss',
-
-  expand(spec, { refuse, target }) {
-    if ((spec.instance === undefined) === (spec.volume === undefined))
-      refuse({ path: [], message: 'a snapshot needs either instance or volume', remedy: 'Give one of them.' });
-    if (spec.volume && spec.stateful === true)
-      refuse({ path: ['stateful'], message: 'a volume has no memory to keep', remedy: 'Remove stateful.' });
-    const parent = target(spec.instance ?? spec.volume)?.spec as { project?: Reference; pool?: Reference } | undefined;
-    return { ...spec, project: spec.project ?? parent?.project, pool: spec.volume && (spec.pool ?? parent?.pool) };
+  meta: {
+    name: 'lxd.snapshot',
+    description: 'A snapshot of an instance or a custom volume, taken once.',
+    schema,
+    attributes: { created_at: 'When it was taken.' },
+    rules: {
+      name: 'replace',
+      instance: 'replace',
+      volume: 'replace',
+      pool: 'replace',
+      stateful: 'replace',
+      project: 'replace',
+    },
+    removal: 'data-loss',
   },
 
-  claims: ({ name, instance, volume, pool, project }) => [
-    claimWithin(
-      'snapshot name',
-      'name',
-      project,
-      ...(volume ? [plannedName(pool) ?? 'default'] : []),
-      plannedName(instance ?? volume),
-      name,
-    ),
-  ],
+  plan: {
+    expand(spec, { refuse, target }) {
+      if ((spec.instance === undefined) === (spec.volume === undefined))
+        refuse({ path: [], message: 'a snapshot needs either instance or volume', remedy: 'Give one of them.' });
+      if (spec.volume && spec.stateful === true)
+        refuse({ path: ['stateful'], message: 'a volume has no memory to keep', remedy: 'Remove stateful.' });
+      const parent = target(spec.instance ?? spec.volume)?.spec as
+        | { project?: Reference; pool?: Reference }
+        | undefined;
+      return { ...spec, project: spec.project ?? parent?.project, pool: spec.volume && (spec.pool ?? parent?.pool) };
+    },
 
-  observe,
-
-  async search(host, text, spec) {
-    const stated = (spec.instance ?? spec.volume) !== undefined;
-    // A parent that is yet to be made has no snapshots, whatever its predecessor has.
-    if (stated && typeof known(spec.instance ?? spec.volume)?.$to !== 'string') return [];
-    const found: Observation<Spec>[] = [];
-    for (const parent of stated ? [await parentOf(host, spec)] : await allParents(host))
-      if (parent) found.push(...(await snapshotsOf(host, parent)).map((item) => observation(parent, item)));
-    return found.filter(({ id, values }) => text === undefined || text === id || text === values.name);
+    claims: ({ name, instance, volume, pool, project }) => [
+      claimWithin(
+        'snapshot name',
+        'name',
+        project,
+        ...(volume ? [plannedName(pool) ?? 'default'] : []),
+        plannedName(instance ?? volume),
+        name,
+      ),
+    ],
   },
 
-  adopt: async () => ({ notes: { unmarked: true } }),
-  declare: async (host, found) => ({ fields: declarable(host, found) }),
+  read: {
+    observe,
 
-  async create(context) {
-    const { spec, object } = context;
-    const parent = await parentOf(context, spec);
-    if (!parent) throw new Error('a snapshot without a parent passed the plan');
-    const take = async () => {
-      await setMark(context, parent, `${formatMark(object.mark)} ${spec.name}`);
-      // Without a date, the parent's snapshots.expiry would apply, and the server would delete it.
-      const body = { name: spec.name, stateful: spec.stateful, expires_at: '0001-01-01T00:00:00Z' };
-      await insist(context, 'POST', below(parent.route, 'snapshots'), body);
-      return `${parent.id}/${spec.name}`;
-    };
-    await context.make('snapshot', take, [lockOn(context, parent.route)]);
-    await unmark(context, parent);
+    async search(host, text, spec) {
+      const stated = (spec.instance ?? spec.volume) !== undefined;
+      // A parent that is yet to be made has no snapshots, whatever its predecessor has.
+      if (stated && typeof known(spec.instance ?? spec.volume)?.$to !== 'string') return [];
+      const found: Observation<Spec>[] = [];
+      for (const parent of stated ? [await parentOf(host, spec)] : await allParents(host))
+        if (parent) found.push(...(await snapshotsOf(host, parent)).map((item) => observation(parent, item)));
+      return found.filter(({ id, values }) => text === undefined || text === id || text === values.name);
+    },
   },
 
-  async delete(context) {
-    const { object } = context;
-    const parent = await parentOf(context, object.spec);
-    if (!parent) return;
-    const isGone = async () => {
-      await outlastChanges(context, parent.route);
-      return !oursAmong(await snapshotsOf(context, parent), object);
-    };
-    if (!(await isGone())) {
-      const remove = () =>
-        ensure(insist(context, 'DELETE', below(parent.route, 'snapshots', object.spec.name)), isGone);
-      await context.step('delete', remove, [lockOn(context, parent.route)]);
-    }
-    if (!object.done.includes('unmark its parent') && !object.notes.unmarked) await unmark(context, parent);
+  write: {
+    async create(context) {
+      const { spec, object } = context;
+      const parent = await parentOf(context, spec);
+      if (!parent) throw new Error('a snapshot without a parent passed the plan');
+      const take = async () => {
+        await setMark(context, parent, `${formatMark(object.mark)} ${spec.name}`);
+        // Without a date, the parent's snapshots.expiry would apply, and the server would delete it.
+        const body = { name: spec.name, stateful: spec.stateful, expires_at: '0001-01-01T00:00:00Z' };
+        await insist(context, 'POST', below(parent.route, 'snapshots'), body);
+        return `${parent.id}/${spec.name}`;
+      };
+      await context.make('snapshot', take, [lockOn(context, parent.route)]);
+      await unmark(context, parent);
+    },
+
+    async delete(context) {
+      const { object } = context;
+      const parent = await parentOf(context, object.spec);
+      if (!parent) return;
+      const isGone = async () => {
+        await outlastChanges(context, parent.route);
+        return !oursAmong(await snapshotsOf(context, parent), object);
+      };
+      if (!(await isGone())) {
+        const remove = () =>
+          ensure(insist(context, 'DELETE', below(parent.route, 'snapshots', object.spec.name)), isGone);
+        await context.step('delete', remove, [lockOn(context, parent.route)]);
+      }
+      if (!object.done.includes('unmark its parent') && !object.notes.unmarked) await unmark(context, parent);
+    },
+  },
+
+  adoption: {
+    adopt: async () => ({ notes: { unmarked: true } }),
+    declare: async (host, found) => ({ fields: declarable(host, found) }),
   },
 });

@@ -1,8 +1,5 @@
 import * as z from 'zod';
-import { reference, size } from '../../../model/field-types.ts';
-import { type Reference, referenceTo } from '../../../model/reference.ts';
-import { growOnly } from '../../../sdk/common-rules.ts';
-import { defineKind } from '../../../sdk/kind.ts';
+import { defineKind, growOnly, type Reference, reference, referenceTo, size } from '../../../sdk/index.ts';
 import type { LxdClient } from '../api/client.ts';
 import { pools } from './pool.ts';
 import { checkMembers } from './shared/cluster.ts';
@@ -62,28 +59,41 @@ export const volumes = new Entries<Spec, z.output<typeof reply>>({
 });
 
 export const volume = defineKind<LxdClient, Spec>({
-  name: 'lxd.volume',
-  description: 'A custom storage volume. It outlives the instances that it is attached to.',
-  schema,
-  attributes: {},
-  rules: {
-    name: 'replace',
-    pool: 'replace',
-    content_type: 'replace',
-    size: growOnly,
-    description: 'none',
-    config: 'live',
-    project: 'replace',
-    target: 'replace',
+  meta: {
+    name: 'lxd.volume',
+    description: 'A custom storage volume. It outlives the instances that it is attached to.',
+    schema,
+    attributes: {},
+    rules: {
+      name: 'replace',
+      pool: 'replace',
+      content_type: 'replace',
+      size: growOnly,
+      description: 'none',
+      config: 'live',
+      project: 'replace',
+      target: 'replace',
+    },
+    removal: 'data-loss',
+    parent: 'pool',
   },
-  removal: 'data-loss',
-  parent: 'pool',
-  expand: (spec, tools) => ({
-    ...spec,
-    pool: spec.pool ?? tools.named('lxd.pool', 'default'),
-    config: expandConfig(spec.config, tools, { size: 'size' }),
-  }),
-  claims: ({ name, pool, project }) => [claimWithin('volume name', 'name', project, plannedName(pool), name)],
-  ...volumes.behaviour(),
-  check: (context) => checkMembers(context, 'target', context.changed('target') ? [context.spec.target] : []),
+
+  plan: {
+    expand: (spec, tools) => ({
+      ...spec,
+      pool: spec.pool ?? tools.named('lxd.pool', 'default'),
+      config: expandConfig(spec.config, tools, { size: 'size' }),
+    }),
+
+    claims: ({ name, pool, project }) => [claimWithin('volume name', 'name', project, plannedName(pool), name)],
+  },
+
+  read: {
+    ...volumes.readers(),
+    check: (context) => checkMembers(context, 'target', context.changed('target') ? [context.spec.target] : []),
+  },
+
+  write: volumes.writers(),
+
+  adoption: volumes.adoption(),
 });

@@ -1,8 +1,7 @@
 /** Reading and writing the REST collections that all four services are made of. */
 
 import * as z from 'zod';
-import type { Mark } from '../../../model/mark.ts';
-import type { HostContext } from '../../../sdk/kind.ts';
+import type { HostContext, Mark } from '../../../sdk/index.ts';
 import { fromSharedList } from '../../../toolkit/matching.ts';
 import { listOf, parseJsonReply, parseReply } from '../../../transport/reply.ts';
 import { joinPath } from '../../../transport/url.ts';

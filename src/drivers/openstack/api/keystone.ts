@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { conceal } from '../../../model/redaction.ts';
+import { conceal } from '../../../sdk/index.ts';
 import type { HttpResponse } from '../../../transport/http.ts';
 import { parseJsonReply, parseReply } from '../../../transport/reply.ts';
 import { UserError } from '../../../util/errors.ts';

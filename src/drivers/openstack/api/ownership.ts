@@ -1,5 +1,5 @@
 /** Making an object so that it can be found again, and finding it. No service but Glance lets a client pick the id. */
-import type { CreateContext, KindDefinition, Observation, StepContext, Tracked } from '../../../sdk/kind.ts';
+import type { CreateContext, KindRead, Observation, StepContext, Tracked } from '../../../sdk/index.ts';
 import { HostError, UserError } from '../../../util/errors.ts';
 import type { JsonObject } from '../../../util/json.ts';
 import type { OpenStackClient } from './client.ts';
@@ -69,7 +69,7 @@ async function findTracked<T extends Item>(
 export function finding<T extends Item, Spec>(
   collection: Collection<T>,
   read: (host: Host, item: T, object?: Tracked<Spec>) => Reading<Spec> | Promise<Reading<Spec>>,
-): Required<Pick<KindDefinition<OpenStackClient, Spec>, 'observe' | 'search'>> {
+): Required<Pick<KindRead<OpenStackClient, Spec>, 'observe' | 'search'>> {
   const observation = async (host: Host, item: T, object?: Tracked<Spec>): Promise<Observation<Spec>> => {
     const { values, attributes } = await read(host, item, object);
     const mark = collection.markOf?.(item);

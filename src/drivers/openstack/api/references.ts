@@ -1,7 +1,6 @@
 /** Between the names or ids that users write, and the ids that the cloud wants and shows. */
 
-import { isReference, type Reference, referenceTo } from '../../../model/reference.ts';
-import { type CheckContext, known } from '../../../sdk/kind.ts';
+import { type CheckContext, isReference, known, type Reference, referenceTo } from '../../../sdk/index.ts';
 import { reportingAt } from '../../../toolkit/checks.ts';
 import { refersTo } from '../../../toolkit/matching.ts';
 import { UserError } from '../../../util/errors.ts';

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { duration, localPath } from '../../../model/field-types.ts';
+import { duration, localPath } from '../../../sdk/index.ts';
 
 const text = (description: string) => z.string().min(1).optional().describe(description);
 

@@ -1,6 +1,6 @@
 /** Calls that wait out the engine's locks. No answer of the engine means "done": only a later read does. */
 
-import type { HostContext } from '../../../sdk/kind.ts';
+import type { HostContext } from '../../../sdk/index.ts';
 import { fromSharedList } from '../../../toolkit/matching.ts';
 import { HostError } from '../../../util/errors.ts';
 import { poll, retry } from '../../../util/wait.ts';

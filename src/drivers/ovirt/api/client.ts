@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { conceal } from '../../../model/redaction.ts';
+import { conceal } from '../../../sdk/index.ts';
 import { ConnectionError, HttpClient, type TlsSettings } from '../../../transport/http.ts';
 import { parseJsonReply } from '../../../transport/reply.ts';
 import { HostError, UserError } from '../../../util/errors.ts';

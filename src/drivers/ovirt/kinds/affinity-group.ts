@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { claim, defineKind, known, type LockRequest, type Observation } from '../../../sdk/kind.ts';
+import { claim, defineKind, known, type LockRequest, type Observation } from '../../../sdk/index.ts';
 import { add, change, type Host, listed, remove } from '../api/calls.ts';
 import type { OvirtClient } from '../api/client.ts';
 import type { Entity, Fields } from '../api/entity.ts';
@@ -62,74 +62,83 @@ const ruleFields = (rule?: { positive: boolean; enforcing: boolean }): Fields =>
   rule ? { enabled: true, positive: rule.positive, enforcing: rule.enforcing } : { enabled: false };
 
 export const affinityGroup = defineKind<OvirtClient, Spec>({
-  name: 'ovirt.affinity_group',
-  description: 'Rules for where VMs run. VMs join it through their own affinity_groups field, before they first start.',
-  schema,
-  attributes: {},
-  rules: {
-    name: 'none',
-    cluster: 'replace',
-    description: 'none',
-    priority: 'live',
-    vms_rule: 'live',
-    hosts_rule: { effect: 'live', unordered: true },
-  },
-  removal: 'live',
-  claims: ({ name }) => [claim('affinity group name', 'name', name)],
-
-  async observe(host, object) {
-    const entity = ours(await allGroups(host), object, 'description');
-    return entity && read(host, entity, object.spec);
+  meta: {
+    name: 'ovirt.affinity_group',
+    description:
+      'Rules for where VMs run. VMs join it through their own affinity_groups field, before they first start.',
+    schema,
+    attributes: {},
+    rules: {
+      name: 'none',
+      cluster: 'replace',
+      description: 'none',
+      priority: 'live',
+      vms_rule: 'live',
+      hosts_rule: { effect: 'live', unordered: true },
+    },
+    removal: 'live',
   },
 
-  search: async (host, text) => Promise.all(matching(await allGroups(host), text).map((entity) => read(host, entity))),
+  plan: { claims: ({ name }) => [claim('affinity group name', 'name', name)] },
 
-  async check(context) {
-    if (context.action === 'delete') return;
-    const { cluster, hosts_rule } = context.spec;
-    await checkName(context, ['cluster'], cluster, (name) => clusterNamed(context, name));
-    for (const [at, name] of known(known(hosts_rule)?.hosts)?.entries() ?? [])
-      await checkName(context, ['hosts_rule', 'hosts', at], name, (text) => hostLinks(context, [text]));
+  read: {
+    async observe(host, object) {
+      const entity = ours(await allGroups(host), object, 'description');
+      return entity && read(host, entity, object.spec);
+    },
+
+    search: async (host, text) =>
+      Promise.all(matching(await allGroups(host), text).map((entity) => read(host, entity))),
+
+    async check(context) {
+      if (context.action === 'delete') return;
+      const { cluster, hosts_rule } = context.spec;
+      await checkName(context, ['cluster'], cluster, (name) => clusterNamed(context, name));
+      for (const [at, name] of known(known(hosts_rule)?.hosts)?.entries() ?? [])
+        await checkName(context, ['hosts_rule', 'hosts', at], name, (text) => hostLinks(context, [text]));
+    },
   },
 
-  async create(context) {
-    const { name, cluster, description, priority, vms_rule, hosts_rule } = context.spec;
-    const affinity_group = {
-      ...{ name, priority, description: withMark(description, context.object.mark) },
-      ...{ vms_rule: ruleFields(vms_rule), hosts_rule: ruleFields(hosts_rule) },
-      hosts: await hostLinks(context, hosts_rule?.hosts),
-    };
-    const path = `/clusters/${(await clusterNamed(context, cluster)).id}/affinitygroups`;
-    await context.make('create', () => add(context, path, { affinity_group }));
-  },
+  write: {
+    async create(context) {
+      const { name, cluster, description, priority, vms_rule, hosts_rule } = context.spec;
+      const affinity_group = {
+        ...{ name, priority, description: withMark(description, context.object.mark) },
+        ...{ vms_rule: ruleFields(vms_rule), hosts_rule: ruleFields(hosts_rule) },
+        hosts: await hostLinks(context, hosts_rule?.hosts),
+      };
+      const path = `/clusters/${(await clusterNamed(context, cluster)).id}/affinitygroups`;
+      await context.make('create', () => add(context, path, { affinity_group }));
+    },
 
-  async update(context) {
-    const { id, spec, changed } = context;
-    const affinity_group = {
-      name: spec.name,
-      priority: spec.priority,
-      description: withMark(descriptionAfter(context), context.object.mark),
-      vms_rule: changed('vms_rule') ? ruleFields(spec.vms_rule) : undefined,
-      hosts_rule: changed('hosts_rule') ? ruleFields(spec.hosts_rule) : undefined,
-      hosts: changed('hosts_rule') ? await hostLinks(context, spec.hosts_rule?.hosts) : undefined,
-    };
-    const path = `/clusters/${(await clusterNamed(context, spec.cluster)).id}/affinitygroups/${id}`;
-    await context.step('edit', () => change(context, 'PUT', path, { affinity_group }), groupLock(id));
-  },
+    async update(context) {
+      const { id, spec, changed } = context;
+      const affinity_group = {
+        name: spec.name,
+        priority: spec.priority,
+        description: withMark(descriptionAfter(context), context.object.mark),
+        vms_rule: changed('vms_rule') ? ruleFields(spec.vms_rule) : undefined,
+        hosts_rule: changed('hosts_rule') ? ruleFields(spec.hosts_rule) : undefined,
+        hosts: changed('hosts_rule') ? await hostLinks(context, spec.hosts_rule?.hosts) : undefined,
+      };
+      const path = `/clusters/${(await clusterNamed(context, spec.cluster)).id}/affinitygroups/${id}`;
+      await context.step('edit', () => change(context, 'PUT', path, { affinity_group }), groupLock(id));
+    },
 
-  async rewriteMark(context) {
-    const entity = ours(await allGroups(context), context.object, 'description');
-    if (!entity) return;
-    const affinity_group = { description: withMark(entity.text('description'), context.object.mark) };
-    await context.step(
-      'mark',
-      () => change(context, 'PUT', groupPath(entity), { affinity_group }),
-      groupLock(entity.id),
-    );
-  },
+    async rewriteMark(context) {
+      const entity = ours(await allGroups(context), context.object, 'description');
+      if (!entity) return;
+      const affinity_group = { description: withMark(entity.text('description'), context.object.mark) };
+      await context.step(
+        'mark',
+        () => change(context, 'PUT', groupPath(entity), { affinity_group }),
+        groupLock(entity.id),
+      );
+    },
 
-  async delete(context) {
-    const entity = ours(await allGroups(context), context.object, 'description');
-    if (entity) await context.step('delete', () => remove(context, groupPath(entity)));
+    async delete(context) {
+      const entity = ours(await allGroups(context), context.object, 'description');
+      if (entity) await context.step('delete', () => remove(context, groupPath(entity)));
+    },
   },
 });

@@ -1,6 +1,5 @@
 import * as z from 'zod';
-import { unlessDropped } from '../../../sdk/common-rules.ts';
-import { claim, defineKind, known, type Observation, type StepContext } from '../../../sdk/kind.ts';
+import { claim, defineKind, known, type Observation, type StepContext, unlessDropped } from '../../../sdk/index.ts';
 import { add, change, type Host, listed, remove } from '../api/calls.ts';
 import type { OvirtClient } from '../api/client.ts';
 import type { Entity } from '../api/entity.ts';
@@ -68,85 +67,93 @@ async function setAttached(context: StepContext<OvirtClient, Spec>, id: string, 
 }
 
 export const network = defineKind<OvirtClient, Spec>({
-  name: 'ovirt.network',
-  description: 'A logical network for VMs. Wiring it to the NICs of hosts is left to the administrator.',
-  schema,
-  attributes: {},
-  rules: {
-    name: 'replace',
-    clusters: { effect: 'live', unordered: true },
-    data_center: unlessDropped('replace'),
-    description: 'none',
-    vlan: 'live',
-    mtu: 'live',
-    default_profile: 'replace',
-  },
-  removal: 'live',
-
-  claims: ({ name, data_center, default_profile }) =>
-    typeof name === 'string'
-      ? [
-          claim('network name', 'name', typeof data_center === 'string' ? `${data_center}/${name}` : name),
-          default_profile === true ? claim('vNIC profile', 'default_profile', `${name}/${name}`) : undefined,
-        ]
-      : [],
-
-  async observe(host, object) {
-    const entity = ours(await listed(host, '/networks'), object, 'comment');
-    return entity && read(host, entity, object.spec);
+  meta: {
+    name: 'ovirt.network',
+    description: 'A logical network for VMs. Wiring it to the NICs of hosts is left to the administrator.',
+    schema,
+    attributes: {},
+    rules: {
+      name: 'replace',
+      clusters: { effect: 'live', unordered: true },
+      data_center: unlessDropped('replace'),
+      description: 'none',
+      vlan: 'live',
+      mtu: 'live',
+      default_profile: 'replace',
+    },
+    removal: 'live',
   },
 
-  async search(host, text, { data_center, clusters }) {
-    const all = matching(await listed(host, '/networks'), text);
-    const given = [known(data_center), known(known(clusters)?.[0])] as const;
-    // A wrong name is for `check` to report.
-    const home = given.some(Boolean) ? await dataCenterFor(host, ...given).catch(() => undefined) : undefined;
-    const near = all.filter((entity) => !home || entity.link('data_center') === home);
-    return Promise.all(near.map((entity) => read(host, entity)));
+  plan: {
+    claims: ({ name, data_center, default_profile }) =>
+      typeof name === 'string'
+        ? [
+            claim('network name', 'name', typeof data_center === 'string' ? `${data_center}/${name}` : name),
+            default_profile === true ? claim('vNIC profile', 'default_profile', `${name}/${name}`) : undefined,
+          ]
+        : [],
   },
 
-  declare: async (_, { values }) => (values.name === 'ovirtmgmt' ? undefined : { fields: values }),
+  read: {
+    async observe(host, object) {
+      const entity = ours(await listed(host, '/networks'), object, 'comment');
+      return entity && read(host, entity, object.spec);
+    },
 
-  async check(context) {
-    if (context.action === 'delete') return;
-    const { data_center, clusters } = context.spec;
-    for (const [at, name] of known(clusters)?.entries() ?? [])
-      await checkName(context, ['clusters', at], name, (text) => clusterNamed(context, text));
-    await checkName(context, ['data_center'], data_center, (name) => dataCenterFor(context, name, undefined));
-    if (data_center === undefined && known(clusters)?.length === 0 && context.action !== 'update')
-      await checkName(context, [], '', () => dataCenterFor(context, undefined, undefined));
+    async search(host, text, { data_center, clusters }) {
+      const all = matching(await listed(host, '/networks'), text);
+      const given = [known(data_center), known(known(clusters)?.[0])] as const;
+      // A wrong name is for `check` to report.
+      const home = given.some(Boolean) ? await dataCenterFor(host, ...given).catch(() => undefined) : undefined;
+      const near = all.filter((entity) => !home || entity.link('data_center') === home);
+      return Promise.all(near.map((entity) => read(host, entity)));
+    },
+
+    async check(context) {
+      if (context.action === 'delete') return;
+      const { data_center, clusters } = context.spec;
+      for (const [at, name] of known(clusters)?.entries() ?? [])
+        await checkName(context, ['clusters', at], name, (text) => clusterNamed(context, text));
+      await checkName(context, ['data_center'], data_center, (name) => dataCenterFor(context, name, undefined));
+      if (data_center === undefined && known(clusters)?.length === 0 && context.action !== 'update')
+        await checkName(context, [], '', () => dataCenterFor(context, undefined, undefined));
+    },
   },
 
-  async create(context) {
-    const { name, description, vlan, mtu, clusters, data_center, default_profile } = context.spec;
-    const network = {
-      ...{ name, description, mtu, comment: withMark('', context.object.mark), profile_required: default_profile },
-      vlan: vlan === undefined ? undefined : { id: vlan },
-      usages: { usage: 'vm' },
-      data_center: { id: await dataCenterFor(context, data_center, clusters[0]) },
-    };
-    const id = await context.make('create', () => add(context, '/networks', { network }));
-    for (const cluster of clusters) await setAttached(context, id, cluster, true);
-  },
-
-  async update(context) {
-    const { id, spec, changed } = context;
-    if (changed('description', 'vlan', 'mtu')) {
+  write: {
+    async create(context) {
+      const { name, description, vlan, mtu, clusters, data_center, default_profile } = context.spec;
       const network = {
-        description: descriptionAfter(context),
-        vlan: changed('vlan') ? { id: spec.vlan } : undefined,
-        mtu: changed('mtu') ? (spec.mtu ?? 0) : undefined,
+        ...{ name, description, mtu, comment: withMark('', context.object.mark), profile_required: default_profile },
+        vlan: vlan === undefined ? undefined : { id: vlan },
+        usages: { usage: 'vm' },
+        data_center: { id: await dataCenterFor(context, data_center, clusters[0]) },
       };
-      await context.step('edit', () => change(context, 'PUT', `/networks/${id}`, { network }));
-    }
-    const present = await clustersOf(context);
-    for (const name of new Set(context.formerSpecs.flatMap(({ clusters }) => clusters))) {
-      if (!spec.clusters.includes(name) && matching(present, name).length > 0)
-        await setAttached(context, id, name, false);
-    }
-    for (const name of spec.clusters) await setAttached(context, id, name, true);
+      const id = await context.make('create', () => add(context, '/networks', { network }));
+      for (const cluster of clusters) await setAttached(context, id, cluster, true);
+    },
+
+    async update(context) {
+      const { id, spec, changed } = context;
+      if (changed('description', 'vlan', 'mtu')) {
+        const network = {
+          description: descriptionAfter(context),
+          vlan: changed('vlan') ? { id: spec.vlan } : undefined,
+          mtu: changed('mtu') ? (spec.mtu ?? 0) : undefined,
+        };
+        await context.step('edit', () => change(context, 'PUT', `/networks/${id}`, { network }));
+      }
+      const present = await clustersOf(context);
+      for (const name of new Set(context.formerSpecs.flatMap(({ clusters }) => clusters))) {
+        if (!spec.clusters.includes(name) && matching(present, name).length > 0)
+          await setAttached(context, id, name, false);
+      }
+      for (const name of spec.clusters) await setAttached(context, id, name, true);
+    },
+
+    rewriteMark: markRewriter('/networks', 'network', 'comment'),
+    delete: deleting('/networks', 'comment'),
   },
 
-  rewriteMark: markRewriter('/networks', 'network', 'comment'),
-  delete: deleting('/networks', 'comment'),
+  adoption: { declare: async (_, { values }) => (values.name === 'ovirtmgmt' ? undefined : { fields: values }) },
 });

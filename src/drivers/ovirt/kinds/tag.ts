@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { claim, defineKind, type Observation } from '../../../sdk/kind.ts';
+import { claim, defineKind, type Observation } from '../../../sdk/index.ts';
 import { add, change, listed } from '../api/calls.ts';
 import type { OvirtClient } from '../api/client.ts';
 import { type Entity, NIL } from '../api/entity.ts';
@@ -20,33 +20,41 @@ function read(entity: Entity): Observation<Spec> {
 }
 
 export const tag = defineKind<OvirtClient, Spec>({
-  name: 'ovirt.tag',
-  description: 'A tag, which VMs take on through their own tags field.',
-  schema,
-  attributes: {},
-  rules: { name: 'none', description: 'none' },
-  removal: 'none',
-  claims: ({ name }) => [claim('tag name', 'name', name)],
-
-  async observe(host, object) {
-    const entity = ours(await listed(host, '/tags'), object, 'description');
-    return entity && read(entity);
+  meta: {
+    name: 'ovirt.tag',
+    description: 'A tag, which VMs take on through their own tags field.',
+    schema,
+    attributes: {},
+    rules: { name: 'none', description: 'none' },
+    removal: 'none',
   },
 
-  search: async (host, text) => matching(await listed(host, '/tags'), text).map(read),
-  declare: async (_, { id, values }) => (id === NIL ? undefined : { fields: values }),
+  plan: { claims: ({ name }) => [claim('tag name', 'name', name)] },
 
-  async create(context) {
-    const { name, description } = context.spec;
-    const body = { tag: { name, description: withMark(description, context.object.mark) } };
-    await context.make('create', () => add(context, '/tags', body));
+  read: {
+    async observe(host, object) {
+      const entity = ours(await listed(host, '/tags'), object, 'description');
+      return entity && read(entity);
+    },
+
+    search: async (host, text) => matching(await listed(host, '/tags'), text).map(read),
   },
 
-  update(context) {
-    const tag = { name: context.spec.name, description: withMark(descriptionAfter(context), context.object.mark) };
-    return context.step('edit', () => change(context, 'PUT', `/tags/${context.id}`, { tag }));
+  write: {
+    async create(context) {
+      const { name, description } = context.spec;
+      const body = { tag: { name, description: withMark(description, context.object.mark) } };
+      await context.make('create', () => add(context, '/tags', body));
+    },
+
+    update(context) {
+      const tag = { name: context.spec.name, description: withMark(descriptionAfter(context), context.object.mark) };
+      return context.step('edit', () => change(context, 'PUT', `/tags/${context.id}`, { tag }));
+    },
+
+    rewriteMark: markRewriter('/tags', 'tag', 'description'),
+    delete: deleting('/tags', 'description'),
   },
 
-  rewriteMark: markRewriter('/tags', 'tag', 'description'),
-  delete: deleting('/tags', 'description'),
+  adoption: { declare: async (_, { id, values }) => (id === NIL ? undefined : { fields: values }) },
 });

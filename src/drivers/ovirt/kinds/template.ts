@@ -1,15 +1,15 @@
 import * as z from 'zod';
-import { reference } from '../../../model/field-types.ts';
-import { referenceTo } from '../../../model/reference.ts';
 import {
   type CreateContext,
   claim,
   defineKind,
   known,
   type Observation,
+  reference,
+  referenceTo,
   type StepContext,
   type Tracked,
-} from '../../../sdk/kind.ts';
+} from '../../../sdk/index.ts';
 import { type ImageSpec, imageFields, imageRules } from '../../../toolkit/images/fields.ts';
 import { deriveImage, expandImage, obtainImage, prepareImage } from '../../../toolkit/images/image.ts';
 import { UserError } from '../../../util/errors.ts';
@@ -104,123 +104,149 @@ async function vmFromImage(context: CreateContext<OvirtClient, Spec>): Promise<s
 }
 
 export const template = defineKind<OvirtClient, Spec>({
-  name: 'ovirt.template',
-  description: 'What VMs are made from: a copy of a stopped VM, or a disk image.',
-  schema,
-  attributes: { disks: 'The ids of its disks.', version: 'Its version number.' },
-  rules: {
-    ...imageRules,
-    name: 'none',
-    description: 'none',
-    // The copy does not need its VM, which may be removed afterwards.
-    vm: { effect: ({ after }) => (after === undefined ? 'none' : 'replace') },
-    cluster: 'replace',
-    storage_domain: 'replace',
-    sparse: 'replace',
-    interface: 'replace',
-    os_type: 'replace',
-    firmware: 'replace',
-  },
-  removal: 'data-loss',
-  preferCreateFirst: true,
-  derive: deriveImage,
-  prepare: prepareImage,
-  claims: ({ name }) => [claim('template name', 'name', name)],
-
-  expand(spec, { refuse, target }) {
-    if (spec.source !== undefined && spec.vm !== undefined) {
-      refuse({ path: ['vm'], message: 'source and vm cannot be used together', remedy: 'Keep one.' });
-    }
-    for (const field of spec.source === undefined ? [] : (['cluster', 'storage_domain'] as const)) {
-      if (spec[field] === undefined)
-        refuse({ path: [], message: `a template from source needs "${field}"`, remedy: 'Add it.' });
-    }
-    for (const field of ONLY_WITH_SOURCE.filter((name) => spec.vm !== undefined && spec[name] !== undefined))
-      refuse({ path: [field], message: `${field} cannot be used with vm`, remedy: 'Set it on the VM.' });
-    if (target(spec.vm)?.spec.running === true) {
-      refuse({ path: ['vm'], message: 'only a stopped VM can become a template', remedy: 'Give it "running: false".' });
-    }
-    return expandImage(spec);
+  meta: {
+    name: 'ovirt.template',
+    description: 'What VMs are made from: a copy of a stopped VM, or a disk image.',
+    schema,
+    attributes: { disks: 'The ids of its disks.', version: 'Its version number.' },
+    rules: {
+      ...imageRules,
+      name: 'none',
+      description: 'none',
+      // The copy does not need its VM, which may be removed afterwards.
+      vm: { effect: ({ after }) => (after === undefined ? 'none' : 'replace') },
+      cluster: 'replace',
+      storage_domain: 'replace',
+      sparse: 'replace',
+      interface: 'replace',
+      os_type: 'replace',
+      firmware: 'replace',
+    },
+    removal: 'data-loss',
+    preferCreateFirst: true,
   },
 
-  async observe(host, object) {
-    const entity = await findOurs(host, object);
-    const seen = entity && (await unlessMissing(read(host, entity, true)));
-    if (seen) return seen;
-    await outlastRemoval(host, object.attributes.disks);
-    return (await hasTemporaries(host, object)) ? { traces: true } : undefined;
+  plan: {
+    derive: deriveImage,
+    claims: ({ name }) => [claim('template name', 'name', name)],
+
+    expand(spec, { refuse, target }) {
+      if (spec.source !== undefined && spec.vm !== undefined) {
+        refuse({ path: ['vm'], message: 'source and vm cannot be used together', remedy: 'Keep one.' });
+      }
+      for (const field of spec.source === undefined ? [] : (['cluster', 'storage_domain'] as const)) {
+        if (spec[field] === undefined)
+          refuse({ path: [], message: `a template from source needs "${field}"`, remedy: 'Add it.' });
+      }
+      for (const field of ONLY_WITH_SOURCE.filter((name) => spec.vm !== undefined && spec[name] !== undefined))
+        refuse({ path: [field], message: `${field} cannot be used with vm`, remedy: 'Set it on the VM.' });
+      if (target(spec.vm)?.spec.running === true) {
+        refuse({
+          path: ['vm'],
+          message: 'only a stopped VM can become a template',
+          remedy: 'Give it "running: false".',
+        });
+      }
+      return expandImage(spec);
+    },
   },
 
-  async search(host, text) {
-    const found = matching(await listed(host, '/templates'), text);
-    const version = (entity: Entity) => entity.number('version/version_number') ?? 0;
-    const latest = found.filter(
-      (one) =>
-        !found.some(
-          (other) =>
-            other.link('version/base_template') === one.link('version/base_template') && version(other) > version(one),
-        ),
-    );
-    return Promise.all((text === undefined ? found : latest).map((entity) => read(host, entity, false)));
-  },
+  read: {
+    prepare: prepareImage,
 
-  declare: async (_, { id, values }) => (id === NIL ? undefined : { fields: values }),
+    async observe(host, object) {
+      const entity = await findOurs(host, object);
+      const seen = entity && (await unlessMissing(read(host, entity, true)));
+      if (seen) return seen;
+      await outlastRemoval(host, object.attributes.disks);
+      return (await hasTemporaries(host, object)) ? { traces: true } : undefined;
+    },
 
-  async verify(host, { id }) {
-    const status = (await unlocked(host, `/templates/${id}`))?.status;
-    return status === 'ok' ? undefined : { is: 'broken', why: `it is ${status ?? 'gone'}` };
-  },
-
-  async check(context) {
-    const { spec, object, action, leaving } = context;
-    if (action === 'delete') {
-      const users = (await listed(context, '/vms')).filter(
-        (vm) => object?.id && vm.link('template') === object.id && !leaving.has(vm.id),
+    async search(host, text) {
+      const found = matching(await listed(host, '/templates'), text);
+      const version = (entity: Entity) => entity.number('version/version_number') ?? 0;
+      const latest = found.filter(
+        (one) =>
+          !found.some(
+            (other) =>
+              other.link('version/base_template') === one.link('version/base_template') &&
+              version(other) > version(one),
+          ),
       );
-      if (users.length === 0) return;
-      const message = `its disks are the base of ${users.map(({ name }) => name).join(', ')}`;
-      return context.refuse({ path: [], message, remedy: 'Delete those VMs first, or keep it with lifecycle.retain.' });
-    }
-    if (action === 'update') return;
-    if (spec.source === undefined && spec.vm === undefined) {
-      context.refuse({ path: [], message: 'a new template needs a source or a vm', remedy: 'Add one.' });
-    }
-    const cluster = await checkName(context, ['cluster'], spec.cluster, (name) => clusterNamed(context, name));
-    await checkName(context, ['storage_domain'], spec.storage_domain, (name) => domainNamed(context, name, cluster));
-    await checkName(context, ['vm'], known(spec.vm), (name) => idOf(context, '/vms', referenceTo(name), 'VM'));
+      return Promise.all((text === undefined ? found : latest).map((entity) => read(host, entity, false)));
+    },
+
+    async check(context) {
+      const { spec, object, action, leaving } = context;
+      if (action === 'delete') {
+        const users = (await listed(context, '/vms')).filter(
+          (vm) => object?.id && vm.link('template') === object.id && !leaving.has(vm.id),
+        );
+        if (users.length === 0) return;
+        const message = `its disks are the base of ${users.map(({ name }) => name).join(', ')}`;
+        return context.refuse({
+          path: [],
+          message,
+          remedy: 'Delete those VMs first, or keep it with lifecycle.retain.',
+        });
+      }
+      if (action === 'update') return;
+      if (spec.source === undefined && spec.vm === undefined) {
+        context.refuse({ path: [], message: 'a new template needs a source or a vm', remedy: 'Add one.' });
+      }
+      const cluster = await checkName(context, ['cluster'], spec.cluster, (name) => clusterNamed(context, name));
+      await checkName(context, ['storage_domain'], spec.storage_domain, (name) => domainNamed(context, name, cluster));
+      await checkName(context, ['vm'], known(spec.vm), (name) => idOf(context, '/vms', referenceTo(name), 'VM'));
+    },
   },
 
-  async create(context) {
-    const { spec, object } = context;
-    let { id } = object;
-    if (id === undefined) {
-      const vm = spec.vm ? await idOf(context, '/vms', spec.vm, 'VM') : await vmFromImage(context);
-      const template = {
-        ...{ name: spec.name, description: spec.description ?? '', comment: withMark('', object.mark), vm: { id: vm } },
-        cluster: spec.cluster && { id: (await clusterNamed(context, spec.cluster)).id },
-      };
-      await unlocked(context, `/vms/${vm}`);
-      id = await context.make('create', () => add(context, '/templates', { template }));
-    }
-    context.progress('copying its disks');
-    await sound(context, `/templates/${id}`, 'the new template');
-    if (spec.vm) await unlocked(context, `/vms/${await idOf(context, '/vms', spec.vm, 'VM')}`);
-    else await removeTemporaries(context);
+  write: {
+    async create(context) {
+      const { spec, object } = context;
+      let { id } = object;
+      if (id === undefined) {
+        const vm = spec.vm ? await idOf(context, '/vms', spec.vm, 'VM') : await vmFromImage(context);
+        const template = {
+          ...{
+            name: spec.name,
+            description: spec.description ?? '',
+            comment: withMark('', object.mark),
+            vm: { id: vm },
+          },
+          cluster: spec.cluster && { id: (await clusterNamed(context, spec.cluster)).id },
+        };
+        await unlocked(context, `/vms/${vm}`);
+        id = await context.make('create', () => add(context, '/templates', { template }));
+      }
+      context.progress('copying its disks');
+      await sound(context, `/templates/${id}`, 'the new template');
+      if (spec.vm) await unlocked(context, `/vms/${await idOf(context, '/vms', spec.vm, 'VM')}`);
+      else await removeTemporaries(context);
+    },
+
+    async update(context) {
+      if (!context.changed('name', 'description')) return;
+      const template = { name: context.spec.name, description: descriptionAfter(context) };
+      await context.step('edit', () => change(context, 'PUT', `/templates/${context.id}`, { template }));
+    },
+
+    rewriteMark: markRewriter('/templates', 'template', 'comment', true),
+
+    async delete(context) {
+      const entity = await findOurs(context, context.object);
+      if (await hasTemporaries(context, context.object)) await removeTemporaries(context);
+      const path = `/templates/${entity?.id}`;
+      if (entity)
+        await context.step('delete', async () => (await unlocked(context, path)) && removeWithDisks(context, path));
+    },
   },
 
-  async update(context) {
-    if (!context.changed('name', 'description')) return;
-    const template = { name: context.spec.name, description: descriptionAfter(context) };
-    await context.step('edit', () => change(context, 'PUT', `/templates/${context.id}`, { template }));
-  },
+  adoption: {
+    declare: async (_, { id, values }) => (id === NIL ? undefined : { fields: values }),
 
-  rewriteMark: markRewriter('/templates', 'template', 'comment', true),
-
-  async delete(context) {
-    const entity = await findOurs(context, context.object);
-    if (await hasTemporaries(context, context.object)) await removeTemporaries(context);
-    const path = `/templates/${entity?.id}`;
-    if (entity)
-      await context.step('delete', async () => (await unlocked(context, path)) && removeWithDisks(context, path));
+    async verify(host, { id }) {
+      const status = (await unlocked(host, `/templates/${id}`))?.status;
+      return status === 'ok' ? undefined : { is: 'broken', why: `it is ${status ?? 'gone'}` };
+    },
   },
 });

@@ -1,8 +1,14 @@
 import * as z from 'zod';
-import { reference } from '../../../model/field-types.ts';
-import { nameOf, referenceTo } from '../../../model/reference.ts';
-import { unlessDropped } from '../../../sdk/common-rules.ts';
-import { claim, defineKind, known, type Observation } from '../../../sdk/kind.ts';
+import {
+  claim,
+  defineKind,
+  known,
+  nameOf,
+  type Observation,
+  reference,
+  referenceTo,
+  unlessDropped,
+} from '../../../sdk/index.ts';
 import { add, change, type Host, listed } from '../api/calls.ts';
 import type { OvirtClient } from '../api/client.ts';
 import type { Entity, Fields } from '../api/entity.ts';
@@ -45,66 +51,78 @@ async function read(host: Host, entity: Entity, given?: unknown): Promise<Observ
 }
 
 export const vnicProfile = defineKind<OvirtClient, Spec>({
-  name: 'ovirt.vnic_profile',
-  description: 'A way for VMs to connect to a network.',
-  schema,
-  attributes: {},
-  rules: {
-    name: 'none',
-    network: 'replace',
-    description: 'none',
-    port_mirroring: 'live',
-    network_filter: unlessDropped('live'),
-  },
-  removal: 'live',
-  parent: 'network',
-
-  claims({ name, network }) {
-    const parent = known(network) && nameOf(known(network) ?? { $to: '' });
-    const both = typeof name === 'string' && typeof parent === 'string';
-    return [claim('vNIC profile', 'name', both ? `${parent}/${name}` : undefined)];
+  meta: {
+    name: 'ovirt.vnic_profile',
+    description: 'A way for VMs to connect to a network.',
+    schema,
+    attributes: {},
+    rules: {
+      name: 'none',
+      network: 'replace',
+      description: 'none',
+      port_mirroring: 'live',
+      network_filter: unlessDropped('live'),
+    },
+    removal: 'live',
+    parent: 'network',
   },
 
-  async observe(host, object) {
-    const entity = ours(await listed(host, '/vnicprofiles'), object, 'description');
-    return entity && read(host, entity, object.spec.network_filter);
+  plan: {
+    claims({ name, network }) {
+      const parent = known(network) && nameOf(known(network) ?? { $to: '' });
+      const both = typeof name === 'string' && typeof parent === 'string';
+      return [claim('vNIC profile', 'name', both ? `${parent}/${name}` : undefined)];
+    },
   },
 
-  async search(host, text, spec) {
-    const wanted = known(spec.network);
-    const networks = wanted && matching(await listed(host, '/networks'), known(wanted.$to) ?? '');
-    const all = matching(await listed(host, '/vnicprofiles'), text);
-    const near = all.filter((entity) => networks?.some(({ id }) => id === entity.link('network')) ?? true);
-    return Promise.all(near.map((entity) => read(host, entity, spec.network_filter)));
+  read: {
+    async observe(host, object) {
+      const entity = ours(await listed(host, '/vnicprofiles'), object, 'description');
+      return entity && read(host, entity, object.spec.network_filter);
+    },
+
+    async search(host, text, spec) {
+      const wanted = known(spec.network);
+      const networks = wanted && matching(await listed(host, '/networks'), known(wanted.$to) ?? '');
+      const all = matching(await listed(host, '/vnicprofiles'), text);
+      const near = all.filter((entity) => networks?.some(({ id }) => id === entity.link('network')) ?? true);
+      return Promise.all(near.map((entity) => read(host, entity, spec.network_filter)));
+    },
+
+    async check(context) {
+      if (context.action === 'delete') return;
+      const { network, network_filter } = context.spec;
+      await checkName(context, ['network'], network, (name) =>
+        idOf(context, '/networks', referenceTo(name), 'network'),
+      );
+      await checkName(context, ['network_filter'], network_filter, (name) => filterLink(context, name));
+    },
   },
 
-  // A network brings its namesake along.
-  declare: async (_, { values, mark }) =>
-    !mark && values.name === values.network?.name ? undefined : { fields: values },
+  write: {
+    async create(context) {
+      const { spec, object } = context;
+      const vnic_profile = {
+        ...(await settingsOf(context, spec)),
+        description: withMark(spec.description, object.mark),
+        network: { id: await idOf(context, '/networks', spec.network, 'network') },
+      };
+      await context.make('create', () => add(context, '/vnicprofiles', { vnic_profile }));
+    },
 
-  async check(context) {
-    if (context.action === 'delete') return;
-    const { network, network_filter } = context.spec;
-    await checkName(context, ['network'], network, (name) => idOf(context, '/networks', referenceTo(name), 'network'));
-    await checkName(context, ['network_filter'], network_filter, (name) => filterLink(context, name));
+    async update(context) {
+      const description = withMark(descriptionAfter(context), context.object.mark);
+      const vnic_profile = { ...(await settingsOf(context, context.spec)), description };
+      await context.step('edit', () => change(context, 'PUT', `/vnicprofiles/${context.id}`, { vnic_profile }));
+    },
+
+    rewriteMark: markRewriter('/vnicprofiles', 'vnic_profile', 'description'),
+    delete: deleting('/vnicprofiles', 'description'),
   },
 
-  async create(context) {
-    const { spec, object } = context;
-    const vnic_profile = {
-      ...(await settingsOf(context, spec)),
-      description: withMark(spec.description, object.mark),
-      network: { id: await idOf(context, '/networks', spec.network, 'network') },
-    };
-    await context.make('create', () => add(context, '/vnicprofiles', { vnic_profile }));
+  adoption: {
+    // A network brings its namesake along.
+    declare: async (_, { values, mark }) =>
+      !mark && values.name === values.network?.name ? undefined : { fields: values },
   },
-
-  async update(context) {
-    const description = withMark(descriptionAfter(context), context.object.mark);
-    const vnic_profile = { ...(await settingsOf(context, context.spec)), description };
-    await context.step('edit', () => change(context, 'PUT', `/vnicprofiles/${context.id}`, { vnic_profile }));
-  },
-
-  rewriteMark: markRewriter('/vnicprofiles', 'vnic_profile', 'description'),
-  delete: deleting('/vnicprofiles', 'description'),
 });

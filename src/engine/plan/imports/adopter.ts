@@ -1,7 +1,7 @@
 import type { Resource } from '../../../manifest/eval/evaluation.ts';
 import { ManifestError } from '../../../model/diagnostic.ts';
 import { hasUnknown } from '../../../model/value.ts';
-import type { Observation } from '../../../sdk/kind.ts';
+import type { Observation } from '../../../sdk/index.ts';
 import type { StoredObject } from '../../../state/records.ts';
 import { Interrupted, UserError } from '../../../util/errors.ts';
 import { groupBy, own } from '../../../util/json.ts';
@@ -91,7 +91,7 @@ export class Adopter {
   }
 
   private trackedAt({ kind, connection }: Desired, id: string): string | undefined {
-    return this.reconciled.records.withId(kind.name, id).find((other) => sameHost(other.connection, connection))
+    return this.reconciled.records.withId(kind.meta.name, id).find((other) => sameHost(other.connection, connection))
       ?.address;
   }
 
@@ -147,10 +147,10 @@ export class Adopter {
   /** Undefined for a part that its machine lists, but that is gone. */
   private async observe({ kind, connection }: Desired, object: StoredObject): Promise<Observation | undefined> {
     const host = await this.session.hosts.context(connection, true);
-    const observed = toObserved(await kind.observe(host, track(object, this.session.snapshot.lineage)));
+    const observed = toObserved(await kind.read.observe(host, track(object, this.session.snapshot.lineage)));
     if (observed.state === 'hidden')
       throw new UserError(`${object.id} cannot be read: ${observed.why}`, 'Mend that first.');
     if (observed.state === 'present' || object.owner) return observationOf(observed);
-    throw new UserError(`${object.id} is not the ${kind.name} that this resource describes`, 'Check its name.');
+    throw new UserError(`${object.id} is not the ${kind.meta.name} that this resource describes`, 'Check its name.');
   }
 }

@@ -1,7 +1,6 @@
 /** Finds the existing object that a resource is to stand for. */
 import { hasUnknown } from '../../../model/value.ts';
-import type { Adoption, Verdict } from '../../../sdk/adoption.ts';
-import type { Client, HostContext, Observation } from '../../../sdk/kind.ts';
+import type { Adoption, Client, HostContext, Observation, Verdict } from '../../../sdk/index.ts';
 import { UserError } from '../../../util/errors.ts';
 import type { Desired } from '../../desired/desired.ts';
 import { diff } from '../../desired/diff.ts';
@@ -37,11 +36,11 @@ function labelOf({ id, values }: Observation): string {
 
 function verify({ host, desired }: Search, observation: Observation): Promise<Verdict | undefined> | undefined {
   const progress = () => host.notice(`Reading ${desired.address} back to compare it with its source.`);
-  return desired.kind.verify?.({ ...host, progress }, observation, asPlanned(desired.spec));
+  return desired.kind.adoption?.verify?.({ ...host, progress }, observation, asPlanned(desired.spec));
 }
 
 async function take({ host, desired }: Search, observation: Observation, verdict: Verdict | undefined): Promise<Found> {
-  const adoption = (await desired.kind.adopt?.(host, observation, asPlanned(desired.spec))) ?? {};
+  const adoption = (await desired.kind.adoption?.adopt?.(host, observation, asPlanned(desired.spec))) ?? {};
   return { observation, adoption, verdict };
 }
 
@@ -49,14 +48,14 @@ async function take({ host, desired }: Search, observation: Observation, verdict
 export async function findNamed(search: Search, nameOrId: string): Promise<Found> {
   const { host, desired, trackedAt } = search;
   const { kind, spec } = desired;
-  if (!kind.search) throw new UserError(`a ${kind.name} cannot be imported`, 'Let vmctl create it.');
-  const all = await kind.search(host, nameOrId, asPlanned(spec));
+  if (!kind.read.search) throw new UserError(`a ${kind.meta.name} cannot be imported`, 'Let vmctl create it.');
+  const all = await kind.read.search(host, nameOrId, asPlanned(spec));
   const [only, ...others] = all.some(({ id }) => id === nameOrId) ? all.filter(({ id }) => id === nameOrId) : all;
   if (!only) {
-    const free = (await kind.search(host, undefined, asPlanned(spec))).filter(({ id }) => !trackedAt(id));
+    const free = (await kind.read.search(host, undefined, asPlanned(spec))).filter(({ id }) => !trackedAt(id));
     const choices = free.length > 0 ? `The host has: ${free.slice(0, 20).map(labelOf).join(', ')}. ` : '';
     throw new NothingToImport(
-      `there is no ${kind.name} "${nameOrId}" to import`,
+      `there is no ${kind.meta.name} "${nameOrId}" to import`,
       `${choices}To create it instead, apply without the import.`,
     );
   }
@@ -73,9 +72,9 @@ export async function findProved(
 ): Promise<Found | Unproved> {
   const { host, desired, trackedAt } = search;
   const { kind, spec } = desired;
-  if (!kind.search) return { why: 'nothing on a host stands for it', candidates: [] };
+  if (!kind.read.search) return { why: 'nothing on a host stands for it', candidates: [] };
   const name = typeof spec.name === 'string' ? spec.name : undefined;
-  const all = (await kind.search(host, name, asPlanned(spec))).filter(({ id }) => !trackedAt(id));
+  const all = (await kind.read.search(host, name, asPlanned(spec))).filter(({ id }) => !trackedAt(id));
   // A mark has no room for a very long address, and then the name must do.
   const marked = all.filter(
     ({ mark }) =>

@@ -2,8 +2,7 @@
 import { createHash } from 'node:crypto';
 import { isReference } from '../../../model/reference.ts';
 import { hasUnknown } from '../../../model/value.ts';
-import type { AdoptedPart } from '../../../sdk/adoption.ts';
-import type { Observation } from '../../../sdk/kind.ts';
+import type { AdoptedPart, Observation } from '../../../sdk/index.ts';
 import type { StoredObject } from '../../../state/records.ts';
 import { isRecord, type JsonObject } from '../../../util/json.ts';
 import { bookkeeping, storable } from '../../apply/record.ts';
@@ -60,7 +59,7 @@ export function adoptedRecord(
     address,
     markedAddress: '',
     owner,
-    kind: kind.name,
+    kind: kind.meta.name,
     version: versionOf(kind),
     phase: 'ready',
     everReady: true,

@@ -1,5 +1,5 @@
 import { isReference, type Reference, referencesIn } from '../../../model/reference.ts';
-import type { Peer } from '../../../sdk/kind.ts';
+import type { Peer } from '../../../sdk/index.ts';
 import { append } from '../../../util/json.ts';
 import { asPlanned } from '../../desired/expand.ts';
 import { hostOf } from '../../providers/providers.ts';
@@ -12,13 +12,13 @@ function targetOf({ address, $to }: Reference): string {
 /** Adds the edges that drivers know of and users cannot see. They spread no replacement. */
 export function withHiddenOrder(decisions: ReadonlyMap<string, Decision>): Map<string, Decision> {
   const result = new Map(decisions);
-  const ruled = [...decisions.values()].filter(({ desired }) => desired.kind.after);
+  const ruled = [...decisions.values()].filter(({ desired }) => desired.kind.plan?.after);
   if (ruled.length === 0) return result;
 
   const peers = new Map<string, Peer>();
   const referring = new Map<string, Peer[]>();
   for (const { desired } of decisions.values()) {
-    const peer = { address: desired.address, kind: desired.kind.name, spec: desired.spec };
+    const peer = { address: desired.address, kind: desired.kind.meta.name, spec: desired.spec };
     peers.set(peer.address, peer);
     for (const target of new Set(referencesIn(peer.spec).map(targetOf))) {
       if (target) append(referring, `${hostOf(desired.connection)} ${peer.kind} ${target}`, peer);
@@ -27,7 +27,7 @@ export function withHiddenOrder(decisions: ReadonlyMap<string, Decision>): Map<s
 
   for (const decision of ruled) {
     const { desired } = decision;
-    const edges = desired.kind.after?.(asPlanned(desired.spec), {
+    const edges = desired.kind.plan?.after?.(asPlanned(desired.spec), {
       target: (reference) => (isReference(reference) && reference.address ? peers.get(reference.address) : undefined),
       referringTo: (reference, kind) =>
         (isReference(reference) && referring.get(`${hostOf(desired.connection)} ${kind} ${targetOf(reference)}`)) || [],

@@ -149,7 +149,7 @@ export function orderOperations(inputs: OperationInputs): Operation[] {
     if (action !== 'replace') {
       for (const key of dependentsOf(prior.key)) if (!lingering.has(key) && !isRolled(key)) wait(put, removes.get(key));
     } else if (createFirst.has(put.address)) continue;
-    else if (desired.kind.preferCreateFirst && prior.everReady && !prior.deleting) preferringFirst.push(put);
+    else if (desired.kind.meta.preferCreateFirst && prior.everReady && !prior.deleting) preferringFirst.push(put);
     else wait(put, removes.get(prior.key));
   }
 
@@ -163,7 +163,7 @@ export function orderOperations(inputs: OperationInputs): Operation[] {
   const detaches: Detach[] = [];
   for (const put of puts.values()) {
     const { desired, action, prior } = put.decision;
-    if (!prior || !desired.kind.detach || (action !== 'update' && action !== 'resume')) continue;
+    if (!prior || !desired.kind.write.detach || (action !== 'update' && action !== 'resume')) continue;
     const targets = referencesIn(formerSpecs(prior)).filter(
       ({ incarnation = '' }) => removals.get(incarnation)?.action === 'delete' && isEarly(incarnation),
     );

@@ -1,7 +1,7 @@
 /** Catches at plan the first-boot data that a guest would ignore without a word. Messages never quote the text. */
 import { parseDocument } from 'yaml';
-import { hasUnknown } from '../../../model/value.ts';
-import type { ExpandTools, Maybe } from '../../../sdk/kind.ts';
+import type { ExpandTools, Maybe } from '../../../sdk/index.ts';
+import { hasUnknown } from '../../../sdk/index.ts';
 import { isRecord, type Path } from '../../../util/json.ts';
 import type { CloudInit } from '../fields.ts';
 import { typeOfContent } from './multipart.ts';

@@ -2,8 +2,8 @@
 import { createHash } from 'node:crypto';
 import { parse } from 'yaml';
 import { toYaml } from '../../../model/data-text.ts';
-import { hasUnknown, UNKNOWN, type Unknown } from '../../../model/value.ts';
-import type { Maybe } from '../../../sdk/kind.ts';
+import type { Maybe } from '../../../sdk/index.ts';
+import { hasUnknown, UNKNOWN, type Unknown } from '../../../sdk/index.ts';
 import { isRecord } from '../../../util/json.ts';
 import type { CloudInit, GuestSpec, Part, UserData } from '../fields.ts';
 import { multipart, type TextPart } from './multipart.ts';

@@ -2,16 +2,15 @@ import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { posix } from 'node:path';
 import { Readable } from 'node:stream';
-import type { ObjectContext } from '../../../sdk/kind.ts';
-import type { Command, GuestShell } from '../../../sdk/machine.ts';
-import { isRecord, own } from '../../../util/json.ts';
+import type { Command, GuestShell, ObjectContext } from '../../../sdk/index.ts';
+import { own } from '../../../util/json.ts';
 import { TimedOut, withDeadline } from '../../../util/wait.ts';
-import type { GuestSpec, ProvisionStep } from '../fields.ts';
+import type { GuestNotes, GuestSpec, ProvisionStep } from '../fields.ts';
 import { digestOfUpload, entriesUnder } from './uploads.ts';
 import { GuestFailure, tailOf } from './watch.ts';
 
 type Context = Pick<
-  ObjectContext<unknown, GuestSpec>,
+  ObjectContext<unknown, GuestSpec, GuestNotes>,
   'object' | 'spec' | 'signal' | 'step' | 'note' | 'notice' | 'progress'
 >;
 
@@ -48,10 +47,10 @@ async function digestOfStep(step: ProvisionStep, { object, signal }: Context): P
  * and then changed back gets a new name, since its old one is in the journal as done.
  */
 export async function pendingSteps(context: Context, spec: GuestSpec): Promise<NamedStep[]> {
-  const { done, notes, mark } = context.object;
-  const former = isRecord(notes.provision) ? notes.provision : {};
+  const { done, notes, mark, adoptedWith } = context.object;
+  const former = notes.provision ?? {};
   // A machine that was imported or recovered has had an earlier life, in which the steps of that day ran.
-  const earlier = isRecord(notes.adopted) && notes.provision === undefined ? storedEffects(notes.adopted) : [];
+  const earlier = adoptedWith && notes.provision === undefined ? storedEffects(adoptedWith) : [];
   const inherited = storedEffects(context.spec).map((effect) => earlier.includes(effect));
   if (inherited.includes(true))
     context.notice(`${mark.address} was taken over, so the provision steps that it had then count as done.`);
@@ -64,7 +63,7 @@ export async function pendingSteps(context: Context, spec: GuestSpec): Promise<N
     const stem = `provision ${step.run === undefined ? 'upload' : 'run'} ${digest}`;
     let fresh = stem;
     for (let round = 2; done.includes(fresh); round++) fresh = `${stem} #${round}`;
-    const journalName = inherited[at] ? ALREADY_THERE : String(own(former, digest) ?? fresh);
+    const journalName = inherited[at] ? ALREADY_THERE : (own(former, digest) ?? fresh);
     names[digest] = journalName;
     steps.push({ ...step, journalName, label: `provision step ${step.name ? `"${step.name}"` : at + 1}` });
   }

@@ -1,37 +1,38 @@
-import type { ReadyContext } from '../../../sdk/kind.ts';
-import type { GuestAdapter, GuestShell } from '../../../sdk/machine.ts';
+import type { Guest, GuestShell, Machine, ReadyContext } from '../../../sdk/index.ts';
 import { remedyOf } from '../../../util/errors.ts';
+import type { GuestNotes } from '../fields.ts';
 import { conditionsOf, type GuestSpec } from '../fields.ts';
+import { watchForHalt } from '../power/halted.ts';
 import { pendingSteps, runStep } from './provision.ts';
 import { GuestRoute } from './route.ts';
 import { findAddresses } from './wait-address.ts';
 import { askCloudInit, degradedFailure } from './wait-cloud-init.ts';
 import { GuestFailure, NotYet, orAbort, tailOf, type Watcher, waitUntil } from './watch.ts';
 
-type Context = ReadyContext<unknown, GuestSpec>;
+type Context = ReadyContext<unknown, GuestSpec, GuestNotes>;
 
 const CONSOLE_LINES = 15;
 const CONSOLE_MS = 10_000;
 
-async function withConsole(error: unknown, guest: GuestAdapter): Promise<unknown> {
+async function withConsole(error: unknown, guest: Guest): Promise<unknown> {
   if (!(error instanceof GuestFailure) || !guest.consoleLog) return error;
   const log = await orAbort(guest.consoleLog(), AbortSignal.timeout(CONSOLE_MS)).catch(() => undefined);
   const tail = tailOf(log ?? '', CONSOLE_LINES);
   return tail ? new GuestFailure(`${error.message}\nIts console ended:\n${tail}`, remedyOf(error)) : error;
 }
 
-async function askAgent(guest: GuestAdapter): Promise<void> {
+async function askAgent(guest: Guest): Promise<void> {
   if (!guest.agent) throw new GuestFailure('it has no guest agent to wait for', 'Wait for something else.');
   if (!(await guest.agent()))
     throw new NotYet('it does not answer', 'Check that the image has the agent, and starts it.');
 }
 
 /** A kind's `ready`: waits for all that `wait_for` names, then runs the `provision` steps that are still due. */
-export async function guestReady(context: Context, guest: GuestAdapter): Promise<void> {
+export async function guestReady(context: Context, guest: Machine): Promise<void> {
   const { spec, signal } = context;
   const { ip, agent, port = [], ssh, cloud_init } = conditionsOf(spec);
   const wish = typeof ip === 'object' ? ip : {};
-  const watcher: Watcher = { guest, signal, progress: context.progress };
+  const watcher: Watcher = { halted: watchForHalt(guest.power), signal, progress: context.progress };
   const route = new GuestRoute(context, guest, () => findAddresses(guest, wish, 'one'));
   const native = spec.ssh ? undefined : guest.shell;
   const openShell = async (): Promise<GuestShell> => native ?? route.shell();
@@ -64,8 +65,8 @@ export async function guestReady(context: Context, guest: GuestAdapter): Promise
     await explained(wait());
     if (!spec.provision?.length) return;
     // `self.ip` may be empty until the guest can be reached.
-    const { notes } = context.object;
-    if (!ip && !notes.provision && !notes.adopted) await explained(reachShell());
+    const { notes, adoptedWith } = context.object;
+    if (!ip && !notes.provision && !adoptedWith) await explained(reachShell());
     for (const step of await pendingSteps(context, await context.withSelf()))
       await runStep(context, step, await explained(reachShell()), !native);
   } finally {

@@ -2,15 +2,14 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import type { Duplex } from 'node:stream';
-import type { ReadyContext } from '../../../sdk/kind.ts';
-import type { GuestAdapter, GuestShell } from '../../../sdk/machine.ts';
+import type { Guest, GuestShell, ReadyContext } from '../../../sdk/index.ts';
 import { parseSshAddress } from '../../../transport/ssh/config.ts';
 import { connectSsh, SshLoginRefused, type SshTarget, SshUnreachable } from '../../../transport/ssh/connect.ts';
 import type { SshConnection } from '../../../transport/ssh/connection.ts';
 import { fingerprintOf } from '../../../transport/ssh/known-hosts.ts';
 import { messageOf } from '../../../util/errors.ts';
 import { TimedOut, withDeadline } from '../../../util/wait.ts';
-import type { GuestSpec, SshSettings } from '../fields.ts';
+import type { GuestNotes, GuestSpec, SshSettings } from '../fields.ts';
 import { sshShell } from './ssh-shell.ts';
 import { GuestFailure, isPassing, NotYet, orAbort } from './watch.ts';
 
@@ -37,8 +36,8 @@ export class GuestRoute {
   private login?: SshConnection;
 
   constructor(
-    private readonly context: ReadyContext<unknown, GuestSpec>,
-    private readonly guest: GuestAdapter,
+    private readonly context: ReadyContext<unknown, GuestSpec, GuestNotes>,
+    private readonly guest: Guest,
     private readonly findAddresses: () => Promise<string[]>,
   ) {
     this.settings = context.spec.ssh ?? {};
@@ -122,7 +121,7 @@ export class GuestRoute {
   private async logIn(host: string): Promise<SshConnection> {
     const { spec, object, signal } = this.context;
     const { user = spec.cloud_init?.user, password, port, host_key } = this.settings;
-    const pinned = typeof object.notes.host_key === 'string' ? object.notes.host_key : undefined;
+    const pinned = object.notes.host_key;
     const expectedKey = host_key ? bareKey(host_key) : pinned;
     const hostKeys = (key: string) => {
       if (expectedKey === undefined || key === expectedKey) return;

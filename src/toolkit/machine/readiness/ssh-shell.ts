@@ -1,5 +1,5 @@
 import { Readable } from 'node:stream';
-import type { Command, GuestShell } from '../../../sdk/machine.ts';
+import type { Command, GuestShell } from '../../../sdk/index.ts';
 import { type SshConnection, shellQuote } from '../../../transport/ssh/connection.ts';
 import { HostError } from '../../../util/errors.ts';
 import { GuestFailure, orAbort, tailOf } from './watch.ts';

@@ -1,4 +1,4 @@
-import type { GuestAdapter, GuestInterface, SeenAddress } from '../../../sdk/machine.ts';
+import type { Guest, GuestInterface, SeenAddress } from '../../../sdk/index.ts';
 import { addressesOn, familyOf } from '../addresses.ts';
 import type { Conditions } from '../fields.ts';
 import { GuestFailure, isPassing, NotYet } from './watch.ts';
@@ -8,7 +8,7 @@ export type AddressWish = Exclude<Conditions['ip'], boolean | undefined>;
 const FAMILY_WORDS = { ipv4: 'IPv4 address', ipv6: 'IPv6 address', any: 'address' };
 
 /** Undefined stands for "any interface". */
-function interfacesFor({ interfaces }: GuestAdapter, wanted: string | undefined): (GuestInterface | undefined)[] {
+function interfacesFor({ interfaces }: Guest, wanted: string | undefined): (GuestInterface | undefined)[] {
   if (wanted === undefined) return interfaces.length > 0 ? [...interfaces] : [undefined];
   if (interfaces.length === 0) return [{ name: wanted, mac: wanted.includes(':') ? wanted : undefined }];
   const found = interfaces.find(({ name, mac }) => name === wanted || mac?.toLowerCase() === wanted.toLowerCase());
@@ -27,7 +27,7 @@ function label(nic: GuestInterface | undefined): string {
 }
 
 /** Asks the sources in turn, and gives the addresses that were wished for, in the order of the interfaces. */
-export async function findAddresses(guest: GuestAdapter, wish: AddressWish, need: 'all' | 'one'): Promise<string[]> {
+export async function findAddresses(guest: Guest, wish: AddressWish, need: 'all' | 'one'): Promise<string[]> {
   const families = wish.family === 'both' ? (['ipv4', 'ipv6'] as const) : ([wish.family ?? 'any'] as const);
   const wanted = interfacesFor(guest, wish.interface).flatMap((nic) => families.map((family) => ({ nic, family })));
   const seen: SeenAddress[] = [];

@@ -1,4 +1,4 @@
-import type { GuestShell } from '../../../sdk/machine.ts';
+import type { GuestShell } from '../../../sdk/index.ts';
 import { GuestFailure, NotYet, tailOf } from './watch.ts';
 
 /**

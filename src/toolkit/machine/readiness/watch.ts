@@ -1,5 +1,4 @@
 import { redact } from '../../../model/redaction.ts';
-import type { GuestAdapter } from '../../../sdk/machine.ts';
 import { HostError, Interrupted, messageOf, remedyOf, UserError } from '../../../util/errors.ts';
 import { poll, TimedOut } from '../../../util/wait.ts';
 
@@ -28,14 +27,14 @@ export function orAbort<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
 }
 
 export interface Watcher {
-  readonly guest: GuestAdapter;
+  halted(): Promise<string | undefined>;
   readonly signal: AbortSignal;
   progress(text: string): void;
 }
 
 /** Repeats `probe` until it no longer throws. A time-out says what the last attempt showed. */
 export async function waitUntil<T>(
-  { guest, signal, progress }: Watcher,
+  { halted, signal, progress }: Watcher,
   what: string,
   probe: () => Promise<T>,
   slowestMs = 1000,
@@ -51,9 +50,9 @@ export async function waitUntil<T>(
       if (!last) progress(`waiting for ${what}`);
       last = error;
     }
-    const halted = await guest.halted?.();
-    if (!halted) return undefined;
-    throw new GuestFailure(`${halted} while vmctl waited for ${what}${showed()}`, 'Check that the guest can boot.');
+    const why = await halted();
+    if (!why) return undefined;
+    throw new GuestFailure(`${why} while vmctl waited for ${what}${showed()}`, 'Check that the guest can boot.');
   };
   try {
     return (await poll(() => orAbort(attempt(), signal), { signal, slowestMs })).result;

@@ -2,8 +2,7 @@
 import { createHash } from 'node:crypto';
 import { XMLValidator } from 'fast-xml-parser';
 import * as z from 'zod';
-import { textLike } from '../../../../model/field-types.ts';
-import { type ExpandTools, known, type Maybe } from '../../../../sdk/kind.ts';
+import { type ExpandTools, known, type Maybe, textLike } from '../../../../sdk/index.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { type Element, element, findAll, parseXml, serialise } from '../../../../util/xml.ts';
 import { assign, drop } from './edit.ts';

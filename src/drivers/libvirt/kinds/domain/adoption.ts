@@ -1,9 +1,7 @@
 /** Taking over an existing domain: one of ours whose state was lost, or one that was made by hand. */
 import { basename } from 'node:path';
-import { instanceAddress } from '../../../../model/address.ts';
-import { nameOf, referenceTo } from '../../../../model/reference.ts';
-import type { Adoptable, AdoptedPart } from '../../../../sdk/adoption.ts';
-import { known } from '../../../../sdk/kind.ts';
+import type { AdoptedPart, AdoptionCapability } from '../../../../sdk/index.ts';
+import { instanceAddress, known, nameOf, referenceTo } from '../../../../sdk/index.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { attributeAt, type Element, findAll } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';
@@ -56,7 +54,7 @@ async function partAt(host: Host, device: Element): Promise<AdoptedPart> {
   throw new UserError(`its disk ${source} is in no active pool`, 'Declare the disk with "path", or refresh its pool.');
 }
 
-export const adoption: Adoptable<LibvirtClient, DomainSpec> = {
+export const adoption: AdoptionCapability<LibvirtClient, DomainSpec> = {
   async adopt(host, found, planned) {
     const xml = await definitionOf(host, found.id);
     const disks = (known(planned.disks) ?? []).flatMap((disk) => known(disk) ?? []) as Disk[];

@@ -1,8 +1,6 @@
 /** What plan asks the host about a domain. */
 
-import { nameOf, type Reference } from '../../../../model/reference.ts';
-import { hasUnknown } from '../../../../model/value.ts';
-import { type CheckContext, known } from '../../../../sdk/kind.ts';
+import { type CheckContext, hasUnknown, known, nameOf, type Reference } from '../../../../sdk/index.ts';
 import type { Path } from '../../../../util/json.ts';
 import { formatSize, KiB, roughSize } from '../../../../util/units.ts';
 import { attributeAt, findAll } from '../../../../util/xml.ts';

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { ipAddress, reference, textLike } from '../../../../model/field-types.ts';
+import { ipAddress, reference, textLike } from '../../../../sdk/index.ts';
 import { hostPath } from '../../api/objects.ts';
 import { dnsName, linkName, macAddress } from '../shared/addresses.ts';
 import { storageFields } from '../volume/fields.ts';

@@ -1,10 +1,17 @@
 /** Gives every device its identity, and turns inline disks and first-boot data into owned parts. */
 import { basename } from 'node:path';
 import type * as z from 'zod';
-import { instanceAddress } from '../../../../model/address.ts';
-import { nameOf, type Reference } from '../../../../model/reference.ts';
-import { UNKNOWN, Unknown } from '../../../../model/value.ts';
-import { type ExpandTools, known, type Maybe, type Planned } from '../../../../sdk/kind.ts';
+import {
+  type ExpandTools,
+  instanceAddress,
+  known,
+  type Maybe,
+  nameOf,
+  type Planned,
+  type Reference,
+  UNKNOWN,
+  Unknown,
+} from '../../../../sdk/index.ts';
 import { expandGuest } from '../../../../toolkit/machine/plan.ts';
 import { recordedFormat, settledStorage } from '../volume/fields.ts';
 import { seedContent } from '../volume/seed.ts';

@@ -1,14 +1,13 @@
 /** How the addresses of a running guest are learned, and how it is waited for. */
+
 import { open } from 'node:fs/promises';
-import type { ReadyContext, Tracked } from '../../../../sdk/kind.ts';
-import type { AddressSource, SeenAddress } from '../../../../sdk/machine.ts';
+import type { AddressSource, Machine, SeenAddress, Tracked } from '../../../../sdk/index.ts';
 import { addressesOn, familyOf } from '../../../../toolkit/machine/addresses.ts';
-import { guestReady } from '../../../../toolkit/machine/readiness/ready.ts';
-import type { LibvirtClient } from '../../api/client.ts';
+import type { JsonObject } from '../../../../util/json.ts';
 import type { Host } from '../../api/objects.ts';
 import { LibvirtError } from '../../api/rpc/errors.ts';
 import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
-import { isActive } from './power.ts';
+import { powerOf } from './power.ts';
 import { reservationsOf, withMacs } from './reservations.ts';
 import type { DomainSpec, Interface } from './schema.ts';
 import { readDefinition } from './xml/definition.ts';
@@ -88,22 +87,25 @@ async function tailOfLog(path: string): Promise<string> {
   }
 }
 
-export async function ready(context: ReadyContext<LibvirtClient, DomainSpec>): Promise<void> {
-  const { client, spec, object } = context;
-  const domain = await client.call(domains.byUuid, context.id);
-  const xml = await readDefinition(context, domain);
+export async function openMachine(host: Host, object: Tracked<DomainSpec> & { id: string }): Promise<Machine> {
+  const { client } = host;
+  const { spec } = object;
+  const domain = await client.call(domains.byUuid, object.id);
+  const xml = await readDefinition(host, domain);
   recognise(xml, spec);
   const interfaces = withMacs(spec, interfacesIn(xml));
   const log = client.tunnel ? undefined : spec.serial_log;
-  await guestReady(context, {
+  return {
+    power: powerOf(host, domain),
     interfaces,
-    sources: [
-      ...sourcesFor(context, domain, interfaces, spec.agent !== false),
-      ...declaredAddresses(object, interfaces),
-    ],
-    halted: async () => ((await isActive(context, domain)) ? undefined : 'it has stopped'),
-    agent: () => ask(context, domain, SOURCE.agent).then(() => true),
+    sources: [...sourcesFor(host, domain, interfaces, spec.agent !== false), ...declaredAddresses(object, interfaces)],
+    agent: () => ask(host, domain, SOURCE.agent).then(() => true),
     tunnel: client.tunnel,
     consoleLog: log === undefined ? undefined : () => tailOfLog(log),
-  });
+  };
+}
+
+/** The guests of a hypervisor that is reached by SSH are reached through it. */
+export function jumpHostOf({ uri }: JsonObject): string | undefined {
+  return /^\w+\+(?:lib)?ssh2?:\/\/([^/?]+)/.exec(String(uri))?.[1];
 }

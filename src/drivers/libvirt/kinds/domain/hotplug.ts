@@ -1,5 +1,8 @@
 /** Changes to a running guest. Each compares with what it has now, so each can be repeated. */
-import type { StepContext } from '../../../../sdk/kind.ts';
+
+import type { StepContext } from '../../../../sdk/index.ts';
+import { shutdownTimeoutMs } from '../../../../toolkit/machine/power/fields.ts';
+import { ASK_EVERY_MS } from '../../../../toolkit/machine/power/policy.ts';
 import { HostError } from '../../../../util/errors.ts';
 import { equal } from '../../../../util/json.ts';
 import { formatDuration, KiB } from '../../../../util/units.ts';
@@ -9,7 +12,7 @@ import type { LibvirtClient } from '../../api/client.ts';
 import { LibvirtError } from '../../api/rpc/errors.ts';
 import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
 import { put, type Touched } from '../../api/xml/edit.ts';
-import { ASK_EVERY_MS, isActive, patienceMs } from './power.ts';
+import { isActive } from './power.ts';
 import type { DomainSpec } from './schema.ts';
 import { readLive } from './xml/definition.ts';
 import { fieldOf } from './xml/drives.ts';
@@ -42,14 +45,14 @@ export async function liveStep(context: LiveContext, name: string, work: () => P
 
 /** The guest has to agree, and one that is still booting does not hear, so it is asked until the device has gone. */
 export async function unplug(context: LiveContext, domain: DomainHandle, wanted: Element): Promise<void> {
-  const giveUpAt = Date.now() + patienceMs(context.spec);
+  const giveUpAt = Date.now() + shutdownTimeoutMs(context.spec);
   let askedAt = 0;
   let refusal = '';
   const isGone = async () => {
     const device = (await isActive(context, domain)) && counterpart(await readLive(context, domain), wanted);
     if (!device) return true;
     if (askedAt > 0 && Date.now() > giveUpAt) {
-      const patience = formatDuration(patienceMs(context.spec));
+      const patience = formatDuration(shutdownTimeoutMs(context.spec));
       throw new HostError(`the guest did not let go of ${placeOf(device)} within ${patience}${refusal}`, 'refused');
     }
     if (Date.now() - askedAt < ASK_EVERY_MS) return false;

@@ -1,6 +1,7 @@
-import { nameOf, referencesIn } from '../../../../model/reference.ts';
-import { claim, defineKind, known } from '../../../../sdk/kind.ts';
-import { deriveGuest, guestWaits } from '../../../../toolkit/machine/plan.ts';
+import { claim, defineKind, known, nameOf, referencesIn } from '../../../../sdk/index.ts';
+import { machineCapabilities } from '../../../../toolkit/machine/capabilities.ts';
+import { deriveGuest } from '../../../../toolkit/machine/plan.ts';
+import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
 import { equal } from '../../../../util/json.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { findByUuid, searchFamily, writeMark } from '../../api/objects.ts';
@@ -9,9 +10,9 @@ import { domains } from '../../api/rpc/procedures.ts';
 import { adoption } from './adoption.ts';
 import { check } from './check.ts';
 import { expand } from './expand.ts';
-import { ready } from './guest.ts';
+import { jumpHostOf, openMachine } from './guest.ts';
 import { describe, observe } from './observe.ts';
-import { powerOff, shutDown } from './power.ts';
+import { powerOf } from './power.ts';
 import { reserve } from './reservations.ts';
 import { rules } from './rules.ts';
 import { type DomainSpec, schema } from './schema.ts';
@@ -23,71 +24,82 @@ import { recognise } from './xml/identity.ts';
 const UNDEFINE_ALL = 1 | 2 | 4 | 16;
 
 export const domain = defineKind<LibvirtClient, DomainSpec>({
-  name: 'libvirt.domain',
-  description: 'A virtual machine.',
-  schema,
-  attributes: {
-    ip: 'The first of ips.',
-    ips: 'An address for each interface that has one, in their order.',
-    macs: 'The MAC of each interface.',
-  },
-  rules,
-  removal: 'restart',
-  expand,
-  derive: deriveGuest,
-  waits: (spec) => spec.running && guestWaits(spec),
-  ...adoption,
-  observe,
-  check,
-  update,
-  detach,
-  ready,
-
-  claims: ({ name, interfaces }) => [
-    claim('domain name', 'name', name),
-    ...(known(interfaces) ?? []).flatMap((item) => {
-      const { network, ip, mac } = known(item) ?? {};
-      const joined = known(network);
-      const where = joined && known(nameOf(joined));
-      return [
-        claim('MAC', 'interfaces', mac),
-        claim('address', 'interfaces', where && known(ip) && `${ip} on ${where}`),
-      ];
-    }),
-  ],
-
-  search: (host, text) =>
-    searchFamily(host, domains, text, (handle) =>
-      unlessMissing(readDefinition(host, handle).then((xml) => describe(host, handle, xml))),
-    ),
-
-  async create(context) {
-    const { spec, object } = context;
-    const id = await context.make('define', async () => (await defineAfresh(context, object.mark.token)).uuid);
-    const found = context.resumed ? await findByUuid(context, domains, id) : handleOf({ spec, id });
-    // An earlier definition may be gone, or name things that were replaced since. The update that follows mends it.
-    const isStale = context.resumed && found?.id === -1 && !equal(referencesIn(spec), referencesIn(object.spec));
-    if (found && !isStale) await bringUp(context, found);
+  meta: {
+    name: 'libvirt.domain',
+    description: 'A virtual machine.',
+    schema,
+    attributes: {
+      ip: 'The first of ips.',
+      ips: 'An address for each interface that has one, in their order.',
+      macs: 'The MAC of each interface.',
+    },
+    rules,
+    removal: 'restart',
   },
 
-  async rewriteMark(context) {
-    const xml = await readDefinition(context, handleOf(context));
-    recognise(xml, context.spec);
-    writeMark(xml, context.object.mark);
-    await context.step('mark', () => define(context, xml));
+  plan: {
+    expand,
+    derive: deriveGuest,
+
+    claims: ({ name, interfaces }) => [
+      claim('domain name', 'name', name),
+      ...(known(interfaces) ?? []).flatMap((item) => {
+        const { network, ip, mac } = known(item) ?? {};
+        const joined = known(network);
+        const where = joined && known(nameOf(joined));
+        return [
+          claim('MAC', 'interfaces', mac),
+          claim('address', 'interfaces', where && known(ip) && `${ip} on ${where}`),
+        ];
+      }),
+    ],
   },
 
-  async delete(context) {
-    const { object, client } = context;
-    const handle = await findByUuid(context, domains, object.id ?? object.mark.token);
-    // Only a disk that outlives the machine is worth a clean shutdown.
-    const gently = object.spec.disks.some(({ owned, readonly }) => !owned && !readonly);
-    if (handle && gently) await context.step('shut down', () => shutDown(context, handle, object.spec));
-    else if (handle) await context.step('power off', () => powerOff(context, handle));
-    await reserve(context, []);
-    if (!handle) return;
-    await context.step('undefine', () =>
-      unlessMissing(client.call(domains.undefine, { domain: handle, flags: UNDEFINE_ALL })),
-    );
+  read: {
+    observe,
+    check,
+
+    search: (host, text) =>
+      searchFamily(host, domains, text, (handle) =>
+        unlessMissing(readDefinition(host, handle).then((xml) => describe(host, handle, xml))),
+      ),
   },
+
+  write: {
+    update,
+    detach,
+
+    async create(context) {
+      const { spec, object } = context;
+      const id = await context.make('define', async () => (await defineAfresh(context, object.mark.token)).uuid);
+      const found = context.resumed ? await findByUuid(context, domains, id) : handleOf({ spec, id });
+      // An earlier definition may be gone, or name things that were replaced since. The update that follows mends it.
+      const isStale = context.resumed && found?.id === -1 && !equal(referencesIn(spec), referencesIn(object.spec));
+      if (found && !isStale) await bringUp(context, found);
+    },
+
+    async rewriteMark(context) {
+      const xml = await readDefinition(context, handleOf(context));
+      recognise(xml, context.spec);
+      writeMark(xml, context.object.mark);
+      await context.step('mark', () => define(context, xml));
+    },
+
+    async delete(context) {
+      const { object, client } = context;
+      const handle = await findByUuid(context, domains, object.id ?? object.mark.token);
+      const disksOutliveIt = object.spec.disks.some(({ owned, readonly }) => !owned && !readonly);
+      if (handle)
+        await new PowerPolicy(context, powerOf(context, handle), object.spec).stopForDelete({ disksOutliveIt });
+      await reserve(context, []);
+      if (!handle) return;
+      await context.step('undefine', () =>
+        unlessMissing(client.call(domains.undefine, { domain: handle, flags: UNDEFINE_ALL })),
+      );
+    },
+  },
+
+  ...machineCapabilities({ open: openMachine, jumpHost: jumpHostOf }),
+
+  adoption,
 });

@@ -1,4 +1,4 @@
-import type { Observation, ObserveResult, Tracked } from '../../../../sdk/kind.ts';
+import type { Observation, ObserveResult, Tracked } from '../../../../sdk/index.ts';
 import { ipAttributes } from '../../../../toolkit/machine/last-addresses.ts';
 import { type Element, findAll } from '../../../../util/xml.ts';
 import { findByUuid, type Host, listing, markIn } from '../../api/objects.ts';

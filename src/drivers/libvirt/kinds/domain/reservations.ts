@@ -1,7 +1,7 @@
 /** A fixed `ip` is an entry in a network that others share. Each is noted before it is made, and goes with its domain. */
 
-import { nameOf } from '../../../../model/reference.ts';
-import type { StepContext, Tracked } from '../../../../sdk/kind.ts';
+import type { StepContext, Tracked } from '../../../../sdk/index.ts';
+import { nameOf } from '../../../../sdk/index.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { equal } from '../../../../util/json.ts';
 import { type Element, element, find, findAll } from '../../../../util/xml.ts';

@@ -1,7 +1,7 @@
 /** What each change to a domain costs. */
 
-import { unlessDropped } from '../../../../sdk/common-rules.ts';
-import type { Effect, FieldChange, KindDefinition, Observation, Refusal, Rule } from '../../../../sdk/kind.ts';
+import type { Effect, FieldChange, KindMeta, Observation, Refusal, Rule } from '../../../../sdk/index.ts';
+import { unlessDropped } from '../../../../sdk/index.ts';
 import { guestRules } from '../../../../toolkit/machine/fields.ts';
 import { equal, isRecord, own } from '../../../../util/json.ts';
 import { type Hotplug, UNDEFINED } from './observe.ts';
@@ -85,7 +85,7 @@ function firmwareEffect({ path, before, after }: FieldChange, seen: Seen): Effec
   return seen?.values.firmware === 'uefi' ? NEW_NVRAM : 'restart';
 }
 
-export const rules: KindDefinition<unknown, DomainSpec>['rules'] = {
+export const rules: KindMeta<DomainSpec>['rules'] = {
   ...guestRules,
   name: 'replace',
   description: 'none',

@@ -1,5 +1,5 @@
-import type { Reference } from '../../../../model/reference.ts';
-import type { ObjectContext, StepContext, UpdateContext } from '../../../../sdk/kind.ts';
+import type { ObjectContext, Reference, StepContext, UpdateContext } from '../../../../sdk/index.ts';
+import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
 import { attributeAt, find, serialise, textAt } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
@@ -7,7 +7,7 @@ import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
 import { drop, touchedBy } from '../../api/xml/edit.ts';
 import { changeLive, changeMedium, type LiveContext, liveStep, unplug } from './hotplug.ts';
 import { hotplugOf, UNDEFINED } from './observe.ts';
-import { isActive, shutDown, stallOf, start } from './power.ts';
+import { isActive, powerOf, stallOf } from './power.ts';
 import { reservationsOf, reserve, withMacs } from './reservations.ts';
 import { canUnplug } from './rules.ts';
 import type { Disk, DomainSpec } from './schema.ts';
@@ -42,7 +42,7 @@ export async function bringUp(context: LiveContext, domain: DomainHandle): Promi
   if (spec.interfaces.some(({ ip }) => ip) || reservationsOf(context.object).length > 0)
     await reserve(context, withMacs(spec, interfacesIn(await readDefinition(context, domain))));
   if (spec.autostart) await setAutostart(context, domain, true);
-  if (spec.running) await context.step('start', () => start(context, domain));
+  if (spec.running) await new PowerPolicy(context, powerOf(context, domain), spec).start();
 }
 
 async function redefine(context: UpdateContext<LibvirtClient, DomainSpec>, domain: DomainHandle, cold: boolean) {
@@ -68,15 +68,14 @@ export async function update(context: UpdateContext<LibvirtClient, DomainSpec>):
     await context.step('define', () => defineAfresh(context, domain.uuid));
     return bringUp(context, domain);
   }
-  const active = seen.values.running !== false;
-  const stops =
-    active && (!spec.running || changes.some(({ effect, path }) => effect === 'restart' && path[0] !== 'running'));
-  const cold = stops || !active;
+  const needsRestart = changes.some(({ effect, path }) => effect === 'restart' && path[0] !== 'running');
+  const power = new PowerPolicy(context, powerOf(context, domain), spec);
+  const cycle = await power.cycleFor(seen, () => (needsRestart ? 'restart' : 'none'));
+  const { cold } = cycle;
   if (changes.some(({ path }) => !OUTSIDE.includes(String(path[0])))) await redefine(context, domain, cold);
   if (spec.autostart !== seen.values.autostart) await setAutostart(context, domain, spec.autostart);
-  if (stops) await context.step('shut down', () => shutDown(context, domain, spec));
-  if (spec.running && (stops || seen.values.running !== true))
-    await context.step('start', () => start(context, domain));
+  await cycle.stop();
+  await cycle.start();
   const { refusedLive, targets } = context.object.notes;
   if ((cold && refusedLive) || targets)
     await context.note({ refusedLive: cold ? undefined : refusedLive, targets: undefined });
@@ -99,7 +98,7 @@ export async function detach(
     const bus = attributeAt(device, 'target', 'bus') as Disk['bus'];
     return role === 'cd' ? hotplug : role !== 'seed' && canUnplug({ name, bus }, hotplug);
   });
-  if (!isLive) await context.step('shut down', () => shutDown(context, domain, context.spec));
+  if (!isLive) await new PowerPolicy(context, powerOf(context, domain), context.spec).shutDown();
   for (const { role, name, device } of holders) {
     const active = await isActive(context, domain);
     if (role === 'cd') {

@@ -1,7 +1,6 @@
 /** What is wrong across the fields of a domain, whatever the host. */
 
-import { hasUnknown } from '../../../../model/value.ts';
-import { type ExpandTools, known, type Planned } from '../../../../sdk/kind.ts';
+import { type ExpandTools, hasUnknown, known, type Planned } from '../../../../sdk/index.ts';
 import { conditionsOf, type GuestSpec } from '../../../../toolkit/machine/fields.ts';
 import { parseSubnet } from '../../../../util/cidr.ts';
 import type { Path } from '../../../../util/json.ts';

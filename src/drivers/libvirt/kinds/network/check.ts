@@ -1,5 +1,5 @@
 /** What plan asks the host about a network. */
-import { type CheckContext, known } from '../../../../sdk/kind.ts';
+import { type CheckContext, known } from '../../../../sdk/index.ts';
 import { formatSubnet, overlap, parseSubnet } from '../../../../util/cidr.ts';
 import { attributeAt, findAll } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';

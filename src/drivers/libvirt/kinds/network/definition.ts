@@ -1,4 +1,4 @@
-import type { Mark } from '../../../../model/mark.ts';
+import type { Mark } from '../../../../sdk/index.ts';
 import { formatAddress, formatSubnet, type Subnet, standardAddress } from '../../../../util/cidr.ts';
 import { attributeAt, type Element, element, find, findAll } from '../../../../util/xml.ts';
 import { type Host, writeMark } from '../../api/objects.ts';

@@ -1,5 +1,5 @@
 /** The entries that libvirt can change in a running network: DHCP ranges, reservations and DNS hosts. */
-import type { LockRequest } from '../../../../sdk/kind.ts';
+import type { LockRequest } from '../../../../sdk/index.ts';
 import { parseSubnet, type Subnet } from '../../../../util/cidr.ts';
 import { type Element, serialise } from '../../../../util/xml.ts';
 import type { Host } from '../../api/objects.ts';

@@ -1,4 +1,4 @@
-import { type Claim, claim, defineKind, type FieldChange, known, type Observation } from '../../../../sdk/kind.ts';
+import { type Claim, claim, defineKind, type FieldChange, known, type Observation } from '../../../../sdk/index.ts';
 import { attributeAt, serialise } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { findByUuid, type Host, markIn, searchFamily, writeMark } from '../../api/objects.ts';
@@ -33,90 +33,103 @@ function subnetEffect({ before, after }: FieldChange) {
 }
 
 export const network = defineKind<LibvirtClient, NetworkSpec>({
-  name: 'libvirt.network',
-  description: 'A virtual network.',
-  schema,
-  attributes: { bridge: 'The name of its bridge on the host.' },
-  rules: {
-    name: 'replace',
-    mode: {
-      effect: ({ before, after }) =>
-        [before, after].every((mode) => typeof mode === 'string' && mode !== 'bridge') ? 'live' : 'replace',
+  meta: {
+    name: 'libvirt.network',
+    description: 'A virtual network.',
+    schema,
+    attributes: { bridge: 'The name of its bridge on the host.' },
+    rules: {
+      name: 'replace',
+      mode: {
+        effect: ({ before, after }) =>
+          [before, after].every((mode) => typeof mode === 'string' && mode !== 'bridge') ? 'live' : 'replace',
+      },
+      bridge: {
+        effect: ({ after }, seen) =>
+          after === undefined ? 'ignore' : seen?.values.mode === 'bridge' ? 'replace' : 'live',
+        affects: ['bridge'],
+      },
+      forward_device: 'live',
+      addresses: { effect: subnetEffect, unordered: true },
+      mtu: 'live',
+      dhcp: 'live',
+      dhcp_ranges: { effect: 'live', unordered: true },
+      reservations: { effect: 'live', identify: 'ip' },
+      dns: 'live',
+      domain: 'live',
+      local_only: 'live',
+      dns_hosts: { effect: 'live', identify: 'ip' },
+      dns_forwarders: 'live',
+      dnsmasq_options: 'live',
+      running: 'live',
+      autostart: 'none',
+      xml_patch: 'live',
     },
-    bridge: {
-      effect: ({ after }, seen) =>
-        after === undefined ? 'ignore' : seen?.values.mode === 'bridge' ? 'replace' : 'live',
-      affects: ['bridge'],
+    removal: 'live',
+  },
+
+  plan: {
+    expand,
+
+    claims: ({ name, addresses, mode, bridge }) => [
+      claim('network name', 'name', name),
+      mode === 'bridge' ? undefined : claim('bridge name', 'bridge', bridge),
+      ...(known(addresses) ?? []).flatMap((value): Claim[] =>
+        typeof value === 'string' ? [{ what: 'subnet', field: 'addresses', value, subnet: true }] : [],
+      ),
+    ],
+  },
+
+  read: {
+    check,
+
+    async observe(host, { id, mark, spec }) {
+      const handle = await findByUuid(host, networks, id ?? mark.token);
+      return handle && unlessMissing(read(host, handle, spec));
     },
-    forward_device: 'live',
-    addresses: { effect: subnetEffect, unordered: true },
-    mtu: 'live',
-    dhcp: 'live',
-    dhcp_ranges: { effect: 'live', unordered: true },
-    reservations: { effect: 'live', identify: 'ip' },
-    dns: 'live',
-    domain: 'live',
-    local_only: 'live',
-    dns_hosts: { effect: 'live', identify: 'ip' },
-    dns_forwarders: 'live',
-    dnsmasq_options: 'live',
-    running: 'live',
-    autostart: 'none',
-    xml_patch: 'live',
-  },
-  removal: 'live',
-  expand,
-  check,
-  update,
 
-  claims: ({ name, addresses, mode, bridge }) => [
-    claim('network name', 'name', name),
-    mode === 'bridge' ? undefined : claim('bridge name', 'bridge', bridge),
-    ...(known(addresses) ?? []).flatMap((value): Claim[] =>
-      typeof value === 'string' ? [{ what: 'subnet', field: 'addresses', value, subnet: true }] : [],
-    ),
-  ],
-
-  async observe(host, { id, mark, spec }) {
-    const handle = await findByUuid(host, networks, id ?? mark.token);
-    return handle && unlessMissing(read(host, handle, spec));
+    search: (host, text) => searchFamily(host, networks, text, (handle) => unlessMissing(read(host, handle))),
   },
 
-  search: (host, text) => searchFamily(host, networks, text, (handle) => unlessMissing(read(host, handle))),
+  write: {
+    update,
 
-  async declare(_, { values }) {
-    const { name, mode, addresses, dhcp, running, autostart, bridge, dns, local_only, ...rest } = values;
-    const set = Object.entries(rest).filter(
-      ([, value]) => value !== null && !(Array.isArray(value) && value.length === 0),
-    );
-    const unusual = {
-      bridge: bridge?.startsWith('vm-') ? undefined : bridge,
-      dns: dns && undefined,
-      local_only: local_only || undefined,
-    };
-    return { fields: { name, mode, addresses, dhcp, ...unusual, ...Object.fromEntries(set), running, autostart } };
+    async create(context) {
+      const { client, spec, object } = context;
+      const uuid = await context.make('define', async () => {
+        const xml = await writeSpec(context, newDefinition(spec, object.mark), spec, object.mark, EVERYTHING);
+        return (await client.call(networks.define, serialise(xml))).uuid;
+      });
+      const handle = { name: spec.name, uuid };
+      if (spec.running) await setRunning(context, handle, true);
+      if (spec.autostart) await setAutostart(context, handle, true);
+    },
+
+    rewriteMark: (context) =>
+      redefine(context, 'mark', { name: context.spec.name, uuid: context.id }, (xml) =>
+        writeMark(xml, context.object.mark),
+      ),
+
+    async delete(context) {
+      const handle = await findByUuid(context, networks, context.object.id ?? context.object.mark.token);
+      if (!handle) return;
+      await setRunning(context, handle, false);
+      await context.step('undefine', () => unlessMissing(context.client.call(networks.undefine, handle)));
+    },
   },
 
-  async create(context) {
-    const { client, spec, object } = context;
-    const uuid = await context.make('define', async () => {
-      const xml = await writeSpec(context, newDefinition(spec, object.mark), spec, object.mark, EVERYTHING);
-      return (await client.call(networks.define, serialise(xml))).uuid;
-    });
-    const handle = { name: spec.name, uuid };
-    if (spec.running) await setRunning(context, handle, true);
-    if (spec.autostart) await setAutostart(context, handle, true);
-  },
-
-  rewriteMark: (context) =>
-    redefine(context, 'mark', { name: context.spec.name, uuid: context.id }, (xml) =>
-      writeMark(xml, context.object.mark),
-    ),
-
-  async delete(context) {
-    const handle = await findByUuid(context, networks, context.object.id ?? context.object.mark.token);
-    if (!handle) return;
-    await setRunning(context, handle, false);
-    await context.step('undefine', () => unlessMissing(context.client.call(networks.undefine, handle)));
+  adoption: {
+    async declare(_, { values }) {
+      const { name, mode, addresses, dhcp, running, autostart, bridge, dns, local_only, ...rest } = values;
+      const set = Object.entries(rest).filter(
+        ([, value]) => value !== null && !(Array.isArray(value) && value.length === 0),
+      );
+      const unusual = {
+        bridge: bridge?.startsWith('vm-') ? undefined : bridge,
+        dns: dns && undefined,
+        local_only: local_only || undefined,
+      };
+      return { fields: { name, mode, addresses, dhcp, ...unusual, ...Object.fromEntries(set), running, autostart } };
+    },
   },
 });

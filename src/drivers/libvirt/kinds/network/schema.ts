@@ -1,7 +1,5 @@
 import * as z from 'zod';
-import { cidr, ipAddress, textLike } from '../../../../model/field-types.ts';
-import { hasUnknown } from '../../../../model/value.ts';
-import { type ExpandTools, known, type Planned } from '../../../../sdk/kind.ts';
+import { cidr, type ExpandTools, hasUnknown, ipAddress, known, type Planned, textLike } from '../../../../sdk/index.ts';
 import { parseAddress, parseSubnet, type Subnet } from '../../../../util/cidr.ts';
 import type { Path } from '../../../../util/json.ts';
 import { objectName } from '../../api/objects.ts';

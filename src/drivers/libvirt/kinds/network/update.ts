@@ -1,4 +1,4 @@
-import type { StepContext, UpdateContext } from '../../../../sdk/kind.ts';
+import type { StepContext, UpdateContext } from '../../../../sdk/index.ts';
 import { type Element, serialise } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { ensure, LibvirtError, unlessMissing } from '../../api/rpc/errors.ts';

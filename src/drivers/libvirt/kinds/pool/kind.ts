@@ -1,18 +1,18 @@
 import * as z from 'zod';
-import { textLike } from '../../../../model/field-types.ts';
-import { hasUnknown } from '../../../../model/value.ts';
 import {
   type CheckContext,
   claim,
   defineKind,
   type ExpandTools,
+  hasUnknown,
   known,
   type LockRequest,
   type Maybe,
   type Observation,
   type Planned,
   type StepContext,
-} from '../../../../sdk/kind.ts';
+  textLike,
+} from '../../../../sdk/index.ts';
 import { retry } from '../../../../util/wait.ts';
 import { attributeAt, type Element, element, serialise, textAt } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';
@@ -154,107 +154,120 @@ async function checkPathIsFree(context: CheckContext<LibvirtClient, Spec>): Prom
 }
 
 export const pool = defineKind<LibvirtClient, Spec>({
-  name: 'libvirt.pool',
-  description: 'A storage pool.',
-  schema,
-  attributes: { path: 'Its folder on the host.' },
-  rules: {
-    name: 'replace',
-    type: 'replace',
-    path: {
-      effect: ({ before, after }, seen) =>
-        after === undefined && isUsualFolder(String(before), String(seen?.values.name)) ? 'ignore' : 'replace',
+  meta: {
+    name: 'libvirt.pool',
+    description: 'A storage pool.',
+    schema,
+    attributes: { path: 'Its folder on the host.' },
+    rules: {
+      name: 'replace',
+      type: 'replace',
+      path: {
+        effect: ({ before, after }, seen) =>
+          after === undefined && isUsualFolder(String(before), String(seen?.values.name)) ? 'ignore' : 'replace',
+      },
+      volume_group: 'replace',
+      server: 'replace',
+      export: 'replace',
+      protocol: 'replace',
+      running: 'live',
+      autostart: 'none',
     },
-    volume_group: 'replace',
-    server: 'replace',
-    export: 'replace',
-    protocol: 'replace',
-    running: 'live',
-    autostart: 'none',
-  },
-  removal: 'none',
-  expand,
-  claims: ({ name, path }) => [
-    claim('pool name', 'name', name),
-    claim('pool path', 'path', path ?? under(SYSTEM_IMAGES, name)),
-  ],
-
-  async observe(host, { id, mark }) {
-    const handle = await findByUuid(host, pools, id ?? mark.token);
-    return handle && unlessMissing(read(host, handle));
+    removal: 'none',
   },
 
-  search: (host, text) => searchFamily(host, pools, text, (handle) => unlessMissing(read(host, handle))),
+  plan: {
+    expand,
 
-  async declare(_, { values }) {
-    if (!schema.shape.type.safeParse(values.type).success) return undefined;
-    const protocol = schema.shape.protocol.safeParse(values.protocol).data;
-    return { fields: { ...values, protocol, path: values.type === 'logical' ? undefined : values.path } };
+    claims: ({ name, path }) => [
+      claim('pool name', 'name', name),
+      claim('pool path', 'path', path ?? under(SYSTEM_IMAGES, name)),
+    ],
   },
 
-  async check(context) {
-    if (context.action === 'delete') return checkPoolUnused(context);
-    if (context.action !== 'update') await checkPathIsFree(context);
-    const handle =
-      context.action === 'replace' && context.object?.id && (await findByUuid(context, pools, context.object.id));
-    if (!handle || !(await isActive(context, handle))) return;
-    const held = await context.client.call(pools.volumes, { pool: handle, wanted: 1, flags: 0 });
-    if (held.length === 0 || !context.object?.done.includes('start')) return;
-    context.refuse({
-      path: [],
-      message: `the pool would be replaced, but it holds volumes: ${held
-        .slice(0, 5)
-        .map(({ name }) => name)
-        .join(', ')}`,
-      remedy: 'Declare a second pool and move the volumes to it, or run "vmctl untaint" if it was tainted.',
-    });
-  },
+  read: {
+    async observe(host, { id, mark }) {
+      const handle = await findByUuid(host, pools, id ?? mark.token);
+      return handle && unlessMissing(read(host, handle));
+    },
 
-  async create(context) {
-    const { client, spec, object } = context;
-    const xml = element(
-      'pool',
-      { type: spec.type },
-      element('name', {}, spec.name),
-      element('uuid', {}, object.mark.token),
-      sourceOf(spec),
-      element('target', {}, element('path', {}, await folderOf(context, spec))),
-    );
-    const uuid = await context.make(
-      'define',
-      async () => (await client.call(pools.define, { xml: serialise(xml), flags: 0 })).uuid,
-    );
-    const handle = { name: spec.name, uuid };
-    if (spec.running) await start(context, handle);
-    if (spec.autostart) await context.step('autostart', () => client.call(pools.setAutostart, { pool: handle, on: 1 }));
-  },
+    search: (host, text) => searchFamily(host, pools, text, (handle) => unlessMissing(read(host, handle))),
 
-  async update(context) {
-    const { client, spec, seen } = context;
-    const handle = { name: spec.name, uuid: context.id };
-    if (spec.running && !seen.values.running) await start(context, handle);
-    if (!spec.running && seen.values.running)
-      await context.step('stop', () => stop(context, handle), poolLock(handle, 'exclusive'));
-    if (spec.autostart === seen.values.autostart) return;
-    await context.step('autostart', () =>
-      client.call(pools.setAutostart, { pool: handle, on: Number(spec.autostart) }),
-    );
-  },
-
-  async delete(context) {
-    const { client, object } = context;
-    const handle = await findByUuid(context, pools, object.id ?? object.mark.token);
-    if (!handle) return;
-    const locks = poolLock(handle, 'exclusive');
-    await context.step('stop', () => unlessMissing(stop(context, handle)), locks);
-    // libvirt removes only an empty folder, so files that are not ours stay.
-    const erase = () =>
-      client.call(pools.erase, { pool: handle, flags: 0 }).catch((error: unknown) => {
-        if (!(error instanceof LibvirtError)) throw error;
-        if (/not empty/i.test(error.message))
-          context.notice(`The folder of the pool "${handle.name}" holds other files, and was left on the host.`);
+    async check(context) {
+      if (context.action === 'delete') return checkPoolUnused(context);
+      if (context.action !== 'update') await checkPathIsFree(context);
+      const handle =
+        context.action === 'replace' && context.object?.id && (await findByUuid(context, pools, context.object.id));
+      if (!handle || !(await isActive(context, handle))) return;
+      const held = await context.client.call(pools.volumes, { pool: handle, wanted: 1, flags: 0 });
+      if (held.length === 0 || !context.object?.done.includes('start')) return;
+      context.refuse({
+        path: [],
+        message: `the pool would be replaced, but it holds volumes: ${held
+          .slice(0, 5)
+          .map(({ name }) => name)
+          .join(', ')}`,
+        remedy: 'Declare a second pool and move the volumes to it, or run "vmctl untaint" if it was tainted.',
       });
-    if (object.spec.type !== 'logical') await context.step('remove folder', erase, locks);
-    await context.step('undefine', () => unlessMissing(client.call(pools.undefine, handle)), locks);
+    },
+  },
+
+  write: {
+    async create(context) {
+      const { client, spec, object } = context;
+      const xml = element(
+        'pool',
+        { type: spec.type },
+        element('name', {}, spec.name),
+        element('uuid', {}, object.mark.token),
+        sourceOf(spec),
+        element('target', {}, element('path', {}, await folderOf(context, spec))),
+      );
+      const uuid = await context.make(
+        'define',
+        async () => (await client.call(pools.define, { xml: serialise(xml), flags: 0 })).uuid,
+      );
+      const handle = { name: spec.name, uuid };
+      if (spec.running) await start(context, handle);
+      if (spec.autostart)
+        await context.step('autostart', () => client.call(pools.setAutostart, { pool: handle, on: 1 }));
+    },
+
+    async update(context) {
+      const { client, spec, seen } = context;
+      const handle = { name: spec.name, uuid: context.id };
+      if (spec.running && !seen.values.running) await start(context, handle);
+      if (!spec.running && seen.values.running)
+        await context.step('stop', () => stop(context, handle), poolLock(handle, 'exclusive'));
+      if (spec.autostart === seen.values.autostart) return;
+      await context.step('autostart', () =>
+        client.call(pools.setAutostart, { pool: handle, on: Number(spec.autostart) }),
+      );
+    },
+
+    async delete(context) {
+      const { client, object } = context;
+      const handle = await findByUuid(context, pools, object.id ?? object.mark.token);
+      if (!handle) return;
+      const locks = poolLock(handle, 'exclusive');
+      await context.step('stop', () => unlessMissing(stop(context, handle)), locks);
+      // libvirt removes only an empty folder, so files that are not ours stay.
+      const erase = () =>
+        client.call(pools.erase, { pool: handle, flags: 0 }).catch((error: unknown) => {
+          if (!(error instanceof LibvirtError)) throw error;
+          if (/not empty/i.test(error.message))
+            context.notice(`The folder of the pool "${handle.name}" holds other files, and was left on the host.`);
+        });
+      if (object.spec.type !== 'logical') await context.step('remove folder', erase, locks);
+      await context.step('undefine', () => unlessMissing(client.call(pools.undefine, handle)), locks);
+    },
+  },
+
+  adoption: {
+    async declare(_, { values }) {
+      if (!schema.shape.type.safeParse(values.type).success) return undefined;
+      const protocol = schema.shape.protocol.safeParse(values.protocol).data;
+      return { fields: { ...values, protocol, path: values.type === 'logical' ? undefined : values.path } };
+    },
   },
 });

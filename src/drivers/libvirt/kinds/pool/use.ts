@@ -1,5 +1,5 @@
 /** Other projects put their disks into a pool that this one made, above all if it is called "default". */
-import type { CheckContext } from '../../../../sdk/kind.ts';
+import type { CheckContext } from '../../../../sdk/index.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { listing } from '../../api/objects.ts';
 import { pools } from '../../api/rpc/procedures.ts';

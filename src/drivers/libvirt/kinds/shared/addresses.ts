@@ -1,4 +1,4 @@
-import { textLike } from '../../../../model/field-types.ts';
+import { textLike } from '../../../../sdk/index.ts';
 import { parseAddress, type Subnet } from '../../../../util/cidr.ts';
 
 export const macAddress = textLike(

@@ -1,7 +1,7 @@
 /** For the `check` of any kind: objects that the manifest names, but does not declare, must be there already. */
 
-import { isReference, type Reference } from '../../../../model/reference.ts';
-import type { CheckContext } from '../../../../sdk/kind.ts';
+import type { CheckContext } from '../../../../sdk/index.ts';
+import { isReference, type Reference } from '../../../../sdk/index.ts';
 import { reportingAt } from '../../../../toolkit/checks.ts';
 import type { Path } from '../../../../util/json.ts';
 

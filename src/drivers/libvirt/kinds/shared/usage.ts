@@ -1,5 +1,5 @@
 /** Who uses a file or a network: any domain or overlay on the host, ours or not. */
-import type { Mark } from '../../../../model/mark.ts';
+import type { Mark } from '../../../../sdk/index.ts';
 import { append } from '../../../../util/json.ts';
 import { attributeAt, type Element, findAll } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';

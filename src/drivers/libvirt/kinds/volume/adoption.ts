@@ -1,9 +1,8 @@
 /** Taking over an existing volume. It has no mark, so only its content can show that it is the declared one. */
 import { closeSync, openSync, readSync } from 'node:fs';
 import { basename } from 'node:path';
-import { referenceTo } from '../../../../model/reference.ts';
-import type { Adoptable } from '../../../../sdk/adoption.ts';
-import { known } from '../../../../sdk/kind.ts';
+import type { AdoptionCapability } from '../../../../sdk/index.ts';
+import { known, referenceTo } from '../../../../sdk/index.ts';
 import { progressMeter } from '../../../../toolkit/images/extents.ts';
 import type { ImageSpec } from '../../../../toolkit/images/fields.ts';
 import { type Image, obtainImage } from '../../../../toolkit/images/image.ts';
@@ -45,7 +44,7 @@ async function startsAlike(
 
 const factsOf = (host: Host, path: string) => followVolume(host, referenceTo(path), undefined);
 
-export const adoption: Adoptable<LibvirtClient, StorageSpec> = {
+export const adoption: AdoptionCapability<LibvirtClient, StorageSpec> = {
   async adopt(host, found, spec) {
     const facts = await factsOf(host, found.id);
     const [wanted, actual] = [known(spec.format), facts.format === 'iso' ? 'raw' : facts.format];

@@ -1,8 +1,7 @@
 /** What named volumes and the ones that a domain owns have in common. */
 
-import { isReference, nameOf, referenceTo } from '../../../../model/reference.ts';
-import { growOnly } from '../../../../sdk/common-rules.ts';
-import type { FieldChange, KindDefinition, Rule } from '../../../../sdk/kind.ts';
+import type { FieldChange, KindDefinition, KindMeta, Rule } from '../../../../sdk/index.ts';
+import { growOnly, isReference, nameOf, referenceTo } from '../../../../sdk/index.ts';
 import { imageRules } from '../../../../toolkit/images/fields.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { follow } from '../../api/objects.ts';
@@ -25,38 +24,45 @@ const keepsName = ({ before, after }: FieldChange) =>
 /** A pool that is defined again over the same files still holds the volume. */
 const poolRule: Rule = { effect: (change) => (keepsName(change) ? 'none' : 'replace') };
 
-type Behaviour = 'attributes' | 'rules' | 'removal' | 'lateMs' | 'observe' | 'check' | 'create' | 'update' | 'delete';
+type Behaviour = Pick<KindDefinition<LibvirtClient, StorageSpec>, 'read' | 'write'> & {
+  readonly meta: Pick<KindMeta<StorageSpec>, 'attributes' | 'rules' | 'removal' | 'lateMs'>;
+};
 
-export const storageBehaviour: Pick<KindDefinition<LibvirtClient, StorageSpec>, Behaviour> = {
-  attributes: {
-    path: 'Its path on the host.',
-    format: 'qcow2, raw or iso.',
-    capacity: 'Its size in bytes, as a guest sees it.',
+export const storageBehaviour: Behaviour = {
+  meta: {
+    attributes: {
+      path: 'Its path on the host.',
+      format: 'qcow2, raw or iso.',
+      capacity: 'Its size in bytes, as a guest sees it.',
+    },
+    rules: {
+      ...imageRules,
+      name: 'replace',
+      stem: 'replace',
+      pool: poolRule,
+      size: sizeRule,
+      format: 'replace',
+      base: 'replace',
+      clone: 'replace',
+      base_pool: poolRule,
+      base_format: 'transient',
+    },
+    removal: 'data-loss',
+    // Kept short: for this long, an empty namesake would be taken for ours.
+    lateMs: 60_000,
   },
-  rules: {
-    ...imageRules,
-    name: 'replace',
-    stem: 'replace',
-    pool: poolRule,
-    size: sizeRule,
-    format: 'replace',
-    base: 'replace',
-    clone: 'replace',
-    base_pool: poolRule,
-    base_format: 'transient',
-  },
-  removal: 'data-loss',
-  // Kept short: for this long, an empty namesake would be taken for ours.
-  lateMs: 60_000,
-  observe,
-  check,
-  create,
-  delete: remove,
 
-  async update(context) {
-    const { spec, object, id } = context;
-    if (spec.size === undefined || !context.changed('size')) return;
-    const pool = await follow(context, pools, 'pool', referenceTo(poolNameFor(object) ?? ''));
-    await grow(context, pool, { pool: pool.name, name: nameFor(object), key: id }, spec.size);
+  read: { observe, check },
+
+  write: {
+    create,
+    delete: remove,
+
+    async update(context) {
+      const { spec, object, id } = context;
+      if (spec.size === undefined || !context.changed('size')) return;
+      const pool = await follow(context, pools, 'pool', referenceTo(poolNameFor(object) ?? ''));
+      await grow(context, pool, { pool: pool.name, name: nameFor(object), key: id }, spec.size);
+    },
   },
 };

@@ -1,7 +1,6 @@
 /** What plan asks the host about a volume. */
 
-import { nameOf, type Reference } from '../../../../model/reference.ts';
-import { type CheckContext, known } from '../../../../sdk/kind.ts';
+import { type CheckContext, known, nameOf, type Reference } from '../../../../sdk/index.ts';
 import { formatSize, roughSize } from '../../../../util/units.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { findByNameOrUuid, follow } from '../../api/objects.ts';

@@ -1,7 +1,7 @@
 /** A volume is made empty in one step and filled in the next, so that a half-filled one is known to be ours. */
 import { setTimeout as pause } from 'node:timers/promises';
-import { referenceTo } from '../../../../model/reference.ts';
-import type { CreateContext } from '../../../../sdk/kind.ts';
+import type { CreateContext } from '../../../../sdk/index.ts';
+import { referenceTo } from '../../../../sdk/index.ts';
 import { borrowedExtentsOf, type Extent } from '../../../../toolkit/images/extents.ts';
 import { type Image, obtainImage } from '../../../../toolkit/images/image.ts';
 import { UserError } from '../../../../util/errors.ts';

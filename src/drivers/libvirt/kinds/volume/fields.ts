@@ -1,8 +1,6 @@
 import * as z from 'zod';
-import { reference, size } from '../../../../model/field-types.ts';
-import type { Reference } from '../../../../model/reference.ts';
-import { Secret, Unknown } from '../../../../model/value.ts';
-import type { ExpandTools, Maybe, Peer, Planned } from '../../../../sdk/kind.ts';
+import type { ExpandTools, Maybe, Peer, Planned, Reference } from '../../../../sdk/index.ts';
+import { reference, Secret, size, Unknown } from '../../../../sdk/index.ts';
 import type { ImageSpec } from '../../../../toolkit/images/fields.ts';
 
 export const storageFields = {

@@ -1,4 +1,4 @@
-import { nameOf, type Reference } from '../../../../model/reference.ts';
+import { nameOf, type Reference } from '../../../../sdk/index.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { attributeAt, textAt } from '../../../../util/xml.ts';
 import { follow, type Host, listing } from '../../api/objects.ts';

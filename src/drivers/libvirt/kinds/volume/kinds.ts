@@ -1,6 +1,5 @@
 import * as z from 'zod';
-import { nameOf } from '../../../../model/reference.ts';
-import { claim, defineKind, type ExpandTools, known, type Planned } from '../../../../sdk/kind.ts';
+import { claim, defineKind, type ExpandTools, known, nameOf, type Planned } from '../../../../sdk/index.ts';
 import { imageFields } from '../../../../toolkit/images/fields.ts';
 import { deriveImage, expandImage, prepareImage } from '../../../../toolkit/images/image.ts';
 import type { LibvirtClient } from '../../api/client.ts';
@@ -37,51 +36,70 @@ function expand(spec: Planned<StorageSpec>, tools: ExpandTools): Planned<Storage
 }
 
 export const volume = defineKind<LibvirtClient, StorageSpec>({
-  ...storageBehaviour,
-  ...adoption,
-  name: 'libvirt.volume',
-  description: 'A disk that outlives the machines that use it: blank, an image or ISO, an overlay or a clone.',
-  schema: z.strictObject({ name: objectName.describe('Its name in the pool.'), ...storageFields, ...imageFields }),
-  parent: 'pool',
-  preferCreateFirst: true,
-  expand,
-  derive: deriveImage,
-  prepare: prepareImage,
-
-  claims({ name, pool }) {
-    const poolName = known(pool) && nameOf(known(pool) ?? { $to: '' });
-    return [
-      typeof name === 'string' && typeof poolName === 'string'
-        ? claim('volume name', 'name', `${poolName}/${name}`)
-        : undefined,
-    ];
+  meta: {
+    ...storageBehaviour.meta,
+    name: 'libvirt.volume',
+    description: 'A disk that outlives the machines that use it: blank, an image or ISO, an overlay or a clone.',
+    schema: z.strictObject({ name: objectName.describe('Its name in the pool.'), ...storageFields, ...imageFields }),
+    parent: 'pool',
+    preferCreateFirst: true,
   },
 
-  async search(host, text, spec) {
-    const wanted = known(spec.pool);
-    const poolName = wanted && known(nameOf(wanted));
-    const where = wanted
-      ? [poolName && (await findByNameOrUuid(host, pools, poolName))]
-      : (await listing(host, pools)).all;
-    const found = await Promise.all(
-      where.map(async (pool) => {
-        if (!pool || (await findVolume(host, pool, text ?? '')) === 'inactive') return [];
-        const handles = [...(await volumesIn(host, pool)).values()].filter(
-          ({ name, key }) => text === undefined || text === name || text === key,
-        );
-        const all = await Promise.all(handles.map(({ name }) => findVolume(host, pool, name)));
-        return all.flatMap((facts) => (typeof facts === 'object' ? [observationOf(facts, pool)] : []));
-      }),
-    );
-    return found.flat();
+  plan: {
+    expand,
+    derive: deriveImage,
+
+    claims({ name, pool }) {
+      const poolName = known(pool) && nameOf(known(pool) ?? { $to: '' });
+      return [
+        typeof name === 'string' && typeof poolName === 'string'
+          ? claim('volume name', 'name', `${poolName}/${name}`)
+          : undefined,
+      ];
+    },
   },
+
+  read: {
+    ...storageBehaviour.read,
+    prepare: prepareImage,
+
+    async search(host, text, spec) {
+      const wanted = known(spec.pool);
+      const poolName = wanted && known(nameOf(wanted));
+      const where = wanted
+        ? [poolName && (await findByNameOrUuid(host, pools, poolName))]
+        : (await listing(host, pools)).all;
+      const found = await Promise.all(
+        where.map(async (pool) => {
+          if (!pool || (await findVolume(host, pool, text ?? '')) === 'inactive') return [];
+          const handles = [...(await volumesIn(host, pool)).values()].filter(
+            ({ name, key }) => text === undefined || text === name || text === key,
+          );
+          const all = await Promise.all(handles.map(({ name }) => findVolume(host, pool, name)));
+          return all.flatMap((facts) => (typeof facts === 'object' ? [observationOf(facts, pool)] : []));
+        }),
+      );
+      return found.flat();
+    },
+  },
+
+  write: storageBehaviour.write,
+
+  adoption,
 });
 
 export const disk = defineKind<LibvirtClient, StorageSpec>({
-  ...storageBehaviour,
-  name: 'libvirt.disk',
-  description: 'A disk that a domain owns. Its file name holds its token.',
-  partOnly: true,
-  schema: z.strictObject(storageFields),
-  expand,
+  meta: {
+    ...storageBehaviour.meta,
+    name: 'libvirt.disk',
+    description: 'A disk that a domain owns. Its file name holds its token.',
+    partOnly: true,
+    schema: z.strictObject(storageFields),
+  },
+
+  plan: { expand },
+
+  read: storageBehaviour.read,
+
+  write: storageBehaviour.write,
 });

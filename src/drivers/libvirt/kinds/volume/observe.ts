@@ -1,7 +1,7 @@
 /** Finding a volume, which can carry no mark. */
 import { basename } from 'node:path';
-import { nameOf, referenceTo } from '../../../../model/reference.ts';
-import type { Observation, ObserveResult, Tracked } from '../../../../sdk/kind.ts';
+import type { Observation, ObserveResult, Tracked } from '../../../../sdk/index.ts';
+import { nameOf, referenceTo } from '../../../../sdk/index.ts';
 import { MiB } from '../../../../util/units.ts';
 import { findByNameOrUuid, type Host } from '../../api/objects.ts';
 import { type PoolHandle, pools } from '../../api/rpc/procedures.ts';

@@ -1,9 +1,8 @@
 /** The volume that carries a domain's first-boot data. */
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
-import type { Reference } from '../../../../model/reference.ts';
-import { hasUnknown, UNKNOWN } from '../../../../model/value.ts';
-import { defineKind, type Planned } from '../../../../sdk/kind.ts';
+import type { Reference } from '../../../../sdk/index.ts';
+import { defineKind, hasUnknown, type Planned, UNKNOWN } from '../../../../sdk/index.ts';
 import type { GuestSpec } from '../../../../toolkit/machine/fields.ts';
 import {
   type CloudInitDocuments,
@@ -39,21 +38,29 @@ export function seedContent(machine: Planned<GuestSpec & { name: string; combust
 }
 
 export const seed = defineKind<LibvirtClient, SeedSpec>({
-  ...storageBehaviour,
-  name: 'libvirt.seed',
-  description: 'The first-boot data of a domain. Its file name holds its token.',
-  partOnly: true,
-  schema: z.strictObject({ pool: storageFields.pool }),
-  rules: { ...storageBehaviour.rules, beside: 'none', content: 'transient', digest: 'replace' },
-  removal: 'none',
+  meta: {
+    ...storageBehaviour.meta,
+    name: 'libvirt.seed',
+    description: 'The first-boot data of a domain. Its file name holds its token.',
+    partOnly: true,
+    schema: z.strictObject({ pool: storageFields.pool }),
+    rules: { ...storageBehaviour.meta.rules, beside: 'none', content: 'transient', digest: 'replace' },
+    removal: 'none',
+  },
 
-  async create(context) {
-    const { content = '', beside } = context.spec;
-    const data = typeof content === 'string' ? Buffer.from(content) : seedIso(content);
-    const pool = await choosePool(context, beside && (await followVolume(context, beside, undefined)));
-    const volume = await makeVolume(context, pool, { bytes: data.length, format: 'raw' }, true);
-    await upload(context, pool, volume, data.length, async function* () {
-      yield { offset: 0, length: data.length, data };
-    });
+  read: storageBehaviour.read,
+
+  write: {
+    ...storageBehaviour.write,
+
+    async create(context) {
+      const { content = '', beside } = context.spec;
+      const data = typeof content === 'string' ? Buffer.from(content) : seedIso(content);
+      const pool = await choosePool(context, beside && (await followVolume(context, beside, undefined)));
+      const volume = await makeVolume(context, pool, { bytes: data.length, format: 'raw' }, true);
+      await upload(context, pool, volume, data.length, async function* () {
+        yield { offset: 0, length: data.length, data };
+      });
+    },
   },
 });

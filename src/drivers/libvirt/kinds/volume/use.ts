@@ -1,5 +1,5 @@
 /** What may be done to a volume while others use it. */
-import type { StepContext } from '../../../../sdk/kind.ts';
+import type { StepContext } from '../../../../sdk/index.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { findAll } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';

@@ -1,25 +1,28 @@
 import * as z from 'zod';
-import type { KindDefinition } from '../../../../sdk/kind.ts';
+import type { KindDefinition } from '../../../../sdk/index.ts';
 import type { JsonObject } from '../../../../util/json.ts';
 import type { LocalClient } from '../../api/client.ts';
 
 export const triggers = z.unknown().optional().describe('Any value. When it changes, the resource is replaced.');
 
-type Behaviour<Spec> = Pick<KindDefinition<LocalClient, Spec>, 'lateMs' | 'observe' | 'create' | 'delete'>;
+type Behaviour<Spec> = Pick<KindDefinition<LocalClient, Spec>, 'read' | 'write'>;
 
 /** The behaviour of a value that is made once and lives in the state alone. */
 export function generated<Spec>(generate: (spec: Spec) => JsonObject | Promise<JsonObject>): Behaviour<Spec> {
   return {
-    lateMs: 0,
-    async observe(_, { mark, notes }) {
-      return notes.generated ? { id: mark.token, values: {}, attributes: notes.generated as JsonObject } : undefined;
+    read: {
+      async observe(_, { mark, notes }) {
+        return notes.generated ? { id: mark.token, values: {}, attributes: notes.generated as JsonObject } : undefined;
+      },
     },
-    async create(context) {
-      await context.make('generate', async () => {
-        await context.note({ generated: await generate(context.spec) });
-        return context.object.mark.token;
-      });
+    write: {
+      async create(context) {
+        await context.make('generate', async () => {
+          await context.note({ generated: await generate(context.spec) });
+          return context.object.mark.token;
+        });
+      },
+      delete: (context) => context.step('forget', () => context.note({ generated: null })),
     },
-    delete: (context) => context.step('forget', () => context.note({ generated: null })),
   };
 }

@@ -1,6 +1,5 @@
-import type { Mark } from '../../../../model/mark.ts';
-import { referenceTo } from '../../../../model/reference.ts';
-import type { Observation, Planned, Tracked } from '../../../../sdk/kind.ts';
+import type { Mark, Observation, Planned, Tracked } from '../../../../sdk/index.ts';
+import { referenceTo } from '../../../../sdk/index.ts';
 import { outlastAll } from '../../api/operations.ts';
 import type { Route } from '../../api/route.ts';
 import { type Host, idOf, plannedProject, projectOf, projectsWith } from '../shared/scope.ts';

@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { formatMark } from '../../../../model/mark.ts';
-import type { CreateContext, ObjectContext, StepContext, Tracked, UpdateContext } from '../../../../sdk/kind.ts';
+import type { CreateContext, ObjectContext, StepContext, Tracked, UpdateContext } from '../../../../sdk/index.ts';
+import { formatMark } from '../../../../sdk/index.ts';
 import { parseReply } from '../../../../transport/reply.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { ensure, unlessMissing } from '../../api/errors.ts';

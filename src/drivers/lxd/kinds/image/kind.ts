@@ -1,5 +1,4 @@
-import { hasUnknown, UNKNOWN } from '../../../../model/value.ts';
-import { defineKind } from '../../../../sdk/kind.ts';
+import { defineKind, hasUnknown, UNKNOWN } from '../../../../sdk/index.ts';
 import { reportingAt } from '../../../../toolkit/checks.ts';
 import { imageRules } from '../../../../toolkit/images/fields.ts';
 import { deriveImage, expandImage, prepareImageAs } from '../../../../toolkit/images/image.ts';
@@ -12,72 +11,78 @@ import { isRemote, pullSource } from './source.ts';
 import { FORMATS, metadataOf, uploadOf } from './upload.ts';
 
 export const image = defineKind<LxdClient, Spec>({
-  name: 'lxd.image',
-  description: 'An image in a project. Resources with equal content share one, which goes with the last of them.',
-  schema,
-  attributes: { fingerprint: 'Its fingerprint.', bytes: 'Its size.' },
-  rules: {
-    name: 'none',
-    remote: 'replace',
-    type: 'replace',
-    ...imageRules,
-    metadata: 'transient',
-    metadata_checksum: 'transient',
-    metadata_image: { effect: 'replace', from: ['metadata', 'metadata_checksum'] },
-    public: 'none',
-    project: 'replace',
-  },
-  removal: 'none',
-  preferCreateFirst: true,
-
-  expand(spec, tools) {
-    const refuse = (field: string, message: string, remedy: string) => tools.refuse({ path: [field], message, remedy });
-    if ((spec.remote === undefined) === (spec.source === undefined))
-      refuse('source', 'an image needs either source or remote', 'Give one of them.');
-    if (typeof spec.remote === 'string' && !isRemote(spec.remote))
-      refuse('remote', 'remote must name a remote and an image', 'Write it like ubuntu:24.04.');
-    if (spec.metadata !== undefined && spec.source === undefined)
-      refuse('metadata', 'metadata goes with a source', 'Remove it, or add source.');
-    return { ...expandImage(spec), metadata_image: spec.metadata === undefined ? undefined : UNKNOWN };
+  meta: {
+    name: 'lxd.image',
+    description: 'An image in a project. Resources with equal content share one, which goes with the last of them.',
+    schema,
+    attributes: { fingerprint: 'Its fingerprint.', bytes: 'Its size.' },
+    rules: {
+      name: 'none',
+      remote: 'replace',
+      type: 'replace',
+      ...imageRules,
+      metadata: 'transient',
+      metadata_checksum: 'transient',
+      metadata_image: { effect: 'replace', from: ['metadata', 'metadata_checksum'] },
+      public: 'none',
+      project: 'replace',
+    },
+    removal: 'none',
+    preferCreateFirst: true,
   },
 
-  derive(spec, pinned) {
-    const [root, metadata] = [deriveImage(spec, pinned), deriveImage(metadataOf(spec), pinned && metadataOf(pinned))];
-    if (!root || !metadata) return root;
-    return async (signal) => ({ ...(await root(signal)), metadata_image: (await metadata(signal)).image });
+  plan: {
+    expand(spec, tools) {
+      const refuse = (field: string, message: string, remedy: string) =>
+        tools.refuse({ path: [field], message, remedy });
+      if ((spec.remote === undefined) === (spec.source === undefined))
+        refuse('source', 'an image needs either source or remote', 'Give one of them.');
+      if (typeof spec.remote === 'string' && !isRemote(spec.remote))
+        refuse('remote', 'remote must name a remote and an image', 'Write it like ubuntu:24.04.');
+      if (spec.metadata !== undefined && spec.source === undefined)
+        refuse('metadata', 'metadata goes with a source', 'Remove it, or add source.');
+      return { ...expandImage(spec), metadata_image: spec.metadata === undefined ? undefined : UNKNOWN };
+    },
+
+    derive(spec, pinned) {
+      const [root, metadata] = [deriveImage(spec, pinned), deriveImage(metadataOf(spec), pinned && metadataOf(pinned))];
+      if (!root || !metadata) return root;
+      return async (signal) => ({ ...(await root(signal)), metadata_image: (await metadata(signal)).image });
+    },
+
+    claims: ({ name, project }) => [claimWithin('image alias', 'name', project, name)],
   },
 
-  async prepare(context) {
-    await prepareImageAs([...FORMATS])(context);
-    await prepareImageAs(['tar'])({ ...context, spec: metadataOf(context.spec) });
+  read: {
+    async prepare(context) {
+      await prepareImageAs([...FORMATS])(context);
+      await prepareImageAs(['tar'])({ ...context, spec: metadataOf(context.spec) });
+    },
+
+    observe,
+    search,
+
+    async check(context) {
+      const { remote } = context.spec;
+      if (context.changed('remote') && typeof remote === 'string')
+        await reportingAt(context, ['remote'], () => pullSource(context.client, remote));
+    },
   },
 
-  claims: ({ name, project }) => [claimWithin('image alias', 'name', project, name)],
+  write: { create, update, rewriteMark, delete: release },
 
-  observe,
-  search,
+  adoption: {
+    adopt: async () => ({ notes: { unmarked: true } }),
 
-  async check(context) {
-    const { remote } = context.spec;
-    if (context.changed('remote') && typeof remote === 'string')
-      await reportingAt(context, ['remote'], () => pullSource(context.client, remote));
+    async verify(host, found, spec) {
+      if (spec.source === undefined || hasUnknown([spec.source, spec.checksum, spec.metadata])) return undefined;
+      const { fingerprint } = await uploadOf(spec as Spec, host.client, host);
+      return fingerprint === found.attributes.fingerprint
+        ? { is: 'proved' }
+        : { is: 'different', why: `its source has the fingerprint ${fingerprint}` };
+    },
+
+    // Where its bytes came from is not known, and instances refer to it by fingerprint.
+    declare: async () => undefined,
   },
-
-  adopt: async () => ({ notes: { unmarked: true } }),
-
-  async verify(host, found, spec) {
-    if (spec.source === undefined || hasUnknown([spec.source, spec.checksum, spec.metadata])) return undefined;
-    const { fingerprint } = await uploadOf(spec as Spec, host.client, host);
-    return fingerprint === found.attributes.fingerprint
-      ? { is: 'proved' }
-      : { is: 'different', why: `its source has the fingerprint ${fingerprint}` };
-  },
-
-  // Where its bytes came from is not known, and instances refer to it by fingerprint.
-  declare: async () => undefined,
-
-  create,
-  update,
-  rewriteMark,
-  delete: release,
 });

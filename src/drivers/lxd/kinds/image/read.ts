@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { type Mark, parseMark } from '../../../../model/mark.ts';
+import { type Mark, parseMark } from '../../../../sdk/index.ts';
 import { listOf } from '../../../../transport/reply.ts';
 import { configReply, MARK_KEY } from '../shared/config.ts';
 import { type Host, listed } from '../shared/scope.ts';

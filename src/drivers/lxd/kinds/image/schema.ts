@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { localPath, textLike } from '../../../../model/field-types.ts';
+import { localPath, textLike } from '../../../../sdk/index.ts';
 import { imageFields } from '../../../../toolkit/images/fields.ts';
 import { instanceType } from '../instance/schema.ts';
 import { projectField } from '../shared/scope.ts';

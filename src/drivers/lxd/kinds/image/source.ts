@@ -1,5 +1,5 @@
 /** Where the server is to find an image. Remotes exist only in clients, so their names are resolved here. */
-import type { Reference } from '../../../../model/reference.ts';
+import type { Reference } from '../../../../sdk/index.ts';
 import { UserError } from '../../../../util/errors.ts';
 import type { JsonObject } from '../../../../util/json.ts';
 import type { LxdClient } from '../../api/client.ts';

@@ -1,7 +1,7 @@
 /** What the server would refuse, or accept and then fail to start. */
 
 import * as z from 'zod';
-import { type CheckContext, known } from '../../../../sdk/kind.ts';
+import { type CheckContext, known } from '../../../../sdk/index.ts';
 import { reportingAt } from '../../../../toolkit/checks.ts';
 import { suggest } from '../../../../util/suggest.ts';
 import type { LxdClient } from '../../api/client.ts';

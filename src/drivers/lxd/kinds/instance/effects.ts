@@ -1,5 +1,5 @@
 /** Which changes reach a running instance. LXD stores the others on a container without a word. */
-import type { Effect, FieldChange, Observation } from '../../../../sdk/kind.ts';
+import type { Effect, FieldChange, Observation } from '../../../../sdk/index.ts';
 import { equal, isRecord, own, type Path } from '../../../../util/json.ts';
 import type { Config } from '../shared/config.ts';
 import { type Devices, isRoot, type RawDevices } from '../shared/devices.ts';

@@ -4,9 +4,16 @@ import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { posix } from 'node:path';
 import * as z from 'zod';
-import { localPath, textLike } from '../../../../model/field-types.ts';
-import { hasUnknown, UNKNOWN } from '../../../../model/value.ts';
-import { type ExpandTools, type FieldRule, known, type Planned } from '../../../../sdk/kind.ts';
+import {
+  type ExpandTools,
+  type FieldRule,
+  hasUnknown,
+  known,
+  localPath,
+  type Planned,
+  textLike,
+  UNKNOWN,
+} from '../../../../sdk/index.ts';
 import { digestOfFile } from '../../../../toolkit/images/digest.ts';
 import type { HttpRequest } from '../../../../transport/http.ts';
 import { codeOf, messageOf, UserError } from '../../../../util/errors.ts';

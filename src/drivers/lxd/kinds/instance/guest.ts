@@ -1,13 +1,14 @@
 /** The way into a running instance, through the server. It needs no network and no SSH. */
+
 import * as z from 'zod';
-import type { Command, GuestAdapter } from '../../../../sdk/machine.ts';
+import type { Command, Machine } from '../../../../sdk/index.ts';
 import { parseReply } from '../../../../transport/reply.ts';
 import { HostError } from '../../../../util/errors.ts';
 import { says } from '../../api/errors.ts';
 import { below, type Route, routeOf } from '../../api/route.ts';
 import type { Host } from '../shared/scope.ts';
 import { writeEntry } from './files.ts';
-import { statusOf, textAt } from './power.ts';
+import { powerOf, textAt } from './power.ts';
 import { addressesIn, type Instance, interfacesOf, stateSchema } from './read.ts';
 
 const resultSchema = z.object({ return: z.number(), output: z.record(z.string(), z.string()).nullish() });
@@ -34,17 +35,12 @@ async function exec(host: Host, route: Route, { argv, env, signal, output }: Com
   return result.return;
 }
 
-export function guestOf(host: Host, route: Route, instance: Instance): GuestAdapter {
+export function machineOf(host: Host, route: Route, instance: Instance): Machine {
   const state = () => host.client.get(below(route, 'state'), stateSchema);
-  let stoppedAt: number | undefined;
   return {
+    power: powerOf(host, route, instance),
     interfaces: interfacesOf(instance),
     sources: [{ name: "the instance's state", read: async () => addressesIn(await state()) }],
-    async halted() {
-      const status = await statusOf(host, route);
-      stoppedAt = status === 'Running' ? undefined : (stoppedAt ?? Date.now());
-      return stoppedAt && Date.now() - stoppedAt >= REBOOT_MS ? `it is ${status?.toLowerCase() ?? 'gone'}` : undefined;
-    },
     agent: async () => (await state()).processes > 0,
     shell: {
       exec: (command) => exec(host, route, command),
@@ -59,6 +55,3 @@ export function guestOf(host: Host, route: Route, instance: Instance): GuestAdap
     consoleLog: () => textAt(host, below(route, 'console')),
   };
 }
-
-/** A guest that reboots itself shows as stopped for a moment. */
-const REBOOT_MS = 5000;

@@ -1,4 +1,6 @@
-import type { StepContext } from '../../../../sdk/kind.ts';
+import type { StepContext, Tracked } from '../../../../sdk/index.ts';
+import { watchForHalt } from '../../../../toolkit/machine/power/halted.ts';
+import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
 import { HostError, UserError } from '../../../../util/errors.ts';
 import { poll, TimedOut } from '../../../../util/wait.ts';
 import type { LxdClient } from '../../api/client.ts';
@@ -6,36 +8,42 @@ import { outlastChanges } from '../../api/operations.ts';
 import type { Route } from '../../api/route.ts';
 import { rootPool } from '../shared/devices.ts';
 import { edit } from '../shared/entity.ts';
+import type { Host } from '../shared/scope.ts';
 import { lockOn, poolLocks, projectOf } from '../shared/scope.ts';
 import { pushFile, removeFile } from './files.ts';
-import { guestOf } from './guest.ts';
-import { start } from './power.ts';
+import { machineOf } from './guest.ts';
+import { powerOf } from './power.ts';
 import { findInstance, type Instance, instanceSchema, routeTo } from './read.ts';
 import type { InstanceSpec } from './schema.ts';
 
-/** One instance, during one operation. */
-export class Machine {
-  readonly route: Route;
+/** Waits for any operation that a killed run left under way, and then reads the instance. */
+export async function findSettled(host: Host, object: Tracked<InstanceSpec>) {
+  const project = projectOf(host, object.spec);
+  await outlastChanges(host, routeTo(project, object.spec.name));
+  const instance = await findInstance(host, object);
+  return instance && { route: routeTo(project, instance.name), instance };
+}
 
+export function present<T>(found: T | undefined): T {
+  if (!found) throw new UserError('it has gone from the server', 'Apply again.');
+  return found;
+}
+
+/** One instance, during one operation. */
+export class InstanceHandle {
   constructor(
     private readonly context: StepContext<LxdClient, InstanceSpec>,
+    readonly route: Route,
     readonly instance: Instance,
-  ) {
-    this.route = routeTo(projectOf(context, context.object.spec), instance.name);
+  ) {}
+
+  static async find(context: StepContext<LxdClient, InstanceSpec>): Promise<InstanceHandle | undefined> {
+    const found = await findSettled(context, context.object);
+    return found && new InstanceHandle(context, found.route, found.instance);
   }
 
-  /** As it is once whatever a killed run left under way has ended. */
-  static async find(context: StepContext<LxdClient, InstanceSpec>): Promise<Machine | undefined> {
-    const { spec } = context.object;
-    await outlastChanges(context, routeTo(projectOf(context, spec), spec.name));
-    const instance = await findInstance(context, context.object);
-    return instance && new Machine(context, instance);
-  }
-
-  static async get(context: StepContext<LxdClient, InstanceSpec>): Promise<Machine> {
-    const machine = await Machine.find(context);
-    if (!machine) throw new UserError('it has gone from the server', 'Apply again.');
-    return machine;
+  static get(context: StepContext<LxdClient, InstanceSpec>): Promise<InstanceHandle> {
+    return InstanceHandle.find(context).then(present);
   }
 
   get isVm(): boolean {
@@ -55,8 +63,8 @@ export class Machine {
     return this.step(step, () => edit(this.context, this.route, instanceSchema, change));
   }
 
-  start(): Promise<void> {
-    return this.heavyStep('start', () => start(this.context, this.route, this.instance.status));
+  powerPolicy(spec: InstanceSpec): PowerPolicy {
+    return new PowerPolicy(this.context, powerOf(this.context, this.route, this.instance), spec);
   }
 
   /** Writes the files at `paths` that the spec has, and removes the others. */
@@ -73,10 +81,11 @@ export class Machine {
   /** A slow first boot is no reason to rebuild, so a time-out leaves the outcome open. */
   private async awaitAgent(): Promise<void> {
     const { context } = this;
-    const guest = guestOf(context, this.route, this.instance);
+    const guest = machineOf(context, this.route, this.instance);
+    const whyHalted = watchForHalt(guest.power);
     context.progress('waiting for the agent');
     const answers = async () => {
-      const halted = await guest.halted?.();
+      const halted = await whyHalted();
       if (halted)
         throw new HostError(`${halted}, so its files cannot be written`, 'refused', 'Check that it can boot.');
       return guest.agent?.();

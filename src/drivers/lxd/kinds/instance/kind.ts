@@ -1,9 +1,9 @@
-import { referenceTo } from '../../../../model/reference.ts';
-import { powerRule } from '../../../../sdk/common-rules.ts';
-import { type CreateContext, defineKind, type Observation } from '../../../../sdk/kind.ts';
+import { type CreateContext, defineKind, type Observation, referenceTo } from '../../../../sdk/index.ts';
+import { machineCapabilities } from '../../../../toolkit/machine/capabilities.ts';
 import { guestRules } from '../../../../toolkit/machine/fields.ts';
-import { deriveGuest, guestWaits } from '../../../../toolkit/machine/plan.ts';
-import { guestReady } from '../../../../toolkit/machine/readiness/ready.ts';
+import { splitGroups } from '../../../../toolkit/machine/inventory.ts';
+import { deriveGuest } from '../../../../toolkit/machine/plan.ts';
+import { powerRule } from '../../../../toolkit/machine/power/fields.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { isUuid } from '../../../../util/uuid.ts';
 import type { LxdClient } from '../../api/client.ts';
@@ -27,9 +27,8 @@ import {
 import { check } from './check.ts';
 import { deviceAffects, deviceEffect, keyEffect } from './effects.ts';
 import { deriveFiles, filesRules } from './files.ts';
-import { guestOf } from './guest.ts';
-import { Machine } from './handle.ts';
-import { powerOff, shutDown } from './power.ts';
+import { machineOf } from './guest.ts';
+import { findSettled, InstanceHandle, present } from './handle.ts';
 import { expanded } from './profiles.ts';
 import { findInstance, instanceSchema, instancesIn, observation, routeTo, uuidOf } from './read.ts';
 import { configOf, expand, firstBootConfig, type InstanceSpec, keysWithFields, schema } from './schema.ts';
@@ -56,117 +55,128 @@ async function make(context: CreateContext<LxdClient, InstanceSpec>): Promise<vo
 }
 
 export const instance = defineKind<LxdClient, InstanceSpec>({
-  name: 'lxd.instance',
-  description: 'A container or a virtual machine.',
-  schema,
-  attributes: {
-    ip: 'The first of ips.',
-    ips: 'An address for each NIC that has one, in the order of their names. IPv4 is preferred.',
-    ipv6: 'Its first IPv6 address that is not link-local.',
-    macs: 'The MAC of each NIC.',
-    pool: 'The pool of its root disk.',
-    location: 'The cluster member that it is on.',
-    fingerprint: 'That of the image that it was made from.',
-  },
-  rules: {
-    name: 'replace',
-    type: 'replace',
-    image: 'replace',
-    description: 'none',
-    profiles: { effect: 'restart', affects: ['macs'] },
-    memory: { effect: keyEffect('limits.memory') },
-    vcpus: { effect: keyEffect('limits.cpu') },
-    config: { effect: keyEffect(), same: sameSize },
-    devices: { effect: deviceEffect, same: sameSize, affects: deviceAffects },
-    running: powerRule,
-    autostart: 'none',
-    ephemeral: 'none',
-    shutdown_timeout: 'none',
-    project: 'replace',
-    target: 'replace',
-    acls: aclsRule,
-    ...filesRules,
-    ...machineRules,
-  },
-  removal: 'data-loss',
-  expand,
-
-  derive(spec) {
-    const works = [deriveGuest(spec), deriveFiles(spec)].filter((work) => work !== undefined);
-    if (works.length === 0) return undefined;
-    return async (signal) => Object.assign({}, ...(await Promise.all(works.map((work) => work(signal)))));
+  meta: {
+    name: 'lxd.instance',
+    description: 'A container or a virtual machine.',
+    schema,
+    attributes: {
+      ip: 'The first of ips.',
+      ips: 'An address for each NIC that has one, in the order of their names. IPv4 is preferred.',
+      ipv6: 'Its first IPv6 address that is not link-local.',
+      macs: 'The MAC of each NIC.',
+      pool: 'The pool of its root disk.',
+      location: 'The cluster member that it is on.',
+      fingerprint: 'That of the image that it was made from.',
+    },
+    rules: {
+      name: 'replace',
+      type: 'replace',
+      image: 'replace',
+      description: 'none',
+      profiles: { effect: 'restart', affects: ['macs'] },
+      memory: { effect: keyEffect('limits.memory') },
+      vcpus: { effect: keyEffect('limits.cpu') },
+      config: { effect: keyEffect(), same: sameSize },
+      devices: { effect: deviceEffect, same: sameSize, affects: deviceAffects },
+      running: powerRule,
+      autostart: 'none',
+      ephemeral: 'none',
+      shutdown_timeout: 'none',
+      project: 'replace',
+      target: 'replace',
+      acls: aclsRule,
+      ...filesRules,
+      ...machineRules,
+    },
+    removal: 'data-loss',
   },
 
-  claims: ({ name, project }) => [claimWithin('instance name', 'name', project, name)],
-  waits: (spec) => spec.running && guestWaits(spec),
-  check,
+  plan: {
+    expand,
 
-  async observe(host, object) {
-    const found = await findInstance(host, object);
-    return found && observation(host, projectOf(host, object.spec), found, object);
+    derive(spec) {
+      const works = [deriveGuest(spec), deriveFiles(spec)].filter((work) => work !== undefined);
+      if (works.length === 0) return undefined;
+      return async (signal) => Object.assign({}, ...(await Promise.all(works.map((work) => work(signal)))));
+    },
+
+    claims: ({ name, project }) => [claimWithin('instance name', 'name', project, name)],
   },
 
-  async search(host, text, spec) {
-    const everywhere = spec.project === undefined && (text === undefined || isUuid(text));
-    const found: Observation<InstanceSpec>[] = [];
-    for (const project of everywhere ? await projectsWith(host) : [plannedProject(host, spec)]) {
-      if (project === undefined) continue;
-      for (const item of await instancesIn(host, project))
-        if (text === undefined || text === item.name || text === uuidOf(item))
-          found.push(await observation(host, project, item));
-    }
-    return found;
+  read: {
+    check,
+
+    async observe(host, object) {
+      const found = await findInstance(host, object);
+      return found && observation(host, projectOf(host, object.spec), found, object);
+    },
+
+    async search(host, text, spec) {
+      const everywhere = spec.project === undefined && (text === undefined || isUuid(text));
+      const found: Observation<InstanceSpec>[] = [];
+      for (const project of everywhere ? await projectsWith(host) : [plannedProject(host, spec)]) {
+        if (project === undefined) continue;
+        for (const item of await instancesIn(host, project))
+          if (text === undefined || text === item.name || text === uuidOf(item))
+            found.push(await observation(host, project, item));
+      }
+      return found;
+    },
   },
 
-  async declare(host, found) {
-    const fields = pick(declarable(host, found), (key) => key !== 'target');
-    const ownKeys = keysWithFields(fields);
-    const config = pick(found.values.config ?? {}, (key) => !(key in ownKeys));
-    const { fingerprint } = found.attributes;
-    return {
-      fields: { ...fields, config, image: typeof fingerprint === 'string' ? referenceTo(fingerprint) : undefined },
-    };
+  write: {
+    async create(context) {
+      const { spec } = context;
+      if (context.object.id === undefined) await make(context);
+      const handle = await InstanceHandle.get(context);
+      const files = (spec.files ?? []).map(({ path }) => path);
+      if (!handle.isVm) await handle.syncFiles(spec, files);
+      if (spec.running) await handle.powerPolicy(spec).start();
+      if (handle.isVm) await handle.syncFiles(spec, files);
+    },
+
+    update,
+    detach,
+
+    async rewriteMark(context) {
+      const handle = await InstanceHandle.get(context);
+      await handle.edit('mark', (now) => ({ ...now, config: marked(now.config, context.object.mark) }));
+    },
+
+    async delete(context) {
+      const handle = await InstanceHandle.find(context);
+      if (!handle) return;
+      const { route, instance } = handle;
+      if (isTrue(instance.expanded_config['security.protection.delete'])) {
+        throw new UserError('security.protection.delete is set on it', 'Unset that key, and apply again.');
+      }
+      const disksOutliveIt = Object.values(instance.expanded_devices).some(
+        (device) => device.type === 'disk' && !isRoot(device),
+      );
+      await handle.powerPolicy(context.object.spec).stopForDelete({ disksOutliveIt });
+      await handle.heavyStep('delete', () =>
+        ensure(insist(context, 'DELETE', route), async () => !(await InstanceHandle.find(context))),
+      );
+    },
   },
 
-  async create(context) {
-    const { spec } = context;
-    if (context.object.id === undefined) await make(context);
-    const machine = await Machine.get(context);
-    const files = (spec.files ?? []).map(({ path }) => path);
-    if (!machine.isVm) await machine.syncFiles(spec, files);
-    if (spec.running) await machine.start();
-    if (machine.isVm) await machine.syncFiles(spec, files);
+  adoption: {
+    async declare(host, found) {
+      const fields = pick(declarable(host, found), (key) => key !== 'target');
+      const ownKeys = keysWithFields(fields);
+      const config = pick(found.values.config ?? {}, (key) => !(key in ownKeys));
+      const { fingerprint } = found.attributes;
+      return {
+        fields: { ...fields, config, image: typeof fingerprint === 'string' ? referenceTo(fingerprint) : undefined },
+      };
+    },
   },
 
-  update,
-  detach,
-
-  async rewriteMark(context) {
-    const machine = await Machine.get(context);
-    await machine.edit('mark', (now) => ({ ...now, config: marked(now.config, context.object.mark) }));
-  },
-
-  async ready(context) {
-    const { route, instance } = await Machine.get(context);
-    await guestReady(context, guestOf(context, route, instance));
-  },
-
-  async delete(context) {
-    const machine = await Machine.find(context);
-    if (!machine) return;
-    const { route, instance } = machine;
-    if (isTrue(instance.expanded_config['security.protection.delete'])) {
-      throw new UserError('security.protection.delete is set on it', 'Unset that key, and apply again.');
-    }
-    // Only a disk that outlives the instance is worth a clean shutdown.
-    const gently = Object.values(instance.expanded_devices).some((device) => device.type === 'disk' && !isRoot(device));
-    if (instance.status !== 'Stopped') {
-      const { shutdown_timeout } = context.object.spec;
-      if (gently) await machine.step('shut down', () => shutDown(context, route, shutdown_timeout));
-      else await machine.heavyStep('power off', () => powerOff(context, route));
-    }
-    await machine.heavyStep('delete', () =>
-      ensure(insist(context, 'DELETE', route), async () => !(await Machine.find(context))),
-    );
-  },
+  ...machineCapabilities<LxdClient, InstanceSpec>({
+    async open(host, object) {
+      const { route, instance } = await findSettled(host, object).then(present);
+      return machineOf(host, route, instance);
+    },
+    groups: ({ config }) => splitGroups(config?.['user.ansible_groups']),
+  }),
 });

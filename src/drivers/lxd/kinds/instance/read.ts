@@ -1,7 +1,6 @@
 import * as z from 'zod';
-import { referenceTo } from '../../../../model/reference.ts';
-import type { Observation, Tracked } from '../../../../sdk/kind.ts';
-import type { GuestInterface, SeenAddress } from '../../../../sdk/machine.ts';
+import type { GuestInterface, Observation, SeenAddress, Tracked } from '../../../../sdk/index.ts';
+import { referenceTo } from '../../../../sdk/index.ts';
 import { addressesOn } from '../../../../toolkit/machine/addresses.ts';
 import { ipAttributes } from '../../../../toolkit/machine/last-addresses.ts';
 import { listOf } from '../../../../transport/reply.ts';

@@ -1,7 +1,6 @@
 import * as z from 'zod';
-import { duration, reference, size, textLike } from '../../../../model/field-types.ts';
-import type { Reference } from '../../../../model/reference.ts';
-import { type ExpandTools, known, type Planned } from '../../../../sdk/kind.ts';
+import type { Reference } from '../../../../sdk/index.ts';
+import { duration, type ExpandTools, known, type Planned, reference, size, textLike } from '../../../../sdk/index.ts';
 import { type GuestSpec, guestFields } from '../../../../toolkit/machine/fields.ts';
 import { renderCloudInit } from '../../../../toolkit/machine/first-boot/documents.ts';
 import { expandGuest } from '../../../../toolkit/machine/plan.ts';

@@ -1,8 +1,6 @@
 /** Brings an instance that exists in line with its spec. */
 
-import type { Reference } from '../../../../model/reference.ts';
-import type { ObjectContext, UpdateContext } from '../../../../sdk/kind.ts';
-import { isDefinite } from '../../../../util/errors.ts';
+import type { ObjectContext, Reference, UpdateContext } from '../../../../sdk/index.ts';
 import { mapValues } from '../../../../util/json.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { withoutAcls } from '../shared/acl-use.ts';
@@ -11,8 +9,7 @@ import { isAmong, isRoot, overlayDevices, withoutUsers } from '../shared/devices
 import { descriptionFor } from '../shared/entity.ts';
 import { nameIn } from '../shared/scope.ts';
 import { setupNeedsRestart } from './effects.ts';
-import { Machine } from './handle.ts';
-import { restart, shutDown } from './power.ts';
+import { InstanceHandle } from './handle.ts';
 import { expanded } from './profiles.ts';
 import type { Instance } from './read.ts';
 import { configOf, type InstanceSpec } from './schema.ts';
@@ -38,7 +35,7 @@ function revised(current: Instance, { spec, formerSpecs }: UpdateContext<LxdClie
 }
 
 /** The plan cannot see into profiles, so it announces a restart. It happens only if what they hold needs one. */
-async function needsRestart(context: UpdateContext<LxdClient, InstanceSpec>, { instance, route }: Machine) {
+async function needsRestart(context: UpdateContext<LxdClient, InstanceSpec>, { instance, route }: InstanceHandle) {
   const fields = context.changes.filter(({ effect }) => effect === 'restart').map(({ path }) => path[0]);
   if (fields.some((field) => field !== 'running' && field !== 'profiles')) return true;
   if (!fields.includes('profiles')) return false;
@@ -59,41 +56,33 @@ function changedFiles({ changes, spec, formerSpecs }: UpdateContext<LxdClient, I
 
 export async function update(context: UpdateContext<LxdClient, InstanceSpec>): Promise<void> {
   const { spec } = context;
-  const machine = await Machine.get(context);
-  const { route, instance, isVm } = machine;
-  const isUp = instance.status !== 'Stopped';
-  const restarts = isUp && spec.running && (await needsRestart(context, machine));
+  const handle = await InstanceHandle.get(context);
+  const { instance, isVm } = handle;
   // A VM refuses most changes while it runs. A container takes them first, so that a bad one costs no downtime.
-  const stops = isUp && (!spec.running || (restarts && isVm));
+  const need = isVm ? 'shutdown' : 'restart';
+  const restartNeed = async () => ((await needsRestart(context, handle)) ? need : 'none');
+  const cycle = await handle.powerPolicy(spec).cycleFor(context.seen, restartNeed);
   const files = changedFiles(context);
 
-  if (stops) {
-    if (instance.ephemeral) await machine.edit('keep while stopped', (now) => ({ ...now, ephemeral: false }));
-    await machine.step('shut down', () => shutDown(context, route, spec.shutdown_timeout));
-  }
+  if (cycle.stops && instance.ephemeral)
+    await handle.edit('keep while stopped', (now) => ({ ...now, ephemeral: false }));
+  await cycle.stop();
   if (
-    stops ||
+    cycle.stops ||
     context.changed('description', 'profiles', 'memory', 'vcpus', 'autostart', 'ephemeral', 'config', 'devices', 'acls')
-  ) {
-    await machine
-      .edit('update', (now) => revised(now, context))
-      .catch(async (error: unknown) => {
-        if (stops && spec.running && isDefinite(error)) await machine.start();
-        throw error;
-      });
-  }
-  if (!isVm) await machine.syncFiles(spec, files);
-  if (restarts && !stops) await machine.step('restart', () => restart(context, route, spec.shutdown_timeout));
-  else if (spec.running && (stops || instance.status !== 'Running')) await machine.start();
+  )
+    await cycle.restoreIfRefused(handle.edit('update', (now) => revised(now, context)));
+  if (!isVm) await handle.syncFiles(spec, files);
+  await cycle.start();
   if (context.object.notes.restart) await context.note({ restart: false });
-  if (isVm && spec.running) await machine.syncFiles(spec, files);
+  if (isVm && spec.running) await handle.syncFiles(spec, files);
 }
 
 export async function detach(context: ObjectContext<LxdClient, InstanceSpec>, targets: readonly Reference[]) {
   const { spec } = context;
-  const machine = await Machine.find(context);
+  const handle = await InstanceHandle.find(context);
   const leaving = (spec.profiles ?? []).filter((profile) => isAmong(profile, targets)).map(nameIn);
-  await machine?.edit('detach', (now) => {
+  await handle?.edit('detach', (now) => {
     const kept = mapValues(withoutUsers(now.devices, spec.devices, targets), (device) =>
       withoutAcls(device, targets, spec.acls),
     );

@@ -1,7 +1,7 @@
 /** Networks and NICs name their ACLs inside a text value, where the engine would not see them. */
 
-import type { Reference } from '../../../../model/reference.ts';
-import { type ExpandTools, type FieldRule, known, type Maybe } from '../../../../sdk/kind.ts';
+import type { Reference } from '../../../../sdk/index.ts';
+import { type ExpandTools, type FieldRule, known, type Maybe } from '../../../../sdk/index.ts';
 import { isRecord } from '../../../../util/json.ts';
 import { type Config, compact } from './config.ts';
 import { isAmong } from './devices.ts';

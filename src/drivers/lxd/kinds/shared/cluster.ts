@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { CheckContext, CreateContext } from '../../../../sdk/kind.ts';
+import type { CheckContext, CreateContext } from '../../../../sdk/index.ts';
 import { type JsonObject, own } from '../../../../util/json.ts';
 import { suggest } from '../../../../util/suggest.ts';
 import type { LxdClient } from '../../api/client.ts';

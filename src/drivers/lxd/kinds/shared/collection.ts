@@ -1,6 +1,6 @@
 import type * as z from 'zod';
-import { type Reference, referenceTo } from '../../../../model/reference.ts';
-import type { LockRequest, Observation, ObserveResult, Planned, Tracked } from '../../../../sdk/kind.ts';
+import type { LockRequest, Observation, ObserveResult, Planned, Tracked } from '../../../../sdk/index.ts';
+import { type Reference, referenceTo } from '../../../../sdk/index.ts';
 import type { JsonObject } from '../../../../util/json.ts';
 import { outlastChanges } from '../../api/operations.ts';
 import { below, type Route } from '../../api/route.ts';

@@ -1,6 +1,6 @@
 /** The open maps of text that configure everything in LXD. */
 import * as z from 'zod';
-import { type ExpandTools, known, type Maybe } from '../../../../sdk/kind.ts';
+import { type ExpandTools, known, type Maybe } from '../../../../sdk/index.ts';
 import type { Path } from '../../../../util/json.ts';
 import { parseSize } from '../../../../util/units.ts';
 

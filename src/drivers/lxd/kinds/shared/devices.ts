@@ -1,7 +1,15 @@
 import * as z from 'zod';
-import { reference } from '../../../../model/field-types.ts';
-import { isReference, nameOf, type Reference, referencesIn, referenceTo } from '../../../../model/reference.ts';
-import { type ExpandTools, known, type Maybe } from '../../../../sdk/kind.ts';
+import {
+  type ExpandTools,
+  isReference,
+  known,
+  type Maybe,
+  nameOf,
+  type Reference,
+  reference,
+  referencesIn,
+  referenceTo,
+} from '../../../../sdk/index.ts';
 import { mapValues, own } from '../../../../util/json.ts';
 import { type Config, configReply, normalise, overlay, pick } from './config.ts';
 import { type Host, idOf, nameIn, plannedName } from './scope.ts';

@@ -1,7 +1,7 @@
 /** What all objects with a description and a config have in common, and how they are changed. */
 import * as z from 'zod';
-import { formatMark, type Mark, parseMark } from '../../../../model/mark.ts';
-import type { Tracked } from '../../../../sdk/kind.ts';
+import type { Tracked } from '../../../../sdk/index.ts';
+import { formatMark, type Mark, parseMark } from '../../../../sdk/index.ts';
 import { listOf } from '../../../../transport/reply.ts';
 import { equal } from '../../../../util/json.ts';
 import { retry } from '../../../../util/wait.ts';

@@ -1,6 +1,14 @@
 /** The life of every kind that is just a named entry in one of the API's collections. */
 
-import type { CreateContext, KindDefinition, LockRequest, StepContext, UpdateContext } from '../../../../sdk/kind.ts';
+import type {
+  AdoptionCapability,
+  CreateContext,
+  KindRead,
+  KindWrite,
+  LockRequest,
+  StepContext,
+  UpdateContext,
+} from '../../../../sdk/index.ts';
 import { HostError } from '../../../../util/errors.ts';
 import { pollFor } from '../../../../util/wait.ts';
 import type { LxdClient } from '../../api/client.ts';
@@ -95,18 +103,29 @@ export class Entries<Spec extends Common, E extends Entity> extends Listing<Spec
     await context.step('delete', remove, this.locks(context, object.spec));
   }
 
-  /** The parts of a kind that need nothing special. */
-  behaviour() {
+  // The parts of a kind that needs nothing special.
+
+  readers(): KindRead<LxdClient, Spec> {
     return {
       observe: (host, object) => this.observe(host, object),
       search: (host, text, spec) => this.search(host, text, spec),
+    };
+  }
+
+  writers(): KindWrite<LxdClient, Spec> {
+    return {
       create: (context) => this.create(context),
       update: (context) => this.update(context),
       delete: (context) => this.delete(context),
       rewriteMark: (context) => this.rewriteMark(context),
+    };
+  }
+
+  adoption(): AdoptionCapability<LxdClient, Spec> {
+    return {
       adopt: async () => ({ notes: { unmarked: true } }),
       declare: async (host, found) => ({ fields: declarable(host, found) }),
-    } satisfies Partial<KindDefinition<LxdClient, Spec>>;
+    };
   }
 }
 

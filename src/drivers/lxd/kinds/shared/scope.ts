@@ -1,9 +1,19 @@
 /** Where objects live: projects, ids and locks. */
 
 import * as z from 'zod';
-import { reference, textLike } from '../../../../model/field-types.ts';
-import { isReference, nameOf, type Reference } from '../../../../model/reference.ts';
-import { type Claim, claim, type HostContext, known, type LockRequest, type Maybe } from '../../../../sdk/kind.ts';
+import {
+  type Claim,
+  claim,
+  type HostContext,
+  isReference,
+  known,
+  type LockRequest,
+  type Maybe,
+  nameOf,
+  type Reference,
+  reference,
+  textLike,
+} from '../../../../sdk/index.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { pathOf, type Route } from '../../api/route.ts';
 import { configReply, pick } from './config.ts';

@@ -1,7 +1,5 @@
 import * as z from 'zod';
-import { reference } from '../../../../model/field-types.ts';
-import { growOnly, unlessDropped } from '../../../../sdk/common-rules.ts';
-import { defineKind, type Tracked } from '../../../../sdk/kind.ts';
+import { defineKind, growOnly, reference, type Tracked, unlessDropped } from '../../../../sdk/index.ts';
 import { parseJsonReply } from '../../../../transport/reply.ts';
 import { HostError, UserError } from '../../../../util/errors.ts';
 import { GiB } from '../../../../util/units.ts';
@@ -96,80 +94,86 @@ async function deleteVolume(host: Host, id: string): Promise<void> {
 }
 
 export const volume = defineKind<OpenStackClient, Spec>({
-  name: 'openstack.volume',
-  description: 'A Cinder disk that outlives the servers that use it: blank, or filled from an image.',
-  schema,
-  attributes: PROJECT_ATTRIBUTE,
-  rules: {
-    name: 'none',
-    description: 'none',
-    size: growOnly,
-    type: unlessDropped('live'),
-    image: 'replace',
-    availability_zone: unlessDropped('replace'),
-    metadata: 'none',
-  },
-  removal: 'data-loss',
-  namesRepeat: true,
-
-  ...finding(volumes, read),
-
-  adopt: async (_, { values }, spec) => ({ notes: { image: vouchedFor(values.image, spec.image) } }),
-
-  async check(context) {
-    const { spec, object, action } = context;
-    await checkReferences(context, { image: images });
-    await checkQuota(context, volumes, 'volumes');
-    if (!context.changed('size') || typeof spec.size !== 'number') return;
-    const held = action === 'update' && object?.id ? (await get(context, volumes, object.id))?.size : 0;
-    await checkQuota(context, volumes, 'gigabytes', spec.size / GiB - (held ?? 0), ({ size }) => size);
+  meta: {
+    name: 'openstack.volume',
+    description: 'A Cinder disk that outlives the servers that use it: blank, or filled from an image.',
+    schema,
+    attributes: PROJECT_ATTRIBUTE,
+    rules: {
+      name: 'none',
+      description: 'none',
+      size: growOnly,
+      type: unlessDropped('live'),
+      image: 'replace',
+      availability_zone: unlessDropped('replace'),
+      metadata: 'none',
+    },
+    removal: 'data-loss',
+    namesRepeat: true,
   },
 
-  async create(context) {
-    const { spec, object } = context;
-    const id = await make(context, volumes, async (notes) => {
-      notes.image = spec.image && (await idOf(context, images, spec.image));
-      return {
-        name: spec.name,
-        description: spec.description,
-        size: spec.size / GiB,
-        volume_type: spec.type,
-        imageRef: notes.image,
-        availability_zone: spec.availability_zone,
-        metadata: { ...spec.metadata, ...markMetadata(object.mark) },
-      };
-    });
-    await context.step('build', async () => {
-      const built = await settledVolume(context, id);
-      if (built.status.startsWith('error')) throw await failure(context, built, 'make the volume');
-    });
+  read: {
+    ...finding(volumes, read),
+
+    async check(context) {
+      const { spec, object, action } = context;
+      await checkReferences(context, { image: images });
+      await checkQuota(context, volumes, 'volumes');
+      if (!context.changed('size') || typeof spec.size !== 'number') return;
+      const held = action === 'update' && object?.id ? (await get(context, volumes, object.id))?.size : 0;
+      await checkQuota(context, volumes, 'gigabytes', spec.size / GiB - (held ?? 0), ({ size }) => size);
+    },
   },
 
-  async update(context) {
-    const { spec, id } = context;
-    if (context.changed('name', 'description')) {
-      const description = context.changed('description') ? (spec.description ?? '') : undefined;
-      await context.step('rename', () => put(context, volumes, id, { name: spec.name ?? '', description }));
-    }
-    await updateMetadata(context, volumes);
-    if (context.changed('size')) {
-      const json = { 'os-extend': { new_size: spec.size / GiB } };
-      await context.step('grow', () =>
-        change(context, id, 'grow the volume', json, ({ size }) => size * GiB >= spec.size),
-      );
-    }
-    if (context.changed('type') && spec.type) {
-      const json = { 'os-retype': { new_type: spec.type, migration_policy: 'on-demand' } };
-      await context.step('retype', () =>
-        change(context, id, 'retype the volume', json, (now) => now.volume_type === spec.type),
-      );
-    }
+  write: {
+    async create(context) {
+      const { spec, object } = context;
+      const id = await make(context, volumes, async (notes) => {
+        notes.image = spec.image && (await idOf(context, images, spec.image));
+        return {
+          name: spec.name,
+          description: spec.description,
+          size: spec.size / GiB,
+          volume_type: spec.type,
+          imageRef: notes.image,
+          availability_zone: spec.availability_zone,
+          metadata: { ...spec.metadata, ...markMetadata(object.mark) },
+        };
+      });
+      await context.step('build', async () => {
+        const built = await settledVolume(context, id);
+        if (built.status.startsWith('error')) throw await failure(context, built, 'make the volume');
+      });
+    },
+
+    async update(context) {
+      const { spec, id } = context;
+      if (context.changed('name', 'description')) {
+        const description = context.changed('description') ? (spec.description ?? '') : undefined;
+        await context.step('rename', () => put(context, volumes, id, { name: spec.name ?? '', description }));
+      }
+      await updateMetadata(context, volumes);
+      if (context.changed('size')) {
+        const json = { 'os-extend': { new_size: spec.size / GiB } };
+        await context.step('grow', () =>
+          change(context, id, 'grow the volume', json, ({ size }) => size * GiB >= spec.size),
+        );
+      }
+      if (context.changed('type') && spec.type) {
+        const json = { 'os-retype': { new_type: spec.type, migration_policy: 'on-demand' } };
+        await context.step('retype', () =>
+          change(context, id, 'retype the volume', json, (now) => now.volume_type === spec.type),
+        );
+      }
+    },
+
+    async delete(context) {
+      const { id } = context.object;
+      if (id !== undefined) await context.step('delete', () => deleteVolume(context, id));
+    },
+
+    rewriteMark: metadataMarkRewriter(volumes),
   },
 
-  async delete(context) {
-    const { id } = context.object;
-    if (id !== undefined) await context.step('delete', () => deleteVolume(context, id));
-  },
-
-  rewriteMark: metadataMarkRewriter(volumes),
+  adoption: { adopt: async (_, { values }, spec) => ({ notes: { image: vouchedFor(values.image, spec.image) } }) },
 });

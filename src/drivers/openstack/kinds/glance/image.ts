@@ -1,9 +1,7 @@
 import { createHash, getHashes } from 'node:crypto';
 import * as z from 'zod';
-import type { Mark } from '../../../../model/mark.ts';
-import { hasUnknown } from '../../../../model/value.ts';
-import type { Verdict } from '../../../../sdk/adoption.ts';
-import { defineKind } from '../../../../sdk/kind.ts';
+import type { Mark, Verdict } from '../../../../sdk/index.ts';
+import { defineKind, hasUnknown } from '../../../../sdk/index.ts';
 import { bytesOf } from '../../../../toolkit/images/extents.ts';
 import { type ImageSpec, imageFields, imageRules } from '../../../../toolkit/images/fields.ts';
 import {
@@ -104,80 +102,93 @@ async function upload(context: Create<Spec>, id: string, source: Image<Format>):
 }
 
 export const image = defineKind<OpenStackClient, Spec>({
-  name: 'openstack.image',
-  description: 'A Glance image, uploaded from a file or a URL.',
-  schema,
-  attributes: PROJECT_ATTRIBUTE,
-  rules: {
-    ...imageRules,
-    name: 'none',
-    visibility: 'none',
-    min_disk: 'none',
-    min_memory: 'none',
-    properties: 'none',
-    tags: { effect: 'none', unordered: true },
-  },
-  removal: 'none',
-  namesRepeat: true,
-  preferCreateFirst: true,
-  derive: deriveImage,
-  prepare: prepareImageAs(FORMATS),
-
-  expand(spec, tools) {
-    if (spec.source === undefined)
-      tools.refuse({
-        path: [],
-        message: 'an image needs a source',
-        remedy: 'Add source. To use an existing image, put its name under lookup.',
-      });
-    return expandImage({ ...spec, tags: Array.isArray(spec.tags) ? [...new Set(spec.tags)] : spec.tags });
-  },
-
-  ...finding<GlanceImage, Spec>(images, (_, item) => ({
-    values: {
-      name: item.name,
-      visibility: item.visibility as Spec['visibility'],
-      min_disk: item.min_disk * GiB,
-      min_memory: item.min_ram * MiB,
-      properties: Object.fromEntries(
-        Object.entries(item).flatMap(([key, value]) => (GLANCE_FIELDS.has(key) ? [] : [[key, String(value)]])),
-      ),
-      tags: item.tags,
+  meta: {
+    name: 'openstack.image',
+    description: 'A Glance image, uploaded from a file or a URL.',
+    schema,
+    attributes: PROJECT_ATTRIBUTE,
+    rules: {
+      ...imageRules,
+      name: 'none',
+      visibility: 'none',
+      min_disk: 'none',
+      min_memory: 'none',
+      properties: 'none',
+      tags: { effect: 'none', unordered: true },
     },
-    attributes: {},
-  })),
-
-  async verify(host, { id }, spec) {
-    if (hasUnknown([spec.source, spec.checksum])) return undefined;
-    return compare(await existing(host, images, id), await obtainImage(spec as Spec, host, FORMATS), host);
+    removal: 'none',
+    namesRepeat: true,
+    preferCreateFirst: true,
   },
 
-  // Its source cannot be told, and servers can name it without it being declared.
-  declare: async () => undefined,
+  plan: {
+    derive: deriveImage,
 
-  async create(context) {
-    const { spec, object } = context;
-    const source = await obtainImage(spec, context, FORMATS);
-    const id = await make(context, images, async () => ({
-      ...spec.properties,
-      ...glanceFields(spec),
-      ...markProperties(object.mark),
-      disk_format: source.format,
-      container_format: 'bare',
-    }));
-    await context.step('upload', () => upload(context, id, source));
+    expand(spec, tools) {
+      if (spec.source === undefined)
+        tools.refuse({
+          path: [],
+          message: 'an image needs a source',
+          remedy: 'Add source. To use an existing image, put its name under lookup.',
+        });
+      return expandImage({ ...spec, tags: Array.isArray(spec.tags) ? [...new Set(spec.tags)] : spec.tags });
+    },
   },
 
-  async update(context) {
-    const { spec, id } = context;
-    const changed = Object.entries(glanceFields(spec)).filter(([key]) =>
-      context.changed(key === 'min_ram' ? 'min_memory' : (key as keyof Spec)),
-    );
-    await context.step('update', () =>
-      patch(context, id, { ...spec.properties, ...Object.fromEntries(changed) }, droppedKeys(context, 'properties')),
-    );
+  read: {
+    prepare: prepareImageAs(FORMATS),
+
+    ...finding<GlanceImage, Spec>(images, (_, item) => ({
+      values: {
+        name: item.name,
+        visibility: item.visibility as Spec['visibility'],
+        min_disk: item.min_disk * GiB,
+        min_memory: item.min_ram * MiB,
+        properties: Object.fromEntries(
+          Object.entries(item).flatMap(([key, value]) => (GLANCE_FIELDS.has(key) ? [] : [[key, String(value)]])),
+        ),
+        tags: item.tags,
+      },
+      attributes: {},
+    })),
   },
 
-  delete: (context) => destroy(context, images),
-  rewriteMark: (context) => context.step('mark', () => patch(context, context.id, markProperties(context.object.mark))),
+  write: {
+    async create(context) {
+      const { spec, object } = context;
+      const source = await obtainImage(spec, context, FORMATS);
+      const id = await make(context, images, async () => ({
+        ...spec.properties,
+        ...glanceFields(spec),
+        ...markProperties(object.mark),
+        disk_format: source.format,
+        container_format: 'bare',
+      }));
+      await context.step('upload', () => upload(context, id, source));
+    },
+
+    async update(context) {
+      const { spec, id } = context;
+      const changed = Object.entries(glanceFields(spec)).filter(([key]) =>
+        context.changed(key === 'min_ram' ? 'min_memory' : (key as keyof Spec)),
+      );
+      await context.step('update', () =>
+        patch(context, id, { ...spec.properties, ...Object.fromEntries(changed) }, droppedKeys(context, 'properties')),
+      );
+    },
+
+    delete: (context) => destroy(context, images),
+    rewriteMark: (context) =>
+      context.step('mark', () => patch(context, context.id, markProperties(context.object.mark))),
+  },
+
+  adoption: {
+    async verify(host, { id }, spec) {
+      if (hasUnknown([spec.source, spec.checksum])) return undefined;
+      return compare(await existing(host, images, id), await obtainImage(spec as Spec, host, FORMATS), host);
+    },
+
+    // Its source cannot be told, and servers can name it without it being declared.
+    declare: async () => undefined,
+  },
 });

@@ -1,5 +1,5 @@
 /** Says at plan which ports would keep a subnet or a network from being deleted. */
-import { parseMark } from '../../../../model/mark.ts';
+import { parseMark } from '../../../../sdk/index.ts';
 import { get, listAll } from '../../api/collection.ts';
 import type { Check } from '../../api/references.ts';
 import { servers } from '../nova/collections.ts';

@@ -1,8 +1,8 @@
 /** What Neutron's kinds share. Their mark lives in the description, the only free text that a create accepts. */
 
 import * as z from 'zod';
-import { cidr, ipAddress } from '../../../../model/field-types.ts';
-import type { UpdateContext } from '../../../../sdk/kind.ts';
+import type { UpdateContext } from '../../../../sdk/index.ts';
+import { cidr, ipAddress } from '../../../../sdk/index.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { type Collection, put } from '../../api/collection.ts';
 import { despiteConflicts } from '../../api/patience.ts';

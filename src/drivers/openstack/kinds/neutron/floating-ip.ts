@@ -1,7 +1,5 @@
 import * as z from 'zod';
-import { ipAddress, reference } from '../../../../model/field-types.ts';
-import { unlessDropped } from '../../../../sdk/common-rules.ts';
-import { claim, defineKind, known, type Tracked } from '../../../../sdk/kind.ts';
+import { claim, defineKind, ipAddress, known, reference, type Tracked, unlessDropped } from '../../../../sdk/index.ts';
 import { HostError } from '../../../../util/errors.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { get, type Host, listAll, put } from '../../api/collection.ts';
@@ -70,85 +68,100 @@ async function binding(host: Host, { port, server, fixed_ip, network }: Spec) {
 }
 
 export const floatingIp = defineKind<OpenStackClient, Spec>({
-  name: 'openstack.floating_ip',
-  description: 'An outside address that leads to a port. It is bound after the router that it needs, unasked.',
-  schema,
-  attributes: {
-    address: 'The outside address.',
-    ip: 'The same, under the name that machines use.',
-    ...PROJECT_ATTRIBUTE,
-  },
-  rules: {
-    description: 'none',
-    network: 'replace',
-    address: unlessDropped('replace'),
-    port: 'live',
-    server: 'live',
-    fixed_ip: 'live',
-  },
-  removal: 'live',
-
-  expand(spec, { refuse }) {
-    if (spec.port && spec.server)
-      refuse({ path: ['server'], message: 'port and server cannot be used together', remedy: 'Keep one of the two.' });
-    if (spec.fixed_ip && !spec.port && !spec.server)
-      refuse({
-        path: ['fixed_ip'],
-        message: 'fixed_ip needs a port or a server',
-        remedy: 'Add the one that has this address.',
-      });
-    return spec;
+  meta: {
+    name: 'openstack.floating_ip',
+    description: 'An outside address that leads to a port. It is bound after the router that it needs, unasked.',
+    schema,
+    attributes: {
+      address: 'The outside address.',
+      ip: 'The same, under the name that machines use.',
+      ...PROJECT_ATTRIBUTE,
+    },
+    rules: {
+      description: 'none',
+      network: 'replace',
+      address: unlessDropped('replace'),
+      port: 'live',
+      server: 'live',
+      fixed_ip: 'live',
+    },
+    removal: 'live',
   },
 
-  claims({ address, port, server, fixed_ip }) {
-    const target = known(port ?? server);
-    const where = known(target?.address ?? target?.$to);
-    const bound = where && typeof fixed_ip !== 'object' ? `${where} ${fixed_ip ?? ''}`.trim() : undefined;
-    return [claim('floating IP', 'address', address), claim('target', port ? 'port' : 'server', bound)];
+  plan: {
+    expand(spec, { refuse }) {
+      if (spec.port && spec.server)
+        refuse({
+          path: ['server'],
+          message: 'port and server cannot be used together',
+          remedy: 'Keep one of the two.',
+        });
+      if (spec.fixed_ip && !spec.port && !spec.server)
+        refuse({
+          path: ['fixed_ip'],
+          message: 'fixed_ip needs a port or a server',
+          remedy: 'Add the one that has this address.',
+        });
+      return spec;
+    },
+
+    claims({ address, port, server, fixed_ip }) {
+      const target = known(port ?? server);
+      const where = known(target?.address ?? target?.$to);
+      const bound = where && typeof fixed_ip !== 'object' ? `${where} ${fixed_ip ?? ''}`.trim() : undefined;
+      return [claim('floating IP', 'address', address), claim('target', port ? 'port' : 'server', bound)];
+    },
+
+    after(spec, peers) {
+      const target = spec.port ?? spec.server;
+      return [
+        ...afterSubnets(spec.network, peers),
+        ...(target ? afterRouters(peers.target(target)?.spec, spec.network, peers) : []),
+      ];
+    },
   },
 
-  after(spec, peers) {
-    const target = spec.port ?? spec.server;
-    return [
-      ...afterSubnets(spec.network, peers),
-      ...(target ? afterRouters(peers.target(target)?.spec, spec.network, peers) : []),
-    ];
+  read: {
+    ...finding(floatingIps, read),
+
+    async check(context) {
+      await checkReferences(context, { network: networks, port: ports, server: servers });
+      await checkQuota(context, floatingIps, 'floatingip');
+    },
   },
 
-  ...finding(floatingIps, read),
+  write: {
+    async create(context) {
+      const { spec, object } = context;
+      await make(context, floatingIps, async () => ({
+        description: marked(spec.description, object.mark),
+        floating_network_id: await idOf(context, networks, spec.network),
+        floating_ip_address: spec.address,
+        ...(await binding(context, spec)),
+      }));
+    },
 
-  async declare(host, { values: { port, ...values } }) {
-    const held = port && (await get(host, ports, port.$to));
-    const isServers = held && !held.name && held.device_owner.startsWith('compute:');
-    return {
-      fields: isServers
-        ? { ...values, server: await referenceFor(host, servers, held.device_id) }
-        : { ...values, port },
-    };
+    update(context) {
+      const bind = () => binding(context, context.spec);
+      return updateFields(context, floatingIps, { port: bind, server: bind, fixed_ip: bind });
+    },
+
+    // A port outlives its server, and would stay bound.
+    detach: (context) => context.step('unbind', () => put(context, floatingIps, context.id, { port_id: null })),
+
+    delete: (context) => destroy(context, floatingIps),
+    rewriteMark: markRewriter(floatingIps),
   },
 
-  async check(context) {
-    await checkReferences(context, { network: networks, port: ports, server: servers });
-    await checkQuota(context, floatingIps, 'floatingip');
+  adoption: {
+    async declare(host, { values: { port, ...values } }) {
+      const held = port && (await get(host, ports, port.$to));
+      const isServers = held && !held.name && held.device_owner.startsWith('compute:');
+      return {
+        fields: isServers
+          ? { ...values, server: await referenceFor(host, servers, held.device_id) }
+          : { ...values, port },
+      };
+    },
   },
-
-  async create(context) {
-    const { spec, object } = context;
-    await make(context, floatingIps, async () => ({
-      description: marked(spec.description, object.mark),
-      floating_network_id: await idOf(context, networks, spec.network),
-      floating_ip_address: spec.address,
-      ...(await binding(context, spec)),
-    }));
-  },
-
-  update(context) {
-    const bind = () => binding(context, context.spec);
-    return updateFields(context, floatingIps, { port: bind, server: bind, fixed_ip: bind });
-  },
-
-  // A port outlives its server, and would stay bound.
-  detach: (context) => context.step('unbind', () => put(context, floatingIps, context.id, { port_id: null })),
-  delete: (context) => destroy(context, floatingIps),
-  rewriteMark: markRewriter(floatingIps),
 });

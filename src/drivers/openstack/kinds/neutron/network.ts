@@ -1,6 +1,5 @@
 import * as z from 'zod';
-import { unlessDropped } from '../../../../sdk/common-rules.ts';
-import { defineKind } from '../../../../sdk/kind.ts';
+import { defineKind, unlessDropped } from '../../../../sdk/index.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { destroy, finding, make, PROJECT_ATTRIBUTE } from '../../api/ownership.ts';
 import { checkQuota } from '../../api/quota.ts';
@@ -27,76 +26,83 @@ const schema = z.strictObject({
 type Spec = z.output<typeof schema>;
 
 export const network = defineKind<OpenStackClient, Spec>({
-  name: 'openstack.network',
-  description: 'A Neutron network.',
-  schema,
-  attributes: PROJECT_ATTRIBUTE,
-  rules: {
-    name: 'none',
-    description: 'none',
-    enabled: 'live',
-    port_security: 'none',
-    mtu: unlessDropped('live'),
-    dns_domain: 'none',
-    shared: 'live',
-    external: 'live',
-  },
-  removal: 'live',
-  namesRepeat: true,
-
-  ...finding<z.output<typeof networks.item>, Spec>(networks, (_, item) => ({
-    values: {
-      name: item.name,
-      description: unmarked(item.description),
-      enabled: item.admin_state_up,
-      port_security: item.port_security_enabled,
-      mtu: item.mtu,
-      dns_domain: item.dns_domain,
-      shared: item.shared,
-      external: item['router:external'],
+  meta: {
+    name: 'openstack.network',
+    description: 'A Neutron network.',
+    schema,
+    attributes: PROJECT_ATTRIBUTE,
+    rules: {
+      name: 'none',
+      description: 'none',
+      enabled: 'live',
+      port_security: 'none',
+      mtu: unlessDropped('live'),
+      dns_domain: 'none',
+      shared: 'live',
+      external: 'live',
     },
-    attributes: {},
-  })),
-
-  declare: async (_, { values }) => (values.external || values.shared ? undefined : { fields: values }),
-
-  async check(context) {
-    await checkQuota(context, networks, 'network');
-    await refuseIfHeld(
-      context,
-      'network',
-      ({ network_id, fixed_ips }) => network_id === context.object?.id && fixed_ips.length === 0,
-    );
+    removal: 'live',
+    namesRepeat: true,
   },
 
-  async create(context) {
-    const { spec, object } = context;
-    await make(context, networks, async () => ({
-      name: spec.name,
-      description: marked(spec.description, object.mark),
-      admin_state_up: spec.enabled,
-      port_security_enabled: spec.port_security,
-      mtu: spec.mtu,
-      dns_domain: spec.dns_domain,
-      shared: spec.shared || undefined,
-      'router:external': spec.external || undefined,
-    }));
+  read: {
+    ...finding<z.output<typeof networks.item>, Spec>(networks, (_, item) => ({
+      values: {
+        name: item.name,
+        description: unmarked(item.description),
+        enabled: item.admin_state_up,
+        port_security: item.port_security_enabled,
+        mtu: item.mtu,
+        dns_domain: item.dns_domain,
+        shared: item.shared,
+        external: item['router:external'],
+      },
+      attributes: {},
+    })),
+
+    async check(context) {
+      await checkQuota(context, networks, 'network');
+      await refuseIfHeld(
+        context,
+        'network',
+        ({ network_id, fixed_ips }) => network_id === context.object?.id && fixed_ips.length === 0,
+      );
+    },
   },
 
-  update(context) {
-    const { spec, seen } = context;
-    // Even a false is refused to all but administrators.
-    const flag = (field: 'shared' | 'external') => (!!spec[field] === !!seen.values[field] ? undefined : !!spec[field]);
-    return updateFields(context, networks, {
-      enabled: () => ({ admin_state_up: spec.enabled }),
-      port_security: () => ({ port_security_enabled: spec.port_security ?? true }),
-      mtu: () => ({ mtu: spec.mtu }),
-      dns_domain: () => ({ dns_domain: spec.dns_domain ?? '' }),
-      shared: () => ({ shared: flag('shared') }),
-      external: () => ({ 'router:external': flag('external') }),
-    });
+  write: {
+    async create(context) {
+      const { spec, object } = context;
+      await make(context, networks, async () => ({
+        name: spec.name,
+        description: marked(spec.description, object.mark),
+        admin_state_up: spec.enabled,
+        port_security_enabled: spec.port_security,
+        mtu: spec.mtu,
+        dns_domain: spec.dns_domain,
+        shared: spec.shared || undefined,
+        'router:external': spec.external || undefined,
+      }));
+    },
+
+    update(context) {
+      const { spec, seen } = context;
+      // Even a false is refused to all but administrators.
+      const flag = (field: 'shared' | 'external') =>
+        !!spec[field] === !!seen.values[field] ? undefined : !!spec[field];
+      return updateFields(context, networks, {
+        enabled: () => ({ admin_state_up: spec.enabled }),
+        port_security: () => ({ port_security_enabled: spec.port_security ?? true }),
+        mtu: () => ({ mtu: spec.mtu }),
+        dns_domain: () => ({ dns_domain: spec.dns_domain ?? '' }),
+        shared: () => ({ shared: flag('shared') }),
+        external: () => ({ 'router:external': flag('external') }),
+      });
+    },
+
+    delete: (context) => destroy(context, networks),
+    rewriteMark: markRewriter(networks),
   },
 
-  delete: (context) => destroy(context, networks),
-  rewriteMark: markRewriter(networks),
+  adoption: { declare: async (_, { values }) => (values.external || values.shared ? undefined : { fields: values }) },
 });

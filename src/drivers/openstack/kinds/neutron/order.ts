@@ -1,5 +1,5 @@
 /** The order that Neutron needs and no reference shows. */
-import type { Peer, Peers } from '../../../../sdk/kind.ts';
+import type { Peer, Peers } from '../../../../sdk/index.ts';
 import { isRecord } from '../../../../util/json.ts';
 
 type Edge = { address: string; reason: string };

@@ -1,8 +1,5 @@
 import * as z from 'zod';
-import { reference } from '../../../../model/field-types.ts';
-import { parseMark } from '../../../../model/mark.ts';
-import { nameOf, type Reference } from '../../../../model/reference.ts';
-import { defineKind, type Tracked } from '../../../../sdk/kind.ts';
+import { defineKind, nameOf, parseMark, type Reference, reference, type Tracked } from '../../../../sdk/index.ts';
 import { hasId } from '../../../../toolkit/matching.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { fetch, type Host, listAll, put } from '../../api/collection.ts';
@@ -94,81 +91,88 @@ async function refuseIfServing(context: Check<Spec>): Promise<void> {
 }
 
 export const router = defineKind<OpenStackClient, Spec>({
-  name: 'openstack.router',
-  description: 'Joins subnets to one another and to the outside.',
-  schema,
-  attributes: { ip: 'Its address on the external network.', ...PROJECT_ATTRIBUTE },
-  rules: {
-    name: 'none',
-    description: 'none',
-    enabled: 'live',
-    external_network: { effect: 'live', affects: ['ip'] },
-    subnets: { effect: 'live', unordered: true },
-    routes: { effect: 'live', unordered: true },
-  },
-  removal: 'live',
-  namesRepeat: true,
-  after: (spec, peers) => afterSubnets(spec.external_network, peers),
-
-  ...finding(routers, read),
-
-  async check(context) {
-    await checkReferences(context, { external_network: networks, subnets });
-    await checkQuota(context, routers, 'router');
-    await refuseIfServing(context);
+  meta: {
+    name: 'openstack.router',
+    description: 'Joins subnets to one another and to the outside.',
+    schema,
+    attributes: { ip: 'Its address on the external network.', ...PROJECT_ATTRIBUTE },
+    rules: {
+      name: 'none',
+      description: 'none',
+      enabled: 'live',
+      external_network: { effect: 'live', affects: ['ip'] },
+      subnets: { effect: 'live', unordered: true },
+      routes: { effect: 'live', unordered: true },
+    },
+    removal: 'live',
+    namesRepeat: true,
   },
 
-  async create(context) {
-    const { spec, object } = context;
-    const id = await make(context, routers, async () => ({
-      name: spec.name,
-      description: marked(spec.description, object.mark),
-      admin_state_up: spec.enabled,
-      external_gateway_info: spec.external_network && (await gatewayInfo(context, spec)),
-    }));
-    await join(context, id, spec.subnets);
-    if (spec.routes?.length) await context.step('routes', () => put(context, routers, id, { routes: spec.routes }));
+  plan: { after: (spec, peers) => afterSubnets(spec.external_network, peers) },
+
+  read: {
+    ...finding(routers, read),
+
+    async check(context) {
+      await checkReferences(context, { external_network: networks, subnets });
+      await checkQuota(context, routers, 'router');
+      await refuseIfServing(context);
+    },
   },
 
-  async update(context) {
-    const { spec, id, formerSpecs, seen } = context;
-    const managesRoutes = [spec, ...formerSpecs].some((one) => one.routes);
-    if (context.changed('subnets')) {
-      const [shown, wanted] = await Promise.all([joined(context, id), idsOf(context, subnets, spec.subnets)]);
-      const wasOurs = (one: Reference) =>
-        formerSpecs.some((former) => former.subnets.some((written) => means(written, one)));
-      const going = shown.filter((one) => wasOurs(one) && !wanted.includes(one.$to));
-      await leave(context, id, going, managesRoutes && !!seen.values.routes?.length);
-      await join(
-        context,
-        id,
-        spec.subnets.filter((_, at) => !shown.some(({ $to }) => $to === wanted[at])),
+  write: {
+    async create(context) {
+      const { spec, object } = context;
+      const id = await make(context, routers, async () => ({
+        name: spec.name,
+        description: marked(spec.description, object.mark),
+        admin_state_up: spec.enabled,
+        external_gateway_info: spec.external_network && (await gatewayInfo(context, spec)),
+      }));
+      await join(context, id, spec.subnets);
+      if (spec.routes?.length) await context.step('routes', () => put(context, routers, id, { routes: spec.routes }));
+    },
+
+    async update(context) {
+      const { spec, id, formerSpecs, seen } = context;
+      const managesRoutes = [spec, ...formerSpecs].some((one) => one.routes);
+      if (context.changed('subnets')) {
+        const [shown, wanted] = await Promise.all([joined(context, id), idsOf(context, subnets, spec.subnets)]);
+        const wasOurs = (one: Reference) =>
+          formerSpecs.some((former) => former.subnets.some((written) => means(written, one)));
+        const going = shown.filter((one) => wasOurs(one) && !wanted.includes(one.$to));
+        await leave(context, id, going, managesRoutes && !!seen.values.routes?.length);
+        await join(
+          context,
+          id,
+          spec.subnets.filter((_, at) => !shown.some(({ $to }) => $to === wanted[at])),
+        );
+      }
+      await updateFields(context, routers, {
+        enabled: () => ({ admin_state_up: spec.enabled }),
+        external_network: async () => ({ external_gateway_info: await gatewayInfo(context, spec) }),
+      });
+      if (managesRoutes && context.changed('routes', 'subnets'))
+        await context.step('routes', () => put(context, routers, id, { routes: spec.routes ?? [] }));
+    },
+
+    async detach(context, targets) {
+      const { id, spec } = context;
+      const isGoing = (one: Reference | undefined) => hasId(targets, one?.$to);
+      await leave(context, id, (await joined(context, id)).filter(isGoing), !!spec.routes?.length);
+      if (isGoing(spec.external_network))
+        await context.step('clear gateway', () => put(context, routers, id, { external_gateway_info: {} }));
+    },
+
+    async delete(context) {
+      const item = context.object.id && (await fetch(context, routers, context.object.id));
+      if (!item) return;
+      // Looked for at each attempt, since a killed run's call may still be joining one.
+      await destroy(context, routers, async () =>
+        leave(context, item.id, await joined(context, item.id), item.routes.length > 0),
       );
-    }
-    await updateFields(context, routers, {
-      enabled: () => ({ admin_state_up: spec.enabled }),
-      external_network: async () => ({ external_gateway_info: await gatewayInfo(context, spec) }),
-    });
-    if (managesRoutes && context.changed('routes', 'subnets'))
-      await context.step('routes', () => put(context, routers, id, { routes: spec.routes ?? [] }));
-  },
+    },
 
-  async detach(context, targets) {
-    const { id, spec } = context;
-    const isGoing = (one: Reference | undefined) => hasId(targets, one?.$to);
-    await leave(context, id, (await joined(context, id)).filter(isGoing), !!spec.routes?.length);
-    if (isGoing(spec.external_network))
-      await context.step('clear gateway', () => put(context, routers, id, { external_gateway_info: {} }));
+    rewriteMark: markRewriter(routers),
   },
-
-  async delete(context) {
-    const item = context.object.id && (await fetch(context, routers, context.object.id));
-    if (!item) return;
-    // Looked for at each attempt, since a killed run's call may still be joining one.
-    await destroy(context, routers, async () =>
-      leave(context, item.id, await joined(context, item.id), item.routes.length > 0),
-    );
-  },
-
-  rewriteMark: markRewriter(routers),
 });

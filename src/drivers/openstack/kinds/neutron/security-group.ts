@@ -1,7 +1,5 @@
 import * as z from 'zod';
-import { referenceTo } from '../../../../model/reference.ts';
-import { hasUnknown } from '../../../../model/value.ts';
-import { defineKind, known, type Planned } from '../../../../sdk/kind.ts';
+import { defineKind, hasUnknown, known, type Planned, referenceTo } from '../../../../sdk/index.ts';
 import { equal } from '../../../../util/json.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { existing, get, type Host, remove } from '../../api/collection.ts';
@@ -102,76 +100,87 @@ function withSelfByName(values: Reading<Spec>['values'], id: string) {
 }
 
 export const securityGroup = defineKind<OpenStackClient, Spec>({
-  name: 'openstack.security_group',
-  description: 'A firewall for ports, with its rules.',
-  schema,
-  attributes: PROJECT_ATTRIBUTE,
-  rules: { name: 'none', description: 'none', rules: { effect: 'live', unordered: true }, default_egress: 'live' },
-  removal: 'live',
-  namesRepeat: true,
-  preferCreateFirst: true,
-
-  expand(spec, { refuse }) {
-    const meanings = new Map<string, number>();
-    const rules = known(spec.rules)?.map((item, at) => {
-      const given: Planned<Rule> | undefined = known(item);
-      if (!given) return item;
-      const [field, message, remedy] = flawIn(given) ?? [];
-      if (field && message) refuse({ path: ['rules', at, field], message, remedy });
-      const rule = standardRule(given);
-      if (hasUnknown(rule)) return rule;
-      const meaning = meaningOf(rule as Rule);
-      const twin = meanings.get(meaning);
-      if (twin !== undefined)
-        refuse({
-          path: ['rules', at],
-          message: `this rule means the same as rules[${twin}]`,
-          remedy: 'Remove one of the two.',
-        });
-      meanings.set(meaning, at);
-      return rule;
-    });
-    if (!rules || typeof spec.default_egress !== 'boolean') return spec;
-    // A described rule for all egress stands in for the default one.
-    const restated = DEFAULT_EGRESS.filter((egress) => meanings.has(meaningOf(egress)));
-    const missing = spec.default_egress ? DEFAULT_EGRESS.filter((egress) => !restated.includes(egress)) : [];
-    return { ...spec, ...foldEgress([...rules, ...missing]) };
+  meta: {
+    name: 'openstack.security_group',
+    description: 'A firewall for ports, with its rules.',
+    schema,
+    attributes: PROJECT_ATTRIBUTE,
+    rules: { name: 'none', description: 'none', rules: { effect: 'live', unordered: true }, default_egress: 'live' },
+    removal: 'live',
+    namesRepeat: true,
+    preferCreateFirst: true,
   },
 
-  ...finding(securityGroups, read),
-
-  declare: async (_, { id, values }) =>
-    values.name === 'default' ? undefined : { fields: withSelfByName(values, id) },
-
-  async check(context) {
-    await checkQuota(context, securityGroups, 'security_group');
-    if (!context.changed('rules')) return;
-    const { spec, object, action } = context;
-    const rules = known(spec.rules) ?? [];
-    for (const [at, rule] of rules.entries()) {
-      const other = known(known(rule)?.remote_group);
-      if (other?.$to !== spec.name) await checkReference(context, securityGroups, other, ['rules', at, 'remote_group']);
-    }
-    const count = (group: Group | undefined) => group?.security_group_rules.length ?? 0;
-    const held = action === 'update' && object?.id ? count(await get(context, securityGroups, object.id)) : 0;
-    const wanted = rules.length + (spec.default_egress ? DEFAULT_EGRESS.length : 0);
-    await checkQuota(context, securityGroups, 'security_group_rule', wanted - held, count);
+  plan: {
+    expand(spec, { refuse }) {
+      const meanings = new Map<string, number>();
+      const rules = known(spec.rules)?.map((item, at) => {
+        const given: Planned<Rule> | undefined = known(item);
+        if (!given) return item;
+        const [field, message, remedy] = flawIn(given) ?? [];
+        if (field && message) refuse({ path: ['rules', at, field], message, remedy });
+        const rule = standardRule(given);
+        if (hasUnknown(rule)) return rule;
+        const meaning = meaningOf(rule as Rule);
+        const twin = meanings.get(meaning);
+        if (twin !== undefined)
+          refuse({
+            path: ['rules', at],
+            message: `this rule means the same as rules[${twin}]`,
+            remedy: 'Remove one of the two.',
+          });
+        meanings.set(meaning, at);
+        return rule;
+      });
+      if (!rules || typeof spec.default_egress !== 'boolean') return spec;
+      // A described rule for all egress stands in for the default one.
+      const restated = DEFAULT_EGRESS.filter((egress) => meanings.has(meaningOf(egress)));
+      const missing = spec.default_egress ? DEFAULT_EGRESS.filter((egress) => !restated.includes(egress)) : [];
+      return { ...spec, ...foldEgress([...rules, ...missing]) };
+    },
   },
 
-  async create(context) {
-    const { spec, object } = context;
-    const id = await make(context, securityGroups, async () => ({
-      name: spec.name,
-      description: marked(spec.description, object.mark),
-    }));
-    await setRules(context, id, spec);
+  read: {
+    ...finding(securityGroups, read),
+
+    async check(context) {
+      await checkQuota(context, securityGroups, 'security_group');
+      if (!context.changed('rules')) return;
+      const { spec, object, action } = context;
+      const rules = known(spec.rules) ?? [];
+      for (const [at, rule] of rules.entries()) {
+        const other = known(known(rule)?.remote_group);
+        if (other?.$to !== spec.name)
+          await checkReference(context, securityGroups, other, ['rules', at, 'remote_group']);
+      }
+      const count = (group: Group | undefined) => group?.security_group_rules.length ?? 0;
+      const held = action === 'update' && object?.id ? count(await get(context, securityGroups, object.id)) : 0;
+      const wanted = rules.length + (spec.default_egress ? DEFAULT_EGRESS.length : 0);
+      await checkQuota(context, securityGroups, 'security_group_rule', wanted - held, count);
+    },
   },
 
-  async update(context) {
-    await updateFields(context, securityGroups, {});
-    if (context.changed('rules', 'default_egress')) await setRules(context, context.id, context.spec);
+  write: {
+    async create(context) {
+      const { spec, object } = context;
+      const id = await make(context, securityGroups, async () => ({
+        name: spec.name,
+        description: marked(spec.description, object.mark),
+      }));
+      await setRules(context, id, spec);
+    },
+
+    async update(context) {
+      await updateFields(context, securityGroups, {});
+      if (context.changed('rules', 'default_egress')) await setRules(context, context.id, context.spec);
+    },
+
+    delete: (context) => destroy(context, securityGroups),
+    rewriteMark: markRewriter(securityGroups),
   },
 
-  delete: (context) => destroy(context, securityGroups),
-  rewriteMark: markRewriter(securityGroups),
+  adoption: {
+    declare: async (_, { id, values }) =>
+      values.name === 'default' ? undefined : { fields: withSelfByName(values, id) },
+  },
 });

@@ -1,9 +1,7 @@
 /** Neutron takes several spellings of a rule and refuses a second one of the same meaning, so rules are kept in one. */
 import * as z from 'zod';
-import { reference, reject, textLike } from '../../../../model/field-types.ts';
-import type { Reference } from '../../../../model/reference.ts';
-import { UNKNOWN } from '../../../../model/value.ts';
-import { known, type Planned } from '../../../../sdk/kind.ts';
+import type { Reference } from '../../../../sdk/index.ts';
+import { known, type Planned, reference, reject, textLike, UNKNOWN } from '../../../../sdk/index.ts';
 import { formatSubnet, parseSubnet } from '../../../../util/cidr.ts';
 import type { ShownRule } from './collections.ts';
 

@@ -1,8 +1,6 @@
 import * as z from 'zod';
-import { cidr, ipAddress, reference } from '../../../../model/field-types.ts';
-import type { Reference } from '../../../../model/reference.ts';
-import { unlessDropped } from '../../../../sdk/common-rules.ts';
-import { defineKind, known, type Tracked } from '../../../../sdk/kind.ts';
+import type { Reference } from '../../../../sdk/index.ts';
+import { cidr, defineKind, ipAddress, known, reference, type Tracked, unlessDropped } from '../../../../sdk/index.ts';
 import { formatAddress, parseAddress, parseSubnet } from '../../../../util/cidr.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { called, get, type Host } from '../../api/collection.ts';
@@ -88,113 +86,125 @@ async function leave(context: Step<Spec>, id: string, router: Reference | undefi
 }
 
 export const subnet = defineKind<OpenStackClient, Spec>({
-  name: 'openstack.subnet',
-  description: 'A range of addresses on a network. Ports and servers on that network are made after it, unasked.',
-  schema,
-  attributes: { gateway_ip: 'The address of its gateway, if it has one.', ...PROJECT_ATTRIBUTE },
-  rules: {
-    name: 'none',
-    description: 'none',
-    network: 'replace',
-    cidr: 'replace',
-    gateway: { effect: 'live', affects: ['gateway_ip'] },
-    dhcp: 'live',
-    dns_servers: 'live',
-    allocation_pools: { ...unlessDropped('none'), unordered: true },
-    routes: { effect: 'live', unordered: true },
-    ipv6_mode: 'replace',
-    router: 'live',
+  meta: {
+    name: 'openstack.subnet',
+    description: 'A range of addresses on a network. Ports and servers on that network are made after it, unasked.',
+    schema,
+    attributes: { gateway_ip: 'The address of its gateway, if it has one.', ...PROJECT_ATTRIBUTE },
+    rules: {
+      name: 'none',
+      description: 'none',
+      network: 'replace',
+      cidr: 'replace',
+      gateway: { effect: 'live', affects: ['gateway_ip'] },
+      dhcp: 'live',
+      dns_servers: 'live',
+      allocation_pools: { ...unlessDropped('none'), unordered: true },
+      routes: { effect: 'live', unordered: true },
+      ipv6_mode: 'replace',
+      router: 'live',
+    },
+    removal: 'live',
+    namesRepeat: true,
   },
-  removal: 'live',
-  namesRepeat: true,
 
-  expand(spec, { refuse }) {
-    const range = parseSubnet(known(spec.cidr) ?? '');
-    if (range?.family === 4 && spec.ipv6_mode !== undefined)
-      refuse({ path: ['ipv6_mode'], message: 'an IPv4 subnet has no ipv6_mode', remedy: 'Remove it.' });
-    for (const [at, pool] of known(spec.allocation_pools)?.entries() ?? []) {
-      for (const end of ['start', 'end'] as const) {
-        const address = parseAddress(known(known(pool)?.[end]) ?? '');
-        if (!range || !address || (address.value >= range.first && address.value <= range.last)) continue;
-        refuse({
-          path: ['allocation_pools', at, end],
-          message: `this address is not in ${spec.cidr}`,
-          remedy: 'Choose one that is.',
-        });
+  plan: {
+    expand(spec, { refuse }) {
+      const range = parseSubnet(known(spec.cidr) ?? '');
+      if (range?.family === 4 && spec.ipv6_mode !== undefined)
+        refuse({ path: ['ipv6_mode'], message: 'an IPv4 subnet has no ipv6_mode', remedy: 'Remove it.' });
+      for (const [at, pool] of known(spec.allocation_pools)?.entries() ?? []) {
+        for (const end of ['start', 'end'] as const) {
+          const address = parseAddress(known(known(pool)?.[end]) ?? '');
+          if (!range || !address || (address.value >= range.first && address.value <= range.last)) continue;
+          refuse({
+            path: ['allocation_pools', at, end],
+            message: `this address is not in ${spec.cidr}`,
+            remedy: 'Choose one that is.',
+          });
+        }
       }
-    }
-    return spec;
+      return spec;
+    },
+
+    claims({ network, cidr: value }) {
+      const where = known(network)?.address ?? known(network)?.$to;
+      if (typeof where !== 'string' || typeof value !== 'string') return [];
+      return [{ what: `subnet of ${where}`, field: 'cidr', value, subnet: true }];
+    },
   },
 
-  claims({ network, cidr: value }) {
-    const where = known(network)?.address ?? known(network)?.$to;
-    if (typeof where !== 'string' || typeof value !== 'string') return [];
-    return [{ what: `subnet of ${where}`, field: 'cidr', value, subnet: true }];
+  read: {
+    ...finding(subnets, read),
+
+    async check(context) {
+      await checkReferences(context, { network: networks, router: routers });
+      await checkQuota(context, subnets, 'subnet');
+      const { id, spec } = context.object ?? {};
+      // Neutron takes back by itself the addresses that guests derive from their MAC.
+      const automatic = spec?.ipv6_mode === 'slaac' || spec?.ipv6_mode === 'dhcpv6-stateless';
+      await refuseIfHeld(
+        context,
+        'subnet',
+        (port) =>
+          port.fixed_ips.some(({ subnet_id }) => subnet_id === id) &&
+          !(isRouterInterface(port) ? spec?.router : automatic),
+      );
+    },
   },
 
-  ...finding(subnets, read),
+  write: {
+    async create(context) {
+      const { spec, object } = context;
+      const id = await make(context, subnets, async () => ({
+        name: spec.name,
+        description: marked(spec.description, object.mark),
+        network_id: await idOf(context, networks, spec.network),
+        cidr: spec.cidr,
+        ip_version: parseSubnet(spec.cidr)?.family,
+        gateway_ip: gatewayOf(spec),
+        enable_dhcp: spec.dhcp,
+        dns_nameservers: spec.dns_servers,
+        allocation_pools: spec.allocation_pools,
+        host_routes: spec.routes,
+        ipv6_address_mode: spec.ipv6_mode,
+        ipv6_ra_mode: spec.ipv6_mode,
+      }));
+      await join(context, id, spec.router);
+    },
 
-  async declare(host, { values }) {
-    const parent = values.network && (await get(host, networks, values.network.$to));
-    return parent && !parent.shared && !parent['router:external'] ? { fields: values } : undefined;
+    async update(context) {
+      const { spec, id, seen } = context;
+      if (context.changed('router')) {
+        const keepId = spec.router && (await idOf(context, routers, spec.router));
+        for (const former of context.formerSpecs) await leave(context, id, former.router, keepId);
+      }
+      await updateFields(context, subnets, {
+        // Neutron refuses even the same gateway while a router holds it.
+        gateway: () => ({
+          gateway_ip: gatewayOf(spec) === (seen.values.gateway || null) ? undefined : gatewayOf(spec),
+        }),
+        dhcp: () => ({ enable_dhcp: spec.dhcp }),
+        dns_servers: () => ({ dns_nameservers: spec.dns_servers }),
+        allocation_pools: () => ({ allocation_pools: spec.allocation_pools }),
+        routes: () => ({ host_routes: spec.routes }),
+      });
+      if (context.changed('router')) await join(context, id, spec.router);
+    },
+
+    async delete(context) {
+      const { id, spec } = context.object;
+      if (id !== undefined) await leave(context, id, spec.router);
+      await destroy(context, subnets);
+    },
+
+    rewriteMark: markRewriter(subnets),
   },
 
-  async check(context) {
-    await checkReferences(context, { network: networks, router: routers });
-    await checkQuota(context, subnets, 'subnet');
-    const { id, spec } = context.object ?? {};
-    // Neutron takes back by itself the addresses that guests derive from their MAC.
-    const automatic = spec?.ipv6_mode === 'slaac' || spec?.ipv6_mode === 'dhcpv6-stateless';
-    await refuseIfHeld(
-      context,
-      'subnet',
-      (port) =>
-        port.fixed_ips.some(({ subnet_id }) => subnet_id === id) &&
-        !(isRouterInterface(port) ? spec?.router : automatic),
-    );
+  adoption: {
+    async declare(host, { values }) {
+      const parent = values.network && (await get(host, networks, values.network.$to));
+      return parent && !parent.shared && !parent['router:external'] ? { fields: values } : undefined;
+    },
   },
-
-  async create(context) {
-    const { spec, object } = context;
-    const id = await make(context, subnets, async () => ({
-      name: spec.name,
-      description: marked(spec.description, object.mark),
-      network_id: await idOf(context, networks, spec.network),
-      cidr: spec.cidr,
-      ip_version: parseSubnet(spec.cidr)?.family,
-      gateway_ip: gatewayOf(spec),
-      enable_dhcp: spec.dhcp,
-      dns_nameservers: spec.dns_servers,
-      allocation_pools: spec.allocation_pools,
-      host_routes: spec.routes,
-      ipv6_address_mode: spec.ipv6_mode,
-      ipv6_ra_mode: spec.ipv6_mode,
-    }));
-    await join(context, id, spec.router);
-  },
-
-  async update(context) {
-    const { spec, id, seen } = context;
-    if (context.changed('router')) {
-      const keepId = spec.router && (await idOf(context, routers, spec.router));
-      for (const former of context.formerSpecs) await leave(context, id, former.router, keepId);
-    }
-    await updateFields(context, subnets, {
-      // Neutron refuses even the same gateway while a router holds it.
-      gateway: () => ({ gateway_ip: gatewayOf(spec) === (seen.values.gateway || null) ? undefined : gatewayOf(spec) }),
-      dhcp: () => ({ enable_dhcp: spec.dhcp }),
-      dns_servers: () => ({ dns_nameservers: spec.dns_servers }),
-      allocation_pools: () => ({ allocation_pools: spec.allocation_pools }),
-      routes: () => ({ host_routes: spec.routes }),
-    });
-    if (context.changed('router')) await join(context, id, spec.router);
-  },
-
-  async delete(context) {
-    const { id, spec } = context.object;
-    if (id !== undefined) await leave(context, id, spec.router);
-    await destroy(context, subnets);
-  },
-
-  rewriteMark: markRewriter(subnets),
 });

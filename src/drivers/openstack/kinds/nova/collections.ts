@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { parseMark } from '../../../../model/mark.ts';
+import { parseMark } from '../../../../sdk/index.ts';
 import { listOf } from '../../../../transport/reply.ts';
 import { type Collection, text } from '../../api/collection.ts';
 import { MARK_KEY } from '../../api/ownership.ts';

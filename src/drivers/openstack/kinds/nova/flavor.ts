@@ -1,6 +1,5 @@
 import * as z from 'zod';
-import { formatMark } from '../../../../model/mark.ts';
-import { claim, defineKind } from '../../../../sdk/kind.ts';
+import { claim, defineKind, formatMark } from '../../../../sdk/index.ts';
 import { GiB, MiB } from '../../../../util/units.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { pathOf } from '../../api/collection.ts';
@@ -29,37 +28,41 @@ async function setExtraSpecs(context: Step<Spec>, id: string, { extra_specs = {}
 }
 
 export const flavor = defineKind<OpenStackClient, Spec>({
-  name: 'openstack.flavor',
-  description: 'A size of server. Anyone can look one up. Only administrators can make one, which is public.',
-  schema,
-  attributes: PROJECT_ATTRIBUTE,
-  rules: { name: 'replace', vcpus: 'replace', memory: 'replace', disk: 'replace', extra_specs: 'none' },
-  removal: 'none',
-  claims: ({ name }) => [claim('flavor name', 'name', name)],
+  meta: {
+    name: 'openstack.flavor',
+    description: 'A size of server. Anyone can look one up. Only administrators can make one, which is public.',
+    schema,
+    attributes: PROJECT_ATTRIBUTE,
+    rules: { name: 'replace', vcpus: 'replace', memory: 'replace', disk: 'replace', extra_specs: 'none' },
+    removal: 'none',
+  },
 
-  ...finding<Flavor, Spec>(flavors, (_, { name, vcpus, ram, disk, extra_specs }) => ({
+  plan: { claims: ({ name }) => [claim('flavor name', 'name', name)] },
+
+  read: finding<Flavor, Spec>(flavors, (_, { name, vcpus, ram, disk, extra_specs }) => ({
     values: { name, vcpus, memory: ram * MiB, disk: disk * GiB, extra_specs },
     attributes: {},
   })),
 
-  declare: async (_, { mark, values }) => mark && { fields: values },
+  write: {
+    async create(context) {
+      const { spec, object } = context;
+      const { name, vcpus, memory, disk } = spec;
+      const fields = { name, vcpus, ram: memory / MiB, disk: disk / GiB, description: formatMark(object.mark) };
+      await setExtraSpecs(context, await make(context, flavors, async () => fields), spec);
+    },
 
-  async create(context) {
-    const { spec, object } = context;
-    const { name, vcpus, memory, disk } = spec;
-    const fields = { name, vcpus, ram: memory / MiB, disk: disk / GiB, description: formatMark(object.mark) };
-    await setExtraSpecs(context, await make(context, flavors, async () => fields), spec);
+    async update(context) {
+      await setExtraSpecs(context, context.id, context.spec);
+      for (const key of droppedKeys(context, 'extra_specs')) {
+        const path = pathOf(flavors, context.id, 'os-extra_specs', key);
+        await context.step(`unset ${key}`, () => unless([404], context.client.call('Nova', 'DELETE', path)));
+      }
+    },
+
+    delete: (context) => destroy(context, flavors),
+    rewriteMark: markRewriter(flavors),
   },
 
-  async update(context) {
-    await setExtraSpecs(context, context.id, context.spec);
-    for (const key of droppedKeys(context, 'extra_specs')) {
-      const path = pathOf(flavors, context.id, 'os-extra_specs', key);
-      await context.step(`unset ${key}`, () => unless([404], context.client.call('Nova', 'DELETE', path)));
-    }
-  },
-
-  delete: (context) => destroy(context, flavors),
-
-  rewriteMark: markRewriter(flavors),
+  adoption: { declare: async (_, { mark, values }) => mark && { fields: values } },
 });

@@ -1,6 +1,5 @@
 import * as z from 'zod';
-import { textLike } from '../../../../model/field-types.ts';
-import { claim, defineKind } from '../../../../sdk/kind.ts';
+import { claim, defineKind, textLike } from '../../../../sdk/index.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { destroy, finding, make, PROJECT_ATTRIBUTE, UNMARKED_LATE_MS } from '../../api/ownership.ts';
 import { keypairs } from './collections.ts';
@@ -26,31 +25,38 @@ function withoutComment(key: unknown): string {
 }
 
 export const keypair = defineKind<OpenStackClient, Spec>({
-  name: 'openstack.keypair',
-  description: 'An SSH public key for servers to install at first boot. It belongs to the user, not to the project.',
-  schema,
-  attributes: { fingerprint: 'Its fingerprint.', ...PROJECT_ATTRIBUTE },
-  rules: {
-    name: 'replace',
-    public_key: { effect: 'replace', same: (wanted, seen) => withoutComment(wanted) === withoutComment(seen) },
+  meta: {
+    name: 'openstack.keypair',
+    description: 'An SSH public key for servers to install at first boot. It belongs to the user, not to the project.',
+    schema,
+    attributes: { fingerprint: 'Its fingerprint.', ...PROJECT_ATTRIBUTE },
+    rules: {
+      name: 'replace',
+      public_key: { effect: 'replace', same: (wanted, seen) => withoutComment(wanted) === withoutComment(seen) },
+    },
+    removal: 'none',
+    lateMs: UNMARKED_LATE_MS,
   },
-  removal: 'none',
-  lateMs: UNMARKED_LATE_MS,
-  claims: ({ name }) => [claim('key pair name', 'name', name)],
 
-  ...finding<z.output<typeof keypairs.item>, Spec>(keypairs, (_, { name, public_key, fingerprint }) => ({
+  plan: { claims: ({ name }) => [claim('key pair name', 'name', name)] },
+
+  read: finding<z.output<typeof keypairs.item>, Spec>(keypairs, (_, { name, public_key, fingerprint }) => ({
     values: { name, public_key: public_key.trim() },
     attributes: { fingerprint },
   })),
 
-  verify: async (_, { values }, spec) =>
-    withoutComment(values.public_key) === withoutComment(spec.public_key)
-      ? { is: 'proved' }
-      : { is: 'different', why: 'it holds another key' },
+  write: {
+    async create(context) {
+      await make(context, keypairs, async () => context.spec);
+    },
 
-  async create(context) {
-    await make(context, keypairs, async () => context.spec);
+    delete: (context) => destroy(context, keypairs),
   },
 
-  delete: (context) => destroy(context, keypairs),
+  adoption: {
+    verify: async (_, { values }, spec) =>
+      withoutComment(values.public_key) === withoutComment(spec.public_key)
+        ? { is: 'proved' }
+        : { is: 'different', why: 'it holds another key' },
+  },
 });

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { claim, defineKind } from '../../../../sdk/kind.ts';
+import { claim, defineKind } from '../../../../sdk/index.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { destroy, finding, make, PROJECT_ATTRIBUTE, UNMARKED_LATE_MS } from '../../api/ownership.ts';
 import { checkQuota } from '../../api/quota.ts';
@@ -16,25 +16,32 @@ const schema = z.strictObject({
 type Spec = z.output<typeof schema>;
 
 export const serverGroup = defineKind<OpenStackClient, Spec>({
-  name: 'openstack.server_group',
-  description: 'Keeps servers together on one host, or apart.',
-  schema,
-  attributes: PROJECT_ATTRIBUTE,
-  rules: { name: 'replace', policy: 'replace' },
-  removal: 'none',
-  lateMs: UNMARKED_LATE_MS,
-  claims: ({ name }) => [claim('server group name', 'name', name)],
-
-  ...finding<z.output<typeof serverGroups.item>, Spec>(serverGroups, (_, { name, policy }) => ({
-    values: { name, policy: policy as Spec['policy'] },
-    attributes: {},
-  })),
-
-  check: (context) => checkQuota(context, serverGroups, 'server_groups'),
-
-  async create(context) {
-    await make(context, serverGroups, async () => context.spec);
+  meta: {
+    name: 'openstack.server_group',
+    description: 'Keeps servers together on one host, or apart.',
+    schema,
+    attributes: PROJECT_ATTRIBUTE,
+    rules: { name: 'replace', policy: 'replace' },
+    removal: 'none',
+    lateMs: UNMARKED_LATE_MS,
   },
 
-  delete: (context) => destroy(context, serverGroups),
+  plan: { claims: ({ name }) => [claim('server group name', 'name', name)] },
+
+  read: {
+    ...finding<z.output<typeof serverGroups.item>, Spec>(serverGroups, (_, { name, policy }) => ({
+      values: { name, policy: policy as Spec['policy'] },
+      attributes: {},
+    })),
+
+    check: (context) => checkQuota(context, serverGroups, 'server_groups'),
+  },
+
+  write: {
+    async create(context) {
+      await make(context, serverGroups, async () => context.spec);
+    },
+
+    delete: (context) => destroy(context, serverGroups),
+  },
 });

@@ -1,7 +1,7 @@
 /** A mark that lives at the end of a description, after the user's own text. */
 
-import { formatMark, MARK_WORD, type Mark } from '../../../../model/mark.ts';
-import type { ObjectContext } from '../../../../sdk/kind.ts';
+import type { ObjectContext } from '../../../../sdk/index.ts';
+import { formatMark, MARK_WORD, type Mark } from '../../../../sdk/index.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { type Collection, existing, type Item, put } from '../../api/collection.ts';
 

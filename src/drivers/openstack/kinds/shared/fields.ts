@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { size } from '../../../../model/field-types.ts';
+import { size } from '../../../../sdk/index.ts';
 import { fitsPath } from '../../../../transport/url.ts';
 import { GiB, MiB } from '../../../../util/units.ts';
 import { MARK_KEY } from '../../api/ownership.ts';

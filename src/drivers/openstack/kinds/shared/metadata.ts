@@ -1,7 +1,7 @@
 /** Servers and volumes keep their mark in their metadata, which Nova and Cinder edit alike. */
 
-import { formatMark, type Mark } from '../../../../model/mark.ts';
-import type { ObjectContext, UpdateContext } from '../../../../sdk/kind.ts';
+import type { ObjectContext, UpdateContext } from '../../../../sdk/index.ts';
+import { formatMark, type Mark } from '../../../../sdk/index.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { type Collection, type Host, type Item, pathOf } from '../../api/collection.ts';
 import { unless } from '../../api/errors.ts';

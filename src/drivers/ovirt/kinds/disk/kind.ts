@@ -1,5 +1,4 @@
-import { hasUnknown } from '../../../../model/value.ts';
-import { defineKind, type Observation } from '../../../../sdk/kind.ts';
+import { defineKind, hasUnknown, type Observation } from '../../../../sdk/index.ts';
 import { imageRules } from '../../../../toolkit/images/fields.ts';
 import { deriveImage, expandImage, obtainImage, prepareImage } from '../../../../toolkit/images/image.ts';
 import { UserError } from '../../../../util/errors.ts';
@@ -42,105 +41,117 @@ async function templateDisks(host: Host): Promise<string[]> {
 }
 
 export const disk = defineKind<OvirtClient, DiskSpec>({
-  name: 'ovirt.disk',
-  description: 'A disk that outlives the VMs that use it: blank, from an image, or an ISO for a CD drive.',
-  schema,
-  attributes: { capacity: 'Its size in bytes, as a guest sees it.', content: 'data or iso.' },
-  rules: {
-    ...imageRules,
-    name: 'none',
-    storage_domain: 'live',
-    description: 'none',
-    shareable: 'replace',
-    size: { ...sizeRule, affects: ['capacity'] },
-    format: 'replace',
-    sparse: 'replace',
-  },
-  removal: 'data-loss',
-  namesRepeat: true,
-  preferCreateFirst: true,
-  derive: deriveImage,
-  prepare: prepareImage,
-
-  expand(spec, tools) {
-    checkDisk(spec, tools);
-    return expandImage(spec);
+  meta: {
+    name: 'ovirt.disk',
+    description: 'A disk that outlives the VMs that use it: blank, from an image, or an ISO for a CD drive.',
+    schema,
+    attributes: { capacity: 'Its size in bytes, as a guest sees it.', content: 'data or iso.' },
+    rules: {
+      ...imageRules,
+      name: 'none',
+      storage_domain: 'live',
+      description: 'none',
+      shareable: 'replace',
+      size: { ...sizeRule, affects: ['capacity'] },
+      format: 'replace',
+      sparse: 'replace',
+    },
+    removal: 'data-loss',
+    namesRepeat: true,
+    preferCreateFirst: true,
   },
 
-  async observe(host, { id, mark, spec }) {
-    const entity = await byId(host, '/disks', id ?? mark.token);
-    return entity && read(host, entity, spec);
+  plan: {
+    derive: deriveImage,
+
+    expand(spec, tools) {
+      checkDisk(spec, tools);
+      return expandImage(spec);
+    },
   },
 
-  async search(host, text) {
-    const images = matching(await listed(host, '/disks'), text).filter((one) => one.link(DOMAIN));
-    return Promise.all(images.map((one) => read(host, one)));
+  read: {
+    prepare: prepareImage,
+
+    async observe(host, { id, mark, spec }) {
+      const entity = await byId(host, '/disks', id ?? mark.token);
+      return entity && read(host, entity, spec);
+    },
+
+    async search(host, text) {
+      const images = matching(await listed(host, '/disks'), text).filter((one) => one.link(DOMAIN));
+      return Promise.all(images.map((one) => read(host, one)));
+    },
+
+    async check(context) {
+      if (context.action === 'delete' || !context.changed('storage_domain')) return;
+      const { storage_domain, format, sparse } = context.spec;
+      const domain = await checkName(context, ['storage_domain'], storage_domain, (name) => domainNamed(context, name));
+      if (domain && isBlock(domain) && format === 'raw' && sparse === true) {
+        const remedy = 'Remove sparse, or use qcow2.';
+        context.refuse({ path: ['sparse'], message: 'block storage cannot hold a sparse raw disk', remedy });
+      }
+    },
   },
 
-  async declare(host, { id, values, attributes }) {
-    return attributes.content !== 'data' || (await templateDisks(host)).includes(id) ? undefined : { fields: values };
+  write: {
+    async create(context) {
+      const { spec, object } = context;
+      const { token: id } = object.mark;
+      const image = spec.source === undefined ? undefined : await obtainImage(spec, context);
+      if (image && spec.size !== undefined && (spec.size < image.virtualBytes || image.format === 'iso')) {
+        const why =
+          image.format === 'iso'
+            ? 'an ISO keeps its size'
+            : `size is less than the ${formatSize(image.virtualBytes)} of its image`;
+        throw new UserError(why, 'Leave size out.');
+      }
+      const request = {
+        ...{ ...spec, id, image, alias: spec.name, description: withMark(spec.description, object.mark, id) },
+        domain: await domainNamed(context, spec.storage_domain),
+      };
+      await context.make('create', () => ensureDisk(context, request));
+      if (!image) return void (await sound(context, `/disks/${id}`, 'the new disk'));
+      await context.step('upload', () => upload(context, request, image));
+      if (spec.size !== undefined)
+        await context.step('resize', () => editDisk(context, id, object.mark, { size: spec.size }));
+    },
+
+    async update(context) {
+      const { id, spec, object, changed } = context;
+      if (changed('name', 'description', 'size')) {
+        const description = changed('description') ? withMark(descriptionAfter(context), object.mark, id) : undefined;
+        await context.step('edit', () =>
+          editDisk(context, id, object.mark, { alias: spec.name, description, size: spec.size }),
+        );
+      }
+      if (changed('storage_domain')) await context.step('move', () => moveDisk(context, id, spec.storage_domain));
+    },
+
+    async rewriteMark(context) {
+      const { id, object, client } = context;
+      // Its id still finds it. Only a recovery of lost state would have used the mark.
+      if (client.old && object.attributes.content === 'iso') return;
+      const description = withMark((await client.get(`/disks/${id}`))?.text('description'), object.mark, id);
+      await context.step('mark', () => editDisk(context, id, object.mark, { description }));
+    },
+
+    delete: (context) =>
+      context.step('delete', async () => {
+        const { id, mark } = context.object;
+        if (context.client.old) await removeScaffold(context, mark);
+        await removeDisk(context, id ?? mark.token);
+      }),
   },
 
-  async verify(host, { id, mark }, spec) {
-    if (spec.source === undefined || hasUnknown([spec.source, spec.checksum])) return undefined;
-    return verifyDisk(host, id, await obtainImage(spec as DiskSpec, host), mark !== undefined);
-  },
+  adoption: {
+    async declare(host, { id, values, attributes }) {
+      return attributes.content !== 'data' || (await templateDisks(host)).includes(id) ? undefined : { fields: values };
+    },
 
-  async check(context) {
-    if (context.action === 'delete' || !context.changed('storage_domain')) return;
-    const { storage_domain, format, sparse } = context.spec;
-    const domain = await checkName(context, ['storage_domain'], storage_domain, (name) => domainNamed(context, name));
-    if (domain && isBlock(domain) && format === 'raw' && sparse === true) {
-      const remedy = 'Remove sparse, or use qcow2.';
-      context.refuse({ path: ['sparse'], message: 'block storage cannot hold a sparse raw disk', remedy });
-    }
+    async verify(host, { id, mark }, spec) {
+      if (spec.source === undefined || hasUnknown([spec.source, spec.checksum])) return undefined;
+      return verifyDisk(host, id, await obtainImage(spec as DiskSpec, host), mark !== undefined);
+    },
   },
-
-  async create(context) {
-    const { spec, object } = context;
-    const { token: id } = object.mark;
-    const image = spec.source === undefined ? undefined : await obtainImage(spec, context);
-    if (image && spec.size !== undefined && (spec.size < image.virtualBytes || image.format === 'iso')) {
-      const why =
-        image.format === 'iso'
-          ? 'an ISO keeps its size'
-          : `size is less than the ${formatSize(image.virtualBytes)} of its image`;
-      throw new UserError(why, 'Leave size out.');
-    }
-    const request = {
-      ...{ ...spec, id, image, alias: spec.name, description: withMark(spec.description, object.mark, id) },
-      domain: await domainNamed(context, spec.storage_domain),
-    };
-    await context.make('create', () => ensureDisk(context, request));
-    if (!image) return void (await sound(context, `/disks/${id}`, 'the new disk'));
-    await context.step('upload', () => upload(context, request, image));
-    if (spec.size !== undefined)
-      await context.step('resize', () => editDisk(context, id, object.mark, { size: spec.size }));
-  },
-
-  async update(context) {
-    const { id, spec, object, changed } = context;
-    if (changed('name', 'description', 'size')) {
-      const description = changed('description') ? withMark(descriptionAfter(context), object.mark, id) : undefined;
-      await context.step('edit', () =>
-        editDisk(context, id, object.mark, { alias: spec.name, description, size: spec.size }),
-      );
-    }
-    if (changed('storage_domain')) await context.step('move', () => moveDisk(context, id, spec.storage_domain));
-  },
-
-  async rewriteMark(context) {
-    const { id, object, client } = context;
-    // Its id still finds it. Only a recovery of lost state would have used the mark.
-    if (client.old && object.attributes.content === 'iso') return;
-    const description = withMark((await client.get(`/disks/${id}`))?.text('description'), object.mark, id);
-    await context.step('mark', () => editDisk(context, id, object.mark, { description }));
-  },
-
-  delete: (context) =>
-    context.step('delete', async () => {
-      const { id, mark } = context.object;
-      if (context.client.old) await removeScaffold(context, mark);
-      await removeDisk(context, id ?? mark.token);
-    }),
 });

@@ -1,7 +1,6 @@
 import * as z from 'zod';
-import { size } from '../../../../model/field-types.ts';
-import { growOnly } from '../../../../sdk/common-rules.ts';
-import type { ExpandTools, Planned, Rule } from '../../../../sdk/kind.ts';
+import type { ExpandTools, Planned, Rule } from '../../../../sdk/index.ts';
+import { growOnly, size } from '../../../../sdk/index.ts';
 import { type ImageSpec, imageFields } from '../../../../toolkit/images/fields.ts';
 import { MiB } from '../../../../util/units.ts';
 import { descriptionField, objectName } from '../shared/marks.ts';

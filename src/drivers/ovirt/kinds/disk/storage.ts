@@ -1,5 +1,5 @@
 /** Making, changing and removing a disk. Each of these is safe to repeat. */
-import type { Mark } from '../../../../model/mark.ts';
+import type { Mark } from '../../../../sdk/index.ts';
 import type { Image } from '../../../../toolkit/images/image.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { act, add, change, type Host, remove, removed, sound, unlocked, until } from '../../api/calls.ts';

@@ -1,7 +1,7 @@
 /** Whether an existing disk holds an image, for import and recovery. */
 
 import { createHash } from 'node:crypto';
-import type { Verdict } from '../../../../sdk/adoption.ts';
+import type { Verdict } from '../../../../sdk/index.ts';
 import type { Image } from '../../../../toolkit/images/image.ts';
 import { tolerating } from '../../../../util/tolerate.ts';
 import { KiB } from '../../../../util/units.ts';

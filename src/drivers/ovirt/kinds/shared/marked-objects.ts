@@ -1,5 +1,5 @@
 /** The steps that are alike for all kinds whose id the engine chooses. */
-import type { ObjectContext, StepContext } from '../../../../sdk/kind.ts';
+import type { ObjectContext, StepContext } from '../../../../sdk/index.ts';
 import { change, listed, remove } from '../../api/calls.ts';
 import type { OvirtClient } from '../../api/client.ts';
 import { type MarkField, ours, withMark } from './marks.ts';

@@ -1,9 +1,8 @@
 /** Marks share a comment or description with whatever people wrote there. */
 
 import * as z from 'zod';
-import { textLike } from '../../../../model/field-types.ts';
-import { formatMark, MARK_WORD, type Mark, parseMark } from '../../../../model/mark.ts';
-import type { Tracked, UpdateContext } from '../../../../sdk/kind.ts';
+import type { Tracked, UpdateContext } from '../../../../sdk/index.ts';
+import { formatMark, MARK_WORD, type Mark, parseMark, textLike } from '../../../../sdk/index.ts';
 import type { OvirtClient } from '../../api/client.ts';
 import type { Entity } from '../../api/entity.ts';
 

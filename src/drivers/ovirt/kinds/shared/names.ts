@@ -1,7 +1,7 @@
 /** From the names that people write to the engine's objects. */
 
-import { isReference, type Reference } from '../../../../model/reference.ts';
-import type { CheckContext } from '../../../../sdk/kind.ts';
+import type { CheckContext } from '../../../../sdk/index.ts';
+import { isReference, type Reference } from '../../../../sdk/index.ts';
 import { reportingAt } from '../../../../toolkit/checks.ts';
 import { UserError } from '../../../../util/errors.ts';
 import type { Path } from '../../../../util/json.ts';

@@ -1,6 +1,6 @@
 /** A stopped, temporary VM, for what the engine will do to a disk only through a VM. */
 import { createHash } from 'node:crypto';
-import type { Mark } from '../../../../model/mark.ts';
+import type { Mark } from '../../../../sdk/index.ts';
 import { add, change, type Host, remove, removeWithDisks, unlocked } from '../../api/calls.ts';
 import { type Fields, NIL } from '../../api/entity.ts';
 

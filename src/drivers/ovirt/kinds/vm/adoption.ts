@@ -1,9 +1,7 @@
 /** Taking over a VM that this state did not make, or has forgotten. */
 
-import { instanceAddress } from '../../../../model/address.ts';
-import { isReference, referenceTo } from '../../../../model/reference.ts';
-import type { Adoptable } from '../../../../sdk/adoption.ts';
-import { known, type Observation } from '../../../../sdk/kind.ts';
+import type { AdoptionCapability } from '../../../../sdk/index.ts';
+import { instanceAddress, isReference, known, type Observation, referenceTo } from '../../../../sdk/index.ts';
 import { pairBy, refersTo, type Sign } from '../../../../toolkit/matching.ts';
 import type { OvirtClient } from '../../api/client.ts';
 import { NIL } from '../../api/entity.ts';
@@ -18,7 +16,7 @@ function fromTemplate({ id, mark, values }: Observation<VmSpec>, all: readonly A
   return root && !root.disk.flag('shareable') && !markOn(root.disk, 'description') ? [root] : [];
 }
 
-export const adoption: Adoptable<OvirtClient, VmSpec> = {
+export const adoption: AdoptionCapability<OvirtClient, VmSpec> = {
   async adopt(host, found, spec) {
     const entries = (known(spec.disks) ?? []).flatMap((entry) => known(entry) ?? []);
     const unnamed = (await attachmentsOf(host, found.id)).filter(

@@ -1,7 +1,6 @@
 /** Says at plan what the engine would refuse at apply, and which edits will wait. */
 
-import { referenceTo } from '../../../../model/reference.ts';
-import { type CheckContext, known } from '../../../../sdk/kind.ts';
+import { type CheckContext, known, referenceTo } from '../../../../sdk/index.ts';
 import { isRecord } from '../../../../util/json.ts';
 import { byId, type Host } from '../../api/calls.ts';
 import type { OvirtClient } from '../../api/client.ts';

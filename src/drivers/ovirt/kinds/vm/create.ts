@@ -1,4 +1,5 @@
-import type { CreateContext } from '../../../../sdk/kind.ts';
+import type { CreateContext } from '../../../../sdk/index.ts';
+import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
 import { add, sound } from '../../api/calls.ts';
 import type { OvirtClient } from '../../api/client.ts';
 import { type Entity, type Fields, NIL } from '../../api/entity.ts';
@@ -9,7 +10,7 @@ import { attachmentsOf, copiesOf, growRoot, inheritedIn, type Stepper, setCdrom,
 import { firstStart, initializationOf } from './first-boot.ts';
 import { syncGroups, syncTags } from './memberships.ts';
 import { syncNics } from './nics.ts';
-import { start } from './power.ts';
+import { powerOf } from './power.ts';
 import type { VmSpec } from './schema.ts';
 import { settingsFor } from './settings.ts';
 
@@ -41,10 +42,13 @@ async function definition(context: Context, cluster: Entity): Promise<Fields> {
 }
 
 /** First-boot data is forced on the first start only, since each such start makes cloud-init run again. */
-export async function powerOn(context: Stepper, id: string, spec: VmSpec): Promise<void> {
-  const first = context.object.notes.booted === false;
-  await context.step('start', () => start(context, id, first ? firstStart(spec, context.client.old) : {}));
-  if (first) await context.note({ booted: true });
+export function powerPolicyFor(context: Stepper, id: string, spec: VmSpec): PowerPolicy {
+  const options = context.object.notes.booted === false ? firstStart(spec, context.client.old) : {};
+  return new PowerPolicy(context, powerOf(context, id, options), spec);
+}
+
+export async function noteBooted(context: Stepper): Promise<void> {
+  if (context.object.notes.booted === false) await context.note({ booted: true });
 }
 
 /** All that shapes the VM comes before its first start. */
@@ -67,5 +71,7 @@ export async function create(context: Context): Promise<void> {
   if (spec.interfaces) await syncNics(context, id, cluster, spec.interfaces, 'all');
   await syncTags(context, vm, spec.tags, former.tags);
   await syncGroups(context, vm, spec.affinity_groups, former.affinity_groups);
-  if (spec.running) await powerOn(context, id, spec);
+  if (!spec.running) return;
+  await powerPolicyFor(context, id, spec).start();
+  await noteBooted(context);
 }

@@ -1,8 +1,7 @@
 /** A VM's disks: those that came from its template, those that the manifest attaches, and its CD. */
 
-import type { Mark } from '../../../../model/mark.ts';
-import { type Reference, referenceTo } from '../../../../model/reference.ts';
-import type { StepContext, Tracked } from '../../../../sdk/kind.ts';
+import type { Mark, StepContext, Tracked } from '../../../../sdk/index.ts';
+import { type Reference, referenceTo } from '../../../../sdk/index.ts';
 import { refersTo } from '../../../../toolkit/matching.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { formatSize } from '../../../../util/units.ts';

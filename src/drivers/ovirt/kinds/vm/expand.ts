@@ -1,9 +1,16 @@
 /** Checks across a VM's fields, gives every device its identity, and turns inline disks into owned parts. */
 
-import { instanceAddress } from '../../../../model/address.ts';
-import { isReference, nameOf } from '../../../../model/reference.ts';
-import { hasUnknown, UNKNOWN, Unknown } from '../../../../model/value.ts';
-import { type ExpandTools, known, type Planned } from '../../../../sdk/kind.ts';
+import {
+  type ExpandTools,
+  hasUnknown,
+  instanceAddress,
+  isReference,
+  known,
+  nameOf,
+  type Planned,
+  UNKNOWN,
+  Unknown,
+} from '../../../../sdk/index.ts';
 import { expandGuest } from '../../../../toolkit/machine/plan.ts';
 import { formatSize } from '../../../../util/units.ts';
 import { NIL } from '../../api/entity.ts';

@@ -1,6 +1,6 @@
 /** The engine writes the guest's config drive itself, from `initialization`. */
 import { parseDocument } from 'yaml';
-import { type ExpandTools, known, type Planned } from '../../../../sdk/kind.ts';
+import { type ExpandTools, known, type Planned } from '../../../../sdk/index.ts';
 import { keysIn, renderCloudInit, renderIgnition } from '../../../../toolkit/machine/first-boot/documents.ts';
 import { typeOfContent } from '../../../../toolkit/machine/first-boot/multipart.ts';
 import { formatAddress } from '../../../../util/cidr.ts';

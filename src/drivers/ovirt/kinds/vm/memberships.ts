@@ -1,6 +1,6 @@
 /** A VM's tags and affinity groups. Those that no spec has named belong to others, and are left alone. */
 
-import { type Reference, referenceTo } from '../../../../model/reference.ts';
+import { type Reference, referenceTo } from '../../../../sdk/index.ts';
 import { refersTo } from '../../../../toolkit/matching.ts';
 import { change, type Host, listed, remove } from '../../api/calls.ts';
 import type { Entity } from '../../api/entity.ts';

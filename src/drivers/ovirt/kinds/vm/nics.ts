@@ -1,7 +1,7 @@
 /** A VM's network interfaces. */
 
-import { type Reference, referenceTo, sameTarget } from '../../../../model/reference.ts';
-import type { SeenAddress } from '../../../../sdk/machine.ts';
+import type { SeenAddress } from '../../../../sdk/index.ts';
+import { type Reference, referenceTo, sameTarget } from '../../../../sdk/index.ts';
 import { pairBy } from '../../../../toolkit/matching.ts';
 import { findAll } from '../../../../util/xml.ts';
 import { change, type Host, listed, remove } from '../../api/calls.ts';

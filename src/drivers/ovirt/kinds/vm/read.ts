@@ -1,5 +1,5 @@
-import { referenceTo } from '../../../../model/reference.ts';
-import type { Observation, Tracked } from '../../../../sdk/kind.ts';
+import type { Observation, Tracked } from '../../../../sdk/index.ts';
+import { referenceTo } from '../../../../sdk/index.ts';
 import { addressesOn } from '../../../../toolkit/machine/addresses.ts';
 import { ipAttributes } from '../../../../toolkit/machine/last-addresses.ts';
 import { refersTo } from '../../../../toolkit/matching.ts';

@@ -1,11 +1,10 @@
 /** What each change to a VM costs. */
 
-import { powerRule } from '../../../../sdk/common-rules.ts';
-import type { Effect, FieldChange, KindDefinition, Observation, Rule } from '../../../../sdk/kind.ts';
+import type { Effect, FieldChange, KindMeta, Observation, Rule } from '../../../../sdk/index.ts';
 import { guestRules } from '../../../../toolkit/machine/fields.ts';
+import { deferrableRestart, powerRule } from '../../../../toolkit/machine/power/fields.ts';
 import { isRecord } from '../../../../util/json.ts';
 import { MiB } from '../../../../util/units.ts';
-import type { OvirtClient } from '../../api/client.ts';
 import { sizeRule } from '../disk/schema.ts';
 import { ADDRESS_FIELDS, type AttachedDisk, type VmSpec } from './schema.ts';
 import { MOST_SOCKETS } from './settings.ts';
@@ -30,7 +29,7 @@ function nextRunEffect(change: FieldChange, observed: Observation | undefined): 
   const seen = observed as Seen;
   if (seen?.values.running === false) return 'none';
   if (isHot(change, seen)) return 'live';
-  return seen?.values.restart_policy === 'next_run' ? 'none' : 'restart';
+  return deferrableRestart(observed);
 }
 
 /** Dropping it from the manifest keeps the value, since the template's is no longer known. */
@@ -57,7 +56,7 @@ function interfaceEffect({ path: [, , field], after }: FieldChange): Effect {
   return after === undefined && (field === 'mac' || field === 'model') ? 'ignore' : 'live';
 }
 
-export const rules: KindDefinition<OvirtClient, VmSpec>['rules'] = {
+export const rules: KindMeta<VmSpec>['rules'] = {
   ...guestRules,
   name: 'none',
   description: 'none',

@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { duration, reference, reject, size, textLike } from '../../../../model/field-types.ts';
-import type { Reference } from '../../../../model/reference.ts';
+import type { Reference } from '../../../../sdk/index.ts';
+import { duration, reference, reject, size, textLike } from '../../../../sdk/index.ts';
 import { type GuestSpec, guestFields } from '../../../../toolkit/machine/fields.ts';
 import { parseAddress, parseSubnet } from '../../../../util/cidr.ts';
 import { MiB } from '../../../../util/units.ts';

@@ -1,5 +1,5 @@
 /** The fields that are elements of the VM itself, in both directions. */
-import type { Observation } from '../../../../sdk/kind.ts';
+import type { Observation } from '../../../../sdk/index.ts';
 import { KiB } from '../../../../util/units.ts';
 import { findAll, textAt } from '../../../../util/xml.ts';
 import type { Host } from '../../api/calls.ts';

@@ -1,14 +1,15 @@
-import type { Reference } from '../../../../model/reference.ts';
-import type { ObjectContext, UpdateContext } from '../../../../sdk/kind.ts';
+import type { ObjectContext, Reference, UpdateContext } from '../../../../sdk/index.ts';
+import type { RestartNeed } from '../../../../toolkit/machine/power/policy.ts';
 import { hasId, refersTo } from '../../../../toolkit/matching.ts';
 import { change, sound } from '../../api/calls.ts';
 import type { OvirtClient } from '../../api/client.ts';
+import type { Entity } from '../../api/entity.ts';
 import { clusterNamed } from '../shared/names.ts';
-import { powerOn } from './create.ts';
+import { noteBooted, powerPolicyFor } from './create.ts';
 import { attachmentsOf, detachDisk, growRoot, setCdrom, syncDisks } from './disks.ts';
 import { syncGroups, syncTags } from './memberships.ts';
 import { disconnect, nicsOf, syncNics } from './nics.ts';
-import { atRest, isRunning, shutDown } from './power.ts';
+import { atRest, isRunning } from './power.ts';
 import { configOf, isPending } from './read.ts';
 import type { VmSpec } from './schema.ts';
 import { cpuCount, HARDWARE, SETTINGS, settingsFor } from './settings.ts';
@@ -40,22 +41,18 @@ async function configure(context: Context): Promise<void> {
   context.notice(`${spec.name} did not take all its new CPUs and memory while running. It will at its next run.`);
 }
 
-async function mustStop(context: Context): Promise<boolean> {
-  const { spec, id } = context;
-  const vm = await sound(context, `/vms/${id}`, 'the VM');
-  if (!isRunning(vm)) return false;
-  if (!spec.running || costs(context, 'restart', ['disks'])) return true;
-  return (
-    spec.restart_policy === 'restart' && isPending(vm) && costs(context, 'restart', [...HARDWARE, 'restart_policy'])
-  );
+function restartNeed(context: Context, vm: Entity): RestartNeed {
+  if (costs(context, 'restart', ['disks'])) return 'shutdown';
+  return isPending(vm) && costs(context, 'restart', [...HARDWARE, 'restart_policy']) ? 'deferrable' : 'none';
 }
 
 export async function update(context: Context): Promise<void> {
   const { id, spec, changed, formerSpecs } = context;
   if (changed(...SETTINGS)) await context.step('configure', () => configure(context));
-  if (await mustStop(context)) await context.step('shut down', () => shutDown(context, id, spec));
-
   const vm = await sound(context, `/vms/${id}`, 'the VM');
+  const cycle = await powerPolicyFor(context, id, spec).cycleFor(context.seen, () => restartNeed(context, vm));
+  await cycle.stop();
+
   if (changed('root_size') && spec.root_size !== undefined) await growRoot(context, id, spec.root_size);
   if (changed('disks'))
     await syncDisks(
@@ -83,7 +80,7 @@ export async function update(context: Context): Promise<void> {
       spec.affinity_groups,
       formerSpecs.flatMap(({ affinity_groups }) => affinity_groups),
     );
-  if (spec.running && !isRunning(vm)) await powerOn(context, id, spec);
+  if (await cycle.start()) await noteBooted(context);
 }
 
 /** Tags and affinity groups can be deleted with their members in them, so they need nothing here. */
@@ -96,7 +93,7 @@ export async function detach(
   for (const attachment of await attachmentsOf(context, id)) {
     if (!targets.some((target) => refersTo(target, attachment.disk))) continue;
     const { interface: bus, bootable } = attachment.wiring;
-    if (bootable || !bus.startsWith('virtio')) await context.step('shut down', () => shutDown(context, id, spec));
+    if (bootable || !bus.startsWith('virtio')) await powerPolicyFor(context, id, spec).shutDown();
     await detachDisk(context, id, attachment);
   }
   if (isTarget(spec.cdrom)) await setCdrom(context, id, undefined);

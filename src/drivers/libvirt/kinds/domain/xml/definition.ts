@@ -1,4 +1,4 @@
-import type { Tracked } from '../../../../../sdk/kind.ts';
+import type { Tracked } from '../../../../../sdk/index.ts';
 import { type Element, element, parseXml, serialise } from '../../../../../util/xml.ts';
 import { type Host, writeMark } from '../../../api/objects.ts';
 import { type DomainHandle, domains } from '../../../api/rpc/procedures.ts';

@@ -1,6 +1,6 @@
 /** Disks, CD-ROM drives and the drive that carries first-boot data. */
 import { basename } from 'node:path';
-import { referenceTo } from '../../../../../model/reference.ts';
+import { referenceTo } from '../../../../../sdk/index.ts';
 import type { Path } from '../../../../../util/json.ts';
 import { attributeAt, type Element, element, find, findAll, textAt } from '../../../../../util/xml.ts';
 import { assign, drop, provide, put, putText, reach } from '../../../api/xml/edit.ts';

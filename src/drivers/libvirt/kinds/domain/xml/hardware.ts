@@ -1,6 +1,6 @@
 /** Everything outside `<devices>`: sizing, CPU, firmware and boot. */
 import { basename } from 'node:path';
-import { type Reference, referenceTo } from '../../../../../model/reference.ts';
+import { type Reference, referenceTo } from '../../../../../sdk/index.ts';
 import { KiB } from '../../../../../util/units.ts';
 import { attributeAt, type Element, element, find, findAll, textAt } from '../../../../../util/xml.ts';
 import { assign, drop, provide, put, putText, reach } from '../../../api/xml/edit.ts';

@@ -1,6 +1,6 @@
 /** Which devices are ours. A device's identity lives in its user alias, which libvirt keeps. */
 import { basename } from 'node:path';
-import { nameOf } from '../../../../../model/reference.ts';
+import { nameOf } from '../../../../../sdk/index.ts';
 import { attributeAt, type Element, element, findAll } from '../../../../../util/xml.ts';
 import { put } from '../../../api/xml/edit.ts';
 import type { Disk, DomainSpec, Interface } from '../schema.ts';

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { nameOf, referenceTo } from '../../../../../model/reference.ts';
+import { nameOf, referenceTo } from '../../../../../sdk/index.ts';
 import { isUuid } from '../../../../../util/uuid.ts';
 import { attributeAt, type Element, element, find, textAt } from '../../../../../util/xml.ts';
 import { follow } from '../../../api/objects.ts';

@@ -1,4 +1,4 @@
-import type { Reference } from '../../../../../model/reference.ts';
+import type { Reference } from '../../../../../sdk/index.ts';
 import { pairBy } from '../../../../../toolkit/matching.ts';
 import { standardAddress } from '../../../../../util/cidr.ts';
 import { existing, type Host, list, put } from '../../../api/collection.ts';

@@ -1,7 +1,15 @@
-import { type Reference, referencesIn, referenceTo, sameTarget } from '../../../../../model/reference.ts';
-import { UNKNOWN } from '../../../../../model/value.ts';
-import { unlessDropped } from '../../../../../sdk/common-rules.ts';
-import { claim, defineKind, type FieldChange, known } from '../../../../../sdk/kind.ts';
+import {
+  claim,
+  defineKind,
+  type FieldChange,
+  known,
+  type Reference,
+  referencesIn,
+  referenceTo,
+  sameTarget,
+  UNKNOWN,
+  unlessDropped,
+} from '../../../../../sdk/index.ts';
 import { hasId } from '../../../../../toolkit/matching.ts';
 import { HostError } from '../../../../../util/errors.ts';
 import type { OpenStackClient } from '../../../api/client.ts';
@@ -43,141 +51,151 @@ async function bind(context: Step<Spec>, id: string, floating: Reference | undef
 const sameMac = (wanted: unknown, seen: unknown) => String(wanted).toLowerCase() === String(seen).toLowerCase();
 
 export const port = defineKind<OpenStackClient, Spec>({
-  name: 'openstack.port',
-  description: 'A place on a network, with its addresses, which outlives the server that uses it.',
-  schema,
-  attributes: {
-    ip: 'Its first address, IPv4 if it has one. Null if it has none.',
-    ips: 'All its addresses.',
-    mac: 'Its MAC address.',
-    ...PROJECT_ATTRIBUTE,
-  },
-  rules: {
-    name: 'none',
-    description: 'none',
-    enabled: 'live',
-    network: 'replace',
-    fixed_ips: { effect: addressEffect, unordered: true, affects: ['ip', 'ips'] },
-    has_address: { effect: 'live', affects: ['ip', 'ips'] },
-    mac: { ...unlessDropped('replace'), same: sameMac },
-    port_security: 'live',
-    security_groups: { effect: 'live', unordered: true },
-    allowed_address_pairs: { effect: 'live', unordered: true, same: sameMac },
-    vnic_type: 'replace',
-    floating_ip: 'live',
-  },
-  removal: 'live',
-  namesRepeat: true,
-
-  expand(spec, { refuse }) {
-    for (const [at, entry] of known(spec.fixed_ips)?.entries() ?? []) {
-      if (known(entry) && Object.keys(entry).length === 0)
-        refuse({
-          path: ['fixed_ips', at],
-          message: 'a fixed IP needs a subnet or an address',
-          remedy: 'Add either, or both.',
-        });
-    }
-    for (const field of ['security_groups', 'allowed_address_pairs'] as const) {
-      if (spec.port_security === false && known(spec[field])?.length)
-        refuse({ path: [field], message: `${field} needs port_security`, remedy: 'Remove one of the two.' });
-    }
-    const entries = spec.fixed_ips;
-    return { ...spec, has_address: entries === undefined || (Array.isArray(entries) ? entries.length > 0 : UNKNOWN) };
+  meta: {
+    name: 'openstack.port',
+    description: 'A place on a network, with its addresses, which outlives the server that uses it.',
+    schema,
+    attributes: {
+      ip: 'Its first address, IPv4 if it has one. Null if it has none.',
+      ips: 'All its addresses.',
+      mac: 'Its MAC address.',
+      ...PROJECT_ATTRIBUTE,
+    },
+    rules: {
+      name: 'none',
+      description: 'none',
+      enabled: 'live',
+      network: 'replace',
+      fixed_ips: { effect: addressEffect, unordered: true, affects: ['ip', 'ips'] },
+      has_address: { effect: 'live', affects: ['ip', 'ips'] },
+      mac: { ...unlessDropped('replace'), same: sameMac },
+      port_security: 'live',
+      security_groups: { effect: 'live', unordered: true },
+      allowed_address_pairs: { effect: 'live', unordered: true, same: sameMac },
+      vnic_type: 'replace',
+      floating_ip: 'live',
+    },
+    removal: 'live',
+    namesRepeat: true,
   },
 
-  claims({ network, fixed_ips, mac: address, floating_ip }) {
-    const where = known(network)?.address ?? known(network)?.$to;
-    if (typeof where !== 'string') return [];
-    return [
-      claim(`MAC address on ${where}`, 'mac', address),
-      claim('bound floating IP', 'floating_ip', known(floating_ip)?.address ?? known(floating_ip)?.$to),
-      ...(known(fixed_ips) ?? []).map((entry) => claim(`address on ${where}`, 'fixed_ips', known(entry)?.address)),
-    ];
+  plan: {
+    expand(spec, { refuse }) {
+      for (const [at, entry] of known(spec.fixed_ips)?.entries() ?? []) {
+        if (known(entry) && Object.keys(entry).length === 0)
+          refuse({
+            path: ['fixed_ips', at],
+            message: 'a fixed IP needs a subnet or an address',
+            remedy: 'Add either, or both.',
+          });
+      }
+      for (const field of ['security_groups', 'allowed_address_pairs'] as const) {
+        if (spec.port_security === false && known(spec[field])?.length)
+          refuse({ path: [field], message: `${field} needs port_security`, remedy: 'Remove one of the two.' });
+      }
+      const entries = spec.fixed_ips;
+      return { ...spec, has_address: entries === undefined || (Array.isArray(entries) ? entries.length > 0 : UNKNOWN) };
+    },
+
+    claims({ network, fixed_ips, mac: address, floating_ip }) {
+      const where = known(network)?.address ?? known(network)?.$to;
+      if (typeof where !== 'string') return [];
+      return [
+        claim(`MAC address on ${where}`, 'mac', address),
+        claim('bound floating IP', 'floating_ip', known(floating_ip)?.address ?? known(floating_ip)?.$to),
+        ...(known(fixed_ips) ?? []).map((entry) => claim(`address on ${where}`, 'fixed_ips', known(entry)?.address)),
+      ];
+    },
+
+    after: (spec, peers) => [
+      ...afterSubnets(spec.network, peers),
+      ...(spec.floating_ip ? afterRouters(spec, undefined, peers) : []),
+    ],
   },
 
-  after: (spec, peers) => [
-    ...afterSubnets(spec.network, peers),
-    ...(spec.floating_ip ? afterRouters(spec, undefined, peers) : []),
-  ],
+  read: {
+    ...finding(ports, read),
 
-  ...finding(ports, read),
-
-  async declare(host, { id, values }) {
-    const { name, device_owner } = await existing(host, ports, id);
-    // Servers, routers and DHCP agents make nameless ports of their own.
-    if (device_owner.startsWith('network:') || (device_owner && !name)) return undefined;
-    return { fields: values };
+    async check(context) {
+      await checkReferences(context, { network: networks, security_groups: securityGroups, floating_ip: floatingIps });
+      for (const [at, entry] of (context.changed('fixed_ips') && known(context.spec.fixed_ips)?.entries()) || [])
+        await checkReference(context, subnets, known(entry)?.subnet, ['fixed_ips', at, 'subnet']);
+      await checkQuota(context, ports, 'port');
+    },
   },
 
-  async check(context) {
-    await checkReferences(context, { network: networks, security_groups: securityGroups, floating_ip: floatingIps });
-    for (const [at, entry] of (context.changed('fixed_ips') && known(context.spec.fixed_ips)?.entries()) || [])
-      await checkReference(context, subnets, known(entry)?.subnet, ['fixed_ips', at, 'subnet']);
-    await checkQuota(context, ports, 'port');
+  write: {
+    async create(context) {
+      const { spec, object } = context;
+      const id = await make(context, ports, async () => ({
+        name: spec.name,
+        description: marked(spec.description, object.mark),
+        admin_state_up: spec.enabled,
+        network_id: await idOf(context, networks, spec.network),
+        fixed_ips: spec.fixed_ips && (await requestedAddresses(context, spec.fixed_ips)),
+        mac_address: spec.mac?.toLowerCase(),
+        port_security_enabled: spec.port_security,
+        security_groups: spec.security_groups && (await idsOf(context, securityGroups, spec.security_groups)),
+        allowed_address_pairs: addressPairs(spec),
+        'binding:vnic_type': spec.vnic_type,
+      }));
+      await bind(context, id, spec.floating_ip);
+    },
+
+    async update(context) {
+      const { spec, id } = context;
+      const item = await existing(context, ports, id);
+      const secured = async () =>
+        spec.port_security ?? (await existing(context, networks, item.network_id)).port_security_enabled;
+      const groups = async () => ({
+        security_groups: await idsOf(
+          context,
+          securityGroups,
+          spec.security_groups ?? ((await secured()) === false ? [] : [referenceTo('default')]),
+        ),
+      });
+      await updateFields(context, ports, {
+        enabled: () => ({ admin_state_up: spec.enabled }),
+        fixed_ips: async () => ({
+          fixed_ips:
+            spec.fixed_ips && (await requestedAddresses(context, spec.fixed_ips, await shownAddresses(context, item))),
+        }),
+        port_security: async () => {
+          const on = await secured();
+          return on === item.port_security_enabled ? {} : { port_security_enabled: on, ...(await groups()) };
+        },
+        security_groups: groups,
+        allowed_address_pairs: () => ({ allowed_address_pairs: addressPairs(spec) ?? [] }),
+      });
+      if (context.changed('has_address') && !spec.fixed_ips)
+        await context.step('give address', () => giveAddress(context, id));
+      if (!context.changed('floating_ip')) return;
+      const keepId = spec.floating_ip && (await idOf(context, floatingIps, spec.floating_ip));
+      for (const former of context.formerSpecs) {
+        const bound = await boundFloatingIp(context, id, former.floating_ip);
+        if (bound && bound.id !== keepId)
+          await context.step('unbind floating IP', () => put(context, floatingIps, bound.id, { port_id: null }));
+      }
+      await bind(context, id, spec.floating_ip);
+    },
+
+    async detach(context, targets) {
+      const { security_groups: held } = await existing(context, ports, context.id);
+      const kept = held.filter((id) => !hasId(targets, id));
+      if (kept.length < held.length)
+        await context.step('leave security groups', () => put(context, ports, context.id, { security_groups: kept }));
+    },
+
+    delete: (context) => destroy(context, ports),
+    rewriteMark: markRewriter(ports),
   },
 
-  async create(context) {
-    const { spec, object } = context;
-    const id = await make(context, ports, async () => ({
-      name: spec.name,
-      description: marked(spec.description, object.mark),
-      admin_state_up: spec.enabled,
-      network_id: await idOf(context, networks, spec.network),
-      fixed_ips: spec.fixed_ips && (await requestedAddresses(context, spec.fixed_ips)),
-      mac_address: spec.mac?.toLowerCase(),
-      port_security_enabled: spec.port_security,
-      security_groups: spec.security_groups && (await idsOf(context, securityGroups, spec.security_groups)),
-      allowed_address_pairs: addressPairs(spec),
-      'binding:vnic_type': spec.vnic_type,
-    }));
-    await bind(context, id, spec.floating_ip);
+  adoption: {
+    async declare(host, { id, values }) {
+      const { name, device_owner } = await existing(host, ports, id);
+      // Servers, routers and DHCP agents make nameless ports of their own.
+      if (device_owner.startsWith('network:') || (device_owner && !name)) return undefined;
+      return { fields: values };
+    },
   },
-
-  async update(context) {
-    const { spec, id } = context;
-    const item = await existing(context, ports, id);
-    const secured = async () =>
-      spec.port_security ?? (await existing(context, networks, item.network_id)).port_security_enabled;
-    const groups = async () => ({
-      security_groups: await idsOf(
-        context,
-        securityGroups,
-        spec.security_groups ?? ((await secured()) === false ? [] : [referenceTo('default')]),
-      ),
-    });
-    await updateFields(context, ports, {
-      enabled: () => ({ admin_state_up: spec.enabled }),
-      fixed_ips: async () => ({
-        fixed_ips:
-          spec.fixed_ips && (await requestedAddresses(context, spec.fixed_ips, await shownAddresses(context, item))),
-      }),
-      port_security: async () => {
-        const on = await secured();
-        return on === item.port_security_enabled ? {} : { port_security_enabled: on, ...(await groups()) };
-      },
-      security_groups: groups,
-      allowed_address_pairs: () => ({ allowed_address_pairs: addressPairs(spec) ?? [] }),
-    });
-    if (context.changed('has_address') && !spec.fixed_ips)
-      await context.step('give address', () => giveAddress(context, id));
-    if (!context.changed('floating_ip')) return;
-    const keepId = spec.floating_ip && (await idOf(context, floatingIps, spec.floating_ip));
-    for (const former of context.formerSpecs) {
-      const bound = await boundFloatingIp(context, id, former.floating_ip);
-      if (bound && bound.id !== keepId)
-        await context.step('unbind floating IP', () => put(context, floatingIps, bound.id, { port_id: null }));
-    }
-    await bind(context, id, spec.floating_ip);
-  },
-
-  async detach(context, targets) {
-    const { security_groups: held } = await existing(context, ports, context.id);
-    const kept = held.filter((id) => !hasId(targets, id));
-    if (kept.length < held.length)
-      await context.step('leave security groups', () => put(context, ports, context.id, { security_groups: kept }));
-  },
-
-  delete: (context) => destroy(context, ports),
-  rewriteMark: markRewriter(ports),
 });

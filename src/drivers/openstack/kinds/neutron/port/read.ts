@@ -1,5 +1,5 @@
-import { type Reference, referenceTo } from '../../../../../model/reference.ts';
-import type { Tracked } from '../../../../../sdk/kind.ts';
+import type { Tracked } from '../../../../../sdk/index.ts';
+import { type Reference, referenceTo } from '../../../../../sdk/index.ts';
 import { called, get, type Host } from '../../../api/collection.ts';
 import type { Reading } from '../../../api/ownership.ts';
 import { referenceFor, referencesTo } from '../../../api/references.ts';

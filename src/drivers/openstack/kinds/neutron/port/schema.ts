@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { ipAddress, reference, textLike } from '../../../../../model/field-types.ts';
+import { ipAddress, reference, textLike } from '../../../../../sdk/index.ts';
 import { parseAddress, parseSubnet } from '../../../../../util/cidr.ts';
 import { objectName } from '../../shared/fields.ts';
 import { description, enabled } from '../common.ts';

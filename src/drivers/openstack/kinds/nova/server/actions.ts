@@ -1,4 +1,4 @@
-/** Power and size. Nova runs one task on a server at a time, and a killed run may have left one running. */
+/** Actions on a server, and its size. Nova runs one task on a server at a time, and a killed run may have left one running. */
 import * as z from 'zod';
 import { HostError, UserError } from '../../../../../util/errors.ts';
 import { formatSize, MiB } from '../../../../../util/units.ts';
@@ -10,48 +10,25 @@ import type { Spec } from './schema.ts';
 
 const PASSING = ['BUILD', 'REBOOT', 'HARD_REBOOT', 'RESIZE', 'REVERT_RESIZE', 'MIGRATING', 'REBUILD'];
 
-/** What brings a server to life from each status in which it does not run. */
-const STARTERS: Readonly<Record<string, object>> = {
-  SHUTOFF: { 'os-start': null },
-  PAUSED: { unpause: null },
-  SUSPENDED: { resume: null },
-  SHELVED: { unshelve: null },
-  SHELVED_OFFLOADED: { unshelve: null },
-  ERROR: { reboot: { type: 'HARD' } },
-};
-
-export function isRunning({ status }: Server): boolean {
-  return !Object.hasOwn(STARTERS, status);
-}
-
 export function faultOf({ fault }: Server): string {
   return `Nova put it in ERROR: ${fault?.message.trim() || 'it gave no reason'}`;
 }
 
-/** A server keeps showing ERROR while it is being rebooted out of it, so only the task tells. */
+/** A server keeps showing ERROR while it is being rebooted out of it, so its task counts too. */
+export function isBusy(server: Server): boolean {
+  return PASSING.includes(server.status) || !!server['OS-EXT-STS:task_state'];
+}
+
 export function atRest(host: Host, id: string): Promise<Server> {
   return waitFor(host, async () => {
     const server = await existing(host, servers, id);
-    return !PASSING.includes(server.status) && !server['OS-EXT-STS:task_state'] && server;
+    return !isBusy(server) && server;
   });
 }
 
 export async function act(host: Host, id: string, json: object): Promise<Server> {
   await host.client.call('Nova', 'POST', pathOf(servers, id, 'action'), { json });
   return atRest(host, id);
-}
-
-/** A stop asks the guest first. Nova cuts the power when the guest's time is up. */
-export function setRunning(host: Host, id: string, running: boolean): Promise<void> {
-  return despiteConflicts(host, async () => {
-    const before = await atRest(host, id);
-    if (isRunning(before) === running) return;
-    const after = await act(host, id, (running && STARTERS[before.status]) || { 'os-stop': null });
-    if (after.status === 'ERROR')
-      throw new HostError(faultOf(after), 'refused', 'Apply again, or replace it with --replace.');
-    if (isRunning(after) !== running)
-      throw new HostError(`it is still ${after.status}`, 'refused', 'See "openstack server event list".');
-  });
 }
 
 export async function chooseFlavor(

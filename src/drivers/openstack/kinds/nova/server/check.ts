@@ -1,5 +1,4 @@
-import { hasUnknown } from '../../../../../model/value.ts';
-import { known } from '../../../../../sdk/kind.ts';
+import { hasUnknown, known } from '../../../../../sdk/index.ts';
 import { reportingAt } from '../../../../../toolkit/checks.ts';
 import { get } from '../../../api/collection.ts';
 import { checkQuota } from '../../../api/quota.ts';

@@ -1,5 +1,4 @@
-import { parseMark } from '../../../../../model/mark.ts';
-import { referenceTo } from '../../../../../model/reference.ts';
+import { parseMark, referenceTo } from '../../../../../sdk/index.ts';
 import { pairBy, refersTo } from '../../../../../toolkit/matching.ts';
 import { standardAddress } from '../../../../../util/cidr.ts';
 import { HostError } from '../../../../../util/errors.ts';

@@ -1,11 +1,13 @@
-import type { Reference } from '../../../../../model/reference.ts';
-import { claim, defineKind, known, type UpdateContext } from '../../../../../sdk/kind.ts';
-import { deriveGuest, guestWaits } from '../../../../../toolkit/machine/plan.ts';
+import type { Reference } from '../../../../../sdk/index.ts';
+import { claim, defineKind, known, type UpdateContext } from '../../../../../sdk/index.ts';
+import { machineCapabilities } from '../../../../../toolkit/machine/capabilities.ts';
+import { splitGroups } from '../../../../../toolkit/machine/inventory.ts';
+import { deriveGuest } from '../../../../../toolkit/machine/plan.ts';
+import { PowerPolicy } from '../../../../../toolkit/machine/power/policy.ts';
 import { hasId } from '../../../../../toolkit/matching.ts';
 import { HostError } from '../../../../../util/errors.ts';
 import type { OpenStackClient } from '../../../api/client.ts';
 import { existing, fetch, get, pathOf, put, remove } from '../../../api/collection.ts';
-import { unless } from '../../../api/errors.ts';
 import { type Create, finding, make, PROJECT_ATTRIBUTE } from '../../../api/ownership.ts';
 import { despiteConflicts, waitFor } from '../../../api/patience.ts';
 import { idOf, idsOf, means, vouchedFor } from '../../../api/references.ts';
@@ -15,11 +17,12 @@ import { securityGroups } from '../../neutron/collections.ts';
 import { afterSubnets } from '../../neutron/order.ts';
 import { markMetadata, metadataMarkRewriter, updateMetadata } from '../../shared/metadata.ts';
 import { serverGroups, servers } from '../collections.ts';
-import { act, atRest, chooseFlavor, faultOf, resize, setRunning } from './actions.ts';
+import { atRest, chooseFlavor, faultOf, resize } from './actions.ts';
 import { checkServer } from './check.ts';
+import { openMachine } from './guest.ts';
 import { attachMissing, bootNetworks, detachInterfaces, setSecurityGroups } from './interfaces.ts';
+import { powerOf } from './power.ts';
 import { readServer } from './read.ts';
-import { serverReady } from './ready.ts';
 import { expand, rules, type Spec, schema, userDataOf } from './schema.ts';
 import { attachedVolumes, attachVolume, bootDevices, detachVolume } from './volumes.ts';
 
@@ -85,118 +88,128 @@ async function updateVolumes(context: Update): Promise<void> {
 }
 
 export const server = defineKind<OpenStackClient, Spec>({
-  name: 'openstack.server',
-  description: 'A Nova virtual machine.',
-  schema,
-  attributes: {
-    ip: 'Its first fixed address, IPv4 if it has one.',
-    ips: 'All its fixed addresses.',
-    ...PROJECT_ATTRIBUTE,
-  },
-  rules,
-  removal: 'data-loss',
-  namesRepeat: true,
-  expand,
-  derive: deriveGuest,
-  waits: (spec) => spec.running && guestWaits(spec),
-
-  claims: ({ interfaces }) =>
-    (known(interfaces) ?? []).map((nic) => {
-      const port = known(known(nic)?.port);
-      return claim('port', 'interfaces', port?.address ?? port?.$to);
-    }),
-
-  after: ({ interfaces }, peers) =>
-    (known(interfaces) ?? []).flatMap((nic) => afterSubnets(known(nic)?.network, peers)),
-
-  ...finding(servers, readServer),
-  check: checkServer,
-
-  async adopt(host, { values }, spec) {
-    const root = values.boot_volume?.volume;
-    const isOwned = known(known(known(spec.boot_volume)?.volume)?.address)?.endsWith('.boot_volume');
-    const volume = root && isOwned ? await get(host, volumes, root.$to) : undefined;
-    return {
-      notes: { image: vouchedFor(values.image, spec.image) },
-      done: ['build'],
-      parts: volume && { boot_volume: { id: volume.id, notes: { image: volume.volume_image_metadata?.image_id } } },
-    };
+  meta: {
+    name: 'openstack.server',
+    description: 'A Nova virtual machine.',
+    schema,
+    attributes: {
+      ip: 'Its first fixed address, IPv4 if it has one.',
+      ips: 'All its fixed addresses.',
+      ...PROJECT_ATTRIBUTE,
+    },
+    rules,
+    removal: 'data-loss',
+    namesRepeat: true,
   },
 
-  async create(context) {
-    const { spec } = context;
-    const id = await boot(context);
-    await context.step('build', async () => {
-      const built = await atRest(context, id);
-      if (built.status === 'ERROR')
-        throw new HostError(faultOf(built), 'refused', 'Correct the cause. The next apply replaces the server.');
-    });
-    // It may have begun from another spec. The update that follows a resumed create sees to all that is missing.
-    if (context.resumed) return;
-    await attachMissing(context, id, spec);
-    if (spec.security_groups?.length === 0) await setSecurityGroups(context, id, spec);
-    if (!spec.running) await context.step('stop', () => setRunning(context, id, false));
+  plan: {
+    expand,
+    derive: deriveGuest,
+
+    claims: ({ interfaces }) =>
+      (known(interfaces) ?? []).map((nic) => {
+        const port = known(known(nic)?.port);
+        return claim('port', 'interfaces', port?.address ?? port?.$to);
+      }),
+
+    after: ({ interfaces }, peers) =>
+      (known(interfaces) ?? []).flatMap((nic) => afterSubnets(known(nic)?.network, peers)),
   },
 
-  async update(context) {
-    const { spec, id } = context;
-    // A stopped server starts last, and so boots with its new devices. Any other must first be fit to take them.
-    const stopped = (await atRest(context, id)).status === 'SHUTOFF';
-    const power = () => context.step(spec.running ? 'start' : 'stop', () => setRunning(context, id, spec.running));
-    if (context.changed('running') && !stopped) await power();
-    if (context.changed('flavor', 'vcpus', 'memory')) {
-      const flavor = await chooseFlavor(context, spec);
-      await context.step('resize', () => resize(context, id, flavor));
-      await context.note({ flavor: `${flavor.id} ${flavor.name}` });
-    }
-    await updateLabels(context);
-    if (context.changed('interfaces')) {
-      for (const former of context.formerSpecs) await detachInterfaces(context, id, former.interfaces, spec.interfaces);
-      await attachMissing(context, id, spec);
-    }
-    if (context.changed('security_groups') || (context.changed('interfaces') && spec.security_groups))
-      await setSecurityGroups(context, id, spec);
-    if (context.changed('volumes')) await updateVolumes(context);
-    if (context.changed('running') && stopped) await power();
-  },
+  read: { ...finding(servers, readServer), check: checkServer },
 
-  async detach(context, targets) {
-    const { spec, id } = context;
-    const isGoing = (reference: Reference | undefined) => hasId(targets, reference?.$to);
-    const found = await atRest(context, id);
-    const going = spec.interfaces.filter(({ port, network }) => isGoing(port ?? network));
-    await detachInterfaces(
-      context,
-      id,
-      going,
-      spec.interfaces.filter((nic) => !going.includes(nic)),
-    );
-    for (const shown of (await attachedVolumes(context, found)).filter(isGoing)) await detachVolume(context, id, shown);
-    if (spec.security_groups?.some(isGoing))
-      await setSecurityGroups(context, id, spec, (held) => held.filter(($to) => !isGoing({ $to })));
-  },
-
-  async delete(context) {
-    const { id, spec, mark } = context.object;
-    if (id === undefined) return;
-    const root = spec.boot_volume?.volume;
-    // A delete cuts the power, which would leave the file systems dirty on volumes that live on.
-    if (spec.volumes.length > 0 || (root && root.address !== `${mark.address}.boot_volume`)) {
-      const found = await fetch(context, servers, id);
-      if (found?.status === 'ACTIVE' && !found['OS-EXT-STS:task_state'])
-        await context.step('stop', () => unless([404, 409], act(context, id, { 'os-stop': null })));
-    }
-    await context.step('delete', async () => {
-      await despiteConflicts(context, () => remove(context, servers, id));
-      await waitFor(context, async () => {
-        const left = await fetch(context, servers, id);
-        if (left?.status === 'ERROR' && !left['OS-EXT-STS:task_state'])
-          throw new HostError(faultOf(left), 'refused', "Apply again, or ask the cloud's operator.");
-        return !left || left.status === 'DELETED';
+  write: {
+    async create(context) {
+      const { spec } = context;
+      const id = await boot(context);
+      await context.step('build', async () => {
+        const built = await atRest(context, id);
+        if (built.status === 'ERROR')
+          throw new HostError(faultOf(built), 'refused', 'Correct the cause. The next apply replaces the server.');
       });
-    });
+      // It may have begun from another spec. The update that follows a resumed create sees to all that is missing.
+      if (context.resumed) return;
+      await attachMissing(context, id, spec);
+      if (spec.security_groups?.length === 0) await setSecurityGroups(context, id, spec);
+      if (!spec.running) await new PowerPolicy(context, powerOf(context, id), spec).shutDown();
+    },
+
+    async update(context) {
+      const { spec, id } = context;
+      // A stopped server starts last, and so boots with its new devices. Any other must first be fit to take them.
+      const stopped = (await atRest(context, id)).status === 'SHUTOFF';
+      const cycle = await new PowerPolicy(context, powerOf(context, id), spec).cycleFor(context.seen);
+      if (context.changed('running')) await cycle.stop();
+      if (!stopped) await cycle.start();
+      if (context.changed('flavor', 'vcpus', 'memory')) {
+        const flavor = await chooseFlavor(context, spec);
+        await context.step('resize', () => resize(context, id, flavor));
+        await context.note({ flavor: `${flavor.id} ${flavor.name}` });
+      }
+      await updateLabels(context);
+      if (context.changed('interfaces')) {
+        for (const former of context.formerSpecs)
+          await detachInterfaces(context, id, former.interfaces, spec.interfaces);
+        await attachMissing(context, id, spec);
+      }
+      if (context.changed('security_groups') || (context.changed('interfaces') && spec.security_groups))
+        await setSecurityGroups(context, id, spec);
+      if (context.changed('volumes')) await updateVolumes(context);
+      if (stopped) await cycle.start();
+    },
+
+    async detach(context, targets) {
+      const { spec, id } = context;
+      const isGoing = (reference: Reference | undefined) => hasId(targets, reference?.$to);
+      const found = await atRest(context, id);
+      const going = spec.interfaces.filter(({ port, network }) => isGoing(port ?? network));
+      await detachInterfaces(
+        context,
+        id,
+        going,
+        spec.interfaces.filter((nic) => !going.includes(nic)),
+      );
+      for (const shown of (await attachedVolumes(context, found)).filter(isGoing))
+        await detachVolume(context, id, shown);
+      if (spec.security_groups?.some(isGoing))
+        await setSecurityGroups(context, id, spec, (held) => held.filter(($to) => !isGoing({ $to })));
+    },
+
+    async delete(context) {
+      const { id, spec, mark } = context.object;
+      if (id === undefined) return;
+      const root = spec.boot_volume?.volume;
+      const disksOutliveIt = spec.volumes.length > 0 || (!!root && root.address !== `${mark.address}.boot_volume`);
+      await new PowerPolicy(context, powerOf(context, id), spec).stopForDelete({ disksOutliveIt });
+      await context.step('delete', async () => {
+        await despiteConflicts(context, () => remove(context, servers, id));
+        await waitFor(context, async () => {
+          const left = await fetch(context, servers, id);
+          if (left?.status === 'ERROR' && !left['OS-EXT-STS:task_state'])
+            throw new HostError(faultOf(left), 'refused', "Apply again, or ask the cloud's operator.");
+          return !left || left.status === 'DELETED';
+        });
+      });
+    },
+
+    rewriteMark: metadataMarkRewriter(servers),
   },
 
-  ready: serverReady,
-  rewriteMark: metadataMarkRewriter(servers),
+  adoption: {
+    async adopt(host, { values }, spec) {
+      const root = values.boot_volume?.volume;
+      const isOwned = known(known(known(spec.boot_volume)?.volume)?.address)?.endsWith('.boot_volume');
+      const volume = root && isOwned ? await get(host, volumes, root.$to) : undefined;
+      return {
+        notes: { image: vouchedFor(values.image, spec.image) },
+        done: ['build'],
+        parts: volume && { boot_volume: { id: volume.id, notes: { image: volume.volume_image_metadata?.image_id } } },
+      };
+    },
+  },
+
+  ...machineCapabilities<OpenStackClient, Spec>({
+    open: openMachine,
+    groups: ({ tags = [], metadata }) => [...tags, ...splitGroups(metadata?.ansible_groups)],
+  }),
 });

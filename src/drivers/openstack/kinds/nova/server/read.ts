@@ -1,5 +1,5 @@
-import { nameOf, type Reference, referenceTo } from '../../../../../model/reference.ts';
-import type { Tracked } from '../../../../../sdk/kind.ts';
+import type { Tracked } from '../../../../../sdk/index.ts';
+import { nameOf, type Reference, referenceTo } from '../../../../../sdk/index.ts';
 import { HostError } from '../../../../../util/errors.ts';
 import { MiB } from '../../../../../util/units.ts';
 import { called, get, type Host, listAll } from '../../../api/collection.ts';
@@ -11,8 +11,9 @@ import { networks, type Port, securityGroups } from '../../neutron/collections.t
 import { portsOf } from '../../neutron/devices.ts';
 import { addressAttributes, withoutMark } from '../../shared/fields.ts';
 import { flavors, type Server, serverGroups } from '../collections.ts';
-import { faultOf, isRunning } from './actions.ts';
+import { faultOf } from './actions.ts';
 import { isNovas, pairInterfaces } from './interfaces.ts';
+import { isRunning } from './power.ts';
 import type { Interface, Spec } from './schema.ts';
 import { attachedVolumes } from './volumes.ts';
 

@@ -1,8 +1,17 @@
 import * as z from 'zod';
-import { ipAddress, reference, size, textLike } from '../../../../../model/field-types.ts';
-import { isReference, nameOf } from '../../../../../model/reference.ts';
-import { powerRule, unlessDropped } from '../../../../../sdk/common-rules.ts';
-import { type ExpandTools, type FieldRule, known, type Planned } from '../../../../../sdk/kind.ts';
+import {
+  type ExpandTools,
+  type FieldRule,
+  ipAddress,
+  isReference,
+  known,
+  nameOf,
+  type Planned,
+  reference,
+  size,
+  textLike,
+  unlessDropped,
+} from '../../../../../sdk/index.ts';
 import { type GuestSpec, guestFields, guestRules } from '../../../../../toolkit/machine/fields.ts';
 import {
   planCloudInit,
@@ -11,6 +20,7 @@ import {
   renderIgnition,
 } from '../../../../../toolkit/machine/first-boot/documents.ts';
 import { expandGuest } from '../../../../../toolkit/machine/plan.ts';
+import { powerRule } from '../../../../../toolkit/machine/power/fields.ts';
 import { metadata, objectName, sizeIn } from '../../shared/fields.ts';
 
 /** Nova takes 65,535 characters of base64. */

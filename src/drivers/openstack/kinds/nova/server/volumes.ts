@@ -1,4 +1,4 @@
-import { nameOf, type Reference } from '../../../../../model/reference.ts';
+import { nameOf, type Reference } from '../../../../../sdk/index.ts';
 import { HostError } from '../../../../../util/errors.ts';
 import { existing, type Host, pathOf } from '../../../api/collection.ts';
 import { unless } from '../../../api/errors.ts';

@@ -1,0 +1,6 @@
+import type { DriverEntry } from '../../sdk/index.ts';
+
+export const local: DriverEntry = {
+  name: 'local',
+  load: async () => (await import('./driver.ts')).driver,
+};

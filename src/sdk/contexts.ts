@@ -1,0 +1,79 @@
+/** What the engine passes to a kind's `read` and `write` functions. */
+import type { Problem } from '../model/diagnostic.ts';
+import type { Impact } from '../model/impact.ts';
+import type { Path } from '../util/json.ts';
+import type { LockRequest } from '../util/named-locks.ts';
+import type { NoNotes, NotePatch } from './notes.ts';
+import type { Observation, Tracked } from './observation.ts';
+import type { Planned } from './planned.ts';
+
+export interface HostContext<Client> {
+  readonly client: Client;
+  /** Aborts on an interrupt or a timeout. Waits and transfers obey it. A single call runs on, so that it is recorded. */
+  readonly signal: AbortSignal;
+  /** Many objects are being read together, so one list call is better than a call for each. */
+  readonly bulk: boolean;
+  /** In a bulk read, shares one result between all callers on this connection. Otherwise it just calls `read`. */
+  once<T>(key: string, read: () => Promise<T>): Promise<T>;
+  /** For reads that need a lock. A step names its own locks. */
+  withLocks<T>(locks: readonly LockRequest[], work: () => Promise<T>): Promise<T>;
+  /** Shows a message to the user. Repeats are dropped. */
+  notice(message: string): void;
+}
+
+export interface CheckContext<Client, Spec, Notes = NoNotes> extends HostContext<Client> {
+  readonly action: 'create' | 'update' | 'replace' | 'delete';
+  readonly spec: Planned<Spec>;
+  readonly object: Tracked<Spec, Notes> | undefined;
+  /** The ids of the objects on this host that the plan deletes. */
+  readonly leaving: ReadonlySet<string>;
+  changed(...fields: (keyof Spec)[]): boolean;
+  refuse(problem: Problem): void;
+  warn(problem: Problem): void;
+}
+
+export interface StepContext<Client, Spec, Notes = NoNotes> extends HostContext<Client> {
+  /** Up to date after each step and each note. */
+  readonly object: Tracked<Spec, Notes>;
+  /**
+   * Makes one change on the host, with a commit before and after it. After a crash it runs again, so it must be safe
+   * to repeat. In `create` and `ready`, a step that has finished once is skipped.
+   */
+  step(name: string, work: () => Promise<unknown>, locks?: readonly LockRequest[]): Promise<void>;
+  /** Commits notes to the state at once. */
+  note(notes: NotePatch<Notes>): Promise<void>;
+  progress(text: string): void;
+}
+
+export interface CreateContext<Client, Spec, Notes = NoNotes> extends StepContext<Client, Spec, Notes> {
+  readonly spec: Spec;
+  /** An earlier attempt made the object, perhaps from an older spec. An update follows if they differ. */
+  readonly resumed: boolean;
+  /** The step that creates the object with its mark, and returns its id. It is skipped if the object exists. */
+  make(name: string, work: () => Promise<string>, locks?: readonly LockRequest[]): Promise<string>;
+}
+
+/** For work on an object that exists. */
+export interface ObjectContext<Client, Spec, Notes = NoNotes> extends StepContext<Client, Spec, Notes> {
+  readonly id: string;
+  readonly spec: Spec;
+}
+
+/** `spec` is what the object should become, and `object.spec` is what it was. */
+export interface UpdateContext<Client, Spec, Notes = NoNotes> extends ObjectContext<Client, Spec, Notes> {
+  /** Read just now. */
+  readonly seen: Observation<Spec>;
+  /** Includes the changes of an interrupted attempt, which may or may not have taken effect. */
+  readonly changes: readonly { readonly path: Path; readonly effect: Impact }[];
+  /** Every spec that may have left values on the host, for removing what the manifest has dropped. */
+  readonly formerSpecs: readonly Spec[];
+  changed(...fields: (keyof Spec)[]): boolean;
+}
+
+export interface ReadyContext<Client, Spec, Notes = NoNotes> extends ObjectContext<Client, Spec, Notes> {
+  /**
+   * Reads the object again, and returns the spec with `self` filled in. In `spec`, a value that uses `self` is still
+   * its own source text.
+   */
+  withSelf(): Promise<Spec>;
+}

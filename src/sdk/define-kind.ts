@@ -1,0 +1,43 @@
+import type { JsonObject } from '../util/json.ts';
+import type { Client, Kind, KindDefinition } from './kind.ts';
+import type { NoNotes } from './notes.ts';
+import type { Effect, Rule } from './rules.ts';
+
+/** A change with the effect `none` may touch the state alone, so it needs no `update`. */
+const NEEDS_UPDATE: readonly Effect[] = ['live', 'restart', 'data-loss'];
+
+/** An effect that is a function cannot be judged here. */
+function* contradictionsIn({ meta, read, write, adoption }: Kind): Generator<string> {
+  const fields = Object.keys(meta.schema.shape);
+  const isAttribute = (name: string) => Object.hasOwn(meta.attributes, name);
+
+  if (!/^[a-z]\w*\.[a-z]\w*$/.test(meta.name)) yield 'its name is not of the form driver.type';
+  for (const field of fields) if (!Object.hasOwn(meta.rules, field)) yield `the field ${field} has no rule`;
+  for (const [field, rule] of Object.entries(meta.rules)) {
+    if (rule === 'transient') continue;
+    const { effect, affects, from = [] }: Rule = typeof rule === 'string' ? { effect: rule } : rule;
+    if (!write.update && NEEDS_UPDATE.some((inPlace) => inPlace === effect))
+      yield `${field} changes in place, but there is no write.update`;
+    for (const name of typeof affects === 'object' ? affects : [])
+      if (!isAttribute(name)) yield `${field} affects ${name}, which is not an attribute`;
+    // A part's spec comes from its owner, and may hold more than its schema.
+    if (!meta.partOnly && from.length > 0 && !from.some((source) => fields.includes(source)))
+      yield `${field} is derived from ${from.join(', ')}, which the schema does not have`;
+  }
+  for (const name of meta.secretAttributes ?? [])
+    if (!isAttribute(name)) yield `the secret ${name} is not an attribute`;
+  if (meta.parent !== undefined && !fields.includes(meta.parent)) yield `its parent ${meta.parent} is not a field`;
+  if (write.detach && !write.update) yield 'it has write.detach, but no write.update to attach again';
+  if (adoption && !read.search) yield 'it has adoption, but no read.search to find objects with';
+}
+
+/** Throws if the kind contradicts itself. */
+export function defineKind<C extends Client, Spec, Notes extends JsonObject = NoNotes>(
+  definition: KindDefinition<C, Spec, Notes>,
+): Kind {
+  // The engine gives a kind only its own driver's client and its own specs and notes, so the types can be dropped.
+  const kind = definition as unknown as Kind;
+  const found = [...contradictionsIn(kind)];
+  if (found.length > 0) throw new Error(`the kind ${kind.meta.name} contradicts itself: ${found.join('; ')}`);
+  return kind;
+}

@@ -1,0 +1,47 @@
+/** A driver: the kinds of one platform, and how to connect to it. */
+import type * as z from 'zod';
+import type { JsonObject } from '../util/json.ts';
+import type { Client, Kind } from './kind.ts';
+
+export interface HealthNote {
+  readonly message: string;
+  readonly remedy?: string;
+  readonly fatal?: boolean;
+}
+
+export interface DriverDefinition<C extends Client, Settings> {
+  readonly name: string;
+  readonly description: string;
+  /** The fields of a provider. */
+  readonly settings: z.ZodObject;
+  /** The settings that hold a secret. The engine masks them, never stores them, and seals a saved plan that has one. */
+  readonly credentials?: readonly (keyof Settings & string)[];
+  readonly kinds: readonly Kind[];
+  /** Names the host, after the environment has filled the gaps. `remember` is stored in the state. */
+  locate(settings: Settings): { readonly endpoint: string; readonly remember: JsonObject };
+  /** Once the provider has left the manifest, this is called with what `locate` asked to remember. */
+  connect(settings: Settings, signal: AbortSignal): Promise<C>;
+  /** For `vmctl doctor`: what is wrong with a host that could be connected to. */
+  diagnose?(client: C): Promise<readonly HealthNote[]>;
+}
+
+export type Driver = DriverDefinition<Client, JsonObject>;
+
+/** What is known of a driver before its code is loaded. Only the drivers that a run uses are ever loaded. */
+export interface DriverEntry {
+  readonly name: string;
+  /** Absent if the driver talks to no host. */
+  readonly environment?: {
+    /** The variables that it reads. Credentials among them are masked in every run, since any command may print one. */
+    readonly variables: RegExp;
+    /** Those that show that the user has a host of this platform, if not all of them do. */
+    readonly namesHost?: RegExp;
+  };
+  load(): Promise<Driver>;
+}
+
+export function defineDriver<C extends Client, Settings>(driver: DriverDefinition<C, Settings>): Driver {
+  const stray = driver.kinds.find(({ meta }) => !meta.name.startsWith(`${driver.name}.`));
+  if (stray) throw new Error(`the driver ${driver.name} lists the kind ${stray.meta.name}`);
+  return driver as unknown as Driver;
+}

@@ -1,0 +1,45 @@
+/** What the engine tells a kind about a recorded object, and what the kind reports back from the host. */
+import type { Mark } from '../model/mark.ts';
+import type { JsonObject } from '../util/json.ts';
+import type { NoNotes } from './notes.ts';
+
+/** An object that the state tracks. */
+export interface Tracked<Spec, Notes = NoNotes> {
+  /** Find the object by this once it is set, because clones inherit marks. Until then, look for the mark's token. */
+  readonly id: string | undefined;
+  readonly mark: Mark;
+  /** As last applied, without transient fields. */
+  readonly spec: Spec;
+  readonly attributes: JsonObject;
+  readonly notes: Readonly<Partial<Notes>>;
+  /** The finished steps of its create. */
+  readonly done: readonly string[];
+  /** A create call got no answer, so duplicates with this token may exist. Report them as `surplus`. */
+  readonly createOutcomeUnknown: boolean;
+  /** Set if it was imported or recovered: the fields that the host could not confirm, as the manifest had them then. */
+  readonly adoptedWith?: Partial<Spec>;
+}
+
+/** An object as the host shows it now. */
+export interface Observation<Spec = JsonObject> {
+  readonly id: string;
+  /**
+   * Its settings, as fields of the spec. Leave out a field that cannot be read back, and it is compared with what was
+   * last applied. Null says that the host has no value for it.
+   */
+  readonly values: { readonly [K in keyof Spec]?: Spec[K] | null };
+  /** A value, or null, for each of the kind's attributes. */
+  readonly attributes: JsonObject;
+  readonly mark?: Mark;
+  /** The ids of duplicates that a repeated create call made. */
+  readonly surplus?: readonly string[];
+}
+
+/** Undefined is a definite "not found". Throw if the host could not say. */
+export type ObserveResult<Spec> =
+  | Observation<Spec>
+  | undefined
+  /** It cannot be read until something else is fixed, such as its stopped pool. Says why. */
+  | { readonly hidden: string }
+  /** The object is not there, but something that its create made on the way is. `delete` removes that. */
+  | { readonly traces: true };

@@ -1,0 +1,56 @@
+/** Rules say what it costs to change each field of a kind. */
+import type { Impact } from '../model/impact.ts';
+import type { Path } from '../util/json.ts';
+import { formatSize } from '../util/units.ts';
+import type { Observation } from './observation.ts';
+
+export interface FieldChange {
+  /** In a list with `identify`, an item's identity stands in place of its index. */
+  readonly path: Path;
+  readonly before: unknown;
+  /** May be or hold an `Unknown`. Undefined when the manifest has dropped it. */
+  readonly after: unknown;
+}
+
+export interface Refusal {
+  readonly refuse: string;
+  readonly remedy: string;
+}
+
+/** `ignore` keeps the old value. `restart` counts as `none` for a machine that is stopped. */
+export type Effect = Impact | 'replace' | 'ignore' | Refusal;
+
+export interface Rule {
+  /** A function is called for each changed leaf. It must assume the worst of an unknown value. */
+  readonly effect: Effect | ((change: FieldChange, seen: Observation | undefined) => Effect);
+  /** Matches the items of a list by this key, and leaves alone the items that the host added. */
+  readonly identify?: string;
+  /** Lists in this field are sets. */
+  readonly unordered?: true;
+  /** For values that the host spells its own way. Called only when both are known and differ. */
+  same?(wanted: unknown, seen: unknown, path: Path): boolean;
+  /** Attributes that are unknown until a change to this field has been applied. */
+  readonly affects?: readonly string[] | ((path: Path) => readonly string[]);
+  /** For a derived field: the fields that users know it by, in plans and in `ignore_changes`. */
+  readonly from?: readonly string[];
+}
+
+/** A `transient` field is neither stored nor compared: runner paths, and inputs that a derived field stands for. */
+export type FieldRule = Rule | Impact | 'replace' | 'transient';
+
+/** For a size that can only grow. If the manifest drops it, the object keeps its size. */
+export const growOnly = {
+  effect({ before, after }: FieldChange): Effect {
+    if (after === undefined) return 'ignore';
+    if (typeof before !== 'number' || typeof after !== 'number' || after > before) return 'live';
+    return {
+      refuse: `cannot shrink from ${formatSize(before)}`,
+      remedy: 'Keep the size, or use --replace, which loses its data.',
+    };
+  },
+} satisfies Rule;
+
+/** For a field that the host fills in when it is unset: dropping it from the manifest keeps what is there. */
+export function unlessDropped(effect: Effect): { effect(change: FieldChange): Effect } {
+  return { effect: ({ after }) => (after === undefined ? 'ignore' : effect) };
+}

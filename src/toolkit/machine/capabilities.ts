@@ -1,0 +1,36 @@
+import type { KindDefinition, MachineCapability } from '../../sdk/index.ts';
+import { conditionsOf, type GuestNotes, type GuestSpec } from './fields.ts';
+import { type InventoryHints, inventoryOf } from './inventory.ts';
+import type { PowerSpec } from './power/fields.ts';
+import { guestReady } from './readiness/ready.ts';
+
+export interface MachineDefinition<Client, Spec, Notes> extends InventoryHints<Spec> {
+  readonly open: MachineCapability<Client, Spec, Notes>['open'];
+}
+
+function waits(spec: GuestSpec & PowerSpec): boolean {
+  return spec.running && (Object.values(conditionsOf(spec)).some(Boolean) || (spec.provision?.length ?? 0) > 0);
+}
+
+/** Builds the `machine` and `readiness` capabilities of a kind from its primitives. */
+export function machineCapabilities<Client, Spec extends GuestSpec & PowerSpec, Notes extends GuestNotes = GuestNotes>({
+  open,
+  ...hints
+}: MachineDefinition<Client, Spec, Notes>): Required<
+  Pick<KindDefinition<Client, Spec, Notes>, 'machine' | 'readiness'>
+> {
+  return {
+    machine: {
+      open,
+      isStopped: ({ values }) => values.running === false,
+      inventory: (source) => inventoryOf(source, hints),
+    },
+    readiness: {
+      waits,
+      async ready(context) {
+        const { id, spec, object } = context;
+        await guestReady(context, await open(context, { ...object, id, spec }));
+      },
+    },
+  };
+}

@@ -1,0 +1,173 @@
+/** The one power policy: when and how a machine is started, shut down, restarted or powered off, on any platform. */
+import type { Observation, Power, PowerAction, PowerState, PowerTraits, StepContext } from '../../../sdk/index.ts';
+import { HostError, isDefinite } from '../../../util/errors.ts';
+import { tolerating } from '../../../util/tolerate.ts';
+import { formatDuration } from '../../../util/units.ts';
+import { poll } from '../../../util/wait.ts';
+import { defersRestart, type PowerSpec, shutdownTimeoutMs } from './fields.ts';
+
+/** A guest that is still booting misses a request, so it is repeated this often. */
+export const ASK_EVERY_MS = 2000;
+
+type Context = Pick<StepContext<unknown, unknown>, 'signal' | 'notice' | 'step'>;
+
+export type RestartNeed =
+  | 'none'
+  /** A restart, unless `restart_policy` lets the change wait for the machine's next start. */
+  | 'deferrable'
+  /** The machine takes the change while it runs, and must restart afterwards. */
+  | 'restart'
+  /** The machine must be off while the change is made. */
+  | 'shutdown';
+
+/** The power steps of one update. Call `stop`, make the changes that need it, then call `start`. */
+export interface PowerCycle {
+  /** `stop` will shut the machine down. */
+  readonly stops: boolean;
+  /** The machine is off, or will be, so nothing has to be changed live. */
+  readonly cold: boolean;
+  stop(): Promise<void>;
+  /** Starts, resumes or reboots the machine if that is due. Returns whether it was. */
+  start(): Promise<boolean>;
+  /** Runs a change that is all or nothing. If the host refuses it, a machine that was stopped for it is started again. */
+  restoreIfRefused(change: Promise<void>): Promise<void>;
+}
+
+export function isOff(state: PowerState): boolean {
+  return state === 'stopped' || state === 'saved' || state === 'missing';
+}
+
+export class PowerPolicy {
+  private readonly traits: PowerTraits;
+  private readonly timeoutMs: number;
+
+  constructor(
+    private readonly context: Context,
+    private readonly power: Power,
+    private readonly spec: PowerSpec,
+  ) {
+    this.traits = power.traits ?? {};
+    this.timeoutMs = shutdownTimeoutMs(spec, this.traits.shutdownTimeoutMs);
+  }
+
+  /** Leaves the machine running, whatever state it was in. */
+  start(): Promise<void> {
+    return this.step('start', () => this.bringUp());
+  }
+
+  /** Asks the guest, and cuts the power only after the timeout, and only if `force_off` allows it. */
+  shutDown(): Promise<void> {
+    return this.step('shutDown', () => this.bringDown(() => this.power.powerOff()));
+  }
+
+  /** In one step. Name it if the context is another object's, whose change restarts this machine. */
+  restart(stepName?: string): Promise<void> {
+    const { power } = this;
+    const work = async () => {
+      if (power.reboot) return this.reboot(power.reboot);
+      await this.bringDown(() => power.powerOff());
+      await this.bringUp();
+    };
+    return this.step('reboot', work, stepName);
+  }
+
+  /** A clean shutdown is worth its time only if a writable disk outlives the machine. */
+  async stopForDelete({ disksOutliveIt }: { readonly disksOutliveIt: boolean }): Promise<void> {
+    const { deleteCutsPower } = this.traits;
+    if ((deleteCutsPower && !disksOutliveIt) || this.isOutOfTheWay(await this.power.state())) return;
+    const cutPower = async () => (deleteCutsPower ? undefined : this.power.powerOff());
+    if (disksOutliveIt) await this.step('shutDown', () => this.bringDown(cutPower));
+    else await this.step('powerOff', cutPower);
+  }
+
+  /** Decides the power steps of an update. `restartNeed` is asked only about a machine that is on, and stays on. */
+  async cycleFor(
+    seen: Observation<{ running: boolean }>,
+    restartNeed: () => RestartNeed | Promise<RestartNeed> = () => 'none',
+  ): Promise<PowerCycle> {
+    const { power, spec } = this;
+    const isOn = !isOff(await power.state());
+    const need = isOn && spec.running ? await restartNeed() : 'none';
+    const restarts = need !== 'none' && !(need === 'deferrable' && defersRestart(spec));
+    const reboots = restarts && need !== 'shutdown' && power.reboot !== undefined;
+    const stops = isOn && (!spec.running || (restarts && !reboots));
+    // A paused machine is resumed only if the plan saw it as not running, and so announced a change.
+    const starts = spec.running && (stops || !isOn || seen.values.running !== true);
+    return {
+      stops,
+      cold: stops || !isOn,
+      stop: async () => (stops ? this.shutDown() : undefined),
+      start: async () => {
+        if (reboots) await this.restart();
+        else if (starts) await this.start();
+        return starts || restarts;
+      },
+      restoreIfRefused: (change) =>
+        change.catch(async (error: unknown) => {
+          if (stops && starts && isDefinite(error)) await this.start();
+          throw error;
+        }),
+    };
+  }
+
+  private step(action: PowerAction, work: () => Promise<void>, name?: string): Promise<void> {
+    const { shutdownStep = 'shut down', locks } = this.traits;
+    const names = { start: 'start', shutDown: shutdownStep, powerOff: 'power off', reboot: 'restart' };
+    return this.context.step(name ?? names[action], work, locks?.(action));
+  }
+
+  private isOutOfTheWay(state: PowerState): boolean {
+    return isOff(state) && !(state === 'saved' && this.traits.savedMemoryBlocks);
+  }
+
+  private async bringUp(): Promise<void> {
+    const state = await this.power.state();
+    if (state === 'paused') return this.power.resume();
+    if (state === 'crashed') await this.power.powerOff();
+    if (state !== 'running') await this.power.start();
+  }
+
+  /** The timeout counts from the first request. A machine that cannot be asked yet is given as long again before it. */
+  private async bringDown(cutPower: () => Promise<void>): Promise<void> {
+    const { power, timeoutMs } = this;
+    let deadline = Date.now() + timeoutMs;
+    let askedAt: number | undefined;
+    let resumedAt: number | undefined;
+    const isDue = (last: number | undefined) => last === undefined || Date.now() - last > ASK_EVERY_MS;
+
+    const advance = async (): Promise<'down' | 'crashed' | 'late' | false> => {
+      const state = await power.state();
+      if (this.isOutOfTheWay(state)) return 'down';
+      if (state === 'crashed') return 'crashed';
+      const isUntried = (state === 'running' && askedAt === undefined) || (state === 'paused' && !resumedAt);
+      if (state === 'saved' || (Date.now() >= deadline && !isUntried)) return 'late';
+      if (state === 'paused' && isDue(resumedAt)) {
+        resumedAt = Date.now();
+        await tolerating(isDefinite, power.resume());
+      } else if (state === 'running' && isDue(askedAt)) {
+        if (askedAt === undefined) deadline = Date.now() + timeoutMs;
+        askedAt = Date.now();
+        await power.requestShutdown(Math.max(0, deadline - askedAt));
+      }
+      return false;
+    };
+    const result = await poll(advance, { signal: this.context.signal, slowestMs: 250 });
+    if (result === 'late') this.allowForce();
+    if (result !== 'down') await cutPower();
+  }
+
+  private async reboot(reboot: NonNullable<Power['reboot']>): Promise<void> {
+    if (await reboot.request(this.timeoutMs)) return;
+    if (isOff(await this.power.state())) return this.power.start();
+    this.allowForce();
+    await reboot.force();
+  }
+
+  /** Throws if `force_off` forbids cutting the power, and otherwise tells the user that it is cut. */
+  private allowForce(): void {
+    const late = `${this.spec.name} did not shut down within ${formatDuration(this.timeoutMs)}`;
+    if (this.spec.force_off === false)
+      throw new HostError(late, 'refused', 'Shut it down yourself, raise shutdown_timeout, or remove force_off.');
+    this.context.notice(`${late}, so its power was cut.`);
+  }
+}
