@@ -1,4 +1,4 @@
-/** What a create call stamps on its object, so that it can be found again whatever happens to the reply. */
+/** What a create call stamps on its object, so that the object can be found even if the reply is lost. */
 export interface Mark {
   /** The lineage of the state. */
   readonly state: string;
@@ -9,14 +9,19 @@ export interface Mark {
 
 const LONGEST = 255;
 
-/** One ASCII word of at most 255 characters, for descriptions and tags. A longer address is left out. */
+/** For an object that can carry no mark. If this is in its id, the engine takes that as proof that the object is ours. */
+export function shortToken(token: string): string {
+  return token.slice(-12);
+}
+
+/** One ASCII word of at most 255 characters, for descriptions and tags. An address that does not fit is left out. */
 export function formatMark({ state, token, address }: Mark): string {
   const head = `vmctl:1:${state}:${token}:`;
   const whole = head + encodeURIComponent(address);
   return whole.length > LONGEST ? head : whole;
 }
 
-/** A mark of any address, for taking it out of a text that it shares with people. */
+/** A pattern for any mark, to remove it from a description that also holds a person's text. */
 export const MARK_WORD = String.raw`vmctl:1:\S+`;
 
 /** Finds a mark anywhere in `text`. */

@@ -9,17 +9,17 @@ function isMistake(error: UserError): boolean {
   return !(error instanceof HostError || error instanceof Interrupted);
 }
 
-/** For a kind's `check`: what `find` says is wrong with the manifest is reported at `path`, and gives undefined. */
+/** For a kind's `check`. If `find` throws because the manifest is wrong, reports that at `path` and returns undefined. */
 export async function reportingAt<T>(
   { refuse }: Checker,
   path: Path,
   find: () => T | Promise<T>,
-  isTheirs: (error: UserError) => boolean = isMistake,
+  isUserMistake: (error: UserError) => boolean = isMistake,
 ): Promise<T | undefined> {
   try {
     return await find();
   } catch (error) {
-    if (!(error instanceof UserError) || !isTheirs(error)) throw error;
+    if (!(error instanceof UserError) || !isUserMistake(error)) throw error;
     refuse({ path, message: error.message, remedy: error.remedy });
     return undefined;
   }

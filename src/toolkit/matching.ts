@@ -5,7 +5,7 @@ export interface Named {
   readonly name?: string;
 }
 
-/** Whether a reference means this object. One to a declared resource goes by its id alone. */
+/** Whether a reference means this object. A reference to a declared resource matches by id only. */
 export function refersTo(reference: { readonly $to: string; readonly address?: string }, { id, name }: Named): boolean {
   return reference.$to === id || (!reference.address && reference.$to === name);
 }
@@ -15,10 +15,10 @@ export function hasId(references: readonly { readonly $to: string }[], id: strin
   return references.some(({ $to }) => $to === id);
 }
 
-/** A hint that an entry of the manifest and an item on the host are one. */
+/** A test for whether an entry of the manifest and an item on the host are the same thing. */
 export type Sign<Entry, Item> = (entry: Entry, item: Item) => boolean;
 
-/** Gives each key at most one item, and no item twice. Each sign is tried on all entries before the next, weaker one. */
+/** Pairs each entry with at most one item, and no item twice. List `signs` from the strongest to the weakest. */
 export function pairBy<Key, Entry, Item>(
   keyOf: (entry: Entry) => Key,
   entries: readonly Entry[],
@@ -41,7 +41,7 @@ interface SharedReads {
   once<T>(key: string, read: () => Promise<T>): Promise<T>;
 }
 
-/** In a bulk read, from one list for all. A list can skip or be filtered, so undefined does not prove it gone. */
+/** In a bulk read, finds the object in one shared list. A list may be filtered, so undefined does not prove it gone. */
 export async function fromSharedList<T extends Named>(
   host: SharedReads,
   key: string,

@@ -1,4 +1,4 @@
-/** The words that every kind of machine shares. */
+/** The fields for first-boot data, readiness and provisioning, which every kind of machine has. */
 import * as z from 'zod';
 import type { FieldRule } from '../../sdk/index.ts';
 import { duration, localPath, textLike } from '../../sdk/index.ts';
@@ -132,7 +132,7 @@ export type ProvisionStep = z.output<typeof step>;
 export type SshSettings = z.output<typeof ssh>;
 
 export interface GuestSpec extends z.output<z.ZodObject<typeof guestFields>> {
-  /** The local path of each step's `upload`, which the step itself gives only by its last name. */
+  /** The full local path of each step's `upload`. The step keeps only the base name, so that no path is stored. */
   upload_paths?: (string | null)[];
   /** The digest of what each `upload` holds, by its destination. */
   uploads?: Record<string, string>;

@@ -1,6 +1,6 @@
 /**
- * A machine's `ip` and `ips`. One that is off or booting keeps its last addresses, or all that was built from them
- * would be replaced.
+ * A machine's `ip` and `ips`. One that is off or booting keeps its last addresses. Otherwise every resource that uses
+ * them would be replaced.
  */
 export function ipAttributes(
   current: readonly string[],

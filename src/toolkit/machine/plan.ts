@@ -8,13 +8,13 @@ import { digestOfUpload } from './readiness/uploads.ts';
 
 type Refuse = ExpandTools['refuse'];
 
-/** What is known of the machine at plan, so that a wait that can never end is refused. */
+/** What is known of the machine at plan. It is used to refuse a wait that could never end. */
 export interface Abilities {
   /** Leave it out when they are unknown, or may come from a template or profile. */
   readonly interfaces?: readonly { readonly name?: unknown; readonly mac?: unknown }[];
   /** Why `wait_for: agent` cannot work, and what to do about it. */
   readonly noAgent?: string;
-  /** The adapter has a `shell`, so commands need no network. */
+  /** The machine has a `shell`, so commands need no network. */
   readonly shell?: boolean;
 }
 
@@ -99,7 +99,7 @@ export function expandGuest<Spec extends Planned<GuestSpec>>(
   return { ...spec, provision, upload_paths: paths, uploads: UNKNOWN };
 }
 
-/** A kind's `derive`: a file that has changed plans its upload again. */
+/** A kind's `derive`. It digests each upload, so that a changed file shows in the plan. */
 export function deriveGuest(spec: Planned<GuestSpec>) {
   const targets = known(spec.provision)?.map((step) => known(step)?.to);
   if (spec.upload_paths === undefined || hasUnknown([spec.upload_paths, targets])) return undefined;

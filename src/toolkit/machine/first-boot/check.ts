@@ -1,4 +1,4 @@
-/** Catches at plan the first-boot data that a guest would ignore without a word. Messages never quote the text. */
+/** Catches at plan the first-boot data that a guest would silently ignore. Messages never quote the text. */
 import { parseDocument } from 'yaml';
 import type { ExpandTools, Maybe } from '../../../sdk/index.ts';
 import { hasUnknown } from '../../../sdk/index.ts';

@@ -51,7 +51,7 @@ function shortcutsOf({ hostname, user, ssh_keys }: CloudInit): Record<string, un
   };
 }
 
-/** With the shortcuts added. What the user data says itself wins, and keys add up. */
+/** Adds `hostname`, `user` and `ssh_keys` to the user data. Its own settings win, and the lists of keys are joined. */
 function userDataOf(config: CloudInit): string {
   const data = config.user_data === '' ? undefined : config.user_data;
   const shortcuts = shortcutsOf(config);
@@ -87,7 +87,7 @@ export function renderCloudInit(config: CloudInit, name: string): CloudInitDocum
     ...(config.network_config !== undefined && { network_config: asText(config.network_config) }),
     ...(config.vendor_data !== undefined && { vendor_data: render(config.vendor_data) }),
   };
-  // cloud-init acts once for each instance-id, so new data must bring a new one, even to a disk that was kept.
+  // cloud-init runs once for each instance-id. Deriving the id from the data makes new data run on a disk that was kept.
   const digest = createHash('sha256').update(JSON.stringify([name, documents, asText(config.meta_data ?? '')]));
   const defaults = {
     'instance-id': `vmctl-${digest.digest('hex').slice(0, 16)}`,

@@ -7,7 +7,7 @@ export interface TextPart {
   readonly merge_type?: string;
 }
 
-/** Longer prefixes come before those that they start with. */
+/** The first match wins, so `#include-once` must come before `#include`. */
 const TYPE_BY_FIRST_LINE: readonly (readonly [RegExp, string])[] = [
   [/^#cloud-config-archive/i, 'text/cloud-config-archive'],
   [/^#cloud-config-jsonp/i, 'text/cloud-config-jsonp'],
@@ -21,7 +21,7 @@ const TYPE_BY_FIRST_LINE: readonly (readonly [RegExp, string])[] = [
   [/^(content-type|mime-version):/i, 'multipart/mixed'],
 ];
 
-/** What cloud-init would take this text for, if anything. */
+/** The MIME type that cloud-init would detect from the first line, if any. */
 export function typeOfContent(text: string): string | undefined {
   const start = text.trimStart();
   return TYPE_BY_FIRST_LINE.find(([pattern]) => pattern.test(start))?.[1];

@@ -15,7 +15,7 @@ type Context = Pick<
 >;
 
 export interface NamedStep extends ProvisionStep {
-  /** For people. It holds none of the step's text, which may be secret. */
+  /** For messages. It holds none of the step's text, which may be secret. */
   readonly label: string;
   /** For the journal. */
   readonly journalName: string;
@@ -31,7 +31,7 @@ function effectOf(step: ProvisionStep, files: string | undefined): string {
   return JSON.stringify([step.run, step.content, files, step.to, step.mode, step.sudo ?? false, env, step.interpreter]);
 }
 
-/** Of a spec as the state keeps it, in which `self` is not filled in. */
+/** What each step of a stored spec does. In such a spec, `self` is not filled in. */
 function storedEffects({ provision = [], uploads }: GuestSpec): string[] {
   return provision.map((step) => effectOf(step, step.upload && own(uploads, step.to ?? '')));
 }
@@ -43,13 +43,13 @@ async function digestOfStep(step: ProvisionStep, { object, signal }: Context): P
 }
 
 /**
- * The steps that have yet to run. A step is known by what it does, not by its place in the list. One that was edited
- * and then changed back gets a new name, since its old one is in the journal as done.
+ * The steps that have yet to run. A step is identified by a digest of what it does, not by its place in the list. If it
+ * was edited and then changed back, it gets a new journal name, because the old name is recorded as done.
  */
 export async function pendingSteps(context: Context, spec: GuestSpec): Promise<NamedStep[]> {
   const { done, notes, mark, adoptedWith } = context.object;
   const former = notes.provision ?? {};
-  // A machine that was imported or recovered has had an earlier life, in which the steps of that day ran.
+  // For an imported or recovered machine, the steps that the manifest had at that time count as done.
   const earlier = adoptedWith && notes.provision === undefined ? storedEffects(adoptedWith) : [];
   const inherited = storedEffects(context.spec).map((effect) => earlier.includes(effect));
   if (inherited.includes(true))
@@ -128,7 +128,7 @@ export async function runStep(context: Context, step: NamedStep, shell: GuestShe
     );
   } catch (error) {
     if (!(error instanceof GuestFailure || error instanceof TimedOut)) throw error;
-    // The output joins the error only here, to stay out of the journal.
+    // The output is added outside the step, so that it is not written to the journal.
     const tail = tailOf(printed, 15);
     throw new GuestFailure(
       `${label} failed: ${error.message}${tail && `. Its output ended:\n${tail}`}`,

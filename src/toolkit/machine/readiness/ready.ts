@@ -27,7 +27,7 @@ async function askAgent(guest: Guest): Promise<void> {
     throw new NotYet('it does not answer', 'Check that the image has the agent, and starts it.');
 }
 
-/** A kind's `ready`: waits for all that `wait_for` names, then runs the `provision` steps that are still due. */
+/** Waits for all that `wait_for` names, then runs the `provision` steps that are still due. */
 export async function guestReady(context: Context, guest: Machine): Promise<void> {
   const { spec, signal } = context;
   const { ip, agent, port = [], ssh, cloud_init } = conditionsOf(spec);
@@ -49,9 +49,9 @@ export async function guestReady(context: Context, guest: Machine): Promise<void
       if (warnings !== undefined)
         context.notice(`cloud-init ended degraded on ${context.object.mark.address}:\n${warnings}`);
     }
-    for (const number of [port].flat()) await waitUntil(watcher, `port ${number}`, () => route.knock(number));
+    for (const number of [port].flat()) await waitUntil(watcher, `port ${number}`, () => route.probePort(number));
   };
-  // Asked before each step, since the one before may have restarted the guest or its sshd.
+  // Checked before each step, since the previous step may have restarted the guest or its sshd.
   const workingShell = async () => {
     const shell = await openShell();
     await shell.exec({ argv: native ? ['/bin/sh', '-c', ':'] : ['exit'], verbatim: !native, signal, output() {} });

@@ -11,7 +11,7 @@ import { messageOf } from '../../../util/errors.ts';
 import { TimedOut, withDeadline } from '../../../util/wait.ts';
 import type { GuestNotes, GuestSpec, SshSettings } from '../fields.ts';
 import { sshShell } from './ssh-shell.ts';
-import { GuestFailure, isPassing, NotYet, orAbort } from './watch.ts';
+import { GuestFailure, isTransient, NotYet, orAbort } from './watch.ts';
 
 const CONNECT_MS = 10_000;
 const LOGIN_MS = 60_000;
@@ -65,7 +65,7 @@ export class GuestRoute {
         .reduce((jump, hop) => ({ ...hop, jump }));
       this.bastion = await connectSsh(target, this.context.signal).catch((error: unknown) => {
         const booting = error instanceof SshUnreachable || error instanceof SshLoginRefused;
-        throw booting || !isPassing(error) ? error : new GuestFailure(error.message, error.remedy);
+        throw booting || !isTransient(error) ? error : new GuestFailure(error.message, error.remedy);
       });
     }
     return this.bastion.forward(host, port);
@@ -86,7 +86,7 @@ export class GuestRoute {
       try {
         return await attempt(host);
       } catch (error) {
-        if (this.context.signal.aborted || !isPassing(error)) throw error;
+        if (this.context.signal.aborted || !isTransient(error)) throw error;
         faults.push(error);
       }
     }
@@ -96,7 +96,8 @@ export class GuestRoute {
     throw new NotYet(faults.map(messageOf).join('; '), remedy);
   }
 
-  knock(port: number): Promise<void> {
+  /** Connects to the port once, and hangs up. */
+  probePort(port: number): Promise<void> {
     const direct = async (host: string, signal: AbortSignal) => {
       const socket = connect(port, host);
       try {
@@ -136,7 +137,7 @@ export class GuestRoute {
     return connectSsh({ ...target, ...(await this.credentials()) }, signal);
   }
 
-  /** One attempt to log in, unless that has been done. */
+  /** Tries once to log in, unless a login is already open. */
   async shell(): Promise<GuestShell> {
     if (!this.login || this.login.closed) {
       this.login = await this.atAnyAddress((host) => this.logIn(host));

@@ -4,7 +4,7 @@ import { type SshConnection, shellQuote } from '../../../transport/ssh/connectio
 import { HostError } from '../../../util/errors.ts';
 import { GuestFailure, orAbort, tailOf } from './watch.ts';
 
-/** A connection that drops looks like the end of the file, so the length is checked before the file takes its name. */
+/** A dropped connection looks like the end of the file, so the length is checked before the file is renamed into place. */
 const RECEIVE_FILE = `
 [ ! -d "$1" ] || { echo "$1 is a folder" >&2; exit 1; }
 part="$1.vmctl-part"

@@ -1,7 +1,7 @@
 import type { Guest, GuestInterface, SeenAddress } from '../../../sdk/index.ts';
 import { addressesOn, familyOf } from '../addresses.ts';
 import type { Conditions } from '../fields.ts';
-import { GuestFailure, isPassing, NotYet } from './watch.ts';
+import { GuestFailure, isTransient, NotYet } from './watch.ts';
 
 export type AddressWish = Exclude<Conditions['ip'], boolean | undefined>;
 
@@ -26,7 +26,7 @@ function label(nic: GuestInterface | undefined): string {
   return nic ? ` for ${nic.name}${nic.mac && nic.mac !== nic.name ? ` (${nic.mac})` : ''}` : '';
 }
 
-/** Asks the sources in turn, and gives the addresses that were wished for, in the order of the interfaces. */
+/** Asks the sources in turn, and returns the addresses that `wait_for.ip` asks for, in the order of the interfaces. */
 export async function findAddresses(guest: Guest, wish: AddressWish, need: 'all' | 'one'): Promise<string[]> {
   const families = wish.family === 'both' ? (['ipv4', 'ipv6'] as const) : ([wish.family ?? 'any'] as const);
   const wanted = interfacesFor(guest, wish.interface).flatMap((nic) => families.map((family) => ({ nic, family })));
@@ -40,7 +40,7 @@ export async function findAddresses(guest: Guest, wish: AddressWish, need: 'all'
       seen.push(...shown);
       tried.push(`${source.name} showed ${summary(shown)}`);
     } catch (error) {
-      if (!isPassing(error)) throw error;
+      if (!isTransient(error)) throw error;
       tried.push(`${source.name} failed: ${error.message}`);
     }
     if (wanted.every((one) => matches(one).length > 0)) return wanted.flatMap(matches);

@@ -16,7 +16,7 @@ const RECOVERABLE_ERRORS = 2;
 const SEE_LOG =
   'See /var/log/cloud-init-output.log in the guest. First-boot data runs once: mend it, or use --replace.';
 
-/** Gives the warnings of a degraded run, or undefined after a clean one. Throws `NotYet` while it is still running. */
+/** Returns the warnings of a degraded run, or undefined after a clean one. Throws `NotYet` while it is still running. */
 export async function askCloudInit(shell: GuestShell, signal: AbortSignal): Promise<string | undefined> {
   let text = '';
   const output = (more: string) => {

@@ -5,18 +5,19 @@ import { poll, TimedOut } from '../../../util/wait.ts';
 /** A probe throws this to say what it saw instead of what it wanted. */
 export class NotYet extends UserError {}
 
-/** The guest's final answer: waiting longer would not change it. */
+/** A failure that waiting longer would not fix. */
 export class GuestFailure extends HostError {
   constructor(message: string, remedy?: string) {
     super(message, 'refused', remedy);
   }
 }
 
-export function isPassing(error: unknown): error is UserError {
+/** Whether a later attempt may succeed. */
+export function isTransient(error: unknown): error is UserError {
   return error instanceof UserError && !(error instanceof Interrupted || error instanceof GuestFailure);
 }
 
-/** Stops waiting for `work` when the signal aborts, since an adapter's calls may not. */
+/** Stops waiting for `work` when the signal aborts, since a driver's primitives may ignore it. */
 export function orAbort<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
     const abort = () => reject(signal.reason);
@@ -32,7 +33,7 @@ export interface Watcher {
   progress(text: string): void;
 }
 
-/** Repeats `probe` until it no longer throws. A time-out says what the last attempt showed. */
+/** Repeats `probe` until it no longer throws. A timeout says what the last attempt showed. */
 export async function waitUntil<T>(
   { halted, signal, progress }: Watcher,
   what: string,
@@ -46,7 +47,7 @@ export async function waitUntil<T>(
       return { result: await probe() };
     } catch (error) {
       signal.throwIfAborted();
-      if (!isPassing(error)) throw error;
+      if (!isTransient(error)) throw error;
       if (!last) progress(`waiting for ${what}`);
       last = error;
     }
