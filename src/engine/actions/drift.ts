@@ -31,7 +31,7 @@ function driftedFields(kind: Kind, object: StoredObject, seen: Observation, igno
 export async function findDrift(session: Session, { target = [], exclude = [] }: PlanOptions): Promise<Drift> {
   const { catalog, diagnostics } = session.project;
   diagnostics.throwIfFailed();
-  const { records, observations, vanished } = await session.reconcileRecords();
+  const { records, presenceByKey, vanished } = await session.reconcileRecords();
   const lifecycles = session.declaredLifecycles();
   const isChosen = ({ address }: StoredObject) =>
     (target.length === 0 || target.some((scope) => isWithin(address, scope))) &&
@@ -48,15 +48,15 @@ export async function findDrift(session: Session, { target = [], exclude = [] }:
   const failures: { address: string; error: unknown }[] = [];
   for (const object of records.all().filter(isCurrent).filter(isChosen)) {
     const { address, kind } = object;
-    const observed = observations.get(object.key);
-    if (observed?.state === 'failed') failures.push({ address, error: observed.error });
-    if (observed?.state === 'hidden') {
-      diagnostics.add({ severity: 'warning', address, message: `it could not be compared: ${observed.why}` });
+    const presence = presenceByKey.get(object.key);
+    if (presence?.state === 'failed') failures.push({ address, error: presence.error });
+    if (presence?.state === 'hidden') {
+      diagnostics.add({ severity: 'warning', address, message: `it could not be compared: ${presence.why}` });
     }
     // What vmctl itself left half done is no drift.
-    if (observed?.state !== 'present' || object.phase === 'creating' || object.unfinished || object.deleting) continue;
+    if (presence?.state !== 'present' || object.phase === 'creating' || object.unfinished || object.deleting) continue;
     const ignored = lifecycles.get(object.owner ?? address)?.ignore_changes ?? [];
-    const fields = driftedFields(catalog.kind(kind), object, observed.observation, ignored);
+    const fields = driftedFields(catalog.kind(kind), object, presence.observation, ignored);
     if (fields.length > 0)
       changes.push({ address, kind, action: 'update', impact: 'none', reason: 'it was changed on the host', fields });
   }

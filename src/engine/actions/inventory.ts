@@ -8,8 +8,8 @@ import { isMap, type Value } from '../../model/value.ts';
 import type { InventoryEntry } from '../../sdk/index.ts';
 import { isCurrent } from '../../state/records.ts';
 import { own } from '../../util/json.ts';
+import { declarationOf } from '../desired/addresses.ts';
 import type { Session } from '../desired/session.ts';
-import { declarationOf } from '../plan/order/rolling.ts';
 
 export interface InventoryHost extends InventoryEntry {
   readonly address: string;

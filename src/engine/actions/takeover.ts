@@ -6,25 +6,25 @@ import type { Commit, LockedState } from '../../state/store.ts';
 import { Interrupted, UserError } from '../../util/errors.ts';
 import { groupBy } from '../../util/json.ts';
 import { suggest } from '../../util/suggest.ts';
-import { rewriteMark } from '../apply/put.ts';
+import { rewriteMark } from '../apply/mark.ts';
 import { Run } from '../apply/run.ts';
 import { StepRunner } from '../apply/step-runner.ts';
 import type { Session } from '../desired/session.ts';
 import type { Decision } from '../plan/decide.ts';
-import type { Adopted, Wish } from '../plan/imports/adopter.ts';
+import type { Adopted, AdoptionRequest } from '../plan/imports/adopter.ts';
 import type { Found, Unproved } from '../plan/imports/find.ts';
 import { caveatsOf } from '../plan/imports/import-keys.ts';
-import { isTombstone } from '../plan/imports/records.ts';
 import { decideAll } from '../plan/plan.ts';
 import { hostOf, sameHost } from '../providers/providers.ts';
 import { RecordIndex } from '../records/record-index.ts';
+import { isTombstone } from '../records/tombstones.ts';
 
-async function survey(session: Session, wish: Wish) {
-  const { adopter, decisions, reconciled, planner } = await decideAll(session, {}, wish);
+async function survey(session: Session, request: AdoptionRequest) {
+  const { adopter, decisions, reconciled, planner } = await decideAll(session, {}, request);
   /** `amend` has the last word on each new record. */
   const commitWith = (amend: (record: StoredObject, found: Adopted) => StoredObject): Commit => {
     for (const found of adopter.adopted.values()) {
-      for (const record of found.family) {
+      for (const record of found.newRecords) {
         // Only now are the edges known that drivers add.
         const needs = [...(decisions.get(record.address)?.desired.dependencies.keys() ?? [])];
         reconciled.records.put(amend({ ...record, edges: needs.sort().map((address) => ({ address })) }, found));
@@ -68,7 +68,7 @@ export async function importObject(
   }
   const run = new Run(session, new RecordIndex(session.snapshot.objects), state, () => {});
   await run.commit(commitWith((record) => record));
-  const taken = found.family.flatMap((record) => decisions.get(record.address) ?? []);
+  const taken = found.newRecords.flatMap((record) => decisions.get(record.address) ?? []);
   for (const { desired, prior } of found.verdict?.is === 'broken' ? [] : taken)
     if (prior) await rewriteMark(new StepRunner(run, desired.kind, prior, 'import', desired.timeouts));
   await run.commit({ result: 'succeeded' });
@@ -132,8 +132,8 @@ export async function planRecovery(session: Session, wanted: string | undefined)
   const lineage = soleLineage(found, session.snapshot.lineage) ?? wanted;
   const inOrder = <T extends { address: string }>(items: T[]) =>
     items.sort((a, b) => compareAddresses(a.address, b.address));
-  const recovered = found.flatMap(({ family, observation }) =>
-    family.map(({ address, kind, id = '', owner }) => {
+  const recovered = found.flatMap(({ newRecords, observation }) =>
+    newRecords.map(({ address, kind, id = '', owner }) => {
       const proof = owner ? `listed by ${owner}` : observation.mark ? 'its mark' : 'its content';
       return { address, kind, id, proof };
     }),
@@ -152,8 +152,8 @@ export async function planRecovery(session: Session, wanted: string | undefined)
     unproved: inOrder(unproved),
     strays: inOrder(strays.filter(({ id }) => !listed.has(id))),
     commit: (actual) =>
-      commitWith((record, { observation: { mark }, family }) =>
-        mark?.state === actual && mark.address === family[0]?.address
+      commitWith((record, { observation: { mark }, newRecords }) =>
+        mark?.state === actual && mark.address === newRecords[0]?.address
           ? { ...record, markedAddress: record.address }
           : record,
       ),

@@ -1,17 +1,60 @@
+import { randomUUID } from 'node:crypto';
 import type { Observation } from '../../sdk/index.ts';
+import type { StoredObject } from '../../state/records.ts';
 import { HostError, isDefinite } from '../../util/errors.ts';
 import type { JsonObject } from '../../util/json.ts';
 import type { LockRequest } from '../../util/named-locks.ts';
 import { sleep } from '../../util/wait.ts';
+import type { Desired } from '../desired/desired.ts';
+import { diff } from '../desired/diff.ts';
 import { DEFAULT_LATE_MS } from '../desired/lifecycle.ts';
 import type { Spec } from '../desired/resource-values.ts';
+import { bookkeeping, storable } from '../desired/stored-form.ts';
+import { versionOf } from '../providers/catalog.ts';
+import { sameHost } from '../providers/providers.ts';
 import { withObservation } from '../records/reconcile-records.ts';
+import type { RecordIndex } from '../records/record-index.ts';
 import { reinstate, retire } from '../records/record-index.ts';
 import { observationOf } from '../records/refresh.ts';
 import type { StepRunner } from './step-runner.ts';
 
 /** Some hosts list a new object a moment after they have confirmed it. */
 const GRACE_MS = [50, 250, 1000, 3000];
+
+/** The record for a create. A retry of the same create reuses its token, since the first call may yet land. */
+export function newRecord(desired: Desired, records: RecordIndex): StoredObject {
+  const { address, owner, kind, connection } = desired;
+  const spec = storable(kind, desired.spec);
+  const earlier = records
+    .at(address)
+    .find(
+      (other) =>
+        other.phase === 'abandoned' &&
+        other.kind === kind.meta.name &&
+        sameHost(other.connection, connection) &&
+        !other.spent &&
+        diff(kind, spec, [other.spec], undefined).length === 0,
+    );
+  const token = earlier?.token ?? randomUUID();
+  return {
+    ...bookkeeping(desired, records),
+    key: token,
+    token,
+    address,
+    markedAddress: address,
+    owner,
+    kind: kind.meta.name,
+    version: versionOf(kind),
+    phase: 'creating',
+    done: [],
+    openCalls: earlier?.openCalls ?? 0,
+    lateUntil: earlier?.lateUntil,
+    notes: {},
+    spec,
+    seen: {},
+    attributes: {},
+  };
+}
 
 export async function observeAfterChange(runner: StepRunner): Promise<Observation> {
   for (const pauseMs of [...GRACE_MS, undefined]) {
@@ -24,9 +67,9 @@ export async function observeAfterChange(runner: StepRunner): Promise<Observatio
 
 /** Looks for what a create has left so far, and notes it. Gives whether anything may be there. */
 async function lookForIt(runner: StepRunner): Promise<boolean> {
-  const observed = await runner.observe();
-  if (observed.state === 'present') runner.stage(withObservation(runner.record, observed.observation));
-  return observed.state !== 'absent';
+  const presence = await runner.observe();
+  if (presence.state === 'present') runner.stage(withObservation(runner.record, presence.observation));
+  return presence.state !== 'absent';
 }
 
 async function make(

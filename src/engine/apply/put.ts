@@ -1,33 +1,19 @@
 import { SELF_FIELD } from '../../manifest/load/declarations.ts';
 import type { Observation } from '../../sdk/index.ts';
-import { isCurrent, type StoredObject } from '../../state/records.ts';
+import { isCurrent } from '../../state/records.ts';
 import { Interrupted } from '../../util/errors.ts';
 import { equal, type JsonObject } from '../../util/json.ts';
 import { compare } from '../desired/compare.ts';
 import type { Desired } from '../desired/desired.ts';
+import { bookkeeping, storable } from '../desired/stored-form.ts';
 import type { Decision } from '../plan/decide.ts';
 import { awaitsOwner } from '../plan/removals.ts';
 import { withObservation } from '../records/reconcile-records.ts';
 import { create, observeAfterChange } from './create.ts';
-import { bookkeeping, storable } from './record.ts';
+import { rewriteMark } from './mark.ts';
 import type { Resolver } from './resolve.ts';
 import type { StepRunner } from './step-runner.ts';
 import { headingFor, update } from './update.ts';
-
-export function hasStaleMark({ id, address, markedAddress }: StoredObject): boolean {
-  return id !== undefined && address !== markedAddress;
-}
-
-export async function rewriteMark(runner: StepRunner): Promise<void> {
-  const { id = '', spec, address } = runner.record;
-  if (!hasStaleMark(runner.record)) return;
-  await runner.perform(
-    'update',
-    () => ({ id, spec }),
-    (context) => runner.kind.write.rewriteMark?.(context),
-  );
-  await runner.save({ markedAddress: address });
-}
 
 /** Edges and flags are rewritten even when nothing changes on the host. */
 export async function keep(runner: StepRunner, desired: Desired, { seen }: Decision): Promise<void> {

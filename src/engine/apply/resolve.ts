@@ -8,13 +8,13 @@ import { equal, isRecord, type Json, own } from '../../util/json.ts';
 import { describe } from '../desired/describe.ts';
 import type { Desired } from '../desired/desired.ts';
 import { expand } from '../desired/expand.ts';
-import { finishLookups } from '../desired/lookup.ts';
 import { ReferenceResolver } from '../desired/references.ts';
 import { type ResourceValues, recordedValues, type Spec } from '../desired/resource-values.ts';
 import { evaluateWith } from '../desired/scope.ts';
 import type { Decision } from '../plan/decide.ts';
 import type { Plan } from '../plan/plan.ts';
 import { outputOf } from '../plan/planner.ts';
+import { finishLookups } from './lookups.ts';
 import type { Run } from './run.ts';
 
 /** Whether all that was known at plan has come true. */

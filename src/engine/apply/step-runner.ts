@@ -7,7 +7,7 @@ import type { LockRequest } from '../../util/named-locks.ts';
 import { TimedOut, withDeadline } from '../../util/wait.ts';
 import { DEFAULT_TIMEOUTS_MS } from '../desired/lifecycle.ts';
 import { track } from '../providers/hosts.ts';
-import { type Observed, observationOf, toObserved } from '../records/refresh.ts';
+import { observationOf, type Presence, presenceOf } from '../records/refresh.ts';
 import type { Activity } from './events.ts';
 import type { Run } from './run.ts';
 
@@ -66,13 +66,13 @@ export class StepRunner {
     return this.run.commit({ put: [...(old ? [{ ...old, deposed: true }] : []), this.initial], journal });
   }
 
-  async observe(): Promise<Observed> {
+  async observe(): Promise<Presence> {
     const { hosts, snapshot } = this.run.session;
     // Reading what a step did is part of recording it, so an interrupt does not cancel it.
     const host = await hosts.context(this.record.connection, false, AbortSignal.timeout(OBSERVE_MS));
-    const observed = toObserved(await this.kind.read.observe(host, track(this.record, snapshot.lineage)));
-    conceal(this.kind.meta.secretAttributes?.map((name) => observationOf(observed)?.attributes[name]));
-    return observed;
+    const presence = presenceOf(await this.kind.read.observe(host, track(this.record, snapshot.lineage)));
+    conceal(this.kind.meta.secretAttributes?.map((name) => observationOf(presence)?.attributes[name]));
+    return presence;
   }
 
   bracket<T>({ operation, name, locks = [], signal, work, before, after, refused }: Bracket<T>): Promise<T> {

@@ -4,17 +4,21 @@ import type { Reference } from '../../model/reference.ts';
 import type { Observation } from '../../sdk/index.ts';
 import type { StoredObject, UnfinishedUpdate } from '../../state/records.ts';
 import { UserError } from '../../util/errors.ts';
-import type { JsonObject } from '../../util/json.ts';
+import { equal, type JsonObject } from '../../util/json.ts';
 import { compare, formerSpecs, type JudgedChange, spellings } from '../desired/compare.ts';
 import type { Desired } from '../desired/desired.ts';
+import { edgesOf, storable } from '../desired/stored-form.ts';
 import type { Decision } from '../plan/decide.ts';
 import { withObservation } from '../records/reconcile-records.ts';
 import { observationOf } from '../records/refresh.ts';
 import { observeAfterChange } from './create.ts';
-import { distinct, edgesOf, storable } from './record.ts';
 import type { StepRunner } from './step-runner.ts';
 
 const APPLY_AGAIN = 'Nothing was done to it. Apply again to see a new plan.';
+
+function distinct<T>(items: readonly T[]): T[] {
+  return items.filter((item, at) => items.findIndex((other) => equal(item, other)) === at);
+}
 
 function inPlace(changes: readonly JudgedChange[]): UnfinishedUpdate['fields'] {
   return changes.flatMap(({ path, effect }) => (isImpact(effect) ? [{ path, effect }] : []));
@@ -52,11 +56,11 @@ export async function update(
   approved: Impact,
 ): Promise<{ spec: JsonObject; seen: Observation }> {
   const { kind } = runner;
-  const observed = await runner.observe();
-  const seen = observationOf(observed);
+  const presence = await runner.observe();
+  const seen = observationOf(presence);
   if (!seen) {
     throw new UserError(
-      observed.state === 'hidden' ? observed.why : 'it has gone from the host since the plan was made',
+      presence.state === 'hidden' ? presence.why : 'it has gone from the host since the plan was made',
       APPLY_AGAIN,
     );
   }

@@ -1,5 +1,5 @@
 import { dirname } from 'node:path';
-import * as z from 'zod';
+import type * as z from 'zod';
 import { Resource } from '../../manifest/eval/evaluation.ts';
 import { RESOURCE_KEYS } from '../../manifest/load/declarations.ts';
 import { type DecodeOptions, decode } from '../../manifest/schema/decode.ts';
@@ -12,7 +12,7 @@ import { suggest } from '../../util/suggest.ts';
 import type { Providers } from '../providers/providers.ts';
 import type { Desired } from './desired.ts';
 import { type Lifecycle, lifecycleSchema, timeoutsSchema } from './lifecycle.ts';
-import { awaitedBy } from './lookup.ts';
+import { lookupSchema } from './lookup.ts';
 import type { ReferenceResolver } from './references.ts';
 import { type ResourceValues, referenceFor, type Spec } from './resource-values.ts';
 
@@ -183,17 +183,10 @@ export function describe(resource: Resource, kind: Kind, context: Describing): D
     const instance = resource.scope.evaluation.instances.get(other);
     if (!(instance instanceof Resource) || !instance.declaration.keys.lookup) continue;
     // A lookup is no operation, so what it waits for becomes the dependencies of its users.
-    for (const awaited of awaitedBy(context.valuesOf(instance)) ?? [])
+    for (const awaited of context.valuesOf(instance).awaits ?? [])
       if (!dependencies.has(awaited)) dependencies.set(awaited, `lookup ${other}`);
   }
   const referenceNamed = (target: string, name: string) =>
     tracker.track(() => resolveReference(name, { type: 'reference', kind: target }, {}, []) as Spec).value;
   return { address, kind, dependencies, placeOf, referenceNamed, ...described };
-}
-
-export function lookupSchema(kind: Kind): z.ZodObject {
-  return z
-    .strictObject(kind.meta.schema.shape)
-    .partial()
-    .extend({ id: z.string().optional().describe('Its id on the host.') });
 }

@@ -14,6 +14,8 @@ export interface ResourceValues {
   /** With `id`. */
   readonly attributes: Readonly<Record<string, Value>>;
   readonly sensitive: readonly string[];
+  /** Set for a lookup that is deferred until apply: the addresses that it waits for. */
+  readonly awaits?: readonly string[];
 }
 
 type Facts = Pick<StoredObject, 'id' | 'attributes'> & Partial<Pick<StoredObject, 'sensitive'>>;

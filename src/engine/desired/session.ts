@@ -1,12 +1,12 @@
 import type { Evaluation } from '../../manifest/eval/evaluation.ts';
 import { Diagnostics } from '../../model/diagnostic.ts';
 import { isCurrent, type Snapshot } from '../../state/records.ts';
-import { isTombstone } from '../plan/imports/records.ts';
 import { Hosts, type RunEnvironment } from '../providers/hosts.ts';
 import { Providers } from '../providers/providers.ts';
 import { type Reconciled, reconcileRecords } from '../records/reconcile-records.ts';
 import { RecordIndex } from '../records/record-index.ts';
 import { refresh } from '../records/refresh.ts';
+import { isTombstone } from '../records/tombstones.ts';
 import { DeferredReads } from './deferred-reads.ts';
 import { lifecycleOf } from './describe.ts';
 import type { Lifecycle } from './lifecycle.ts';

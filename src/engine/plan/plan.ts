@@ -4,7 +4,6 @@ import { messageOf } from '../../util/errors.ts';
 import { groupBy } from '../../util/json.ts';
 import { suggest } from '../../util/suggest.ts';
 import { reportDoubleClaims } from '../desired/claims.ts';
-import { checkLookups } from '../desired/lookup.ts';
 import type { Project } from '../desired/project.ts';
 import type { ResourceValues } from '../desired/resource-values.ts';
 import { recordedEvaluation, type Session } from '../desired/session.ts';
@@ -13,8 +12,9 @@ import { type Reconciled, reconcileRecords } from '../records/reconcile-records.
 import type { RecordIndex } from '../records/record-index.ts';
 import { type Change, changesOf } from './changes.ts';
 import type { Decision } from './decide.ts';
-import { Adopter, type Wish } from './imports/adopter.ts';
+import { Adopter, type AdoptionRequest } from './imports/adopter.ts';
 import { checkImports, finishImports } from './imports/import-keys.ts';
+import { checkLookups } from './lookups.ts';
 import { withHiddenOrder } from './order/hidden-order.ts';
 import { type Operation, orderOperations } from './order/operations.ts';
 import { addRollingOrder } from './order/rolling.ts';
@@ -120,14 +120,14 @@ function reportUnreachable(failures: ReadonlyMap<Operation, unknown>): Diagnosti
 }
 
 /** Reads the hosts, and decides on each resource. */
-export async function decideAll(session: Session, options: PlanOptions, wish: Wish) {
+export async function decideAll(session: Session, options: PlanOptions, request: AdoptionRequest) {
   const { project, providers, hosts, deferredReads } = session;
   // No host is asked about a broken manifest, but the rest of it is checked.
   if (project.diagnostics.all().some(({ severity }) => severity === 'error')) validate(project);
 
   const found = await session.reconcileRecords();
-  const reconciled = { ...found, observations: new Map(found.observations) };
-  const adopter = new Adopter(session, reconciled, wish);
+  const reconciled = { ...found, presenceByKey: new Map(found.presenceByKey) };
+  const adopter = new Adopter(session, reconciled, request);
   const outside = { deferredReads, hosts, signal: hosts.environment.signal };
   const planner = new Planner({ project, providers, reconciled, adopter, replace: options.replace ?? [], outside });
   if (!options.destroy) await deferredReads.resolve(() => planner.run());
@@ -140,7 +140,7 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
   const { hosts, snapshot } = session;
   const { lineage, objects } = snapshot;
   const { reconciled, adopter, planner, decisions } = await decideAll(session, options, { by: 'key' });
-  const { records, observations } = reconciled;
+  const { records, presenceByKey } = reconciled;
   checkImports(adopter, decisions, lineage, diagnostics);
   const removals = options.destroy ? destroyAll(session, records) : removalsFor(records, decisions, catalog);
   checkScopes(
@@ -156,10 +156,10 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
   const failures = new Map<Operation, unknown>();
   for (const operation of operations) {
     const object = operation.type === 'remove' ? operation.removal?.object : operation.decision.prior;
-    const observed = observations.get(object?.key ?? '');
-    if (observed?.state === 'failed') failures.set(operation, observed.error);
-    if (observed?.state === 'hidden') {
-      const message = `it could not be compared with the host: ${observed.why}`;
+    const presence = presenceByKey.get(object?.key ?? '');
+    if (presence?.state === 'failed') failures.set(operation, presence.error);
+    if (presence?.state === 'hidden') {
+      const message = `it could not be compared with the host: ${presence.why}`;
       diagnostics.add({ severity: 'warning', message, address: operation.address });
     }
   }

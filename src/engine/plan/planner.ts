@@ -10,7 +10,6 @@ import { type DeferredReads, SUSPENDED } from '../desired/deferred-reads.ts';
 import { type Describing, describe } from '../desired/describe.ts';
 import type { Desired } from '../desired/desired.ts';
 import { type Expanding, expand } from '../desired/expand.ts';
-import { lookUp } from '../desired/lookup.ts';
 import { formerAddresses, moved } from '../desired/moves.ts';
 import type { Project } from '../desired/project.ts';
 import { ReferenceResolver } from '../desired/references.ts';
@@ -23,6 +22,7 @@ import { observationOf } from '../records/refresh.ts';
 import { type Decision, decide, decideCreate } from './decide.ts';
 import { type Adopter, importKeyOf } from './imports/adopter.ts';
 import { withAssumedValues } from './imports/records.ts';
+import { lookUp } from './lookups.ts';
 
 export interface PlannerInputs {
   readonly project: Project;
@@ -198,7 +198,7 @@ export class Planner {
   }
 
   private decideOne(desired: Desired, forced: string | undefined): Decision {
-    const { records, observations, vanished } = this.inputs.reconciled;
+    const { records, presenceByKey, vanished } = this.inputs.reconciled;
     const { address } = desired;
     const recorded = records.current(address);
     if (!recorded) {
@@ -214,11 +214,11 @@ export class Planner {
     const decision = decide(
       desired,
       prior,
-      observationOf(observations.get(prior.key)),
+      observationOf(presenceByKey.get(prior.key)),
       reason,
       this.context.catalog.kind(prior.kind).meta.removal,
     );
-    const taken = this.inputs.adopter?.adopted.get(desired.owner ?? address)?.family;
+    const taken = this.inputs.adopter?.adopted.get(desired.owner ?? address)?.newRecords;
     return taken?.some(({ key }) => key === prior.key) ? { ...decision, imported: true } : decision;
   }
 

@@ -54,7 +54,7 @@ function describe(operation: Operation): string {
 function pinOf(operations: readonly Operation[], { reconciled }: Plan, root: string): Pin {
   const decision = operations.find((operation) => operation.type === 'put')?.decision;
   const removed = operations.find((operation) => operation.type === 'remove')?.removal?.object;
-  const seen = decision?.seen ?? observationOf(reconciled.observations.get(removed?.key ?? ''));
+  const seen = decision?.seen ?? observationOf(reconciled.presenceByKey.get(removed?.key ?? ''));
   const digestEach = (fields: object, keep: (field: string) => unknown = () => true) =>
     mapValues(
       Object.fromEntries(Object.entries(fields).filter(([field, value]) => value !== undefined && keep(field))),

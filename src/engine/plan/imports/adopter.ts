@@ -12,19 +12,20 @@ import type { Session } from '../../desired/session.ts';
 import { track } from '../../providers/hosts.ts';
 import { sameHost } from '../../providers/providers.ts';
 import type { Reconciled } from '../../records/reconcile-records.ts';
-import { type Observed, observationOf, toObserved } from '../../records/refresh.ts';
+import { observationOf, type Presence, presenceOf } from '../../records/refresh.ts';
+import { isTombstone, tombstoneOf } from '../../records/tombstones.ts';
 import { type Found, findNamed, findProved, NothingToImport, type Search, type Unproved } from './find.ts';
-import { adoptedRecord, isTombstone, tombstoneOf, withFirstObservation } from './records.ts';
+import { adoptedRecord, withFirstObservation } from './records.ts';
 
 /** What to take over: that which `import` keys name, one object from the command line, or all that can be proved. */
-export type Wish =
+export type AdoptionRequest =
   | { readonly by: 'key' }
   | { readonly by: 'command'; readonly address: string; readonly nameOrId: string }
   | { readonly by: 'proof'; readonly lineage?: string };
 
 export interface Adopted extends Found {
   /** The resource's own, then those of its parts. */
-  readonly family: readonly StoredObject[];
+  readonly newRecords: readonly StoredObject[];
 }
 
 /** Expands a resource, with `settlePart` saying what becomes of each owned part. */
@@ -53,24 +54,24 @@ export class Adopter {
 
   constructor(
     private readonly session: Session,
-    private readonly reconciled: Reconciled & { readonly observations: Map<string, Observed> },
-    private readonly wish: Wish,
+    private readonly reconciled: Reconciled & { readonly presenceByKey: Map<string, Presence> },
+    private readonly request: AdoptionRequest,
   ) {
     this.recorded = groupBy(session.snapshot.objects, ({ address }) => address);
   }
 
   consider(resource: Resource, key: string | undefined, expand: Expander): void {
     const { address } = resource;
-    const { wish } = this;
+    const { request } = this;
     const current = this.reconciled.records.current(address);
     const stored = this.recorded.get(address) ?? [];
     const used = current ?? stored.find((record) => isTombstone(record) && record.notes.import === key);
     if (key !== undefined && used) this.spent.set(address, tombstoneOf(used, key));
-    const named = wish.by === 'command' && wish.address === address ? wish.nameOrId : undefined;
-    const nameOrId = wish.by === 'key' && !used ? key : named;
-    if (current || (nameOrId === undefined && wish.by !== 'proof')) return;
+    const named = request.by === 'command' && request.address === address ? request.nameOrId : undefined;
+    const nameOrId = request.by === 'key' && !used ? key : named;
+    if (current || (nameOrId === undefined && request.by !== 'proof')) return;
     // A key that names an object which has vanished takes it again if it is back, and else lets it be made anew.
-    const gone = wish.by === 'key' ? stored.find(({ id, spec }) => key === id || key === spec.name) : undefined;
+    const gone = request.by === 'key' ? stored.find(({ id, spec }) => key === id || key === spec.name) : undefined;
 
     const desired = expand(({ kind, address, spec, sensitive }) => futureValues(kind, address, spec, sensitive));
     try {
@@ -83,10 +84,10 @@ export class Adopter {
         return;
       }
       if (!(error instanceof UserError) || error instanceof Interrupted || error instanceof ManifestError) throw error;
-      const place = (wish.by === 'key' && resource.declaration.keys.import?.place) || desired.placeOf([]);
+      const place = (request.by === 'key' && resource.declaration.keys.import?.place) || desired.placeOf([]);
       throw new ManifestError(error.message, place, error.remedy);
     }
-    const [record] = this.adopted.get(address)?.family ?? [];
+    const [record] = this.adopted.get(address)?.newRecords ?? [];
     if (key !== undefined && record) this.spent.set(address, tombstoneOf(record, key));
   }
 
@@ -100,11 +101,11 @@ export class Adopter {
     const host = await this.session.hosts.context(desired.connection, true);
     const search: Search = { host, desired, trackedAt: (id) => this.trackedAt(desired, id) };
     if (nameOrId !== undefined) return findNamed(search, nameOrId);
-    return findProved(search, addresses, this.wish.by === 'proof' ? this.wish.lineage : undefined);
+    return findProved(search, addresses, this.request.by === 'proof' ? this.request.lineage : undefined);
   }
 
   private adopt(address: string, found: Found, expand: Expander): void {
-    const { records, observations } = this.reconciled;
+    const { records, presenceByKey } = this.reconciled;
     const { serial } = this.session.snapshot;
     const { observation, adoption, verdict } = found;
     const members: [Desired, StoredObject][] = [];
@@ -121,7 +122,7 @@ export class Adopter {
       members.push([part, record]);
       return recordedValues(part.kind, record);
     });
-    const token = this.wish.by === 'proof' ? observation.mark?.token : undefined;
+    const token = this.request.by === 'proof' ? observation.mark?.token : undefined;
     const record = adoptedRecord(owner, { ...adoption, id: observation.id, token }, records, serial);
     const unfinished = { phase: 'creating', taint: 'failed', everReady: undefined } as const;
     members.unshift([owner, verdict?.is === 'broken' ? { ...record, ...unfinished } : record]);
@@ -134,23 +135,23 @@ export class Adopter {
       if (holder)
         throw new UserError(`${id} is already tracked as ${holder}`, 'To give it a new address, use moved_from.');
     }
-    const family = members.flatMap(([desired, object], at) => {
+    const newRecords = members.flatMap(([desired, object], at) => {
       const observation = seen[at];
       if (!observation) return [];
-      observations.set(object.key, { state: 'present', observation });
+      presenceByKey.set(object.key, { state: 'present', observation });
       return [withFirstObservation(object, desired, observation)];
     });
-    records.apply({ put: family });
-    this.adopted.set(address, { ...found, family });
+    records.apply({ put: newRecords });
+    this.adopted.set(address, { ...found, newRecords });
   }
 
   /** Undefined for a part that its machine lists, but that is gone. */
   private async observe({ kind, connection }: Desired, object: StoredObject): Promise<Observation | undefined> {
     const host = await this.session.hosts.context(connection, true);
-    const observed = toObserved(await kind.read.observe(host, track(object, this.session.snapshot.lineage)));
-    if (observed.state === 'hidden')
-      throw new UserError(`${object.id} cannot be read: ${observed.why}`, 'Mend that first.');
-    if (observed.state === 'present' || object.owner) return observationOf(observed);
+    const presence = presenceOf(await kind.read.observe(host, track(object, this.session.snapshot.lineage)));
+    if (presence.state === 'hidden')
+      throw new UserError(`${object.id} cannot be read: ${presence.why}`, 'Mend that first.');
+    if (presence.state === 'present' || object.owner) return observationOf(presence);
     throw new UserError(`${object.id} is not the ${kind.meta.name} that this resource describes`, 'Check its name.');
   }
 }

@@ -26,7 +26,9 @@ export function checkImports(
 ): void {
   for (const [address, found] of adopted) {
     for (const message of caveatsOf(found, lineage)) diagnostics.add({ severity: 'warning', address, message });
-    const doomed = found.family.map((record) => decisions.get(record.address)).find((it) => it?.action === 'replace');
+    const doomed = found.newRecords
+      .map((record) => decisions.get(record.address))
+      .find((it) => it?.action === 'replace');
     if (!doomed || found.verdict?.is === 'broken') continue;
     diagnostics.error(
       `it would be replaced as soon as it is imported: ${doomed.reason}`,
@@ -40,9 +42,9 @@ export function checkImports(
 /** Takes back the imports that the plan leaves out, and remembers the keys that have served. */
 export function finishImports(adopter: Adopter, operations: readonly Operation[], records: RecordIndex): void {
   const planned = new Map(operations.flatMap((item) => (item.type === 'put' ? [[item.address, item.decision]] : [])));
-  for (const [address, { family }] of adopter.adopted) {
+  for (const [address, { newRecords }] of adopter.adopted) {
     if (planned.has(address)) continue;
-    records.apply({ remove: family.map(({ key }) => key) });
+    records.apply({ remove: newRecords.map(({ key }) => key) });
     adopter.spent.delete(address);
   }
   for (const [address, tombstone] of adopter.spent) {

@@ -5,16 +5,14 @@ import { hasUnknown } from '../../../model/value.ts';
 import type { AdoptedPart, Observation } from '../../../sdk/index.ts';
 import type { StoredObject } from '../../../state/records.ts';
 import { isRecord, type JsonObject } from '../../../util/json.ts';
-import { bookkeeping, storable } from '../../apply/record.ts';
 import type { Desired } from '../../desired/desired.ts';
 import { ruleFor } from '../../desired/diff.ts';
 import type { Spec } from '../../desired/resource-values.ts';
+import { bookkeeping, storable } from '../../desired/stored-form.ts';
 import { versionOf } from '../../providers/catalog.ts';
 import { hostOf } from '../../providers/providers.ts';
 import { withObservation } from '../../records/reconcile-records.ts';
 import type { RecordIndex } from '../../records/record-index.ts';
-
-const TOMBSTONE = 'import of ';
 
 function isNameable(value: unknown): boolean {
   if (!hasUnknown(value)) return true;
@@ -102,21 +100,4 @@ export function withAssumedValues(record: StoredObject, { spec, sensitive }: Des
     sensitive: [...new Set([...record.sensitive, ...sensitive])],
     notes: { ...record.notes, adopted, assumed: open.length > 0 ? open : undefined },
   };
-}
-
-/**
- * Says that an address has had its object. Without it, a run that died between the halves of a replacement would
- * leave an `import` key that names nothing, and every later plan would fail.
- */
-export function tombstoneOf(object: StoredObject, importKey: string): StoredObject {
-  const { address, kind, version, connection, lifecycle, token } = object;
-  return {
-    ...{ key: TOMBSTONE + address, token, address, markedAddress: address, kind, version, connection, lifecycle },
-    ...{ phase: 'abandoned', spent: true, openCalls: 0, done: [], edges: [], sensitive: [] },
-    ...{ notes: { import: importKey }, spec: {}, seen: {}, attributes: {} },
-  };
-}
-
-export function isTombstone({ key }: StoredObject): boolean {
-  return key.startsWith(TOMBSTONE);
 }

@@ -2,6 +2,7 @@ import { compareAddresses } from '../../../model/address.ts';
 import type { Diagnostics } from '../../../model/diagnostic.ts';
 import { reachable } from '../../../util/graph.ts';
 import { groupBy } from '../../../util/json.ts';
+import { declarationOf } from '../../desired/addresses.ts';
 import type { Decision } from '../decide.ts';
 import type { Operation, Put } from './operations.ts';
 
@@ -9,11 +10,6 @@ import type { Operation, Put } from './operations.ts';
 interface Member {
   readonly put: Put;
   readonly work: readonly Operation[];
-}
-
-/** The address without instance keys, which all copies of one declaration share. */
-export function declarationOf(address: string): string {
-  return address.replace(/\[(?:"(?:[^"\\]|\\.)*"|\d+)\]/g, '');
 }
 
 function ownerOf(operation: Operation): string {
