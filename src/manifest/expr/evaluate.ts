@@ -14,7 +14,7 @@ function joined(pieces: readonly Value[], place: Place): Value {
 
 function textOf(part: TemplatePart, names: Names): Value {
   if (typeof part === 'string') return part;
-  const interpreter = new Interpreter(part, names.runtime);
+  const interpreter = new Interpreter(part, names.runtime, renderFile);
   return interpreter.asText(interpreter.result(names));
 }
 
@@ -32,12 +32,7 @@ function explore(parts: readonly TemplatePart[], names: Names): Value[] {
 }
 
 /** Fills in a template file, for the call at `place`. */
-export function renderFile(
-  parts: readonly TemplatePart[],
-  names: Names,
-  bound: ValueMap | Unknown,
-  place: Place,
-): Value {
+function renderFile(parts: readonly TemplatePart[], names: Names, bound: ValueMap | Unknown, place: Place): Value {
   const { runtime } = names;
   if (runtime.templateLevel >= LIMITS.templateLevels) {
     const message = `templates include one another more than ${LIMITS.templateLevels} deep`;
@@ -64,7 +59,7 @@ function evaluateScalar(parts: readonly TemplatePart[], names: Names, place: Pla
       parts.map((part) => textOf(part, names)),
       place,
     );
-  const interpreter = new Interpreter(first, names.runtime);
+  const interpreter = new Interpreter(first, names.runtime, renderFile);
   const value = interpreter.result(names);
   // A block scalar ends in a line break, which only text keeps.
   return second && typeof revealed(value) !== 'object' ? joined([interpreter.asText(value), '\n'], place) : value;

@@ -1,6 +1,7 @@
 import { dirname } from 'node:path';
 import type { ASTNode } from '@marcbachmann/cel-js';
 import { DiagnosticsError, ManifestError } from '../../model/diagnostic.ts';
+import type { Place } from '../../model/source-location.ts';
 import {
   asBoolean,
   flatten,
@@ -14,20 +15,20 @@ import {
   UNKNOWN,
   Unknown,
   type Value,
+  type ValueMap,
 } from '../../model/value.ts';
 import { UserError } from '../../util/errors.ts';
 import { mapValues } from '../../util/json.ts';
 import { LimitError, weightOf, withinSize } from '../limits.ts';
 import { unknownName } from './check-names.ts';
 import { comprehend } from './comprehensions.ts';
-import { renderFile } from './evaluate.ts';
 import { Call, type Caller, type LanguageFunction, toText, UNDECIDED } from './functions/definition.ts';
 import { functionFor } from './functions/index.ts';
 import { member, missingMember } from './members.ts';
 import { operate, outOfRange } from './operators.ts';
 import type { Runtime } from './runtime.ts';
 import { type Binding, bindingOf, childrenOf, isDecimal, isMacro, isOptional } from './syntax.ts';
-import { type Expression, placeIn } from './template.ts';
+import { type Expression, placeIn, type TemplatePart } from './template.ts';
 
 export interface Names {
   readonly runtime: Runtime;
@@ -39,6 +40,14 @@ export interface Names {
 export function withNames(outer: Names, bound: Readonly<Record<string, Value>>): Names {
   return { ...outer, lookup: (name) => (Object.hasOwn(bound, name) ? bound[name] : outer.lookup(name)) };
 }
+
+/** Renders a template file with the variables in `bound`, for the call at `place`. */
+export type RenderFile = (
+  parts: readonly TemplatePart[],
+  names: Names,
+  bound: ValueMap | Unknown,
+  place: Place,
+) => Value;
 
 const BUILDERS = new Set(['list', 'map', 'call', 'rcall']);
 
@@ -52,6 +61,7 @@ export class Interpreter {
   constructor(
     private readonly expression: Expression,
     private readonly runtime: Runtime,
+    private readonly renderFile: RenderFile,
   ) {}
 
   result(names: Names): Value {
@@ -309,7 +319,7 @@ export class Interpreter {
       hasOpenedSecret: () => this.usedSecret,
       spend: (steps) => this.spend(steps),
       render: (parts, bound) =>
-        renderFile(
+        this.renderFile(
           parts,
           names,
           this.usedSecret && !(bound instanceof Unknown) ? mapValues(bound, (value) => new Secret(value)) : bound,
