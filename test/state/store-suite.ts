@@ -247,7 +247,7 @@ export function storeSuite(newPlace: () => Place) {
     for (const key of ['a', 'b']) await write(await place.open(), { put: [record(key, { spec })] });
     const seal = { put: [record('b', { spec, sensitive: ['secret'] })] };
     const dying = await place.open();
-    vi.spyOn(dying.backend, 'image').mockRejectedValueOnce(new Error('killed'));
+    vi.spyOn(dying.backend, 'dump').mockRejectedValueOnce(new Error('killed'));
     await expect(write(dying, seal)).rejects.toThrow('killed');
     const store = await place.open();
     const source = (await store.backend.findBackup(undefined))?.name;
