@@ -1,4 +1,14 @@
-import { cpSync, readdirSync, readFileSync, renameSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import {
+  chmodSync,
+  cpSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -81,6 +91,28 @@ test('a run stops when its state is taken from under it, and no later commit suc
   renameSync(`${folder}.gone`, folder);
   await expect(state.commit({ put: [record('c')] })).rejects.toThrow('was deleted or replaced during the run');
   await state.release();
+});
+
+test('a state whose path cannot be followed is refused, not read as empty', async () => {
+  const { open, folder } = newPlace();
+  const store = await open();
+  expect((await store.read()).objects).toEqual([]);
+  writeFileSync(folder, 'a file in the place of the folder');
+  const refusal = { message: expect.stringMatching(/^cannot read the state: ENOTDIR/), remedy: 'Check its path.' };
+  await expect(open()).rejects.toMatchObject(refusal);
+  await expect(store.read()).rejects.toMatchObject(refusal);
+  await expect(store.history(1)).rejects.toMatchObject(refusal);
+});
+
+test('a state in a folder that the user cannot enter is refused, not read as empty', async () => {
+  const { open, path, folder } = newPlace();
+  await write(await open(), { put: [record('a')] });
+  chmodSync(folder, 0o000);
+  const reading = run(process.execPath, ['--import', 'tsx', join(import.meta.dirname, 'unprivileged-reader.ts'), path]);
+  expect(JSON.parse(await reading.finally(() => chmodSync(folder, 0o700)))).toEqual({
+    message: `cannot read the state ${path}: permission denied`,
+    remedy: expect.stringContaining('Run vmctl as that user, or chown its folder.'),
+  });
 });
 
 test('a link to the state shares its lock', async () => {

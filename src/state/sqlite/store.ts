@@ -1,7 +1,7 @@
-import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { accessSync, constants, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { flush } from '../../util/atomic-file.ts';
-import { codeOf } from '../../util/errors.ts';
+import { codeOf, messageOf, UserError } from '../../util/errors.ts';
 import { tryFileLock } from '../../util/file-lock.ts';
 import type { NamedLocks } from '../../util/named-locks.ts';
 import { BackedStore } from '../backed-store.ts';
@@ -20,6 +20,25 @@ function isRunning(pid: number): boolean {
   }
 }
 
+/**
+ * Throws if the state file cannot be read. `existsSync` reports a file in an inaccessible folder as absent, and a plan
+ * against an empty state would create everything again.
+ */
+function stateExists(path: string): boolean {
+  try {
+    accessSync(path, constants.R_OK);
+    return true;
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT') return false;
+    if (codeOf(error) !== 'EACCES')
+      throw new UserError(`cannot read the state: ${messageOf(error)}`, 'Check its path.');
+    throw new UserError(
+      `cannot read the state ${path}: permission denied`,
+      'It is private to the user who made it, perhaps through sudo. Run vmctl as that user, or chown its folder.',
+    );
+  }
+}
+
 class SqliteBackend implements Backend {
   readonly label: string;
   readonly keyFile: string;
@@ -28,16 +47,18 @@ class SqliteBackend implements Backend {
     private readonly path: string,
     readonly locks: NamedLocks,
   ) {
+    // Fail now: locking or restoring an unreadable state would fail later, with a less helpful message.
+    stateExists(path);
     this.label = path;
     this.keyFile = `${path}.key`;
   }
 
   async read(): Promise<Rows | undefined> {
-    return existsSync(this.path) ? inspect(this.path, readRows) : undefined;
+    return stateExists(this.path) ? inspect(this.path, readRows) : undefined;
   }
 
   async dump(runs: number): Promise<StateDump | undefined> {
-    return existsSync(this.path) ? inspect(this.path, (database) => readDump(database, runs)) : undefined;
+    return stateExists(this.path) ? inspect(this.path, (database) => readDump(database, runs)) : undefined;
   }
 
   /** Probing the lock itself could make a run that is just starting fail. */
