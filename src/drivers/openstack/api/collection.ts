@@ -34,7 +34,7 @@ export interface Collection<T extends Item> {
   /** Lists ask for these alone. */
   readonly fields?: readonly string[];
   /** A cloud has many that are nobody's concern, so only the project's own are listed, with this filter. */
-  vast?(projectId: string): Query;
+  ownFilter?(projectId: string): Query;
   byName?(name: string): Query;
   byToken?(token: string): Query;
   markOf?(item: T): Mark | undefined;
@@ -68,7 +68,7 @@ export async function list<T extends Item>(host: Host, collection: Collection<T>
   const { service, many, detailed, ownOnly, fields } = collection;
   const path = detailed ? pathOf(collection, 'detail') : collection.path;
   const items = new Map<string, T>();
-  let query: Query = { project_id: ownOnly && host.client.projectId, limit: collection.vast && '1000', ...filter };
+  let query: Query = { project_id: ownOnly && host.client.projectId, limit: collection.ownFilter && '1000', ...filter };
   for (;;) {
     const page = await host.client.read(service, path, anyObject, { ...query, fields });
     const before = items.size;
@@ -102,24 +102,29 @@ export async function fetch<T extends Item>(host: Host, collection: Collection<T
 
 /** From the shared list in a bulk read. One that the list lacks is asked for, since a list can skip. */
 export async function get<T extends Item>(host: Host, collection: Collection<T>, id: string): Promise<T | undefined> {
-  const { path, vast } = collection;
-  const shared = () => (vast ? list(host, collection, vast(host.client.projectId)) : listAll(host, collection));
+  const { path, ownFilter } = collection;
+  const shared = () =>
+    ownFilter ? list(host, collection, ownFilter(host.client.projectId)) : listAll(host, collection);
   const inList = await fromSharedList(host, path, shared, id);
   return inList ?? host.once(`get ${collection.path} ${id}`, () => fetch(host, collection, id));
 }
 
 /** For an object that a step is working on. */
-export async function existing<T extends Item>(host: Host, collection: Collection<T>, id: string): Promise<T> {
+export async function fetchExisting<T extends Item>(host: Host, collection: Collection<T>, id: string): Promise<T> {
   const item = await fetch(host, collection, id);
   if (item) return item;
   throw new HostError(`the ${collection.what} ${id} has gone`, 'refused', 'Apply again to see a new plan.');
 }
 
 /** Those with this id, or else this name. */
-export async function called<T extends Item>(host: Host, collection: Collection<T>, nameOrId: string): Promise<T[]> {
+export async function findByNameOrId<T extends Item>(
+  host: Host,
+  collection: Collection<T>,
+  nameOrId: string,
+): Promise<T[]> {
   const byId = isUuidLike(nameOrId) && (await get(host, collection, nameOrId));
   if (byId) return [byId];
-  const filter = host.bulk && !collection.vast ? undefined : collection.byName?.(nameOrId);
+  const filter = host.bulk && !collection.ownFilter ? undefined : collection.byName?.(nameOrId);
   const all = await (filter
     ? host.once(`named ${collection.path} ${nameOrId}`, () => list(host, collection, filter))
     : listAll(host, collection));

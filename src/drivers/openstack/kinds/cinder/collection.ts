@@ -1,9 +1,9 @@
 import * as z from 'zod';
 import { parseMark } from '../../../../sdk/index.ts';
 import { listOf } from '../../../../transport/reply.ts';
-import { type Collection, existing, type Host, text } from '../../api/collection.ts';
-import { MARK_KEY } from '../../api/ownership.ts';
-import { waitFor } from '../../api/patience.ts';
+import { type Collection, fetchExisting, type Host, text } from '../../api/collection.ts';
+import { waitFor } from '../../api/waits.ts';
+import { MARK_KEY } from '../shared/ownership.ts';
 
 const volume = z.object({
   id: z.string(),
@@ -40,6 +40,6 @@ export function isBusy({ status }: Volume): boolean {
   return !/^(available|in-use|error)/.test(status);
 }
 
-export function settledVolume(host: Host, id: string): Promise<Volume> {
-  return waitFor(host, () => existing(host, volumes, id).then((found) => !isBusy(found) && found));
+export function idleVolume(host: Host, id: string): Promise<Volume> {
+  return waitFor(host, () => fetchExisting(host, volumes, id).then((found) => !isBusy(found) && found));
 }

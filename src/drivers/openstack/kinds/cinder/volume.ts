@@ -6,14 +6,16 @@ import { GiB } from '../../../../util/units.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { fetch, get, type Host, pathOf, put, remove, text } from '../../api/collection.ts';
 import { unless } from '../../api/errors.ts';
-import { finding, make, PROJECT_ATTRIBUTE, type Reading } from '../../api/ownership.ts';
-import { waitBriefly, waitFor } from '../../api/patience.ts';
-import { checkQuota } from '../../api/quota.ts';
-import { checkReferences, idOf, recalled, vouchedFor } from '../../api/references.ts';
+import { waitBriefly, waitFor } from '../../api/waits.ts';
 import { images } from '../glance/collection.ts';
+import type { CreateNotes, ImageNotes } from '../shared/contexts.ts';
 import { metadata, objectName, sizeIn, withoutMark } from '../shared/fields.ts';
 import { markMetadata, metadataMarkRewriter, updateMetadata } from '../shared/metadata.ts';
-import { isBusy, settledVolume, type Volume, volumes } from './collection.ts';
+import { type Observed, observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
+import { checkQuota } from '../shared/quota.ts';
+import { checkReferences, idOf, imageIdToNote, sourceImage } from '../shared/references.ts';
+import { createObject } from '../shared/steps.ts';
+import { idleVolume, isBusy, type Volume, volumes } from './collection.ts';
 
 /** Pike's, which brought user messages and the growing of attached volumes. */
 const PIKE = { 'openstack-api-version': 'volume 3.42' };
@@ -32,8 +34,9 @@ const schema = z.strictObject({
 });
 
 type Spec = z.output<typeof schema>;
+type Notes = CreateNotes & ImageNotes;
 
-async function read(host: Host, item: Volume, object?: Tracked<Spec>): Promise<Reading<Spec>> {
+async function read(host: Host, item: Volume, object?: Tracked<Spec, Notes>): Promise<Observed<Spec>> {
   const imageId = item.volume_image_metadata?.image_id;
   return {
     values: {
@@ -41,7 +44,7 @@ async function read(host: Host, item: Volume, object?: Tracked<Spec>): Promise<R
       description: item.description || null,
       size: item.size * GiB,
       type: item.volume_type || undefined,
-      image: imageId ? await recalled(host, images, imageId, object?.spec.image, object?.notes.image) : undefined,
+      image: imageId ? await sourceImage(host, images, imageId, object?.spec.image, object?.notes.image) : undefined,
       // Cinder may fall back on another zone, and would do so again for a replacement.
       availability_zone: object?.spec.availability_zone ?? item.availability_zone,
       metadata: withoutMark(item.metadata),
@@ -71,9 +74,9 @@ async function change(
   json: object,
   isDone: (volume: Volume) => boolean,
 ): Promise<void> {
-  if (isDone(await settledVolume(host, id))) return;
+  if (isDone(await idleVolume(host, id))) return;
   await host.client.call('Cinder', 'POST', pathOf(volumes, id, 'action'), { json, headers: PIKE });
-  const after = await settledVolume(host, id);
+  const after = await idleVolume(host, id);
   if (!isDone(after)) throw await failure(host, after, what);
 }
 
@@ -93,7 +96,7 @@ async function deleteVolume(host: Host, id: string): Promise<void> {
   if (left) throw await failure(host, left, 'delete the volume');
 }
 
-export const volume = defineKind<OpenStackClient, Spec>({
+export const volume = defineKind<OpenStackClient, Spec, Notes>({
   meta: {
     name: 'openstack.volume',
     description: 'A Cinder disk that outlives the servers that use it: blank, or filled from an image.',
@@ -113,7 +116,7 @@ export const volume = defineKind<OpenStackClient, Spec>({
   },
 
   read: {
-    ...finding(volumes, read),
+    ...observationsOf(volumes, read),
 
     async check(context) {
       const { spec, object, action } = context;
@@ -128,7 +131,7 @@ export const volume = defineKind<OpenStackClient, Spec>({
   write: {
     async create(context) {
       const { spec, object } = context;
-      const id = await make(context, volumes, async (notes) => {
+      const id = await createObject(context, volumes, async (notes) => {
         notes.image = spec.image && (await idOf(context, images, spec.image));
         return {
           name: spec.name,
@@ -141,7 +144,7 @@ export const volume = defineKind<OpenStackClient, Spec>({
         };
       });
       await context.step('build', async () => {
-        const built = await settledVolume(context, id);
+        const built = await idleVolume(context, id);
         if (built.status.startsWith('error')) throw await failure(context, built, 'make the volume');
       });
     },
@@ -175,5 +178,5 @@ export const volume = defineKind<OpenStackClient, Spec>({
     rewriteMark: metadataMarkRewriter(volumes),
   },
 
-  adoption: { adopt: async (_, { values }, spec) => ({ notes: { image: vouchedFor(values.image, spec.image) } }) },
+  adoption: { adopt: async (_, { values }, spec) => ({ notes: { image: imageIdToNote(values.image, spec.image) } }) },
 });

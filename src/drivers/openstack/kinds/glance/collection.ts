@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { parseMark } from '../../../../sdk/index.ts';
 import { listOf } from '../../../../transport/reply.ts';
 import { type Collection, text } from '../../api/collection.ts';
-import { MARK_KEY } from '../../api/ownership.ts';
+import { MARK_KEY } from '../shared/ownership.ts';
 
 /** Glance finds an image by a whole property, and the mark changes with the address. */
 export const TOKEN_KEY = `${MARK_KEY}_token`;
@@ -31,7 +31,7 @@ export const images: Collection<GlanceImage> = {
   path: 'images',
   many: 'images',
   item: image,
-  vast: (owner) => ({ owner }),
+  ownFilter: (owner) => ({ owner }),
   // Without an operator, Glance would take the start of "debian:12" for one.
   byName: (name) => ({ name: `eq:${name}` }),
   byToken: (token) => ({ [TOKEN_KEY]: token }),

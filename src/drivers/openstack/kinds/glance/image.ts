@@ -16,11 +16,14 @@ import {
 import { HostError } from '../../../../util/errors.ts';
 import { GiB, MiB } from '../../../../util/units.ts';
 import type { OpenStackClient } from '../../api/client.ts';
-import { existing, type Host, pathOf } from '../../api/collection.ts';
-import { type Create, destroy, finding, MARK_KEY, make, PROJECT_ATTRIBUTE } from '../../api/ownership.ts';
-import { despiteConflicts, waitFor } from '../../api/patience.ts';
+import { fetchExisting, type Host, pathOf } from '../../api/collection.ts';
+import { retryOnConflict, waitFor } from '../../api/waits.ts';
+import type { Create, CreateNotes } from '../shared/contexts.ts';
 import { droppedKeys, metadata, objectName, sizeIn } from '../shared/fields.ts';
 import { markMetadata } from '../shared/metadata.ts';
+import { observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
+import { MARK_KEY } from '../shared/ownership.ts';
+import { createObject, deleteObject } from '../shared/steps.ts';
 import { type GlanceImage, images, TOKEN_KEY } from './collection.ts';
 
 const FORMATS = ['qcow2', 'raw', 'iso', 'vmdk', 'vhd', 'vhdx', 'vdi'] as const;
@@ -89,8 +92,8 @@ async function compare(shown: GlanceImage, source: Image<Format>, transfer: Tran
 /** Glance puts an image whose upload broke off back in the queue, a moment after it notices. */
 async function upload(context: Create<Spec>, id: string, source: Image<Format>): Promise<void> {
   const settled = () =>
-    waitFor(context, () => existing(context, images, id).then((shown) => shown.status !== 'saving' && shown));
-  await despiteConflicts(context, async () => {
+    waitFor(context, () => fetchExisting(context, images, id).then((shown) => shown.status !== 'saving' && shown));
+  await retryOnConflict(context, async () => {
     if ((await settled()).status !== 'queued') return;
     // Sent in chunks, so that Glance can tell a broken connection from the end of the file.
     const call = { upload: () => bytesOf(source, context), signal: context.signal, stallMs: STORING_MS };
@@ -101,7 +104,7 @@ async function upload(context: Create<Spec>, id: string, source: Image<Format>):
     throw new HostError(`Glance does not hold what was sent: ${verdict.why}`, 'refused', 'Apply again to replace it.');
 }
 
-export const image = defineKind<OpenStackClient, Spec>({
+export const image = defineKind<OpenStackClient, Spec, CreateNotes>({
   meta: {
     name: 'openstack.image',
     description: 'A Glance image, uploaded from a file or a URL.',
@@ -138,7 +141,7 @@ export const image = defineKind<OpenStackClient, Spec>({
   read: {
     prepare: prepareImageAs(FORMATS),
 
-    ...finding<GlanceImage, Spec>(images, (_, item) => ({
+    ...observationsOf<GlanceImage, Spec>(images, (_, item) => ({
       values: {
         name: item.name,
         visibility: item.visibility as Spec['visibility'],
@@ -157,7 +160,7 @@ export const image = defineKind<OpenStackClient, Spec>({
     async create(context) {
       const { spec, object } = context;
       const source = await obtainImage(spec, context, FORMATS);
-      const id = await make(context, images, async () => ({
+      const id = await createObject(context, images, async () => ({
         ...spec.properties,
         ...glanceFields(spec),
         ...markProperties(object.mark),
@@ -177,7 +180,7 @@ export const image = defineKind<OpenStackClient, Spec>({
       );
     },
 
-    delete: (context) => destroy(context, images),
+    delete: (context) => deleteObject(context, images),
     rewriteMark: (context) =>
       context.step('mark', () => patch(context, context.id, markProperties(context.object.mark))),
   },
@@ -185,7 +188,7 @@ export const image = defineKind<OpenStackClient, Spec>({
   adoption: {
     async verify(host, { id }, spec) {
       if (hasUnknown([spec.source, spec.checksum])) return undefined;
-      return compare(await existing(host, images, id), await obtainImage(spec as Spec, host, FORMATS), host);
+      return compare(await fetchExisting(host, images, id), await obtainImage(spec as Spec, host, FORMATS), host);
     },
 
     // Its source cannot be told, and servers can name it without it being declared.

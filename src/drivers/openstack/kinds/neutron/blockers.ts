@@ -1,8 +1,8 @@
 /** Says at plan which ports would keep a subnet or a network from being deleted. */
 import { parseMark } from '../../../../sdk/index.ts';
 import { get, listAll } from '../../api/collection.ts';
-import type { Check } from '../../api/references.ts';
 import { servers } from '../nova/collections.ts';
+import type { Check } from '../shared/contexts.ts';
 import { type Port, ports, routers } from './collections.ts';
 import { isRouterInterface } from './devices.ts';
 
@@ -10,7 +10,7 @@ type Context = Omit<Check<never>, 'spec' | 'changed' | 'object'> & { readonly ob
 
 const MOST_NAMED = 10;
 
-export function listed(names: readonly string[]): string {
+export function shortList(names: readonly string[]): string {
   const rest = names.length - MOST_NAMED;
   return names.slice(0, MOST_NAMED).join(', ') + (rest > 0 ? ` and ${rest} more` : '');
 }
@@ -45,7 +45,7 @@ export async function refuseIfHeld(context: Context, what: string, holds: (port:
   if (names.length === 0) return;
   context.refuse({
     path: [],
-    message: `the ${what} cannot be deleted while it is used by ${listed([...new Set(names)].sort())}`,
+    message: `the ${what} cannot be deleted while it is used by ${shortList([...new Set(names)].sort())}`,
     remedy:
       'Remove those first, or pass --replace for each. A port that names its subnet in fixed_ips follows it unasked.',
   });

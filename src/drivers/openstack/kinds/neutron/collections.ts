@@ -98,7 +98,7 @@ const floatingIp = z
 
 export type Subnet = z.output<typeof subnet>;
 export type Port = z.output<typeof port>;
-export type ShownRule = z.output<typeof rule>;
+export type NeutronRule = z.output<typeof rule>;
 
 export const networks = collection('network', 'network', network);
 export const subnets = collection('subnet', 'subnet', subnet);

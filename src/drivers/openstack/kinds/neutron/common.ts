@@ -1,12 +1,11 @@
 /** What Neutron's kinds share. Their mark lives in the description, the only free text that a create accepts. */
 
 import * as z from 'zod';
-import type { UpdateContext } from '../../../../sdk/index.ts';
 import { cidr, ipAddress } from '../../../../sdk/index.ts';
-import type { OpenStackClient } from '../../api/client.ts';
 import { type Collection, put } from '../../api/collection.ts';
-import { despiteConflicts } from '../../api/patience.ts';
-import { type Described, marked } from '../shared/description.ts';
+import { retryOnConflict } from '../../api/waits.ts';
+import type { Update } from '../shared/contexts.ts';
+import { type Described, withMark } from '../shared/description.ts';
 
 export const description = z
   .string()
@@ -25,18 +24,18 @@ export const routes = z.array(
 
 /** Sends, in one step, Neutron's words for each field that changed. */
 export async function updateFields<Spec extends { name?: string; description?: string }>(
-  context: UpdateContext<OpenStackClient, Spec>,
+  context: Update<Spec>,
   collection: Collection<Described>,
   words: { readonly [Field in keyof Spec]?: () => object | Promise<object> },
 ): Promise<void> {
   const { spec, object, id } = context;
   const all = {
     name: () => ({ name: spec.name ?? '' }),
-    description: () => ({ description: marked(spec.description, object.mark) }),
+    description: () => ({ description: withMark(spec.description, object.mark) }),
     ...words,
   };
   const changed = Object.entries(all).filter(([field]) => context.changed(field as keyof Spec));
   const fields: object = Object.assign({}, ...(await Promise.all(changed.map(([, say]) => say?.()))));
   if (Object.values(fields).every((value) => value === undefined)) return;
-  await context.step('update', () => despiteConflicts(context, () => put(context, collection, id, fields)));
+  await context.step('update', () => retryOnConflict(context, () => put(context, collection, id, fields)));
 }

@@ -3,7 +3,7 @@ import { HostError } from '../../../../util/errors.ts';
 import { groupBy } from '../../../../util/json.ts';
 import { type Host, list, listAll, pathOf } from '../../api/collection.ts';
 import { hasStatus, unless } from '../../api/errors.ts';
-import { despiteConflicts, waitBriefly } from '../../api/patience.ts';
+import { retryOnConflict, waitBriefly } from '../../api/waits.ts';
 import { type Port, ports, routers } from './collections.ts';
 
 export function isRouterInterface({ device_owner }: Port): boolean {
@@ -46,7 +46,7 @@ export async function joinRouter(host: Host, routerId: string, subnetId: string)
 }
 
 export async function leaveRouter(host: Host, routerId: string, subnetId: string): Promise<void> {
-  await despiteConflicts(host, () =>
+  await retryOnConflict(host, () =>
     unless([404], changeInterface(host, 'remove_router_interface', routerId, subnetId)),
   );
 }

@@ -3,11 +3,13 @@ import { claim, defineKind, ipAddress, known, reference, type Tracked, unlessDro
 import { HostError } from '../../../../util/errors.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { get, type Host, listAll, put } from '../../api/collection.ts';
-import { destroy, finding, make, PROJECT_ATTRIBUTE, type Reading } from '../../api/ownership.ts';
-import { checkQuota } from '../../api/quota.ts';
-import { checkReferences, idOf, referenceFor } from '../../api/references.ts';
 import { servers } from '../nova/collections.ts';
-import { marked, markRewriter, unmarked } from '../shared/description.ts';
+import type { CreateNotes } from '../shared/contexts.ts';
+import { descriptionText, markRewriter, withMark } from '../shared/description.ts';
+import { type Observed, observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
+import { checkQuota } from '../shared/quota.ts';
+import { checkReferences, idOf, referenceFor } from '../shared/references.ts';
+import { createObject, deleteObject } from '../shared/steps.ts';
 import { floatingIps, networks, ports, routers } from './collections.ts';
 import { description, updateFields } from './common.ts';
 import { portsOf, subnetsJoinedTo } from './devices.ts';
@@ -30,11 +32,11 @@ async function read(
   host: Host,
   item: z.output<typeof floatingIps.item>,
   object?: Tracked<Spec>,
-): Promise<Reading<Spec>> {
+): Promise<Observed<Spec>> {
   const serverId = object?.spec.server && item.port_id && (await get(host, ports, item.port_id))?.device_id;
   return {
     values: {
-      description: unmarked(item.description),
+      description: descriptionText(item.description),
       network: await referenceFor(host, networks, item.floating_network_id),
       address: item.floating_ip_address,
       port: item.port_id ? await referenceFor(host, ports, item.port_id) : null,
@@ -67,7 +69,7 @@ async function binding(host: Host, { port, server, fixed_ip, network }: Spec) {
   );
 }
 
-export const floatingIp = defineKind<OpenStackClient, Spec>({
+export const floatingIp = defineKind<OpenStackClient, Spec, CreateNotes>({
   meta: {
     name: 'openstack.floating_ip',
     description: 'An outside address that leads to a port. It is bound after the router that it needs, unasked.',
@@ -122,7 +124,7 @@ export const floatingIp = defineKind<OpenStackClient, Spec>({
   },
 
   read: {
-    ...finding(floatingIps, read),
+    ...observationsOf(floatingIps, read),
 
     async check(context) {
       await checkReferences(context, { network: networks, port: ports, server: servers });
@@ -133,8 +135,8 @@ export const floatingIp = defineKind<OpenStackClient, Spec>({
   write: {
     async create(context) {
       const { spec, object } = context;
-      await make(context, floatingIps, async () => ({
-        description: marked(spec.description, object.mark),
+      await createObject(context, floatingIps, async () => ({
+        description: withMark(spec.description, object.mark),
         floating_network_id: await idOf(context, networks, spec.network),
         floating_ip_address: spec.address,
         ...(await binding(context, spec)),
@@ -149,7 +151,7 @@ export const floatingIp = defineKind<OpenStackClient, Spec>({
     // A port outlives its server, and would stay bound.
     detach: (context) => context.step('unbind', () => put(context, floatingIps, context.id, { port_id: null })),
 
-    delete: (context) => destroy(context, floatingIps),
+    delete: (context) => deleteObject(context, floatingIps),
     rewriteMark: markRewriter(floatingIps),
   },
 

@@ -1,10 +1,12 @@
 import * as z from 'zod';
 import { defineKind, unlessDropped } from '../../../../sdk/index.ts';
 import type { OpenStackClient } from '../../api/client.ts';
-import { destroy, finding, make, PROJECT_ATTRIBUTE } from '../../api/ownership.ts';
-import { checkQuota } from '../../api/quota.ts';
-import { marked, markRewriter, unmarked } from '../shared/description.ts';
+import type { CreateNotes } from '../shared/contexts.ts';
+import { descriptionText, markRewriter, withMark } from '../shared/description.ts';
 import { objectName } from '../shared/fields.ts';
+import { observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
+import { checkQuota } from '../shared/quota.ts';
+import { createObject, deleteObject } from '../shared/steps.ts';
 import { refuseIfHeld } from './blockers.ts';
 import { networks } from './collections.ts';
 import { description, enabled, updateFields } from './common.ts';
@@ -25,7 +27,7 @@ const schema = z.strictObject({
 
 type Spec = z.output<typeof schema>;
 
-export const network = defineKind<OpenStackClient, Spec>({
+export const network = defineKind<OpenStackClient, Spec, CreateNotes>({
   meta: {
     name: 'openstack.network',
     description: 'A Neutron network.',
@@ -46,10 +48,10 @@ export const network = defineKind<OpenStackClient, Spec>({
   },
 
   read: {
-    ...finding<z.output<typeof networks.item>, Spec>(networks, (_, item) => ({
+    ...observationsOf<z.output<typeof networks.item>, Spec>(networks, (_, item) => ({
       values: {
         name: item.name,
-        description: unmarked(item.description),
+        description: descriptionText(item.description),
         enabled: item.admin_state_up,
         port_security: item.port_security_enabled,
         mtu: item.mtu,
@@ -73,9 +75,9 @@ export const network = defineKind<OpenStackClient, Spec>({
   write: {
     async create(context) {
       const { spec, object } = context;
-      await make(context, networks, async () => ({
+      await createObject(context, networks, async () => ({
         name: spec.name,
-        description: marked(spec.description, object.mark),
+        description: withMark(spec.description, object.mark),
         admin_state_up: spec.enabled,
         port_security_enabled: spec.port_security,
         mtu: spec.mtu,
@@ -100,7 +102,7 @@ export const network = defineKind<OpenStackClient, Spec>({
       });
     },
 
-    delete: (context) => destroy(context, networks),
+    delete: (context) => deleteObject(context, networks),
     rewriteMark: markRewriter(networks),
   },
 

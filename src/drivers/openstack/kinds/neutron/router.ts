@@ -3,12 +3,14 @@ import { defineKind, nameOf, parseMark, type Reference, reference, type Tracked 
 import { hasId } from '../../../../toolkit/matching.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { fetch, type Host, listAll, put } from '../../api/collection.ts';
-import { destroy, finding, make, PROJECT_ATTRIBUTE, type Reading, type Step } from '../../api/ownership.ts';
-import { checkQuota } from '../../api/quota.ts';
-import { type Check, checkReferences, idOf, idsOf, means, referenceFor, referencesTo } from '../../api/references.ts';
-import { marked, markRewriter, unmarked } from '../shared/description.ts';
+import type { Check, CreateNotes, Step } from '../shared/contexts.ts';
+import { descriptionText, markRewriter, withMark } from '../shared/description.ts';
 import { addressAttributes, objectName } from '../shared/fields.ts';
-import { listed } from './blockers.ts';
+import { type Observed, observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
+import { checkQuota } from '../shared/quota.ts';
+import { checkReferences, idOf, idsOf, referenceFor, referencesTo, refersToSame } from '../shared/references.ts';
+import { createObject, deleteObject } from '../shared/steps.ts';
+import { shortList } from './blockers.ts';
 import { floatingIps, networks, routers, subnets } from './collections.ts';
 import { description, enabled, routes, updateFields } from './common.ts';
 import { joinRouter, leaveRouter, subnetsJoinedTo } from './devices.ts';
@@ -32,13 +34,13 @@ async function joined(host: Host, id: string): Promise<Reference[]> {
   return referencesTo(host, subnets, await subnetsJoinedTo(host, id));
 }
 
-async function read(host: Host, item: z.output<typeof routers.item>, object?: Tracked<Spec>): Promise<Reading<Spec>> {
+async function read(host: Host, item: z.output<typeof routers.item>, object?: Tracked<Spec>): Promise<Observed<Spec>> {
   const gateway = item.external_gateway_info;
-  const isOurs = (shown: Reference) => !object || object.spec.subnets.some((written) => means(written, shown));
+  const isOurs = (shown: Reference) => !object || object.spec.subnets.some((written) => refersToSame(written, shown));
   return {
     values: {
       name: item.name,
-      description: unmarked(item.description),
+      description: descriptionText(item.description),
       enabled: item.admin_state_up,
       external_network: gateway ? await referenceFor(host, networks, gateway.network_id) : null,
       subnets: (await joined(host, item.id)).filter(isOurs),
@@ -83,14 +85,14 @@ async function refuseIfServing(context: Check<Spec>): Promise<void> {
   if (held.length === 0) return;
   const problem = {
     path: [],
-    message: `the router cannot be deleted while it serves the floating IP ${listed(held.map(({ name }) => name))}`,
+    message: `the router cannot be deleted while it serves the floating IP ${shortList(held.map(({ name }) => name))}`,
     remedy: 'Unbind or delete that first.',
   };
   if (action === 'replace') context.refuse(problem);
   else context.warn(problem);
 }
 
-export const router = defineKind<OpenStackClient, Spec>({
+export const router = defineKind<OpenStackClient, Spec, CreateNotes>({
   meta: {
     name: 'openstack.router',
     description: 'Joins subnets to one another and to the outside.',
@@ -111,7 +113,7 @@ export const router = defineKind<OpenStackClient, Spec>({
   plan: { after: (spec, peers) => afterSubnets(spec.external_network, peers) },
 
   read: {
-    ...finding(routers, read),
+    ...observationsOf(routers, read),
 
     async check(context) {
       await checkReferences(context, { external_network: networks, subnets });
@@ -123,9 +125,9 @@ export const router = defineKind<OpenStackClient, Spec>({
   write: {
     async create(context) {
       const { spec, object } = context;
-      const id = await make(context, routers, async () => ({
+      const id = await createObject(context, routers, async () => ({
         name: spec.name,
-        description: marked(spec.description, object.mark),
+        description: withMark(spec.description, object.mark),
         admin_state_up: spec.enabled,
         external_gateway_info: spec.external_network && (await gatewayInfo(context, spec)),
       }));
@@ -139,7 +141,7 @@ export const router = defineKind<OpenStackClient, Spec>({
       if (context.changed('subnets')) {
         const [shown, wanted] = await Promise.all([joined(context, id), idsOf(context, subnets, spec.subnets)]);
         const wasOurs = (one: Reference) =>
-          formerSpecs.some((former) => former.subnets.some((written) => means(written, one)));
+          formerSpecs.some((former) => former.subnets.some((written) => refersToSame(written, one)));
         const going = shown.filter((one) => wasOurs(one) && !wanted.includes(one.$to));
         await leave(context, id, going, managesRoutes && !!seen.values.routes?.length);
         await join(
@@ -158,9 +160,9 @@ export const router = defineKind<OpenStackClient, Spec>({
 
     async detach(context, targets) {
       const { id, spec } = context;
-      const isGoing = (one: Reference | undefined) => hasId(targets, one?.$to);
-      await leave(context, id, (await joined(context, id)).filter(isGoing), !!spec.routes?.length);
-      if (isGoing(spec.external_network))
+      const isLeaving = (one: Reference | undefined) => hasId(targets, one?.$to);
+      await leave(context, id, (await joined(context, id)).filter(isLeaving), !!spec.routes?.length);
+      if (isLeaving(spec.external_network))
         await context.step('clear gateway', () => put(context, routers, id, { external_gateway_info: {} }));
     },
 
@@ -168,7 +170,7 @@ export const router = defineKind<OpenStackClient, Spec>({
       const item = context.object.id && (await fetch(context, routers, context.object.id));
       if (!item) return;
       // Looked for at each attempt, since a killed run's call may still be joining one.
-      await destroy(context, routers, async () =>
+      await deleteObject(context, routers, async () =>
         leave(context, item.id, await joined(context, item.id), item.routes.length > 0),
       );
     },

@@ -2,19 +2,21 @@ import * as z from 'zod';
 import { defineKind, hasUnknown, known, type Planned, referenceTo } from '../../../../sdk/index.ts';
 import { equal } from '../../../../util/json.ts';
 import type { OpenStackClient } from '../../api/client.ts';
-import { existing, get, type Host, remove } from '../../api/collection.ts';
-import { destroy, finding, make, PROJECT_ATTRIBUTE, type Reading, type Step } from '../../api/ownership.ts';
-import { despiteConflicts } from '../../api/patience.ts';
-import { checkQuota } from '../../api/quota.ts';
-import { checkReference, idOf, referenceFor } from '../../api/references.ts';
-import { marked, markRewriter, unmarked } from '../shared/description.ts';
+import { fetchExisting, get, type Host, remove } from '../../api/collection.ts';
+import { retryOnConflict } from '../../api/waits.ts';
+import type { CreateNotes, Step } from '../shared/contexts.ts';
+import { descriptionText, markRewriter, withMark } from '../shared/description.ts';
 import { objectName } from '../shared/fields.ts';
+import { type Observed, observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
+import { checkQuota } from '../shared/quota.ts';
+import { checkReference, idOf, referenceFor } from '../shared/references.ts';
+import { createObject, deleteObject } from '../shared/steps.ts';
 import { securityGroupRules, securityGroups } from './collections.ts';
 import { description, updateFields } from './common.ts';
 import {
   DEFAULT_EGRESS,
-  flawIn,
   meaningOf,
+  problemIn,
   type Rule,
   ruleFrom,
   ruleRequest,
@@ -53,10 +55,10 @@ function rulesOf(host: Host, group: Group): Promise<{ id: string; rule: Rule }[]
   );
 }
 
-async function read(host: Host, group: Group): Promise<Reading<Spec>> {
+async function read(host: Host, group: Group): Promise<Observed<Spec>> {
   const rules = (await rulesOf(host, group)).map(({ rule }) => rule);
   return {
-    values: { name: group.name, description: unmarked(group.description), ...foldEgress(rules) },
+    values: { name: group.name, description: descriptionText(group.description), ...foldEgress(rules) },
     attributes: {},
   };
 }
@@ -79,7 +81,7 @@ function setRules(context: Step<Spec>, id: string, spec: Spec): Promise<void> {
   const attempt = async () => {
     const wanted = await wantedRules(context, id, spec);
     const stale: string[] = [];
-    for (const shown of await rulesOf(context, await existing(context, securityGroups, id))) {
+    for (const shown of await rulesOf(context, await fetchExisting(context, securityGroups, id))) {
       const match = wanted.get(meaningOf(shown.rule));
       if (!match) stale.push(shown.id);
       else if (match.description === shown.rule.description) wanted.delete(meaningOf(match));
@@ -90,16 +92,16 @@ function setRules(context: Step<Spec>, id: string, spec: Spec): Promise<void> {
     if (wanted.size > 0) await context.client.call('Neutron', 'POST', securityGroupRules.path, { json });
     for (const ruleId of stale) await remove(context, securityGroupRules, ruleId);
   };
-  return context.step('rules', () => despiteConflicts(context, attempt));
+  return context.step('rules', () => retryOnConflict(context, attempt));
 }
 
 /** A reference to itself would be a cycle. */
-function withSelfByName(values: Reading<Spec>['values'], id: string) {
+function withSelfByName(values: Observed<Spec>['values'], id: string) {
   const spell = (rule: Rule) => (rule.remote_group?.$to === id ? { ...rule, remote_group: values.name } : rule);
   return { ...values, rules: values.rules?.map(spell) };
 }
 
-export const securityGroup = defineKind<OpenStackClient, Spec>({
+export const securityGroup = defineKind<OpenStackClient, Spec, CreateNotes>({
   meta: {
     name: 'openstack.security_group',
     description: 'A firewall for ports, with its rules.',
@@ -117,16 +119,16 @@ export const securityGroup = defineKind<OpenStackClient, Spec>({
       const rules = known(spec.rules)?.map((item, at) => {
         const given: Planned<Rule> | undefined = known(item);
         if (!given) return item;
-        const [field, message, remedy] = flawIn(given) ?? [];
+        const [field, message, remedy] = problemIn(given) ?? [];
         if (field && message) refuse({ path: ['rules', at, field], message, remedy });
         const rule = standardRule(given);
         if (hasUnknown(rule)) return rule;
         const meaning = meaningOf(rule as Rule);
-        const twin = meanings.get(meaning);
-        if (twin !== undefined)
+        const duplicate = meanings.get(meaning);
+        if (duplicate !== undefined)
           refuse({
             path: ['rules', at],
-            message: `this rule means the same as rules[${twin}]`,
+            message: `this rule means the same as rules[${duplicate}]`,
             remedy: 'Remove one of the two.',
           });
         meanings.set(meaning, at);
@@ -141,7 +143,7 @@ export const securityGroup = defineKind<OpenStackClient, Spec>({
   },
 
   read: {
-    ...finding(securityGroups, read),
+    ...observationsOf(securityGroups, read),
 
     async check(context) {
       await checkQuota(context, securityGroups, 'security_group');
@@ -163,9 +165,9 @@ export const securityGroup = defineKind<OpenStackClient, Spec>({
   write: {
     async create(context) {
       const { spec, object } = context;
-      const id = await make(context, securityGroups, async () => ({
+      const id = await createObject(context, securityGroups, async () => ({
         name: spec.name,
-        description: marked(spec.description, object.mark),
+        description: withMark(spec.description, object.mark),
       }));
       await setRules(context, id, spec);
     },
@@ -175,7 +177,7 @@ export const securityGroup = defineKind<OpenStackClient, Spec>({
       if (context.changed('rules', 'default_egress')) await setRules(context, context.id, context.spec);
     },
 
-    delete: (context) => destroy(context, securityGroups),
+    delete: (context) => deleteObject(context, securityGroups),
     rewriteMark: markRewriter(securityGroups),
   },
 

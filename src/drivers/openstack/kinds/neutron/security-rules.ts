@@ -3,7 +3,7 @@ import * as z from 'zod';
 import type { Reference } from '../../../../sdk/index.ts';
 import { known, type Planned, reference, reject, textLike, UNKNOWN } from '../../../../sdk/index.ts';
 import { formatSubnet, parseSubnet } from '../../../../util/cidr.ts';
-import type { ShownRule } from './collections.ts';
+import type { NeutronRule } from './collections.ts';
 
 const PROTOCOL_NAMES: Readonly<Record<string, string>> = {
   ...{ 1: 'icmp', 2: 'igmp', 4: 'ipip', 6: 'tcp', 17: 'udp', 33: 'dccp', 47: 'gre', 50: 'esp', 51: 'ah' },
@@ -73,7 +73,7 @@ export function standardRule(rule: Planned<Rule>): Planned<Rule> {
 }
 
 /** The field at fault, and why. */
-export function flawIn(rule: Planned<Rule>): [field: string, message: string, remedy: string] | undefined {
+export function problemIn(rule: Planned<Rule>): [field: string, message: string, remedy: string] | undefined {
   const { protocol, ethertype } = standardRule(rule);
   const prefix = known(rule.remote_prefix);
   if (rule.remote_prefix && rule.remote_group)
@@ -90,7 +90,7 @@ export function flawIn(rule: Planned<Rule>): [field: string, message: string, re
   return undefined;
 }
 
-export function ruleFrom(shown: ShownRule, remote_group: Reference | undefined): Rule {
+export function ruleFrom(shown: NeutronRule, remote_group: Reference | undefined): Rule {
   const { direction, ethertype, description, port_range_min: low, port_range_max: high } = shown;
   const protocol = shown.protocol ?? undefined;
   const isIcmp = standardRule({ direction, protocol }).protocol === 'icmp';

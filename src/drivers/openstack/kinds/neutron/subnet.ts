@@ -3,12 +3,14 @@ import type { Reference } from '../../../../sdk/index.ts';
 import { cidr, defineKind, ipAddress, known, reference, type Tracked, unlessDropped } from '../../../../sdk/index.ts';
 import { formatAddress, parseAddress, parseSubnet } from '../../../../util/cidr.ts';
 import type { OpenStackClient } from '../../api/client.ts';
-import { called, get, type Host } from '../../api/collection.ts';
-import { destroy, finding, make, PROJECT_ATTRIBUTE, type Reading, type Step } from '../../api/ownership.ts';
-import { checkQuota } from '../../api/quota.ts';
-import { checkReferences, idOf, referenceFor } from '../../api/references.ts';
-import { marked, markRewriter, unmarked } from '../shared/description.ts';
+import { findByNameOrId, get, type Host } from '../../api/collection.ts';
+import type { CreateNotes, Step } from '../shared/contexts.ts';
+import { descriptionText, markRewriter, withMark } from '../shared/description.ts';
 import { objectName } from '../shared/fields.ts';
+import { type Observed, observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
+import { checkQuota } from '../shared/quota.ts';
+import { checkReferences, idOf, referenceFor } from '../shared/references.ts';
+import { createObject, deleteObject } from '../shared/steps.ts';
 import { refuseIfHeld } from './blockers.ts';
 import { networks, routers, type Subnet, subnets } from './collections.ts';
 import { description, routes, updateFields } from './common.ts';
@@ -44,17 +46,17 @@ const schema = z.strictObject({
 type Spec = z.output<typeof schema>;
 
 async function joinedRouter(host: Host, subnetId: string, router: Reference | undefined): Promise<string | undefined> {
-  for (const { id } of router ? await called(host, routers, router.$to) : [])
+  for (const { id } of router ? await findByNameOrId(host, routers, router.$to) : [])
     if ((await subnetsJoinedTo(host, id)).includes(subnetId)) return id;
   return undefined;
 }
 
-async function read(host: Host, item: Subnet, object?: Tracked<Spec>): Promise<Reading<Spec>> {
+async function read(host: Host, item: Subnet, object?: Tracked<Spec>): Promise<Observed<Spec>> {
   const routerId = await joinedRouter(host, item.id, object?.spec.router);
   return {
     values: {
       name: item.name || null,
-      description: unmarked(item.description),
+      description: descriptionText(item.description),
       network: await referenceFor(host, networks, item.network_id),
       cidr: item.cidr,
       gateway: item.gateway_ip ?? false,
@@ -85,7 +87,7 @@ async function leave(context: Step<Spec>, id: string, router: Reference | undefi
   if (routerId && routerId !== keepId) await context.step('leave router', () => leaveRouter(context, routerId, id));
 }
 
-export const subnet = defineKind<OpenStackClient, Spec>({
+export const subnet = defineKind<OpenStackClient, Spec, CreateNotes>({
   meta: {
     name: 'openstack.subnet',
     description: 'A range of addresses on a network. Ports and servers on that network are made after it, unasked.',
@@ -135,7 +137,7 @@ export const subnet = defineKind<OpenStackClient, Spec>({
   },
 
   read: {
-    ...finding(subnets, read),
+    ...observationsOf(subnets, read),
 
     async check(context) {
       await checkReferences(context, { network: networks, router: routers });
@@ -156,9 +158,9 @@ export const subnet = defineKind<OpenStackClient, Spec>({
   write: {
     async create(context) {
       const { spec, object } = context;
-      const id = await make(context, subnets, async () => ({
+      const id = await createObject(context, subnets, async () => ({
         name: spec.name,
-        description: marked(spec.description, object.mark),
+        description: withMark(spec.description, object.mark),
         network_id: await idOf(context, networks, spec.network),
         cidr: spec.cidr,
         ip_version: parseSubnet(spec.cidr)?.family,
@@ -195,7 +197,7 @@ export const subnet = defineKind<OpenStackClient, Spec>({
     async delete(context) {
       const { id, spec } = context.object;
       if (id !== undefined) await leave(context, id, spec.router);
-      await destroy(context, subnets);
+      await deleteObject(context, subnets);
     },
 
     rewriteMark: markRewriter(subnets),

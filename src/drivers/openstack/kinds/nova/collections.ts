@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { parseMark } from '../../../../sdk/index.ts';
 import { listOf } from '../../../../transport/reply.ts';
 import { type Collection, text } from '../../api/collection.ts';
-import { MARK_KEY } from '../../api/ownership.ts';
+import { MARK_KEY } from '../shared/ownership.ts';
 
 /** Nova gives a server in an unreachable cell with little more than its id. */
 const server = z.object({

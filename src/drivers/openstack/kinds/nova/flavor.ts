@@ -4,9 +4,11 @@ import { GiB, MiB } from '../../../../util/units.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { pathOf } from '../../api/collection.ts';
 import { unless } from '../../api/errors.ts';
-import { destroy, finding, make, PROJECT_ATTRIBUTE, type Step } from '../../api/ownership.ts';
+import type { CreateNotes, Step } from '../shared/contexts.ts';
 import { markRewriter } from '../shared/description.ts';
 import { droppedKeys, keyedText, objectName, sizeIn } from '../shared/fields.ts';
+import { observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
+import { createObject, deleteObject } from '../shared/steps.ts';
 import { type Flavor, flavors } from './collections.ts';
 
 const schema = z.strictObject({
@@ -27,7 +29,7 @@ async function setExtraSpecs(context: Step<Spec>, id: string, { extra_specs = {}
   );
 }
 
-export const flavor = defineKind<OpenStackClient, Spec>({
+export const flavor = defineKind<OpenStackClient, Spec, CreateNotes>({
   meta: {
     name: 'openstack.flavor',
     description: 'A size of server. Anyone can look one up. Only administrators can make one, which is public.',
@@ -39,7 +41,7 @@ export const flavor = defineKind<OpenStackClient, Spec>({
 
   plan: { claims: ({ name }) => [claim('flavor name', 'name', name)] },
 
-  read: finding<Flavor, Spec>(flavors, (_, { name, vcpus, ram, disk, extra_specs }) => ({
+  read: observationsOf<Flavor, Spec>(flavors, (_, { name, vcpus, ram, disk, extra_specs }) => ({
     values: { name, vcpus, memory: ram * MiB, disk: disk * GiB, extra_specs },
     attributes: {},
   })),
@@ -49,7 +51,7 @@ export const flavor = defineKind<OpenStackClient, Spec>({
       const { spec, object } = context;
       const { name, vcpus, memory, disk } = spec;
       const fields = { name, vcpus, ram: memory / MiB, disk: disk / GiB, description: formatMark(object.mark) };
-      await setExtraSpecs(context, await make(context, flavors, async () => fields), spec);
+      await setExtraSpecs(context, await createObject(context, flavors, async () => fields), spec);
     },
 
     async update(context) {
@@ -60,7 +62,7 @@ export const flavor = defineKind<OpenStackClient, Spec>({
       }
     },
 
-    delete: (context) => destroy(context, flavors),
+    delete: (context) => deleteObject(context, flavors),
     rewriteMark: markRewriter(flavors),
   },
 

@@ -1,7 +1,10 @@
 import * as z from 'zod';
 import { claim, defineKind, textLike } from '../../../../sdk/index.ts';
 import type { OpenStackClient } from '../../api/client.ts';
-import { destroy, finding, make, PROJECT_ATTRIBUTE, UNMARKED_LATE_MS } from '../../api/ownership.ts';
+import type { CreateNotes } from '../shared/contexts.ts';
+import { observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
+import { UNMARKED_LATE_MS } from '../shared/ownership.ts';
+import { createObject, deleteObject } from '../shared/steps.ts';
 import { keypairs } from './collections.ts';
 
 const schema = z.strictObject({
@@ -24,7 +27,7 @@ function withoutComment(key: unknown): string {
   return String(key).split(/\s+/, 2).join(' ');
 }
 
-export const keypair = defineKind<OpenStackClient, Spec>({
+export const keypair = defineKind<OpenStackClient, Spec, CreateNotes>({
   meta: {
     name: 'openstack.keypair',
     description: 'An SSH public key for servers to install at first boot. It belongs to the user, not to the project.',
@@ -40,17 +43,17 @@ export const keypair = defineKind<OpenStackClient, Spec>({
 
   plan: { claims: ({ name }) => [claim('key pair name', 'name', name)] },
 
-  read: finding<z.output<typeof keypairs.item>, Spec>(keypairs, (_, { name, public_key, fingerprint }) => ({
+  read: observationsOf<z.output<typeof keypairs.item>, Spec>(keypairs, (_, { name, public_key, fingerprint }) => ({
     values: { name, public_key: public_key.trim() },
     attributes: { fingerprint },
   })),
 
   write: {
     async create(context) {
-      await make(context, keypairs, async () => context.spec);
+      await createObject(context, keypairs, async () => context.spec);
     },
 
-    delete: (context) => destroy(context, keypairs),
+    delete: (context) => deleteObject(context, keypairs),
   },
 
   adoption: {

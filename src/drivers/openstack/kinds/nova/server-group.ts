@@ -1,9 +1,12 @@
 import * as z from 'zod';
 import { claim, defineKind } from '../../../../sdk/index.ts';
 import type { OpenStackClient } from '../../api/client.ts';
-import { destroy, finding, make, PROJECT_ATTRIBUTE, UNMARKED_LATE_MS } from '../../api/ownership.ts';
-import { checkQuota } from '../../api/quota.ts';
+import type { CreateNotes } from '../shared/contexts.ts';
 import { objectName } from '../shared/fields.ts';
+import { observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
+import { UNMARKED_LATE_MS } from '../shared/ownership.ts';
+import { checkQuota } from '../shared/quota.ts';
+import { createObject, deleteObject } from '../shared/steps.ts';
 import { serverGroups } from './collections.ts';
 
 const schema = z.strictObject({
@@ -15,7 +18,7 @@ const schema = z.strictObject({
 
 type Spec = z.output<typeof schema>;
 
-export const serverGroup = defineKind<OpenStackClient, Spec>({
+export const serverGroup = defineKind<OpenStackClient, Spec, CreateNotes>({
   meta: {
     name: 'openstack.server_group',
     description: 'Keeps servers together on one host, or apart.',
@@ -29,7 +32,7 @@ export const serverGroup = defineKind<OpenStackClient, Spec>({
   plan: { claims: ({ name }) => [claim('server group name', 'name', name)] },
 
   read: {
-    ...finding<z.output<typeof serverGroups.item>, Spec>(serverGroups, (_, { name, policy }) => ({
+    ...observationsOf<z.output<typeof serverGroups.item>, Spec>(serverGroups, (_, { name, policy }) => ({
       values: { name, policy: policy as Spec['policy'] },
       attributes: {},
     })),
@@ -39,9 +42,9 @@ export const serverGroup = defineKind<OpenStackClient, Spec>({
 
   write: {
     async create(context) {
-      await make(context, serverGroups, async () => context.spec);
+      await createObject(context, serverGroups, async () => context.spec);
     },
 
-    delete: (context) => destroy(context, serverGroups),
+    delete: (context) => deleteObject(context, serverGroups),
   },
 });

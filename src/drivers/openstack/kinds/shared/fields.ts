@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { size } from '../../../../sdk/index.ts';
 import { fitsPath } from '../../../../transport/url.ts';
 import { GiB, MiB } from '../../../../util/units.ts';
-import { MARK_KEY } from '../../api/ownership.ts';
+import { MARK_KEY } from './ownership.ts';
 
 export const objectName = z
   .string()

@@ -1,12 +1,11 @@
 /** Servers and volumes keep their mark in their metadata, which Nova and Cinder edit alike. */
 
-import type { ObjectContext, UpdateContext } from '../../../../sdk/index.ts';
 import { formatMark, type Mark } from '../../../../sdk/index.ts';
-import type { OpenStackClient } from '../../api/client.ts';
 import { type Collection, type Host, type Item, pathOf } from '../../api/collection.ts';
 import { unless } from '../../api/errors.ts';
-import { MARK_KEY } from '../../api/ownership.ts';
+import type { MarkRewrite, Update } from './contexts.ts';
 import { droppedKeys } from './fields.ts';
+import { MARK_KEY } from './ownership.ts';
 
 export function markMetadata(mark: Mark): Record<string, string> {
   return { [MARK_KEY]: formatMark(mark) };
@@ -20,7 +19,7 @@ function merge({ client }: Host, collection: Collection<Item>, id: string, metad
 }
 
 export async function updateMetadata<Spec extends { metadata?: Record<string, string> }>(
-  context: UpdateContext<OpenStackClient, Spec>,
+  context: Update<Spec>,
   collection: Collection<Item>,
 ): Promise<void> {
   const { id, spec, client } = context;
@@ -33,6 +32,6 @@ export async function updateMetadata<Spec extends { metadata?: Record<string, st
 }
 
 export function metadataMarkRewriter(collection: Collection<Item>) {
-  return (context: ObjectContext<OpenStackClient, unknown>) =>
+  return (context: MarkRewrite) =>
     context.step('mark', () => merge(context, collection, context.id, markMetadata(context.object.mark)));
 }

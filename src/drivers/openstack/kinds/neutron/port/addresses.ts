@@ -1,8 +1,8 @@
 import type { Reference } from '../../../../../sdk/index.ts';
 import { pairBy } from '../../../../../toolkit/matching.ts';
 import { standardAddress } from '../../../../../util/cidr.ts';
-import { existing, type Host, list, put } from '../../../api/collection.ts';
-import { idOf, means, referenceFor } from '../../../api/references.ts';
+import { fetchExisting, type Host, list, put } from '../../../api/collection.ts';
+import { idOf, referenceFor, refersToSame } from '../../shared/references.ts';
 import { type Port, ports, subnets } from '../collections.ts';
 
 export interface FixedIp {
@@ -10,7 +10,7 @@ export interface FixedIp {
   address?: string;
 }
 
-export async function shownAddresses(host: Host, port: Port): Promise<Required<FixedIp>[]> {
+export async function observedAddresses(host: Host, port: Port): Promise<Required<FixedIp>[]> {
   return Promise.all(
     port.fixed_ips.map(async ({ subnet_id, ip_address }) => ({
       subnet: await referenceFor(host, subnets, subnet_id),
@@ -21,7 +21,7 @@ export async function shownAddresses(host: Host, port: Port): Promise<Required<F
 
 /** For each written entry, the shown one that fulfils it. Entries with an address choose first. */
 export function pairAddresses(written: readonly FixedIp[], shown: readonly Required<FixedIp>[]) {
-  const onSubnet = ({ subnet }: FixedIp, one: Required<FixedIp>) => !subnet || means(subnet, one.subnet);
+  const onSubnet = ({ subnet }: FixedIp, one: Required<FixedIp>) => !subnet || refersToSame(subnet, one.subnet);
   return pairBy((entry) => entry, written, shown, [
     (entry, one) => entry.address === one.address && onSubnet(entry, one),
     (entry, one) => !entry.address && onSubnet(entry, one),
@@ -41,7 +41,7 @@ export function requestedAddresses(host: Host, written: readonly FixedIp[], show
 
 /** Gives a port that was made before its subnets what it would have got after them: an address of each family. */
 export async function giveAddress(host: Host, id: string): Promise<void> {
-  const port = await existing(host, ports, id);
+  const port = await fetchExisting(host, ports, id);
   if (port.fixed_ips.length > 0) return;
   const candidates = await list(host, subnets, { network_id: port.network_id });
   const chosen = [4, 6].flatMap((family) => candidates.find(({ ip_version }) => ip_version === family) ?? []);

@@ -13,16 +13,18 @@ import {
 import { hasId } from '../../../../../toolkit/matching.ts';
 import { HostError } from '../../../../../util/errors.ts';
 import type { OpenStackClient } from '../../../api/client.ts';
-import { existing, put } from '../../../api/collection.ts';
-import { destroy, finding, make, PROJECT_ATTRIBUTE, type Step } from '../../../api/ownership.ts';
-import { waitBriefly } from '../../../api/patience.ts';
-import { checkQuota } from '../../../api/quota.ts';
-import { checkReference, checkReferences, findOne, idOf, idsOf } from '../../../api/references.ts';
-import { marked, markRewriter } from '../../shared/description.ts';
+import { fetchExisting, put } from '../../../api/collection.ts';
+import { waitBriefly } from '../../../api/waits.ts';
+import type { CreateNotes, Step } from '../../shared/contexts.ts';
+import { markRewriter, withMark } from '../../shared/description.ts';
+import { observationsOf, PROJECT_ATTRIBUTE } from '../../shared/observation.ts';
+import { checkQuota } from '../../shared/quota.ts';
+import { checkReference, checkReferences, findOne, idOf, idsOf } from '../../shared/references.ts';
+import { createObject, deleteObject } from '../../shared/steps.ts';
 import { floatingIps, networks, ports, securityGroups, subnets } from '../collections.ts';
 import { updateFields } from '../common.ts';
 import { afterRouters, afterSubnets } from '../order.ts';
-import { giveAddress, requestedAddresses, shownAddresses } from './addresses.ts';
+import { giveAddress, observedAddresses, requestedAddresses } from './addresses.ts';
 import { boundFloatingIp, read } from './read.ts';
 import { type Spec, schema } from './schema.ts';
 
@@ -50,7 +52,7 @@ async function bind(context: Step<Spec>, id: string, floating: Reference | undef
 
 const sameMac = (wanted: unknown, seen: unknown) => String(wanted).toLowerCase() === String(seen).toLowerCase();
 
-export const port = defineKind<OpenStackClient, Spec>({
+export const port = defineKind<OpenStackClient, Spec, CreateNotes>({
   meta: {
     name: 'openstack.port',
     description: 'A place on a network, with its addresses, which outlives the server that uses it.',
@@ -114,7 +116,7 @@ export const port = defineKind<OpenStackClient, Spec>({
   },
 
   read: {
-    ...finding(ports, read),
+    ...observationsOf(ports, read),
 
     async check(context) {
       await checkReferences(context, { network: networks, security_groups: securityGroups, floating_ip: floatingIps });
@@ -127,9 +129,9 @@ export const port = defineKind<OpenStackClient, Spec>({
   write: {
     async create(context) {
       const { spec, object } = context;
-      const id = await make(context, ports, async () => ({
+      const id = await createObject(context, ports, async () => ({
         name: spec.name,
-        description: marked(spec.description, object.mark),
+        description: withMark(spec.description, object.mark),
         admin_state_up: spec.enabled,
         network_id: await idOf(context, networks, spec.network),
         fixed_ips: spec.fixed_ips && (await requestedAddresses(context, spec.fixed_ips)),
@@ -144,9 +146,9 @@ export const port = defineKind<OpenStackClient, Spec>({
 
     async update(context) {
       const { spec, id } = context;
-      const item = await existing(context, ports, id);
+      const item = await fetchExisting(context, ports, id);
       const secured = async () =>
-        spec.port_security ?? (await existing(context, networks, item.network_id)).port_security_enabled;
+        spec.port_security ?? (await fetchExisting(context, networks, item.network_id)).port_security_enabled;
       const groups = async () => ({
         security_groups: await idsOf(
           context,
@@ -158,7 +160,8 @@ export const port = defineKind<OpenStackClient, Spec>({
         enabled: () => ({ admin_state_up: spec.enabled }),
         fixed_ips: async () => ({
           fixed_ips:
-            spec.fixed_ips && (await requestedAddresses(context, spec.fixed_ips, await shownAddresses(context, item))),
+            spec.fixed_ips &&
+            (await requestedAddresses(context, spec.fixed_ips, await observedAddresses(context, item))),
         }),
         port_security: async () => {
           const on = await secured();
@@ -180,19 +183,19 @@ export const port = defineKind<OpenStackClient, Spec>({
     },
 
     async detach(context, targets) {
-      const { security_groups: held } = await existing(context, ports, context.id);
+      const { security_groups: held } = await fetchExisting(context, ports, context.id);
       const kept = held.filter((id) => !hasId(targets, id));
       if (kept.length < held.length)
         await context.step('leave security groups', () => put(context, ports, context.id, { security_groups: kept }));
     },
 
-    delete: (context) => destroy(context, ports),
+    delete: (context) => deleteObject(context, ports),
     rewriteMark: markRewriter(ports),
   },
 
   adoption: {
     async declare(host, { id, values }) {
-      const { name, device_owner } = await existing(host, ports, id);
+      const { name, device_owner } = await fetchExisting(host, ports, id);
       // Servers, routers and DHCP agents make nameless ports of their own.
       if (device_owner.startsWith('network:') || (device_owner && !name)) return undefined;
       return { fields: values };

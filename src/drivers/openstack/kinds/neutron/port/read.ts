@@ -1,16 +1,16 @@
 import type { Tracked } from '../../../../../sdk/index.ts';
 import { type Reference, referenceTo } from '../../../../../sdk/index.ts';
-import { called, get, type Host } from '../../../api/collection.ts';
-import type { Reading } from '../../../api/ownership.ts';
-import { referenceFor, referencesTo } from '../../../api/references.ts';
-import { unmarked } from '../../shared/description.ts';
+import { findByNameOrId, get, type Host } from '../../../api/collection.ts';
+import { descriptionText } from '../../shared/description.ts';
 import { addressAttributes } from '../../shared/fields.ts';
+import type { Observed } from '../../shared/observation.ts';
+import { referenceFor, referencesTo } from '../../shared/references.ts';
 import { floatingIps, networks, type Port, securityGroups } from '../collections.ts';
-import { pairAddresses, shownAddresses } from './addresses.ts';
+import { observedAddresses, pairAddresses } from './addresses.ts';
 import type { Spec } from './schema.ts';
 
 export async function boundFloatingIp(host: Host, portId: string, written: Reference | undefined) {
-  return written && (await called(host, floatingIps, written.$to)).find(({ port_id }) => port_id === portId);
+  return written && (await findByNameOrId(host, floatingIps, written.$to)).find(({ port_id }) => port_id === portId);
 }
 
 /** No address is only a fault where there is one to be had. */
@@ -20,8 +20,8 @@ async function hasAddress(host: Host, port: Port, wanted: boolean | undefined): 
   return port.ip_allocation === 'deferred' || (await get(host, networks, port.network_id))?.subnets.length === 0;
 }
 
-export async function read(host: Host, item: Port, object?: Tracked<Spec>): Promise<Reading<Spec>> {
-  const shown = await shownAddresses(host, item);
+export async function read(host: Host, item: Port, object?: Tracked<Spec>): Promise<Observed<Spec>> {
+  const shown = await observedAddresses(host, item);
   const written = object?.spec.fixed_ips;
   const pairs = pairAddresses(written ?? [], shown);
   const floating = await boundFloatingIp(host, item.id, object?.spec.floating_ip);
@@ -30,7 +30,7 @@ export async function read(host: Host, item: Port, object?: Tracked<Spec>): Prom
   return {
     values: {
       name: item.name || null,
-      description: unmarked(item.description),
+      description: descriptionText(item.description),
       enabled: item.admin_state_up,
       network: await referenceFor(host, networks, item.network_id),
       // Neutron may add SLAAC addresses to those that were asked for.

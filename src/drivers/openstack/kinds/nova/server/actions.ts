@@ -2,13 +2,13 @@
 import * as z from 'zod';
 import { HostError, UserError } from '../../../../../util/errors.ts';
 import { formatSize, MiB } from '../../../../../util/units.ts';
-import { existing, type Host, listAll, pathOf, text } from '../../../api/collection.ts';
-import { despiteConflicts, waitFor } from '../../../api/patience.ts';
-import { findOne } from '../../../api/references.ts';
+import { fetchExisting, type Host, listAll, pathOf, text } from '../../../api/collection.ts';
+import { retryOnConflict, waitFor } from '../../../api/waits.ts';
+import { findOne } from '../../shared/references.ts';
 import { type Flavor, flavors, type Server, servers } from '../collections.ts';
 import type { Spec } from './schema.ts';
 
-const PASSING = ['BUILD', 'REBOOT', 'HARD_REBOOT', 'RESIZE', 'REVERT_RESIZE', 'MIGRATING', 'REBUILD'];
+const TRANSITIONAL = ['BUILD', 'REBOOT', 'HARD_REBOOT', 'RESIZE', 'REVERT_RESIZE', 'MIGRATING', 'REBUILD'];
 
 export function faultOf({ fault }: Server): string {
   return `Nova put it in ERROR: ${fault?.message.trim() || 'it gave no reason'}`;
@@ -16,19 +16,19 @@ export function faultOf({ fault }: Server): string {
 
 /** A server keeps showing ERROR while it is being rebooted out of it, so its task counts too. */
 export function isBusy(server: Server): boolean {
-  return PASSING.includes(server.status) || !!server['OS-EXT-STS:task_state'];
+  return TRANSITIONAL.includes(server.status) || !!server['OS-EXT-STS:task_state'];
 }
 
-export function atRest(host: Host, id: string): Promise<Server> {
+export function idleServer(host: Host, id: string): Promise<Server> {
   return waitFor(host, async () => {
-    const server = await existing(host, servers, id);
+    const server = await fetchExisting(host, servers, id);
     return !isBusy(server) && server;
   });
 }
 
 export async function act(host: Host, id: string, json: object): Promise<Server> {
   await host.client.call('Nova', 'POST', pathOf(servers, id, 'action'), { json });
-  return atRest(host, id);
+  return idleServer(host, id);
 }
 
 export async function chooseFlavor(
@@ -66,12 +66,12 @@ export async function resize(host: Host, id: string, flavor: Flavor): Promise<vo
       ? server
       : host.client.call('Nova', 'POST', pathOf(servers, id, 'action'), { json: { confirmResize: null } }).then(() =>
           waitFor(host, async () => {
-            const now = await atRest(host, id);
+            const now = await idleServer(host, id);
             return now.status !== 'VERIFY_RESIZE' && now;
           }),
         );
-  const server = await despiteConflicts(host, async () => {
-    const before = await confirmed(await atRest(host, id));
+  const server = await retryOnConflict(host, async () => {
+    const before = await confirmed(await idleServer(host, id));
     return hasFlavor(before, flavor) ? before : confirmed(await act(host, id, { resize: { flavorRef: flavor.id } }));
   });
   if (server.status === 'ERROR')

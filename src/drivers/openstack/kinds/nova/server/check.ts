@@ -1,11 +1,12 @@
 import { hasUnknown, known } from '../../../../../sdk/index.ts';
 import { reportingAt } from '../../../../../toolkit/checks.ts';
 import { get } from '../../../api/collection.ts';
-import { checkQuota } from '../../../api/quota.ts';
-import { type Check, checkReference, checkReferences } from '../../../api/references.ts';
 import { volumes } from '../../cinder/collection.ts';
 import { images } from '../../glance/collection.ts';
 import { networks, ports, securityGroups } from '../../neutron/collections.ts';
+import type { Check } from '../../shared/contexts.ts';
+import { checkQuota } from '../../shared/quota.ts';
+import { checkReference, checkReferences } from '../../shared/references.ts';
 import { type Flavor, keypairs, type Server, serverGroups, servers } from '../collections.ts';
 import { chooseFlavor } from './actions.ts';
 import type { Spec } from './schema.ts';

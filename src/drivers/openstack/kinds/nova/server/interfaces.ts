@@ -4,16 +4,16 @@ import { standardAddress } from '../../../../../util/cidr.ts';
 import { HostError } from '../../../../../util/errors.ts';
 import { type Host, pathOf, put } from '../../../api/collection.ts';
 import { unless } from '../../../api/errors.ts';
-import type { Step } from '../../../api/ownership.ts';
-import { despiteConflicts, waitBriefly, waitFor } from '../../../api/patience.ts';
-import { findOne, idOf, idsOf, means, referenceFor } from '../../../api/references.ts';
+import { retryOnConflict, waitBriefly, waitFor } from '../../../api/waits.ts';
 import { networks, type Port, ports, securityGroups } from '../../neutron/collections.ts';
 import { portsOf } from '../../neutron/devices.ts';
 import { giveAddress } from '../../neutron/port/addresses.ts';
+import { findOne, idOf, idsOf, referenceFor, refersToSame } from '../../shared/references.ts';
 import { servers } from '../collections.ts';
+import type { ServerStep } from './contexts.ts';
 import { type Interface, interfaceName, type Spec } from './schema.ts';
 
-export function isNovas(port: Port): boolean {
+export function isMadeByNova(port: Port): boolean {
   return port.name === '' && !parseMark(port.description);
 }
 
@@ -27,7 +27,7 @@ export async function pairInterfaces(
     held.map(async (port) => ({ port, network: await referenceFor(host, networks, port.network_id) })),
   );
   const isOnNetwork = (nic: Interface, { port, network }: (typeof free)[number]) =>
-    !!nic.network && means(nic.network, network) && isNovas(port);
+    !!nic.network && refersToSame(nic.network, network) && isMadeByNova(port);
   const holds = ({ fixed_ips }: Port, address: string) =>
     fixed_ips.some(({ ip_address }) => standardAddress(ip_address) === address);
   const pairs = pairBy((nic) => nic, written, free, [
@@ -40,7 +40,7 @@ export async function pairInterfaces(
 
 /** Waits for a server that is going to let go of it. One made before its subnet is given its address. */
 async function readyPort(
-  context: Step<Spec>,
+  context: ServerStep,
   spec: Spec,
   { port: reference }: Required<Pick<Interface, 'port'>>,
 ): Promise<Port> {
@@ -63,7 +63,7 @@ async function readyPort(
 }
 
 /** Nova boots on a port with no address only where Neutron says that this is meant. The others are attached later. */
-export async function bootNetworks(context: Step<Spec>, spec: Spec): Promise<object[] | 'none'> {
+export async function bootNetworks(context: ServerStep, spec: Spec): Promise<object[] | 'none'> {
   const requests: object[] = [];
   for (const { port: reference, network, address } of spec.interfaces) {
     const port = reference && (await readyPort(context, spec, { port: reference }));
@@ -74,18 +74,18 @@ export async function bootNetworks(context: Step<Spec>, spec: Spec): Promise<obj
   return requests.length > 0 ? requests : 'none';
 }
 
-export async function attachMissing(context: Step<Spec>, id: string, spec: Spec): Promise<void> {
+export async function attachMissing(context: ServerStep, id: string, spec: Spec): Promise<void> {
   const missing = async () => {
     const pairs = await pairInterfaces(context, spec.interfaces, await portsOf(context, id));
     return spec.interfaces.filter((nic) => !pairs.has(nic));
   };
   if (spec.interfaces.length === 0) return;
-  const { attachingAt, attachingOf } = context.object.notes;
+  const { attachingAt, attachingOf = 0 } = context.object.notes;
   // A second request for a network would give a second interface, so an unanswered one gets time to land.
-  if (typeof attachingAt === 'number')
+  if (attachingAt)
     await waitBriefly(
       context,
-      async () => (await missing()).length < Number(attachingOf),
+      async () => (await missing()).length < attachingOf,
       attachingAt + context.client.settleMs - Date.now(),
     );
   const all = await missing();
@@ -95,7 +95,7 @@ export async function attachMissing(context: Step<Spec>, id: string, spec: Spec)
       : { port_id: nic.port && (await readyPort(context, spec, { port: nic.port })).id };
     await context.note({ attachingAt: Date.now(), attachingOf: all.length - done });
     await context.step(`attach interface ${interfaceName(nic)}`, () =>
-      despiteConflicts(context, () =>
+      retryOnConflict(context, () =>
         context.client.call('Nova', 'POST', pathOf(servers, id, 'os-interface'), { json: { interfaceAttachment } }),
       ),
     );
@@ -105,7 +105,7 @@ export async function attachMissing(context: Step<Spec>, id: string, spec: Spec)
 
 /** Detaches the ports that fulfil `going`, and none of `staying`. */
 export async function detachInterfaces(
-  context: Step<Spec>,
+  context: ServerStep,
   id: string,
   going: readonly Interface[],
   staying: readonly Interface[],
@@ -122,7 +122,7 @@ export async function detachInterfaces(
   );
   for (const [nic, port] of await pairInterfaces(context, dropped, rest)) {
     await context.step(`detach interface ${interfaceName(nic)}`, async () => {
-      await despiteConflicts(context, () =>
+      await retryOnConflict(context, () =>
         unless([404], context.client.call('Nova', 'DELETE', pathOf(servers, id, 'os-interface', port.id))),
       );
       await waitFor(context, async () => (await portsOf(context, id)).every((other) => other.id !== port.id));
@@ -132,7 +132,7 @@ export async function detachInterfaces(
 
 /** `change` gives the groups that each of Nova's ports should have, from those that it has. */
 export async function setSecurityGroups(
-  context: Step<Spec>,
+  context: ServerStep,
   id: string,
   spec: Spec,
   change?: (held: string[]) => string[],

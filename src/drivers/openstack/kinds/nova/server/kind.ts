@@ -1,5 +1,5 @@
 import type { Reference } from '../../../../../sdk/index.ts';
-import { claim, defineKind, known, type UpdateContext } from '../../../../../sdk/index.ts';
+import { claim, defineKind, known } from '../../../../../sdk/index.ts';
 import { machineCapabilities } from '../../../../../toolkit/machine/capabilities.ts';
 import { splitGroups } from '../../../../../toolkit/machine/inventory.ts';
 import { deriveGuest } from '../../../../../toolkit/machine/plan.ts';
@@ -7,18 +7,20 @@ import { PowerPolicy } from '../../../../../toolkit/machine/power/policy.ts';
 import { hasId } from '../../../../../toolkit/matching.ts';
 import { HostError } from '../../../../../util/errors.ts';
 import type { OpenStackClient } from '../../../api/client.ts';
-import { existing, fetch, get, pathOf, put, remove } from '../../../api/collection.ts';
-import { type Create, finding, make, PROJECT_ATTRIBUTE } from '../../../api/ownership.ts';
-import { despiteConflicts, waitFor } from '../../../api/patience.ts';
-import { idOf, idsOf, means, vouchedFor } from '../../../api/references.ts';
+import { fetch, fetchExisting, get, pathOf, put, remove } from '../../../api/collection.ts';
+import { retryOnConflict, waitFor } from '../../../api/waits.ts';
 import { volumes } from '../../cinder/collection.ts';
 import { images } from '../../glance/collection.ts';
 import { securityGroups } from '../../neutron/collections.ts';
 import { afterSubnets } from '../../neutron/order.ts';
 import { markMetadata, metadataMarkRewriter, updateMetadata } from '../../shared/metadata.ts';
+import { observationsOf, PROJECT_ATTRIBUTE } from '../../shared/observation.ts';
+import { idOf, idsOf, imageIdToNote, refersToSame } from '../../shared/references.ts';
+import { createObject } from '../../shared/steps.ts';
 import { serverGroups, servers } from '../collections.ts';
-import { atRest, chooseFlavor, faultOf, resize } from './actions.ts';
+import { chooseFlavor, faultOf, idleServer, resize } from './actions.ts';
 import { checkServer } from './check.ts';
+import type { Notes, ServerCreate, ServerUpdate } from './contexts.ts';
 import { openMachine } from './guest.ts';
 import { attachMissing, bootNetworks, detachInterfaces, setSecurityGroups } from './interfaces.ts';
 import { powerOf } from './power.ts';
@@ -26,13 +28,11 @@ import { readServer } from './read.ts';
 import { expand, rules, type Spec, schema, userDataOf } from './schema.ts';
 import { attachedVolumes, attachVolume, bootDevices, detachVolume } from './volumes.ts';
 
-type Update = UpdateContext<OpenStackClient, Spec>;
-
-async function boot(context: Create<Spec>): Promise<string> {
+async function boot(context: ServerCreate): Promise<string> {
   const { spec, object } = context;
   if (object.id !== undefined) return object.id;
   const group = spec.server_group && (await idOf(context, serverGroups, spec.server_group));
-  return make(
+  return createObject(
     context,
     servers,
     async (notes) => {
@@ -42,7 +42,8 @@ async function boot(context: Create<Spec>): Promise<string> {
         bootNetworks(context, spec),
         spec.security_groups && idsOf(context, securityGroups, spec.security_groups),
       ]);
-      Object.assign(notes, { image: imageRef, flavor: `${flavor.id} ${flavor.name}` });
+      notes.image = imageRef;
+      notes.flavor = `${flavor.id} ${flavor.name}`;
       const userData = userDataOf(spec);
       return {
         name: spec.name,
@@ -64,7 +65,7 @@ async function boot(context: Create<Spec>): Promise<string> {
   );
 }
 
-async function updateLabels(context: Update): Promise<void> {
+async function updateLabels(context: ServerUpdate): Promise<void> {
   const { spec, id, client } = context;
   if (context.changed('name', 'description')) {
     const description = context.changed('description') ? (spec.description ?? null) : undefined;
@@ -77,17 +78,17 @@ async function updateLabels(context: Update): Promise<void> {
     );
 }
 
-async function updateVolumes(context: Update): Promise<void> {
+async function updateVolumes(context: ServerUpdate): Promise<void> {
   const { spec, id, formerSpecs } = context;
   const wanted = await idsOf(context, volumes, spec.volumes);
   const wasOurs = (shown: Reference) =>
-    formerSpecs.some((former) => former.volumes.some((written) => means(written, shown)));
-  for (const shown of await attachedVolumes(context, await existing(context, servers, id)))
+    formerSpecs.some((former) => former.volumes.some((written) => refersToSame(written, shown)));
+  for (const shown of await attachedVolumes(context, await fetchExisting(context, servers, id)))
     if (wasOurs(shown) && !wanted.includes(shown.$to)) await detachVolume(context, id, shown);
   for (const reference of spec.volumes) await attachVolume(context, id, reference);
 }
 
-export const server = defineKind<OpenStackClient, Spec>({
+export const server = defineKind<OpenStackClient, Spec, Notes>({
   meta: {
     name: 'openstack.server',
     description: 'A Nova virtual machine.',
@@ -116,14 +117,14 @@ export const server = defineKind<OpenStackClient, Spec>({
       (known(interfaces) ?? []).flatMap((nic) => afterSubnets(known(nic)?.network, peers)),
   },
 
-  read: { ...finding(servers, readServer), check: checkServer },
+  read: { ...observationsOf(servers, readServer), check: checkServer },
 
   write: {
     async create(context) {
       const { spec } = context;
       const id = await boot(context);
       await context.step('build', async () => {
-        const built = await atRest(context, id);
+        const built = await idleServer(context, id);
         if (built.status === 'ERROR')
           throw new HostError(faultOf(built), 'refused', 'Correct the cause. The next apply replaces the server.');
       });
@@ -137,7 +138,7 @@ export const server = defineKind<OpenStackClient, Spec>({
     async update(context) {
       const { spec, id } = context;
       // A stopped server starts last, and so boots with its new devices. Any other must first be fit to take them.
-      const stopped = (await atRest(context, id)).status === 'SHUTOFF';
+      const stopped = (await idleServer(context, id)).status === 'SHUTOFF';
       const cycle = await new PowerPolicy(context, powerOf(context, id), spec).cycleFor(context.seen);
       if (context.changed('running')) await cycle.stop();
       if (!stopped) await cycle.start();
@@ -160,19 +161,19 @@ export const server = defineKind<OpenStackClient, Spec>({
 
     async detach(context, targets) {
       const { spec, id } = context;
-      const isGoing = (reference: Reference | undefined) => hasId(targets, reference?.$to);
-      const found = await atRest(context, id);
-      const going = spec.interfaces.filter(({ port, network }) => isGoing(port ?? network));
+      const isLeaving = (reference: Reference | undefined) => hasId(targets, reference?.$to);
+      const found = await idleServer(context, id);
+      const going = spec.interfaces.filter(({ port, network }) => isLeaving(port ?? network));
       await detachInterfaces(
         context,
         id,
         going,
         spec.interfaces.filter((nic) => !going.includes(nic)),
       );
-      for (const shown of (await attachedVolumes(context, found)).filter(isGoing))
+      for (const shown of (await attachedVolumes(context, found)).filter(isLeaving))
         await detachVolume(context, id, shown);
-      if (spec.security_groups?.some(isGoing))
-        await setSecurityGroups(context, id, spec, (held) => held.filter(($to) => !isGoing({ $to })));
+      if (spec.security_groups?.some(isLeaving))
+        await setSecurityGroups(context, id, spec, (held) => held.filter(($to) => !isLeaving({ $to })));
     },
 
     async delete(context) {
@@ -182,7 +183,7 @@ export const server = defineKind<OpenStackClient, Spec>({
       const disksOutliveIt = spec.volumes.length > 0 || (!!root && root.address !== `${mark.address}.boot_volume`);
       await new PowerPolicy(context, powerOf(context, id), spec).stopForDelete({ disksOutliveIt });
       await context.step('delete', async () => {
-        await despiteConflicts(context, () => remove(context, servers, id));
+        await retryOnConflict(context, () => remove(context, servers, id));
         await waitFor(context, async () => {
           const left = await fetch(context, servers, id);
           if (left?.status === 'ERROR' && !left['OS-EXT-STS:task_state'])
@@ -201,14 +202,14 @@ export const server = defineKind<OpenStackClient, Spec>({
       const isOwned = known(known(known(spec.boot_volume)?.volume)?.address)?.endsWith('.boot_volume');
       const volume = root && isOwned ? await get(host, volumes, root.$to) : undefined;
       return {
-        notes: { image: vouchedFor(values.image, spec.image) },
+        notes: { image: imageIdToNote(values.image, spec.image) },
         done: ['build'],
         parts: volume && { boot_volume: { id: volume.id, notes: { image: volume.volume_image_metadata?.image_id } } },
       };
     },
   },
 
-  ...machineCapabilities<OpenStackClient, Spec>({
+  ...machineCapabilities<OpenStackClient, Spec, Notes>({
     open: openMachine,
     groups: ({ tags = [], metadata }) => [...tags, ...splitGroups(metadata?.ansible_groups)],
   }),

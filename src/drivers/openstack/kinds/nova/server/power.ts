@@ -1,11 +1,11 @@
 import type { Power, PowerState } from '../../../../../sdk/index.ts';
 import { HostError } from '../../../../../util/errors.ts';
 import { own } from '../../../../../util/json.ts';
-import { existing, fetch, type Host } from '../../../api/collection.ts';
+import { fetch, fetchExisting, type Host } from '../../../api/collection.ts';
 import { unless } from '../../../api/errors.ts';
-import { despiteConflicts } from '../../../api/patience.ts';
+import { retryOnConflict } from '../../../api/waits.ts';
 import { type Server, servers } from '../collections.ts';
-import { act, atRest, faultOf, isBusy } from './actions.ts';
+import { act, faultOf, idleServer, isBusy } from './actions.ts';
 
 /** Each status in which a server does not run, and the action that makes it run again. */
 const NOT_RUNNING: Readonly<Record<string, { state: PowerState; start: object }>> = {
@@ -28,8 +28,8 @@ function refuseError(server: Server | undefined): void {
 }
 
 function setRunning(host: Host, id: string, running: boolean): Promise<void> {
-  return despiteConflicts(host, async () => {
-    const before = await atRest(host, id);
+  return retryOnConflict(host, async () => {
+    const before = await idleServer(host, id);
     if (isRunning(before) === running) return;
     const after = await act(host, id, own(NOT_RUNNING, before.status)?.start ?? STOP);
     refuseError(after);
@@ -51,6 +51,6 @@ export function powerOf(host: Host, id: string): Power {
     resume: () => setRunning(host, id, true),
     requestShutdown: async () => refuseError(await unless([404, 409], act(host, id, STOP))),
     powerOff: () => setRunning(host, id, false),
-    fault: async () => faultOf(await existing(host, servers, id)),
+    fault: async () => faultOf(await fetchExisting(host, servers, id)),
   };
 }

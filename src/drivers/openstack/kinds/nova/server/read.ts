@@ -1,32 +1,32 @@
-import type { Tracked } from '../../../../../sdk/index.ts';
 import { nameOf, type Reference, referenceTo } from '../../../../../sdk/index.ts';
 import { HostError } from '../../../../../util/errors.ts';
 import { MiB } from '../../../../../util/units.ts';
-import { called, get, type Host, listAll } from '../../../api/collection.ts';
-import type { Reading } from '../../../api/ownership.ts';
-import { means, recalled, referenceFor, referencesTo } from '../../../api/references.ts';
+import { findByNameOrId, get, type Host, listAll } from '../../../api/collection.ts';
 import { volumes } from '../../cinder/collection.ts';
 import { images } from '../../glance/collection.ts';
 import { networks, type Port, securityGroups } from '../../neutron/collections.ts';
 import { portsOf } from '../../neutron/devices.ts';
 import { addressAttributes, withoutMark } from '../../shared/fields.ts';
+import type { Observed } from '../../shared/observation.ts';
+import { referenceFor, referencesTo, refersToSame, sourceImage } from '../../shared/references.ts';
 import { flavors, type Server, serverGroups } from '../collections.ts';
 import { faultOf } from './actions.ts';
-import { isNovas, pairInterfaces } from './interfaces.ts';
+import type { TrackedServer } from './contexts.ts';
+import { isMadeByNova, pairInterfaces } from './interfaces.ts';
 import { isRunning } from './power.ts';
 import type { Interface, Spec } from './schema.ts';
 import { attachedVolumes } from './volumes.ts';
 
-type Values = Reading<Spec>['values'];
+type Values = Observed<Spec>['values'];
 
 /** By the name that the server holds, and by the id too where the manifest uses that. A retired flavor still counts. */
-async function flavorOf(host: Host, server: Server, object?: Tracked<Spec>): Promise<Reference | undefined> {
+async function flavorOf(host: Host, server: Server, object?: TrackedServer): Promise<Reference | undefined> {
   const name = server.flavor?.original_name;
   const written = object?.spec.flavor;
   if (!name) return undefined;
   if (written && (nameOf(written) === name || object.notes.flavor === `${written.$to} ${name}`) && written.$to !== name)
     return referenceTo(written.$to, name);
-  return referenceTo((await called(host, flavors, name))[0]?.id ?? name, name);
+  return referenceTo((await findByNameOrId(host, flavors, name))[0]?.id ?? name, name);
 }
 
 /** Those of the first port that differs from what was asked for, so that drift on any of them shows. */
@@ -38,7 +38,7 @@ async function groupsOn(
   const secured = held.filter((port) => port.port_security_enabled !== false);
   const all = await Promise.all(secured.map((port) => referencesTo(host, securityGroups, port.security_groups)));
   const agrees = (shown: Reference[]) =>
-    shown.length === written.length && written.every((one) => shown.some((other) => means(one, other)));
+    shown.length === written.length && written.every((one) => shown.some((other) => refersToSame(one, other)));
   return all.find((shown) => !agrees(shown)) ?? all[0];
 }
 
@@ -55,31 +55,36 @@ async function rootVolumeOf(host: Host, server: Server): Promise<Reference | und
 }
 
 /** All of its devices, for a server that no record describes. */
-async function everything(host: Host, server: Server, held: readonly Port[]): Promise<Values> {
+async function allDevices(host: Host, server: Server, held: readonly Port[]): Promise<Values> {
   const root = await rootVolumeOf(host, server);
   const group = (await listAll(host, serverGroups)).find(({ members }) => members.includes(server.id));
   const describe = async (port: Port): Promise<Interface> =>
-    isNovas(port)
+    isMadeByNova(port)
       ? { network: await referenceFor(host, networks, port.network_id) }
       : { port: referenceTo(port.id, port.name) };
   return {
     boot_volume: root && { volume: root },
     interfaces: await Promise.all(held.map(describe)),
     volumes: (await attachedVolumes(host, server)).filter(({ $to }) => $to !== root?.$to),
-    security_groups: await groupsOn(host, held.filter(isNovas)),
+    security_groups: await groupsOn(host, held.filter(isMadeByNova)),
     server_group: group && referenceTo(group.id, group.name),
     availability_zone: server['OS-EXT-AZ:availability_zone'] || undefined,
   };
 }
 
 /** Only the devices that the spec names: Kubernetes, for one, attaches volumes and ports of its own. */
-async function ours(host: Host, server: Server, pairs: ReadonlyMap<Interface, Port>, spec: Spec): Promise<Values> {
+async function declaredDevices(
+  host: Host,
+  server: Server,
+  pairs: ReadonlyMap<Interface, Port>,
+  spec: Spec,
+): Promise<Values> {
   const novas = [...pairs].flatMap(([nic, port]) => (nic.network ? port : []));
-  const shownVolumes = spec.volumes.length > 0 ? await attachedVolumes(host, server) : [];
+  const attached = spec.volumes.length > 0 ? await attachedVolumes(host, server) : [];
   const { vcpus = 0, ram = 0 } = server.flavor ?? {};
   return {
     interfaces: spec.interfaces.filter((nic) => pairs.has(nic)),
-    volumes: shownVolumes.filter((shown) => spec.volumes.some((written) => means(written, shown))),
+    volumes: attached.filter((shown) => spec.volumes.some((written) => refersToSame(written, shown))),
     security_groups: spec.security_groups && (await groupsOn(host, novas, spec.security_groups)),
     // A larger flavor satisfies them.
     vcpus: vcpus < (spec.vcpus ?? 0) ? vcpus : undefined,
@@ -87,7 +92,7 @@ async function ours(host: Host, server: Server, pairs: ReadonlyMap<Interface, Po
   };
 }
 
-export async function readServer(host: Host, server: Server, object?: Tracked<Spec>): Promise<Reading<Spec>> {
+export async function readServer(host: Host, server: Server, object?: TrackedServer): Promise<Observed<Spec>> {
   if (server.status === 'UNKNOWN' && !server.flavor)
     throw new HostError('Nova cannot reach the cell that holds it', 'unknown', 'Try again once the cloud is well.');
   if (server.status === 'ERROR' && object?.done.includes('build'))
@@ -101,13 +106,13 @@ export async function readServer(host: Host, server: Server, object?: Tracked<Sp
       description: server.description || null,
       flavor: await flavorOf(host, server, object),
       image: server.image
-        ? await recalled(host, images, server.image.id, object?.spec.image, object?.notes.image)
+        ? await sourceImage(host, images, server.image.id, object?.spec.image, object?.notes.image)
         : null,
       keypair: server.key_name ? referenceTo(server.key_name) : null,
       metadata: withoutMark(server.metadata),
       tags: server.tags,
       running: isRunning(server),
-      ...(await (object ? ours(host, server, pairs, object.spec) : everything(host, server, held))),
+      ...(await (object ? declaredDevices(host, server, pairs, object.spec) : allDevices(host, server, held))),
     },
     attributes: {
       ...addressAttributes([...ordered].flatMap(({ fixed_ips }) => fixed_ips.map(({ ip_address }) => ip_address))),

@@ -1,12 +1,12 @@
 import { nameOf, type Reference } from '../../../../../sdk/index.ts';
 import { HostError } from '../../../../../util/errors.ts';
-import { existing, type Host, pathOf } from '../../../api/collection.ts';
+import { fetchExisting, type Host, pathOf } from '../../../api/collection.ts';
 import { unless } from '../../../api/errors.ts';
-import type { Step } from '../../../api/ownership.ts';
-import { despiteConflicts, waitBriefly } from '../../../api/patience.ts';
-import { idOf, referencesTo } from '../../../api/references.ts';
-import { isAttachedTo, settledVolume, type Volume, volumes } from '../../cinder/collection.ts';
+import { retryOnConflict, waitBriefly } from '../../../api/waits.ts';
+import { idleVolume, isAttachedTo, type Volume, volumes } from '../../cinder/collection.ts';
+import { idOf, referencesTo } from '../../shared/references.ts';
 import { type Server, servers } from '../collections.ts';
+import type { ServerStep } from './contexts.ts';
 import type { Spec } from './schema.ts';
 
 export function attachedVolumes(host: Host, server: Server): Promise<Reference[]> {
@@ -21,8 +21,8 @@ export function attachedVolumes(host: Host, server: Server): Promise<Reference[]
 async function freeVolume(host: Host, id: string, serverId?: string): Promise<Volume> {
   const isFree = (volume: Volume) => volume.status !== 'in-use' || volume.multiattach || isAttachedTo(volume, serverId);
   const volume =
-    (await waitBriefly(host, () => settledVolume(host, id).then((one) => isFree(one) && one))) ??
-    (await existing(host, volumes, id));
+    (await waitBriefly(host, () => idleVolume(host, id).then((one) => isFree(one) && one))) ??
+    (await fetchExisting(host, volumes, id));
   if (isFree(volume)) return volume;
   const holders = volume.attachments.map(({ server_id }) => server_id).join(', ');
   throw new HostError(
@@ -48,15 +48,15 @@ export async function bootDevices(host: Host, spec: Spec, imageId: string | unde
   ]);
 }
 
-export function attachVolume(context: Step<Spec>, id: string, reference: Reference): Promise<void> {
+export function attachVolume(context: ServerStep, id: string, reference: Reference): Promise<void> {
   return context.step(`attach volume ${nameOf(reference)}`, async () => {
     const volumeId = await idOf(context, volumes, reference);
     if (isAttachedTo(await freeVolume(context, volumeId, id), id)) return;
     const call = { json: { volumeAttachment: { volumeId } } };
-    await despiteConflicts(context, () =>
+    await retryOnConflict(context, () =>
       context.client.call('Nova', 'POST', pathOf(servers, id, 'os-volume_attachments'), call),
     );
-    if (isAttachedTo(await settledVolume(context, volumeId), id)) return;
+    if (isAttachedTo(await idleVolume(context, volumeId), id)) return;
     throw new HostError(
       'Nova could not attach the volume',
       'refused',
@@ -65,12 +65,12 @@ export function attachVolume(context: Step<Spec>, id: string, reference: Referen
   });
 }
 
-export function detachVolume(context: Step<Spec>, id: string, shown: Reference): Promise<void> {
+export function detachVolume(context: ServerStep, id: string, shown: Reference): Promise<void> {
   return context.step(`detach volume ${nameOf(shown)}`, async () => {
-    if (!isAttachedTo(await settledVolume(context, shown.$to), id)) return;
+    if (!isAttachedTo(await idleVolume(context, shown.$to), id)) return;
     const path = pathOf(servers, id, 'os-volume_attachments', shown.$to);
-    await despiteConflicts(context, () => unless([404], context.client.call('Nova', 'DELETE', path)));
-    if (isAttachedTo(await settledVolume(context, shown.$to), id))
+    await retryOnConflict(context, () => unless([404], context.client.call('Nova', 'DELETE', path)));
+    if (isAttachedTo(await idleVolume(context, shown.$to), id))
       throw new HostError(
         'the guest did not let go of the volume',
         'refused',
@@ -78,7 +78,7 @@ export function detachVolume(context: Step<Spec>, id: string, shown: Reference):
       );
     // Nova forgets the attachment a moment after Cinder does.
     await waitBriefly(context, async () =>
-      (await existing(context, servers, id))['os-extended-volumes:volumes_attached'].every(
+      (await fetchExisting(context, servers, id))['os-extended-volumes:volumes_attached'].every(
         (other) => other.id !== shown.$to,
       ),
     );

@@ -20,7 +20,7 @@ export function waitBriefly<T>(
 }
 
 /** Repeats a call that meets a conflict, which a step beside it or a killed run's last call may be about to clear. */
-export function despiteConflicts<T>({ client, signal }: Host, call: () => Promise<T>): Promise<T> {
+export function retryOnConflict<T>({ client, signal }: Host, call: () => Promise<T>): Promise<T> {
   const isConflict = (error: unknown) => hasStatus(error, 409) && error.type !== 'OverQuota';
   return retryFor(client.settleMs, call, isConflict, { ...PACE, signal });
 }

@@ -1,9 +1,9 @@
 /** Warns at plan when the creates of the whole plan will not fit in the project's quotas. */
 import * as z from 'zod';
-import { type Collection, type Host, type Item, listAll } from './collection.ts';
-import { ApiError } from './errors.ts';
-import type { Service } from './keystone.ts';
-import type { Check } from './references.ts';
+import { type Collection, type Host, type Item, listAll } from '../../api/collection.ts';
+import { ApiError } from '../../api/errors.ts';
+import type { Service } from '../../api/keystone.ts';
+import type { Check } from './contexts.ts';
 
 interface Allowance {
   /** Negative for none. */

@@ -1,20 +1,18 @@
 /** Between the names or ids that users write, and the ids that the cloud wants and shows. */
 
-import { type CheckContext, isReference, known, type Reference, referenceTo } from '../../../sdk/index.ts';
-import { reportingAt } from '../../../toolkit/checks.ts';
-import { refersTo } from '../../../toolkit/matching.ts';
-import { UserError } from '../../../util/errors.ts';
-import type { Path } from '../../../util/json.ts';
-import { suggest } from '../../../util/suggest.ts';
-import type { OpenStackClient } from './client.ts';
-import { type Collection, called, get, type Host, type Item, listAll } from './collection.ts';
-
-export type Check<Spec> = CheckContext<OpenStackClient, Spec>;
+import { isReference, known, type Reference, referenceTo } from '../../../../sdk/index.ts';
+import { reportingAt } from '../../../../toolkit/checks.ts';
+import { refersTo } from '../../../../toolkit/matching.ts';
+import { UserError } from '../../../../util/errors.ts';
+import type { Path } from '../../../../util/json.ts';
+import { suggest } from '../../../../util/suggest.ts';
+import { type Collection, findByNameOrId, get, type Host, type Item, listAll } from '../../api/collection.ts';
+import type { Check } from './contexts.ts';
 
 class Unresolved extends UserError {}
 
 export async function findOne<T extends Item>(host: Host, collection: Collection<T>, { $to }: Reference): Promise<T> {
-  const found = await called(host, collection, $to);
+  const found = await findByNameOrId(host, collection, $to);
   if (found[0] && found.length === 1) return found[0];
   if (found.length > 1) {
     const ids = found.map(({ id }) => id).join(', ');
@@ -43,7 +41,7 @@ export function referencesTo(host: Host, collection: Collection<Item>, ids: read
 }
 
 /** Whether what the user wrote means the object that the cloud shows. */
-export function means(written: Reference, shown: Reference): boolean {
+export function refersToSame(written: Reference, shown: Reference): boolean {
   return refersTo(written, { id: shown.$to, name: shown.name });
 }
 
@@ -79,12 +77,12 @@ export async function checkReferences<Spec>(context: Check<Spec>, targets: Targe
  * The image that something was made from, as the manifest spelled it then. That image may since have been renamed or
  * deleted, and its name given to another, none of which changes what was made.
  */
-export async function recalled(
+export async function sourceImage(
   host: Host,
   collection: Collection<Item>,
   id: string,
   written: Reference | undefined,
-  notedId: unknown,
+  notedId: string | undefined,
 ): Promise<Reference> {
   const isSame = written && written.$to !== id && !written.address && notedId === id;
   if (isSame) return referenceTo(id, written.$to);
@@ -93,6 +91,8 @@ export async function recalled(
 }
 
 /** The id for `recalled` to go by after an import: that of an image which bears the written name, or is gone. */
-export function vouchedFor(shown: Reference | null | undefined, written: unknown): string | undefined {
-  return shown && isReference(written) && (shown.name === undefined || means(written, shown)) ? shown.$to : undefined;
+export function imageIdToNote(shown: Reference | null | undefined, written: unknown): string | undefined {
+  return shown && isReference(written) && (shown.name === undefined || refersToSame(written, shown))
+    ? shown.$to
+    : undefined;
 }

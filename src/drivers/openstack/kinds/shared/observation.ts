@@ -1,0 +1,34 @@
+import type { KindRead, Observation, Tracked } from '../../../../sdk/index.ts';
+import type { OpenStackClient } from '../../api/client.ts';
+import { type Collection, findByNameOrId, type Host, type Item, listAll } from '../../api/collection.ts';
+import type { CreateNotes } from './contexts.ts';
+import { findTracked } from './ownership.ts';
+
+/** The part of an observation that each kind reads in its own way. */
+export type Observed<Spec> = Pick<Observation<Spec>, 'values' | 'attributes'>;
+
+export const PROJECT_ATTRIBUTE = { project_id: 'The project that vmctl manages it from.' };
+
+/** Builds a kind's `observe` and `search`. `read` is passed the record if there is one. */
+export function observationsOf<T extends Item, Spec, Notes extends CreateNotes = CreateNotes>(
+  collection: Collection<T>,
+  read: (host: Host, item: T, object?: Tracked<Spec, Notes>) => Observed<Spec> | Promise<Observed<Spec>>,
+): Required<Pick<KindRead<OpenStackClient, Spec, Notes>, 'observe' | 'search'>> {
+  const observation = async (host: Host, item: T, object?: Tracked<Spec, Notes>): Promise<Observation<Spec>> => {
+    const { values, attributes } = await read(host, item, object);
+    const mark = collection.markOf?.(item);
+    return { id: item.id, mark, values, attributes: { ...attributes, project_id: host.client.projectId } };
+  };
+  return {
+    async observe(host, object) {
+      const [item, ...duplicates] = await findTracked(host, collection, object);
+      return item && { ...(await observation(host, item, object)), surplus: duplicates.map(({ id }) => id) };
+    },
+    async search(host, nameOrId) {
+      const items = await (nameOrId === undefined
+        ? listAll(host, collection)
+        : findByNameOrId(host, collection, nameOrId));
+      return Promise.all(items.map((item) => observation(host, item)));
+    },
+  };
+}
