@@ -30,8 +30,14 @@ const schema = z.strictObject({
 
 type Spec = z.output<typeof schema>;
 
+type Notes = {
+  /** How far the create command got. Null once the resource has been deleted. */
+  stage?: 'started' | 'finished' | null;
+  stdout?: string;
+};
+
 async function run(
-  context: StepContext<LocalClient, Spec>,
+  context: StepContext<LocalClient, Spec, Notes>,
   spec: Spec,
   which: 'create' | 'destroy',
   tolerant: boolean,
@@ -53,7 +59,7 @@ async function run(
   }
 }
 
-export const command = defineKind<LocalClient, Spec>({
+export const command = defineKind<LocalClient, Spec, Notes>({
   meta: {
     name: 'local.command',
     description: 'Runs one program on this machine at create, and another at delete. Each runs at least once.',

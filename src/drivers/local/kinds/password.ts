@@ -2,7 +2,7 @@ import { randomInt } from 'node:crypto';
 import * as z from 'zod';
 import { defineKind } from '../../../sdk/index.ts';
 import type { LocalClient } from '../api/client.ts';
-import { generated, triggers } from './shared/generated.ts';
+import { type GeneratedNotes, generated, triggers } from './shared/generated.ts';
 import { CRYPT_ALPHABET, shaCrypt } from './shared/sha-crypt.ts';
 
 const LOWER = 'abcdefghijklmnopqrstuvwxyz';
@@ -30,7 +30,7 @@ function choose({ length, symbols }: Spec): string {
   }
 }
 
-export const password = defineKind<LocalClient, Spec>({
+export const password = defineKind<LocalClient, Spec, GeneratedNotes>({
   meta: {
     name: 'local.password',
     description: 'A password that is made once and kept, encrypted, in the state.',

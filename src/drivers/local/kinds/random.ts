@@ -2,7 +2,7 @@ import { randomBytes, randomInt, randomUUID } from 'node:crypto';
 import * as z from 'zod';
 import { defineKind, known } from '../../../sdk/index.ts';
 import type { LocalClient } from '../api/client.ts';
-import { generated, triggers } from './shared/generated.ts';
+import { type GeneratedNotes, generated, triggers } from './shared/generated.ts';
 
 const bound = z
   .int()
@@ -18,7 +18,7 @@ const schema = z.strictObject({
 
 type Spec = z.output<typeof schema>;
 
-export const random = defineKind<LocalClient, Spec>({
+export const random = defineKind<LocalClient, Spec, GeneratedNotes>({
   meta: {
     name: 'local.random',
     description: 'Random values that stay the same from one apply to the next. They are no secrets.',

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import * as z from 'zod';
 import { defineKind, textLike } from '../../../sdk/index.ts';
 import type { LocalClient } from '../api/client.ts';
-import { generated, triggers } from './shared/generated.ts';
+import { type GeneratedNotes, generated, triggers } from './shared/generated.ts';
 
 const schema = z.strictObject({
   type: z
@@ -36,7 +36,7 @@ async function makePair({ type, comment }: Spec) {
   }
 }
 
-export const sshKey = defineKind<LocalClient, Spec>({
+export const sshKey = defineKind<LocalClient, Spec, GeneratedNotes>({
   meta: {
     name: 'local.ssh_key',
     description: 'An SSH key pair that is made once and kept, encrypted, in the state.',

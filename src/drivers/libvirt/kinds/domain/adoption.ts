@@ -1,4 +1,5 @@
 /** Taking over an existing domain: one of ours whose state was lost, or one that was made by hand. */
+
 import { basename } from 'node:path';
 import type { AdoptedPart, AdoptionCapability } from '../../../../sdk/index.ts';
 import { instanceAddress, known, nameOf, referenceTo } from '../../../../sdk/index.ts';
@@ -9,6 +10,7 @@ import { findByNameOrUuid, type Host } from '../../api/objects.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { domains, pools, volumes } from '../../api/rpc/procedures.ts';
 import { findVolume, readVolume, type VolumeFacts } from '../volume/find.ts';
+import type { DomainNotes, Reservation } from './contexts.ts';
 import { networkNamed, reservationsIn } from './reservations.ts';
 import { type Disk, type DomainSpec, firstBootField } from './schema.ts';
 import { readDefinition } from './xml/definition.ts';
@@ -54,7 +56,7 @@ async function partAt(host: Host, device: Element): Promise<AdoptedPart> {
   throw new UserError(`its disk ${source} is in no active pool`, 'Declare the disk with "path", or refresh its pool.');
 }
 
-export const adoption: AdoptionCapability<LibvirtClient, DomainSpec> = {
+export const adoption: AdoptionCapability<LibvirtClient, DomainSpec, DomainNotes> = {
   async adopt(host, found, planned) {
     const xml = await definitionOf(host, found.id);
     const disks = (known(planned.disks) ?? []).flatMap((disk) => known(disk) ?? []) as Disk[];
@@ -84,11 +86,11 @@ export const adoption: AdoptionCapability<LibvirtClient, DomainSpec> = {
 
     const declared = (known(planned.interfaces) ?? []) as DomainSpec['interfaces'];
     recognise(xml, { interfaces: declared });
-    const reservations = [];
+    const reservations: Reservation[] = [];
     for (const { name, network, mac } of interfacesIn(xml)) {
       const joined =
         declared.find((nic) => nic.name === name)?.ip && network && (await networkNamed(host, nameOf(network)));
-      if (joined && reservationsIn(joined.xml).some((entry) => entry.xml.attributes.mac === mac))
+      if (joined && mac && reservationsIn(joined.xml).some((entry) => entry.xml.attributes.mac === mac))
         reservations.push({ network: joined.handle.name, mac });
     }
     return { parts, notes: { reservations } };

@@ -1,10 +1,9 @@
 /** What plan asks the host about a domain. */
 
-import { type CheckContext, hasUnknown, known, nameOf, type Reference } from '../../../../sdk/index.ts';
+import { hasUnknown, known, nameOf, type Reference } from '../../../../sdk/index.ts';
 import type { Path } from '../../../../util/json.ts';
 import { formatSize, KiB, roughSize } from '../../../../util/units.ts';
 import { attributeAt, findAll } from '../../../../util/xml.ts';
-import type { LibvirtClient } from '../../api/client.ts';
 import { follow } from '../../api/objects.ts';
 import { networks } from '../../api/rpc/procedures.ts';
 import { subnetOf } from '../network/entries.ts';
@@ -12,15 +11,14 @@ import { holds } from '../shared/addresses.ts';
 import { existing, isForeign } from '../shared/checks.ts';
 import { domainsWithMac } from '../shared/usage.ts';
 import { followVolume } from '../volume/find.ts';
+import type { DomainCheckContext } from './contexts.ts';
 import { networkNamed, reservationsIn, reservationsOf } from './reservations.ts';
 import type { DomainSpec } from './schema.ts';
 import { macForReservation } from './xml/interfaces.ts';
 import { LOOPBACK } from './xml/peripherals.ts';
 import { abilitiesOf, choices, choosePlatform, hasCpuMode, type Platform, Unavailable } from './xml/platform.ts';
 
-type Context = CheckContext<LibvirtClient, DomainSpec>;
-
-async function checkAbilities(context: Context, platform: Platform): Promise<void> {
+async function checkAbilities(context: DomainCheckContext, platform: Platform): Promise<void> {
   const { spec, changed } = context;
   const abilities = await abilitiesOf(context, platform);
   const refuse = (path: Path, message: string, remedy: string) => context.refuse({ path, message, remedy });
@@ -66,7 +64,7 @@ async function checkAbilities(context: Context, platform: Platform): Promise<voi
   }
 }
 
-async function checkHost(context: Context): Promise<void> {
+async function checkHost(context: DomainCheckContext): Promise<void> {
   const { spec } = context;
   if (hasUnknown([spec.arch, spec.machine, spec.accelerator])) return;
   try {
@@ -93,7 +91,7 @@ async function checkHost(context: Context): Promise<void> {
   }
 }
 
-async function checkVolumes(context: Context): Promise<void> {
+async function checkVolumes(context: DomainCheckContext): Promise<void> {
   for (const field of ['disks', 'cdroms'] as const) {
     for (const [at, item] of (context.changed(field) && known(context.spec[field])?.entries()) || []) {
       const { volume, pool } = known(item) ?? {};
@@ -105,7 +103,7 @@ async function checkVolumes(context: Context): Promise<void> {
   }
 }
 
-async function checkInterfaces(context: Context): Promise<void> {
+async function checkInterfaces(context: DomainCheckContext): Promise<void> {
   const { spec, object, leaving } = context;
   const rivalWith = async (mac: string) =>
     (await domainsWithMac(context, mac)).find(({ domain }) => domain.name !== spec.name && !leaving.has(domain.uuid))
@@ -139,7 +137,7 @@ async function checkInterfaces(context: Context): Promise<void> {
   }
 }
 
-export async function check(context: Context): Promise<void> {
+export async function check(context: DomainCheckContext): Promise<void> {
   if (context.action === 'delete') return;
   await checkHost(context);
   await checkVolumes(context);

@@ -1,15 +1,16 @@
 /** How the addresses of a running guest are learned, and how it is waited for. */
 
 import { open } from 'node:fs/promises';
-import type { AddressSource, Machine, SeenAddress, Tracked } from '../../../../sdk/index.ts';
+import type { AddressSource, Machine, SeenAddress } from '../../../../sdk/index.ts';
 import { addressesOn, familyOf } from '../../../../toolkit/machine/addresses.ts';
 import type { JsonObject } from '../../../../util/json.ts';
 import type { Host } from '../../api/objects.ts';
 import { LibvirtError } from '../../api/rpc/errors.ts';
 import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
+import type { TrackedDomain } from './contexts.ts';
 import { powerOf } from './power.ts';
 import { reservationsOf, withMacs } from './reservations.ts';
-import type { DomainSpec, Interface } from './schema.ts';
+import type { Interface } from './schema.ts';
 import { readDefinition } from './xml/definition.ts';
 import { recognise } from './xml/identity.ts';
 import { interfacesIn } from './xml/interfaces.ts';
@@ -68,7 +69,7 @@ export async function currentAddresses(
 }
 
 /** A fixed address that DHCP does not hand out has only the manifest's word for it. */
-function declaredAddresses(object: Tracked<DomainSpec>, nics: readonly Interface[]): AddressSource[] {
+function declaredAddresses(object: TrackedDomain, nics: readonly Interface[]): AddressSource[] {
   const declared = nics.flatMap(({ mac, ip }) =>
     ip && !reservationsOf(object).some((one) => one.mac === mac) ? [{ mac, address: ip }] : [],
   );
@@ -87,7 +88,7 @@ async function tailOfLog(path: string): Promise<string> {
   }
 }
 
-export async function openMachine(host: Host, object: Tracked<DomainSpec> & { id: string }): Promise<Machine> {
+export async function openMachine(host: Host, object: TrackedDomain & { id: string }): Promise<Machine> {
   const { client } = host;
   const { spec } = object;
   const domain = await client.call(domains.byUuid, object.id);

@@ -1,6 +1,5 @@
 /** Changes to a running guest. Each compares with what it has now, so each can be repeated. */
 
-import type { StepContext } from '../../../../sdk/index.ts';
 import { shutdownTimeoutMs } from '../../../../toolkit/machine/power/fields.ts';
 import { ASK_EVERY_MS } from '../../../../toolkit/machine/power/policy.ts';
 import { HostError } from '../../../../util/errors.ts';
@@ -8,17 +7,14 @@ import { equal } from '../../../../util/json.ts';
 import { formatDuration, KiB } from '../../../../util/units.ts';
 import { poll } from '../../../../util/wait.ts';
 import { attributeAt, type Element, find, findAll, serialise } from '../../../../util/xml.ts';
-import type { LibvirtClient } from '../../api/client.ts';
 import { LibvirtError } from '../../api/rpc/errors.ts';
 import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
 import { put, type Touched } from '../../api/xml/edit.ts';
+import type { DomainWriteContext } from './contexts.ts';
 import { isActive } from './power.ts';
-import type { DomainSpec } from './schema.ts';
 import { readLive } from './xml/definition.ts';
 import { fieldOf } from './xml/drives.ts';
 import { identityOf, isDrive, linkOf, macOf, sourceOf, targetOf } from './xml/identity.ts';
-
-export type LiveContext = StepContext<LibvirtClient, DomainSpec> & { readonly spec: DomainSpec };
 
 export const LIVE = 1;
 const EVEN_IF_LOCKED = 4;
@@ -33,7 +29,7 @@ const contentOf = (device: Element) =>
 const counterpart = (xml: Element, device: Element) => pluggable(xml).find((one) => placeOf(one) === placeOf(device));
 
 /** A step that the guest may refuse. The next plan then announces a restart instead. */
-export async function liveStep(context: LiveContext, name: string, work: () => Promise<unknown>): Promise<void> {
+export async function liveStep(context: DomainWriteContext, name: string, work: () => Promise<unknown>): Promise<void> {
   try {
     await context.step(name, work);
   } catch (error) {
@@ -44,7 +40,7 @@ export async function liveStep(context: LiveContext, name: string, work: () => P
 }
 
 /** The guest has to agree, and one that is still booting does not hear, so it is asked until the device has gone. */
-export async function unplug(context: LiveContext, domain: DomainHandle, wanted: Element): Promise<void> {
+export async function unplug(context: DomainWriteContext, domain: DomainHandle, wanted: Element): Promise<void> {
   const giveUpAt = Date.now() + shutdownTimeoutMs(context.spec);
   let askedAt = 0;
   let refusal = '';
@@ -68,7 +64,7 @@ export async function unplug(context: LiveContext, domain: DomainHandle, wanted:
   await poll(isGone, { signal: context.signal, slowestMs: 250 });
 }
 
-export async function changeMedium(context: LiveContext, domain: DomainHandle, wanted: Element): Promise<void> {
+export async function changeMedium(context: DomainWriteContext, domain: DomainHandle, wanted: Element): Promise<void> {
   const present = counterpart(await readLive(context, domain), wanted);
   if (!present || equal(contentOf(present), contentOf(wanted))) return;
   const drive = structuredClone(wanted);
@@ -88,7 +84,7 @@ function keepSlots(live: Element, after: Element): void {
 
 /** Takes the running guest from the definition `before` to `after`. */
 export async function changeLive(
-  context: LiveContext,
+  context: DomainWriteContext,
   domain: DomainHandle,
   { before, after, touched }: { before: Element; after: Element; touched: Touched },
 ): Promise<void> {

@@ -9,6 +9,7 @@ import { unlessMissing } from '../../api/rpc/errors.ts';
 import { domains } from '../../api/rpc/procedures.ts';
 import { adoption } from './adoption.ts';
 import { check } from './check.ts';
+import type { DomainNotes } from './contexts.ts';
 import { expand } from './expand.ts';
 import { jumpHostOf, openMachine } from './guest.ts';
 import { describe, observe } from './observe.ts';
@@ -23,7 +24,7 @@ import { recognise } from './xml/identity.ts';
 /** Managed saves, snapshot records, NVRAM and checkpoint records go with the domain. So does TPM state, unasked. */
 const UNDEFINE_ALL = 1 | 2 | 4 | 16;
 
-export const domain = defineKind<LibvirtClient, DomainSpec>({
+export const domain = defineKind<LibvirtClient, DomainSpec, DomainNotes>({
   meta: {
     name: 'libvirt.domain',
     description: 'A virtual machine.',

@@ -1,9 +1,10 @@
-import type { Observation, ObserveResult, Tracked } from '../../../../sdk/index.ts';
+import type { Observation, ObserveResult } from '../../../../sdk/index.ts';
 import { ipAttributes } from '../../../../toolkit/machine/last-addresses.ts';
 import { type Element, findAll } from '../../../../util/xml.ts';
 import { findByUuid, type Host, listing, markIn } from '../../api/objects.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
+import type { TrackedDomain } from './contexts.ts';
 import { currentAddresses } from './guest.ts';
 import { readOutline } from './outline.ts';
 import { stallOf } from './power.ts';
@@ -28,7 +29,7 @@ export interface Hotplug {
   readonly boot?: string;
 }
 
-export function hotplugOf(xml: Element, object: Tracked<DomainSpec> | undefined): Hotplug | undefined {
+export function hotplugOf(xml: Element, object: TrackedDomain | undefined): Hotplug | undefined {
   if (object?.notes.refusedLive) return undefined;
   const first = findAll(xml, 'devices/disk').find(isDrive('disk'));
   return {
@@ -48,7 +49,7 @@ export async function describe(
   host: Host,
   domain: DomainHandle,
   xml: Element,
-  object?: Tracked<DomainSpec>,
+  object?: TrackedDomain,
 ): Promise<Observation<DomainSpec>> {
   const applied: Partial<DomainSpec> = object?.spec ?? {};
   const active = domain.id !== -1;
@@ -89,7 +90,7 @@ export async function describe(
   };
 }
 
-export async function observe(host: Host, object: Tracked<DomainSpec>): Promise<ObserveResult<DomainSpec>> {
+export async function observe(host: Host, object: TrackedDomain): Promise<ObserveResult<DomainSpec>> {
   const domain = await findByUuid(host, domains, object.id ?? object.mark.token);
   const xml = domain && (await unlessMissing(readOutline(host, domain)));
   if (domain && xml) recognise(xml, object.spec);

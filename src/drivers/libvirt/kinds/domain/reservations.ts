@@ -1,11 +1,9 @@
 /** A fixed `ip` is an entry in a network that others share. Each is noted before it is made, and goes with its domain. */
 
-import type { StepContext, Tracked } from '../../../../sdk/index.ts';
 import { nameOf } from '../../../../sdk/index.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { equal } from '../../../../util/json.ts';
 import { type Element, element, find, findAll } from '../../../../util/xml.ts';
-import type { LibvirtClient } from '../../api/client.ts';
 import { findByNameOrUuid, type Host } from '../../api/objects.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { type NetworkHandle, networks } from '../../api/rpc/procedures.ts';
@@ -21,13 +19,11 @@ import {
   subnetOf,
 } from '../network/entries.ts';
 import { holds } from '../shared/addresses.ts';
+import type { DomainStepContext, Reservation, TrackedDomain } from './contexts.ts';
 import type { DomainSpec, Interface } from './schema.ts';
 
-type Context = StepContext<LibvirtClient, DomainSpec>;
-export type Reservation = { readonly network: string; readonly mac: string };
-
-export function reservationsOf({ notes }: Tracked<DomainSpec>): readonly Reservation[] {
-  return (notes.reservations ?? []) as readonly Reservation[];
+export function reservationsOf({ notes }: TrackedDomain): readonly Reservation[] {
+  return notes.reservations ?? [];
 }
 
 export function reservationsIn(network: Element): Entry[] {
@@ -63,7 +59,7 @@ export async function withReservation(host: Host, nic: Interface, applied: Inter
   return isMissing ? nic : { ...nic, ip: applied?.ip, hostname: applied?.hostname };
 }
 
-export async function hasReservations(host: Host, object: Tracked<DomainSpec>): Promise<boolean> {
+export async function hasReservations(host: Host, object: TrackedDomain): Promise<boolean> {
   for (const { network, mac } of reservationsOf(object)) {
     const found = await networkNamed(host, network);
     if (found && reservationsIn(found.xml).some(({ xml }) => xml.attributes.mac === mac)) return true;
@@ -93,7 +89,7 @@ async function settle(host: Host, network: NetworkHandle, mac: string, wanted?: 
 }
 
 /** `nics` have their MACs. With none, every reservation is given back. */
-export async function reserve(context: Context, nics: readonly Interface[]): Promise<void> {
+export async function reserve(context: DomainStepContext, nics: readonly Interface[]): Promise<void> {
   const wanted: (Reservation & { nic: Interface; handle: NetworkHandle })[] = [];
   for (const nic of nics) {
     const found = nic.ip && nic.network && (await networkNamed(context, nameOf(nic.network)));

@@ -1,11 +1,11 @@
-import type { ObjectContext, Reference, StepContext, UpdateContext } from '../../../../sdk/index.ts';
+import type { Reference } from '../../../../sdk/index.ts';
 import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
 import { attributeAt, find, serialise, textAt } from '../../../../util/xml.ts';
-import type { LibvirtClient } from '../../api/client.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
 import { drop, touchedBy } from '../../api/xml/edit.ts';
-import { changeLive, changeMedium, type LiveContext, liveStep, unplug } from './hotplug.ts';
+import type { DomainContext, DomainStepContext, DomainUpdateContext, DomainWriteContext } from './contexts.ts';
+import { changeLive, changeMedium, liveStep, unplug } from './hotplug.ts';
 import { hotplugOf, UNDEFINED } from './observe.ts';
 import { isActive, powerOf, stallOf } from './power.ts';
 import { reservationsOf, reserve, withMacs } from './reservations.ts';
@@ -32,12 +32,12 @@ export function handleOf({ spec, id }: { spec: DomainSpec; id: string }): Domain
   return { name: spec.name, uuid: id, id: -1 };
 }
 
-function setAutostart(context: StepContext<LibvirtClient, DomainSpec>, domain: DomainHandle, on: boolean) {
+function setAutostart(context: DomainStepContext, domain: DomainHandle, on: boolean) {
   return context.step('autostart', () => context.client.call(domains.setAutostart, { domain, on: Number(on) }));
 }
 
 /** What follows the first definition of a domain. */
-export async function bringUp(context: LiveContext, domain: DomainHandle): Promise<void> {
+export async function bringUp(context: DomainWriteContext, domain: DomainHandle): Promise<void> {
   const { spec } = context;
   if (spec.interfaces.some(({ ip }) => ip) || reservationsOf(context.object).length > 0)
     await reserve(context, withMacs(spec, interfacesIn(await readDefinition(context, domain))));
@@ -45,7 +45,7 @@ export async function bringUp(context: LiveContext, domain: DomainHandle): Promi
   if (spec.running) await new PowerPolicy(context, powerOf(context, domain), spec).start();
 }
 
-async function redefine(context: UpdateContext<LibvirtClient, DomainSpec>, domain: DomainHandle, cold: boolean) {
+async function redefine(context: DomainUpdateContext, domain: DomainHandle, cold: boolean) {
   const { spec, seen, client } = context;
   const touched = touchedBy(context.changes);
   const before = await readDefinition(context, domain);
@@ -61,7 +61,7 @@ async function redefine(context: UpdateContext<LibvirtClient, DomainSpec>, domai
     context.notice(`${spec.name} resumes from saved memory, so the changes take effect once it has been shut down.`);
 }
 
-export async function update(context: UpdateContext<LibvirtClient, DomainSpec>): Promise<void> {
+export async function update(context: DomainUpdateContext): Promise<void> {
   const { spec, seen, changes } = context;
   const domain = handleOf(context);
   if (seen.values.running === UNDEFINED) {
@@ -82,10 +82,7 @@ export async function update(context: UpdateContext<LibvirtClient, DomainSpec>):
 }
 
 /** Lets go of volumes that are about to be deleted. A network can go from under a guest, which is restarted later. */
-export async function detach(
-  context: ObjectContext<LibvirtClient, DomainSpec>,
-  targets: readonly Reference[],
-): Promise<void> {
+export async function detach(context: DomainContext, targets: readonly Reference[]): Promise<void> {
   const domain = handleOf(context);
   const isLeaving = (source = '') => targets.some((volume) => isSourceOf({ volume }, source));
   const xml = await unlessMissing(readDefinition(context, domain));
@@ -106,7 +103,7 @@ export async function detach(
       if (active) await liveStep(context, `eject ${targetOf(device)}`, () => changeMedium(context, domain, device));
       continue;
     }
-    await context.note({ targets: { ...(context.object.notes.targets as object), [name]: targetOf(device) } });
+    await context.note({ targets: { ...context.object.notes.targets, [name]: targetOf(device) } });
     if (active) await liveStep(context, `unplug ${targetOf(device)}`, () => unplug(context, domain, device));
     drop(find(xml, 'devices'), (child) => child === device);
   }

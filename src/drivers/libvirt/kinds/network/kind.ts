@@ -9,7 +9,7 @@ import { check } from './check.ts';
 import { newDefinition, valuesIn, writeSpec } from './definition.ts';
 import { isNetworkActive, readNetwork } from './entries.ts';
 import { expand, type NetworkSpec, schema } from './schema.ts';
-import { redefine, setAutostart, setRunning, update } from './update.ts';
+import { type NetworkNotes, redefine, setAutostart, setRunning, update } from './update.ts';
 
 async function read(host: Host, handle: NetworkHandle, applied?: NetworkSpec): Promise<Observation<NetworkSpec>> {
   const [xml, running, autostart] = await Promise.all([
@@ -32,7 +32,7 @@ function subnetEffect({ before, after }: FieldChange) {
   return keepsAll ? 'live' : 'replace';
 }
 
-export const network = defineKind<LibvirtClient, NetworkSpec>({
+export const network = defineKind<LibvirtClient, NetworkSpec, NetworkNotes>({
   meta: {
     name: 'libvirt.network',
     description: 'A virtual network.',

@@ -8,10 +8,14 @@ import { writeSpec } from './definition.ts';
 import { isNetworkActive, networkLock, readNetwork } from './entries.ts';
 import { changeEntries, LIVE_FIELDS, reconnectGuests } from './live.ts';
 import type { NetworkSpec } from './schema.ts';
-
 import { startNetwork } from './start.ts';
 
-type Context = StepContext<LibvirtClient, NetworkSpec>;
+export type NetworkNotes = {
+  /** The network is being started, so its running guests must still be connected to the new bridge. */
+  unplugged?: boolean;
+};
+
+type Context = StepContext<LibvirtClient, NetworkSpec, NetworkNotes>;
 
 export function setRunning(context: Context, handle: NetworkHandle, running: boolean): Promise<void> {
   const isAsWanted = async () => (await isNetworkActive(context, handle)) === running;
@@ -42,7 +46,7 @@ export function redefine(
   return context.step(step, work, networkLock(handle));
 }
 
-export async function update(context: UpdateContext<LibvirtClient, NetworkSpec>): Promise<void> {
+export async function update(context: UpdateContext<LibvirtClient, NetworkSpec, NetworkNotes>): Promise<void> {
   const { spec, seen, object, changes } = context;
   const handle = { name: spec.name, uuid: context.id };
   const touched = touchedBy(changes);

@@ -1,4 +1,5 @@
 /** Taking over an existing volume. It has no mark, so only its content can show that it is the declared one. */
+
 import { closeSync, openSync, readSync } from 'node:fs';
 import { basename } from 'node:path';
 import type { AdoptionCapability } from '../../../../sdk/index.ts';
@@ -10,6 +11,7 @@ import { UserError } from '../../../../util/errors.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import type { Host } from '../../api/objects.ts';
 import { volumes } from '../../api/rpc/procedures.ts';
+import type { VolumeNotes } from './contexts.ts';
 import type { StorageSpec } from './fields.ts';
 import { followVolume, type VolumeFacts } from './find.ts';
 
@@ -44,7 +46,7 @@ async function startsAlike(
 
 const factsOf = (host: Host, path: string) => followVolume(host, referenceTo(path), undefined);
 
-export const adoption: AdoptionCapability<LibvirtClient, StorageSpec> = {
+export const adoption: AdoptionCapability<LibvirtClient, StorageSpec, VolumeNotes> = {
   async adopt(host, found, spec) {
     const facts = await factsOf(host, found.id);
     const [wanted, actual] = [known(spec.format), facts.format === 'iso' ? 'raw' : facts.format];

@@ -7,6 +7,7 @@ import type { LibvirtClient } from '../../api/client.ts';
 import { follow } from '../../api/objects.ts';
 import { pools } from '../../api/rpc/procedures.ts';
 import { check } from './check.ts';
+import type { VolumeNotes } from './contexts.ts';
 import { create } from './create.ts';
 import type { StorageSpec } from './fields.ts';
 import { isRoundedFrom, nameFor, observe, poolNameFor } from './observe.ts';
@@ -24,7 +25,7 @@ const keepsName = ({ before, after }: FieldChange) =>
 /** A pool that is defined again over the same files still holds the volume. */
 const poolRule: Rule = { effect: (change) => (keepsName(change) ? 'none' : 'replace') };
 
-type Behaviour = Pick<KindDefinition<LibvirtClient, StorageSpec>, 'read' | 'write'> & {
+type Behaviour = Pick<KindDefinition<LibvirtClient, StorageSpec, VolumeNotes>, 'read' | 'write'> & {
   readonly meta: Pick<KindMeta<StorageSpec>, 'attributes' | 'rules' | 'removal' | 'lateMs'>;
 };
 

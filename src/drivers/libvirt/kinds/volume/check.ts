@@ -1,23 +1,20 @@
 /** What plan asks the host about a volume. */
 
-import { type CheckContext, known, nameOf, type Reference } from '../../../../sdk/index.ts';
+import { known, nameOf, type Reference } from '../../../../sdk/index.ts';
 import { formatSize, roughSize } from '../../../../util/units.ts';
-import type { LibvirtClient } from '../../api/client.ts';
 import { findByNameOrUuid, follow } from '../../api/objects.ts';
 import { type PoolHandle, pools } from '../../api/rpc/procedures.ts';
 import { isLogical } from '../pool/kind.ts';
 import { existing, isForeign } from '../shared/checks.ts';
 import { domainsUsing, overlaysOn } from '../shared/usage.ts';
-import type { StorageSpec } from './fields.ts';
+import type { VolumeCheckContext } from './contexts.ts';
 import { followVolume, type VolumeFacts } from './find.ts';
 import { locate } from './observe.ts';
 import { LET_GO, nameUsers } from './use.ts';
 
-type Context = CheckContext<LibvirtClient, StorageSpec>;
-
 const POOL_RUNNING = 2;
 
-async function checkUnused(context: Context): Promise<void> {
+async function checkUnused(context: VolumeCheckContext): Promise<void> {
   const { object, leaving } = context;
   const found = object && (await locate(context, object));
   if (!found || 'hidden' in found) return;
@@ -39,7 +36,11 @@ async function checkUnused(context: Context): Promise<void> {
     });
 }
 
-async function checkRoom(context: Context, pool: PoolHandle, original: VolumeFacts | undefined): Promise<void> {
+async function checkRoom(
+  context: VolumeCheckContext,
+  pool: PoolHandle,
+  original: VolumeFacts | undefined,
+): Promise<void> {
   const { spec, action, object } = context;
   const { state, available } = await context.once(`room ${pool.uuid}`, () => context.client.call(pools.info, pool));
   if (state !== POOL_RUNNING) {
@@ -69,7 +70,7 @@ async function checkRoom(context: Context, pool: PoolHandle, original: VolumeFac
   else context.warn({ path: ['size'], message, remedy: 'It starts small, but its guest is paused if the pool fills.' });
 }
 
-export async function check(context: Context): Promise<void> {
+export async function check(context: VolumeCheckContext): Promise<void> {
   const { spec, action } = context;
   if (action === 'delete') return checkUnused(context);
   if (!context.changed('size')) return;

@@ -1,23 +1,20 @@
 /** A volume is made empty in one step and filled in the next, so that a half-filled one is known to be ours. */
+
 import { setTimeout as pause } from 'node:timers/promises';
-import type { CreateContext } from '../../../../sdk/index.ts';
 import { referenceTo } from '../../../../sdk/index.ts';
 import { borrowedExtentsOf, type Extent } from '../../../../toolkit/images/extents.ts';
 import { type Image, obtainImage } from '../../../../toolkit/images/image.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { formatSize } from '../../../../util/units.ts';
 import { element, serialise } from '../../../../util/xml.ts';
-import type { LibvirtClient } from '../../api/client.ts';
 import { follow } from '../../api/objects.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { type PoolHandle, pools, type VolumeHandle, volumes } from '../../api/rpc/procedures.ts';
 import { isLogical, poolLock, whenNotBusy } from '../pool/kind.ts';
-import type { StorageSpec } from './fields.ts';
+import type { VolumeCreateContext } from './contexts.ts';
 import { followVolume, isDisguised, readVolume, trueCapacity, type VolumeFacts } from './find.ts';
 import { nameFor } from './observe.ts';
 import { grow, refuseIfUsed } from './use.ts';
-
-type Context = CreateContext<LibvirtClient, StorageSpec>;
 
 const SPARSE_STREAM = 1;
 
@@ -45,7 +42,10 @@ function definition(name: string, { bytes, format, base, block }: Shape): string
 }
 
 /** Its own pool, or else that of `neighbour`. */
-export async function choosePool(context: Context, neighbour: VolumeFacts | undefined): Promise<PoolHandle> {
+export async function choosePool(
+  context: VolumeCreateContext,
+  neighbour: VolumeFacts | undefined,
+): Promise<PoolHandle> {
   const given = context.spec.pool;
   const pool = await follow(context, pools, 'pool', given ?? referenceTo(neighbour?.handle.pool ?? 'default'));
   if (!given) await context.note({ pool: pool.name });
@@ -54,7 +54,7 @@ export async function choosePool(context: Context, neighbour: VolumeFacts | unde
 
 /** Content goes into an empty file that grows, so that its length shows an upload that was cut short. */
 export async function makeVolume(
-  context: Context,
+  context: VolumeCreateContext,
   pool: PoolHandle,
   shape: Shape,
   filledLater: boolean,
@@ -75,7 +75,7 @@ export async function makeVolume(
 }
 
 export function upload(
-  context: Context,
+  context: VolumeCreateContext,
   pool: PoolHandle,
   volume: VolumeHandle,
   length: number,
@@ -91,7 +91,7 @@ export function upload(
   return context.step('upload', send, poolLock(pool, 'shared'));
 }
 
-async function fill(context: Context, pool: PoolHandle, volume: VolumeHandle, image: Image): Promise<void> {
+async function fill(context: VolumeCreateContext, pool: PoolHandle, volume: VolumeHandle, image: Image): Promise<void> {
   if (context.object.notes.format !== image.format) await context.note({ format: image.format });
   await upload(context, pool, volume, image.fileBytes, () => borrowedExtentsOf(image, context));
   // libvirt probes the new content by itself, but not at once, and not while the pool is busy.
@@ -105,7 +105,7 @@ async function fill(context: Context, pool: PoolHandle, volume: VolumeHandle, im
 
 /** libvirt only copies into a new volume, so the empty one, or an unfinished copy, makes way. */
 function copy(
-  context: Context,
+  context: VolumeCreateContext,
   pool: PoolHandle,
   volume: VolumeHandle,
   original: VolumeFacts,
@@ -125,7 +125,7 @@ function copy(
   return context.step('copy', work, poolLock(pool, 'shared'));
 }
 
-export async function create(context: Context): Promise<void> {
+export async function create(context: VolumeCreateContext): Promise<void> {
   const { spec } = context;
   const image = spec.source === undefined ? undefined : await obtainImage(spec, context);
   const from = spec.base ?? spec.clone;

@@ -7,6 +7,7 @@ import { findByNameOrUuid, listing, objectName } from '../../api/objects.ts';
 import { pools } from '../../api/rpc/procedures.ts';
 import { adoption } from './adoption.ts';
 import { storageBehaviour } from './behaviour.ts';
+import type { VolumeNotes } from './contexts.ts';
 import { recordedFormat, type StorageSpec, settledStorage, storageFields } from './fields.ts';
 import { findVolume, volumesIn } from './find.ts';
 import { observationOf } from './observe.ts';
@@ -35,7 +36,7 @@ function expand(spec: Planned<StorageSpec>, tools: ExpandTools): Planned<Storage
   });
 }
 
-export const volume = defineKind<LibvirtClient, StorageSpec>({
+export const volume = defineKind<LibvirtClient, StorageSpec, VolumeNotes>({
   meta: {
     ...storageBehaviour.meta,
     name: 'libvirt.volume',
@@ -88,7 +89,7 @@ export const volume = defineKind<LibvirtClient, StorageSpec>({
   adoption,
 });
 
-export const disk = defineKind<LibvirtClient, StorageSpec>({
+export const disk = defineKind<LibvirtClient, StorageSpec, VolumeNotes>({
   meta: {
     ...storageBehaviour.meta,
     name: 'libvirt.disk',

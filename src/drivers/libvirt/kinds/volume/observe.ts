@@ -1,11 +1,13 @@
 /** Finding a volume, which can carry no mark. */
+
 import { basename } from 'node:path';
-import type { Observation, ObserveResult, Tracked } from '../../../../sdk/index.ts';
+import type { Observation, ObserveResult } from '../../../../sdk/index.ts';
 import { nameOf, referenceTo } from '../../../../sdk/index.ts';
 import { MiB } from '../../../../util/units.ts';
 import { findByNameOrUuid, type Host } from '../../api/objects.ts';
 import { type PoolHandle, pools } from '../../api/rpc/procedures.ts';
 import { domainsUsing } from '../shared/usage.ts';
+import type { TrackedVolume } from './contexts.ts';
 import type { StorageSpec } from './fields.ts';
 import { findVolume, trueCapacity, type VolumeFacts } from './find.ts';
 
@@ -18,24 +20,20 @@ export function isRoundedFrom(wanted: number, capacity: number, block = false): 
   return capacity >= wanted && capacity - wanted < ROUNDING_BYTES[block ? 'block' : 'file'];
 }
 
-export function nameFor({ spec, mark, id }: Tracked<StorageSpec>): string {
+export function nameFor({ spec, mark, id }: TrackedVolume): string {
   return spec.name ?? (id ? basename(id) : `${spec.stem}-${mark.token.slice(-12)}.${spec.format ?? 'img'}`);
 }
 
 /** A volume beside one that we do not manage learns its pool only at apply. */
-export function poolNameFor({ spec, notes }: Tracked<StorageSpec>): string | undefined {
-  return (notes.pool as string | undefined) ?? (spec.pool && nameOf(spec.pool));
+export function poolNameFor({ spec, notes }: TrackedVolume): string | undefined {
+  return notes.pool ?? (spec.pool && nameOf(spec.pool));
 }
 
-export function madeAs({ spec, notes }: Tracked<StorageSpec>): string | undefined {
-  return spec.format ?? (notes.format as string | undefined);
+export function madeAs({ spec, notes }: TrackedVolume): string | undefined {
+  return spec.format ?? notes.format;
 }
 
-export function observationOf(
-  facts: VolumeFacts,
-  pool: PoolHandle,
-  object?: Tracked<StorageSpec>,
-): Observation<StorageSpec> {
+export function observationOf(facts: VolumeFacts, pool: PoolHandle, object?: TrackedVolume): Observation<StorageSpec> {
   const { handle, path, block } = facts;
   const format = (object && madeAs(object)) ?? facts.format;
   const capacityBytes = trueCapacity(facts, format);
@@ -49,7 +47,7 @@ export function observationOf(
 }
 
 /** One with the user's name counts as ours only while it could hold nobody's data. */
-async function couldBeOurs(host: Host, { spec }: Tracked<StorageSpec>, facts: VolumeFacts): Promise<boolean> {
+async function couldBeOurs(host: Host, { spec }: TrackedVolume, facts: VolumeFacts): Promise<boolean> {
   if (spec.name === undefined) return true;
   const filledLater = spec.image !== undefined || spec.clone !== undefined;
   const blank = facts.format === spec.format && facts.allocatedBytes < (spec.format === 'raw' ? 8192 : EMPTY_BYTES);
@@ -61,7 +59,7 @@ async function couldBeOurs(host: Host, { spec }: Tracked<StorageSpec>, facts: Vo
 
 export async function locate(
   host: Host,
-  object: Tracked<StorageSpec>,
+  object: TrackedVolume,
 ): Promise<{ pool: PoolHandle; facts: VolumeFacts } | { hidden: string } | undefined> {
   const poolName = poolNameFor(object);
   const pool = poolName === undefined ? undefined : await findByNameOrUuid(host, pools, poolName);
@@ -71,7 +69,7 @@ export async function locate(
   return facts && (object.id !== undefined || (await couldBeOurs(host, object, facts))) ? { pool, facts } : undefined;
 }
 
-export async function observe(host: Host, object: Tracked<StorageSpec>): Promise<ObserveResult<StorageSpec>> {
+export async function observe(host: Host, object: TrackedVolume): Promise<ObserveResult<StorageSpec>> {
   const found = await locate(host, object);
   if (!found || 'hidden' in found) return found;
   // What was filled and is now empty is another volume under the same name.

@@ -1,4 +1,5 @@
 /** The volume that carries a domain's first-boot data. */
+
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
 import type { Reference } from '../../../../sdk/index.ts';
@@ -13,6 +14,7 @@ import { seedIso } from '../../../../toolkit/machine/first-boot/iso.ts';
 import { isRecord } from '../../../../util/json.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { storageBehaviour } from './behaviour.ts';
+import type { VolumeNotes } from './contexts.ts';
 import { choosePool, makeVolume, upload } from './create.ts';
 import { type StorageSpec, storageFields } from './fields.ts';
 import { followVolume } from './find.ts';
@@ -37,7 +39,7 @@ export function seedContent(machine: Planned<GuestSpec & { name: string; combust
   };
 }
 
-export const seed = defineKind<LibvirtClient, SeedSpec>({
+export const seed = defineKind<LibvirtClient, SeedSpec, VolumeNotes>({
   meta: {
     ...storageBehaviour.meta,
     name: 'libvirt.seed',

@@ -1,19 +1,16 @@
 /** What may be done to a volume while others use it. */
-import type { StepContext } from '../../../../sdk/index.ts';
+
 import { UserError } from '../../../../util/errors.ts';
 import { findAll } from '../../../../util/xml.ts';
-import type { LibvirtClient } from '../../api/client.ts';
 import { findByNameOrUuid, type Host } from '../../api/objects.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { domains, type PoolHandle, pools, type VolumeHandle, volumes } from '../../api/rpc/procedures.ts';
 import { sourceOf, targetOf } from '../domain/xml/identity.ts';
 import { poolLock, startPool, whenNotBusy } from '../pool/kind.ts';
 import { type DomainUser, domainsUsing, overlaysOn, spellingsOf } from '../shared/usage.ts';
-import type { StorageSpec } from './fields.ts';
+import type { VolumeStepContext } from './contexts.ts';
 import { isDisguised, readVolume, trueCapacity, type VolumeFacts } from './find.ts';
 import { locate, madeAs, poolNameFor } from './observe.ts';
-
-type Context = StepContext<LibvirtClient, StorageSpec>;
 
 const IN_BYTES = 1;
 const USERS_SHOWN = 5;
@@ -36,7 +33,7 @@ export async function refuseIfUsed(host: Host, volume: VolumeFacts | undefined, 
 }
 
 /** QEMU locks the disks of a running guest, so it has to do the growing, and then tells the guest. */
-export function grow(context: Context, pool: PoolHandle, volume: VolumeHandle, bytes: number): Promise<void> {
+export function grow(context: VolumeStepContext, pool: PoolHandle, volume: VolumeHandle, bytes: number): Promise<void> {
   const { client } = context;
   const work = async () => {
     const facts = await readVolume(context, volume);
@@ -57,7 +54,7 @@ export function grow(context: Context, pool: PoolHandle, volume: VolumeHandle, b
   return context.step('resize', work, poolLock(pool, 'shared'));
 }
 
-export async function remove(context: Context): Promise<void> {
+export async function remove(context: VolumeStepContext): Promise<void> {
   const { object, client } = context;
   const pool = await findByNameOrUuid(context, pools, poolNameFor(object) ?? '');
   if (!pool) return context.notice(`The pool of ${object.mark.address} is not defined, so its file was not removed.`);

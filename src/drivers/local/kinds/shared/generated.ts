@@ -5,14 +5,19 @@ import type { LocalClient } from '../../api/client.ts';
 
 export const triggers = z.unknown().optional().describe('Any value. When it changes, the resource is replaced.');
 
-type Behaviour<Spec> = Pick<KindDefinition<LocalClient, Spec>, 'read' | 'write'>;
+export type GeneratedNotes = {
+  /** The attributes. Null once the resource has been deleted. */
+  generated?: JsonObject | null;
+};
+
+type Behaviour<Spec> = Pick<KindDefinition<LocalClient, Spec, GeneratedNotes>, 'read' | 'write'>;
 
 /** The behaviour of a value that is made once and lives in the state alone. */
 export function generated<Spec>(generate: (spec: Spec) => JsonObject | Promise<JsonObject>): Behaviour<Spec> {
   return {
     read: {
       async observe(_, { mark, notes }) {
-        return notes.generated ? { id: mark.token, values: {}, attributes: notes.generated as JsonObject } : undefined;
+        return notes.generated ? { id: mark.token, values: {}, attributes: notes.generated } : undefined;
       },
     },
     write: {

@@ -1,9 +1,9 @@
-import type { Tracked } from '../../../../../sdk/index.ts';
 import { type Element, element, parseXml, serialise } from '../../../../../util/xml.ts';
 import { type Host, writeMark } from '../../../api/objects.ts';
 import { type DomainHandle, domains } from '../../../api/rpc/procedures.ts';
 import { assign, EVERYTHING, reach, type Touched } from '../../../api/xml/edit.ts';
 import { withPatch } from '../../../api/xml/patch.ts';
+import type { TrackedDomain } from '../contexts.ts';
 import type { DomainSpec } from '../schema.ts';
 import { writeDrives } from './drives.ts';
 import { writeMachine } from './hardware.ts';
@@ -56,7 +56,7 @@ function writePlatform(xml: Element, { machine, accelerator }: DomainSpec, touch
   assign(reach(xml, 'os/type'), { machine });
 }
 
-type Writer = Host & { readonly spec: DomainSpec; readonly object: Tracked<DomainSpec> };
+type Writer = Host & { readonly spec: DomainSpec; readonly object: TrackedDomain };
 
 export interface Writing {
   readonly touched: Touched;
@@ -73,7 +73,7 @@ export async function writeSpec(host: Writer, xml: Element, { touched, cold }: W
     const devices = reach(xml, 'devices');
     const draft = { host, xml, devices, spec, platform, touched, abilities: await abilitiesOf(host, platform) };
     await writeMachine(draft);
-    await writeDrives(draft, (object.notes.targets ?? {}) as Record<string, string>);
+    await writeDrives(draft, object.notes.targets);
     await writeInterfaces(draft);
     writePeripherals(draft);
     if (cold && ['disks', 'interfaces', 'machine'].some((field) => touched(field))) leaveSpareSlots(xml, devices);

@@ -1,10 +1,12 @@
 /** Disks, CD-ROM drives and the drive that carries first-boot data. */
+
 import { basename } from 'node:path';
 import { referenceTo } from '../../../../../sdk/index.ts';
 import type { Path } from '../../../../../util/json.ts';
 import { attributeAt, type Element, element, find, findAll, textAt } from '../../../../../util/xml.ts';
 import { assign, drop, provide, put, putText, reach } from '../../../api/xml/edit.ts';
 import { followVolume } from '../../volume/find.ts';
+import type { DomainNotes } from '../contexts.ts';
 import { type Cdrom, type Disk, type DomainSpec, firstBootField } from '../schema.ts';
 import type { Draft, Reading } from './draft.ts';
 import { chainOf, type Identity, identityOf, isSourceOf, label, ours, sourceOf, targetOf } from './identity.ts';
@@ -117,7 +119,7 @@ function writeFwCfg({ xml, spec, touched }: Draft): void {
 }
 
 /** `formerTargets` are those of disks that were taken out for a while, by name. */
-export async function writeDrives(draft: Draft, formerTargets: Readonly<Record<string, string>>): Promise<void> {
+export async function writeDrives(draft: Draft, formerTargets: DomainNotes['targets'] = {}): Promise<void> {
   const { xml, devices } = draft;
   const drives = drivesOf(draft);
   const keyOf = (identity: Identity) => fieldOf(identity).join(' ');

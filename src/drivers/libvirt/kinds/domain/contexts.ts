@@ -1,0 +1,24 @@
+/** The notes of a domain, and the SDK's types bound to this kind. */
+import type { CheckContext, ObjectContext, StepContext, Tracked, UpdateContext } from '../../../../sdk/index.ts';
+import type { GuestNotes } from '../../../../toolkit/machine/fields.ts';
+import type { LibvirtClient } from '../../api/client.ts';
+import type { DomainSpec } from './schema.ts';
+
+export type Reservation = { readonly network: string; readonly mac: string };
+
+export type DomainNotes = GuestNotes & {
+  /** The DHCP reservations that were made for its interfaces. Each is noted before it is made. */
+  reservations?: readonly Reservation[];
+  /** The guest refused a live change, so device changes are planned as restarts until it has been shut down. */
+  refusedLive?: boolean;
+  /** The target, such as vdb, of each disk that `detach` removed, by name. `update` gives it the same one again. */
+  targets?: Readonly<Record<string, string | undefined>>;
+};
+
+export type TrackedDomain = Tracked<DomainSpec, DomainNotes>;
+export type DomainCheckContext = CheckContext<LibvirtClient, DomainSpec, DomainNotes>;
+export type DomainStepContext = StepContext<LibvirtClient, DomainSpec, DomainNotes>;
+export type DomainContext = ObjectContext<LibvirtClient, DomainSpec, DomainNotes>;
+export type DomainUpdateContext = UpdateContext<LibvirtClient, DomainSpec, DomainNotes>;
+/** Fits both a create and an update. */
+export type DomainWriteContext = DomainStepContext & { readonly spec: DomainSpec };

@@ -1,0 +1,16 @@
+/** The notes of a volume, and the SDK's types bound to the kinds that are volumes. */
+import type { CheckContext, CreateContext, StepContext, Tracked } from '../../../../sdk/index.ts';
+import type { LibvirtClient } from '../../api/client.ts';
+import type { StorageSpec } from './fields.ts';
+
+export type VolumeNotes = {
+  /** The name of its pool, if the spec gives none and the pool was chosen at apply. */
+  pool?: string;
+  /** The format of its image at upload or import. libvirt's later probes are not trusted: a guest can fool them. */
+  format?: string;
+};
+
+export type TrackedVolume = Tracked<StorageSpec, VolumeNotes>;
+export type VolumeCheckContext = CheckContext<LibvirtClient, StorageSpec, VolumeNotes>;
+export type VolumeStepContext = StepContext<LibvirtClient, StorageSpec, VolumeNotes>;
+export type VolumeCreateContext = CreateContext<LibvirtClient, StorageSpec, VolumeNotes>;
