@@ -143,7 +143,7 @@ export class Providers {
   choose(resource: Resource): Connection {
     const connection = this.nearest(resource);
     // Resources that may exclude one another must not be found to clash over a name.
-    const uncertain = resource.lineage().find((instance) => instance.doubtful);
+    const uncertain = resource.lineage().find((instance) => instance.conditionUnknown);
     return uncertain ? standIn(uncertain.address, connection.driver) : connection;
   }
 

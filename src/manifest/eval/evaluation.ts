@@ -22,7 +22,7 @@ import { evaluateWithoutSelf } from './self.ts';
 import { Tracker } from './tracker.ts';
 import { acceptVariable, passesRules } from './variables.ts';
 
-/** What the language asks of the engine: the attributes of resources, as far as they are known. */
+/** The attributes of resources, as expressions such as `web.ip` see them. The engine provides it. */
 export interface ResourceScope {
   attributeNames(resource: Resource): readonly string[];
   attribute(resource: Resource, name: string): Value | undefined;
@@ -47,8 +47,8 @@ export abstract class Instance extends Lazy {
     readonly names: Names,
     /** What its instance keys were computed from. */
     readonly keyReads: ReadonlySet<string>,
-    /** Checking only: it may turn out to be left out. */
-    readonly doubtful = false,
+    /** Set if its `when` is unknown, so that it may not exist at all. Only a lenient evaluation allows that. */
+    readonly conditionUnknown = false,
   ) {
     super();
   }
@@ -87,13 +87,13 @@ export class Resource extends Instance {
   }
 
   keys(): readonly string[] {
-    return this.scope.evaluation.resourceScope.attributeNames(this);
+    return this.scope.evaluation.resources.attributeNames(this);
   }
 
   get(key: string): Value | undefined {
-    const { tracker, resourceScope } = this.scope.evaluation;
+    const { tracker, resources } = this.scope.evaluation;
     tracker.read(this.address);
-    return resourceScope.attribute(this, key);
+    return resources.attribute(this, key);
   }
 }
 
@@ -233,11 +233,12 @@ export class Scope {
     return tracker.remember(`the instances of ${base}`, declaration.place, () => {
       const { value, reads } = tracker.track(() => repeat(declaration, base, this.names, inputs.lenient === true));
       const Type = declaration.module ? ModuleCall : Resource;
-      const instances = value.copies.map(({ address, names, doubtful }) =>
+      const instances = value.copies.map(({ address, names, conditionUnknown }) =>
         cached(
           known,
           address,
-          () => new Type(address, declaration, this, this.keptFresh(names, declaration, address), reads, doubtful),
+          () =>
+            new Type(address, declaration, this, this.keptFresh(names, declaration, address), reads, conditionUnknown),
         ),
       );
       const copies = new Map(value.copies.map((copy) => [copy.address, copy]));
@@ -315,7 +316,7 @@ export class Evaluation {
 
   constructor(
     readonly inputs: Inputs,
-    readonly resourceScope: ResourceScope,
+    readonly resources: ResourceScope,
   ) {
     this.runtime = new Runtime(inputs.files, inputs.manifest.directory, inputs.lenient === true);
     this.root = new Scope(this, inputs.manifest);

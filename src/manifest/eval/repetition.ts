@@ -23,7 +23,7 @@ export interface Copy {
   readonly key?: string | number;
   readonly names: Names;
   /** Its `when` is unknown. */
-  readonly doubtful?: boolean;
+  readonly conditionUnknown?: boolean;
 }
 
 export interface Copies {
@@ -130,7 +130,7 @@ export function repeat({ keys }: Block, base: string, names: Names, lenient: boo
     const wanted = isWanted(keys.when, copy.names, lenient);
     if (wanted !== undefined) return wanted ? [copy] : [];
     undecided = true;
-    return [{ ...copy, doubtful: true }];
+    return [{ ...copy, conditionUnknown: true }];
   };
 
   const all = keys.count ? byCount(keys.count) : keys.for_each ? byKeys(keys.for_each) : [{ address: base, names }];
