@@ -1,4 +1,4 @@
-// Plain JavaScript, since it also runs as "prepare", where nothing may be installed yet.
+// Bundles vmctl into dist/. This is plain JavaScript because npm also runs it as "prepare", before tsx is installed.
 import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
@@ -12,22 +12,33 @@ if (!existsSync(join(root, 'node_modules', 'esbuild'))) {
   execFileSync('npm', ['install', ...flags], { cwd: root, stdio: ['ignore', 2, 2] });
 }
 
-const { build, transform } = await import('esbuild');
+const { build } = await import('esbuild');
 const outdir = join(root, 'dist');
-const compact = { platform: 'node', target: 'node20', minifyWhitespace: true, logLevel: 'warning' };
 
-async function bundle(entry, options) {
-  const where = { absWorkingDir: root, entryPoints: [entry], outdir, write: false };
-  return build({ ...compact, ...where, bundle: true, minifySyntax: true, metafile: true, ...options });
-}
+// Bundled CommonJS packages call require() for Node's own modules, and an ES module has no require().
+const DEFINE_REQUIRE =
+  "import{createRequire as __createRequire}from'node:module';const require=__createRequire(import.meta.url);";
 
-// esbuild splits only ES modules, and Node 20 keeps compiled code only for scripts: see src/cli/start/chunks.ts.
-async function asScript(module) {
-  const { code } = await transform(module, { ...compact, format: 'cjs', supported: { 'dynamic-import': false } });
-  return `(function(module,require){"use strict";${code}})`;
-}
+// Each dynamic import becomes a chunk, so a command loads only the code that it needs.
+const { outputFiles, metafile } = await build({
+  absWorkingDir: root,
+  entryPoints: ['src/cli/main.ts'],
+  outdir,
+  write: false,
+  bundle: true,
+  splitting: true,
+  format: 'esm',
+  platform: 'node',
+  target: 'node20',
+  external: ['better-sqlite3', 'ssh2'],
+  banner: { js: DEFINE_REQUIRE },
+  minifyWhitespace: true,
+  minifySyntax: true,
+  metafile: true,
+  logLevel: 'warning',
+});
 
-/** The licences of the bundled packages ask to travel with their code. */
+/** Returns the licence texts of the bundled packages, which must be distributed with their code. */
 function noticesFor(inputs) {
   const folders = new Set(inputs.flatMap((path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []));
   const notice = (folder) => {
@@ -42,16 +53,12 @@ function noticesFor(inputs) {
     .join(`\n${'='.repeat(80)}\n`);
 }
 
-const files = new Map();
-const external = ['better-sqlite3', 'ssh2'];
-const program = await bundle('src/cli/main.ts', { format: 'esm', splitting: true, external });
-for (const { path, text } of program.outputFiles) files.set(basename(path), await asScript(text));
-files.set('start.cjs', (await bundle('src/cli/start/chunks.ts', { format: 'cjs' })).outputFiles[0].text);
-files.set('NOTICES.txt', noticesFor(Object.keys(program.metafile.inputs)));
+const files = new Map(outputFiles.map(({ path, text }) => [basename(path), text]));
+files.set('NOTICES.txt', noticesFor(Object.keys(metafile.inputs)));
 
 mkdirSync(outdir, { recursive: true });
 for (const [name, text] of files) {
-  // The program may be running.
+  // Replace each file atomically, because a running vmctl may load it at any moment.
   writeFileSync(join(outdir, `${name}.new`), text);
   renameSync(join(outdir, `${name}.new`), join(outdir, name));
 }
