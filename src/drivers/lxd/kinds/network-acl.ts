@@ -5,6 +5,7 @@ import type { LxdClient } from '../api/client.ts';
 import { configField, configReply, expandConfig, pick } from './shared/config.ts';
 import { entitySchema } from './shared/entity.ts';
 import { Entries } from './shared/entries.ts';
+import type { EntryNotes } from './shared/notes.ts';
 import { claimWithin, descriptionField, projectField } from './shared/scope.ts';
 
 /** As the server stores it: with commas, and no spaces. */
@@ -58,7 +59,7 @@ const acls = new Entries<Spec, z.output<typeof reply>>({
   }),
 });
 
-export const networkAcl = defineKind<LxdClient, Spec>({
+export const networkAcl = defineKind<LxdClient, Spec, EntryNotes>({
   meta: {
     name: 'lxd.network_acl',
     description: 'Traffic rules, which a network or NIC takes on by naming them in security.acls.',

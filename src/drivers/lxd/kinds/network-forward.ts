@@ -10,6 +10,7 @@ import { checkMembers } from './shared/cluster.ts';
 import { configField, expandConfig } from './shared/config.ts';
 import { entitySchema, memberOf } from './shared/entity.ts';
 import { Entries } from './shared/entries.ts';
+import type { EntryNotes } from './shared/notes.ts';
 import { claimWithin, descriptionField, idOf, lockOn, plannedName, projectField, targetField } from './shared/scope.ts';
 
 const address = z.string().transform((text, context) => {
@@ -75,7 +76,7 @@ const forwards: Entries<Spec, z.output<typeof reply>> = new Entries<Spec, z.outp
   locks: (host, spec) => [lockOn(host, networkOf(forwards.collectionOf(host, spec)))],
 });
 
-export const networkForward = defineKind<LxdClient, Spec>({
+export const networkForward = defineKind<LxdClient, Spec, EntryNotes>({
   meta: {
     name: 'lxd.network_forward',
     description: 'Forwards an outside address, or ports of it, into a network.',

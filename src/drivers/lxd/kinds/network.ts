@@ -8,6 +8,7 @@ import { checkMembers, defineOnMembers, membersField } from './shared/cluster.ts
 import { configField, expandConfig, pick } from './shared/config.ts';
 import { entitySchema } from './shared/entity.ts';
 import { Entries } from './shared/entries.ts';
+import type { EntryNotes } from './shared/notes.ts';
 import { claimWithin, descriptionField, projectField } from './shared/scope.ts';
 
 const schema = z.strictObject({
@@ -58,7 +59,7 @@ function configEffect({ path, after }: FieldChange) {
   return after === undefined && ADDRESS_KEYS.includes(String(path[1])) ? 'ignore' : 'live';
 }
 
-export const network = defineKind<LxdClient, Spec>({
+export const network = defineKind<LxdClient, Spec, EntryNotes>({
   meta: {
     name: 'lxd.network',
     description: 'A managed network.',

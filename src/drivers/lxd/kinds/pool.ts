@@ -7,6 +7,7 @@ import { checkMembers, defineOnMembers, membersField } from './shared/cluster.ts
 import { bytesIn, type Config, compact, configField, expandConfig, lxdSize, pick, sameSize } from './shared/config.ts';
 import { entitySchema } from './shared/entity.ts';
 import { Entries } from './shared/entries.ts';
+import type { EntryNotes } from './shared/notes.ts';
 import { descriptionField, type Host, idOf, objectName } from './shared/scope.ts';
 
 const schema = z.strictObject({
@@ -66,7 +67,7 @@ async function contentsOf(host: Host, spec: Spec): Promise<{ id: string | undefi
   return (await Promise.all(contents)).flat();
 }
 
-export const pool = defineKind<LxdClient, Spec>({
+export const pool = defineKind<LxdClient, Spec, EntryNotes>({
   meta: {
     name: 'lxd.pool',
     description: 'A storage pool.',

@@ -30,6 +30,7 @@ import {
 } from './shared/devices.ts';
 import { markOf } from './shared/entity.ts';
 import { Entries } from './shared/entries.ts';
+import type { EntryNotes } from './shared/notes.ts';
 import { claimWithin, declarable, descriptionField, type Host, objectName, projectField } from './shared/scope.ts';
 
 const schema = z.strictObject({
@@ -83,7 +84,7 @@ function configEffect({ path: [, key] }: FieldChange, seen: Observation | undefi
 }
 
 /** Instances of other owners are never restarted. */
-async function restartUsers(context: UpdateContext<LxdClient, Spec>): Promise<void> {
+async function restartUsers(context: UpdateContext<LxdClient, Spec, EntryNotes>): Promise<void> {
   const keys = context.changes.filter(({ effect }) => effect === 'restart').map(({ path }) => String(path[1]));
   if (keys.length === 0) return;
   for (const { route, instance } of await runningUsers(context, context.spec)) {
@@ -95,7 +96,7 @@ async function restartUsers(context: UpdateContext<LxdClient, Spec>): Promise<vo
   }
 }
 
-export const profile = defineKind<LxdClient, Spec>({
+export const profile = defineKind<LxdClient, Spec, EntryNotes>({
   meta: {
     name: 'lxd.profile',
     description: 'Config and devices that instances share.',

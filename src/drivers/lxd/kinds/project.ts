@@ -5,6 +5,7 @@ import { unlessMissing } from '../api/errors.ts';
 import { configField, expandConfig, sameSize } from './shared/config.ts';
 import { type Entity, entitySchema, insist } from './shared/entity.ts';
 import { Entries } from './shared/entries.ts';
+import type { EntryNotes } from './shared/notes.ts';
 import { declarable, descriptionField, isTrue, objectName } from './shared/scope.ts';
 
 const schema = z.strictObject({
@@ -23,7 +24,7 @@ const projects = new Entries<Spec, Entity>({
   read: ({ name }) => ({ values: { name }, attributes: {} }),
 });
 
-export const project = defineKind<LxdClient, Spec>({
+export const project = defineKind<LxdClient, Spec, EntryNotes>({
   meta: {
     name: 'lxd.project',
     description: 'A project, which keeps instances, and by its features also images, profiles and volumes, apart.',

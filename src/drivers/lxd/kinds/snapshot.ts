@@ -26,6 +26,7 @@ import { below, type Route } from '../api/route.ts';
 import { instancesIn, uuidOf } from './instance/read.ts';
 import { compact, MARK_KEY } from './shared/config.ts';
 import { type Entity, edit, entitySchema, insist } from './shared/entity.ts';
+import type { ImportNotes } from './shared/notes.ts';
 import {
   claimWithin,
   declarable,
@@ -51,6 +52,8 @@ const schema = z.strictObject({
 });
 
 type Spec = z.output<typeof schema>;
+type TrackedSnapshot = Tracked<Spec, ImportNotes>;
+type Context = StepContext<LxdClient, Spec, ImportNotes>;
 
 interface Parent {
   readonly route: Route;
@@ -116,12 +119,12 @@ function observation(parent: Parent, snapshot: Entity): Observation<Spec> {
 }
 
 /** A snapshot's config cannot change, so one that was imported is never marked. */
-function oursAmong(snapshots: readonly Entity[], { spec, mark, notes }: Tracked<Spec>): Entity | undefined {
+function oursAmong(snapshots: readonly Entity[], { spec, mark, notes }: TrackedSnapshot): Entity | undefined {
   const named = snapshots.find(({ name }) => name === spec.name);
   return named && (notes.unmarked || marksIn(named).some(({ token }) => token === mark.token)) ? named : undefined;
 }
 
-async function observe(host: Host, object: Tracked<Spec>) {
+async function observe(host: Host, object: TrackedSnapshot) {
   const parent = await parentOf(host, object.spec);
   if (!parent) return undefined;
   const isPending = object.id === undefined;
@@ -135,17 +138,17 @@ async function observe(host: Host, object: Tracked<Spec>) {
   return config?.[KEY_PREFIX + object.mark.token] ? ({ traces: true } as const) : undefined;
 }
 
-function setMark(context: StepContext<LxdClient, Spec>, { route }: Parent, value: string | undefined): Promise<void> {
+function setMark(context: Context, { route }: Parent, value: string | undefined): Promise<void> {
   const key = KEY_PREFIX + context.object.mark.token;
   return edit(context, route, entitySchema, (now) => ({ ...now, config: compact({ ...now.config, [key]: value }) }));
 }
 
-function unmark(context: StepContext<LxdClient, Spec>, parent: Parent): Promise<void> {
+function unmark(context: Context, parent: Parent): Promise<void> {
   const work = () => unlessMissing(setMark(context, parent, undefined));
   return context.step('unmark its parent', work, [lockOn(context, parent.route)]);
 }
 
-export const snapshot = defineKind<LxdClient, Spec>({
+export const snapshot = defineKind<LxdClient, Spec, ImportNotes>({
   meta: {
     name: 'lxd.snapshot',
     description: 'A snapshot of an instance or a custom volume, taken once.',

@@ -6,6 +6,7 @@ import { checkMembers } from './shared/cluster.ts';
 import { bytesIn, compact, configField, expandConfig, lxdSize, pick } from './shared/config.ts';
 import { entitySchema, memberOf } from './shared/entity.ts';
 import { Entries } from './shared/entries.ts';
+import type { EntryNotes } from './shared/notes.ts';
 import {
   claimWithin,
   descriptionField,
@@ -58,7 +59,7 @@ export const volumes = new Entries<Spec, z.output<typeof reply>>({
   locks: (host, { pool }) => poolLocks(host, nameIn(pool)),
 });
 
-export const volume = defineKind<LxdClient, Spec>({
+export const volume = defineKind<LxdClient, Spec, EntryNotes>({
   meta: {
     name: 'lxd.volume',
     description: 'A custom storage volume. It outlives the instances that it is attached to.',

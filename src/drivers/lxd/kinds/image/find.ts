@@ -1,10 +1,10 @@
-import type { Mark, Observation, Planned, Tracked } from '../../../../sdk/index.ts';
+import type { Mark, Observation, Planned } from '../../../../sdk/index.ts';
 import { referenceTo } from '../../../../sdk/index.ts';
 import { outlastAll } from '../../api/operations.ts';
 import type { Route } from '../../api/route.ts';
 import { type Host, idOf, plannedProject, projectOf, projectsWith } from '../shared/scope.ts';
 import { aliasKey, holderKey, holdersOf, imageSchema, imagesIn, type StoredImage, uploaderOf } from './read.ts';
-import type { Spec } from './schema.ts';
+import type { Spec, TrackedImage } from './schema.ts';
 import { fingerprintIn } from './source.ts';
 
 export function collectionOf(host: Host, spec: Spec): Route {
@@ -35,7 +35,7 @@ function outlastImports(host: Host, project: string): Promise<void> {
   return outlastAll(host, project, ({ description }) => description === 'Downloading image');
 }
 
-export async function findOurs(host: Host, { id, spec, mark, notes }: Tracked<Spec>): Promise<StoredImage | undefined> {
+export async function findOurs(host: Host, { id, spec, mark, notes }: TrackedImage): Promise<StoredImage | undefined> {
   const project = projectOf(host, spec);
   if (id === undefined) await outlastImports(host, project);
   const all = await (id === undefined
@@ -46,7 +46,7 @@ export async function findOurs(host: Host, { id, spec, mark, notes }: Tracked<Sp
   return all.find((image) => image.fingerprint === fingerprintIn(id) && (isHeld(image) || notes.unmarked));
 }
 
-export async function observe(host: Host, object: Tracked<Spec>): Promise<Observation<Spec> | undefined> {
+export async function observe(host: Host, object: TrackedImage): Promise<Observation<Spec> | undefined> {
   const found = await findOurs(host, object);
   if (!found) return undefined;
   const project = projectOf(host, object.spec);

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { CreateContext, ObjectContext, StepContext, Tracked, UpdateContext } from '../../../../sdk/index.ts';
+import type { CreateContext, ObjectContext, StepContext, UpdateContext } from '../../../../sdk/index.ts';
 import { formatMark } from '../../../../sdk/index.ts';
 import { parseReply } from '../../../../transport/reply.ts';
 import type { LxdClient } from '../../api/client.ts';
@@ -10,11 +10,12 @@ import { edit, insist } from '../shared/entity.ts';
 import { type Host, lockOn, projectOf } from '../shared/scope.ts';
 import { collectionOf, findOurs, idFor, routeTo } from './find.ts';
 import { aliasKey, holderKey, holdersOf, imageSchema, type StoredImage, uploaderOf } from './read.ts';
-import type { Spec } from './schema.ts';
+import type { ImageNotes, Spec, TrackedImage } from './schema.ts';
 import { fingerprintIn, pullSource } from './source.ts';
 import { uploadOf } from './upload.ts';
 
-type Context = StepContext<LxdClient, Spec>;
+type Context = StepContext<LxdClient, Spec, ImageNotes>;
+type ImageCreate = CreateContext<LxdClient, Spec, ImageNotes>;
 
 /** Set on an image that was there before any resource held it, which therefore outlives them. */
 const KEEP_KEY = `${MARK_KEY}.keep`;
@@ -36,7 +37,7 @@ function isForeign(image: StoredImage): boolean {
 }
 
 /** The mark travels as the file name. Sent as a property, it crashes LXD 5.0 if the image has none of its own. */
-async function upload(context: CreateContext<LxdClient, Spec>): Promise<() => Promise<string>> {
+async function upload(context: ImageCreate): Promise<() => Promise<string>> {
   const { client, spec, object, signal } = context;
   const { fingerprint, contentType, body } = await uploadOf(spec, client, context);
   const filename = formatMark(object.mark);
@@ -59,7 +60,7 @@ async function upload(context: CreateContext<LxdClient, Spec>): Promise<() => Pr
 }
 
 /** The server downloads only what it lacks, and adds the properties either way. */
-async function pull(context: CreateContext<LxdClient, Spec>): Promise<string> {
+async function pull(context: ImageCreate): Promise<string> {
   const { client, spec, object } = context;
   const route = collectionOf(context, spec);
   if (!object.notes.foreign) {
@@ -72,8 +73,8 @@ async function pull(context: CreateContext<LxdClient, Spec>): Promise<string> {
   return parseReply(z.object({ fingerprint: z.string() }), result, 'the server').fingerprint;
 }
 
-function wasThereBefore({ notes }: Tracked<Spec>, fingerprint: string): boolean {
-  return Array.isArray(notes.foreign) && notes.foreign.includes(fingerprint.slice(0, 12));
+function wasThereBefore({ notes }: TrackedImage, fingerprint: string): boolean {
+  return notes.foreign?.includes(fingerprint.slice(0, 12)) ?? false;
 }
 
 async function aliasTarget(host: Host, spec: Spec, name: string): Promise<string | undefined> {
@@ -108,7 +109,7 @@ function publish(context: Context, fingerprint: string, on: boolean): Promise<vo
   return step(context, 'set public', () => edit(context, route, imageSchema, (now) => ({ ...now, public: on })));
 }
 
-export async function create(context: CreateContext<LxdClient, Spec>): Promise<void> {
+export async function create(context: ImageCreate): Promise<void> {
   const { spec, object } = context;
   if (object.id !== undefined) await hold(context, fingerprintIn(object.id) ?? '');
   else {
@@ -125,7 +126,7 @@ export async function create(context: CreateContext<LxdClient, Spec>): Promise<v
   if (spec.public !== undefined) await publish(context, fingerprint, spec.public);
 }
 
-export async function update(context: UpdateContext<LxdClient, Spec>): Promise<void> {
+export async function update(context: UpdateContext<LxdClient, Spec, ImageNotes>): Promise<void> {
   const { spec, formerSpecs } = context;
   const fingerprint = fingerprintIn(context.id) ?? '';
   for (const { name } of formerSpecs) if (name !== spec.name) await removeAlias(context, name, fingerprint);
@@ -133,7 +134,7 @@ export async function update(context: UpdateContext<LxdClient, Spec>): Promise<v
   if (context.changed('public')) await publish(context, fingerprint, spec.public ?? false);
 }
 
-export async function rewriteMark(context: ObjectContext<LxdClient, Spec>): Promise<void> {
+export async function rewriteMark(context: ObjectContext<LxdClient, Spec, ImageNotes>): Promise<void> {
   await hold(context, fingerprintIn(context.id) ?? '');
   if (context.object.notes.unmarked) await context.note({ unmarked: false });
 }

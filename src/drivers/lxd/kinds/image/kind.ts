@@ -6,11 +6,12 @@ import type { LxdClient } from '../../api/client.ts';
 import { claimWithin } from '../shared/scope.ts';
 import { observe, search } from './find.ts';
 import { create, release, rewriteMark, update } from './holding.ts';
+import type { ImageNotes } from './schema.ts';
 import { type Spec, schema } from './schema.ts';
 import { isRemote, pullSource } from './source.ts';
 import { FORMATS, metadataOf, uploadOf } from './upload.ts';
 
-export const image = defineKind<LxdClient, Spec>({
+export const image = defineKind<LxdClient, Spec, ImageNotes>({
   meta: {
     name: 'lxd.image',
     description: 'An image in a project. Resources with equal content share one, which goes with the last of them.',

@@ -1,7 +1,9 @@
 import * as z from 'zod';
+import type { Tracked } from '../../../../sdk/index.ts';
 import { localPath, textLike } from '../../../../sdk/index.ts';
 import { imageFields } from '../../../../toolkit/images/fields.ts';
 import { instanceType } from '../instance/schema.ts';
+import type { ImportNotes } from '../shared/notes.ts';
 import { projectField } from '../shared/scope.ts';
 import type { Sources } from './upload.ts';
 
@@ -22,3 +24,10 @@ export const schema = z.strictObject({
 });
 
 export type Spec = z.output<typeof schema> & Sources;
+
+export type ImageNotes = ImportNotes & {
+  /** The short fingerprints of the images that others had put in the project before our pull. */
+  foreign?: string[];
+};
+
+export type TrackedImage = Tracked<Spec, ImageNotes>;

@@ -1,23 +1,20 @@
 /** What the server would refuse, or accept and then fail to start. */
 
 import * as z from 'zod';
-import { type CheckContext, known } from '../../../../sdk/index.ts';
+import { known } from '../../../../sdk/index.ts';
 import { reportingAt } from '../../../../toolkit/checks.ts';
 import { suggest } from '../../../../util/suggest.ts';
-import type { LxdClient } from '../../api/client.ts';
 import { unlessMissing } from '../../api/errors.ts';
 import { imagesIn } from '../image/read.ts';
 import { isRemote, pullSource } from '../image/source.ts';
 import { checkMembers } from '../shared/cluster.ts';
 import { entitySchema } from '../shared/entity.ts';
 import { isUndeclared, listed, plannedName, plannedProject } from '../shared/scope.ts';
-import type { InstanceSpec } from './schema.ts';
-
-type Context = CheckContext<LxdClient, InstanceSpec>;
+import type { InstanceCheckContext } from './contexts.ts';
 
 const resourcesSchema = z.object({ cpu: z.object({ total: z.number() }) });
 
-async function checkVm(context: Context): Promise<void> {
+async function checkVm(context: InstanceCheckContext): Promise<void> {
   const { client, spec, refuse } = context;
   const { driver, server_clustered } = client.server;
   if (context.changed('type') && !server_clustered && !driver.includes('qemu')) {
@@ -39,7 +36,7 @@ async function checkVm(context: Context): Promise<void> {
   });
 }
 
-async function checkImage(context: Context, project: string | undefined): Promise<void> {
+async function checkImage(context: InstanceCheckContext, project: string | undefined): Promise<void> {
   const { spec, refuse } = context;
   const name = isUndeclared(spec.image) ? known(known(spec.image)?.$to) : undefined;
   if (name === undefined) return;
@@ -56,7 +53,7 @@ async function checkImage(context: Context, project: string | undefined): Promis
   refuse({ path: ['image'], message: `the project ${project} has no image "${text}"`, remedy });
 }
 
-async function checkProfiles(context: Context, project: string): Promise<void> {
+async function checkProfiles(context: InstanceCheckContext, project: string): Promise<void> {
   for (const [at, profile] of known(context.spec.profiles)?.entries() ?? []) {
     const name = plannedName(profile) ?? '';
     if (!isUndeclared(profile) || name === 'default') continue;
@@ -67,7 +64,7 @@ async function checkProfiles(context: Context, project: string): Promise<void> {
   }
 }
 
-export async function check(context: Context): Promise<void> {
+export async function check(context: InstanceCheckContext): Promise<void> {
   const { spec, action } = context;
   if (action === 'delete') return;
   // A project that is yet to be made has nothing to look at.

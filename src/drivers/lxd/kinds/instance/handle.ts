@@ -1,15 +1,14 @@
-import type { StepContext, Tracked } from '../../../../sdk/index.ts';
 import { watchForHalt } from '../../../../toolkit/machine/power/halted.ts';
 import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
 import { HostError, UserError } from '../../../../util/errors.ts';
 import { poll, TimedOut } from '../../../../util/wait.ts';
-import type { LxdClient } from '../../api/client.ts';
 import { outlastChanges } from '../../api/operations.ts';
 import type { Route } from '../../api/route.ts';
 import { rootPool } from '../shared/devices.ts';
 import { edit } from '../shared/entity.ts';
 import type { Host } from '../shared/scope.ts';
 import { lockOn, poolLocks, projectOf } from '../shared/scope.ts';
+import type { InstanceStepContext, TrackedInstance } from './contexts.ts';
 import { pushFile, removeFile } from './files.ts';
 import { machineOf } from './guest.ts';
 import { powerOf } from './power.ts';
@@ -17,7 +16,7 @@ import { findInstance, type Instance, instanceSchema, routeTo } from './read.ts'
 import type { InstanceSpec } from './schema.ts';
 
 /** Waits for any operation that a killed run left under way, and then reads the instance. */
-export async function findSettled(host: Host, object: Tracked<InstanceSpec>) {
+export async function findSettled(host: Host, object: TrackedInstance) {
   const project = projectOf(host, object.spec);
   await outlastChanges(host, routeTo(project, object.spec.name));
   const instance = await findInstance(host, object);
@@ -32,17 +31,17 @@ export function present<T>(found: T | undefined): T {
 /** One instance, during one operation. */
 export class InstanceHandle {
   constructor(
-    private readonly context: StepContext<LxdClient, InstanceSpec>,
+    private readonly context: InstanceStepContext,
     readonly route: Route,
     readonly instance: Instance,
   ) {}
 
-  static async find(context: StepContext<LxdClient, InstanceSpec>): Promise<InstanceHandle | undefined> {
+  static async find(context: InstanceStepContext): Promise<InstanceHandle | undefined> {
     const found = await findSettled(context, context.object);
     return found && new InstanceHandle(context, found.route, found.instance);
   }
 
-  static get(context: StepContext<LxdClient, InstanceSpec>): Promise<InstanceHandle> {
+  static get(context: InstanceStepContext): Promise<InstanceHandle> {
     return InstanceHandle.find(context).then(present);
   }
 

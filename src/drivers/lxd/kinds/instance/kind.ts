@@ -1,4 +1,4 @@
-import { type CreateContext, defineKind, type Observation, referenceTo } from '../../../../sdk/index.ts';
+import { defineKind, type Observation, referenceTo } from '../../../../sdk/index.ts';
 import { machineCapabilities } from '../../../../toolkit/machine/capabilities.ts';
 import { guestRules } from '../../../../toolkit/machine/fields.ts';
 import { splitGroups } from '../../../../toolkit/machine/inventory.ts';
@@ -25,6 +25,7 @@ import {
   projectsWith,
 } from '../shared/scope.ts';
 import { check } from './check.ts';
+import type { InstanceCreateContext, InstanceNotes } from './contexts.ts';
 import { deviceAffects, deviceEffect, keyEffect } from './effects.ts';
 import { deriveFiles, filesRules } from './files.ts';
 import { machineOf } from './guest.ts';
@@ -36,7 +37,7 @@ import { detach, update } from './update.ts';
 
 const { ignition: _, ...machineRules } = guestRules;
 
-async function make(context: CreateContext<LxdClient, InstanceSpec>): Promise<void> {
+async function make(context: InstanceCreateContext): Promise<void> {
   const { client, spec, object } = context;
   const project = projectOf(context, spec);
   const route = routeTo(project, spec.name);
@@ -54,7 +55,7 @@ async function make(context: CreateContext<LxdClient, InstanceSpec>): Promise<vo
   await context.make('create', post, [lockOn(context, route), ...poolLocks(context, pool)]);
 }
 
-export const instance = defineKind<LxdClient, InstanceSpec>({
+export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
   meta: {
     name: 'lxd.instance',
     description: 'A container or a virtual machine.',
@@ -172,7 +173,7 @@ export const instance = defineKind<LxdClient, InstanceSpec>({
     },
   },
 
-  ...machineCapabilities<LxdClient, InstanceSpec>({
+  ...machineCapabilities<LxdClient, InstanceSpec, InstanceNotes>({
     async open(host, object) {
       const { route, instance } = await findSettled(host, object).then(present);
       return machineOf(host, route, instance);

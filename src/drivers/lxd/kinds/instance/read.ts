@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { GuestInterface, Observation, SeenAddress, Tracked } from '../../../../sdk/index.ts';
+import type { GuestInterface, Observation, SeenAddress } from '../../../../sdk/index.ts';
 import { referenceTo } from '../../../../sdk/index.ts';
 import { addressesOn } from '../../../../toolkit/machine/addresses.ts';
 import { ipAttributes } from '../../../../toolkit/machine/last-addresses.ts';
@@ -11,6 +11,7 @@ import { bytesIn, configReply, isOwnKey, pick } from '../shared/config.ts';
 import { devicesReply, readDevices, rootPool } from '../shared/devices.ts';
 import { describedAs, entitySchema, markOf, memberOf } from '../shared/entity.ts';
 import { type Host, idOf, isTrue, listed, projectOf } from '../shared/scope.ts';
+import type { TrackedInstance } from './contexts.ts';
 import { type InstanceSpec, keysWithFields } from './schema.ts';
 
 export const stateSchema = z.object({
@@ -58,7 +59,7 @@ export function uuidOf({ config, name }: Instance): string {
 }
 
 /** Without its state, unless the read is in bulk. */
-export async function findInstance(host: Host, object: Tracked<InstanceSpec>): Promise<FullInstance | undefined> {
+export async function findInstance(host: Host, object: TrackedInstance): Promise<FullInstance | undefined> {
   const { id, spec, mark } = object;
   const project = projectOf(host, spec);
   const route = routeTo(project, spec.name);
@@ -95,7 +96,7 @@ export async function observation(
   host: Host,
   project: string,
   instance: FullInstance,
-  object?: Tracked<InstanceSpec>,
+  object?: TrackedInstance,
 ): Promise<Observation<InstanceSpec>> {
   const { name, config, status } = instance;
   const running = status === 'Running';

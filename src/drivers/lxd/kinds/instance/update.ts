@@ -1,23 +1,23 @@
 /** Brings an instance that exists in line with its spec. */
 
-import type { ObjectContext, Reference, UpdateContext } from '../../../../sdk/index.ts';
+import type { Reference } from '../../../../sdk/index.ts';
 import { mapValues } from '../../../../util/json.ts';
-import type { LxdClient } from '../../api/client.ts';
 import { withoutAcls } from '../shared/acl-use.ts';
 import { MARK_KEY, overlay, pick } from '../shared/config.ts';
 import { isAmong, isRoot, overlayDevices, withoutUsers } from '../shared/devices.ts';
 import { descriptionFor } from '../shared/entity.ts';
 import { nameIn } from '../shared/scope.ts';
+import type { InstanceObjectContext, InstanceUpdateContext } from './contexts.ts';
 import { setupNeedsRestart } from './effects.ts';
 import { InstanceHandle } from './handle.ts';
 import { expanded } from './profiles.ts';
 import type { Instance } from './read.ts';
-import { configOf, type InstanceSpec } from './schema.ts';
+import { configOf } from './schema.ts';
 
 /** Names the root disk that an instance holds in place of a profile which is being replaced. */
 const BORROWED_KEY = `${MARK_KEY}.borrowed`;
 
-function revised(current: Instance, { spec, formerSpecs }: UpdateContext<LxdClient, InstanceSpec>): Instance {
+function revised(current: Instance, { spec, formerSpecs }: InstanceUpdateContext): Instance {
   const dropsProfiles = formerSpecs.some(({ profiles }) => profiles);
   const devices = pick(current.devices, (name) => name !== current.config[BORROWED_KEY]);
   return {
@@ -35,7 +35,7 @@ function revised(current: Instance, { spec, formerSpecs }: UpdateContext<LxdClie
 }
 
 /** The plan cannot see into profiles, so it announces a restart. It happens only if what they hold needs one. */
-async function needsRestart(context: UpdateContext<LxdClient, InstanceSpec>, { instance, route }: InstanceHandle) {
+async function needsRestart(context: InstanceUpdateContext, { instance, route }: InstanceHandle) {
   const fields = context.changes.filter(({ effect }) => effect === 'restart').map(({ path }) => path[0]);
   if (fields.some((field) => field !== 'running' && field !== 'profiles')) return true;
   if (!fields.includes('profiles')) return false;
@@ -48,13 +48,13 @@ async function needsRestart(context: UpdateContext<LxdClient, InstanceSpec>, { i
   return true;
 }
 
-function changedFiles({ changes, spec, formerSpecs }: UpdateContext<LxdClient, InstanceSpec>): string[] {
+function changedFiles({ changes, spec, formerSpecs }: InstanceUpdateContext): string[] {
   const all = [spec, ...formerSpecs].flatMap(({ files = [] }) => files.map(({ path }) => path));
   const touched = changes.filter(({ path }) => path[0] === 'files' || path[0] === 'file_digests');
   return [...new Set(all)].filter((file) => touched.some(({ path }) => (path[1] ?? file) === file));
 }
 
-export async function update(context: UpdateContext<LxdClient, InstanceSpec>): Promise<void> {
+export async function update(context: InstanceUpdateContext): Promise<void> {
   const { spec } = context;
   const handle = await InstanceHandle.get(context);
   const { instance, isVm } = handle;
@@ -78,7 +78,7 @@ export async function update(context: UpdateContext<LxdClient, InstanceSpec>): P
   if (isVm && spec.running) await handle.syncFiles(spec, files);
 }
 
-export async function detach(context: ObjectContext<LxdClient, InstanceSpec>, targets: readonly Reference[]) {
+export async function detach(context: InstanceObjectContext, targets: readonly Reference[]) {
   const { spec } = context;
   const handle = await InstanceHandle.find(context);
   const leaving = (spec.profiles ?? []).filter((profile) => isAmong(profile, targets)).map(nameIn);

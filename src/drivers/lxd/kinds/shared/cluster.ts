@@ -7,6 +7,7 @@ import { Refusal, says } from '../../api/errors.ts';
 import { below, type Route } from '../../api/route.ts';
 import type { Config } from './config.ts';
 import { entitySchema, insist, markOf } from './entity.ts';
+import type { EntryNotes } from './notes.ts';
 import { type Host, listed } from './scope.ts';
 
 export function membersField(example: string) {
@@ -38,7 +39,7 @@ export async function checkMembers(context: Checking, field: string, names: read
 
 /** A cluster wants a pool or bridge defined on each member before it is created. `shared` goes to every member. */
 export async function defineOnMembers(
-  context: CreateContext<LxdClient, { name: string; members?: Record<string, Config> }>,
+  context: CreateContext<LxdClient, { name: string; members?: Record<string, Config> }, EntryNotes>,
   collection: Route,
   body: JsonObject,
   shared: Config,

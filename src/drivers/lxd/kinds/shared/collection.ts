@@ -6,6 +6,7 @@ import { outlastChanges } from '../../api/operations.ts';
 import { below, type Route } from '../../api/route.ts';
 import { type Config, isOwnKey, pick } from './config.ts';
 import { describedAs, type Entity, isOurs, markOf } from './entity.ts';
+import type { EntryNotes } from './notes.ts';
 import { type Host, idOf, listed, plannedProject, projectOf, projectsWith } from './scope.ts';
 
 export interface Common {
@@ -106,7 +107,7 @@ export class Listing<Spec extends Common, E extends Entity> {
     return outlastChanges(host, this.shape.operand?.(route) ?? route);
   }
 
-  async observe(host: Host, object: Tracked<Spec>): Promise<ObserveResult<Spec>> {
+  async observe(host: Host, object: Tracked<Spec, EntryNotes>): Promise<ObserveResult<Spec>> {
     const { spec, id } = object;
     if (id === undefined) await this.outlast(host, spec);
     const entity = await this.namesake(id === undefined ? { ...host, bulk: false } : host, spec);
@@ -135,6 +136,6 @@ export class Listing<Spec extends Common, E extends Entity> {
 }
 
 /** What a cluster holds between the first member's definition and the create, which alone can carry the mark. */
-export function isDraft(entity: Entity, { notes }: Tracked<unknown>): boolean {
+export function isDraft(entity: Entity, { notes }: Tracked<unknown, EntryNotes>): boolean {
   return notes.drafting === true && entity.status === 'Pending' && !markOf(entity);
 }

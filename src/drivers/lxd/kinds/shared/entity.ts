@@ -1,4 +1,5 @@
 /** What all objects with a description and a config have in common, and how they are changed. */
+
 import * as z from 'zod';
 import type { Tracked } from '../../../../sdk/index.ts';
 import { formatMark, type Mark, parseMark } from '../../../../sdk/index.ts';
@@ -8,6 +9,7 @@ import { retry } from '../../../../util/wait.ts';
 import { isBusy } from '../../api/errors.ts';
 import type { Route } from '../../api/route.ts';
 import { type Config, configReply, MARK_KEY } from './config.ts';
+import type { ImportNotes } from './notes.ts';
 import type { Host } from './scope.ts';
 
 /** Loose, because a PUT must send back whatever a newer server added. */
@@ -31,7 +33,7 @@ export function marked(config: Config, mark: Mark): Config {
 }
 
 /** A name can pass to another object, so only the mark proves it ours. One that was imported has none at first. */
-export function isOurs(entity: { readonly config: Config }, { mark, notes }: Tracked<unknown>): boolean {
+export function isOurs(entity: { readonly config: Config }, { mark, notes }: Tracked<unknown, ImportNotes>): boolean {
   return markOf(entity)?.token === mark.token || notes.unmarked === true;
 }
 

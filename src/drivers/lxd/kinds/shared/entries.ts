@@ -17,7 +17,10 @@ import { routeOf } from '../../api/route.ts';
 import { type Common, isDraft, Listing } from './collection.ts';
 import { type Config, overlay } from './config.ts';
 import { descriptionFor, type Entity, edit, insist, isOurs, marked } from './entity.ts';
+import type { EntryNotes } from './notes.ts';
 import { declarable, type Host, lockOn } from './scope.ts';
+
+type Context<Spec> = StepContext<LxdClient, Spec, EntryNotes>;
 
 /** A create that began this long ago and is still pending has died with its server. */
 const SETTLE_MS = 60_000;
@@ -33,7 +36,10 @@ export class Entries<Spec extends Common, E extends Entity> extends Listing<Spec
   }
 
   /** `config` replaces that of the spec. */
-  async create(context: CreateContext<LxdClient, Spec>, config = this.configOf(context.spec)): Promise<void> {
+  async create(
+    context: CreateContext<LxdClient, Spec, EntryNotes>,
+    config = this.configOf(context.spec),
+  ): Promise<void> {
     const { spec, object } = context;
     const body = { ...this.shape.fresh(spec), description: spec.description, config: marked(config, object.mark) };
     let answered = false;
@@ -57,13 +63,13 @@ export class Entries<Spec extends Common, E extends Entity> extends Listing<Spec
     throw new HostError(`its create ended with the status ${status}`, 'refused', 'Apply again to replace it.');
   }
 
-  change(context: StepContext<LxdClient, Spec>, step: string, change: (current: E) => E): Promise<void> {
+  change(context: Context<Spec>, step: string, change: (current: E) => E): Promise<void> {
     const { spec } = context.object;
     const write = () => edit(context, this.routeTo(context, spec), this.shape.reply, change);
     return context.step(step, write, this.locks(context, spec));
   }
 
-  update(context: UpdateContext<LxdClient, Spec>): Promise<void> {
+  update(context: UpdateContext<LxdClient, Spec, EntryNotes>): Promise<void> {
     const { spec, formerSpecs } = context;
     const former = formerSpecs.map((item) => this.configOf(item));
     return this.change(context, 'update', (current) => {
@@ -73,13 +79,13 @@ export class Entries<Spec extends Common, E extends Entity> extends Listing<Spec
     });
   }
 
-  async rewriteMark(context: StepContext<LxdClient, Spec>): Promise<void> {
+  async rewriteMark(context: Context<Spec>): Promise<void> {
     await this.change(context, 'mark', (now) => ({ ...now, config: marked(now.config, context.object.mark) }));
     if (context.object.notes.unmarked) await context.note({ unmarked: false });
   }
 
   /** `empty` first removes what would stand in the way. */
-  async delete(context: StepContext<LxdClient, Spec>, empty?: (entity: E) => Promise<void>): Promise<void> {
+  async delete(context: Context<Spec>, empty?: (entity: E) => Promise<void>): Promise<void> {
     const { object } = context;
     const route = this.routeTo(context, object.spec);
     const ours = async () => {
@@ -105,14 +111,14 @@ export class Entries<Spec extends Common, E extends Entity> extends Listing<Spec
 
   // The parts of a kind that needs nothing special.
 
-  readers(): KindRead<LxdClient, Spec> {
+  readers(): KindRead<LxdClient, Spec, EntryNotes> {
     return {
       observe: (host, object) => this.observe(host, object),
       search: (host, text, spec) => this.search(host, text, spec),
     };
   }
 
-  writers(): KindWrite<LxdClient, Spec> {
+  writers(): KindWrite<LxdClient, Spec, EntryNotes> {
     return {
       create: (context) => this.create(context),
       update: (context) => this.update(context),
@@ -121,7 +127,7 @@ export class Entries<Spec extends Common, E extends Entity> extends Listing<Spec
     };
   }
 
-  adoption(): AdoptionCapability<LxdClient, Spec> {
+  adoption(): AdoptionCapability<LxdClient, Spec, EntryNotes> {
     return {
       adopt: async () => ({ notes: { unmarked: true } }),
       declare: async (host, found) => ({ fields: declarable(host, found) }),

@@ -6,6 +6,7 @@ import { pairBy, refersTo, type Sign } from '../../../../toolkit/matching.ts';
 import type { OvirtClient } from '../../api/client.ts';
 import { NIL } from '../../api/entity.ts';
 import { markOn } from '../shared/marks.ts';
+import type { VmNotes } from './contexts.ts';
 import { type Attachment, attachmentsOf, bootDisk, inheritedIn } from './disks.ts';
 import type { VmSpec } from './schema.ts';
 
@@ -16,7 +17,7 @@ function fromTemplate({ id, mark, values }: Observation<VmSpec>, all: readonly A
   return root && !root.disk.flag('shareable') && !markOn(root.disk, 'description') ? [root] : [];
 }
 
-export const adoption: AdoptionCapability<OvirtClient, VmSpec> = {
+export const adoption: AdoptionCapability<OvirtClient, VmSpec, VmNotes> = {
   async adopt(host, found, spec) {
     const entries = (known(spec.disks) ?? []).flatMap((entry) => known(entry) ?? []);
     const unnamed = (await attachmentsOf(host, found.id)).filter(

@@ -1,9 +1,8 @@
 /** Says at plan what the engine would refuse at apply, and which edits will wait. */
 
-import { type CheckContext, known, referenceTo } from '../../../../sdk/index.ts';
+import { known, referenceTo } from '../../../../sdk/index.ts';
 import { isRecord } from '../../../../util/json.ts';
 import { byId, type Host } from '../../api/calls.ts';
-import type { OvirtClient } from '../../api/client.ts';
 import type { Entity } from '../../api/entity.ts';
 import {
   checkName,
@@ -16,19 +15,17 @@ import {
   profileFor,
   templateFor,
 } from '../shared/names.ts';
+import type { VmCheckContext } from './contexts.ts';
 import { groupsPath } from './memberships.ts';
 import { readVm } from './read.ts';
 import { isHot } from './rules.ts';
-import type { VmSpec } from './schema.ts';
 import { HARDWARE } from './settings.ts';
-
-type Context = CheckContext<OvirtClient, VmSpec>;
 
 export async function instanceTypeId({ client }: Host, name: string): Promise<string> {
   return choose(await client.listFixed('/instancetypes'), name, 'instance type').id;
 }
 
-async function checkDevices(context: Context, cluster: Entity): Promise<void> {
+async function checkDevices(context: VmCheckContext, cluster: Entity): Promise<void> {
   const { spec, changed } = context;
   const inCollection = (collection: string, what: string) => (name: string) =>
     idOf(context, collection, referenceTo(name), what);
@@ -50,7 +47,7 @@ async function checkDevices(context: Context, cluster: Entity): Promise<void> {
     await checkName(context, ['placement', 'hosts', at], host, (name) => hostLinks(context, [name]));
 }
 
-async function warnOfWaiting(context: Context): Promise<void> {
+async function warnOfWaiting(context: VmCheckContext): Promise<void> {
   const { spec, object, changed } = context;
   const vm = object?.id && (await byId(context, '/vms', object.id));
   const seen = vm ? await readVm(context, vm, object) : undefined;
@@ -67,7 +64,7 @@ async function warnOfWaiting(context: Context): Promise<void> {
   }
 }
 
-export async function check(context: Context): Promise<void> {
+export async function check(context: VmCheckContext): Promise<void> {
   const { spec, action } = context;
   if (action === 'delete') return;
   const cluster = await checkName(context, ['cluster'], spec.cluster, (name) => clusterNamed(context, name));

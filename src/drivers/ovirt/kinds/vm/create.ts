@@ -1,12 +1,11 @@
-import type { CreateContext } from '../../../../sdk/index.ts';
 import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
 import { add, sound } from '../../api/calls.ts';
-import type { OvirtClient } from '../../api/client.ts';
 import { type Entity, type Fields, NIL } from '../../api/entity.ts';
 import { withMark } from '../shared/marks.ts';
 import { clusterNamed, templateFor } from '../shared/names.ts';
 import { instanceTypeId } from './check.ts';
-import { attachmentsOf, copiesOf, growRoot, inheritedIn, type Stepper, setCdrom, syncDisks } from './disks.ts';
+import type { VmCreateContext, VmStepContext } from './contexts.ts';
+import { attachmentsOf, copiesOf, growRoot, inheritedIn, setCdrom, syncDisks } from './disks.ts';
 import { firstStart, initializationOf } from './first-boot.ts';
 import { syncGroups, syncTags } from './memberships.ts';
 import { syncNics } from './nics.ts';
@@ -14,9 +13,7 @@ import { powerOf } from './power.ts';
 import type { VmSpec } from './schema.ts';
 import { settingsFor } from './settings.ts';
 
-type Context = CreateContext<OvirtClient, VmSpec>;
-
-async function definition(context: Context, cluster: Entity): Promise<Fields> {
+async function definition(context: VmCreateContext, cluster: Entity): Promise<Fields> {
   const {
     spec,
     object: { mark },
@@ -42,17 +39,17 @@ async function definition(context: Context, cluster: Entity): Promise<Fields> {
 }
 
 /** First-boot data is forced on the first start only, since each such start makes cloud-init run again. */
-export function powerPolicyFor(context: Stepper, id: string, spec: VmSpec): PowerPolicy {
+export function powerPolicyFor(context: VmStepContext, id: string, spec: VmSpec): PowerPolicy {
   const options = context.object.notes.booted === false ? firstStart(spec, context.client.old) : {};
   return new PowerPolicy(context, powerOf(context, id, options), spec);
 }
 
-export async function noteBooted(context: Stepper): Promise<void> {
+export async function noteBooted(context: VmStepContext): Promise<void> {
   if (context.object.notes.booted === false) await context.note({ booted: true });
 }
 
 /** All that shapes the VM comes before its first start. */
-export async function create(context: Context): Promise<void> {
+export async function create(context: VmCreateContext): Promise<void> {
   const { spec } = context;
   const cluster = await clusterNamed(context, spec.cluster);
   const body = context.resumed ? {} : await definition(context, cluster);

@@ -1,6 +1,6 @@
 /** A VM's disks: those that came from its template, those that the manifest attaches, and its CD. */
 
-import type { Mark, StepContext, Tracked } from '../../../../sdk/index.ts';
+import type { Mark } from '../../../../sdk/index.ts';
 import { type Reference, referenceTo } from '../../../../sdk/index.ts';
 import { refersTo } from '../../../../toolkit/matching.ts';
 import { UserError } from '../../../../util/errors.ts';
@@ -8,15 +8,13 @@ import { formatSize } from '../../../../util/units.ts';
 import { isUuid } from '../../../../util/uuid.ts';
 import { find } from '../../../../util/xml.ts';
 import { byId, change, type Host, remove, sound } from '../../api/calls.ts';
-import type { OvirtClient } from '../../api/client.ts';
 import { Entity, type Fields, NIL } from '../../api/entity.ts';
 import { grown, layoutFields } from '../disk/storage.ts';
 import { domainNamed, domainsOf, idOf, matching } from '../shared/names.ts';
 import { partsOf } from '../shared/parts.ts';
+import type { TrackedVm, VmStepContext } from './contexts.ts';
 import { atRest, isRunning } from './power.ts';
 import type { AttachedDisk, VmSpec } from './schema.ts';
-
-export type Stepper = StepContext<OvirtClient, VmSpec>;
 
 export interface Attachment {
   readonly disk: Entity;
@@ -45,9 +43,8 @@ export const bootDisk = (all: readonly Attachment[]) => all.find(({ wiring }) =>
 const suffixOf = ({ token }: Mark) => `-${token.slice(-12)}`;
 
 /** The engine picks the ids of the copies. Their aliases are all that the create call itself can mark. */
-export function inheritedIn(all: readonly Attachment[], { mark, notes }: Pick<Tracked<VmSpec>, 'mark' | 'notes'>) {
-  const noted = Array.isArray(notes.inherited) ? notes.inherited : [];
-  return all.filter(({ disk }) => noted.includes(disk.id) || disk.name.endsWith(suffixOf(mark)));
+export function inheritedIn(all: readonly Attachment[], { mark, notes }: Pick<TrackedVm, 'mark' | 'notes'>) {
+  return all.filter(({ disk }) => notes.inherited?.includes(disk.id) || disk.name.endsWith(suffixOf(mark)));
 }
 
 /** For a create: how each of the template's disks is copied. */
@@ -81,7 +78,7 @@ export async function copiesOf(
   });
 }
 
-export async function growRoot(context: Stepper, vm: string, size: number): Promise<void> {
+export async function growRoot(context: VmStepContext, vm: string, size: number): Promise<void> {
   const root = bootDisk(inheritedIn(await attachmentsOf(context, vm), context.object))?.disk;
   if (!root) throw new UserError('it has no disk from a template to grow', 'Remove root_size, or use --replace.');
   await context.step('grow root disk', async () => {
@@ -93,7 +90,7 @@ export async function growRoot(context: Stepper, vm: string, size: number): Prom
   });
 }
 
-export function detachDisk(context: Stepper, vm: string, { disk, active }: Attachment): Promise<void> {
+export function detachDisk(context: VmStepContext, vm: string, { disk, active }: Attachment): Promise<void> {
   const path = `/vms/${vm}/diskattachments/${disk.id}`;
   return context.step(`detach ${disk.name}`, async () => {
     if (isRunning(await atRest(context, vm)) && active)
@@ -104,7 +101,7 @@ export function detachDisk(context: Stepper, vm: string, { disk, active }: Attac
 
 /** Touches only what a spec has named: the template's disks, and those that others attached, are no drift. */
 export async function syncDisks(
-  context: Stepper,
+  context: VmStepContext,
   vm: string,
   wanted: readonly AttachedDisk[],
   former: readonly AttachedDisk[],
@@ -143,7 +140,7 @@ export async function cdromOf(host: Host, vm: string): Promise<Reference | null>
 }
 
 /** The stored setting and the running guest each have their own CD. */
-export async function setCdrom(context: Stepper, vm: string, iso: Reference | undefined): Promise<void> {
+export async function setCdrom(context: VmStepContext, vm: string, iso: Reference | undefined): Promise<void> {
   const cdrom = { file: { id: iso ? await idOf(context, '/disks', iso, 'disk') : '' } };
   await context.step(iso ? 'insert CD' : 'eject CD', async () => {
     const running = isRunning(await atRest(context, vm));

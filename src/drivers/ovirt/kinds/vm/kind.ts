@@ -9,6 +9,7 @@ import { withMark } from '../shared/marks.ts';
 import { clustersOf, matching } from '../shared/names.ts';
 import { adoption } from './adoption.ts';
 import { check } from './check.ts';
+import type { VmNotes } from './contexts.ts';
 import { create, powerPolicyFor } from './create.ts';
 import { attachmentsOf, detachDisk, inheritedIn } from './disks.ts';
 import { expand } from './expand.ts';
@@ -19,7 +20,7 @@ import { rules } from './rules.ts';
 import { schema, type VmSpec } from './schema.ts';
 import { detach, update } from './update.ts';
 
-export const vm = defineKind<OvirtClient, VmSpec>({
+export const vm = defineKind<OvirtClient, VmSpec, VmNotes>({
   meta: {
     name: 'ovirt.vm',
     description: 'A virtual machine.',
@@ -99,7 +100,7 @@ export const vm = defineKind<OvirtClient, VmSpec>({
     },
   },
 
-  ...machineCapabilities<OvirtClient, VmSpec>({
+  ...machineCapabilities<OvirtClient, VmSpec, VmNotes>({
     open: async (host, { id, spec }) => ({
       power: powerOf(host, id),
       interfaces: spec.interfaces ? interfacesIn(await nicsOf(host, id), spec.interfaces) : [],

@@ -7,7 +7,7 @@ import type { Entity } from '../../api/entity.ts';
 import { groupLock } from '../affinity-group.ts';
 import { idOf } from '../shared/names.ts';
 import { partsOf } from '../shared/parts.ts';
-import type { Stepper } from './disks.ts';
+import type { VmStepContext } from './contexts.ts';
 
 export const groupsPath = (cluster: string | undefined) => `/clusters/${cluster}/affinitygroups`;
 
@@ -38,7 +38,7 @@ async function difference(read: () => Promise<Entity[]>, wanted: readonly Refere
 }
 
 export async function syncTags(
-  context: Stepper,
+  context: VmStepContext,
   vm: Entity,
   wanted: readonly Reference[],
   former: readonly Reference[],
@@ -53,7 +53,7 @@ export async function syncTags(
 }
 
 export async function syncGroups(
-  context: Stepper,
+  context: VmStepContext,
   vm: Entity,
   wanted: readonly Reference[],
   former: readonly Reference[],

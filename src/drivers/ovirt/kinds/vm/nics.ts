@@ -8,7 +8,7 @@ import { change, type Host, listed, remove } from '../../api/calls.ts';
 import type { Entity } from '../../api/entity.ts';
 import { matching, profileFor } from '../shared/names.ts';
 import { partsOf } from '../shared/parts.ts';
-import type { Stepper } from './disks.ts';
+import type { VmStepContext } from './contexts.ts';
 import { atRest, isRunning } from './power.ts';
 import type { Interface } from './schema.ts';
 
@@ -59,7 +59,7 @@ export function pairUp(entries: readonly Interface[], nics: readonly Nic[]): Map
 }
 
 function withNic(
-  context: Stepper,
+  context: VmStepContext,
   vm: string,
   step: string,
   nic: Nic,
@@ -75,7 +75,7 @@ function withNic(
 }
 
 /** Keeps the NIC and its MAC while its network is replaced. */
-export function disconnect(context: Stepper, vm: string, nic: Nic): Promise<void> {
+export function disconnect(context: VmStepContext, vm: string, nic: Nic): Promise<void> {
   return withNic(context, vm, `disconnect ${nic.name}`, nic, false, (path) =>
     change(context, 'PUT', path, { nic: { vnic_profile: {} } }),
   );
@@ -83,7 +83,7 @@ export function disconnect(context: Stepper, vm: string, nic: Nic): Promise<void
 
 /** Removes the NICs that `former` specs named. With `'all'`, as in a new VM, it removes the template's too. */
 export async function syncNics(
-  context: Stepper,
+  context: VmStepContext,
   vm: string,
   cluster: Entity,
   wanted: readonly Interface[],

@@ -1,4 +1,4 @@
-import type { Observation, Tracked } from '../../../../sdk/index.ts';
+import type { Observation } from '../../../../sdk/index.ts';
 import { referenceTo } from '../../../../sdk/index.ts';
 import { addressesOn } from '../../../../toolkit/machine/addresses.ts';
 import { ipAttributes } from '../../../../toolkit/machine/last-addresses.ts';
@@ -8,6 +8,7 @@ import { type Entity, NIL } from '../../api/entity.ts';
 import { markOn } from '../shared/marks.ts';
 import { clustersOf, matching, spelled } from '../shared/names.ts';
 import { listedWith } from '../shared/parts.ts';
+import type { TrackedVm } from './contexts.ts';
 import { type Attachment, attachmentsOf, bootDisk, cdromOf, inheritedIn } from './disks.ts';
 import { groupsOf, observed, tagsOf } from './memberships.ts';
 import { type Nic, nicsOf, pairUp, reportedAddresses } from './nics.ts';
@@ -54,7 +55,7 @@ async function originOf(host: Host, vm: Entity): Promise<Observation<VmSpec>['va
   };
 }
 
-export async function readVm(host: Host, vm: Entity, object?: Tracked<VmSpec>): Promise<Observation<VmSpec>> {
+export async function readVm(host: Host, vm: Entity, object?: TrackedVm): Promise<Observation<VmSpec>> {
   const spec = object?.spec;
   const running = isRunning(vm);
   const [config, attachments, nics, seen, tags, affinity_groups, cdrom] = await Promise.all([

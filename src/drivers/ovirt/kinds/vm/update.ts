@@ -1,27 +1,24 @@
-import type { ObjectContext, Reference, UpdateContext } from '../../../../sdk/index.ts';
+import type { Reference } from '../../../../sdk/index.ts';
 import type { RestartNeed } from '../../../../toolkit/machine/power/policy.ts';
 import { hasId, refersTo } from '../../../../toolkit/matching.ts';
 import { change, sound } from '../../api/calls.ts';
-import type { OvirtClient } from '../../api/client.ts';
 import type { Entity } from '../../api/entity.ts';
 import { clusterNamed } from '../shared/names.ts';
+import type { VmObjectContext, VmUpdateContext } from './contexts.ts';
 import { noteBooted, powerPolicyFor } from './create.ts';
 import { attachmentsOf, detachDisk, growRoot, setCdrom, syncDisks } from './disks.ts';
 import { syncGroups, syncTags } from './memberships.ts';
 import { disconnect, nicsOf, syncNics } from './nics.ts';
 import { atRest, isRunning } from './power.ts';
 import { configOf, isPending } from './read.ts';
-import type { VmSpec } from './schema.ts';
 import { cpuCount, HARDWARE, SETTINGS, settingsFor } from './settings.ts';
 
-type Context = UpdateContext<OvirtClient, VmSpec>;
-
-function costs({ changes }: Context, effect: string, fields: readonly string[]): boolean {
+function costs({ changes }: VmUpdateContext, effect: string, fields: readonly string[]): boolean {
   return changes.some((one) => one.effect === effect && fields.includes(String(one.path[0])));
 }
 
 /** Written before any shutdown, so that what the engine refuses leaves the VM running. */
-async function configure(context: Context): Promise<void> {
+async function configure(context: VmUpdateContext): Promise<void> {
   const { id, spec } = context;
   const vm = await atRest(context, id);
   const body = { vm: await settingsFor(context, spec, context.formerSpecs, await configOf(context, vm)) };
@@ -41,12 +38,12 @@ async function configure(context: Context): Promise<void> {
   context.notice(`${spec.name} did not take all its new CPUs and memory while running. It will at its next run.`);
 }
 
-function restartNeed(context: Context, vm: Entity): RestartNeed {
+function restartNeed(context: VmUpdateContext, vm: Entity): RestartNeed {
   if (costs(context, 'restart', ['disks'])) return 'shutdown';
   return isPending(vm) && costs(context, 'restart', [...HARDWARE, 'restart_policy']) ? 'deferrable' : 'none';
 }
 
-export async function update(context: Context): Promise<void> {
+export async function update(context: VmUpdateContext): Promise<void> {
   const { id, spec, changed, formerSpecs } = context;
   if (changed(...SETTINGS)) await context.step('configure', () => configure(context));
   const vm = await sound(context, `/vms/${id}`, 'the VM');
@@ -84,10 +81,7 @@ export async function update(context: Context): Promise<void> {
 }
 
 /** Tags and affinity groups can be deleted with their members in them, so they need nothing here. */
-export async function detach(
-  context: ObjectContext<OvirtClient, VmSpec>,
-  targets: readonly Reference[],
-): Promise<void> {
+export async function detach(context: VmObjectContext, targets: readonly Reference[]): Promise<void> {
   const { id, spec } = context;
   const isTarget = (reference: Reference | undefined) => hasId(targets, reference?.$to);
   for (const attachment of await attachmentsOf(context, id)) {

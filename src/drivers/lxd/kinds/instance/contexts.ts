@@ -1,0 +1,23 @@
+import type {
+  CheckContext,
+  CreateContext,
+  ObjectContext,
+  StepContext,
+  Tracked,
+  UpdateContext,
+} from '../../../../sdk/index.ts';
+import type { GuestNotes } from '../../../../toolkit/machine/fields.ts';
+import type { LxdClient } from '../../api/client.ts';
+import type { InstanceSpec } from './schema.ts';
+
+export type InstanceNotes = GuestNotes & {
+  /** A change of profiles needs a restart. Once the change is written, a resumed update could no longer tell. */
+  restart?: boolean;
+};
+
+export type TrackedInstance = Tracked<InstanceSpec, InstanceNotes>;
+export type InstanceCheckContext = CheckContext<LxdClient, InstanceSpec, InstanceNotes>;
+export type InstanceStepContext = StepContext<LxdClient, InstanceSpec, InstanceNotes>;
+export type InstanceCreateContext = CreateContext<LxdClient, InstanceSpec, InstanceNotes>;
+export type InstanceObjectContext = ObjectContext<LxdClient, InstanceSpec, InstanceNotes>;
+export type InstanceUpdateContext = UpdateContext<LxdClient, InstanceSpec, InstanceNotes>;
