@@ -5,12 +5,11 @@ import { redact } from '../model/redaction.ts';
 import { messageOf, UserError } from '../util/errors.ts';
 import type { NamedLocks } from '../util/named-locks.ts';
 import { sleep } from '../util/wait.ts';
-import { type Backend, type Held, type Rows, RUNS_KEPT, type StateDump } from './backend.ts';
+import { type Backend, type LockedBackend, RUNS_KEPT, type StateDump, type StateRows } from './backend.ts';
 import type { RunRecord, Snapshot } from './records.ts';
 import type { Codec } from './secrets/codec.ts';
-import { codecUnder, isUnderKeyFile, Keys } from './secrets/keys.ts';
-import { inspect, writeDatabase } from './sqlite/database.ts';
-import { writing } from './sqlite/held-file.ts';
+import { Keys, passphraseCodec, usesKeyFile } from './secrets/keys.ts';
+import { inspect, writeDatabase, writing } from './sqlite/database.ts';
 import { readDump } from './sqlite/tables.ts';
 import {
   type Holder,
@@ -26,7 +25,7 @@ import { reseal, Writer } from './writer.ts';
 
 const EMPTY: Snapshot = { lineage: '', serial: 0, objects: [], outputs: {} };
 
-/** All that the stores have in common: waiting for the lock, sealing, and copying. */
+/** The store's logic, shared by SQLite and PostgreSQL: waiting for the lock, sealing secrets, backup and restore. */
 export class BackedStore implements StateStore {
   readonly label: string;
   readonly locks: NamedLocks;
@@ -38,7 +37,7 @@ export class BackedStore implements StateStore {
     this.keys = new Keys(`the state ${this.label}`, backend.keyFile);
   }
 
-  private decoding<T>(work: () => T): T {
+  private reportingDamage<T>(work: () => T): T {
     try {
       return work();
     } catch (error) {
@@ -46,98 +45,101 @@ export class BackedStore implements StateStore {
     }
   }
 
-  /** Throws unless the state is still here, its key is at hand, and all of it can be read. */
-  open(rows: Rows | undefined): { readonly codec: Codec; readonly snapshot: Snapshot } {
+  /** Decodes the rows of a state. Throws if the state has migrated, its key is unavailable, or a record is damaged. */
+  decode(rows: StateRows | undefined): { readonly codec: Codec; readonly snapshot: Snapshot } {
     if (rows?.movedTo) {
       throw new UserError(
         `the state ${this.label} has moved to ${rows.movedTo}`,
         'Name that with --state or VMCTL_STATE. "vmctl state migrate" can move it back.',
       );
     }
-    return this.decoding(() => {
+    return this.reportingDamage(() => {
       const codec = this.keys.open(rows?.keyring ?? null);
       return { codec, snapshot: rows ? codec.snapshot(rows) : EMPTY };
     });
   }
 
-  missing(): UserError {
+  notFound(): UserError {
     return new UserError(`there is no state ${this.label}`, 'Check -C, --stack and --state.');
   }
 
   async read(): Promise<Snapshot> {
-    return this.open(await this.backend.read()).snapshot;
+    return this.decode(await this.backend.read()).snapshot;
   }
 
   async history(limit: number): Promise<RunRecord[]> {
     const dump = await this.backend.dump(limit);
-    const { codec } = this.open(dump);
-    return dump ? this.decoding(() => codec.runs(dump)) : [];
+    const { codec } = this.decode(dump);
+    return dump ? this.reportingDamage(() => codec.runs(dump)) : [];
   }
 
   holder(): Promise<Holder | undefined> {
     return this.backend.holder();
   }
 
-  private async acquire(options: LockOptions): Promise<Held> {
+  private async acquire(options: LockOptions): Promise<LockedBackend> {
     const deadline = Date.now() + options.timeoutMs;
     for (let attempt = 0; ; attempt++) {
-      const held = await this.backend.tryLock(holderFor(redact(options.command)), options.signal);
-      if (held) return held;
-      // The holder writes its name just after it takes the lock.
+      const locked = await this.backend.tryLock(holderFor(redact(options.command)), options.signal);
+      if (locked) return locked;
+      // Sleep before asking who has the lock: the holder writes its name just after taking it.
       await sleep(Math.min(50 * (attempt + 1), 250), options.signal);
       if (Date.now() >= deadline) throw stateIsLocked(this.label, await this.holder());
       if (attempt === 0) options.onWait?.(await this.holder());
     }
   }
 
-  async holding<T>(options: LockOptions, work: (held: Held) => Promise<T>): Promise<T> {
-    const held = await this.acquire(options);
+  async withLock<T>(options: LockOptions, work: (locked: LockedBackend) => Promise<T>): Promise<T> {
+    const locked = await this.acquire(options);
     try {
-      return await work(held);
+      return await work(locked);
     } finally {
-      await held.release();
+      await locked.release();
     }
   }
 
   async lock(options: LockOptions): Promise<LockedState> {
     const { backend, keys } = this;
-    const held = await this.acquire(options);
+    const locked = await this.acquire(options);
     try {
-      const { codec, snapshot } = this.open(await backend.read());
-      await held.tidy?.();
+      const { codec, snapshot } = this.decode(await backend.read());
+      await locked.tidy?.();
       const newLineage = snapshot.lineage ? undefined : options.lineage || randomUUID();
-      const writer = new Writer({ backend, held, keys, command: options.command, newLineage }, codec);
+      const writer = new Writer({ backend, locked, keys, command: options.command, newLineage }, codec);
       return {
-        lost: held.lost,
+        lost: locked.lost,
         read: async () => ({ ...snapshot, lineage: newLineage ?? snapshot.lineage }),
         commit: (commit) => writer.commit(commit),
         expectSecrets: () => keys.assertCanCreate(),
-        release: () => writer.settled().then(() => held.release()),
+        release: () => writer.settled().then(() => locked.release()),
       };
     } catch (error) {
-      await held.release();
+      await locked.release();
       throw error;
     }
   }
 
-  /** It needs no key: what is sealed stays so. */
+  /** Needs no key, because sealed records are copied as they are. */
   async backup(target?: string): Promise<string> {
     const dump = await this.backend.dump(RUNS_KEPT);
-    if (!dump) throw this.missing();
-    if (dump.movedTo) this.open(dump);
+    if (!dump) throw this.notFound();
+    if (dump.movedTo) this.decode(dump);
     if (!target) return this.backend.keepBackup();
     if (existsSync(target)) throw new UserError(`${target} exists`, 'Choose another name, or remove it first.');
     writing(target, () => writeDatabase(target, dump));
     return target;
   }
 
-  /** An image that `from` wrote, as it must be to live here. It stays under its passphrase, if it has one. */
-  takeIn(dump: StateDump, from: Codec): StateDump {
-    return isUnderKeyFile(dump.keyring) ? this.keys.create().adopt(dump, from) : dump;
+  /**
+   * Prepares a dump from another state for this one; `from` decodes it. A key file belongs to one state, so a dump that
+   * was sealed with one is sealed again with this state's key. Any other dump is left as it is.
+   */
+  importDump(dump: StateDump, from: Codec): StateDump {
+    return usesKeyFile(dump.keyring) ? this.keys.create().reencode(dump, from) : dump;
   }
 
   restore(named: string | undefined, options: LockOptions): Promise<Restored> {
-    return this.holding(options, async (held) => {
+    return this.withLock(options, async (locked) => {
       const { name, dump } = await this.findBackup(named);
       const ownKey = existsSync(`${name}.key`) ? undefined : this.backend.keyFile;
       const from = new Keys(`the backup ${name}`, ownKey ?? `${name}.key`).open(dump.keyring);
@@ -147,12 +149,16 @@ export class BackedStore implements StateStore {
         throw new UserError(`the backup ${name} is damaged: ${messageOf(error)}`, 'Name another one.');
       }
       const current = await this.backend.read().catch(() => undefined);
-      // A backup from before the first secret may hold that secret in the clear.
+      // A backup that was taken before the state was sealed may hold a secret in plain text, so seal it now.
       const mustSeal = dump.keyring === null && current?.keyring;
-      const sealed = mustSeal ? this.keys.open(mustSeal).adopt(dump, from) : ownKey ? dump : this.takeIn(dump, from);
-      // A serial is never used twice, or a plan saved against other contents would pass for current.
+      const sealed = mustSeal
+        ? this.keys.open(mustSeal).reencode(dump, from)
+        : ownKey
+          ? dump
+          : this.importDump(dump, from);
+      // Never reuse a serial. Otherwise a plan that was saved against other contents would look current.
       const serial = Math.max(dump.serial + 1, (current?.serial ?? 0) + 1, Date.now());
-      return { source: name, displaced: await held.restore({ ...sealed, serial }) };
+      return { source: name, displaced: await locked.restore({ ...sealed, serial }) };
     });
   }
 
@@ -172,10 +178,10 @@ export class BackedStore implements StateStore {
   }
 
   rekey(passphrase: string, options: LockOptions): Promise<void> {
-    return this.holding(options, async (held) => {
+    return this.withLock(options, async (locked) => {
       const rows = await this.backend.read();
-      if (!rows) throw this.missing();
-      await reseal(this.backend, held, this.open(rows).codec, codecUnder(passphrase));
+      if (!rows) throw this.notFound();
+      await reseal(this.backend, locked, this.decode(rows).codec, passphraseCodec(passphrase));
     });
   }
 

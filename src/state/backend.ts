@@ -1,4 +1,4 @@
-/** What SQLite and PostgreSQL each provide. They see only text, which is sealed above them. */
+/** The storage primitives that SQLite and PostgreSQL each implement. They see only text: the codec seals it first. */
 
 import type { NamedLocks } from '../util/named-locks.ts';
 import type { JournalEntry, RunRecord, RunResult } from './records.ts';
@@ -13,24 +13,24 @@ export interface ObjectRow {
   readonly record: string;
 }
 
-export interface Rows {
+export interface StateRows {
   readonly lineage: string;
   readonly serial: number;
-  /** Says which key seals the state. Null until it first holds a secret. */
+  /** JSON that identifies the key which seals the state. Null until the state first holds a secret. */
   readonly keyring: string | null;
-  /** Where `state migrate` took it. */
+  /** The label of the state that `state migrate` moved this one to. */
   readonly movedTo: string | null;
   readonly outputs: string;
-  /** In the order of their last writes. */
+  /** Ordered by when each was last written. */
   readonly objects: readonly ObjectRow[];
 }
 
-/** A whole state, as it is copied between stores and backups. */
-export interface StateDump extends Rows {
+/** A whole state with its history, as copied to and from backups and other stores. */
+export interface StateDump extends StateRows {
   readonly runs: readonly RunRecord[];
 }
 
-/** One transaction. No key is both put and removed. */
+/** The writes of one transaction. No key is in both `put` and `remove`. */
 export interface Batch {
   readonly put: readonly ObjectRow[];
   readonly remove: readonly string[];
@@ -43,39 +43,40 @@ export function advancesSerial({ put, remove, outputs }: Batch): boolean {
   return put.length > 0 || remove.length > 0 || outputs !== undefined;
 }
 
-/** The right to write. Each method is atomic, and durable once it resolves. */
-export interface Held {
+/** Write access to a state, for as long as its lock is held. Each method is atomic, and durable once it resolves. */
+export interface LockedBackend {
+  /** Aborts if the lock is lost. */
   readonly lost?: AbortSignal;
-  /** The state exists by now. */
+  /** Adds a run to the history. The state must already exist. */
   startRun(command: string): Promise<void>;
   write(batch: Batch): Promise<void>;
-  /** Also makes a state. Nothing of the former contents is left where the store can help it. */
+  /** Replaces the whole state, or creates it. Erases the old contents from disk where the backend can. */
   replace(dump: StateDump): Promise<void>;
-  /** Replaces a state that may be damaged. Says where what it displaced is kept. */
+  /** Replaces a state that may be damaged. Keeps a copy of the old one, and returns that copy's name. */
   restore(dump: StateDump): Promise<string | undefined>;
-  /** `change` gives undefined to leave one alone. Atomic for each backup. */
+  /** Rewrites each backup atomically. A backup for which `change` returns undefined is left alone. */
   rewriteBackups(change: (dump: StateDump) => StateDump | undefined): Promise<void>;
-  /** Clears up after a run that was killed. The state has been read, and is sound. */
+  /** Cleans up after a run that was killed. Called only once the state has been read without error. */
   tidy?(): Promise<void>;
   release(): Promise<void>;
 }
 
 export interface Backend {
-  /** For messages. It holds no password. */
+  /** Names the state in messages. Never contains a password. */
   readonly label: string;
-  /** A shared state has none. */
+  /** The path of the state's key file. A shared (PostgreSQL) state has none. */
   readonly keyFile?: string;
   readonly locks: NamedLocks;
   /** Undefined if there is no state yet. */
-  read(): Promise<Rows | undefined>;
-  /** With the newest `runs` runs, newest first. */
+  read(): Promise<StateRows | undefined>;
+  /** Returns the state with its newest `runs` runs, newest first. */
   dump(runs: number): Promise<StateDump | undefined>;
   holder(): Promise<Holder | undefined>;
-  /** Undefined if another has it. */
-  tryLock(holder: Holder, signal: AbortSignal): Promise<Held | undefined>;
-  /** Adds to the rolling backups, and gives the name of the new one. */
+  /** Returns undefined if another process has the lock. */
+  tryLock(holder: Holder, signal: AbortSignal): Promise<LockedBackend | undefined>;
+  /** Takes a rolling backup, and returns its name. */
   keepBackup(): Promise<string>;
-  /** One of the store's own backups, by default the newest. */
+  /** Finds one of the backend's own backups, by default the newest. */
   findBackup(name: string | undefined): Promise<{ readonly name: string; readonly dump: StateDump } | undefined>;
   close(): Promise<void>;
 }

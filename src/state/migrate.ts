@@ -7,35 +7,43 @@ import type { LockOptions } from './store.ts';
 import { emptyDump } from './writer.ts';
 
 /**
- * Moves a stack with its history, and gives the number of its records. The source is left pointing at the target, so
- * that nobody takes it for current, or for empty. After a crash, doing it again finishes it.
+ * Moves a stack and its history to another store, and returns the number of records moved. The source keeps the
+ * target's label, so that nobody mistakes it for the current state or an empty one. If this is interrupted, running it
+ * again completes it.
  */
 export async function migrate(source: BackedStore, target: BackedStore, options: LockOptions): Promise<number> {
   if (source.label === target.label)
     throw new UserError(`the state is already ${source.label}`, 'Name the place that it should move to.');
-  if (!(await source.backend.read())) throw source.missing();
-  return source.holding(options, (leaving) =>
-    target.holding(options, async (arriving) => {
+  if (!(await source.backend.read())) throw source.notFound();
+  return source.withLock(options, (lockedSource) =>
+    target.withLock(options, async (lockedTarget) => {
       const dump = await source.backend.dump(RUNS_KEPT);
-      if (!dump) throw source.missing();
-      const { codec, snapshot } = source.open(dump);
-      const there = await target.backend.read();
-      const isCopy = there?.lineage === dump.lineage && !there.movedTo && equal(target.open(there).snapshot, snapshot);
-      if (there && !there.movedTo && there.objects.length > 0 && !isCopy) {
+      if (!dump) throw source.notFound();
+      const { codec, snapshot } = source.decode(dump);
+      const existing = await target.backend.read();
+      const isCopy =
+        existing?.lineage === dump.lineage && !existing.movedTo && equal(target.decode(existing).snapshot, snapshot);
+      if (existing && !existing.movedTo && existing.objects.length > 0 && !isCopy) {
         throw new UserError(
           `the state ${target.label} already tracks other objects`,
           'Nothing was changed. Choose another target, or another stack with --to-stack.',
         );
       }
-      const arrived = target.takeIn(dump, codec);
-      // It may have been here before, when its secrets were not yet sealed.
-      if (arrived.keyring !== null) {
-        const sealing = target.keys.open(arrived.keyring);
-        await arriving.rewriteBackups((old) => (old.keyring === null ? sealing.adopt(old, new Codec()) : undefined));
+      const imported = target.importDump(dump, codec);
+      // The target may have backups of this stack from before its secrets were sealed. Seal those too.
+      if (imported.keyring !== null) {
+        const sealing = target.keys.open(imported.keyring);
+        await lockedTarget.rewriteBackups((old) =>
+          old.keyring === null ? sealing.reencode(old, new Codec()) : undefined,
+        );
       }
-      await arriving.replace(arrived);
+      await lockedTarget.replace(imported);
       await source.backend.keepBackup();
-      await leaving.replace({ ...emptyDump(dump.lineage, new Codec()), serial: dump.serial, movedTo: target.label });
+      await lockedSource.replace({
+        ...emptyDump(dump.lineage, new Codec()),
+        serial: dump.serial,
+        movedTo: target.label,
+      });
       return snapshot.objects.length;
     }),
   );

@@ -7,8 +7,8 @@ const SEGMENT = String.raw`[\p{L}_][\p{L}\p{M}\d_]*(\[(0|[1-9]\d*|"([^"\\]|\\.)*
 const ADDRESS = new RegExp(`^${SEGMENT}(\\.${SEGMENT})*$`, 'u');
 
 /**
- * The records that change when all at or within `from` goes to `to`: those, and the ones that depend on them. Marks on
- * the host follow at the next apply.
+ * Renames the address `from`, and every address within it, to `to`. Returns the records that change: the renamed ones
+ * and their dependents. The next apply rewrites the marks on the host.
  */
 export function move(objects: readonly StoredObject[], from: string, to: string): StoredObject[] {
   const renamed = (address: string) => (isWithin(address, from) ? to + address.slice(from.length) : address);

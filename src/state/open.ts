@@ -11,7 +11,7 @@ export interface StateLocation {
   readonly stack: string;
   /** A path or a URL. */
   readonly state?: string;
-  /** Hears why nothing seems to be happening. */
+  /** Reports why the store is waiting, such as a lost connection. */
   notice?(message: string): void;
 }
 
@@ -26,7 +26,7 @@ export async function openStore({ directory, stack, state, notice = () => {} }: 
     const { PostgresBackend } = await import('./postgres/backend.ts');
     return new BackedStore(new PostgresBackend(state, stack, notice));
   }
-  // A mistyped URL must not become the name of a file, password and all.
+  // Do not treat a mistyped URL as a file name: it may contain a password.
   if (state && /:\/\/|^postgres(ql)?:|(^|\s)(host|password|dbname)=/i.test(state)) {
     throw new UserError(
       'the state is neither a file path nor a PostgreSQL URL',
@@ -34,6 +34,6 @@ export async function openStore({ directory, stack, state, notice = () => {} }: 
     );
   }
   const path = state ? resolve(state) : join(resolve(directory), '.vmctl', `${stack}.db`);
-  // The lock and the WAL lie beside the file itself, whatever link leads to it.
+  // Resolve symbolic links, so that every path to the state uses the same lock file and WAL.
   return new SqliteStore(existsSync(path) ? realpathSync(path) : path, fileLocks(lockDirectory()));
 }

@@ -1,74 +1,85 @@
 import type { Impact } from '../model/impact.ts';
 import type { Json, JsonObject, Path } from '../util/json.ts';
 
-/** Enough to reach an object's host after its provider has left the manifest. Never a credential. */
+/** The settings needed to reach an object's host after its provider has left the manifest. Holds no credentials. */
 export interface Connection {
   readonly provider: string;
   readonly driver: string;
-  /** Equal endpoints mean one host. */
+  /** Two connections with the same endpoint reach the same host. */
   readonly endpoint: string;
   readonly settings: JsonObject;
-  /** Written in the manifest, not taken from the environment. */
+  /** True if the manifest declares the provider, false if it is the driver's default from the environment. */
   readonly declared: boolean;
 }
 
+/** A dependency of one record on another. */
 export interface Edge {
   readonly address: string;
-  /** The incarnation depended on. Once that is gone, the address stands in. */
+  /** The key of the record depended on. Once that record is gone, the edge is resolved by its address. */
   readonly key?: string;
 }
 
 export type OperationName = 'create' | 'update' | 'delete' | 'ready';
 
+/** An update that was started, perhaps several times, and has not completed. */
 export interface UnfinishedUpdate {
-  /** What the attempts were heading for. The host may hold any mixture of these and `spec`. */
+  /** The spec that each attempt was applying. The object may have any mixture of these and the record's `spec`. */
   readonly specs: readonly JsonObject[];
+  /** The fields that the attempts were changing, each with the impact of its change. */
   readonly fields: readonly { readonly path: Path; readonly effect: Impact }[];
 }
 
-/** One remote object. Records are never mutated: a commit replaces one whole. */
+/** The record of one object on a host. Records are never mutated: a commit replaces the whole record. */
 export interface StoredObject {
-  /** Names this incarnation. */
+  /** Identifies the record. A replacement has the same address as the object it replaces, but a new key. */
   readonly key: string;
-  /** A UUID that the create call carries. */
+  /** A UUID that the create call puts in the object's mark, so that the object can be found if the reply is lost. */
   readonly token: string;
   readonly address: string;
-  /** The address in the mark on the host, which lags after a move. */
+  /** The address in the mark on the host. After a move, it differs from `address` until the mark is rewritten. */
   readonly markedAddress: string;
-  /** The address of the machine that this is a part of. */
+  /** For an owned part, such as an inline disk, the address of its owner. */
   readonly owner?: string;
   readonly kind: string;
+  /** The version of the kind's schema that `spec` was written in. */
   readonly version: number;
   readonly connection: Connection;
   readonly id?: string;
 
-  /** An `abandoned` record stands for a create call that has not landed, but still could. */
+  /** An `abandoned` record has no object. It tracks an unanswered create call that could still complete. */
   readonly phase: 'creating' | 'unready' | 'ready' | 'abandoned';
+  /** Why the object must be replaced: its create failed, a user tainted it, or its owner was deleted. */
   readonly taint?: 'failed' | 'manual' | 'owner';
+  /** The object is no longer the one at its address, as after a create-before-destroy, and awaits deletion. */
   readonly deposed?: boolean;
+  /** A delete has started and has not completed. */
   readonly deleting?: boolean;
+  /** The object has been `ready` at least once. */
   readonly everReady?: boolean;
+  /** The last wait for readiness failed. */
   readonly readyFailed?: boolean;
-  /** The step that has an intent and no outcome. */
+  /** The step that has started and has no recorded outcome yet. */
   readonly intent?: { readonly operation: OperationName; readonly step: string };
-  /** The finished steps of the create and of readiness. */
+  /** The names of the create and readiness steps that have completed. */
   readonly done: readonly string[];
   readonly unfinished?: UnfinishedUpdate;
-  /** Create calls that were sent and are not accounted for, and until when they are looked out for. */
+  /** The number of create calls whose outcome is unknown. */
   readonly openCalls: number;
+  /** Until this time, in milliseconds since the epoch, such a call may still produce an object. */
   readonly lateUntil?: number;
-  /** An object with this token has existed, so no new create may use it. */
+  /** An object with this token has already existed, so a new create must not reuse the token. */
   readonly spent?: boolean;
-  /** Whatever the driver chose to remember, such as a task id. */
+  /** The driver's notes, such as the id of a running task. */
   readonly notes: JsonObject;
 
-  /** Last applied. */
+  /** The fields as last applied. */
   readonly spec: JsonObject;
-  /** Last read from the host. */
+  /** The fields as last read from the host. */
   readonly seen: JsonObject;
   readonly attributes: JsonObject;
-  /** The fields of `spec` and `seen` that hold a secret; `replace_on` stands for `triggers`. */
+  /** The fields of `spec` and `seen` that hold a secret. The name `replace_on` here means that `triggers` does. */
   readonly sensitive: readonly string[];
+  /** The value of `replace_on` when last applied, or digests of it if it is secret. A change replaces the object. */
   readonly triggers?: Json;
   readonly edges: readonly Edge[];
   readonly lifecycle: { readonly protect: boolean; readonly retain: boolean; readonly createFirst: boolean };
@@ -85,7 +96,7 @@ export function statusOf(object: StoredObject): Status {
   return object.phase === 'unready' ? 'unready' : 'ready';
 }
 
-/** Whether this is the object that its address stands for. */
+/** Whether this record is the one that its address refers to. */
 export function isCurrent(object: StoredObject): boolean {
   return !object.deposed && object.phase !== 'abandoned';
 }
@@ -98,9 +109,9 @@ export interface StoredOutput {
 export type Outputs = Readonly<Record<string, StoredOutput>>;
 
 export interface Snapshot {
-  /** The state's own id, which marks carry. Empty when there is no state yet. */
+  /** The state's unique id, which is part of every mark. Empty if there is no state yet. */
   readonly lineage: string;
-  /** Rises with every change. */
+  /** Increases with every change to the records or the outputs. */
   readonly serial: number;
   readonly objects: readonly StoredObject[];
   readonly outputs: Outputs;
@@ -122,12 +133,12 @@ export interface RunRecord {
   readonly by: string;
   readonly started: string;
   readonly ended?: string;
-  /** Absent while it runs, or if it was killed. */
+  /** Absent if the run is in progress, or was killed. */
   readonly result?: RunResult;
   readonly steps: readonly (JournalEntry & { readonly time: string })[];
 }
 
-/** A row of the journal as a record, in which what is unset is absent. */
+/** Converts a database row to an object without its NULL columns. */
 export function withoutNulls<T>(row: unknown): T {
   return Object.fromEntries(Object.entries(row as object).filter(([, value]) => value !== null)) as T;
 }

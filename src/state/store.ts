@@ -3,10 +3,10 @@ import { UserError } from '../util/errors.ts';
 import type { NamedLocks } from '../util/named-locks.ts';
 import type { JournalEntry, Outputs, RunRecord, RunResult, Snapshot, StoredObject } from './records.ts';
 
-/** All of it is written, or none. */
+/** A set of changes that is written atomically. */
 export interface Commit {
   readonly put?: readonly StoredObject[];
-  /** Keys. */
+  /** The keys of the records to remove. */
   readonly remove?: readonly string[];
   readonly outputs?: Outputs;
   readonly journal?: JournalEntry;
@@ -14,6 +14,7 @@ export interface Commit {
   readonly result?: RunResult;
 }
 
+/** The process that has the state's lock. */
 export interface Holder {
   readonly command: string;
   readonly by: string;
@@ -25,18 +26,18 @@ export interface LockOptions {
   readonly command: string;
   readonly timeoutMs: number;
   readonly signal: AbortSignal;
-  /** For a state that does not exist yet. */
+  /** The lineage to give the state if it does not exist yet. */
   readonly lineage?: string;
   onWait?(holder: Holder | undefined): void;
 }
 
-/** The state, held by this process alone. The first commit starts a run in the history, after a backup. */
+/** The state while this process has its lock. The first commit takes a backup and starts a run in the history. */
 export interface LockedState {
-  /** Has a lineage, even before the first commit. */
+  /** Returns the state as it was when locked. It has a lineage even if nothing has been committed yet. */
   read(): Promise<Snapshot>;
   /** Resolves once the commit is durable. */
   commit(commit: Commit): Promise<void>;
-  /** Throws now what a commit that holds a secret would throw for want of a key. */
+  /** Throws if there is no key to seal a secret with, so that a run can fail before it changes anything. */
   expectSecrets(): void;
   /** Aborts if the lock is lost, after which no commit succeeds. */
   readonly lost?: AbortSignal;
@@ -45,24 +46,24 @@ export interface LockedState {
 
 export interface Restored {
   readonly source: string;
-  /** Where the former state is kept. */
+  /** The name of the copy of the state that was replaced. */
   readonly displaced?: string;
 }
 
 export interface StateStore {
-  /** For messages. */
+  /** Names the state in messages. */
   readonly label: string;
   readonly locks: NamedLocks;
   /** Writes nothing and takes no lock. */
   read(): Promise<Snapshot>;
   /** Newest first. */
   history(limit: number): Promise<RunRecord[]>;
-  /** Who has the lock, as far as can be told without touching it. */
+  /** Returns who has the lock, as far as that can be told without trying to take it. */
   holder(): Promise<Holder | undefined>;
   lock(options: LockOptions): Promise<LockedState>;
-  /** Writes the state to a SQLite file, or else among its rolling backups, and names the copy. */
+  /** Copies the state to a SQLite file at `path`, or else to a rolling backup. Returns the name of the copy. */
   backup(path?: string): Promise<string>;
-  /** Puts a backup, by default the newest, in the state's place. */
+  /** Replaces the state with a backup, by default the newest. */
   restore(path: string | undefined, options: LockOptions): Promise<Restored>;
   /** Seals the state and its backups under a new passphrase. */
   rekey(passphrase: string, options: LockOptions): Promise<void>;

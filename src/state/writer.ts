@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { type Backend, type Batch, type Held, RUNS_KEPT, type StateDump } from './backend.ts';
+import { type Backend, type Batch, type LockedBackend, RUNS_KEPT, type StateDump } from './backend.ts';
 import type { StoredObject } from './records.ts';
 import { type Codec, holdsSecret } from './secrets/codec.ts';
 import type { Keys } from './secrets/keys.ts';
@@ -10,11 +10,14 @@ export function emptyDump(lineage: string, codec: Codec): StateDump {
   return { lineage, serial: 0, keyring, movedTo: null, outputs: codec.outputs({}), objects: [], runs: [] };
 }
 
-/** Moves a state and its backups to another key. The state goes last, so that after a crash all is done again. */
-export async function reseal(backend: Backend, held: Held, from: Codec, to: Codec): Promise<void> {
-  await held.rewriteBackups((dump) => (dump.keyring === from.keyring ? to.adopt(dump, from) : undefined));
+/**
+ * Seals a state and its backups with another key. The state is rewritten last, so that after a crash it still has the
+ * old key and the whole operation is repeated.
+ */
+export async function reseal(backend: Backend, locked: LockedBackend, from: Codec, to: Codec): Promise<void> {
+  await locked.rewriteBackups((dump) => (dump.keyring === from.keyring ? to.reencode(dump, from) : undefined));
   const dump = await backend.dump(RUNS_KEPT);
-  if (dump) await held.replace(to.adopt(dump, from));
+  if (dump) await locked.replace(to.reencode(dump, from));
 }
 
 function merge(commits: readonly Commit[], codec: Codec): Batch {
@@ -36,24 +39,24 @@ function merge(commits: readonly Commit[], codec: Codec): Batch {
   };
 }
 
-export interface Writing {
+export interface WriterOptions {
   readonly backend: Backend;
-  readonly held: Held;
+  readonly locked: LockedBackend;
   readonly keys: Keys;
   readonly command: string;
   /** Set if there is no state yet. */
   readonly newLineage?: string;
 }
 
-/** Writes one run. Commits that arrive together share one transaction, and so one flush to disk. */
+/** Writes the commits of one run. Commits that arrive together share one transaction, and so one flush to disk. */
 export class Writer {
   private started = false;
   private waiting: Commit[] = [];
-  /** Once a batch has failed, so do all after it: they build on it. */
+  /** The last batch queued. If one fails, all later ones fail too, because they build on it. */
   private last: Promise<void> = Promise.resolve();
 
   constructor(
-    private readonly writing: Writing,
+    private readonly options: WriterOptions,
     private codec: Codec,
   ) {}
 
@@ -64,24 +67,24 @@ export class Writer {
 
   private async flush(): Promise<void> {
     await nextTurn();
-    const { backend, held, keys, command, newLineage } = this.writing;
+    const { backend, locked, keys, command, newLineage } = this.options;
     const commits = this.waiting.splice(0);
     if (this.codec.keyring === null && commits.some(holdsSecret)) {
       const sealing = keys.create();
-      // The value may have been written before it was called sensitive.
-      await reseal(backend, held, this.codec, sealing);
+      // Seal the existing records and backups too: they may hold the value from before it was marked sensitive.
+      await reseal(backend, locked, this.codec, sealing);
       this.codec = sealing;
     }
     if (!this.started) {
-      if (newLineage) await held.replace(emptyDump(newLineage, this.codec));
+      if (newLineage) await locked.replace(emptyDump(newLineage, this.codec));
       else await backend.keepBackup();
-      await held.startRun(this.codec.command(command));
+      await locked.startRun(this.codec.command(command));
       this.started = true;
     }
-    await held.write(merge(commits, this.codec));
+    await locked.write(merge(commits, this.codec));
   }
 
-  /** Failures went to those who committed. */
+  /** Waits for the queued commits. It never throws, because `commit` has already reported any failure to its caller. */
   async settled(): Promise<void> {
     await this.last.catch(() => undefined);
   }

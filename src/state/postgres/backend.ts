@@ -1,8 +1,8 @@
 import { type NamedLocks, namedLocks } from '../../util/named-locks.ts';
 import { sleep } from '../../util/wait.ts';
-import { type Backend, type Held, type Rows, RUNS_KEPT, type StateDump } from '../backend.ts';
+import { type Backend, type LockedBackend, RUNS_KEPT, type StateDump, type StateRows } from '../backend.ts';
 import { describeHolder, type Holder } from '../store.ts';
-import { HeldStack, OUTLIVED_RESTART } from './held-stack.ts';
+import { LockedStack, OUTLIVED_RESTART } from './locked-stack.ts';
 import { prepareTables, versionOf } from './schema.ts';
 import { type Query, Session, transaction } from './session.ts';
 import { keepBackup, readRows, readRuns } from './tables.ts';
@@ -29,7 +29,7 @@ export class PostgresBackend implements Backend {
     this.locks = namedLocks(({ name, mode }) => this.session.tryLock({ name: `named ${name}`, mode }));
   }
 
-  /** Sees one moment. Undefined if there are no tables yet, since reading makes none. */
+  /** Runs `work` in a read-only snapshot. Returns undefined if there are no tables yet: reading never creates them. */
   private reading<T>(work: (query: Query) => Promise<T>): Promise<T | undefined> {
     return this.session.run((query) =>
       transaction(
@@ -40,7 +40,7 @@ export class PostgresBackend implements Backend {
     );
   }
 
-  read(): Promise<Rows | undefined> {
+  read(): Promise<StateRows | undefined> {
     return this.reading((query) => readRows(query, this.stack));
   }
 
@@ -56,14 +56,14 @@ export class PostgresBackend implements Backend {
     return (await this.reading((query) => query<{ holder: Holder }>(text, [this.stack])))?.[0]?.holder;
   }
 
-  async tryLock(holder: Holder, signal: AbortSignal): Promise<Held | undefined> {
+  async tryLock(holder: Holder, signal: AbortSignal): Promise<LockedBackend | undefined> {
     const { session, stack } = this;
     const tables = await session.run((query) => prepareTables(query, this.label));
     for (let attempt = 0; ; attempt++) {
       const unlock = await session.tryLock({ name: `state ${tables} ${stack}`, mode: 'exclusive' });
       if (!unlock) return this.evictOverdue();
-      const held = new HeldStack(session, stack, holder, this.leaseMs, unlock);
-      if (await held.stake()) return held;
+      const locked = new LockedStack(session, stack, holder, this.leaseMs, unlock);
+      if (await locked.takeClaim()) return locked;
       await unlock();
       if (attempt === 0) {
         const earlier = describeHolder(await this.holder());
@@ -73,7 +73,10 @@ export class PostgresBackend implements Backend {
     }
   }
 
-  /** The server's own timers miss a holder that stopped in the middle of a message. Only its role may end it. */
+  /**
+   * Disconnects a holder whose lease has expired. The server's timeouts miss one that stopped in the middle of a
+   * message. Only a session of the same role is allowed to do this.
+   */
   private async evictOverdue(): Promise<undefined> {
     await this.session.run((query) =>
       query(
@@ -89,10 +92,10 @@ export class PostgresBackend implements Backend {
     return `backup-${await this.session.run((query) => keepBackup(query, this.stack, false))}`;
   }
 
-  /** Such a backup has no history of its own, so the stack keeps the one that it has. */
+  /** Backups on the server have no history, so the result has the stack's current history if both use the same key. */
   findBackup(name: string | undefined) {
     return this.reading(async (query) => {
-      const [found] = await query<{ id: number; contents: Rows }>(
+      const [found] = await query<{ id: number; contents: StateRows }>(
         `SELECT id, contents::json FROM vmctl_backups
          WHERE stack = $1 AND coalesce('backup-' || id = $2, NOT displaced) ORDER BY id DESC LIMIT 1`,
         [this.stack, name ?? null],

@@ -1,8 +1,8 @@
 import pg from 'pg';
 import { codeOf, messageOf, UserError } from '../../util/errors.ts';
 
-/** Whether a new connection may do better: this one broke, or the server is stopping, starting or full. */
-export function isPassing(error: unknown): boolean {
+/** Whether reconnecting may help: the connection broke, or the server is stopping, starting or full. */
+export function isTransient(error: unknown): boolean {
   if (error instanceof pg.DatabaseError) return /^(08|57P0[1235]|25P03|53300)/.test(error.code ?? '');
   return !(error instanceof UserError || error instanceof TypeError);
 }

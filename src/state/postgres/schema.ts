@@ -1,7 +1,7 @@
 import { stateIsNewer } from '../store.ts';
 import { lockKey, type Query, transaction } from './session.ts';
 
-/** Entry N takes a database from version N to N + 1. Released entries never change. */
+/** Entry N upgrades a database from version N to N + 1. Never change an entry that has been released. */
 const MIGRATIONS = [
   `CREATE TABLE vmctl_format (version integer NOT NULL);
    INSERT INTO vmctl_format VALUES (0);
@@ -20,7 +20,7 @@ const MIGRATIONS = [
      expires timestamptz NOT NULL, server_started timestamptz NOT NULL, written integer NOT NULL);`,
 ];
 
-/** 0 if vmctl has never written here. */
+/** Returns 0 if vmctl has never written to this schema. */
 export async function versionOf(query: Query, label: string): Promise<number> {
   const [table] = await query<{ found: boolean }>("SELECT to_regclass('vmctl_format') IS NOT NULL AS found");
   const [row] = table?.found ? await query<{ version: number }>('SELECT version FROM vmctl_format') : [];
@@ -29,10 +29,13 @@ export async function versionOf(query: Query, label: string): Promise<number> {
   return version;
 }
 
-/** Makes or upgrades the tables. Gives what tells them from those in another schema of the database. */
+/**
+ * Creates or upgrades the tables. Returns an id that distinguishes them from vmctl's tables in another schema, because
+ * advisory locks are shared by the whole database.
+ */
 export async function prepareTables(query: Query, label: string): Promise<string> {
   if ((await versionOf(query, label)) < MIGRATIONS.length) {
-    // Taken before the transaction, which must see the tables of whoever came first.
+    // Lock before the transaction begins, so that it sees any tables that another runner has just created.
     await query('SELECT pg_advisory_lock($1)', [lockKey('tables')]);
     await transaction(query, async () => {
       for (const migration of MIGRATIONS.slice(await versionOf(query, label))) await query(migration);

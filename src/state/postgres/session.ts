@@ -4,7 +4,7 @@ import { messageOf, UserError } from '../../util/errors.ts';
 import type { LockRequest } from '../../util/named-locks.ts';
 import { formatDuration } from '../../util/units.ts';
 import { sleep } from '../../util/wait.ts';
-import { explain, isPassing } from './errors.ts';
+import { explain, isTransient } from './errors.ts';
 import type { Server } from './url.ts';
 
 const RECONNECT_PAUSE_MS = 200;
@@ -12,13 +12,18 @@ const BEATS_PER_LEASE = 6;
 
 export type Query = <Row = unknown>(text: string, values?: unknown[]) => Promise<Row[]>;
 
-/** The proof that nobody else has had the state in between. Each method throws `Session.lose` if somebody has. */
+/**
+ * Proves that no other run has locked the state while this one was disconnected. If one has, each method throws the
+ * result of `Session.lose`.
+ */
 export interface Claim {
   verify(query: Query): Promise<void>;
   renew(query: Query): Promise<void>;
 }
 
-/** The server itself ends a session that has gone silent, and that frees its locks. */
+/**
+ * Makes the server end a session that is silent for a whole lease, which frees its locks, and keeps commits durable.
+ */
 const SETTINGS = `SELECT set_config('idle_session_timeout', $1, false),
   set_config('idle_in_transaction_session_timeout', $1, false), set_config('tcp_user_timeout', $1, false),
   set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false)`;
@@ -36,7 +41,7 @@ async function takeLock(query: Query, { name, mode }: LockRequest): Promise<bool
 export async function transaction<T>(query: Query, work: () => Promise<T>, mode = ''): Promise<T> {
   await query(`BEGIN ${mode}`);
   const result = await work().catch(async (error: unknown) => {
-    if (!isPassing(error)) await query('ROLLBACK');
+    if (!isTransient(error)) await query('ROLLBACK');
     throw error;
   });
   await query('COMMIT');
@@ -44,8 +49,8 @@ export async function transaction<T>(query: Query, work: () => Promise<T>, mode 
 }
 
 /**
- * One connection and its advisory locks. When it breaks, it is made again and the locks are taken again. If a whole
- * lease passes without word from the server, others may have them, and the session is over for good.
+ * One connection and its advisory locks. If the connection breaks, the session reconnects and takes the locks again. If
+ * the server does not answer for a whole lease, another run may have the locks, so the session ends permanently.
  */
 export class Session {
   private readonly ending = new AbortController();
@@ -54,13 +59,16 @@ export class Session {
 
   private client?: pg.Client;
   private everConnected = false;
-  private turn: Promise<unknown> = Promise.resolve();
+  private queue: Promise<unknown> = Promise.resolve();
   private readonly locks = new Set<LockRequest>();
-  /** On the monotonic clock. It is counted from before the server's own timer starts, so it always comes first. */
-  private safeUntil = 0;
+  /**
+   * When the lease ends, on the monotonic clock. It is counted from the sending of a request, so it always ends before
+   * the server's own timeout.
+   */
+  private leaseEndsAt = 0;
   private watchdog?: NodeJS.Timeout;
   private heartbeat?: NodeJS.Timeout;
-  private fault?: unknown;
+  private lastError?: unknown;
 
   constructor(
     private readonly server: Server,
@@ -72,25 +80,25 @@ export class Session {
     return this.client !== undefined;
   }
 
-  /** One piece of work at a time. It is done again if the connection breaks, so it must be safe to repeat. */
+  /** Runs one `work` at a time. `work` is retried if the connection breaks, so it must be safe to repeat. */
   run<T>(work: (query: Query) => Promise<T>): Promise<T> {
-    const result = this.turn.then(() => this.persist(work));
-    this.turn = result.catch(() => undefined);
+    const result = this.queue.then(() => this.runWithRetry(work));
+    this.queue = result.catch(() => undefined);
     return result;
   }
 
-  private async persist<T>(work: (query: Query) => Promise<T>): Promise<T> {
+  private async runWithRetry<T>(work: (query: Query) => Promise<T>): Promise<T> {
     const giveUpAt = performance.now() + this.server.leaseMs;
     for (;;) {
-      this.assertSafe();
+      this.assertLeaseValid();
       try {
         const result = await work(this.client ? this.queryOn(this.client) : await this.connect());
-        // The process may have been paused while the answer waited.
-        this.assertSafe();
+        // Check again: the process may have been paused beyond its lease while the reply was waiting.
+        this.assertLeaseValid();
         return result;
       } catch (error) {
-        this.assertSafe();
-        if (!isPassing(error)) throw explain(this.label, error);
+        this.assertLeaseValid();
+        if (!isTransient(error)) throw explain(this.label, error);
         this.drop(error);
         if (!this.everConnected || performance.now() > giveUpAt) throw explain(this.label, error);
         await sleep(RECONNECT_PAUSE_MS, this.lost);
@@ -123,17 +131,17 @@ export class Session {
       this.drop(error);
       throw error;
     }
-    if (this.fault && this.locks.size > 0) this.notice('The connection to the state is back.');
-    this.fault = undefined;
+    if (this.lastError && this.locks.size > 0) this.notice('The connection to the state is back.');
+    this.lastError = undefined;
     return query;
   }
 
-  private drop(fault?: unknown): void {
-    if (fault && !this.fault && this.locks.size > 0 && !this.isOverdue() && !this.lost.aborted) {
-      const patience = formatDuration(this.server.leaseMs);
-      this.notice(`The connection to the state broke (${messageOf(fault)}). Trying again for up to ${patience}.`);
+  private drop(error?: unknown): void {
+    if (error && !this.lastError && this.locks.size > 0 && !this.isOverdue() && !this.lost.aborted) {
+      const lease = formatDuration(this.server.leaseMs);
+      this.notice(`The connection to the state broke (${messageOf(error)}). Trying again for up to ${lease}.`);
     }
-    this.fault = fault ?? this.fault;
+    this.lastError = error ?? this.lastError;
     this.client?.connection.stream.destroy();
     this.client = undefined;
   }
@@ -142,16 +150,19 @@ export class Session {
     if (this.locks.size === 0) return;
     const sentAt = performance.now();
     await (this.claim ? this.claim.renew(query) : query('SELECT 1'));
-    this.assertSafe();
+    this.assertLeaseValid();
     this.extend(sentAt);
   }
 
   private extend(sentAt: number): void {
     const { leaseMs } = this.server;
-    this.safeUntil = sentAt + leaseMs;
+    this.leaseEndsAt = sentAt + leaseMs;
     this.stopTimers();
     this.heartbeat = setTimeout(() => this.beat(), leaseMs / BEATS_PER_LEASE).unref();
-    this.watchdog = setTimeout(() => this.locks.size > 0 && this.expire(), this.safeUntil - performance.now()).unref();
+    this.watchdog = setTimeout(
+      () => this.locks.size > 0 && this.expire(),
+      this.leaseEndsAt - performance.now(),
+    ).unref();
   }
 
   private stopTimers(): void {
@@ -159,25 +170,26 @@ export class Session {
     clearTimeout(this.watchdog);
   }
 
-  /** If it fails, the lease runs out, and that is how others hear of it. */
+  /** Renews the lease. A failure is ignored here: the lease then expires, which aborts `lost`. */
   private beat(): void {
     if (this.locks.size > 0) this.run((query) => this.renew(query)).catch(() => undefined);
   }
 
   private isOverdue(): boolean {
-    return this.locks.size > 0 && performance.now() >= this.safeUntil;
+    return this.locks.size > 0 && performance.now() >= this.leaseEndsAt;
   }
 
-  private assertSafe(): void {
+  private assertLeaseValid(): void {
     if (this.isOverdue()) this.expire();
     this.lost.throwIfAborted();
   }
 
   private expire(): void {
-    const cause = this.fault ? ` (${messageOf(this.fault)})` : '';
+    const cause = this.lastError ? ` (${messageOf(this.lastError)})` : '';
     this.lose(`it was out of touch with the server for ${formatDuration(this.server.leaseMs)}${cause}`);
   }
 
+  /** Ends the session because its locks are lost, and returns the error to throw. */
   lose(why: string): unknown {
     const message = `this run has lost its lock on ${this.label}: ${why}`;
     this.ending.abort(new UserError(message, 'Another run may have taken over.'));
@@ -186,7 +198,7 @@ export class Session {
     return this.lost.reason;
   }
 
-  /** Undefined if it is held elsewhere. The result releases it, and never fails. */
+  /** Returns a function that releases the lock and never fails, or undefined if another session has the lock. */
   tryLock(request: LockRequest): Promise<(() => Promise<void>) | undefined> {
     return this.run(async (query) => {
       const sentAt = performance.now();
@@ -210,9 +222,9 @@ export class Session {
     this.client = undefined;
     this.ending.abort(new Error('the state is closed'));
     this.stopTimers();
-    // A server that has gone would never answer the goodbye.
-    const impatience = setTimeout(() => client?.connection.stream.destroy(), 1000);
+    // `end` would wait forever for a server that is unreachable.
+    const timeout = setTimeout(() => client?.connection.stream.destroy(), 1000);
     await client?.end().catch(() => undefined);
-    clearTimeout(impatience);
+    clearTimeout(timeout);
   }
 }

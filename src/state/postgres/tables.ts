@@ -1,24 +1,24 @@
 import { groupBy } from '../../util/json.ts';
-import { BACKUPS_KEPT, type ObjectRow, type Rows, type StateDump } from '../backend.ts';
+import { BACKUPS_KEPT, type ObjectRow, type StateDump, type StateRows } from '../backend.ts';
 import { type RunRecord, withoutNulls } from '../records.ts';
 import type { Query } from './session.ts';
 
 type Step = RunRecord['steps'][number];
 
-/** As one array for each column, for `unnest`. */
+/** Transposes rows into one array per column, as `unnest` takes them. */
 export function columns<Row>(rows: readonly Row[], ...names: (keyof Row)[]): unknown[][] {
   return names.map((name) => rows.map((row) => row[name] ?? null));
 }
 
-/** One stack as the JSON of `Rows`. */
+/** Selects one stack as JSON in the shape of `StateRows`. */
 const ROWS = `SELECT json_build_object('lineage', lineage, 'serial', serial, 'outputs', outputs, 'keyring', keyring,
     'movedTo', moved_to, 'objects', (
       SELECT coalesce(json_agg(json_build_object('key', key, 'address', address, 'record', record) ORDER BY position), '[]')
       FROM vmctl_objects WHERE stack = $1)) AS contents
   FROM vmctl_stacks WHERE stack = $1`;
 
-export async function readRows(query: Query, stack: string): Promise<Rows | undefined> {
-  return (await query<{ contents: Rows }>(ROWS, [stack]))[0]?.contents;
+export async function readRows(query: Query, stack: string): Promise<StateRows | undefined> {
+  return (await query<{ contents: StateRows }>(ROWS, [stack]))[0]?.contents;
 }
 
 /** Newest first. */
@@ -39,7 +39,7 @@ export async function readRuns(query: Query, stack: string, limit: number): Prom
   }));
 }
 
-/** Within a transaction. */
+/** Replaces the whole stack. Call it inside a transaction. */
 export async function writeDump(query: Query, stack: string, dump: StateDump): Promise<void> {
   const { lineage, serial, outputs, keyring, movedTo, objects, runs } = dump;
   const steps = runs.flatMap(({ id, steps }) => steps.map((step) => ({ ...step, run: id })));
@@ -62,7 +62,10 @@ export async function writeDump(query: Query, stack: string, dump: StateDump): P
   );
 }
 
-/** Copies the stack within the server, without its history. Gives the copy's number, unless there is no stack. */
+/**
+ * Backs up the stack on the server, without its history. Returns the backup's number, or undefined if there is no such
+ * stack. A `displaced` backup is the state that a restore replaced, and is never rotated out.
+ */
 export async function keepBackup(query: Query, stack: string, displaced: boolean): Promise<number | undefined> {
   const [row] = await query<{ id: number }>(
     `INSERT INTO vmctl_backups (stack, id, displaced, contents)

@@ -10,7 +10,7 @@ import { parseDuration } from '../../util/units.ts';
 const DEFAULT_LEASE_MS = 60_000;
 const NO_HOST = 'no-host.invalid';
 
-/** Each parameter of the URL, with the variable that stands in for it. */
+/** Each parameter of the URL, with the environment variable that is used if the URL omits it. */
 const PARAMETERS = {
   host: 'PGHOST',
   port: 'PGPORT',
@@ -33,14 +33,14 @@ const SSL_MODES = ['disable', 'allow', 'prefer', 'require', 'verify-ca', 'verify
 type Setting = (name: keyof typeof PARAMETERS) => string | undefined;
 
 export interface Server {
-  /** Without the password. */
+  /** The server's URL without the password, for messages. */
   readonly label: string;
   readonly config: ClientConfig;
-  /** How long a holder that has gone silent keeps its locks. */
+  /** How long a holder that stops responding keeps its locks. */
   readonly leaseMs: number;
 }
 
-/** No message quotes the URL: in one that is malformed, any part may be the password. */
+/** Errors never quote the URL, because any part of a malformed one may be the password. */
 function partsOf(text: string): Record<string, string> {
   try {
     const url = new URL(text.replace(/^(\w+:\/\/[^/]*@)(?=[/?]|$)/, `$1${NO_HOST}`));
@@ -48,7 +48,7 @@ function partsOf(text: string): Record<string, string> {
     if (url.hash || strayAt) throw new Error('a password has spilt over');
     const host = url.hostname === NO_HOST ? '' : url.hostname.replace(/^\[|\]$/g, '');
     const parts = { host, port: url.port, user: url.username, password: url.password, dbname: url.pathname.slice(1) };
-    // Unlike in a form, a plus is no space here.
+    // In a PostgreSQL URL a plus is a plus, but `URLSearchParams` would read it as a space.
     const query = new URLSearchParams(url.search.replaceAll('+', '%2B'));
     return Object.fromEntries([...Object.entries(parts).map(([k, v]) => [k, decodeURIComponent(v)]), ...query]);
   } catch {
@@ -107,7 +107,7 @@ export function serverAt(url: string, environment: NodeJS.ProcessEnv = process.e
     throw new UserError("the state's port must be a number from 1 to 65535", 'Check the URL and PGPORT.');
   const user = setting('user') ?? userInfo().username;
   const database = setting('dbname') ?? user;
-  // Masking a password that the label spells anyway would only point it out.
+  // Do not mask a password that equals a word of the label: the masks in the label would give it away.
   if (![user, database, 'postgres'].includes(setting('password') ?? '')) conceal(setting('password'));
   const shownHost = host.includes(':') ? `[${host}]` : encodeURIComponent(host);
   return {

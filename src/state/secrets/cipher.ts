@@ -3,7 +3,9 @@ import { createCipheriv, createDecipheriv, createHmac, hkdfSync, randomBytes } f
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 
-/** AES-256-GCM and keyed digests, each under a key of its own that follows from one. */
+/**
+ * Seals text (encrypts and authenticates it, with AES-256-GCM) and computes keyed digests. Each uses its own subkey.
+ */
 export class Cipher {
   readonly #sealing: Buffer;
   readonly #digesting: Buffer;
@@ -14,14 +16,14 @@ export class Cipher {
     this.#digesting = subkey('digest');
   }
 
-  /** `context` says where the text belongs. It is authenticated, so that sealed texts cannot trade places. */
+  /** `context` names where the text is stored. It is authenticated, so that two sealed texts cannot be swapped. */
   seal(text: string, context: string): string {
     const nonce = randomBytes(NONCE_BYTES);
     const cipher = createCipheriv('aes-256-gcm', this.#sealing, nonce).setAAD(Buffer.from(context));
     return Buffer.concat([nonce, cipher.update(text, 'utf8'), cipher.final(), cipher.getAuthTag()]).toString('base64');
   }
 
-  /** Undefined if the key or the context is wrong, or the text was altered. */
+  /** Returns undefined if the key or the context is wrong, or the text was altered. */
   open(sealed: string, context: string): string | undefined {
     const bytes = Buffer.from(sealed, 'base64');
     if (bytes.length < NONCE_BYTES + TAG_BYTES) return undefined;
@@ -34,7 +36,7 @@ export class Cipher {
     }
   }
 
-  /** Equal for equal texts, and no help in guessing one without the key. */
+  /** An HMAC: equal texts have equal digests, but a guess at the text cannot be checked without the key. */
   digest(text: string): string {
     return createHmac('sha256', this.#digesting).update(text).digest('hex');
   }

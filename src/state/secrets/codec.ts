@@ -1,10 +1,10 @@
 import { conceal, mentionsSecret, redact, secretsIn } from '../../model/redaction.ts';
-import type { ObjectRow, Rows, StateDump } from '../backend.ts';
+import type { ObjectRow, StateDump, StateRows } from '../backend.ts';
 import type { JournalEntry, Outputs, RunRecord, Snapshot, StoredObject } from '../records.ts';
 import type { Commit } from '../store.ts';
 import type { Cipher } from './cipher.ts';
 
-/** The parts of a record that users' values can reach. */
+/** The parts of a record that can contain a value from the user, and so a secret. */
 function valuesOf({ id, spec, seen, attributes, notes, unfinished, triggers, connection }: StoredObject): unknown {
   return [id, spec, seen, attributes, notes, unfinished?.specs, triggers, connection.endpoint, connection.settings];
 }
@@ -26,12 +26,12 @@ function recodeRun(run: RunRecord, recode: Recode): RunRecord {
   return { ...run, command: recode(run.command, 'command'), steps: run.steps.map((step) => recodeStep(step, recode)) };
 }
 
-/** PostgreSQL's text cannot hold a NUL, which a guest's console may well print. */
+/** Masks secrets and removes NULs, which a guest's console can print but PostgreSQL's text type cannot hold. */
 const forJournal = (text: string) => redact(text).replaceAll('\0', '');
 
 /**
- * Turns records into the text that a store keeps, and back. With a key it seals them whole: a secret spreads to ids,
- * digests, pointers and whatever a host echoes, and no list of fields would keep up with that.
+ * Converts records to and from the text that a backend stores. With a key, it seals each record as a whole: a secret
+ * can spread to ids, digests, references and anything that a host echoes, so sealing chosen fields would miss some.
  */
 export class Codec {
   constructor(
@@ -47,7 +47,7 @@ export class Codec {
     return opened;
   };
 
-  /** A record lists the secrets in it, so that a run without the variables, such as a destroy, still masks them. */
+  /** A sealed record lists its secrets, so that a run without the variables, such as a destroy, still masks them. */
   row(object: StoredObject): ObjectRow {
     const secrets = this.cipher ? secretsIn(valuesOf(object)) : [];
     const text = JSON.stringify(secrets.length > 0 ? { ...object, secrets } : object);
@@ -74,7 +74,7 @@ export class Codec {
     return recodeStep(entry, (text, context) => this.seal(forJournal(text), context));
   }
 
-  snapshot({ lineage, serial, objects, outputs }: Rows): Snapshot {
+  snapshot({ lineage, serial, objects, outputs }: StateRows): Snapshot {
     return {
       lineage,
       serial,
@@ -87,8 +87,8 @@ export class Codec {
     return runs.map((run) => recodeRun(run, this.open));
   }
 
-  /** The image that `from` wrote, as this one would have written it. */
-  adopt(dump: StateDump, from: Codec): StateDump {
+  /** Decodes a dump with the codec `from`, and encodes it again with this one. */
+  reencode(dump: StateDump, from: Codec): StateDump {
     if (from.keyring === this.keyring) return dump;
     const { objects, outputs } = from.snapshot(dump);
     return {
@@ -101,7 +101,7 @@ export class Codec {
   }
 }
 
-/** The parser's own message quotes the text. */
+/** Hides the message of `JSON.parse`, which quotes the text and so could show a secret. */
 function parse(text: string): unknown {
   try {
     return JSON.parse(text);

@@ -7,7 +7,7 @@ import { Cipher } from './cipher.ts';
 import { Codec } from './codec.ts';
 import { cipherFor, newSalt, passphraseOf } from './passphrase.ts';
 
-/** Stored in the clear. `check` tells a wrong key from a damaged record. */
+/** Identifies a state's key, and is stored in plain text. `check` distinguishes a wrong key from a damaged record. */
 type Keyring = { readonly check: string } & (
   | { readonly source: 'file' }
   | { readonly source: 'passphrase'; readonly salt: string }
@@ -15,24 +15,24 @@ type Keyring = { readonly check: string } & (
 
 const checkOf = (cipher: Cipher) => cipher.digest('key check').slice(0, 32);
 
-export function isUnderKeyFile(keyring: string | null): boolean {
+export function usesKeyFile(keyring: string | null): boolean {
   return keyring !== null && (JSON.parse(keyring) as Keyring).source === 'file';
 }
 
-export function codecUnder(passphrase: string): Codec {
+export function passphraseCodec(passphrase: string): Codec {
   const salt = newSalt();
   const cipher = cipherFor(passphrase, salt);
   return new Codec(JSON.stringify({ source: 'passphrase', salt, check: checkOf(cipher) } satisfies Keyring), cipher);
 }
 
-/** Finds the key of one state, or makes it. */
+/** Finds or creates the key of one state, from its key file or from the passphrase. */
 export class Keys {
   private readonly opened = new Map<string, Codec>();
 
   constructor(
-    /** As in "the state PATH". */
+    /** Names the state or backup in messages, as in "the state PATH". */
     private readonly subject: string,
-    /** A shared state has none. */
+    /** A shared (PostgreSQL) state has no key file. */
     private readonly keyFile: string | undefined,
   ) {}
 
@@ -89,11 +89,11 @@ export class Keys {
     );
   }
 
-  /** A key file that exists is used again, since backups may need it. */
+  /** Returns a codec for a state that is not sealed yet. Reuses an existing key file, because backups may need it. */
   create(): Codec {
     this.assertCanCreate();
     const passphrase = passphraseOf();
-    if (passphrase || !this.keyFile) return codecUnder(passphrase as string);
+    if (passphrase || !this.keyFile) return passphraseCodec(passphrase as string);
     if (!existsSync(this.keyFile))
       writeWhole(this.keyFile, (temporary) => writeFileSync(temporary, `${randomBytes(32).toString('base64')}\n`));
     if (Buffer.from(readFileSync(this.keyFile, 'utf8'), 'base64').length < 32)

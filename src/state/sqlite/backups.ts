@@ -5,7 +5,7 @@ import { BACKUPS_KEPT, type StateDump } from '../backend.ts';
 import { inspect, writeDatabase } from './database.ts';
 import { readDump } from './tables.ts';
 
-/** A serial number first, since the clock may be set back. */
+/** Names start with a sequence number, so that they sort correctly even if the clock is set back. */
 const ROLLING = /^\d{8}-.*\.db$/;
 
 const folderOf = (state: string) => `${state}.backups`;
@@ -38,8 +38,8 @@ export function takeRollingBackup(state: string): string {
   return target;
 }
 
-/** Keeps the state that a restore is about to replace. A damaged one is copied as it lies. */
-export function setAside(state: string): { readonly path: string; readonly damaged: boolean } {
+/** Copies the state that a restore is about to replace. A damaged state is copied byte for byte, with its WAL. */
+export function keepReplacedState(state: string): { readonly path: string; readonly damaged: boolean } {
   const name = `replaced-${stamp()}.db`;
   try {
     return { path: copyState(state, name), damaged: false };
@@ -53,14 +53,14 @@ export function setAside(state: string): { readonly path: string; readonly damag
 }
 
 export function rewriteBackups(state: string, change: (dump: StateDump) => StateDump | undefined): void {
-  // What a kill left half-written may hold as much as a whole copy.
+  // Delete the partial files of killed runs, which may hold the same secrets as a complete backup.
   for (const partial of filesIn(state, /\.partial$/)) rmSync(partial, { force: true });
   for (const path of filesIn(state, /\.db$/)) {
     let changed: StateDump | undefined;
     try {
       changed = change(inspect(path, readDump));
     } catch {
-      // A damaged file may be all that is left of something, so it is not ours to delete.
+      // Leave a damaged backup alone: it may be the only remaining copy of some records.
     }
     if (changed) writeDatabase(path, changed);
   }

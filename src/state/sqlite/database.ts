@@ -8,7 +8,7 @@ import { writeDump } from './tables.ts';
 
 export type Connection = Database.Database;
 
-/** Entry N takes a state from version N to N + 1. Released entries never change. */
+/** Entry N upgrades a state from version N to N + 1. Never change an entry that has been released. */
 const MIGRATIONS = [
   `CREATE TABLE meta (lineage TEXT NOT NULL, serial INTEGER NOT NULL, outputs TEXT NOT NULL,
      keyring TEXT, moved_to TEXT);
@@ -32,9 +32,19 @@ function explain(path: string, error: unknown): UserError {
   return stateIsDamaged(path, messageOf(error));
 }
 
+/** Runs `work`, and turns its failure into a "cannot write" error that names `path`. */
+export function writing<T>(path: string, work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    if (error instanceof UserError) throw error;
+    throw new UserError(`cannot write ${path}: ${messageOf(error)}`, "Check its folder's permissions and free space.");
+  }
+}
+
 function versionOf(database: Connection, path: string): number {
   const version = database.pragma('user_version', { simple: true }) as number;
-  // A state appears whole, by a rename, so one without tables is never simply new.
+  // A new state is renamed into place with its tables, so a file without them is damaged, not new.
   if (version === 0) throw stateIsDamaged(path, 'it is empty, or not a vmctl state');
   if (version > SCHEMA_VERSION) throw stateIsNewer(path, version, SCHEMA_VERSION);
   const verdict = database.pragma('quick_check(1)', { simple: true });
@@ -51,24 +61,27 @@ function migrate(database: Connection, from: number): void {
 }
 
 function inMemory(bytes: Buffer): Connection {
-  // Bytes 18 and 19 say WAL, which a database in memory cannot use.
+  // Bytes 18 and 19 of the header select WAL mode, which an in-memory database cannot use.
   if (bytes.length > 19) bytes.fill(1, 18, 20);
   return new Database(bytes);
 }
 
-/** Opening the file would create a WAL; one that exists holds commits, and must not be checkpointed. */
+/**
+ * Reads the file into memory, because opening it with SQLite would create a WAL. If a WAL exists, it holds commits, so
+ * the file is opened read-only instead, which never checkpoints the WAL.
+ */
 function openForReading(path: string): Connection {
   const modified = () => statSync(path, { bigint: true }).mtimeNs;
   while (!existsSync(`${path}-wal`)) {
     const before = modified();
     const bytes = readFileSync(path);
-    // A run that began meanwhile may have torn the copy.
+    // Try again if a run started meanwhile, because the copy may be inconsistent.
     if (!existsSync(`${path}-wal`) && modified() === before) return inMemory(bytes);
   }
   return new Database(path, { readonly: true });
 }
 
-/** Runs `read` on the state without changing it, or leaving a file beside it. */
+/** Runs `read` on the state, without changing it or creating any file beside it. */
 export function inspect<T>(path: string, read: (database: Connection) => T): T {
   let database: Connection | undefined;
   try {
@@ -92,9 +105,9 @@ export function openForWriting(path: string): Connection {
   const database = new Database(path, { fileMustExist: true });
   try {
     database.pragma('journal_mode = WAL');
-    // A reopened WAL database falls back to NORMAL.
+    // Set this on every open: in WAL mode the default is NORMAL, which can lose commits in a power failure.
     database.pragma('synchronous = FULL');
-    // What is overwritten may turn out to be a secret, and must not linger in free pages.
+    // Erase freed pages, because an overwritten value may later turn out to be a secret.
     database.pragma('secure_delete = ON');
     migrate(database, database.pragma('user_version', { simple: true }) as number);
     return database;
@@ -104,7 +117,7 @@ export function openForWriting(path: string): Connection {
   }
 }
 
-/** Writes a new file in the place of any that is there. */
+/** Writes a dump to a new database file, atomically replacing any file at `path`. */
 export function writeDatabase(path: string, dump: StateDump): void {
   writeWhole(path, (temporary) => {
     const database = new Database(temporary);
@@ -112,7 +125,8 @@ export function writeDatabase(path: string, dump: StateDump): void {
       database.pragma('journal_mode = MEMORY');
       migrate(database, 0);
       writeDump(database, dump);
-      // Switching later would go through a rollback journal, which a reader that writes nothing cannot replay.
+      // Switch to WAL now. Switching on a later open would use a rollback journal, which a read-only reader cannot
+      // recover after a crash.
       database.pragma('journal_mode = WAL');
     } finally {
       database.close();

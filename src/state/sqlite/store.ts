@@ -5,11 +5,11 @@ import { codeOf, messageOf, UserError } from '../../util/errors.ts';
 import { tryFileLock } from '../../util/file-lock.ts';
 import type { NamedLocks } from '../../util/named-locks.ts';
 import { BackedStore } from '../backed-store.ts';
-import type { Backend, Held, Rows, StateDump } from '../backend.ts';
+import type { Backend, LockedBackend, StateDump, StateRows } from '../backend.ts';
 import type { Holder } from '../store.ts';
 import { newestBackup, takeRollingBackup } from './backups.ts';
-import { inspect } from './database.ts';
-import { HeldFile, writing } from './held-file.ts';
+import { inspect, writing } from './database.ts';
+import { LockedFile } from './locked-file.ts';
 import { readDump, readRows } from './tables.ts';
 
 function isRunning(pid: number): boolean {
@@ -53,7 +53,7 @@ class SqliteBackend implements Backend {
     this.keyFile = `${path}.key`;
   }
 
-  async read(): Promise<Rows | undefined> {
+  async read(): Promise<StateRows | undefined> {
     return stateExists(this.path) ? inspect(this.path, readRows) : undefined;
   }
 
@@ -61,7 +61,7 @@ class SqliteBackend implements Backend {
     return stateExists(this.path) ? inspect(this.path, (database) => readDump(database, runs)) : undefined;
   }
 
-  /** Probing the lock itself could make a run that is just starting fail. */
+  /** Reads the holder file. Probing the lock itself could make a run that is just starting fail to get it. */
   async holder(): Promise<Holder | undefined> {
     try {
       const holder = JSON.parse(readFileSync(`${this.path}.holder`, 'utf8')) as Holder;
@@ -71,15 +71,15 @@ class SqliteBackend implements Backend {
     }
   }
 
-  async tryLock(holder: Holder): Promise<Held | undefined> {
+  async tryLock(holder: Holder): Promise<LockedBackend | undefined> {
     const unlock = writing(this.path, () => this.lockFile(holder));
-    return unlock && new HeldFile(this.path, holder, unlock);
+    return unlock && new LockedFile(this.path, holder, unlock);
   }
 
   private lockFile(holder: Holder): (() => void) | undefined {
     const directory = dirname(this.path);
     const created = mkdirSync(directory, { recursive: true, mode: 0o700 });
-    // A durable file in a folder that is not would still be lost with the power.
+    // Flush the new folder's parent too, or a power failure could lose the folder with the state in it.
     if (created) flush(dirname(created));
     const release = tryFileLock(`${this.path}.lock`, 'exclusive');
     if (!release) return undefined;
@@ -94,7 +94,7 @@ class SqliteBackend implements Backend {
       try {
         rmSync(`${this.path}.holder`, { force: true });
       } catch {
-        // A stale name is harmless: only the lock decides.
+        // A stale holder file is harmless: only the lock file decides who has the lock.
       }
       release();
     };
@@ -104,7 +104,7 @@ class SqliteBackend implements Backend {
     return writing(`${this.path}.backups`, () => takeRollingBackup(this.path));
   }
 
-  /** Its backups are files, so one that is named is read like any other. */
+  /** Finds only the newest backup. A named one is a path, which `BackedStore` reads itself. */
   async findBackup(named: string | undefined) {
     const name = named === undefined ? newestBackup(this.path) : undefined;
     return name === undefined ? undefined : { name, dump: inspect(name, readDump) };

@@ -1,13 +1,13 @@
 import type { Database } from 'better-sqlite3';
-import { advancesSerial, type Batch, type ObjectRow, type Rows, RUNS_KEPT, type StateDump } from '../backend.ts';
+import { advancesSerial, type Batch, type ObjectRow, RUNS_KEPT, type StateDump, type StateRows } from '../backend.ts';
 import { type RunRecord, withoutNulls } from '../records.ts';
 
 const PUT = 'INSERT OR REPLACE INTO objects VALUES (:key, :address, :record)';
 const STEP = 'INSERT INTO steps VALUES (:run, :time, :address, :operation, :step, :event, :detail)';
 
-export function readRows(database: Database): Rows {
+export function readRows(database: Database): StateRows {
   const meta = database
-    .prepare<[], Omit<Rows, 'objects'>>('SELECT lineage, serial, outputs, keyring, moved_to AS movedTo FROM meta')
+    .prepare<[], Omit<StateRows, 'objects'>>('SELECT lineage, serial, outputs, keyring, moved_to AS movedTo FROM meta')
     .get();
   if (!meta) throw new Error('it has no identity');
   return { ...meta, objects: database.prepare<[], ObjectRow>('SELECT * FROM objects ORDER BY rowid').all() };
@@ -37,7 +37,7 @@ export function writeDump(database: Database, { objects, runs, ...meta }: StateD
   })();
 }
 
-/** Gives the function that writes the run's batches. */
+/** Adds a run to the history and drops the oldest runs. Returns a function that writes one batch of the new run. */
 export function startRun(database: Database, command: string, by: string, since: string): (batch: Batch) => void {
   const run = database.transaction(() => {
     const insert = database.prepare('INSERT INTO runs (command, by, started) VALUES (?, ?, ?)');

@@ -1,22 +1,13 @@
 import { existsSync, statSync } from 'node:fs';
-import { messageOf, UserError } from '../../util/errors.ts';
-import type { Batch, Held, StateDump } from '../backend.ts';
+import { UserError } from '../../util/errors.ts';
+import type { Batch, LockedBackend, StateDump } from '../backend.ts';
 import type { Holder } from '../store.ts';
-import { rewriteBackups, setAside } from './backups.ts';
-import { type Connection, openForWriting, writeDatabase } from './database.ts';
+import { keepReplacedState, rewriteBackups } from './backups.ts';
+import { type Connection, openForWriting, writeDatabase, writing } from './database.ts';
 import { startRun, writeDump } from './tables.ts';
 
-export function writing<T>(path: string, work: () => T): T {
-  try {
-    return work();
-  } catch (error) {
-    if (error instanceof UserError) throw error;
-    throw new UserError(`cannot write ${path}: ${messageOf(error)}`, "Check its folder's permissions and free space.");
-  }
-}
-
 /** A state file whose lock this process has. */
-export class HeldFile implements Held {
+export class LockedFile implements LockedBackend {
   private database?: Connection;
   private inode?: number;
   private writeBatch?: (batch: Batch) => void;
@@ -40,7 +31,7 @@ export class HeldFile implements Held {
   async write(batch: Batch): Promise<void> {
     if (!this.writeBatch) throw new Error('a commit came before its run');
     this.writeBatch(batch);
-    // SQLite would go on writing to the unlinked file, and all that the run made would be untracked.
+    // SQLite would keep writing to a deleted file, and every object that the run created would be untracked.
     if (statSync(this.path, { throwIfNoEntry: false })?.ino !== this.inode)
       throw new UserError(`${this.path} was deleted or replaced during the run`, 'Run "vmctl state recover" first.');
   }
@@ -49,14 +40,17 @@ export class HeldFile implements Held {
     writing(this.path, () => {
       if (!existsSync(this.path)) return writeDatabase(this.path, dump);
       writeDump(this.open(), dump);
-      // Until then, the file and the WAL still hold the former pages.
+      // Checkpoint now, or the file and the WAL would still hold the old pages.
       this.open().pragma('wal_checkpoint(TRUNCATE)');
     });
   }
 
-  /** The state is never absent meanwhile, or a crash would leave what looks like a new project. */
+  /**
+   * Copies the old state instead of moving it. If the file were ever absent, a crash would leave what looks like a new
+   * project.
+   */
   async restore(dump: StateDump): Promise<string | undefined> {
-    const kept = existsSync(this.path) ? writing(this.path, () => setAside(this.path)) : undefined;
+    const kept = existsSync(this.path) ? writing(this.path, () => keepReplacedState(this.path)) : undefined;
     if (kept?.damaged) writing(this.path, () => writeDatabase(this.path, dump));
     else await this.replace(dump);
     return kept?.path;
@@ -66,7 +60,7 @@ export class HeldFile implements Held {
     writing(`${this.path}.backups`, () => rewriteBackups(this.path, change));
   }
 
-  /** Folds in the WAL of a run that was killed, so that the state is one file after any clean exit. */
+  /** Checkpoints the WAL that a killed run left, so that the state is a single file after any clean exit. */
   async tidy(): Promise<void> {
     if (existsSync(`${this.path}-wal`) && existsSync(this.path)) writing(this.path, () => this.open());
   }

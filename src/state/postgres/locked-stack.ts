@@ -1,16 +1,26 @@
 import { randomUUID } from 'node:crypto';
-import { advancesSerial, type Batch, type Held, type Rows, RUNS_KEPT, type StateDump } from '../backend.ts';
+import {
+  advancesSerial,
+  type Batch,
+  type LockedBackend,
+  RUNS_KEPT,
+  type StateDump,
+  type StateRows,
+} from '../backend.ts';
 import type { Holder } from '../store.ts';
 import { type Claim, type Query, type Session, transaction } from './session.ts';
 import { columns, keepBackup, writeDump } from './tables.ts';
 
-/** A restart of the server frees every advisory lock, so a claim from before it stands until its lease is over. */
+/** A server restart frees every advisory lock, so a claim from before the restart stays valid until its lease ends. */
 export const OUTLIVED_RESTART = 'claim.server_started <> pg_postmaster_start_time() AND claim.expires > now()';
 
 const RENEWED = `pid = pg_backend_pid(), server_started = pg_postmaster_start_time(),
   expires = now() + $3 * interval '1 ms'`;
 
-/** One statement, so one round trip. `gate` is empty if the claim has gone, or if this batch has landed before. */
+/**
+ * Writes a batch in one statement, and so one round trip. `gate` is empty, and nothing is written, if the claim is lost
+ * or an earlier attempt already wrote this batch.
+ */
 const WRITE = `WITH
   gate AS (UPDATE vmctl_claims SET written = $3 WHERE stack = $1 AND fence = $2 AND written < $3 RETURNING stack),
   removed AS (DELETE FROM vmctl_objects WHERE stack IN (TABLE gate) AND key = ANY ($9)),
@@ -25,11 +35,14 @@ const WRITE = `WITH
   advanced AS (UPDATE vmctl_stacks SET serial = serial + 1, outputs = coalesce($7, outputs) WHERE stack IN (TABLE gate) AND $8)
   SELECT 1 FROM vmctl_claims WHERE stack = $1 AND fence = $2`;
 
-/** A stack whose advisory lock this session has. Every write also checks the claim's fence, which is this run's alone. */
-export class HeldStack implements Held, Claim {
+/**
+ * A stack whose advisory lock this session has. The run also writes a claim: a row with a random fencing token. Every
+ * write checks the token, so a run that has lost the lock cannot write.
+ */
+export class LockedStack implements LockedBackend, Claim {
   readonly lost: AbortSignal;
   private readonly fence = randomUUID();
-  /** The batches that the server has confirmed. */
+  /** The number of batches that the server has confirmed. */
   private written = 0;
   private run?: number;
 
@@ -43,18 +56,18 @@ export class HeldStack implements Held, Claim {
     this.lost = session.lost;
   }
 
-  /** False while an earlier holder may still come back. */
-  stake(): Promise<boolean> {
+  /** Writes this run's claim. Returns false while a holder from before a server restart may still reconnect. */
+  takeClaim(): Promise<boolean> {
     return this.session.run(async (query) => {
-      const staked = await query(
+      const claimed = await query(
         `INSERT INTO vmctl_claims AS claim
          VALUES ($1, $2, $4, pg_backend_pid(), now() + $3 * interval '1 ms', pg_postmaster_start_time(), 0)
          ON CONFLICT (stack) DO UPDATE SET fence = $2, holder = $4, written = 0, ${RENEWED}
          WHERE claim.fence = $2 OR NOT (${OUTLIVED_RESTART}) RETURNING 1`,
         [this.stack, this.fence, this.leaseMs, JSON.stringify(this.holder)],
       );
-      if (staked.length > 0) this.session.claim = this;
-      return staked.length > 0;
+      if (claimed.length > 0) this.session.claim = this;
+      return claimed.length > 0;
     });
   }
 
@@ -68,7 +81,7 @@ export class HeldStack implements Held, Claim {
       [this.stack, this.fence],
     );
     this.assertOurs(rows);
-    // As after a failover to a replica that was behind.
+    // This can happen after a failover to a replica that was behind.
     if (rows.some(({ written }) => written < this.written))
       throw this.session.lose('the server has lost writes that it had confirmed');
   }
@@ -125,7 +138,7 @@ export class HeldStack implements Held, Claim {
     const { stack } = this;
     return this.fenced(async (query) => {
       const text = 'SELECT id, contents::json FROM vmctl_backups WHERE stack = $1';
-      for (const { id, contents } of await query<{ id: number; contents: Rows }>(text, [stack])) {
+      for (const { id, contents } of await query<{ id: number; contents: StateRows }>(text, [stack])) {
         const changed = change({ ...contents, runs: [] });
         if (changed)
           await query('UPDATE vmctl_backups SET contents = $3 WHERE stack = $1 AND id = $2', [stack, id, changed]);
@@ -133,7 +146,7 @@ export class HeldStack implements Held, Claim {
     });
   }
 
-  /** A claim that cannot be withdrawn is harmless: it lapses. */
+  /** Ignores a failure to delete the claim, because the claim expires anyway. */
   async release(): Promise<void> {
     const withdraw = (query: Query) => {
       this.session.claim = undefined;
