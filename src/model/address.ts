@@ -2,12 +2,15 @@ export function instanceAddress(base: string, key: string | number): string {
   return `${base}[${JSON.stringify(key)}]`;
 }
 
-/** Whether `address` is `scope` itself, or an instance, part or module member of it. Works for field paths too. */
+/**
+ * Whether `address` is `scope` itself, or one of its instances, owned parts or module members. Also works on field
+ * paths.
+ */
 export function isWithin(address: string, scope: string): boolean {
   return address.startsWith(scope) && (address.length === scope.length || '.['.includes(address.charAt(scope.length)));
 }
 
-/** The standard spelling of an address as typed: shells eat the quotes of `web["db"]`. */
+/** Restores the canonical spelling of an address that a user typed: a shell strips the quotes from `web["db"]`. */
 export function normaliseAddress(text: string): string {
   return text.trim().replace(/\[(?:"(?:[^"\\]|\\.)*"|\d+|'([^']*)'|([^\]]+))\]/g, (whole, single, bare) => {
     const key: string | undefined = single ?? bare;

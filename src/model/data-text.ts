@@ -1,7 +1,7 @@
 import { stringify } from 'yaml';
 import { asBoolean } from './value.ts';
 
-/** Line breaks and unprintables of YAML 1.1 that JSON leaves bare. */
+/** Characters that JSON leaves unescaped, but that YAML 1.1 treats as line breaks or forbids. */
 const UNSAFE_IN_YAML = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g;
 
 export function toJson(value: unknown, indent = 0): string {
@@ -9,7 +9,10 @@ export function toJson(value: unknown, indent = 0): string {
   return JSON.stringify(value, null, indent).replace(UNSAFE_IN_YAML, escaped);
 }
 
-/** cloud-init reads YAML 1.1, where `no`, `0644` and `1:30` are not text. Only what is safe in both stays bare. */
+/**
+ * cloud-init reads YAML 1.1, where `no`, `0644` and `1:30` are not strings. A string is quoted unless both YAML 1.1 and
+ * 1.2 read it as one.
+ */
 export function toYaml(value: unknown, sortMapEntries = false): string {
   const isBare = (text: string) =>
     /^[A-Za-z_/][\w./-]*$/.test(text) && asBoolean(text) === undefined && !/^(y|n|null|e-?\d*|_[\d_.]*)$/i.test(text);

@@ -10,16 +10,16 @@ export interface Diagnostic {
   readonly address?: string;
 }
 
-/** A mistake in one field. The engine turns its path into a place in the manifest. */
+/** An error in one field. The engine converts its path to a place in the manifest. */
 export interface Problem {
   readonly path: Path;
   readonly message: string;
   readonly remedy?: string;
-  /** The key is at fault, not its value. */
+  /** The error is in the key, not in its value. */
   readonly inKey?: boolean;
 }
 
-/** One mistake at a known place. Whoever can carry on without the value catches and collects it. */
+/** One error at a place in the manifest. A caller that can continue without the value collects it in `Diagnostics`. */
 export class ManifestError extends UserError {
   constructor(
     message: string,
@@ -41,7 +41,7 @@ export function toDiagnostic(error: unknown, address?: string): Diagnostic {
   return { severity: 'error', message: messageOf(error), remedy: remedyOf(error), place, address };
 }
 
-/** Collects problems, so that all are reported at once. One that repeats for every instance is kept once. */
+/** Collects diagnostics, so that all are reported at once. One that repeats for every instance is kept only once. */
 export class Diagnostics {
   private readonly found = new Map<string, Diagnostic>();
 
@@ -55,7 +55,7 @@ export class Diagnostics {
     this.add({ severity: 'error', message, place, remedy, address });
   }
 
-  /** Runs `work`, collecting a `ManifestError` instead of letting it through. */
+  /** Runs `work`. If it throws a `ManifestError`, collects that and returns undefined. */
   attempt<T>(work: () => T, address?: string): T | undefined {
     try {
       return work();
@@ -66,7 +66,7 @@ export class Diagnostics {
     }
   }
 
-  /** In the order of the files. */
+  /** Sorted by file and position. */
   all(): Diagnostic[] {
     return [...this.found.values()].sort(
       (a, b) =>

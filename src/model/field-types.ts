@@ -3,13 +3,13 @@ import { formatSubnet, parseSubnet, standardAddress } from '../util/cidr.ts';
 import { parseDuration, parseSize } from '../util/units.ts';
 import { isReference, type Reference } from './reference.ts';
 
-/** What the decoder and the plan display need to know of a field, beyond its type. */
+/** What a field's value means, for the decoder and the plan display, which cannot tell that from its type. */
 export type Role = { readonly type: 'size' | 'duration' | 'path' | 'projectPath' } | ReferenceRole;
 
 export interface ReferenceRole {
   readonly type: 'reference';
   readonly kind: string;
-  /** The field beside this one that names the target's parent, such as the pool of a volume. */
+  /** The sibling field that names the target's parent, such as the pool of a volume. */
   readonly parentFrom?: string;
 }
 
@@ -17,7 +17,7 @@ export function roleOf(schema: z.ZodType): Role | undefined {
   return schema.meta()?.role as Role | undefined;
 }
 
-/** For a schema's transform: refuses the value with a remedy. */
+/** Rejects a value from inside a schema's transform, with a remedy. */
 export function reject(context: z.RefinementCtx, message: string, remedy: string): never {
   context.addIssue({ code: 'custom', message, params: { remedy } });
   return z.NEVER;
@@ -28,7 +28,7 @@ function likelySize(amount: number): string {
   return amount < 2 ** 20 ? `${amount}MiB` : `${amount}B`;
 }
 
-/** Bytes. */
+/** A size with a unit, decoded to bytes. */
 export const size = z
   .string()
   .transform((text, context) => {
@@ -37,7 +37,7 @@ export const size = z
   })
   .meta({ role: { type: 'size' } });
 
-/** Milliseconds. */
+/** A duration with a unit, decoded to milliseconds. */
 export const duration = z
   .string()
   .transform((text, context) => {
@@ -46,7 +46,7 @@ export const duration = z
   })
   .meta({ role: { type: 'duration' } });
 
-/** An IP address in its standard spelling. */
+/** An IP address, decoded to its canonical spelling. */
 export const ipAddress = z
   .string()
   .transform(
@@ -55,28 +55,29 @@ export const ipAddress = z
       reject(context, 'is not an IP address', 'Write it like 10.10.0.5, with no prefix length.'),
   );
 
-/** A subnet in its standard spelling. */
+/** A subnet, decoded to its canonical spelling. */
 export const cidr = z.string().transform((text, context) => {
   const subnet = parseSubnet(text);
   return subnet ? formatSubnet(subnet) : reject(context, 'is not a subnet', 'Write it like 10.10.0.0/24.');
 });
 
-/** A URL, or a path on this machine, which is made absolute. Give it a transient rule, to keep it out of state. */
+/** A URL, or a local path, which is made absolute. Give the field the `transient` rule, to keep it out of the state. */
 export const localPath = z
   .string()
   .min(1)
   .meta({ role: { type: 'path' } });
 
 /**
- * A path on this machine that may be stored. A relative one is made relative to the project, and the others stay as
- * written. A default counts from the manifest's folder. In a provider's settings, `connect` gets it absolute.
+ * A local path that may be stored in the state. A relative path, or a relative default, starts at the manifest's folder
+ * and is rewritten relative to the project. Absolute and `~/` paths are kept. In a provider's settings, `connect`
+ * receives the absolute path.
  */
 export const projectPath = z
   .string()
   .min(1)
   .meta({ role: { type: 'projectPath' } });
 
-/** Takes a resource of `kind`, a name or an id. */
+/** A reference to an object of `kind`. The user writes a resource, a name or an id. */
 export function reference(kind: string, parentFrom?: string): z.ZodType<Reference> {
   return z.custom<Reference>(isReference).meta({ role: { type: 'reference', kind, parentFrom } });
 }

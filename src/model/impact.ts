@@ -1,7 +1,7 @@
 /** From the mildest to the worst. */
 const IMPACTS = ['none', 'live', 'restart', 'data-loss'] as const;
 
-/** What a change costs the user. */
+/** How much a change disrupts its object. */
 export type Impact = (typeof IMPACTS)[number];
 
 export function isImpact(value: unknown): value is Impact {

@@ -1,13 +1,15 @@
 import { isRecord } from '../util/json.ts';
 
-/** The value of a field that points at another object. */
+/** The value of a field that refers to another object. */
 export type Reference = {
   /** The id of a declared resource, or else the name or id that the user wrote. */
   readonly $to: string;
   readonly name?: string;
-  /** Set for a declared resource. */
+  /** Set if the target is a declared resource. */
   readonly address?: string;
-  /** Tells a replacement from the object that it replaced, whose name and id it may share. */
+  /**
+   * The key of the target's record. It distinguishes a replacement from the old object, whose name and id it may share.
+   */
   readonly incarnation?: string;
 };
 
@@ -15,7 +17,7 @@ export function isReference(value: unknown): value is Reference {
   return isRecord(value) && '$to' in value;
 }
 
-/** A reference as read back from a host. Give the name too where it is at hand: users may have written either. */
+/** Builds a reference from what a host reports. Pass the name too if you have it: the user may have written either. */
 export function referenceTo(id: string, name?: string): Reference {
   return name === undefined ? { $to: id } : { $to: id, name };
 }
@@ -30,7 +32,7 @@ export function referencesIn(value: unknown): Reference[] {
   return Array.isArray(value) || isRecord(value) ? Object.values(value).flatMap(referencesIn) : [];
 }
 
-/** Whether two references mean one object. Either may spell it by name or by id. */
+/** Whether two references have the same target. Each may identify it by name or by id. */
 export function sameTarget(a: Reference, b: Reference): boolean {
   if (a.incarnation && b.incarnation) return a.incarnation === b.incarnation;
   if (typeof a.$to !== 'string' || typeof b.$to !== 'string') return false;

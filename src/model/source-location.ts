@@ -24,7 +24,7 @@ export interface Position {
 
 const concealed = new WeakMap<SourceFile, Place[]>();
 
-/** Keeps a secret that is written in a file out of the excerpts of messages. */
+/** Marks a place as holding a secret, so that messages do not quote its line. */
 export function hideFromExcerpts(place: Place): void {
   concealed.set(place.file, [...(concealed.get(place.file) ?? []), place]);
 }

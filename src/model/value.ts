@@ -1,15 +1,15 @@
 import { isRecord, mapValues } from '../util/json.ts';
 import { concealDerived } from './redaction.ts';
 
-/** A value that only apply will tell. It is distinct from null and from absent, and never reaches state. */
+/** A value that is not known until apply. It is distinct from null and from absent, and never reaches the state. */
 export class Unknown {
-  /** Set while the value is exactly one attribute of one resource, also after passing through modules. */
+  /** Set if the value is exactly one attribute of one resource, even if it was passed through modules. */
   constructor(readonly origin?: { readonly address: string; readonly attribute: string }) {}
 }
 
 export const UNKNOWN = new Unknown();
 
-/** A value that must not be shown or stored in the clear. Whatever is computed from one is one too. */
+/** A value that must not be shown, or stored in plain text. Any value computed from a secret is also a secret. */
 export class Secret {
   readonly #value: Value;
 
@@ -23,14 +23,14 @@ export class Secret {
   }
 }
 
-/** For code that looks at a value without passing on what it saw. */
+/** Unwraps a secret. The caller must not expose the result, or anything computed from it, as a plain value. */
 export function revealed(value: Value): Value {
   return value instanceof Secret ? value.reveal() : value;
 }
 
-/** A map whose entries are computed when read, so that reading one depends on that one alone. */
+/** A map whose entries are computed when read, so that reading one entry creates no dependency on the others. */
 export abstract class Lazy {
-  /** What to call it in a message. */
+  /** Names the map in messages. */
   abstract readonly label: string;
   abstract keys(): readonly string[];
   abstract get(key: string): Value | undefined;
@@ -60,7 +60,7 @@ export function entriesOf(lazy: Lazy): ValueMap {
   return Object.fromEntries(lazy.keys().map((key) => [key, lazy.get(key) ?? null]));
 }
 
-/** Plain data all the way down, apart from unknowns. `onSecret` hears of each secret that was opened. */
+/** Unwraps every secret and evaluates every lazy map in `value`; unknowns remain. Calls `onSecret` for each secret. */
 export function flatten(value: Value, onSecret: () => void): Value {
   if (value instanceof Secret) {
     onSecret();
@@ -71,7 +71,7 @@ export function flatten(value: Value, onSecret: () => void): Value {
   return isMap(value) ? mapValues(value, (item) => flatten(item, onSecret)) : value;
 }
 
-/** For messages. Names the type and never the content, which may be secret. */
+/** Names a value's type for a message. Never includes the content, which may be secret. */
 export function typeName(value: Value): string {
   if (value instanceof Secret) return typeName(value.reveal());
   if (value instanceof Lazy) return value.label;
@@ -81,7 +81,7 @@ export function typeName(value: Value): string {
   return typeof value === 'object' ? 'a map' : `a ${typeof value}`;
 }
 
-/** YAML numbers with a spelling of their own (`1.50`, `007`) are kept as text, and still count as numbers. */
+/** Also accepts numeric text, because the parser keeps numbers such as `1.50` and `007` as text to preserve them. */
 export function asNumber(value: Value): number | undefined {
   if (typeof value === 'number') return value;
   return typeof value === 'string' && /^[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?\n?$/i.test(value)

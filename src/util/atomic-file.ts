@@ -1,7 +1,7 @@
 import { closeSync, fsyncSync, openSync, renameSync, rmSync } from 'node:fs';
 import { dirname } from 'node:path';
 
-/** Makes `path` appear whole or not at all, readable by its owner alone. */
+/** Writes a file atomically, readable only by its owner. `fill` writes a temporary file, which is renamed to `path`. */
 export function writeWhole(path: string, fill: (temporary: string) => void): void {
   const temporary = `${path}.partial`;
   rmSync(temporary, { force: true });

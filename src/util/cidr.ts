@@ -9,7 +9,7 @@ export interface Subnet {
 }
 
 export function parseAddress(text: string): { family: 4 | 6; value: bigint } | undefined {
-  // The library alone would take `10.1`, and read `010` as octal.
+  // By itself the library would accept `10.1`, and read `010` as octal.
   if (!ipaddr.IPv4.isValidFourPartDecimal(text) && !ipaddr.IPv6.isValid(text)) return undefined;
   const bytes = ipaddr.parse(text).toByteArray();
   return { family: bytes.length === 4 ? 4 : 6, value: BigInt(`0x${Buffer.from(bytes).toString('hex')}`) };

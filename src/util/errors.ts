@@ -10,9 +10,9 @@ export class UserError extends Error {
 
 /**
  * What a failed remote call did to the host:
- * - `refused`: the host answered, and the call is over.
- * - `taken`: refused because the name belongs to an object that this call did not make.
- * - `unknown`: no answer came, so the call may have landed, or may yet.
+ * - `refused`: the host rejected the call or reported its failure, so it has ended.
+ * - `taken`: refused because the name belongs to an object that this call did not create.
+ * - `unknown`: no answer came, so the call may have taken effect, or may still do so.
  */
 export type CallOutcome = 'refused' | 'taken' | 'unknown';
 
@@ -32,7 +32,7 @@ export class Interrupted extends UserError {
   }
 }
 
-/** Whether the work that threw is known to be over. Bugs and interruptions prove nothing. */
+/** Whether the failed operation is known to have ended. After a bug or an interrupt, it may still be running. */
 export function isDefinite(error: unknown): boolean {
   if (error instanceof HostError) return error.outcome !== 'unknown';
   return error instanceof UserError && !(error instanceof Interrupted);

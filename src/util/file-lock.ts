@@ -4,8 +4,8 @@ import { codeOf } from './errors.ts';
 export type LockMode = 'shared' | 'exclusive';
 
 /**
- * Takes an operating-system lock through SQLite, or gives undefined if it is held. The result releases it.
- * The file must never be opened in any other way, or unlinked: either silently voids the lock.
+ * Takes an operating-system file lock through SQLite. Returns a function that releases it, or undefined if it is
+ * already held. Never delete the file or open it in another way: either silently breaks the lock.
  */
 export function tryFileLock(path: string, mode: LockMode): (() => void) | undefined {
   const database = new Database(path, { timeout: 0 });

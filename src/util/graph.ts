@@ -1,13 +1,15 @@
 export type Neighbours<T> = (node: T) => Iterable<T>;
 
-/** The roots and all that they lead to. */
+/** Returns the roots and every node that can be reached from them. */
 export function reachable<T>(roots: Iterable<T>, next: Neighbours<T>): Set<T> {
   const found = new Set(roots);
   for (const node of found) for (const neighbour of next(node)) found.add(neighbour);
   return found;
 }
 
-/** One cycle, with its first node repeated at the end. Iterative, since chains can be very long. */
+/**
+ * Returns one cycle, with its first node repeated at the end. Iterative, because a chain can outgrow the call stack.
+ */
 export function findCycle<T>(nodes: Iterable<T>, next: Neighbours<T>): T[] | undefined {
   const finished = new Set<T>();
   const open = new Set<T>();

@@ -7,22 +7,22 @@ import { cached } from './json.ts';
 import { poll } from './wait.ts';
 
 export interface LockRequest {
-  /** The remote identity of the shared thing, such as a pool's UUID. */
+  /** Identifies the shared object on its host, such as a pool's UUID. */
   readonly name: string;
   readonly mode: LockMode;
 }
 
 export interface NamedLocks {
-  /** Takes all the locks, in sorted order, for as long as `work` runs. They die with the process. */
+  /** Holds all the locks while `work` runs. They are taken in sorted order, and are freed if the process dies. */
   hold<T>(requests: readonly LockRequest[], signal: AbortSignal, work: () => Promise<T>): Promise<T>;
 }
 
 type Release = () => void | Promise<void>;
 
-/** One attempt at a lock that other processes respect. Undefined means that it is held. */
+/** Tries once to take a lock that other processes respect. Returns undefined if one of them holds it. */
 export type TryLock = (request: LockRequest) => Promise<Release | undefined>;
 
-/** One name. Steps of this process queue here and share a single outer lock. */
+/** The queue for one lock name. Holders within this process share a single inter-process lock. */
 class Gate {
   private holders = 0;
   private mode: LockRequest['mode'] = 'shared';
@@ -42,7 +42,7 @@ class Gate {
 
   private async admit(request: LockRequest, signal: AbortSignal): Promise<void> {
     if (this.holders > 0 && (this.mode === 'exclusive' || request.mode === 'exclusive')) {
-      // Those inside have deadlines of their own, so this wait ends.
+      // This wait needs no timeout: the current holders have their own.
       await new Promise<void>((resolve) => {
         this.emptied = resolve;
       });

@@ -1,4 +1,4 @@
-/** Edit distance in which swapping two neighbours counts once. */
+/** Edit distance in which swapping two adjacent characters counts as one edit. */
 function distance(a: string, b: string): number {
   let twoBack: number[] = [];
   let previous = Array.from({ length: b.length + 1 }, (_, j) => j);
@@ -29,13 +29,13 @@ export function closest(word: string, candidates: Iterable<string>): string | un
   return best;
 }
 
-const MOST_LISTED = 24;
+const MAX_LISTED = 24;
 
-/** A remedy for a wrong name: the likely one, else the choices. */
+/** Returns a remedy for an unknown name: the closest candidate, or else a list of the candidates. */
 export function suggest(word: string, candidates: Iterable<string>): string {
   const all = [...candidates];
   const likely = closest(word, all);
   if (likely !== undefined) return `Did you mean "${likely}"?`;
   if (all.length === 0) return 'There are none to choose from.';
-  return `Choose from: ${all.slice(0, MOST_LISTED).join(', ')}${all.length > MOST_LISTED ? ', …' : '.'}`;
+  return `Choose from: ${all.slice(0, MAX_LISTED).join(', ')}${all.length > MAX_LISTED ? ', …' : '.'}`;
 }

@@ -4,7 +4,7 @@ export const GiB = 1024 ** 3;
 
 const PREFIXES = 'KMGTP';
 
-/** Bytes for `8GiB`, `8G` (binary), `8 GB` (decimal) or `512B`. */
+/** Parses `8GiB`, `8G` (binary), `8 GB` (decimal) or `512B` to bytes. */
 export function parseSize(text: string): number | undefined {
   const match = /^(\d+(?:\.\d+)?)\s*(?:([KMGTP])(I?B?)|B)$/.exec(text.trim().toUpperCase());
   if (!match) return undefined;
@@ -14,7 +14,7 @@ export function parseSize(text: string): number | undefined {
   return Number.isSafeInteger(bytes) ? bytes : undefined;
 }
 
-/** The shortest exact spelling, which `parseSize` reads back. */
+/** Formats a size exactly, in the largest unit that allows it, so that `parseSize` reads it back. */
 export function formatSize(bytes: number): string {
   for (let power = PREFIXES.length; power > 0; power--) {
     const prefix = PREFIXES[power - 1];
@@ -24,7 +24,7 @@ export function formatSize(bytes: number): string {
   return `${bytes}B`;
 }
 
-/** For progress lines. */
+/** Formats a rounded size, for progress lines. */
 export function roughSize(bytes: number): string {
   const power = Math.min(PREFIXES.length, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
   return power === 0 ? `${Math.round(bytes)} B` : `${(bytes / 1024 ** power).toFixed(1)} ${PREFIXES[power - 1]}iB`;
@@ -34,7 +34,7 @@ const MS_PER: Readonly<Record<string, number>> = { ms: 1, s: 1000, m: 60_000, h:
 // Node's timers overflow beyond this, and then fire at once.
 const LONGEST_MS = 2 ** 31 - 1;
 
-/** Milliseconds for `90s`, `5m` or `1h30m`. */
+/** Parses `90s`, `5m` or `1h30m` to milliseconds. */
 export function parseDuration(text: string): number | undefined {
   const compact = text.replaceAll(' ', '').toLowerCase();
   if (!/^(\d+(\.\d+)?(ms|[smhd]))+$/.test(compact)) return undefined;

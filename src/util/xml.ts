@@ -2,7 +2,9 @@ import { XMLParser } from 'fast-xml-parser';
 import { HostError, UserError } from './errors.ts';
 import { cached } from './json.ts';
 
-/** Ordered and mutable, so that a document can be edited without losing what we do not understand. */
+/**
+ * An XML element. It is mutable and keeps its children's order, so that an edit preserves what vmctl does not manage.
+ */
 export interface Element {
   name: string;
   attributes: Record<string, string>;
@@ -62,7 +64,7 @@ export function attributeAt(parent: Element | undefined, path: string, attribute
   return find(parent, path)?.attributes[attribute];
 }
 
-/** Replaces the children called `name`, keeping the place of the first. */
+/** Replaces the children called `name`, at the position of the first one. */
 export function setChildren(parent: Element, name: string, replacements: readonly Element[]): void {
   const at = parent.children.findIndex((child) => child.name === name);
   parent.children = parent.children.filter((child) => child.name !== name);
@@ -105,7 +107,7 @@ const parser = new XMLParser({
   ignoreDeclaration: true,
   ignorePiTags: true,
   cdataPropName: '#cdata',
-  // Else the path of every node is spelled out, for callbacks that we do not have.
+  // Otherwise the parser builds a path string for every node, for callbacks that are not used here.
   jPath: false,
 });
 
@@ -134,7 +136,7 @@ export function parseXml(text: string): Element {
   } catch {
     // Reported below, like any other document without a root.
   }
-  // The parser accepts a document that was cut short.
+  // The parser accepts a truncated document, so check that the root element is closed.
   const tail = text.trimEnd();
   const whole = root && (tail.endsWith(`</${root.name}>`) || (root.children.length === 0 && tail.endsWith('/>')));
   if (!root || !whole) throw new HostError('the host sent XML that is malformed or cut short', 'unknown');
