@@ -6,19 +6,19 @@ export const LIMITS = {
   yamlTokens: 3_000_000,
   instances: 50_000,
   moduleLevels: 32,
-  /** Lists and maps inside one another. */
+  /** How deeply lists and maps may be nested. */
   nesting: 100,
-  /** What the aliases of one file expand to, by weight. */
+  /** The total weight (see `weightOf`) that the aliases of one file may expand to. */
   aliasWeight: 2_000_000,
   valueWeight: 2_000_000,
   expressionSteps: 2_000_000,
   templateLevels: 16,
 } as const;
 
-/** Text weighs one for each run of this many characters. */
+/** A string weighs one more for every this many characters. */
 export const CHARACTERS_PER_WEIGHT = 16;
 
-/** Ends the run at once. Carrying on to find more mistakes would meet the limit again for every instance. */
+/** Stops the run at once. Continuing to collect errors would hit the limit again for every instance. */
 export class LimitError extends DiagnosticsError {
   constructor(message: string, place: Place | undefined, remedy: string) {
     super([{ severity: 'error', message, place, remedy }]);
@@ -35,9 +35,12 @@ export function tooManyInstances(place: Place): LimitError {
 }
 
 const weights = new WeakMap<object, number>();
-const WORTH_REMEMBERING = 32;
+const MIN_CACHED_WEIGHT = 32;
 
-/** The size of a value when written out. Shared parts are weighed once, so doubling is noticed in linear time. */
+/**
+ * Returns a value's weight: roughly its number of items when written out. The weights of shared parts are cached, so a
+ * value that grows exponentially is still measured in linear time.
+ */
 export function weightOf(value: Value): number {
   if (typeof value === 'string') return 1 + Math.floor(value.length / CHARACTERS_PER_WEIGHT);
   if (value instanceof Secret) return weightOf(value.reveal());
@@ -46,7 +49,7 @@ export function weightOf(value: Value): number {
   if (weight !== undefined) return weight;
   weight = 1;
   for (const item of isList(value) ? value : Object.values(value)) weight += weightOf(item);
-  if (weight >= WORTH_REMEMBERING) weights.set(value, weight);
+  if (weight >= MIN_CACHED_WEIGHT) weights.set(value, weight);
   return weight;
 }
 

@@ -1,29 +1,29 @@
 import { closeSync, openSync, readdirSync, readSync } from 'node:fs';
-import { UserError } from '../util/errors.ts';
+import { codeOf, messageOf, UserError } from '../util/errors.ts';
 import { formatSize, KiB, MiB } from '../util/units.ts';
 
-const MOST_FILE_BYTES = 16 * MiB;
+const MAX_FILE_BYTES = 16 * MiB;
 
-/** All reading of a project goes through this, so that a run can record or replay its inputs. */
+/** Every read of a project's files and environment goes through this, so that a run can record or replay its inputs. */
 export interface ProjectFiles {
   read(path: string): Buffer;
   list(directory: string): string[];
   env(name: string): string | undefined;
 }
 
-/** In pieces, since a pipe or a device tells no size beforehand. */
+/** Reads in chunks, because the size of a pipe or a device is not known in advance. */
 function readBounded(path: string): Buffer {
   const descriptor = openSync(path, 'r');
   try {
     const pieces: Buffer[] = [];
-    for (let total = 0; total <= MOST_FILE_BYTES; ) {
+    for (let total = 0; total <= MAX_FILE_BYTES; ) {
       const piece = Buffer.allocUnsafe(64 * KiB);
       const count = readSync(descriptor, piece);
       if (count === 0) return Buffer.concat(pieces);
       pieces.push(piece.subarray(0, count));
       total += count;
     }
-    throw new UserError(`it is larger than the limit of ${formatSize(MOST_FILE_BYTES)}`);
+    throw new UserError(`it is larger than the limit of ${formatSize(MAX_FILE_BYTES)}`);
   } finally {
     closeSync(descriptor);
   }
@@ -35,19 +35,31 @@ export const diskFiles: ProjectFiles = {
   env: (name) => process.env[name],
 };
 
+/** Describes why a read failed, without the path, which may be secret. */
+export function whyUnreadable(error: unknown): string {
+  const reasons: Record<string, string> = {
+    ENOENT: 'there is no such file',
+    ENOTDIR: 'there is no such file',
+    EISDIR: 'it is a folder',
+    EACCES: 'permission denied',
+  };
+  const code = codeOf(error);
+  return code === undefined ? messageOf(error) : (reasons[code] ?? code);
+}
+
 function encodingOf([first, second]: Buffer): string {
-  // Without a byte-order mark, UTF-16 shows by the zero half of its first character.
+  // Without a byte-order mark, UTF-16 is recognised by the zero byte in its first character.
   if ((first === 0xff && second === 0xfe) || (first && second === 0)) return 'utf-16le';
   return (first === 0xfe && second === 0xff) || (first === 0 && second) ? 'utf-16be' : 'utf-8';
 }
 
-/** Text as editors save it: UTF-8 or UTF-16, with any byte-order mark and line ending. */
+/** Decodes UTF-8 or UTF-16, drops byte-order marks and normalises line endings. `invalidAt` is the first bad offset. */
 export function decodeText(bytes: Buffer): { text: string; invalidAt?: number } {
   const decode = (fatal: boolean) =>
     new TextDecoder(encodingOf(bytes), { fatal })
       .decode(bytes)
       .replace(/\r\n?/g, '\n')
-      // Joining files leaves their marks at the starts of lines.
+      // Concatenating files leaves their byte-order marks at the starts of lines.
       .replace(/^\ufeff+/gm, '');
   try {
     const text = decode(true);

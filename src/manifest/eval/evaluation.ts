@@ -7,20 +7,14 @@ import { evaluate } from '../expr/evaluate.ts';
 import { type Names, withNames } from '../expr/interpreter.ts';
 import { Runtime } from '../expr/runtime.ts';
 import { LIMITS, tooManyInstances, withinSize } from '../limits.ts';
-import {
-  allResources,
-  type Module,
-  type ResourceDeclaration,
-  SELF_FIELD,
-  type VariableDeclaration,
-} from '../load/declarations.ts';
+import { allResources, type Module, type ResourceDeclaration, SELF_FIELD } from '../load/declarations.ts';
 import type { GivenValue } from '../load/variable-sources.ts';
 import type { ProjectFiles } from '../project-files.ts';
 import type { Node } from '../yaml/node.ts';
 import { type Copy, repeat, withWantedItems } from './repetition.ts';
 import { evaluateWithoutSelf } from './self.ts';
 import { Tracker } from './tracker.ts';
-import { acceptVariable, passesRules } from './variables.ts';
+import { Variables } from './variables.ts';
 
 /** The attributes of resources, as expressions such as `web.ip` see them. The engine provides it. */
 export interface ResourceScope {
@@ -33,19 +27,21 @@ export interface Inputs {
   readonly variables: ReadonlyMap<string, GivenValue>;
   readonly stack: string;
   readonly files: ProjectFiles;
-  /** Checking only: variables without a value are unknown, and so may instance keys be. */
+  /**
+   * Tolerate missing inputs, as `validate` does: a variable without a value is unknown, and instance keys may be too.
+   */
   readonly lenient?: boolean;
 }
 
-/** One repetition of a resource or module declaration. */
+/** One instance of a resource or module declaration, after `count`, `for_each` and `when` are expanded. */
 export abstract class Instance extends Lazy {
   constructor(
     readonly address: string,
     readonly declaration: ResourceDeclaration,
     readonly scope: Scope,
-    /** With `index` or `each` bound. */
+    /** The names that its expressions can use, including `index` or `each`. */
     readonly names: Names,
-    /** What its instance keys were computed from. */
+    /** The addresses of the resources that its `count`, `for_each` and `when` read. */
     readonly keyReads: ReadonlySet<string>,
     /** Set if its `when` is unknown, so that it may not exist at all. Only a lenient evaluation allows that. */
     readonly conditionUnknown = false,
@@ -57,7 +53,7 @@ export abstract class Instance extends Lazy {
     return evaluate(node, this.names);
   }
 
-  /** The value written for a resource's field. */
+  /** Evaluates one of a resource's fields. Returns undefined if the manifest omits it. */
   field(name: string, self?: Value): Value | undefined {
     const written = this.declaration.fields.get(name)?.value;
     const node = written && withWantedItems(written, this.names, this.scope.evaluation.inputs.lenient ?? false);
@@ -97,7 +93,10 @@ export class Resource extends Instance {
   }
 }
 
-/** Its attributes are the module's outputs. It is no node of the graph: edges join the resources inside. */
+/**
+ * An instance of a module. Its attributes are the module's outputs. It is not a node of the dependency graph: edges
+ * join the resources inside it.
+ */
 export class ModuleCall extends Instance {
   private opened?: Scope;
 
@@ -119,6 +118,7 @@ export class ModuleCall extends Instance {
   }
 }
 
+/** The value of `vars` or `locals` in expressions. */
 class Section extends Lazy {
   constructor(
     readonly label: string,
@@ -137,16 +137,15 @@ interface Expansion {
   readonly instances: readonly Instance[];
   /** By address. */
   readonly copies: ReadonlyMap<string, Copy>;
-  /** What the declaration's key stands for in expressions. */
+  /** The value of the declaration's name in expressions: an instance, or a list or map of them. */
   readonly value: Value;
 }
 
-/** The names of one module instance. Everything is computed on first use. */
+/** The variables, locals, resources and outputs of one module instance. Each is evaluated on first use. */
 export class Scope {
   readonly prefix: string;
   readonly names: Names;
-  /** Variables that have passed their rules, or are being checked. */
-  private readonly checked = new Set<string>();
+  private readonly variables: Variables;
 
   constructor(
     readonly evaluation: Evaluation,
@@ -169,6 +168,14 @@ export class Scope {
         for (const { address } of resourcesIn(value)) evaluation.tracker.read(address);
       },
     };
+    this.variables = new Variables({
+      prefix: this.prefix,
+      names: this.names,
+      tracker: evaluation.tracker,
+      given: (name) => this.givenValue(name),
+      calledAt: caller?.declaration.place,
+      lenient: evaluation.inputs.lenient === true,
+    });
   }
 
   output(name: string): Value | undefined {
@@ -190,41 +197,13 @@ export class Scope {
 
   variable(name: string): Value | undefined {
     const variable = this.module.variables.get(name);
-    if (!variable) return undefined;
-    const { tracker } = this.evaluation;
-    const accepted = tracker.remember(`${this.prefix}vars.${name}`, variable.place, () => {
-      const given = this.givenValue(variable);
-      return { ...given, value: withinSize(acceptVariable(variable, given), variable.place) };
-    });
-    // An optional variable that is left unset has nothing to check.
-    if (variable.rules.length === 0 || accepted.value === null || this.checked.has(name)) return accepted.value;
-    let passed = false;
-    this.checked.add(name);
-    try {
-      passed = tracker.track(() => passesRules(variable, accepted, this.names)).value;
-    } finally {
-      if (!passed) this.checked.delete(name);
-    }
-    return accepted.value;
+    return variable && this.variables.get(variable);
   }
 
-  private givenValue(variable: VariableDeclaration): GivenValue {
-    const { name, default: fallback } = variable;
-    const input = this.caller?.declaration.fields.get(name)?.value;
-    const given = this.caller
-      ? input && { value: this.caller.evaluate(input), place: input.place }
-      : this.evaluation.inputs.variables.get(name);
-    // Null means "leave unset", so the default applies.
-    if (given && (given.value !== null || !fallback)) return given;
-    if (fallback) return { value: evaluate(fallback, this.names), place: fallback.place };
-    if (this.evaluation.inputs.lenient && !this.caller) return { value: UNKNOWN };
-    throw this.missingValue(variable);
-  }
-
-  private missingValue({ name, place, description }: VariableDeclaration): ManifestError {
-    const message = `variable "${name}" has no value${description ? ` (${description})` : ''}`;
-    if (!this.caller) return new ManifestError(message, place, `Pass --var ${name}=VALUE, or give it a default.`);
-    return new ManifestError(message, this.caller.declaration.place, `Add ${name} to this module's inputs.`);
+  private givenValue(name: string): GivenValue | undefined {
+    if (!this.caller) return this.evaluation.inputs.variables.get(name);
+    const input = this.caller.declaration.fields.get(name)?.value;
+    return input && { value: this.caller.evaluate(input), place: input.place };
   }
 
   expand(declaration: ResourceDeclaration): Expansion {
@@ -238,7 +217,14 @@ export class Scope {
           known,
           address,
           () =>
-            new Type(address, declaration, this, this.keptFresh(names, declaration, address), reads, conditionUnknown),
+            new Type(
+              address,
+              declaration,
+              this,
+              this.withLatestEach(names, declaration, address),
+              reads,
+              conditionUnknown,
+            ),
         ),
       );
       const copies = new Map(value.copies.map((copy) => [copy.address, copy]));
@@ -254,14 +240,19 @@ export class Scope {
     });
   }
 
-  /** An instance is made once, but its `each.value` may become known later. */
-  private keptFresh(names: Names, declaration: ResourceDeclaration, address: string): Names {
+  /**
+   * An instance is created only once, but its `each.value` may become known later, so look `each` up again on each use.
+   */
+  private withLatestEach(names: Names, declaration: ResourceDeclaration, address: string): Names {
     if (!declaration.keys.for_each || !hasUnknown(names.lookup('each'))) return names;
     const latest = () => this.expand(declaration).copies.get(address)?.names ?? names;
     return { ...names, lookup: (name) => (name === 'each' ? latest() : names).lookup(name) };
   }
 
-  /** Every resource here and below, or those of one kind. `attempt` may drop a declaration that cannot expand. */
+  /**
+   * Returns the resources of this module and its nested modules, or only those of `kind`. `attempt` wraps each
+   * expansion, and can skip a declaration that fails.
+   */
   resources(kind?: string, attempt: <T>(work: () => T) => T | undefined = (work) => work()): Resource[] {
     return [...this.module.resources.values()].flatMap((declaration) => {
       const held = declaration.module ? allResources(declaration.module) : [declaration];
@@ -272,7 +263,9 @@ export class Scope {
     });
   }
 
-  /** What an item of `depends_on` or `replace_on` stands for: an address as text, or resources themselves. */
+  /**
+   * Resolves an item of `depends_on` or `replace_on`, which is either an address as text or the resources themselves.
+   */
   resourcesNamedBy(value: Value, { place }: Node): Resource[] {
     if (isList(value)) return value.flatMap((item) => this.resourcesNamedBy(item, { type: 'invalid', place }));
     const isOpen = value instanceof Unknown && this.evaluation.inputs.lenient && !value.origin;
@@ -306,10 +299,10 @@ function resourcesIn(value: Value): Resource[] {
   return isList(value) || isMap(value) ? Object.values(value).flatMap(resourcesIn) : [];
 }
 
-/** A manifest brought to life against one view of the resources. Plan and apply each have their own. */
+/** The evaluation of a manifest against one source of resource attributes. Plan and apply each have their own. */
 export class Evaluation {
   readonly tracker = new Tracker();
-  /** Those expanded so far, by address. */
+  /** The instances expanded so far, by address. */
   readonly instances = new Map<string, Instance>();
   readonly runtime: Runtime;
   readonly root: Scope;

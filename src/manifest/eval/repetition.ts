@@ -17,7 +17,7 @@ import { LIMITS, tooManyInstances } from '../limits.ts';
 import type { Block } from '../load/declarations.ts';
 import type { Node } from '../yaml/node.ts';
 
-/** One repetition of a block. */
+/** One instance of a block, after `count`, `for_each` and `when` are expanded. */
 export interface Copy {
   readonly address: string;
   readonly key?: string | number;
@@ -28,7 +28,7 @@ export interface Copy {
 
 export interface Copies {
   readonly copies: readonly Copy[];
-  /** The keys are unknown, and `copies` holds one stand-in that can be checked. */
+  /** It is unknown which instances exist. `copies` holds placeholders, so that the block can still be validated. */
   readonly undecided: boolean;
 }
 
@@ -50,7 +50,7 @@ function knownAtPlan(key: string, node: Node, value: Value, lenient: boolean): V
   return value;
 }
 
-/** Undefined if it is unknown, which only `lenient` allows. */
+/** Evaluates `when`. Returns undefined if it is unknown, which only `lenient` allows. */
 function isWanted(when: Node, names: Names, lenient: boolean): boolean | undefined {
   const value = knownAtPlan('when', when, evaluate(when, names), lenient);
   const wanted = asBoolean(value);
@@ -59,7 +59,7 @@ function isWanted(when: Node, names: Names, lenient: boolean): boolean | undefin
   throw new ManifestError(message, when.place, 'Compare it, as in ${{ vars.x != null }}.');
 }
 
-/** For a resource's field. An item of its list whose `when` is false becomes null, and is never evaluated. */
+/** Applies `when` to the items of a list field. An item whose `when` is false becomes null, and is never evaluated. */
 export function withWantedItems(field: Node, names: Names, lenient: boolean): Node {
   if (field.type !== 'list') return field;
   const ifWanted = (item: Node): Node => {
@@ -71,7 +71,7 @@ export function withWantedItems(field: Node, names: Names, lenient: boolean): No
   return { ...field, items: field.items.map(ifWanted) };
 }
 
-/** Expands `count`, `for_each` and `when`. With `lenient`, unknown keys are no mistake. */
+/** Expands `count`, `for_each` and `when`. Unknown values are an error unless `lenient` is set. */
 export function repeat({ keys }: Block, base: string, names: Names, lenient: boolean): Copies {
   let undecided = false;
 

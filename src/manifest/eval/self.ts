@@ -13,8 +13,8 @@ function fillIn(value: Value, text: string): Value {
 }
 
 /**
- * Evaluates a field that may use `self`, before there is one. A value that is unknown for that reason alone stands as
- * its source text, so that it can be stored and compared.
+ * Evaluates a field that may use `self`, before the object exists. A value that is unknown only because of `self` is
+ * replaced by its source text, so that it can be stored and compared.
  */
 export function evaluateWithoutSelf(node: Node, names: Names, tracker: Tracker): Value {
   const inner = (child: Node) => evaluateWithoutSelf(child, names, tracker);

@@ -1,7 +1,10 @@
 import { ManifestError } from '../../model/diagnostic.ts';
 import type { Place } from '../../model/source-location.ts';
 
-/** Passes through every handler of ordinary mistakes, since no value on the path can be trusted. */
+/**
+ * Thrown for a dependency cycle. It is not a `ManifestError`, so that `try()` and the code that collects errors let it
+ * through: no value on the cycle can be trusted.
+ */
 export class Cycle {
   constructor(
     readonly path: readonly string[],
@@ -15,7 +18,7 @@ export class Cycle {
   }
 }
 
-/** For callers outside the planner, to which a cycle is a mistake like any other. */
+/** Runs `work`, and throws any `Cycle` as an ordinary `ManifestError`. For callers outside the planner. */
 export function asManifestError<T>(work: () => T): T {
   try {
     return work();
@@ -24,15 +27,15 @@ export function asManifestError<T>(work: () => T): T {
   }
 }
 
-/** Far less than the call stack holds, since each level also has an expression under way. */
-const MOST_NESTED = 64;
+/** Far below the call stack's limit, because each level also uses stack to evaluate its expression. */
+const MAX_DEPTH = 64;
 
 interface Frame {
   readonly label: string;
   compute(): unknown;
 }
 
-/** Unwinds the call stack. The last of its frames is to be computed before the others. */
+/** Thrown to unwind a call stack that is too deep. The last of its frames is then computed before the others. */
 class TooDeep {
   constructor(readonly frames: readonly Frame[]) {}
 }
@@ -43,34 +46,35 @@ export interface Tracked<T> {
   readonly reads: ReadonlySet<string>;
 }
 
-/** Remembers computed values with what they read, and notices a value that needs itself. */
+/** Caches computed values, tracks which resources each one read, and detects cycles. */
 export class Tracker {
   private reads = new Set<string>();
   private provisional = false;
+  /** The labels of the values that are being computed. */
   private readonly open = new Set<string>();
-  /** Those of the open values that are on the call stack. */
+  /** The open values that are on the call stack now. `drive` has set the others aside. */
   private readonly stack: Frame[] = [];
-  /** Values that were computed before their turn. Each gives its result, or throws what it threw. */
-  private readonly ahead = new Map<string, () => unknown>();
-  private readonly settled = new Map<string, Tracked<unknown>>();
-  /** Provisional values, which hold until they are forgotten. */
-  private readonly passing = new Map<string, Tracked<unknown>>();
+  /** Values that `drive` computed early. Each function returns the result, or throws the error, of that computation. */
+  private readonly computedEarly = new Map<string, () => unknown>();
+  private readonly finalValues = new Map<string, Tracked<unknown>>();
+  /** Values that may change once an unknown is known. They are cached until `forgetProvisional`. */
+  private readonly provisionalValues = new Map<string, Tracked<unknown>>();
 
   read(address: string): void {
     this.reads.add(address);
   }
 
-  /** Says that what is being computed may come out differently later. */
+  /** Marks the value being computed as provisional: it may change once an unknown is known. */
   markProvisional(): void {
     this.provisional = true;
   }
 
-  /** To be called once an unknown may have become known. */
+  /** Call this whenever an unknown may have become known. */
   forgetProvisional(): void {
-    this.passing.clear();
+    this.provisionalValues.clear();
   }
 
-  /** Runs `compute` without its reads counting for the caller. */
+  /** Runs `compute` and returns what it read, without adding that to the caller's reads. */
   track<T>(compute: () => T): Tracked<T> {
     const outer = this.reads;
     this.reads = new Set();
@@ -81,7 +85,7 @@ export class Tracker {
     }
   }
 
-  /** Runs `compute`, and tells whether it used anything that may come out differently later. */
+  /** Runs `compute`, and returns whether it used a provisional value. */
   probe<T>(compute: () => T): { value: T; provisional: boolean } {
     const outer = this.provisional;
     this.provisional = false;
@@ -92,15 +96,18 @@ export class Tracker {
     }
   }
 
-  /** Runs `compute`, unless it is needed for itself. It must do no harm if it is cut short and run again. */
+  /**
+   * Runs `compute`, or throws a `Cycle` if `label` is already being computed. `compute` may be aborted and run again,
+   * so it must be safe to repeat.
+   */
   guard<T>(label: string, place: Place, compute: () => T): T {
-    const early = this.ahead.get(label);
+    const early = this.computedEarly.get(label);
     if (early) return early() as T;
     if (this.open.has(label)) {
       const path = [...this.open];
       throw new Cycle([...path.slice(path.indexOf(label)), label], place);
     }
-    if (this.stack.length >= MOST_NESTED) throw new TooDeep(this.stack.slice(0, MOST_NESTED / 2 + 1));
+    if (this.stack.length >= MAX_DEPTH) throw new TooDeep(this.stack.slice(0, MAX_DEPTH / 2 + 1));
     const frame = { label, compute };
     return (this.stack.length === 0 ? this.drive(frame) : this.enter(frame)) as T;
   }
@@ -117,8 +124,9 @@ export class Tracker {
   }
 
   /**
-   * A chain of references may be longer than the call stack. When it gets deep, its middle is computed first, on an
-   * empty stack, and its start is then run again. The start counts as open meanwhile, so that cycles are still seen.
+   * Computes a chain of references that may be deeper than the call stack allows. When the stack gets too deep, this
+   * unwinds it, computes the value in the middle of the chain, and then runs the start of the chain again. The start
+   * stays open meanwhile, so that cycles are still detected.
    */
   private drive(root: Frame): unknown {
     const setAside: Frame[][] = [];
@@ -145,24 +153,24 @@ export class Tracker {
             throw error;
           };
         }
-        this.ahead.set(frame.label, replay);
+        this.computedEarly.set(frame.label, replay);
         const start = setAside.pop() as Frame[];
         for (const { label } of start) this.open.delete(label);
         frame = start[0] as Frame;
       }
     } finally {
-      if (this.ahead.size > 0) this.ahead.clear();
+      if (this.computedEarly.size > 0) this.computedEarly.clear();
     }
   }
 
-  /** Computes the value called `label` once. Each use inherits its reads. */
+  /** Computes the value called `label` once, and caches it. Every caller inherits its reads. */
   remember<T>(label: string, place: Place, compute: () => T): T {
-    if (this.passing.has(label)) this.provisional = true;
-    let result = (this.settled.get(label) ?? this.passing.get(label)) as Tracked<T> | undefined;
+    if (this.provisionalValues.has(label)) this.provisional = true;
+    let result = (this.finalValues.get(label) ?? this.provisionalValues.get(label)) as Tracked<T> | undefined;
     if (!result) {
       const { value, provisional } = this.probe(() => this.guard(label, place, () => this.track(compute)));
       result = value;
-      (provisional ? this.passing : this.settled).set(label, result);
+      (provisional ? this.provisionalValues : this.finalValues).set(label, result);
     }
     for (const address of result.reads) this.reads.add(address);
     return result.value;

@@ -1,17 +1,31 @@
 import { ManifestError } from '../../model/diagnostic.ts';
 import { conceal } from '../../model/redaction.ts';
-import { asBoolean, asNumber, isList, isMap, Lazy, Secret, typeName, Unknown, type Value } from '../../model/value.ts';
+import type { Place } from '../../model/source-location.ts';
+import {
+  asBoolean,
+  asNumber,
+  isList,
+  isMap,
+  Lazy,
+  Secret,
+  typeName,
+  UNKNOWN,
+  Unknown,
+  type Value,
+} from '../../model/value.ts';
 import { mapValues } from '../../util/json.ts';
 import { evaluate } from '../expr/evaluate.ts';
 import type { Names } from '../expr/interpreter.ts';
+import { withinSize } from '../limits.ts';
 import type { VariableDeclaration, VariableType } from '../load/declarations.ts';
 import type { GivenValue } from '../load/variable-sources.ts';
+import type { Tracker } from './tracker.ts';
 
 function describeType({ name, item }: VariableType): string {
   return item ? `${name}(${describeType(item)})` : name;
 }
 
-/** `refuse` hears of the first value, however deep, that does not fit. */
+/** Calls `refuse` with the first value, at any depth, that does not fit the type. */
 function convert(type: VariableType, value: Value, refuse: (found: Value) => never): Value {
   const { name, item } = type;
   if (value === null || value instanceof Unknown || name === 'any') return value;
@@ -29,8 +43,8 @@ function subjectOf({ name }: VariableDeclaration, { origin }: GivenValue): strin
   return `variable "${name}"${origin ? ` (from ${origin})` : ''}`;
 }
 
-/** Brings a value to the variable's type. */
-export function acceptVariable(variable: VariableDeclaration, given: GivenValue): Value {
+/** Converts a value to the variable's type, and makes it a secret if the variable is sensitive. */
+function acceptVariable(variable: VariableDeclaration, given: GivenValue): Value {
   const value = convert(variable.type, given.value, (found) => {
     const whole = found === (given.value instanceof Secret ? given.value.reveal() : given.value);
     throw new ManifestError(
@@ -43,8 +57,8 @@ export function acceptVariable(variable: VariableDeclaration, given: GivenValue)
   return value !== null && variable.sensitive ? new Secret(value) : value;
 }
 
-/** Throws at the first rule that the value breaks. False if a rule must wait for a value that apply will tell. */
-export function passesRules(variable: VariableDeclaration, given: GivenValue, names: Names): boolean {
+/** Throws at the first rule that the value breaks. Returns false if a rule cannot be checked until apply. */
+function passesRules(variable: VariableDeclaration, given: GivenValue, names: Names): boolean {
   let decided = true;
   for (const { condition, message } of variable.rules) {
     const result = evaluate(condition, names);
@@ -64,4 +78,61 @@ export function passesRules(variable: VariableDeclaration, given: GivenValue, na
     throw new ManifestError(`${subjectOf(variable, given)} is not valid`, given.place ?? condition.place, remedy);
   }
   return decided;
+}
+
+export interface VariableContext {
+  /** The module instance's address and a dot. Empty for the root module. */
+  readonly prefix: string;
+  readonly names: Names;
+  readonly tracker: Tracker;
+  /** Returns the value from the module's caller or, for the root module, from flags, var files or the environment. */
+  given(name: string): GivenValue | undefined;
+  /** Where the module is called. Undefined for the root module. */
+  readonly calledAt: Place | undefined;
+  /** Makes a root variable without a value unknown, instead of an error. */
+  readonly lenient: boolean;
+}
+
+/** The variables of one module instance. Each is evaluated, converted and validated on first use. */
+export class Variables {
+  /** Variables that have passed their rules, or are being checked: a rule reads its own variable. */
+  private readonly checked = new Set<string>();
+
+  constructor(private readonly context: VariableContext) {}
+
+  get(variable: VariableDeclaration): Value {
+    const { name, place, rules } = variable;
+    const { prefix, names, tracker } = this.context;
+    const accepted = tracker.remember(`${prefix}vars.${name}`, place, () => {
+      const given = this.givenOrDefault(variable);
+      return { ...given, value: withinSize(acceptVariable(variable, given), place) };
+    });
+    // An optional variable that is left unset has nothing to check.
+    if (rules.length === 0 || accepted.value === null || this.checked.has(name)) return accepted.value;
+    let passed = false;
+    this.checked.add(name);
+    try {
+      passed = tracker.track(() => passesRules(variable, accepted, names)).value;
+    } finally {
+      if (!passed) this.checked.delete(name);
+    }
+    return accepted.value;
+  }
+
+  private givenOrDefault(variable: VariableDeclaration): GivenValue {
+    const { name, default: fallback } = variable;
+    const { names, lenient, calledAt } = this.context;
+    const given = this.context.given(name);
+    // Null means "leave unset", so the default applies.
+    if (given && (given.value !== null || !fallback)) return given;
+    if (fallback) return { value: evaluate(fallback, names), place: fallback.place };
+    if (lenient && !calledAt) return { value: UNKNOWN };
+    throw missingValue(variable, calledAt);
+  }
+}
+
+function missingValue({ name, place, description }: VariableDeclaration, calledAt: Place | undefined): ManifestError {
+  const message = `variable "${name}" has no value${description ? ` (${description})` : ''}`;
+  if (!calledAt) return new ManifestError(message, place, `Pass --var ${name}=VALUE, or give it a default.`);
+  return new ManifestError(message, calledAt, `Add ${name} to this module's inputs.`);
 }

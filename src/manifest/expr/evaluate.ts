@@ -18,7 +18,7 @@ function textOf(part: TemplatePart, names: Names): Value {
   return interpreter.asText(interpreter.result(names));
 }
 
-/** Visits a template whose names are not known yet, to learn what it would depend on. */
+/** Evaluates a template whose variables are still unknown, only to record what it depends on. */
 function explore(parts: readonly TemplatePart[], names: Names): Value[] {
   const lenient: Names = { ...names, lookup: (name) => names.lookup(name) ?? UNKNOWN };
   return parts.map((part) => {
@@ -31,7 +31,6 @@ function explore(parts: readonly TemplatePart[], names: Names): Value[] {
   });
 }
 
-/** Fills in a template file, for the call at `place`. */
 function renderFile(parts: readonly TemplatePart[], names: Names, bound: ValueMap | Unknown, place: Place): Value {
   const { runtime } = names;
   if (runtime.templateLevel >= LIMITS.templateLevels) {
@@ -61,7 +60,7 @@ function evaluateScalar(parts: readonly TemplatePart[], names: Names, place: Pla
     );
   const interpreter = new Interpreter(first, names.runtime, renderFile);
   const value = interpreter.result(names);
-  // A block scalar ends in a line break, which only text keeps.
+  // A YAML block scalar ends in a line break. Append it to a scalar result, but not to a list, a map or null.
   return second && typeof revealed(value) !== 'object' ? joined([interpreter.asText(value), '\n'], place) : value;
 }
 

@@ -20,7 +20,6 @@ import {
 import { UserError } from '../../util/errors.ts';
 import { mapValues } from '../../util/json.ts';
 import { LimitError, weightOf, withinSize } from '../limits.ts';
-import { unknownName } from './check-names.ts';
 import { comprehend } from './comprehensions.ts';
 import { Call, type Caller, type LanguageFunction, toText, UNDECIDED } from './functions/definition.ts';
 import { functionFor } from './functions/index.ts';
@@ -29,7 +28,9 @@ import { operate, outOfRange } from './operators.ts';
 import type { Runtime } from './runtime.ts';
 import { type Binding, bindingOf, childrenOf, isDecimal, isMacro, isOptional } from './syntax.ts';
 import { type Expression, placeIn, type TemplatePart } from './template.ts';
+import { unknownName } from './unknown-name.ts';
 
+/** The names that an expression can use. */
 export interface Names {
   readonly runtime: Runtime;
   lookup(name: string): Value | undefined;
@@ -49,13 +50,16 @@ export type RenderFile = (
   place: Place,
 ) => Value;
 
+/** The operations that can build a large value, whose size is therefore checked. */
 const BUILDERS = new Set(['list', 'map', 'call', 'rcall']);
 
-/** Runs one expression. The CEL library only parses, since its evaluator knows neither unknowns nor secrets. */
+/**
+ * Evaluates one expression. The CEL library only parses, because its evaluator supports neither unknowns nor secrets.
+ */
 export class Interpreter {
-  /** Whether the node that is being run has looked into a secret. */
+  /** Whether the node being evaluated has read a secret's content. */
   private usedSecret = false;
-  /** Whether a node that had looked into one has failed. */
+  /** Whether a node failed after reading a secret. The result of `try` or `can` then depends on that secret. */
   private failedOnSecret = false;
 
   constructor(
@@ -70,7 +74,7 @@ export class Interpreter {
 
   asText(value: Value): Value {
     const opened = revealed(value);
-    const text = opened instanceof Unknown ? UNKNOWN : this.at(this.expression.ast, () => toText(opened));
+    const text = opened instanceof Unknown ? UNKNOWN : this.withPlace(this.expression.ast, () => toText(opened));
     return value instanceof Secret ? new Secret(text) : text;
   }
 
@@ -78,7 +82,8 @@ export class Interpreter {
     this.runtime.spend(steps, this.expression.place);
   }
 
-  private at<T>(node: ASTNode, work: () => T): T {
+  /** Runs `work`, and attaches the place of `node` to any `UserError` that it throws. */
+  private withPlace<T>(node: ASTNode, work: () => T): T {
     try {
       return work();
     } catch (error) {
@@ -94,14 +99,15 @@ export class Interpreter {
     }
   }
 
-  /** Looking into a secret makes the node's result one. Merely passing it on does not. */
+  /** Unwraps a secret, which makes the current node's result a secret. Passing one on without opening it does not. */
   private open(value: Value): Value {
     if (!(value instanceof Secret)) return value;
     this.usedSecret = true;
     return value.reveal();
   }
 
-  private plain(value: Value): Value {
+  /** Like `open`, for every secret inside the value. Also evaluates lazy maps. */
+  private openDeeply(value: Value): Value {
     this.spend(weightOf(value));
     return flatten(value, () => {
       this.usedSecret = true;
@@ -113,8 +119,8 @@ export class Interpreter {
     const outer = this.usedSecret;
     this.usedSecret = false;
     try {
-      const value = this.at(node, () => {
-        const result = this.step(node, names);
+      const value = this.withPlace(node, () => {
+        const result = this.evaluateNode(node, names);
         return BUILDERS.has(node.op) ? withinSize(result, this.expression.place) : result;
       });
       return this.usedSecret ? new Secret(value) : value;
@@ -126,7 +132,7 @@ export class Interpreter {
     }
   }
 
-  private step(node: ASTNode, names: Names): Value {
+  private evaluateNode(node: ASTNode, names: Names): Value {
     switch (node.op) {
       case 'value':
         return literal(node.args);
@@ -175,17 +181,18 @@ export class Interpreter {
         if (binding) return this.bind(binding, names);
         return definition.call
           ? this.call(node.args[0], definition, args, names)
-          : this.choose(node.args[0], args, names);
+          : this.specialForm(node.args[0], args, names);
       }
       default:
         return this.operation(node, names).value;
     }
   }
 
-  /** One decimal makes all the arithmetic around it decimal, even where it gives a whole number on the way. */
+  /** If one operand is a decimal, the arithmetic around it is decimal too, even if an intermediate result is whole. */
   private operation(node: ASTNode, names: Names): { value: Value; decimal: boolean } {
     const [left, right] = childrenOf(node).map((operand) => {
-      if (['+', '-', '*', '/'].includes(operand.op)) return this.at(operand, () => this.operation(operand, names));
+      if (['+', '-', '*', '/'].includes(operand.op))
+        return this.withPlace(operand, () => this.operation(operand, names));
       const value = this.run(operand, names);
       const opened = revealed(value);
       const fractional =
@@ -196,7 +203,7 @@ export class Interpreter {
     return { value: this.binary(node.op, left?.value ?? null, right?.value ?? null, decimal), decimal };
   }
 
-  /** Undefined while the condition is unknown. */
+  /** Evaluates a condition. Returns undefined if it is unknown. */
   private test(node: ASTNode, names: Names): boolean | undefined {
     const value = this.open(this.run(node, names));
     if (value instanceof Unknown) return undefined;
@@ -206,12 +213,13 @@ export class Interpreter {
     throw new ManifestError(message, placeIn(this.expression, node), 'Compare it, as in x != null or size(x) > 0.');
   }
 
+  /** Returns an unknown that depends on every resource in `candidates`. */
   private undecided(candidates: Value, names: Names): Unknown {
     names.dependOn(candidates);
     return UNKNOWN;
   }
 
-  /** Visits code that may or may not run at apply, to learn what it would depend on. */
+  /** Evaluates branches that may or may not run at apply, only to record what they depend on. */
   private explore(nodes: readonly ASTNode[], names: Names): Unknown {
     for (const node of nodes) {
       try {
@@ -224,29 +232,29 @@ export class Interpreter {
   }
 
   private binary(operator: string, left: Value, right: Value, decimal: boolean): Value {
-    // Whether a secret is set is no secret.
+    // Comparing a secret with null tells only whether it is set, so the result is not a secret.
     const asksIfSet = (operator === '==' || operator === '!=') && (left === null || right === null);
     const [a, b] = asksIfSet ? [revealed(left), revealed(right)] : [this.open(left), this.open(right)];
     if (a instanceof Unknown || b instanceof Unknown) return UNKNOWN;
     if (operator === 'in' && b instanceof Lazy) return b.keys().includes(toText(a));
-    const outerSuffices = operator === '+' || a === null || b === null || (operator === 'in' && isMap(b));
+    const isShallow = operator === '+' || a === null || b === null || (operator === 'in' && isMap(b));
     if (operator === '+') this.spend(costOfCopying(a) + costOfCopying(b));
-    if (outerSuffices) return withinSize(operate(operator, a, b, decimal), this.expression.place);
-    const operands = [this.plain(a), this.plain(b)] as const;
+    if (isShallow) return withinSize(operate(operator, a, b, decimal), this.expression.place);
+    const operands = [this.openDeeply(a), this.openDeeply(b)] as const;
     return hasUnknown(operands) ? UNKNOWN : operate(operator, ...operands, decimal);
   }
 
-  /** Undefined when an optional step of the chain finds nothing. */
-  private access(node: ASTNode, names: Names, lenient: boolean): Value | undefined {
+  /** Evaluates a chain of member accesses. Returns undefined if a member is missing and the access is optional. */
+  private access(node: ASTNode, names: Names, allowMissing: boolean): Value | undefined {
     if (node.op !== '.' && node.op !== '.?' && node.op !== '[]' && node.op !== '[?]') return this.run(node, names);
     const [holderNode, keyNode] = node.args;
-    const found = this.at(holderNode, () => this.access(holderNode, names, lenient));
+    const found = this.withPlace(holderNode, () => this.access(holderNode, names, allowMissing));
     if (found === undefined) return undefined;
     const holder = this.open(found);
     const key = typeof keyNode === 'string' ? keyNode : this.open(this.run(keyNode, names));
     if (holder instanceof Unknown || key instanceof Unknown) return this.undecided(holder, names);
     const value = member(holder, key);
-    if (value !== undefined || lenient || isOptional(node)) return value;
+    if (value !== undefined || allowMissing || isOptional(node)) return value;
     throw missingMember(holder, toText(key), this.usedSecret);
   }
 
@@ -263,8 +271,10 @@ export class Interpreter {
     });
   }
 
-  /** The functions that decide for themselves which arguments to evaluate. */
-  private choose(name: string, nodes: readonly ASTNode[], names: Names): Value {
+  /**
+   * Calls a function that evaluates its own arguments: `try`, `can`, `has`, `hasValue`, `orValue` or `nonsensitive`.
+   */
+  private specialForm(name: string, nodes: readonly ASTNode[], names: Names): Value {
     if (isMacro(name))
       throw new UserError(`${name} needs a variable before its expression`, 'Write it as in list.map(x, x + 1).');
     const [first, ...others] = nodes as [ASTNode, ...ASTNode[]];
@@ -276,10 +286,10 @@ export class Interpreter {
       } catch (error) {
         if (!(error instanceof ManifestError) || (name === 'try' && others.length === 0)) throw error;
         this.usedSecret ||= this.failedOnSecret;
-        return name === 'try' && this.choose(name, others, names);
+        return name === 'try' && this.specialForm(name, others, names);
       }
       if (!hasUnknown(value)) return name === 'try' ? value : value instanceof Secret ? new Secret(true) : true;
-      // What is unknown now may yet fail.
+      // An unknown value may still fail at apply, so the result also depends on the fallbacks.
       names.dependOn(this.open(value));
       return this.explore(others, names);
     }
@@ -294,7 +304,7 @@ export class Interpreter {
   private call(name: string, definition: LanguageFunction, nodes: readonly ASTNode[], names: Names): Value {
     const args = nodes.map((node) => {
       const value = this.open(this.run(node, names));
-      if (!definition.shallow) return this.plain(value);
+      if (!definition.shallow) return this.openDeeply(value);
       return value;
     });
     const unknown = definition.shallow ? args.some((arg) => arg instanceof Unknown) : hasUnknown(args);

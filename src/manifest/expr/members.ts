@@ -10,7 +10,7 @@ export function member(holder: Value, key: Value): Value | undefined {
   return isMap(holder) ? own(holder, toText(key)) : undefined;
 }
 
-/** With `secret`, neither the key nor those that the holder has may be shown. */
+/** If `secret` is set, the error shows neither the missing key nor the keys that exist. */
 export function missingMember(holder: Value, key: string, secret: boolean): UserError {
   if (secret)
     return new UserError(`${typeName(holder)} has no such item`, 'It is sensitive. Use .? or [?] to get null.');

@@ -10,8 +10,8 @@ function calculate(operator: string, a: number, b: number, whole: boolean): numb
   return operator === '%' ? a % b : undefined;
 }
 
-/** All the digits of a double that are sure, so that 0.1 + 0.2 is 0.3. */
-const SURE_DIGITS = 15;
+/** Results are rounded to the digits that a double always preserves, so that 0.1 + 0.2 is 0.3. */
+const SIGNIFICANT_DIGITS = 15;
 
 function arithmetic(operator: string, a: number, b: number, decimal: boolean): number | undefined {
   if ((operator === '/' || operator === '%') && b === 0) throw new UserError('division by zero', 'Check the divisor.');
@@ -19,7 +19,7 @@ function arithmetic(operator: string, a: number, b: number, decimal: boolean): n
   if (result === undefined) return undefined;
   if (!(Math.abs(result) <= Number.MAX_SAFE_INTEGER)) throw outOfRange();
   // Adding 0 turns -0 into 0.
-  return Number.isInteger(result) ? result + 0 : Number(result.toPrecision(SURE_DIGITS));
+  return Number.isInteger(result) ? result + 0 : Number(result.toPrecision(SIGNIFICANT_DIGITS));
 }
 
 export function outOfRange(): UserError {
@@ -38,7 +38,7 @@ export function same(a: Value, b: Value): boolean {
   return typeof a === 'boolean' || typeof b === 'boolean' ? asBoolean(a) === asBoolean(b) : equal(a, b);
 }
 
-/** For sorting. */
+/** A comparator for sorting. */
 export function order(a: Value, b: Value): number {
   return operate('<', a, b, false) ? -1 : operate('>', a, b, false) ? 1 : 0;
 }

@@ -1,25 +1,12 @@
 import { homedir } from 'node:os';
 import { join, relative, resolve } from 'node:path';
 import type { Place, SourceFile } from '../../model/source-location.ts';
-import { codeOf, messageOf } from '../../util/errors.ts';
 import { cached } from '../../util/json.ts';
 import { formatLimit, LIMITS, LimitError } from '../limits.ts';
 import type { ProjectFiles } from '../project-files.ts';
 import { parseTemplate, type TemplatePart } from './template.ts';
 
-/** Why a read failed, without the path, which may be secret. */
-export function whyUnreadable(error: unknown): string {
-  const reasons: Record<string, string> = {
-    ENOENT: 'there is no such file',
-    ENOTDIR: 'there is no such file',
-    EISDIR: 'it is a folder',
-    EACCES: 'permission denied',
-  };
-  const code = codeOf(error);
-  return code === undefined ? messageOf(error) : (reasons[code] ?? code);
-}
-
-/** What the expressions of one evaluation share: the files that they read, and the count of their steps. */
+/** State shared by the expressions of one evaluation: a cache of the files that they read, and their step budget. */
 export class Runtime {
   templateLevel = 0;
   private steps = 0;
@@ -29,11 +16,11 @@ export class Runtime {
   constructor(
     readonly files: ProjectFiles,
     readonly directory: string,
-    /** Checking only: what another machine would supply may be missing. */
+    /** Tolerate missing environment variables and files outside the project, which another machine may supply. */
     readonly lenient: boolean,
   ) {}
 
-  /** Gives `work` a budget of its own, unless it is part of a template, which shares its caller's. */
+  /** Runs `work` with a new step budget. Expressions in a template file share the budget of the calling expression. */
   metered<T>(work: () => T): T {
     if (this.templateLevel > 0) return work();
     const outer = this.steps;

@@ -1,6 +1,6 @@
 import type { ASTNode } from '@marcbachmann/cel-js';
 
-/** Methods whose first arguments name variables for the others, and how many do. */
+/** The macros, each with the number of variables that its first arguments declare. */
 const VARIABLE_COUNTS = new Map([
   ...['map', 'filter', 'all', 'exists', 'exists_one', 'sortBy', 'bind'].map((name) => [name, 1] as const),
   ...['transformList', 'transformMap'].map((name) => [name, 2] as const),
@@ -46,7 +46,7 @@ export interface Binding {
   readonly bodies: readonly ASTNode[];
 }
 
-/** The parts of `list.map(x, …)` or `cel.bind(x, value, …)`. */
+/** Splits a macro call, such as `list.map(x, …)` or `cel.bind(x, value, …)`, into its parts. */
 export function bindingOf(node: ASTNode): Binding | undefined {
   const call = callOf(node);
   const count = call && VARIABLE_COUNTS.get(call.name);
@@ -62,7 +62,7 @@ export function isOptional(node: ASTNode): boolean {
   return node.op === '.?' || node.op === '[?]' || ((node.op === '.' || node.op === '[]') && isOptional(node.args[0]));
 }
 
-/** Whether a number is a decimal by the way it is written, as `7.0` and `double(7)` are. */
+/** Whether a number is written as a decimal, as `7.0` and `double(7)` are. */
 export function isDecimal(node: ASTNode): boolean {
   if (node.op === 'value') return typeof node.args === 'number';
   return callOf(node)?.name === 'double' || (node.op === '-_' && isDecimal(node.args));

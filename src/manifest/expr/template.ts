@@ -5,7 +5,7 @@ import { childrenOf } from './syntax.ts';
 
 export interface Expression {
   readonly ast: ASTNode;
-  /** Where the text between the braces stands. */
+  /** The place of the text between the braces. */
   readonly place: Place;
 }
 
@@ -19,29 +19,33 @@ export function placeIn({ place }: Pick<Expression, 'place'>, range: { start: nu
   return { file: place.file, offset: place.offset + range.start, length: range.end - range.start };
 }
 
-const MOST_OPERATIONS_DEEP = 250;
+const MAX_DEPTH = 250;
 const STRING = /("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')/;
 const NO_BREAK_SPACE = /\u00a0/;
-const FOREIGN_LETTER = /(?!\p{ASCII})[\p{L}\p{M}\p{N}]/u;
+const NON_ASCII_LETTER = /(?!\p{ASCII})[\p{L}\p{M}\p{N}]/u;
 const RESERVED_WORD =
   /\b(?:as|break|const|continue|else|for|function|if|import|let|loop|package|namespace|return|var|void|while)\b/;
-const UNFIT_FOR_CEL = new RegExp(
-  [STRING, NO_BREAK_SPACE, FOREIGN_LETTER, RESERVED_WORD].map(({ source }) => source).join('|'),
+const INVALID_IN_CEL = new RegExp(
+  [STRING, NO_BREAK_SPACE, NON_ASCII_LETTER, RESERVED_WORD].map(({ source }) => source).join('|'),
   'gsu',
 );
 
-/** CEL's names are ASCII, and it reserves words that it never uses. These are parsed as "x"s, and put back after. */
-function withFitNames(source: string): string {
+/**
+ * CEL allows only ASCII names, and reserves words that it never uses. Replaces such names with "x"s of the same length
+ * for parsing. `restoreNames` puts them back.
+ */
+function maskNames(source: string): string {
   return source.replace(
-    UNFIT_FOR_CEL,
+    INVALID_IN_CEL,
     (match, quoted) => quoted ?? (match === '\u00a0' ? ' ' : 'x'.repeat(match.length)),
   );
 }
 
-function finish(node: ASTNode, source: string, place: Place, depth: number): void {
-  if (depth > MOST_OPERATIONS_DEEP) {
+/** Puts back the names that `maskNames` replaced, and refuses an expression that is nested too deeply. */
+function restoreNames(node: ASTNode, source: string, place: Place, depth: number): void {
+  if (depth > MAX_DEPTH) {
     throw new ManifestError(
-      `this expression is more than ${MOST_OPERATIONS_DEEP} operations deep`,
+      `this expression is more than ${MAX_DEPTH} operations deep`,
       place,
       'Split it into locals.',
     );
@@ -49,10 +53,11 @@ function finish(node: ASTNode, source: string, place: Place, depth: number): voi
   const written = (name: string) => source.slice(node.end - name.length, node.end);
   if (node.op === 'id') Object.assign(node, { args: written(node.args) });
   if (node.op === '.' || node.op === '.?') Object.assign(node.args, { 1: written(node.args[1]) });
-  for (const child of childrenOf(node)) finish(child, source, place, depth + 1);
+  for (const child of childrenOf(node)) restoreNames(child, source, place, depth + 1);
 }
 
-const SLIPS: readonly (readonly [RegExp, string])[] = [
+/** Patterns of common syntax errors, each with its remedy. */
+const SYNTAX_HINTS: readonly (readonly [RegExp, string])[] = [
   [/^\s*$/, 'Put an expression between the braces.'],
   [/[“”‘’]/, 'Use straight quotes.'],
   [/\$\{\{/, 'Inside an expression, write names without ${{ }}, and join text with +.'],
@@ -66,20 +71,21 @@ const SLIPS: readonly (readonly [RegExp, string])[] = [
 function parseExpression(source: string, place: Place): Expression {
   parser ??= new Environment({ unlistedVariablesAreDyn: true, enableOptionalTypes: true });
   try {
-    const { ast } = parser.parse(withFitNames(source));
-    finish(ast, source, place, 0);
+    const { ast } = parser.parse(maskNames(source));
+    restoreNames(ast, source, place, 0);
     return { ast, place };
   } catch (error) {
     if (!(error instanceof ParseError)) throw error;
     throw new ManifestError(
       `invalid expression: ${error.summary}`,
       error.range ? placeIn({ place }, error.range) : place,
-      SLIPS.find(([slip]) => slip.test(source))?.[1] ?? 'Expressions are CEL. Write $${{ for a literal ${{.',
+      SYNTAX_HINTS.find(([pattern]) => pattern.test(source))?.[1] ??
+        'Expressions are CEL. Write $${{ for a literal ${{.',
     );
   }
 }
 
-/** The index of the `}}` that ends an expression, passing over strings and map literals. */
+/** Returns the index of the `}}` that ends an expression, skipping strings and map literals. */
 function findEnd(text: string, from: number): number {
   let depth = 0;
   for (let at = from; at < text.length; at++) {
@@ -97,7 +103,7 @@ function findEnd(text: string, from: number): number {
   return -1;
 }
 
-/** Splits text into literal runs and expressions. `place` covers the text as written, quotes and all. */
+/** Splits text into literal text and expressions. `place` covers the text as written, including any quotes. */
 export function parseTemplate(text: string, place: Place): TemplatePart[] {
   const written = place.file.text.slice(place.offset, place.offset + place.length);
   const parts: TemplatePart[] = [];

@@ -2,8 +2,8 @@ import { CST, Lexer } from 'yaml';
 import type { SourceFile } from '../../model/source-location.ts';
 import { LIMITS, tooManyInstances } from '../limits.ts';
 
-/** A resource has a kind, or takes one from an alias. This is far cheaper than lexing, and is never too few. */
-function mostResourcesIn({ text }: SourceFile): number {
+/** Returns an upper bound, far more cheaply than lexing: every resource has a `kind`, or gets it from an alias. */
+function maxResourcesIn({ text }: SourceFile): number {
   return text.match(/kind|\*/g)?.length ?? 0;
 }
 
@@ -26,7 +26,7 @@ function findResourceKeys(text: string, found: (offset: number, length: number) 
       if (level === 1) section = key.replace(/["']/g, '');
       else if (level === 2 && section === 'resources' && key !== '<<') found(keyOffset, key.length);
     }
-    // These three are the lexer's own signals, and stand for no text.
+    // These three token types are markers from the lexer, and take up no source text.
     if (type !== 'scalar' && type !== 'doc-mode' && type !== 'flow-error-end') offset += token.length;
     if (token.endsWith('\n')) column = 0;
     else if (type === 'space' && text[offset - token.length - 1] === '\n') column = token.length;
@@ -34,7 +34,7 @@ function findResourceKeys(text: string, found: (offset: number, length: number) 
   }
 }
 
-/** Refuses too many written resources before they are parsed, which takes many times the time and the memory. */
+/** Refuses a project that declares too many resources before it is parsed, which takes far more time and memory. */
 export class DeclarationCounter {
   private readonly uncounted: SourceFile[] = [];
   private atMost = 0;
@@ -42,7 +42,7 @@ export class DeclarationCounter {
 
   add(file: SourceFile): void {
     this.uncounted.push(file);
-    this.atMost += mostResourcesIn(file);
+    this.atMost += maxResourcesIn(file);
     if (this.atMost <= LIMITS.instances) return;
     for (const file of this.uncounted.splice(0)) {
       findResourceKeys(file.text, (offset, length) => {

@@ -77,7 +77,7 @@ export interface Module {
   readonly outputs: Map<string, ValueDeclaration>;
 }
 
-/** Every resource declaration of a module and of those below it, once each. */
+/** Returns every resource declaration of a module and its nested modules, once each. */
 export function allResources(module: Module, visited = new Set<Module>()): ResourceDeclaration[] {
   if (visited.has(module)) return [];
   visited.add(module);

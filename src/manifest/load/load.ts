@@ -2,12 +2,12 @@ import { dirname, join, resolve } from 'node:path';
 import { type Diagnostics, ManifestError } from '../../model/diagnostic.ts';
 import { formatPlace, hideFromExcerpts, type Place } from '../../model/source-location.ts';
 import { codeOf, messageOf } from '../../util/errors.ts';
-import { checkReferences } from '../expr/check-names.ts';
 import { LIMITS, LimitError } from '../limits.ts';
 import type { ProjectFiles } from '../project-files.ts';
 import { entriesIn, isEmpty, plainText } from '../yaml/entries.ts';
 import type { Entries, Entry, Node } from '../yaml/node.ts';
 import { parseYaml } from '../yaml/parse.ts';
+import { checkReferences } from './check-references.ts';
 import { DeclarationCounter } from './count-declarations.ts';
 import {
   type Block,
@@ -18,7 +18,7 @@ import {
   type ResourceKey,
 } from './declarations.ts';
 import { loadVariable } from './load-variable.ts';
-import { readSource } from './read.ts';
+import { readSource } from './read-source.ts';
 
 const SECTIONS = ['variables', 'locals', 'providers', 'resources', 'outputs'];
 export const MODULE_KEYS = [
@@ -35,7 +35,7 @@ export const MODULE_KEYS = [
 const RESERVED_NAMES = ['vars', 'locals', 'index', 'each', 'stack', 'self', 'true', 'false', 'null', 'in'];
 const MANIFEST_NAME = /^([^.].*\.)?vmctl\.ya?ml$/;
 
-/** Keeps the passwords that are written out in a provider from the excerpts of messages, even under a misspelt key. */
+/** Hides a provider's literal credentials from source excerpts in messages, even if their key is misspelt. */
 function hideCredentials(entries: Entries): void {
   for (const [name, { value }] of entries) {
     if (value.type === 'map') hideCredentials(value.entries);
@@ -70,7 +70,7 @@ class Loader {
     const sources = this.manifestsIn(directory, calledAt).map((path) => readSource(path, this.root, this.files));
     for (const source of sources) this.counter.add(source);
     const documents = sources.flatMap((source) => parseYaml(source, this.diagnostics));
-    // A file that was cut to nothing must not read as "delete everything".
+    // Refuse an empty manifest: a file that was truncated by accident must not mean "delete everything".
     if (documents.every(isEmpty)) {
       throw new ManifestError(
         `the manifest in ${directory} is empty`,
@@ -90,7 +90,7 @@ class Loader {
     const declared = new Set<string>();
     for (const document of documents) this.addDocument(module, document, declared);
     this.loading.delete(directory);
-    // After a syntax error, names are missing that the user did declare.
+    // Skip this after a syntax error, which would make declared names look undefined.
     if (documents.every(({ type }) => type !== 'invalid')) checkReferences(module, declared, this.diagnostics);
     this.modules.set(directory, module);
     return module;
@@ -190,7 +190,7 @@ class Loader {
   }
 }
 
-/** Reads a project and its modules. Mistakes go to `diagnostics`; the sound parts are still returned. */
+/** Loads a project and its modules. Errors are collected in `diagnostics`, and the valid parts are still returned. */
 export function loadManifest(directory: string, files: ProjectFiles, diagnostics: Diagnostics): Module {
   const root = resolve(directory);
   return new Loader(root, files, diagnostics).load(root);

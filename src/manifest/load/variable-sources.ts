@@ -6,13 +6,13 @@ import type { ProjectFiles } from '../project-files.ts';
 import { dataOf, readData } from '../yaml/data.ts';
 import { parseYaml } from '../yaml/parse.ts';
 import type { Module, VariableDeclaration } from './declarations.ts';
-import { readSource } from './read.ts';
+import { readSource } from './read-source.ts';
 
 export interface GivenValue {
   readonly value: Value;
   /** Where it is written, if in a file. */
   readonly place?: Place;
-  /** Otherwise, the flag or the environment variable. */
+  /** The flag or environment variable that it came from, if not from a file. */
   readonly origin?: string;
 }
 
@@ -24,7 +24,7 @@ export interface VariableSources {
   readonly variableFiles?: readonly string[];
 }
 
-/** Reads the text of a flag or an environment variable. With no type declared, the default shows what is meant. */
+/** Parses the text of a flag or an environment variable. If no type is declared, the type of the default is used. */
 function fromText({ name, type, place, default: fallback }: VariableDeclaration, text: string, origin: string): Value {
   const example = type.name === 'any' && fallback?.type === 'literal' ? fallback.value : undefined;
   if (typeof example === 'number') return asNumber(text) ?? text;
@@ -52,7 +52,7 @@ function* entriesOfFile(path: string, manifest: Module, files: ProjectFiles, dia
   }
 }
 
-/** The values given from outside. Later ones win: the environment, each var file, then `--var`. */
+/** Collects variable values from the environment, each var file, and then `--var`. A later source wins. */
 export function gatherVariables(
   manifest: Module,
   { files, variables, variableFiles = [] }: VariableSources,

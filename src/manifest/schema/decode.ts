@@ -12,13 +12,13 @@ import { explainIssue } from './explain-issue.ts';
 import { childOf, follow, shapeFor, shapeOf } from './walk.ts';
 
 export interface DecodeOptions {
-  /** What to call the whole in messages. */
+  /** Names the whole map in messages. */
   readonly what: string;
   /** Relative paths start here. */
   readonly directory: string;
   /** The project's folder. */
   readonly root: string;
-  /** What else may stand beside the top-level fields, for suggestions. */
+  /** Other keys that are allowed beside the top-level fields. Used only for suggestions. */
   readonly neighbours?: readonly string[];
   report(problem: Problem): void;
   /** Whether the value at `path` is written as this word, with no quotes. */
@@ -27,16 +27,16 @@ export interface DecodeOptions {
 }
 
 export interface Decoded {
-  /** In the schema's output form, with an `Unknown` wherever a value is unknown or was refused. */
+  /** In the schema's output form, with an `Unknown` in place of each value that is unknown or invalid. */
   readonly value: Record<string, unknown>;
   /** The top-level fields that hold a secret. */
   readonly sensitive: string[];
 }
 
-/** Unknowns inside a reference do not count: the reference itself is a sound value. */
-function isUnsettled(value: unknown): boolean {
+/** Unknowns inside a reference do not count, because the reference can be validated without them. */
+function containsUnknown(value: unknown): boolean {
   if (value instanceof Unknown) return true;
-  return (Array.isArray(value) || isRecord(value)) && !isReference(value) && Object.values(value).some(isUnsettled);
+  return (Array.isArray(value) || isRecord(value)) && !isReference(value) && Object.values(value).some(containsUnknown);
 }
 
 function isSpellingOf(choice: unknown, value: string | number | boolean): boolean {
@@ -46,7 +46,7 @@ function isSpellingOf(choice: unknown, value: string | number | boolean): boolea
 
 function coerceScalar(core: z.ZodType, value: string | number | boolean): unknown {
   if (core instanceof z.ZodUnion) {
-    // As written if any branch takes that, and else as the first branch that can be made to.
+    // Keep the value as written if any branch accepts it. Otherwise use the first coercion that is accepted.
     const spellings = [
       value,
       ...(core.options as z.ZodType[]).map((option) => coerceScalar(shapeOf(option).core, value)),
@@ -69,12 +69,12 @@ class Decoder {
     private readonly options: DecodeOptions,
   ) {}
 
-  /** Turns what people write into what the schema expects: no nulls, loose scalars, references and paths resolved. */
-  tidy(schema: z.ZodType, given: Value, path: Path, siblings: ValueMap): unknown {
+  /** Prepares a value for the schema: drops nulls, coerces scalars, and resolves references and paths. */
+  normalise(schema: z.ZodType, given: Value, path: Path, siblings: ValueMap): unknown {
     if (given instanceof Secret) {
       this.sensitive.add(String(path[0]));
       this.secretPaths.push(path);
-      return this.tidy(schema, given.reveal(), path, siblings);
+      return this.normalise(schema, given.reveal(), path, siblings);
     }
     const { core, role } = shapeFor(schema, given);
     if (given === null) return undefined;
@@ -82,7 +82,7 @@ class Decoder {
     if (given instanceof Unknown) return given;
     if (given instanceof Lazy) {
       if (core instanceof z.ZodRecord || core instanceof z.ZodUnknown)
-        return this.tidy(schema, entriesOf(given), path, {});
+        return this.normalise(schema, entriesOf(given), path, {});
       const remedy = `Pick one of its attributes: ${given.keys().join(', ')}.`;
       this.options.report({ path, message: `${this.name(path)} cannot take ${given.label} as a whole`, remedy });
       return UNKNOWN;
@@ -90,7 +90,7 @@ class Decoder {
     // Free-form data, such as cloud-config, keeps its nulls.
     const free = childOf(core, 0) === undefined && !(core instanceof z.ZodObject);
     const child = (key: string | number, item: Value, beside: ValueMap) =>
-      this.tidy(childOf(core, key) ?? FREE_FORM, item, [...path, key], beside) ?? (free ? null : undefined);
+      this.normalise(childOf(core, key) ?? FREE_FORM, item, [...path, key], beside) ?? (free ? null : undefined);
     if (isList(given)) return given.map((item, at) => child(at, item, siblings)).filter((item) => item !== undefined);
     if (isMap(given)) {
       const entries = Object.entries(given).filter(([key]) => this.isKnownKey(core, key, path));
@@ -98,7 +98,7 @@ class Decoder {
         entries.map(([key, item]) => [key, child(key, item, given)]).filter(([, item]) => item !== undefined),
       );
     }
-    // Free-form data, such as cloud-config, is YAML 1.1 to its reader, and a bare `no` must stay false.
+    // The consumer of free-form data, such as cloud-init, reads YAML 1.1, so an unquoted `no` must mean false.
     const flag = core instanceof z.ZodUnknown && typeof given === 'string' ? asBoolean(given) : undefined;
     if (flag !== undefined && this.options.isBare?.(path, String(given))) return flag;
     const scalar = coerceScalar(core, given as string | number | boolean);
@@ -119,7 +119,7 @@ class Decoder {
 
   private isKnownKey(core: z.ZodType, key: string, path: Path): boolean {
     if (!(core instanceof z.ZodObject) || childOf(core, key)) return true;
-    const secret = this.secretAround(path);
+    const secret = this.enclosingSecret(path);
     if (secret) {
       const remedy = `Choose from: ${Object.keys(core.shape).join(', ')}.`;
       this.options.report({ path: secret, message: `${this.name(secret)} holds a key that is not allowed`, remedy });
@@ -131,8 +131,8 @@ class Decoder {
     return false;
   }
 
-  /** The path of the secret that the value at `path` is, or is part of. */
-  private secretAround(path: Path): Path | undefined {
+  /** Returns the path of the secret that contains the value at `path`, or is that value. */
+  private enclosingSecret(path: Path): Path | undefined {
     return this.secretPaths.find((secret) => secret.every((key, at) => key === path[at]));
   }
 
@@ -140,11 +140,11 @@ class Decoder {
     return follow(this.root, path).text || this.options.what;
   }
 
-  /** Parses as much as is known. The schema is applied whole wherever no unknown is in the way. */
+  /** Applies the schema to a value without unknowns. A value with unknowns is parsed child by child instead. */
   parse(schema: z.ZodType, value: unknown, path: Path): unknown {
     if (value instanceof Unknown) return value;
     const { core, transformed } = shapeFor(schema, value);
-    if (!isUnsettled(value)) {
+    if (!containsUnknown(value)) {
       const result = schema.safeParse(value, { reportInput: true });
       if (result.success) return result.data;
       const issues =
@@ -152,11 +152,11 @@ class Decoder {
       const context = {
         root: this.root,
         name: (at: Path) => this.name(at),
-        secretAround: (at: Path) => this.secretAround(at),
+        enclosingSecret: (at: Path) => this.enclosingSecret(at),
       };
       for (const issue of (issues?.error ?? result.error).issues)
         for (const problem of explainIssue(issue, path, context)) this.options.report(problem);
-      // The sound fields of a resource are still worth checking further.
+      // At the top level, carry on, so that the resource's valid fields can still be checked further.
       if (path.length > 0) return UNKNOWN;
     }
     const child = (key: string | number, item: unknown) =>
@@ -185,7 +185,7 @@ function findDefaultPaths(schema: z.ZodType): [string, string][] {
   );
 }
 
-/** A default path starts at the manifest's folder, as a written one does. */
+/** Fills in default paths before decoding, so that they start at the manifest's folder as written paths do. */
 function withDefaultPaths(schema: z.ZodType, fields: ValueMap): ValueMap {
   const paths = defaultPaths.get(schema) ?? findDefaultPaths(schema);
   defaultPaths.set(schema, paths);
@@ -195,6 +195,6 @@ function withDefaultPaths(schema: z.ZodType, fields: ValueMap): ValueMap {
 /** Checks and normalises a map of fields whose values may be partly unknown. Every problem is reported. */
 export function decode(schema: z.ZodType, fields: ValueMap, options: DecodeOptions): Decoded {
   const decoder = new Decoder(schema, options);
-  const value = decoder.parse(schema, decoder.tidy(schema, withDefaultPaths(schema, fields), [], {}), []);
+  const value = decoder.parse(schema, decoder.normalise(schema, withDefaultPaths(schema, fields), [], {}), []);
   return { value: isRecord(value) ? value : {}, sensitive: [...decoder.sensitive] };
 }

@@ -7,11 +7,11 @@ import { follow } from './walk.ts';
 
 type Issue = z.core.$ZodIssue;
 
-export interface Explaining {
+export interface IssueContext {
   readonly root: z.ZodType;
   name(path: Path): string;
-  /** The path of the secret that the value at `path` is, or is part of. */
-  secretAround(path: Path): Path | undefined;
+  /** Returns the path of the secret that contains the value at `path`, or is that value. */
+  enclosingSecret(path: Path): Path | undefined;
 }
 
 const EXPECTED: Readonly<Record<string, string>> = {
@@ -27,13 +27,13 @@ const EXPECTED: Readonly<Record<string, string>> = {
 const expectedBy = (issue: Issue | undefined) =>
   issue?.code === 'invalid_type' ? (own(EXPECTED, issue.expected) ?? issue.expected) : 'a word';
 
-/** Whether a branch of a union is at least of the value's type. */
+/** Whether a union's branch, given its issues, at least has the same type as the value. */
 function fits([first]: readonly Issue[]): boolean {
   if (!first || first.path.length > 0) return true;
   return first.code !== 'invalid_type' && !(first.code === 'invalid_value' && typeof first.input === 'object');
 }
 
-/** What follows the field's name, and a remedy if there is a better one than its description. */
+/** Returns the message that follows the field's name, and a remedy if there is a better one than its description. */
 function complaintOf(issue: Issue): readonly [complaint: string, remedy?: string] {
   const found = typeName((issue.input ?? null) as Value);
   switch (issue.code) {
@@ -61,8 +61,8 @@ function complaintOf(issue: Issue): readonly [complaint: string, remedy?: string
   return [`is not valid: ${issue.message}`];
 }
 
-/** Puts what zod found at `base` into the user's words. */
-export function explainIssue(issue: Issue, base: Path, context: Explaining): Problem[] {
+/** Converts a zod issue for the value at `base` to problems that a user can act on. */
+export function explainIssue(issue: Issue, base: Path, context: IssueContext): Problem[] {
   const path = [...base, ...(issue.path as Path)];
   const description = follow(context.root, path).schema?.description;
   if (issue.input === undefined && path.length > 0) {
@@ -71,8 +71,8 @@ export function explainIssue(issue: Issue, base: Path, context: Explaining): Pro
   }
   const branch = issue.code === 'invalid_union' ? issue.errors.find(fits) : undefined;
   if (branch) return branch.flatMap((inner) => explainIssue(inner, path, context));
-  // Remedies are often built from the value, and the keys inside a secret are part of it.
-  const secret = context.secretAround(path);
+  // Use a generic message for a secret: remedies often quote the value, and even the keys of a secret map are secret.
+  const secret = context.enclosingSecret(path);
   if (secret) {
     const hint = issue.code === 'invalid_value' ? `Choose from: ${issue.values.join(', ')}.` : description;
     const remedy = `Its value is sensitive, and is not shown. ${hint ?? ''}`.trim();

@@ -5,7 +5,7 @@ import { isRecord, mapValues } from '../../util/json.ts';
 import { formatDuration, formatSize } from '../../util/units.ts';
 import { childOf, shapeFor } from './walk.ts';
 
-/** A decoded value as a user would write it: sizes with units, references as names. */
+/** Converts a decoded value back to what a user would write: sizes with units, references as names. */
 export function present(schema: z.ZodType | undefined, value: unknown): Value {
   if (value === undefined) return null;
   if (isReference(value)) return (value.$to as unknown) instanceof Unknown ? value.$to : nameOf(value);

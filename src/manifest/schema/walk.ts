@@ -56,12 +56,12 @@ export function childOf(core: z.ZodType | undefined, key: string | number): z.Zo
     : undefined;
 }
 
-/** The schema of the keys that an object takes beyond those it names. */
+/** Returns the schema for an object's undeclared keys, or undefined if it allows none. */
 export function otherKeysOf({ def: { catchall } }: z.ZodObject): z.ZodType | undefined {
   return catchall && !(catchall instanceof z.ZodNever) ? (catchall as z.ZodType) : undefined;
 }
 
-/** The schema at `path`, and the path as users write it: `disks["root"].size`. */
+/** Returns the schema at `path`, and the path as users write it: `disks[0].size`. */
 export function follow(schema: z.ZodType, path: Path): { schema: z.ZodType | undefined; text: string } {
   let current: z.ZodType | undefined = schema;
   let text = '';

@@ -11,7 +11,7 @@ export function dataOf(node: Node): Value {
   return node.type === 'literal' ? node.value : null;
 }
 
-/** Reads YAML or JSON that is only data. Throws its first mistake. */
+/** Parses YAML or JSON as plain data, without expressions. Throws the first error. */
 export function readData(file: SourceFile): Value {
   const diagnostics = new Diagnostics();
   const documents = parseYaml(file, diagnostics, { expressions: false });

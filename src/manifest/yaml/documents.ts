@@ -2,7 +2,7 @@ import { Composer, type CST, type Document, Lexer, Parser } from 'yaml';
 import type { SourceFile } from '../../model/source-location.ts';
 import { formatLimit, LIMITS, LimitError } from '../limits.ts';
 
-/** Counting takes no memory, while parsing takes some hundred bytes for each token. */
+/** Counts tokens before parsing: counting needs no memory, but parsing needs a few hundred bytes per token. */
 function refuseTooManyTokens(file: SourceFile): void {
   if (file.text.length * 2 <= LIMITS.yamlTokens) return;
   let count = 0;
@@ -25,9 +25,9 @@ function* tokensOf(file: SourceFile): Generator<CST.Token> {
   yield* parser.end();
 }
 
-/** The library's stages one by one, so that a file past the limits is refused before it fills the memory. */
+/** Runs the library's lexer, parser and composer separately, to refuse an oversized file before it fills the memory. */
 export function readDocuments(file: SourceFile): Document[] {
   refuseTooManyTokens(file);
-  // The library's own check for duplicate keys is quadratic.
+  // The library's check for duplicate keys is quadratic, so parse.ts does its own.
   return [...new Composer({ uniqueKeys: false, schema: 'core' }).compose(tokensOf(file))];
 }

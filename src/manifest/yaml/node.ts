@@ -2,13 +2,13 @@ import type { Place } from '../../model/source-location.ts';
 import type { Path } from '../../util/json.ts';
 import type { TemplatePart } from '../expr/template.ts';
 
-/** A YAML value that knows its place, with its expressions parsed. */
+/** A YAML value with its place in the source, and with its expressions parsed. */
 export type Node =
   | { readonly type: 'literal'; readonly place: Place; readonly value: null | boolean | number | string }
   | { readonly type: 'template'; readonly place: Place; readonly parts: readonly TemplatePart[] }
   | { readonly type: 'list'; readonly place: Place; readonly items: readonly Node[] }
   | { readonly type: 'map'; readonly place: Place; readonly entries: Entries }
-  /** Stands for a value whose mistake is already reported. */
+  /** Replaces a value whose error has already been reported. */
   | { readonly type: 'invalid'; readonly place: Place };
 
 export interface Entry {
@@ -18,7 +18,7 @@ export interface Entry {
 
 export type Entries = ReadonlyMap<string, Entry>;
 
-/** The place of the value at `path`, or of the nearest thing above it that is written out. */
+/** Returns the place of the value at `path`, or of its nearest ancestor that is written in the source. */
 export function locate(node: Node, path: Path, part: 'key' | 'value' = 'value'): Place {
   const [head, ...rest] = path;
   if (node.type === 'list' && typeof head === 'number') {

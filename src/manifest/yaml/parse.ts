@@ -4,17 +4,17 @@ import { formatPlace, isConcealed, type Place, type SourceFile } from '../../mod
 import { parseTemplate } from '../expr/template.ts';
 import { CHARACTERS_PER_WEIGHT, formatLimit, LIMITS, LimitError } from '../limits.ts';
 import { readDocuments } from './documents.ts';
-import { QUOTE_IT, reportSyntax } from './mistakes.ts';
 import type { Entry, Node } from './node.ts';
+import { QUOTE_IT, reportSyntax } from './syntax-errors.ts';
 
 export interface YamlOptions {
-  /** Without them, `${{` is plain text. */
+  /** If false, `${{` is plain text. */
   readonly expressions: boolean;
 }
 
 class Converter {
   private readonly anchors = new Map<string, { node: Node; weight: number }>();
-  /** Of all that was converted so far, with aliases written out. */
+  /** The weight of everything converted so far, with aliases expanded. */
   private weight = 0;
   private aliasWeight = 0;
 
@@ -56,8 +56,10 @@ class Converter {
     throw new LimitError(message, place, 'Look for aliases of aliases. Repeat resources with count or for_each.');
   }
 
-  /** A key can be the sign of an expression that YAML took apart, or of a space that is none. */
-  private isSoundKey(name: string, place: Place): boolean {
+  /**
+   * Rejects a key that holds an expression, or part of one that YAML split at ": ", or starts with a no-break space.
+   */
+  private isValidKey(name: string, place: Place): boolean {
     if (name.startsWith('\u00a0'))
       this.diagnostics.error('this is indented with no-break spaces', place, 'Use plain spaces.');
     else if (!this.options.expressions || !name.includes('${{')) return true;
@@ -76,7 +78,7 @@ class Converter {
 
   private scalar({ value, source }: Scalar, place: Place): Node {
     if (value === null || typeof value === 'boolean') return { type: 'literal', place, value };
-    // A number that would not print as it was written, such as 22.10 or 0644, keeps its spelling.
+    // Keep a number such as 22.10 or 0644 as text, because it would not print as it was written.
     if (typeof value === 'number' && String(value) === source) return { type: 'literal', place, value };
     const text = typeof value === 'string' ? value : (source ?? '');
     if (!this.options.expressions || !text.includes('${{')) return { type: 'literal', place, value: text };
@@ -98,7 +100,7 @@ class Converter {
       }
       const key = this.placeOf(pair.key.range, place);
       const name = pair.key.source ?? String(pair.key.value);
-      if (!this.isSoundKey(name, key)) return { type: 'invalid', place };
+      if (!this.isValidKey(name, key)) return { type: 'invalid', place };
       const value = this.convert(pair.value, key);
       const earlier = entries.get(name);
       if (name === '<<' && pair.key.type === 'PLAIN') merged.push(...(value.type === 'list' ? value.items : [value]));
@@ -121,7 +123,7 @@ class Converter {
   }
 }
 
-/** One node for each document of the file. */
+/** Returns one node for each document of the file. */
 export function parseYaml(
   file: SourceFile,
   diagnostics: Diagnostics,

@@ -15,7 +15,7 @@ import { CHARACTERS_PER_WEIGHT } from '../../limits.ts';
 import type { Runtime } from '../runtime.ts';
 import type { TemplatePart } from '../template.ts';
 
-/** What the reference says of a function. Its examples are also its tests. */
+/** A function's entry in the reference manual. Its examples also run as tests. */
 export interface Documented {
   /** Such as `text, start, end?` or `maps...`. The number of arguments follows from it. */
   readonly parameters: string;
@@ -26,11 +26,11 @@ export interface Documented {
 }
 
 export interface LanguageFunction extends Documented {
-  /** Takes lists and maps as they are, so that resources, secrets and unknowns inside them pass through. */
+  /** The function receives lists and maps unflattened, so that resources, secrets and unknowns in them pass through. */
   readonly shallow?: true;
-  /** Is called even with unknown arguments, to read now what apply will need. */
+  /** The function is called even with unknown arguments, so that the plan reads the files that apply will need. */
   readonly eager?: true;
-  /** Absent for those that decide what to evaluate, which the interpreter runs itself. */
+  /** Absent if the function evaluates its own arguments. The interpreter implements those. */
   call?(call: Call): Value;
 }
 
@@ -44,18 +44,18 @@ export interface Caller {
   /** The folder of the file that holds the expression. */
   readonly directory: string;
   readonly runtime: Runtime;
-  /** Takes a value out of its secret, which makes the result one. */
+  /** Unwraps a secret, which makes the function's result a secret. */
   open(value: Value): Value;
   hasOpenedSecret(): boolean;
   spend(steps: number): void;
-  /** While `bound` is unknown, so is every name that the caller does not have. */
+  /** Renders a template file. If `bound` is unknown, any name that the caller does not define is unknown too. */
   render(parts: readonly TemplatePart[], bound: ValueMap | Unknown): Value;
 }
 
-/** Thrown by a function that needs a value which only apply will tell. */
+/** Thrown by a function that needs a value which is not known until apply. The call's result is then unknown. */
 export const UNDECIDED = Symbol('undecided');
 
-/** The text of a scalar, as it is put into a longer string. */
+/** Converts a scalar to text, for interpolation into a string. */
 export function toText(value: Value): string {
   if (typeof value !== 'object') return String(value);
   const remedy =
@@ -65,7 +65,7 @@ export function toText(value: Value): string {
   throw new UserError(`cannot use ${typeName(value)} as text`, remedy);
 }
 
-/** One call of a function: its arguments by type, and its way to refuse them. */
+/** One call of a function, with typed access to its arguments and methods to reject them. */
 export class Call {
   constructor(
     private readonly name: string,
@@ -87,14 +87,14 @@ export class Call {
     return this.fail(`"${parameter}" takes ${wanted}, not ${typeName(found)}`, usage);
   }
 
-  /** For a shallow function that must look at an item after all. */
-  look(item: Value): Value {
+  /** Unwraps an item that a shallow function needs to inspect. If the item is unknown, so is the call's result. */
+  inspect(item: Value): Value {
     const value = this.caller.open(item);
     if (value instanceof Unknown) throw UNDECIDED;
     return value;
   }
 
-  /** Pays for text before it is built. */
+  /** Charges the step budget for text before building it, so that an oversized result is refused early. */
   spendOnText(length: number): void {
     this.caller.spend(Math.max(0, length) / CHARACTERS_PER_WEIGHT);
   }

@@ -3,8 +3,7 @@ import { isAbsolute, join } from 'node:path';
 import { RE2JS } from 're2js';
 import { Unknown, type Value } from '../../../model/value.ts';
 import { codeOf } from '../../../util/errors.ts';
-import { decodeText } from '../../project-files.ts';
-import { whyUnreadable } from '../runtime.ts';
+import { decodeText, whyUnreadable } from '../../project-files.ts';
 import { type Call, type Topic, UNDECIDED } from './definition.ts';
 
 const STEPS_PER_LISTING = 50;
@@ -18,7 +17,7 @@ function bytesOf(call: Call): Buffer {
   try {
     return runtime.read(pathOf(call));
   } catch (error) {
-    // A file outside the project, such as a public key, need not be there for checking.
+    // Validation does not require a file outside the project, such as a public key, to exist.
     if (runtime.lenient && (isAbsolute(call.text(0)) || call.text(0).startsWith('~/'))) throw UNDECIDED;
     return call.fail(whyUnreadable(error), 'Paths start at the folder of the file that holds them.', call.text(0));
   }
@@ -87,7 +86,7 @@ function environment(call: Call): Value {
   return call.fail('this variable is not set', 'Export it, or give a fallback: env(name, fallback).', call.text(0));
 }
 
-/** What the examples below are run with. */
+/** The files that the examples below are tested with. */
 export const EXAMPLE_FILES: Readonly<Record<string, string>> = {
   'motd.txt': 'Welcome\n',
   'conf/hosts.tpl': '${{ names.map(n, "host " + n).join("\\n") }}\n',
@@ -110,7 +109,7 @@ export const files: Topic = {
       shallow: true,
       eager: true,
       call: (call) => {
-        call.look(call.value(0));
+        call.inspect(call.value(0));
         const names = call.value(1);
         const parts = call.caller.runtime.template(pathOf(call), () => textOf(call));
         return call.caller.render(parts, names instanceof Unknown ? names : call.map(1, names ?? {}));

@@ -40,7 +40,7 @@ const ENTRIES = new Map<string, Entry>(
   }),
 );
 
-/** The function that a call with `count` arguments means. `a.f(b)` is the same call as `f(a, b)`. */
+/** Looks up a function and checks its number of arguments. `a.f(b)` is the same call as `f(a, b)`. */
 export function functionFor(name: string, count: number): LanguageFunction {
   const entry = ENTRIES.get(name);
   if (!entry) {

@@ -20,14 +20,14 @@ function range(call: Call): number[] {
 
 function flattened(call: Call, items: readonly Value[]): Value[] {
   return items.flatMap((item) => {
-    // A secret that is no list stays a secret of its own.
+    // Leave a secret scalar wrapped, so that it does not make the whole list a secret.
     if (item instanceof Secret && typeof item.reveal() !== 'object') return [item];
-    const value = call.look(item);
+    const value = call.inspect(item);
     return isList(value) ? flattened(call, value) : [value];
   });
 }
 
-/** Equal for equal values, whatever the order of their keys. */
+/** Returns a string that is the same for equal values, whatever the order of their keys. */
 function identity(value: Value): string {
   return JSON.stringify(value, (_, item: Value) =>
     isMap(item) ? Object.fromEntries(Object.entries(item).sort(([a], [b]) => order(a, b))) : item,
@@ -83,7 +83,7 @@ export const lists: Topic = {
       description: 'Without nulls and empty text.',
       examples: [['compact(["a", "", null])', ['a']]],
       shallow: true,
-      call: (call) => call.list(0).filter((item) => call.look(item) !== null && call.look(item) !== ''),
+      call: (call) => call.list(0).filter((item) => call.inspect(item) !== null && call.inspect(item) !== ''),
     },
     distinct: {
       parameters: 'list',

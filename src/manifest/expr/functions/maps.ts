@@ -5,7 +5,7 @@ import type { Call, Topic } from './definition.ts';
 function layers(call: Call): ValueMap[] {
   return call
     .spread()
-    .map((item) => call.look(item))
+    .map((item) => call.inspect(item))
     .flatMap((item) => (item === null ? [] : [call.map(0, item)]));
 }
 
@@ -15,7 +15,8 @@ function mergeDeeply(call: Call, maps: readonly ValueMap[]): ValueMap {
   for (const [key, value] of maps.flatMap((map) => Object.entries(map))) {
     call.caller.spend(1);
     const earlier = merged.get(key) ?? null;
-    const both = earlier !== null && mayBeMap(earlier) && mayBeMap(value) ? [call.look(earlier), call.look(value)] : [];
+    const both =
+      earlier !== null && mayBeMap(earlier) && mayBeMap(value) ? [call.inspect(earlier), call.inspect(value)] : [];
     merged.set(key, both.length > 0 && both.every(isMap) ? mergeDeeply(call, both) : value);
   }
   return Object.fromEntries(merged);
@@ -75,7 +76,7 @@ export const maps: Topic = {
       call: (call) => {
         const [keys, values] = [call.list(0), call.list(1)];
         if (keys.length !== values.length) call.fail('the lists differ in size', 'Give one value for each key.');
-        return Object.fromEntries(keys.map((key, at) => [call.text(0, call.look(key)), values[at] ?? null]));
+        return Object.fromEntries(keys.map((key, at) => [call.text(0, call.inspect(key)), values[at] ?? null]));
       },
     },
   },

@@ -5,7 +5,7 @@ import type { Call, Topic } from './definition.ts';
 
 type Matcher = ReturnType<RE2JS['matcher']>;
 
-const MOST_COMPILED = 256;
+const MAX_COMPILED = 256;
 const LONGEST_PATTERN = 4096;
 const compiled = new Map<string, RE2JS>();
 
@@ -21,7 +21,7 @@ function matcherOf(call: Call): Matcher {
       const remedy = 'Patterns are RE2, which has no look-around or back-references. The text comes first.';
       call.fail('the pattern is not valid', remedy, messageOf(error));
     }
-    if (compiled.size >= MOST_COMPILED) compiled.clear();
+    if (compiled.size >= MAX_COMPILED) compiled.clear();
     compiled.set(source, pattern);
   }
   call.spendOnText(call.text(0).length * pattern.programSize());

@@ -2,8 +2,7 @@ import { relative } from 'node:path';
 import { ManifestError } from '../../model/diagnostic.ts';
 import { hideFromExcerpts, type SourceFile } from '../../model/source-location.ts';
 import { codeOf } from '../../util/errors.ts';
-import { whyUnreadable } from '../expr/runtime.ts';
-import { decodeText, type ProjectFiles } from '../project-files.ts';
+import { decodeText, type ProjectFiles, whyUnreadable } from '../project-files.ts';
 
 /** Reads a manifest or a var file. `root` is the project's folder. */
 export function readSource(path: string, root: string, files: ProjectFiles, secret = false): SourceFile {

@@ -1,7 +1,7 @@
 import type { Diagnostic } from '../../model/diagnostic.ts';
 import type { Place } from '../../model/source-location.ts';
 
-/** No shell takes a dot between `${` and `}`, so this is never a shell variable. */
+/** Matches `${a.b}`. A shell variable's name cannot contain a dot, so this never matches one. */
 const DOTTED = /\$\{\s*(\w+)((?:\[\w+\])?\.(\w+)[\w.[\]]*)\s*\}/g;
 
 function meant(head: string, tail: string, name: string, declared: ReadonlySet<string>): string | undefined {

@@ -6,7 +6,7 @@ export const QUOTE_IT = 'Put the whole value in quotes, as in \'${{ a ? "b" : "c
 
 type Mistake = readonly [message: string, place: Place, remedy: string];
 
-/** An expression that YAML cut apart: one outside quotes that stands in [ ] or { }, or holds ": ". */
+/** Finds an unquoted expression that YAML misparsed, because it is inside [ ] or { }, or contains ": ". */
 function unquotedExpression(file: SourceFile, start: number, line: string): Mistake | undefined {
   const tokens = /(?<=^|[\s[{,:])(?:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*')|\$\{\{.*?(?:\}\}|$)|(?<=^|[\s[{,])[[{]|[\]}]/g;
   const continuesFlow = /(?:^|\n)[^\n#]*[[{,]\s*$/.test(file.text.slice(Math.max(0, start - 200), start));
@@ -33,27 +33,30 @@ function likelyCause(file: SourceFile, start: number, line: string): Mistake | u
   return unquotedExpression(file, start, line);
 }
 
-function inOwnWords({ code, message, pos }: YAMLError, file: SourceFile): Mistake {
+function fromLibraryError({ code, message, pos }: YAMLError, file: SourceFile): Mistake {
   const place = { file, offset: pos[0], length: pos[1] - pos[0] };
   const remedies: Partial<Record<YAMLError['code'], string>> = {
     BAD_DQ_ESCAPE: 'Use single quotes, in which a backslash is plain text.',
     BLOCK_AS_IMPLICIT_KEY: 'Check the indentation, and quote a value that holds ": ".',
     TAG_RESOLVE_FAILED: 'Quote a value that starts with "!". Use ${{ }} to refer to things.',
   };
-  // The library's words may quote the text.
+  // The library's message may quote the source, so omit it where that holds a secret.
   const said = isConcealed(place) ? 'invalid YAML' : `invalid YAML: ${message}`;
   return [said, place, remedies[code] ?? 'Check the indentation and the quotes here.'];
 }
 
-const MOST_EXAMINED = 200;
+const MAX_EXAMINED = 200;
 
-/** Whether the document is broken. After the first error, only those with a plain cause are worth reporting. */
+/**
+ * Reports syntax errors, and returns whether there were any. Errors after the first are often its side effects, so they
+ * are reported only if their cause is recognised.
+ */
 export function reportSyntax(document: Document, file: SourceFile, diagnostics: Diagnostics): boolean {
   const errors = [...document.errors, ...document.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED')];
-  for (const [at, error] of errors.slice(0, MOST_EXAMINED).entries()) {
+  for (const [at, error] of errors.slice(0, MAX_EXAMINED).entries()) {
     const start = error.pos[0] === 0 ? 0 : file.text.lastIndexOf('\n', error.pos[0] - 1) + 1;
     const [line = ''] = file.text.slice(start, start + 2000).split('\n', 1);
-    const mistake = likelyCause(file, start, line) ?? (at === 0 ? inOwnWords(error, file) : undefined);
+    const mistake = likelyCause(file, start, line) ?? (at === 0 ? fromLibraryError(error, file) : undefined);
     if (mistake) diagnostics.error(...mistake);
   }
   return errors.length > 0;

@@ -2,38 +2,23 @@ import type { ASTNode } from '@marcbachmann/cel-js';
 import type { Diagnostics } from '../../model/diagnostic.ts';
 import { UserError } from '../../util/errors.ts';
 import { suggest } from '../../util/suggest.ts';
-import { type Block, type Module, SELF_FIELD } from '../load/declarations.ts';
+import { functionFor } from '../expr/functions/index.ts';
+import { bindingOf, callOf, childrenOf } from '../expr/syntax.ts';
+import { type Expression, placeIn } from '../expr/template.ts';
+import { unknownName } from '../expr/unknown-name.ts';
 import { type Node, scalarsIn } from '../yaml/node.ts';
+import { type Block, type Module, SELF_FIELD } from './declarations.ts';
 import { findForeignReference } from './foreign-syntax.ts';
-import { functionFor } from './functions/index.ts';
-import { bindingOf, callOf, childrenOf } from './syntax.ts';
-import { type Expression, placeIn } from './template.ts';
 
 const ALWAYS_IN_SCOPE = ['vars', 'locals', 'stack'];
 const SECTIONS = new Map([
   ['vars', 'variables'],
   ['locals', 'locals'],
 ]);
-const NEEDS = new Map([
-  ['index', 'Add count to this resource.'],
-  ['each', 'Add for_each to this resource.'],
-  ['self', 'It can be used in provision only.'],
-  ['var', 'Did you mean "vars"?'],
-  ['variables', 'Did you mean "vars"?'],
-  ['local', 'Did you mean "locals"?'],
-  ['count', 'Did you mean "index"?'],
-  ['resources', 'Write the key of the resource alone, as in web.ip.'],
-  ['module', 'Write the key of the module alone, as in cluster.output.'],
-]);
-/** For `provider`, where the keys of providers are in scope. A module does not know its caller's. */
+/** Allows any name. Used for `provider`, which can name providers: a module does not know those of its caller. */
 const ANY_NAME = '*';
-/** Finding the likely name takes time in proportion to the project. */
-const MOST_SUGGESTIONS = 200;
-
-export function unknownName(name: string, inScope: Iterable<string>): [message: string, remedy: string] {
-  const remedy = NEEDS.get(name) ?? suggest(name, inScope).replace(/^There are none.*/, 'Check its spelling.');
-  return [`"${name}" is not defined here`, remedy];
-}
+/** Each suggestion takes time in proportion to the project's size, so their number is limited. */
+const MAX_SUGGESTIONS = 200;
 
 /**
  * Finds names that are not declared, also in branches and resources that today's variables leave out.
@@ -42,7 +27,7 @@ export function unknownName(name: string, inScope: Iterable<string>): [message: 
 export function checkReferences(module: Module, declared: ReadonlySet<string>, diagnostics: Diagnostics): void {
   let suggestions = 0;
   const namesIn = (section: string) =>
-    (suggestions++ < MOST_SUGGESTIONS ? [...declared] : [])
+    (suggestions++ < MAX_SUGGESTIONS ? [...declared] : [])
       .filter((name) => name.startsWith(`${section}.`))
       .map((name) => name.slice(section.length + 1));
 
@@ -56,7 +41,7 @@ export function checkReferences(module: Module, declared: ReadonlySet<string>, d
     }
   };
 
-  /** In a validation rule, `inRule`, the variables are all there is. */
+  /** `inRule` is set inside a validation rule, which can use only variables. */
   const visit = (node: ASTNode, bound: readonly string[], expression: Expression, inRule: boolean): void => {
     checkCall(node, expression);
     const binding = bindingOf(node);
