@@ -53,7 +53,7 @@ for (const page of ['README.md', ...under('docs').filter((path) => path.endsWith
   for (const [at, text] of blocks.entries()) {
     if (!/^resources:/m.test(text)) continue;
     test(`block ${at + 1} of ${page} is valid`, async () => {
-      // Files that a page only names stand as empty cloud-config.
+      // Files that a page only names are replaced by an empty cloud-config.
       const named = [...text.matchAll(/\b(?:file|template)\(["']([^"']+)/g)].map(([, name]) => [
         join(name),
         '#cloud-config\n',

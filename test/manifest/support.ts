@@ -32,7 +32,7 @@ export function load(manifest: string | Buffer, { files, variables = {}, variabl
   );
 }
 
-/** Each as "file:line:column message | remedy". */
+/** Returns each error as "file:line:column message | remedy". */
 export async function mistakes(manifest: string | Buffer, given?: Given) {
   try {
     validate(await load(manifest, given));

@@ -8,7 +8,7 @@ import { describeWithLab, newProject } from '../support/lab.ts';
 async function expectWhole(folder: string, form: keyof typeof FORMS, state: string) {
   const project = newProject({ ...FORMS[form], VMCTL_STATE: state });
   cpSync(folder, project.directory, { recursive: true });
-  // Git keeps no mode.
+  // Git does not preserve file permissions.
   chmodSync(project.path('written', 'note.txt'), 0o644);
   expect(await project.actions()).toEqual([]);
 

@@ -1,4 +1,4 @@
-/** What every store must do. */
+/** The tests that every store must pass. */
 
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { migrate } from '../../src/state/migrate.ts';
@@ -11,9 +11,9 @@ import { amended, Model, ref } from '../support/model.ts';
 import { newCanary, tracesOf } from './canary.ts';
 
 export interface Place {
-  /** Each call is another runner. */
+  /** Each call opens a new store, as a separate runner would. */
   open(stack?: string): ReturnType<typeof openStore>;
-  /** All that is stored, as the store's own tools show it. */
+  /** Returns everything that is stored, as the database's own tools show it. */
   dump(): Promise<string>;
 }
 
@@ -59,7 +59,7 @@ export function storeSuite(newPlace: () => Place) {
     return model;
   }
 
-  test('there is no state until the first commit, which keeps the lineage that the lock gave', async () => {
+  test('there is no state until the first commit, which keeps the lineage that the lock assigned', async () => {
     const store = await newPlace().open();
     await write(store);
     expect(await store.read()).toEqual({ lineage: '', serial: 0, objects: [], outputs: {} });
@@ -144,7 +144,7 @@ export function storeSuite(newPlace: () => Place) {
     await expect(store.restore('nothing', locking())).rejects.toThrow('there is no backup nothing');
   });
 
-  test('a stack moves from a file and back with its history, and leaves a pointer behind', async () => {
+  test('a stack moves from a file and back with its history, and leaves its new location behind', async () => {
     const [store, file] = [await newPlace().open(), await opened({ directory: newProject().directory, stack: 'a' })];
     await write(file, { put: [record('a')], journal: stepOf('a'), outputs: { n: { value: 1, sensitive: false } } });
     const contents = async (of: StateStore) => [await of.read(), await of.history(9)];
@@ -172,7 +172,7 @@ export function storeSuite(newPlace: () => Place) {
     expect([await keysIn(store), await keysIn(busy)]).toEqual([['a'], ['b']]);
   });
 
-  test('a crash at any commit is mended by the next apply', async () => {
+  test('a crash at any commit is repaired by the next apply', async () => {
     for (let at = 0; at < 8; at++) {
       const model = await modelAt(newPlace());
       model.declare({ a: { kind: 'model.assigned' }, b: { link: ref('a') } });
@@ -190,7 +190,7 @@ export function storeSuite(newPlace: () => Place) {
     const key = ref('vars.key');
     model.declare(
       {
-        // Its id is made of its name, and b's pointer repeats both.
+        // Its id is made of its name, and b's reference repeats both.
         a: { kind: 'model.unmarked', name: key },
         b: { volume: ref('a'), secret: key, disk: key, lifecycle: { replace_on: [key] } },
       },
@@ -224,7 +224,7 @@ export function storeSuite(newPlace: () => Place) {
         { variables: { key: { sensitive } }, outputs: { key: ref('vars.key') } },
       );
     for (const size of [1, 2, 3]) await declare(false, size).apply();
-    // It leaves more free pages than sealing fills again.
+    // This frees more pages than sealing reuses, so old contents would survive unless they are erased.
     await write(model.setting.store, { put: [record('big', { notes: { text: canary.repeat(9000) } })] });
     await write(model.setting.store, { remove: ['big'], journal: stepOf('a', `refused ${canary}`) });
     expect(tracesOf(canary, await place.dump())).toEqual([canary]);

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { validate } from '../../src/engine/plan/plan.ts';
-import { type Given, load } from './support.ts';
+import { validate } from '../../../src/engine/plan/plan.ts';
+import { type Given, load } from '../support.ts';
 
 const CLEAN = `resources:
   réseau:

@@ -1,6 +1,6 @@
 /** Reads the state at the given path without root's privileges, and prints its records or the error as JSON. */
-import { openStore } from '../../src/state/open.ts';
-import { messageOf, remedyOf } from '../../src/util/errors.ts';
+import { openStore } from '../../../src/state/open.ts';
+import { messageOf, remedyOf } from '../../../src/util/errors.ts';
 
 const NOBODY = 65534;
 if (process.getuid?.() === 0) process.setuid?.(NOBODY);

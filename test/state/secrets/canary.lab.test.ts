@@ -1,12 +1,12 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { inventory } from '../../fixtures/labs/libvirt/witness.ts';
-import { administer } from '../../fixtures/labs/postgres/lab.ts';
-import { newProject } from '../support/lab.ts';
-import { ref } from '../support/model.ts';
-import { bytesUnder, newCanary, tracesOf } from './canary.ts';
-import { describeWithLabs } from './labs.ts';
+import { inventory } from '../../../fixtures/labs/libvirt/witness.ts';
+import { administer } from '../../../fixtures/labs/postgres/lab.ts';
+import { newProject } from '../../support/lab.ts';
+import { ref } from '../../support/model.ts';
+import { bytesUnder, newCanary, tracesOf } from '../canary.ts';
+import { describeWithLabs } from '../labs.ts';
 
 const token = ref('vars.token');
 const vm = {

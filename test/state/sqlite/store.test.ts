@@ -12,13 +12,13 @@ import {
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { run } from '../../fixtures/process.ts';
-import { migrate } from '../../src/state/migrate.ts';
-import { SqliteStore } from '../../src/state/sqlite/store.ts';
-import { fileLocks } from '../../src/util/named-locks.ts';
-import { newProject } from '../support/lab.ts';
-import { bytesUnder } from './canary.ts';
-import { keysIn, locking, opened, record, storeSuite, write } from './store-suite.ts';
+import { run } from '../../../fixtures/process.ts';
+import { migrate } from '../../../src/state/migrate.ts';
+import { SqliteStore } from '../../../src/state/sqlite/store.ts';
+import { fileLocks } from '../../../src/util/named-locks.ts';
+import { newProject } from '../../support/lab.ts';
+import { bytesUnder } from '../canary.ts';
+import { keysIn, locking, opened, record, storeSuite, write } from '../store-suite.ts';
 
 function newPlace() {
   const project = newProject();
@@ -63,14 +63,14 @@ test('a state under a key file gets a key of its own where it migrates to', asyn
   expect((await (await to.open()).read()).objects).toEqual([secret]);
 });
 
-test('sealed records that have traded places are damage', async () => {
+test('sealed records that have been swapped are reported as damage', async () => {
   const { open, path } = newPlace();
   await write(await open(), { put: [secret, record('b')] });
   new Database(path).exec("UPDATE objects SET record = (SELECT record FROM objects WHERE key = 'b')").close();
   await expect((await open()).read()).rejects.toThrow('is damaged: its sealed record a was altered');
 });
 
-test('the WAL of a killed run is read, and is folded in by the next run even if that writes nothing', async () => {
+test('the WAL of a killed run is read, and is checkpointed by the next run even if that writes nothing', async () => {
   const [live, killed] = [newPlace(), newPlace()];
   const state = await (await live.open()).lock(locking());
   await state.commit({ put: [record('a')] });

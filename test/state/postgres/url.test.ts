@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { serverAt } from '../../src/state/postgres/url.ts';
+import { serverAt } from '../../../src/state/postgres/url.ts';
 
 test.each([
   ['postgres://u@db.example.org/d', true],

@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
-import { EXAMPLE_FILES } from '../../src/manifest/expr/functions/files.ts';
-import { TOPICS } from '../../src/manifest/expr/functions/index.ts';
-import { childrenOf } from '../../src/manifest/expr/syntax.ts';
-import { parseTemplate } from '../../src/manifest/expr/template.ts';
-import { newProject } from '../support/lab.ts';
-import { compute, mistakes } from './support.ts';
+import { EXAMPLE_FILES } from '../../../src/manifest/expr/functions/files.ts';
+import { TOPICS } from '../../../src/manifest/expr/functions/index.ts';
+import { childrenOf } from '../../../src/manifest/expr/syntax.ts';
+import { parseTemplate } from '../../../src/manifest/expr/template.ts';
+import { newProject } from '../../support/lab.ts';
+import { compute, mistakes } from '../support.ts';
 
 const files = EXAMPLE_FILES;
 

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { EXAMPLE_FILES } from '../../src/manifest/expr/functions/files.ts';
-import { TOPICS } from '../../src/manifest/expr/functions/index.ts';
-import { compute } from './support.ts';
+import { EXAMPLE_FILES } from '../../../src/manifest/expr/functions/files.ts';
+import { TOPICS } from '../../../src/manifest/expr/functions/index.ts';
+import { compute } from '../support.ts';
 
 const files = EXAMPLE_FILES;
 

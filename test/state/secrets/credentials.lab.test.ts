@@ -2,8 +2,8 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
-import { describeWithLab, newProject } from '../support/lab.ts';
-import { bytesUnder, newCanary, tracesOf } from './canary.ts';
+import { describeWithLab, newProject } from '../../support/lab.ts';
+import { bytesUnder, newCanary, tracesOf } from '../canary.ts';
 
 test("a server that quotes the login in its error does not get the provider's password printed", async () => {
   const password = newCanary();

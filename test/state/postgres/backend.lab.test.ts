@@ -2,12 +2,12 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { setTimeout as pause } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { administer, control, tool } from '../../fixtures/labs/postgres/lab.ts';
-import { Link } from '../../fixtures/labs/postgres/link.ts';
-import { run } from '../../fixtures/process.ts';
-import { migrate } from '../../src/state/migrate.ts';
-import { describeWithLab, newProject } from '../support/lab.ts';
-import { keysIn, locking, opened, record, stepOf, storeSuite, write } from './store-suite.ts';
+import { administer, control, tool } from '../../../fixtures/labs/postgres/lab.ts';
+import { Link } from '../../../fixtures/labs/postgres/link.ts';
+import { run } from '../../../fixtures/process.ts';
+import { migrate } from '../../../src/state/migrate.ts';
+import { describeWithLab, newProject } from '../../support/lab.ts';
+import { keysIn, locking, opened, record, stepOf, storeSuite, write } from '../store-suite.ts';
 
 await describeWithLab('postgres', 'the PostgreSQL store', (lab) => {
   const url = () => lab.env.VMCTL_STATE ?? '';

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { expect, onTestFinished, test } from 'vitest';
-import { inventory } from '../../fixtures/labs/libvirt/witness.ts';
-import { control } from '../../fixtures/labs/postgres/lab.ts';
-import type { Started } from '../../fixtures/process.ts';
-import { newProject } from '../support/lab.ts';
-import { describeWithLabs } from './labs.ts';
+import { inventory } from '../../../fixtures/labs/libvirt/witness.ts';
+import { control } from '../../../fixtures/labs/postgres/lab.ts';
+import type { Started } from '../../../fixtures/process.ts';
+import { newProject } from '../../support/lab.ts';
+import { describeWithLabs } from '../labs.ts';
 
 const DISKS = 8;
 const manifest = {

@@ -2,10 +2,10 @@ import { execFileSync } from 'node:child_process';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { parseTemplate } from '../../src/manifest/expr/template.ts';
-import { ManifestError } from '../../src/model/diagnostic.ts';
-import { flatten } from '../../src/model/value.ts';
-import { compute, SEEDED, scopeOf, awkwardText as text } from './support.ts';
+import { parseTemplate } from '../../../src/manifest/expr/template.ts';
+import { ManifestError } from '../../../src/model/diagnostic.ts';
+import { flatten } from '../../../src/model/value.ts';
+import { compute, SEEDED, scopeOf, awkwardText as text } from '../support.ts';
 
 test.each([
   ['1 + 0.5', 1.5],
@@ -46,7 +46,7 @@ async function withText(value: string, output: string) {
   return flatten(scope.output('x'), () => {});
 }
 
-test('the scanner gives back any text once ${{ is escaped, and any text inside a string literal', async () => {
+test('the scanner returns any text once ${{ is escaped, and any text inside a string literal', async () => {
   await fc.assert(
     fc.asyncProperty(text, text, async (outside, inside) => {
       const escaped = outside.replaceAll('${{', () => '$${{');
@@ -89,7 +89,7 @@ test('a value is never scanned again, and survives JSON, YAML 1.1, base64 and UR
   );
 });
 
-test('a shell reads what shellquote gives as one word', async () => {
+test('a shell reads what shellquote returns as one word', async () => {
   const values = fc.sample(text, SEEDED).filter((value) => !value.includes('\0'));
   const words = await Promise.all(values.map((value) => withText(value, '${{ shellquote(vars.t) }}')));
   const printed = execFileSync('sh', { input: `printf '%s\\0' ${words.join(' ')}`, encoding: 'utf8' });

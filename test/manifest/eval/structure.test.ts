@@ -2,7 +2,7 @@
 
 import { expect, test } from 'vitest';
 import * as z from 'zod';
-import { amended, Model, ref } from '../support/model.ts';
+import { amended, Model, ref } from '../../support/model.ts';
 
 const thing = (name: string, fields = {}) => ({ kind: 'model.chosen', name, ...fields });
 const call = (source: string, inputs = {}, keys = {}) => ({ kind: 'module', source, inputs, ...keys });
