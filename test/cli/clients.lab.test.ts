@@ -6,8 +6,7 @@ import { expect, test } from 'vitest';
 import { run, start } from '../../fixtures/process.ts';
 import { inventoryOf, inventoryToJson, inventoryToYaml } from '../../src/cli/render/ansible.ts';
 import { renderMarkdown } from '../../src/cli/render/markdown.ts';
-import type { Machine } from '../../src/engine/actions/inventory.ts';
-import type { Change } from '../../src/engine/plan/changes.ts';
+import type { Change, InventoryHost } from '../../src/engine/index.ts';
 import { describeWithLab, newProject } from '../support/lab.ts';
 
 const change = (text: string, impact: Change['impact'] = 'data-loss'): Change => ({
@@ -30,7 +29,7 @@ function outsideCode(markdown: string) {
   );
 }
 
-const machine = (address: string, name: string, groups: string[], login: Machine['login']): Machine => ({
+const machine = (address: string, name: string, groups: string[], login: InventoryHost['login']): InventoryHost => ({
   ...{ address, name, groups, login },
   ...{ kind: 'libvirt.domain', id: name, provider: 'libvirt', ips: [login.host ?? ''] },
 });

@@ -1,7 +1,6 @@
 import { expect, test } from 'vitest';
-import { refuseDenied } from '../../src/cli/planning.ts';
 import { planToJson, renderPlan } from '../../src/cli/render/plan.ts';
-import type { Change, ShownField } from '../../src/engine/plan/changes.ts';
+import type { Change, ShownField } from '../../src/engine/index.ts';
 import { newProject } from '../support/lab.ts';
 
 const PLAIN = { paint: (_: string, text: string) => text };
@@ -34,15 +33,6 @@ test('long addresses, reasons, lists and maps fit 80 columns, and lose nothing',
   expect(text.split('\n').filter((line) => line.length > 80)).toEqual([]);
   expect([text.match(/0\/24/g)?.length, text.match(/place/g)?.length]).toEqual([26, 8]);
   expect(text).toContain('[DATA LOSS]');
-});
-
-test('--deny covers the impact that it names and those that are worse', () => {
-  const deny = (limit: Change['impact'], impact: Change['impact']) => () =>
-    refuseDenied({ chdir: '.', stack: 'default', color: false, deny: [limit] }, [change('update', impact)]);
-  expect(deny('data-loss', 'data-loss')).toThrow('--deny data-loss refuses this plan: update vm');
-  expect(deny('restart', 'data-loss')).toThrow('--deny restart');
-  expect(deny('data-loss', 'restart')).not.toThrow();
-  expect(deny('restart', 'live')).not.toThrow();
 });
 
 test('an interrupted operation reads as interrupted, with no error', async () => {

@@ -1,10 +1,9 @@
-import { listMachines } from '../../engine/actions/inventory.ts';
+import { listMachines } from '../../engine/index.ts';
 import { normaliseAddress } from '../../model/address.ts';
 import { UserError } from '../../util/errors.ts';
 import { suggest } from '../../util/suggest.ts';
 import type { Handler } from '../definitions/command.ts';
-import { reportDiagnostics, withSession } from '../planning.ts';
-import { openProject } from '../project-access.ts';
+import { actionContext } from '../engine-inputs.ts';
 import {
   inventoryOf,
   inventoryToJson,
@@ -12,7 +11,7 @@ import {
   type LoginDefaults,
   variablesToJson,
 } from '../render/ansible.ts';
-import { withStore } from '../state-access.ts';
+import { reportDiagnostics } from '../render/diagnostics.ts';
 
 interface InventoryFlags extends LoginDefaults {
   readonly list?: boolean;
@@ -20,16 +19,12 @@ interface InventoryFlags extends LoginDefaults {
 }
 
 export const inventory: Handler<InventoryFlags> = async (invocation) => {
-  const { options, out } = invocation;
-  const project = await openProject(options);
-  project.diagnostics.throwIfFailed();
-  const machines = await withStore(invocation, async (store) =>
-    withSession(invocation, { project, store, snapshot: await store.read() }, listMachines),
-  );
+  const { options, out, err } = invocation;
+  const machines = await listMachines(actionContext(invocation));
   const message = 'it has no known address: give it wait_for, and apply';
   const unreachable = machines.filter(({ login }) => !login.host);
   reportDiagnostics(
-    invocation,
+    err,
     unreachable.map(({ address }) => ({ severity: 'warning', address, message })),
   );
 

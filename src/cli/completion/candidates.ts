@@ -1,13 +1,18 @@
 /** What may follow the words typed so far. It reads the project and a local state, and never asks a host. */
+
 import type { Command, Option } from 'commander';
+import { DRIVERS } from '../../drivers/index.ts';
 import { FILES, FOLDERS, SCRIPTS } from './scripts.ts';
 
 /** The global flags among the words. */
 type Where = Readonly<Record<string, string | undefined>>;
 
 async function openProjectAt({ chdir = '.', stack = 'default' }: Where) {
-  const { openProject } = await import('../project-access.ts');
-  return openProject({ chdir, stack, color: false });
+  const [{ loadProject }, { projectSource }] = await Promise.all([
+    import('../../engine/index.ts'),
+    import('../engine-inputs.ts'),
+  ]);
+  return loadProject(projectSource({ chdir, stack, color: false }), DRIVERS);
 }
 
 async function trackedAddresses({ chdir = '.', stack = 'default', state = process.env.VMCTL_STATE }: Where) {
@@ -24,7 +29,6 @@ async function addresses(where: Where): Promise<string[]> {
 }
 
 async function kinds(): Promise<string[]> {
-  const { DRIVERS } = await import('../../drivers/index.ts');
   const drivers = await Promise.all(DRIVERS.map(({ load }) => load()));
   return drivers.flatMap((driver) => driver.kinds.filter(({ meta }) => !meta.partOnly).map(({ meta }) => meta.name));
 }

@@ -5,6 +5,7 @@ import { add, declare } from './command.ts';
 export function addStateCommands(program: Command): void {
   const edit = () => import('../commands/edit-state.ts');
   const copy = () => import('../commands/copy-state.ts');
+  const list = () => import('../commands/list-state.ts');
   const show = () => import('../commands/show-state.ts');
   withLock(
     add(
@@ -38,7 +39,7 @@ export function addStateCommands(program: Command): void {
   ).option('--limit <n>', 'how many runs (default: 10)', positiveInteger);
 
   const state = declare(program, 'state', 'inspect and repair the state', 'state list');
-  withJson(add(state, 'list', 'list tracked objects', 'state list --json', async () => (await show()).list));
+  withJson(add(state, 'list', 'list tracked objects', 'state list --json', async () => (await list()).list));
   withJson(
     add(
       state,
@@ -54,7 +55,7 @@ export function addStateCommands(program: Command): void {
       'rm <address>',
       'stop tracking objects, and leave them on the host',
       'state rm old_host_vm',
-      async () => (await edit()).forget,
+      async () => (await edit()).remove,
     ),
   );
   withLock(
@@ -63,7 +64,7 @@ export function addStateCommands(program: Command): void {
       'mv <from> <to>',
       'give objects another address, and change nothing on the host',
       `state mv 'web[0]' 'web["a"]'`,
-      async () => (await edit()).rename,
+      async () => (await edit()).move,
     ),
   );
   add(state, 'backup [file]', 'copy the state', 'state backup before-upgrade.db', async () => (await copy()).backup);

@@ -3,7 +3,7 @@
  * nulls and the loose spellings that manifests may use.
  */
 import * as z from 'zod';
-import { lookupSchema } from '../../engine/desired/lookup.ts';
+import { lookupSchema } from '../../engine/index.ts';
 import { MODULE_KEYS } from '../../manifest/load/load.ts';
 import { otherKeysOf, shapeOf } from '../../manifest/schema/walk.ts';
 import type { Driver, Kind } from '../../sdk/index.ts';

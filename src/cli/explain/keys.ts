@@ -1,6 +1,6 @@
 /** The keys of the language as schemas, for the reference and for editors. The loader reads them by hand, for places. */
 import * as z from 'zod';
-import { lifecycleSchema, timeoutsSchema } from '../../engine/desired/lifecycle.ts';
+import { lifecycleSchema, timeoutsSchema } from '../../engine/index.ts';
 import type { ResourceKey } from '../../manifest/load/declarations.ts';
 import type { VARIABLE_KEYS } from '../../manifest/load/load-variable.ts';
 

@@ -1,6 +1,6 @@
 /** Machines in the two forms that Ansible reads: a YAML file, and the JSON of an inventory script. */
 import { Document, Scalar } from 'yaml';
-import type { InventoryHost } from '../../engine/actions/inventory.ts';
+import type { InventoryHost } from '../../engine/index.ts';
 import { append, groupBy, mapValues } from '../../util/json.ts';
 import { shellWord } from './shell.ts';
 

@@ -37,6 +37,11 @@ export function renderDiagnostics(diagnostics: readonly Diagnostic[], painter: O
   return blocks.join('\n\n');
 }
 
+/** Prints the diagnostics, if there are any, with a blank line after them. */
+export function reportDiagnostics(err: Output, diagnostics: readonly Diagnostic[]): void {
+  if (diagnostics.length > 0) err.prose(`${renderDiagnostics(diagnostics, err)}\n`);
+}
+
 export function diagnosticToJson({ place, ...diagnostic }: Diagnostic) {
   if (!place) return diagnostic;
   const { file, line, column } = positionOf(place);

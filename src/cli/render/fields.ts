@@ -1,5 +1,5 @@
 /** The lines that show one field of a change. They fit `width` unless a single value is wider. */
-import type { ShownField } from '../../engine/plan/changes.ts';
+import type { ShownField } from '../../engine/index.ts';
 import { isList, isMap, type Value } from '../../model/value.ts';
 import type { Painter } from './output.ts';
 import { inline, SENSITIVE } from './values.ts';

@@ -1,8 +1,4 @@
-export interface Graph {
-  readonly nodes: readonly { readonly address: string; readonly kind: string }[];
-  /** `from` needs `to`. */
-  readonly edges: readonly { readonly from: string; readonly to: string; readonly reason: string }[];
-}
+import type { Graph } from '../../engine/index.ts';
 
 export function toDot({ nodes, edges }: Graph): string {
   const quote = (text: string) => `"${text.replace(/["\\]/g, '\\$&').replaceAll('\n', '\\n')}"`;

@@ -1,8 +1,13 @@
 import { Spinner } from 'listr2';
-import type { ApplyEvent } from '../../engine/apply/events.ts';
+import type { ApplyEvent } from '../../engine/index.ts';
 import { formatDuration } from '../../util/units.ts';
 import type { Output } from './output.ts';
-import type { Display } from './progress.ts';
+
+/** Shows the events of an apply as they happen. */
+export interface EventView {
+  show(event: ApplyEvent): void;
+  close(): Promise<void>;
+}
 
 const MARKS = {
   done: ['✔', 'green'],
@@ -15,7 +20,7 @@ const MARKS = {
  * Finished work scrolls by, and running work is redrawn below it. listr2's own renderer redraws every task that
  * ever ran, which a plan of hundreds overflows, so only its spinner is used.
  */
-export function liveTasks(err: Output, describe: (event: ApplyEvent) => string): Pick<Display, 'show' | 'close'> {
+export function liveTasks(err: Output, describe: (event: ApplyEvent) => string): EventView {
   const running = new Map<string, { text: string; since: number }>();
   const spinner = new Spinner();
   const draw = () => {

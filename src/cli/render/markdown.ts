@@ -1,9 +1,9 @@
 /** A plan as a pull-request comment. Whatever a user or a host wrote goes into code spans and fences, and nowhere else. */
-import type { Change } from '../../engine/plan/changes.ts';
+import { type Change, isPartial } from '../../engine/index.ts';
 import type { Diagnostic } from '../../model/diagnostic.ts';
 import { redact } from '../../model/redaction.ts';
 import type { Painter } from './output.ts';
-import { impactLabel, type PlanView, renderChange, summaryOf } from './plan.ts';
+import { impactLabel, type PlanReport, type PlanView, renderChange, summaryOf } from './plan.ts';
 
 /** GitHub takes 65,536 characters in a comment. The rest is left for a pipeline's own words. */
 const MOST_BYTES = 60_000;
@@ -81,12 +81,12 @@ function problems(diagnostics: readonly Diagnostic[]): string[] {
   return items.length === 0 ? [] : [`#### Problems (${diagnostics.length})`, items.join('\n')];
 }
 
-export async function renderMarkdown(view: PlanView & { readonly diagnostics: readonly Diagnostic[] }) {
+export async function renderMarkdown(view: PlanReport) {
   const { changes, diagnostics } = view;
   const losses = changes.filter(({ impact }) => impact === 'data-loss');
   const restarts = changes.filter((change) => impactLabel(change) === 'restart');
   const others = changes.filter((change) => change.impact !== 'data-loss' && impactLabel(change) !== 'restart');
-  const partial = diagnostics.some(({ severity }) => severity === 'error');
+  const partial = isPartial(view);
   const summary = partial && changes.length === 0 ? '' : summaryOf(view);
   const head = [
     `### ${[partial ? 'Incomplete: a host could not be asked.' : '', summary].join(' ').trim()}`,

@@ -1,9 +1,10 @@
-import type { Action, Change, ShownField } from '../../engine/plan/changes.ts';
+import { type Action, type Change, isPartial, type ShownField } from '../../engine/index.ts';
+import type { Diagnostic } from '../../model/diagnostic.ts';
 import type { Impact } from '../../model/impact.ts';
 import { redact } from '../../model/redaction.ts';
 import { groupBy } from '../../util/json.ts';
 import { renderField } from './fields.ts';
-import type { Painter, Style } from './output.ts';
+import type { Output, Painter, Style } from './output.ts';
 
 const PLAN_FORMAT_VERSION = 1;
 const COLUMNS = 80;
@@ -14,6 +15,10 @@ export interface PlanView {
   readonly destroy?: boolean;
   /** The changes are those that were made behind vmctl's back. */
   readonly drift?: boolean;
+}
+
+export interface PlanReport extends PlanView {
+  readonly diagnostics: readonly Diagnostic[];
 }
 
 const LOOKS: Readonly<Record<Action, readonly [symbol: string, style: Style]>> = {
@@ -109,4 +114,10 @@ export async function renderPlan(view: PlanView, painter: Painter): Promise<stri
   const loss = losses > 0 ? gap + painter.paint('red', warning) : '';
   const blocks = await Promise.all(changes.map((change) => renderChange(change, view, painter)));
   return `${blocks.join('\n')}\n\n${painter.paint('bold', summary)}${loss}`;
+}
+
+/** For the end of a plan: its errors are printed first, and a long plan scrolls them out of sight. */
+export function warnIfPartial(err: Output, report: PlanReport): void {
+  if (isPartial(report) && report.changes.length > 0)
+    err.prose(err.paint('yellow', 'This is incomplete: it leaves out what the errors above are about.'));
 }

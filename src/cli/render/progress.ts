@@ -1,17 +1,14 @@
-import type { ApplyResult } from '../../engine/apply/apply.ts';
-import type { Activity, ApplyEvent, Failure } from '../../engine/apply/events.ts';
-import type { Plan } from '../../engine/plan/plan.ts';
+import type { Activity, ApplyEvent, ApplyResult, Failure, Plan } from '../../engine/index.ts';
 import type { Diagnostic } from '../../model/diagnostic.ts';
 import type { Status } from '../../state/records.ts';
 import { mapValues } from '../../util/json.ts';
 import { formatDuration } from '../../util/units.ts';
 import type { Invocation } from '../invocation.ts';
 import { renderDiagnostics } from './diagnostics.ts';
+import type { EventView } from './live-tasks.ts';
 import { renderOutputs, SENSITIVE } from './values.ts';
 
-export interface Display {
-  show(event: ApplyEvent): void;
-  close(): Promise<void>;
+export interface Display extends EventView {
   summarise(result: ApplyResult): void;
 }
 
@@ -91,7 +88,7 @@ function jsonDisplay({ out, err }: Invocation): Display {
   };
 }
 
-function plainLines({ err, options }: Invocation): Pick<Display, 'show' | 'close'> {
+function plainLines({ err, options }: Invocation): EventView {
   const loggedAt = new Map<string, number>();
   return {
     show(event) {

@@ -1,4 +1,4 @@
-import type { Recovery } from '../../engine/actions/takeover.ts';
+import type { Recovery } from '../../engine/index.ts';
 import type { Options } from '../options.ts';
 import type { Painter } from './output.ts';
 import { shellWord } from './shell.ts';

@@ -1,3 +1,5 @@
+/** `vmctl plan --drift`. */
+
 import { compareAddresses, isWithin } from '../../model/address.ts';
 import { type Diagnostic, toDiagnostic } from '../../model/diagnostic.ts';
 import type { Kind, Observation } from '../../sdk/index.ts';
@@ -9,25 +11,26 @@ import { diff, ruleFor } from '../desired/diff.ts';
 import type { Session } from '../desired/session.ts';
 import { type Change, showField } from '../plan/changes.ts';
 import type { PlanOptions } from '../plan/plan.ts';
+import { type ActionContext, openProject, withSession } from './context.ts';
 
 export interface Drift {
-  /** `update` goes from what was last applied to what is there now, and `delete` is for what has gone. */
+  /** An `update` goes from the last applied values to those on the host. A `delete` is an object that has gone. */
   readonly changes: readonly Change[];
   readonly diagnostics: readonly Diagnostic[];
 }
 
-function driftedFields(kind: Kind, object: StoredObject, seen: Observation, ignored: readonly string[]) {
-  const prefix = object.owner ? `${object.address.slice(object.owner.length + 1)}.` : '';
-  return diff(kind, object.spec, [object.spec], seen.values).flatMap((change) => {
+function driftedFields(kind: Kind, record: StoredObject, observation: Observation, ignored: readonly string[]) {
+  const prefix = record.owner ? `${record.address.slice(record.owner.length + 1)}.` : '';
+  return diff(kind, record.spec, [record.spec], observation.values).flatMap((change) => {
     const { path, before, after } = change;
     const effect = ruleFor(kind, path[0])?.effect;
-    if ((typeof effect === 'function' ? effect(change, seen) : effect) === 'ignore') return [];
+    if ((typeof effect === 'function' ? effect(change, observation) : effect) === 'ignore') return [];
     if (spellings(kind, path).some((text) => ignored.some((scope) => isWithin(prefix + text, scope)))) return [];
-    return [showField(kind, object.sensitive, { path, before: after, after: before }, false)];
+    return [showField(kind, record.sensitive, { path, before: after, after: before }, false)];
   });
 }
 
-/** What has changed on the hosts since the last apply. Edits to the manifest play no part, but for `ignore_changes`. */
+/** Returns what has changed on the hosts since the last apply. Of the manifest, only `ignore_changes` counts. */
 export async function findDrift(session: Session, { target = [], exclude = [] }: PlanOptions): Promise<Drift> {
   const { catalog, diagnostics } = session.project;
   diagnostics.throwIfFailed();
@@ -46,20 +49,21 @@ export async function findDrift(session: Session, { target = [], exclude = [] }:
     fields: [],
   }));
   const failures: { address: string; error: unknown }[] = [];
-  for (const object of records.all().filter(isCurrent).filter(isChosen)) {
-    const { address, kind } = object;
-    const presence = presenceByKey.get(object.key);
+  for (const record of records.all().filter(isCurrent).filter(isChosen)) {
+    const { address, kind } = record;
+    const presence = presenceByKey.get(record.key);
     if (presence?.state === 'failed') failures.push({ address, error: presence.error });
     if (presence?.state === 'hidden') {
       diagnostics.add({ severity: 'warning', address, message: `it could not be compared: ${presence.why}` });
     }
-    // What vmctl itself left half done is no drift.
-    if (presence?.state !== 'present' || object.phase === 'creating' || object.unfinished || object.deleting) continue;
-    const ignored = lifecycles.get(object.owner ?? address)?.ignore_changes ?? [];
-    const fields = driftedFields(catalog.kind(kind), object, presence.observation, ignored);
+    // A create, update or delete that vmctl itself left unfinished is not drift.
+    if (presence?.state !== 'present' || record.phase === 'creating' || record.unfinished || record.deleting) continue;
+    const ignored = lifecycles.get(record.owner ?? address)?.ignore_changes ?? [];
+    const fields = driftedFields(catalog.kind(kind), record, presence.observation, ignored);
     if (fields.length > 0)
       changes.push({ address, kind, action: 'update', impact: 'none', reason: 'it was changed on the host', fields });
   }
+  // Report each cause once, however many objects it affects.
   const unreachable = [...groupBy(failures, ({ error }) => messageOf(error)).values()].map(([first]) =>
     toDiagnostic(first?.error, first?.address),
   );
@@ -67,4 +71,8 @@ export async function findDrift(session: Session, { target = [], exclude = [] }:
     changes: changes.sort((a, b) => compareAddresses(a.address, b.address)),
     diagnostics: [...diagnostics.all(), ...unreachable],
   };
+}
+
+export async function checkDrift(context: ActionContext, options: PlanOptions): Promise<Drift> {
+  return withSession(context, await openProject(context), (session) => findDrift(session, options));
 }

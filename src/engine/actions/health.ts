@@ -1,17 +1,22 @@
+/** `vmctl doctor`. */
+
 import { Diagnostics } from '../../model/diagnostic.ts';
 import type { HealthNote } from '../../sdk/index.ts';
 import type { Connection } from '../../state/records.ts';
 import { Interrupted, messageOf, remedyOf } from '../../util/errors.ts';
 import type { Session } from '../desired/session.ts';
 import { hostOf } from '../providers/providers.ts';
+import { type ActionContext, openProject, withSession } from './context.ts';
 
 export interface Health {
   readonly provider: string;
   readonly endpoint: string;
   readonly notes: readonly HealthNote[];
+  /** No note is fatal. */
+  readonly ok: boolean;
 }
 
-/** Those that the manifest declares or falls back on, and those that only the state still knows. */
+/** Returns the connections that the manifest declares or uses by default, and those that are only in the state. */
 function connectionsOf({ providers, recorded, snapshot, project }: Session): Connection[] {
   const ignored = new Diagnostics();
   const resources = recorded.root.resources(undefined, (work) => ignored.attempt(work));
@@ -24,8 +29,7 @@ function connectionsOf({ providers, recorded, snapshot, project }: Session): Con
   return [...new Map(all.map((connection) => [`${connection.provider} ${hostOf(connection)}`, connection])).values()];
 }
 
-/** Tries every connection of a project. Changes nothing. */
-export async function checkHealth(session: Session): Promise<Health[]> {
+async function checkConnections(session: Session): Promise<Health[]> {
   const { project, snapshot, hosts } = session;
   project.diagnostics.throwIfFailed();
   await project.catalog.load(snapshot.objects.map(({ connection }) => connection.driver));
@@ -39,10 +43,19 @@ export async function checkHealth(session: Session): Promise<Health[]> {
     }
   };
   return Promise.all(
-    connectionsOf(session).map(async (connection) => ({
-      provider: connection.provider,
-      endpoint: connection.endpoint,
-      notes: await examine(connection),
-    })),
+    connectionsOf(session).map(async (connection) => {
+      const notes = await examine(connection);
+      return {
+        provider: connection.provider,
+        endpoint: connection.endpoint,
+        notes,
+        ok: notes.every(({ fatal }) => !fatal),
+      };
+    }),
   );
+}
+
+/** Tries every connection of a project. Changes nothing, and reports only through its result. */
+export async function checkHealth(context: ActionContext): Promise<Health[]> {
+  return withSession({ ...context, notice() {} }, await openProject(context), checkConnections);
 }

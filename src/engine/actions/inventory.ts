@@ -1,4 +1,4 @@
-/** The machines of a state, and how to log in to them. */
+/** `vmctl inventory`: the machines in the state, and how to log in to them. */
 
 import { dirname } from 'node:path';
 import type { Resource } from '../../manifest/eval/evaluation.ts';
@@ -10,6 +10,7 @@ import { isCurrent } from '../../state/records.ts';
 import { own } from '../../util/json.ts';
 import { declarationOf } from '../desired/addresses.ts';
 import type { Session } from '../desired/session.ts';
+import { type ActionContext, openProject, withSession } from './context.ts';
 
 export interface InventoryHost extends InventoryEntry {
   readonly address: string;
@@ -17,17 +18,17 @@ export interface InventoryHost extends InventoryEntry {
   readonly kind: string;
   readonly id: string;
   readonly provider: string;
-  /** Its resource, the modules around it, and its tags. */
+  /** Named after its resource, its enclosing modules, and its tags. */
   readonly groups: readonly string[];
 }
 
-/** One group for its resource, and one for each module around it. */
+/** Returns one group for each enclosing module, and one for the resource. */
 function groupsByAddress(address: string): string[] {
   const path = declarationOf(address).split('.');
   return path.map((_, at) => path.slice(0, at + 1).join('_'));
 }
 
-/** One key of a map field. The others are not evaluated, since they may need a secret that this run lacks. */
+/** Evaluates one key of a map field in the manifest. The other keys may need a secret that this run lacks. */
 function writtenValue(resource: Resource | undefined, field: string, key: string): Value | undefined {
   const node = resource?.declaration.fields.get(field)?.value;
   const inner = node?.type === 'map' ? node.entries.get(key)?.value : undefined;
@@ -38,15 +39,14 @@ function writtenValue(resource: Resource | undefined, field: string, key: string
   });
 }
 
-/** Asks no host: addresses are as the last apply saw them. */
-export async function listMachines({ project, snapshot, recorded }: Session): Promise<InventoryHost[]> {
+async function recordedMachines({ project, snapshot, recorded }: Session): Promise<InventoryHost[]> {
   const { catalog } = project;
   await catalog.load(snapshot.objects.map(({ connection }) => connection.driver));
   const declared = recorded.root.resources(undefined, (work) => new Diagnostics().attempt(work));
   const resources = new Map(declared.map((resource) => [resource.address, resource]));
 
   return snapshot.objects
-    .filter((object) => isCurrent(object) && object.phase !== 'creating')
+    .filter((record) => isCurrent(record) && record.phase !== 'creating')
     .sort((a, b) => compareAddresses(a.address, b.address))
     .flatMap(({ address, kind, id = '', spec: whole, attributes, connection, sensitive }) => {
       const resource = resources.get(address);
@@ -63,4 +63,11 @@ export async function listMachines({ project, snapshot, recorded }: Session): Pr
       const groups = [...groupsByAddress(address), ...entry.groups];
       return { address, name, kind, id, provider: connection.provider, ...entry, groups };
     });
+}
+
+/** Asks no host, so the IP addresses are those that the last apply saw. */
+export async function listMachines(context: ActionContext): Promise<InventoryHost[]> {
+  const project = await openProject(context);
+  project.diagnostics.throwIfFailed();
+  return withSession(context, project, recordedMachines);
 }

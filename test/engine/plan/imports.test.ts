@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
 import type { ModelHost } from '../../../fixtures/sim/host.ts';
-import { generateResources } from '../../../src/engine/actions/generate.ts';
-import { importObject, planRecovery } from '../../../src/engine/actions/takeover.ts';
+import { generateResources } from '../../../src/engine/actions/generate-resources.ts';
+import { importObject } from '../../../src/engine/actions/import.ts';
+import { planRecovery } from '../../../src/engine/actions/recover.ts';
 import type { Mark } from '../../../src/model/mark.ts';
 import type { Kind } from '../../../src/sdk/index.ts';
 import { amended, Model, ref } from '../../support/model.ts';

@@ -1,4 +1,4 @@
-/** `import --generate`: the manifest for what already runs on a host. */
+/** `import --generate`: turns the untracked objects of one host into resource declarations. */
 import type * as z from 'zod';
 import { present } from '../../manifest/schema/present.ts';
 import { childOf, shapeFor } from '../../manifest/schema/walk.ts';
@@ -10,21 +10,21 @@ import { equal, groupBy, isRecord } from '../../util/json.ts';
 import type { Session } from '../desired/session.ts';
 import { sameHost } from '../providers/providers.ts';
 
-/** Built-in names, and the words that CEL keeps for itself. */
+/** Words that cannot be resource keys: built-in names, and CEL's reserved words. */
 const RESERVED = `vars locals index each stack self true false null in as break const continue else for function if
   import let loop package namespace return var void while`.split(/\s+/);
 
-interface Existing extends Declaration {
+interface Untracked extends Declaration {
   readonly kind: Kind;
-  readonly found: Observation;
+  readonly observation: Observation;
 }
 
-async function listExisting({ hosts, project, snapshot }: Session, connection: Connection): Promise<Existing[]> {
+async function listUntracked({ hosts, project, snapshot }: Session, connection: Connection): Promise<Untracked[]> {
   const host = await hosts.context(connection, true);
   const tracked = new Set(
-    snapshot.objects.filter((object) => sameHost(object.connection, connection)).map(({ kind, id }) => `${kind} ${id}`),
+    snapshot.objects.filter((record) => sameHost(record.connection, connection)).map(({ kind, id }) => `${kind} ${id}`),
   );
-  const orNothing = async <T>(what: string, work: () => Promise<T[]>): Promise<T[]> => {
+  const skipOnError = async <T>(what: string, work: () => Promise<T[]>): Promise<T[]> => {
     try {
       return await work();
     } catch (error) {
@@ -33,34 +33,38 @@ async function listExisting({ hosts, project, snapshot }: Session, connection: C
       return [];
     }
   };
-  const declare = (kind: Kind, found: Observation) =>
-    orNothing(`The ${kind.meta.name} ${found.id} is`, async () => {
-      const declaration = kind.adoption?.declare ? await kind.adoption?.declare(host, found) : { fields: found.values };
-      return declaration ? [{ ...declaration, kind, found }] : [];
+  const declare = (kind: Kind, observation: Observation) =>
+    skipOnError(`The ${kind.meta.name} ${observation.id} is`, async () => {
+      const declaration = kind.adoption?.declare
+        ? await kind.adoption.declare(host, observation)
+        : { fields: observation.values };
+      return declaration ? [{ ...declaration, kind, observation }] : [];
     });
   const lists = project.catalog
     .driver(connection.driver)
     .kinds.filter(({ meta }) => !meta.partOnly)
     .map(async (kind) => {
-      const all = await orNothing(
+      const all = await skipOnError(
         `The kind ${kind.meta.name} is`,
         async () => (await kind.read.search?.(host, undefined, {})) ?? [],
       );
       const label = ({ id, values }: Observation) => `${values.name ?? ''} ${id}`;
       all.sort((a, b) => label(a).localeCompare(label(b), 'en', { numeric: true }));
-      return (await Promise.all(all.map((found) => declare(kind, found)))).flat();
+      return (await Promise.all(all.map((observation) => declare(kind, observation)))).flat();
     });
   const existing = (await Promise.all(lists)).flat();
+  // Owned parts are declared inside their owner, and get no resource of their own.
   const inline = new Set(existing.flatMap(({ inline = [] }) => inline));
   const parts = new Set(snapshot.objects.filter(({ owner }) => owner).map(({ id }) => id));
   return existing.filter(
-    ({ kind, found: { id } }) => !inline.has(id) && !parts.has(id) && !tracked.has(`${kind.meta.name} ${id}`),
+    ({ kind, observation: { id } }) => !inline.has(id) && !parts.has(id) && !tracked.has(`${kind.meta.name} ${id}`),
   );
 }
 
-function freeKey({ kind, found }: Existing, taken: Set<string>): string {
+/** Derives an unused resource key from the object's name, and adds it to `taken`. */
+function claimKey({ kind, observation }: Untracked, taken: Set<string>): string {
   const type = kind.meta.name.replace(/.*\./, '');
-  const word = String(found.values.name ?? '')
+  const word = String(observation.values.name ?? '')
     .replace(/\W+/g, '_')
     .replace(/^_|_$/g, '');
   const stem = /^[A-Za-z]/.test(word) ? word : word ? `${type}_${word}` : type;
@@ -70,19 +74,22 @@ function freeKey({ kind, found }: Existing, taken: Set<string>): string {
   return key;
 }
 
+/** Escapes text so that a manifest does not read it as an expression. */
 const literal = (text: string) => text.replaceAll('${{', () => '$${{');
 
-type Refer = (kind: string | undefined, reference: Reference) => string;
+type WriteReference = (kind: string | undefined, reference: Reference) => string;
 
-/** As a user would write it: without defaults, and with references for what the manifest declares too. */
-function written(schema: z.ZodType | undefined, value: unknown, refer: Refer): unknown {
+/** Returns a value as a user would write it: without defaults, and with references to other generated resources. */
+function toManifestValue(schema: z.ZodType | undefined, value: unknown, writeReference: WriteReference): unknown {
   const shape = schema && shapeFor(schema, value);
-  if (isReference(value)) return refer(shape?.role?.type === 'reference' ? shape.role.kind : undefined, value);
-  if (Array.isArray(value)) return value.map((item, at) => written(childOf(shape?.core, at), item, refer));
+  if (isReference(value)) return writeReference(shape?.role?.type === 'reference' ? shape.role.kind : undefined, value);
+  if (Array.isArray(value))
+    return value.map((item, at) => toManifestValue(childOf(shape?.core, at), item, writeReference));
   if (!isRecord(value)) {
     const shown = present(schema, value);
     return typeof shown === 'string' ? literal(shown) : shown;
   }
+  // No field is named NUL, so a schema that has a child for it accepts any key.
   const isClosed = shape?.core.def.type === 'object' && childOf(shape.core, '\0') === undefined;
   const entries = Object.entries(value).flatMap(([key, item]) => {
     const child = childOf(shape?.core, key);
@@ -90,37 +97,37 @@ function written(schema: z.ZodType | undefined, value: unknown, refer: Refer): u
     const fallback = isClosed ? child?.safeParse(undefined) : undefined;
     const isEmpty = equal(item, []) || equal(item, {});
     if (fallback?.success && (equal(fallback.data, item) || (isEmpty && fallback.data === undefined))) return [];
-    return [[key, written(child, item, refer)]];
+    return [[key, toManifestValue(child, item, writeReference)]];
   });
   return Object.fromEntries(entries);
 }
 
-/** Resources with an `import` key for all that the state does not track. `taken` gains their keys. */
+/** Returns a resource with an `import` key for each untracked object. Adds their keys to `taken`. */
 export async function generateResources(
   session: Session,
   connection: Connection,
   taken: Set<string>,
 ): Promise<Map<string, Record<string, unknown>>> {
   for (const name of RESERVED) taken.add(name);
-  const existing = (await listExisting(session, connection)).map((item) => ({ ...item, key: freeKey(item, taken) }));
-  const byId = groupBy(existing, ({ kind, found }) => `${kind.meta.name} ${found.id}`);
-  const byName = groupBy(existing, ({ kind, found }) => `${kind.meta.name} ${found.values.name}`);
-  const refer: Refer = (kind, reference) => {
+  const untracked = (await listUntracked(session, connection)).map((item) => ({ ...item, key: claimKey(item, taken) }));
+  const byId = groupBy(untracked, ({ kind, observation }) => `${kind.meta.name} ${observation.id}`);
+  const byName = groupBy(untracked, ({ kind, observation }) => `${kind.meta.name} ${observation.values.name}`);
+  const writeReference: WriteReference = (kind, reference) => {
     const [target, other] = byId.get(`${kind} ${reference.$to}`) ?? byName.get(`${kind} ${reference.$to}`) ?? [];
     if (target && !other) return `\${{ ${target.key} }}`;
     const targetKind = kind === undefined ? undefined : session.project.catalog.kind(kind);
-    // Where a name may mean several objects, only the id is safe.
+    // Use the id if objects of this kind can share a name.
     return literal(targetKind?.meta.namesRepeat || targetKind?.meta.parent ? reference.$to : nameOf(reference));
   };
   const provider = connection.declared && connection.provider !== connection.driver ? connection.provider : undefined;
   return new Map(
-    existing.map(({ key, kind, found, fields }) => [
+    untracked.map(({ key, kind, observation, fields }) => [
       key,
       {
         kind: kind.meta.name,
         provider,
-        import: literal(found.id),
-        ...(written(kind.meta.schema, fields, refer) as object),
+        import: literal(observation.id),
+        ...(toManifestValue(kind.meta.schema, fields, writeReference) as object),
       },
     ]),
   );

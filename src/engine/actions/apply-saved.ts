@@ -1,0 +1,58 @@
+/** `vmctl apply PLANFILE`. */
+import { readFileSync } from 'node:fs';
+import type { Diagnostic } from '../../model/diagnostic.ts';
+import { passphraseOf } from '../../state/secrets/passphrase.ts';
+import { codeOf, messageOf, UserError } from '../../util/errors.ts';
+import type { ApplyResult } from '../apply/apply.ts';
+import { loadProject } from '../desired/project.ts';
+import { replay } from '../planfile/inputs.ts';
+import { readPlanFile, remakePlan, type SavedPlan } from '../planfile/plan-file.ts';
+import { type ApplyRequest, reviewAndApply } from './apply.ts';
+import { type ActionContext, withLockedSession } from './context.ts';
+
+export interface SavedPlanFile {
+  readonly path: string;
+  readonly plan: SavedPlan;
+}
+
+/** A saved plan needs no confirmation, because it was approved when it was reviewed. */
+export interface ApplySavedRequest extends Omit<ApplyRequest, 'confirm'> {
+  warn(warning: Diagnostic): void;
+}
+
+function readText(path: string): string {
+  try {
+    return readFileSync(path, 'utf8');
+  } catch (error) {
+    const why = { ENOENT: 'there is no such file', EISDIR: 'it is a folder' }[codeOf(error) ?? ''] ?? messageOf(error);
+    const remedy = 'Name a file from "vmctl plan --out FILE". To apply the manifests in a folder, use -C.';
+    throw new UserError(`cannot read the saved plan ${path}: ${why}`, remedy);
+  }
+}
+
+/** `stack` is the one that the user named. It must be the plan's own, or the default. */
+export function openSavedPlan(path: string, stack: string): SavedPlanFile {
+  const plan = readPlanFile(readText(path), path, passphraseOf());
+  if (![plan.stack, 'default'].includes(stack))
+    throw new UserError(`${path} was made for the stack ${plan.stack}`, 'Drop --stack, or make a plan for this one.');
+  return { path, plan };
+}
+
+/** `context` must open the store of the plan's stack. Returns undefined if `show` ended the run. */
+export async function applySavedPlan(
+  context: ActionContext,
+  { path, plan: saved }: SavedPlanFile,
+  request: ApplySavedRequest,
+): Promise<ApplyResult | undefined> {
+  const { directory, files } = context.projectSource();
+  const readFromCheckout = (file: string) => {
+    const message = `${file} could not be named until now, so it is read from this checkout and not from the saved plan`;
+    request.warn({ severity: 'warning', message });
+    return files.read(file);
+  };
+  const source = replay(saved.inputs, directory, saved.stack, { ...files, read: readFromCheckout });
+  const project = await loadProject(source, context.drivers);
+  return withLockedSession(context, project, `apply ${path}`, async (session, state) =>
+    reviewAndApply(session, await remakePlan(session, saved), state, { ...request, confirm: async () => {} }),
+  );
+}

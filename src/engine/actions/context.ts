@@ -1,0 +1,80 @@
+/** What an action is handed by its caller, and the ways in which it opens the project and the state. */
+import type { DriverEntry } from '../../sdk/index.ts';
+import type { Snapshot } from '../../state/records.ts';
+import type { LockedState, LockOptions, StateStore } from '../../state/store.ts';
+import { loadProject, type Project, type ProjectSource } from '../desired/project.ts';
+import { Session } from '../desired/session.ts';
+import { validate } from '../plan/plan.ts';
+
+export interface ActionContext {
+  readonly drivers: readonly DriverEntry[];
+  /** Aborts with `Interrupted`. */
+  readonly signal: AbortSignal;
+  /** Returns where the manifests and the variables come from. Throws if they were given wrongly. */
+  projectSource(): ProjectSource;
+  /** Opens the store, runs `work`, and closes the store. */
+  withStore<T>(work: (store: StateStore) => Promise<T>): Promise<T>;
+  /** Returns how to wait for the lock. `command` is shown to other runs, and in the history. */
+  lockOptions(command: string): LockOptions;
+  /** Receives what the drivers have to tell the user. */
+  notice(message: string): void;
+}
+
+export function openProject(context: ActionContext): Promise<Project> {
+  return loadProject(context.projectSource(), context.drivers);
+}
+
+/** Runs `work` with the state locked. */
+export async function withLock<T>(
+  store: StateStore,
+  options: LockOptions,
+  work: (state: LockedState) => Promise<T>,
+): Promise<T> {
+  const state = await store.lock(options);
+  try {
+    return await work(state);
+  } finally {
+    await state.release();
+  }
+}
+
+/** Runs `work` in a session on `snapshot`, and then closes the session's connections. */
+export async function withSessionOn<T>(
+  { signal, notice }: ActionContext,
+  { project, store, snapshot }: { project: Project; store: StateStore; snapshot: Snapshot },
+  work: (session: Session) => Promise<T>,
+): Promise<T> {
+  const session = new Session(project, snapshot, { locks: store.locks, signal, notice });
+  try {
+    return await work(session);
+  } finally {
+    await session.close();
+  }
+}
+
+/** For an action that only reads. It takes no lock. */
+export function withSession<T>(
+  context: ActionContext,
+  project: Project,
+  work: (session: Session) => Promise<T>,
+): Promise<T> {
+  return context.withStore(async (store) =>
+    withSessionOn(context, { project, store, snapshot: await store.read() }, work),
+  );
+}
+
+/** For an action that writes. The session sees the state as it is once the lock is held. */
+export function withLockedSession<T>(
+  context: ActionContext,
+  project: Project,
+  command: string,
+  work: (session: Session, state: LockedState) => Promise<T>,
+): Promise<T> {
+  // Report a broken manifest before locking, so that it leaves no lock file behind.
+  if (project.diagnostics.all().length > 0) validate(project);
+  return context.withStore((store) =>
+    withLock(store, context.lockOptions(command), async (state) =>
+      withSessionOn(context, { project, store, snapshot: await state.read() }, (session) => work(session, state)),
+    ),
+  );
+}

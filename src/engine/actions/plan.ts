@@ -1,0 +1,63 @@
+/** `vmctl plan`, and saving its result with `--out`. */
+import { existsSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import type { Diagnostic } from '../../model/diagnostic.ts';
+import type { Impact } from '../../model/impact.ts';
+import { passphraseOf } from '../../state/secrets/passphrase.ts';
+import { writeWhole } from '../../util/atomic-file.ts';
+import { messageOf, UserError } from '../../util/errors.ts';
+import { loadProject } from '../desired/project.ts';
+import { makePlan, type Plan, type PlanOptions } from '../plan/plan.ts';
+import { record } from '../planfile/inputs.ts';
+import { isPlanFile, writePlanFile } from '../planfile/plan-file.ts';
+import { type ActionContext, withSession } from './context.ts';
+import { refuseDenied } from './deny.ts';
+
+export interface PlanRequest {
+  readonly options: PlanOptions;
+  readonly deny?: readonly Impact[];
+  /** The file to save the plan in. */
+  readonly out?: string;
+  /** Is called before the plan can be refused or saved, so that the user also sees a refused plan. */
+  show(plan: Plan): Promise<void>;
+}
+
+/** Whether a plan leaves something out because a host could not be asked. */
+export function isPartial({ diagnostics }: { readonly diagnostics: readonly Diagnostic[] }): boolean {
+  return diagnostics.some(({ severity }) => severity === 'error');
+}
+
+/** Deletes the plan at `path`, so that a failed run leaves no stale plan to apply. Refuses to delete any other file. */
+function removeOldPlan(path: string): void {
+  if (!existsSync(path)) return;
+  const stats = statSync(path);
+  if (!stats.isFile() || (stats.size > 0 && !isPlanFile(readFileSync(path, 'utf8'))))
+    throw new UserError(`${path} exists, and is not a saved plan`, 'Give --out another name.');
+  rmSync(path);
+}
+
+function save(path: string, text: string): void {
+  try {
+    writeWhole(path, (temporary) => writeFileSync(temporary, text));
+  } catch (error) {
+    // Node's message ends with the name of the temporary file, which means nothing to the user.
+    const why = messageOf(error).replace(/, \w+ '.*/s, '');
+    throw new UserError(`cannot write ${path}: ${why}`, 'Check that its folder exists and can be written.');
+  }
+}
+
+/** Makes a plan. Writes nothing to the state or to a host. */
+export async function planProject(context: ActionContext, { options, deny, out, show }: PlanRequest): Promise<Plan> {
+  if (out !== undefined) removeOldPlan(out);
+  const source = context.projectSource();
+  const recording = out === undefined ? undefined : record(source);
+  const project = await loadProject(recording?.source ?? source, context.drivers);
+  return withSession(context, project, async (session) => {
+    const plan = await makePlan(session, options);
+    await show(plan);
+    refuseDenied(plan.changes, deny);
+    if (out === undefined || !recording) return plan;
+    if (isPartial(plan)) throw new UserError('the plan is incomplete, so it was not saved', 'Mend the errors above.');
+    save(out, writePlanFile(session, plan, { options, inputs: recording.inputs() }, passphraseOf()));
+    return plan;
+  });
+}

@@ -1,0 +1,33 @@
+/**
+ * All that the CLI may import from the engine.
+ * Importing a value from here loads the whole engine, so the commands that only read the state import nothing from it.
+ */
+
+// The actions.
+export { type ApplyRequest, applyProject } from './actions/apply.ts';
+export { applySavedPlan, openSavedPlan } from './actions/apply-saved.ts';
+export type { ActionContext } from './actions/context.ts';
+export { checkDrift } from './actions/drift.ts';
+export { moveRecords, removeRecords, taintRecords, untaintRecords } from './actions/edit-state.ts';
+export { generateManifest } from './actions/generate-manifest.ts';
+export { dependencyGraph, type Graph } from './actions/graph.ts';
+export { checkHealth, type Health } from './actions/health.ts';
+export { importResource } from './actions/import.ts';
+export { type InventoryHost, listMachines } from './actions/inventory.ts';
+export { isPartial, planProject } from './actions/plan.ts';
+export { type Recovery, recoverState } from './actions/recover.ts';
+export { describeRecord } from './actions/show-record.ts';
+export { validateProject } from './actions/validate.ts';
+
+// What an apply reports.
+export type { ApplyResult } from './apply/apply.ts';
+export type { Activity, ApplyEvent, Failure } from './apply/events.ts';
+
+// For `explain` and shell completion.
+export { lifecycleSchema, timeoutsSchema } from './desired/lifecycle.ts';
+export { lookupSchema } from './desired/lookup.ts';
+export { loadProject, type ProjectSource } from './desired/project.ts';
+
+// What a plan holds.
+export type { Action, Change, ShownField } from './plan/changes.ts';
+export type { Plan, PlanOptions } from './plan/plan.ts';
