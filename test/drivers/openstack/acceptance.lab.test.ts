@@ -1,7 +1,7 @@
 import { describeWithLab } from '../../support/lab.ts';
 import { connecting } from './suites/connecting.ts';
 import { cluster, portBeforeSubnet } from './suites/examples.ts';
-import { fieldCases } from './suites/field-cases.ts';
+import { failures } from './suites/failures.ts';
 import { listCalls, planning, refreshCalls } from './suites/planning.ts';
 import { servers } from './suites/servers.ts';
 
@@ -12,6 +12,6 @@ await describeWithLab('openstack', 'OpenStack', (lab) => {
   refreshCalls(lab);
   portBeforeSubnet(lab, 3000);
   cluster(lab);
-  fieldCases(lab);
+  failures(lab);
   servers(lab);
 });

@@ -2,11 +2,13 @@ import { describeWithLab } from '../../support/lab.ts';
 import { adoption } from './suites/adoption.ts';
 import { portBeforeSubnet } from './suites/examples.ts';
 import { listCalls } from './suites/planning.ts';
+import { serverPower } from './suites/power.ts';
 import { serverDevices } from './suites/servers.ts';
 
 await describeWithLab('openstack', 'OpenStack, at length', (lab) => {
   portBeforeSubnet(lab, 0);
   listCalls(lab, 100);
   serverDevices(lab);
+  serverPower(lab);
   adoption(lab);
 });

@@ -1,7 +1,7 @@
 import { expect, onTestFinished } from 'vitest';
 import type { RunningLab } from '../../../fixtures/labs/labs.ts';
 import { startProxy } from '../../../fixtures/labs/openstack/proxy.ts';
-import { inventory, type Seen, sdk } from '../../../fixtures/labs/openstack/witness.ts';
+import { inventory, type Seen, sdk } from '../../../fixtures/labs/openstack/sdk.ts';
 import type { Project } from '../../../fixtures/project.ts';
 import { newProject } from '../../support/lab.ts';
 

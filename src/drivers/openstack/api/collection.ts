@@ -23,24 +23,28 @@ export interface Collection<T extends Item> {
   readonly what: string;
   readonly service: Service;
   readonly path: string;
-  /** The keys that wrap one item, and a page of them. Glance does not wrap one. */
+  /** The JSON key that wraps one item. Glance has none. */
   readonly one?: string;
+  /** The JSON key that wraps a page of items. */
   readonly many: string;
   readonly item: z.ZodType<T>;
-  /** Whole items are listed under `detail`. */
+  /** Full items are listed at `PATH/detail`. */
   readonly detailed?: true;
   /** Lists are limited to the project. An administrator would otherwise get the whole cloud's. */
   readonly ownOnly?: true;
-  /** Lists ask for these alone. */
+  /** The only fields that list calls ask for. */
   readonly fields?: readonly string[];
-  /** A cloud has many that are nobody's concern, so only the project's own are listed, with this filter. */
+  /** A filter for the project's own items, where a cloud has many others. Those are fetched one by one. */
   ownFilter?(projectId: string): Query;
+  /** A filter that the service applies. Without one, everything is listed and filtered here. */
   byName?(name: string): Query;
+  /** A filter for the items whose mark has this token. */
   byToken?(token: string): Query;
+  /** Absent if the items cannot carry a mark. */
   markOf?(item: T): Mark | undefined;
 }
 
-/** Text that a service may leave null or out. */
+/** A string that a service may omit or set to null. Either becomes the empty string. */
 export const text = z
   .string()
   .nullish()
@@ -78,29 +82,29 @@ export async function list<T extends Item>(host: Host, collection: Collection<T>
     }
     const next = parseReply(links, page[`${many}_links`], service).find(({ rel }) => rel === 'next')?.href ?? page.next;
     if (typeof next !== 'string' || items.size === before) return [...items.values()];
-    // Only its query is followed: behind a load balancer the link may name a host that must not get our token.
+    // Use only the link's query: behind a load balancer, the link may name a host that must not get our token.
     query = { ...query, ...Object.fromEntries(new URLSearchParams(next.replace(/^[^?]*/, ''))) };
   }
 }
 
-/** One list for all the objects of a plan. */
+/** Lists every item. In a bulk read, all callers share one call. */
 export function listAll<T extends Item>(host: Host, collection: Collection<T>): Promise<T[]> {
   return host.once(`list ${collection.path}`, () => list(host, collection));
 }
 
-/** Always asks. Undefined is a definite "not found". */
+/** Always asks the service. Undefined is a definite "not found". */
 export async function fetch<T extends Item>(host: Host, collection: Collection<T>, id: string): Promise<T | undefined> {
   try {
     return unwrap(host, collection, await host.client.call(collection.service, 'GET', pathOf(collection, id)));
   } catch (error) {
     if (!hasStatus(error, 404)) throw error;
-    // A load balancer with a wrong route says 404 too, but then also to the list.
+    // A misrouted load balancer also answers 404. It does so for the list too, which then throws.
     await host.client.call(collection.service, 'GET', collection.path, { query: { limit: '1' } });
     return undefined;
   }
 }
 
-/** From the shared list in a bulk read. One that the list lacks is asked for, since a list can skip. */
+/** Uses the shared list in a bulk read. An item that is not in it is fetched, because a list can miss items. */
 export async function get<T extends Item>(host: Host, collection: Collection<T>, id: string): Promise<T | undefined> {
   const { path, ownFilter } = collection;
   const shared = () =>
@@ -109,14 +113,14 @@ export async function get<T extends Item>(host: Host, collection: Collection<T>,
   return inList ?? host.once(`get ${collection.path} ${id}`, () => fetch(host, collection, id));
 }
 
-/** For an object that a step is working on. */
+/** Fetches an object that a step is working on. Throws if it is gone. */
 export async function fetchExisting<T extends Item>(host: Host, collection: Collection<T>, id: string): Promise<T> {
   const item = await fetch(host, collection, id);
   if (item) return item;
   throw new HostError(`the ${collection.what} ${id} has gone`, 'refused', 'Apply again to see a new plan.');
 }
 
-/** Those with this id, or else this name. */
+/** Returns the item with this id, or else all items with this name. */
 export async function findByNameOrId<T extends Item>(
   host: Host,
   collection: Collection<T>,
@@ -132,10 +136,15 @@ export async function findByNameOrId<T extends Item>(
   return named.length > 0 ? named : all.filter(({ id }) => id === nameOrId);
 }
 
-/** Gives the new object's id. */
-export async function post(host: Host, collection: Collection<Item>, fields: object, beside?: object): Promise<string> {
+/** Returns the new object's id. `siblings` are further top-level keys of the request. */
+export async function post(
+  host: Host,
+  collection: Collection<Item>,
+  fields: object,
+  siblings?: object,
+): Promise<string> {
   const { service, path, one, item } = collection;
-  const body = await host.client.call(service, 'POST', path, { json: one ? { [one]: fields, ...beside } : fields });
+  const body = await host.client.call(service, 'POST', path, { json: one ? { [one]: fields, ...siblings } : fields });
   // Nova answers with little more than the id.
   const brief = z.union([item, z.object({ id: z.string(), name: text })]);
   return unwrap(host, { ...collection, item: brief }, body).id;

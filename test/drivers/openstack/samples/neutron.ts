@@ -1,15 +1,15 @@
 import { expect } from 'vitest';
 import type { RunningLab } from '../../../../fixtures/labs/labs.ts';
-import { type Seen, sdk } from '../../../../fixtures/labs/openstack/witness.ts';
+import { type Seen, sdk } from '../../../../fixtures/labs/openstack/sdk.ts';
 import { NETWORK, only, PORT } from '../support.ts';
-import { type OpenStackSample, witnessing } from './sample.ts';
+import { type OpenStackSample, sdkChecks } from './sample.ts';
 
-const networks = witnessing('network', 'network');
-const subnets = witnessing('network', 'subnet');
-const ports = witnessing('network', 'port');
-const routers = witnessing('network', 'router');
-const groups = witnessing('network', 'security_group');
-const ips = witnessing('network', 'ip');
+const networks = sdkChecks('network', 'network');
+const subnets = sdkChecks('network', 'subnet');
+const ports = sdkChecks('network', 'port');
+const routers = sdkChecks('network', 'router');
+const groups = sdkChecks('network', 'security_group');
+const ips = sdkChecks('network', 'ip');
 const netId = async (lab: RunningLab) => (await only(lab, 'network.networks', 'net')).id;
 
 export const network: OpenStackSample = {
@@ -38,7 +38,7 @@ export const network: OpenStackSample = {
   ],
   drift: networks.set({ name: 'other', description: '' }),
   vanish: networks.remove,
-  namesake: networks.stranger(() => ({ name: 'a & b?' })),
+  namesake: networks.foreign(() => ({ name: 'a & b?' })),
 };
 
 export const subnet: OpenStackSample = {
@@ -82,7 +82,7 @@ export const subnet: OpenStackSample = {
   ],
   drift: subnets.set({ dns_nameservers: ['10.0.0.1', '10.0.0.2'] }),
   vanish: subnets.remove,
-  namesake: subnets.stranger(async (lab) => ({
+  namesake: subnets.foreign(async (lab) => ({
     name: 'sub',
     network_id: await netId(lab),
     cidr: '10.7.0.0/24',
@@ -135,7 +135,7 @@ export const port: OpenStackSample = {
   ],
   drift: ports.set({ security_groups: [], fixed_ips: [] }),
   vanish: ports.remove,
-  namesake: ports.stranger(async (lab) => ({ name: 'port', network_id: await netId(lab), fixed_ips: [] })),
+  namesake: ports.foreign(async (lab) => ({ name: 'port', network_id: await netId(lab), fixed_ips: [] })),
 };
 
 const interfacesOf = (lab: RunningLab, id: string) => sdk<Seen[]>(lab, 'network.ports', { device_id: id });
@@ -173,7 +173,7 @@ export const router: OpenStackSample = {
   ],
   drift: unjoin,
   vanish: (lab, id) => unjoin(lab, id).then(() => routers.remove(lab, id)),
-  namesake: routers.stranger(() => ({ name: 'router' })),
+  namesake: routers.foreign(() => ({ name: 'router' })),
 };
 
 const allows =
@@ -237,7 +237,7 @@ export const securityGroup: OpenStackSample = {
   ],
   drift: (lab, id) => sdk(lab, 'network.create_security_group_rule', { security_group_id: id, direction: 'ingress' }),
   vanish: groups.remove,
-  namesake: groups.stranger(() => ({ name: 'web' })),
+  namesake: groups.foreign(() => ({ name: 'web' })),
 };
 
 export const floatingIp: OpenStackSample = {

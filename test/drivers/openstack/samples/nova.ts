@@ -1,13 +1,13 @@
 import { expect } from 'vitest';
 import type { RunningLab } from '../../../../fixtures/labs/labs.ts';
-import { asAdmin, eventually, inventory, type Seen, sdk } from '../../../../fixtures/labs/openstack/witness.ts';
+import { asAdmin, eventually, inventory, type Seen, sdk } from '../../../../fixtures/labs/openstack/sdk.ts';
 import { NETWORK, only, PORT, PUBLIC_KEY, VOLUME } from '../support.ts';
-import { type OpenStackSample, witnessing } from './sample.ts';
+import { type OpenStackSample, sdkChecks } from './sample.ts';
 
-const keypairs = witnessing('compute', 'keypair');
-const groups = witnessing('compute', 'server_group');
-const flavors = witnessing('compute', 'flavor', asAdmin);
-const servers = witnessing('compute', 'server');
+const keypairs = sdkChecks('compute', 'keypair');
+const groups = sdkChecks('compute', 'server_group');
+const flavors = sdkChecks('compute', 'flavor', asAdmin);
+const servers = sdkChecks('compute', 'server');
 const OTHER_KEY = PUBLIC_KEY.replace('Zb ', 'Zc ');
 
 export const keypair: OpenStackSample = {
@@ -25,7 +25,7 @@ export const keypair: OpenStackSample = {
     },
   ],
   vanish: keypairs.remove,
-  namesake: keypairs.stranger(() => ({ name: 'my key', public_key: OTHER_KEY })),
+  namesake: keypairs.foreign(() => ({ name: 'my key', public_key: OTHER_KEY })),
 };
 
 export const serverGroup: OpenStackSample = {
@@ -43,7 +43,7 @@ export const serverGroup: OpenStackSample = {
     },
   ],
   vanish: groups.remove,
-  namesake: groups.stranger(() => ({ name: 'apart', policy: 'anti-affinity' })),
+  namesake: groups.foreign(() => ({ name: 'apart', policy: 'anti-affinity' })),
 };
 
 export const flavor: OpenStackSample = {
@@ -62,7 +62,7 @@ export const flavor: OpenStackSample = {
   ],
   drift: (lab, id) => sdk(asAdmin(lab), 'compute.delete_flavor_extra_specs_property', id, 'a'),
   vanish: flavors.remove,
-  namesake: flavors.stranger(() => ({ name: 'mine', vcpus: 1, ram: 64, disk: 1 })),
+  namesake: flavors.foreign(() => ({ name: 'mine', vcpus: 1, ram: 64, disk: 1 })),
 };
 
 async function addressesOf(lab: RunningLab, id: string) {

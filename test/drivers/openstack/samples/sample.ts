@@ -1,6 +1,6 @@
 import { expect } from 'vitest';
 import type { RunningLab } from '../../../../fixtures/labs/labs.ts';
-import { sdk } from '../../../../fixtures/labs/openstack/witness.ts';
+import { sdk } from '../../../../fixtures/labs/openstack/sdk.ts';
 import type { Sample } from '../../../support/conformance.ts';
 
 export interface OpenStackSample extends Sample {
@@ -8,8 +8,8 @@ export interface OpenStackSample extends Sample {
   readonly collections: readonly string[];
 }
 
-/** Witnesses for one type of the SDK, such as `network` and `port`. */
-export function witnessing(service: string, type: string, as = (lab: RunningLab) => lab) {
+/** Checks and changes made with the SDK, for one service and type, such as `network` and `port`. */
+export function sdkChecks(service: string, type: string, as = (lab: RunningLab) => lab) {
   const call = (lab: RunningLab, verb: string, ...args: unknown[]) =>
     sdk(as(lab), `${service}.${verb}_${type}`, ...args);
   return {
@@ -17,7 +17,7 @@ export function witnessing(service: string, type: string, as = (lab: RunningLab)
       expect(await call(lab, 'get', id)).toMatchObject(fields),
     set: (fields: object) => (lab: RunningLab, id: string) => call(lab, 'update', id, fields),
     remove: (lab: RunningLab, id: string) => call(lab, 'delete', id),
-    stranger: (fields: (lab: RunningLab) => object | Promise<object>) => async (lab: RunningLab) => {
+    foreign: (fields: (lab: RunningLab) => object | Promise<object>) => async (lab: RunningLab) => {
       const { id, updated_at, description } = await call(lab, 'create', await fields(lab));
       return async () => {
         const after = await call(lab, 'get', id);

@@ -2,11 +2,11 @@ import { createHash } from 'node:crypto';
 import { gzipSync } from 'node:zlib';
 import { expect } from 'vitest';
 import type { RunningLab } from '../../../../fixtures/labs/labs.ts';
-import { eventually, type Seen, sdk } from '../../../../fixtures/labs/openstack/witness.ts';
-import { type OpenStackSample, witnessing } from './sample.ts';
+import { eventually, type Seen, sdk } from '../../../../fixtures/labs/openstack/sdk.ts';
+import { type OpenStackSample, sdkChecks } from './sample.ts';
 
-const images = witnessing('image', 'image');
-const volumes = witnessing('block_storage', 'volume');
+const images = sdkChecks('image', 'image');
+const volumes = sdkChecks('block_storage', 'volume');
 
 const diskOf = (fill: string) => Buffer.alloc(1 << 20, fill);
 export const holding = (bytes: Buffer) => ({
@@ -67,7 +67,7 @@ export const image: OpenStackSample = {
   drift: images.set({ name: 'other' }),
   vanish: images.remove,
   async namesake(lab) {
-    // The SDK's own create looks for the name first, and trips over its colon.
+    // The SDK's own create looks for the name first, and fails on the colon in it.
     const { id } = await sdk(lab, 'image.post', '/images', { json: { name: 'debian:12' } });
     return async () => {
       await images.has({ status: 'queued', tags: [] })(lab, id);

@@ -1,8 +1,8 @@
 import { rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import type { RunningLab } from '../../../../fixtures/labs/labs.ts';
+import { inventory, sdk } from '../../../../fixtures/labs/openstack/sdk.ts';
 import { newTenant } from '../../../../fixtures/labs/openstack/tenants.ts';
-import { inventory, sdk } from '../../../../fixtures/labs/openstack/witness.ts';
 import { converge, destroyAll, NETWORK, only, projectWith, SERVER, VOLUME } from '../support.ts';
 
 export function adoption(base: RunningLab) {

@@ -1,5 +1,5 @@
 import type { RunningLab } from '../../../../fixtures/labs/labs.ts';
-import { inventory } from '../../../../fixtures/labs/openstack/witness.ts';
+import { inventory } from '../../../../fixtures/labs/openstack/sdk.ts';
 import { conformance } from '../../../support/conformance.ts';
 import type { OpenStackSample } from '../samples/sample.ts';
 

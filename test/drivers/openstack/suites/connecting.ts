@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import type { RunningLab } from '../../../../fixtures/labs/labs.ts';
+import { inventory, sdk } from '../../../../fixtures/labs/openstack/sdk.ts';
 import { cloudEntry, newTenant, withCloudEntry } from '../../../../fixtures/labs/openstack/tenants.ts';
-import { inventory, sdk } from '../../../../fixtures/labs/openstack/witness.ts';
 import { run } from '../../../../fixtures/process.ts';
 import { newProject } from '../../../support/lab.ts';
 import { converge, failure, NETWORK, projectWith, proxied } from '../support.ts';
@@ -79,7 +79,7 @@ export function connecting(base: RunningLab) {
     const neutron = await proxied(keystone.lab, 'network');
     const faults = [429, 503, 401].map((status) => ({ status, headers: { 'retry-after': '1' } }));
     const sentAt: number[] = [];
-    neutron.meddle = ({ line }) => (line.startsWith('POST') && sentAt.push(Date.now()) ? faults.shift() : undefined);
+    neutron.intercept = ({ line }) => (line.startsWith('POST') && sentAt.push(Date.now()) ? faults.shift() : undefined);
     const project = projectWith(neutron.lab, { net }, { settle_time: '1s' });
     keystone.lines.length = 0;
     await project.apply();
@@ -88,15 +88,15 @@ export function connecting(base: RunningLab) {
     expect(keystone.lines).toHaveLength(2);
 
     neutron.lines.length = 0;
-    neutron.meddle = ({ line }) => (line.startsWith('POST') ? { status: 500 } : undefined);
+    neutron.intercept = ({ line }) => (line.startsWith('POST') ? { status: 500 } : undefined);
     expect(await failure(project, 'apply', '--auto-approve', '--replace', 'net')).toMatch(/Neutron answered 500/);
     expect(neutron.lines.filter((line) => line.startsWith('POST'))).toHaveLength(1);
     expect(await project.statuses()).toEqual({ net: 'pending' });
-    neutron.meddle = () => undefined;
+    neutron.intercept = () => undefined;
     await converge(project);
     expect(await inventory(lab, 'network')).toEqual(['network net']);
 
-    neutron.meddle = () => ({ status: 404, body: '<html>no such route</html>' });
+    neutron.intercept = () => ({ status: 404, body: '<html>no such route</html>' });
     expect(await failure(project, 'plan')).toMatch(/404: no such route/);
   });
 
@@ -106,7 +106,7 @@ export function connecting(base: RunningLab) {
     const asked = new Set<unknown>();
     const offer = (version: string) => {
       asked.clear();
-      nova.meddle = async ({ line, request, forward }) => {
+      nova.intercept = async ({ line, request, forward }) => {
         if (line !== 'GET /v2.1/') return void asked.add(request.headers['openstack-api-version']);
         const reply = await forward();
         return { ...reply, body: reply.body.toString().replace(/"version": "2\.\d+"/, `"version": "${version}"`) };

@@ -1,8 +1,8 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import type { RunningLab } from '../../../../fixtures/labs/labs.ts';
+import { inventory, type Seen, sdk } from '../../../../fixtures/labs/openstack/sdk.ts';
 import { newTenant } from '../../../../fixtures/labs/openstack/tenants.ts';
-import { inventory, type Seen, sdk } from '../../../../fixtures/labs/openstack/witness.ts';
 import { newProject } from '../../../support/lab.ts';
 import { converge, destroyAll, only, PUBLIC_KEY, proxied } from '../support.ts';
 
@@ -10,7 +10,7 @@ export function portBeforeSubnet(base: RunningLab, delayMs: number) {
   test(`port-before-subnet gives four servers an address, with its subnet ${delayMs} ms late`, async () => {
     const lab = await newTenant(base);
     const proxy = await proxied(lab, 'network');
-    proxy.meddle = async ({ line }) => (line === 'POST /v2.0/subnets' ? pause(delayMs, undefined) : undefined);
+    proxy.intercept = async ({ line }) => (line === 'POST /v2.0/subnets' ? pause(delayMs, undefined) : undefined);
     const project = newProject((delayMs ? proxy.lab : lab).env).copyExample('port-before-subnet');
     await converge(project);
 
@@ -18,7 +18,7 @@ export function portBeforeSubnet(base: RunningLab, delayMs: number) {
     const { ips } = (await project.outputs()) as { ips: string[] };
     expect(ips).toEqual(Array(4).fill(expect.stringMatching(/^192\.168\.1\.\d+$/)));
     expect(servers).toMatchObject(ips.map((addr) => ({ status: 'ACTIVE', addresses: { cluster: [{ addr }] } })));
-    // Order gave them their addresses, not repair.
+    // The ports got their addresses by being created after the subnet, not by a later repair.
     expect(proxy.lines.filter((line) => line.startsWith('PUT /v2.0/ports'))).toEqual([]);
     expect(proxy.lines.includes('POST /v2.0/subnets')).toBe(delayMs > 0);
     await destroyAll(project, lab);
@@ -42,7 +42,7 @@ export function cluster(base: RunningLab) {
     };
     const image = await upload();
     const nova = await proxied(lab, 'compute');
-    nova.meddle = ({ line, forward }) => (line === 'POST /v2.1/servers' ? forward().then(() => 'drop') : undefined);
+    nova.intercept = ({ line, forward }) => (line === 'POST /v2.1/servers' ? forward().then(() => 'drop') : undefined);
     const project = newProject({
       ...nova.lab.env,
       VMCTL_VAR_public_key: PUBLIC_KEY,

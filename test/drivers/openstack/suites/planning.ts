@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import type { RunningLab } from '../../../../fixtures/labs/labs.ts';
+import { asAdmin, sdk } from '../../../../fixtures/labs/openstack/sdk.ts';
 import { newTenant } from '../../../../fixtures/labs/openstack/tenants.ts';
-import { asAdmin, sdk } from '../../../../fixtures/labs/openstack/witness.ts';
 import { failure, NETWORK, only, PORT, projectWith, proxied, SERVER, VOLUME } from '../support.ts';
 
 export function listCalls(base: RunningLab, count: number) {
@@ -19,7 +19,7 @@ export function listCalls(base: RunningLab, count: number) {
     expect(await calls()).toEqual(lists);
 
     const limit = Math.ceil(count / 2) + 1;
-    neutron.meddle = ({ line, forward }) =>
+    neutron.intercept = ({ line, forward }) =>
       /ports\?(?!.*limit)/.test(line) ? forward({ path: `${line.slice(4)}&limit=${limit}` }) : undefined;
     expect(await calls()).toEqual([...lists, 'GET /v2.0/ports'].sort());
   });
@@ -67,7 +67,7 @@ export function planning(base: RunningLab) {
     const blank = await only(lab, 'image.images', 'blank');
     expect(await project.outputs()).toEqual({ found: [blank.id, 'large', 'public', router.id] });
 
-    const twin = await sdk(lab, 'network.create_router', { name: 'edge' });
+    const duplicate = await sdk(lab, 'network.create_router', { name: 'edge' });
     project.write({
       resources: {
         ...NETWORK,
@@ -79,7 +79,7 @@ export function planning(base: RunningLab) {
     expect(byName).toMatch(/no flavor "smal"[\s\S]*Did you mean "small"/);
     expect(byName).toMatch(/no image "blanc"[\s\S]*Did you mean "blank"/);
     const byLookup = await failure(project.write({ resources }), 'plan');
-    for (const message of [byName, byLookup]) for (const { id } of [router, twin]) expect(message).toContain(id);
+    for (const message of [byName, byLookup]) for (const { id } of [router, duplicate]) expect(message).toContain(id);
   });
 
   test('plan warns of each quota that all its creates together would exceed, and counts what it frees', async () => {

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import type { RunningLab } from '../../../../fixtures/labs/labs.ts';
+import { asAdmin, inventory, type Seen, sdk } from '../../../../fixtures/labs/openstack/sdk.ts';
 import { newTenant } from '../../../../fixtures/labs/openstack/tenants.ts';
-import { asAdmin, inventory, type Seen, sdk } from '../../../../fixtures/labs/openstack/witness.ts';
 import { converge, destroyAll, failure, NETWORK, only, PORT, projectWith, SERVER, VOLUME } from '../support.ts';
 
 export function servers(base: RunningLab) {
@@ -27,7 +27,7 @@ export function servers(base: RunningLab) {
     expect(await only(lab, 'network.ports', 'idle')).toMatchObject(addressed);
   });
 
-  test("a server that Nova cannot place is tainted with Nova's fault, and one that fails later is revived, not replaced", async () => {
+  test("a server that Nova cannot place is tainted with Nova's fault, and one that fails later is rebooted, not replaced", async () => {
     const lab = await newTenant(base);
     const project = projectWith(lab, { vm: { ...SERVER, flavor: 'unplaceable' } });
     expect(await failure(project, 'apply', '--auto-approve')).toMatch(/ERROR: No valid host was found/);
@@ -44,7 +44,7 @@ export function servers(base: RunningLab) {
 }
 
 export function serverDevices(base: RunningLab) {
-  test("a server is resized and swaps volumes in place, leaves a stranger's alone, and hands its data to a replacement", async () => {
+  test('a server is resized and swaps volumes in place, leaves a foreign one alone, and hands its data to a replacement', async () => {
     const lab = await newTenant(base);
     const needs = { ...NETWORK, port: PORT, data: VOLUME, logs: { ...VOLUME, name: 'logs' } };
     const vm = {
@@ -64,9 +64,9 @@ export function serverDevices(base: RunningLab) {
           [size, ...(attachments as Seen[]).map((one) => one.server_id)],
         ]),
       );
-    const stranger = await sdk(lab, 'create_volume', 1, { name: 'stranger' });
+    const foreign = await sdk(lab, 'create_volume', 1, { name: 'foreign' });
     await sdk(lab, 'compute.post', `/servers/${id}/os-volume_attachments`, {
-      json: { volumeAttachment: { volumeId: stranger.id } },
+      json: { volumeAttachment: { volumeId: foreign.id } },
     });
 
     const edited = { ...vm, flavor: 'large', boot_volume: { image: 'blank', size: '2GiB' }, volumes: ['logs'] };
@@ -76,7 +76,7 @@ export function serverDevices(base: RunningLab) {
       status: 'ACTIVE',
       flavor: { original_name: 'large' },
     });
-    expect(await holders()).toEqual({ 'vm-root': [2, id], data: [1], logs: [1, id], stranger: [1, id] });
+    expect(await holders()).toEqual({ 'vm-root': [2, id], data: [1], logs: [1, id], foreign: [1, id] });
 
     await project.apply('--replace', 'port');
     expect(await only(lab, 'network.ports', 'port')).toMatchObject({ device_id: id });
@@ -84,9 +84,9 @@ export function serverDevices(base: RunningLab) {
     const root = await only(lab, 'block_storage.volumes', 'vm-root');
     await project.apply('--replace', 'vm');
     const next = await only(lab, 'compute.servers', 'vm');
-    expect(await holders()).toEqual({ 'vm-root': [2, next.id], data: [1], logs: [1, next.id], stranger: [1] });
+    expect(await holders()).toEqual({ 'vm-root': [2, next.id], data: [1], logs: [1, next.id], foreign: [1] });
     expect((await only(lab, 'block_storage.volumes', 'vm-root')).id).not.toBe(root.id);
-    await sdk(lab, 'delete_volume', stranger.id);
+    await sdk(lab, 'delete_volume', foreign.id);
     await destroyAll(project, lab);
   });
 

@@ -9,15 +9,15 @@ import { unless } from '../../api/errors.ts';
 import { waitBriefly, waitFor } from '../../api/waits.ts';
 import { images } from '../glance/collection.ts';
 import type { CreateNotes, ImageNotes } from '../shared/contexts.ts';
-import { metadata, objectName, sizeIn, withoutMark } from '../shared/fields.ts';
-import { markMetadata, metadataMarkRewriter, updateMetadata } from '../shared/metadata.ts';
+import { metadata, objectName, sizeIn } from '../shared/fields.ts';
+import { markMetadata, metadataMarkRewriter, updateMetadata, withoutMark } from '../shared/metadata.ts';
 import { type Observed, observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
 import { checkQuota } from '../shared/quota.ts';
 import { checkReferences, idOf, imageIdToNote, sourceImage } from '../shared/references.ts';
 import { createObject } from '../shared/steps.ts';
 import { idleVolume, isBusy, type Volume, volumes } from './collection.ts';
 
-/** Pike's, which brought user messages and the growing of attached volumes. */
+/** The microversion of the Pike release, which has user messages and can grow attached volumes. */
 const PIKE = { 'openstack-api-version': 'volume 3.42' };
 
 const schema = z.strictObject({
@@ -45,7 +45,7 @@ async function read(host: Host, item: Volume, object?: Tracked<Spec, Notes>): Pr
       size: item.size * GiB,
       type: item.volume_type || undefined,
       image: imageId ? await sourceImage(host, images, imageId, object?.spec.image, object?.notes.image) : undefined,
-      // Cinder may fall back on another zone, and would do so again for a replacement.
+      // Cinder may fall back to another zone. That is not drift, because a replacement would end up there too.
       availability_zone: object?.spec.availability_zone ?? item.availability_zone,
       metadata: withoutMark(item.metadata),
     },
@@ -66,8 +66,8 @@ async function failure({ client }: Host, { id, status }: Volume, what: string): 
   );
 }
 
-/** Runs an action unless `isDone`, which also tells afterwards whether it worked. */
-async function change(
+/** Runs a volume action unless `isDone` holds already. Throws if `isDone` does not hold afterwards. */
+async function runAction(
   host: Host,
   id: string,
   what: string,
@@ -81,18 +81,18 @@ async function change(
 }
 
 async function deleteVolume(host: Host, id: string): Promise<void> {
-  // A server that has just gone lets go of it a moment later. One stuck in "creating" cannot be deleted yet.
-  const rest = () =>
+  // A deleted server releases its volumes a moment later, and a volume cannot be deleted while it is "creating".
+  const idleOrGone = () =>
     waitFor(host, () => fetch(host, volumes, id).then((found) => (!found || !isBusy(found)) && { found }));
-  await waitBriefly(host, async () => (await rest()).found?.status !== 'in-use');
-  const { found } = await rest();
+  await waitBriefly(host, async () => (await idleOrGone()).found?.status !== 'in-use');
+  const { found } = await idleOrGone();
   if (!found) return;
   if (found.status === 'in-use') {
     const holders = found.attachments.map(({ server_id }) => server_id).join(', ');
     throw new UserError(`the volume is attached to the server ${holders}`, 'Detach it there first.');
   }
   await remove(host, volumes, id);
-  const { found: left } = await rest();
+  const { found: left } = await idleOrGone();
   if (left) throw await failure(host, left, 'delete the volume');
 }
 
@@ -159,13 +159,13 @@ export const volume = defineKind<OpenStackClient, Spec, Notes>({
       if (context.changed('size')) {
         const json = { 'os-extend': { new_size: spec.size / GiB } };
         await context.step('grow', () =>
-          change(context, id, 'grow the volume', json, ({ size }) => size * GiB >= spec.size),
+          runAction(context, id, 'grow the volume', json, ({ size }) => size * GiB >= spec.size),
         );
       }
       if (context.changed('type') && spec.type) {
         const json = { 'os-retype': { new_type: spec.type, migration_policy: 'on-demand' } };
         await context.step('retype', () =>
-          change(context, id, 'retype the volume', json, (now) => now.volume_type === spec.type),
+          runAction(context, id, 'retype the volume', json, (now) => now.volume_type === spec.type),
         );
       }
     },

@@ -4,10 +4,10 @@ import { listOf } from '../../../../transport/reply.ts';
 import { type Collection, text } from '../../api/collection.ts';
 import { MARK_KEY } from '../shared/ownership.ts';
 
-/** Glance finds an image by a whole property, and the mark changes with the address. */
+/** The token has its own property: Glance filters by whole values, and the mark changes with the address. */
 export const TOKEN_KEY = `${MARK_KEY}_token`;
 
-/** An image's properties stand beside Glance's own fields. */
+/** Loose, because an image's custom properties are top-level keys beside Glance's own fields. */
 const image = z.looseObject({
   id: z.string(),
   name: text,
@@ -32,7 +32,7 @@ export const images: Collection<GlanceImage> = {
   many: 'images',
   item: image,
   ownFilter: (owner) => ({ owner }),
-  // Without an operator, Glance would take the start of "debian:12" for one.
+  // Without "eq:", Glance would read the "debian:" of "debian:12" as an operator.
   byName: (name) => ({ name: `eq:${name}` }),
   byToken: (token) => ({ [TOKEN_KEY]: token }),
   markOf: (item) => parseMark(String(item[MARK_KEY])),

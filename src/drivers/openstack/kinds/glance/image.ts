@@ -19,7 +19,8 @@ import type { OpenStackClient } from '../../api/client.ts';
 import { fetchExisting, type Host, pathOf } from '../../api/collection.ts';
 import { retryOnConflict, waitFor } from '../../api/waits.ts';
 import type { Create, CreateNotes } from '../shared/contexts.ts';
-import { droppedKeys, metadata, objectName, sizeIn } from '../shared/fields.ts';
+import { droppedKeys } from '../shared/dropped-keys.ts';
+import { metadata, objectName, sizeIn } from '../shared/fields.ts';
 import { markMetadata } from '../shared/metadata.ts';
 import { observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
 import { MARK_KEY } from '../shared/ownership.ts';
@@ -27,8 +28,8 @@ import { createObject, deleteObject } from '../shared/steps.ts';
 import { type GlanceImage, images, TOKEN_KEY } from './collection.ts';
 
 const FORMATS = ['qcow2', 'raw', 'iso', 'vmdk', 'vhd', 'vhdx', 'vdi'] as const;
-/** Glance answers an upload only once its store has all of it. */
-const STORING_MS = 30 * 60_000;
+/** How long an upload may go without a reply. Glance answers only once its store has the whole image. */
+const UPLOAD_STALL_MS = 30 * 60_000;
 
 const GLANCE_FIELDS = new Set([
   ...['id', 'name', 'status', 'owner', 'visibility', 'disk_format', 'container_format', 'size', 'virtual_size'],
@@ -89,14 +90,14 @@ async function compare(shown: GlanceImage, source: Image<Format>, transfer: Tran
     : { is: 'different', why: "its hash is not the source's" };
 }
 
-/** Glance puts an image whose upload broke off back in the queue, a moment after it notices. */
+/** Uploads if the image is `queued`. After a broken upload, Glance takes a moment to put it back in that status. */
 async function upload(context: Create<Spec>, id: string, source: Image<Format>): Promise<void> {
   const settled = () =>
     waitFor(context, () => fetchExisting(context, images, id).then((shown) => shown.status !== 'saving' && shown));
   await retryOnConflict(context, async () => {
     if ((await settled()).status !== 'queued') return;
     // Sent in chunks, so that Glance can tell a broken connection from the end of the file.
-    const call = { upload: () => bytesOf(source, context), signal: context.signal, stallMs: STORING_MS };
+    const call = { upload: () => bytesOf(source, context), signal: context.signal, stallMs: UPLOAD_STALL_MS };
     await context.client.call('Glance', 'PUT', pathOf(images, id, 'file'), call);
   });
   const verdict = await compare(await settled(), source, context);
@@ -191,7 +192,7 @@ export const image = defineKind<OpenStackClient, Spec, CreateNotes>({
       return compare(await fetchExisting(host, images, id), await obtainImage(spec as Spec, host, FORMATS), host);
     },
 
-    // Its source cannot be told, and servers can name it without it being declared.
+    // The source of an existing image is unknown, and servers can refer to an undeclared image by name.
     declare: async () => undefined,
   },
 });

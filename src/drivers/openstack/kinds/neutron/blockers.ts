@@ -1,4 +1,4 @@
-/** Says at plan which ports would keep a subnet or a network from being deleted. */
+/** Reports at plan which ports would keep a subnet or a network from being deleted. */
 import { parseMark } from '../../../../sdk/index.ts';
 import { get, listAll } from '../../api/collection.ts';
 import { servers } from '../nova/collections.ts';
@@ -6,7 +6,7 @@ import type { Check } from '../shared/contexts.ts';
 import { type Port, ports, routers } from './collections.ts';
 import { isRouterInterface } from './devices.ts';
 
-type Context = Omit<Check<never>, 'spec' | 'changed' | 'object'> & { readonly object?: Check<unknown>['object'] };
+type Context = Omit<Check<unknown>, 'spec' | 'changed'>;
 
 const MOST_NAMED = 10;
 
@@ -15,7 +15,7 @@ export function shortList(names: readonly string[]): string {
   return names.slice(0, MOST_NAMED).join(', ') + (rest > 0 ? ` and ${rest} more` : '');
 }
 
-/** Undefined for a port that will be out of the way in time. */
+/** Names what holds the port, for a message. Returns undefined if the port will not block the delete. */
 async function blockerName(context: Context, port: Port): Promise<string | undefined> {
   const { leaving, object, action } = context;
   const own = parseMark(port.description);
@@ -34,11 +34,11 @@ async function blockerName(context: Context, port: Port): Promise<string | undef
   const server = await get(context, servers, port.device_id);
   const mark = server && servers.markOf?.(server);
   if (!isOurs(mark)) return server && onDelete(`the server ${server.name}`);
-  // Our own server lets go of a network that it no longer names, but never of just one of its subnets.
+  // A server of ours detaches from a network that is replaced, but not when only one of its subnets is.
   return action === 'replace' && !leaving.has(port.network_id) ? mark?.address : undefined;
 }
 
-export async function refuseIfHeld(context: Context, what: string, holds: (port: Port) => boolean): Promise<void> {
+export async function refuseIfInUse(context: Context, what: string, holds: (port: Port) => boolean): Promise<void> {
   if (context.action !== 'delete' && context.action !== 'replace') return;
   const held = (await listAll(context, ports)).filter(holds);
   const names = (await Promise.all(held.map((port) => blockerName(context, port)))).flatMap((name) => name ?? []);

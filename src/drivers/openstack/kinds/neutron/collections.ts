@@ -84,7 +84,7 @@ const rule = z.object({
 
 const securityGroup = z.object({ ...common, security_group_rules: listOf(rule) });
 
-/** Its address serves as its name. */
+/** A floating IP has no name, so its address is used as one. */
 const floatingIp = z
   .object({
     ...common,
@@ -102,7 +102,7 @@ export type NeutronRule = z.output<typeof rule>;
 
 export const networks = collection('network', 'network', network);
 export const subnets = collection('subnet', 'subnet', subnet);
-/** Neutron checks its policy for each field of each port that it lists. */
+/** Lists ask only for the fields that we read, because Neutron checks its policy for every field of every port. */
 export const ports = { ...collection('port', 'port', port, true), fields: Object.keys(port.shape) };
 export const routers = collection('router', 'router', router, true);
 export const securityGroups = collection('security group', 'security_group', securityGroup, true);

@@ -1,4 +1,4 @@
-/** The ports that servers and routers hold. */
+/** The ports that are attached to servers and routers. */
 import { HostError } from '../../../../util/errors.ts';
 import { groupBy } from '../../../../util/json.ts';
 import { type Host, list, listAll, pathOf } from '../../api/collection.ts';
@@ -10,7 +10,7 @@ export function isRouterInterface({ device_owner }: Port): boolean {
   return /^network:(router_interface|ha_router_replicated_interface)/.test(device_owner);
 }
 
-/** Oldest first. */
+/** Returns the ports of a server or a router, oldest first. */
 export async function portsOf(host: Host, deviceId: string): Promise<Port[]> {
   const byDevice = () =>
     host.once('ports by device', async () => groupBy(await listAll(host, ports), (port) => port.device_id));
@@ -34,7 +34,7 @@ export async function joinRouter(host: Host, routerId: string, subnetId: string)
     await changeInterface(host, 'add_router_interface', routerId, subnetId);
   } catch (error) {
     if (!hasStatus(error, 400, 409)) throw error;
-    // A repeat is refused, with 409 while the first call is still running.
+    // Neutron refuses a repeated call: with 409 while the first is still running, and with 400 afterwards.
     const isJoined = async () => (await subnetsJoinedTo(host, routerId)).includes(subnetId);
     if (await waitBriefly(host, isJoined, error.status === 409 ? undefined : 0)) return;
     throw new HostError(

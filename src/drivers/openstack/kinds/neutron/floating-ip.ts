@@ -11,9 +11,10 @@ import { checkQuota } from '../shared/quota.ts';
 import { checkReferences, idOf, referenceFor } from '../shared/references.ts';
 import { createObject, deleteObject } from '../shared/steps.ts';
 import { floatingIps, networks, ports, routers } from './collections.ts';
-import { description, updateFields } from './common.ts';
 import { portsOf, subnetsJoinedTo } from './devices.ts';
+import { description } from './fields.ts';
 import { afterRouters, afterSubnets } from './order.ts';
+import { updateFields } from './update.ts';
 
 const schema = z.strictObject({
   description,
@@ -148,7 +149,7 @@ export const floatingIp = defineKind<OpenStackClient, Spec, CreateNotes>({
       return updateFields(context, floatingIps, { port: bind, server: bind, fixed_ip: bind });
     },
 
-    // A port outlives its server, and would stay bound.
+    // A declared port outlives its server, so deleting the server would not unbind the floating IP.
     detach: (context) => context.step('unbind', () => put(context, floatingIps, context.id, { port_id: null })),
 
     delete: (context) => deleteObject(context, floatingIps),

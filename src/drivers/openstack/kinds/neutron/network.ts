@@ -7,9 +7,10 @@ import { objectName } from '../shared/fields.ts';
 import { observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
 import { checkQuota } from '../shared/quota.ts';
 import { createObject, deleteObject } from '../shared/steps.ts';
-import { refuseIfHeld } from './blockers.ts';
+import { refuseIfInUse } from './blockers.ts';
 import { networks } from './collections.ts';
-import { description, enabled, updateFields } from './common.ts';
+import { description, enabled } from './fields.ts';
+import { updateFields } from './update.ts';
 
 const schema = z.strictObject({
   name: objectName,
@@ -64,7 +65,7 @@ export const network = defineKind<OpenStackClient, Spec, CreateNotes>({
 
     async check(context) {
       await checkQuota(context, networks, 'network');
-      await refuseIfHeld(
+      await refuseIfInUse(
         context,
         'network',
         ({ network_id, fixed_ips }) => network_id === context.object?.id && fixed_ips.length === 0,
@@ -89,7 +90,7 @@ export const network = defineKind<OpenStackClient, Spec, CreateNotes>({
 
     update(context) {
       const { spec, seen } = context;
-      // Even a false is refused to all but administrators.
+      // Send these flags only when they change, because only administrators may set them, even to false.
       const flag = (field: 'shared' | 'external') =>
         !!spec[field] === !!seen.values[field] ? undefined : !!spec[field];
       return updateFields(context, networks, {

@@ -1,4 +1,4 @@
-/** The order that Neutron needs and no reference shows. */
+/** The dependencies that Neutron has, but that no reference in the manifest shows. */
 import type { Peer, Peers } from '../../../../sdk/index.ts';
 import { isRecord } from '../../../../util/json.ts';
 
@@ -30,7 +30,7 @@ function routersServing(port: Peer['spec'], peers: Peers): Peer[] {
 export function afterRouters(holder: Peer['spec'] | undefined, external: unknown, peers: Peers): Edge[] {
   const ports = holder?.interfaces ? itemsOf(holder.interfaces) : holder ? [holder] : [];
   const serving = ports.flatMap((port) => routersServing(port, peers));
-  // Where the way to the subnet leads through undeclared objects, any router to that outside may be the one.
+  // If the subnet is reached through undeclared objects, any router to that external network may be the right one.
   const routers = serving.length > 0 ? serving : peers.referringTo(external, 'openstack.router');
   return routers.map(({ address }) => ({ address, reason: 'the router that joins its subnet to the outside' }));
 }

@@ -3,18 +3,20 @@ import { defineKind, nameOf, parseMark, type Reference, reference, type Tracked 
 import { hasId } from '../../../../toolkit/matching.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { fetch, type Host, listAll, put } from '../../api/collection.ts';
+import { addressAttributes } from '../shared/addresses.ts';
 import type { Check, CreateNotes, Step } from '../shared/contexts.ts';
 import { descriptionText, markRewriter, withMark } from '../shared/description.ts';
-import { addressAttributes, objectName } from '../shared/fields.ts';
+import { objectName } from '../shared/fields.ts';
 import { type Observed, observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
 import { checkQuota } from '../shared/quota.ts';
 import { checkReferences, idOf, idsOf, referenceFor, referencesTo, refersToSame } from '../shared/references.ts';
 import { createObject, deleteObject } from '../shared/steps.ts';
 import { shortList } from './blockers.ts';
 import { floatingIps, networks, routers, subnets } from './collections.ts';
-import { description, enabled, routes, updateFields } from './common.ts';
 import { joinRouter, leaveRouter, subnetsJoinedTo } from './devices.ts';
+import { description, enabled, routes } from './fields.ts';
 import { afterSubnets } from './order.ts';
+import { updateFields } from './update.ts';
 
 const schema = z.strictObject({
   name: objectName,
@@ -59,7 +61,7 @@ async function join(context: Step<Spec>, id: string, wanted: readonly Reference[
     await context.step(`join ${subnet.$to}`, async () => joinRouter(context, id, await idOf(context, subnets, subnet)));
 }
 
-/** Routes go first, since Neutron keeps a subnet that a route leads through. */
+/** Clears the routes first, because Neutron refuses to remove a subnet that a route leads through. */
 async function leave(
   context: Step<Spec>,
   id: string,
@@ -71,8 +73,11 @@ async function leave(
   for (const subnet of going) await context.step(`leave ${nameOf(subnet)}`, () => leaveRouter(context, id, subnet.$to));
 }
 
-/** Our own floating IP may be unbound by this plan before a delete. Nothing would unbind it for a replacement. */
-async function refuseIfServing(context: Check<Spec>): Promise<void> {
+/**
+ * Reports the floating IPs that would block deleting the router. Ours block a replacement, since nothing unbinds them
+ * then. Before a plain delete this plan may unbind ours, so only foreign ones are reported, as a warning.
+ */
+async function checkFloatingIps(context: Check<Spec>): Promise<void> {
   const { object, leaving, action } = context;
   if (!object || (action !== 'delete' && action !== 'replace')) return;
   const held = (await listAll(context, floatingIps)).filter(
@@ -118,7 +123,7 @@ export const router = defineKind<OpenStackClient, Spec, CreateNotes>({
     async check(context) {
       await checkReferences(context, { external_network: networks, subnets });
       await checkQuota(context, routers, 'router');
-      await refuseIfServing(context);
+      await checkFloatingIps(context);
     },
   },
 
@@ -169,7 +174,7 @@ export const router = defineKind<OpenStackClient, Spec, CreateNotes>({
     async delete(context) {
       const item = context.object.id && (await fetch(context, routers, context.object.id));
       if (!item) return;
-      // Looked for at each attempt, since a killed run's call may still be joining one.
+      // List the subnets before each attempt, because a call of a killed run may still be joining one.
       await deleteObject(context, routers, async () =>
         leave(context, item.id, await joined(context, item.id), item.routes.length > 0),
       );

@@ -12,17 +12,18 @@ import { checkQuota } from '../shared/quota.ts';
 import { checkReference, idOf, referenceFor } from '../shared/references.ts';
 import { createObject, deleteObject } from '../shared/steps.ts';
 import { securityGroupRules, securityGroups } from './collections.ts';
-import { description, updateFields } from './common.ts';
+import { description } from './fields.ts';
 import {
   DEFAULT_EGRESS,
-  meaningOf,
+  normalizeRule,
   problemIn,
   type Rule,
   ruleFrom,
+  ruleKey,
   ruleRequest,
   ruleSchema,
-  standardRule,
 } from './security-rules.ts';
+import { updateFields } from './update.ts';
 
 const schema = z.strictObject({
   name: objectName,
@@ -34,7 +35,7 @@ const schema = z.strictObject({
 type Spec = z.output<typeof schema>;
 type Group = z.output<typeof securityGroups.item>;
 
-/** The two default rules are always spelled as `default_egress`. */
+/** Replaces the two default egress rules with `default_egress`, so that they have one spelling. */
 function foldEgress<R>(rules: readonly R[]): { rules: R[]; default_egress: boolean } {
   const folded = DEFAULT_EGRESS.every((egress) => rules.some((rule) => equal(rule, egress)));
   return {
@@ -73,19 +74,19 @@ async function wantedRules(host: Host, id: string, spec: Spec): Promise<Map<stri
       };
     }),
   );
-  return new Map([...(spec.default_egress ? DEFAULT_EGRESS : []), ...rules].map((rule) => [meaningOf(rule), rule]));
+  return new Map([...(spec.default_egress ? DEFAULT_EGRESS : []), ...rules].map((rule) => [ruleKey(rule), rule]));
 }
 
-/** Adds before it removes, so that traffic which both sets allow is never cut. */
+/** Adds rules before it removes any, so that traffic which both the old and the new rules allow is not cut. */
 function setRules(context: Step<Spec>, id: string, spec: Spec): Promise<void> {
   const attempt = async () => {
     const wanted = await wantedRules(context, id, spec);
     const stale: string[] = [];
     for (const shown of await rulesOf(context, await fetchExisting(context, securityGroups, id))) {
-      const match = wanted.get(meaningOf(shown.rule));
+      const match = wanted.get(ruleKey(shown.rule));
       if (!match) stale.push(shown.id);
-      else if (match.description === shown.rule.description) wanted.delete(meaningOf(match));
-      // A rule cannot be edited, nor stand beside its twin.
+      else if (match.description === shown.rule.description) wanted.delete(ruleKey(match));
+      // Only the description differs. Neutron cannot edit a rule and refuses a duplicate, so remove it first.
       else await remove(context, securityGroupRules, shown.id);
     }
     const json = { security_group_rules: [...wanted.values()].map((rule) => ruleRequest(rule, id)) };
@@ -95,7 +96,7 @@ function setRules(context: Step<Spec>, id: string, spec: Spec): Promise<void> {
   return context.step('rules', () => retryOnConflict(context, attempt));
 }
 
-/** A reference to itself would be a cycle. */
+/** Spells a rule that refers to its own group by name, because a reference would be a dependency cycle. */
 function withSelfByName(values: Observed<Spec>['values'], id: string) {
   const spell = (rule: Rule) => (rule.remote_group?.$to === id ? { ...rule, remote_group: values.name } : rule);
   return { ...values, rules: values.rules?.map(spell) };
@@ -115,28 +116,28 @@ export const securityGroup = defineKind<OpenStackClient, Spec, CreateNotes>({
 
   plan: {
     expand(spec, { refuse }) {
-      const meanings = new Map<string, number>();
+      const indexByKey = new Map<string, number>();
       const rules = known(spec.rules)?.map((item, at) => {
         const given: Planned<Rule> | undefined = known(item);
         if (!given) return item;
         const [field, message, remedy] = problemIn(given) ?? [];
         if (field && message) refuse({ path: ['rules', at, field], message, remedy });
-        const rule = standardRule(given);
+        const rule = normalizeRule(given);
         if (hasUnknown(rule)) return rule;
-        const meaning = meaningOf(rule as Rule);
-        const duplicate = meanings.get(meaning);
+        const key = ruleKey(rule as Rule);
+        const duplicate = indexByKey.get(key);
         if (duplicate !== undefined)
           refuse({
             path: ['rules', at],
             message: `this rule means the same as rules[${duplicate}]`,
             remedy: 'Remove one of the two.',
           });
-        meanings.set(meaning, at);
+        indexByKey.set(key, at);
         return rule;
       });
       if (!rules || typeof spec.default_egress !== 'boolean') return spec;
-      // A described rule for all egress stands in for the default one.
-      const restated = DEFAULT_EGRESS.filter((egress) => meanings.has(meaningOf(egress)));
+      // A rule that allows all egress, perhaps with a description, takes the place of the default rule.
+      const restated = DEFAULT_EGRESS.filter((egress) => indexByKey.has(ruleKey(egress)));
       const missing = spec.default_egress ? DEFAULT_EGRESS.filter((egress) => !restated.includes(egress)) : [];
       return { ...spec, ...foldEgress([...rules, ...missing]) };
     },

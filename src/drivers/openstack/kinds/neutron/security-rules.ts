@@ -1,4 +1,4 @@
-/** Neutron takes several spellings of a rule and refuses a second one of the same meaning, so rules are kept in one. */
+/** Security group rules. Neutron accepts several spellings of a rule but refuses duplicates, so each is normalised. */
 import * as z from 'zod';
 import type { Reference } from '../../../../sdk/index.ts';
 import { known, type Planned, reference, reject, textLike, UNKNOWN } from '../../../../sdk/index.ts';
@@ -57,13 +57,13 @@ export const DEFAULT_EGRESS: readonly Rule[] = [
   { direction: 'egress', ethertype: 'IPv6' },
 ];
 
-export function standardRule(rule: Planned<Rule>): Planned<Rule> {
+export function normalizeRule(rule: Planned<Rule>): Planned<Rule> {
   const { remote_prefix: prefix, protocol, ports, description } = rule;
   const name = known(protocol)?.toLowerCase();
-  const sixth = known(prefix)?.includes(':') || /^(58|icmpv6|ipv6-icmp)$/.test(name ?? '');
+  const isIPv6 = known(prefix)?.includes(':') || /^(58|icmpv6|ipv6-icmp)$/.test(name ?? '');
   const standard: Planned<Rule> = {
     ...rule,
-    ethertype: rule.ethertype ?? (typeof prefix === 'object' ? UNKNOWN : sixth ? 'IPv6' : 'IPv4'),
+    ethertype: rule.ethertype ?? (typeof prefix === 'object' ? UNKNOWN : isIPv6 ? 'IPv6' : 'IPv4'),
     protocol: name === 'any' ? undefined : name ? (PROTOCOL_NAMES[name] ?? name) : protocol,
     ports: ports === ALL_PORTS ? undefined : ports,
     remote_prefix: known(prefix)?.endsWith('/0') ? undefined : prefix,
@@ -72,9 +72,9 @@ export function standardRule(rule: Planned<Rule>): Planned<Rule> {
   return Object.fromEntries(Object.entries(standard).filter(([, value]) => value !== undefined)) as Planned<Rule>;
 }
 
-/** The field at fault, and why. */
+/** Returns the first mistake in a rule, if there is one. */
 export function problemIn(rule: Planned<Rule>): [field: string, message: string, remedy: string] | undefined {
-  const { protocol, ethertype } = standardRule(rule);
+  const { protocol, ethertype } = normalizeRule(rule);
   const prefix = known(rule.remote_prefix);
   if (rule.remote_prefix && rule.remote_group)
     return ['remote_group', 'remote_prefix and remote_group cannot be used together', 'Write two rules.'];
@@ -93,16 +93,16 @@ export function problemIn(rule: Planned<Rule>): [field: string, message: string,
 export function ruleFrom(shown: NeutronRule, remote_group: Reference | undefined): Rule {
   const { direction, ethertype, description, port_range_min: low, port_range_max: high } = shown;
   const protocol = shown.protocol ?? undefined;
-  const isIcmp = standardRule({ direction, protocol }).protocol === 'icmp';
+  const isIcmp = normalizeRule({ direction, protocol }).protocol === 'icmp';
   const range = isIcmp
     ? { icmp_type: low ?? undefined, icmp_code: high ?? undefined }
     : { ports: low ? portRange(low, high ?? low) : undefined };
   const remote_prefix = standardPrefix(shown.remote_ip_prefix ?? '');
-  return standardRule({ direction, ethertype, protocol, ...range, remote_prefix, remote_group, description }) as Rule;
+  return normalizeRule({ direction, ethertype, protocol, ...range, remote_prefix, remote_group, description }) as Rule;
 }
 
-/** Equal for rules that Neutron takes for the same. */
-export function meaningOf(rule: Rule, group = rule.remote_group?.$to): string {
+/** Returns a key that is equal for rules which Neutron treats as duplicates. */
+export function ruleKey(rule: Rule, group = rule.remote_group?.$to): string {
   const { direction, ethertype, protocol, ports, icmp_type, icmp_code, remote_prefix } = rule;
   return JSON.stringify([direction, ethertype, protocol, ports, icmp_type, icmp_code, remote_prefix, group]);
 }

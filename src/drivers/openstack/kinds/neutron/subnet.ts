@@ -11,10 +11,11 @@ import { type Observed, observationsOf, PROJECT_ATTRIBUTE } from '../shared/obse
 import { checkQuota } from '../shared/quota.ts';
 import { checkReferences, idOf, referenceFor } from '../shared/references.ts';
 import { createObject, deleteObject } from '../shared/steps.ts';
-import { refuseIfHeld } from './blockers.ts';
+import { refuseIfInUse } from './blockers.ts';
 import { networks, routers, type Subnet, subnets } from './collections.ts';
-import { description, routes, updateFields } from './common.ts';
 import { isRouterInterface, joinRouter, leaveRouter, subnetsJoinedTo } from './devices.ts';
+import { description, routes } from './fields.ts';
+import { updateFields } from './update.ts';
 
 const schema = z.strictObject({
   name: objectName.optional(),
@@ -143,9 +144,9 @@ export const subnet = defineKind<OpenStackClient, Spec, CreateNotes>({
       await checkReferences(context, { network: networks, router: routers });
       await checkQuota(context, subnets, 'subnet');
       const { id, spec } = context.object ?? {};
-      // Neutron takes back by itself the addresses that guests derive from their MAC.
+      // Neutron itself releases the addresses that guests derive from their MAC, so those do not block a delete.
       const automatic = spec?.ipv6_mode === 'slaac' || spec?.ipv6_mode === 'dhcpv6-stateless';
-      await refuseIfHeld(
+      await refuseIfInUse(
         context,
         'subnet',
         (port) =>
@@ -182,7 +183,7 @@ export const subnet = defineKind<OpenStackClient, Spec, CreateNotes>({
         for (const former of context.formerSpecs) await leave(context, id, former.router, keepId);
       }
       await updateFields(context, subnets, {
-        // Neutron refuses even the same gateway while a router holds it.
+        // Neutron refuses to set the gateway while a router holds it, even to the same value.
         gateway: () => ({
           gateway_ip: gatewayOf(spec) === (seen.values.gateway || null) ? undefined : gatewayOf(spec),
         }),

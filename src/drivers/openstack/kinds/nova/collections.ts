@@ -4,7 +4,7 @@ import { listOf } from '../../../../transport/reply.ts';
 import { type Collection, text } from '../../api/collection.ts';
 import { MARK_KEY } from '../shared/ownership.ts';
 
-/** Nova gives a server in an unreachable cell with little more than its id. */
+/** Most fields are optional, because Nova returns little more than the id of a server in an unreachable cell. */
 const server = z.object({
   id: z.string(),
   name: text,
@@ -64,7 +64,7 @@ export const flavors: Collection<Flavor> = {
   markOf: ({ description }) => parseMark(description),
 };
 
-/** Its name is its id. In a list, each is wrapped once more. */
+/** A key pair's name is its id. In a list, each item has a further `keypair` wrapper. */
 export const keypairs: Collection<z.output<typeof keypair> & { id: string }> = {
   what: 'key pair',
   service: 'Nova',

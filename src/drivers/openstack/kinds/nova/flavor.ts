@@ -6,7 +6,8 @@ import { pathOf } from '../../api/collection.ts';
 import { unless } from '../../api/errors.ts';
 import type { CreateNotes, Step } from '../shared/contexts.ts';
 import { markRewriter } from '../shared/description.ts';
-import { droppedKeys, keyedText, objectName, sizeIn } from '../shared/fields.ts';
+import { droppedKeys } from '../shared/dropped-keys.ts';
+import { objectName, sizeIn, stringMap } from '../shared/fields.ts';
 import { observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
 import { createObject, deleteObject } from '../shared/steps.ts';
 import { type Flavor, flavors } from './collections.ts';
@@ -16,7 +17,7 @@ const schema = z.strictObject({
   vcpus: z.int().min(1).describe('The number of virtual CPUs.'),
   memory: sizeIn('MiB').describe('The memory.'),
   disk: sizeIn('GiB').describe('The size of the root disk. 0GiB suits servers that boot from a volume.'),
-  extra_specs: keyedText.optional().describe('Hints to the scheduler and the hypervisor.'),
+  extra_specs: stringMap.optional().describe('Hints to the scheduler and the hypervisor.'),
 });
 
 type Spec = z.output<typeof schema>;

@@ -22,4 +22,4 @@ export type Check<Spec> = CheckContext<OpenStackClient, Spec, CreateNotes>;
 export type Step<Spec, Notes = CreateNotes> = StepContext<OpenStackClient, Spec, Notes>;
 export type Create<Spec, Notes = CreateNotes> = CreateContext<OpenStackClient, Spec, Notes>;
 export type Update<Spec, Notes = CreateNotes> = UpdateContext<OpenStackClient, Spec, Notes>;
-export type MarkRewrite = ObjectContext<OpenStackClient, unknown, CreateNotes>;
+export type OnObject<Spec, Notes = CreateNotes> = ObjectContext<OpenStackClient, Spec, Notes>;

@@ -1,8 +1,8 @@
-/** A mark that lives at the end of a description, after the user's own text. */
+/** Neutron objects and flavors keep their mark at the end of the description, after the user's own text. */
 
 import { formatMark, MARK_WORD, type Mark } from '../../../../sdk/index.ts';
 import { type Collection, fetchExisting, type Item, put } from '../../api/collection.ts';
-import type { MarkRewrite } from './contexts.ts';
+import type { OnObject } from './contexts.ts';
 
 const LONGEST_DESCRIPTION = 255;
 const MARK = new RegExp(String.raw`\s*${MARK_WORD}`);
@@ -11,7 +11,10 @@ export interface Described extends Item {
   readonly description: string;
 }
 
-/** Where there is no room, the mark loses its address. The long text of an imported object keeps the mark out. */
+/**
+ * Appends the mark. If it does not fit, its address is left out. If it still does not fit, as may happen to an imported
+ * object, the text is kept without a mark.
+ */
 export function withMark(text: string | undefined, mark: Mark): string {
   const choices = [mark, { ...mark, address: '' }].map((choice) => `${text ?? ''} ${formatMark(choice)}`.trim());
   return choices.find(({ length }) => length <= LONGEST_DESCRIPTION) ?? text ?? '';
@@ -22,7 +25,7 @@ export function descriptionText(text: string): string {
 }
 
 export function markRewriter(collection: Collection<Described>) {
-  return (context: MarkRewrite) =>
+  return (context: OnObject<unknown>) =>
     context.step('mark', async () => {
       const text = descriptionText((await fetchExisting(context, collection, context.id)).description);
       await put(context, collection, context.id, { description: withMark(text, context.object.mark) });

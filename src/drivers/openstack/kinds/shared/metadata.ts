@@ -1,14 +1,18 @@
-/** Servers and volumes keep their mark in their metadata, which Nova and Cinder edit alike. */
+/** Servers and volumes keep their mark in their metadata. Nova and Cinder have the same API for it. */
 
 import { formatMark, type Mark } from '../../../../sdk/index.ts';
 import { type Collection, type Host, type Item, pathOf } from '../../api/collection.ts';
 import { unless } from '../../api/errors.ts';
-import type { MarkRewrite, Update } from './contexts.ts';
-import { droppedKeys } from './fields.ts';
+import type { OnObject, Update } from './contexts.ts';
+import { droppedKeys } from './dropped-keys.ts';
 import { MARK_KEY } from './ownership.ts';
 
 export function markMetadata(mark: Mark): Record<string, string> {
   return { [MARK_KEY]: formatMark(mark) };
+}
+
+export function withoutMark(entries: Readonly<Record<string, string>>): Record<string, string> {
+  return Object.fromEntries(Object.entries(entries).filter(([key]) => key !== MARK_KEY));
 }
 
 function merge({ client }: Host, collection: Collection<Item>, id: string, metadata: object): Promise<unknown> {
@@ -32,6 +36,6 @@ export async function updateMetadata<Spec extends { metadata?: Record<string, st
 }
 
 export function metadataMarkRewriter(collection: Collection<Item>) {
-  return (context: MarkRewrite) =>
+  return (context: OnObject<unknown>) =>
     context.step('mark', () => merge(context, collection, context.id, markMetadata(context.object.mark)));
 }

@@ -5,15 +5,16 @@ import { ApiError } from '../../api/errors.ts';
 import type { Service } from '../../api/keystone.ts';
 import type { Check } from './contexts.ts';
 
-interface Allowance {
-  /** Negative for none. */
+interface Quota {
+  /** Negative means unlimited. */
   readonly limit: number;
   readonly used: number;
+  /** What the plan has asked for so far. */
   asked?: number;
   warned?: boolean;
 }
 
-/** The names of each limit and of its use, in the /limits of Nova and Cinder. */
+/** The keys of each limit and of its usage, in the /limits reply of Nova and Cinder. */
 const ABSOLUTE_LIMITS: Readonly<Record<string, readonly [string, string]>> = {
   instances: ['maxTotalInstances', 'totalInstancesUsed'],
   cores: ['maxTotalCores', 'totalCoresUsed'],
@@ -26,7 +27,7 @@ const ABSOLUTE_LIMITS: Readonly<Record<string, readonly [string, string]>> = {
 const neutronQuota = z.object({ quota: z.record(z.string(), z.object({ limit: z.number(), used: z.number() })) });
 const limits = z.object({ limits: z.object({ absolute: z.record(z.string(), z.number()) }) });
 
-async function readAllowances({ client }: Host, service: Service): Promise<Record<string, Allowance | undefined>> {
+async function readQuotas({ client }: Host, service: Service): Promise<Record<string, Quota | undefined>> {
   try {
     if (service === 'Neutron')
       return (await client.read(service, `quotas/${client.projectId}/details`, neutronQuota)).quota;
@@ -38,7 +39,7 @@ async function readAllowances({ client }: Host, service: Service): Promise<Recor
       ]),
     );
   } catch (error) {
-    // A cloud may keep its quotas to itself.
+    // A cloud may hide its quotas from users.
     if (error instanceof ApiError) return {};
     throw error;
   }
@@ -54,15 +55,15 @@ export async function checkQuota<T extends Item>(
 ): Promise<void> {
   if (amount <= 0) return;
   const { service } = collection;
-  const allowance = (await context.once(`quotas ${service}`, () => readAllowances(context, service)))[quota];
-  if (!allowance || allowance.limit < 0) return;
-  allowance.asked = (allowance.asked ?? 0) + amount;
-  const { limit, used, asked } = allowance;
+  const usage = (await context.once(`quotas ${service}`, () => readQuotas(context, service)))[quota];
+  if (!usage || usage.limit < 0) return;
+  usage.asked = (usage.asked ?? 0) + amount;
+  const { limit, used, asked } = usage;
   if (used + asked <= limit) return;
-  const going = (await listAll(context, collection)).filter(({ id }) => context.leaving.has(id));
-  const needed = used + asked - going.reduce((sum, item) => sum + share(item), 0);
-  if (needed <= limit || allowance.warned) return;
-  allowance.warned = true;
+  const leaving = (await listAll(context, collection)).filter(({ id }) => context.leaving.has(id));
+  const needed = used + asked - leaving.reduce((sum, item) => sum + share(item), 0);
+  if (needed <= limit || usage.warned) return;
+  usage.warned = true;
   context.warn({
     path: [],
     message: `this plan would exceed ${service}'s "${quota}" quota: the limit is ${limit}, ${used} in use, at least ${needed} needed`,

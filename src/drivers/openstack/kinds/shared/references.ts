@@ -1,4 +1,4 @@
-/** Between the names or ids that users write, and the ids that the cloud wants and shows. */
+/** Converts between the names or ids that users write, and the ids that the cloud uses. */
 
 import { isReference, known, type Reference, referenceTo } from '../../../../sdk/index.ts';
 import { reportingAt } from '../../../../toolkit/checks.ts';
@@ -30,7 +30,7 @@ export function idsOf(host: Host, collection: Collection<Item>, references: read
   return Promise.all(references.map((reference) => idOf(host, collection, reference)));
 }
 
-/** With its name, since the manifest may spell it either way. */
+/** Returns a reference with both id and name, because the manifest may use either. */
 export async function referenceFor(host: Host, collection: Collection<Item>, id: string): Promise<Reference> {
   const name = host.client.names.get(`${collection.path} ${id}`) ?? (await get(host, collection, id))?.name;
   return referenceTo(id, name || undefined);
@@ -40,12 +40,12 @@ export function referencesTo(host: Host, collection: Collection<Item>, ids: read
   return Promise.all(ids.map((id) => referenceFor(host, collection, id)));
 }
 
-/** Whether what the user wrote means the object that the cloud shows. */
+/** Whether a reference in the manifest and one read from the cloud mean the same object. */
 export function refersToSame(written: Reference, shown: Reference): boolean {
   return refersTo(written, { id: shown.$to, name: shown.name });
 }
 
-/** Refuses at plan a name that means no object, or several. Gives the object, if it exists yet. */
+/** Refuses at plan a name that matches no object, or several. Returns the object if it exists already. */
 export async function checkReference<T extends Item>(
   context: Host & Pick<Check<unknown>, 'refuse'>,
   collection: Collection<T>,
@@ -63,7 +63,7 @@ export async function checkReference<T extends Item>(
 
 export type Targets<Spec> = { readonly [Field in keyof Spec]?: Collection<Item> };
 
-/** `checkPointer` for each changed field that holds a reference or a list of them. */
+/** Runs `checkReference` on each changed field that holds a reference or a list of them. */
 export async function checkReferences<Spec>(context: Check<Spec>, targets: Targets<Spec>): Promise<void> {
   for (const [field, collection] of Object.entries(targets) as [keyof Spec & string, Collection<Item>][]) {
     if (!context.changed(field)) continue;
@@ -74,8 +74,8 @@ export async function checkReferences<Spec>(context: Check<Spec>, targets: Targe
 }
 
 /**
- * The image that something was made from, as the manifest spelled it then. That image may since have been renamed or
- * deleted, and its name given to another, none of which changes what was made.
+ * Returns the image that an object was made from, under the name that the manifest used then. The image may since have
+ * been renamed or deleted, or its name reused, and none of that should replace the object.
  */
 export async function sourceImage(
   host: Host,
@@ -90,7 +90,7 @@ export async function sourceImage(
   return shown.name === undefined && written?.$to === id ? referenceTo(id, written.name) : shown;
 }
 
-/** The id for `recalled` to go by after an import: that of an image which bears the written name, or is gone. */
+/** Returns the id to note for `sourceImage` at import, if the image matches the manifest or has been deleted. */
 export function imageIdToNote(shown: Reference | null | undefined, written: unknown): string | undefined {
   return shown && isReference(written) && (shown.name === undefined || refersToSame(written, shown))
     ? shown.$to

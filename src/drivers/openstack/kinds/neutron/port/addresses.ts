@@ -19,7 +19,7 @@ export async function observedAddresses(host: Host, port: Port): Promise<Require
   );
 }
 
-/** For each written entry, the shown one that fulfils it. Entries with an address choose first. */
+/** Pairs each entry of `fixed_ips` with an address of the port. Entries that name an address are matched first. */
 export function pairAddresses(written: readonly FixedIp[], shown: readonly Required<FixedIp>[]) {
   const onSubnet = ({ subnet }: FixedIp, one: Required<FixedIp>) => !subnet || refersToSame(subnet, one.subnet);
   return pairBy((entry) => entry, written, shown, [
@@ -28,7 +28,7 @@ export function pairAddresses(written: readonly FixedIp[], shown: readonly Requi
   ]);
 }
 
-/** An entry that the port already fulfils keeps its address. */
+/** Returns the `fixed_ips` of a request. An entry that matches an address of the port keeps that address. */
 export function requestedAddresses(host: Host, written: readonly FixedIp[], shown: readonly Required<FixedIp>[] = []) {
   const pairs = pairAddresses(written, shown);
   return Promise.all(
@@ -39,7 +39,7 @@ export function requestedAddresses(host: Host, written: readonly FixedIp[], show
   );
 }
 
-/** Gives a port that was made before its subnets what it would have got after them: an address of each family. */
+/** Assigns one address of each IP version to a port that was made before its subnets, and so has none. */
 export async function giveAddress(host: Host, id: string): Promise<void> {
   const port = await fetchExisting(host, ports, id);
   if (port.fixed_ips.length > 0) return;

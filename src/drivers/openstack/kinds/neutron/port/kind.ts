@@ -22,13 +22,13 @@ import { checkQuota } from '../../shared/quota.ts';
 import { checkReference, checkReferences, findOne, idOf, idsOf } from '../../shared/references.ts';
 import { createObject, deleteObject } from '../../shared/steps.ts';
 import { floatingIps, networks, ports, securityGroups, subnets } from '../collections.ts';
-import { updateFields } from '../common.ts';
 import { afterRouters, afterSubnets } from '../order.ts';
+import { updateFields } from '../update.ts';
 import { giveAddress, observedAddresses, requestedAddresses } from './addresses.ts';
 import { boundFloatingIp, read } from './read.ts';
 import { type Spec, schema } from './schema.ts';
 
-/** A port that leaves a declared subnet is made anew, so that the subnet can go. */
+/** A port that leaves a declared subnet is replaced, so that the subnet can be deleted. */
 function addressEffect({ before, after }: FieldChange): 'live' | 'replace' {
   const stays = (subnet: Reference) =>
     !subnet.address || referencesIn(after).some((other) => sameTarget(other, subnet));
@@ -42,7 +42,7 @@ function addressPairs({ allowed_address_pairs }: Spec) {
 async function bind(context: Step<Spec>, id: string, floating: Reference | undefined): Promise<void> {
   if (!floating) return;
   await context.step('bind floating IP', async () => {
-    // Neutron would take it away from its port without a word. That port may be on its way out.
+    // Neutron would silently move it from another port. Wait first, because this apply may be deleting that port.
     const isFree = async () => ((await findOne(context, floatingIps, floating)).port_id ?? id) === id;
     if (!(await waitBriefly(context, isFree)))
       throw new HostError(`the floating IP ${floating.$to} is bound to another port`, 'refused', 'Unbind it first.');

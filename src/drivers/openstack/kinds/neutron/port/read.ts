@@ -1,8 +1,8 @@
 import type { Tracked } from '../../../../../sdk/index.ts';
 import { type Reference, referenceTo } from '../../../../../sdk/index.ts';
 import { findByNameOrId, get, type Host } from '../../../api/collection.ts';
+import { addressAttributes } from '../../shared/addresses.ts';
 import { descriptionText } from '../../shared/description.ts';
-import { addressAttributes } from '../../shared/fields.ts';
 import type { Observed } from '../../shared/observation.ts';
 import { referenceFor, referencesTo } from '../../shared/references.ts';
 import { floatingIps, networks, type Port, securityGroups } from '../collections.ts';
@@ -13,7 +13,7 @@ export async function boundFloatingIp(host: Host, portId: string, written: Refer
   return written && (await findByNameOrId(host, floatingIps, written.$to)).find(({ port_id }) => port_id === portId);
 }
 
-/** No address is only a fault where there is one to be had. */
+/** A port without an address counts as drift only if its network could assign one now. */
 async function hasAddress(host: Host, port: Port, wanted: boolean | undefined): Promise<boolean> {
   if (port.fixed_ips.length > 0) return true;
   if (!wanted) return false;

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { ipAddress, reference, textLike } from '../../../../../sdk/index.ts';
 import { parseAddress, parseSubnet } from '../../../../../util/cidr.ts';
 import { objectName } from '../../shared/fields.ts';
-import { description, enabled } from '../common.ts';
+import { description, enabled } from '../fields.ts';
 
 const mac = textLike(/^[\da-f]{2}(:[\da-f]{2}){5}$/i, 'Write it like fa:16:3e:00:00:01.');
 

@@ -8,7 +8,7 @@ import type { Check } from '../../shared/contexts.ts';
 import { checkQuota } from '../../shared/quota.ts';
 import { checkReference, checkReferences } from '../../shared/references.ts';
 import { type Flavor, keypairs, type Server, serverGroups, servers } from '../collections.ts';
-import { chooseFlavor } from './actions.ts';
+import { chooseFlavor } from './flavor.ts';
 import type { Spec } from './schema.ts';
 
 async function plannedFlavor(context: Check<Spec>): Promise<Flavor | undefined> {

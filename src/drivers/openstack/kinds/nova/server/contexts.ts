@@ -1,6 +1,6 @@
 import type { Tracked } from '../../../../../sdk/index.ts';
 import type { GuestNotes } from '../../../../../toolkit/machine/fields.ts';
-import type { Create, CreateNotes, ImageNotes, Step, Update } from '../../shared/contexts.ts';
+import type { Create, CreateNotes, ImageNotes, OnObject, Step, Update } from '../../shared/contexts.ts';
 import type { Spec } from './schema.ts';
 
 export type Notes = CreateNotes &
@@ -18,3 +18,4 @@ export type TrackedServer = Tracked<Spec, Notes>;
 export type ServerStep = Step<Spec, Notes>;
 export type ServerCreate = Create<Spec, Notes>;
 export type ServerUpdate = Update<Spec, Notes>;
+export type ServerObject = OnObject<Spec, Notes>;

@@ -13,11 +13,12 @@ import { servers } from '../collections.ts';
 import type { ServerStep } from './contexts.ts';
 import { type Interface, interfaceName, type Spec } from './schema.ts';
 
+/** Nova makes a port without a name or a mark for each interface that names a network. */
 export function isMadeByNova(port: Port): boolean {
   return port.name === '' && !parseMark(port.description);
 }
 
-/** For each interface, the attached port that fulfils it. The most particular choose first. */
+/** Pairs each interface with its attached port. Interfaces that name a port or an address are matched first. */
 export async function pairInterfaces(
   host: Host,
   written: readonly Interface[],
@@ -38,14 +39,14 @@ export async function pairInterfaces(
   return new Map([...pairs].map(([nic, { port }]) => [nic, port]));
 }
 
-/** Waits for a server that is going to let go of it. One made before its subnet is given its address. */
+/** Waits for another server to release the port. A port that was made before its subnet is given an address. */
 async function readyPort(
   context: ServerStep,
   spec: Spec,
   { port: reference }: Required<Pick<Interface, 'port'>>,
 ): Promise<Port> {
-  const look = () => findOne(context, ports, reference);
-  const port = (await waitBriefly(context, async () => look().then((one) => !one.device_id && one))) ?? (await look());
+  const find = () => findOne(context, ports, reference);
+  const port = (await waitBriefly(context, async () => find().then((one) => !one.device_id && one))) ?? (await find());
   if (port.device_id && port.device_id !== context.object.id)
     throw new HostError(
       `the port ${port.name || port.id} is in use by ${port.device_id}`,
@@ -59,10 +60,13 @@ async function readyPort(
   )
     return port;
   await context.step(`give ${port.id} an address`, () => giveAddress(context, port.id));
-  return look();
+  return find();
 }
 
-/** Nova boots on a port with no address only where Neutron says that this is meant. The others are attached later. */
+/**
+ * Returns the `networks` of a create call. Nova refuses to boot with a port that has no address, unless its
+ * `ip_allocation` says that this is intended. Such ports are left out here, and attached after the boot.
+ */
 export async function bootNetworks(context: ServerStep, spec: Spec): Promise<object[] | 'none'> {
   const requests: object[] = [];
   for (const { port: reference, network, address } of spec.interfaces) {
@@ -81,7 +85,7 @@ export async function attachMissing(context: ServerStep, id: string, spec: Spec)
   };
   if (spec.interfaces.length === 0) return;
   const { attachingAt, attachingOf = 0 } = context.object.notes;
-  // A second request for a network would give a second interface, so an unanswered one gets time to land.
+  // Repeating a request for a network would add a second interface, so wait for an unanswered one to complete.
   if (attachingAt)
     await waitBriefly(
       context,
@@ -103,22 +107,23 @@ export async function attachMissing(context: ServerStep, id: string, spec: Spec)
   if (context.object.notes.attachingAt) await context.note({ attachingAt: null });
 }
 
-/** Detaches the ports that fulfil `going`, and none of `staying`. */
+/** Detaches the ports of the interfaces in `leaving`, but never a port of one in `staying`. */
 export async function detachInterfaces(
   context: ServerStep,
   id: string,
-  going: readonly Interface[],
+  leaving: readonly Interface[],
   staying: readonly Interface[],
 ): Promise<void> {
-  if (going.length === 0) return;
+  if (leaving.length === 0) return;
   const held = await portsOf(context, id);
   const kept = new Set((await pairInterfaces(context, staying, held)).values());
   const rest = held.filter((port) => !kept.has(port));
-  // What stays has taken its ports, so it must not claim a stranger's as well.
+  // Skip interfaces that are in both lists. Their ports are kept, so they could only match someone else's port.
   const networkOf = ({ network, address }: Interface) => network && `${network.$to} ${address}`;
-  const spare = staying.map(networkOf);
-  const dropped = going.filter(
-    (nic) => !nic.network || !spare.includes(networkOf(nic)) || !spare.splice(spare.indexOf(networkOf(nic)), 1),
+  const unmatched = staying.map(networkOf);
+  const dropped = leaving.filter(
+    (nic) =>
+      !nic.network || !unmatched.includes(networkOf(nic)) || !unmatched.splice(unmatched.indexOf(networkOf(nic)), 1),
   );
   for (const [nic, port] of await pairInterfaces(context, dropped, rest)) {
     await context.step(`detach interface ${interfaceName(nic)}`, async () => {
@@ -130,7 +135,7 @@ export async function detachInterfaces(
   }
 }
 
-/** `change` gives the groups that each of Nova's ports should have, from those that it has. */
+/** Sets the groups of the ports that Nova made: to the spec's, or to what `change` returns for a port's own. */
 export async function setSecurityGroups(
   context: ServerStep,
   id: string,

@@ -1,3 +1,4 @@
+/** Nova's power primitives. The shared power policy decides when each is used. */
 import type { Power, PowerState } from '../../../../../sdk/index.ts';
 import { HostError } from '../../../../../util/errors.ts';
 import { own } from '../../../../../util/json.ts';
@@ -5,7 +6,7 @@ import { fetch, fetchExisting, type Host } from '../../../api/collection.ts';
 import { unless } from '../../../api/errors.ts';
 import { retryOnConflict } from '../../../api/waits.ts';
 import { type Server, servers } from '../collections.ts';
-import { act, faultOf, idleServer, isBusy } from './actions.ts';
+import { act, faultOf, idleServer, isBusy, throwIfFailed } from './actions.ts';
 
 /** Each status in which a server does not run, and the action that makes it run again. */
 const NOT_RUNNING: Readonly<Record<string, { state: PowerState; start: object }>> = {
@@ -22,26 +23,33 @@ export function isRunning({ status }: Server): boolean {
   return !Object.hasOwn(NOT_RUNNING, status);
 }
 
-function refuseError(server: Server | undefined): void {
-  if (server?.status === 'ERROR')
-    throw new HostError(faultOf(server), 'refused', 'Apply again, or replace it with --replace.');
-}
-
 function setRunning(host: Host, id: string, running: boolean): Promise<void> {
   return retryOnConflict(host, async () => {
     const before = await idleServer(host, id);
     if (isRunning(before) === running) return;
     const after = await act(host, id, own(NOT_RUNNING, before.status)?.start ?? STOP);
-    refuseError(after);
+    throwIfFailed(after);
     if (isRunning(after) !== running)
       throw new HostError(`it is still ${after.status}`, 'refused', 'See "openstack server event list".');
   });
 }
 
-/** Nova has one way to stop a server: it asks the guest, and cuts the power when its own timeout is over. */
+/** Returns the server as the stop left it, or undefined if it is in a status that takes no stop, such as RESCUE. */
+function stopIfActive(host: Host, id: string): Promise<Server | undefined> {
+  return retryOnConflict(host, async () => {
+    const server = await fetch(host, servers, id);
+    return server?.status === 'ACTIVE' ? unless([404], act(host, id, STOP)) : undefined;
+  });
+}
+
+/**
+ * Nova has one way to stop a server: it asks the guest, and cuts the power after its own timeout. `requestShutdown`
+ * waits for all of that, so the policy's timeout only limits the wait for a server that cannot be stopped yet.
+ */
 export function powerOf(host: Host, id: string): Power {
+  let afterStop: Server | undefined;
   return {
-    traits: { shutdownStep: 'stop', deleteCutsPower: true },
+    traits: { shutdownStep: 'stop', shutdownTimeoutMs: host.client.settleMs, deleteCutsPower: true },
     async state() {
       const server = await fetch(host, servers, id);
       if (!server || server.status === 'DELETED') return 'missing';
@@ -49,8 +57,14 @@ export function powerOf(host: Host, id: string): Power {
     },
     start: () => setRunning(host, id, true),
     resume: () => setRunning(host, id, true),
-    requestShutdown: async () => refuseError(await unless([404, 409], act(host, id, STOP))),
-    powerOff: () => setRunning(host, id, false),
+    async requestShutdown() {
+      afterStop = await stopIfActive(host, id);
+    },
+    async powerOff() {
+      // A stop that ended in ERROR is reported here, because a delete, which needs no `powerOff`, must carry on.
+      if (afterStop) throwIfFailed(afterStop);
+      await setRunning(host, id, false);
+    },
     fault: async () => faultOf(await fetchExisting(host, servers, id)),
   };
 }

@@ -6,7 +6,8 @@ import { volumes } from '../../cinder/collection.ts';
 import { images } from '../../glance/collection.ts';
 import { networks, type Port, securityGroups } from '../../neutron/collections.ts';
 import { portsOf } from '../../neutron/devices.ts';
-import { addressAttributes, withoutMark } from '../../shared/fields.ts';
+import { addressAttributes } from '../../shared/addresses.ts';
+import { withoutMark } from '../../shared/metadata.ts';
 import type { Observed } from '../../shared/observation.ts';
 import { referenceFor, referencesTo, refersToSame, sourceImage } from '../../shared/references.ts';
 import { flavors, type Server, serverGroups } from '../collections.ts';
@@ -19,7 +20,7 @@ import { attachedVolumes } from './volumes.ts';
 
 type Values = Observed<Spec>['values'];
 
-/** By the name that the server holds, and by the id too where the manifest uses that. A retired flavor still counts. */
+/** Nova shows only the flavor's name, so the id comes from the manifest or a lookup. A deleted flavor still matches. */
 async function flavorOf(host: Host, server: Server, object?: TrackedServer): Promise<Reference | undefined> {
   const name = server.flavor?.original_name;
   const written = object?.spec.flavor;
@@ -29,7 +30,7 @@ async function flavorOf(host: Host, server: Server, object?: TrackedServer): Pro
   return referenceTo((await findByNameOrId(host, flavors, name))[0]?.id ?? name, name);
 }
 
-/** Those of the first port that differs from what was asked for, so that drift on any of them shows. */
+/** Returns the security groups of the first port that differs from the manifest, so that drift on any port shows. */
 async function groupsOn(
   host: Host,
   held: readonly Port[],
@@ -54,7 +55,7 @@ async function rootVolumeOf(host: Host, server: Server): Promise<Reference | und
   return shown[devices.findIndex((device) => /da$/.test(device))] ?? shown[0];
 }
 
-/** All of its devices, for a server that no record describes. */
+/** Reads all devices of a server that has no record, as for an import. */
 async function allDevices(host: Host, server: Server, held: readonly Port[]): Promise<Values> {
   const root = await rootVolumeOf(host, server);
   const group = (await listAll(host, serverGroups)).find(({ members }) => members.includes(server.id));
@@ -72,21 +73,21 @@ async function allDevices(host: Host, server: Server, held: readonly Port[]): Pr
   };
 }
 
-/** Only the devices that the spec names: Kubernetes, for one, attaches volumes and ports of its own. */
+/** Reads only the devices that the spec names. Others, such as Kubernetes, attach volumes and ports of their own. */
 async function declaredDevices(
   host: Host,
   server: Server,
   pairs: ReadonlyMap<Interface, Port>,
   spec: Spec,
 ): Promise<Values> {
-  const novas = [...pairs].flatMap(([nic, port]) => (nic.network ? port : []));
+  const madeByNova = [...pairs].flatMap(([nic, port]) => (nic.network ? port : []));
   const attached = spec.volumes.length > 0 ? await attachedVolumes(host, server) : [];
   const { vcpus = 0, ram = 0 } = server.flavor ?? {};
   return {
     interfaces: spec.interfaces.filter((nic) => pairs.has(nic)),
     volumes: attached.filter((shown) => spec.volumes.some((written) => refersToSame(written, shown))),
-    security_groups: spec.security_groups && (await groupsOn(host, novas, spec.security_groups)),
-    // A larger flavor satisfies them.
+    security_groups: spec.security_groups && (await groupsOn(host, madeByNova, spec.security_groups)),
+    // These are minimums, so they are reported only when the flavor is too small.
     vcpus: vcpus < (spec.vcpus ?? 0) ? vcpus : undefined,
     memory: ram * MiB < (spec.memory ?? 0) ? ram * MiB : undefined,
   };

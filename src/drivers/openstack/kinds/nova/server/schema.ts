@@ -1,6 +1,5 @@
 import * as z from 'zod';
 import {
-  type ExpandTools,
   type FieldRule,
   ipAddress,
   isReference,
@@ -13,18 +12,9 @@ import {
   unlessDropped,
 } from '../../../../../sdk/index.ts';
 import { type GuestSpec, guestFields, guestRules } from '../../../../../toolkit/machine/fields.ts';
-import {
-  planCloudInit,
-  planIgnition,
-  renderCloudInit,
-  renderIgnition,
-} from '../../../../../toolkit/machine/first-boot/documents.ts';
-import { expandGuest } from '../../../../../toolkit/machine/plan.ts';
+import { renderCloudInit, renderIgnition } from '../../../../../toolkit/machine/first-boot/documents.ts';
 import { powerRule } from '../../../../../toolkit/machine/power/fields.ts';
 import { metadata, objectName, sizeIn } from '../../shared/fields.ts';
-
-/** Nova takes 65,535 characters of base64. */
-const LARGEST_USER_DATA_BYTES = 49_149;
 
 const nic = z.strictObject({
   name: z.string().optional().describe("What wait_for calls it. Defaults to its port's or network's name."),
@@ -86,7 +76,7 @@ export const schema = z.strictObject({
 export type Interface = z.output<typeof nic>;
 
 export interface Spec extends z.output<typeof schema>, GuestSpec {
-  /** The addresses of its declared ports that are meant to have an IP address. */
+  /** The resource addresses of its declared ports that should have an IP address. */
   addressed_ports?: string[];
 }
 
@@ -102,7 +92,7 @@ export const rules = {
   interfaces: { effect: 'live', unordered: true, affects: ['ip', 'ips'] },
   volumes: { effect: 'live', unordered: true },
   security_groups: { effect: 'live', unordered: true },
-  // A key is read at first boot only, so a new key under the old name is no reason to lose a machine.
+  // The key is installed only at first boot, so a new key under the same name does not replace the server.
   keypair: {
     effect: ({ before, after }) =>
       isReference(before) && isReference(after) && nameOf(before) === nameOf(after) ? 'ignore' : 'replace',
@@ -124,87 +114,4 @@ export function interfaceName({ name, port, network }: Planned<Interface>): unkn
 export function userDataOf({ cloud_init, ignition, name }: Spec): string | undefined {
   if (ignition !== undefined) return renderIgnition(ignition);
   return cloud_init && renderCloudInit(cloud_init, name).user_data;
-}
-
-function checkFirstBoot({ cloud_init, ignition, name }: Planned<Spec>, { refuse }: ExpandTools): void {
-  for (const field of ['meta_data', 'network_config', 'vendor_data'] as const) {
-    if (known(cloud_init)?.[field] === undefined) continue;
-    const remedy = 'Remove it. Use metadata, the ports and subnets, or user_data.';
-    refuse({ path: ['cloud_init', field], inKey: true, message: `OpenStack writes ${field} itself`, remedy });
-  }
-  const data = known(
-    ignition ? planIgnition(ignition) : cloud_init && known(planCloudInit(cloud_init, name))?.user_data,
-  );
-  if (Buffer.byteLength(data ?? '') <= LARGEST_USER_DATA_BYTES) return;
-  refuse({
-    path: [ignition ? 'ignition' : 'cloud_init'],
-    message: `Nova takes at most ${LARGEST_USER_DATA_BYTES} bytes of user data`,
-    remedy: 'Move large files to provision, or have the guest download them.',
-  });
-}
-
-function checkChoices(spec: Planned<Spec>, { refuse }: ExpandTools): void {
-  if (!spec.flavor === (spec.vcpus === undefined && spec.memory === undefined))
-    refuse({ path: [], message: 'a server needs either flavor, or vcpus and memory', remedy: 'Give one of the two.' });
-  if (!spec.image === !spec.boot_volume)
-    refuse({
-      path: [],
-      message: 'a server needs either image or boot_volume',
-      remedy: 'Give one of the two. boot_volume takes its own image.',
-    });
-  const interfaces = known(spec.interfaces)?.map(known);
-  for (const [at, item] of interfaces?.entries() ?? []) {
-    if (item && !item.port === !item.network)
-      refuse({
-        path: ['interfaces', at],
-        message: 'an interface needs either port or network',
-        remedy: 'Give one of the two.',
-      });
-    else if (item?.port && item.address)
-      refuse({
-        path: ['interfaces', at, 'address'],
-        message: 'a port has its own addresses',
-        remedy: "Move this to the port's fixed_ips.",
-      });
-  }
-  if (spec.security_groups && interfaces?.every((item) => item && !item.network))
-    refuse({
-      path: ['security_groups'],
-      message: 'these would apply to no interface',
-      remedy: 'A port has its own security_groups: move them there.',
-    });
-}
-
-function rootVolume({ boot_volume, name }: Planned<Spec>, { own, refuse }: ExpandTools): Planned<Spec>['boot_volume'] {
-  const given = known(boot_volume);
-  if (!given) return boot_volume;
-  const { volume, ...fresh } = given;
-  if (volume ? Object.keys(fresh).length > 0 : !fresh.image || fresh.size === undefined) {
-    refuse({
-      path: ['boot_volume'],
-      message: 'boot_volume needs either image and size, or volume alone',
-      remedy: 'Give one of the two.',
-    });
-    return given;
-  }
-  const volumeName = typeof name === 'string' ? `${name.slice(0, 250)}-root` : name;
-  return { volume: volume ?? own('boot_volume', 'openstack.volume', { ...fresh, name: volumeName }) };
-}
-
-export function expand(given: Planned<Spec>, tools: ExpandTools): Planned<Spec> {
-  checkChoices(given, tools);
-  checkFirstBoot(given, tools);
-  const interfaces = known(given.interfaces)?.map(known);
-  const spec = expandGuest(given, tools, {
-    interfaces: interfaces?.every(Boolean)
-      ? interfaces.map((item) => ({ name: interfaceName(item ?? {}) }))
-      : undefined,
-    noAgent: 'OpenStack shows no agent to its users. Wait for ssh or cloud_init instead.',
-  });
-  const ports = interfaces?.flatMap((item) => tools.target(item?.port) ?? []) ?? [];
-  return {
-    ...spec,
-    boot_volume: rootVolume(spec, tools),
-    addressed_ports: ports.filter((port) => port.spec.has_address === true).map(({ address }) => address),
-  };
 }

@@ -17,7 +17,7 @@ export function attachedVolumes(host: Host, server: Server): Promise<Reference[]
   );
 }
 
-/** Waits for a server that is going, or that the same apply takes it from, to let go of it. */
+/** Waits for another server to release the volume, since this apply may be detaching it or deleting that server. */
 async function freeVolume(host: Host, id: string, serverId?: string): Promise<Volume> {
   const isFree = (volume: Volume) => volume.status !== 'in-use' || volume.multiattach || isAttachedTo(volume, serverId);
   const volume =
@@ -32,7 +32,7 @@ async function freeVolume(host: Host, id: string, serverId?: string): Promise<Vo
   );
 }
 
-/** Data volumes are there from the first boot, since cloud-init may need them. */
+/** Returns the block devices of a create call. Data volumes are included, because cloud-init may need them. */
 export async function bootDevices(host: Host, spec: Spec, imageId: string | undefined): Promise<object[] | undefined> {
   const device = async (reference: Reference, boot_index: number) => {
     const { id: uuid } = await freeVolume(host, await idOf(host, volumes, reference));

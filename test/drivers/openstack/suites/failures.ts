@@ -3,18 +3,18 @@ import { buffer } from 'node:stream/consumers';
 import { setTimeout as pause } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import type { RunningLab } from '../../../../fixtures/labs/labs.ts';
+import { eventually, inventory, sdk } from '../../../../fixtures/labs/openstack/sdk.ts';
 import { newTenant } from '../../../../fixtures/labs/openstack/tenants.ts';
-import { eventually, inventory, sdk } from '../../../../fixtures/labs/openstack/witness.ts';
 import { holding } from '../samples/storage.ts';
 import { converge, failure, NETWORK, only, PORT, projectWith, proxied, SERVER, VOLUME } from '../support.ts';
 
-export function fieldCases(base: RunningLab) {
+export function failures(base: RunningLab) {
   test('a server whose create was never answered is found after a kill, and a new image for it is flagged as data loss', async () => {
     const lab = await newTenant(base);
     const nova = await proxied(lab, 'compute');
     const project = projectWith(nova.lab, { vm: SERVER });
     const first = project.start('apply', '--auto-approve');
-    nova.meddle = async ({ line, forward }) => {
+    nova.intercept = async ({ line, forward }) => {
       if (line !== 'POST /v2.1/servers') return undefined;
       await forward();
       first.child.kill('SIGKILL');
@@ -36,13 +36,13 @@ export function fieldCases(base: RunningLab) {
     expect((await only(lab, 'compute.servers', 'vm')).id).toBe(id);
   });
 
-  test('a create that lands only after the next run has begun is waited for, not sent again', async () => {
+  test('a create that completes only after the next run has begun is waited for, not sent again', async () => {
     const lab = await newTenant(base);
     const neutron = await proxied(lab, 'network');
     const project = projectWith(neutron.lab, { net: NETWORK.net }, { settle_time: '5m' });
     const first = project.start('apply', '--auto-approve');
     const held = new Promise<() => Promise<unknown>>((resolve) => {
-      neutron.meddle = async ({ line, request, forward }) => {
+      neutron.intercept = async ({ line, request, forward }) => {
         if (line !== 'POST /v2.0/networks') return undefined;
         const body = Readable.from([await buffer(request)]);
         first.child.kill('SIGKILL');
@@ -58,10 +58,10 @@ export function fieldCases(base: RunningLab) {
     expect(await inventory(lab, 'network')).toEqual(['network net']);
   });
 
-  test('a volume that stays "creating" past the time-out of three runs is one volume', async () => {
+  test('a volume that stays "creating" past the timeout of three runs is one volume', async () => {
     const lab = await newTenant(base);
     const cinder = await proxied(lab, 'volumev3');
-    cinder.meddle = async ({ forward }) => {
+    cinder.intercept = async ({ forward }) => {
       const reply = await forward();
       return { ...reply, body: reply.body.toString().replaceAll('"available"', '"creating"') };
     };
@@ -69,7 +69,7 @@ export function fieldCases(base: RunningLab) {
     for (let run = 0; run < 3; run++) expect(await failure(project, 'apply', '--auto-approve')).toMatch(/timed out/);
     const { id } = await only(lab, 'block_storage.volumes', 'data');
     expect(await project.list()).toMatchObject([{ status: 'pending', id }]);
-    cinder.meddle = () => undefined;
+    cinder.intercept = () => undefined;
     await converge(project.write({ resources: { data: VOLUME } }));
     expect((await only(lab, 'block_storage.volumes', 'data')).id).toBe(id);
   });
@@ -94,8 +94,8 @@ export function fieldCases(base: RunningLab) {
     expect(await sdk(lab, 'network.ports')).toMatchObject([moved, moved, moved]);
 
     const network_id = (await only(lab, 'network.networks', 'net')).id;
-    await sdk(lab, 'network.create_port', { name: 'stranger', network_id });
-    expect(await failure(project, 'destroy', '--auto-approve')).toMatch(/used by the port stranger \(/);
+    await sdk(lab, 'network.create_port', { name: 'foreign', network_id });
+    expect(await failure(project, 'destroy', '--auto-approve')).toMatch(/used by the port foreign \(/);
   });
 
   test('an image whose upload is killed half-way is whole after the next apply', async () => {
@@ -116,10 +116,10 @@ export function fieldCases(base: RunningLab) {
         throw new Error('cut short');
       }
     }
-    glance.meddle = ({ line, request, forward }) =>
+    glance.intercept = ({ line, request, forward }) =>
       line.startsWith('PUT') ? forward({ body: cutShort(request) }) : undefined;
     expect((await first.finished).status).toBeNull();
-    glance.meddle = () => undefined;
+    glance.intercept = () => undefined;
     await converge(project);
     expect(await only(lab, 'image.images', 'os')).toMatchObject(holding(bytes));
   });

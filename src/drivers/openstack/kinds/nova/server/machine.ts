@@ -14,7 +14,7 @@ const CONSOLE_LINES = 50;
 
 export async function openMachine(host: Host, { id, spec }: { id: string; spec: Spec }): Promise<Machine> {
   const pairs = await pairInterfaces(host, spec.interfaces, await portsOf(host, id));
-  // A floating IP comes first, since it is the one that this machine is likely to reach.
+  // A floating IP comes first, because it is the address that vmctl is most likely to reach.
   const read = async () => {
     const addresses = (await portsOf(host, id)).map(async (port) =>
       [

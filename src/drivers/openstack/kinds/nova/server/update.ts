@@ -1,0 +1,78 @@
+import type { Reference } from '../../../../../sdk/index.ts';
+import { PowerPolicy } from '../../../../../toolkit/machine/power/policy.ts';
+import { hasId } from '../../../../../toolkit/matching.ts';
+import { fetchExisting, pathOf, put } from '../../../api/collection.ts';
+import { volumes } from '../../cinder/collection.ts';
+import { updateMetadata } from '../../shared/metadata.ts';
+import { idsOf, refersToSame } from '../../shared/references.ts';
+import { servers } from '../collections.ts';
+import { idleServer } from './actions.ts';
+import type { ServerObject, ServerUpdate } from './contexts.ts';
+import { chooseFlavor, resize } from './flavor.ts';
+import { attachMissing, detachInterfaces, setSecurityGroups } from './interfaces.ts';
+import { powerOf } from './power.ts';
+import { attachedVolumes, attachVolume, detachVolume } from './volumes.ts';
+
+async function updateLabels(context: ServerUpdate): Promise<void> {
+  const { spec, id, client } = context;
+  if (context.changed('name', 'description')) {
+    const description = context.changed('description') ? (spec.description ?? null) : undefined;
+    await context.step('rename', () => put(context, servers, id, { name: spec.name, description }));
+  }
+  await updateMetadata(context, servers);
+  if (context.changed('tags'))
+    await context.step('tags', () =>
+      client.call('Nova', 'PUT', pathOf(servers, id, 'tags'), { json: { tags: spec.tags ?? [] } }),
+    );
+}
+
+async function updateVolumes(context: ServerUpdate): Promise<void> {
+  const { spec, id, formerSpecs } = context;
+  const wanted = await idsOf(context, volumes, spec.volumes);
+  const wasOurs = (shown: Reference) =>
+    formerSpecs.some((former) => former.volumes.some((written) => refersToSame(written, shown)));
+  for (const shown of await attachedVolumes(context, await fetchExisting(context, servers, id)))
+    if (wasOurs(shown) && !wanted.includes(shown.$to)) await detachVolume(context, id, shown);
+  for (const reference of spec.volumes) await attachVolume(context, id, reference);
+}
+
+export async function update(context: ServerUpdate): Promise<void> {
+  const { spec, id } = context;
+  // A stopped server starts last, so that it boots with its new devices. Any other starts first, because Nova
+  // refuses many changes to a server that is paused, suspended, shelved or in ERROR.
+  const stopped = (await idleServer(context, id)).status === 'SHUTOFF';
+  const cycle = await new PowerPolicy(context, powerOf(context, id), spec).cycleFor(context.seen);
+  // A paused server already reads as `running: false`, so the plan announced no stop for it.
+  if (context.changed('running')) await cycle.stop();
+  if (!stopped) await cycle.start();
+  if (context.changed('flavor', 'vcpus', 'memory')) {
+    const flavor = await chooseFlavor(context, spec);
+    await context.step('resize', () => resize(context, id, flavor));
+    await context.note({ flavor: `${flavor.id} ${flavor.name}` });
+  }
+  await updateLabels(context);
+  if (context.changed('interfaces')) {
+    for (const former of context.formerSpecs) await detachInterfaces(context, id, former.interfaces, spec.interfaces);
+    await attachMissing(context, id, spec);
+  }
+  if (context.changed('security_groups') || (context.changed('interfaces') && spec.security_groups))
+    await setSecurityGroups(context, id, spec);
+  if (context.changed('volumes')) await updateVolumes(context);
+  if (stopped) await cycle.start();
+}
+
+export async function detach(context: ServerObject, targets: readonly Reference[]): Promise<void> {
+  const { spec, id } = context;
+  const isLeaving = (reference: Reference | undefined) => hasId(targets, reference?.$to);
+  const found = await idleServer(context, id);
+  const leaving = spec.interfaces.filter(({ port, network }) => isLeaving(port ?? network));
+  await detachInterfaces(
+    context,
+    id,
+    leaving,
+    spec.interfaces.filter((nic) => !leaving.includes(nic)),
+  );
+  for (const shown of (await attachedVolumes(context, found)).filter(isLeaving)) await detachVolume(context, id, shown);
+  if (spec.security_groups?.some(isLeaving))
+    await setSecurityGroups(context, id, spec, (held) => held.filter(($to) => !isLeaving({ $to })));
+}
