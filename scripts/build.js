@@ -6,7 +6,7 @@ import { fileURLToPath } from 'node:url';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 
-// A global install from git prepares the package without its development dependencies.
+// For a global install from git, npm runs "prepare" without installing the development dependencies.
 if (!existsSync(join(root, 'node_modules', 'esbuild'))) {
   const flags = ['--global=false', '--prefix', '.', '--ignore-scripts', '--include=dev'];
   execFileSync('npm', ['install', ...flags], { cwd: root, stdio: ['ignore', 2, 2] });

@@ -8,20 +8,21 @@ import { renderDiagnostics } from './render/diagnostics.ts';
 import { Output } from './render/output.ts';
 
 const EXIT_STATUS = { SIGINT: 130, SIGTERM: 143 } as const;
-/** The variables that vmctl itself takes credentials from. A `VMCTL_VAR_*` is secret only if its variable says so. */
+/** vmctl's own environment variables that may hold a credential. A `VMCTL_VAR_*` is secret only if declared so. */
 const OWN_VARIABLES = /^VMCTL_(?!VAR_|STATE)/;
 
 /** One run of one command. */
 export interface Invocation<Own = unknown> {
   readonly options: Options & Own;
-  /** Results. */
+  /** Standard output, for results. */
   readonly out: Output;
-  /** Progress and diagnostics. */
+  /** Standard error, for progress and diagnostics. */
   readonly err: Output;
   /** Aborts with `Interrupted` at the first SIGINT or SIGTERM. */
   readonly signal: AbortSignal;
 }
 
+/** Registers the credentials in the environment, so that all output masks them. */
 function concealEnvironment(): void {
   const patterns = [OWN_VARIABLES, ...DRIVERS.flatMap(({ environment }) => environment?.variables ?? [])];
   const ours = Object.entries(process.env).filter(([name]) => patterns.some((pattern) => pattern.test(name)));
@@ -61,9 +62,9 @@ export async function invoke<Own>(
       stop.abort(new Interrupted());
     });
   }
-  // With the terminal gone, the approved work can still be finished.
+  // Ignore SIGHUP: approved work should finish even if the terminal closes.
   process.on('SIGHUP', () => {});
-  // Every step's intent is on disk, so ending here is as safe as being killed.
+  // Each step commits its intent first, so the next run recovers from this exit as it would from a kill.
   process.on('uncaughtException', (error) => {
     report(error);
     process.exit(1);

@@ -2,7 +2,7 @@ import { type Command, InvalidArgumentError } from 'commander';
 import type { Impact } from '../model/impact.ts';
 import { parseDuration } from '../util/units.ts';
 
-/** Every flag, as commander hands it over. A command has those that it registered. */
+/** The flags that several commands share, as commander parses them. Only those that a command declares can be set. */
 export interface Options {
   readonly chdir: string;
   readonly stack: string;
@@ -25,6 +25,7 @@ export interface Options {
   readonly limit?: number;
 }
 
+/** The parser for a repeatable flag. */
 export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }

@@ -1,18 +1,19 @@
 import { Command, Option } from 'commander';
-import manifest from '../../package.json' with { type: 'json' };
+import packageJson from '../../package.json' with { type: 'json' };
 import { redact } from '../model/redaction.ts';
-import { addAdoptionCommands } from './definitions/adoption.ts';
 import { addCacheCommands } from './definitions/cache.ts';
-import { addChangeCommands } from './definitions/change.ts';
 import { addDoctorCommand } from './definitions/doctor.ts';
+import { addImportCommand } from './definitions/import.ts';
 import { addIntegrationCommands } from './definitions/integration.ts';
 import { addManifestCommands } from './definitions/manifest.ts';
+import { addPlanAndApplyCommands } from './definitions/plan-apply.ts';
 import { addStateCommands } from './definitions/state.ts';
 
+/** Declares the commands and their flags. definitions/ holds the declarations, and commands/ the code that they run. */
 export function buildProgram(): Command {
   const program = new Command('vmctl')
     .description('Makes VMs, disks and networks match YAML manifests.')
-    .version(manifest.version)
+    .version(packageJson.version)
     .configureOutput({ outputError: (text, write) => write(redact(text)) })
     .showHelpAfterError('  See "vmctl --help".')
     .configureHelp({ showGlobalOptions: true })
@@ -24,10 +25,10 @@ export function buildProgram(): Command {
     .option('--no-color', 'print no colours')
     .option('--verbose', 'show every step')
     .addHelpText('after', '\nExample:\n  vmctl plan && vmctl apply');
-  addChangeCommands(program);
+  addPlanAndApplyCommands(program);
   addManifestCommands(program);
   addStateCommands(program);
-  addAdoptionCommands(program);
+  addImportCommand(program);
   addIntegrationCommands(program);
   addDoctorCommand(program);
   addCacheCommands(program);

@@ -17,7 +17,7 @@ test('schemas/ and docs/reference/ are fresh (if not: npm run generate)', () => 
   expect(paths.filter((path) => readFileSync(join(REPOSITORY, path), 'utf8') !== wanted[path])).toEqual([]);
 });
 
-test('explain prints a kind, a field and a function, and corrects a slip', async () => {
+test('explain prints a kind, a field and a function, and corrects a typo', async () => {
   const project = newProject();
   expect(await project.ok('explain', 'local.password')).toMatch(
     /length {2}\(whole number; default: 24; change: replace\)[\s\S]*Attributes[\s\S]*hash/,

@@ -11,7 +11,7 @@ const connection = {
   declared: false,
 };
 
-test('state show gives units and names, its JSON gives numbers, and neither gives a secret', async () => {
+test('state show prints units and names, its JSON prints numbers, and neither prints a secret', async () => {
   const project = newProject();
   const spec = { name: 'hidden', size: 20 * 2 ** 30, pool: { $to: 'b8f0', name: 'fast', address: 'pool' } };
   const put = [record('data', { kind: 'libvirt.volume', connection, spec, sensitive: ['name'] })];

@@ -90,7 +90,7 @@ test('a mistyped folder or stack does not pass for an empty state', async () => 
   expect((await project.run('state', 'list', '--stack', 'tset')).stderr).toMatch(/tset\.db is empty/);
 });
 
-// A loop of links shuts out root too, as another user's folder shuts out anyone else.
+// Root can read any folder, so a symlink loop takes the place of another user's folder.
 test('a state that is out of reach is refused, never taken for empty', async () => {
   const project = newProject().write({ resources: { a: { kind: 'local.random' } } });
   symlinkSync('.vmctl', project.path('.vmctl'));

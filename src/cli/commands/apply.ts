@@ -27,7 +27,7 @@ function requestFor(invocation: Invocation): ApplyRequest {
     parallelism: options.parallelism,
     async show(plan) {
       reportDiagnostics(err, plan.diagnostics);
-      // The errors say it all. A reader of JSON still expects a summary, so then the run goes on.
+      // With errors and no changes there is nothing to show. With --json, go on so that the summary is printed.
       if (isPartial(plan) && plan.changes.length === 0 && !options.json) return false;
       const reader = options.json ? err : out;
       if (!options.json || !options.autoApprove) reader.line(await renderPlan(plan, reader));
@@ -57,6 +57,7 @@ async function applyFile(given: Invocation, file: string): Promise<number> {
   const [, flag] = Object.entries(PLANNING_FLAGS).find(([name]) => name in given.options) ?? [];
   if (flag) throw new UserError(`--${flag} cannot change a saved plan`, 'Give it to "vmctl plan --out" instead.');
   const saved = openSavedPlan(file, given.options.stack);
+  // A saved plan counts as approved, so --json does not print it again for review.
   const invocation = { ...given, options: { ...given.options, stack: saved.plan.stack, autoApprove: true } };
   const result = await applySavedPlan(actionContext(invocation), saved, {
     ...requestFor(invocation),

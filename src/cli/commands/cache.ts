@@ -16,13 +16,13 @@ function toLine({ source, sha256, format, diskBytes, usedAt }: CachedImage): str
   return [sha256.slice(0, 12), format.padEnd(8), roughSize(diskBytes).padStart(10), day, source].join('  ');
 }
 
-function explain(error: unknown): never {
+function throwAsUserError(error: unknown): never {
   if (!codeOf(error)) throw error;
   throw new UserError(`cannot use the cache: ${messageOf(error)}`, 'Check VMCTL_CACHE_DIR and its permissions.');
 }
 
 export const list: Handler = async ({ options, out, err }) => {
-  const images = await listCache().catch(explain);
+  const images = await listCache().catch(throwAsUserError);
   if (options.json) out.json(images.map(toJson));
   else if (images.length === 0) err.prose(`There is no image in ${cacheDirectory()}.`);
   else for (const image of images) out.line(toLine(image));
@@ -33,7 +33,7 @@ export const prune: Handler<{ all?: boolean; unusedDays: number }> = async ({ op
   const cutoff = options.all ? Number.POSITIVE_INFINITY : Date.now() - options.unusedDays * DAY_MS;
   const hint = setTimeout(() => err.prose('Waiting for any download that is running.'), 2000);
   const { removed, freedBytes } = await pruneCache(cutoff, signal)
-    .catch(explain)
+    .catch(throwAsUserError)
     .finally(() => clearTimeout(hint));
   if (options.json) out.json({ removed: removed.map(toJson), freed_bytes: freedBytes });
   else {

@@ -7,7 +7,7 @@ const DEFAULT_RUNS = 10;
 export const history: Handler = (invocation) =>
   withStore(invocation, async (store) => {
     const { options, out, err } = invocation;
-    // The holder first, so that a run which ends in between is not taken for killed.
+    // Read the lock's holder first. Otherwise a run that ends between the two reads would be shown as killed.
     const holder = await store.holder();
     const runs = await store.history(options.limit ?? DEFAULT_RUNS);
     if (options.json) out.json(runs);

@@ -10,7 +10,7 @@ export const output: Handler = async (invocation, name) => {
   const { options, out, err } = invocation;
   const { outputs } = await withStore(invocation, (store) => store.read());
   if (name !== undefined) {
-    // Asking for a secret by name is the one way to see it.
+    // An output that is asked for by name is printed unmasked. This is the only way to see a secret.
     const found = own(outputs, name);
     const names = Object.keys(outputs);
     if (!found)

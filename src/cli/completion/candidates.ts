@@ -1,13 +1,13 @@
-/** What may follow the words typed so far. It reads the project and a local state, and never asks a host. */
+/** Finds the candidates for shell completion. It reads the project and a local state, and never contacts a host. */
 
 import type { Command, Option } from 'commander';
 import { DRIVERS } from '../../drivers/index.ts';
 import { FILES, FOLDERS, SCRIPTS } from './scripts.ts';
 
-/** The global flags among the words. */
-type Where = Readonly<Record<string, string | undefined>>;
+/** The values of the flags typed so far, which say where the project and the state are. */
+type TypedFlags = Readonly<Record<string, string | undefined>>;
 
-async function openProjectAt({ chdir = '.', stack = 'default' }: Where) {
+async function openProjectAt({ chdir = '.', stack = 'default' }: TypedFlags) {
   const [{ loadProject }, { projectSource }] = await Promise.all([
     import('../../engine/index.ts'),
     import('../engine-inputs.ts'),
@@ -15,16 +15,16 @@ async function openProjectAt({ chdir = '.', stack = 'default' }: Where) {
   return loadProject(projectSource({ chdir, stack, color: false }), DRIVERS);
 }
 
-async function trackedAddresses({ chdir = '.', stack = 'default', state = process.env.VMCTL_STATE }: Where) {
+async function trackedAddresses({ chdir = '.', stack = 'default', state = process.env.VMCTL_STATE }: TypedFlags) {
   if (state?.includes('://')) return [];
   const store = await (await import('../../state/open.ts')).openStore({ directory: chdir, stack, state });
   const { objects } = await store.read().finally(() => store.close());
   return objects.filter(({ phase }) => phase !== 'abandoned').map(({ address }) => address);
 }
 
-async function addresses(where: Where): Promise<string[]> {
-  const declared = openProjectAt(where).then(({ manifest }) => [...manifest.resources.keys()]);
-  const lists = await Promise.all([declared, trackedAddresses(where)].map((list) => list.catch(() => [])));
+async function addresses(typed: TypedFlags): Promise<string[]> {
+  const declared = openProjectAt(typed).then(({ manifest }) => [...manifest.resources.keys()]);
+  const lists = await Promise.all([declared, trackedAddresses(typed)].map((list) => list.catch(() => [])));
   return [...new Set(lists.flat())].filter((address) => !/\p{Cc}/u.test(address)).sort();
 }
 
@@ -33,12 +33,12 @@ async function kinds(): Promise<string[]> {
   return drivers.flatMap((driver) => driver.kinds.filter(({ meta }) => !meta.partOnly).map(({ meta }) => meta.name));
 }
 
-/** By the name that the help gives a value, as in `--target <address>`. */
-async function valuesFor(placeholder: string | undefined, where: Where): Promise<string[]> {
+/** Returns the candidates for a value, chosen by its placeholder in the help, as in `--target <address>`. */
+async function valuesFor(placeholder: string | undefined, typed: TypedFlags): Promise<string[]> {
   switch (placeholder) {
     case 'address':
     case 'from':
-      return addresses(where);
+      return addresses(typed);
     case 'topic':
       return kinds();
     case 'shell':
@@ -46,7 +46,7 @@ async function valuesFor(placeholder: string | undefined, where: Where): Promise
     case 'impact':
       return ['data-loss', 'restart', 'live'];
     case 'name=value':
-      return [...(await openProjectAt(where)).manifest.variables.keys()].map((name) => `${name}=`);
+      return [...(await openProjectAt(typed)).manifest.variables.keys()].map((name) => `${name}=`);
     case 'dir':
       return [FOLDERS];
     default:
@@ -60,42 +60,42 @@ function optionsOf(command: Command | null): Option[] {
 
 const placeholderOf = ({ flags }: Option) => /<(.*)>/.exec(flags)?.[1];
 
-/** The last word is the one being completed. Each line is a candidate, perhaps with a tab and a description. */
+/** The last word is the one being completed. Returns one line for each candidate, with any description after a tab. */
 export async function complete(program: Command, words: readonly string[]): Promise<string[]> {
   const current = (words.at(-1) ?? '').replace(/^['"]/, '').replace(/\\(.)/g, '$1');
-  const where: Record<string, string | undefined> = {};
+  const typed: Record<string, string | undefined> = {};
   let command = program;
   let position = 0;
-  let awaiting: Option | undefined;
+  let awaitingValue: Option | undefined;
   const optionNamed = (word: string) =>
     optionsOf(command).find(({ long, short }) => [long, short].includes(word.replace(/=.*/s, '')));
 
   for (const word of words.slice(0, -1)) {
     const option = optionNamed(word);
     const inner = command.commands.find((candidate) => candidate.name() === word);
-    if (awaiting) {
-      where[awaiting.attributeName()] = word;
-      awaiting = undefined;
-    } else if (option && word.includes('=')) where[option.attributeName()] = word.slice(word.indexOf('=') + 1);
-    else if (option) awaiting = option.required ? option : undefined;
+    if (awaitingValue) {
+      typed[awaitingValue.attributeName()] = word;
+      awaitingValue = undefined;
+    } else if (option && word.includes('=')) typed[option.attributeName()] = word.slice(word.indexOf('=') + 1);
+    else if (option) awaitingValue = option.required ? option : undefined;
     else if (inner) command = inner;
     else if (!word.startsWith('-')) position++;
   }
 
   const candidates = async (): Promise<string[]> => {
-    if (awaiting) return valuesFor(placeholderOf(awaiting), where);
+    if (awaitingValue) return valuesFor(placeholderOf(awaitingValue), typed);
     const joined = current.includes('=') && optionNamed(current);
     if (joined) {
-      const values = await valuesFor(placeholderOf(joined), where);
+      const values = await valuesFor(placeholderOf(joined), typed);
       return values.map((value) => ([FILES, FOLDERS].includes(value) ? value : `${joined.long}=${value}`));
     }
     if (current.startsWith('-'))
       return [...optionsOf(command).map(({ long, description }) => `${long}\t${description}`), '--help\tshow help'];
-    if (command.commands.length === 0) return valuesFor(command.registeredArguments[position]?.name(), where);
+    if (command.commands.length === 0) return valuesFor(command.registeredArguments[position]?.name(), typed);
     const visible = command.createHelp().visibleCommands(command);
     return visible.map((inner) => `${inner.name()}\t${inner.description()}`);
   };
-  // A broken project is no reason to print into someone's prompt.
+  // Ignore errors, such as a broken manifest: a message would land in the middle of the user's prompt.
   const all = await candidates().catch(() => []);
   return all.filter((line) => line.startsWith(current) || [FILES, FOLDERS].includes(line));
 }

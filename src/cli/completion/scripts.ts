@@ -1,5 +1,6 @@
-/** Each script only asks `vmctl __complete`, so none goes stale when vmctl is upgraded. */
+/** The completion scripts. Each only calls `vmctl __complete`, so an installed script stays valid after an upgrade. */
 
+/** Candidates that tell the script to let the shell complete a path. */
 export const FILES = ':files';
 export const FOLDERS = ':folders';
 

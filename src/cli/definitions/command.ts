@@ -2,13 +2,13 @@ import type { Command } from 'commander';
 import type { Invocation } from '../invocation.ts';
 import type { Options } from '../options.ts';
 
-/** Gives the exit status, or nothing for 0. `Own` holds the flags that only this command has. */
+/** Returns the exit status, or undefined for 0. `Own` holds the flags that only this command has. */
 export type Handler<Own = unknown> = (
   invocation: Invocation<Own>,
   ...args: (string | undefined)[]
 ) => Promise<number | undefined>;
 
-/** Every command has an example, and a mistake in its flags says where to find it. */
+/** Declares a command with no handler. Its help ends with the example, and a usage error points to that help. */
 export function declare(parent: Command, usage: string, description: string, example: string): Command {
   const command = parent.command(usage);
   const words = [parent.parent?.name(), parent.name(), command.name()].filter(Boolean).join(' ');
@@ -18,7 +18,7 @@ export function declare(parent: Command, usage: string, description: string, exa
     .showHelpAfterError(`  See "${words} --help".`);
 }
 
-/** A command's code is loaded only when it runs, which keeps --help and --version quick. */
+/** Declares a command whose handler is loaded only when it runs, which keeps --help and --version quick. */
 export function add<Own>(
   parent: Command,
   usage: string,

@@ -24,7 +24,7 @@ export function addIntegrationCommands(program: Command): void {
     'completion bash > ~/.local/share/bash-completion/completions/vmctl',
     async () => (await load()).completion,
   );
-  // The scripts call this with the words typed so far, after "--".
+  // The completion scripts call this with the words typed so far, after "--".
   program.command('__complete [words...]', { hidden: true }).action(async (words: string[]) => {
     const { complete } = await import('../completion/candidates.ts');
     process.stdout.write((await complete(program, words)).map((line) => `${line}\n`).join(''));

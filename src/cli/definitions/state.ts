@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { positiveInteger, withJson, withLock } from '../options.ts';
+import { positiveInteger, withJson, withLock, withVariables } from '../options.ts';
 import { add, declare } from './command.ts';
 
 export function addStateCommands(program: Command): void {
@@ -95,4 +95,14 @@ export function addStateCommands(program: Command): void {
       async () => (await copy()).rekey,
     ),
   );
+  const recover = add(
+    state,
+    'recover',
+    'rebuild a lost state from the ownership marks and the manifest',
+    'state recover',
+    async () => (await import('../commands/recover.ts')).recover,
+  );
+  withJson(withLock(withVariables(recover)))
+    .option('--auto-approve', 'do not ask')
+    .option('--lineage <id>', 'the lost state, where the marks name several');
 }

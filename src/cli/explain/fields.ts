@@ -12,7 +12,7 @@ export function isRequired(schema: z.ZodType): boolean {
   return !z.object({ field: schema }).safeParse({}).success;
 }
 
-/** As a user would write it. Undefined if there is none worth showing. */
+/** Returns a field's default as a user would write it. A map or an empty list counts as no default. */
 export function defaultOf(schema: z.ZodType): unknown {
   const { data } = schema.safeParse(undefined);
   return data === undefined || (typeof data === 'object' && data !== null && !isFilledList(data))
@@ -61,7 +61,7 @@ function entriesBelow(schema: z.ZodType, path: string): Entry[] {
   });
 }
 
-/** One entry for each field, however deep, named as in `disks[].size`. */
+/** Returns one entry for each field at any depth, named as in `disks[].size`. */
 export function fieldsOf(schema: z.ZodType): Entry[] {
   return [...new Map(entriesBelow(schema, '').map((entry) => [entry.name, entry])).values()];
 }

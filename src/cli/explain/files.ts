@@ -23,7 +23,7 @@ The Change column says what a plan does when a field changes:
 | ignored | It counts at creation only. |
 `;
 
-/** The content of every generated file, by its path in the repository. */
+/** Returns the content of every generated file, by its path in the repository. */
 export function generatedFiles(drivers: readonly Driver[]): Record<string, string> {
   const chapters = [
     ...[manifestPage(), functionsPage()].map((page) => ({ page, below: [] })),

@@ -1,6 +1,6 @@
 /**
- * The schema for editors. zod's own export describes values after evaluation, and so would refuse expressions,
- * nulls and the loose spellings that manifests may use.
+ * Builds the JSON Schema of a manifest, for editors. zod's own export describes values after evaluation, so it would
+ * reject expressions, nulls and alternative spellings such as `yes` or `"2"`.
  */
 import * as z from 'zod';
 import { lookupSchema } from '../../engine/index.ts';
@@ -14,7 +14,7 @@ import { declarableKinds } from './pages.ts';
 
 const reference = (name: string) => ({ $ref: `#/definitions/${name}` });
 const matching = (pattern: string) => ({ type: 'string', pattern });
-const orOpen = (...forms: JsonObject[]) => ({ anyOf: [...forms, reference('open')] });
+const orExpression = (...forms: JsonObject[]) => ({ anyOf: [...forms, reference('open')] });
 
 function inAnyCase(words: readonly unknown[]): JsonObject {
   const letter = (character: string) =>
@@ -25,10 +25,10 @@ function inAnyCase(words: readonly unknown[]): JsonObject {
 const SCALARS = {
   open: { description: 'An expression, or null for "not set".', type: ['string', 'null'], pattern: '\\$\\{\\{' },
   text: { type: ['string', 'number', 'boolean', 'null'] },
-  boolean: orOpen({ type: 'boolean' }, inAnyCase(['true', 'false', 'yes', 'no', 'on', 'off'])),
+  boolean: orExpression({ type: 'boolean' }, inAnyCase(['true', 'false', 'yes', 'no', 'on', 'off'])),
   digits: matching('^[-+]?[0-9.]+([eE][-+]?[0-9]+)?$'),
-  size: orOpen(matching('^ *[0-9]+(\\.[0-9]+)? *([KMGTPkmgtp][Ii]?[Bb]?|[Bb]) *$')),
-  duration: orOpen(matching('^ *([0-9]+(\\.[0-9]+)? *([Mm][Ss]|[SMHDsmhd]) *)+$')),
+  size: orExpression(matching('^ *[0-9]+(\\.[0-9]+)? *([KMGTPkmgtp][Ii]?[Bb]?|[Bb]) *$')),
+  duration: orExpression(matching('^ *([0-9]+(\\.[0-9]+)? *([Mm][Ss]|[SMHDsmhd]) *)+$')),
 };
 
 function shapeIn(schema: z.ZodObject): Record<string, z.ZodType> {
@@ -56,25 +56,26 @@ function numberOf({ isInt, minValue, maxValue }: z.ZodNumber): JsonObject {
   return { type: isInt ? 'integer' : 'number', minimum: stated(minValue), maximum: stated(maxValue) };
 }
 
+/** Returns the schema of every form in which a manifest may write this value. */
 function formsOf(schema: z.ZodType): JsonObject {
   const { core, role } = shapeOf(schema);
   if (role) return reference(role.type === 'size' || role.type === 'duration' ? role.type : 'text');
   const choices = choicesOf(core);
   if (choices) {
     const numbers = choices.filter((choice) => typeof choice === 'string' && /^[\d.]+$/.test(choice)).map(Number);
-    return orOpen({ enum: [...choices, ...numbers] as Json[] }, inAnyCase(choices));
+    return orExpression({ enum: [...choices, ...numbers] as Json[] }, inAnyCase(choices));
   }
   if (core instanceof z.ZodUnion) return { anyOf: (core.options as z.ZodType[]).map(formsOf) };
-  if (core instanceof z.ZodArray) return orOpen({ type: 'array', items: formsOf(core.element as z.ZodType) });
+  if (core instanceof z.ZodArray) return orExpression({ type: 'array', items: formsOf(core.element as z.ZodType) });
   if (core instanceof z.ZodRecord)
-    return orOpen({ type: 'object', additionalProperties: formsOf(core.valueType as z.ZodType) });
-  if (core instanceof z.ZodObject) return orOpen(objectOf(core));
-  if (core instanceof z.ZodNumber) return orOpen(numberOf(core), reference('digits'));
+    return orExpression({ type: 'object', additionalProperties: formsOf(core.valueType as z.ZodType) });
+  if (core instanceof z.ZodObject) return orExpression(objectOf(core));
+  if (core instanceof z.ZodNumber) return orExpression(numberOf(core), reference('digits'));
   if (core instanceof z.ZodBoolean) return reference('boolean');
   return core.def.type === 'string' ? reference('text') : {};
 }
 
-/** For a resource's own field: the maps in its list take `when`. */
+/** Like `formsOf`, for a top-level field of a resource. If it is a list, each map in it may also have a `when` key. */
 function allowingWhen(field: z.ZodType): JsonObject {
   const { core } = shapeOf(field);
   if (!(core instanceof z.ZodArray)) return formsOf(field);
@@ -90,7 +91,7 @@ function allowingWhen(field: z.ZodType): JsonObject {
 function propertiesOf(schema: z.ZodObject, describe = formsOf): Record<string, JsonObject> {
   return mapValues(shapeIn(schema), (field) => {
     const value = describe(field);
-    // Draft 7 ignores whatever stands beside a $ref.
+    // Draft 7 ignores the siblings of a $ref, so wrap it in allOf.
     return {
       description: descriptionOf(field),
       default: defaultOf(field) as Json,
@@ -99,8 +100,8 @@ function propertiesOf(schema: z.ZodObject, describe = formsOf): Record<string, J
   });
 }
 
-/** The language's keys are checked once, for all kinds. Each kind has only to let them pass. */
-const passing = (keys: readonly string[]) => Object.fromEntries(keys.map((key) => [key, true]));
+/** Allows these keys with any value. The language's own keys are checked once for all kinds, not by each kind. */
+const allowingKeys = (keys: readonly string[]) => Object.fromEntries(keys.map((key) => [key, true]));
 const withKey = (key: string, value: string) => ({ properties: { [key]: { const: value } }, required: [key] });
 // biome-ignore lint/suspicious/noThenProperty: JSON Schema's own keyword
 const when = (condition: JsonObject, consequence: JsonObject) => ({ if: condition, then: consequence });
@@ -115,9 +116,9 @@ function kindOf(kind: Kind): JsonObject {
   return {
     description: kind.meta.description,
     properties: {
-      ...passing(Object.keys(resourceKeys.shape)),
+      ...allowingKeys(Object.keys(resourceKeys.shape)),
       ...propertiesOf(kind.meta.schema, allowingWhen),
-      lookup: orOpen({ type: 'object', properties, additionalProperties: false }),
+      lookup: orExpression({ type: 'object', properties, additionalProperties: false }),
     },
     additionalProperties: false,
     ...(required && when({ not: { required: ['lookup'] } }, { required })),
@@ -172,7 +173,10 @@ export function manifestSchema(drivers: readonly Driver[]): JsonObject {
     additionalProperties: false,
     definitions: {
       ...SCALARS,
-      module: { ...objectOf(moduleOwnKeys), properties: { ...passing(MODULE_KEYS), ...propertiesOf(moduleOwnKeys) } },
+      module: {
+        ...objectOf(moduleOwnKeys),
+        properties: { ...allowingKeys(MODULE_KEYS), ...propertiesOf(moduleOwnKeys) },
+      },
       ...Object.fromEntries(drivers.map((driver) => [driver.name, providerOf(driver)])),
       ...Object.fromEntries(kinds.map((kind) => [kind.meta.name, kindOf(kind)])),
     },

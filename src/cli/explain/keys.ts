@@ -1,4 +1,7 @@
-/** The keys of the language as schemas, for the reference and for editors. The loader reads them by hand, for places. */
+/**
+ * The keys of the manifest language as schemas, for the reference and for editors only.
+ * The loader parses these keys without a schema, because it must keep their source locations.
+ */
 import * as z from 'zod';
 import { lifecycleSchema, timeoutsSchema } from '../../engine/index.ts';
 import type { ResourceKey } from '../../manifest/load/declarations.ts';

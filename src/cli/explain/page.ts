@@ -1,6 +1,6 @@
-/** One topic of the reference, before it is laid out for a terminal or for docs/. Text may hold `code`. */
+/** One topic of the reference, before it is laid out for a terminal or for docs/. Text may hold code in backticks. */
 export interface Page {
-  /** As `vmctl explain` takes it. */
+  /** The topic, as it is typed after `vmctl explain`. */
   readonly name: string;
   readonly description: string;
   readonly sections: readonly Section[];
@@ -29,11 +29,11 @@ function wrap(text: string, indent: string): string[] {
 export function toText({ name, description, sections }: Page): string {
   const entry = ({ name: label, facts, description: text, examples = [] }: Entry) => {
     const known = Object.entries(facts).filter(([, value]) => value);
-    const said = known.map(([key, value]) =>
+    const labelled = known.map(([key, value]) =>
       key === 'Type' || value === 'required' ? value : `${key.toLowerCase()}: ${value}`,
     );
     return [
-      `  ${label}${said.length > 0 ? `  (${said.join('; ').replaceAll('`', '')})` : ''}`,
+      `  ${label}${labelled.length > 0 ? `  (${labelled.join('; ').replaceAll('`', '')})` : ''}`,
       ...wrap(text, '      '),
       ...examples.map((example) => `      ${example}`),
     ];

@@ -14,7 +14,7 @@ const EFFECTS: Readonly<Record<string, string>> = {
   ignore: 'ignored',
 };
 
-/** What follows from changing a field. One that is not stored has the effect of those derived from it. */
+/** Returns the effect of changing a field. A transient field has the effect of the first field derived from it. */
 function effectOf(kind: Kind, field: string): string {
   const rule = own(kind.meta.rules, field);
   const derived = Object.values(kind.meta.rules).find(

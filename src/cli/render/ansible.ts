@@ -27,12 +27,13 @@ function groupName(text: string): string {
   return BUILT_IN_GROUPS.includes(name) ? `${name}_group` : name;
 }
 
+/** Returns a unique host name for each machine: its own name, or its address if several machines share the name. */
 function namesFor(machines: readonly InventoryHost[]): Map<InventoryHost, string> {
-  const namesakes = groupBy(machines, ({ name }) => hostName(name));
+  const byName = groupBy(machines, ({ name }) => hostName(name));
   const taken = new Set<string>();
   return new Map(
     machines.map((machine) => {
-      const stem = hostName(namesakes.get(hostName(machine.name))?.length === 1 ? machine.name : machine.address);
+      const stem = hostName(byName.get(hostName(machine.name))?.length === 1 ? machine.name : machine.address);
       let name = stem;
       for (let number = 2; taken.has(name); number++) name = `${stem}_${number}`;
       taken.add(name);
@@ -79,18 +80,18 @@ export function inventoryOf(machines: readonly InventoryHost[], defaults: LoginD
     for (const group of new Set([...machine.groups, `provider_${provider}`].map(groupName)))
       append(groups, group, name);
   }
-  // Ansible warns of a group that is named like a host, and one with just that host adds nothing.
+  // Ansible warns about a group with the same name as a host. Drop such a group if that host is its only member.
   for (const [group, members] of groups) if (members.length === 1 && members[0] === group) groups.delete(group);
   return { hosts, groups };
 }
 
-/** Ansible evaluates templates in variables, unless they are flagged. */
-function flagTemplates(variables: Variables, flag: (text: string) => unknown) {
+/** Ansible evaluates Jinja templates in variables unless they are marked as unsafe. */
+function markTemplatesUnsafe(variables: Variables, flag: (text: string) => unknown) {
   return mapValues(variables, (value) => (typeof value === 'string' && /\{[{%#]/.test(value) ? flag(value) : value));
 }
 
 export function variablesToJson(variables: Variables) {
-  return flagTemplates(variables, (text) => ({ __ansible_unsafe: text }));
+  return markTemplatesUnsafe(variables, (text) => ({ __ansible_unsafe: text }));
 }
 
 export function inventoryToJson({ hosts, groups }: Inventory) {
@@ -104,7 +105,7 @@ export function inventoryToJson({ hosts, groups }: Inventory) {
 export function inventoryToYaml({ hosts, groups }: Inventory): string {
   const unsafe = (text: string) => Object.assign(new Scalar(text), { tag: '!unsafe', type: Scalar.QUOTE_DOUBLE });
   const all = {
-    hosts: new Map([...hosts].map(([name, variables]) => [name, flagTemplates(variables, unsafe)])),
+    hosts: new Map([...hosts].map(([name, variables]) => [name, markTemplatesUnsafe(variables, unsafe)])),
     children: new Map([...groups].map(([name, members]) => [name, { hosts: new Map(members.map((it) => [it, {}])) }])),
   };
   // Ansible reads YAML 1.1, where "no" and "1:30" are not text.

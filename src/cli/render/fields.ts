@@ -8,13 +8,13 @@ const FORCES = '  (forces replacement)';
 
 const indent = (lines: readonly string[]) => lines.map((line) => `  ${line}`);
 
-/** `head` and its value, on one line where that fits, and else as a YAML block. */
+/** Returns `head` and its value on one line if that fits, and otherwise as a YAML block. */
 function block(head: string, value: Value, width: number): string[] {
   if (typeof value === 'string' && value.includes('\n')) return [`${head} |`, ...indent(value.trimEnd().split('\n'))];
   const line = `${head} ${inline(value)}`;
-  const isOpen = (item: Value) => isMap(item) || (typeof item === 'string' && item.includes('\n'));
+  const needsBlock = (item: Value) => isMap(item) || (typeof item === 'string' && item.includes('\n'));
   const items = isList(value) ? value : isMap(value) ? Object.values(value) : [];
-  if (line.length <= width && !items.some(isOpen)) return [line];
+  if (line.length <= width && !items.some(needsBlock)) return [line];
   if (items.length === 0)
     return head.length > 1 && inline(value).length <= width - 2 ? [head, `  ${inline(value)}`] : [line];
   const lines = isList(value)

@@ -11,7 +11,7 @@ interface StepRow {
   detail?: string;
 }
 
-/** One row for each step, with the last that was heard of it. */
+/** Returns one row for each step, with its last recorded event as the outcome. */
 function rowsOf({ steps }: RunRecord): StepRow[] {
   const rows: StepRow[] = [];
   const open = new Map<string, StepRow>();

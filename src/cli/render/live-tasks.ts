@@ -17,8 +17,8 @@ const MARKS = {
 } as const;
 
 /**
- * Finished work scrolls by, and running work is redrawn below it. listr2's own renderer redraws every task that
- * ever ran, which a plan of hundreds overflows, so only its spinner is used.
+ * Prints finished operations, and redraws the running ones below them. Only listr2's spinner is used: its renderer
+ * redraws every task that ever ran, which overflows the terminal when a plan has hundreds.
  */
 export function liveTasks(err: Output, describe: (event: ApplyEvent) => string): EventView {
   const running = new Map<string, { text: string; since: number }>();

@@ -1,11 +1,11 @@
-/** A plan as a pull-request comment. Whatever a user or a host wrote goes into code spans and fences, and nowhere else. */
+/** A plan as a pull-request comment. Text from a user or a host appears only in code spans and fences. */
 import { type Change, isPartial } from '../../engine/index.ts';
 import type { Diagnostic } from '../../model/diagnostic.ts';
 import { redact } from '../../model/redaction.ts';
 import type { Painter } from './output.ts';
 import { impactLabel, type PlanReport, type PlanView, renderChange, summaryOf } from './plan.ts';
 
-/** GitHub takes 65,536 characters in a comment. The rest is left for a pipeline's own words. */
+/** GitHub allows 65,536 characters in a comment. This leaves room for text that a pipeline adds. */
 const MOST_BYTES = 60_000;
 const MOST_LINES_EACH = 80;
 const MOST_COLUMNS = 400;
@@ -13,7 +13,10 @@ const MOST_PROBLEMS = 10;
 
 const PLAIN: Painter = { paint: (_, text) => text };
 
-/** On one line, with nothing invisible in it, and final: masking or stripping later could join runs of backticks. */
+/**
+ * Masks secrets, and escapes line breaks and invisible characters. This must come before backticks are counted:
+ * removing characters later could join two runs of backticks, and end the code span early.
+ */
 function visible(text: string): string {
   const shown = redact(text).replace(
     /[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu,
@@ -38,7 +41,7 @@ function item(change: Change): string {
   return `- ${change.action} ${code(change.address)} (${code(change.kind)})${label === 'live' ? ', live' : ''}${why}`;
 }
 
-/** The first of `pieces` that fit. */
+/** Returns the leading pieces that fit in `bytes`. */
 function fitting(pieces: readonly string[], bytes: number): string[] {
   let left = bytes;
   return pieces.filter((piece) => {

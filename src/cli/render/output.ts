@@ -12,8 +12,8 @@ export interface Painter {
 // biome-ignore lint/suspicious/noControlCharactersInRegex: a colour starts with one
 const COLOUR = /(\x1b\[\d+m)/;
 
-/** What a host or a guest said must not steer the terminal, so only colours get through, and no secret does. */
-function harmless(text: string): string {
+/** Masks secrets, and removes control sequences except colours, so that a host's text cannot control the terminal. */
+function sanitise(text: string): string {
   const pieces = text.split(COLOUR).map((piece, at) => (at % 2 === 0 ? redact(piece) : piece));
   // biome-ignore lint/suspicious/noControlCharactersInRegex: these are what is being removed
   return pieces.join('').replace(/\x1b(?!\[\d+m)|[\0-\x08\x0b-\x1a\x1c-\x1f\x7f-\x9f]/g, '');
@@ -38,19 +38,19 @@ export class Output implements Painter {
     return this.colour ? `\x1b[${CODES[style]}m${text}\x1b[0m` : text;
   }
 
-  /** A log has no edge, so that a search finds each message whole. */
+  /** A log is never folded, so that a search finds each message on one line. */
   get columns(): number {
     return this.isTerminal ? this.stream.columns || 80 : Number.POSITIVE_INFINITY;
   }
 
-  /** For people, who may copy it, so the lines stay as they are. */
+  /** Prints text for people without folding it, so that it can be copied. */
   line(text: string): void {
-    this.aboveFooter(harmless(text));
+    this.aboveFooter(sanitise(text));
   }
 
-  /** Sentences, folded to the terminal. That comes after masking, which would miss a secret that was folded. */
+  /** Prints sentences, folded to the terminal's width. Masking comes first, since it would miss a folded secret. */
   prose(text: string): void {
-    this.aboveFooter(fold(harmless(text), this.columns));
+    this.aboveFooter(fold(sanitise(text), this.columns));
   }
 
   private aboveFooter(text: string): void {
@@ -60,20 +60,20 @@ export class Output implements Painter {
     this.setFooter(footer);
   }
 
-  /** Lines that stay at the bottom of a terminal, below whatever else is printed. Each must fit its width. */
+  /** Sets the lines that stay at the bottom of a terminal, below whatever else is printed. Each must fit its width. */
   setFooter(lines: readonly string[]): void {
     const erase = this.footer.length > 0 ? `\r\x1b[${this.footer.length}A\x1b[J` : '';
-    const text = erase + lines.map((line) => `${harmless(line)}\n`).join('');
+    const text = erase + lines.map((line) => `${sanitise(line)}\n`).join('');
     this.footer = lines;
     if (text && this.stream.writable) this.stream.write(text);
   }
 
-  /** For programs. */
+  /** Prints text for programs. Secrets are masked, and nothing else is changed. */
   raw(text: string): void {
     this.verbatim(redactData(text));
   }
 
-  /** With any secrets in it: only for what the user asked to see. */
+  /** Prints text with no masking. Use it only for what the user asked to see. */
   verbatim(text: string): void {
     if (this.stream.writable) this.stream.write(`${text}\n`);
   }

@@ -13,7 +13,7 @@ const INDENT = '    ';
 export interface PlanView {
   readonly changes: readonly Change[];
   readonly destroy?: boolean;
-  /** The changes are those that were made behind vmctl's back. */
+  /** The changes were made outside vmctl, and are not planned ones. */
   readonly drift?: boolean;
 }
 
@@ -21,7 +21,7 @@ export interface PlanReport extends PlanView {
   readonly diagnostics: readonly Diagnostic[];
 }
 
-const LOOKS: Readonly<Record<Action, readonly [symbol: string, style: Style]>> = {
+const ACTION_STYLES: Readonly<Record<Action, readonly [symbol: string, style: Style]>> = {
   create: ['+', 'green'],
   import: ['<', 'cyan'],
   update: ['~', 'yellow'],
@@ -58,7 +58,7 @@ export function planToJson({ changes }: PlanView) {
   };
 }
 
-/** Deleting a machine counts as a restart, but the word would promise that it comes back. */
+/** A delete is labelled only if it loses data. The label `restart` would suggest that the machine comes back. */
 export function impactLabel({ action, impact }: Change): string | undefined {
   return action === 'delete' && impact !== 'data-loss' ? undefined : IMPACTS[impact]?.[0];
 }
@@ -70,7 +70,7 @@ function wrap(text: string, width: number): string[] {
 
 export async function renderChange(change: Change, { drift }: PlanView, painter: Painter): Promise<string> {
   const { address, kind, action, impact, reason, movedFrom, fields } = change;
-  const [symbol, style] = LOOKS[action];
+  const [symbol, style] = ACTION_STYLES[action];
   const verb = `${symbol} ${drift ? (action === 'delete' ? 'gone' : 'changed') : action}`;
   const label = impactLabel(change);
   const tail =
@@ -96,7 +96,7 @@ export function summaryOf({ changes, destroy, drift }: PlanView): string {
     return destroy ? 'Nothing to destroy.' : 'No changes. The hosts match the manifests.';
   }
   const byAction = groupBy(changes, ({ action }) => action);
-  const counts = Object.keys(LOOKS).flatMap((action) => {
+  const counts = Object.keys(ACTION_STYLES).flatMap((action) => {
     const count = byAction.get(action as Action)?.length;
     const words = drift ? (action === 'delete' ? 'gone' : 'changed') : `to ${action}`;
     return count ? [`${count} ${words}`] : [];

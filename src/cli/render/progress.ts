@@ -23,7 +23,7 @@ const VERBS: Readonly<Record<Activity, readonly [doing: string, done: string]>> 
   forget: ['forgetting', 'forgotten'],
 };
 
-const NEXT: Readonly<Partial<Record<Status, string>>> = {
+const NEXT_APPLY: Readonly<Partial<Record<Status, string>>> = {
   tainted: 'It is tainted: the next apply replaces it.',
   pending: 'It is pending: the next apply picks it up.',
   unready: 'It is unready: the next apply waits for it again.',
@@ -48,13 +48,14 @@ function describeEvent(event: ApplyEvent): string {
       return `${event.address}: ${event.action} skipped`;
     case 'failed':
       if (event.interrupted) return `${event.address}: ${event.action} interrupted`;
-      // The whole story comes at the end, which other branches may put off for an hour.
+      // Show the first line of the cause now. The full error comes at the end, which may be an hour away.
       return `${event.address}: ${event.action} failed (${event.message.replace(/(\. \w+)?:?\n.*/s, '')})`;
   }
 }
 
-function explain({ address, action, step, message, remedy, status }: Failure): Diagnostic {
-  const advice = [remedy, status && NEXT[status]].filter(Boolean).join('\n  ') || 'Mend the cause, then apply again.';
+function failureToDiagnostic({ address, action, step, message, remedy, status }: Failure): Diagnostic {
+  const advice =
+    [remedy, status && NEXT_APPLY[status]].filter(Boolean).join('\n  ') || 'Mend the cause, then apply again.';
   return {
     severity: 'error',
     address,
@@ -63,9 +64,9 @@ function explain({ address, action, step, message, remedy, status }: Failure): D
   };
 }
 
-/** An interruption is no fault, and needs no explaining. */
+/** Leaves out interrupted operations, which are not errors. */
 function problemsOf({ failures, diagnostics }: ApplyResult): Diagnostic[] {
-  return [...failures.filter(({ interrupted }) => !interrupted).map(explain), ...diagnostics];
+  return [...failures.filter(({ interrupted }) => !interrupted).map(failureToDiagnostic), ...diagnostics];
 }
 
 function jsonDisplay({ out, err }: Invocation): Display {
@@ -103,14 +104,14 @@ function plainLines({ err, options }: Invocation): EventView {
   };
 }
 
-/** Live tasks on a terminal, plain lines in a log, or JSON lines. */
+/** Chooses the display: live tasks on a terminal, plain lines in a log, or JSON lines. */
 export async function displayFor(invocation: Invocation, plan: Plan): Promise<Display> {
   const { options, out, err } = invocation;
   if (options.json) return jsonDisplay(invocation);
   const startedAt = Date.now();
-  const busy = plan.changes.length > 0;
-  if (busy) err.line('');
-  const live = busy && err.isTerminal && !options.verbose;
+  const hasChanges = plan.changes.length > 0;
+  if (hasChanges) err.line('');
+  const live = hasChanges && err.isTerminal && !options.verbose;
   return {
     ...(live ? (await import('./live-tasks.ts')).liveTasks(err, describeEvent) : plainLines(invocation)),
     summarise(applied) {
@@ -124,8 +125,8 @@ export async function displayFor(invocation: Invocation, plan: Plan): Promise<Di
       if (skipped > 0) counts.push(`${skipped} skipped`);
       const head = { succeeded: 'Done', failed: 'Failed', interrupted: 'Interrupted' }[result];
       const text = `${head} after ${formatDuration(Date.now() - startedAt)}${counts.length > 0 ? `: ${counts.join(', ')}` : ''}.`;
-      if (busy) out.prose(`\n${out.paint(RESULT_STYLES[result], text)}`);
-      if (busy && result === 'interrupted') out.line('Nothing is lost: the next run carries on from here.');
+      if (hasChanges) out.prose(`\n${out.paint(RESULT_STYLES[result], text)}`);
+      if (hasChanges && result === 'interrupted') out.line('Nothing is lost: the next run carries on from here.');
       if (result === 'succeeded' && Object.keys(outputs).length > 0) out.line(`\n${renderOutputs(outputs)}`);
     },
   };

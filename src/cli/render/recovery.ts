@@ -3,7 +3,7 @@ import type { Options } from '../options.ts';
 import type { Painter } from './output.ts';
 import { shellWord } from './shell.ts';
 
-/** With the flags that choose the project. Variables and the state's URL may hold secrets, and are not repeated. */
+/** Returns an import command with this run's -C and --stack. --var and --state may hold secrets, and are left out. */
 function importLine({ chdir, stack }: Options, address: string, id: string): string {
   const flags = [...(chdir === '.' ? [] : ['-C', chdir]), ...(stack === 'default' ? [] : ['--stack', stack])];
   return ['vmctl', 'import', address, id, ...flags].map(shellWord).join(' ');

@@ -6,7 +6,7 @@ export { SENSITIVE };
 
 const NOT_YET_KNOWN = '(known after apply)';
 
-/** A value on one line, in the style of YAML's flow form. */
+/** Returns a value on one line, in YAML's flow style. */
 export function inline(value: Value): string {
   if (value instanceof Unknown) {
     const { origin } = value;

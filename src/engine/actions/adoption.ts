@@ -1,4 +1,4 @@
-/** What `vmctl import` and `state recover` share. Both record existing objects, and leave any changes to the next apply. */
+/** What `import` and `state recover` share. Both record existing objects, and leave any changes to the next apply. */
 import type { StoredObject } from '../../state/records.ts';
 import type { Commit } from '../../state/store.ts';
 import type { Session } from '../desired/session.ts';

@@ -35,7 +35,7 @@ function whyNotImportable({ decisions, lookups, records }: AdoptionPlan, address
   );
 }
 
-/** Records one object at an address that the manifest declares, and marks it. Returns the decision for each new record. */
+/** Records one object at a declared address, and marks it. Returns the decision for each new record. */
 export async function importObject(session: Session, state: LockedState, address: string, nameOrId: string) {
   const plan = await planAdoption(session, { by: 'command', address, nameOrId });
   const adopted = plan.adopter.adopted.get(address);

@@ -2,7 +2,7 @@ import { type Command, Option } from 'commander';
 import { collect, withDeny, withExecution, withSelection } from '../options.ts';
 import { add } from './command.ts';
 
-export function addChangeCommands(program: Command): void {
+export function addPlanAndApplyCommands(program: Command): void {
   const load = () => import('../commands/apply.ts');
   const replace = ['--replace <address>', 'replace this even if it has not changed (repeatable)', collect] as const;
   const plan = add(
