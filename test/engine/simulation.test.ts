@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import type { CommitSeam } from '../../fixtures/in-process.ts';
 import { simulate } from '../../fixtures/sim/simulate.ts';
 
-/** Only against a hang: on a loaded machine, the work takes many times as long. */
+/** This timeout only catches a hang. It is long because the work takes many times longer on a loaded machine. */
 const patient = { timeout: 15 * 60_000 };
 
 test('random edits, faults and crashes always converge', patient, async () => {

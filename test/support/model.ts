@@ -57,7 +57,7 @@ export class Model {
     return (await this.plan(options)).changes.map(({ action, address }) => `${action} ${address}`);
   }
 
-  /** Gives the writes that landed, without the second step of each create. */
+  /** Returns the writes that took effect, without the second step of each create. */
   async apply(options?: RunOptions) {
     const from = this.host.log.length;
     const { failures, result } = await this.tryApply(options);
@@ -75,11 +75,11 @@ export class Model {
     );
   }
 
-  /** Makes calls such as "fill a" fail. With `landed`, the call takes effect and only its reply is lost. */
-  fail(call: string | undefined, outcome: 'refused' | 'unknown' = 'refused', landed = false) {
+  /** Makes calls such as "fill a" fail. With `takesEffect`, the call takes effect and only its reply is lost. */
+  fail(call: string | undefined, outcome: 'refused' | 'unknown' = 'refused', takesEffect = false) {
     this.host.network = async ({ verb, name, land }) => {
       if (`${verb} ${name}` !== call) return land();
-      if (landed) land();
+      if (takesEffect) land();
       throw new HostError(`no ${call}`, outcome);
     };
     return this;

@@ -1,8 +1,9 @@
 import { isDefinite } from '../../util/errors.ts';
 import type { Removal } from '../plan/removals.ts';
-import { orphanedBy, retire } from '../records/record-index.ts';
+import { orphanedBy, retire } from '../records/transitions.ts';
 import type { StepRunner } from './step-runner.ts';
 
+/** Deletes the object and drops its record. For `forget`, only drops the record. */
 export async function remove(runner: StepRunner, { action }: Removal): Promise<void> {
   const { run } = runner;
   const { key, deleting } = runner.record;
@@ -15,7 +16,7 @@ export async function remove(runner: StepRunner, { action }: Removal): Promise<v
       (context) => runner.kind.write.delete(context),
     );
   } catch (error) {
-    // The host said no, so the object stands, and the manifest may yet want it back.
+    // The host refused, so the object still exists. Clear the flag, in case the manifest declares it again.
     if (!deleting && isDefinite(error) && !run.broken && run.records.get(key)?.deleting)
       await runner.save({ deleting: undefined });
     throw error;

@@ -1,27 +1,28 @@
+/** What an apply reports as it runs. The engine prints nothing itself. */
 import type { Status } from '../../state/records.ts';
 
 export type Activity = 'prepare' | 'import' | 'create' | 'update' | 'resume' | 'detach' | 'delete' | 'forget';
 
-interface About {
+interface EventSubject {
   readonly address: string;
   readonly action: Activity;
 }
 
-export interface Failure extends About {
+export interface Failure extends EventSubject {
   readonly type: 'failed';
   /** It was stopped by a signal, and nothing went wrong. */
   readonly interrupted?: true;
   readonly step?: string;
   readonly message: string;
   readonly remedy?: string;
-  /** How the state now has it. Absent when nothing was left. */
+  /** The status of its record now. Absent if there is no record, or if the state could not be written. */
   readonly status?: Status;
 }
 
 export type ApplyEvent =
-  | (About & { readonly type: 'started' })
-  | (About & { readonly type: 'step'; readonly step: string })
-  | (About & { readonly type: 'progress'; readonly message: string })
-  | (About & { readonly type: 'done'; readonly elapsedMs: number })
-  | (About & { readonly type: 'skipped' })
+  | (EventSubject & { readonly type: 'started' })
+  | (EventSubject & { readonly type: 'step'; readonly step: string })
+  | (EventSubject & { readonly type: 'progress'; readonly message: string })
+  | (EventSubject & { readonly type: 'done'; readonly elapsedMs: number })
+  | (EventSubject & { readonly type: 'skipped' })
   | Failure;

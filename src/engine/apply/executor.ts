@@ -5,18 +5,21 @@ import type { Desired } from '../desired/desired.ts';
 import { asPlanned } from '../desired/expand.ts';
 import type { Decision } from '../plan/decide.ts';
 import { withAssumedValues } from '../plan/imports/records.ts';
-import type { Operation } from '../plan/order/operations.ts';
+import type { Detach, Operation, Put } from '../plan/order/operations.ts';
+import type { Removal } from '../plan/removals.ts';
 import { newRecord } from './create.ts';
 import { remove } from './delete.ts';
 import type { Activity, Failure } from './events.ts';
 import { hasStaleMark, rewriteMark } from './mark.ts';
-import { becomeReady, keep, put } from './put.ts';
+import { keep, put } from './put.ts';
+import { becomeReady } from './ready.ts';
 import type { Resolver } from './resolve.ts';
 import type { Run } from './run.ts';
+import { schedule } from './schedule.ts';
 import { StepRunner } from './step-runner.ts';
 import { detach } from './update.ts';
 
-/** Undefined for an operation that changes nothing on a host. */
+/** What an operation is called in events. Undefined for one that changes nothing on a host. */
 export function activityOf(operation: Operation): Activity | undefined {
   if (operation.type === 'remove') return operation.removal?.action;
   if (operation.type === 'detach') return 'detach';
@@ -25,15 +28,24 @@ export function activityOf(operation: Operation): Activity | undefined {
   return imported ? 'import' : action === 'keep' ? undefined : action;
 }
 
+/** A node of the graph that is run: an operation, the `prepare` of a create, or the point at which all are prepared. */
+type Task = Operation | { readonly type: 'prepare'; readonly put: Put } | { readonly type: 'prepared' };
+
+function needsPrepare(operation: Operation): operation is Put {
+  if (operation.type !== 'put' || !operation.decision.desired.kind.read.prepare) return false;
+  return activityOf(operation) === 'create' || operation.decision.prior?.phase === 'creating';
+}
+
 /** One operation under way. */
 interface Attempt {
   readonly action: Activity;
   runner?: StepRunner;
+  /** Emits `started`, once. An operation that never calls this and succeeds is not shown. */
   begin(): void;
 }
 
-/** Carries out single operations, a bounded number at a time, and reports on each. */
-export class Performer {
+/** Runs the operations of a plan in their order, a bounded number at a time, and emits events for each. */
+export class Executor {
   readonly failures: Failure[] = [];
   readonly finished = new Set<Operation>();
   private readonly slots: Semaphore;
@@ -46,8 +58,26 @@ export class Performer {
     this.slots = new Semaphore(parallelism);
   }
 
-  /** Only work that has progress to show is announced: most images are already at hand. */
-  prepare({ desired }: Decision): Promise<boolean> {
+  /** Every delete and detach waits until all creates are prepared, so that a failed download destroys nothing. */
+  executeAll(operations: readonly Operation[]): Promise<void> {
+    const preparations = new Map(
+      operations.filter(needsPrepare).map((put): [Task, Task] => [put, { type: 'prepare', put }]),
+    );
+    const prepared: Task = { type: 'prepared' };
+    const waitsFor = (task: Task): Iterable<Task> => {
+      if (task.type === 'prepare') return [];
+      if (task.type === 'prepared') return preparations.values();
+      const gate = task.type === 'put' ? preparations.get(task) : activityOf(task) && prepared;
+      return gate ? [...task.waitsFor, gate] : task.waitsFor;
+    };
+    return schedule([...preparations.values(), prepared, ...operations], waitsFor, async (task) => {
+      if (task.type === 'prepared') return true;
+      return task.type === 'prepare' ? this.prepare(task.put.decision) : this.execute(task);
+    });
+  }
+
+  /** A prepare is shown only once it reports progress, because most have nothing to fetch. */
+  private prepare({ desired }: Decision): Promise<boolean> {
     const { address, kind, spec } = desired;
     return this.report(address, 'prepare', ({ begin }) =>
       this.inSlot(async () => {
@@ -60,26 +90,48 @@ export class Performer {
     );
   }
 
-  async perform(operation: Operation): Promise<boolean> {
+  private async execute(operation: Operation): Promise<boolean> {
     const activity = activityOf(operation);
     if (!activity && operation.type === 'remove') return true;
     const succeeded = await this.report(operation.address, activity ?? 'update', async (attempt) => {
-      if (operation.type === 'put') return this.bringAbout(operation.decision, attempt);
+      if (operation.type === 'put') return this.executePut(operation.decision, attempt);
       await this.inSlot(async () => {
         attempt.begin();
-        if (operation.type === 'detach') {
-          const { decision, targets } = operation;
-          await detach(this.runnerFor(decision.desired, decision, attempt), decision, targets);
-        } else if (operation.removal) {
-          const { object } = operation.removal;
-          const kind = this.run.session.project.catalog.kind(object.kind);
-          attempt.runner = new StepRunner(this.run, kind, object, attempt.action, { delete: object.deleteTimeoutMs });
-          await remove(attempt.runner, operation.removal);
-        }
+        if (operation.type === 'detach') await this.executeDetach(operation, attempt);
+        else if (operation.removal) await this.executeRemove(operation.removal, attempt);
       });
     });
     if (succeeded) this.finished.add(operation);
     return succeeded;
+  }
+
+  private async executePut(decision: Decision, attempt: Attempt): Promise<void> {
+    if (decision.action === 'keep') {
+      this.run.signal.throwIfAborted();
+      if (decision.imported) attempt.begin();
+      const { desired, runner } = await this.setUp(decision, attempt);
+      await keep(runner, desired, decision);
+      return hasStaleMark(runner.record) ? this.inSlot(() => rewriteMark(runner)) : undefined;
+    }
+    const { desired, runner, waits } = await this.inSlot(async () => {
+      attempt.begin();
+      const { desired, runner } = await this.setUp(decision, attempt);
+      return { desired, runner, waits: await put(runner, desired, decision) };
+    });
+    // Waiting for readiness puts little load on the host, so it does not count against `--parallelism`.
+    if (waits) await becomeReady(runner, desired, this.resolver);
+    this.resolver.finished(desired);
+  }
+
+  private executeDetach({ decision, targets }: Detach, attempt: Attempt): Promise<void> {
+    return detach(this.runnerFor(decision.desired, decision, attempt), decision, targets);
+  }
+
+  private executeRemove(removal: Removal, attempt: Attempt): Promise<void> {
+    const { record } = removal;
+    const kind = this.run.session.project.catalog.kind(record.kind);
+    attempt.runner = new StepRunner(this.run, kind, record, attempt.action, { delete: record.deleteTimeoutMs });
+    return remove(attempt.runner, removal);
   }
 
   private inSlot<T>(work: () => Promise<T>): Promise<T> {
@@ -94,10 +146,11 @@ export class Performer {
     const existing = action === 'replace' ? undefined : prior;
     const record = existing ?? newRecord(desired, records);
     attempt.runner = new StepRunner(this.run, desired.kind, record, attempt.action, desired.timeouts);
-    if (!existing) attempt.runner.introduce(record);
+    if (!existing) attempt.runner.stageNew(record);
     return attempt.runner;
   }
 
+  /** Fills in the values that were unknown at plan, and makes the runner. */
   private async setUp(decision: Decision, attempt: Attempt): Promise<{ desired: Desired; runner: StepRunner }> {
     const desired = await this.resolver.resolve(decision);
     const runner = this.runnerFor(desired, decision, attempt);
@@ -106,24 +159,7 @@ export class Performer {
     return { desired, runner };
   }
 
-  private async bringAbout(decision: Decision, attempt: Attempt): Promise<void> {
-    if (decision.action === 'keep') {
-      this.run.signal.throwIfAborted();
-      if (decision.imported) attempt.begin();
-      const { desired, runner } = await this.setUp(decision, attempt);
-      await keep(runner, desired, decision);
-      return hasStaleMark(runner.record) ? this.inSlot(() => rewriteMark(runner)) : undefined;
-    }
-    const { desired, runner, waits } = await this.inSlot(async () => {
-      attempt.begin();
-      const { desired, runner } = await this.setUp(decision, attempt);
-      return { desired, runner, waits: await put(runner, desired, decision) };
-    });
-    // Waiting for a guest costs nothing, so it holds no slot.
-    if (waits) await becomeReady(runner, desired, this.resolver);
-    this.resolver.finished(desired);
-  }
-
+  /** Runs `work`, and emits `done` or `failed`. Returns whether it succeeded. */
   private async report(address: string, action: Activity, work: (attempt: Attempt) => Promise<void>): Promise<boolean> {
     const { run } = this;
     let startedAt: number | undefined;
@@ -140,8 +176,8 @@ export class Performer {
       // Work that was never begun is skipped, not failed.
       if (startedAt === undefined && error === run.signal.reason) return false;
       const { runner } = attempt;
-      const object = runner && run.records.get(runner.record.key);
-      const status = object && object.phase !== 'abandoned' && !run.broken ? statusOf(object) : undefined;
+      const record = runner && run.records.get(runner.record.key);
+      const status = record && record.phase !== 'abandoned' && !run.broken ? statusOf(record) : undefined;
       const failure: Failure = {
         type: 'failed',
         address,

@@ -1,6 +1,7 @@
 import type { StoredObject } from '../../state/records.ts';
 import type { StepRunner } from './step-runner.ts';
 
+/** Whether the mark on the host has another address than the record, as after a move or an import. */
 export function hasStaleMark({ id, address, markedAddress }: StoredObject): boolean {
   return id !== undefined && address !== markedAddress;
 }

@@ -5,7 +5,9 @@ import { recordedEvaluation, type Session } from '../desired/session.ts';
 import { outputOf } from '../plan/planner.ts';
 import { RecordIndex } from '../records/record-index.ts';
 
-/** None once everything has gone. Until then, those that are not computed from something that went. */
+/**
+ * No outputs are left once every object is gone. After a partial destroy, those that read no deleted resource are kept.
+ */
 export function outputsAfterDestroy({ snapshot, project }: Session, records: RecordIndex): Outputs {
   if (records.all().every(({ phase }) => phase === 'abandoned')) return {};
   const gone = new Set(
@@ -13,9 +15,9 @@ export function outputsAfterDestroy({ snapshot, project }: Session, records: Rec
   );
   // Lenient, since destroy needs no variable values.
   const recorded = recordedEvaluation({ ...project, lenient: true }, new RecordIndex(snapshot.objects));
-  const stands = (name: string) => {
+  const isStillValid = (name: string) => {
     const follow = () => new Diagnostics().attempt(() => asManifestError(() => outputOf(recorded.root, name)));
     return [...recorded.tracker.track(follow).reads].every((address) => !gone.has(address));
   };
-  return Object.fromEntries(Object.entries(snapshot.outputs).filter(([name]) => stands(name)));
+  return Object.fromEntries(Object.entries(snapshot.outputs).filter(([name]) => isStillValid(name)));
 }

@@ -1,33 +1,33 @@
-import { SELF_FIELD } from '../../manifest/load/declarations.ts';
 import type { Observation } from '../../sdk/index.ts';
 import { isCurrent } from '../../state/records.ts';
-import { Interrupted } from '../../util/errors.ts';
 import { equal, type JsonObject } from '../../util/json.ts';
 import { compare } from '../desired/compare.ts';
 import type { Desired } from '../desired/desired.ts';
-import { bookkeeping, storable } from '../desired/stored-form.ts';
+import { storedMetadata, storedSpec } from '../desired/stored-form.ts';
 import type { Decision } from '../plan/decide.ts';
 import { awaitsOwner } from '../plan/removals.ts';
 import { withObservation } from '../records/reconcile-records.ts';
-import { create, observeAfterChange } from './create.ts';
+import { create } from './create.ts';
 import { rewriteMark } from './mark.ts';
-import type { Resolver } from './resolve.ts';
 import type { StepRunner } from './step-runner.ts';
-import { headingFor, update } from './update.ts';
+import { pendingUpdate, update } from './update.ts';
 
-/** Edges and flags are rewritten even when nothing changes on the host. */
+/** Updates the record of an object that needs no change, since its edges and lifecycle flags may still differ. */
 export async function keep(runner: StepRunner, desired: Desired, { seen }: Decision): Promise<void> {
   const { record, kind, run } = runner;
-  const spec = storable(
+  const spec = storedSpec(
     kind,
     desired.lifecycle.ignore_changes.length > 0 || seen ? compare(desired, record, seen).spec : desired.spec,
   );
-  const patch = { ...bookkeeping(desired, run.records), spec };
+  const patch = { ...storedMetadata(desired, run.records), spec };
   if (!equal({ ...record, ...patch }, record)) await runner.save(patch);
 }
 
-/** A new machine's parts are flagged until it stands. The flag goes first, so a crash errs towards guarding them. */
-async function noteService(runner: StepRunner): Promise<void> {
+/**
+ * Flags a new owned part `awaits_owner` until its owner has been created. The flag is cleared before the owner is
+ * recorded as created, so that a crash in between leaves `protect` and `retain` in force.
+ */
+async function updateAwaitsOwner(runner: StepRunner): Promise<void> {
   const { run, record } = runner;
   if (record.owner && !record.everReady && !run.records.current(record.owner)?.everReady)
     runner.stage({ notes: { ...record.notes, awaits_owner: true } });
@@ -36,26 +36,26 @@ async function noteService(runner: StepRunner): Promise<void> {
     await run.commit({ put: parts.map((part) => ({ ...part, notes: { ...part.notes, awaits_owner: undefined } })) });
 }
 
-/** Does the work on the host. Gives whether `becomeReady` must follow. */
+/** Creates, resumes or updates the object, and records the result. Returns whether `becomeReady` must follow. */
 export async function put(runner: StepRunner, desired: Desired, { action, impact }: Decision): Promise<boolean> {
   const { kind, run } = runner;
   let result: { spec: JsonObject; seen: Observation };
   if (action === 'create' || action === 'replace') {
     await create(runner, desired.spec, false);
-    result = { spec: runner.record.spec, seen: await observeAfterChange(runner) };
+    result = { spec: runner.record.spec, seen: await runner.observeAfterChange() };
   } else {
     if (runner.record.phase === 'creating') {
       const { spec, changes } = compare(desired, runner.record, undefined);
-      runner.stage(headingFor(runner, desired, storable(kind, spec), changes));
+      runner.stage(pendingUpdate(runner, desired, storedSpec(kind, spec), changes));
       await create(runner, spec, true);
     }
     result = await update(runner, desired, impact);
   }
-  await noteService(runner);
+  await updateAwaitsOwner(runner);
   const waits = kind.readiness?.ready !== undefined && (kind.readiness?.waits?.(result.spec) ?? true);
   await runner.save({
     ...withObservation(runner.record, result.seen),
-    ...bookkeeping(desired, run.records),
+    ...storedMetadata(desired, run.records),
     spec: result.spec,
     intent: undefined,
     unfinished: undefined,
@@ -64,27 +64,4 @@ export async function put(runner: StepRunner, desired: Desired, { action, impact
   });
   await rewriteMark(runner);
   return waits;
-}
-
-export async function becomeReady(runner: StepRunner, desired: Desired, resolver: Resolver): Promise<void> {
-  const { id = '', spec, everReady } = runner.record;
-  // Steps are read afresh from the manifest, so edits that the plan ignored would run.
-  const ignored = everReady && desired.lifecycle.ignore_changes.includes(SELF_FIELD) && { [SELF_FIELD]: undefined };
-  const withSelf = async () => {
-    await runner.save(withObservation(runner.record, await observeAfterChange(runner)));
-    return (await resolver.withSelf(desired)) as JsonObject;
-  };
-  try {
-    await runner.perform(
-      'ready',
-      () => ({ id, spec: { ...desired.spec, ...spec, ...ignored } as JsonObject, withSelf }),
-      (context) => runner.kind.readiness?.ready?.(context),
-    );
-  } catch (error) {
-    if (!(error instanceof Interrupted) && !runner.run.broken)
-      await runner.save({ readyFailed: true, intent: undefined });
-    throw error;
-  }
-  const seen = await observeAfterChange(runner);
-  await runner.save({ ...withObservation(runner.record, seen), phase: 'ready', everReady: true });
 }

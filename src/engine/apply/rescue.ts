@@ -4,10 +4,10 @@ import { join } from 'node:path';
 import { redactJson } from '../../model/redaction.ts';
 import type { Commit } from '../../state/store.ts';
 
-/** Keeps the result of a step that the state could not take. Gives where all such results are, if anywhere. */
+/** Saves the result of a step that could not be committed. Returns the file with all such results, if there is one. */
 export type Rescue = (commit: Commit) => string | undefined;
 
-/** The intents are on record, so recovery needs none of this. It is for the person who has to look. */
+/** The file is only for people to read. Recovery does not need it, because the intents are in the state. */
 export function rescueToFile(): Rescue {
   let file: string | undefined;
   return ({ put = [], journal }) => {
@@ -17,7 +17,7 @@ export function rescueToFile(): Rescue {
       const objects = put.map(({ address, kind, id, token }) => ({ address, kind, id, token }));
       appendFileSync(file, `${JSON.stringify(redactJson({ step: journal.step, event: journal.event, objects }))}\n`);
     } catch {
-      // The disk that failed the state may fail this too.
+      // The write may fail for the same reason as the commit did.
     }
     return file;
   };

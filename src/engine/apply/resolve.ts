@@ -17,8 +17,8 @@ import { outputOf } from '../plan/planner.ts';
 import { finishLookups } from './lookups.ts';
 import type { Run } from './run.ts';
 
-/** Whether all that was known at plan has come true. */
-function agrees(planned: unknown, actual: unknown): boolean {
+/** Whether every value that was known at plan is still the same. */
+function matchesPlan(planned: unknown, actual: unknown): boolean {
   if (planned instanceof Unknown || planned === undefined) return true;
   if (!hasUnknown(planned) && !isRecord(planned) && !Array.isArray(planned)) return equal(planned, actual);
   if (isReference(planned)) return hasUnknown(planned.$to) || (isReference(actual) && planned.$to === actual.$to);
@@ -26,21 +26,21 @@ function agrees(planned: unknown, actual: unknown): boolean {
     if (!Array.isArray(actual)) return false;
     // An unknown item that turns out to be null drops out of its list.
     return planned.length === actual.length
-      ? planned.every((item, at) => agrees(item, actual[at]))
+      ? planned.every((item, at) => matchesPlan(item, actual[at]))
       : hasUnknown(planned);
   }
   return (
     isRecord(planned) &&
     isRecord(actual) &&
-    Object.entries(planned).every(([key, item]) => agrees(item, own(actual, key)))
+    Object.entries(planned).every(([key, item]) => matchesPlan(item, own(actual, key)))
   );
 }
 
-/** Evaluates the manifest a second time, as the values that were unknown at plan come in. */
+/** Evaluates the manifest again during apply, as the values that were unknown at plan become known. */
 export class Resolver {
   private readonly evaluation: Evaluation;
   private readonly references: ReferenceResolver;
-  private readonly valuesByAddress: Map<string, ResourceValues>;
+  private readonly values: Map<string, ResourceValues>;
   private readonly unfinished = new Set<string>();
   private expanded = false;
 
@@ -49,7 +49,7 @@ export class Resolver {
     plan: Plan,
   ) {
     const { project, providers } = run.session;
-    this.valuesByAddress = new Map(plan.valuesByAddress);
+    this.values = new Map(plan.values);
     for (const [address, { action }] of plan.decisions) if (action !== 'keep') this.unfinished.add(address);
     this.evaluation = evaluateWith(project, project.catalog, ({ address }) => this.valuesAt(address));
     this.references = new ReferenceResolver(project.catalog, providers, (kind, id) =>
@@ -58,13 +58,14 @@ export class Resolver {
   }
 
   private valuesAt(address: string): ResourceValues {
-    return this.valuesByAddress.get(address) as ResourceValues;
+    return this.values.get(address) as ResourceValues;
   }
 
+  /** Makes an object's recorded values available to the resources that depend on it. */
   finished({ address, kind }: Desired): void {
-    const object = this.run.records.current(address);
+    const record = this.run.records.current(address);
     this.unfinished.delete(address);
-    if (object) this.valuesByAddress.set(address, recordedValues(kind, object));
+    if (record) this.values.set(address, recordedValues(kind, record));
   }
 
   /** The object as it should be, with every value known. */
@@ -72,23 +73,23 @@ export class Resolver {
     if (!hasUnknown([planned.spec, planned.triggers])) return planned;
     await this.lookUp(planned.dependencies.keys());
     const actual = await this.run.session.deferredReads.resolve(() => this.describeAgain(planned));
-    const odd = Object.keys(actual.spec).find(
-      (field) => hasUnknown(actual.spec[field]) || !agrees(planned.spec[field], actual.spec[field]),
+    const mismatch = Object.keys(actual.spec).find(
+      (field) => hasUnknown(actual.spec[field]) || !matchesPlan(planned.spec[field], actual.spec[field]),
     );
-    if (odd || hasUnknown(actual.triggers))
+    if (mismatch || hasUnknown(actual.triggers))
       throw new UserError(
-        `${odd ?? 'replace_on'} is not what the plan expected`,
+        `${mismatch ?? 'replace_on'} is not what the plan expected`,
         'Nothing was done to it. Apply again to see a new plan.',
       );
     return { ...actual, dependencies: planned.dependencies };
   }
 
-  /** Makes the lookups that had to wait for values. By default all of them, for the outputs. */
-  lookUp(addresses: Iterable<string> = [...this.valuesByAddress.keys()]): Promise<void> {
-    const { valuesByAddress, unfinished, run } = this;
+  /** Makes the lookups that were deferred. The default is all of them, which the outputs need. */
+  lookUp(addresses: Iterable<string> = [...this.values.keys()]): Promise<void> {
+    const { values, unfinished, run } = this;
     const describeAgain = (address: string) => this.describeAgain({ address });
     return finishLookups(addresses, {
-      valuesByAddress,
+      values,
       unfinished,
       describeAgain,
       hosts: run.session.hosts,
@@ -96,7 +97,7 @@ export class Resolver {
     });
   }
 
-  /** The spec with `self` standing for the object as it is now recorded. */
+  /** The spec with `self` evaluated as the object that is now recorded. */
   async withSelf(desired: Desired): Promise<Spec> {
     this.finished(desired);
     return (await this.run.session.deferredReads.resolve(() => this.describeAgain(desired, true))).spec;
@@ -120,27 +121,27 @@ export class Resolver {
       references: this.references,
       outside: { deferredReads, signal: this.run.signal },
       valuesOf: ({ address }: Resource) => this.valuesAt(address),
-      valuesAt: (address: string) => this.valuesByAddress.get(address),
+      valuesAt: (address: string) => this.values.get(address),
       pinned: ({ address }: Desired) => this.run.records.current(address)?.spec,
     };
-    const family: Desired[] = [];
+    const parts: Desired[] = [];
     const described = describe(resource, catalog.kind(resource.declaration.kind), context);
     if (resource.declaration.keys.lookup) {
       diagnostics.throwIfFailed();
       return described;
     }
     const owner = expand(described, context, (part) => {
-      family.push(part);
-      if (this.valuesByAddress.has(part.address)) return this.valuesAt(part.address);
+      parts.push(part);
+      if (this.values.has(part.address)) return this.valuesAt(part.address);
       throw new UserError(`${part.address} was not in the plan`, 'Give it values that are known at plan.');
     });
     diagnostics.throwIfFailed();
-    const found = [owner, ...family].find(({ address }) => address === planned.address);
+    const found = [owner, ...parts].find(({ address }) => address === planned.address);
     if (!found) throw new UserError('it turned out not to be needed', 'Apply again to see a new plan.');
     return found;
   }
 
-  /** An output that cannot be worked out, after a failure or with `--target`, keeps its last value. */
+  /** An output that cannot be evaluated, after a failure or with `--target`, keeps its last value. */
   outputs(previous: Outputs, diagnostics: Diagnostics): Outputs {
     const { root, tracker } = this.evaluation;
     tracker.forgetProvisional();

@@ -9,10 +9,12 @@ import { rescueToFile } from './rescue.ts';
 
 /** What all the operations of one apply share. */
 export class Run {
-  private readonly halt = new AbortController();
+  private readonly abortController = new AbortController();
   /** No step starts once this aborts: on an interrupt, or when the state cannot be written. */
-  readonly signal = this.halt.signal;
+  readonly signal = this.abortController.signal;
+  /** Whether this run has tried to commit anything. */
   written = false;
+  /** Set once the state cannot be written. */
   broken?: UserError;
   private cause?: unknown;
   private rescueFile?: string;
@@ -26,18 +28,18 @@ export class Run {
   ) {
     const { signal } = session.hosts.environment;
     setMaxListeners(0, this.signal);
-    if (signal.aborted) this.halt.abort(signal.reason);
-    signal.addEventListener('abort', () => this.halt.abort(signal.reason), { once: true });
-    state.lost?.addEventListener('abort', () => this.breakDown(state.lost?.reason), { once: true });
+    if (signal.aborted) this.abortController.abort(signal.reason);
+    signal.addEventListener('abort', () => this.abortController.abort(signal.reason), { once: true });
+    state.lost?.addEventListener('abort', () => this.stopOnStateError(state.lost?.reason), { once: true });
   }
 
-  /** Masked here, since a display may cut a line in the middle of a secret. */
+  /** Progress is masked here, because a display may cut a line in the middle of a secret. */
   emit(event: ApplyEvent): void {
     this.show(event.type === 'progress' ? { ...event, message: redact(event.message) } : event);
   }
 
   async commit(commit: Commit): Promise<void> {
-    // The ledger runs ahead, so that commits which are under way together see one another.
+    // Update the index first, so that concurrent operations see this change while it is being written.
     this.records.apply(commit);
     try {
       if (this.broken) throw this.broken;
@@ -45,18 +47,20 @@ export class Run {
       await this.state.commit(commit);
     } catch (error) {
       this.rescueFile = this.rescue(commit);
-      throw this.breakDown(error);
+      throw this.stopOnStateError(error);
     }
   }
 
-  /** The first cause stands. A step that was still running may add a file to speak of. */
-  private breakDown(cause: unknown): UserError {
+  /**
+   * Stops the run. The first cause is the one reported. A step that ends later may add the rescue file to the remedy.
+   */
+  private stopOnStateError(cause: unknown): UserError {
     this.cause ??= cause;
     const saved = this.rescueFile ? ` The results that could not be saved are in ${this.rescueFile}.` : '';
     const remedy = `${remedyOf(this.cause) ?? 'Mend the cause.'} No further step was started. Apply again: that finds whatever was made.${saved}`;
     if (this.broken?.remedy !== remedy)
       this.broken = new UserError(`cannot write the state: ${messageOf(this.cause)}`, remedy);
-    this.halt.abort(this.broken);
+    this.abortController.abort(this.broken);
     return this.broken;
   }
 }

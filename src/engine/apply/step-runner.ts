@@ -1,37 +1,38 @@
 import { conceal } from '../../model/redaction.ts';
-import type { Client, Kind, StepContext, Timeouts } from '../../sdk/index.ts';
+import type { Client, Kind, Observation, StepContext, Timeouts } from '../../sdk/index.ts';
 import type { JournalEntry, OperationName, StoredObject } from '../../state/records.ts';
-import { isDefinite, messageOf } from '../../util/errors.ts';
+import { HostError, isDefinite, messageOf } from '../../util/errors.ts';
 import type { JsonObject } from '../../util/json.ts';
 import type { LockRequest } from '../../util/named-locks.ts';
-import { TimedOut, withDeadline } from '../../util/wait.ts';
+import { sleep, TimedOut, withDeadline } from '../../util/wait.ts';
 import { DEFAULT_TIMEOUTS_MS } from '../desired/lifecycle.ts';
 import { track } from '../providers/hosts.ts';
 import { observationOf, type Presence, presenceOf } from '../records/refresh.ts';
 import type { Activity } from './events.ts';
 import type { Run } from './run.ts';
 
-const OBSERVE_MS = 120_000;
+const OBSERVE_TIMEOUT_MS = 120_000;
+const OBSERVE_RETRY_MS = [50, 250, 1000, 3000];
 
 type Patch = Partial<StoredObject>;
 
-export interface Bracket<T> {
+export interface Step<T> {
   readonly operation: OperationName;
   readonly name: string;
   readonly locks?: readonly LockRequest[];
   readonly signal: AbortSignal;
   work(): Promise<T>;
-  /** Committed with the intent, the outcome, or a definite refusal. */
+  /** Changes to the record that are committed with the intent, with a success, and with a definite failure. */
   readonly before?: () => Patch;
   readonly after?: (result: T) => Patch;
   readonly refused?: () => Patch;
 }
 
-/** Works on one record, and brackets each of its driver's steps with two commits. */
+/** Runs a kind's steps for one record, with a commit before and after each, so that a crash can be recovered from. */
 export class StepRunner {
   /** The step that is running, or that failed. */
   step?: string;
-  private introducing = false;
+  private isNew = false;
   private staged: Patch = {};
 
   constructor(
@@ -42,7 +43,7 @@ export class StepRunner {
     private readonly timeouts: Timeouts,
   ) {}
 
-  /** Others may have touched the record meanwhile: deleting a machine taints its parts. */
+  /** Read from the index each time, because other operations can change it: deleting an owner taints its parts. */
   get record(): StoredObject {
     return { ...(this.run.records.get(this.initial.key) ?? this.initial), ...this.staged };
   }
@@ -52,30 +53,41 @@ export class StepRunner {
     this.staged = { ...this.staged, ...patch };
   }
 
-  /** Stages a new record. An old object at its address steps aside in the very commit that announces it. */
-  introduce(record: StoredObject): void {
+  /** Stages a new record. The commit that first writes it also deposes the current record at its address. */
+  stageNew(record: StoredObject): void {
     this.staged = record;
-    this.introducing = true;
+    this.isNew = true;
   }
 
   save(patch: Patch = {}, journal?: JournalEntry): Promise<void> {
-    const old = this.introducing ? this.run.records.current(this.initial.address) : undefined;
+    const old = this.isNew ? this.run.records.current(this.initial.address) : undefined;
     this.initial = { ...this.record, ...patch };
     this.staged = {};
-    this.introducing = false;
+    this.isNew = false;
     return this.run.commit({ put: [...(old ? [{ ...old, deposed: true }] : []), this.initial], journal });
   }
 
   async observe(): Promise<Presence> {
     const { hosts, snapshot } = this.run.session;
     // Reading what a step did is part of recording it, so an interrupt does not cancel it.
-    const host = await hosts.context(this.record.connection, false, AbortSignal.timeout(OBSERVE_MS));
+    const host = await hosts.context(this.record.connection, false, AbortSignal.timeout(OBSERVE_TIMEOUT_MS));
     const presence = presenceOf(await this.kind.read.observe(host, track(this.record, snapshot.lineage)));
     conceal(this.kind.meta.secretAttributes?.map((name) => observationOf(presence)?.attributes[name]));
     return presence;
   }
 
-  bracket<T>({ operation, name, locks = [], signal, work, before, after, refused }: Bracket<T>): Promise<T> {
+  /** Retries, because some hosts list a new object only a moment after they have confirmed it. */
+  async observeAfterChange(): Promise<Observation> {
+    for (const pauseMs of [...OBSERVE_RETRY_MS, undefined]) {
+      const seen = observationOf(await this.observe());
+      if (seen) return seen;
+      if (pauseMs) await sleep(pauseMs, this.run.signal);
+    }
+    throw new HostError('the host accepted the change, but does not show the object', 'unknown', 'Apply again.');
+  }
+
+  /** Commits the step's intent, runs it, and commits its outcome. The intent stays if the outcome is unknown. */
+  runStep<T>({ operation, name, locks = [], signal, work, before, after, refused }: Step<T>): Promise<T> {
     const { address } = this.record;
     const entry = (event: JournalEntry['event'], detail?: string) => ({
       address,
@@ -105,7 +117,7 @@ export class StepRunner {
     });
   }
 
-  /** Runs one of the kind's operations under its deadline. `extend` adds what that operation's context needs. */
+  /** Runs one of the kind's operations under its timeout. `extend` adds what that operation's context needs. */
   async perform<Extra extends object>(
     operation: OperationName,
     extend: (signal: AbortSignal) => Extra,
@@ -128,7 +140,7 @@ export class StepRunner {
         step: async (name: string, work: () => Promise<unknown>, locks?: readonly LockRequest[]) => {
           if (resumable && this.record.done.includes(name)) return;
           const after = () => (resumable ? { done: [...this.record.done, name] } : {});
-          await this.bracket({ operation, name, locks, signal, work, after });
+          await this.runStep({ operation, name, locks, signal, work, after });
         },
         note: (notes: JsonObject) => this.save({ notes: { ...this.record.notes, ...notes } }),
         progress: (message: string) =>

@@ -7,11 +7,10 @@ import { UserError } from '../../util/errors.ts';
 import { equal, type JsonObject } from '../../util/json.ts';
 import { compare, formerSpecs, type JudgedChange, spellings } from '../desired/compare.ts';
 import type { Desired } from '../desired/desired.ts';
-import { edgesOf, storable } from '../desired/stored-form.ts';
+import { edgesOf, storedSpec } from '../desired/stored-form.ts';
 import type { Decision } from '../plan/decide.ts';
 import { withObservation } from '../records/reconcile-records.ts';
 import { observationOf } from '../records/refresh.ts';
-import { observeAfterChange } from './create.ts';
 import type { StepRunner } from './step-runner.ts';
 
 const APPLY_AGAIN = 'Nothing was done to it. Apply again to see a new plan.';
@@ -24,8 +23,10 @@ function inPlace(changes: readonly JudgedChange[]): UnfinishedUpdate['fields'] {
   return changes.flatMap(({ path, effect }) => (isImpact(effect) ? [{ path, effect }] : []));
 }
 
-/** What to record before heading for `spec`. Until it is reached, the object may need both its old and new edges. */
-export function headingFor(
+/**
+ * What to record before an update to `spec` starts. Until it finishes, the record has both its old and its new edges.
+ */
+export function pendingUpdate(
   runner: StepRunner,
   desired: Desired,
   spec: JsonObject,
@@ -42,14 +43,18 @@ export function headingFor(
   };
 }
 
-function holdToPlan(desired: Desired, changes: readonly JudgedChange[], approved: Impact): void {
+/** Refuses a change with a greater impact than the plan showed. A live change is always allowed. */
+function checkWithinPlan(desired: Desired, changes: readonly JudgedChange[], approved: Impact): void {
   const allowed = worst([approved, 'live']);
   const beyond = changes.find(({ effect }) => !isImpact(effect) || worst([effect, allowed]) !== allowed);
   if (!beyond) return;
   throw new UserError(`${spellings(desired.kind, beyond.path)[0]} now needs more than the plan announced`, APPLY_AGAIN);
 }
 
-/** Compares afresh and changes the object in place. Gives the spec that it then has, and how it then looks. */
+/**
+ * Compares with the host again, and changes the object in place. Returns the spec that it then has, and its
+ * observation.
+ */
 export async function update(
   runner: StepRunner,
   desired: Desired,
@@ -65,11 +70,11 @@ export async function update(
     );
   }
   const compared = compare(desired, runner.record, seen);
-  // Finishing an object that never served disturbs nobody.
-  holdToPlan(desired, compared.changes, runner.record.everReady ? approved : worst([approved, 'restart']));
-  const spec = storable(kind, compared.spec);
+  // An object that has never been ready may be restarted, since nobody uses it yet.
+  checkWithinPlan(desired, compared.changes, runner.record.everReady ? approved : worst([approved, 'restart']));
+  const spec = storedSpec(kind, compared.spec);
   const former = formerSpecs(runner.record);
-  runner.stage({ ...withObservation(runner.record, seen), ...headingFor(runner, desired, spec, compared.changes) });
+  runner.stage({ ...withObservation(runner.record, seen), ...pendingUpdate(runner, desired, spec, compared.changes) });
   const changes = runner.record.unfinished?.fields ?? [];
   if (changes.length === 0) return { spec, seen };
 
@@ -85,13 +90,13 @@ export async function update(
     if (after) await runner.save(withObservation(runner.record, after));
     throw error;
   }
-  return { spec, seen: await observeAfterChange(runner) };
+  return { spec, seen: await runner.observeAfterChange() };
 }
 
 export async function detach(runner: StepRunner, { changes }: Decision, targets: readonly Reference[]): Promise<void> {
   const { id, spec, unfinished } = runner.record;
   if (id === undefined) return;
-  // Should the plan be dropped after this, the next one still knows that there is something to put back.
+  // Record the changes as unfinished. If this run stops after the detach, the next plan then still updates the object.
   runner.stage({
     unfinished: {
       specs: unfinished?.specs ?? [],

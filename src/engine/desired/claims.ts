@@ -24,34 +24,40 @@ function claimsOf({ kind, spec }: Claimant): Claim[] {
   return (kind.plan?.claims?.(asPlanned(spec)) ?? []).filter((claim) => claim !== undefined);
 }
 
-/** Claims clash if one is filed under a label that the other looks for. Two subnets overlap if one holds the other. */
-function labelsOf({ connection }: Claimant, { what, value, subnet }: Claim): { filed: string[]; sought: string[] } {
+/**
+ * Two claims clash if one is stored under a label that the other searches under. A subnet has a label for each larger
+ * block, because two subnets overlap exactly if one contains the other.
+ */
+function labelsOf(
+  { connection }: Claimant,
+  { what, value, subnet }: Claim,
+): { storedUnder: string[]; searchedUnder: string[] } {
   const scope = JSON.stringify([hostOf(connection), what]);
   const parsed = subnet && parseSubnet(value);
-  if (!parsed) return { filed: [scope + value], sought: [scope + value] };
+  if (!parsed) return { storedUnder: [scope + value], searchedUnder: [scope + value] };
   const bits = parsed.first.toString(2).padStart(parsed.family === 4 ? 32 : 128, '0');
   const block = (length: number) => `${scope} ${parsed.family} ${bits.slice(0, length)}`;
   const larger = Array.from({ length: parsed.prefix }, (_, length) => block(length));
   const itself = block(parsed.prefix);
   return {
-    filed: [itself, ...larger.map((label) => `inside ${label}`)],
-    sought: [itself, `inside ${itself}`, ...larger],
+    storedUnder: [itself, ...larger.map((label) => `inside ${label}`)],
+    searchedUnder: [itself, `inside ${itself}`, ...larger],
   };
 }
 
-/** Who holds which name, path or subnet. */
+/** Finds the holders of a name, a path or a subnet on a host. */
 export class ClaimIndex<T> {
   private readonly byLabel = new Map<string, { holder: T; held: Claim }[]>();
 
   add(claimant: Claimant, holder: T): void {
     for (const held of claimsOf(claimant)) {
-      for (const label of labelsOf(claimant, held).filed) append(this.byLabel, label, { holder, held });
+      for (const label of labelsOf(claimant, held).storedUnder) append(this.byLabel, label, { holder, held });
     }
   }
 
   clashes(claimant: Claimant): Clash<T>[] {
     return claimsOf(claimant).flatMap((claim) =>
-      labelsOf(claimant, claim).sought.flatMap(
+      labelsOf(claimant, claim).searchedUnder.flatMap(
         (label) => this.byLabel.get(label)?.map((entry) => ({ ...entry, claim })) ?? [],
       ),
     );

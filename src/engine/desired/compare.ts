@@ -16,7 +16,10 @@ export interface Comparison {
   readonly spec: Spec;
 }
 
-/** The ways to write a changed field: `config["a.b"]` and `config.a.b`, or what it is derived from. */
+/**
+ * The ways in which a user may write the path of a field: `config["a.b"]` and `config.a.b`. For a derived field, these
+ * are the fields that it is derived from.
+ */
 export function spellings(kind: Kind, path: FieldChange['path']): readonly string[] {
   return ruleFor(kind, path[0])?.from ?? [follow(kind.meta.schema, path).text, path.join('.')];
 }
@@ -31,15 +34,16 @@ function effectOf({ kind, lifecycle }: Desired, change: FieldChange, seen: Obser
   return effect === 'restart' && seen && kind.machine?.isStopped(seen) ? 'none' : effect;
 }
 
-export function formerSpecs(object: StoredObject): StoredObject['spec'][] {
-  return [object.spec, ...(object.unfinished?.specs ?? [])];
+/** Every spec that may have left values on the host: the last applied, and those of unfinished updates. */
+export function formerSpecs(record: StoredObject): StoredObject['spec'][] {
+  return [record.spec, ...(record.unfinished?.specs ?? [])];
 }
 
-/** Without `seen`, the object is compared as it was last applied. */
-export function compare(desired: Desired, object: StoredObject, seen: Observation | undefined): Comparison {
+/** Finds the changes and their effects. Without `seen`, the comparison is with the spec that was last applied. */
+export function compare(desired: Desired, record: StoredObject, seen: Observation | undefined): Comparison {
   const changes: JudgedChange[] = [];
   const ignored: FieldChange[] = [];
-  for (const change of diff(desired.kind, desired.spec, formerSpecs(object), seen?.values)) {
+  for (const change of diff(desired.kind, desired.spec, formerSpecs(record), seen?.values)) {
     const effect = effectOf(desired, change, seen);
     if (effect === 'ignore') ignored.push(change);
     else changes.push({ ...change, effect });

@@ -1,23 +1,28 @@
-/** Thrown past the planner when it needs a fact that has not been fetched. No `Error`: a stack trace would be waste. */
+/**
+ * Thrown when the planner needs the result of a read that has not been made. Not an `Error`, to save the stack trace.
+ */
 export const SUSPENDED = Symbol('suspended');
 
-type Answer = { readonly value: unknown } | { readonly error: unknown };
+type ReadResult = { readonly value: unknown } | { readonly error: unknown };
 
-/** Keeps planning pure. The planner asks; if the answer is missing, it stops, and is run again once it is in. */
+/**
+ * Keeps the planner synchronous and free of I/O. When it needs a result that is missing, `get` notes the read and
+ * throws `SUSPENDED`. `resolve` then makes all the noted reads together, and runs the planner again.
+ */
 export class DeferredReads {
-  private readonly answered = new Map<string, Answer>();
-  private readonly asked = new Map<string, () => Promise<unknown>>();
+  private readonly results = new Map<string, ReadResult>();
+  private readonly requested = new Map<string, () => Promise<unknown>>();
   private readonly fetching = new Map<string, Promise<void>>();
 
-  get<T>(question: string, ask: () => Promise<T>): T {
-    const answer = this.answered.get(question);
-    if (answer && 'error' in answer) throw answer.error;
-    if (answer) return answer.value as T;
-    if (!this.fetching.has(question)) this.asked.set(question, ask);
+  get<T>(key: string, read: () => Promise<T>): T {
+    const result = this.results.get(key);
+    if (result && 'error' in result) throw result.error;
+    if (result) return result.value as T;
+    if (!this.fetching.has(key)) this.requested.set(key, read);
     throw SUSPENDED;
   }
 
-  /** Runs `work` until it finishes without a missing answer. */
+  /** Runs `work` repeatedly, until it finishes without needing another read. */
   async resolve<T>(work: () => T): Promise<T> {
     for (;;) {
       try {
@@ -25,20 +30,20 @@ export class DeferredReads {
       } catch (error) {
         if (error !== SUSPENDED) throw error;
       }
-      for (const [question, ask] of this.asked) this.fetching.set(question, this.fetch(question, ask));
-      this.asked.clear();
+      for (const [key, read] of this.requested) this.fetching.set(key, this.fetch(key, read));
+      this.requested.clear();
       await Promise.all(this.fetching.values());
     }
   }
 
-  private async fetch(question: string, ask: () => Promise<unknown>): Promise<void> {
-    const answer = await Promise.resolve()
-      .then(ask)
+  private async fetch(key: string, read: () => Promise<unknown>): Promise<void> {
+    const result = await Promise.resolve()
+      .then(read)
       .then(
         (value) => ({ value }),
         (error: unknown) => ({ error }),
       );
-    this.answered.set(question, answer);
-    this.fetching.delete(question);
+    this.results.set(key, result);
+    this.fetching.delete(key);
   }
 }

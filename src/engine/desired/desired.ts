@@ -14,12 +14,13 @@ export interface Desired {
   readonly connection: Connection;
   readonly spec: Spec;
   readonly sensitive: readonly string[];
-  /** Address to the reason for the edge. */
+  /** For each address that it depends on, the reason. */
   readonly dependencies: ReadonlyMap<string, string>;
   readonly lifecycle: Lifecycle;
   readonly timeouts: Timeouts;
-  /** What `replace_on` comes to. */
+  /** The value of `lifecycle.replace_on`. */
   readonly triggers?: Value;
+  /** A reference to the object of this kind and name, as if the user had written the name. */
   referenceNamed(kind: string, name: string): Spec;
   placeOf(path: Path, inKey?: boolean): Place;
 }

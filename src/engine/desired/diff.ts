@@ -36,18 +36,23 @@ class FieldDiff {
 
   walk(path: Path, wanted: unknown, applied: unknown, found: unknown): void {
     const actual = found ?? undefined;
-    // Only what the manifest sets, or used to set, is ours.
+    // vmctl manages only the values that the manifest sets, or used to set.
     if (wanted === undefined && (applied === undefined || actual === undefined)) return;
     const { identify } = this.rule;
-    const [ours, former, theirs] =
+    const [wantedItems, former, actualItems] =
       identify && path.length === 1
         ? [wanted, applied, actual].map((list) => byIdentity(list, identify) ?? list)
         : [wanted, applied, actual];
     const wholeItem = identify && path.length === 2 && (wanted === undefined || actual === undefined);
-    if (!wholeItem && isMapLike(ours) && isMapLike(theirs)) {
+    if (!wholeItem && isMapLike(wantedItems) && isMapLike(actualItems)) {
       const before = isMapLike(former) ? former : undefined;
-      for (const key of new Set([...Object.keys(ours ?? {}), ...Object.keys(before ?? {})])) {
-        this.walk([...path, key], own(ours, key) ?? undefined, own(before, key) ?? undefined, own(theirs, key));
+      for (const key of new Set([...Object.keys(wantedItems ?? {}), ...Object.keys(before ?? {})])) {
+        this.walk(
+          [...path, key],
+          own(wantedItems, key) ?? undefined,
+          own(before, key) ?? undefined,
+          own(actualItems, key),
+        );
       }
     } else if (!this.same(wanted, actual, path)) this.changes.push({ path, before: actual, after: wanted });
   }
@@ -76,7 +81,10 @@ class FieldDiff {
     );
   }
 
-  /** The host cannot tell a replacement from its namesake, but the applied reference can. */
+  /**
+   * A replacement may have the same name and id as the old target. Only the incarnation in the applied reference tells
+   * them apart.
+   */
   private wasReplaced({ incarnation, address, $to }: Reference): boolean {
     if (!incarnation || this.appliedReferences.some((applied) => applied.incarnation === incarnation)) return false;
     return this.appliedReferences.some((applied) => applied.address === address || applied.$to === $to);
@@ -84,8 +92,8 @@ class FieldDiff {
 }
 
 /**
- * What differs in meaning. `applied` holds every spec that may have left values on the host, and stands in for the
- * fields that `seen` lacks.
+ * Returns the differences between `wanted` and the host, ignoring those of spelling. `applied` has every spec that may
+ * have left values on the host. It also supplies the fields that `seen` lacks.
  */
 export function diff(kind: Kind, wanted: Spec, applied: readonly Spec[], seen: Spec | undefined): FieldChange[] {
   const changes = new Map<string, FieldChange>();
@@ -103,18 +111,18 @@ export function diff(kind: Kind, wanted: Spec, applied: readonly Spec[], seen: S
   return [...changes.values()];
 }
 
-function put(holder: unknown, [key, ...rest]: Path, value: unknown, identify?: string): unknown {
+function setAt(holder: unknown, [key, ...rest]: Path, value: unknown, identify?: string): unknown {
   if (key === undefined) return value;
-  if (identify) return Object.values(put(byIdentity(holder, identify), [key, ...rest], value) as object);
+  if (identify) return Object.values(setAt(byIdentity(holder, identify), [key, ...rest], value) as object);
   const entries = isRecord(holder) ? holder : {};
-  const result = { ...entries, [key]: put(own(entries, String(key)), rest, value) };
+  const result = { ...entries, [key]: setAt(own(entries, String(key)), rest, value) };
   return Object.fromEntries(Object.entries(result).filter(([, item]) => item !== undefined));
 }
 
-/** The spec without these changes. */
+/** Returns the spec with these changes undone. */
 export function revert(kind: Kind, spec: Spec, changes: readonly FieldChange[]): Spec {
   return changes.reduce((result, { path: [field = '', ...rest], before }) => {
-    const value = put(result[field], rest, before, ruleFor(kind, field)?.identify);
-    return put(result, [field], value) as Spec;
+    const value = setAt(result[field], rest, before, ruleFor(kind, field)?.identify);
+    return setAt(result, [field], value) as Spec;
   }, spec);
 }

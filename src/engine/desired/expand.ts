@@ -5,17 +5,18 @@ import type { ExpandTools, Planned } from '../../sdk/index.ts';
 import { Interrupted, UserError } from '../../util/errors.ts';
 import type { JsonObject } from '../../util/json.ts';
 import type { Catalog } from '../providers/catalog.ts';
+import { firstName } from './addresses.ts';
 import type { DeferredReads } from './deferred-reads.ts';
 import type { Desired } from './desired.ts';
 import { type ResourceValues, referenceFor, type Spec } from './resource-values.ts';
 
-export interface Expanding {
+export interface ExpandContext {
   readonly catalog: Catalog;
   readonly diagnostics: Diagnostics;
-  /** Absent when only checking, which asks nothing of the outside. */
+  /** Absent in `validate`, which does no I/O. */
   readonly outside?: { readonly deferredReads: DeferredReads; readonly signal: AbortSignal };
   valuesAt(address: string): ResourceValues | undefined;
-  /** The stored spec whose derived values still hold. */
+  /** The stored spec, if its derived fields (such as an image's digest) are to be kept. */
   pinned(desired: Desired): JsonObject | undefined;
 }
 
@@ -23,9 +24,11 @@ export function asPlanned(spec: Spec): Planned<JsonObject> {
   return spec as Planned<JsonObject>;
 }
 
-/** A part follows its owner's lifecycle. Of `ignore_changes`, it takes what covers it or lies inside it. */
+/**
+ * An owned part inherits its owner's lifecycle. It takes the `ignore_changes` entries that cover it or point into it.
+ */
 function partOf(owner: Desired, key: string, catalog: Catalog, kind: string, spec: Spec): Desired {
-  const field = key.replace(/[.[].*/s, '');
+  const field = firstName(key);
   const ignored = owner.lifecycle.ignore_changes.flatMap((path) => {
     if (isWithin(key, path)) return Object.keys(catalog.kind(kind).meta.rules);
     return isWithin(path, key) ? [path.slice(key.length + 1)] : [];
@@ -43,7 +46,8 @@ function partOf(owner: Desired, key: string, catalog: Catalog, kind: string, spe
   };
 }
 
-function derive(desired: Desired, spec: Spec, context: Expanding): Spec {
+/** Adds the fields that need I/O. A failure is reported at the field that they are derived from. */
+function derive(desired: Desired, spec: Spec, context: ExpandContext): Spec {
   const { outside } = context;
   const pinned = outside && desired.kind.plan?.derive && context.pinned(desired);
   const work = outside && desired.kind.plan?.derive?.(asPlanned(spec), pinned);
@@ -59,17 +63,23 @@ function derive(desired: Desired, spec: Spec, context: Expanding): Spec {
   }
 }
 
-/** Lets the kind complete its spec. `settlePart` is given each owned part, and says what becomes of it. */
-export function expand(desired: Desired, context: Expanding, decidePart: (part: Desired) => ResourceValues): Desired {
-  // The planner records a part only once its whole family is decided.
+/**
+ * Runs the kind's `expand` and `derive`. `decidePart` is called with each owned part, and returns the part's values.
+ */
+export function expand(
+  desired: Desired,
+  context: ExpandContext,
+  decidePart: (part: Desired) => ResourceValues,
+): Desired {
+  // Kept here because the planner records the parts only after their owner has been decided.
   const parts = new Map<string, ResourceValues>();
   const valuesAt = (address: string) => parts.get(address) ?? context.valuesAt(address);
   const tools: ExpandTools = {
     own: (key, kind, spec) => {
       const part = expand(partOf(desired, key, context.catalog, kind, spec), { ...context, valuesAt }, decidePart);
-      const resourceValues = decidePart(part);
-      parts.set(part.address, resourceValues);
-      return referenceFor(resourceValues) as ReturnType<ExpandTools['own']>;
+      const values = decidePart(part);
+      parts.set(part.address, values);
+      return referenceFor(values) as ReturnType<ExpandTools['own']>;
     },
     named: (kind, name) => desired.referenceNamed(kind, name) as ReturnType<ExpandTools['named']>,
     target: (reference) => (isReference(reference) && reference.address ? valuesAt(reference.address) : undefined),

@@ -24,6 +24,8 @@ export const timeoutsSchema = z.strictObject({
 
 export type Lifecycle = z.output<typeof lifecycleSchema>;
 
+export const DEFAULT_LIFECYCLE = lifecycleSchema.parse({});
+
 const MINUTE_MS = 60_000;
 
 export const DEFAULT_TIMEOUTS_MS = {
@@ -33,4 +35,5 @@ export const DEFAULT_TIMEOUTS_MS = {
   ready: 5 * MINUTE_MS,
 } as const;
 
+/** For how long a create call that got no answer may still complete, unless the kind sets `lateMs`. */
 export const DEFAULT_LATE_MS = 60 * MINUTE_MS;

@@ -3,7 +3,6 @@ import { ManifestError } from '../../model/diagnostic.ts';
 import type { Kind, Observation } from '../../sdk/index.ts';
 import { Interrupted, UserError } from '../../util/errors.ts';
 import type { Hosts } from '../providers/hosts.ts';
-import { sameHost } from '../providers/providers.ts';
 import type { RecordIndex } from '../records/record-index.ts';
 import type { Desired } from './desired.ts';
 import { diff } from './diff.ts';
@@ -12,11 +11,16 @@ import { attributesOf, type ResourceValues } from './resource-values.ts';
 
 export class NoMatch extends UserError {}
 
-function label({ id, values }: Observation): string {
+function labelOf({ id, values }: Observation): string {
   return typeof values.name === 'string' ? `${values.name} (${id})` : id;
 }
 
-export async function findOne({ kind, spec, connection }: Desired, hosts: Hosts, bulk: boolean): Promise<Observation> {
+/** Finds the one existing object that has all the fields of a `lookup`. */
+export async function findMatch(
+  { kind, spec, connection }: Desired,
+  hosts: Hosts,
+  bulk: boolean,
+): Promise<Observation> {
   if (!kind.read.search) throw new UserError(`a ${kind.meta.name} cannot be looked up`, 'Declare it as a resource.');
   const { id, ...fields } = spec;
   const host = await hosts.context(connection, bulk);
@@ -26,25 +30,26 @@ export async function findOne({ kind, spec, connection }: Desired, hosts: Hosts,
   if (only && found.length === 1) return only;
   if (only) {
     throw new UserError(
-      `${found.length} objects match this lookup: ${found.map(label).join(', ')}`,
+      `${found.length} objects match this lookup: ${found.map(labelOf).join(', ')}`,
       'Add a field, or give the id.',
     );
   }
   const others = candidates.length > 0 ? candidates : await kind.read.search(host, undefined, asPlanned(fields));
   const remedy =
-    others.length > 0 ? `The host has: ${others.slice(0, 20).map(label).join(', ')}.` : 'The host has none.';
+    others.length > 0 ? `The host has: ${others.slice(0, 20).map(labelOf).join(', ')}.` : 'The host has none.';
   throw new NoMatch(`no ${kind.meta.name} matches this lookup`, remedy);
 }
 
-export function valuesOf(desired: Desired, found: Observation, records: RecordIndex): ResourceValues {
+export function lookupValues(desired: Desired, found: Observation, records: RecordIndex): ResourceValues {
   const { address, kind, connection, sensitive } = desired;
-  // It may find one of our own objects, whose holders must then let go before that is replaced.
-  const incarnation = records.withId(kind.meta.name, found.id).find((it) => sameHost(it.connection, connection))?.key;
+  // A lookup may find an object that this state manages. Its key orders the users of the lookup around a replacement.
+  const incarnation = records.onHost(connection, kind.meta.name, found.id)[0]?.key;
   const attributes = attributesOf(kind, address, found);
   return { address, kind: kind.meta.name, incarnation, spec: found.values, attributes, sensitive };
 }
 
-export function placed(error: unknown, desired: Desired): unknown {
+/** Adds the lookup's place in the manifest to an error that is meant for the user. */
+export function atDeclaration(error: unknown, desired: Desired): unknown {
   if (!(error instanceof UserError) || error instanceof Interrupted) return error;
   return new ManifestError(error.message, desired.placeOf([]), error.remedy);
 }

@@ -13,7 +13,7 @@ export interface ProjectSource extends VariableSources {
 
 export interface Project extends Inputs {
   readonly catalog: Catalog;
-  /** The mistakes found in loading. Checking goes on around them, so that all are reported at once. */
+  /** The errors found while loading. Checking continues past them, so that all are reported at once. */
   readonly diagnostics: Diagnostics;
 }
 

@@ -15,7 +15,7 @@ export class ReferenceResolver {
   constructor(
     private readonly catalog: Catalog,
     private readonly providers: Providers,
-    /** The addresses recorded for an id. Paths, which serve as ids, repeat across hosts. */
+    /** The addresses recorded for an id. There may be several, because an id such as a path can repeat across hosts. */
     private readonly addressesOf: (kind: string, id: string) => readonly string[],
   ) {}
 
@@ -28,12 +28,12 @@ export class ReferenceResolver {
   ): Resource | undefined {
     const { instances, tracker } = from.scope.evaluation;
     const host = tracker.track(() => this.providers.choose(from)).value;
-    const isNear = (other: Resource) => sameHost(host, tracker.track(() => this.providers.choose(other)).value);
+    const isOnSameHost = (other: Resource) => sameHost(host, tracker.track(() => this.providers.choose(other)).value);
     if (value instanceof Resource) {
       if (value.declaration.kind !== role.kind && this.catalog.declarable(value.declaration.kind)) {
         throw new ManifestError(`expected a ${role.kind}, not ${value.label}`, place(), `Refer to a ${role.kind}.`);
       }
-      if (isNear(value) || from.scope.evaluation.inputs.lenient) return value;
+      if (isOnSameHost(value) || from.scope.evaluation.inputs.lenient) return value;
       throw new ManifestError(`${value.address} is on another host`, place(), 'Give both the same provider.');
     }
     if (value instanceof Unknown) {
@@ -50,12 +50,12 @@ export class ReferenceResolver {
     const parent = role.parentFrom === undefined ? undefined : this.nameIn(siblings[role.parentFrom]);
     const parentField = this.catalog.kind(role.kind).meta.parent;
     const hasParent = (other: Resource) => {
-      const theirs =
+      const theirParent =
         parent && parentField ? this.nameIn(tracker.track(() => other.field(parentField)).value) : undefined;
-      return theirs === undefined || theirs === parent;
+      return theirParent === undefined || theirParent === parent;
     };
     const candidates = [...byId.filter((item) => item instanceof Resource), ...(names.get(String(value)) ?? [])];
-    const found = [...new Set(candidates)].filter((other) => other !== from && isNear(other) && hasParent(other));
+    const found = [...new Set(candidates)].filter((other) => other !== from && isOnSameHost(other) && hasParent(other));
     if (found.length <= 1) return found[0];
     const choices = found.map(({ address }) => `\${{ ${address} }}`).join(' or ');
     throw new ManifestError(`"${value}" names several resources`, place(), `Write ${choices}.`);
@@ -66,7 +66,10 @@ export class ReferenceResolver {
     return typeof name === 'string' || typeof name === 'number' ? String(name) : undefined;
   }
 
-  /** Declared resources of a kind by name. One whose name needs the asking resource cannot be its target. */
+  /**
+   * The declared resources of a kind, by name. One whose name depends on `from` is left out, since `from` cannot refer
+   * to it.
+   */
   private names(from: Resource, kind: string): Map<string, Resource[]> {
     const known = this.namesByKind.get(kind);
     if (known) return known;

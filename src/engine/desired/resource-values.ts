@@ -5,49 +5,50 @@ import type { StoredObject } from '../../state/records.ts';
 
 export type Spec = Readonly<Record<string, unknown>>;
 
-/** What a resource is, or will be, to the expressions and references that mention it. */
+/** What expressions and references can read of a resource. Values that apply has yet to produce are unknown. */
 export interface ResourceValues {
   readonly address: string;
   readonly kind: string;
+  /** The key of its record, which a replacement changes. Absent if the object does not exist yet. */
   readonly incarnation?: string;
   readonly spec: Spec;
-  /** With `id`. */
+  /** Includes `id`. */
   readonly attributes: Readonly<Record<string, Value>>;
   readonly sensitive: readonly string[];
   /** Set for a lookup that is deferred until apply: the addresses that it waits for. */
   readonly awaits?: readonly string[];
 }
 
-type Facts = Pick<StoredObject, 'id' | 'attributes'> & Partial<Pick<StoredObject, 'sensitive'>>;
+type RecordedFacts = Pick<StoredObject, 'id' | 'attributes'> & Partial<Pick<StoredObject, 'sensitive'>>;
 
-/** `isOpen` picks the attributes that apply may still change. */
+/** The attributes for which `mayChange` is true are returned as unknown. Without `facts`, all of them are. */
 export function attributesOf(
   kind: Kind,
   address: string,
-  facts: Facts | undefined,
-  isOpen: (name: string, value: Value) => boolean = () => false,
+  facts: RecordedFacts | undefined,
+  mayChange: (name: string, value: Value) => boolean = () => false,
 ): Record<string, Value> {
   const attributes: Record<string, Value> = { id: facts?.id ?? new Unknown({ address, attribute: 'id' }) };
   for (const attribute in kind.meta.attributes) {
     const recorded = (facts?.attributes[attribute] ?? null) as Value;
-    const value = !facts || isOpen(attribute, recorded) ? new Unknown({ address, attribute }) : recorded;
+    const value = !facts || mayChange(attribute, recorded) ? new Unknown({ address, attribute }) : recorded;
     attributes[attribute] = kind.meta.secretAttributes?.includes(attribute) ? new Secret(value) : value;
   }
-  // A host may build an id or an attribute from a sensitive field, as a path from a name.
+  // A host may build an id or an attribute from a sensitive field, such as a path from a name.
   for (const [name, value] of facts?.sensitive?.length ? Object.entries(attributes) : [])
     if (mentionsSecret(value)) attributes[name] = new Secret(value);
   return attributes;
 }
 
-export function recordedValues(kind: Kind, object: StoredObject): ResourceValues {
-  const { address, key, spec, sensitive } = object;
+export function recordedValues(kind: Kind, record: StoredObject): ResourceValues {
+  const { address, key, spec, sensitive } = record;
   return {
     address,
     kind: kind.meta.name,
     incarnation: key,
     spec,
     sensitive,
-    attributes: attributesOf(kind, address, object),
+    attributes: attributesOf(kind, address, record),
   };
 }
 

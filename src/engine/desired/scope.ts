@@ -8,7 +8,10 @@ import { own } from '../../util/json.ts';
 import type { Catalog } from '../providers/catalog.ts';
 import { futureValues, type ResourceValues } from './resource-values.ts';
 
-/** Evaluates a manifest against outcomes. A resource offers its attributes, and its fields as they were written. */
+/**
+ * Evaluates a manifest, with `valuesOf` supplying what is known of each resource. In an expression, `resource.name` is
+ * the field as written if there is one, then the attribute, then the default of the field.
+ */
 export function evaluateWith(
   inputs: Inputs,
   catalog: Catalog,
@@ -43,7 +46,7 @@ export function evaluateWith(
   return new Evaluation(inputs, resourceScope);
 }
 
-/** The instances that can be listed with no host and no state. Mistakes are left for the planner to report. */
+/** Lists the instances that are known without a host or a state. Errors are left for the planner to report. */
 export function listResources(inputs: Inputs, catalog: Catalog): Resource[] {
   const valuesOf = ({ address, declaration }: Resource) => futureValues(catalog.kind(declaration.kind), address);
   const ignored = new Diagnostics();

@@ -7,28 +7,32 @@ import { type Reconciled, reconcileRecords } from '../records/reconcile-records.
 import { RecordIndex } from '../records/record-index.ts';
 import { refresh } from '../records/refresh.ts';
 import { isTombstone } from '../records/tombstones.ts';
+import { lifecycleOf } from './decode-keys.ts';
 import { DeferredReads } from './deferred-reads.ts';
-import { lifecycleOf } from './describe.ts';
 import type { Lifecycle } from './lifecycle.ts';
 import { formerAddresses } from './moves.ts';
 import type { Project } from './project.ts';
 import { futureValues, recordedValues } from './resource-values.ts';
 import { evaluateWith } from './scope.ts';
 
+/** Evaluates the manifest against `records`. The attributes of a resource that has no record are unknown. */
 export function recordedEvaluation(project: Project, records: RecordIndex): Evaluation {
   return evaluateWith(project, project.catalog, ({ address, declaration }) => {
     const kind = project.catalog.kind(declaration.kind);
-    const object = records.current(address);
-    return object?.kind === kind.meta.name ? recordedValues(kind, object) : futureValues(kind, address);
+    const record = records.current(address);
+    return record?.kind === kind.meta.name ? recordedValues(kind, record) : futureValues(kind, address);
   });
 }
 
-/** A project, a state and the connections between them, from plan to the end of apply. */
+/** A project, a snapshot of its state and the open connections, for the length of one command. */
 export class Session {
   readonly providers: Providers;
   readonly hosts: Hosts;
   readonly deferredReads = new DeferredReads();
-  /** The manifest against the state as it was recorded. Connections must be known before any host is asked. */
+  /**
+   * The manifest evaluated against the stored records. Providers use it, because they are needed before any host is
+   * read.
+   */
   readonly recorded: Evaluation;
 
   constructor(
@@ -41,19 +45,22 @@ export class Session {
     this.hosts = new Hosts(project.catalog, this.providers, environment);
   }
 
-  /** Asks the hosts about every record. */
+  /** Asks the hosts about every record, and corrects the records by the answers. */
   async reconcileRecords(): Promise<Reconciled> {
     const { providers, hosts, snapshot } = this;
     const { catalog } = this.project;
     await catalog.load(snapshot.objects.map(({ connection }) => connection.driver));
-    const objects = snapshot.objects.filter((object) => !isTombstone(object)).map((object) => catalog.upgrade(object));
+    const records = snapshot.objects.filter((record) => !isTombstone(record)).map((record) => catalog.upgrade(record));
     return reconcileRecords(
-      await refresh(objects, { catalog, providers, hosts, lineage: snapshot.lineage }),
+      await refresh(records, { catalog, providers, hosts, lineage: snapshot.lineage }),
       Date.now(),
     );
   }
 
-  /** By address, for commands that need no variable values: those that can be worked out without them. */
+  /**
+   * The lifecycles that can be evaluated, by address. For commands that do not require variable values, such as
+   * destroy.
+   */
   declaredLifecycles(): Map<string, Lifecycle> {
     const lifecycles = new Map<string, Lifecycle>();
     const recorded = new Set(this.snapshot.objects.filter(isCurrent).map(({ address }) => address));

@@ -1,3 +1,4 @@
+/** How a desired resource is written into its record. */
 import { hasUnknown } from '../../model/value.ts';
 import type { Kind } from '../../sdk/index.ts';
 import type { Edge, StoredObject } from '../../state/records.ts';
@@ -8,8 +9,8 @@ import { ruleFor } from './diff.ts';
 import type { Spec } from './resource-values.ts';
 import { digestTriggers } from './triggers.ts';
 
-/** The spec as the state keeps it. */
-export function storable(kind: Kind, spec: Spec): JsonObject {
+/** The spec without its transient fields. */
+export function storedSpec(kind: Kind, spec: Spec): JsonObject {
   const kept = Object.fromEntries(Object.entries(spec).filter(([field]) => ruleFor(kind, field)));
   if (hasUnknown(kept)) throw new Error(`an unknown value of a ${kind.meta.name} was about to reach the state`);
   return kept as JsonObject;
@@ -22,8 +23,10 @@ export function edgesOf({ dependencies }: Desired, records: RecordIndex): Edge[]
   });
 }
 
-/** What the state keeps of the manifest besides the spec, for the day when the manifest has dropped the resource. */
-export function bookkeeping(desired: Desired, records: RecordIndex) {
+/**
+ * What a record keeps of the manifest besides the spec. It is needed to delete the object after the manifest drops it.
+ */
+export function storedMetadata(desired: Desired, records: RecordIndex) {
   const { address, kind, connection, sensitive, lifecycle, timeouts, triggers } = desired;
   return {
     connection,

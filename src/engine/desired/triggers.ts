@@ -1,7 +1,10 @@
 import { createHmac, randomBytes } from 'node:crypto';
 import { equal, isRecord, type Json } from '../../util/json.ts';
 
-/** Stands for triggers that hold a secret, which are only ever compared. Its key is sealed with the record. */
+/**
+ * The stored form of `replace_on` values that contain a secret. They are only compared, so a digest is enough. Its key
+ * is encrypted with the rest of the record's secrets.
+ */
 type Digested = { readonly key: string; readonly hmac: string };
 
 /** Plain triggers are always a list. */

@@ -9,6 +9,7 @@ import { spellings } from '../desired/compare.ts';
 import { ruleFor } from '../desired/diff.ts';
 import type { Decision } from './decide.ts';
 import type { Operation } from './order/operations.ts';
+import { forgottenKeys, type Put, type Remove } from './order/operations.ts';
 
 export type Action = 'create' | 'update' | 'replace' | 'delete' | 'resume' | 'import' | 'move' | 'forget';
 
@@ -18,7 +19,7 @@ export interface ShownField {
   /** May hold unknowns. */
   readonly after: Value;
   readonly unknown: boolean;
-  /** Both values are then withheld. */
+  /** If set, `before` and `after` are null. */
   readonly sensitive: boolean;
   readonly forcesReplacement: boolean;
 }
@@ -61,54 +62,54 @@ function fieldsOf(decision: Decision): ShownField[] {
     .map(([field, after]) => show({ path: [field], before: undefined, after }, false));
 }
 
-/** `moves` gives the old address by the new. */
+function putChange({ address, decision }: Put, forgotten: ReadonlySet<string>, movedFrom?: string): Change | undefined {
+  const { desired, prior, imported } = decision;
+  const action = imported && decision.action !== 'replace' ? 'import' : decision.action;
+  if (action === 'keep') return undefined;
+  const reason = action === 'import' ? `it exists as ${prior?.id}` : decision.reason;
+  const retained = forgotten.has(prior?.key ?? '');
+  return {
+    address,
+    kind: desired.kind.meta.name,
+    action,
+    impact: retained ? 'none' : decision.impact,
+    reason: retained ? `${reason}; lifecycle.retain leaves the old one on the host` : reason,
+    movedFrom,
+    fields: fieldsOf(decision),
+  };
+}
+
+/** The delete of a replaced object is shown as part of its replacement. */
+function removeChange({ address, removal }: Remove, decisions: ReadonlyMap<string, Decision>): Change | undefined {
+  if (!removal || decisions.get(address)?.prior?.key === removal.record.key) return undefined;
+  const { record, action, impact, reason } = removal;
+  return { address, kind: record.kind, action, impact, reason, fields: [] };
+}
+
+/** `moves` maps new addresses to old. A move has an entry of its own only if its resource has no other change. */
 export function changesOf(
   operations: readonly Operation[],
   moves: ReadonlyMap<string, string>,
   decisions: ReadonlyMap<string, Decision>,
 ): Change[] {
-  const changes: Change[] = [];
-  const forgotten = new Set(
-    operations.flatMap((operation) =>
-      operation.type === 'remove' && operation.removal?.action === 'forget' ? operation.removal.object.key : [],
-    ),
-  );
-  for (const operation of operations) {
-    const { address } = operation;
-    if (operation.type === 'put') {
-      const { desired, prior, imported } = operation.decision;
-      const action = imported && operation.decision.action !== 'replace' ? 'import' : operation.decision.action;
-      if (action === 'keep') continue;
-      const reason = action === 'import' ? `it exists as ${prior?.id}` : operation.decision.reason;
-      const retained = forgotten.has(prior?.key ?? '');
-      changes.push({
-        address,
-        kind: desired.kind.meta.name,
-        action,
-        impact: retained ? 'none' : operation.decision.impact,
-        reason: retained ? `${reason}; lifecycle.retain leaves the old one on the host` : reason,
-        movedFrom: moves.get(address),
-        fields: fieldsOf(operation.decision),
-      });
-    } else if (operation.type === 'remove' && operation.removal) {
-      const { object, action, impact, reason } = operation.removal;
-      if (decisions.get(address)?.prior?.key !== object.key)
-        changes.push({ address, kind: object.kind, action, impact, reason, fields: [] });
-    }
-  }
+  const forgotten = forgottenKeys(operations);
+  const changes = operations.flatMap((operation) => {
+    if (operation.type === 'put') return putChange(operation, forgotten, moves.get(operation.address)) ?? [];
+    return (operation.type === 'remove' && removeChange(operation, decisions)) || [];
+  });
   const shownAsMoved = new Set(changes.filter(({ movedFrom }) => movedFrom).map(({ address }) => address));
   for (const [address, movedFrom] of moves) {
+    if (shownAsMoved.has(address)) continue;
     const kind = decisions.get(address)?.desired.kind.meta.name ?? '';
-    if (!shownAsMoved.has(address))
-      changes.push({
-        address,
-        kind,
-        action: 'move',
-        impact: 'none',
-        reason: `it was ${movedFrom}`,
-        movedFrom,
-        fields: [],
-      });
+    changes.push({
+      address,
+      kind,
+      action: 'move',
+      impact: 'none',
+      reason: `it was ${movedFrom}`,
+      movedFrom,
+      fields: [],
+    });
   }
   return changes.sort((a, b) => compareAddresses(a.address, b.address));
 }

@@ -11,35 +11,39 @@ import { sameTriggers } from '../desired/triggers.ts';
 import { sameHost } from '../providers/providers.ts';
 import { assumedFields } from './imports/records.ts';
 
-/** What will be done to bring about one desired object. */
+/** What the plan does about one desired object. */
 export interface Decision {
   readonly desired: Desired;
   readonly action: 'keep' | 'create' | 'update' | 'replace' | 'resume';
   readonly reason?: string;
   readonly impact: Impact;
   readonly changes: readonly JudgedChange[];
+  /** The current record at the address. */
   readonly prior?: StoredObject;
   readonly seen?: Observation;
-  readonly resourceValues: ResourceValues;
-  /** `prior` is not in the state yet: this plan takes it over. */
+  readonly values: ResourceValues;
+  /** This plan imports the object, so `prior` is not in the state yet. */
   readonly imported?: boolean;
 }
 
-const TAINTS = {
+const TAINT_REASONS = {
   failed: 'its create failed, so it is tainted',
   manual: 'it was tainted',
   owner: 'the machine that owned it was deleted',
 };
 
-function forcedBy({ kind, connection, triggers, lifecycle }: Desired, prior: StoredObject): string | undefined {
+function forcedReplacementReason(
+  { kind, connection, triggers, lifecycle }: Desired,
+  prior: StoredObject,
+): string | undefined {
   if (prior.deleting) return 'its deletion was interrupted';
-  if (prior.taint) return TAINTS[prior.taint];
+  if (prior.taint) return TAINT_REASONS[prior.taint];
   if (prior.kind !== kind.meta.name) return `it was a ${prior.kind}`;
   if (!sameHost(prior.connection, connection))
     return `it moves from ${prior.connection.endpoint} to ${connection.endpoint}`;
   if (prior.readyFailed && lifecycle.on_unready === 'replace')
     return 'it did not become ready, and on_unready is replace';
-  // Adding replace_on to an existing resource only starts the watch.
+  // Adding `replace_on` to an existing resource only records its value.
   const triggered =
     triggers !== undefined &&
     prior.triggers !== undefined &&
@@ -47,7 +51,7 @@ function forcedBy({ kind, connection, triggers, lifecycle }: Desired, prior: Sto
   return triggered ? 'something in replace_on changes' : undefined;
 }
 
-function unfinishedWork({ phase, unfinished, intent }: StoredObject): string | undefined {
+function unfinishedReason({ phase, unfinished, intent }: StoredObject): string | undefined {
   const at = intent ? ` at "${intent.step}"` : '';
   if (phase === 'creating') return `its create was interrupted${at}`;
   if (unfinished) return `its last update did not finish${at}`;
@@ -56,11 +60,14 @@ function unfinishedWork({ phase, unfinished, intent }: StoredObject): string | u
 }
 
 export function decideCreate(desired: Desired, reason?: string): Decision {
-  const resourceValues = futureValues(desired.kind, desired.address, desired.spec, desired.sensitive);
-  return { desired, action: 'create', reason, impact: 'none', changes: [], resourceValues };
+  const values = futureValues(desired.kind, desired.address, desired.spec, desired.sensitive);
+  return { desired, action: 'create', reason, impact: 'none', changes: [], values };
 }
 
-/** Pure. `forced` is a reason from outside to replace it, and `removal` the impact of deleting what is there. */
+/**
+ * Decides about an object that has a record. `forced` is a reason to replace it whatever has changed, and `removal` is
+ * the impact of deleting it. Pure.
+ */
 export function decide(
   desired: Desired,
   prior: StoredObject,
@@ -70,7 +77,7 @@ export function decide(
 ): Decision {
   const { kind, address, sensitive } = desired;
   const creating = prior.phase === 'creating';
-  // What a half-made object shows means nothing yet.
+  // The host's values mean nothing until the create has finished, so they are not compared.
   const { changes: differences, spec } =
     prior.kind === kind.meta.name
       ? compare(desired, prior, creating ? undefined : seen)
@@ -78,20 +85,21 @@ export function decide(
   const changes = differences.filter(({ path }) => !assumedFields(prior).includes(String(path[0])));
   const immutable = changes.filter(({ effect }) => effect === 'replace' || (creating && typeof effect === 'object'));
   const names = [...new Set(immutable.map(({ path }) => spellings(kind, path)[0]))].join(', ');
-  const reason = forcedBy(desired, prior) ?? forced ?? (names ? `${names} cannot change in place` : undefined);
+  const reason =
+    forcedReplacementReason(desired, prior) ?? forced ?? (names ? `${names} cannot change in place` : undefined);
   if (reason) return { ...decideCreate(desired, reason), action: 'replace', impact: removal, changes, prior, seen };
 
-  const unfinished = unfinishedWork(prior);
+  const unfinished = unfinishedReason(prior);
   const recorded = { ...recordedValues(kind, prior), spec, sensitive };
   if (changes.length === 0 && !unfinished)
-    return { desired, action: 'keep', impact: 'none', changes, prior, seen, resourceValues: recorded };
+    return { desired, action: 'keep', impact: 'none', changes, prior, seen, values: recorded };
 
   const work = [...changes, ...(prior.unfinished?.fields ?? [])];
   const affected = work.flatMap(({ path }) => {
     const { affects = [] } = ruleFor(kind, path[0]) ?? {};
     return typeof affects === 'function' ? affects(path) : affects;
   });
-  const isOpen = (name: string, value: Value) => !prior.everReady || value === null || affected.includes(name);
+  const mayChange = (name: string, value: Value) => !prior.everReady || value === null || affected.includes(name);
   return {
     desired,
     action: unfinished && (creating || changes.length === 0) ? 'resume' : 'update',
@@ -100,6 +108,6 @@ export function decide(
     changes,
     prior,
     seen,
-    resourceValues: { ...recorded, attributes: attributesOf(kind, address, prior, isOpen) },
+    values: { ...recorded, attributes: attributesOf(kind, address, prior, mayChange) },
   };
 }

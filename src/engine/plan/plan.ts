@@ -1,34 +1,28 @@
-import { isWithin } from '../../model/address.ts';
-import { type Diagnostic, type Diagnostics, toDiagnostic } from '../../model/diagnostic.ts';
-import { messageOf } from '../../util/errors.ts';
-import { groupBy } from '../../util/json.ts';
-import { suggest } from '../../util/suggest.ts';
+import type { Diagnostic, Diagnostics } from '../../model/diagnostic.ts';
 import { reportDoubleClaims } from '../desired/claims.ts';
 import type { Project } from '../desired/project.ts';
 import type { ResourceValues } from '../desired/resource-values.ts';
 import { recordedEvaluation, type Session } from '../desired/session.ts';
 import { Providers } from '../providers/providers.ts';
 import { type Reconciled, reconcileRecords } from '../records/reconcile-records.ts';
-import type { RecordIndex } from '../records/record-index.ts';
 import { type Change, changesOf } from './changes.ts';
 import type { Decision } from './decide.ts';
 import { Adopter, type AdoptionRequest } from './imports/adopter.ts';
 import { checkImports, finishImports } from './imports/import-keys.ts';
 import { checkLookups } from './lookups.ts';
 import { withHiddenOrder } from './order/hidden-order.ts';
-import { type Operation, orderOperations } from './order/operations.ts';
+import type { Operation } from './order/operations.ts';
+import { orderOperations } from './order/order.ts';
 import { addRollingOrder } from './order/rolling.ts';
 import { type PlannedOutput, Planner } from './planner.ts';
 import { preflight } from './preflight.ts';
-import { type Removal, removalOf, removalsFor } from './removals.ts';
-import { exclude, keepOnly, leaveOut } from './select.ts';
+import { refuseProtected } from './protection.ts';
+import { removalsFor, removalsForDestroy } from './removals.ts';
+import { checkSelection, leaveOut, type Selection, select } from './select.ts';
+import { findUnreachable, reportUnreachable } from './unreachable.ts';
 
-export interface PlanOptions {
+export interface PlanOptions extends Selection {
   readonly destroy?: boolean;
-  readonly keepProtected?: boolean;
-  readonly target?: readonly string[];
-  readonly exclude?: readonly string[];
-  readonly replace?: readonly string[];
 }
 
 export interface Plan {
@@ -36,14 +30,15 @@ export interface Plan {
   readonly changes: readonly Change[];
   readonly operations: readonly Operation[];
   readonly decisions: ReadonlyMap<string, Decision>;
-  readonly valuesByAddress: ReadonlyMap<string, ResourceValues>;
+  /** By address, for resources, owned parts and lookups. */
+  readonly values: ReadonlyMap<string, ResourceValues>;
   readonly outputs: ReadonlyMap<string, PlannedOutput>;
   readonly reconciled: Reconciled;
   /** Warnings, and an error for each host that could not be asked. Its resources are left out of the plan. */
   readonly diagnostics: readonly Diagnostic[];
 }
 
-/** Checks a manifest with no host, no state and perhaps no values. Gives its graph, or throws all its mistakes. */
+/** Checks a manifest without a host, a state or variable values. Returns its decisions, or throws all its errors. */
 export function validate(strict: Project): ReadonlyMap<string, Decision> {
   const project = { ...strict, lenient: true };
   const { catalog, diagnostics } = project;
@@ -66,63 +61,10 @@ function finishDecisions(planner: Planner, diagnostics: Diagnostics): Map<string
   return withHiddenOrder(planner.decisions);
 }
 
-/** Destroy needs no variable values, so the manifest's flags count where they can be worked out. */
-function destroyAll(session: Session, records: RecordIndex): Map<string, Removal> {
-  const flags = session.declaredLifecycles();
-  const objects = records.all().filter(({ phase }) => phase !== 'abandoned');
-  return new Map(
-    objects.map((object) => [
-      object.key,
-      removalOf(object, session.project.catalog, flags.get(object.owner ?? object.address)),
-    ]),
-  );
-}
-
-function checkScopes(options: PlanOptions, addresses: readonly string[], diagnostics: Diagnostics): void {
-  for (const flag of ['target', 'exclude', 'replace'] as const) {
-    for (const scope of options[flag] ?? []) {
-      if (addresses.some((address) => isWithin(address, scope))) continue;
-      diagnostics.error(`--${flag} ${scope} matches no resource`, undefined, suggest(scope, addresses));
-    }
-  }
-}
-
-function isProtected(operation: Operation): boolean {
-  return operation.type === 'remove' && operation.removal?.protected === true;
-}
-
-function refuseProtected(
-  operations: readonly Operation[],
-  decisions: ReadonlyMap<string, Decision>,
-  options: PlanOptions,
-  diagnostics: Diagnostics,
-): void {
-  for (const operation of operations.filter(isProtected)) {
-    const { address } = operation;
-    const decision = decisions.get(address);
-    const fate = decision ? `replaced (${decision.reason})` : 'deleted';
-    const remedy = options.destroy
-      ? 'Use "destroy --keep-protected" to remove the rest, or set lifecycle.protect to false.'
-      : 'To allow it, declare the resource with lifecycle.protect set to false, and apply that.';
-    const begun = operation.type === 'remove' && operation.removal?.object.deleting;
-    const advice = begun ? `"vmctl untaint '${address}'" keeps it. ${remedy}` : remedy;
-    diagnostics.error(`it is protected, but would be ${fate}`, decision?.desired.placeOf([]), advice, address);
-  }
-}
-
-/** One error for each cause, however many resources it holds up. */
-function reportUnreachable(failures: ReadonlyMap<Operation, unknown>): Diagnostic[] {
-  return [...groupBy(failures, ([, error]) => messageOf(error)).values()].map((group) => {
-    const addresses = [...new Set(group.map(([{ address }]) => address))];
-    const more = addresses.length > 3 ? ` and ${addresses.length - 3} more` : '';
-    return toDiagnostic(group[0]?.[1], addresses.slice(0, 3).join(', ') + more);
-  });
-}
-
 /** Reads the hosts, and decides on each resource. */
 export async function decideAll(session: Session, options: PlanOptions, request: AdoptionRequest) {
   const { project, providers, hosts, deferredReads } = session;
-  // No host is asked about a broken manifest, but the rest of it is checked.
+  // If the manifest has errors, `validate` throws them with any others that it finds, before a host is contacted.
   if (project.diagnostics.all().some(({ severity }) => severity === 'error')) validate(project);
 
   const found = await session.reconcileRecords();
@@ -136,55 +78,43 @@ export async function decideAll(session: Session, options: PlanOptions, request:
 
 /** Reads the hosts and works out the changes. Writes nothing anywhere. */
 export async function makePlan(session: Session, options: PlanOptions): Promise<Plan> {
-  const { catalog, diagnostics } = session.project;
   const { hosts, snapshot } = session;
-  const { lineage, objects } = snapshot;
+  const { catalog, diagnostics } = session.project;
+  const { lineage } = snapshot;
+  const destroy = options.destroy === true;
+
   const { reconciled, adopter, planner, decisions } = await decideAll(session, options, { by: 'key' });
-  const { records, presenceByKey } = reconciled;
+  const { records } = reconciled;
+  const { values, outputs } = planner;
   checkImports(adopter, decisions, lineage, diagnostics);
-  const removals = options.destroy ? destroyAll(session, records) : removalsFor(records, decisions, catalog);
-  checkScopes(
-    options,
-    [...new Set([...planner.valuesByAddress.keys(), ...objects.map(({ address }) => address)])],
-    diagnostics,
-  );
+  const removals = destroy
+    ? removalsForDestroy(records, session.declaredLifecycles(), catalog)
+    : removalsFor(records, decisions, catalog);
 
-  const all = orderOperations({ decisions, removals, records, catalog, diagnostics });
-  let operations = keepOnly(exclude(all, options.exclude ?? []), options.target ?? []);
-  if (options.keepProtected) operations = leaveOut(operations, operations.filter(isProtected));
+  const addresses = new Set([...values.keys(), ...snapshot.objects.map(({ address }) => address)]);
+  checkSelection(options, [...addresses], diagnostics);
+  const selected = select(orderOperations({ decisions, removals, records, catalog, diagnostics }), options);
 
-  const failures = new Map<Operation, unknown>();
-  for (const operation of operations) {
-    const object = operation.type === 'remove' ? operation.removal?.object : operation.decision.prior;
-    const presence = presenceByKey.get(object?.key ?? '');
-    if (presence?.state === 'failed') failures.set(operation, presence.error);
-    if (presence?.state === 'hidden') {
-      const message = `it could not be compared with the host: ${presence.why}`;
-      diagnostics.add({ severity: 'warning', message, address: operation.address });
-    }
-  }
-  operations = leaveOut(operations, [...failures.keys()]);
-  refuseProtected(operations, decisions, options, diagnostics);
-  checkLookups(
-    planner.lookups.values(),
-    { operations, valuesByAddress: planner.valuesByAddress, decisions },
-    diagnostics,
-  );
+  const unreachable = findUnreachable(selected, reconciled, diagnostics);
+  const feasible = leaveOut(selected, [...unreachable.keys()]);
+  refuseProtected(feasible, decisions, destroy, diagnostics);
+  checkLookups(planner.lookups.values(), { operations: feasible, values, decisions }, diagnostics);
   diagnostics.throwIfFailed();
-  const unanswered = await preflight(operations, { catalog, hosts, records, lineage, diagnostics });
-  operations = leaveOut(operations, [...unanswered.keys()]);
+
+  const unchecked = await preflight(feasible, { catalog, hosts, records, lineage, diagnostics });
+  const operations = leaveOut(feasible, [...unchecked.keys()]);
   addRollingOrder(operations, diagnostics);
   finishImports(adopter, operations, records);
   diagnostics.throwIfFailed();
 
   return {
-    destroy: options.destroy === true,
+    destroy,
     changes: changesOf(operations, planner.moves, decisions),
     operations,
     decisions,
-    valuesByAddress: planner.valuesByAddress,
-    outputs: planner.outputs,
+    values,
+    outputs,
     reconciled,
-    diagnostics: [...diagnostics.all(), ...reportUnreachable(new Map([...failures, ...unanswered]))],
+    diagnostics: [...diagnostics.all(), ...reportUnreachable(new Map([...unreachable, ...unchecked]))],
   };
 }

@@ -7,10 +7,10 @@ import { flatten, type Value } from '../../model/value.ts';
 import { isCurrent } from '../../state/records.ts';
 import { spellings } from '../desired/compare.ts';
 import { type DeferredReads, SUSPENDED } from '../desired/deferred-reads.ts';
-import { type Describing, describe } from '../desired/describe.ts';
+import { type DescribeContext, describe } from '../desired/describe.ts';
 import type { Desired } from '../desired/desired.ts';
-import { type Expanding, expand } from '../desired/expand.ts';
-import { formerAddresses, moved } from '../desired/moves.ts';
+import { type ExpandContext, expand } from '../desired/expand.ts';
+import { formerAddresses, movedRecords } from '../desired/moves.ts';
 import type { Project } from '../desired/project.ts';
 import { ReferenceResolver } from '../desired/references.ts';
 import { futureValues, type ResourceValues } from '../desired/resource-values.ts';
@@ -22,7 +22,7 @@ import { observationOf } from '../records/refresh.ts';
 import { type Decision, decide, decideCreate } from './decide.ts';
 import { type Adopter, importKeyOf } from './imports/adopter.ts';
 import { withAssumedValues } from './imports/records.ts';
-import { lookUp } from './lookups.ts';
+import { planLookup } from './lookups.ts';
 
 export interface PlannerInputs {
   readonly project: Project;
@@ -31,7 +31,7 @@ export interface PlannerInputs {
   /** From `--replace`. */
   readonly replace: readonly string[];
   readonly adopter?: Adopter;
-  /** Absent when only checking. */
+  /** Absent in `validate`, which does no I/O. */
   readonly outside?: { readonly deferredReads: DeferredReads; readonly hosts: Hosts; readonly signal: AbortSignal };
 }
 
@@ -49,13 +49,13 @@ export function outputOf(scope: Scope, name: string): PlannedOutput {
 }
 
 /**
- * Decides what becomes of each resource. Reading a resource's attribute decides that resource first, so a
- * replacement spreads by value: its attributes are unknown, and whatever uses them is compared with that.
+ * Decides what happens to each resource. Reading an attribute of a resource decides that resource first. A replacement
+ * therefore spreads by value: its attributes become unknown, which is a change for every field that uses them.
  */
 export class Planner {
   readonly decisions = new Map<string, Decision>();
-  /** Also for lookups, which have no decision. */
-  readonly valuesByAddress = new Map<string, ResourceValues>();
+  /** By address. Includes lookups, which have no decision. */
+  readonly values = new Map<string, ResourceValues>();
   readonly lookups = new Map<string, Desired>();
   /** New address to old. */
   readonly moves = new Map<string, string>();
@@ -63,9 +63,11 @@ export class Planner {
 
   private readonly evaluation: Evaluation;
   private readonly diagnostics: Diagnostics;
-  private readonly context: Describing & Expanding;
+  private readonly context: DescribeContext & ExpandContext;
   private readonly inCycles = new Set<string>();
-  /** The addresses that lack an answer in this run, so that a long chain is not followed again from each link. */
+  /**
+   * The addresses that were suspended in this pass, so that a long chain is not followed again from each of its links.
+   */
   private readonly waiting = new Set<string>();
   private suspended = false;
 
@@ -83,22 +85,22 @@ export class Planner {
         reconciled.records.withId(kind, id).map(({ address }) => address),
       ),
       valuesOf: (resource) => this.valuesOf(resource),
-      valuesAt: (address) => this.valuesByAddress.get(address),
+      valuesAt: (address) => this.values.get(address),
       pinned: ({ address, kind }) => {
         const prior = reconciled.records.current(address);
-        return prior?.kind === kind.meta.name && !this.isRequested(address) ? prior.spec : undefined;
+        return prior?.kind === kind.meta.name && !this.isReplaceRequested(address) ? prior.spec : undefined;
       },
     };
   }
 
-  /** Does all that it can. If answers are missing it throws `SUSPENDED`, and carries on when called again. */
+  /** Decides all that it can. If a deferred read is missing it throws `SUSPENDED`, and continues when called again. */
   run(): void {
     this.suspended = false;
     this.waiting.clear();
     this.visit(this.evaluation.root);
     if (this.suspended) throw SUSPENDED;
     for (const [to, from] of this.moves) {
-      if (!this.valuesByAddress.has(from)) continue;
+      if (!this.values.has(from)) continue;
       const place = this.decisions.get(to)?.desired.placeOf([]);
       this.diagnostics.error(`moved_from names ${from}, which is still declared`, place, 'Remove one of the two.', to);
     }
@@ -140,7 +142,7 @@ export class Planner {
 
   private valuesOf(resource: Resource): ResourceValues {
     const { address, declaration } = resource;
-    const known = this.valuesByAddress.get(address);
+    const known = this.values.get(address);
     if (known) return known;
     if (this.waiting.has(address)) throw SUSPENDED;
     const kind = this.context.catalog.declarable(declaration.kind);
@@ -148,11 +150,11 @@ export class Planner {
     const { tracker } = this.evaluation;
     const plan = () => tracker.track(() => this.plan(resource, describe(resource, kind, this.context))).value;
     try {
-      const resourceValues =
+      const values =
         tracker.guard(address, declaration.place, () => this.diagnostics.attempt(plan, address)) ??
         futureValues(kind, address);
-      this.valuesByAddress.set(address, resourceValues);
-      return resourceValues;
+      this.values.set(address, values);
+      return values;
     } catch (error) {
       if (error === SUSPENDED) this.waiting.add(address);
       throw error;
@@ -161,38 +163,39 @@ export class Planner {
 
   private plan(resource: Resource, described: Desired): ResourceValues {
     const { outside } = this.inputs;
-    // A bare ordering edge reads no attribute, but can close a cycle all the same.
+    // An ordering-only edge reads no attribute, but it can still close a cycle, so every dependency is visited.
     for (const address of described.dependencies.keys())
       this.valuesOf(this.evaluation.instances.get(address) as Resource);
     const importKey = importKeyOf(resource);
     if (resource.declaration.keys.lookup) {
       this.lookups.set(described.address, described);
       return outside
-        ? lookUp(described, { ...outside, records: this.inputs.reconciled.records, decisions: this.decisions })
+        ? planLookup(described, { ...outside, records: this.inputs.reconciled.records, decisions: this.decisions })
         : futureValues(described.kind, described.address);
     }
-    this.carryOver(resource);
+    this.applyMove(resource);
     this.inputs.adopter?.consider(resource, importKey, (decidePart) => expand(described, this.context, decidePart));
 
-    let family = this.decideFamily(described, undefined);
-    const [owner] = family;
-    if (owner.action === 'replace' && family.length > 1) {
-      // Only now is it known that the parts go too. Their references change with that, but the cause stays.
-      const [again, ...parts] = this.decideFamily(described, `${described.address} is replaced`);
+    let decisions = this.decideWithParts(described, undefined);
+    const [owner] = decisions;
+    if (owner.action === 'replace' && decisions.length > 1) {
+      // The owner is replaced, so decide again with its parts replaced too. That changes the owner's references to
+      // them, but the plan shows the original reason and changes.
+      const [replanned, ...parts] = this.decideWithParts(described, `${described.address} is replaced`);
       const impact = worst([owner, ...parts].map((decision) => decision.impact));
-      family = [{ ...again, action: 'replace', reason: owner.reason, changes: owner.changes, impact }, ...parts];
+      decisions = [{ ...replanned, action: 'replace', reason: owner.reason, changes: owner.changes, impact }, ...parts];
     }
-    for (const decision of family) this.record(decision);
-    return family[0].resourceValues;
+    for (const decision of decisions) this.accept(decision);
+    return decisions[0].values;
   }
 
-  /** The owner, then its parts. */
-  private decideFamily(described: Desired, forced: string | undefined): [Decision, ...Decision[]] {
+  /** Returns the owner's decision, then those of its parts. `forced` is a reason to replace them all. */
+  private decideWithParts(described: Desired, forced: string | undefined): [Decision, ...Decision[]] {
     const parts: Decision[] = [];
     const owner = expand(described, this.context, (part) => {
       const decision = this.decideOne(part, forced);
       parts.push(decision);
-      return decision.resourceValues;
+      return decision.values;
     });
     return [this.decideOne(owner, forced), ...parts];
   }
@@ -210,7 +213,7 @@ export class Planner {
     }
     const prior = withAssumedValues(recorded, desired) ?? recorded;
     if (prior !== recorded) records.put(prior);
-    const reason = forced ?? (this.isRequested(address) ? 'requested with --replace' : undefined);
+    const reason = forced ?? (this.isReplaceRequested(address) ? 'requested with --replace' : undefined);
     const decision = decide(
       desired,
       prior,
@@ -218,18 +221,19 @@ export class Planner {
       reason,
       this.context.catalog.kind(prior.kind).meta.removal,
     );
-    const taken = this.inputs.adopter?.adopted.get(desired.owner ?? address)?.newRecords;
-    return taken?.some(({ key }) => key === prior.key) ? { ...decision, imported: true } : decision;
+    const adopted = this.inputs.adopter?.adopted.get(desired.owner ?? address)?.newRecords;
+    return adopted?.some(({ key }) => key === prior.key) ? { ...decision, imported: true } : decision;
   }
 
-  private isRequested(address: string): boolean {
+  private isReplaceRequested(address: string): boolean {
     return this.inputs.replace.some((scope) => isWithin(address, scope));
   }
 
-  private record(decision: Decision): void {
-    const { desired, action, changes, resourceValues } = decision;
+  /** Keeps a decision, and reports the changes that its kind refuses to make. */
+  private accept(decision: Decision): void {
+    const { desired, action, changes, values } = decision;
     this.decisions.set(desired.address, decision);
-    this.valuesByAddress.set(desired.address, resourceValues);
+    this.values.set(desired.address, values);
     for (const { path, effect } of action === 'replace' ? [] : changes) {
       if (typeof effect !== 'object') continue;
       const message = `${spellings(desired.kind, path)[0]} ${effect.refuse}`;
@@ -237,18 +241,19 @@ export class Planner {
     }
   }
 
-  private carryOver(resource: Resource): void {
+  /** If the resource has no record but one of its former addresses has, moves that record and its parts. */
+  private applyMove(resource: Resource): void {
     const { records } = this.inputs.reconciled;
     const { address, declaration } = resource;
     const candidates = formerAddresses(resource);
-    // A machine that has vanished leaves its parts, on which it is defined again.
+    // An owner that has vanished may leave parts behind. They move too, and the owner is created again with them.
     const hasParts = (owner: string) => records.partsOf(owner).some(isCurrent);
     const from = records.current(address)
       ? undefined
       : (candidates.find((old) => records.current(old)?.kind === declaration.kind) ??
         candidates.find((old) => !records.current(old) && hasParts(old) && !hasParts(address)));
     if (from === undefined) return;
-    records.apply({ put: moved(records, from, address) });
+    records.apply({ put: movedRecords(records, from, address) });
     this.moves.set(address, from);
   }
 }

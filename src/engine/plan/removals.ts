@@ -5,18 +5,18 @@ import type { Catalog } from '../providers/catalog.ts';
 import type { RecordIndex } from '../records/record-index.ts';
 import type { Decision } from './decide.ts';
 
-/** An object that leaves the state: on its own, or as the old half of a replacement. */
+/** An object that leaves the state, either for good or because it is replaced. */
 export interface Removal {
-  readonly object: StoredObject;
+  readonly record: StoredObject;
   readonly action: 'delete' | 'forget';
   readonly reason?: string;
   readonly impact: Impact;
   readonly protected: boolean;
 }
 
-export type Flags = Pick<StoredObject['lifecycle'], 'protect' | 'retain'>;
+type Flags = Pick<StoredObject['lifecycle'], 'protect' | 'retain'>;
 
-/** Whether this is a part on which no machine has been finished yet, so that it holds nobody's data. */
+/** Whether this is an owned part whose owner has not been created yet. Such a part holds nobody's data. */
 export function awaitsOwner({ notes }: StoredObject): boolean {
   return notes.awaits_owner === true;
 }
@@ -25,62 +25,76 @@ function isOnlyTraces({ spent, id }: StoredObject): boolean {
   return spent === true && id === undefined;
 }
 
-function reasonFor(object: StoredObject): string | undefined {
-  if (isOnlyTraces(object)) return 'it is gone, but its create left something behind';
-  if (object.deleting) return 'its deletion was interrupted';
-  if (!object.deposed) return undefined;
-  return object.everReady ? 'it is the old half of a replacement' : 'a repeated or late create call made it';
+function reasonFor(record: StoredObject): string | undefined {
+  if (isOnlyTraces(record)) return 'it is gone, but its create left something behind';
+  if (record.deleting) return 'its deletion was interrupted';
+  if (!record.deposed) return undefined;
+  return record.everReady ? 'it is the old half of a replacement' : 'a repeated or late create call made it';
 }
 
-/** `flags` are the manifest's, where it still declares the address. */
-export function removalOf(object: StoredObject, catalog: Catalog, flags: Flags | undefined, reason?: string): Removal {
-  const { protect, retain } = flags ?? object.lifecycle;
-  // Neither flag guards something that never served, or is already half gone: that would block recovery for good.
-  const served = object.phase !== 'creating' && !awaitsOwner(object);
-  const worthKeeping = served && !object.deleting;
+/** `flags` come from the manifest, if it still declares the address. Otherwise the stored ones apply. */
+function removalOf(record: StoredObject, catalog: Catalog, flags: Flags | undefined, reason?: string): Removal {
+  const { protect, retain } = flags ?? record.lifecycle;
+  // `protect` and `retain` do not apply to an object that was never in use, or whose delete has begun. That would block
+  // recovery for good.
+  const wasInUse = record.phase !== 'creating' && !awaitsOwner(record);
+  const worthKeeping = wasInUse && !record.deleting;
   const action = retain && worthKeeping ? 'forget' : 'delete';
   return {
-    object,
+    record,
     action,
-    reason: action === 'forget' ? 'lifecycle.retain leaves it on the host' : (reasonFor(object) ?? reason),
-    impact: action === 'forget' || isOnlyTraces(object) ? 'none' : catalog.kind(object.kind).meta.removal,
-    // A delete that was begun may never have landed, so a manifest that now asks for protection gets it.
-    protected: protect && (flags ? served : worthKeeping) && !object.deposed,
+    reason: action === 'forget' ? 'lifecycle.retain leaves it on the host' : (reasonFor(record) ?? reason),
+    impact: action === 'forget' || isOnlyTraces(record) ? 'none' : catalog.kind(record.kind).meta.removal,
+    // A delete that has begun may not have taken effect, so `protect` still applies if the manifest sets it.
+    protected: protect && (flags ? wasInUse : worthKeeping) && !record.deposed,
   };
 }
 
-/** By key: whatever the decisions do not keep. */
+/** By key: a removal for each record that no decision keeps. */
 export function removalsFor(
   records: RecordIndex,
   decisions: ReadonlyMap<string, Decision>,
   catalog: Catalog,
 ): Map<string, Removal> {
   const removals = new Map<string, Removal>();
-  for (const object of records.all()) {
-    const decision = decisions.get(object.address);
-    if (object.phase === 'abandoned' || (decision?.prior?.key === object.key && decision.action !== 'replace'))
+  for (const record of records.all()) {
+    const decision = decisions.get(record.address);
+    if (record.phase === 'abandoned' || (decision?.prior?.key === record.key && decision.action !== 'replace'))
       continue;
-    const flags = (decision ?? decisions.get(object.owner ?? ''))?.desired.lifecycle;
+    const flags = (decision ?? decisions.get(record.owner ?? ''))?.desired.lifecycle;
     removals.set(
-      object.key,
-      removalOf(object, catalog, flags, decision ? undefined : 'it is no longer in the manifest'),
+      record.key,
+      removalOf(record, catalog, flags, decision ? undefined : 'it is no longer in the manifest'),
     );
   }
   return removals;
 }
 
-/** Key to the keys that it depended on when it was last applied. Never cyclic. */
+/** By key: a removal for every object. `lifecycles` has those of the manifest that could be evaluated, by address. */
+export function removalsForDestroy(
+  records: RecordIndex,
+  lifecycles: ReadonlyMap<string, Flags>,
+  catalog: Catalog,
+): Map<string, Removal> {
+  const existing = records.all().filter(({ phase }) => phase !== 'abandoned');
+  return new Map(
+    existing.map((record) => [record.key, removalOf(record, catalog, lifecycles.get(record.owner ?? record.address))]),
+  );
+}
+
+/** For each key, the keys of the records that it depended on when it was last applied. The result has no cycle. */
 export function storedEdges(records: RecordIndex): Map<string, Set<string>> {
   const edges = new Map<string, Set<string>>();
-  for (const object of records.all()) {
-    if (object.phase === 'abandoned') continue;
-    const targets = object.edges.flatMap(({ address, key }) => {
+  for (const record of records.all()) {
+    if (record.phase === 'abandoned') continue;
+    const targets = record.edges.flatMap(({ address, key }) => {
       const exact = key === undefined ? undefined : records.get(key);
       return (exact && exact.phase !== 'abandoned' ? exact : records.current(address))?.key ?? [];
     });
-    edges.set(object.key, new Set(targets));
+    edges.set(record.key, new Set(targets));
   }
-  // Edges were written at different times, so two may contradict each other. Either order is then as good.
+  // Edges were stored at different times, so they may form a cycle. Either order is then as good, and one edge is
+  // dropped.
   const next = (key: string) => edges.get(key) ?? [];
   for (let cycle = findCycle(edges.keys(), next); cycle; cycle = findCycle(edges.keys(), next)) {
     edges.get(cycle[0] as string)?.delete(cycle[1] as string);

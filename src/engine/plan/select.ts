@@ -1,7 +1,18 @@
 import { isWithin } from '../../model/address.ts';
+import type { Diagnostics } from '../../model/diagnostic.ts';
 import { reachable } from '../../util/graph.ts';
 import { append, groupBy } from '../../util/json.ts';
+import { suggest } from '../../util/suggest.ts';
 import type { Operation } from './order/operations.ts';
+import { isProtected } from './protection.ts';
+
+/** The flags that choose resources. */
+export interface Selection {
+  readonly keepProtected?: boolean;
+  readonly target?: readonly string[];
+  readonly exclude?: readonly string[];
+  readonly replace?: readonly string[];
+}
 
 function isWork(operation: Operation): boolean {
   return operation.type !== 'remove' || operation.removal !== undefined;
@@ -17,7 +28,10 @@ function within(operations: readonly Operation[], scopes: readonly string[]): Op
   return operations.filter(({ address }) => scopes.some((scope) => isWithin(address, scope)));
 }
 
-/** The work at one address stands or falls together: half a replacement is never planned. */
+/**
+ * The operations reachable from `roots`. Those at one address are taken together, so half a replacement is never
+ * planned.
+ */
 function closure(
   operations: readonly Operation[],
   roots: Operation[],
@@ -31,7 +45,7 @@ function closure(
 }
 
 /** `--target`: the named work, and all that it needs. */
-export function keepOnly(operations: readonly Operation[], scopes: readonly string[]): readonly Operation[] {
+function keepOnly(operations: readonly Operation[], scopes: readonly string[]): readonly Operation[] {
   if (scopes.length === 0) return operations;
   const kept = closure(operations, within(operations, scopes).filter(isWork), ({ waitsFor }) => waitsFor);
   return operations.filter((operation) => kept.has(operation));
@@ -45,7 +59,19 @@ export function leaveOut(operations: readonly Operation[], roots: Operation[]): 
   return operations.filter((operation) => !dropped.has(operation));
 }
 
-/** `--exclude`. */
-export function exclude(operations: readonly Operation[], scopes: readonly string[]): readonly Operation[] {
-  return leaveOut(operations, within(operations, scopes));
+/** Reports each `--target`, `--exclude` or `--replace` that matches none of `addresses`. */
+export function checkSelection(selection: Selection, addresses: readonly string[], diagnostics: Diagnostics): void {
+  for (const flag of ['target', 'exclude', 'replace'] as const) {
+    for (const scope of selection[flag] ?? []) {
+      if (addresses.some((address) => isWithin(address, scope))) continue;
+      diagnostics.error(`--${flag} ${scope} matches no resource`, undefined, suggest(scope, addresses));
+    }
+  }
+}
+
+/** Applies `--exclude`, `--target` and `--keep-protected`. */
+export function select(operations: readonly Operation[], selection: Selection): readonly Operation[] {
+  const { exclude = [], target = [], keepProtected } = selection;
+  const selected = keepOnly(leaveOut(operations, within(operations, exclude)), target);
+  return keepProtected ? leaveOut(selected, selected.filter(isProtected)) : selected;
 }

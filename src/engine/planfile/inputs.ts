@@ -6,13 +6,16 @@ import { codeOf } from '../../util/errors.ts';
 import { cached } from '../../util/json.ts';
 import type { ProjectSource } from '../desired/project.ts';
 
-/** A path counts from the project, which moves with the checkout. One outside it may also have been written in full. */
+/**
+ * `path` is relative to the project, so that it works in another checkout. A file outside the project also has its
+ * `full` path, since the manifest may name it that way.
+ */
 const location = { path: z.string(), full: z.string().optional() };
 
 export const inputsSchema = z.object({
   variables: z.record(z.string(), z.string()),
   variable_files: z.array(z.string()),
-  /** Without content, reading it failed with `error`. */
+  /** An entry has either content or the `error` with which reading it failed. */
   files: z.array(z.object({ ...location, base64: z.string().optional(), error: z.string().optional() })),
   folders: z.array(z.object({ ...location, names: z.array(z.string()).optional(), error: z.string().optional() })),
   environment: z.record(z.string(), z.string().nullable()),
@@ -68,7 +71,7 @@ export function record(source: ProjectSource): Recording {
   };
 }
 
-/** `fallback` serves what the plan never read: a file that only a value known after apply leads to. */
+/** `fallback` serves what the plan never read, such as a file whose path is known only after apply. */
 export function replay(inputs: Inputs, directory: string, stack: string, fallback: ProjectFiles): ProjectSource {
   const root = resolve(directory);
   const index = <Entry extends { path: string; full?: string }>(entries: readonly Entry[]) =>

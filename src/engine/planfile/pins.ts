@@ -1,4 +1,7 @@
-/** Holds a plan that was made again to the one that was reviewed. */
+/**
+ * Applying a saved plan makes the plan again. Pins are the digests that show whether it is still the one that was
+ * reviewed.
+ */
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
 import { Diagnostics } from '../../model/diagnostic.ts';
@@ -12,13 +15,13 @@ import { observationOf } from '../records/refresh.ts';
 
 const digests = z.record(z.string(), z.string());
 
-/** Digests go field by field, so that a refusal can name its cause, and a later vmctl can add fields. */
+/** There is one digest for each field, so that a refusal can name the field, and a later vmctl can add fields. */
 const pinSchema = z.object({
   /** Each operation at the address, with its impact and the object that it works on. */
   work: z.array(z.string()),
   /** The object as the host showed it. */
   seen: digests,
-  /** What it is to become, with the digests of its images and files. */
+  /** The desired spec, which includes the digests of its images and files. */
   wanted: digests,
 });
 
@@ -42,10 +45,10 @@ function changesSomething(operation: Operation): boolean {
   return operation.decision.action !== 'keep' || operation.decision.imported === true;
 }
 
-function describe(operation: Operation): string {
+function describeOperation(operation: Operation): string {
   if (operation.type === 'remove') {
-    const { action, object } = operation.removal ?? {};
-    return `${action} ${object?.id ?? object?.token}`;
+    const { action, record } = operation.removal ?? {};
+    return `${action} ${record?.id ?? record?.token}`;
   }
   const { action, impact, prior, desired } = operation.decision;
   return `${operation.type === 'detach' ? 'detach' : action} ${prior?.id ?? 'new'} ${impact} ${hostOf(desired.connection)}`;
@@ -53,7 +56,7 @@ function describe(operation: Operation): string {
 
 function pinOf(operations: readonly Operation[], { reconciled }: Plan, root: string): Pin {
   const decision = operations.find((operation) => operation.type === 'put')?.decision;
-  const removed = operations.find((operation) => operation.type === 'remove')?.removal?.object;
+  const removed = operations.find((operation) => operation.type === 'remove')?.removal?.record;
   const seen = decision?.seen ?? observationOf(reconciled.presenceByKey.get(removed?.key ?? ''));
   const digestEach = (fields: object, keep: (field: string) => unknown = () => true) =>
     mapValues(
@@ -61,7 +64,7 @@ function pinOf(operations: readonly Operation[], { reconciled }: Plan, root: str
       (value) => digestOf(value, root),
     );
   return {
-    work: operations.map(describe).sort(),
+    work: operations.map(describeOperation).sort(),
     seen: digestEach(seen?.values ?? {}),
     wanted: decision ? digestEach(decision.desired.spec, (field) => ruleFor(decision.desired.kind, field)) : {},
   };
@@ -82,14 +85,44 @@ function whyStale(reviewed: Pin & { address: string }, now: Pin | undefined, pla
   const kind = plan.decisions.get(reviewed.address)?.desired.kind;
   const named = (fields: string[]) =>
     fields.map((field) => (kind && ruleFor(kind, field)?.from?.[0]) ?? field).join(', ');
-  const [moved, inputs] = [differing(reviewed.seen, now.seen), differing(reviewed.wanted, now.wanted)];
-  if (moved.length > 0)
-    return Object.keys(now.seen).length === 0 ? 'it has gone from the host' : `${named(moved)} changed on the host`;
-  if (inputs.length > 0) return `${named(inputs)} is not what was reviewed`;
+  const [changedOnHost, changedInputs] = [differing(reviewed.seen, now.seen), differing(reviewed.wanted, now.wanted)];
+  if (changedOnHost.length > 0)
+    return Object.keys(now.seen).length === 0
+      ? 'it has gone from the host'
+      : `${named(changedOnHost)} changed on the host`;
+  if (changedInputs.length > 0) return `${named(changedInputs)} is not what was reviewed`;
   return equal(reviewed.work, now.work) ? undefined : 'it would take other work, or on another host, than was reviewed';
 }
 
-/** Gives the reviewed part of `plan`, or throws. What has drifted elsewhere since is left for the next plan. */
+/** Drops the changes at `addresses` from the plan, with a warning for each. */
+function withoutUnreviewed(plan: Plan, addresses: ReadonlySet<string>): Plan {
+  const warnings = [...addresses].map((address) => ({
+    severity: 'warning' as const,
+    address,
+    message: 'it needs a change that the saved plan does not have, and is left as it is',
+  }));
+  for (const address of addresses) {
+    const { imported, prior } = plan.decisions.get(address) ?? {};
+    if (imported && prior) plan.reconciled.records.remove(prior.key);
+  }
+  // An operation that waited for a dropped one now waits for what that one waited for.
+  const operations = plan.operations.filter(({ address }) => !addresses.has(address));
+  for (const { waitsFor } of addresses.size > 0 ? operations : []) {
+    for (const awaited of waitsFor)
+      if (addresses.has(awaited.address)) for (const next of awaited.waitsFor) waitsFor.add(next);
+  }
+  return {
+    ...plan,
+    operations,
+    changes: plan.changes.filter(({ address }) => !addresses.has(address)),
+    diagnostics: [...plan.diagnostics, ...warnings],
+  };
+}
+
+/**
+ * Returns the part of `plan` that was reviewed, or throws if that part has changed. Other changes are left for the next
+ * plan.
+ */
 export function holdToPins(plan: Plan, reviewed: Pins, root: string): Plan {
   const now = new Map(pinsOf(plan, root).map((pin) => [pin.address, pin]));
   const diagnostics = new Diagnostics();
@@ -102,26 +135,5 @@ export function holdToPins(plan: Plan, reviewed: Pins, root: string): Plan {
     now.delete(pin.address);
   }
   diagnostics.throwIfFailed();
-
-  const warnings = [...now.keys()].map((address) => ({
-    severity: 'warning' as const,
-    address,
-    message: 'it needs a change that the saved plan does not have, and is left as it is',
-  }));
-  for (const address of now.keys()) {
-    const { imported, prior } = plan.decisions.get(address) ?? {};
-    if (imported && prior) plan.reconciled.records.remove(prior.key);
-  }
-  // Order is kept through what is left out.
-  const operations = plan.operations.filter(({ address }) => !now.has(address));
-  for (const { waitsFor } of now.size > 0 ? operations : []) {
-    for (const awaited of waitsFor)
-      if (now.has(awaited.address)) for (const next of awaited.waitsFor) waitsFor.add(next);
-  }
-  return {
-    ...plan,
-    operations,
-    changes: plan.changes.filter(({ address }) => !now.has(address)),
-    diagnostics: [...plan.diagnostics, ...warnings],
-  };
+  return withoutUnreviewed(plan, new Set(now.keys()));
 }

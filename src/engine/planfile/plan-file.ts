@@ -52,6 +52,7 @@ function hasSensitiveVariable(module: Module): boolean {
   );
 }
 
+/** Catches credentials that nothing declares, by their names and their forms. */
 function holdsCredential(value: unknown): boolean {
   if (typeof value === 'string') return value.includes('PRIVATE KEY-----') || /^[\w+]+:\/\/[^/:@]*:.+@/.test(value);
   if (!Array.isArray(value) && !isRecord(value)) return false;
@@ -60,7 +61,7 @@ function holdsCredential(value: unknown): boolean {
   );
 }
 
-/** A digest of a secret counts as one, since a guess could be tested against it. */
+/** Whether the file would contain a secret. A digest of one counts too, since a guess could be tested against it. */
 function holdsSecret({ project, providers }: Session, plan: Plan, inputs: Inputs): boolean {
   const texts = inputs.files.map(({ base64 = '' }) => Buffer.from(base64, 'base64').toString());
   const given = [texts, inputs.variables, inputs.environment];
@@ -76,7 +77,7 @@ function holdsSecret({ project, providers }: Session, plan: Plan, inputs: Inputs
 
 const sha256 = (content: unknown) => createHash('sha256').update(JSON.stringify(content)).digest('hex');
 
-/** With a passphrase, all of it is sealed. */
+/** With a passphrase, the whole content is encrypted. Without one, a plan that holds a secret is refused. */
 export function writePlanFile(
   session: Session,
   plan: Plan,
@@ -137,17 +138,17 @@ export function readPlanFile(text: string, name: string, passphrase: string | un
   return saved;
 }
 
-function checkStateUnmoved({ lineage, serial }: SavedPlan, snapshot: Snapshot): void {
+function checkStateUnchanged({ lineage, serial }: SavedPlan, snapshot: Snapshot): void {
   const remedy = `Nothing was changed. ${PLAN_AGAIN}`;
-  // A state that does not exist yet is given its lineage by whoever first writes it.
+  // A plan made before the state existed has no lineage to compare.
   if (lineage !== '' && lineage !== snapshot.lineage)
     throw new UserError('the saved plan was made against another state', `Check -C and --state. ${remedy}`);
   if (serial !== snapshot.serial)
     throw new UserError('the saved plan is stale: the state has changed since it was made', remedy);
 }
 
-/** Plans again from the saved inputs, and holds the result to what was reviewed. The session's state must be locked. */
+/** Plans again from the saved inputs, and checks the result against what was reviewed. The state must be locked. */
 export async function remakePlan(session: Session, saved: SavedPlan): Promise<Plan> {
-  checkStateUnmoved(saved, session.snapshot);
+  checkStateUnchanged(saved, session.snapshot);
   return holdToPins(await makePlan(session, saved.options), saved.pins, session.project.manifest.directory);
 }

@@ -13,14 +13,14 @@ export function versionOf(kind: Kind): number {
   return (kind.meta.upgrades?.length ?? 0) + 1;
 }
 
-/** The drivers in use. Only those that the manifest or the state names are ever loaded. */
+/** The loaded drivers and their kinds. A driver is loaded only if the manifest or the state names it. */
 export class Catalog {
   private readonly drivers = new Map<string, Driver>();
   private readonly kinds = new Map<string, Kind>();
 
   constructor(readonly entries: readonly DriverEntry[]) {}
 
-  /** Of every driver, loaded or not. */
+  /** The names of all drivers, loaded or not. */
   get driverNames(): string[] {
     return this.entries.map(({ name }) => name);
   }
@@ -34,6 +34,7 @@ export class Catalog {
     }
   }
 
+  /** Loads the drivers that the manifest uses, and reports unknown drivers and kinds. */
   async loadForManifest(manifest: Module, diagnostics: Diagnostics): Promise<void> {
     const resources = allResources(manifest);
     const providers = [...manifest.providers.values()];
@@ -56,6 +57,7 @@ export class Catalog {
     }
   }
 
+  /** The kind with this name, unless it is unknown or exists only as an owned part. */
   declarable(name: string): Kind | undefined {
     const kind = this.kinds.get(name);
     return kind?.meta.partOnly ? undefined : kind;
@@ -77,17 +79,17 @@ export class Catalog {
     return driver;
   }
 
-  /** Brings a record to its kind's current shape. */
-  upgrade(object: StoredObject): StoredObject {
-    const kind = this.kind(object.kind);
+  /** Upgrades the stored specs of a record to the current version of its kind. */
+  upgrade(record: StoredObject): StoredObject {
+    const kind = this.kind(record.kind);
     const version = versionOf(kind);
-    if (object.version === version) return object;
-    if (object.version > version) {
-      throw new UserError(`${object.address} was recorded by a newer vmctl`, 'Upgrade this one.');
+    if (record.version === version) return record;
+    if (record.version > version) {
+      throw new UserError(`${record.address} was recorded by a newer vmctl`, 'Upgrade this one.');
     }
-    const steps = kind.meta.upgrades?.slice(object.version - 1) ?? [];
-    const lift = (spec: StoredObject['spec']) => steps.reduce((result, step) => step(result), spec);
-    const unfinished = object.unfinished && { ...object.unfinished, specs: object.unfinished.specs.map(lift) };
-    return { ...object, version, spec: lift(object.spec), unfinished };
+    const steps = kind.meta.upgrades?.slice(record.version - 1) ?? [];
+    const upgradeSpec = (spec: StoredObject['spec']) => steps.reduce((result, step) => step(result), spec);
+    const unfinished = record.unfinished && { ...record.unfinished, specs: record.unfinished.specs.map(upgradeSpec) };
+    return { ...record, version, spec: upgradeSpec(record.spec), unfinished };
   }
 }

@@ -17,7 +17,7 @@ export interface RunEnvironment {
 export class Hosts {
   private readonly clients = new Map<string, Promise<Client>>();
   private readonly bulkReads = new Map<string, Promise<unknown>>();
-  private readonly said = new Set<string>();
+  private readonly shownNotices = new Set<string>();
 
   constructor(
     private readonly catalog: Catalog,
@@ -25,7 +25,7 @@ export class Hosts {
     readonly environment: RunEnvironment,
   ) {}
 
-  /** All of a plan's reads are `bulk`, and share what they have listed. */
+  /** Contexts with `bulk` set share the results of `once`. All the reads of a plan are bulk reads. */
   async context(connection: Connection, bulk: boolean, signal = this.environment.signal): Promise<HostContext<Client>> {
     const name = `${connection.provider} ${hostOf(connection)}`;
     const client = await cached(this.clients, name, async () => {
@@ -43,8 +43,8 @@ export class Hosts {
         bulk ? (cached(this.bulkReads, `${name} ${key}`, read) as Promise<T>) : read(),
       withLocks: (locks, work) => this.environment.locks.hold(locks, signal, work),
       notice: (message) => {
-        if (!this.said.has(message)) this.environment.notice(message);
-        this.said.add(message);
+        if (!this.shownNotices.has(message)) this.environment.notice(message);
+        this.shownNotices.add(message);
       },
     };
   }
@@ -54,9 +54,9 @@ export class Hosts {
   }
 }
 
-/** A record as its driver sees it. */
-export function track(object: StoredObject, lineage: string): Tracked<JsonObject, JsonObject> {
-  const { id, address, token, spec, attributes, notes, done, openCalls } = object;
+/** Converts a record to the form that its driver sees. */
+export function track(record: StoredObject, lineage: string): Tracked<JsonObject, JsonObject> {
+  const { id, address, token, spec, attributes, notes, done, openCalls } = record;
   return {
     id,
     mark: { state: lineage, address, token },

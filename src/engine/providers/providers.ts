@@ -21,27 +21,33 @@ import { type Catalog, driverOf } from './catalog.ts';
 
 export interface Provider {
   readonly connection: Connection;
-  /** With credentials. */
+  /** Includes the credentials, which `connection.settings` does not. */
   readonly settings: JsonObject;
 }
 
-/** For checking a manifest whose connection is unknown or mistaken. Its endpoint equals no other. */
-function standIn(provider: string, driver: string): Connection {
+/**
+ * Takes the place of a connection that is unknown or invalid, so that the rest of the manifest can be checked. Its
+ * endpoint equals that of no other provider.
+ */
+function placeholderConnection(provider: string, driver: string): Connection {
   return { provider, driver, endpoint: `?${provider}`, settings: {}, declared: true };
 }
 
-function addressesOf({ keys }: ProviderDeclaration, found: Copies | undefined): Value {
+function instanceAddresses({ keys }: ProviderDeclaration, found: Copies | undefined): Value {
   if (!found || found.undecided) return UNKNOWN;
   if (!keys.for_each) return found.copies[0]?.address ?? null;
   return Object.fromEntries(found.copies.map(({ key, address }) => [key, address]));
 }
 
-/** The project's connections: those it declares, and each driver's default. */
+/**
+ * The project's providers: those that the manifest declares, and each driver's default, which the environment
+ * configures.
+ */
 export class Providers {
   private readonly declared = new Map<string, Provider>();
   private readonly defaults = new Map<string, Provider>();
   private readonly addresses = new Map<string, Value>();
-  /** Declarations whose instances could not be listed. */
+  /** The provider declarations whose instances could not be listed. */
   private readonly undecided: string[] = [];
 
   constructor(
@@ -55,11 +61,14 @@ export class Providers {
       const driver = catalog.findDriver(declaration.driver);
       const found = attempt(() => repeat(declaration, declaration.name, evaluation.root.names, lenient));
       if (!driver || !found || found.undecided) this.undecided.push(declaration.name);
-      this.addresses.set(declaration.name, addressesOf(declaration, found));
+      this.addresses.set(declaration.name, instanceAddresses(declaration, found));
       if (!driver) continue;
       for (const copy of found?.copies ?? []) {
         const provider = attempt(() => this.configure(declaration, copy, driver));
-        this.declared.set(copy.address, provider ?? { connection: standIn(copy.address, driver.name), settings: {} });
+        this.declared.set(
+          copy.address,
+          provider ?? { connection: placeholderConnection(copy.address, driver.name), settings: {} },
+        );
       }
     }
   }
@@ -67,14 +76,14 @@ export class Providers {
   private configure(declaration: ProviderDeclaration, { address, names }: Copy, driver: Driver): Provider | undefined {
     const { fields, place } = declaration;
     const values = Object.fromEntries([...fields].map(([name, { value }]) => [name, evaluate(value, names)]));
-    let sound = true;
+    let valid = true;
     const { value } = decode(driver.settings, values, {
       what: `provider ${address}`,
       neighbours: ['driver', 'for_each', 'when'],
       directory: dirname(place.file.path),
       root: this.evaluation.runtime.directory,
       report: ({ path, message, remedy, inKey }) => {
-        sound = false;
+        valid = false;
         this.diagnostics.error(
           message,
           locate({ type: 'map', entries: fields, place }, path, inKey ? 'key' : 'value'),
@@ -83,7 +92,7 @@ export class Providers {
       },
     });
     const unknown = Object.keys(value).find((name) => hasUnknown(value[name]));
-    if (!sound || (unknown && this.evaluation.inputs.lenient)) return undefined;
+    if (!valid || (unknown && this.evaluation.inputs.lenient)) return undefined;
     if (unknown) {
       throw new ManifestError(
         `${unknown} is not known until apply, but connection settings must be known at plan`,
@@ -97,14 +106,11 @@ export class Providers {
   private locate(provider: string, driver: Driver, settings: JsonObject, place: Place | undefined): Provider {
     try {
       const { endpoint, remember } = driver.locate(settings);
-      return {
-        connection: { provider, driver: driver.name, endpoint, settings: remember, declared: !!place },
-        settings,
-      };
+      return { connection: { provider, driver: driver.name, endpoint, settings: remember, declared: !!place }, settings };
     } catch (error) {
       if (!(error instanceof UserError)) throw error;
-      // Checking must not need the environment of a real run.
-      if (this.evaluation.inputs.lenient) return { connection: standIn(provider, driver.name), settings };
+      // `validate` must work without the environment variables of a real run.
+      if (this.evaluation.inputs.lenient) return { connection: placeholderConnection(provider, driver.name), settings };
       throw new ManifestError(`provider ${provider}: ${error.message}`, place, error.remedy);
     }
   }
@@ -120,14 +126,14 @@ export class Providers {
     return [...this.declared.values()];
   }
 
-  /** The provider that now goes by a stored connection's name, if any. */
+  /** The provider that now has the name of a stored connection, if there is one. It may point at another host. */
   successorOf({ provider, driver, declared }: Connection): Provider | undefined {
     const found = this.declared.get(provider);
     if (found) return found.connection.driver === driver ? found : undefined;
     return declared ? undefined : this.fromEnvironment(driver);
   }
 
-  /** With the settings to connect to a stored or planned connection. */
+  /** The settings to connect with: those of a current provider for the same host, or else the stored ones. */
   settingsFor(connection: Connection): JsonObject {
     const candidates = [this.declared.get(connection.provider), this.defaults.get(connection.provider), ...this.all()];
     const match = candidates.find((candidate) => candidate && sameHost(candidate.connection, connection));
@@ -140,20 +146,28 @@ export class Providers {
     });
   }
 
+  /** The connection that a resource is to use. */
   choose(resource: Resource): Connection {
-    const connection = this.nearest(resource);
-    // Resources that may exclude one another must not be found to clash over a name.
-    const uncertain = resource.lineage().find((instance) => instance.conditionUnknown);
-    return uncertain ? standIn(uncertain.address, connection.driver) : connection;
+    const connection = this.nearestProvider(resource);
+    // If it is unknown whether the resource exists, it gets a host of its own. Otherwise two resources with opposite
+    // `when` conditions would be reported as claiming the same name.
+    const conditional = resource.lineage().find((instance) => instance.conditionUnknown);
+    return conditional ? placeholderConnection(conditional.address, connection.driver) : connection;
   }
 
-  /** In `provider`, the key of a provider stands for its address, or for a map of those of its instances. */
+  /**
+   * Puts provider keys in scope for the `provider` key. Each evaluates to its address, or to a map of its instances'
+   * addresses.
+   */
   private withProviderKeys(names: Names): Names {
     return { ...names, lookup: (name) => names.lookup(name) ?? this.addresses.get(name) };
   }
 
-  /** The nearest `provider` key for the resource's driver, on it or on a module around it; else the default. */
-  private nearest(resource: Resource): Connection {
+  /**
+   * Uses the nearest `provider` key that names a provider of the resource's driver, on the resource or on a module
+   * around it. Without one, uses the driver's default.
+   */
+  private nearestProvider(resource: Resource): Connection {
     const driver = driverOf(resource.declaration.kind);
     for (const instance of resource.lineage()) {
       const node = instance.declaration.keys.provider;
@@ -169,9 +183,9 @@ export class Providers {
     }
     const choices = this.all().filter(({ connection }) => connection.driver === driver);
     const chosen = this.declared.get(driver) ?? (choices.length === 1 ? choices[0] : undefined);
-    // With its instances unknown, there is no telling which would be the default.
+    // While a provider's instances are unknown, so is the default.
     const isUndecided = (name: string) => this.evaluation.inputs.manifest.providers.get(name)?.driver === driver;
-    if (!chosen && this.undecided.some(isUndecided)) return standIn(driver, driver);
+    if (!chosen && this.undecided.some(isUndecided)) return placeholderConnection(driver, driver);
     if (chosen || choices.length === 0) return (chosen ?? this.fromEnvironment(driver)).connection;
     const names = choices.map(({ connection }) => connection.provider).join(', ');
     throw new ManifestError(
@@ -182,7 +196,8 @@ export class Providers {
   }
 
   private unknown(resource: Resource, place: Place | undefined): Connection {
-    if (this.evaluation.inputs.lenient) return standIn(resource.address, driverOf(resource.declaration.kind));
+    if (this.evaluation.inputs.lenient)
+      return placeholderConnection(resource.address, driverOf(resource.declaration.kind));
     const message = 'provider is not known until apply, but connections must be known at plan';
     throw new ManifestError(message, place, 'Derive it from variables or instance keys.');
   }
@@ -195,12 +210,13 @@ export class Providers {
     const name = normaliseAddress(value);
     const found = this.declared.get(name);
     if (found) return found.connection;
-    if (this.undecided.some((key) => isWithin(name, key))) return standIn(name, driver);
+    if (this.undecided.some((key) => isWithin(name, key))) return placeholderConnection(name, driver);
     if (name === driver) return this.fromEnvironment(driver).connection;
     throw new ManifestError(`there is no provider ${name}`, place, suggest(name, this.declared.keys()));
   }
 }
 
+/** A key that is equal for all connections to one host. */
 export function hostOf({ driver, endpoint }: Connection): string {
   return `${driver} ${endpoint}`;
 }

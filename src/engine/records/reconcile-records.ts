@@ -1,105 +1,141 @@
 import type { Observation } from '../../sdk/index.ts';
 import { isCurrent, type StoredObject } from '../../state/records.ts';
 import type { JsonObject } from '../../util/json.ts';
-import { sameHost } from '../providers/providers.ts';
-import { RecordIndex, reinstate, retire } from './record-index.ts';
+import { RecordIndex } from './record-index.ts';
 import type { Presence, RefreshedRecord } from './refresh.ts';
+import { reinstate, retire } from './transitions.ts';
 
-/** How long a host that cannot be asked is still tried, for the sake of a create that may have landed there. */
-const SILENT_HOST_MS = 7 * 24 * 3_600_000;
+/** For how long an abandoned record is kept while its host cannot be read, since its create may have completed. */
+const UNREADABLE_HOST_MS = 7 * 24 * 3_600_000;
 
-/** The state as the hosts say it is. Apply commits this before anything else; plan only reads it. */
+/** The state, corrected by what the hosts show. Apply commits it before anything else. Plan only reads it. */
 export interface Reconciled {
   readonly records: RecordIndex;
-  /** By key. */
   readonly presenceByKey: ReadonlyMap<string, Presence>;
-  /** By address: what existed and was deleted behind our back. */
+  /** By address: the records of objects that were deleted outside vmctl. */
   readonly vanished: ReadonlyMap<string, StoredObject>;
 }
 
-export function withObservation(object: StoredObject, { id, values, attributes }: Observation): StoredObject {
-  // Finding the object by its token accounts for one unanswered call.
-  const openCalls = object.id === undefined ? Math.max(0, object.openCalls - 1) : object.openCalls;
-  return { ...object, id, openCalls, attributes, seen: values as JsonObject };
+export function withObservation(record: StoredObject, { id, values, attributes }: Observation): StoredObject {
+  // Finding the object by its token accounts for one unanswered create call.
+  const openCalls = record.id === undefined ? Math.max(0, record.openCalls - 1) : record.openCalls;
+  return { ...record, id, openCalls, attributes, seen: values as JsonObject };
 }
 
-/** Pure. Decides what every record means now that its host has been asked. */
-export function reconcileRecords(refreshed: readonly RefreshedRecord[], now: number): Reconciled {
-  const records = new RecordIndex(refreshed.map(({ object }) => object));
-  const presenceByKey = new Map(refreshed.map(({ object, presence }) => [object.key, presence]));
-  const vanished = new Map<string, StoredObject>();
-  const duplicateObservations = new Map<string, Presence>();
-  const isTracked = (object: StoredObject, id: string) =>
-    records.withId(object.kind, id).some((other) => sameHost(other.connection, object.connection));
+class Reconciler {
+  readonly records: RecordIndex;
+  readonly presenceByKey: Map<string, Presence>;
+  readonly vanished = new Map<string, StoredObject>();
+  /** By key: the duplicate that was found for a record whose own object is gone. */
+  readonly duplicates = new Map<string, Presence>();
 
-  const adoptTwins = (object: StoredObject, observation: Observation): StoredObject => {
-    const twins = (observation.surplus ?? [])
-      .filter((id) => id !== object.id && !isTracked(object, id))
-      .slice(0, object.openCalls);
-    for (const id of twins) {
-      const key = `${object.token}:${id}`;
-      const lifecycle = { protect: false, retain: false, createFirst: false };
-      records.put({
-        ...object,
+  constructor(
+    refreshed: readonly RefreshedRecord[],
+    private readonly now: number,
+  ) {
+    this.records = new RecordIndex(refreshed.map(({ record }) => record));
+    this.presenceByKey = new Map(refreshed.map(({ record, presence }) => [record.key, presence]));
+  }
+
+  reconcile(key: string, presence: Presence): void {
+    const record = this.records.get(key) as StoredObject;
+    if (record.phase === 'abandoned' && (presence.state === 'failed' || presence.state === 'hidden')) {
+      if (this.now > (record.lateUntil ?? 0) + UNREADABLE_HOST_MS) this.records.remove(key);
+    } else if (presence.state === 'absent') {
+      this.retireAbsent(record, presence.duplicate);
+    } else if (presence.state === 'present' && this.belongsToAnotherRecord(record, presence.observation)) {
+      this.retireAbsent(record, undefined);
+    } else if (presence.state === 'traces' && record.id !== undefined && !record.deleting) {
+      this.keepForCleanup(record);
+    } else {
+      this.keep(record, presence.state === 'present' ? presence.observation : undefined);
+    }
+  }
+
+  private isTracked({ kind, connection }: StoredObject, id: string): boolean {
+    return this.records.onHost(connection, kind, id).length > 0;
+  }
+
+  /** A kind without marks searches by name, so for a record with no id it may return another record's object. */
+  private belongsToAnotherRecord(record: StoredObject, { id }: Observation): boolean {
+    return record.id === undefined && this.isTracked(record, id);
+  }
+
+  private retireAbsent(record: StoredObject, duplicate: Observation | undefined): void {
+    const { records, now } = this;
+    if (record.id !== undefined && isCurrent(record) && !record.deleting) this.vanished.set(record.address, record);
+    // A `lateUntil` in the future keeps the record as abandoned, so that it can take the duplicate afterwards.
+    records.apply(retire(duplicate ? { ...record, lateUntil: now + 1 } : record, records, now));
+    if (duplicate) this.duplicates.set(record.key, { state: 'present', observation: duplicate });
+  }
+
+  /** The object is gone, but its create left something behind. The record is deposed, so the plan deletes that. */
+  private keepForCleanup(record: StoredObject): void {
+    if (isCurrent(record)) this.vanished.set(record.address, record);
+    // Drop the id, so that `delete` cannot remove a new object with the same name.
+    const { id, everReady, taint, unfinished, ...kept } = record;
+    this.records.put({ ...kept, phase: 'creating', deposed: true, spent: true, done: [] });
+  }
+
+  private keep(record: StoredObject, observation: Observation | undefined): void {
+    let kept = observation ? withObservation(record, observation) : record;
+    if (record.phase === 'abandoned') {
+      // Its create completed after all. It is resumed, unless its token was used up or its address has been taken.
+      const deposed = record.spent || this.records.at(record.address).some(({ phase }) => phase !== 'abandoned');
+      kept = { ...kept, phase: 'creating', deposed };
+    }
+    this.records.put(kept);
+    if (observation && kept.openCalls > 0) this.recordDuplicates(kept, observation);
+  }
+
+  /** Adds a deposed record for each duplicate that a repeated create call made, so that the plan deletes it. */
+  private recordDuplicates(record: StoredObject, observation: Observation): void {
+    const ids = (observation.surplus ?? [])
+      .filter((id) => id !== record.id && !this.isTracked(record, id))
+      .slice(0, record.openCalls);
+    for (const id of ids) {
+      const key = `${record.token}:${id}`;
+      this.records.put({
+        ...record,
         key,
         id,
-        lifecycle,
+        lifecycle: { protect: false, retain: false, createFirst: false },
         phase: 'creating',
         deposed: true,
         everReady: false,
         done: [],
         openCalls: 0,
       });
-      presenceByKey.set(key, { state: 'present', observation: { ...observation, id } });
+      this.presenceByKey.set(key, { state: 'present', observation: { ...observation, id } });
     }
-    return { ...object, openCalls: object.openCalls - twins.length };
-  };
-
-  const reconcileOne = (key: string, presence: Presence) => {
-    const object = records.get(key) as StoredObject;
-    const abandoned = object.phase === 'abandoned';
-    // Without a mark to go by, a kind may mistake another record's object for this one's.
-    const mistaken =
-      presence.state === 'present' && object.id === undefined && isTracked(object, presence.observation.id);
-    if (abandoned && (presence.state === 'failed' || presence.state === 'hidden')) {
-      if (now > (object.lateUntil ?? 0) + SILENT_HOST_MS) records.remove(key);
-      return;
-    }
-    if (presence.state === 'absent' || mistaken) {
-      if (object.id !== undefined && isCurrent(object) && !object.deleting) vanished.set(object.address, object);
-      const twin = presence.state === 'absent' ? presence.twin : undefined;
-      records.apply(retire(twin ? { ...object, lateUntil: now + 1 } : object, records, now));
-      if (twin) duplicateObservations.set(key, { state: 'present', observation: twin });
-      return;
-    }
-    if (presence.state === 'traces' && object.id !== undefined && !object.deleting) {
-      if (isCurrent(object)) vanished.set(object.address, object);
-      // The record stays only to clear them. Without its id, it cannot take a successor of the same name along.
-      const { id, everReady, taint, unfinished, ...kept } = object;
-      return records.put({ ...kept, phase: 'creating', deposed: true, spent: true, done: [] });
-    }
-    let found = presence.state === 'present' ? withObservation(object, presence.observation) : object;
-    if (abandoned)
-      found = {
-        ...found,
-        phase: 'creating',
-        deposed: object.spent || records.at(object.address).some((other) => other.phase !== 'abandoned'),
-      };
-    records.put(found);
-    if (presence.state === 'present' && found.openCalls > 0) records.put(adoptTwins(found, presence.observation));
-  };
-
-  const rank = ({ object }: RefreshedRecord) => (object.phase === 'abandoned' ? 2 : object.id === undefined ? 1 : 0);
-  for (const { object, presence } of refreshed.toSorted((a, b) => rank(a) - rank(b)))
-    reconcileOne(object.key, presence);
-  for (const [key, presence] of duplicateObservations) {
-    presenceByKey.set(key, presence);
-    reconcileOne(key, presence);
+    this.records.put({ ...record, openCalls: record.openCalls - ids.length });
   }
+}
 
+/** Records with an id come first and abandoned ones last, so an object goes to the record with the best claim to it. */
+function inOrderOfClaim(refreshed: readonly RefreshedRecord[]): RefreshedRecord[] {
+  const rank = ({ record }: RefreshedRecord) => (record.phase === 'abandoned' ? 2 : record.id === undefined ? 1 : 0);
+  return refreshed.toSorted((a, b) => rank(a) - rank(b));
+}
+
+/** A deposed object becomes current again if its replacement is missing or failed. */
+function reinstateDeposed(records: RecordIndex): void {
   for (const { address, deposed } of records.all()) {
-    const current = deposed ? records.current(address) : undefined;
-    if (deposed && (!current || current.taint === 'failed')) records.apply({ put: reinstate(address, records) });
+    if (!deposed) continue;
+    const current = records.current(address);
+    if (!current || current.taint === 'failed') records.apply({ put: reinstate(address, records) });
   }
+}
+
+/** Corrects each record by what its host showed. Pure. */
+export function reconcileRecords(refreshed: readonly RefreshedRecord[], now: number): Reconciled {
+  const reconciler = new Reconciler(refreshed, now);
+  const { records, presenceByKey, vanished, duplicates } = reconciler;
+  for (const { record, presence } of inOrderOfClaim(refreshed)) reconciler.reconcile(record.key, presence);
+  for (const [key, presence] of duplicates) {
+    presenceByKey.set(key, presence);
+    reconciler.reconcile(key, presence);
+  }
+  reinstateDeposed(records);
   return { records, presenceByKey, vanished };
 }

@@ -1,3 +1,4 @@
+import { shortToken } from '../../model/mark.ts';
 import type { Observation, ObserveResult } from '../../sdk/index.ts';
 import type { Connection, StoredObject } from '../../state/records.ts';
 import { Interrupted, UserError } from '../../util/errors.ts';
@@ -10,18 +11,19 @@ import { hostOf, type Providers, sameHost } from '../providers/providers.ts';
 
 export const READS_IN_FLIGHT = 128;
 
+/** Whether a record's object is on its host. `traces` and `hidden` are as in `ObserveResult`. */
 export type Presence =
   | { readonly state: 'present'; readonly observation: Observation }
-  /** `twin` is what an unanswered create call has made besides. */
-  | { readonly state: 'absent'; readonly twin?: Observation }
+  /** `duplicate` is another object with the same token, made by a create call that got no answer. */
+  | { readonly state: 'absent'; readonly duplicate?: Observation }
   | { readonly state: 'traces' }
   | { readonly state: 'hidden'; readonly why: string }
   | { readonly state: 'failed'; readonly error: unknown };
 
-export function presenceOf(finding: ObserveResult<JsonObject>): Presence {
-  if (!finding) return { state: 'absent' };
-  if ('hidden' in finding) return { state: 'hidden', why: finding.hidden };
-  return 'traces' in finding ? { state: 'traces' } : { state: 'present', observation: finding };
+export function presenceOf(result: ObserveResult<JsonObject>): Presence {
+  if (!result) return { state: 'absent' };
+  if ('hidden' in result) return { state: 'hidden', why: result.hidden };
+  return 'traces' in result ? { state: 'traces' } : { state: 'present', observation: result };
 }
 
 export function observationOf(presence: Presence | undefined): Observation | undefined {
@@ -29,70 +31,87 @@ export function observationOf(presence: Presence | undefined): Observation | und
 }
 
 export interface RefreshedRecord {
-  /** With the connection that it was looked for on. */
-  readonly object: StoredObject;
+  /** If its provider has a new endpoint for the same host, the record has the new connection. */
+  readonly record: StoredObject;
   readonly presence: Presence;
 }
 
-export interface Refreshing {
+export interface RefreshContext {
   readonly catalog: Catalog;
   readonly providers: Providers;
   readonly hosts: Hosts;
   readonly lineage: string;
 }
 
-/** An id such as a path may repeat on another host, so objects known by those prove something only all together. */
+/**
+ * Whether a provider's new endpoint is the host that the records were made on. One object proves it if its mark has the
+ * record's token, if its id contains the token's last 12 characters (`shortToken`), or if its id is a UUID. The last
+ * two are a contract with drivers: an id of either form must not occur on another host. Other ids, such as paths, can
+ * repeat across hosts, so they are proof only if every object is found.
+ */
 function provesSameHost(refreshed: readonly RefreshedRecord[]): boolean {
-  const isUnmistakable = ({ object: { token }, presence }: RefreshedRecord) => {
+  const isUniquelyIdentified = ({ record: { token }, presence }: RefreshedRecord) => {
     const seen = observationOf(presence);
-    return !!seen && (seen.mark?.token === token || seen.id.includes(token.slice(-12)) || isUuidLike(seen.id));
+    return !!seen && (seen.mark?.token === token || seen.id.includes(shortToken(token)) || isUuidLike(seen.id));
   };
-  const made = refreshed.filter(({ object }) => object.id !== undefined);
+  const created = refreshed.filter(({ record }) => record.id !== undefined);
   return (
-    refreshed.some(isUnmistakable) || (made.length > 0 && made.every(({ presence }) => presence.state === 'present'))
+    refreshed.some(isUniquelyIdentified) ||
+    (created.length > 0 && created.every(({ presence }) => presence.state === 'present'))
   );
 }
 
-/** Asks the hosts about every record. One that cannot answer fails only its own. */
-export async function refresh(objects: readonly StoredObject[], context: Refreshing): Promise<RefreshedRecord[]> {
-  const { catalog, providers, hosts, lineage } = context;
-  const reads = new Semaphore(READS_IN_FLIGHT);
+async function observeRecord(record: StoredObject, connection: Connection, context: RefreshContext): Promise<Presence> {
+  const { catalog, hosts, lineage } = context;
+  try {
+    const host = await hosts.context(connection, true);
+    host.signal.throwIfAborted();
+    const observe = async (subject: StoredObject) =>
+      presenceOf(await catalog.kind(record.kind).read.observe(host, track(subject, lineage)));
+    const presence = await observe(record);
+    if (presence.state !== 'absent' || record.id === undefined || record.openCalls === 0) return presence;
+    // The recorded object is gone, but an unanswered create call may have made another. Look for it by token.
+    return { state: 'absent', duplicate: observationOf(await observe({ ...record, id: undefined, done: [] })) };
+  } catch (error) {
+    if (error instanceof Interrupted) throw error;
+    return { state: 'failed', error };
+  }
+}
 
-  const look = async (object: StoredObject, connection: Connection): Promise<Presence> => {
-    try {
-      const host = await hosts.context(connection, true);
-      host.signal.throwIfAborted();
-      const observe = async (record: StoredObject) =>
-        presenceOf(await catalog.kind(object.kind).read.observe(host, track(record, lineage)));
-      const presence = await observe(object);
-      if (presence.state !== 'absent' || object.id === undefined || object.openCalls === 0) return presence;
-      return { state: 'absent', twin: observationOf(await observe({ ...object, id: undefined, done: [] })) };
-    } catch (error) {
-      if (error instanceof Interrupted) throw error;
-      return { state: 'failed', error };
-    }
-  };
-
-  const lookAtGroup = async (group: StoredObject[]): Promise<RefreshedRecord[]> => {
-    const stored = (group[0] as StoredObject).connection;
-    const connection = providers.successorOf(stored)?.connection ?? stored;
-    const refreshed = await Promise.all(
-      group.map(async (object) => ({ object, presence: await reads.run(() => look(object, connection)) })),
-    );
-    if (sameHost(stored, connection)) return refreshed;
-    if (provesSameHost(refreshed)) {
-      return refreshed.map(({ object, presence }) => ({ object: { ...object, connection }, presence }));
-    }
-    const error = new UserError(
-      `provider ${stored.provider} now points at ${connection.endpoint}, where none of the objects made on ${stored.endpoint} is`,
-      'Point it back. To move hosts, give the new one another provider key. If the old host is gone, use "vmctl state rm".',
-    );
-    return refreshed.map(({ object, presence }) => ({
-      object,
+/**
+ * Moves the records to their provider's new endpoint if that is the same host. Otherwise fails them all, since a wrong
+ * endpoint would read as if every object had vanished.
+ */
+function followEndpoint(refreshed: readonly RefreshedRecord[], stored: Connection, connection: Connection) {
+  if (provesSameHost(refreshed))
+    return refreshed.map(({ record, presence }): RefreshedRecord => ({ record: { ...record, connection }, presence }));
+  const error = new UserError(
+    `provider ${stored.provider} now points at ${connection.endpoint}, where none of the objects made on ${stored.endpoint} is`,
+    'Point it back. To move hosts, give the new one another provider key. If the old host is gone, use "vmctl state rm".',
+  );
+  return refreshed.map(
+    ({ record, presence }): RefreshedRecord => ({
+      record,
       presence: presence.state === 'failed' ? presence : { state: 'failed', error },
-    }));
+    }),
+  );
+}
+
+/** Asks the hosts about every record. A host that cannot answer fails only its own records. */
+export async function refresh(records: readonly StoredObject[], context: RefreshContext): Promise<RefreshedRecord[]> {
+  const reads = new Semaphore(READS_IN_FLIGHT);
+  const refreshGroup = async (group: StoredObject[]): Promise<RefreshedRecord[]> => {
+    const stored = (group[0] as StoredObject).connection;
+    const connection = context.providers.successorOf(stored)?.connection ?? stored;
+    const refreshed = await Promise.all(
+      group.map(async (record) => ({
+        record,
+        presence: await reads.run(() => observeRecord(record, connection, context)),
+      })),
+    );
+    return sameHost(stored, connection) ? refreshed : followEndpoint(refreshed, stored, connection);
   };
 
-  const groups = groupBy(objects, ({ connection }) => `${connection.provider} ${hostOf(connection)}`);
-  return (await Promise.all([...groups.values()].map(lookAtGroup))).flat();
+  const groups = groupBy(records, ({ connection }) => `${connection.provider} ${hostOf(connection)}`);
+  return (await Promise.all([...groups.values()].map(refreshGroup))).flat();
 }

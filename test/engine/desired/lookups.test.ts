@@ -45,7 +45,7 @@ test('a lookup that finds what the plan replaces is told to wait for it', async 
   });
 });
 
-test('replace_on follows the object that a lookup finds, and is at rest until that is another', async () => {
+test('replace_on follows the object that a lookup finds, and changes nothing until it finds another', async () => {
   const model = new Model();
   const plant = (id: string) => model.host.add({ id, ...net, values: {}, holds: {}, whole: true }, false);
   plant('first');

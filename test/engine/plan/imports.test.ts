@@ -53,7 +53,7 @@ function adoptable(world?: { host: ModelHost; marks: Map<string, Mark> }) {
   return Object.assign(model, { marks, byHand, runImport, recover });
 }
 
-test('the import key takes over a machine with its parts, marks it, and is then at rest', async () => {
+test('the import key takes over a machine with its parts, marks it, and then plans no change', async () => {
   const model = adoptable();
   model.byHand('vm', { size: 2 }, { part: model.byHand('disk', { flavor: 'x' }, {}, 'model.part') });
   model.declare({ vm: { import: 'vm', size: 2, disk: 'x' }, user: { base: ref('vm') } });
@@ -66,7 +66,7 @@ test('the import key takes over a machine with its parts, marks it, and is then 
   expect(await model.apply({ destroy: true })).toEqual(['delete user', 'delete vm', 'delete part']);
 });
 
-test('an import shows and makes changes in place, but never costs the object', async () => {
+test('an import shows and makes changes in place, but never replaces the object', async () => {
   const model = adoptable();
   model.byHand('a', { size: 1, flavor: 'x' });
   await expect(model.declare({ a: { import: 'a', flavor: 'y' } }).plan()).rejects.toThrow(

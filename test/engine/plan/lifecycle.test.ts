@@ -12,7 +12,7 @@ test('protect refuses a replacement, a destroy, and removal from the manifest', 
   expect(await model.declare({ a: {} }).apply({ destroy: true })).toEqual(['delete a']);
 });
 
-test('protect does not stand in the way of mending a failed create', async () => {
+test('protect does not stand in the way of fixing a failed create', async () => {
   const model = new Model().declare({ a: protect });
   await model.fail('fill a').tryApply();
   expect(await model.fail(undefined).apply()).toEqual(['delete a', 'make a']);

@@ -22,7 +22,7 @@ test('the disk of a vanished machine stays protected when defining it again fail
   await expect(model.plan()).rejects.toThrow('vm.disks["root"]: it is protected');
 });
 
-test('protect stops the replacement of a volume whose delete never landed', async () => {
+test('protect stops the replacement of a volume whose delete never took effect', async () => {
   const model = new Model().declare({ data: { kind: 'model.unmarked' } });
   await model.apply();
   await model.crash(0, true, { destroy: true });

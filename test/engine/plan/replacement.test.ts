@@ -18,7 +18,7 @@ test('replacement spreads by value: only an affected immutable field replaces a 
   expect(await model.actions({ replace: ['a'] })).toEqual(['replace a', 'replace immutable', 'update mutable']);
 });
 
-test('a reference carries the incarnation, so a namesake with the same id is still a change', async () => {
+test('a reference carries the incarnation, so a replacement with the same name and id is still a change', async () => {
   const model = new Model().declare({ disk: unmarked, vm: { volume: 'disk' } });
   await model.apply();
 

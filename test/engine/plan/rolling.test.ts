@@ -9,7 +9,7 @@ const nodes = (fields = {}, rolling = 1, stem = 'n') => ({
   ...fields,
 });
 
-/** Applies, and gives the deletes, restarts and waits in their order. */
+/** Applies, and returns the deletes, restarts and waits in their order. */
 async function story(model: Model, options = {}) {
   const lines: string[] = [];
   model.host.network = async ({ verb, name, land }) => {
@@ -51,7 +51,7 @@ test('re-imaging three nodes where the second fails leaves the third untouched, 
   expect(await story(model)).toBe('wait n1, delete n2, wait n2');
 });
 
-test('what hangs on one instance goes down only in its turn', async () => {
+test('what depends on one instance goes down only with its batch', async () => {
   const member = { count: 3, name: `m${ref('index')}`, base: ref('node[index]') };
   const model = new Model().declare({ node: nodes({ flavor: 'a' }), member });
   await model.apply();
@@ -63,7 +63,7 @@ test('what hangs on one instance goes down only in its turn', async () => {
   expect(model.host.log).not.toContain('delete m2');
 });
 
-test('two rolling groups, one after the other, each keep their turn', async () => {
+test('two rolling groups, one after the other, each keep their batches', async () => {
   const cluster = (flavor: string) => ({
     control: nodes({ flavor, count: 2 }, 1, 'c'),
     worker: nodes({ flavor, count: 2, depends_on: ['control'] }, 1, 'w'),
@@ -84,7 +84,7 @@ test('a shared base rolls when old and new can stand side by side, and is refuse
   expect(await story(declare('v2', 'b'))).toBe('delete n0, wait n0, delete n1, wait n1, delete n2, wait n2, delete v1');
 });
 
-test('--target takes one instance out of turn', async () => {
+test('--target changes one instance outside its batch', async () => {
   const model = new Model().declare({ node: nodes({ flavor: 'a' }) });
   await model.apply();
   expect(await model.declare({ node: nodes({ flavor: 'b' }) }).actions({ target: ['node[2]'] })).toEqual([

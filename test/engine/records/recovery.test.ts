@@ -9,7 +9,7 @@ import { amended, Model, ref } from '../../support/model.ts';
 
 const assigned = { kind: 'model.assigned' };
 
-/** Holds back the first create call, as a slow host would, and gives a function that lets it land. */
+/** Holds back the first create call, as a slow host would, and returns a function that completes it. */
 async function lateCreate(model: Model) {
   let late: Call<unknown> | undefined;
   model.host.network = async (call) => {
@@ -64,7 +64,7 @@ test('recovery never adopts by name alone', async () => {
   await expect(model.plan()).rejects.toThrow('a model.chosen named "a" already exists (theirs)');
 });
 
-test('an empty namesake that appears between plan and apply is not taken for ours', async () => {
+test('an empty object with the same name that appears between plan and apply is not taken for ours', async () => {
   const model = new Model().declare({ a: { kind: 'model.unmarked' } });
   await model.tryApply({
     onPlan: () =>
@@ -80,7 +80,7 @@ test('an empty namesake that appears between plan and apply is not taken for our
   expect(await model.statuses()).toEqual([]);
 });
 
-test('a create that lands after its retry is planned for deletion', async () => {
+test('a create that completes after its retry is planned for deletion', async () => {
   const model = new Model().declare({ a: assigned });
   const land = await lateCreate(model);
   await model.apply();
@@ -90,7 +90,7 @@ test('a create that lands after its retry is planned for deletion', async () => 
   expect(model.object('a').id).toBe(id);
 });
 
-test('a create that lands after a destroy is still found and deleted', async () => {
+test('a create that completes after a destroy is still found and deleted', async () => {
   const model = new Model().declare({ a: assigned });
   const land = await lateCreate(model);
   await model.apply({ destroy: true });
@@ -98,7 +98,7 @@ test('a create that lands after a destroy is still found and deleted', async () 
   expect(await model.apply({ destroy: true })).toEqual(['delete a']);
 });
 
-test('a late twin is deleted by the same apply that finds the recorded object gone', async () => {
+test('a duplicate from a timed-out create is deleted by the same apply that finds the recorded object gone', async () => {
   const model = new Model().declare({ a: assigned });
   const land = await lateCreate(model);
   await model.apply();
@@ -144,7 +144,7 @@ test('only a definite "not found" means gone, and deleting what is gone succeeds
   expect(await model.statuses()).toEqual([]);
 });
 
-test('a time-out leaves the outcome unknown, and the next apply carries on', async () => {
+test('a timeout leaves the outcome unknown, and the next apply carries on', async () => {
   let slow = true;
   const model = new Model((kind) =>
     amended(kind, {

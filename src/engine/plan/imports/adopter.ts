@@ -10,25 +10,27 @@ import { formerAddresses } from '../../desired/moves.ts';
 import { futureValues, type ResourceValues, recordedValues } from '../../desired/resource-values.ts';
 import type { Session } from '../../desired/session.ts';
 import { track } from '../../providers/hosts.ts';
-import { sameHost } from '../../providers/providers.ts';
 import type { Reconciled } from '../../records/reconcile-records.ts';
 import { observationOf, type Presence, presenceOf } from '../../records/refresh.ts';
 import { isTombstone, tombstoneOf } from '../../records/tombstones.ts';
 import { type Found, findNamed, findProved, NothingToImport, type Search, type Unproved } from './find.ts';
 import { adoptedRecord, withFirstObservation } from './records.ts';
 
-/** What to take over: that which `import` keys name, one object from the command line, or all that can be proved. */
+/**
+ * What to adopt: the objects that `import` keys name, the one that `vmctl import` names, or for `state recover` all
+ * that can be proved to be ours.
+ */
 export type AdoptionRequest =
   | { readonly by: 'key' }
   | { readonly by: 'command'; readonly address: string; readonly nameOrId: string }
   | { readonly by: 'proof'; readonly lineage?: string };
 
 export interface Adopted extends Found {
-  /** The resource's own, then those of its parts. */
+  /** The resource's own record, then those of its owned parts. */
   readonly newRecords: readonly StoredObject[];
 }
 
-/** Expands a resource, with `settlePart` saying what becomes of each owned part. */
+/** Expands a resource. `decidePart` is called with each owned part, and returns its values. */
 export type Expander = (decidePart: (part: Desired) => ResourceValues) => Desired;
 
 /** The value of a resource's `import` key. */
@@ -43,13 +45,13 @@ export function importKeyOf(resource: Resource): string | undefined {
   throw new ManifestError('import must be a name or an id that is known at plan', node.place, remedy);
 }
 
-/** Puts the records of existing objects in the plan's ledger, just before the planner decides on them. */
+/** Adds records for existing objects to the plan's `RecordIndex`, just before the planner decides about them. */
 export class Adopter {
   /** By the address of the resource. */
   readonly adopted = new Map<string, Adopted>();
   readonly unproved = new Map<string, Unproved>();
-  /** By address: the tombstone for each `import` key that has had its object. */
-  readonly spent = new Map<string, StoredObject>();
+  /** By address: a tombstone for each `import` key that has been used. */
+  readonly tombstones = new Map<string, StoredObject>();
   private readonly recorded: ReadonlyMap<string, StoredObject[]>;
 
   constructor(
@@ -60,17 +62,18 @@ export class Adopter {
     this.recorded = groupBy(session.snapshot.objects, ({ address }) => address);
   }
 
+  /** Adopts an object for the resource, if the request covers it and it has no record. `key` is its `import` key. */
   consider(resource: Resource, key: string | undefined, expand: Expander): void {
     const { address } = resource;
     const { request } = this;
     const current = this.reconciled.records.current(address);
     const stored = this.recorded.get(address) ?? [];
     const used = current ?? stored.find((record) => isTombstone(record) && record.notes.import === key);
-    if (key !== undefined && used) this.spent.set(address, tombstoneOf(used, key));
+    if (key !== undefined && used) this.tombstones.set(address, tombstoneOf(used, key));
     const named = request.by === 'command' && request.address === address ? request.nameOrId : undefined;
     const nameOrId = request.by === 'key' && !used ? key : named;
     if (current || (nameOrId === undefined && request.by !== 'proof')) return;
-    // A key that names an object which has vanished takes it again if it is back, and else lets it be made anew.
+    // If the imported object has vanished, it is imported again should it be back. Otherwise it is created anew.
     const gone = request.by === 'key' ? stored.find(({ id, spec }) => key === id || key === spec.name) : undefined;
 
     const desired = expand(({ kind, address, spec, sensitive }) => futureValues(kind, address, spec, sensitive));
@@ -80,7 +83,7 @@ export class Adopter {
       else this.adopt(address, found, expand);
     } catch (error) {
       if (error instanceof NothingToImport && gone && key !== undefined) {
-        this.spent.set(address, tombstoneOf(gone, key));
+        this.tombstones.set(address, tombstoneOf(gone, key));
         return;
       }
       if (!(error instanceof UserError) || error instanceof Interrupted || error instanceof ManifestError) throw error;
@@ -88,12 +91,11 @@ export class Adopter {
       throw new ManifestError(error.message, place, error.remedy);
     }
     const [record] = this.adopted.get(address)?.newRecords ?? [];
-    if (key !== undefined && record) this.spent.set(address, tombstoneOf(record, key));
+    if (key !== undefined && record) this.tombstones.set(address, tombstoneOf(record, key));
   }
 
   private trackedAt({ kind, connection }: Desired, id: string): string | undefined {
-    return this.reconciled.records.withId(kind.meta.name, id).find((other) => sameHost(other.connection, connection))
-      ?.address;
+    return this.reconciled.records.onHost(connection, kind.meta.name, id)[0]?.address;
   }
 
   private async find(resource: Resource, desired: Desired, nameOrId: string | undefined): Promise<Found | Unproved> {
@@ -104,11 +106,12 @@ export class Adopter {
     return findProved(search, addresses, this.request.by === 'proof' ? this.request.lineage : undefined);
   }
 
-  private adopt(address: string, found: Found, expand: Expander): void {
-    const { records, presenceByKey } = this.reconciled;
+  /** Drafts the record of the resource, then those of the parts that exist and have none. */
+  private draftRecords(address: string, found: Found, expand: Expander): [Desired, StoredObject][] {
+    const { records } = this.reconciled;
     const { serial } = this.session.snapshot;
     const { observation, adoption, verdict } = found;
-    const members: [Desired, StoredObject][] = [];
+    const candidates: [Desired, StoredObject][] = [];
     const owner = expand((part) => {
       const existing = own(adoption.parts, part.address.slice(address.length + 1));
       const surviving = records.current(part.address);
@@ -119,39 +122,44 @@ export class Adopter {
       if (surviving) return recordedValues(part.kind, surviving);
       if (!existing) return futureValues(part.kind, part.address, part.spec, part.sensitive);
       const record = adoptedRecord(part, existing, records, serial);
-      members.push([part, record]);
+      candidates.push([part, record]);
       return recordedValues(part.kind, record);
     });
     const token = this.request.by === 'proof' ? observation.mark?.token : undefined;
     const record = adoptedRecord(owner, { ...adoption, id: observation.id, token }, records, serial);
     const unfinished = { phase: 'creating', taint: 'failed', everReady: undefined } as const;
-    members.unshift([owner, verdict?.is === 'broken' ? { ...record, ...unfinished } : record]);
+    candidates.unshift([owner, verdict?.is === 'broken' ? { ...record, ...unfinished } : record]);
+    return candidates;
+  }
 
+  private adopt(address: string, found: Found, expand: Expander): void {
+    const { records, presenceByKey } = this.reconciled;
+    const candidates = this.draftRecords(address, found, expand);
     const seen = this.session.deferredReads.get(`observe ${address}`, () =>
-      Promise.all(members.map(([desired, object]) => this.observe(desired, object))),
+      Promise.all(candidates.map(([desired, record]) => this.observe(desired, record))),
     );
-    for (const [desired, { id = '' }] of members) {
+    for (const [desired, { id = '' }] of candidates) {
       const holder = this.trackedAt(desired, id);
       if (holder)
         throw new UserError(`${id} is already tracked as ${holder}`, 'To give it a new address, use moved_from.');
     }
-    const newRecords = members.flatMap(([desired, object], at) => {
+    const newRecords = candidates.flatMap(([desired, record], at) => {
       const observation = seen[at];
       if (!observation) return [];
-      presenceByKey.set(object.key, { state: 'present', observation });
-      return [withFirstObservation(object, desired, observation)];
+      presenceByKey.set(record.key, { state: 'present', observation });
+      return [withFirstObservation(record, desired, observation)];
     });
     records.apply({ put: newRecords });
     this.adopted.set(address, { ...found, newRecords });
   }
 
-  /** Undefined for a part that its machine lists, but that is gone. */
-  private async observe({ kind, connection }: Desired, object: StoredObject): Promise<Observation | undefined> {
+  /** Returns undefined for a part that its owner lists, but that is gone. */
+  private async observe({ kind, connection }: Desired, record: StoredObject): Promise<Observation | undefined> {
     const host = await this.session.hosts.context(connection, true);
-    const presence = presenceOf(await kind.read.observe(host, track(object, this.session.snapshot.lineage)));
+    const presence = presenceOf(await kind.read.observe(host, track(record, this.session.snapshot.lineage)));
     if (presence.state === 'hidden')
-      throw new UserError(`${object.id} cannot be read: ${presence.why}`, 'Mend that first.');
-    if (presence.state === 'present' || object.owner) return observationOf(presence);
-    throw new UserError(`${object.id} is not the ${kind.meta.name} that this resource describes`, 'Check its name.');
+      throw new UserError(`${record.id} cannot be read: ${presence.why}`, 'Mend that first.');
+    if (presence.state === 'present' || record.owner) return observationOf(presence);
+    throw new UserError(`${record.id} is not the ${kind.meta.name} that this resource describes`, 'Check its name.');
   }
 }

@@ -1,4 +1,4 @@
-/** Finds the existing object that a resource is to stand for. */
+/** Finds the existing object to adopt for a resource. */
 import { hasUnknown } from '../../../model/value.ts';
 import type { Adoption, Client, HostContext, Observation, Verdict } from '../../../sdk/index.ts';
 import { UserError } from '../../../util/errors.ts';
@@ -12,17 +12,17 @@ export interface Found {
   readonly verdict?: Verdict;
 }
 
-/** Why `state recover` takes nothing for an address. */
+/** Why `state recover` adopts nothing for an address. */
 export interface Unproved {
   readonly why: string;
-  /** The ids of what an explicit import could take. */
+  /** The ids of the objects that an explicit import could adopt. */
   readonly candidates: readonly string[];
   readonly broken?: boolean;
 }
 
 export interface Search {
   readonly host: HostContext<Client>;
-  /** Expanded. */
+  /** Already expanded. */
   readonly desired: Desired;
   /** The address that tracks this id, if any does. */
   trackedAt(id: string): string | undefined;
@@ -39,12 +39,16 @@ function verify({ host, desired }: Search, observation: Observation): Promise<Ve
   return desired.kind.adoption?.verify?.({ ...host, progress }, observation, asPlanned(desired.spec));
 }
 
-async function take({ host, desired }: Search, observation: Observation, verdict: Verdict | undefined): Promise<Found> {
+async function prepareAdoption(
+  { host, desired }: Search,
+  observation: Observation,
+  verdict: Verdict | undefined,
+): Promise<Found> {
   const adoption = (await desired.kind.adoption?.adopt?.(host, observation, asPlanned(desired.spec))) ?? {};
   return { observation, adoption, verdict };
 }
 
-/** For an import. */
+/** Finds the object for an import. An exact id wins over a name. */
 export async function findNamed(search: Search, nameOrId: string): Promise<Found> {
   const { host, desired, trackedAt } = search;
   const { kind, spec } = desired;
@@ -61,10 +65,13 @@ export async function findNamed(search: Search, nameOrId: string): Promise<Found
   }
   if (others.length > 0)
     throw new UserError(`"${nameOrId}" names several objects: ${all.map(labelOf).join(', ')}`, 'Give the id.');
-  return take(search, only, await verify(search, only));
+  return prepareAdoption(search, only, await verify(search, only));
 }
 
-/** For `state recover`. `addresses` are those that a mark may hold, and `lineage` the state that it must name. */
+/**
+ * Finds the object for `state recover`. It must be proved by its content, or by a mark that has one of `addresses` and,
+ * if given, the state id `lineage`.
+ */
 export async function findProved(
   search: Search,
   addresses: readonly string[],
@@ -75,15 +82,15 @@ export async function findProved(
   if (!kind.read.search) return { why: 'nothing on a host stands for it', candidates: [] };
   const name = typeof spec.name === 'string' ? spec.name : undefined;
   const all = (await kind.read.search(host, name, asPlanned(spec))).filter(({ id }) => !trackedAt(id));
-  // A mark has no room for a very long address, and then the name must do.
+  // A mark leaves out an address that is too long for it. The object must then have been found by name.
   const marked = all.filter(
     ({ mark }) =>
       mark && (lineage ?? mark.state) === mark.state && (mark.address ? addresses.includes(mark.address) : name),
   );
   const knownFields = Object.fromEntries(Object.entries(spec).filter(([, value]) => !hasUnknown(value)));
-  const isAlike = ({ values }: Observation) =>
+  const matchesSpec = ({ values }: Observation) =>
     diff(kind, knownFields, [{}], values).every(({ path }) => values[String(path[0])] === undefined);
-  const candidates = marked.length > 0 ? marked : name === undefined ? all.filter(isAlike) : all;
+  const candidates = marked.length > 0 ? marked : name === undefined ? all.filter(matchesSpec) : all;
   const ids = candidates.map(({ id }) => id);
   const [only, ...others] = candidates;
   if (!only) return { why: 'it is not on the host', candidates: [] };
@@ -93,5 +100,5 @@ export async function findProved(
 
   const verdict = await verify(search, only);
   if (verdict && verdict.is !== 'proved') return { why: verdict.why, candidates: ids, broken: verdict.is === 'broken' };
-  return only.mark || verdict ? take(search, only, verdict) : { why: 'it carries no mark', candidates: ids };
+  return only.mark || verdict ? prepareAdoption(search, only, verdict) : { why: 'it carries no mark', candidates: ids };
 }

@@ -6,7 +6,7 @@ import type { Operation } from '../order/operations.ts';
 import type { Adopter } from './adopter.ts';
 import type { Found } from './find.ts';
 
-/** What the user should know of an object that is taken on their word. */
+/** The warnings about an object that is imported only because the user asked for it. */
 export function caveatsOf({ verdict, observation: { mark } }: Found, lineage: string): string[] {
   return [
     ...(verdict?.is === 'different' ? [`it is taken as it is, although ${verdict.why}`] : []),
@@ -17,7 +17,7 @@ export function caveatsOf({ verdict, observation: { mark } }: Found, lineage: st
   ];
 }
 
-/** An import must never cost the object that it names. */
+/** Refuses an import whose object the same plan would replace, unless the object is broken anyway. */
 export function checkImports(
   { adopted }: Adopter,
   decisions: ReadonlyMap<string, Decision>,
@@ -26,28 +26,31 @@ export function checkImports(
 ): void {
   for (const [address, found] of adopted) {
     for (const message of caveatsOf(found, lineage)) diagnostics.add({ severity: 'warning', address, message });
-    const doomed = found.newRecords
+    const replaced = found.newRecords
       .map((record) => decisions.get(record.address))
       .find((it) => it?.action === 'replace');
-    if (!doomed || found.verdict?.is === 'broken') continue;
+    if (!replaced || found.verdict?.is === 'broken') continue;
     diagnostics.error(
-      `it would be replaced as soon as it is imported: ${doomed.reason}`,
-      doomed.desired.placeOf(doomed.changes.find(({ effect }) => effect === 'replace')?.path ?? []),
+      `it would be replaced as soon as it is imported: ${replaced.reason}`,
+      replaced.desired.placeOf(replaced.changes.find(({ effect }) => effect === 'replace')?.path ?? []),
       'Make the manifest match the object, or list the field in lifecycle.ignore_changes. "vmctl import --generate" shows its values.',
-      doomed.desired.address,
+      replaced.desired.address,
     );
   }
 }
 
-/** Takes back the imports that the plan leaves out, and remembers the keys that have served. */
+/**
+ * Drops the records of imports that the plan leaves out. Adds a tombstone for each used key whose object is about to be
+ * created or replaced.
+ */
 export function finishImports(adopter: Adopter, operations: readonly Operation[], records: RecordIndex): void {
   const planned = new Map(operations.flatMap((item) => (item.type === 'put' ? [[item.address, item.decision]] : [])));
   for (const [address, { newRecords }] of adopter.adopted) {
     if (planned.has(address)) continue;
     records.apply({ remove: newRecords.map(({ key }) => key) });
-    adopter.spent.delete(address);
+    adopter.tombstones.delete(address);
   }
-  for (const [address, tombstone] of adopter.spent) {
+  for (const [address, tombstone] of adopter.tombstones) {
     const current = records.current(address);
     if (!current || current.phase === 'creating' || planned.get(address)?.action === 'replace') records.put(tombstone);
   }

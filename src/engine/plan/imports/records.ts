@@ -1,4 +1,4 @@
-/** The records of objects that vmctl took over instead of making. */
+/** The records of objects that vmctl adopts instead of creating. */
 import { createHash } from 'node:crypto';
 import { isReference } from '../../../model/reference.ts';
 import { hasUnknown } from '../../../model/value.ts';
@@ -8,7 +8,7 @@ import { isRecord, type JsonObject } from '../../../util/json.ts';
 import type { Desired } from '../../desired/desired.ts';
 import { ruleFor } from '../../desired/diff.ts';
 import type { Spec } from '../../desired/resource-values.ts';
-import { bookkeeping, storable } from '../../desired/stored-form.ts';
+import { storedMetadata, storedSpec } from '../../desired/stored-form.ts';
 import { versionOf } from '../../providers/catalog.ts';
 import { hostOf } from '../../providers/providers.ts';
 import { withObservation } from '../../records/reconcile-records.ts';
@@ -20,7 +20,7 @@ function isNameable(value: unknown): boolean {
   return (isRecord(value) || Array.isArray(value)) && Object.values(value).every(isNameable);
 }
 
-/** A reference whose target has no id yet goes by its name. */
+/** The value without its unknowns. A reference whose target has no id yet is kept by name. */
 function knownPartOf(value: unknown): unknown {
   if (!hasUnknown(value)) return value;
   if (isReference(value)) return typeof value.name === 'string' ? { $to: value.name, name: value.name } : undefined;
@@ -30,7 +30,7 @@ function knownPartOf(value: unknown): unknown {
   return Object.fromEntries(entries.filter(([, item]) => item !== undefined));
 }
 
-/** Two plans against one state must agree on it, or a saved plan would never match. */
+/** A key in the form of a UUID. It is derived, not random, so that a saved plan matches when it is made again. */
 function keyFor({ address, connection }: Desired, id: string, serial: number): string {
   const digest = createHash('sha256')
     .update(JSON.stringify([hostOf(connection), address, id, serial]))
@@ -38,7 +38,7 @@ function keyFor({ address, connection }: Desired, id: string, serial: number): s
   return digest.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, '$1-$2-4$3-8$4-$5');
 }
 
-/** As if the manifest had made the object. Its mark is written by the next apply. */
+/** A record as if vmctl had created the object. The empty `markedAddress` makes the next apply write its mark. */
 export function adoptedRecord(
   desired: Desired,
   found: AdoptedPart,
@@ -48,8 +48,8 @@ export function adoptedRecord(
   const { address, owner, kind, dependencies, triggers } = desired;
   const key = keyFor(desired, found.id, serial);
   return {
-    ...bookkeeping({ ...desired, triggers: hasUnknown(triggers) ? undefined : triggers }, records),
-    // By address, since what it needs may be imported later.
+    ...storedMetadata({ ...desired, triggers: hasUnknown(triggers) ? undefined : triggers }, records),
+    // By address only, because its dependencies may be imported later.
     edges: [...dependencies.keys()].sort().map((other) => ({ address: other })),
     key,
     token: found.token ?? key,
@@ -64,15 +64,15 @@ export function adoptedRecord(
     done: found.done ?? [],
     openCalls: 0,
     notes: found.notes ?? {},
-    spec: storable(kind, knownPartOf(desired.spec) as Spec),
+    spec: storedSpec(kind, knownPartOf(desired.spec) as Spec),
     seen: {},
     attributes: {},
   };
 }
 
 /**
- * Inputs that cannot be read back are taken on trust. `adopted` keeps them as they were on that day, and `assumed` names
- * those that are not known yet.
+ * Fields that cannot be read from the host are assumed to match the manifest. The note `adopted` keeps their values at
+ * the time of the import, and `assumed` lists those whose values are not known yet.
  */
 export function withFirstObservation(record: StoredObject, { kind, spec }: Desired, seen: Observation): StoredObject {
   const unread = Object.keys(spec).filter((field) => ruleFor(kind, field) && seen.values[field] === undefined);
@@ -86,18 +86,18 @@ export function assumedFields({ notes }: StoredObject): readonly string[] {
   return Array.isArray(notes.assumed) ? (notes.assumed as string[]) : [];
 }
 
-/** The record with the values of those assumed fields that are known by now, if there are any. */
+/** Fills in the assumed fields whose values have become known. Returns undefined if there are none. */
 export function withAssumedValues(record: StoredObject, { spec, sensitive }: Desired): StoredObject | undefined {
   const fields = assumedFields(record);
-  const open = fields.filter((field) => hasUnknown(spec[field]));
-  if (open.length === fields.length) return undefined;
-  const known = fields.filter((field) => !open.includes(field));
+  const stillUnknown = fields.filter((field) => hasUnknown(spec[field]));
+  if (stillUnknown.length === fields.length) return undefined;
+  const known = fields.filter((field) => !stillUnknown.includes(field));
   const values = Object.fromEntries(known.map((field) => [field, spec[field]])) as JsonObject;
   const adopted = { ...(record.notes.adopted as JsonObject), ...values };
   return {
     ...record,
     spec: { ...record.spec, ...values },
     sensitive: [...new Set([...record.sensitive, ...sensitive])],
-    notes: { ...record.notes, adopted, assumed: open.length > 0 ? open : undefined },
+    notes: { ...record.notes, adopted, assumed: stillUnknown.length > 0 ? stillUnknown : undefined },
   };
 }

@@ -9,11 +9,14 @@ function targetOf({ address, $to }: Reference): string {
   return address ?? (typeof $to === 'string' ? `=${$to}` : '');
 }
 
-/** Adds the edges that drivers know of and users cannot see. They spread no replacement. */
+/**
+ * Adds the dependencies from each kind's `plan.after`, which the manifest does not show. They only order, and never
+ * cause a replacement.
+ */
 export function withHiddenOrder(decisions: ReadonlyMap<string, Decision>): Map<string, Decision> {
   const result = new Map(decisions);
-  const ruled = [...decisions.values()].filter(({ desired }) => desired.kind.plan?.after);
-  if (ruled.length === 0) return result;
+  const withRules = [...decisions.values()].filter(({ desired }) => desired.kind.plan?.after);
+  if (withRules.length === 0) return result;
 
   const peers = new Map<string, Peer>();
   const referring = new Map<string, Peer[]>();
@@ -25,7 +28,7 @@ export function withHiddenOrder(decisions: ReadonlyMap<string, Decision>): Map<s
     }
   }
 
-  for (const decision of ruled) {
+  for (const decision of withRules) {
     const { desired } = decision;
     const edges = desired.kind.plan?.after?.(asPlanned(desired.spec), {
       target: (reference) => (isReference(reference) && reference.address ? peers.get(reference.address) : undefined),

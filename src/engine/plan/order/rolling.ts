@@ -6,15 +6,15 @@ import { declarationOf } from '../../desired/addresses.ts';
 import type { Decision } from '../decide.ts';
 import type { Operation, Put } from './operations.ts';
 
-/** One instance: the put of the resource itself, and all the work on it and on its parts. */
-interface Member {
+/** One instance of a rolling resource: its own put, and all the operations on it and on its owned parts. */
+interface RollingInstance {
   readonly put: Put;
   readonly work: readonly Operation[];
 }
 
 function ownerOf(operation: Operation): string {
-  const part = operation.type === 'remove' ? operation.removal?.object : operation.decision.desired;
-  return part?.owner ?? operation.address;
+  const subject = operation.type === 'remove' ? operation.removal?.record : operation.decision.desired;
+  return subject?.owner ?? operation.address;
 }
 
 function isDisruptive(operation: Operation): boolean {
@@ -23,13 +23,15 @@ function isDisruptive(operation: Operation): boolean {
   return action === 'replace' || impact === 'restart' || impact === 'data-loss';
 }
 
-/** New, or left unfinished by an earlier run. */
-function isAmiss({ action, prior }: Decision): boolean {
+function isNewOrUnfinished({ action, prior }: Decision): boolean {
   return action !== 'keep' && (prior?.phase !== 'ready' || !!prior.deleting || !!prior.unfinished);
 }
 
-/** An instance that is amiss may well be serving, as after a failed provision step. */
-function needsItsTurn({ put, work }: Member): boolean {
+/**
+ * Whether the plan disrupts an instance that may be in service. An unfinished one may be, as after a failed provision
+ * step.
+ */
+function needsBatch({ put, work }: RollingInstance): boolean {
   const { prior } = put.decision;
   return !!prior?.everReady && !prior.deleting && work.some(isDisruptive);
 }
@@ -38,21 +40,28 @@ function takesSomethingDown(operation: Operation): boolean {
   return operation.type === 'remove' ? operation.removal !== undefined : isDisruptive(operation);
 }
 
-/** What is amiss comes first, so a second try mends that before it touches anything else. Batch 0 disturbs nobody. */
-function batchesOf(members: readonly Member[], size: number): Member[][] {
-  const rank = ({ put }: Member) => (isAmiss(put.decision) ? 0 : 1);
-  const serving = members
-    .filter(needsItsTurn)
+/**
+ * Batch 0 has the new and unfinished instances that can be worked on without disruption. In the later batches,
+ * unfinished instances come first, so that a second apply fixes them before it touches a healthy one.
+ */
+function batchesOf(instances: readonly RollingInstance[], size: number): RollingInstance[][] {
+  const rank = ({ put }: RollingInstance) => (isNewOrUnfinished(put.decision) ? 0 : 1);
+  const serving = instances
+    .filter(needsBatch)
     .sort((a, b) => rank(a) - rank(b) || compareAddresses(a.put.address, b.put.address));
-  const batches = [members.filter((member) => isAmiss(member.put.decision) && !needsItsTurn(member))];
+  const batches = [instances.filter((instance) => isNewOrUnfinished(instance.put.decision) && !needsBatch(instance))];
   for (let at = 0; at < serving.length; at += size) batches.push(serving.slice(at, at + size));
   return batches;
 }
 
-function roll(batches: readonly Member[][], diagnostics: Diagnostics): void {
-  // Only work that no earlier batch needs is made to wait, so no cycle can arise.
+/**
+ * Makes each batch wait for the puts of the batch before it. Reports an error if an earlier batch would take down a
+ * later one's instance.
+ */
+function chainBatches(batches: readonly RollingInstance[][], diagnostics: Diagnostics): void {
+  // The operations that earlier batches need. They are never made to wait, so no cycle can arise.
   const needed = new Set<Operation>();
-  let gate: Put[] = [];
+  let previousBatch: Put[] = [];
   for (const [at, batch] of batches.entries()) {
     const early = batch.find(({ work }) => work.some((item) => needed.has(item) && takesSomethingDown(item)));
     if (early && at > 1) {
@@ -64,22 +73,25 @@ function roll(batches: readonly Member[][], diagnostics: Diagnostics): void {
       );
       return;
     }
-    // A delete that no put waits for follows its put as it is.
-    const fresh = new Set(
+    // Start from the puts and detaches. A delete that none of them needs is late, and already waits for its put.
+    const added = new Set(
       batch.flatMap(({ work }) => work).filter((item) => item.type !== 'remove' && !needed.has(item)),
     );
-    for (const item of fresh) for (const awaited of item.waitsFor) if (!needed.has(awaited)) fresh.add(awaited);
-    for (const item of fresh) needed.add(item);
+    for (const item of added) for (const awaited of item.waitsFor) if (!needed.has(awaited)) added.add(awaited);
+    for (const item of added) needed.add(item);
     const own = new Set(batch.flatMap(({ work }) => work));
-    for (const item of fresh) {
-      if (own.has(item) || takesSomethingDown(item)) for (const put of gate) item.waitsFor.add(put);
+    for (const item of added) {
+      if (own.has(item) || takesSomethingDown(item)) for (const put of previousBatch) item.waitsFor.add(put);
     }
-    if (batch.length > 0) gate = batch.map(({ put }) => put);
+    if (batch.length > 0) previousBatch = batch.map(({ put }) => put);
   }
 }
 
-/** An instance serves until all that its replacement needs is there, unless that needs it gone. */
-function postponeDeletes({ put, work }: Member): void {
+/**
+ * Keeps an instance of the first batch in service until its replacement's dependencies are ready, except for those that
+ * need it deleted first.
+ */
+function postponeDeletes({ put, work }: RollingInstance): void {
   for (const awaited of put.waitsFor) {
     if (work.includes(awaited)) continue;
     const before = reachable([awaited], ({ waitsFor }) => waitsFor);
@@ -95,16 +107,16 @@ export function addRollingOrder(operations: readonly Operation[], diagnostics: D
   );
   if (rolling.length === 0) return;
   const byOwner = groupBy(operations, ownerOf);
-  const first: Member[] = [];
+  const firstBatches: RollingInstance[] = [];
   for (const puts of groupBy(rolling, ({ address }) => declarationOf(address)).values()) {
     const size = puts.reduce(
       (least, { decision }) => Math.min(least, decision.desired.lifecycle.rolling ?? 1),
       Infinity,
     );
-    const members = puts.map((put) => ({ put, work: byOwner.get(put.address) ?? [] }));
-    const batches = batchesOf(members, size);
-    roll(batches, diagnostics);
-    first.push(...(batches[1] ?? []));
+    const instances = puts.map((put) => ({ put, work: byOwner.get(put.address) ?? [] }));
+    const batches = batchesOf(instances, size);
+    chainBatches(batches, diagnostics);
+    firstBatches.push(...(batches[1] ?? []));
   }
-  for (const member of first) postponeDeletes(member);
+  for (const instance of firstBatches) postponeDeletes(instance);
 }

@@ -1,0 +1,32 @@
+import { SELF_FIELD } from '../../manifest/load/declarations.ts';
+import { Interrupted } from '../../util/errors.ts';
+import type { JsonObject } from '../../util/json.ts';
+import type { Desired } from '../desired/desired.ts';
+import { withObservation } from '../records/reconcile-records.ts';
+import type { Resolver } from './resolve.ts';
+import type { StepRunner } from './step-runner.ts';
+
+/** Runs the kind's `ready`, and marks the record as ready if that succeeds. */
+export async function becomeReady(runner: StepRunner, desired: Desired, resolver: Resolver): Promise<void> {
+  const { id = '', spec, everReady } = runner.record;
+  // Provision steps are read from the manifest, not from the record. If `ignore_changes` covers them, leave them out,
+  // or edits that the plan ignored would run.
+  const ignored = everReady && desired.lifecycle.ignore_changes.includes(SELF_FIELD) && { [SELF_FIELD]: undefined };
+  const withSelf = async () => {
+    await runner.save(withObservation(runner.record, await runner.observeAfterChange()));
+    return (await resolver.withSelf(desired)) as JsonObject;
+  };
+  try {
+    await runner.perform(
+      'ready',
+      () => ({ id, spec: { ...desired.spec, ...spec, ...ignored } as JsonObject, withSelf }),
+      (context) => runner.kind.readiness?.ready?.(context),
+    );
+  } catch (error) {
+    if (!(error instanceof Interrupted) && !runner.run.broken)
+      await runner.save({ readyFailed: true, intent: undefined });
+    throw error;
+  }
+  const seen = await runner.observeAfterChange();
+  await runner.save({ ...withObservation(runner.record, seen), phase: 'ready', everReady: true });
+}

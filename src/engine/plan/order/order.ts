@@ -1,0 +1,232 @@
+/** Orders the operations of a plan. Each pass adds the edges for one rule. */
+import type { Diagnostics } from '../../../model/diagnostic.ts';
+import { referencesIn } from '../../../model/reference.ts';
+import { findCycle, reachable } from '../../../util/graph.ts';
+import { ClaimIndex } from '../../desired/claims.ts';
+import { formerSpecs } from '../../desired/compare.ts';
+import type { Catalog } from '../../providers/catalog.ts';
+import type { RecordIndex } from '../../records/record-index.ts';
+import type { Decision } from '../decide.ts';
+import type { Removal } from '../removals.ts';
+import { addEdge, OperationGraph } from './graph.ts';
+import type { Operation, Put } from './operations.ts';
+
+export interface OrderInputs {
+  readonly decisions: ReadonlyMap<string, Decision>;
+  readonly removals: ReadonlyMap<string, Removal>;
+  readonly records: RecordIndex;
+  readonly catalog: Catalog;
+  readonly diagnostics: Diagnostics;
+}
+
+/** The addresses of the replacements that must be created before the old object is deleted. */
+type CreateFirst = ReadonlySet<string>;
+/** The puts, and all that they wait for. */
+type Early = ReadonlySet<Operation | undefined>;
+
+/**
+ * Returns the operations with their edges, and reports a cycle as an error. Pure.
+ *
+ * A delete is early if some put must wait for it, and late otherwise. Early deletes come before the puts, so they wait
+ * for other deletes and for detaches. Late ones hold up no put, so they can wait for the puts of their dependents.
+ * This split keeps the graph free of cycles.
+ */
+export function orderOperations({ decisions, removals, records, catalog, diagnostics }: OrderInputs): Operation[] {
+  const graph = new OperationGraph(decisions, removals, records);
+  const createFirst = findCreateFirst(graph);
+
+  putDependenciesFirst(graph);
+  deleteDependentsFirst(graph);
+  freeClaimsBeforePuts(graph, createFirst, catalog, diagnostics);
+  deleteDependentsBeforeUpdates(graph, createFirst);
+  deleteBeforeReplacing(graph, createFirst);
+
+  const early: Early = reachable<Operation>(graph.puts.values(), ({ waitsFor }) => waitsFor);
+  deleteFirstIfEarlyAnyway(graph, createFirst, early);
+  detachFromEarlyDeletes(graph, early);
+  createBeforeEarlyDeletes(graph, createFirst, early);
+  runLateDeletesLast(graph, early);
+  createBeforeDeletingDependents(graph, createFirst);
+
+  const operations = graph.operations();
+  reportCycle(operations, decisions, diagnostics);
+  return operations;
+}
+
+/** An old object that never became ready, or whose delete has begun, is not worth keeping during its replacement. */
+function replacesWorkingObject({ action, prior }: Decision): boolean {
+  return action === 'replace' && !!prior?.everReady && !prior.deleting;
+}
+
+/** `create_before_destroy` spreads to replaced dependencies, or the graph would have a cycle. */
+function findCreateFirst({ decisions, records }: OperationGraph): CreateFirst {
+  const replaced = [...decisions.values()].filter(replacesWorkingObject).map(({ desired }) => desired);
+  const spread = reachable(
+    replaced.filter(({ lifecycle }) => lifecycle.create_before_destroy).map(({ address }) => address),
+    (address) => [
+      ...(decisions.get(address)?.desired.dependencies.keys() ?? []),
+      ...records.at(address).flatMap(({ edges }) => edges.map((edge) => edge.address)),
+    ],
+  );
+  return new Set(replaced.map(({ address }) => address).filter((address) => spread.has(address)));
+}
+
+/** Whether the replacement is created first where possible, because its kind sets `preferCreateFirst`. */
+function prefersCreateFirst({ address, decision }: Put, createFirst: CreateFirst): boolean {
+  return !!decision.desired.kind.meta.preferCreateFirst && replacesWorkingObject(decision) && !createFirst.has(address);
+}
+
+/** A resource is created or updated after its dependencies, because it needs their ids and attributes. */
+function putDependenciesFirst({ puts }: OperationGraph): void {
+  for (const put of puts.values())
+    for (const address of put.decision.desired.dependencies.keys()) addEdge(put, puts.get(address));
+}
+
+/**
+ * An object is deleted after its dependents, because hosts refuse to delete what is in use. The edges come from the
+ * state, since the manifest may no longer have them.
+ */
+function deleteDependentsFirst(graph: OperationGraph): void {
+  for (const [key, remove] of graph.removes) {
+    const isKeptOrReplaced = !remove.removal || graph.decisions.has(remove.address);
+    for (const dependent of graph.dependentsOf(key)) {
+      // In a rolling replacement, an instance is waited for only if it holds the deleted object. An ordering-only edge
+      // would have it deleted before its batch starts.
+      const isRolling = isKeptOrReplaced && graph.isInRollingReplacement(dependent);
+      if (!isRolling || (remove.removal && graph.refersTo(dependent, key)))
+        addEdge(remove, graph.removes.get(dependent));
+    }
+  }
+}
+
+/**
+ * A put that needs a name, path or subnet waits for the delete of the object that has it. If that is its own old
+ * object, `create_before_destroy` is impossible, and is reported.
+ */
+function freeClaimsBeforePuts(
+  graph: OperationGraph,
+  createFirst: CreateFirst,
+  catalog: Catalog,
+  diagnostics: Diagnostics,
+): void {
+  const deleted = new ClaimIndex<string>();
+  for (const { record, action } of graph.removals.values())
+    if (action === 'delete') deleted.add({ ...record, kind: catalog.kind(record.kind) }, record.key);
+
+  for (const put of graph.puts.values()) {
+    const { desired, action, prior } = put.decision;
+    if (action === 'keep') continue;
+    for (const { holder, claim } of deleted.clashes(desired)) {
+      if (holder === prior?.key && createFirst.has(put.address)) {
+        const cause = desired.lifecycle.create_before_destroy ? '' : ', which spreads here from a dependent,';
+        diagnostics.error(
+          `create_before_destroy${cause} needs a new ${claim.what}: the old object still holds this one`,
+          desired.placeOf([claim.field]),
+          'Change it too, or drop create_before_destroy.',
+          put.address,
+        );
+      } else addEdge(put, graph.removes.get(holder));
+    }
+  }
+}
+
+/**
+ * An object is updated after the deletes of its dependents, because the update may remove something that they use.
+ * Dependents that must stay until their own replacement exists, or until their batch starts, are not waited for.
+ */
+function deleteDependentsBeforeUpdates(graph: OperationGraph, createFirst: CreateFirst): void {
+  const deletedLast = reachable(
+    [...graph.removals.values()]
+      .filter(({ record }) => createFirst.has(record.address) || record.lifecycle.createFirst)
+      .map(({ record }) => record.key),
+    (key) => graph.dependenciesOf(key),
+  );
+  for (const put of graph.puts.values()) {
+    const { action, prior } = put.decision;
+    if (!prior || action === 'keep' || action === 'replace') continue;
+    for (const key of graph.dependentsOf(prior.key))
+      if (!deletedLast.has(key) && !graph.isInRollingReplacement(key)) addEdge(put, graph.removes.get(key));
+  }
+}
+
+/** By default, a replacement deletes the old object first, so that the two never exist together. */
+function deleteBeforeReplacing(graph: OperationGraph, createFirst: CreateFirst): void {
+  for (const put of graph.puts.values()) {
+    if (put.decision.action !== 'replace' || createFirst.has(put.address)) continue;
+    if (!prefersCreateFirst(put, createFirst)) addEdge(put, graph.removeOfPrior(put));
+  }
+}
+
+/** `preferCreateFirst` is only a preference. If some put waits for the old object's delete, the default order holds. */
+function deleteFirstIfEarlyAnyway(graph: OperationGraph, createFirst: CreateFirst, early: Early): void {
+  for (const put of graph.puts.values()) {
+    const remove = graph.removeOfPrior(put);
+    if (prefersCreateFirst(put, createFirst) && early.has(remove)) addEdge(put, remove);
+  }
+}
+
+/**
+ * An object that stays may hold one that is deleted early, such as a machine its disk. Its update would release that
+ * too late, so a separate detach runs before the delete.
+ */
+function detachFromEarlyDeletes(graph: OperationGraph, early: Early): void {
+  const isDeletedEarly = (key: string) =>
+    graph.removals.get(key)?.action === 'delete' && early.has(graph.removes.get(key));
+  for (const put of graph.puts.values()) {
+    const { desired, action, prior } = put.decision;
+    if (!prior || !desired.kind.write.detach || (action !== 'update' && action !== 'resume')) continue;
+    const targets = referencesIn(formerSpecs(prior)).filter(({ incarnation = '' }) => isDeletedEarly(incarnation));
+    if (targets.length === 0) continue;
+    const detach = graph.addDetach(put, targets);
+    addEdge(put, detach);
+    for (const { incarnation = '' } of targets) addEdge(graph.removes.get(incarnation), detach);
+  }
+}
+
+/** `create_before_destroy` holds even if the old object's delete is early. A resulting cycle refuses the plan. */
+function createBeforeEarlyDeletes(graph: OperationGraph, createFirst: CreateFirst, early: Early): void {
+  for (const put of graph.puts.values()) {
+    const remove = graph.removeOfPrior(put);
+    if (createFirst.has(put.address) && remove?.removal && early.has(remove)) addEdge(remove, put);
+  }
+}
+
+/** A late delete waits until the object's replacement exists, and until its dependents have stopped using it. */
+function runLateDeletesLast(graph: OperationGraph, early: Early): void {
+  const { puts, removes, records } = graph;
+  for (const [key, remove] of removes) {
+    if (!remove.removal || early.has(remove)) continue;
+    addEdge(remove, puts.get(remove.address));
+    for (const dependent of graph.dependentsOf(key)) addEdge(remove, puts.get(records.get(dependent)?.address ?? ''));
+  }
+}
+
+/**
+ * A `preferCreateFirst` replacement that waits for no other change, such as a new base image, is created before the
+ * old object's dependents are deleted. If the create fails, they are still there.
+ */
+function createBeforeDeletingDependents(graph: OperationGraph, createFirst: CreateFirst): void {
+  const changesNothing = (operation: Operation) => operation.type === 'put' && operation.decision.action === 'keep';
+  const dependentsOf = (key: string) => graph.dependentsOf(key);
+  for (const put of graph.puts.values()) {
+    if (!prefersCreateFirst(put, createFirst)) continue;
+    if (![...reachable(put.waitsFor, ({ waitsFor }) => waitsFor)].every(changesNothing)) continue;
+    for (const key of reachable(dependentsOf(put.decision.prior?.key ?? ''), dependentsOf))
+      addEdge(graph.removes.get(key), put);
+  }
+}
+
+function reportCycle(
+  operations: readonly Operation[],
+  decisions: ReadonlyMap<string, Decision>,
+  diagnostics: Diagnostics,
+): void {
+  const cycle = findCycle<Operation>(operations, ({ waitsFor }) => waitsFor);
+  if (!cycle) return;
+  const verbs = { put: 'apply', remove: 'delete', detach: 'detach' };
+  diagnostics.error(
+    `these steps wait for one another: ${cycle.map(({ type, address }) => `${verbs[type]} ${address}`).join(' → ')}`,
+    cycle.flatMap(({ address }) => decisions.get(address) ?? [])[0]?.desired.placeOf([]),
+    'Remove a depends_on or a create_before_destroy, or make the change in two applies.',
+  );
+}

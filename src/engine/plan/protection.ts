@@ -1,0 +1,27 @@
+import type { Diagnostics } from '../../model/diagnostic.ts';
+import type { Decision } from './decide.ts';
+import type { Operation } from './order/operations.ts';
+
+export function isProtected(operation: Operation): boolean {
+  return operation.type === 'remove' && operation.removal?.protected === true;
+}
+
+/** Reports each operation that would remove an object with `lifecycle.protect`. */
+export function refuseProtected(
+  operations: readonly Operation[],
+  decisions: ReadonlyMap<string, Decision>,
+  destroy: boolean,
+  diagnostics: Diagnostics,
+): void {
+  for (const operation of operations.filter(isProtected)) {
+    const { address } = operation;
+    const decision = decisions.get(address);
+    const outcome = decision ? `replaced (${decision.reason})` : 'deleted';
+    const remedy = destroy
+      ? 'Use "destroy --keep-protected" to remove the rest, or set lifecycle.protect to false.'
+      : 'To allow it, declare the resource with lifecycle.protect set to false, and apply that.';
+    const begun = operation.type === 'remove' && operation.removal?.record.deleting;
+    const advice = begun ? `"vmctl untaint '${address}'" keeps it. ${remedy}` : remedy;
+    diagnostics.error(`it is protected, but would be ${outcome}`, decision?.desired.placeOf([]), advice, address);
+  }
+}
