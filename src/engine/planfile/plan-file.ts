@@ -70,6 +70,7 @@ function holdsSecret({ project, providers }: Session, plan: Plan, inputs: Inputs
     [...plan.decisions.values()].some(({ desired }) => desired.sensitive.length > 0 || holdsCredential(desired.spec)) ||
     plan.reconciled.records.all().some(({ sensitive }) => sensitive.length > 0) ||
     [...plan.outputs.values()].some(({ sensitive }) => sensitive) ||
+    providers.hasCredential() ||
     holdsCredential([given, providers.all().map(({ settings }) => settings)]) ||
     mentionsSecret(given)
   );

@@ -33,6 +33,11 @@ function placeholderConnection(provider: string, driver: string): Connection {
   return { provider, driver, endpoint: `?${provider}`, settings: {}, declared: true };
 }
 
+/** A connection is stored in the state, so its credentials are dropped even if the driver asks to remember them. */
+function withoutCredentials({ credentials = [] }: Driver, settings: JsonObject): JsonObject {
+  return Object.fromEntries(Object.entries(settings).filter(([name]) => !credentials.includes(name)));
+}
+
 function instanceAddresses({ keys }: ProviderDeclaration, found: Copies | undefined): Value {
   if (!found || found.undecided) return UNKNOWN;
   if (!keys.for_each) return found.copies[0]?.address ?? null;
@@ -106,7 +111,8 @@ export class Providers {
   private locate(provider: string, driver: Driver, settings: JsonObject, place: Place | undefined): Provider {
     try {
       const { endpoint, remember } = driver.locate(settings);
-      return { connection: { provider, driver: driver.name, endpoint, settings: remember, declared: !!place }, settings };
+      const stored = withoutCredentials(driver, remember);
+      return { connection: { provider, driver: driver.name, endpoint, settings: stored, declared: !!place }, settings };
     } catch (error) {
       if (!(error instanceof UserError)) throw error;
       // `validate` must work without the environment variables of a real run.
@@ -124,6 +130,20 @@ export class Providers {
 
   all(): Provider[] {
     return [...this.declared.values()];
+  }
+
+  /** Whether the manifest gives a provider one of the settings that its driver lists as credentials. */
+  hasCredential(): boolean {
+    const credentialsOf = (driver: string) => this.catalog.findDriver(driver)?.credentials ?? [];
+    const isSet = ({ connection, settings }: Provider) =>
+      credentialsOf(connection.driver).some((name) => settings[name] !== undefined);
+    // A provider that `when` turns off is never evaluated, but its credential may still be in the manifest's text.
+    const isWritten = ({ driver, fields }: ProviderDeclaration) =>
+      credentialsOf(driver).some((name) => {
+        const node = fields.get(name)?.value;
+        return node?.type === 'literal' && node.value !== null;
+      });
+    return this.all().some(isSet) || [...this.evaluation.inputs.manifest.providers.values()].some(isWritten);
   }
 
   /** The provider that now has the name of a stored connection, if there is one. It may point at another host. */

@@ -14,7 +14,7 @@ async function save(model: Model, options = {}, passphrase?: string) {
   return writePlanFile(session, await makePlan(session, options), { options, inputs: recording.inputs() }, passphrase);
 }
 
-/** In another folder, which is empty. Gives the writes that landed. */
+/** In another folder, which is empty. Returns the writes that took effect. */
 function applySaved(model: Model, text: string, passphrase?: string) {
   const saved = readPlanFile(text, 'the file', passphrase);
   const source = replay(
@@ -52,24 +52,24 @@ test('a saved plan embeds its inputs, and works before any state exists', async 
 });
 
 test("a saved plan carries the state's lineage and serial, and is refused if either differs", async () => {
-  const [model, twin] = [new Model().declare({ a: {} }), new Model().declare({ a: {} })];
+  const [model, other] = [new Model().declare({ a: {} }), new Model().declare({ a: {} })];
   const beforeAnyState = await save(model);
-  await Promise.all([model.apply(), twin.apply()]);
+  await Promise.all([model.apply(), other.apply()]);
   await expect(applySaved(model, beforeAnyState)).rejects.toThrow('the state has changed');
 
   const text = await save(model.declare({ a: {}, b: {} }));
-  expect((await twin.setting.store.read()).serial).toBe((await model.setting.store.read()).serial);
-  await expect(applySaved(twin, text)).rejects.toThrow('made against another state');
+  expect((await other.setting.store.read()).serial).toBe((await model.setting.store.read()).serial);
+  await expect(applySaved(other, text)).rejects.toThrow('made against another state');
   await model.declare({ a: { size: 1 } }).apply();
   await expect(applySaved(model, text)).rejects.toThrow('the state has changed');
-  expect([...model.names(), ...twin.names()]).toEqual(['a', 'a']);
+  expect([...model.names(), ...other.names()]).toEqual(['a', 'a']);
 });
 
 test.each([
   ['updates', { a: { size: 2 } }],
   ['replaces', { a: { size: 1, flavor: 'new' } }],
   ['deletes', {}],
-])('it is refused if an object that it %s has moved on', async (_, resources) => {
+])('it is refused if an object that it %s has changed', async (_, resources) => {
   const model = new Model().declare({ a: { size: 1 } });
   await model.apply();
   const text = await save(model.declare(resources));
@@ -92,7 +92,7 @@ test('it is refused if a digest that it pinned has changed', async () => {
   expect(await applySaved(model, text)).toEqual(['make a']);
 });
 
-test('drift elsewhere neither stops a saved plan nor is mended by it', async () => {
+test('drift elsewhere neither stops a saved plan nor is fixed by it', async () => {
   const model = new Model().declare({ a: { size: 1 }, gone: {} });
   await model.apply();
   const text = await save(model.declare({ a: { size: 1 }, gone: {}, b: { base: ref('a') } }));
@@ -126,6 +126,14 @@ test.each([
     { variables: { key: { sensitive: true, default: 'canary-7f3a9' } } },
   ],
   ["a provider's password", { a: {} }, { providers: { model: { password: 'abc' } } }],
+  // Too short to be masked, and not named like a credential, so only the driver's list can catch it.
+  ['a setting that its driver lists as a credential', { a: {} }, { providers: { model: { pin: 'zq7' } } }],
+  ['such a setting from an expression', { a: {} }, { providers: { model: { pin: ref('"zq" + "7"') } } }],
+  [
+    'such a setting in a provider that is turned off',
+    { a: {} },
+    { providers: { model: {}, off: { driver: 'model', when: false, pin: 'zq7' } } },
+  ],
 ])('a plan that holds %s needs a passphrase, and is then unreadable', async (_, resources, rest) => {
   const model = new Model().declare(resources, rest);
   await expect(save(model)).rejects.toThrow('this plan holds a secret');
@@ -134,6 +142,11 @@ test.each([
   expect(() => readPlanFile(text, 'it', undefined)).toThrow('it is encrypted');
   expect(() => readPlanFile(text, 'it', 'wrong')).toThrow('the passphrase does not open it');
   expect(await applySaved(model, text, 'open sesame')).toEqual(['make a']);
+});
+
+test('a plan whose provider sets none of its credentials needs no passphrase', async () => {
+  const model = new Model().declare({ a: {} }, { providers: { model: { host: 'main', pin: null } } });
+  expect(await applySaved(model, await save(model))).toEqual(['make a']);
 });
 
 test('a file that was cut short, edited, or saved by a newer vmctl is refused', async () => {

@@ -13,6 +13,12 @@ test('a host that is dropped from the manifest is still cleaned up, and its secr
   expect(model.other.objects.size).toBe(0);
 });
 
+test('a credential is not stored, even if its driver asks to remember it and its name does not look like one', async () => {
+  const model = new Model().declare({ a: {} }, { providers: { model: { pin: 'zq7' } } });
+  await model.apply();
+  expect((await model.records()).map(({ connection }) => connection.settings)).toEqual([{ host: 'main' }]);
+});
+
 test('a provider pointed at another host does not read as "everything vanished"', async () => {
   const model = new Model().declare({ a: {} });
   await model.apply();
@@ -44,7 +50,7 @@ test('a host that is down fails only its own resources', async () => {
   expect(await model.statuses()).toEqual(['a ready']);
 });
 
-test('a namesake volume on another host does not prove that it is the same host', async () => {
+test('a volume with the same name on another host does not prove that it is the same host', async () => {
   const resources = { image: { kind: 'model.unmarked' }, vm: { disk: 'x', lifecycle: { protect: true } } };
   const model = new Model().declare(resources);
   await model.apply();
