@@ -1,4 +1,4 @@
-/** The agent in these guests is a stand-in. libvirtd, the channel and the LAN's DHCP server are real. */
+/** The agent in these guests is a mock. libvirtd, the channel and the LAN's DHCP server are real. */
 import { beforeAll, expect, test } from 'vitest';
 import { standInAgent } from '../../../fixtures/guests/agent.ts';
 import { installKernel, leaseOnLan, plugIntoLan, readLog } from '../../../fixtures/labs/libvirt/guests.ts';

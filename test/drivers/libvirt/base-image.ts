@@ -27,7 +27,7 @@ function basesOnDisk(lab: RunningLab): Record<string, string> {
   return Object.fromEntries(entries);
 }
 
-/** Changes the base of two overlays again and again. Each time, the next of its calls to the host fails. */
+/** Changes the base of two overlays repeatedly. In round N, the Nth write to the host fails. */
 export async function changeBaseFailingEachStep(
   lab: RunningLab,
   name: 'new' | 'same',
@@ -84,7 +84,7 @@ export async function changeBaseFailingEachStep(
     await converge(step);
     expect(orphans, `with a failure at call ${step}`).toEqual([]);
   }
-  // Three volumes and a domain go and come, and one is filled.
+  // Three volumes and a domain are deleted and created, and one volume is uploaded.
   expect(step).toBeGreaterThan(9);
   await project.destroy();
   expect(await inventory(lab)).toEqual([]);

@@ -23,7 +23,7 @@ await describeWithLab('libvirt', 'libvirt connections', (lab) => {
     `qemu+ssh://${sshHost()}/system?keyfile=${variable('SSH_KEY')}&known_hosts=${variable('KNOWN_HOSTS')}${more}`;
   const hostKey = () => readFileSync(variable('KNOWN_HOSTS'), 'utf8').trim().split(' ').slice(1, 3).join(' ');
 
-  /** With a home of its own, so that nothing of the real user's is read. */
+  /** The project gets its own home folder, so that the real user's SSH and TLS files are not read. */
   const projectAt = (uri: string, settings = {}) => {
     const project = newProject({ ...lab.env, SSH_AUTH_SOCK: undefined });
     project.env = { ...project.env, HOME: project.directory };

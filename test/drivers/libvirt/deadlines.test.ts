@@ -9,7 +9,7 @@ const refresh = [
   { pool: { name: 'p', uuid: '00000000-0000-4000-8000-000000000000' }, flags: 0 },
 ] as const;
 
-/** A daemon that answers its first call, with nothing, when it is told to. */
+/** A mock daemon that sends an empty reply to its first call, when the test tells it to. */
 function slowDaemon() {
   vi.useFakeTimers();
   onTestFinished(() => void vi.useRealTimers());
@@ -28,7 +28,7 @@ test('a slow call gives up after ten minutes, with its outcome unknown', async (
 
 test('a call that lasts as long as its data is still answered after hours', async () => {
   const { channel, answer } = slowDaemon();
-  const call = channel.callAtLength(...refresh, new AbortController().signal);
+  const call = channel.callWithoutTimeout(...refresh, new AbortController().signal);
   vi.advanceTimersByTime(5 * HOUR_MS);
   answer();
   await call;
@@ -37,7 +37,7 @@ test('a call that lasts as long as its data is still answered after hours', asyn
 
 test('such a call ends with its signal', async () => {
   const controller = new AbortController();
-  const call = slowDaemon().channel.callAtLength(...refresh, controller.signal);
+  const call = slowDaemon().channel.callWithoutTimeout(...refresh, controller.signal);
   controller.abort(new Error('interrupted'));
   await expect(call).rejects.toThrow('interrupted');
 });

@@ -13,7 +13,7 @@ const SLOW_GUEST = { timeout: 120_000, interval: 250 };
 await describeWithLab('libvirt', 'edits that keep the machine', (lab) => {
   const log = () => readFileSync(join(lab.directory, 'log', 'vm.log'), 'latin1');
   let asked = 0;
-  /** Runs a line in the shell on the guest's serial console, and gives what it printed. */
+  /** Runs a line in the shell on the guest's serial console, and returns what it printed. */
   const inGuest = async (line: string) => {
     const tag = `answer${asked++}`;
     const typed = `echo ${tag}:$(${line}):end`;

@@ -1,4 +1,4 @@
-/** Failures that users of other tools have met. */
+/** Failures that users of other tools have reported. */
 import { readFileSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { inventory, outside } from '../../../fixtures/labs/libvirt/witness.ts';

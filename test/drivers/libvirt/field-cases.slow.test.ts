@@ -1,4 +1,4 @@
-/** Failures that users of other tools have met, whose tests boot guests or need more hosts. */
+/** Failures that users of other tools have reported. These tests boot guests or need several hosts. */
 import { readFileSync, writeFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { tinyGuest } from '../../../fixtures/guests/tiny.ts';

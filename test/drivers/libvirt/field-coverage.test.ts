@@ -9,7 +9,7 @@ import { fieldsWithoutCase } from '../../support/field-conformance.ts';
 import { FIELD_SAMPLES } from './fields/samples.ts';
 
 const sampleOf = (name: string) => FIELD_SAMPLES.find(({ kind }) => kind === name);
-/** All drivers share what is inside these, and test/toolkit/machine covers it. */
+/** All drivers share the guest fields, and test/toolkit/machine covers what is inside them. */
 const isInsideGuestField = (path: string) => Object.keys(guestFields).some((field) => path.startsWith(`${field}.`));
 
 test.each(KINDS.filter(({ meta }) => !meta.partOnly))('each field of $meta.name has a conformance case', (kind) => {

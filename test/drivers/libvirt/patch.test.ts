@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { withPatch } from '../../../src/drivers/libvirt/api/xml/patch.ts';
-import { isSelector, select } from '../../../src/drivers/libvirt/api/xml/selector.ts';
+import { withPatch } from '../../../src/drivers/libvirt/kinds/shared/xml/patch.ts';
+import { isSelector, select } from '../../../src/drivers/libvirt/kinds/shared/xml/selector.ts';
 import { element, parseXml, serialise } from '../../../src/util/xml.ts';
 
 const ORIGINAL = '<d><on>a</on><all><disk id="1"><to dev="a/b"/></disk><disk id="2"><n>x</n></disk></all></d>';
@@ -16,11 +16,11 @@ test.each([
   expect(select(parseXml(ORIGINAL), path).map(({ found }) => found.attributes.id)).toEqual(ids);
 });
 
-test.each(['', '/d/on', '//disk', 'disk[0]', 'disk[@id=1]', 'disk/@id'])('"%s" is no path', (path) => {
+test.each(['', '/d/on', '//disk', 'disk[0]', 'disk[@id=1]', 'disk/@id'])('"%s" is not a path', (path) => {
   expect(isSelector(path)).toBe(false);
 });
 
-test('a patch is applied once however often it is written, and is taken back when dropped', async () => {
+test('a patch is applied once however often it is written, and is undone when dropped', async () => {
   const [xml, mark] = [parseXml(ORIGINAL), element('mark')];
   const write = async (patch: Parameters<typeof withPatch>[2]) => {
     await withPatch(xml, mark, patch, expect.unreachable, () => {});

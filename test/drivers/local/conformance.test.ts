@@ -54,7 +54,7 @@ async function loseNotes(_lab, _id, project) {
   await state.release();
 }
 
-const gives = (attribute, shape) => async (_lab, id, project) => {
+const hasAttribute = (attribute, shape) => async (_lab, id, project) => {
   const { objects } = await (await openStore({ directory: project.directory, stack: 'default' })).read();
   expect(objects).toMatchObject([{ id, attributes: { [attribute]: expect.stringMatching(shape) } }]);
 };
@@ -67,8 +67,10 @@ for (const [kind, attribute, shape, impact, fields, edited] of [
   conformance(lab, platform, {
     kind,
     fields: {},
-    verify: gives(attribute, shape),
-    edits: [{ title: Object.keys(fields).join(), fields, action: 'replace', impact, verify: gives(attribute, edited) }],
+    verify: hasAttribute(attribute, shape),
+    edits: [
+      { title: Object.keys(fields).join(), fields, action: 'replace', impact, verify: hasAttribute(attribute, edited) },
+    ],
     vanish: loseNotes,
   });
 }

@@ -4,34 +4,34 @@ import { localProject } from './support.ts';
 
 const note = (content: string) => ({ note: { kind: 'local.file', path: 'out/note', content } });
 
-async function withDraftName() {
+async function withTemporaryName() {
   const run = await localProject(note('first'));
-  const draft = async () => `out/.vmctl-${(await run.store.read()).objects[0]?.token}.tmp`;
-  return { ...run, draft, listing: () => readdirSync(run.project.path('out')) };
+  const temporary = async () => `out/.vmctl-${(await run.store.read()).objects[0]?.token}.tmp`;
+  return { ...run, temporary, listing: () => readdirSync(run.project.path('out')) };
 }
 
 test('a file is known as ours when its create is killed twice, with an edit in between', async () => {
-  const run = await withDraftName();
+  const run = await withTemporaryName();
   await run.crash(0, true);
-  run.project.write('fir', await run.draft());
+  run.project.write('fir', await run.temporary());
   run.declare(note('second'));
   await run.crash(1, false);
   await run.apply();
   expect([run.listing(), run.read('out/note'), await run.actions()]).toEqual([['note'], 'second', []]);
 });
 
-test("a killed update's draft is cleared, even if the file has gone since", async () => {
-  const run = await withDraftName();
+test("a killed update's temporary file is cleared, even if the file has gone since", async () => {
+  const run = await withTemporaryName();
   await run.apply();
-  renameSync(run.project.path('out/note'), run.project.path(await run.draft()));
+  renameSync(run.project.path('out/note'), run.project.path(await run.temporary()));
   await run.apply();
   expect([run.listing(), run.read('out/note')]).toEqual([['note'], 'first']);
 });
 
-test('a file that appears beside our unfinished draft is not taken for ours', async () => {
-  const run = await withDraftName();
+test('a file that appears beside an unfinished temporary file is not adopted', async () => {
+  const run = await withTemporaryName();
   await run.crash(0, true);
-  run.project.write('fir', await run.draft()).write('first', 'out/note');
+  run.project.write('fir', await run.temporary()).write('first', 'out/note');
   await run.apply({ destroy: true });
   expect(run.listing()).toEqual(['note']);
   rmSync(run.project.path('out/note'));

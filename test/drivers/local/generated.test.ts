@@ -53,7 +53,7 @@ test('a random value keeps to its bounds, and its forms agree', async () => {
 });
 
 test.skipIf(!has('openssl')).each(['a', 'pässword', 'x'.repeat(64), 'y'.repeat(200)])(
-  'the hash of %s is what openssl gives',
+  'the hash of %s matches that of openssl',
   (text) => {
     const theirs = execFileSync('openssl', ['passwd', '-6', '-salt', 'Salt./0123456789', text], { encoding: 'utf8' });
     expect(shaCrypt(text, 'Salt./0123456789')).toBe(theirs.trim());

@@ -3,7 +3,7 @@ import type { Extent } from '../../../toolkit/images/extents.ts';
 import { HostError } from '../../../util/errors.ts';
 import { sleep } from '../../../util/wait.ts';
 import { type Element, parseXml } from '../../../util/xml.ts';
-import { Reopening } from './reopening.ts';
+import { Reconnecting } from './reconnecting.ts';
 import { Channel } from './rpc/channel.ts';
 import { LibvirtError } from './rpc/errors.ts';
 import { connection, type Procedure } from './rpc/procedures.ts';
@@ -11,7 +11,7 @@ import type { Transport } from './transports/transport.ts';
 import { JOIN_THE_GROUP } from './transports/unix.ts';
 
 const AUTH = { none: 0, polkit: 2 } as const;
-/** The daemon serves five calls of a connection at a time, with twenty workers in all. */
+/** By default the daemon runs five calls per connection, and twenty in all. These limits stay below both. */
 const SLOW_LANES = 3;
 const CALLS_PER_LANE = 4;
 /** Long enough for a daemon to be restarted, as a package upgrade does. */
@@ -33,17 +33,19 @@ async function logIn(channel: Channel, name: string): Promise<void> {
   await channel.call(connection.open, { name, flags: 0 });
 }
 
-class Lane extends Reopening<Channel> {
+/** One connection to the daemon, and the number of calls under way on it. */
+class Lane extends Reconnecting<Channel> {
   busy = 0;
 }
 
+/** The connections to one daemon. Slow calls get their own, so that quick calls do not queue behind them. */
 export class LibvirtClient {
   private readonly quickLane = new Lane(() => this.open());
   private readonly slowLanes = Array.from({ length: SLOW_LANES }, () => new Lane(() => this.open()));
   private hostCapabilities?: Promise<Element>;
-  /** Once the daemon has answered, a failure to connect may be passing. */
-  private patient = false;
-  /** A TCP connection to a guest, made from the hypervisor. Undefined where guests are reached directly. */
+  /** Set once the daemon has answered. A failure to connect is then retried, since it may just be restarting. */
+  private hasConnected = false;
+  /** Opens a TCP connection to a guest from the hypervisor. Undefined where guests are reached directly. */
   readonly tunnel: ((host: string, port: number) => Promise<Duplex>) | undefined;
 
   private constructor(
@@ -71,13 +73,14 @@ export class LibvirtClient {
       try {
         channel = new Channel(await this.transport.dial(), this.transport.oneFrameAtATime);
         await logIn(channel, this.name);
-        this.patient = true;
+        this.hasConnected = true;
         return channel;
       } catch (error) {
         channel?.close();
-        if (this.patient && Date.now() < giveUpAt && error instanceof HostError) continue;
-        this.patient = false;
-        // A host that is out of reach has refused nothing: what is half made stays pending, and is not tainted.
+        if (this.hasConnected && Date.now() < giveUpAt && error instanceof HostError) continue;
+        this.hasConnected = false;
+        // An unreachable host has refused nothing, so report `unknown`: a half-created object stays pending, not
+        // tainted.
         throw error instanceof HostError ? new HostError(error.message, 'unknown', error.remedy) : error;
       }
     }
@@ -112,8 +115,8 @@ export class LibvirtClient {
     return this.hostCapabilities;
   }
 
-  /** A stream has a connection of its own, so that no call queues behind the data. */
-  private async streaming<T>(work: (channel: Channel) => Promise<T>): Promise<T> {
+  /** Runs `work` on a connection of its own, so that other calls do not queue behind a transfer or a long copy. */
+  private async onOwnConnection<T>(work: (channel: Channel) => Promise<T>): Promise<T> {
     const channel = await this.open();
     try {
       return await work(channel);
@@ -122,21 +125,25 @@ export class LibvirtClient {
     }
   }
 
-  callAtLength<Args, Result>(procedure: Procedure<Args, Result>, args: Args, signal: AbortSignal): Promise<Result> {
-    return this.streaming((channel) => channel.callAtLength(procedure, args, signal));
+  callWithoutTimeout<Args, Result>(
+    procedure: Procedure<Args, Result>,
+    args: Args,
+    signal: AbortSignal,
+  ): Promise<Result> {
+    return this.onOwnConnection((channel) => channel.callWithoutTimeout(procedure, args, signal));
   }
 
   upload<Args>(procedure: Procedure<Args, void>, args: Args, extents: AsyncIterable<Extent>): Promise<void> {
-    return this.streaming((channel) => channel.upload(procedure, args, extents));
+    return this.onOwnConnection((channel) => channel.upload(procedure, args, extents));
   }
 
   /** `consume` gets the bytes in order, and throws to stop. The stream must not be sparse. */
   download<Args>(procedure: Procedure<Args, void>, args: Args, consume: (data: Buffer) => void): Promise<void> {
-    return this.streaming((channel) => channel.download(procedure, args, consume));
+    return this.onOwnConnection((channel) => channel.download(procedure, args, consume));
   }
 
   async close(): Promise<void> {
-    this.patient = false;
+    this.hasConnected = false;
     await Promise.all([this.quickLane, ...this.slowLanes].map((lane) => lane.close()));
     await this.transport.close?.();
   }

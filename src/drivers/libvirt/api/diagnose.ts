@@ -1,3 +1,4 @@
+/** The checks of `vmctl doctor`. */
 import type { HealthNote } from '../../../sdk/index.ts';
 import { findAll, textAt } from '../../../util/xml.ts';
 import type { LibvirtClient } from './client.ts';

@@ -3,7 +3,7 @@ import { UserError } from '../../../util/errors.ts';
 import { suggest } from '../../../util/suggest.ts';
 
 const TRANSPORTS = ['unix', 'ssh', 'libssh', 'libssh2', 'tls', 'tcp'];
-/** These name files of the runner, and say nothing of which host is meant. */
+/** These parameters name files on the machine that runs vmctl, so they are no part of the host's identity. */
 const LOCAL_PATHS = ['keyfile', 'known_hosts', 'pkipath', 'command'];
 const PARAMETERS = [
   ...LOCAL_PATHS,
@@ -29,9 +29,9 @@ export interface Uri {
   readonly user: string | undefined;
   /** With `~` expanded in local paths. */
   readonly parameters: Readonly<Record<string, string | undefined>>;
-  /** The URI with only what tells one host from another. */
+  /** The host's identity: the URI with only the parameters that tell one daemon from another. */
   readonly endpoint: string;
-  /** The whole URI, fit to be stored. */
+  /** The whole URI as the state stores it, with the home folder written as `~`. */
   readonly portable: string;
 }
 
@@ -55,7 +55,7 @@ export function parseUri(text: string): Uri {
   if (transport === 'unix' && url.host)
     throw new UserError('a +unix URI cannot name a host', 'Use +ssh or +tls to reach another machine.');
 
-  // Not URLSearchParams: a plus in a path stays a plus.
+  // URLSearchParams is not used, because it would turn a plus in a path into a space.
   const pairs = url.search
     .slice(1)
     .split(/[&;]/)
@@ -84,7 +84,7 @@ export function parseUri(text: string): Uri {
   };
 }
 
-/** Where a daemon may listen below `runtime`: the modular one, then the monolithic one. */
+/** The sockets below `runtime` to try, in order: the modular daemon's, then the monolithic one's. */
 export function socketCandidates({ parameters: { socket, mode }, name }: Uri, runtime: string): string[] {
   if (socket) return [socket];
   const modular = `${runtime}/libvirt/virt${name.replace(/:.*/s, '')}d-sock`;

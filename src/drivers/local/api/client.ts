@@ -1,7 +1,7 @@
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 
-/** This machine. The state holds paths as they were written, so a project can move between checkouts. */
+/** The machine that runs vmctl. The state holds paths as they were written, so a project can move between checkouts. */
 export class LocalClient {
   constructor(readonly directory: string) {}
 

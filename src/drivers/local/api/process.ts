@@ -15,13 +15,14 @@ export interface Launch {
 const MOST_KEPT = MiB;
 const LINES_QUOTED = 20;
 const GRACE_MS = 5000;
-/** A daemon that the command started may hold its pipes open for good. */
+/** How long to read output after the command exits. A daemon that it started may hold the pipes open forever. */
 const DRAIN_MS = 1000;
 
 const LAUNCHER = 'vmctl-launch';
 /**
- * Leaves a watcher in the command's process group, then becomes the command, whose words it never reads. If vmctl dies,
- * descriptor 3 closes with no line sent, and the group is killed: otherwise the next apply would run it twice at once.
+ * This shell script starts a watcher in the command's process group, then execs the command without interpreting its
+ * arguments. If vmctl dies, descriptor 3 closes with no line sent, and the watcher kills the group. Otherwise the next
+ * apply would start the command while the first one still runs.
  */
 const LAUNCH = `(trap '' HUP INT TERM; { read -r _ <&3 || kill -s KILL 0; } &) </dev/null >/dev/null 2>&1
 exec "$@" 3<&-`;
@@ -49,7 +50,7 @@ function notSpawned(program: string, error: unknown): HostError {
   return new HostError(`cannot run "${program}": ${messageOf(error)}`, 'refused', remedy);
 }
 
-/** Runs a program, and gives what it printed. An abort, or the death of vmctl, ends it and all that it started. */
+/** Runs a program, and returns its stdout. An abort, or the death of vmctl, ends it and all that it started. */
 export function launch({ words, directory, environment, stdin, signal, onLine }: Launch): Promise<string> {
   const [program = ''] = words;
   return new Promise((resolve, reject) => {
@@ -64,14 +65,14 @@ export function launch({ words, directory, environment, stdin, signal, onLine }:
     }
     child.on('error', (error) => reject(notSpawned(program, error)));
     if (child.pid === undefined) return;
-    const lifeline = (child.stdio[3] as Duplex).on('error', () => {});
+    const watcherPipe = (child.stdio[3] as Duplex).on('error', () => {});
     const printed = { stdout: '', stderr: '' };
     const timers: NodeJS.Timeout[] = [];
     const kill = (name: NodeJS.Signals) => {
       try {
         if (child.pid) process.kill(-child.pid, name);
       } catch {
-        // It has ended by itself.
+        // The process group has already exited.
       }
     };
     const stop = () => {
@@ -83,7 +84,7 @@ export function launch({ words, directory, environment, stdin, signal, onLine }:
     for (const name of ['stdout', 'stderr'] as const) {
       child[name].setEncoding('utf8').on('data', (text: string) => {
         printed[name] = (printed[name] + text).slice(-MOST_KEPT);
-        // Whole lines only: half a secret would escape its mask.
+        // Report whole lines only, because half of a secret would not be masked.
         const end = printed[name].lastIndexOf('\n');
         const line = printed[name].slice(printed[name].lastIndexOf('\n', end - 1) + 1, end);
         if (text.includes('\n') && line) onLine(line);
@@ -91,8 +92,8 @@ export function launch({ words, directory, environment, stdin, signal, onLine }:
     }
     child.stdin.on('error', () => {}).end(stdin);
     child.on('exit', () => {
-      // What it has left running on purpose may stay.
-      lifeline.end('\n');
+      // Dismiss the watcher, so that processes which the command left running on purpose survive.
+      watcherPipe.end('\n');
       timers.push(setTimeout(() => child.stdio.map((pipe) => pipe?.destroy()), DRAIN_MS));
     });
     child.on('close', (status, killer) => {

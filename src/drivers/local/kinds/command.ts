@@ -46,7 +46,7 @@ async function run(
   const { [which]: given, environment, stdin } = spec;
   if (!given) return '';
   const wanted = client.absolute(spec.directory);
-  // The folder of a module may be deleted together with its call.
+  // A module's folder may have been removed together with the module's entry in the manifest.
   const directory = which === 'destroy' && !existsSync(wanted) ? client.directory : wanted;
   try {
     if (!existsSync(directory))
@@ -110,7 +110,7 @@ export const command = defineKind<LocalClient, Spec, Notes>({
     delete: (context) =>
       context.step('run', async () => {
         const { spec, notes } = context.object;
-        // After a create that did not finish, there may be nothing to undo.
+        // After a create that did not finish there may be nothing to undo, so a failure of `destroy` is tolerated.
         if (notes.stage) await run(context, spec, 'destroy', notes.stage === 'started');
         await context.note({ stage: null });
       }),

@@ -35,19 +35,22 @@ async function read(client: LocalClient, path: string): Promise<Observation<Spec
   return { id: path, values: { path, content: bytes.toString(), mode }, attributes: {} };
 }
 
-/** Beside the file, so that it can be moved into place, and named so that it is found after a crash. */
-function draftOf(client: LocalClient, { spec, mark }: Tracked<Spec>): string {
+/**
+ * The temporary file is beside the real one, so it can be moved into place. Its name holds the token, for crash
+ * recovery.
+ */
+function temporaryPathOf(client: LocalClient, { spec, mark }: Tracked<Spec>): string {
   return join(dirname(client.absolute(spec.path)), `.vmctl-${mark.token}.tmp`);
 }
 
-/** Fails if the name is taken. Not every file system has hard links. */
-async function publish(draft: string, path: string): Promise<void> {
+/** Links the temporary file into place, which fails if the name is taken. Renames it where there are no hard links. */
+async function publish(temporary: string, path: string): Promise<void> {
   try {
-    await link(draft, path);
+    await link(temporary, path);
   } catch (error) {
     if (codeOf(error) === 'EEXIST' || (await lstat(path).catch(absentAsUndefined)))
       throw new HostError('the file already exists', 'taken', 'Move it away, or take it over with "import:".');
-    await rename(draft, path);
+    await rename(temporary, path);
   }
 }
 
@@ -56,13 +59,13 @@ function refusal(error: unknown): never {
   throw new HostError(messageOf(error), 'refused', 'Check the path, its permissions and the free space.');
 }
 
-/** Readers see the old file or the new one, and never a part, nor a secret with loose permissions. */
+/** Writes atomically: readers never see part of the content, or a secret with loose permissions. */
 async function write(client: LocalClient, object: Tracked<Spec>, spec: Spec, place: typeof publish): Promise<void> {
-  const draft = draftOf(client, object);
+  const temporary = temporaryPathOf(client, object);
   try {
-    await mkdir(dirname(draft), { recursive: true });
-    await rm(draft, { force: true });
-    const handle = await open(draft, 'wx', 0o600);
+    await mkdir(dirname(temporary), { recursive: true });
+    await rm(temporary, { force: true });
+    const handle = await open(temporary, 'wx', 0o600);
     try {
       await handle.writeFile(spec.content);
       await handle.chmod(Number.parseInt(spec.mode, 8));
@@ -70,9 +73,9 @@ async function write(client: LocalClient, object: Tracked<Spec>, spec: Spec, pla
     } finally {
       await handle.close();
     }
-    await place(draft, client.absolute(spec.path));
+    await place(temporary, client.absolute(spec.path));
   } catch (error) {
-    await rm(draft, { force: true }).catch(() => undefined);
+    await rm(temporary, { force: true }).catch(() => undefined);
     refusal(error);
   }
 }
@@ -94,15 +97,16 @@ export const file = defineKind<LocalClient, Spec>({
     async observe({ client }, object) {
       const found = await read(client, object.spec.path);
       if (found && object.id !== undefined) return found;
-      const [draft, named] = await Promise.all(
-        [draftOf(client, object), client.absolute(object.spec.path)].map((path) =>
+      const [temporary, named] = await Promise.all(
+        [temporaryPathOf(client, object), client.absolute(object.spec.path)].map((path) =>
           lstat(path).catch(absentAsUndefined),
         ),
       );
-      // A file carries no mark. Until its id is recorded, its draft stays as a second link to it. Where the file system
-      // has no links, it is ours only if it is just what we were writing.
-      if (found && (draft ? draft.ino === named?.ino : found.values.content === object.spec.content)) return found;
-      return draft && { traces: true };
+      // A file carries no mark. Until its id is recorded, the temporary file stays as a second link, which proves that
+      // vmctl wrote it. Where there are no hard links, the content must match the spec instead.
+      if (found && (temporary ? temporary.ino === named?.ino : found.values.content === object.spec.content))
+        return found;
+      return temporary && { traces: true };
     },
 
     async search({ client }, nameOrId, spec) {
@@ -126,14 +130,14 @@ export const file = defineKind<LocalClient, Spec>({
         await write(client, object, spec, publish);
         return spec.path;
       });
-      await rm(draftOf(client, object), { force: true }).catch(refusal);
+      await rm(temporaryPathOf(client, object), { force: true }).catch(refusal);
     },
 
     update: ({ client, object, spec, step }) => step('write', () => write(client, object, spec, rename)),
 
     delete: ({ client, object, step }) =>
       step('delete', async () => {
-        await rm(draftOf(client, object), { force: true }).catch(refusal);
+        await rm(temporaryPathOf(client, object), { force: true }).catch(refusal);
         if (object.id !== undefined) await rm(client.absolute(object.spec.path), { force: true }).catch(refusal);
       }),
   },

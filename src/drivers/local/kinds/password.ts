@@ -24,7 +24,7 @@ function draw(alphabet: string, length: number): string {
 function choose({ length, symbols }: Spec): string {
   const classes = [LOWER, LOWER.toUpperCase(), '0123456789', symbols].filter(Boolean);
   for (;;) {
-    // Starting with a letter, it is never taken for a flag or a number.
+    // Start with a letter, so that the password is never taken for a flag or a number.
     const value = draw(LETTERS, 1) + draw(classes.join(''), length - 1);
     if (classes.every((members) => [...members].some((member) => value.includes(member)))) return value;
   }

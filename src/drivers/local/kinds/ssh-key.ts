@@ -22,10 +22,10 @@ const BITS = { ed25519: undefined, ecdsa: 256, rsa: 3072 };
 async function makePair({ type, comment }: Spec) {
   const { utils } = (await import('ssh2')).default;
   for (;;) {
-    // The library's types pair each key type with its own options.
+    // The casts are needed because ssh2's types have a separate overload for each key type.
     const pair = utils.generateKeyPairSync(type as 'rsa', { bits: BITS[type] as number, comment });
     const [own, shared] = [utils.parseKey(pair.private), utils.parseKey(pair.public)];
-    // The library drops the leading zero of one Ed25519 key in 256, and cannot read that one back.
+    // ssh2 drops the leading zero of one Ed25519 key in 256, and then cannot parse it. Generate another.
     if (own instanceof Error || shared instanceof Error) continue;
     const digest = createHash('sha256').update(shared.getPublicSSH()).digest('base64');
     return {

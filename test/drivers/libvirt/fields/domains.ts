@@ -4,7 +4,7 @@ import { BOOT_FOLDER, installKernel, leaseOnLan, readLog } from '../../../../fix
 import { outside, virsh } from '../../../../fixtures/labs/libvirt/witness.ts';
 import type { Witness } from '../../../support/conformance.ts';
 import type { FieldCase, FieldSample } from '../../../support/field-conformance.ts';
-import { all, defines, POWER, prints, without } from './witness.ts';
+import { all, defines, POWER, prints, without } from './checks.ts';
 
 const shows = defines('dumpxml --inactive ID');
 const blank = (name: string, pool = 'default') => ({ kind: 'libvirt.volume', name, pool, size: '1MiB', format: 'raw' });
@@ -228,7 +228,7 @@ const firstBoot: FieldCase[] = [
     verify: fwCfgHolds('opt/org.opensuse.combustion/script', '#!/bin/bash\necho "<é>"\n'),
   },
   {
-    // The lab's own sshd stands in for the guest's.
+    // The lab's own sshd is used in place of the guest's.
     title: 'Waits, provisioning and the shutdown policy',
     fields: {
       ssh: {

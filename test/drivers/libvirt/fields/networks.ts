@@ -1,7 +1,7 @@
 import { expect } from 'vitest';
 import { inLab } from '../../../../fixtures/labs/libvirt/guests.ts';
 import type { FieldSample } from '../../../support/field-conformance.ts';
-import { all, defines, POWER, prints, without } from './witness.ts';
+import { all, defines, POWER, prints, without } from './checks.ts';
 
 const shows = defines('net-dumpxml --inactive ID');
 

@@ -5,7 +5,7 @@ import { sha256 } from '../../../../fixtures/image-server.ts';
 import { outside } from '../../../../fixtures/labs/libvirt/witness.ts';
 import type { Witness } from '../../../support/conformance.ts';
 import type { FieldSample } from '../../../support/field-conformance.ts';
-import { all, defines, POWER, prints } from './witness.ts';
+import { all, defines, POWER, prints } from './checks.ts';
 
 const pool = defines('pool-dumpxml ID');
 
@@ -55,7 +55,7 @@ export const volumes: FieldSample = {
   kind: 'libvirt.volume',
   needs: { store: { kind: 'libvirt.pool', name: 'store' } },
   fields: { name: 'data', pool: 'store' },
-  // A pool that starts reads its files afresh.
+  // A pool probes its files again when it starts.
   stop: prints('pool-destroy store'),
   start: prints('pool-start store'),
   cases: [

@@ -10,7 +10,7 @@ import { type Codec, malformed, Reader } from './xdr.ts';
 const PROGRAM = 0x20008086;
 const HEADER_BYTES = 28;
 const LARGEST_FRAME_BYTES = 32 * MiB + 4;
-/** The daemon maps fresh memory for each larger packet, which doubles its work. */
+/** The size of a stream packet. For a larger one the daemon maps fresh memory each time, which doubles its work. */
 const PACKET_BYTES = 256 * KiB;
 const TYPE = { call: 0, reply: 1, stream: 3, hole: 6 } as const;
 const STATUS = { ok: 0, error: 1, more: 2 } as const;
@@ -111,10 +111,10 @@ export class Channel {
     for (const [at, word] of [HEADER_BYTES + body.length, PROGRAM, 1, procedure, type, serial, status].entries()) {
       header.writeUInt32BE(word, at * 4);
     }
-    // A write that fails also closes the socket, which is where the callers hear of it.
+    // Write errors are ignored here: a failed write closes the socket, which rejects every waiting call.
     const write = () =>
       new Promise<void>((resolve) => {
-        // The frames of one turn of the event loop share a system call.
+        // Cork the socket, so that the frames of one turn of the event loop share a system call.
         if (!this.socket.writableCorked) {
           this.socket.cork();
           process.nextTick(() => this.socket.uncork());
@@ -134,7 +134,7 @@ export class Channel {
     }).finally(() => this.waiters.delete(key));
   }
 
-  /** A daemon that stops answering cannot be trusted with the connection any more. */
+  /** On a timeout the whole connection is failed, because the daemon has stopped serving it. */
   private async within<T>(ms: number, work: Promise<T>): Promise<T> {
     const timer = setTimeout(
       () => this.fail(new TimedOut('a call to libvirt', ms, 'Check the daemon, then apply again.')),
@@ -158,8 +158,8 @@ export class Channel {
     return procedure.result.read(new Reader(await this.within(procedure.slow ? SLOW_MS : QUICK_MS, reply)));
   }
 
-  /** For a call that takes as long as its data does. It has no deadline but `signal`. */
-  async callAtLength<Args, Result>(
+  /** For a call whose duration grows with its data, such as a copy. Only `signal` ends the wait. */
+  async callWithoutTimeout<Args, Result>(
     procedure: Procedure<Args, Result>,
     args: Args,
     signal: AbortSignal,
@@ -173,7 +173,7 @@ export class Channel {
     return procedure.result.read(new Reader(await reply.finally(() => signal.removeEventListener('abort', abort))));
   }
 
-  /** An SSH channel that is lost never confirms its last write. */
+  /** Waits for a write, but rejects if the connection fails: a lost SSH channel never confirms its last write. */
   private async written(write: Promise<void>): Promise<void> {
     const lost = this.expect(TYPE.call, -1);
     void write.then(() => this.waiters.get(`${TYPE.call} -1`)?.resolve(Buffer.alloc(0)));

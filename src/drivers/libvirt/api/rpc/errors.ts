@@ -3,14 +3,12 @@ import { ensuring, tolerating } from '../../../../util/tolerate.ts';
 
 export const CODE = {
   unsupported: 3,
-  operationFailed: 9,
   noDomain: 42,
   noNetwork: 43,
   noPool: 49,
   noVolume: 50,
   wrongState: 55,
   volumeExists: 90,
-  deviceMissing: 99,
 } as const;
 
 const NOT_FOUND: readonly number[] = [CODE.noDomain, CODE.noNetwork, CODE.noPool, CODE.noVolume];
@@ -29,12 +27,12 @@ export function hasCode(error: unknown, ...codes: readonly number[]): error is L
   return error instanceof LibvirtError && codes.includes(error.code);
 }
 
-/** Undefined for a definite "not found", and for nothing else. */
+/** Returns undefined if libvirt says "not found". Any other error is thrown. */
 export function unlessMissing<T>(call: Promise<T>): Promise<T | undefined> {
   return tolerating((error) => hasCode(error, ...NOT_FOUND), call);
 }
 
-/** Makes a start or stop safe to repeat: a refusal is no failure if the object is as wanted. */
+/** Makes a start or stop safe to repeat: libvirt's error is ignored if the object is already in the wanted state. */
 export function ensure(change: Promise<unknown>, isAsWanted: () => Promise<boolean>): Promise<void> {
   return ensuring((error) => error instanceof LibvirtError, change, isAsWanted);
 }

@@ -5,7 +5,7 @@ export interface Procedure<Args, Result> {
   readonly number: number;
   readonly args: Codec<Args>;
   readonly result: Codec<Result>;
-  /** It may keep a daemon worker for seconds, so it stays off the connection that quick calls use. */
+  /** It may occupy a daemon worker for seconds, so it is not sent on the connection for quick calls. */
   readonly slow: boolean;
 }
 
@@ -72,7 +72,7 @@ export const domains = {
   autostart: quick(15, domain, int),
   setAutostart: quick(29, struct({ domain, on: int }), nothing),
   addresses: quick(353, addressQuery, list(guestInterface)),
-  /** The same call, when it asks the guest agent. */
+  /** The same procedure as `addresses`, but slow because it asks the guest agent. */
   agentAddresses: slow(353, addressQuery, list(guestInterface)),
   state: quick(212, struct({ domain, flags }), struct({ state: int, reason: int })),
   resume: slow(28, domain, nothing),

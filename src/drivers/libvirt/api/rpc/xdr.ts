@@ -1,3 +1,4 @@
+/** Codecs for XDR (RFC 4506), the encoding of libvirt's remote protocol. */
 import { HostError } from '../../../../util/errors.ts';
 
 export function malformed(why: string): HostError {

@@ -1,3 +1,4 @@
+/** The TCP and TLS transports. */
 import { existsSync, readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { homedir } from 'node:os';
@@ -21,7 +22,9 @@ export function tcpTransport({ host, port = PORTS.tcp }: Uri, signal: AbortSigna
   return { dial: () => openSocket({ host, port }, signal).catch(explain) };
 }
 
-/** Where libvirt's own client looks: `pkipath`, else the user's folder, else the system's. */
+/**
+ * Reads the certificates from where libvirt's own client looks: `pkipath`, else the user's folder, else the system's.
+ */
 function credentials({ parameters: { pkipath } }: Uri) {
   const read = (name: string, system: string) => {
     const own = join(pkipath ?? join(homedir(), '.pki', 'libvirt'), name);

@@ -5,7 +5,9 @@ import { socketCandidates, type Uri } from '../uri.ts';
 
 const DAEMON_FOLDERS = ['/usr/sbin', '/usr/bin', '/usr/local/sbin', '/opt/homebrew/sbin'];
 
-/** A session daemon ends when it is idle, and it falls to its clients to start it. False if none was started. */
+/**
+ * Starts the user's session daemon, which exits when idle and relies on clients to start it. Returns whether it did.
+ */
 export function startSessionDaemon(uri: Uri): boolean {
   // For root, the same program would become the system daemon.
   if (!uri.session || uri.parameters.socket || process.getuid?.() === 0 || process.env.LIBVIRT_AUTOSTART === '0')
@@ -15,7 +17,7 @@ export function startSessionDaemon(uri: Uri): boolean {
     .flatMap((name) => DAEMON_FOLDERS.map((folder) => join(folder, name)))
     .find((path) => existsSync(path));
   if (!program) return false;
-  // It outlives this run, so it gets none of the secrets in the environment.
+  // The daemon outlives this run, so it gets only a few environment variables, and no secrets.
   const kept = Object.entries(process.env).filter(([name]) => /^(PATH|HOME|USER|LOGNAME|TMPDIR|XDG_\w+)$/.test(name));
   spawn(program, ['--timeout=120'], { cwd: '/', env: Object.fromEntries(kept), detached: true, stdio: 'ignore' })
     .on('error', () => {})

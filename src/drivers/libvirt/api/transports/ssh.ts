@@ -4,7 +4,7 @@ import { connectSsh, type SshTarget } from '../../../../transport/ssh/connect.ts
 import { type SshConnection, shellQuote } from '../../../../transport/ssh/connection.ts';
 import { processStream } from '../../../../transport/ssh/process-stream.ts';
 import { HostError } from '../../../../util/errors.ts';
-import { Reopening } from '../reopening.ts';
+import { Reconnecting } from '../reconnecting.ts';
 import { socketCandidates, type Uri } from '../uri.ts';
 import type { Transport } from './transport.ts';
 
@@ -13,7 +13,10 @@ function hostKeysOf({ parameters }: Uri) {
   return parameters.known_hosts_verify === 'auto' ? 'accept-new' : undefined;
 }
 
-/** A shell line that joins its input and output to the daemon. The helper also finds and starts a session daemon. */
+/**
+ * Returns a remote shell command that connects its stdin and stdout to the daemon. virt-ssh-helper is preferred to
+ * netcat, because it also finds and starts a session daemon.
+ */
 function relayCommand(uri: Uri): string {
   const { proxy, netcat, socket } = uri.parameters;
   const helper = `exec virt-ssh-helper ${shellQuote(uri.name)}`;
@@ -25,22 +28,22 @@ function relayCommand(uri: Uri): string {
 
 async function relay(connection: SshConnection, uri: Uri): Promise<Duplex> {
   const channel = await connection.spawn(relayCommand(uri));
-  let complaints = '';
+  let stderrText = '';
   channel.stderr.on('data', (chunk: Buffer) => {
-    complaints = (complaints + chunk).slice(-2000);
+    stderrText = (stderrText + chunk).slice(-2000);
   });
   channel.prependListener('close', (status?: number) => {
     const remedy = `Start libvirtd there, and put the user in the libvirt group (sudo usermod -aG libvirt USER).`;
     if (status)
       channel.emit(
         'error',
-        new HostError(`${connection.label} cannot reach libvirt: ${complaints.trim()}`, 'unknown', remedy),
+        new HostError(`${connection.label} cannot reach libvirt: ${stderrText.trim()}`, 'unknown', remedy),
       );
   });
   return channel;
 }
 
-/** All channels share one SSH connection. */
+/** Uses the built-in SSH client. All channels share one SSH connection. */
 export function sshTransport(uri: Uri, signal: AbortSignal): Transport {
   const { host, port, user, parameters } = uri;
   const target: SshTarget = {
@@ -51,7 +54,7 @@ export function sshTransport(uri: Uri, signal: AbortSignal): Transport {
     knownHostsFile: parameters.known_hosts,
     hostKeys: hostKeysOf(uri),
   };
-  const shared = new Reopening(() => connectSsh(target, signal));
+  const shared = new Reconnecting(() => connectSsh(target, signal));
   // Forwarding a socket is much quicker than running a relay, but sshd may forbid it.
   let sockets =
     parameters.proxy === 'native' || parameters.proxy === 'netcat' || (uri.session && !parameters.socket)
@@ -73,7 +76,7 @@ export function sshTransport(uri: Uri, signal: AbortSignal): Transport {
   };
 }
 
-/** OpenSSH itself, for certificates, hardware keys, Kerberos and shared connections. */
+/** Runs the ssh program, which supports certificates, hardware keys, Kerberos and shared connections. */
 export function systemSshTransport(uri: Uri): Transport {
   checkAddress(uri);
   const { command = 'ssh', keyfile, known_hosts } = uri.parameters;

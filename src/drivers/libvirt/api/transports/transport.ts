@@ -2,12 +2,12 @@ import { createConnection, type NetConnectOpts, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { TimedOut } from '../../../../util/wait.ts';
 
-/** A way to a daemon. */
+/** Opens byte streams to one daemon. */
 export interface Transport {
   dial(): Promise<Duplex>;
-  /** A TCP connection made from the hypervisor. Absent where the transport cannot make one. */
+  /** Opens a TCP connection from the hypervisor. Absent if the transport cannot. */
   tunnel?(host: string, port: number): Promise<Duplex>;
-  /** The daemon stalls if two frames share a TLS record. */
+  /** Write each frame by itself. The daemon stalls if two frames share a TLS record. */
   readonly oneFrameAtATime?: boolean;
   close?(): Promise<void>;
 }

@@ -1,4 +1,4 @@
-/** Taking over an existing domain: one of ours whose state was lost, or one that was made by hand. */
+/** Adopts an existing domain: one that vmctl created and whose state was lost, or one that was made by hand. */
 
 import { basename } from 'node:path';
 import type { AdoptedPart, AdoptionCapability } from '../../../../sdk/index.ts';
@@ -6,12 +6,13 @@ import { instanceAddress, known, nameOf, referenceTo } from '../../../../sdk/ind
 import { UserError } from '../../../../util/errors.ts';
 import { attributeAt, type Element, findAll } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';
-import { findByNameOrUuid, type Host } from '../../api/objects.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { domains, pools, volumes } from '../../api/rpc/procedures.ts';
+import { reservationsIn } from '../network/entries.ts';
+import { findByNameOrUuid, type Host } from '../shared/lookup.ts';
 import { findVolume, readVolume, type VolumeFacts } from '../volume/find.ts';
 import type { DomainNotes, Reservation } from './contexts.ts';
-import { networkNamed, reservationsIn } from './reservations.ts';
+import { networkNamed } from './reservations.ts';
 import { type Disk, type DomainSpec, firstBootField } from './schema.ts';
 import { readDefinition } from './xml/definition.ts';
 import {
@@ -20,14 +21,14 @@ import {
   isDrive,
   isSourceOf,
   label,
-  ours,
-  recognise,
+  labelDevices,
+  managed,
   sourceOf,
   targetOf,
 } from './xml/identity.ts';
 import { interfacesIn } from './xml/interfaces.ts';
 
-/** A CD that is taken for a seed is deleted with the domain, so its name has to say that it is one. */
+/** A seed is deleted with its domain, so an unlabelled CD is adopted as one only if its file name says that it is. */
 const SEED_NAME = /seed|cidata|cloud.?init|commoninit|ignition/i;
 
 async function definitionOf(host: Host, uuid: string): Promise<Element> {
@@ -47,7 +48,7 @@ async function volumeAt(host: Host, source: string | undefined): Promise<VolumeF
 }
 
 async function partAt(host: Host, device: Element): Promise<AdoptedPart> {
-  // After an external snapshot, the disk that we made is further down the chain.
+  // After an external snapshot, the disk that vmctl created is a backing file. Find it by the token in its name.
   const source =
     (identityOf(device) && chainOf(device).find((link) => /-[\da-f]{12}\.(qcow2|raw|img)$/.test(link))) ||
     sourceOf(device);
@@ -71,7 +72,7 @@ export const adoption: AdoptionCapability<LibvirtClient, DomainSpec, DomainNotes
 
     const parts: Record<string, AdoptedPart> = {};
     for (const { name, format } of disks.filter(({ owned }) => owned)) {
-      const device = ours(xml, 'disk', 'own').find((one) => one.name === name)?.device ?? spareDisks.shift();
+      const device = managed(xml, 'disk', 'own').find((one) => one.name === name)?.device ?? spareDisks.shift();
       if (!device) continue;
       const actual = attributeAt(device, 'driver', 'type') ?? 'raw';
       if (!found.mark && actual !== format)
@@ -81,11 +82,11 @@ export const adoption: AdoptionCapability<LibvirtClient, DomainSpec, DomainNotes
         );
       parts[instanceAddress('disks', name)] = await partAt(host, device);
     }
-    const seed = planned.seed && (ours(xml, 'disk', 'seed')[0]?.device ?? spare.find(isSeed));
+    const seed = planned.seed && (managed(xml, 'disk', 'seed')[0]?.device ?? spare.find(isSeed));
     if (seed) parts[firstBootField(planned) ?? 'cloud_init'] = await partAt(host, seed);
 
     const declared = (known(planned.interfaces) ?? []) as DomainSpec['interfaces'];
-    recognise(xml, { interfaces: declared });
+    labelDevices(xml, { interfaces: declared });
     const reservations: Reservation[] = [];
     for (const { name, network, mac } of interfacesIn(xml)) {
       const joined =
@@ -98,8 +99,8 @@ export const adoption: AdoptionCapability<LibvirtClient, DomainSpec, DomainNotes
 
   async declare(host, { id, values }) {
     const xml = await definitionOf(host, id);
-    const inline = ours(xml, 'disk', 'own', 'seed').flatMap(({ device }) => sourceOf(device) ?? []);
-    if (ours(xml, 'disk', 'seed').length > 0) {
+    const inline = managed(xml, 'disk', 'own', 'seed').flatMap(({ device }) => sourceOf(device) ?? []);
+    if (managed(xml, 'disk', 'seed').length > 0) {
       host.notice(
         `The first-boot data of ${values.name} is left out. Add its cloud_init or ignition before you apply, or its seed volume stays untracked.`,
       );

@@ -1,5 +1,12 @@
 /** The notes of a domain, and the SDK's types bound to this kind. */
-import type { CheckContext, ObjectContext, StepContext, Tracked, UpdateContext } from '../../../../sdk/index.ts';
+import type {
+  CheckContext,
+  CreateContext,
+  ObjectContext,
+  StepContext,
+  Tracked,
+  UpdateContext,
+} from '../../../../sdk/index.ts';
 import type { GuestNotes } from '../../../../toolkit/machine/fields.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import type { DomainSpec } from './schema.ts';
@@ -19,6 +26,7 @@ export type TrackedDomain = Tracked<DomainSpec, DomainNotes>;
 export type DomainCheckContext = CheckContext<LibvirtClient, DomainSpec, DomainNotes>;
 export type DomainStepContext = StepContext<LibvirtClient, DomainSpec, DomainNotes>;
 export type DomainContext = ObjectContext<LibvirtClient, DomainSpec, DomainNotes>;
+export type DomainCreateContext = CreateContext<LibvirtClient, DomainSpec, DomainNotes>;
 export type DomainUpdateContext = UpdateContext<LibvirtClient, DomainSpec, DomainNotes>;
 /** Fits both a create and an update. */
 export type DomainWriteContext = DomainStepContext & { readonly spec: DomainSpec };

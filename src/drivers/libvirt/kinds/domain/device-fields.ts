@@ -1,7 +1,7 @@
+/** The fields of a domain's devices. */
 import * as z from 'zod';
 import { ipAddress, reference, textLike } from '../../../../sdk/index.ts';
-import { hostPath } from '../../api/objects.ts';
-import { dnsName, linkName, macAddress } from '../shared/addresses.ts';
+import { dnsName, hostPath, linkName, macAddress } from '../shared/fields.ts';
 import { storageFields } from '../volume/fields.ts';
 
 export const diskOptions = {

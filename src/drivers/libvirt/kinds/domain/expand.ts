@@ -1,4 +1,4 @@
-/** Gives every device its identity, and turns inline disks and first-boot data into owned parts. */
+/** Names every device, and turns inline disks and first-boot data into owned parts. */
 import { basename } from 'node:path';
 import type * as z from 'zod';
 import {
@@ -13,7 +13,7 @@ import {
   Unknown,
 } from '../../../../sdk/index.ts';
 import { expandGuest } from '../../../../toolkit/machine/plan.ts';
-import { recordedFormat, settledStorage } from '../volume/fields.ts';
+import { recordedFormat, storageDefaults } from '../volume/fields.ts';
 import { seedContent } from '../volume/seed.ts';
 import type { diskSchema } from './device-fields.ts';
 import { type Disk, type DomainSpec, firstBootField } from './schema.ts';
@@ -72,23 +72,23 @@ function expandDisks(spec: Spec, tools: ExpandTools): Spec['disks'] {
       refuse([], 'this disk needs a name', 'Only the first disk that a domain owns is named for you.');
     if (typeof name !== 'string') return UNKNOWN;
     const storage = { pool, size, format, base, base_pool, clone, stem: stemFor(spec, name) };
-    const part = tools.own(instanceAddress('disks', name), 'libvirt.disk', withoutGaps(storage));
-    return { name, owned: true, volume: part, format: settledStorage(storage, tools).format, ...options };
+    const part = tools.own(instanceAddress('disks', name), 'libvirt.disk', withoutUndefined(storage));
+    return { name, owned: true, volume: part, format: storageDefaults(storage, tools).format, ...options };
   });
 }
 
-function withoutGaps<T extends object>(fields: T): T {
+function withoutUndefined<T extends object>(fields: T): T {
   const result = {} as T;
   for (const key in fields) if (fields[key] !== undefined) result[key] = fields[key];
   return result;
 }
 
-/** The seed goes where the first disk is. For a disk that we do not manage, only the host can say where that is. */
+/** The seed goes into the pool of the first disk. If that disk is undeclared, the pool is looked up at apply. */
 function seedPlace(spec: Spec, tools: ExpandTools) {
   if (spec.seed_pool) return { pool: spec.seed_pool };
   const first = known(known(spec.disks)?.[0]) as WrittenDisk | undefined;
   const original = first?.volume ?? first?.base ?? first?.clone;
-  const { pool } = settledStorage({ pool: first?.pool, base_pool: first?.base_pool, base: original }, tools);
+  const { pool } = storageDefaults({ pool: first?.pool, base_pool: first?.base_pool, base: original }, tools);
   return pool ? { pool } : { beside: original };
 }
 
@@ -112,13 +112,13 @@ export function expand(written: Spec, tools: ExpandTools): Spec {
     user: nic.user || undefined,
     name: nic.name ?? nic.mac ?? nameIn(nic.network) ?? nic.bridge ?? nic.macvtap ?? 'user',
   }));
-  const spec: Spec = withoutGaps({
+  const spec: Spec = withoutUndefined({
     ...given,
     firmware: given.firmware ?? (given.secure_boot === true || given.loader !== undefined ? 'uefi' : undefined),
     tpm: expandTpm(given.tpm),
-    disks: eachKnown(disks, withoutGaps),
+    disks: eachKnown(disks, withoutUndefined),
     cdroms: given.cdroms && eachKnown(given.cdroms, (drive, at) => ({ ...drive, name: drive.name ?? `cd${at}` })),
-    interfaces: eachKnown(interfaces, withoutGaps),
+    interfaces: eachKnown(interfaces, withoutUndefined),
     seed: ownSeed(given, tools),
   });
   validate(spec, tools);

@@ -1,4 +1,6 @@
-/** Changes to a running guest. Each compares with what it has now, so each can be repeated. */
+/**
+ * Changes to a running domain. Each looks at the live XML first, or sets an absolute value, so it is safe to repeat.
+ */
 
 import { shutdownTimeoutMs } from '../../../../toolkit/machine/power/fields.ts';
 import { ASK_EVERY_MS } from '../../../../toolkit/machine/power/policy.ts';
@@ -9,7 +11,7 @@ import { poll } from '../../../../util/wait.ts';
 import { attributeAt, type Element, find, findAll, serialise } from '../../../../util/xml.ts';
 import { LibvirtError } from '../../api/rpc/errors.ts';
 import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
-import { put, type Touched } from '../../api/xml/edit.ts';
+import { put, type Touched } from '../shared/xml/edit.ts';
 import type { DomainWriteContext } from './contexts.ts';
 import { isActive } from './power.ts';
 import { readLive } from './xml/definition.ts';
@@ -20,7 +22,7 @@ export const LIVE = 1;
 const EVEN_IF_LOCKED = 4;
 
 const pluggable = (xml: Element) => [...findAll(xml, 'devices/disk'), ...findAll(xml, 'devices/interface')];
-/** Aliases will not do: a running domain that was imported has none of ours. */
+/** Identifies a device by target or MAC. An imported domain has no vmctl aliases in its live XML until it restarts. */
 const placeOf = (device: Element) => (device.name === 'disk' ? targetOf(device) : macOf(device));
 const contentOf = (device: Element) =>
   device.name === 'disk'
@@ -28,7 +30,7 @@ const contentOf = (device: Element) =>
     : linkOf(device);
 const counterpart = (xml: Element, device: Element) => pluggable(xml).find((one) => placeOf(one) === placeOf(device));
 
-/** A step that the guest may refuse. The next plan then announces a restart instead. */
+/** Runs a step that the guest may refuse. A refusal is noted, so that the next plan announces a restart instead. */
 export async function liveStep(context: DomainWriteContext, name: string, work: () => Promise<unknown>): Promise<void> {
   try {
     await context.step(name, work);
@@ -39,7 +41,7 @@ export async function liveStep(context: DomainWriteContext, name: string, work: 
   }
 }
 
-/** The guest has to agree, and one that is still booting does not hear, so it is asked until the device has gone. */
+/** Repeats the request until the device is gone. The guest has to release it, and misses requests while it boots. */
 export async function unplug(context: DomainWriteContext, domain: DomainHandle, wanted: Element): Promise<void> {
   const giveUpAt = Date.now() + shutdownTimeoutMs(context.spec);
   let askedAt = 0;
@@ -48,8 +50,8 @@ export async function unplug(context: DomainWriteContext, domain: DomainHandle, 
     const device = (await isActive(context, domain)) && counterpart(await readLive(context, domain), wanted);
     if (!device) return true;
     if (askedAt > 0 && Date.now() > giveUpAt) {
-      const patience = formatDuration(shutdownTimeoutMs(context.spec));
-      throw new HostError(`the guest did not let go of ${placeOf(device)} within ${patience}${refusal}`, 'refused');
+      const timeout = formatDuration(shutdownTimeoutMs(context.spec));
+      throw new HostError(`the guest did not let go of ${placeOf(device)} within ${timeout}${refusal}`, 'refused');
     }
     if (Date.now() - askedAt < ASK_EVERY_MS) return false;
     askedAt = Date.now();
@@ -72,7 +74,7 @@ export async function changeMedium(context: DomainWriteContext, domain: DomainHa
   await context.client.call(domains.updateDevice, { domain, xml: serialise(drive), flags: LIVE | EVEN_IF_LOCKED });
 }
 
-/** Gives the stored definition the slots that new devices got, so that the guest names them alike after a restart. */
+/** Copies the bus addresses of hot-plugged devices into the definition, so that the guest's names survive a restart. */
 function keepSlots(live: Element, after: Element): void {
   const taken = findAll(after, 'devices').flatMap(({ children }) => children.flatMap((one) => findAll(one, 'address')));
   for (const device of pluggable(after).filter((one) => !find(one, 'address'))) {
@@ -82,7 +84,7 @@ function keepSlots(live: Element, after: Element): void {
   }
 }
 
-/** Takes the running guest from the definition `before` to `after`. */
+/** Applies the difference between the definitions `before` and `after` to the running domain. */
 export async function changeLive(
   context: DomainWriteContext,
   domain: DomainHandle,
@@ -97,17 +99,17 @@ export async function changeLive(
     const other = counterpart(xml, device);
     return !!other && equal(contentOf(other), contentOf(device));
   };
-  const isDriveForMedia = (device: Element) => device.name === 'disk' && isDrive('cdrom')(device);
+  const isCdrom = (device: Element) => device.name === 'disk' && isDrive('cdrom')(device);
 
   const live = await readLive(context, domain);
   for (const device of pluggable(live)) {
-    if (isDriveForMedia(device) || isIn(after, device)) continue;
+    if (isCdrom(device) || isIn(after, device)) continue;
     if (isChanging(device) || isChanging(counterpart(before, device)))
       await liveStep(context, `unplug ${placeOf(device)}`, () => unplug(context, domain, device));
   }
   for (const device of pluggable(after).filter((one) => isChanging(one) && !isIn(live, one))) {
     const plug = () => client.call(domains.attach, { domain, xml: serialise(device), flags: LIVE });
-    if (!isDriveForMedia(device)) await liveStep(context, `plug ${placeOf(device)}`, plug);
+    if (!isCdrom(device)) await liveStep(context, `plug ${placeOf(device)}`, plug);
     else await liveStep(context, `change ${placeOf(device)}`, () => changeMedium(context, domain, device));
   }
   keepSlots(await readLive(context, domain), after);

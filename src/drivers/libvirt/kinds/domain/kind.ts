@@ -1,27 +1,29 @@
-import { claim, defineKind, known, nameOf, referencesIn } from '../../../../sdk/index.ts';
+import { claim, defineKind, known, nameOf } from '../../../../sdk/index.ts';
 import { machineCapabilities } from '../../../../toolkit/machine/capabilities.ts';
 import { deriveGuest } from '../../../../toolkit/machine/plan.ts';
 import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
-import { equal } from '../../../../util/json.ts';
 import type { LibvirtClient } from '../../api/client.ts';
-import { findByUuid, searchFamily, writeMark } from '../../api/objects.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { domains } from '../../api/rpc/procedures.ts';
+import { findByUuid, searchObjects } from '../shared/lookup.ts';
+import { writeMark } from '../shared/mark.ts';
 import { adoption } from './adoption.ts';
 import { check } from './check.ts';
 import type { DomainNotes } from './contexts.ts';
+import { create } from './create.ts';
+import { detach } from './detach.ts';
 import { expand } from './expand.ts';
-import { jumpHostOf, openMachine } from './guest.ts';
+import { jumpHostOf, openMachine } from './machine.ts';
 import { describe, observe } from './observe.ts';
 import { powerOf } from './power.ts';
 import { reserve } from './reservations.ts';
 import { rules } from './rules.ts';
 import { type DomainSpec, schema } from './schema.ts';
-import { bringUp, detach, handleOf, update } from './update.ts';
-import { define, defineAfresh, readDefinition } from './xml/definition.ts';
-import { recognise } from './xml/identity.ts';
+import { update } from './update.ts';
+import { define, handleOf, readDefinition } from './xml/definition.ts';
+import { labelDevices } from './xml/identity.ts';
 
-/** Managed saves, snapshot records, NVRAM and checkpoint records go with the domain. So does TPM state, unasked. */
+/** Flags that also delete a managed save, snapshot and checkpoint metadata, and NVRAM. TPM state needs no flag. */
 const UNDEFINE_ALL = 1 | 2 | 4 | 16;
 
 export const domain = defineKind<LibvirtClient, DomainSpec, DomainNotes>({
@@ -61,27 +63,19 @@ export const domain = defineKind<LibvirtClient, DomainSpec, DomainNotes>({
     check,
 
     search: (host, text) =>
-      searchFamily(host, domains, text, (handle) =>
+      searchObjects(host, domains, text, (handle) =>
         unlessMissing(readDefinition(host, handle).then((xml) => describe(host, handle, xml))),
       ),
   },
 
   write: {
+    create,
     update,
     detach,
 
-    async create(context) {
-      const { spec, object } = context;
-      const id = await context.make('define', async () => (await defineAfresh(context, object.mark.token)).uuid);
-      const found = context.resumed ? await findByUuid(context, domains, id) : handleOf({ spec, id });
-      // An earlier definition may be gone, or name things that were replaced since. The update that follows mends it.
-      const isStale = context.resumed && found?.id === -1 && !equal(referencesIn(spec), referencesIn(object.spec));
-      if (found && !isStale) await bringUp(context, found);
-    },
-
     async rewriteMark(context) {
       const xml = await readDefinition(context, handleOf(context));
-      recognise(xml, context.spec);
+      labelDevices(xml, context.spec);
       writeMark(xml, context.object.mark);
       await context.step('mark', () => define(context, xml));
     },

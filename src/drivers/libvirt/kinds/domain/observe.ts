@@ -1,31 +1,32 @@
 import type { Observation, ObserveResult } from '../../../../sdk/index.ts';
 import { ipAttributes } from '../../../../toolkit/machine/last-addresses.ts';
 import { type Element, findAll } from '../../../../util/xml.ts';
-import { findByUuid, type Host, listing, markIn } from '../../api/objects.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
+import { findByUuid, type Host, listing } from '../shared/lookup.ts';
+import { markIn } from '../shared/mark.ts';
+import { currentAddresses } from './addresses.ts';
 import type { TrackedDomain } from './contexts.ts';
-import { currentAddresses } from './guest.ts';
 import { readOutline } from './outline.ts';
-import { stallOf } from './power.ts';
+import { stallStateOf } from './power.ts';
 import { hasReservations, withReservation } from './reservations.ts';
 import type { DomainSpec } from './schema.ts';
 import { drivesIn, isScsiController } from './xml/drives.ts';
 import { machineIn } from './xml/hardware.ts';
-import { identityOf, isDrive, recognise } from './xml/identity.ts';
+import { identityOf, isDrive, labelDevices } from './xml/identity.ts';
 import { interfacesIn } from './xml/interfaces.ts';
 import { peripheralsIn } from './xml/peripherals.ts';
 import { freeSlots } from './xml/slots.ts';
 
 const AUTOSTARTED = 1 << 10;
-/** What `running` reads for a domain that somebody has undefined, and whose reservations are still there. */
+/** The value of `running` for a domain that was undefined outside vmctl while it still has DHCP reservations. */
 export const UNDEFINED = 'undefined on the host' as unknown as boolean;
 
-/** What a running domain can take without a restart. It is absent once the guest has refused a live change. */
+/** What can be plugged into a running domain, or out of it. Absent once the guest has refused a live change. */
 export interface Hotplug {
   readonly slots: number;
   readonly scsi: boolean;
-  /** The disk that it booted from, which it cannot let go of. */
+  /** The name of the boot disk, which cannot be unplugged. */
   readonly boot?: string;
 }
 
@@ -39,6 +40,7 @@ export function hotplugOf(xml: Element, object: TrackedDomain | undefined): Hotp
   };
 }
 
+/** Sorts items into the order that was last applied. Others come last. */
 function inOrderOf<Item extends { name: string }>(items: Item[], applied: readonly Item[] = []): Item[] {
   const rank = ({ name }: Item) =>
     (applied.findIndex((one) => one.name === name) + applied.length + 1) % (applied.length + 1);
@@ -57,7 +59,7 @@ export async function describe(
     host.bulk
       ? listing(host, domains, AUTOSTARTED).then(({ byUuid }) => byUuid.has(domain.uuid))
       : host.client.call(domains.autostart, domain).then(Boolean),
-    active ? stallOf(host, domain) : undefined,
+    active ? stallStateOf(host, domain) : undefined,
     ...inOrderOf(interfacesIn(xml, applied), applied.interfaces).map((nic) =>
       withReservation(
         host,
@@ -73,7 +75,7 @@ export async function describe(
   const { ip, ips } = ipAttributes(current, (object?.attributes.ips ?? []) as string[], interfaces.length);
   const values = {
     name: domain.name,
-    // A paused machine is neither running nor off, so that it differs from both.
+    // A paused, sleeping or crashed domain reports that word, so that it differs from both true and false.
     running: (stall ?? active) as boolean,
     autostart,
     ...machineIn(xml, applied),
@@ -93,9 +95,9 @@ export async function describe(
 export async function observe(host: Host, object: TrackedDomain): Promise<ObserveResult<DomainSpec>> {
   const domain = await findByUuid(host, domains, object.id ?? object.mark.token);
   const xml = domain && (await unlessMissing(readOutline(host, domain)));
-  if (domain && xml) recognise(xml, object.spec);
+  if (domain && xml) labelDevices(xml, object.spec);
   const found = domain && xml && (await unlessMissing(describe(host, domain, xml, object)));
   if (found || object.id === undefined || !(await hasReservations(host, object))) return found;
-  // Were it called gone, its record would go too, and nothing would ever give its addresses back.
+  // The domain is gone, but its reservations remain. Reporting "not found" would drop the record, and leak them.
   return { id: object.id, values: { running: UNDEFINED, disks: object.spec.disks }, attributes: object.attributes };
 }

@@ -1,18 +1,25 @@
-/** A plan reads every definition, and those of a fleet differ in little but their names, disks and interfaces. */
+/**
+ * Reads definitions quickly. A plan reads all of them, and similar domains differ in little but their names, disks and
+ * interfaces. So those parts are cut out and parsed for each domain, and the rest is parsed once and shared.
+ */
 import { cached } from '../../../../util/json.ts';
 import { type Element, parseXml } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';
-import type { Host } from '../../api/objects.ts';
 import type { DomainHandle } from '../../api/rpc/procedures.ts';
+import type { Host } from '../shared/lookup.ts';
 import { definitionText } from './xml/definition.ts';
 
-/** These rely on libvirt's indentation. Where it differs they match nothing, and more is parsed. */
+/**
+ * These patterns rely on libvirt's indentation. If it differs they match nothing, which is slower but still correct.
+ */
 const OWN_FIELDS = /\n {2}<(?:(name|uuid|title|description)>[^<]*<\/\1>|metadata>.*?\n {2}<\/metadata>)/gs;
 const OWN_DEVICES = /\n {4}<(disk|interface|filesystem|hostdev) [^>]*[^/]>.*?\n {4}<\/\1>/gs;
 
-/** `common` holds what was parsed before. The result shares it, so only the devices above may be edited. */
+/**
+ * `common` caches the shared parts. A caller may edit only the devices that OWN_DEVICES matches, as the rest is shared.
+ */
 export function outlineOf(text: string, common: Map<string, Element>): Element {
-  // Foreign metadata may hold CDATA or a comment, whose text could look like anything.
+  // Another tool's metadata may hold CDATA or a comment, whose text could match the patterns by accident.
   if (text.includes('<!')) return parseXml(text);
   const taken = { fields: '', devices: '' };
   const take = (into: keyof typeof taken) => (match: string) => {
@@ -29,7 +36,7 @@ export function outlineOf(text: string, common: Map<string, Element>): Element {
 
 const parsedFor = new WeakMap<LibvirtClient, Map<string, Element>>();
 
-/** A definition to read, and never to define again: the order of its elements is lost. */
+/** Returns a definition for reading only. Never define it again: the order of its elements is lost. */
 export async function readOutline(host: Host, domain: DomainHandle): Promise<Element> {
   const common = parsedFor.get(host.client) ?? new Map<string, Element>();
   parsedFor.set(host.client, common);

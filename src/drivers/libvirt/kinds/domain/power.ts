@@ -1,9 +1,10 @@
+/** The power primitives of a domain. `toolkit/machine/power` decides when to use them. */
 import type { Power, PowerState } from '../../../../sdk/index.ts';
 import { HostError } from '../../../../util/errors.ts';
 import { tolerating } from '../../../../util/tolerate.ts';
-import { type Host, listing } from '../../api/objects.ts';
 import { ensure, LibvirtError, unlessMissing } from '../../api/rpc/errors.ts';
 import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
+import { type Host, listing } from '../shared/lookup.ts';
 
 const STATE = { running: 1, blocked: 2, paused: 3, off: 5, crashed: 6, asleep: 7 } as const;
 const STALLS = ['paused', 'crashed', 'asleep'] as const;
@@ -15,8 +16,8 @@ export async function isActive({ client }: Host, { uuid }: DomainHandle): Promis
   return ((await unlessMissing(client.call(domains.byUuid, uuid)))?.id ?? -1) !== -1;
 }
 
-/** Why an active domain is not running, if it is not. */
-export async function stallOf(host: Host, domain: DomainHandle): Promise<(typeof STALLS)[number] | undefined> {
+/** Returns whether an active domain is paused, crashed or asleep. Undefined if it is none of these. */
+export async function stallStateOf(host: Host, domain: DomainHandle): Promise<(typeof STALLS)[number] | undefined> {
   if (host.bulk && (await listing(host, domains, LIST_RUNNING)).byUuid.has(domain.uuid)) return undefined;
   const { state, reason } = await host.client.call(domains.state, { domain, flags: 0 });
   if (state === STATE.paused && reason === STARTING_UP) return undefined;
@@ -51,11 +52,11 @@ export function powerOf(host: Host, domain: DomainHandle): Power {
     state: async () => (await unlessMissing(stateOf(host, domain))) ?? 'missing',
     start: () => ensure(client.call(domains.start, domain), isOn).catch(explainStart),
     async resume() {
-      const isAsleep = (await stallOf(host, domain)) === 'asleep';
+      const isAsleep = (await stallStateOf(host, domain)) === 'asleep';
       const resuming = isAsleep ? client.call(domains.wake, { domain, flags: 0 }) : client.call(domains.resume, domain);
-      await ensure(resuming, async () => !(await stallOf(host, domain)));
+      await ensure(resuming, async () => !(await stallStateOf(host, domain)));
     },
-    // A guest that is already on its way down may refuse through its agent.
+    // A guest that is already shutting down may refuse through its agent. The policy's timeout covers other refusals.
     requestShutdown: () => tolerating((error) => error instanceof LibvirtError, client.call(domains.shutdown, domain)),
     powerOff: () => ensure(client.call(domains.powerOff, domain), async () => !(await isOn())),
   };

@@ -1,24 +1,26 @@
-/** A fixed `ip` is an entry in a network that others share. Each is noted before it is made, and goes with its domain. */
+/**
+ * The DHCP reservations for a domain's fixed `ip`s. They live in the network's definition, which other domains share,
+ * so each is noted before it is made, and is removed with its domain.
+ */
 
 import { nameOf } from '../../../../sdk/index.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { equal } from '../../../../util/json.ts';
 import { type Element, element, find, findAll } from '../../../../util/xml.ts';
-import { findByNameOrUuid, type Host } from '../../api/objects.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { type NetworkHandle, networks } from '../../api/rpc/procedures.ts';
 import {
   changeEntry,
-  type Entry,
   isNetworkActive,
   networkLock,
   readLiveNetwork,
   readNetwork,
+  reservationsIn,
   SCOPE,
   SECTION,
-  subnetOf,
 } from '../network/entries.ts';
-import { holds } from '../shared/addresses.ts';
+import { inSubnet, subnetOf } from '../network/subnets.ts';
+import { findByNameOrUuid, type Host } from '../shared/lookup.ts';
 import type { DomainStepContext, Reservation, TrackedDomain } from './contexts.ts';
 import type { DomainSpec, Interface } from './schema.ts';
 
@@ -26,17 +28,11 @@ export function reservationsOf({ notes }: TrackedDomain): readonly Reservation[]
   return notes.reservations ?? [];
 }
 
-export function reservationsIn(network: Element): Entry[] {
-  return findAll(network, 'ip').flatMap((subnet, parent) =>
-    findAll(subnet, 'dhcp/host').map((xml) => ({ section: SECTION.reservation, parent, xml })),
-  );
-}
-
-/** The place of the subnet that would hand out `ip`, or -1 if DHCP has no say in it. */
+/** The index of the subnet that holds `ip` and has DHCP, or -1. */
 export function servingSubnet(network: Element, ip: string): number {
   return findAll(network, 'ip').findIndex((one) => {
     const subnet = subnetOf(one);
-    return subnet && holds(subnet, ip) && find(one, 'dhcp');
+    return subnet && inSubnet(subnet, ip) && find(one, 'dhcp');
   });
 }
 
@@ -67,8 +63,8 @@ export async function hasReservations(host: Host, object: TrackedDomain): Promis
   return false;
 }
 
-/** Makes `wanted` the only entry for its MAC. The stored and the running network are each put right by themselves. */
-async function settle(host: Host, network: NetworkHandle, mac: string, wanted?: Interface): Promise<void> {
+/** Makes `wanted` the only reservation for `mac`. The stored and the live network may differ, so each is checked. */
+async function syncReservation(host: Host, network: NetworkHandle, mac: string, wanted?: Interface): Promise<void> {
   const scopes = (await isNetworkActive(host, network)) ? [SCOPE.stored, SCOPE.live] : [SCOPE.stored];
   for (const scope of scopes) {
     const definition = await (scope === SCOPE.live ? readLiveNetwork : readNetwork)(host, network);
@@ -76,9 +72,9 @@ async function settle(host: Host, network: NetworkHandle, mac: string, wanted?: 
     const entries = reservationsIn(definition);
     const own = entries.filter((entry) => entry.xml.attributes.mac?.toLowerCase() === mac);
     if (xml && own.some((entry) => equal(entry.xml.attributes, xml.attributes))) continue;
-    const rival = xml && entries.find((entry) => !own.includes(entry) && entry.xml.attributes.ip === wanted.ip);
-    if (rival) {
-      const holder = rival.xml.attributes.mac ?? rival.xml.attributes.name;
+    const conflict = xml && entries.find((entry) => !own.includes(entry) && entry.xml.attributes.ip === wanted.ip);
+    if (conflict) {
+      const holder = conflict.xml.attributes.mac ?? conflict.xml.attributes.name;
       throw new UserError(`network "${network.name}" has reserved ${wanted.ip} for ${holder}`, 'Choose another ip.');
     }
     for (const entry of own) await changeEntry(host, network, 'remove', entry, scope);
@@ -88,7 +84,7 @@ async function settle(host: Host, network: NetworkHandle, mac: string, wanted?: 
   }
 }
 
-/** `nics` have their MACs. With none, every reservation is given back. */
+/** Makes the reservations of `nics`, which must have their MACs, and releases all others of this domain. */
 export async function reserve(context: DomainStepContext, nics: readonly Interface[]): Promise<void> {
   const wanted: (Reservation & { nic: Interface; handle: NetworkHandle })[] = [];
   for (const nic of nics) {
@@ -105,10 +101,14 @@ export async function reserve(context: DomainStepContext, nics: readonly Interfa
   for (const { network, mac } of stale) {
     const handle = await findByNameOrUuid(context, networks, network);
     if (handle)
-      await context.step(`release ${mac}`, () => unlessMissing(settle(context, handle, mac)), networkLock(handle));
+      await context.step(
+        `release ${mac}`,
+        () => unlessMissing(syncReservation(context, handle, mac)),
+        networkLock(handle),
+      );
   }
   for (const { handle, mac, nic } of wanted)
-    await context.step(`reserve ${nic.ip}`, () => settle(context, handle, mac, nic), networkLock(handle));
+    await context.step(`reserve ${nic.ip}`, () => syncReservation(context, handle, mac, nic), networkLock(handle));
   await note(kept);
 }
 

@@ -3,6 +3,7 @@
 import type { Effect, FieldChange, KindMeta, Observation, Refusal, Rule } from '../../../../sdk/index.ts';
 import { unlessDropped } from '../../../../sdk/index.ts';
 import { guestRules } from '../../../../toolkit/machine/fields.ts';
+import { powerRule } from '../../../../toolkit/machine/power/fields.ts';
 import { equal, isRecord, own } from '../../../../util/json.ts';
 import { type Hotplug, UNDEFINED } from './observe.ts';
 import { type Disk, type DomainSpec, FIRST_BOOT } from './schema.ts';
@@ -21,12 +22,12 @@ function liveIf(possible: unknown, seen: Seen): Effect {
   return possible && hotplugIn(seen) ? 'live' : 'restart';
 }
 
-/** Dropping a field that only spelled out the default changes nothing. */
-function restartUnless(usual: unknown, { before, after }: FieldChange): Effect {
-  return after === undefined && equal(before, usual) ? 'none' : 'restart';
+/** A change needs a restart, unless it only drops a field that was set to its default. */
+function restartUnless(byDefault: unknown, { before, after }: FieldChange): Effect {
+  return after === undefined && equal(before, byDefault) ? 'none' : 'restart';
 }
 
-const defaulting = (usual: unknown): Rule => ({ effect: (change) => restartUnless(usual, change) });
+const defaulting = (byDefault: unknown): Rule => ({ effect: (change) => restartUnless(byDefault, change) });
 
 export function canUnplug({ name, bus = 'virtio' }: Pick<Disk, 'name' | 'bus'>, hotplug: Hotplug | undefined): boolean {
   return hotplug !== undefined && name !== hotplug.boot && ['virtio', 'scsi', 'usb'].includes(bus);
@@ -38,11 +39,11 @@ function diskEffect(change: FieldChange, seen: Seen): Effect {
   const { path, before, after } = change;
   const [, name, key] = path;
   const hotplug = hotplugIn(seen);
-  // Owned disks can only be told apart once the whole list is known.
+  // The whole list is unknown, so assume that the root disk changes.
   if (name === undefined) return 'replace';
   const present = ((seen?.values.disks ?? []) as unknown as Disk[]).find((disk) => disk.name === name);
   const isOwned = present?.owned || key === 'owned' || [before, after].some((disk) => isRecord(disk) && disk.owned);
-  // A new root disk is a new machine.
+  // Changing an owned root disk replaces the machine.
   if (name === 'root' && isOwned && (key === undefined || key === 'volume' || key === 'owned')) return 'replace';
   if (key === 'pool' || key === 'owned') return 'none';
   if (key === 'format' && after === undefined) return 'ignore';
@@ -67,10 +68,10 @@ function interfaceEffect(change: FieldChange, seen: Seen): Effect {
   if (name !== undefined && key === undefined)
     return liveIf(change.after === undefined || (hotplugIn(seen)?.slots ?? 0) > 0, seen);
   if (key === 'mac' && change.after === undefined) return 'ignore';
-  // The guest keeps the address that it has, whether its reservation goes or comes back.
+  // No restart is needed if the guest keeps its address: the reservation is dropped, or is for the address that it has.
   const ips = (seen?.attributes.ips ?? []) as unknown[];
   if (key === 'hostname' || (key === 'ip' && (change.after === undefined || ips.includes(change.after)))) return 'live';
-  // Only a restart makes every guest ask for a new address.
+  // A new `ip` needs a restart too, since nothing else makes every guest ask DHCP again.
   return restartUnless(own({ model: 'virtio', macvtap_mode: 'bridge' }, String(key)), change);
 }
 
@@ -98,7 +99,7 @@ export const rules: KindMeta<DomainSpec>['rules'] = {
   max_vcpus: 'restart',
   cpu: 'restart',
   arch: unlessDropped('replace'),
-  // libvirt pins an alias such as q35 to the version of the day.
+  // libvirt expands an alias such as q35 to a versioned type, such as pc-q35-7.2.
   machine: { ...unlessDropped('restart'), same: (wanted, seen) => wanted === chipsetOf(String(seen)) },
   accelerator: unlessDropped('restart'),
   firmware: { effect: firmwareEffect },
@@ -111,7 +112,7 @@ export const rules: KindMeta<DomainSpec>['rules'] = {
   cmdline: 'restart',
   hyperv: defaulting(false),
   clock: defaulting('utc'),
-  running: { effect: ({ before, after }) => (before === UNDEFINED ? 'none' : after === true ? 'live' : 'restart') },
+  running: { effect: (change) => (change.before === UNDEFINED ? 'none' : powerRule.effect(change)) },
   autostart: 'none',
   shutdown_timeout: 'none',
   force_off: 'none',

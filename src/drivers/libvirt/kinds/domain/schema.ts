@@ -2,9 +2,10 @@ import * as z from 'zod';
 import type { Reference } from '../../../../sdk/index.ts';
 import { duration, reference, size, textLike } from '../../../../sdk/index.ts';
 import { type GuestSpec, guestFields } from '../../../../toolkit/machine/fields.ts';
+import { forceOffField } from '../../../../toolkit/machine/power/fields.ts';
 import { KiB } from '../../../../util/units.ts';
-import { hostPath, objectName } from '../../api/objects.ts';
-import { xmlPatch } from '../../api/xml/patch.ts';
+import { hostPath, objectName } from '../shared/fields.ts';
+import { xmlPatch } from '../shared/xml/patch.ts';
 import { cdromSchema, type diskOptions, diskSchema, interfaceSchema, peripheralFields } from './device-fields.ts';
 
 const memory = size.transform((bytes) => Math.ceil(bytes / KiB) * KiB);
@@ -60,10 +61,7 @@ export const schema = z.strictObject({
   shutdown_timeout: duration
     .optional()
     .describe('How long the guest gets to shut down, or to let go of a device. Defaults to 2m.'),
-  force_off: z
-    .boolean()
-    .optional()
-    .describe('Whether the power is cut after shutdown_timeout. If not, the apply fails. Defaults to true.'),
+  force_off: forceOffField,
   disks: z.array(diskSchema).default([]).describe('It boots from the first.'),
   cdroms: z.array(cdromSchema).optional().describe('CD-ROM drives. Their media change live.'),
   interfaces: z.array(interfaceSchema).default([]).describe('Its network interfaces.'),

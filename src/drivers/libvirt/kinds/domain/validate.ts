@@ -1,11 +1,11 @@
-/** What is wrong across the fields of a domain, whatever the host. */
+/** Checks that the fields of a domain fit together. Asks no host. */
 
 import { type ExpandTools, hasUnknown, known, type Planned } from '../../../../sdk/index.ts';
 import { conditionsOf, type GuestSpec } from '../../../../toolkit/machine/fields.ts';
 import { parseSubnet } from '../../../../util/cidr.ts';
 import type { Path } from '../../../../util/json.ts';
-import { checkPatch } from '../../api/xml/patch.ts';
-import { holds } from '../shared/addresses.ts';
+import { inSubnet } from '../network/subnets.ts';
+import { checkPatch } from '../shared/xml/patch.ts';
 import { type DomainSpec, firstBootField } from './schema.ts';
 
 type Spec = Planned<DomainSpec>;
@@ -41,9 +41,9 @@ function validateBoot(spec: Spec, refuse: Refuse): void {
     refuse(['firmware'], 'secure_boot and loader need UEFI', 'Remove firmware, or set it to uefi.');
   if (spec.secure_boot === true && /^pc(-i440fx|$)/.test(String(known(spec.machine))))
     refuse(['machine'], 'Secure Boot needs a q35 machine', 'Remove machine, or set "secure_boot: false".');
-  const rival = firstBootField(spec);
-  if (spec.combustion !== undefined && rival && rival !== 'combustion' && !hasUnknown([spec.combustion, spec[rival]]))
-    refuse(['combustion'], `${rival} and combustion cannot be used together`, 'Keep the one that the image reads.');
+  const other = firstBootField(spec);
+  if (spec.combustion !== undefined && other && other !== 'combustion' && !hasUnknown([spec.combustion, spec[other]]))
+    refuse(['combustion'], `${other} and combustion cannot be used together`, 'Keep the one that the image reads.');
   const needs = { initrd: 'kernel', cmdline: 'kernel', nvram_template: 'loader', ignition_key: 'ignition' } as const;
   for (const field of Object.keys(needs) as (keyof typeof needs)[]) {
     if (spec[field] !== undefined && spec[needs[field]] === undefined)
@@ -78,8 +78,8 @@ function validateDevices(spec: Spec, refuse: Refuse): void {
 }
 
 function validateInterfaces(spec: Spec, { target }: ExpandTools, refuse: Refuse): void {
-  const { ip: wish } = hasUnknown(spec.wait_for) ? { ip: false } : conditionsOf(spec as GuestSpec);
-  const only = typeof wish === 'object' ? wish.interface : undefined;
+  const { ip: ipWait } = hasUnknown(spec.wait_for) ? { ip: false } : conditionsOf(spec as GuestSpec);
+  const only = typeof ipWait === 'object' ? ipWait.interface : undefined;
   for (const [at, item] of known(spec.interfaces)?.entries() ?? []) {
     const nic = known(item);
     if (!nic) continue;
@@ -101,10 +101,10 @@ function validateInterfaces(spec: Spec, { target }: ExpandTools, refuse: Refuse)
     } else if (
       ip &&
       subnets.length > 0 &&
-      !subnets.flatMap((text) => parseSubnet(text) ?? []).some((net) => holds(net, ip))
+      !subnets.flatMap((text) => parseSubnet(text) ?? []).some((net) => inSubnet(net, ip))
     )
       refuse([...path, 'ip'], `${ip} is outside its network`, `Choose an address in ${subnets.join(' or ')}.`);
-    const awaited = wish && (only === undefined || only === nic.name || only.toLowerCase() === nic.mac);
+    const awaited = ipWait && (only === undefined || only === nic.name || only.toLowerCase() === nic.mac);
     if (awaited && nic.network === undefined && nic.ip === undefined && spec.agent === false) {
       const message = 'only the guest agent can tell the address of an interface that is on no libvirt network';
       refuse(path, message, 'Remove "agent: false", give the interface its ip, or wait for another interface.');

@@ -1,15 +1,15 @@
-/** What plan asks the host about a network. */
+/** Checks a planned network against the host. */
 import { type CheckContext, known } from '../../../../sdk/index.ts';
 import { formatSubnet, overlap, parseSubnet } from '../../../../util/cidr.ts';
 import { attributeAt, findAll } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';
-import { listing } from '../../api/objects.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { networks } from '../../api/rpc/procedures.ts';
-import { domainsOn } from '../shared/usage.ts';
-import { nameUsers } from '../volume/use.ts';
-import { readNetwork, subnetOf } from './entries.ts';
+import { listing } from '../shared/lookup.ts';
+import { describeUsers, domainsOn } from '../shared/usage.ts';
+import { readNetwork } from './entries.ts';
 import type { NetworkSpec } from './schema.ts';
+import { subnetOf } from './subnets.ts';
 
 type Context = CheckContext<LibvirtClient, NetworkSpec>;
 
@@ -23,7 +23,7 @@ async function checkUnused(context: Context): Promise<void> {
   );
   const running = others.some(({ live }) => live);
   if (others.length === 0) return;
-  const message = `the network "${object.spec.name}" is used by ${nameUsers(others, [])}`;
+  const message = `the network "${object.spec.name}" is used by ${describeUsers(others, [])}`;
   const remedy = 'Stop or move what uses it, or keep it with "lifecycle: { retain: true }".';
   context[running ? 'refuse' : 'warn']({ path: [], message, remedy });
 }
@@ -39,7 +39,7 @@ export async function check(context: Context): Promise<void> {
       continue;
     const xml = await unlessMissing(readNetwork(context, other));
     if (!xml) continue;
-    // Two that overlap can be defined, but cannot run together.
+    // Networks with overlapping subnets can both be defined, but only one of them can run.
     const report = active.byUuid.has(other.uuid) && spec.running === true ? context.refuse : context.warn;
     const theirs = findAll(xml, 'ip').flatMap((ip) => subnetOf(ip) ?? []);
     for (const [at, subnet] of subnets.entries()) {

@@ -1,12 +1,13 @@
+/** Converts between the spec of a network and its XML. */
 import type { Mark } from '../../../../sdk/index.ts';
 import { formatAddress, formatSubnet, type Subnet, standardAddress } from '../../../../util/cidr.ts';
 import { attributeAt, type Element, element, find, findAll } from '../../../../util/xml.ts';
-import { type Host, writeMark } from '../../api/objects.ts';
-import { assign, drop, provide, put, reach, type Touched } from '../../api/xml/edit.ts';
-import { withPatch } from '../../api/xml/patch.ts';
-import { holds } from '../shared/addresses.ts';
-import { subnetOf } from './entries.ts';
-import { LARGEST_RANGE, type NetworkSpec, servedSubnets, subnetsOf } from './schema.ts';
+import type { Host } from '../shared/lookup.ts';
+import { writeMark } from '../shared/mark.ts';
+import { addIfMissing, assign, drop, findOrAdd, put, type Touched } from '../shared/xml/edit.ts';
+import { withPatch } from '../shared/xml/patch.ts';
+import type { NetworkSpec } from './schema.ts';
+import { inSubnet, LARGEST_RANGE, servedSubnets, subnetOf, subnetsOf } from './subnets.ts';
 
 const DNSMASQ_NAMESPACE = 'http://libvirt.org/schemas/network/dnsmasq/1.0';
 
@@ -22,17 +23,20 @@ function writeLink(xml: Element, spec: NetworkSpec, { token }: Mark, touched: To
   if (touched('mode') || touched('forward_device'))
     put(xml, 'forward', mode !== 'isolated' && element('forward', { mode, dev: forward_device }));
   if (mode === 'nat' && (touched('mode') || touched('forward_device') || touched('addresses'))) {
-    if (subnetsOf(spec).some(({ family }) => family === 6)) assign(reach(xml, 'forward/nat'), { ipv6: 'yes' });
+    if (subnetsOf(spec).some(({ family }) => family === 6)) assign(findOrAdd(xml, 'forward/nat'), { ipv6: 'yes' });
   }
-  // libvirt's own choice of virbrN races between parallel defines. 48 bits of the token cannot collide in practice.
-  provide(xml, element('bridge', mode === 'bridge' ? {} : { name: `vm-${token.slice(-12)}`, stp: 'off', delay: 0 }));
-  if (spec.bridge !== undefined) assign(reach(xml, 'bridge'), { name: spec.bridge });
+  // Name the bridge after the token, since libvirt can give the same virbrN to parallel defines. 48 bits are enough.
+  addIfMissing(
+    xml,
+    element('bridge', mode === 'bridge' ? {} : { name: `vm-${token.slice(-12)}`, stp: 'off', delay: 0 }),
+  );
+  if (spec.bridge !== undefined) assign(findOrAdd(xml, 'bridge'), { name: spec.bridge });
   if (touched('mtu')) put(xml, 'mtu', mtu !== undefined && element('mtu', { size: mtu }));
 }
 
 function rangesFor(subnet: Subnet, { dhcp_ranges = [] }: NetworkSpec): Element[] {
   const { family, first, last } = subnet;
-  const given = dhcp_ranges.filter(({ start }) => holds(subnet, start));
+  const given = dhcp_ranges.filter(({ start }) => inSubnet(subnet, start));
   const end = last - 1n < first + LARGEST_RANGE ? last - 1n : first + LARGEST_RANGE;
   const rest = { start: formatAddress(family, first + 2n), end: formatAddress(family, end) };
   return (given.length > 0 ? given : [rest]).map((range) => element('range', range));
@@ -44,13 +48,13 @@ function writeSubnets(xml: Element, spec: NetworkSpec, touched: Touched): void {
     const { family, first, prefix } = subnet;
     const kept = findAll(xml, 'ip').find((ip) => subnetText(ip) === formatSubnet(subnet));
     const ip = kept ?? element('ip', { family: `ipv${family}`, address: formatAddress(family, first + 1n), prefix });
-    const dhcp = reach(ip, 'dhcp');
+    const dhcp = findOrAdd(ip, 'dhcp');
     if (!kept || touched('dhcp') || touched('dhcp_ranges'))
       put(dhcp, 'range', spec.dhcp && served.includes(formatSubnet(subnet)) && rangesFor(subnet, spec));
     drop(dhcp, (host) => host.name === 'host' && touched('reservations', ipOf(host)));
     for (const { ip: address, mac, hostname } of spec.reservations ?? [])
-      if (holds(subnet, address))
-        provide(dhcp, element('host', { mac, name: hostname, ip: address }), (host) => ipOf(host) === address);
+      if (inSubnet(subnet, address))
+        addIfMissing(dhcp, element('host', { mac, name: hostname, ip: address }), (host) => ipOf(host) === address);
     if (dhcp.children.length === 0) put(ip, 'dhcp', undefined);
     return ip;
   });
@@ -62,7 +66,7 @@ function writeNames(xml: Element, spec: NetworkSpec, touched: Touched): void {
     const attributes = { name: spec.domain, localOnly: spec.local_only ? 'yes' : undefined };
     put(xml, 'domain', spec.domain !== undefined && element('domain', attributes));
   }
-  const dns = reach(xml, 'dns');
+  const dns = findOrAdd(xml, 'dns');
   if (touched('dns')) assign(dns, { enable: spec.dns === false ? 'no' : undefined });
   if (touched('dns_forwarders'))
     put(
@@ -72,7 +76,7 @@ function writeNames(xml: Element, spec: NetworkSpec, touched: Touched): void {
     );
   drop(dns, (host) => host.name === 'host' && touched('dns_hosts', ipOf(host)));
   for (const { ip, names } of spec.dns_hosts ?? [])
-    provide(
+    addIfMissing(
       dns,
       element(
         'host',
@@ -92,7 +96,7 @@ export function newDefinition({ name }: NetworkSpec, { token }: Mark): Element {
   return element('network', {}, element('name', {}, name), element('uuid', {}, token));
 }
 
-/** Edits a definition, new or read from the host, so that all else in it survives. */
+/** Writes the touched fields into a definition, new or read from the host. The rest of it is kept. */
 export async function writeSpec(
   host: Host,
   xml: Element,
@@ -120,7 +124,7 @@ export function valuesIn(xml: Element, applied?: NetworkSpec): { [K in keyof Net
     start: spelled(attributes.start),
     end: spelled(attributes.end),
   }));
-  // A family that the manifest gives no range has the default one, which is not the manifest's to list.
+  // Leave out the default range of an address family for which the manifest gives none. It would show as drift.
   const isGiven = ({ start }: { start: string }) =>
     !applied?.dhcp_ranges || applied.dhcp_ranges.some((range) => range.start.includes(':') === start.includes(':'));
   return {

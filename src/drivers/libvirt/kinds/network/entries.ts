@@ -1,9 +1,8 @@
 /** The entries that libvirt can change in a running network: DHCP ranges, reservations and DNS hosts. */
 import type { LockRequest } from '../../../../sdk/index.ts';
-import { parseSubnet, type Subnet } from '../../../../util/cidr.ts';
-import { type Element, serialise } from '../../../../util/xml.ts';
-import type { Host } from '../../api/objects.ts';
+import { type Element, findAll, serialise } from '../../../../util/xml.ts';
 import { connection, type NetworkHandle, networks } from '../../api/rpc/procedures.ts';
+import type { Host } from '../shared/lookup.ts';
 
 export const SECTION = { reservation: 4, range: 5, dnsHost: 10 } as const;
 export const SCOPE = { live: 1, stored: 2 } as const;
@@ -13,12 +12,12 @@ const UPDATE_HAS_CORRECT_ORDER = 16;
 
 export interface Entry {
   readonly section: number;
-  /** Which subnet it belongs to, or -1. */
+  /** The index of the subnet that it belongs to, or -1. */
   readonly parent: number;
   readonly xml: Element;
 }
 
-/** Held from reading a definition to writing it, since domains keep their reservations in it. */
+/** Hold this lock from reading a definition to writing it, because domains also edit it for their reservations. */
 export function networkLock({ uuid }: NetworkHandle): LockRequest[] {
   return [{ name: `libvirt network ${uuid}`, mode: 'exclusive' }];
 }
@@ -35,11 +34,6 @@ export async function isNetworkActive({ client }: Host, network: NetworkHandle):
   return (await client.call(networks.isActive, network)) === 1;
 }
 
-export function subnetOf({ attributes: { address, prefix, netmask = '' } }: Element): Subnet | undefined {
-  const ones = (part: string) => Number(part).toString(2).replaceAll('0', '').length;
-  return parseSubnet(`${address}/${prefix ?? netmask.split('.').reduce((sum, part) => sum + ones(part), 0)}`);
-}
-
 export async function changeEntry(
   { client }: Host,
   network: NetworkHandle,
@@ -48,8 +42,14 @@ export async function changeEntry(
   flags: number,
 ): Promise<void> {
   const command = COMMAND[action];
-  // Daemons before 7.2 take these two the wrong way round.
+  // Daemons before 7.2 swap the `command` and `section` arguments.
   const inOrder = await client.call(connection.supports, UPDATE_HAS_CORRECT_ORDER);
   const order = inOrder ? { command, section } : { command: section, section: command };
   await client.call(networks.update, { network, ...order, parent, xml: serialise(xml), flags });
+}
+
+export function reservationsIn(network: Element): Entry[] {
+  return findAll(network, 'ip').flatMap((subnet, parent) =>
+    findAll(subnet, 'dhcp/host').map((xml) => ({ section: SECTION.reservation, parent, xml })),
+  );
 }

@@ -1,15 +1,17 @@
 import { type Claim, claim, defineKind, type FieldChange, known, type Observation } from '../../../../sdk/index.ts';
 import { attributeAt, serialise } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';
-import { findByUuid, type Host, markIn, searchFamily, writeMark } from '../../api/objects.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { type NetworkHandle, networks } from '../../api/rpc/procedures.ts';
-import { EVERYTHING } from '../../api/xml/edit.ts';
+import { findByUuid, type Host, searchObjects } from '../shared/lookup.ts';
+import { markIn, writeMark } from '../shared/mark.ts';
+import { EVERYTHING } from '../shared/xml/edit.ts';
 import { check } from './check.ts';
 import { newDefinition, valuesIn, writeSpec } from './definition.ts';
 import { isNetworkActive, readNetwork } from './entries.ts';
-import { expand, type NetworkSpec, schema } from './schema.ts';
+import { type NetworkSpec, schema } from './schema.ts';
 import { type NetworkNotes, redefine, setAutostart, setRunning, update } from './update.ts';
+import { expand } from './validate.ts';
 
 async function read(host: Host, handle: NetworkHandle, applied?: NetworkSpec): Promise<Observation<NetworkSpec>> {
   const [xml, running, autostart] = await Promise.all([
@@ -25,7 +27,7 @@ async function read(host: Host, handle: NetworkHandle, applied?: NetworkSpec): P
   };
 }
 
-/** Guests must take new addresses when a subnet goes, and it is a replacement that tells their domains so. */
+/** Dropping a subnet replaces the network. That restarts its declared guests, which then ask for new addresses. */
 function subnetEffect({ before, after }: FieldChange) {
   const keepsAll =
     Array.isArray(after) && (Array.isArray(before) ? before : []).every((subnet) => after.includes(subnet));
@@ -88,7 +90,7 @@ export const network = defineKind<LibvirtClient, NetworkSpec, NetworkNotes>({
       return handle && unlessMissing(read(host, handle, spec));
     },
 
-    search: (host, text) => searchFamily(host, networks, text, (handle) => unlessMissing(read(host, handle))),
+    search: (host, text) => searchObjects(host, networks, text, (handle) => unlessMissing(read(host, handle))),
   },
 
   write: {

@@ -1,18 +1,17 @@
-/** Brings a running network, and the guests on it, in line with its definition. */
+/** Applies a changed definition to a running network, and to the guests on it. */
 
 import { standardAddress } from '../../../../util/cidr.ts';
 import { attributeAt, type Element, element, findAll, serialise } from '../../../../util/xml.ts';
-import type { Host } from '../../api/objects.ts';
 import { ensure } from '../../api/rpc/errors.ts';
 import { domains, type NetworkHandle } from '../../api/rpc/procedures.ts';
-import { assign, put, type Touched } from '../../api/xml/edit.ts';
 import { LIVE } from '../domain/hotplug.ts';
 import { isActive } from '../domain/power.ts';
-import { reservationsIn } from '../domain/reservations.ts';
 import { linkOf, macOf } from '../domain/xml/identity.ts';
+import type { Host } from '../shared/lookup.ts';
 import { domainsOn } from '../shared/usage.ts';
+import { assign, put, type Touched } from '../shared/xml/edit.ts';
 import { ipOf } from './definition.ts';
-import { changeEntry, type Entry, readLiveNetwork, readNetwork, SCOPE, SECTION } from './entries.ts';
+import { changeEntry, type Entry, readLiveNetwork, readNetwork, reservationsIn, SCOPE, SECTION } from './entries.ts';
 
 export const LIVE_FIELDS = ['dhcp_ranges', 'reservations', 'dns_hosts'];
 
@@ -28,7 +27,7 @@ function changingEntries(network: Element, touched: Touched): Entry[] {
   ];
 }
 
-function meaningOf({ section, xml }: Entry): string {
+function entryKey({ section, xml }: Entry): string {
   const attributes = Object.entries(xml.attributes).map(([key, value]) => [key, standardAddress(value) ?? value]);
   return JSON.stringify([section, attributes.sort(), xml.children.map(({ text }) => text)]);
 }
@@ -37,15 +36,15 @@ export async function changeEntries(host: Host, network: NetworkHandle, touched:
   const wanted = changingEntries(await readNetwork(host, network), touched);
   const present = changingEntries(await readLiveNetwork(host, network), touched);
   const missingFrom = (others: Entry[]) => (entry: Entry) =>
-    !others.some((other) => meaningOf(other) === meaningOf(entry));
+    !others.some((other) => entryKey(other) === entryKey(entry));
   for (const entry of present.filter(missingFrom(wanted)))
     await changeEntry(host, network, 'remove', entry, SCOPE.live);
   for (const entry of wanted.filter(missingFrom(present))) await changeEntry(host, network, 'add', entry, SCOPE.live);
 }
 
 /**
- * A network that was started again has a new bridge, with no guest on it. libvirt plugs a tap in only when its
- * interface changes, so each goes to the bare bridge and back to the network. The guest notices nothing.
+ * A restarted network has a new bridge, with no guest on it. libvirt attaches a tap device only when its interface
+ * changes, so each interface is moved to the plain bridge and back to the network. The guest notices nothing.
  */
 export async function reconnectGuests(host: Host, network: NetworkHandle): Promise<void> {
   const xml = await readLiveNetwork(host, network);

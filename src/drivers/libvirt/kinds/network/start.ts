@@ -1,14 +1,17 @@
 import { randomBytes } from 'node:crypto';
 import { HostError } from '../../../../util/errors.ts';
 import { find, serialise } from '../../../../util/xml.ts';
-import type { Host } from '../../api/objects.ts';
 import { LibvirtError } from '../../api/rpc/errors.ts';
 import { type NetworkHandle, networks } from '../../api/rpc/procedures.ts';
+import type { Host } from '../shared/lookup.ts';
 import { readNetwork } from './entries.ts';
 
 const LEFT_BEHIND = /creating bridge interface (vm-[\da-f]{12}): File exists|in use by interface (vm-[\da-f]{12})/;
 
-/** A daemon that is killed while it starts a network leaves the bridge behind, and no call can remove it. */
+/**
+ * A daemon that is killed while it starts a network leaves the bridge behind, and no call can remove it. The network
+ * then gets a new bridge, unless the old one already holds its subnet.
+ */
 export async function startNetwork(host: Host, network: NetworkHandle): Promise<void> {
   const { client, notice } = host;
   try {

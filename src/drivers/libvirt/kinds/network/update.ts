@@ -3,7 +3,7 @@ import { type Element, serialise } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { ensure, LibvirtError, unlessMissing } from '../../api/rpc/errors.ts';
 import { type NetworkHandle, networks } from '../../api/rpc/procedures.ts';
-import { touchedBy } from '../../api/xml/edit.ts';
+import { touchedBy } from '../shared/xml/edit.ts';
 import { writeSpec } from './definition.ts';
 import { isNetworkActive, networkLock, readNetwork } from './entries.ts';
 import { changeEntries, LIVE_FIELDS, reconnectGuests } from './live.ts';
@@ -57,7 +57,8 @@ export async function update(context: UpdateContext<LibvirtClient, NetworkSpec, 
     await redefine(context, 'redefine', handle, (xml) => writeSpec(context, xml, spec, object.mark, touched));
   let restarts = fields.some((field) => !LIVE_FIELDS.includes(field));
   if (fields.length > 0 && !restarts && seen.values.running && spec.running) {
-    // libvirt refuses some entries live that it accepts in a definition, such as one name for two addresses.
+    // libvirt refuses some entries live that it accepts in a definition, such as one name for two addresses. Restart
+    // the network in that case.
     await context
       .step('change entries', () => changeEntries(context, handle, touched), networkLock(handle))
       .catch((error: unknown) => {
@@ -67,7 +68,7 @@ export async function update(context: UpdateContext<LibvirtClient, NetworkSpec, 
   }
   const stops = seen.values.running && (restarts || !spec.running);
   const starts = spec.running && (stops || !seen.values.running);
-  // Noted first, since a run that is killed after the start would otherwise see nothing left to do.
+  // Note this before the start. If vmctl is killed after it, the next run must still reconnect the guests.
   if (starts) await context.note({ unplugged: true });
   if (stops) await setRunning(context, handle, false);
   if (starts) await setRunning(context, handle, true);

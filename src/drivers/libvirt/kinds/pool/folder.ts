@@ -1,15 +1,15 @@
-/** Where a pool goes when the manifest does not say. */
+/** The default folder of a pool. */
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { UserError } from '../../../../util/errors.ts';
-import type { Host } from '../../api/objects.ts';
 import { connection } from '../../api/rpc/procedures.ts';
+import type { Host } from '../shared/lookup.ts';
 
 export const SYSTEM_IMAGES = '/var/lib/libvirt/images';
 
-export class NoUsualFolder extends UserError {}
+export class NoDefaultFolder extends UserError {}
 
-export function isUsualFolder(path: string, name: string): boolean {
+export function isDefaultFolder(path: string, name: string): boolean {
   return path.endsWith(`/libvirt/images/${name}`);
 }
 
@@ -17,10 +17,10 @@ export async function folderOf(host: Host, { name, path }: { name: string; path?
   if (path !== undefined) return path;
   const uri = await host.once('uri', () => host.client.call(connection.uri, undefined));
   if (!/\/session(\?|$)/.test(uri)) return `${SYSTEM_IMAGES}/${name}`;
-  // libvirt has no call that tells a user's home.
+  // libvirt has no call that returns the remote user's home folder.
   if (host.client.tunnel) {
     const remedy = `Add "path: /home/USER/.local/share/libvirt/images/${name}".`;
-    throw new NoUsualFolder('a pool in a session on another machine needs a path', remedy);
+    throw new NoDefaultFolder('a pool in a session on another machine needs a path', remedy);
   }
   return join(process.env.XDG_DATA_HOME || join(homedir(), '.local', 'share'), 'libvirt', 'images', name);
 }

@@ -1,18 +1,20 @@
-/** Who uses a file or a network: any domain or overlay on the host, ours or not. */
+/** Finds the domains and overlays that use a file, a network or a MAC, whether or not vmctl manages them. */
 import type { Mark } from '../../../../sdk/index.ts';
 import { append } from '../../../../util/json.ts';
 import { attributeAt, type Element, findAll } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';
-import { type Host, markIn } from '../../api/objects.ts';
 import { CODE, hasCode, unlessMissing } from '../../api/rpc/errors.ts';
 import { type DomainHandle, domains, pools } from '../../api/rpc/procedures.ts';
 import { readOutline } from '../domain/outline.ts';
 import { readLive } from '../domain/xml/definition.ts';
 import { chainOf, macOf } from '../domain/xml/identity.ts';
 import { ACTIVE_POOLS, readVolume, type VolumeFacts } from '../volume/find.ts';
+import type { Host } from './lookup.ts';
+import { markIn } from './mark.ts';
 
-/** A survey is reused for this many times as long as it took, which keeps a large destroy linear. */
+/** A scan of the host is reused for this many times as long as it took, which keeps a large destroy linear. */
 const REUSE_FACTOR = 5;
+const USERS_SHOWN = 5;
 
 export interface DomainUser {
   readonly domain: DomainHandle;
@@ -43,8 +45,8 @@ async function readUser(host: Host, domain: DomainHandle): Promise<DomainUser> {
   return { domain, mark: markIn(stored), stored, live, uses };
 }
 
-/** Shares the result of `take` among the callers on one connection, for a time. */
-function survey<T>(take: (host: Host) => Promise<T>): (host: Host) => Promise<T> {
+/** Caches the result of `take` for each connection. REUSE_FACTOR sets for how long. */
+function cachedScan<T>(take: (host: Host) => Promise<T>): (host: Host) => Promise<T> {
   const latest = new WeakMap<LibvirtClient, { result: Promise<T>; until: number }>();
   return (host) => {
     const last = latest.get(host.client);
@@ -60,7 +62,7 @@ function survey<T>(take: (host: Host) => Promise<T>): (host: Host) => Promise<T>
   };
 }
 
-const domainSurvey = survey(async (host) => {
+const scanDomains = cachedScan(async (host) => {
   const all = await host.client.call(domains.list, { wanted: 1, flags: 0 });
   const byUse = new Map<string, DomainUser[]>();
   for (const user of await Promise.all(all.map((domain) => unlessMissing(readUser(host, domain)))))
@@ -68,7 +70,7 @@ const domainSurvey = survey(async (host) => {
   return byUse;
 });
 
-const overlaySurvey = survey(async (host) => {
+const scanOverlays = cachedScan(async (host) => {
   const byBase = new Map<string, VolumeFacts[]>();
   for (const pool of await host.client.call(pools.list, { wanted: 1, flags: ACTIVE_POOLS })) {
     const handles = await unlessStopped(host.client.call(pools.volumes, { pool, wanted: 1, flags: 0 }));
@@ -85,9 +87,9 @@ function unlessStopped<T>(call: Promise<T>): Promise<T | undefined> {
   });
 }
 
-/** At plan, one survey serves all. At apply, whoever it names is read again. */
+/** At plan, one scan answers every question. At apply it may be stale, so the domains that it names are read again. */
 async function domainsWith(host: Host, keys: readonly string[]): Promise<DomainUser[]> {
-  const byUse = await host.once('domain survey', () => domainSurvey(host));
+  const byUse = await host.once('domain survey', () => scanDomains(host));
   const named = [...new Set(keys.flatMap((key) => byUse.get(key) ?? []))];
   if (host.bulk) return named;
   const again = ({ domain }: DomainUser) =>
@@ -98,17 +100,26 @@ async function domainsWith(host: Host, keys: readonly string[]): Promise<DomainU
 }
 
 /** The ways in which a domain's disk may name a volume. */
-export function spellingsOf({ path, handle }: VolumeFacts): string[] {
+export function sourceNamesOf({ path, handle }: VolumeFacts): string[] {
   return [path, `${handle.pool}/${handle.name}`];
 }
 
-export const domainsUsing = (host: Host, volume: VolumeFacts) => domainsWith(host, spellingsOf(volume));
+export const domainsUsing = (host: Host, volume: VolumeFacts) => domainsWith(host, sourceNamesOf(volume));
 export const domainsOn = (host: Host, network: string) => domainsWith(host, [`network ${network}`]);
 export const domainsWithMac = (host: Host, mac: string) => domainsWith(host, [`mac ${mac}`]);
 
 export async function overlaysOn(host: Host, path: string): Promise<VolumeFacts[]> {
-  const named = (await host.once('overlay survey', () => overlaySurvey(host))).get(path) ?? [];
+  const named = (await host.once('overlay survey', () => scanOverlays(host))).get(path) ?? [];
   if (host.bulk) return named;
   const again = await Promise.all(named.map(({ handle }) => unlessStopped(readVolume(host, handle))));
   return again.flatMap((facts) => (facts?.backingPath === path ? facts : []));
+}
+
+export function describeUsers(machines: readonly DomainUser[], overlays: readonly VolumeFacts[]): string | undefined {
+  const names = [
+    ...machines.map(({ domain }) => `domain "${domain.name}"`),
+    ...overlays.map(({ path }) => `overlay ${path}`),
+  ];
+  const more = names.length > USERS_SHOWN ? ` and ${names.length - USERS_SHOWN} more` : '';
+  return names.length > 0 ? names.slice(0, USERS_SHOWN).join(', ') + more : undefined;
 }

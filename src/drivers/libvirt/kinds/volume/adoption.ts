@@ -1,4 +1,4 @@
-/** Taking over an existing volume. It has no mark, so only its content can show that it is the declared one. */
+/** Adopts an existing volume. It has no mark, so only its content can show that it is the declared one. */
 
 import { closeSync, openSync, readSync } from 'node:fs';
 import { basename } from 'node:path';
@@ -9,16 +9,16 @@ import type { ImageSpec } from '../../../../toolkit/images/fields.ts';
 import { type Image, obtainImage } from '../../../../toolkit/images/image.ts';
 import { UserError } from '../../../../util/errors.ts';
 import type { LibvirtClient } from '../../api/client.ts';
-import type { Host } from '../../api/objects.ts';
 import { volumes } from '../../api/rpc/procedures.ts';
+import type { Host } from '../shared/lookup.ts';
 import type { VolumeNotes } from './contexts.ts';
 import type { StorageSpec } from './fields.ts';
-import { followVolume, type VolumeFacts } from './find.ts';
+import { resolveVolume, type VolumeFacts } from './find.ts';
 
 class Differs extends Error {}
 
 /** Whether the first `length` bytes of the volume are those of the image. */
-async function startsAlike(
+async function startsWithImage(
   host: Host & { progress(text: string): void },
   facts: VolumeFacts,
   image: Image,
@@ -44,13 +44,13 @@ async function startsAlike(
   }
 }
 
-const factsOf = (host: Host, path: string) => followVolume(host, referenceTo(path), undefined);
+const factsOf = (host: Host, path: string) => resolveVolume(host, referenceTo(path), undefined);
 
 export const adoption: AdoptionCapability<LibvirtClient, StorageSpec, VolumeNotes> = {
   async adopt(host, found, spec) {
     const facts = await factsOf(host, found.id);
     const [wanted, actual] = [known(spec.format), facts.format === 'iso' ? 'raw' : facts.format];
-    // Domains are told the declared format, and could not read the disk.
+    // Domains are given the declared format, so a mismatch would make the disk unreadable.
     if (wanted === 'qcow2' && actual !== wanted)
       throw new UserError(`${facts.path} is ${actual}, not qcow2`, `Add "format: ${actual}".`);
     return { notes: { format: facts.format } };
@@ -60,7 +60,7 @@ export const adoption: AdoptionCapability<LibvirtClient, StorageSpec, VolumeNote
     if (spec.source === undefined) return undefined;
     const [facts, image] = await Promise.all([factsOf(host, found.id), obtainImage(spec as ImageSpec, host)]);
     const length = facts.block ? image.fileBytes : Math.min(facts.fileBytes, image.fileBytes);
-    if (length > 0 && !(await startsAlike(host, facts, image, length)))
+    if (length > 0 && !(await startsWithImage(host, facts, image, length)))
       return { is: 'different', why: 'its content is not that of its source' };
     if (length < image.fileBytes)
       return { is: 'broken', why: `it holds ${length} of the ${image.fileBytes} bytes of its source` };

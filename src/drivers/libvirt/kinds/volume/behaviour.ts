@@ -1,17 +1,18 @@
-/** What named volumes and the ones that a domain owns have in common. */
+/** What named volumes, owned disks and seeds have in common. */
 
 import type { FieldChange, KindDefinition, KindMeta, Rule } from '../../../../sdk/index.ts';
 import { growOnly, isReference, nameOf, referenceTo } from '../../../../sdk/index.ts';
 import { imageRules } from '../../../../toolkit/images/fields.ts';
 import type { LibvirtClient } from '../../api/client.ts';
-import { follow } from '../../api/objects.ts';
 import { pools } from '../../api/rpc/procedures.ts';
+import { resolveObject } from '../shared/lookup.ts';
 import { check } from './check.ts';
 import type { VolumeNotes } from './contexts.ts';
 import { create } from './create.ts';
+import { remove } from './delete.ts';
 import type { StorageSpec } from './fields.ts';
 import { isRoundedFrom, nameFor, observe, poolNameFor } from './observe.ts';
-import { grow, remove } from './use.ts';
+import { grow } from './resize.ts';
 
 const sizeRule: Rule = {
   ...growOnly,
@@ -22,7 +23,7 @@ const sizeRule: Rule = {
 const keepsName = ({ before, after }: FieldChange) =>
   isReference(before) && isReference(after) && nameOf(before) === nameOf(after);
 
-/** A pool that is defined again over the same files still holds the volume. */
+/** A pool that is replaced under the same name keeps its files, so the volume need not be replaced. */
 const poolRule: Rule = { effect: (change) => (keepsName(change) ? 'none' : 'replace') };
 
 type Behaviour = Pick<KindDefinition<LibvirtClient, StorageSpec, VolumeNotes>, 'read' | 'write'> & {
@@ -49,7 +50,7 @@ export const storageBehaviour: Behaviour = {
       base_format: 'transient',
     },
     removal: 'data-loss',
-    // Kept short: for this long, an empty namesake would be taken for ours.
+    // Kept short, because for this long an empty volume with the same name would be taken for the one being created.
     lateMs: 60_000,
   },
 
@@ -62,7 +63,7 @@ export const storageBehaviour: Behaviour = {
     async update(context) {
       const { spec, object, id } = context;
       if (spec.size === undefined || !context.changed('size')) return;
-      const pool = await follow(context, pools, 'pool', referenceTo(poolNameFor(object) ?? ''));
+      const pool = await resolveObject(context, pools, 'pool', referenceTo(poolNameFor(object) ?? ''));
       await grow(context, pool, { pool: pool.name, name: nameFor(object), key: id }, spec.size);
     },
   },

@@ -1,16 +1,16 @@
-/** What plan asks the host about a volume. */
+/** Checks a planned volume against the host. */
 
 import { known, nameOf, type Reference } from '../../../../sdk/index.ts';
 import { formatSize, roughSize } from '../../../../util/units.ts';
-import { findByNameOrUuid, follow } from '../../api/objects.ts';
 import { type PoolHandle, pools } from '../../api/rpc/procedures.ts';
-import { isLogical } from '../pool/kind.ts';
-import { existing, isForeign } from '../shared/checks.ts';
-import { domainsUsing, overlaysOn } from '../shared/usage.ts';
+import { isLogical } from '../pool/operations.ts';
+import { findUndeclared, isUndeclared } from '../shared/checks.ts';
+import { findByNameOrUuid, resolveObject } from '../shared/lookup.ts';
+import { describeUsers, domainsUsing, overlaysOn } from '../shared/usage.ts';
 import type { VolumeCheckContext } from './contexts.ts';
-import { followVolume, type VolumeFacts } from './find.ts';
+import { resolveVolume, type VolumeFacts } from './find.ts';
+import { IN_USE_REMEDY } from './guard.ts';
 import { locate } from './observe.ts';
-import { LET_GO, nameUsers } from './use.ts';
 
 const POOL_RUNNING = 2;
 
@@ -22,9 +22,9 @@ async function checkUnused(context: VolumeCheckContext): Promise<void> {
     domainsUsing(context, found.facts),
     overlaysOn(context, found.facts.path),
   ]);
-  // A machine of this state may let go in this very apply. If it does not, the delete itself refuses.
+  // A domain of this state may detach the volume in the same apply. If it does not, the delete step refuses.
   const staying = machines.filter(({ domain, mark }) => !leaving.has(domain.uuid) && mark?.state !== object.mark.state);
-  const users = nameUsers(
+  const users = describeUsers(
     staying,
     overlays.filter(({ path }) => !leaving.has(path)),
   );
@@ -32,7 +32,7 @@ async function checkUnused(context: VolumeCheckContext): Promise<void> {
     context.refuse({
       path: [],
       message: `${found.facts.path} cannot be deleted: it is used by ${users}`,
-      remedy: LET_GO,
+      remedy: IN_USE_REMEDY,
     });
 }
 
@@ -45,7 +45,7 @@ async function checkRoom(
   const { state, available } = await context.once(`room ${pool.uuid}`, () => context.client.call(pools.info, pool));
   if (state !== POOL_RUNNING) {
     const remedy = `Run "virsh pool-start ${pool.name}" on the host.`;
-    if (isForeign(spec.pool))
+    if (isUndeclared(spec.pool))
       context.refuse({ path: ['pool'], message: `the pool "${pool.name}" is not active`, remedy });
     return;
   }
@@ -76,10 +76,10 @@ export async function check(context: VolumeCheckContext): Promise<void> {
   if (!context.changed('size')) return;
   const field = spec.clone ? 'clone' : 'base';
   const original =
-    action === 'update' || !(spec.base_pool === undefined || isForeign(spec.base_pool))
+    action === 'update' || !(spec.base_pool === undefined || isUndeclared(spec.base_pool))
       ? undefined
-      : await existing(context, [field], spec[field], (from) =>
-          followVolume(context, from, spec.base_pool as Reference | undefined),
+      : await findUndeclared(context, [field], spec[field], (from) =>
+          resolveVolume(context, from, spec.base_pool as Reference | undefined),
         );
   const size = known(spec.size);
   if (original && size !== undefined && size < original.capacityBytes) {
@@ -88,8 +88,8 @@ export async function check(context: VolumeCheckContext): Promise<void> {
   }
   const declared = known(spec.pool);
   const name = declared ? known(nameOf(declared)) : original?.handle.pool;
-  const pool = isForeign(spec.pool)
-    ? await existing(context, ['pool'], spec.pool, (given) => follow(context, pools, 'pool', given))
+  const pool = isUndeclared(spec.pool)
+    ? await findUndeclared(context, ['pool'], spec.pool, (given) => resolveObject(context, pools, 'pool', given))
     : name !== undefined && (await findByNameOrUuid(context, pools, name));
   if (pool) await checkRoom(context, pool, original);
 }

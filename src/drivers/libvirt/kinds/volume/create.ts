@@ -1,4 +1,4 @@
-/** A volume is made empty in one step and filled in the next, so that a half-filled one is known to be ours. */
+/** A volume is created empty in one step and filled in the next, so the state has its id before it holds any data. */
 
 import { setTimeout as pause } from 'node:timers/promises';
 import { referenceTo } from '../../../../sdk/index.ts';
@@ -7,14 +7,15 @@ import { type Image, obtainImage } from '../../../../toolkit/images/image.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { formatSize } from '../../../../util/units.ts';
 import { element, serialise } from '../../../../util/xml.ts';
-import { follow } from '../../api/objects.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { type PoolHandle, pools, type VolumeHandle, volumes } from '../../api/rpc/procedures.ts';
-import { isLogical, poolLock, whenNotBusy } from '../pool/kind.ts';
+import { isLogical, poolLock, whenNotBusy } from '../pool/operations.ts';
+import { resolveObject } from '../shared/lookup.ts';
 import type { VolumeCreateContext } from './contexts.ts';
-import { followVolume, isDisguised, readVolume, trueCapacity, type VolumeFacts } from './find.ts';
+import { isMisprobed, readVolume, resolveVolume, trueCapacity, type VolumeFacts } from './find.ts';
+import { refuseIfUsed } from './guard.ts';
 import { nameFor } from './observe.ts';
-import { grow, refuseIfUsed } from './use.ts';
+import { grow } from './resize.ts';
 
 const SPARSE_STREAM = 1;
 
@@ -33,7 +34,7 @@ function definition(name: string, { bytes, format, base, block }: Shape): string
       {},
       element('name', {}, name),
       element('capacity', {}, bytes),
-      // In LVM, less than the capacity would make a snapshot that breaks when it fills.
+      // In LVM, an allocation below the capacity would create a snapshot volume, which breaks when it fills.
       element('allocation', {}, block ? bytes : 0),
       element('target', {}, !block && formatElement(format)),
       base && element('backingStore', {}, element('path', {}, base.path), formatElement(base.format)),
@@ -41,18 +42,18 @@ function definition(name: string, { bytes, format, base, block }: Shape): string
   );
 }
 
-/** Its own pool, or else that of `neighbour`. */
+/** Returns the pool of the spec, or else that of `neighbour`, or else "default". */
 export async function choosePool(
   context: VolumeCreateContext,
   neighbour: VolumeFacts | undefined,
 ): Promise<PoolHandle> {
   const given = context.spec.pool;
-  const pool = await follow(context, pools, 'pool', given ?? referenceTo(neighbour?.handle.pool ?? 'default'));
+  const pool = await resolveObject(context, pools, 'pool', given ?? referenceTo(neighbour?.handle.pool ?? 'default'));
   if (!given) await context.note({ pool: pool.name });
   return pool;
 }
 
-/** Content goes into an empty file that grows, so that its length shows an upload that was cut short. */
+/** A file that is filled later starts with no bytes and grows, so its length shows whether an upload was cut short. */
 export async function makeVolume(
   context: VolumeCreateContext,
   pool: PoolHandle,
@@ -94,7 +95,7 @@ export function upload(
 async function fill(context: VolumeCreateContext, pool: PoolHandle, volume: VolumeHandle, image: Image): Promise<void> {
   if (context.object.notes.format !== image.format) await context.note({ format: image.format });
   await upload(context, pool, volume, image.fileBytes, () => borrowedExtentsOf(image, context));
-  // libvirt probes the new content by itself, but not at once, and not while the pool is busy.
+  // libvirt probes the new format by itself, but late, and not while the pool is busy. Wait briefly, then refresh.
   for (let attempt = 0; attempt < 5; attempt++) {
     if (image.format !== 'qcow2' || (await readVolume(context, volume))?.format === 'qcow2') return;
     await pause(10);
@@ -103,7 +104,7 @@ async function fill(context: VolumeCreateContext, pool: PoolHandle, volume: Volu
   await context.step('probe', refresh, poolLock(pool, 'exclusive'));
 }
 
-/** libvirt only copies into a new volume, so the empty one, or an unfinished copy, makes way. */
+/** libvirt copies only into a new volume, so the empty volume, or an unfinished copy, is deleted first. */
 function copy(
   context: VolumeCreateContext,
   pool: PoolHandle,
@@ -120,7 +121,7 @@ function copy(
       bytes: original.capacityBytes,
       block: await isLogical(context, pool),
     });
-    await client.callAtLength(volumes.copy, { pool, xml, original: original.handle, flags: 0 }, context.signal);
+    await client.callWithoutTimeout(volumes.copy, { pool, xml, original: original.handle, flags: 0 }, context.signal);
   };
   return context.step('copy', work, poolLock(pool, 'shared'));
 }
@@ -129,8 +130,8 @@ export async function create(context: VolumeCreateContext): Promise<void> {
   const { spec } = context;
   const image = spec.source === undefined ? undefined : await obtainImage(spec, context);
   const from = spec.base ?? spec.clone;
-  const original = from && (await followVolume(context, from, spec.base_pool));
-  if (spec.clone && original && isDisguised(original, spec.base_format)) {
+  const original = from && (await resolveVolume(context, from, spec.base_pool));
+  if (spec.clone && original && isMisprobed(original, spec.base_format)) {
     const message = `${original.path} is raw, but libvirt takes its content for ${original.format}, and would miscopy it`;
     throw new UserError(message, 'Use base instead of clone.');
   }

@@ -32,7 +32,7 @@ export interface StorageSpec extends ImageSpec {
   base_format?: string;
 }
 
-/** The format that a declared volume was made with. The host's own idea of it is a probe, which a guest can fool. */
+/** The format that a declared volume was created with. libvirt's own answer is a probe, which a guest can fool. */
 export function recordedFormat(volume: Peer | undefined): Maybe<string> | undefined {
   const found = volume?.spec.format ?? volume?.attributes?.format;
   const format = found instanceof Secret ? found.reveal() : found;
@@ -40,14 +40,14 @@ export function recordedFormat(volume: Peer | undefined): Maybe<string> | undefi
   return typeof format === 'string' || format instanceof Unknown ? format : undefined;
 }
 
-/** The pool and format that follow from the other fields. Only the host knows the pool of an undeclared original. */
-export function settledStorage(spec: Planned<StorageSpec>, { target, named }: ExpandTools): Planned<StorageSpec> {
+/** Returns the pool and format, with their defaults. The pool of an undeclared base or clone is looked up at apply. */
+export function storageDefaults(spec: Planned<StorageSpec>, { target, named }: ExpandTools): Planned<StorageSpec> {
   const original = spec.base ?? spec.clone;
   const pool =
     spec.pool ??
     (target(original)?.spec as Planned<StorageSpec> | undefined)?.pool ??
     spec.base_pool ??
     (original === undefined || spec.name !== undefined ? named('libvirt.pool', 'default') : undefined);
-  const usual = target(pool)?.spec.type === 'logical' && spec.base === undefined ? 'raw' : 'qcow2';
-  return { pool, format: spec.source === undefined ? (spec.format ?? usual) : undefined };
+  const byDefault = target(pool)?.spec.type === 'logical' && spec.base === undefined ? 'raw' : 'qcow2';
+  return { pool, format: spec.source === undefined ? (spec.format ?? byDefault) : undefined };
 }

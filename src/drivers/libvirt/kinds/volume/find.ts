@@ -1,9 +1,10 @@
+/** Looks volumes up on the host, and reads them. */
 import { nameOf, type Reference } from '../../../../sdk/index.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { attributeAt, textAt } from '../../../../util/xml.ts';
-import { follow, type Host, listing } from '../../api/objects.ts';
 import { CODE, hasCode, unlessMissing } from '../../api/rpc/errors.ts';
 import { type PoolHandle, pools, type VolumeHandle, volumes } from '../../api/rpc/procedures.ts';
+import { type Host, listing, resolveObject } from '../shared/lookup.ts';
 
 export interface VolumeFacts {
   readonly handle: VolumeHandle;
@@ -20,7 +21,7 @@ export interface VolumeFacts {
 
 export const ACTIVE_POOLS = 2;
 
-/** Undefined if the volume is gone, also when its file was removed behind libvirt's back. */
+/** Returns undefined if the volume is gone, even if its file was removed without libvirt. */
 export async function readVolume({ client }: Host, handle: VolumeHandle): Promise<VolumeFacts | undefined> {
   const xml = await unlessMissing(client.xml(volumes.xml, { volume: handle, flags: 0 }));
   return (
@@ -40,13 +41,13 @@ export async function readVolume({ client }: Host, handle: VolumeHandle): Promis
 
 const isPlain = (format: unknown) => format === 'raw' || format === 'iso';
 
-/** Whether a guest has written an image's header to a volume that was made raw, so that libvirt misreads it. */
-export function isDisguised(facts: VolumeFacts, madeAs: unknown): boolean {
-  return isPlain(madeAs) && !isPlain(facts.format) && !facts.block;
+/** Whether libvirt takes a raw volume for an image, because a guest has written an image's header to it. */
+export function isMisprobed(facts: VolumeFacts, createdFormat: unknown): boolean {
+  return isPlain(createdFormat) && !isPlain(facts.format) && !facts.block;
 }
 
-export function trueCapacity(facts: VolumeFacts, madeAs: unknown): number {
-  return isDisguised(facts, madeAs) ? facts.fileBytes : facts.capacityBytes;
+export function trueCapacity(facts: VolumeFacts, createdFormat: unknown): number {
+  return isMisprobed(facts, createdFormat) ? facts.fileBytes : facts.capacityBytes;
 }
 
 export function volumesIn(host: Host, pool: PoolHandle): Promise<Map<string, VolumeHandle>> {
@@ -56,7 +57,7 @@ export function volumesIn(host: Host, pool: PoolHandle): Promise<Map<string, Vol
   });
 }
 
-/** `inactive` if the pool cannot say. */
+/** Returns `inactive` if the pool is stopped, since libvirt then cannot tell whether the volume exists. */
 export async function findVolume(
   host: Host,
   pool: PoolHandle,
@@ -73,8 +74,8 @@ export async function findVolume(
   }
 }
 
-/** The volume that a reference field means, by path, or by name in `pool` or in any pool. It must exist. */
-export async function followVolume(
+/** Returns the volume that a reference names: by path, or by name in `pool` or in any pool. Throws if there is none. */
+export async function resolveVolume(
   host: Host,
   reference: Reference,
   pool: Reference | undefined,
@@ -85,7 +86,9 @@ export async function followVolume(
     const handle = await unlessMissing(host.client.call(volumes.byPath, text));
     found = [handle && (await readVolume(host, handle))];
   } else {
-    const where = pool ? [await follow(host, pools, 'pool', pool)] : (await listing(host, pools, ACTIVE_POOLS)).all;
+    const where = pool
+      ? [await resolveObject(host, pools, 'pool', pool)]
+      : (await listing(host, pools, ACTIVE_POOLS)).all;
     found = await Promise.all(where.map((handle) => findVolume(host, handle, text)));
   }
   const [only, ...others] = found.filter((item) => typeof item === 'object');

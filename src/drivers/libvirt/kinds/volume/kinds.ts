@@ -3,12 +3,13 @@ import { claim, defineKind, type ExpandTools, known, nameOf, type Planned } from
 import { imageFields } from '../../../../toolkit/images/fields.ts';
 import { deriveImage, expandImage, prepareImage } from '../../../../toolkit/images/image.ts';
 import type { LibvirtClient } from '../../api/client.ts';
-import { findByNameOrUuid, listing, objectName } from '../../api/objects.ts';
 import { pools } from '../../api/rpc/procedures.ts';
+import { objectName } from '../shared/fields.ts';
+import { findByNameOrUuid, listing } from '../shared/lookup.ts';
 import { adoption } from './adoption.ts';
 import { storageBehaviour } from './behaviour.ts';
 import type { VolumeNotes } from './contexts.ts';
-import { recordedFormat, type StorageSpec, settledStorage, storageFields } from './fields.ts';
+import { recordedFormat, type StorageSpec, storageDefaults, storageFields } from './fields.ts';
 import { findVolume, volumesIn } from './find.ts';
 import { observationOf } from './observe.ts';
 
@@ -31,7 +32,7 @@ function expand(spec: Planned<StorageSpec>, tools: ExpandTools): Planned<Storage
   }
   return expandImage({
     ...spec,
-    ...settledStorage(spec, tools),
+    ...storageDefaults(spec, tools),
     base_format: recordedFormat(tools.target(base ?? spec.clone)),
   });
 }

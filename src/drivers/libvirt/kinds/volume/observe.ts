@@ -1,11 +1,11 @@
-/** Finding a volume, which can carry no mark. */
+/** Finds the volume of a record. libvirt keeps no metadata for volumes, so there is no mark to look for. */
 
 import { basename } from 'node:path';
 import type { Observation, ObserveResult } from '../../../../sdk/index.ts';
 import { nameOf, referenceTo } from '../../../../sdk/index.ts';
 import { MiB } from '../../../../util/units.ts';
-import { findByNameOrUuid, type Host } from '../../api/objects.ts';
 import { type PoolHandle, pools } from '../../api/rpc/procedures.ts';
+import { findByNameOrUuid, type Host } from '../shared/lookup.ts';
 import { domainsUsing } from '../shared/usage.ts';
 import type { TrackedVolume } from './contexts.ts';
 import type { StorageSpec } from './fields.ts';
@@ -24,18 +24,18 @@ export function nameFor({ spec, mark, id }: TrackedVolume): string {
   return spec.name ?? (id ? basename(id) : `${spec.stem}-${mark.token.slice(-12)}.${spec.format ?? 'img'}`);
 }
 
-/** A volume beside one that we do not manage learns its pool only at apply. */
+/** If the pool follows from an undeclared volume, it was chosen at apply, and is in the notes. */
 export function poolNameFor({ spec, notes }: TrackedVolume): string | undefined {
   return notes.pool ?? (spec.pool && nameOf(spec.pool));
 }
 
-export function madeAs({ spec, notes }: TrackedVolume): string | undefined {
+export function createdFormat({ spec, notes }: TrackedVolume): string | undefined {
   return spec.format ?? notes.format;
 }
 
 export function observationOf(facts: VolumeFacts, pool: PoolHandle, object?: TrackedVolume): Observation<StorageSpec> {
   const { handle, path, block } = facts;
-  const format = (object && madeAs(object)) ?? facts.format;
+  const format = (object && createdFormat(object)) ?? facts.format;
   const capacityBytes = trueCapacity(facts, format);
   const wanted = object?.spec.size;
   const size = block && wanted !== undefined && isRoundedFrom(wanted, capacityBytes, true) ? wanted : capacityBytes;
@@ -46,7 +46,10 @@ export function observationOf(facts: VolumeFacts, pool: PoolHandle, object?: Tra
   };
 }
 
-/** One with the user's name counts as ours only while it could hold nobody's data. */
+/**
+ * Whether an interrupted create may have made this volume. A generated name proves it, since it holds the token. A
+ * volume that the user named must be empty, unused, and shaped like the spec.
+ */
 async function couldBeOurs(host: Host, { spec }: TrackedVolume, facts: VolumeFacts): Promise<boolean> {
   if (spec.name === undefined) return true;
   const filledLater = spec.image !== undefined || spec.clone !== undefined;
@@ -72,7 +75,7 @@ export async function locate(
 export async function observe(host: Host, object: TrackedVolume): Promise<ObserveResult<StorageSpec>> {
   const found = await locate(host, object);
   if (!found || 'hidden' in found) return found;
-  // What was filled and is now empty is another volume under the same name.
+  // If it was filled and is now empty, it is another volume with the same name.
   const filled = object.done.includes('upload') || object.done.includes('copy');
   if (filled && found.facts.fileBytes === 0 && !found.facts.block) return undefined;
   return observationOf(found.facts, found.pool, object);

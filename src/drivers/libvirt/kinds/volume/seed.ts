@@ -17,13 +17,16 @@ import { storageBehaviour } from './behaviour.ts';
 import type { VolumeNotes } from './contexts.ts';
 import { choosePool, makeVolume, upload } from './create.ts';
 import { type StorageSpec, storageFields } from './fields.ts';
-import { followVolume } from './find.ts';
+import { resolveVolume } from './find.ts';
 
 interface SeedSpec extends StorageSpec {
-  /** A volume whose pool it shares. */
+  /** The seed goes into the pool of this volume. */
   beside?: Reference;
   content?: CloudInitDocuments | string;
-  /** Of what the manifest says, not of the bytes, so that a release which renders it otherwise changes nothing. */
+  /**
+   * A digest of the manifest's values, not of the rendered bytes, so a release that renders differently replaces
+   * nothing.
+   */
   digest?: string;
 }
 
@@ -58,7 +61,7 @@ export const seed = defineKind<LibvirtClient, SeedSpec, VolumeNotes>({
     async create(context) {
       const { content = '', beside } = context.spec;
       const data = typeof content === 'string' ? Buffer.from(content) : seedIso(content);
-      const pool = await choosePool(context, beside && (await followVolume(context, beside, undefined)));
+      const pool = await choosePool(context, beside && (await resolveVolume(context, beside, undefined)));
       const volume = await makeVolume(context, pool, { bytes: data.length, format: 'raw' }, true);
       await upload(context, pool, volume, data.length, async function* () {
         yield { offset: 0, length: data.length, data };

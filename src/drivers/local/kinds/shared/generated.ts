@@ -12,7 +12,7 @@ export type GeneratedNotes = {
 
 type Behaviour<Spec> = Pick<KindDefinition<LocalClient, Spec, GeneratedNotes>, 'read' | 'write'>;
 
-/** The behaviour of a value that is made once and lives in the state alone. */
+/** Returns `read` and `write` for a value that is generated once and exists only in the state. */
 export function generated<Spec>(generate: (spec: Spec) => JsonObject | Promise<JsonObject>): Behaviour<Spec> {
   return {
     read: {

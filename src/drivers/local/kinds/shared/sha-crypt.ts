@@ -6,7 +6,9 @@ const NOTHING = Buffer.alloc(0);
 
 const digest = (...parts: Buffer[]) => createHash('sha512').update(Buffer.concat(parts)).digest();
 
-/** The format takes the digest's bytes in threes, 21 apart, and rotates each three by one more than the last. */
+/**
+ * The format encodes the digest in groups of three bytes, 21 apart. Each group is rotated one further than the last.
+ */
 function encode(bytes: Buffer): string {
   const digits = (value: number, count: number) =>
     Array.from({ length: count }, (_, at) => CRYPT_ALPHABET[(value >> (6 * at)) & 63]).join('');

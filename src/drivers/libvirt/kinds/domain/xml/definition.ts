@@ -1,16 +1,17 @@
 import { type Element, element, parseXml, serialise } from '../../../../../util/xml.ts';
-import { type Host, writeMark } from '../../../api/objects.ts';
 import { type DomainHandle, domains } from '../../../api/rpc/procedures.ts';
-import { assign, EVERYTHING, reach, type Touched } from '../../../api/xml/edit.ts';
-import { withPatch } from '../../../api/xml/patch.ts';
+import type { Host } from '../../shared/lookup.ts';
+import { writeMark } from '../../shared/mark.ts';
+import { assign, EVERYTHING, findOrAdd, type Touched } from '../../shared/xml/edit.ts';
+import { withPatch } from '../../shared/xml/patch.ts';
 import type { TrackedDomain } from '../contexts.ts';
 import type { DomainSpec } from '../schema.ts';
 import { writeDrives } from './drives.ts';
 import { writeMachine } from './hardware.ts';
 import { writeInterfaces } from './interfaces.ts';
 import { writePeripherals } from './peripherals.ts';
-import { abilitiesOf, chipsetOf, choosePlatform, isX86, platformIn } from './platform.ts';
-import { forgetLayout, leaveSpareSlots } from './slots.ts';
+import { chipsetOf, choosePlatform, domainCapsOf, isX86, platformIn } from './platform.ts';
+import { leaveSpareSlots, resetLayout } from './slots.ts';
 
 const XML_FLAG = { secure: 1, inactive: 2 } as const;
 
@@ -18,12 +19,12 @@ export function definitionText({ client }: Host, domain: DomainHandle): Promise<
   return client.call(domains.xml, { domain, flags: XML_FLAG.inactive | XML_FLAG.secure });
 }
 
-/** What the domain will be at its next start. */
+/** The stored definition, which the domain uses at its next start. */
 export async function readDefinition(host: Host, domain: DomainHandle): Promise<Element> {
   return parseXml(await definitionText(host, domain));
 }
 
-/** What it is now. */
+/** The XML of the domain as it is running now. */
 export function readLive({ client }: Host, domain: DomainHandle): Promise<Element> {
   return client.xml(domains.xml, { domain, flags: 0 });
 }
@@ -52,26 +53,26 @@ async function newDefinition(host: Host, spec: DomainSpec, uuid: string): Promis
 function writePlatform(xml: Element, { machine, accelerator }: DomainSpec, touched: Touched): void {
   if (accelerator !== undefined && touched('accelerator')) assign(xml, { type: accelerator });
   if (machine === undefined || !touched('machine')) return;
-  if (chipsetOf(machine) !== chipsetOf(platformIn(xml).machine)) forgetLayout(reach(xml, 'devices'));
-  assign(reach(xml, 'os/type'), { machine });
+  if (chipsetOf(machine) !== chipsetOf(platformIn(xml).machine)) resetLayout(findOrAdd(xml, 'devices'));
+  assign(findOrAdd(xml, 'os/type'), { machine });
 }
 
 type Writer = Host & { readonly spec: DomainSpec; readonly object: TrackedDomain };
 
 export interface Writing {
   readonly touched: Touched;
-  /** The machine is off, or will be restarted, so it can be given more ports. */
+  /** The machine is off or will be restarted, so PCI Express ports can be added. */
   readonly cold: boolean;
 }
 
-/** Edits a definition, new or read from the host, so that all else in it survives. */
+/** Writes the touched fields into a definition, new or read from the host. The rest of it is kept. */
 export async function writeSpec(host: Writer, xml: Element, { touched, cold }: Writing): Promise<Element> {
   const { spec, object } = host;
   await withPatch(xml, writeMark(xml, object.mark), spec.xml_patch ?? [], host.notice, async () => {
     writePlatform(xml, spec, touched);
     const platform = platformIn(xml);
-    const devices = reach(xml, 'devices');
-    const draft = { host, xml, devices, spec, platform, touched, abilities: await abilitiesOf(host, platform) };
+    const devices = findOrAdd(xml, 'devices');
+    const draft = { host, xml, devices, spec, platform, touched, domainCaps: await domainCapsOf(host, platform) };
     await writeMachine(draft);
     await writeDrives(draft, object.notes.targets);
     await writeInterfaces(draft);
@@ -81,11 +82,15 @@ export async function writeSpec(host: Writer, xml: Element, { touched, cold }: W
   return xml;
 }
 
-export async function defineAfresh(host: Writer, uuid: string): Promise<DomainHandle> {
+export async function defineNew(host: Writer, uuid: string): Promise<DomainHandle> {
   const xml = await newDefinition(host, host.spec, uuid);
   return define(host, await writeSpec(host, xml, { touched: EVERYTHING, cold: true }));
 }
 
 export function define({ client }: Host, xml: Element): Promise<DomainHandle> {
   return client.call(domains.define, { xml: serialise(xml), flags: 0 });
+}
+
+export function handleOf({ spec, id }: { spec: DomainSpec; id: string }): DomainHandle {
+  return { name: spec.name, uuid: id, id: -1 };
 }

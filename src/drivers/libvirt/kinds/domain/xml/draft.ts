@@ -1,19 +1,19 @@
 import type { Element } from '../../../../../util/xml.ts';
-import type { Host } from '../../../api/objects.ts';
-import type { Touched } from '../../../api/xml/edit.ts';
+import type { Host } from '../../shared/lookup.ts';
+import type { Touched } from '../../shared/xml/edit.ts';
 import type { DomainSpec } from '../schema.ts';
 import type { Platform } from './platform.ts';
 
-/** A definition that is being brought in line with a spec. */
+/** A definition that is being edited to match a spec. */
 export interface Draft {
   readonly host: Host;
   readonly xml: Element;
   readonly devices: Element;
   readonly spec: DomainSpec;
   readonly platform: Platform;
-  readonly abilities: Element | undefined;
+  readonly domainCaps: Element | undefined;
   readonly touched: Touched;
 }
 
-/** What a definition says, in the words of the spec. Null is "it has none". */
-export type Reading<Spec = DomainSpec> = { [K in keyof Spec]?: Spec[K] | null };
+/** The fields of the spec as read from a definition. Null means that the definition has no value for one. */
+export type Values<Spec = DomainSpec> = { [K in keyof Spec]?: Spec[K] | null };

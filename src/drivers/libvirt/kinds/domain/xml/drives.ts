@@ -4,12 +4,12 @@ import { basename } from 'node:path';
 import { referenceTo } from '../../../../../sdk/index.ts';
 import type { Path } from '../../../../../util/json.ts';
 import { attributeAt, type Element, element, find, findAll, textAt } from '../../../../../util/xml.ts';
-import { assign, drop, provide, put, putText, reach } from '../../../api/xml/edit.ts';
-import { followVolume } from '../../volume/find.ts';
+import { addIfMissing, assign, drop, findOrAdd, put, putText } from '../../shared/xml/edit.ts';
+import { resolveVolume } from '../../volume/find.ts';
 import type { DomainNotes } from '../contexts.ts';
 import { type Cdrom, type Disk, type DomainSpec, firstBootField } from '../schema.ts';
-import type { Draft, Reading } from './draft.ts';
-import { chainOf, type Identity, identityOf, isSourceOf, label, ours, sourceOf, targetOf } from './identity.ts';
+import type { Draft, Values } from './draft.ts';
+import { chainOf, type Identity, identityOf, isSourceOf, label, managed, sourceOf, targetOf } from './identity.ts';
 import { chipsetOf } from './platform.ts';
 
 const FW_CFG_KEYS = { ignition: 'opt/com.coreos/config', combustion: 'opt/org.opensuse.combustion/script' };
@@ -19,7 +19,7 @@ interface Drive extends Omit<Disk, 'bus' | 'name'>, Identity {
   readonly bus: string;
 }
 
-/** Where the manifest describes the drive with this identity. */
+/** The path in the spec of the device with this identity. */
 export function fieldOf({ role, name }: Identity): Path {
   if (role === 'seed') return ['seed'];
   return [role === 'cd' ? 'cdroms' : role === 'nic' ? 'interfaces' : 'disks', name];
@@ -27,27 +27,30 @@ export function fieldOf({ role, name }: Identity): Path {
 
 function drivesOf({ spec, platform }: Draft): Drive[] {
   const chipset = chipsetOf(platform.machine);
-  const usual = chipset === 'q35' ? 'sata' : chipset === 'pc' ? 'ide' : 'scsi';
+  const byDefault = chipset === 'q35' ? 'sata' : chipset === 'pc' ? 'ide' : 'scsi';
   const drives = [
     ...spec.disks.map((disk): Drive => ({ bus: 'virtio', ...disk, role: disk.owned ? 'own' : 'vol', device: 'disk' })),
     ...(spec.cdroms ?? []).map(
-      (drive): Drive => ({ bus: usual, ...drive, role: 'cd', device: 'cdrom', format: 'raw' }),
+      (drive): Drive => ({ bus: byDefault, ...drive, role: 'cd', device: 'cdrom', format: 'raw' }),
     ),
   ];
   if (!spec.seed) return drives;
   const seed = { role: 'seed', name: 'data', volume: spec.seed, format: 'raw' } as const;
   const reader = firstBootField(spec);
-  // As a disk, the file is allowed by AppArmor, and is found by guests whose platform has no fw_cfg.
+  // The file is also attached as a disk, so that AppArmor allows it and guests without fw_cfg can find it.
   if (reader === 'ignition' || reader === 'combustion')
     return [...drives, { ...seed, device: 'disk', bus: 'virtio', readonly: true, serial: reader }];
   // Linux cloud kernels may lack SATA, and Windows lacks virtio.
-  return [...drives, { ...seed, device: 'cdrom', bus: usual === 'sata' && spec.preset !== 'windows' ? 'scsi' : usual }];
+  return [
+    ...drives,
+    { ...seed, device: 'cdrom', bus: byDefault === 'sata' && spec.preset !== 'windows' ? 'scsi' : byDefault },
+  ];
 }
 
-function freeTarget(devices: Element, bus: string, wish: string | undefined): string {
+function freeTarget(devices: Element, bus: string, requested: string | undefined): string {
   const prefix = bus === 'virtio' ? 'vd' : bus === 'ide' ? 'hd' : 'sd';
   const taken = new Set(findAll(devices, 'disk').map(targetOf));
-  if (wish?.startsWith(prefix) && !taken.has(wish)) return wish;
+  if (requested?.startsWith(prefix) && !taken.has(requested)) return requested;
   const letters = (n: number): string =>
     (n < 26 ? '' : letters(Math.floor(n / 26) - 1)) + String.fromCharCode(97 + (n % 26));
   let at = 0;
@@ -65,15 +68,15 @@ export function eject(device: Element): void {
 }
 
 async function writeSource({ host }: Draft, drive: Drive, device: Element): Promise<void> {
-  const volume = drive.volume && (await followVolume(host, drive.volume, drive.pool));
+  const volume = drive.volume && (await resolveVolume(host, drive.volume, drive.pool));
   const path = volume?.path ?? drive.path;
   eject(device);
-  if (path === undefined) return assign(reach(device, 'driver'), { name: 'qemu', type: 'raw' });
+  if (path === undefined) return assign(findOrAdd(device, 'driver'), { name: 'qemu', type: 'raw' });
   const format = drive.format ?? volume?.format ?? (path.endsWith('.qcow2') ? 'qcow2' : 'raw');
   const block = path.startsWith('/dev/');
-  // A path, not a pool and a name: only then does libvirt add it to the AppArmor profile.
+  // Give the path, not a pool and a volume name: libvirt adds only paths to the AppArmor profile.
   assign(device, { type: block ? 'block' : 'file' });
-  assign(reach(device, 'driver'), { name: 'qemu', type: format === 'iso' ? 'raw' : format });
+  assign(findOrAdd(device, 'driver'), { name: 'qemu', type: format === 'iso' ? 'raw' : format });
   device.children.push(sourceElement(path, block));
   if (format !== 'qcow2' || !volume?.backingPath?.startsWith('/') || !volume.backingFormat) return;
   const onDevice = volume.backingPath.startsWith('/dev/');
@@ -90,7 +93,7 @@ async function writeDrive(
   const isNew = targetOf(device) === undefined;
   const touched = (...keys: string[]) => isNew || keys.some((key) => draft.touched(...fieldOf(drive), key));
   const chain = chainOf(device);
-  // After an external snapshot, the volume is further down the chain, and the top must stay.
+  // After an external snapshot the volume is a backing file, and the snapshot must stay as the source.
   if (touched('volume', 'path', 'format') && !chain.slice(1).some((source) => isSourceOf(drive, source)))
     await writeSource(draft, drive, device);
   const bus = attributeAt(device, 'target', 'bus');
@@ -100,30 +103,30 @@ async function writeDrive(
       element('target', { dev: freeTarget(draft.devices, drive.bus, formerTarget), bus: drive.bus }),
     );
   }
-  if (touched('cache')) assign(reach(device, 'driver'), { cache: drive.cache });
-  if (touched('discard')) assign(reach(device, 'driver'), { discard: drive.discard ? 'unmap' : undefined });
+  if (touched('cache')) assign(findOrAdd(device, 'driver'), { cache: drive.cache });
+  if (touched('discard')) assign(findOrAdd(device, 'driver'), { discard: drive.discard ? 'unmap' : undefined });
   for (const key of ['wwn', 'serial'] as const) if (touched(key)) putText(device, key, drive[key]);
   if (touched('readonly')) put(device, 'readonly', (drive.readonly || drive.device === 'cdrom') && element('readonly'));
   if (touched('shareable')) put(device, 'shareable', drive.shareable && element('shareable'));
 }
 
 function writeFwCfg({ xml, spec, touched }: Draft): void {
-  const file = ours(xml, 'disk', 'seed').map(({ device }) => sourceOf(device))[0];
+  const file = managed(xml, 'disk', 'seed').map(({ device }) => sourceOf(device))[0];
   const reader = firstBootField(spec);
   if (reader === undefined || reader === 'cloud_init' || !touched('seed')) return;
   const name = spec.ignition_key ?? FW_CFG_KEYS[reader];
   const isTable = ({ attributes }: Element) => attributes.type === 'fwcfg';
-  provide(xml, element('sysinfo', { type: 'fwcfg' }), isTable);
+  addIfMissing(xml, element('sysinfo', { type: 'fwcfg' }), isTable);
   for (const table of findAll(xml, 'sysinfo').filter(isTable))
     put(table, 'entry', element('entry', { name, file }), ({ attributes }) => attributes.name === name);
 }
 
-/** `formerTargets` are those of disks that were taken out for a while, by name. */
+/** `formerTargets` holds the targets of the disks that `detach` removed, by name. */
 export async function writeDrives(draft: Draft, formerTargets: DomainNotes['targets'] = {}): Promise<void> {
   const { xml, devices } = draft;
   const drives = drivesOf(draft);
   const keyOf = (identity: Identity) => fieldOf(identity).join(' ');
-  const existing = new Map(ours(xml, 'disk', 'own', 'vol', 'cd', 'seed').map((one) => [keyOf(one), one.device]));
+  const existing = new Map(managed(xml, 'disk', 'own', 'vol', 'cd', 'seed').map((one) => [keyOf(one), one.device]));
   const wanted = new Set(drives.map(keyOf));
   drop(devices, (device) => {
     const identity = device.name === 'disk' && identityOf(device);
@@ -134,9 +137,9 @@ export async function writeDrives(draft: Draft, formerTargets: DomainNotes['targ
     if (!existing.has(keyOf(drive))) devices.children.push(device);
     await writeDrive(draft, drive, label(device, drive), formerTargets[drive.name]);
   }
-  // libvirt's own choice is an old LSI card that cloud images have no driver for.
+  // libvirt's default SCSI controller is an old LSI card, for which cloud images have no driver.
   if (findAll(devices, 'disk/target').some(({ attributes }) => attributes.bus === 'scsi'))
-    provide(devices, element('controller', { type: 'scsi', model: 'virtio-scsi' }), isScsiController);
+    addIfMissing(devices, element('controller', { type: 'scsi', model: 'virtio-scsi' }), isScsiController);
   writeFwCfg(draft);
 }
 
@@ -147,13 +150,13 @@ function mediumIn(device: Element, applied: Pick<Disk, 'volume' | 'path' | 'pool
   const source = (applied && chain.find((link) => isSourceOf(applied, link))) ?? chain[0];
   if (source === undefined) return {};
   if (applied?.path !== undefined) return { path: source };
-  // A hand-made domain may give a disk as a pool and a name.
+  // A hand-made domain may give a disk as a pool and a volume name, not as a path.
   const id = applied?.volume && !source.startsWith('/') && isSourceOf(applied, source) ? applied.volume.$to : source;
   return { volume: referenceTo(id, basename(source)), pool: applied?.pool };
 }
 
-export function drivesIn(xml: Element, applied: Partial<DomainSpec>): Reading {
-  const disks = ours(xml, 'disk', 'own', 'vol').map(({ role, name, device }) => {
+export function drivesIn(xml: Element, applied: Partial<DomainSpec>): Values {
+  const disks = managed(xml, 'disk', 'own', 'vol').map(({ role, name, device }) => {
     const former = applied.disks?.find((disk) => disk.name === name);
     const { type, cache, discard } = find(device, 'driver')?.attributes ?? {};
     const isSnapshot = former && chainOf(device).findIndex((source) => isSourceOf(former, source)) > 0;
@@ -171,10 +174,10 @@ export function drivesIn(xml: Element, applied: Partial<DomainSpec>): Reading {
       shareable: find(device, 'shareable') !== undefined,
     } as Disk;
   });
-  const cdroms = ours(xml, 'disk', 'cd').map(({ name, device }) => {
+  const cdroms = managed(xml, 'disk', 'cd').map(({ name, device }) => {
     const former = applied.cdroms?.find((drive) => drive.name === name);
     return { name, ...mediumIn(device, former), bus: attributeAt(device, 'target', 'bus') } as Cdrom;
   });
-  const seed = ours(xml, 'disk', 'seed').map(({ device }) => mediumIn(device, { volume: applied.seed }).volume)[0];
+  const seed = managed(xml, 'disk', 'seed').map(({ device }) => mediumIn(device, { volume: applied.seed }).volume)[0];
   return { disks, cdroms, seed: seed ?? null };
 }

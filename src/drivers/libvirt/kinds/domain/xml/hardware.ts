@@ -3,10 +3,10 @@ import { basename } from 'node:path';
 import { type Reference, referenceTo } from '../../../../../sdk/index.ts';
 import { KiB } from '../../../../../util/units.ts';
 import { attributeAt, type Element, element, find, findAll, textAt } from '../../../../../util/xml.ts';
-import { assign, drop, provide, put, putText, reach } from '../../../api/xml/edit.ts';
-import { followVolume } from '../../volume/find.ts';
+import { addIfMissing, assign, drop, findOrAdd, put, putText } from '../../shared/xml/edit.ts';
+import { resolveVolume } from '../../volume/find.ts';
 import type { DomainSpec } from '../schema.ts';
-import type { Draft, Reading } from './draft.ts';
+import type { Draft, Values } from './draft.ts';
 import { choices, hasCpuMode, isX86, platformIn } from './platform.ts';
 
 const BOOT_DEVICES = { disk: 'hd', cdrom: 'cdrom', network: 'network' } as const;
@@ -23,23 +23,23 @@ function writeSizing({ xml, spec, touched }: Draft): void {
     put(xml, 'currentMemory', element('currentMemory', { unit: 'KiB' }, spec.memory / KiB));
   }
   if (touched('vcpus') || touched('max_vcpus')) {
-    const vcpu = reach(xml, 'vcpu');
+    const vcpu = findOrAdd(xml, 'vcpu');
     vcpu.text = String(spec.max_vcpus ?? spec.vcpus);
     assign(vcpu, { current: spec.vcpus });
     put(xml, 'vcpus', undefined);
   }
 }
 
-/** Current distributions need more than QEMU's basic CPU offers. */
-function defaultCpuMode({ platform, abilities }: Draft): string | undefined {
+/** Picks the richest CPU available, because current distributions do not run on QEMU's default one. */
+function defaultCpuMode({ platform, domainCaps }: Draft): string | undefined {
   if (platform.accelerator === 'kvm') return 'host-passthrough';
-  return ['maximum', 'host-model'].find((mode) => hasCpuMode(abilities, mode));
+  return ['maximum', 'host-model'].find((mode) => hasCpuMode(domainCaps, mode));
 }
 
 function writeCpu(draft: Draft): void {
   const { xml, spec, touched } = draft;
   const { mode, model, sockets, cores = 1, threads = 1, features = {} } = spec.cpu ?? {};
-  const cpu = reach(xml, 'cpu');
+  const cpu = findOrAdd(xml, 'cpu');
   if (touched('cpu', 'mode') || touched('cpu', 'model') || touched('accelerator')) {
     cpu.attributes = {};
     assign(cpu, { mode: mode ?? (model === undefined ? defaultCpuMode(draft) : 'custom') });
@@ -60,7 +60,7 @@ function writeCpu(draft: Draft): void {
     put(cpu, 'topology', topology && element('topology', topology));
   drop(cpu, ({ name, attributes }) => name === 'feature' && touched('cpu', 'features', attributes.name ?? ''));
   for (const [name, policy] of Object.entries(features))
-    provide(cpu, element('feature', { policy, name }), named(name));
+    addIfMissing(cpu, element('feature', { policy, name }), named(name));
   if (cpu.children.length === 0 && cpu.attributes.mode === undefined) put(xml, 'cpu', undefined);
 }
 
@@ -72,36 +72,36 @@ function firmwareIn(xml: Element): 'bios' | 'uefi' {
 function writeFirmware({ xml, spec, platform, touched }: Draft): void {
   const uefi = (spec.firmware ?? (platform.arch === 'aarch64' ? 'uefi' : 'bios')) === 'uefi';
   if (!uefi || !touched('firmware') || firmwareIn(xml) === 'uefi') return;
-  const os = reach(xml, 'os');
+  const os = findOrAdd(xml, 'os');
   const secure = spec.secure_boot === true;
-  provide(reach(xml, 'features'), element('acpi'));
-  if (secure && isX86(platform)) put(reach(xml, 'features'), 'smm', element('smm', { state: 'on' }));
+  addIfMissing(findOrAdd(xml, 'features'), element('acpi'));
+  if (secure && isX86(platform)) put(findOrAdd(xml, 'features'), 'smm', element('smm', { state: 'on' }));
   if (spec.loader !== undefined) {
     put(os, 'loader', element('loader', { readonly: 'yes', type: 'pflash', secure: yesNo(secure) }, spec.loader));
     put(os, 'nvram', spec.nvram_template !== undefined && element('nvram', { template: spec.nvram_template }));
     return;
   }
-  // For x86, some distributions ship only a Secure Boot build, which without keys boots anything.
-  // For Arm, Debian 12 describes such a build and does not ship it.
-  const wishes = secure || !isX86(platform) ? ['enrolled-keys', 'secure-boot'] : ['enrolled-keys'];
+  // On x86, do not ask for a build without Secure Boot: some distributions have none, and without keys it boots
+  // anything. On Arm, do ask for one: Debian 12 lists a Secure Boot build that it does not ship.
+  const featureNames = secure || !isX86(platform) ? ['enrolled-keys', 'secure-boot'] : ['enrolled-keys'];
   assign(os, { firmware: 'efi' });
-  const features = wishes.map((name) => element('feature', { enabled: yesNo(secure), name }));
+  const features = featureNames.map((name) => element('feature', { enabled: yesNo(secure), name }));
   put(os, 'firmware', element('firmware', {}, features));
 }
 
 async function writeBoot({ host, xml, devices, spec, touched }: Draft): Promise<void> {
-  const os = reach(xml, 'os');
+  const os = findOrAdd(xml, 'os');
   if (touched('boot')) {
     put(
       os,
       'boot',
       (spec.boot ?? DEFAULT_BOOT).map((from) => element('boot', { dev: BOOT_DEVICES[from] })),
     );
-    // libvirt takes either this list or an order on each device.
+    // libvirt refuses this list together with a boot order on a device.
     for (const device of devices.children) put(device, 'boot', undefined);
   }
   const pathOf = async (file: Reference) =>
-    file.$to.startsWith('/') ? file.$to : (await followVolume(host, file, undefined)).path;
+    file.$to.startsWith('/') ? file.$to : (await resolveVolume(host, file, undefined)).path;
   for (const field of ['kernel', 'initrd'] as const) {
     const file = spec[field];
     if (touched(field)) putText(os, field, file && (await pathOf(file)));
@@ -109,17 +109,17 @@ async function writeBoot({ host, xml, devices, spec, touched }: Draft): Promise<
   if (touched('cmdline')) putText(os, 'cmdline', spec.cmdline);
 }
 
-function writeClock({ xml, spec, platform, abilities, touched }: Draft): void {
-  if (touched('clock')) reach(xml, 'clock').attributes = { offset: spec.clock ?? 'utc' };
+function writeClock({ xml, spec, platform, domainCaps, touched }: Draft): void {
+  if (touched('clock')) findOrAdd(xml, 'clock').attributes = { offset: spec.clock ?? 'utc' };
   if (!touched('hyperv') && !(spec.hyperv && touched('accelerator'))) return;
-  const offered = choices(abilities, 'features/hyperv', 'features') ?? ENLIGHTENMENTS;
+  const offered = choices(domainCaps, 'features/hyperv', 'features') ?? ENLIGHTENMENTS;
   const usable = ENLIGHTENMENTS.filter((name) => offered.includes(name));
   const enlightenments = (platform.accelerator === 'kvm' ? usable : ENLIGHTENMENTS.slice(0, 3)).map((name) =>
     element(name, { state: 'on', retries: name === 'spinlocks' ? 8191 : undefined }),
   );
-  put(reach(xml, 'features'), 'hyperv', spec.hyperv && element('hyperv', {}, enlightenments));
+  put(findOrAdd(xml, 'features'), 'hyperv', spec.hyperv && element('hyperv', {}, enlightenments));
   const timer = element('timer', { name: 'hypervclock', present: 'yes' });
-  put(reach(xml, 'clock'), 'timer', spec.hyperv && timer, named('hypervclock'));
+  put(findOrAdd(xml, 'clock'), 'timer', spec.hyperv && timer, named('hypervclock'));
 }
 
 export async function writeMachine(draft: Draft): Promise<void> {
@@ -144,7 +144,7 @@ function cpuIn(xml: Element): DomainSpec['cpu'] {
   } as DomainSpec['cpu'];
 }
 
-export function machineIn(xml: Element, applied: Partial<DomainSpec>): Reading {
+export function machineIn(xml: Element, applied: Partial<DomainSpec>): Values {
   const most = { memory: Number(textAt(xml, 'memory')) * KiB, vcpus: Number(textAt(xml, 'vcpu')) };
   const memory = Number(textAt(xml, 'currentMemory')) * KiB || most.memory;
   const vcpus = Number(attributeAt(xml, 'vcpu', 'current') ?? most.vcpus);
@@ -171,7 +171,7 @@ export function machineIn(xml: Element, applied: Partial<DomainSpec>): Reading {
     cmdline: textAt(xml, 'os/cmdline') ?? null,
     hyperv: find(xml, 'features/hyperv') !== undefined,
     clock: attributeAt(xml, 'clock', 'offset') as DomainSpec['clock'],
-    // Last, since in Node 20 each field after a leading spread costs a new hidden class.
-    ...(platformIn(xml) as Reading),
+    // For speed, the spread comes last: in Node 20, each field after a leading spread costs a new hidden class.
+    ...(platformIn(xml) as Values),
   };
 }

@@ -1,11 +1,11 @@
-/** Which devices are ours. A device's identity lives in its user alias, which libvirt keeps. */
+/** Tells which devices vmctl manages. Each has its role and name in its user alias, which libvirt keeps. */
 import { basename } from 'node:path';
 import { nameOf } from '../../../../../sdk/index.ts';
 import { attributeAt, type Element, element, findAll } from '../../../../../util/xml.ts';
-import { put } from '../../../api/xml/edit.ts';
+import { put } from '../../shared/xml/edit.ts';
 import type { Disk, DomainSpec, Interface } from '../schema.ts';
 
-/** An owned disk, another disk, a CD-ROM drive, first-boot data, an interface, a share, a device of the host. */
+/** In order: owned disk, other disk, CD-ROM drive, first-boot data, interface, share, passed-through device. */
 export type Role = 'own' | 'vol' | 'cd' | 'seed' | 'nic' | 'fs' | 'host';
 
 export interface Identity {
@@ -14,7 +14,7 @@ export interface Identity {
 }
 
 export function label(device: Element, { role, name }: Identity): Element {
-  // An alias takes few characters.
+  // An alias allows only letters, digits, "-" and "_", so escape the rest.
   const escaped = name.replace(/[^A-Za-z0-9-]/gu, (character) =>
     Buffer.from(character).toString('hex').replace(/../g, '_$&'),
   );
@@ -30,7 +30,7 @@ export function identityOf(device: Element): Identity | undefined {
   return name === undefined ? undefined : { role: role as Role, name };
 }
 
-export function ours(xml: Element, tag: string, ...roles: Role[]): (Identity & { device: Element })[] {
+export function managed(xml: Element, tag: string, ...roles: Role[]): (Identity & { device: Element })[] {
   return findAll(xml, `devices/${tag}`).flatMap((device) => {
     const identity = identityOf(device);
     return identity && roles.includes(identity.role) ? [{ ...identity, device }] : [];
@@ -62,7 +62,7 @@ export function isDrive(kind: 'disk' | 'cdrom') {
   return (device: Element) => (device.attributes.device ?? 'disk') === kind;
 }
 
-/** Whether `source` is the file that a disk or CD-ROM of the spec means. */
+/** Whether `source` is the file that this disk or CD-ROM of the spec refers to. */
 export function isSourceOf({ volume, path }: Pick<Disk, 'volume' | 'path'>, source: string): boolean {
   if (!volume) return source === path;
   const byName = !source.startsWith('/') || !String(volume.$to).startsWith('/');
@@ -74,10 +74,10 @@ function isInterfaceOf({ mac, network, bridge, macvtap }: Interface, device: Ele
 }
 
 /** Labels the unlabelled devices that a spec describes, as in a domain that was made by hand. */
-export function recognise(xml: Element, spec: Partial<DomainSpec>): void {
+export function labelDevices(xml: Element, spec: Partial<DomainSpec>): void {
   const claim = (tag: string, identity: Identity, fits: (device: Element) => boolean) => {
     const roles: Role[] = identity.role === 'own' || identity.role === 'vol' ? ['own', 'vol'] : [identity.role];
-    if (ours(xml, tag, ...roles).some(({ name }) => name === identity.name)) return;
+    if (managed(xml, tag, ...roles).some(({ name }) => name === identity.name)) return;
     const device = findAll(xml, `devices/${tag}`).find((candidate) => !identityOf(candidate) && fits(candidate));
     if (device) label(device, identity);
   };

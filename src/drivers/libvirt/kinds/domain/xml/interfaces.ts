@@ -2,12 +2,12 @@ import { createHash } from 'node:crypto';
 import { nameOf, referenceTo } from '../../../../../sdk/index.ts';
 import { isUuid } from '../../../../../util/uuid.ts';
 import { attributeAt, type Element, element, find, textAt } from '../../../../../util/xml.ts';
-import { follow } from '../../../api/objects.ts';
 import { networks } from '../../../api/rpc/procedures.ts';
-import { assign, drop, put } from '../../../api/xml/edit.ts';
+import { resolveObject } from '../../shared/lookup.ts';
+import { assign, drop, put } from '../../shared/xml/edit.ts';
 import type { DomainSpec, Interface } from '../schema.ts';
 import type { Draft } from './draft.ts';
-import { label, macOf, ours } from './identity.ts';
+import { label, macOf, managed } from './identity.ts';
 
 function macFrom(seed: string): string {
   return `52:54${createHash('sha256').update(seed).digest('hex').slice(0, 8).replace(/../g, ':$&')}`;
@@ -18,7 +18,9 @@ export function macForReservation(network: string, ip: string): string {
   return macFrom(`${network} ${ip}`);
 }
 
-/** Tied to the root disk, so that a machine defined again on its surviving disks finds its old addresses. */
+/**
+ * Without a fixed `ip`, the MAC derives from the first owned disk, so a domain that is defined again keeps its leases.
+ */
 function newMac({ spec, xml }: Draft, { name, network, ip }: Interface): string {
   if (network && ip) return macForReservation(nameOf(network), ip);
   return macFrom(`${spec.disks.find(({ owned }) => owned)?.volume?.incarnation ?? textAt(xml, 'uuid')} ${name}`);
@@ -28,18 +30,21 @@ async function linkFor({ host }: Draft, nic: Interface): Promise<[type: string, 
   if (nic.bridge) return ['bridge', element('source', { bridge: nic.bridge })];
   if (nic.macvtap) return ['direct', element('source', { dev: nic.macvtap, mode: nic.macvtap_mode ?? 'bridge' })];
   if (!nic.network) return ['user'];
-  return ['network', element('source', { network: (await follow(host, networks, 'network', nic.network)).name })];
+  return [
+    'network',
+    element('source', { network: (await resolveObject(host, networks, 'network', nic.network)).name }),
+  ];
 }
 
 export async function writeInterfaces(draft: Draft): Promise<void> {
   const { xml, devices, spec } = draft;
-  const existing = ours(xml, 'interface', 'nic');
+  const existing = managed(xml, 'interface', 'nic');
   const dropped = existing.filter(
     ({ name }) => draft.touched('interfaces', name) && !spec.interfaces.some((nic) => nic.name === name),
   );
   for (const nic of spec.interfaces) {
     const kept = existing.find(({ name }) => name === nic.name)?.device;
-    // An unnamed interface that moves to another network is a new one by name, but keeps its MAC and its slot.
+    // An unnamed interface is named for its network, so a move renames it. Reuse its element to keep the MAC and slot.
     const device = kept ?? dropped.shift()?.device ?? element('interface');
     if (!devices.children.includes(device)) devices.children.push(device);
     const touched = (...keys: string[]) => !kept || keys.some((key) => draft.touched('interfaces', nic.name, key));
@@ -57,12 +62,12 @@ export async function writeInterfaces(draft: Draft): Promise<void> {
 }
 
 export function interfacesIn(xml: Element, applied: Partial<DomainSpec> = {}): Interface[] {
-  return ours(xml, 'interface', 'nic').map(({ name, device }) => {
+  return managed(xml, 'interface', 'nic').map(({ name, device }) => {
     const { network, bridge, dev, mode } = find(device, 'source')?.attributes ?? {};
     const written = applied.interfaces?.find((nic) => nic.name === name)?.network;
     return {
       name,
-      // The definition names a network that the manifest may give by its UUID.
+      // The definition has the network's name. Keep the manifest's reference if that is a UUID.
       network: network === undefined ? undefined : written && isUuid(nameOf(written)) ? written : referenceTo(network),
       bridge: network === undefined ? bridge : undefined,
       macvtap: dev,

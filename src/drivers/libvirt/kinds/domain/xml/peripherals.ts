@@ -1,9 +1,9 @@
 /** The devices that are neither drives nor interfaces. */
 import { attributeAt, type Element, element, find, findAll } from '../../../../../util/xml.ts';
-import { assign, drop, provide, put, reach } from '../../../api/xml/edit.ts';
+import { addIfMissing, assign, drop, findOrAdd, put } from '../../shared/xml/edit.ts';
 import type { DomainSpec } from '../schema.ts';
-import type { Draft, Reading } from './draft.ts';
-import { hostDeviceOf, identityOf, label, ours } from './identity.ts';
+import type { Draft, Values } from './draft.ts';
+import { hostDeviceOf, identityOf, label, managed } from './identity.ts';
 import { chipsetOf, choices, isX86 } from './platform.ts';
 
 export const LOOPBACK = '127.0.0.1';
@@ -14,7 +14,7 @@ const isAgent = (channel: Element) => attributeAt(channel, 'target', 'name') ===
 const isVirtioConsole = (device: Element) => attributeAt(device, 'target', 'type') === 'virtio';
 
 function toggle(devices: Element, on: boolean | undefined, device: Element, among?: (child: Element) => boolean): void {
-  if (on) provide(devices, device, among);
+  if (on) addIfMissing(devices, device, among);
   else put(devices, device.name, undefined, among);
 }
 
@@ -31,8 +31,8 @@ function writeConsoles({ devices, spec, touched }: Draft): void {
     put(serial, 'log', serial_log !== undefined && element('log', { file: serial_log, append: 'on' }));
 }
 
-function writeScreen({ devices, spec, platform, abilities, touched }: Draft): void {
-  const hasVnc = choices(abilities, 'devices/graphics', 'type')?.includes('vnc') ?? true;
+function writeScreen({ devices, spec, platform, domainCaps, touched }: Draft): void {
+  const hasVnc = choices(domainCaps, 'devices/graphics', 'type')?.includes('vnc') ?? true;
   const { type = hasVnc ? 'vnc' : 'none', listen = LOOPBACK, port } = spec.graphics ?? {};
   if (touched('graphics')) {
     const screen = findAll(devices, 'graphics').find(ofType(type)) ?? element('graphics', { type });
@@ -45,9 +45,10 @@ function writeScreen({ devices, spec, platform, abilities, touched }: Draft): vo
     else put(devices, 'audio', undefined, ofType('none'));
   }
   // Some boot loaders reset a machine that has no graphics card, so one is there even without a screen.
-  const usual = isX86(platform) ? 'vga' : 'virtio';
+  const byDefault = isX86(platform) ? 'vga' : 'virtio';
   const model =
-    spec.video ?? ((choices(abilities, 'devices/video', 'modelType') ?? [usual]).includes(usual) ? usual : 'none');
+    spec.video ??
+    ((choices(domainCaps, 'devices/video', 'modelType') ?? [byDefault]).includes(byDefault) ? byDefault : 'none');
   if (touched('video') && attributeAt(devices, 'video/model', 'type') !== model)
     put(devices, 'video', element('video', {}, element('model', { type: model })));
   if (touched('usb_redirection')) {
@@ -71,8 +72,8 @@ function writeTpm({ devices, spec: { tpm }, touched }: Draft): void {
   if (!touched('tpm')) return;
   toggle(devices, tpm !== undefined, element('tpm'));
   if (!tpm) return;
-  if (touched('tpm', 'model')) assign(reach(devices, 'tpm'), { model: tpm.model });
-  assign(reach(devices, 'tpm/backend'), { type: 'emulator', version: (tpm.version ?? 2).toFixed(1) });
+  if (touched('tpm', 'model')) assign(findOrAdd(devices, 'tpm'), { model: tpm.model });
+  assign(findOrAdd(devices, 'tpm/backend'), { type: 'emulator', version: (tpm.version ?? 2).toFixed(1) });
 }
 
 function writeShares({ xml, devices, spec: { shares = [] }, touched }: Draft): void {
@@ -91,8 +92,8 @@ function writeShares({ xml, devices, spec: { shares = [] }, touched }: Draft): v
   }
   if (!shares.some(({ driver }) => driver === 'virtiofs')) return;
   // virtiofsd maps the guest's memory.
-  provide(reach(xml, 'memoryBacking'), element('source', { type: 'memfd' }));
-  assign(reach(xml, 'memoryBacking/access'), { mode: 'shared' });
+  addIfMissing(findOrAdd(xml, 'memoryBacking'), element('source', { type: 'memfd' }));
+  assign(findOrAdd(xml, 'memoryBacking/access'), { mode: 'shared' });
 }
 
 function writeHostDevices({ devices, spec, touched }: Draft): void {
@@ -108,7 +109,7 @@ function writeHostDevices({ devices, spec, touched }: Draft): void {
           ? [element('address', { domain: a, bus: b, slot, function: last })]
           : [element('vendor', { id: a }), element('product', { id: b })];
       const device = element('hostdev', { mode: 'subsystem', type, managed: 'yes' }, element('source', {}, source));
-      provide(devices, label(device, { role: 'host', name }), (other) => hostDeviceOf(other) === name);
+      addIfMissing(devices, label(device, { role: 'host', name }), (other) => hostDeviceOf(other) === name);
     }
   }
 }
@@ -118,13 +119,13 @@ export function writePeripherals(draft: Draft): void {
     write(draft);
 }
 
-export function peripheralsIn(xml: Element): Reading {
+export function peripheralsIn(xml: Element): Values {
   const devices = find(xml, 'devices');
   const has = (tag: string, among: (device: Element) => boolean = () => true) => findAll(devices, tag).some(among);
   const screen = find(devices, 'graphics')?.attributes;
   const tpm = find(devices, 'tpm');
   const passed = (type: string) =>
-    ours(xml, 'hostdev', 'host').flatMap(({ device }) => (ofType(type)(device) ? [hostDeviceOf(device)] : []));
+    managed(xml, 'hostdev', 'host').flatMap(({ device }) => (ofType(type)(device) ? [hostDeviceOf(device)] : []));
   return {
     consoles: [
       ...(has('serial') ? ['serial' as const] : []),
@@ -148,7 +149,7 @@ export function peripheralsIn(xml: Element): Reading {
           model: tpm.attributes.model,
         } as DomainSpec['tpm'])
       : null,
-    shares: ours(xml, 'filesystem', 'fs').map(({ name, device }) => ({
+    shares: managed(xml, 'filesystem', 'fs').map(({ name, device }) => ({
       tag: name,
       path: attributeAt(device, 'source', 'dir') ?? '',
       driver: attributeAt(device, 'driver', 'type') === 'virtiofs' ? 'virtiofs' : '9p',

@@ -1,11 +1,11 @@
-/** The architecture, machine type and accelerator of a domain, and what the host can give such a domain. */
+/** The architecture, machine type and accelerator of a domain, and the host's capabilities for them. */
 import { UserError } from '../../../../../util/errors.ts';
 import { suggest } from '../../../../../util/suggest.ts';
 import { attributeAt, type Element, findAll, textAt } from '../../../../../util/xml.ts';
 import type { LibvirtClient } from '../../../api/client.ts';
-import type { Host } from '../../../api/objects.ts';
 import { CODE, hasCode } from '../../../api/rpc/errors.ts';
 import { connection } from '../../../api/rpc/procedures.ts';
+import type { Host } from '../../shared/lookup.ts';
 import type { DomainSpec } from '../schema.ts';
 
 export interface Platform {
@@ -47,10 +47,13 @@ export function platformIn(xml: Element): Platform {
   };
 }
 
-export async function choosePlatform(host: Host, wish: Partial<Pick<DomainSpec, keyof Platform>>): Promise<Platform> {
+export async function choosePlatform(
+  host: Host,
+  requested: Partial<Pick<DomainSpec, keyof Platform>>,
+): Promise<Platform> {
   const capabilities = await host.client.capabilities();
   const guests = findAll(capabilities, 'guest/arch');
-  const arch = wish.arch ?? textAt(capabilities, 'host/cpu/arch') ?? '';
+  const arch = requested.arch ?? textAt(capabilities, 'host/cpu/arch') ?? '';
   const offered = guests.filter(({ attributes }) => attributes.name === arch);
   if (offered.length === 0) {
     const others = [...new Set(guests.map(({ attributes }) => attributes.name))].join(', ');
@@ -59,22 +62,28 @@ export async function choosePlatform(host: Host, wish: Partial<Pick<DomainSpec, 
   }
   const types = offered.flatMap((guest) => findAll(guest, 'domain'));
   const has = (type: string) => types.some(({ attributes }) => attributes.type === type);
-  const accelerator = wish.accelerator ?? ['kvm', 'qemu'].find(has) ?? types[0]?.attributes.type ?? 'qemu';
+  const accelerator = requested.accelerator ?? ['kvm', 'qemu'].find(has) ?? types[0]?.attributes.type ?? 'qemu';
   if (!has(accelerator)) {
     const remedy = 'Turn on virtualisation in its firmware and load the kvm module, or remove accelerator.';
     throw new Unavailable('accelerator', `the host has no ${accelerator} for ${arch} guests`, remedy);
   }
   const machines = [...offered, ...types].flatMap((holder) => findAll(holder, 'machine')).map(({ text }) => text);
-  if (wish.machine !== undefined && !machines.includes(wish.machine))
-    throw new Unavailable('machine', `the host has no machine type "${wish.machine}"`, suggest(wish.machine, machines));
-  return { arch, accelerator, machine: wish.machine ?? ['q35', 'virt'].find((name) => machines.includes(name)) };
+  if (requested.machine !== undefined && !machines.includes(requested.machine))
+    throw new Unavailable(
+      'machine',
+      `the host has no machine type "${requested.machine}"`,
+      suggest(requested.machine, machines),
+    );
+  return { arch, accelerator, machine: requested.machine ?? ['q35', 'virt'].find((name) => machines.includes(name)) };
 }
 
-const answers = new WeakMap<LibvirtClient, Map<string, Promise<Element | undefined>>>();
+const capsByClient = new WeakMap<LibvirtClient, Map<string, Promise<Element | undefined>>>();
 
-/** Undefined from a driver that does not say. */
-export function abilitiesOf({ client }: Host, { arch, machine, accelerator }: Platform): Promise<Element | undefined> {
-  const cache = answers.get(client) ?? new Map<string, Promise<Element | undefined>>();
+/**
+ * Returns libvirt's domain capabilities, cached for the connection. Undefined if the hypervisor does not report them.
+ */
+export function domainCapsOf({ client }: Host, { arch, machine, accelerator }: Platform): Promise<Element | undefined> {
+  const cache = capsByClient.get(client) ?? new Map<string, Promise<Element | undefined>>();
   const key = `${arch} ${machine} ${accelerator}`;
   const query = { emulator: undefined, arch, machine, type: accelerator, flags: 0 };
   const answer =
@@ -84,19 +93,19 @@ export function abilitiesOf({ client }: Host, { arch, machine, accelerator }: Pl
       cache.delete(key);
       throw error;
     });
-  answers.set(client, cache.set(key, answer));
+  capsByClient.set(client, cache.set(key, answer));
   return answer;
 }
 
 /** The values that the host allows for one setting. Undefined if it does not say. */
-export function choices(abilities: Element | undefined, path: string, name: string): string[] | undefined {
-  const list = findAll(abilities, `${path}/enum`).find(({ attributes }) => attributes.name === name);
+export function choices(domainCaps: Element | undefined, path: string, name: string): string[] | undefined {
+  const list = findAll(domainCaps, `${path}/enum`).find(({ attributes }) => attributes.name === name);
   if (list) return findAll(list, 'value').map(({ text }) => text);
-  return attributeAt(abilities, path, 'supported') === 'no' ? [] : undefined;
+  return attributeAt(domainCaps, path, 'supported') === 'no' ? [] : undefined;
 }
 
-export function hasCpuMode(abilities: Element | undefined, mode: string): boolean {
-  return findAll(abilities, 'cpu/mode').some(
+export function hasCpuMode(domainCaps: Element | undefined, mode: string): boolean {
+  return findAll(domainCaps, 'cpu/mode').some(
     ({ attributes }) => attributes.name === mode && attributes.supported === 'yes',
   );
 }

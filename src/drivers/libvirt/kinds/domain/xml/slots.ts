@@ -1,6 +1,6 @@
 /** On PCI Express, a device can only be plugged into a running machine where a port was left free for it. */
 import { attributeAt, type Element, element, find, findAll } from '../../../../../util/xml.ts';
-import { drop, provide } from '../../../api/xml/edit.ts';
+import { addIfMissing, drop } from '../../shared/xml/edit.ts';
 import { hasPciExpress, platformIn } from './platform.ts';
 
 const SPARE_PORTS = 4;
@@ -32,13 +32,13 @@ export function freeSlots(xml: Element): number {
 export function leaveSpareSlots(xml: Element, devices: Element): void {
   if (!hasPciExpress(platformIn(xml))) return;
   const implied = devices.children.some(isModel('pcie-root')) ? 0 : IMPLIED_DEVICES;
-  provide(devices, element('controller', { type: 'pci', index: 0, model: 'pcie-root' }), isModel('pcie-root'));
+  addIfMissing(devices, element('controller', { type: 'pci', index: 0, model: 'pcie-root' }), isModel('pcie-root'));
   for (let free = freeSlots(xml) - implied; free < SPARE_PORTS; free++)
     devices.children.push(element('controller', { type: 'pci', model: 'pcie-root-port' }));
 }
 
-/** Another chipset has other buses, so libvirt must lay the devices out afresh. */
-export function forgetLayout(devices: Element): void {
+/** Removes controllers and bus addresses, so that libvirt assigns new ones for another chipset. */
+export function resetLayout(devices: Element): void {
   drop(devices, ({ name, attributes }) => name === 'controller' && /^(pci|usb|ide|sata)$/.test(attributes.type ?? ''));
   drop(devices, ({ name, attributes }) => name === 'watchdog' && attributes.model === 'itco');
   for (const device of devices.children)

@@ -4,7 +4,7 @@ interface Closable {
 }
 
 /** A connection that is opened on first use, and again after it was lost. */
-export class Reopening<T extends Closable> {
+export class Reconnecting<T extends Closable> {
   private current?: Promise<T>;
 
   constructor(private readonly open: () => Promise<T>) {}

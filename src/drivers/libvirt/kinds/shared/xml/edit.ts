@@ -1,8 +1,8 @@
-/** Small edits to a definition, which leave all else in it as it is. */
-import type { Path } from '../../../../util/json.ts';
-import { type Element, element, find, findAll } from '../../../../util/xml.ts';
+/** Small edits to an XML definition, which leave the rest of it unchanged. */
+import type { Path } from '../../../../../util/json.ts';
+import { type Element, element, find, findAll } from '../../../../../util/xml.ts';
 
-/** Whether the manifest changes anything at, above or below a path. What it does not touch is not rewritten. */
+/** Whether the plan changes the field at this path, or one above or below it. Other fields are not rewritten. */
 export type Touched = (...path: Path) => boolean;
 
 export const EVERYTHING: Touched = () => true;
@@ -11,8 +11,8 @@ export function touchedBy(changes: readonly { readonly path: Path }[]): Touched 
   return (...asked) => changes.some(({ path }) => path.every((key, at) => at >= asked.length || key === asked[at]));
 }
 
-/** The element at a slash-separated path, made if it is missing. */
-export function reach(parent: Element, path: string): Element {
+/** Returns the element at a slash-separated path, and adds it if it is missing. */
+export function findOrAdd(parent: Element, path: string): Element {
   return path.split('/').reduce((holder, name) => {
     const child = find(holder, name) ?? element(name);
     if (!holder.children.includes(child)) holder.children.push(child);
@@ -20,7 +20,7 @@ export function reach(parent: Element, path: string): Element {
   }, parent);
 }
 
-/** Undefined removes an attribute. */
+/** Sets attributes. An undefined value removes one. */
 export function assign(target: Element, attributes: Readonly<Record<string, string | number | undefined>>): void {
   for (const [name, value] of Object.entries(attributes)) {
     if (value === undefined) delete target.attributes[name];
@@ -32,7 +32,7 @@ export function drop(parent: Element | undefined, unwanted: (child: Element) => 
   if (parent) parent.children = parent.children.filter((child) => !unwanted(child));
 }
 
-/** Makes `wanted` the only children called `name` that `among` picks, in the place of the first. */
+/** Replaces the children called `name` that match `among` with `wanted`, at the position of the first. */
 export function put(
   parent: Element,
   name: string,
@@ -49,7 +49,7 @@ export function putText(parent: Element, name: string, text: string | undefined)
   put(parent, name, text !== undefined && element(name, {}, text));
 }
 
-/** Adds `wanted` unless `among` picks a child of its name, which then keeps its settings and its address. */
-export function provide(parent: Element, wanted: Element, among: (child: Element) => boolean = () => true): void {
+/** Adds `wanted`, unless a child with its tag matches `among`. That child keeps its settings and its address. */
+export function addIfMissing(parent: Element, wanted: Element, among: (child: Element) => boolean = () => true): void {
   if (!findAll(parent, wanted.name).some(among)) parent.children.push(wanted);
 }

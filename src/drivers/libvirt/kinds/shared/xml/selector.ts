@@ -1,5 +1,5 @@
 /** The part of XPath that patches use: child steps, each with any number of tests. */
-import { type Element, element, findAll } from '../../../../util/xml.ts';
+import { type Element, element, findAll } from '../../../../../util/xml.ts';
 
 type Test =
   { readonly position: number } | { readonly below: string; readonly attribute?: string; readonly value: string };
@@ -45,7 +45,10 @@ export interface Match {
   readonly found: Element;
 }
 
-/** `onMake` allows missing elements to be made, where a step has no test, and hears how many steps deep each is. */
+/**
+ * Returns the matching elements. With `onMake`, a missing element is created if its step has no test, and `onMake` is
+ * called with its depth.
+ */
 export function select(root: Element, selector: string, onMake?: (depth: number) => void): Match[] {
   let matches: Match[] = [{ parent: undefined, found: root }];
   for (const [depth, { name, tests }] of stepsOf(selector).entries()) {

@@ -1,5 +1,5 @@
+/** Field types that several kinds use. */
 import { textLike } from '../../../../sdk/index.ts';
-import { parseAddress, type Subnet } from '../../../../util/cidr.ts';
 
 export const macAddress = textLike(
   /^[\da-f][02468ace](:[\da-f]{2}){5}$/i,
@@ -10,7 +10,6 @@ export const dnsName = textLike(/^[a-z\d_]([\w.-]*[a-z\d])?$/i, 'Use letters, di
 
 export const linkName = textLike(/^[^\s/:]{1,15}$/, 'Write the name of a network device, of at most 15 characters.');
 
-export function holds(subnet: Subnet, text: string): boolean {
-  const address = parseAddress(text);
-  return address?.family === subnet.family && subnet.first <= address.value && address.value <= subnet.last;
-}
+export const objectName = textLike(/^[^/\p{Cc}]+$/u, 'A name cannot be empty, or hold a slash or a control character.');
+
+export const hostPath = textLike(/^\/[^\p{Cc}]*$/u, 'Write an absolute path on the host.');

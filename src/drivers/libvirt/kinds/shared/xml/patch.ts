@@ -1,10 +1,10 @@
-/** `xml_patch`. Each edit leaves in the mark what it replaced, so that it can be taken back when it is dropped. */
+/** `xml_patch`. Each edit stores what it replaced in the mark, so that it can be undone once the manifest drops it. */
 import { createHash } from 'node:crypto';
 import { XMLValidator } from 'fast-xml-parser';
 import * as z from 'zod';
-import { type ExpandTools, known, type Maybe, textLike } from '../../../../sdk/index.ts';
-import { UserError } from '../../../../util/errors.ts';
-import { type Element, element, findAll, parseXml, serialise } from '../../../../util/xml.ts';
+import { type ExpandTools, known, type Maybe, textLike } from '../../../../../sdk/index.ts';
+import { UserError } from '../../../../../util/errors.ts';
+import { type Element, element, findAll, parseXml, serialise } from '../../../../../util/xml.ts';
 import { assign, drop } from './edit.ts';
 import { headOf, isSelector, select, XML_NAME } from './selector.ts';
 
@@ -64,7 +64,7 @@ export function checkPatch(patch: Maybe<Edit[]> | undefined, { refuse }: ExpandT
 
 const undoSchema = z.object({
   path: z.string(),
-  /** How many steps of the path lead to the first element that the edit made. */
+  /** The depth in the path of the first element that the edit had to create. */
   made: z.number().optional(),
   former: z.array(z.object({ attributes: z.record(z.string(), z.string().nullable()), text: z.string().optional() })),
   added: z.string().optional(),
@@ -73,7 +73,7 @@ const undoSchema = z.object({
 
 type Undo = z.output<typeof undoSchema>;
 
-/** libvirt fills in defaults and addresses, so an added element is known by what it still contains. */
+/** Whether `whole` has all that `part` has. An added element is found this way, since libvirt adds defaults to it. */
 function contains(whole: Element, part: Element): boolean {
   return (
     whole.name === part.name &&
@@ -85,7 +85,7 @@ function contains(whole: Element, part: Element): boolean {
   );
 }
 
-function carryOut(root: Element, edit: Edit, isNew: boolean): Undo {
+function applyEdit(root: Element, edit: Edit, isNew: boolean): Undo {
   const undo: Undo = { path: edit.path, former: [] };
   const made = (depth: number) => {
     undo.made ??= depth;
@@ -109,7 +109,7 @@ function carryOut(root: Element, edit: Edit, isNew: boolean): Undo {
   return { ...undo, added: edit.add };
 }
 
-function takeBack(root: Element, undo: Undo, notice: (message: string) => void): void {
+function undoEdit(root: Element, undo: Undo, notice: (message: string) => void): void {
   if (undo.removed !== undefined) {
     let holder = '.';
     for (let depth = 1; headOf(undo.path, depth) !== undo.path; depth++) holder = headOf(undo.path, depth);
@@ -147,7 +147,7 @@ function undoIn({ text }: Element): Undo | undefined {
   }
 }
 
-/** Takes back the edits that have left `patch`, lets `write` do its work, then carries out the patch. */
+/** Undoes the edits that are no longer in `patch`, calls `write`, and then applies the patch. */
 export async function withPatch(
   root: Element,
   mark: Element,
@@ -159,15 +159,15 @@ export async function withPatch(
   for (const record of findAll(mark, RECORD).reverse()) {
     if (wanted.has(record.attributes.key ?? '')) continue;
     const undo = undoIn(record);
-    if (undo) takeBack(root, undo, notice);
+    if (undo) undoEdit(root, undo, notice);
     drop(mark, (child) => child === record);
   }
   await write();
   const recorded = new Set(findAll(mark, RECORD).map(({ attributes }) => attributes.key));
   for (const [key, edit] of wanted) {
-    // Removing "the second one" again would take the third.
+    // A removal by position runs only once: repeating it would remove the next element.
     if (recorded.has(key) && edit.remove && /\[\d+\]/.test(edit.path)) continue;
-    const undo = carryOut(root, edit, !recorded.has(key));
+    const undo = applyEdit(root, edit, !recorded.has(key));
     if (!recorded.has(key)) mark.children.push(element(RECORD, { key }, JSON.stringify(undo)));
   }
 }

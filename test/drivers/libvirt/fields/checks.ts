@@ -18,7 +18,7 @@ export const prints =
     return text;
   };
 
-/** The XML that `command` prints has these, and passes libvirt's own schema. */
+/** Checks that the XML which `command` prints matches these patterns, and passes libvirt's own schema. */
 export const defines =
   (command: string) =>
   (...patterns: RegExp[]): Witness =>

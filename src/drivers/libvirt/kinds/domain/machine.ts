@@ -1,0 +1,51 @@
+/** The primitives of a domain that `toolkit/machine` builds on. */
+
+import { open } from 'node:fs/promises';
+import type { Machine } from '../../../../sdk/index.ts';
+import type { JsonObject } from '../../../../util/json.ts';
+import { domains } from '../../api/rpc/procedures.ts';
+import type { Host } from '../shared/lookup.ts';
+import { agentAnswers, declaredAddresses, sourcesFor } from './addresses.ts';
+import type { TrackedDomain } from './contexts.ts';
+import { powerOf } from './power.ts';
+import { withMacs } from './reservations.ts';
+import { readDefinition } from './xml/definition.ts';
+import { labelDevices } from './xml/identity.ts';
+import { interfacesIn } from './xml/interfaces.ts';
+
+const LOG_TAIL_BYTES = 16_384;
+
+/** libvirt cannot fetch a file, so the log is found only if vmctl runs on the hypervisor itself. */
+async function tailOfLog(path: string): Promise<string> {
+  const file = await open(path);
+  try {
+    const position = Math.max(0, (await file.stat()).size - LOG_TAIL_BYTES);
+    const { buffer, bytesRead } = await file.read({ buffer: Buffer.alloc(LOG_TAIL_BYTES), position });
+    return buffer.toString('utf8', 0, bytesRead);
+  } finally {
+    await file.close();
+  }
+}
+
+export async function openMachine(host: Host, object: TrackedDomain & { id: string }): Promise<Machine> {
+  const { client } = host;
+  const { spec } = object;
+  const domain = await client.call(domains.byUuid, object.id);
+  const xml = await readDefinition(host, domain);
+  labelDevices(xml, spec);
+  const interfaces = withMacs(spec, interfacesIn(xml));
+  const log = client.tunnel ? undefined : spec.serial_log;
+  return {
+    power: powerOf(host, domain),
+    interfaces,
+    sources: [...sourcesFor(host, domain, interfaces, spec.agent !== false), ...declaredAddresses(object, interfaces)],
+    agent: () => agentAnswers(host, domain),
+    tunnel: client.tunnel,
+    consoleLog: log === undefined ? undefined : () => tailOfLog(log),
+  };
+}
+
+/** If the hypervisor is reached by SSH, returns it as the jump host for its guests. */
+export function jumpHostOf({ uri }: JsonObject): string | undefined {
+  return /^\w+\+(?:lib)?ssh2?:\/\/([^/?]+)/.exec(String(uri))?.[1];
+}

@@ -1,0 +1,45 @@
+/** The calls on a pool that its own kind and the volume kinds share. */
+import type { LockRequest } from '../../../../sdk/index.ts';
+import { retry } from '../../../../util/wait.ts';
+import type { Element } from '../../../../util/xml.ts';
+import { ensure, LibvirtError } from '../../api/rpc/errors.ts';
+import { type PoolHandle, pools } from '../../api/rpc/procedures.ts';
+import type { Host } from '../shared/lookup.ts';
+
+/**
+ * Work on volumes takes this lock shared. A refresh, start or stop takes it exclusively, since it fails beside such
+ * work.
+ */
+export function poolLock({ uuid }: PoolHandle, mode: LockRequest['mode']): LockRequest[] {
+  return [{ name: `libvirt pool ${uuid}`, mode }];
+}
+
+/** Retries while the pool is busy. Our locks do not cover the jobs of other users or other machines. */
+export function whenNotBusy<T>({ signal }: Host, call: () => Promise<T>): Promise<T> {
+  return retry(
+    call,
+    (error) => error instanceof LibvirtError && /asynchronous jobs|still (in use|being allocated)/.test(error.message),
+    { signal },
+  );
+}
+
+export function readPool(host: Host, pool: PoolHandle): Promise<Element> {
+  return host.once(`pool ${pool.uuid}`, () => host.client.xml(pools.xml, { pool, flags: 0 }));
+}
+
+export async function isLogical(host: Host, pool: PoolHandle): Promise<boolean> {
+  return (await readPool(host, pool)).attributes.type === 'logical';
+}
+
+export async function isActive({ client }: Host, handle: PoolHandle): Promise<boolean> {
+  return (await client.call(pools.isActive, handle)) === 1;
+}
+
+export function startPool(host: Host, handle: PoolHandle): Promise<void> {
+  return ensure(host.client.call(pools.start, { pool: handle, flags: 0 }), () => isActive(host, handle));
+}
+
+export function stop(host: Host, handle: PoolHandle): Promise<void> {
+  const stopping = whenNotBusy(host, () => host.client.call(pools.stop, handle));
+  return ensure(stopping, async () => !(await isActive(host, handle)));
+}
