@@ -37,7 +37,7 @@ export interface KindMeta<Spec> {
   readonly partOnly?: true;
   /** A field called `name` is taken for the object's name on the host. */
   readonly schema: z.ZodObject;
-  /** Name to description. Every kind also has `id`. */
+  /** Name to description. Every kind also has `id`. An attribute called `name` outranks the field in references. */
   readonly attributes: Readonly<Record<string, string>>;
   readonly secretAttributes?: readonly string[];
   readonly rules: { readonly [K in keyof Spec]-?: FieldRule };

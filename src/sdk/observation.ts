@@ -22,6 +22,7 @@ export interface Tracked<Spec, Notes = NoNotes> {
 
 /** An object as the host shows it now. */
 export interface Observation<Spec = JsonObject> {
+  /** An id that is a UUID, or holds `shortToken`, is trusted to occur on no other host. Any other, such as a path, may. */
   readonly id: string;
   /**
    * Its settings, as fields of the spec. Leave out a field that cannot be read back, and it is compared with what was
