@@ -131,13 +131,13 @@ await describeWithLab('lxd', 'changes on real LXD', (lab) => {
     const provision = [
       { content: 'a "b" $c', to: '/opt/x y/z', mode: '0640' },
       { run: 'echo "$WHO" >>/ran', env: { WHO: '${{ self.name }}; reboot' } },
-      { run: 'echo no luck >&2; test -e /mended' },
+      { run: 'echo no luck >&2; test -e /fixed' },
     ];
     const project = labProject(lab).write({ resources: { box: { ...box, provision } } });
     expect((await project.run('apply', '--auto-approve')).stderr).toMatch(
       /step 3 failed: it exited with status 1[\s\S]*no luck/,
     );
-    await inside(lab, 'box', 'touch /mended');
+    await inside(lab, 'box', 'touch /fixed');
     await project.apply();
     expect(await inside(lab, 'box', 'stat -c %a "/opt/x y/z"; cat /ran "/opt/x y/z"')).toBe(
       '640\nbox; reboot\na "b" $c',

@@ -7,7 +7,7 @@ await describeWithLab('lxd', 'LXD conformance', (lab) => {
   describe('over the socket', () => {
     for (const sample of samples) conformance(lab, platform, sample);
   });
-  // Uploads are where the two ways differ most. https.slow.test.ts takes every kind.
+  // The socket and HTTPS differ most in uploads. https.slow.test.ts covers every kind.
   describe('over HTTPS', () => {
     for (const sample of samples.filter(({ kind }) => kind === 'lxd.image'))
       conformance(lab, platform, overHttps(sample));

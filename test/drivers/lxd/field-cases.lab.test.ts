@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { all, imageFile, inside, inventory, lxc, query } from '../../../fixtures/labs/lxd/witness.ts';
-import { SLOTS_PER_POOL } from '../../../src/drivers/lxd/kinds/shared/scope.ts';
+import { SLOTS_PER_POOL } from '../../../src/drivers/lxd/kinds/shared/locks.ts';
 import { describeWithLab } from '../../support/lab.ts';
 import { box, labProject, pidOf, tappedProject } from './support.ts';
 

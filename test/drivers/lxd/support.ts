@@ -6,7 +6,7 @@ import { newProject } from '../../support/lab.ts';
 
 export const box = { kind: 'lxd.instance', name: 'box', image: 'busybox' };
 
-/** What it made is destroyed when the test ends, whatever its manifest then says. */
+/** A project whose objects are destroyed when the test ends, whatever its manifest then says. */
 export function labProject(lab: RunningLab) {
   const project = newProject(lab.env);
   onTestFinished(async () => {
@@ -23,7 +23,7 @@ export function tappedProject(lab: RunningLab) {
   return { tap, project };
 }
 
-/** It changes with each start. */
+/** The process id of the instance's init, which changes with each start. */
 export async function pidOf(lab: RunningLab, name = 'box') {
   return (await query<{ pid: number }>(lab, `instances/${name}/state`)).pid;
 }

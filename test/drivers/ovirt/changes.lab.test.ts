@@ -12,7 +12,7 @@ import {
   turn,
   until,
 } from '../../../fixtures/labs/ovirt/witness.ts';
-import { describeOnSimulator, disk, diskSizes, failure, GiB, golden, machine, vmPath } from './scene.ts';
+import { describeOnSimulator, disk, diskSizes, failure, GiB, golden, machine, vmPath } from './support.ts';
 
 await describeOnSimulator('changing and adopting oVirt objects', (lab, open) => {
   test('a network and a disk are replaced under a running VM, which keeps its MAC and does not restart', async () => {

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { journal, list, turn } from '../../../fixtures/labs/ovirt/witness.ts';
-import { describeOnSimulator, disk, failure, golden, machine } from './scene.ts';
+import { describeOnSimulator, disk, failure, golden, machine } from './support.ts';
 
 const tag = { kind: 'ovirt.tag', name: 'web' };
 

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { xz } from '../../../fixtures/labs/ovirt/image.ts';
 import { byName, holds, idOf, inventory, journal, list, turn } from '../../../fixtures/labs/ovirt/witness.ts';
-import { describeOnSimulator, GiB, IMAGE } from './scene.ts';
+import { describeOnSimulator, GiB, IMAGE } from './support.ts';
 
 await describeOnSimulator('oVirt examples', (lab, open) => {
   test('compressed-template takes a .qcow2.xz to running VMs in one apply, through the proxy', async () => {

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { qcow2 } from '../../../fixtures/labs/ovirt/image.ts';
 import { byName, call, get, idOf, journal, list, remove, turn, until } from '../../../fixtures/labs/ovirt/witness.ts';
 import { startsAfterLock } from './locked-clone.ts';
-import { describeOnSimulator, disk, diskSizes, GiB, golden, machine, vmPath } from './scene.ts';
+import { describeOnSimulator, disk, diskSizes, GiB, golden, machine, vmPath } from './support.ts';
 
 await describeOnSimulator('oVirt field cases', (lab, open) => {
   test('a clone starts only once its disk is unlocked, and keeps its boot disk', () =>

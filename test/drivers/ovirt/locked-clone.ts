@@ -1,6 +1,6 @@
 import { expect } from 'vitest';
 import { journal, list, turn } from '../../../fixtures/labs/ovirt/witness.ts';
-import { golden, machine, vmPath } from './scene.ts';
+import { golden, machine, vmPath } from './support.ts';
 
 export async function startsAfterLock(lab, open, lockMs: number) {
   const detail = '[Cannot run VM: The following disks are locked: web. Please try again in a few minutes.]';

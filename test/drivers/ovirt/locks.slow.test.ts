@@ -1,6 +1,6 @@
 import { test } from 'vitest';
 import { startsAfterLock } from './locked-clone.ts';
-import { describeOnSimulator } from './scene.ts';
+import { describeOnSimulator } from './support.ts';
 
 await describeOnSimulator('oVirt locks', (lab, open) => {
   test('a clone whose disk is locked for 30 s starts, and keeps its boot disk', () =>

@@ -1,4 +1,4 @@
-/** Holds the driver and the simulator to recordings of the real programs, in the folder VMCTL_OVIRT_RECORDINGS. */
+/** Compares the driver and the simulator with recordings of the real programs, in the folder VMCTL_OVIRT_RECORDINGS. */
 import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { createServer } from 'node:http';
@@ -33,7 +33,7 @@ async function serve(server) {
   return `127.0.0.1:${server.address().port}`;
 }
 
-/** Plays the recorded engine. Its first session has ended, and a list that was not recorded is empty. */
+/** Replays the recorded engine. Its first session has ended, and a list that was not recorded is empty. */
 async function replayedHost() {
   const index = JSON.parse(recorded('engine-xml/index.json'));
   const { ca, ...keys } = makeCertificates();

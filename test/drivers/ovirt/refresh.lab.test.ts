@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { iso } from '../../../fixtures/labs/ovirt/image.ts';
 import { call, idOf, journal, list, reset, until } from '../../../fixtures/labs/ovirt/witness.ts';
-import { describeOnSimulator, disk, golden, machine, QUICK, vmPath } from './scene.ts';
+import { describeOnSimulator, disk, golden, machine, QUICK, vmPath } from './support.ts';
 
 function several(count: number) {
   const each = (stem: string, fields: object) => ({ [stem]: { ...fields, count, name: `${stem}-\${{ index }}` } });

@@ -1,4 +1,4 @@
-/** Conformance samples. They use only the engine's API, so they suit a real engine too. */
+/** Conformance samples. They use only the engine's API, so they work on a real engine too. */
 import { expect } from 'vitest';
 import { iso, noise, sampleImage, xz } from '../../../fixtures/labs/ovirt/image.ts';
 import { docs, text } from '../../../fixtures/labs/ovirt/simulator/xml.ts';

@@ -1,8 +1,8 @@
-/** A lenient simulator would let every other oVirt test pass, so its refusals are held here. */
+/** A lenient simulator would let every other oVirt test pass, so these tests check what it refuses. */
 import { expect, test } from 'vitest';
 import { text } from '../../../fixtures/labs/ovirt/simulator/xml.ts';
 import { ask, call, idOf, list, remove, turn, until } from '../../../fixtures/labs/ovirt/witness.ts';
-import { describeOnSimulator, GiB } from './scene.ts';
+import { describeOnSimulator, GiB } from './support.ts';
 
 const disk = (fields = {}, domain = 'data') => ({
   disk: {

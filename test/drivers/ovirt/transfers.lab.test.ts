@@ -2,7 +2,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { noise, qcow2 } from '../../../fixtures/labs/ovirt/image.ts';
 import { byName, holds, idOf, inventory, journal, list, turn, until } from '../../../fixtures/labs/ovirt/witness.ts';
-import { describeOnSimulator, disk, failure, GiB, golden, IMAGE, MiB } from './scene.ts';
+import { describeOnSimulator, disk, failure, GiB, golden, IMAGE, MiB } from './support.ts';
 
 const data = { ...disk, source: 'image.qcow2' };
 
@@ -51,7 +51,7 @@ await describeOnSimulator('oVirt transfers', (lab, open) => {
       { faults: [{ call: 'POST /imagetransfers', status: 409, detail: '[Low disk space]', times: 1 }] },
       /Free some space/,
     ],
-  ])('an upload that is %s fails clearly, and the next apply mends it', async (_, knobs, message) => {
+  ])('an upload that is %s fails clearly, and the next apply fixes it', async (_, knobs, message) => {
     await turn(lab, knobs);
     const project = await open({ golden });
     expect(await failure(project)).toMatch(message);

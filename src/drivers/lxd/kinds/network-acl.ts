@@ -5,10 +5,11 @@ import type { LxdClient } from '../api/client.ts';
 import { configField, configReply, expandConfig, pick } from './shared/config.ts';
 import { entitySchema } from './shared/entity.ts';
 import { Entries } from './shared/entries.ts';
+import { descriptionField, projectField } from './shared/fields.ts';
 import type { EntryNotes } from './shared/notes.ts';
-import { claimWithin, descriptionField, projectField } from './shared/scope.ts';
+import { claimWithin } from './shared/scope.ts';
 
-/** As the server stores it: with commas, and no spaces. */
+/** A list as the server stores it: with commas, and no spaces. */
 export const commaList = z
   .union([z.string(), z.array(z.string())])
   .transform((items) => [items].flat().join(',').replaceAll(/\s/g, ''));
@@ -41,7 +42,7 @@ type Spec = z.output<typeof schema>;
 
 const reply = entitySchema.extend({ ingress: listOf(configReply), egress: listOf(configReply) });
 
-/** The server fills the keys that an item leaves out with empty text. */
+/** Drops empty values, with which the server fills the keys that an item leaves out. */
 export function withoutBlanks<Item>(items: readonly Readonly<Record<string, unknown>>[]): Item[] {
   return items.map((item) => pick(item, (key) => item[key] !== '') as Item);
 }
@@ -51,7 +52,7 @@ const acls = new Entries<Spec, z.output<typeof reply>>({
   feature: 'networks',
   path: () => ['network-acls'],
   nameOf: ({ name }) => name,
-  fresh: ({ name, ingress, egress }) => ({ name, ingress, egress }),
+  createBody: ({ name, ingress, egress }) => ({ name, ingress, egress }),
   revise: (next, _, { ingress, egress }) => ({ ...next, ingress, egress }),
   read: ({ name, ingress, egress }) => ({
     values: { name, ingress: withoutBlanks(ingress), egress: withoutBlanks(egress) },

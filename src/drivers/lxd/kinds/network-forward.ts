@@ -10,8 +10,10 @@ import { checkMembers } from './shared/cluster.ts';
 import { configField, expandConfig } from './shared/config.ts';
 import { entitySchema, memberOf } from './shared/entity.ts';
 import { Entries } from './shared/entries.ts';
+import { descriptionField, projectField, targetField } from './shared/fields.ts';
+import { lockOn } from './shared/locks.ts';
 import type { EntryNotes } from './shared/notes.ts';
-import { claimWithin, descriptionField, idOf, lockOn, plannedName, projectField, targetField } from './shared/scope.ts';
+import { claimWithin, idOf, plannedName } from './shared/scope.ts';
 
 const address = z.string().transform((text, context) => {
   const parsed = parseAddress(text);
@@ -59,19 +61,19 @@ const forwards: Entries<Spec, z.output<typeof reply>> = new Entries<Spec, z.outp
   },
   nameOf: ({ listen_address }) => listen_address,
   nameIn: ({ listen_address }) => listen_address,
-  fresh: ({ listen_address, ports }) => ({ listen_address, ports }),
+  createBody: ({ listen_address, ports }) => ({ listen_address, ports }),
   revise: (next, _, { ports }) => ({ ...next, ports }),
   read: (entity, { host, project, parent }) => ({
     values: {
       network: referenceTo(idOf(host, project, parent), parent),
       listen_address: entity.listen_address,
-      // Incus adds snat, which the manifest has no word for.
+      // Incus adds snat, for which the manifest has no field.
       ports: withoutBlanks(entity.ports.map(({ snat: _, ...rest }) => rest)),
       target: memberOf(entity),
     },
     attributes: {},
   }),
-  operand: networkOf,
+  operationRoute: networkOf,
   // Each write rebuilds the firewall rules of all the network's forwards.
   locks: (host, spec) => [lockOn(host, networkOf(forwards.collectionOf(host, spec)))],
 });
@@ -106,7 +108,7 @@ export const networkForward = defineKind<LxdClient, Spec, EntryNotes>({
   read: {
     ...forwards.readers(),
 
-    // It has no name, so the engine does not look for a namesake.
+    // A forward has no `name` field, so the engine does not check for an existing object with the same name.
     async check(context) {
       const { spec, action, leaving } = context;
       if (action === 'delete' || action === 'update') return;

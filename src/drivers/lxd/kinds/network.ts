@@ -8,8 +8,9 @@ import { checkMembers, defineOnMembers, membersField } from './shared/cluster.ts
 import { configField, expandConfig, pick } from './shared/config.ts';
 import { entitySchema } from './shared/entity.ts';
 import { Entries } from './shared/entries.ts';
+import { descriptionField, projectField } from './shared/fields.ts';
 import type { EntryNotes } from './shared/notes.ts';
-import { claimWithin, descriptionField, projectField } from './shared/scope.ts';
+import { claimWithin } from './shared/scope.ts';
 
 const schema = z.strictObject({
   name: textLike(/^[\w.-]{2,15}$/, 'A network name has 2 to 15 letters, digits, dots and dashes.').describe(
@@ -38,8 +39,8 @@ export const networks = new Entries<Spec, z.output<typeof reply>>({
   feature: 'networks',
   path: () => ['networks'],
   nameOf: ({ name }) => name,
-  belongs: ({ managed }) => managed,
-  fresh: ({ name, type }) => ({ name, type }),
+  isEntry: ({ managed }) => managed,
+  createBody: ({ name, type }) => ({ name, type }),
   revise(next, current) {
     // Sending "auto" again would renumber the network.
     const chosen = pick(current.config, (key) => next.config[key] === 'auto' && isSubnet(current.config[key]));
@@ -54,7 +55,7 @@ export const networks = new Entries<Spec, z.output<typeof reply>>({
   },
 });
 
-/** Without an address in the manifest the server chooses, and it has chosen. */
+/** Dropping an address from the manifest keeps it, since an unset address means that the server chooses. */
 function configEffect({ path, after }: FieldChange) {
   return after === undefined && ADDRESS_KEYS.includes(String(path[1])) ? 'ignore' : 'live';
 }

@@ -7,8 +7,9 @@ import { checkMembers, defineOnMembers, membersField } from './shared/cluster.ts
 import { bytesIn, type Config, compact, configField, expandConfig, lxdSize, pick, sameSize } from './shared/config.ts';
 import { entitySchema } from './shared/entity.ts';
 import { Entries } from './shared/entries.ts';
+import { descriptionField, objectName } from './shared/fields.ts';
 import type { EntryNotes } from './shared/notes.ts';
-import { descriptionField, type Host, idOf, objectName } from './shared/scope.ts';
+import { type Host, idOf } from './shared/scope.ts';
 
 const schema = z.strictObject({
   name: objectName.describe('Its name on the server.'),
@@ -35,8 +36,8 @@ export const pools = new Entries<Spec, z.output<typeof reply>>({
   path: () => ['storage-pools'],
   nameOf: ({ name }) => name,
   configOf,
-  fresh: ({ name, driver }) => ({ name, driver }),
-  // A cluster shows no size, and takes none.
+  createBody: ({ name, driver }) => ({ name, driver }),
+  // A cluster neither shows a pool's size nor accepts one in an update.
   revise: (next, current) => ({
     ...next,
     config: pick(next.config, (key) => key !== 'size' || 'size' in current.config),
@@ -55,7 +56,7 @@ export const pools = new Entries<Spec, z.output<typeof reply>>({
 
 /** The instances and custom volumes in it, with their ids. */
 async function contentsOf(host: Host, spec: Spec): Promise<{ id: string | undefined; label: string }[]> {
-  const routes = ((await pools.namesake(host, spec))?.used_by ?? []).map(routeOf);
+  const routes = ((await pools.findByName(host, spec))?.used_by ?? []).map(routeOf);
   const contents = routes.map(async ({ path, project = 'default' }) => {
     const name = path.at(-1) ?? '';
     if (path.includes('snapshots')) return [];

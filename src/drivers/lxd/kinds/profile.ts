@@ -30,8 +30,9 @@ import {
 } from './shared/devices.ts';
 import { markOf } from './shared/entity.ts';
 import { Entries } from './shared/entries.ts';
+import { descriptionField, objectName, projectField } from './shared/fields.ts';
 import type { EntryNotes } from './shared/notes.ts';
-import { claimWithin, declarable, descriptionField, type Host, objectName, projectField } from './shared/scope.ts';
+import { claimWithin, declarable, type Host } from './shared/scope.ts';
 
 const schema = z.strictObject({
   name: objectName.describe('Its name in the project.'),
@@ -49,7 +50,7 @@ const profiles = new Entries<Spec, Profile>({
   feature: 'profiles',
   path: () => ['profiles'],
   nameOf: ({ name }) => name,
-  fresh: ({ name, devices }) => ({ name, devices: rawDevices(devices) }),
+  createBody: ({ name, devices }) => ({ name, devices: rawDevices(devices) }),
   revise: (next, current, spec, former) => ({
     ...next,
     devices: overlayDevices(
@@ -66,7 +67,7 @@ const profiles = new Entries<Spec, Profile>({
 
 /** The running instances that use it. */
 async function runningUsers(host: Host, spec: Spec) {
-  const routes = ((await profiles.namesake(host, spec))?.used_by ?? []).map(routeOf);
+  const routes = ((await profiles.findByName(host, spec))?.used_by ?? []).map(routeOf);
   const users = routes.map(async ({ path: [collection, name = ''], project = 'default' }) => {
     if (collection !== 'instances') return [];
     const route = routeTo(project, name);
@@ -83,16 +84,20 @@ function configEffect({ path: [, key] }: FieldChange, seen: Observation | undefi
   return types.some((type) => key === undefined || keyNeedsRestart(type, String(key))) ? 'restart' : 'live';
 }
 
-/** Instances of other owners are never restarted. */
+/** Restarts the instances that need it for the changed keys. Those that this state does not own are only named. */
 async function restartUsers(context: UpdateContext<LxdClient, Spec, EntryNotes>): Promise<void> {
   const keys = context.changes.filter(({ effect }) => effect === 'restart').map(({ path }) => String(path[1]));
   if (keys.length === 0) return;
-  for (const { route, instance } of await runningUsers(context, context.spec)) {
+  for (const user of await runningUsers(context, context.spec)) {
+    const { instance } = user;
     if (!keys.some((key) => keyNeedsRestart(instance.type, key) && !Object.hasOwn(instance.config, key))) continue;
-    const power = new PowerPolicy(context, powerOf(context, route, instance), { name: instance.name, running: true });
-    if (markOf(instance)?.state === context.object.mark.state) await power.restart(`restart ${instance.name}`);
-    else
+    if (markOf(instance)?.state !== context.object.mark.state) {
       context.notice(`${instance.name} is not ours, and takes the change to ${context.spec.name} at its next start.`);
+      continue;
+    }
+    // The instance's own spec is not known here, so the default shutdown timeout applies.
+    const policy = new PowerPolicy(context, powerOf(context, user), { name: instance.name, running: true });
+    await policy.restart(`restart ${instance.name}`);
   }
 }
 
@@ -146,7 +151,7 @@ export const profile = defineKind<LxdClient, Spec, EntryNotes>({
 
     async update(context) {
       await profiles.update(context).catch((error: unknown) => {
-        // The profile itself has been saved.
+        // A running VM refused the change, but the profile was saved. The restart below applies it.
         if (!says(error, /still saved/) || !says(error, /when (the )?VM is running/)) throw error;
       });
       await restartUsers(context);

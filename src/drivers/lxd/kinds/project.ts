@@ -3,10 +3,11 @@ import { claim, defineKind } from '../../../sdk/index.ts';
 import type { LxdClient } from '../api/client.ts';
 import { unlessMissing } from '../api/errors.ts';
 import { configField, expandConfig, sameSize } from './shared/config.ts';
-import { type Entity, entitySchema, insist } from './shared/entity.ts';
+import { type Entity, entitySchema, retryWrite } from './shared/entity.ts';
 import { Entries } from './shared/entries.ts';
+import { descriptionField, objectName } from './shared/fields.ts';
 import type { EntryNotes } from './shared/notes.ts';
-import { declarable, descriptionField, isTrue, objectName } from './shared/scope.ts';
+import { declarable, isTrue } from './shared/scope.ts';
 
 const schema = z.strictObject({
   name: objectName.describe('Its name on the server.'),
@@ -20,7 +21,7 @@ const projects = new Entries<Spec, Entity>({
   reply: entitySchema,
   path: () => ['projects'],
   nameOf: ({ name }) => name,
-  fresh: ({ name }) => ({ name }),
+  createBody: ({ name }) => ({ name }),
   read: ({ name }) => ({ values: { name }, attributes: {} }),
 });
 
@@ -51,7 +52,8 @@ export const project = defineKind<LxdClient, Spec, EntryNotes>({
         const reply = z.object({ fingerprint: z.string(), cached: z.boolean() });
         for (const { fingerprint, cached } of await context.client.list({ path: ['images'], project: name }, reply)) {
           const route = { path: ['images', fingerprint], project: name };
-          if (cached) await context.step('delete cached image', () => unlessMissing(insist(context, 'DELETE', route)));
+          if (cached)
+            await context.step('delete cached image', () => unlessMissing(retryWrite(context, 'DELETE', route)));
         }
       }),
   },

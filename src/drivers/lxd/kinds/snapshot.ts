@@ -1,6 +1,6 @@
 /**
- * A snapshot request can carry no mark. But a snapshot copies its parent's config, so the mark is put there just
- * before, under a key of its own, and taken away just after.
+ * A snapshot request cannot carry a mark, but a snapshot copies its parent's config. So the mark is set on the parent,
+ * under its own key, just before the snapshot is taken, and removed just after.
  */
 
 import * as z from 'zod';
@@ -25,7 +25,9 @@ import { outlastChanges } from '../api/operations.ts';
 import { below, type Route } from '../api/route.ts';
 import { instancesIn, uuidOf } from './instance/read.ts';
 import { compact, MARK_KEY } from './shared/config.ts';
-import { type Entity, edit, entitySchema, insist } from './shared/entity.ts';
+import { type Entity, edit, entitySchema, retryWrite } from './shared/entity.ts';
+import { objectName, projectField } from './shared/fields.ts';
+import { lockOn } from './shared/locks.ts';
 import type { ImportNotes } from './shared/notes.ts';
 import {
   claimWithin,
@@ -33,11 +35,8 @@ import {
   type Host,
   idOf,
   listed,
-  lockOn,
-  objectName,
   plannedName,
   plannedProject,
-  projectField,
   projectsWith,
 } from './shared/scope.ts';
 import { volumes } from './volume.ts';
@@ -101,7 +100,9 @@ async function snapshotsOf(host: Host, { route }: Parent): Promise<Entity[]> {
   return all.map((snapshot) => ({ ...snapshot, name: snapshot.name.replace(/^.*\//, '') }));
 }
 
-/** A snapshot also copies the marks of others that were being taken at the time, so each ends in its own name. */
+/**
+ * A snapshot also copies the marks of others being taken at the same time, so each mark ends in its snapshot's name.
+ */
 function marksIn({ name, config }: Entity): Mark[] {
   return Object.entries(config).flatMap(([key, value]) =>
     key.startsWith(KEY_PREFIX) && value.endsWith(` ${name}`) ? (parseMark(value) ?? []) : [],
@@ -194,7 +195,7 @@ export const snapshot = defineKind<LxdClient, Spec, ImportNotes>({
 
     async search(host, text, spec) {
       const stated = (spec.instance ?? spec.volume) !== undefined;
-      // A parent that is yet to be made has no snapshots, whatever its predecessor has.
+      // A parent that does not exist yet has no snapshots, even if the object that it replaces has some.
       if (stated && typeof known(spec.instance ?? spec.volume)?.$to !== 'string') return [];
       const found: Observation<Spec>[] = [];
       for (const parent of stated ? [await parentOf(host, spec)] : await allParents(host))
@@ -212,7 +213,7 @@ export const snapshot = defineKind<LxdClient, Spec, ImportNotes>({
         await setMark(context, parent, `${formatMark(object.mark)} ${spec.name}`);
         // Without a date, the parent's snapshots.expiry would apply, and the server would delete it.
         const body = { name: spec.name, stateful: spec.stateful, expires_at: '0001-01-01T00:00:00Z' };
-        await insist(context, 'POST', below(parent.route, 'snapshots'), body);
+        await retryWrite(context, 'POST', below(parent.route, 'snapshots'), body);
         return `${parent.id}/${spec.name}`;
       };
       await context.make('snapshot', take, [lockOn(context, parent.route)]);
@@ -229,7 +230,7 @@ export const snapshot = defineKind<LxdClient, Spec, ImportNotes>({
       };
       if (!(await isGone())) {
         const remove = () =>
-          ensure(insist(context, 'DELETE', below(parent.route, 'snapshots', object.spec.name)), isGone);
+          ensure(retryWrite(context, 'DELETE', below(parent.route, 'snapshots', object.spec.name)), isGone);
         await context.step('delete', remove, [lockOn(context, parent.route)]);
       }
       if (!object.done.includes('unmark its parent') && !object.notes.unmarked) await unmark(context, parent);

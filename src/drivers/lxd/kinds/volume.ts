@@ -6,17 +6,10 @@ import { checkMembers } from './shared/cluster.ts';
 import { bytesIn, compact, configField, expandConfig, lxdSize, pick } from './shared/config.ts';
 import { entitySchema, memberOf } from './shared/entity.ts';
 import { Entries } from './shared/entries.ts';
+import { descriptionField, objectName, projectField, targetField } from './shared/fields.ts';
+import { poolLocks } from './shared/locks.ts';
 import type { EntryNotes } from './shared/notes.ts';
-import {
-  claimWithin,
-  descriptionField,
-  nameIn,
-  objectName,
-  plannedName,
-  poolLocks,
-  projectField,
-  targetField,
-} from './shared/scope.ts';
+import { claimWithin, nameIn, plannedName } from './shared/scope.ts';
 
 const schema = z.strictObject({
   name: objectName.describe('Its name in the pool.'),
@@ -42,9 +35,9 @@ export const volumes = new Entries<Spec, z.output<typeof reply>>({
     all: async (host) => (await pools.search(host, undefined, {})).map(({ id }) => id),
   },
   nameOf: ({ name }) => name,
-  belongs: ({ name }) => !name.includes('/'),
+  isEntry: ({ name }) => !name.includes('/'),
   configOf: (spec) => compact({ ...spec.config, size: spec.size === undefined ? undefined : lxdSize(spec.size) }),
-  fresh: ({ name, content_type }) => ({ name, type: 'custom', content_type }),
+  createBody: ({ name, content_type }) => ({ name, type: 'custom', content_type }),
   read: (entity, { parent }) => ({
     values: {
       name: entity.name,

@@ -3,8 +3,9 @@ import { claim, defineKind, known, type LockRequest, type Observation } from '..
 import { add, change, type Host, listed, remove } from '../api/calls.ts';
 import type { OvirtClient } from '../api/client.ts';
 import type { Entity, Fields } from '../api/entity.ts';
-import { descriptionAfter, descriptionField, markOn, objectName, ours, withMark, withoutMark } from './shared/marks.ts';
-import { checkName, clusterNamed, clustersOf, hostLinks, hostsOf, matching, spelled } from './shared/names.ts';
+import { descriptionField, objectName } from './shared/fields.ts';
+import { descriptionAfter, markOn, oursAmong, withMark, withoutMark } from './shared/marks.ts';
+import { asWritten, checkName, clusterNamed, clustersOf, hostLinks, hostsOf, matching } from './shared/names.ts';
 
 const enforcing = z.boolean().default(false).describe('Whether a VM stays off rather than break the rule.');
 
@@ -46,10 +47,10 @@ async function read(host: Host, entity: Entity, spec?: Spec): Promise<Observatio
       : null;
   const hostsRule = rule('hosts_rule');
   const all = hostsRule ? await hostsOf(host) : [];
-  const hosts = entity.links('hosts/host').flatMap((id) => spelled(all, id, spec?.hosts_rule?.hosts) ?? []);
+  const hosts = entity.links('hosts/host').flatMap((id) => asWritten(all, id, spec?.hosts_rule?.hosts) ?? []);
   const values = {
     name: entity.name,
-    cluster: spelled(await clustersOf(host), entity.link('cluster'), spec?.cluster),
+    cluster: asWritten(await clustersOf(host), entity.link('cluster'), spec?.cluster),
     description: withoutMark(entity.text('description')),
     priority: entity.number('priority'),
     vms_rule: rule('vms_rule'),
@@ -83,7 +84,7 @@ export const affinityGroup = defineKind<OvirtClient, Spec>({
 
   read: {
     async observe(host, object) {
-      const entity = ours(await allGroups(host), object, 'description');
+      const entity = oursAmong(await allGroups(host), object, 'description');
       return entity && read(host, entity, object.spec);
     },
 
@@ -126,7 +127,7 @@ export const affinityGroup = defineKind<OvirtClient, Spec>({
     },
 
     async rewriteMark(context) {
-      const entity = ours(await allGroups(context), context.object, 'description');
+      const entity = oursAmong(await allGroups(context), context.object, 'description');
       if (!entity) return;
       const affinity_group = { description: withMark(entity.text('description'), context.object.mark) };
       await context.step(
@@ -137,7 +138,7 @@ export const affinityGroup = defineKind<OvirtClient, Spec>({
     },
 
     async delete(context) {
-      const entity = ours(await allGroups(context), context.object, 'description');
+      const entity = oursAmong(await allGroups(context), context.object, 'description');
       if (entity) await context.step('delete', () => remove(context, groupPath(entity)));
     },
   },

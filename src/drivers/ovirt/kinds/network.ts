@@ -3,9 +3,10 @@ import { claim, defineKind, known, type Observation, type StepContext, unlessDro
 import { add, change, type Host, listed, remove } from '../api/calls.ts';
 import type { OvirtClient } from '../api/client.ts';
 import type { Entity } from '../api/entity.ts';
-import { deleting, markRewriter } from './shared/marked-objects.ts';
-import { descriptionAfter, descriptionField, markOn, objectName, ours, withMark } from './shared/marks.ts';
-import { checkName, choose, clusterNamed, clustersOf, matching, spelled, WrongName } from './shared/names.ts';
+import { descriptionField, objectName } from './shared/fields.ts';
+import { deleter, markRewriter } from './shared/marked-objects.ts';
+import { descriptionAfter, markOn, oursAmong, withMark } from './shared/marks.ts';
+import { asWritten, checkName, choose, clusterNamed, clustersOf, matching, WrongName } from './shared/names.ts';
 
 const schema = z.strictObject({
   name: objectName(256).describe('Its name, which is unique in its data center.'),
@@ -43,12 +44,12 @@ async function clustersWith(host: Host, network: Entity): Promise<Entity[]> {
 
 async function read(host: Host, entity: Entity, spec?: Spec): Promise<Observation<Spec>> {
   const attached = await clustersWith(host, entity);
-  const clusters = attached.flatMap(({ id }) => spelled(attached, id, spec?.clusters) ?? []);
+  const clusters = attached.flatMap(({ id }) => asWritten(attached, id, spec?.clusters) ?? []);
   const vlan = entity.link('vlan');
   const values = {
     name: entity.name,
     clusters: clusters.filter((name) => spec?.clusters.includes(name) ?? true),
-    data_center: spelled(await dataCentersOf(host), entity.link('data_center'), spec?.data_center),
+    data_center: asWritten(await dataCentersOf(host), entity.link('data_center'), spec?.data_center),
     description: entity.text('description') ?? null,
     vlan: vlan === undefined ? null : Number(vlan),
     mtu: entity.number('mtu') || null,
@@ -96,14 +97,14 @@ export const network = defineKind<OvirtClient, Spec>({
 
   read: {
     async observe(host, object) {
-      const entity = ours(await listed(host, '/networks'), object, 'comment');
+      const entity = oursAmong(await listed(host, '/networks'), object, 'comment');
       return entity && read(host, entity, object.spec);
     },
 
     async search(host, text, { data_center, clusters }) {
       const all = matching(await listed(host, '/networks'), text);
       const given = [known(data_center), known(known(clusters)?.[0])] as const;
-      // A wrong name is for `check` to report.
+      // `check` reports a wrong name.
       const home = given.some(Boolean) ? await dataCenterFor(host, ...given).catch(() => undefined) : undefined;
       const near = all.filter((entity) => !home || entity.link('data_center') === home);
       return Promise.all(near.map((entity) => read(host, entity)));
@@ -152,7 +153,7 @@ export const network = defineKind<OvirtClient, Spec>({
     },
 
     rewriteMark: markRewriter('/networks', 'network', 'comment'),
-    delete: deleting('/networks', 'comment'),
+    delete: deleter('/networks', 'comment'),
   },
 
   adoption: { declare: async (_, { values }) => (values.name === 'ovirtmgmt' ? undefined : { fields: values }) },

@@ -3,8 +3,9 @@ import { claim, defineKind, type Observation } from '../../../sdk/index.ts';
 import { add, change, listed } from '../api/calls.ts';
 import type { OvirtClient } from '../api/client.ts';
 import { type Entity, NIL } from '../api/entity.ts';
-import { deleting, markRewriter } from './shared/marked-objects.ts';
-import { descriptionAfter, descriptionField, markOn, objectName, ours, withMark, withoutMark } from './shared/marks.ts';
+import { descriptionField, objectName } from './shared/fields.ts';
+import { deleter, markRewriter } from './shared/marked-objects.ts';
+import { descriptionAfter, markOn, oursAmong, withMark, withoutMark } from './shared/marks.ts';
 import { matching } from './shared/names.ts';
 
 const schema = z.strictObject({
@@ -33,7 +34,7 @@ export const tag = defineKind<OvirtClient, Spec>({
 
   read: {
     async observe(host, object) {
-      const entity = ours(await listed(host, '/tags'), object, 'description');
+      const entity = oursAmong(await listed(host, '/tags'), object, 'description');
       return entity && read(entity);
     },
 
@@ -53,7 +54,7 @@ export const tag = defineKind<OvirtClient, Spec>({
     },
 
     rewriteMark: markRewriter('/tags', 'tag', 'description'),
-    delete: deleting('/tags', 'description'),
+    delete: deleter('/tags', 'description'),
   },
 
   adoption: { declare: async (_, { id, values }) => (id === NIL ? undefined : { fields: values }) },

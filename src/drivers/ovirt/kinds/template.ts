@@ -30,12 +30,13 @@ import { unlessMissing } from '../api/faults.ts';
 import { sparseField } from './disk/schema.ts';
 import { removeDisk } from './disk/storage.ts';
 import { upload } from './disk/upload.ts';
+import { descriptionField, objectName } from './shared/fields.ts';
+import { busField, firmwareField, firmwareFields, osTypeField } from './shared/hardware.ts';
 import { markRewriter } from './shared/marked-objects.ts';
-import { descriptionAfter, descriptionField, markOn, objectName, ours, withMark } from './shared/marks.ts';
-import { checkName, clusterNamed, clustersOf, domainNamed, idOf, matching, spelled } from './shared/names.ts';
-import { partsOf } from './shared/parts.ts';
-import { raiseScaffold, removeScaffold, scaffoldPath, temporaryId } from './shared/scaffold.ts';
-import { busField, firmwareField, firmwareFields, osTypeField } from './vm/hardware.ts';
+import { descriptionAfter, markOn, oursAmong, withMark } from './shared/marks.ts';
+import { asWritten, checkName, clusterNamed, clustersOf, domainNamed, idOf, matching } from './shared/names.ts';
+import { subcollectionOf } from './shared/subcollections.ts';
+import { createTemporaryVm, removeTemporaryVm, temporaryId, temporaryVmPath } from './shared/temporary-vm.ts';
 
 const schema = z.strictObject({
   name: objectName(40).describe('Its name, which is unique in its data center.'),
@@ -55,34 +56,36 @@ type Spec = z.output<typeof schema> & ImageSpec;
 const ONLY_WITH_SOURCE = ['storage_domain', 'sparse', 'interface', 'os_type', 'firmware'] as const;
 
 async function read(host: Host, entity: Entity, tracked: boolean): Promise<Observation<Spec>> {
-  const disks = await partsOf(host, 'templates', entity.id, 'disk_attachments');
+  const disks = await subcollectionOf(host, 'templates', entity.id, 'disk_attachments');
   return {
     id: entity.id,
     mark: markOn(entity, 'comment'),
     values: {
       name: entity.name,
       description: entity.text('description') ?? null,
-      cluster: tracked ? undefined : spelled(await clustersOf(host), entity.link('cluster'), undefined),
+      cluster: tracked ? undefined : asWritten(await clustersOf(host), entity.link('cluster'), undefined),
     },
     attributes: { disks: disks.map(({ id }) => id), version: entity.number('version/version_number') ?? null },
   };
 }
 
 async function findOurs(host: Host, object: Tracked<Spec>): Promise<Entity | undefined> {
-  return object.id ? byId(host, '/templates', object.id) : ours(await listed(host, '/templates'), object, 'comment');
+  return object.id
+    ? byId(host, '/templates', object.id)
+    : oursAmong(await listed(host, '/templates'), object, 'comment');
 }
 
 async function hasTemporaries({ client }: Host, { mark }: Tracked<Spec>): Promise<boolean> {
-  return !!((await client.get(scaffoldPath(mark))) ?? (await client.get(`/disks/${temporaryId(mark, 'disk')}`)));
+  return !!((await client.get(temporaryVmPath(mark))) ?? (await client.get(`/disks/${temporaryId(mark, 'disk')}`)));
 }
 
 async function removeTemporaries(context: StepContext<OvirtClient, Spec>): Promise<void> {
   const { mark } = context.object;
-  await context.step('remove temporary VM', () => removeScaffold(context, mark));
+  await context.step('remove temporary VM', () => removeTemporaryVm(context, mark));
   await context.step('remove temporary disk', () => removeDisk(context, temporaryId(mark, 'disk')));
 }
 
-/** A disk cannot become a template by itself, so the image goes into a temporary one on a temporary VM. */
+/** Only a VM can become a template, so the image is uploaded to a temporary disk on a temporary VM. */
 async function vmFromImage(context: CreateContext<OvirtClient, Spec>): Promise<string> {
   const { spec, object } = context;
   const image = await obtainImage(spec, context);
@@ -99,7 +102,7 @@ async function vmFromImage(context: CreateContext<OvirtClient, Spec>): Promise<s
   await context.step('upload', () => upload(context, request, image));
   const attachment = { disk: { id }, bootable: true, interface: spec.interface ?? 'virtio_scsi' };
   const settings = { type: 'server', os: { type: spec.os_type ?? 'other_linux' }, ...firmwareFields(spec.firmware) };
-  await context.step('temporary VM', () => raiseScaffold(context, object.mark, cluster.id, attachment, settings));
+  await context.step('temporary VM', () => createTemporaryVm(context, object.mark, cluster.id, attachment, settings));
   return temporaryId(object.mark, 'vm');
 }
 
@@ -113,7 +116,7 @@ export const template = defineKind<OvirtClient, Spec>({
       ...imageRules,
       name: 'none',
       description: 'none',
-      // The copy does not need its VM, which may be removed afterwards.
+      // A template does not depend on its source VM, which may be removed afterwards.
       vm: { effect: ({ after }) => (after === undefined ? 'none' : 'replace') },
       cluster: 'replace',
       storage_domain: 'replace',

@@ -12,9 +12,10 @@ import {
 import { add, change, type Host, listed } from '../api/calls.ts';
 import type { OvirtClient } from '../api/client.ts';
 import type { Entity, Fields } from '../api/entity.ts';
-import { deleting, markRewriter } from './shared/marked-objects.ts';
-import { descriptionAfter, descriptionField, markOn, objectName, ours, withMark, withoutMark } from './shared/marks.ts';
-import { checkName, choose, idOf, matching, spelled } from './shared/names.ts';
+import { descriptionField, objectName } from './shared/fields.ts';
+import { deleter, markRewriter } from './shared/marked-objects.ts';
+import { descriptionAfter, markOn, oursAmong, withMark, withoutMark } from './shared/marks.ts';
+import { asWritten, checkName, choose, idOf, matching } from './shared/names.ts';
 
 const NO_FILTER = 'none';
 
@@ -45,7 +46,7 @@ async function read(host: Host, entity: Entity, given?: unknown): Promise<Observ
     network: referenceTo(network, matching(await listed(host, '/networks'), network)[0]?.name),
     description: withoutMark(entity.text('description')),
     port_mirroring: entity.flag('port_mirroring'),
-    network_filter: given && filter ? spelled(await filtersOf(host), filter, given) : filter ? undefined : NO_FILTER,
+    network_filter: given && filter ? asWritten(await filtersOf(host), filter, given) : filter ? undefined : NO_FILTER,
   };
   return { id: entity.id, mark: markOn(entity, 'description'), values, attributes: {} };
 }
@@ -77,7 +78,7 @@ export const vnicProfile = defineKind<OvirtClient, Spec>({
 
   read: {
     async observe(host, object) {
-      const entity = ours(await listed(host, '/vnicprofiles'), object, 'description');
+      const entity = oursAmong(await listed(host, '/vnicprofiles'), object, 'description');
       return entity && read(host, entity, object.spec.network_filter);
     },
 
@@ -117,11 +118,11 @@ export const vnicProfile = defineKind<OvirtClient, Spec>({
     },
 
     rewriteMark: markRewriter('/vnicprofiles', 'vnic_profile', 'description'),
-    delete: deleting('/vnicprofiles', 'description'),
+    delete: deleter('/vnicprofiles', 'description'),
   },
 
   adoption: {
-    // A network brings its namesake along.
+    // Skip the profile that the engine creates with a network, under the network's name.
     declare: async (_, { values, mark }) =>
       !mark && values.name === values.network?.name ? undefined : { fields: values },
   },

@@ -15,7 +15,7 @@ export function routeTo(host: Host, spec: Spec, ...path: string[]): Route {
   return { path: ['images', ...path], project: projectOf(host, spec) };
 }
 
-/** Each holder of an image has an id of its own. */
+/** The id includes part of the holder's token, because several resources can share one image. */
 export function idFor(host: Host, project: string, fingerprint: string, holder?: Mark): string {
   return idOf(host, project, holder ? `${fingerprint}#${holder.token.slice(0, 8)}` : fingerprint);
 }
@@ -30,7 +30,7 @@ function observation(project: string, image: StoredImage, id: string, alias?: st
   };
 }
 
-/** Uploads and pulls go on without their client, and do not say which image they are about. */
+/** An upload or pull continues after its client dies, and its operation does not name the image, so wait for all. */
 function outlastImports(host: Host, project: string): Promise<void> {
   return outlastAll(host, project, ({ description }) => description === 'Downloading image');
 }

@@ -5,11 +5,11 @@ import { deriveImage, expandImage, prepareImageAs } from '../../../../toolkit/im
 import type { LxdClient } from '../../api/client.ts';
 import { claimWithin } from '../shared/scope.ts';
 import { observe, search } from './find.ts';
-import { create, release, rewriteMark, update } from './holding.ts';
 import type { ImageNotes } from './schema.ts';
 import { type Spec, schema } from './schema.ts';
 import { isRemote, pullSource } from './source.ts';
 import { FORMATS, metadataOf, uploadOf } from './upload.ts';
+import { create, release, rewriteMark, update } from './write.ts';
 
 export const image = defineKind<LxdClient, Spec, ImageNotes>({
   meta: {
@@ -83,7 +83,7 @@ export const image = defineKind<LxdClient, Spec, ImageNotes>({
         : { is: 'different', why: `its source has the fingerprint ${fingerprint}` };
     },
 
-    // Where its bytes came from is not known, and instances refer to it by fingerprint.
+    // An image's source cannot be read back, so none is declared. Instances refer to it by fingerprint.
     declare: async () => undefined,
   },
 });

@@ -23,7 +23,7 @@ export function imagesIn(host: Host, project: string): Promise<StoredImage[]> {
 
 const HOLDER_PREFIX = `${MARK_KEY}.holder.`;
 
-/** A project holds equal content once, so each resource that declares it adds a mark under a key of its own. */
+/** A project stores equal content once, so each resource that declares it adds its mark under its own key. */
 export function holderKey({ token }: Mark): string {
   return HOLDER_PREFIX + token;
 }
@@ -34,12 +34,12 @@ export function holdersOf({ properties }: StoredImage): Mark[] {
   );
 }
 
-/** Says which of the image's aliases is this holder's. */
+/** The property that names this holder's alias. */
 export function aliasKey({ token }: Mark): string {
   return `${MARK_KEY}.alias.${token}`;
 }
 
-/** Set by the upload itself, before any property is. */
+/** The mark in the file name. The upload sets it, so it is there before any property. */
 export function uploaderOf({ filename }: StoredImage): Mark | undefined {
   return parseMark(filename);
 }

@@ -3,8 +3,8 @@ import type { Tracked } from '../../../../sdk/index.ts';
 import { localPath, textLike } from '../../../../sdk/index.ts';
 import { imageFields } from '../../../../toolkit/images/fields.ts';
 import { instanceType } from '../instance/schema.ts';
+import { projectField } from '../shared/fields.ts';
 import type { ImportNotes } from '../shared/notes.ts';
-import { projectField } from '../shared/scope.ts';
 import type { Sources } from './upload.ts';
 
 export const schema = z.strictObject({

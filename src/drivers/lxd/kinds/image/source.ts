@@ -1,4 +1,4 @@
-/** Where the server is to find an image. Remotes exist only in clients, so their names are resolved here. */
+/** Tells the server where to get an image. Only clients know the names of remotes, so they are resolved here. */
 import type { Reference } from '../../../../sdk/index.ts';
 import { UserError } from '../../../../util/errors.ts';
 import type { JsonObject } from '../../../../util/json.ts';
@@ -23,7 +23,7 @@ export function pullSource(client: LxdClient, text: string): JsonObject {
     type: 'image',
     mode: 'pull',
     server: remote.address,
-    // The two speak one protocol, each under its own name.
+    // LXD and Incus use the same protocol, but each accepts only its own name for it.
     protocol: protocol === 'lxd' || protocol === 'incus' ? client.server.server : protocol,
     certificate: certificate && readPem(certificate, `the certificate of "${name}"`),
     project: remote.project,

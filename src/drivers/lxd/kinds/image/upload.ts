@@ -16,7 +16,7 @@ export interface Sources extends ImageSpec {
 }
 
 export interface Upload {
-  /** What the server will call it. */
+  /** The fingerprint that the server will compute. */
   readonly fingerprint: string;
   readonly contentType: string;
   body(filename: string): AsyncIterable<Buffer>;
@@ -81,7 +81,7 @@ async function split(metadata: Buffer, root: Image<(typeof FORMATS)[number]>, tr
   };
 }
 
-/** A tarball by itself is a unified image. A bare root gets the least metadata that LXD accepts. */
+/** A tarball without `metadata` is a unified image. Any other root without it gets the least that LXD accepts. */
 export async function uploadOf(spec: Sources, { server }: LxdClient, transfer: Transfer): Promise<Upload> {
   const [architecture = 'x86_64'] = server.architectures;
   const file = await obtainImage(spec, transfer, [...FORMATS]);

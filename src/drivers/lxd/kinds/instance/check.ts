@@ -1,4 +1,4 @@
-/** What the server would refuse, or accept and then fail to start. */
+/** Reports at plan what the server would refuse, or would accept and then fail to start. */
 
 import * as z from 'zod';
 import { known } from '../../../../sdk/index.ts';
@@ -23,7 +23,7 @@ async function checkVm(context: InstanceCheckContext): Promise<void> {
   }
   const cpus = Number(known(spec.vcpus) ?? known(known(spec.config)?.['limits.cpu']));
   const target = known(spec.target);
-  // A cluster picks a member with room.
+  // Unless a member is named, a cluster picks one that has enough CPUs.
   if (!context.changed('vcpus', 'config') || !cpus || (server_clustered && (!target || target.startsWith('@')))) return;
   const host = await context.once(`resources ${target}`, () =>
     unlessMissing(client.get({ path: ['resources'], target }, resourcesSchema)),
@@ -67,7 +67,7 @@ async function checkProfiles(context: InstanceCheckContext, project: string): Pr
 export async function check(context: InstanceCheckContext): Promise<void> {
   const { spec, action } = context;
   if (action === 'delete') return;
-  // A project that is yet to be made has nothing to look at.
+  // A project that does not exist yet has no images or profiles to check.
   const isNew = spec.project !== undefined && typeof known(spec.project)?.$to !== 'string';
   const project = isNew ? undefined : plannedProject(context, spec);
   if (context.changed('target')) await checkMembers(context, 'target', [spec.target]);

@@ -1,4 +1,7 @@
-/** Which changes reach a running instance. LXD stores the others on a container without a word. */
+/**
+ * Which changes need a restart. On a running container, LXD stores such a change and does not say that it has no effect
+ * yet.
+ */
 import type { Effect, FieldChange, Observation } from '../../../../sdk/index.ts';
 import { equal, isRecord, own, type Path } from '../../../../util/json.ts';
 import type { Config } from '../shared/config.ts';
@@ -7,7 +10,10 @@ import { plannedName } from '../shared/scope.ts';
 
 const READ_AT_CONTAINER_START =
   /^(security\.(privileged|idmap\..+|syscalls\..+)|limits\.kernel\..+|raw\.(lxc|idmap|seccomp)|linux\.sysctl\..+|nvidia\..+)$/;
-/** What every server takes. Incus would also take security.protection.*, and newer servers more CPUs and memory. */
+/**
+ * The keys that every supported server changes on a running VM. Incus also accepts security.protection.*, and newer
+ * servers accept more CPUs and memory.
+ */
 const LIVE_IN_VM =
   /^((boot|cloud-init|environment|image|snapshots|user|volatile)\..+|cluster\.evacuate|security\.(devlxd|guestapi|agent\.metrics))$/;
 const HOTPLUGGED_IN_VM = ['nic', 'disk', 'proxy', 'usb', 'none'];
@@ -38,19 +44,22 @@ export function deviceEffect({ path: [, name, key], after }: FieldChange, seen: 
   if (seen && isRoot(device) && pool !== undefined && pool !== seen.attributes.pool) {
     return { refuse: 'a root disk cannot change its pool', remedy: 'Use "lxc move --storage" first, or --replace.' };
   }
-  // LXD would swap the NIC live, but a guest sets up the new one only if it happens to watch for that.
+  // LXD would swap the NIC live, but many guests configure a NIC only at boot.
   if (present?.type === 'nic' && replugs(String(key), after)) return 'restart';
   return deviceNeedsRestart(type, device, String(key)) ? 'restart' : 'live';
 }
 
-/** A NIC that loses its network, parent or nictype either gains another of these, or is being removed. */
+/**
+ * Whether LXD replaces the NIC. Dropping network, parent or nictype does not count: either the NIC gains another of
+ * these keys, which does count, or it is being removed.
+ */
 function replugs(key: string, after: unknown): boolean {
   return /^(hwaddr|vlan)$/.test(key) || (after !== undefined && /^(network|parent|nictype)$/.test(key));
 }
 
 const ADDRESSING_KEY = /^(network|parent|nictype|hwaddr|vlan|ipv[46]\.address)$/;
 
-/** A new disk must not make the address unknown, or all that was built from it would be replaced. */
+/** Only NIC keys make the addresses unknown. If a new disk did, everything that uses them would be replaced. */
 export function deviceAffects([, , key]: Path): string[] {
   return key === undefined || ADDRESSING_KEY.test(String(key)) ? ['ip', 'ips', 'ipv6', 'macs'] : [];
 }

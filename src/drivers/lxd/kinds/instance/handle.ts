@@ -1,58 +1,49 @@
 import { watchForHalt } from '../../../../toolkit/machine/power/halted.ts';
 import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
-import { HostError, UserError } from '../../../../util/errors.ts';
+import { HostError } from '../../../../util/errors.ts';
 import { poll, TimedOut } from '../../../../util/wait.ts';
-import { outlastChanges } from '../../api/operations.ts';
 import type { Route } from '../../api/route.ts';
 import { rootPool } from '../shared/devices.ts';
 import { edit } from '../shared/entity.ts';
-import type { Host } from '../shared/scope.ts';
-import { lockOn, poolLocks, projectOf } from '../shared/scope.ts';
-import type { InstanceStepContext, TrackedInstance } from './contexts.ts';
-import { pushFile, removeFile } from './files.ts';
-import { machineOf } from './guest.ts';
+import { lockOn, poolLocks } from '../shared/locks.ts';
+import type { InstanceStepContext } from './contexts.ts';
+import { pushFile, removeFile } from './file-api.ts';
+import { machineOf } from './machine.ts';
 import { powerOf } from './power.ts';
-import { findInstance, type Instance, instanceSchema, routeTo } from './read.ts';
+import { type Instance, instanceSchema, type LocatedInstance, locate, locateOrThrow } from './read.ts';
 import type { InstanceSpec } from './schema.ts';
 
-/** Waits for any operation that a killed run left under way, and then reads the instance. */
-export async function findSettled(host: Host, object: TrackedInstance) {
-  const project = projectOf(host, object.spec);
-  await outlastChanges(host, routeTo(project, object.spec.name));
-  const instance = await findInstance(host, object);
-  return instance && { route: routeTo(project, instance.name), instance };
-}
+/** Runs the steps of one create, update or delete on an instance, each under the locks that it needs. */
+export class InstanceHandle implements LocatedInstance {
+  readonly route: Route;
+  readonly instance: Instance;
 
-export function present<T>(found: T | undefined): T {
-  if (!found) throw new UserError('it has gone from the server', 'Apply again.');
-  return found;
-}
-
-/** One instance, during one operation. */
-export class InstanceHandle {
-  constructor(
+  private constructor(
     private readonly context: InstanceStepContext,
-    readonly route: Route,
-    readonly instance: Instance,
-  ) {}
-
-  static async find(context: InstanceStepContext): Promise<InstanceHandle | undefined> {
-    const found = await findSettled(context, context.object);
-    return found && new InstanceHandle(context, found.route, found.instance);
+    { route, instance }: LocatedInstance,
+  ) {
+    this.route = route;
+    this.instance = instance;
   }
 
-  static get(context: InstanceStepContext): Promise<InstanceHandle> {
-    return InstanceHandle.find(context).then(present);
+  static async find(context: InstanceStepContext): Promise<InstanceHandle | undefined> {
+    const located = await locate(context, context.object);
+    return located && new InstanceHandle(context, located);
+  }
+
+  static async get(context: InstanceStepContext): Promise<InstanceHandle> {
+    return new InstanceHandle(context, await locateOrThrow(context, context.object));
   }
 
   get isVm(): boolean {
     return this.instance.type === 'virtual-machine';
   }
 
-  step(name: string, work: () => Promise<unknown>): Promise<void> {
+  private step(name: string, work: () => Promise<unknown>): Promise<void> {
     return this.context.step(name, work, [lockOn(this.context, this.route)]);
   }
 
+  /** For a step that also takes one of the slots of its pool. */
   heavyStep(name: string, work: () => Promise<unknown>): Promise<void> {
     const pool = rootPool(this.instance.expanded_devices);
     return this.context.step(name, work, [lockOn(this.context, this.route), ...poolLocks(this.context, pool)]);
@@ -63,7 +54,7 @@ export class InstanceHandle {
   }
 
   powerPolicy(spec: InstanceSpec): PowerPolicy {
-    return new PowerPolicy(this.context, powerOf(this.context, this.route, this.instance), spec);
+    return new PowerPolicy(this.context, powerOf(this.context, this), spec);
   }
 
   /** Writes the files at `paths` that the spec has, and removes the others. */
@@ -77,17 +68,17 @@ export class InstanceHandle {
     }
   }
 
-  /** A slow first boot is no reason to rebuild, so a time-out leaves the outcome open. */
+  /** A timeout has an unknown outcome, so that a slow first boot does not taint the instance. */
   private async awaitAgent(): Promise<void> {
     const { context } = this;
-    const guest = machineOf(context, this.route, this.instance);
-    const whyHalted = watchForHalt(guest.power);
+    const machine = machineOf(context, this);
+    const whyHalted = watchForHalt(machine.power);
     context.progress('waiting for the agent');
     const answers = async () => {
       const halted = await whyHalted();
       if (halted)
         throw new HostError(`${halted}, so its files cannot be written`, 'refused', 'Check that it can boot.');
-      return guest.agent?.();
+      return machine.agent?.();
     };
     await poll(answers, context).catch((error: unknown) => {
       if (!(error instanceof TimedOut)) throw error;

@@ -12,26 +12,17 @@ import { instanceSource } from '../image/source.ts';
 import { aclsRule } from '../shared/acl-use.ts';
 import { pick, sameSize } from '../shared/config.ts';
 import { isRoot, rawDevices, rootPool } from '../shared/devices.ts';
-import { insist, marked } from '../shared/entity.ts';
-import {
-  claimWithin,
-  declarable,
-  isTrue,
-  lockOn,
-  nameIn,
-  plannedProject,
-  poolLocks,
-  projectOf,
-  projectsWith,
-} from '../shared/scope.ts';
+import { retryWrite, withMark } from '../shared/entity.ts';
+import { lockOn, poolLocks } from '../shared/locks.ts';
+import { claimWithin, declarable, isTrue, nameIn, plannedProject, projectOf, projectsWith } from '../shared/scope.ts';
 import { check } from './check.ts';
 import type { InstanceCreateContext, InstanceNotes } from './contexts.ts';
 import { deviceAffects, deviceEffect, keyEffect } from './effects.ts';
 import { deriveFiles, filesRules } from './files.ts';
-import { machineOf } from './guest.ts';
-import { findSettled, InstanceHandle, present } from './handle.ts';
-import { expanded } from './profiles.ts';
-import { findInstance, instanceSchema, instancesIn, observation, routeTo, uuidOf } from './read.ts';
+import { InstanceHandle } from './handle.ts';
+import { machineOf } from './machine.ts';
+import { expandedSetup } from './profiles.ts';
+import { findInstance, instanceSchema, instancesIn, locateOrThrow, observation, routeTo, uuidOf } from './read.ts';
 import { configOf, expand, firstBootConfig, type InstanceSpec, keysWithFields, schema } from './schema.ts';
 import { detach, update } from './update.ts';
 
@@ -44,12 +35,12 @@ async function make(context: InstanceCreateContext): Promise<void> {
   const profiles = spec.profiles?.map(nameIn);
   const own = { config: { ...firstBootConfig(client, spec), ...configOf(spec) }, devices: rawDevices(spec.devices) };
   const pool =
-    rootPool(own.devices) ?? rootPool((await expanded(context, project, profiles ?? ['default'], own)).devices);
+    rootPool(own.devices) ?? rootPool((await expandedSetup(context, project, profiles ?? ['default'], own)).devices);
   const { name, type, description, ephemeral, target } = spec;
-  const body = { name, type, description, ephemeral, profiles, ...own, config: marked(own.config, object.mark) };
+  const body = { name, type, description, ephemeral, profiles, ...own, config: withMark(own.config, object.mark) };
   const post = async () => {
     const source = instanceSource(client, spec.image);
-    await insist(context, 'POST', { path: ['instances'], project, target }, { ...body, source });
+    await retryWrite(context, 'POST', { path: ['instances'], project, target }, { ...body, source });
     return uuidOf(await client.get(route, instanceSchema));
   };
   await context.make('create', post, [lockOn(context, route), ...poolLocks(context, pool)]);
@@ -141,7 +132,7 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
 
     async rewriteMark(context) {
       const handle = await InstanceHandle.get(context);
-      await handle.edit('mark', (now) => ({ ...now, config: marked(now.config, context.object.mark) }));
+      await handle.edit('mark', (now) => ({ ...now, config: withMark(now.config, context.object.mark) }));
     },
 
     async delete(context) {
@@ -156,7 +147,7 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
       );
       await handle.powerPolicy(context.object.spec).stopForDelete({ disksOutliveIt });
       await handle.heavyStep('delete', () =>
-        ensure(insist(context, 'DELETE', route), async () => !(await InstanceHandle.find(context))),
+        ensure(retryWrite(context, 'DELETE', route), async () => !(await InstanceHandle.find(context))),
       );
     },
   },
@@ -174,10 +165,7 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
   },
 
   ...machineCapabilities<LxdClient, InstanceSpec, InstanceNotes>({
-    async open(host, object) {
-      const { route, instance } = await findSettled(host, object).then(present);
-      return machineOf(host, route, instance);
-    },
+    open: async (host, object) => machineOf(host, await locateOrThrow(host, object)),
     groups: ({ config }) => splitGroups(config?.['user.ansible_groups']),
   }),
 });

@@ -5,8 +5,13 @@ import type { Setup } from './effects.ts';
 
 export const profileSchema = entitySchema.extend({ devices: devicesReply });
 
-/** What an instance with these profiles and this setup of its own ends up with. */
-export async function expanded(host: Host, project: string, profiles: readonly string[], own: Setup): Promise<Setup> {
+/** Returns the config and devices that result from laying an instance's own over these profiles. */
+export async function expandedSetup(
+  host: Host,
+  project: string,
+  profiles: readonly string[],
+  own: Setup,
+): Promise<Setup> {
   const all = await host.client.list({ path: ['profiles'], project }, profileSchema);
   const layers = [...profiles.flatMap((name) => all.find((profile) => profile.name === name) ?? []), own];
   return {

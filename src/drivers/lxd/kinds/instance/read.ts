@@ -4,12 +4,13 @@ import { referenceTo } from '../../../../sdk/index.ts';
 import { addressesOn } from '../../../../toolkit/machine/addresses.ts';
 import { ipAttributes } from '../../../../toolkit/machine/last-addresses.ts';
 import { listOf } from '../../../../transport/reply.ts';
+import { UserError } from '../../../../util/errors.ts';
 import { own } from '../../../../util/json.ts';
 import { outlastChanges } from '../../api/operations.ts';
 import { below, type Route } from '../../api/route.ts';
 import { bytesIn, configReply, isOwnKey, pick } from '../shared/config.ts';
 import { devicesReply, readDevices, rootPool } from '../shared/devices.ts';
-import { describedAs, entitySchema, markOf, memberOf } from '../shared/entity.ts';
+import { entitySchema, markOf, memberOf, observedDescription } from '../shared/entity.ts';
 import { type Host, idOf, isTrue, listed, projectOf } from '../shared/scope.ts';
 import type { TrackedInstance } from './contexts.ts';
 import { type InstanceSpec, keysWithFields } from './schema.ts';
@@ -33,6 +34,8 @@ export const instanceSchema = entitySchema.extend({
   status: z.string(),
   type: z.enum(['container', 'virtual-machine']),
   ephemeral: z.boolean().default(false),
+  /** A stopped instance has its memory saved on disk. */
+  stateful: z.boolean().optional(),
   profiles: listOf(z.string()),
   devices: devicesReply,
   expanded_config: configReply,
@@ -49,7 +52,7 @@ export function routeTo(project: string, name: string): Route {
   return { path: ['instances', name], project };
 }
 
-/** With their state and snapshots, in one call. */
+/** Lists a project's instances with their state and snapshots, in one call. */
 export function instancesIn(host: Host, project: string) {
   return listed(host, { path: ['instances'], project }, fullSchema, 2);
 }
@@ -58,13 +61,13 @@ export function uuidOf({ config, name }: Instance): string {
   return config['volatile.uuid'] ?? name;
 }
 
-/** Without its state, unless the read is in bulk. */
+/** The result includes the instance's state only in a bulk read. */
 export async function findInstance(host: Host, object: TrackedInstance): Promise<FullInstance | undefined> {
   const { id, spec, mark } = object;
   const project = projectOf(host, spec);
   const route = routeTo(project, spec.name);
   if (id === undefined) {
-    // The operation appears before the instance does, and takes it away again if it fails.
+    // A create operation is listed before its instance is, and removes the instance if it fails.
     await outlastChanges(host, route);
     const found = await host.client.find(route, instanceSchema);
     return found && markOf(found)?.token === mark.token ? found : undefined;
@@ -75,8 +78,27 @@ export async function findInstance(host: Host, object: TrackedInstance): Promise
   if (named && hasId(named)) return named;
   const others = host.bulk ? all : await host.client.list({ path: ['instances'], project }, instanceSchema);
   const renamed = others.find((instance) => instance && hasId(instance));
-  // Restoring a backup may bring another UUID. A copy has a name of its own.
+  // Restoring a backup may change the UUID, so the name and mark together also count. A copy has another name.
   return renamed ?? (named && markOf(named)?.token === mark.token ? named : undefined);
+}
+
+export interface LocatedInstance {
+  readonly route: Route;
+  readonly instance: Instance;
+}
+
+/** Waits for any operation that a killed run left under way, and then finds the instance, which may be renamed. */
+export async function locate(host: Host, object: TrackedInstance): Promise<LocatedInstance | undefined> {
+  const project = projectOf(host, object.spec);
+  await outlastChanges(host, routeTo(project, object.spec.name));
+  const instance = await findInstance(host, object);
+  return instance && { route: routeTo(project, instance.name), instance };
+}
+
+export async function locateOrThrow(host: Host, object: TrackedInstance): Promise<LocatedInstance> {
+  const located = await locate(host, object);
+  if (!located) throw new UserError('it has gone from the server', 'Apply again.');
+  return located;
 }
 
 export function interfacesOf({ expanded_devices, expanded_config }: Instance): GuestInterface[] {
@@ -121,7 +143,7 @@ export async function observation(
     values: {
       name,
       type: instance.type,
-      description: describedAs(instance, object?.spec.description),
+      description: observedDescription(instance, object?.spec.description),
       profiles: instance.profiles.map((profile) => referenceTo(idOf(host, project, profile), profile)),
       memory,
       vcpus: cpus,
@@ -131,7 +153,7 @@ export async function observation(
       running,
       ephemeral: instance.ephemeral,
       project: referenceTo(project),
-      // A cluster may move it, as when a member is evacuated, so target is compared only for a search.
+      // A cluster may move an instance, as when it evacuates a member, so only a search reports the target.
       target: object ? undefined : memberOf(instance),
     },
     attributes: {
@@ -147,7 +169,7 @@ export async function observation(
 
 const BOOT_MS = 120_000;
 
-/** Router advertisements often come before the DHCP lease. */
+/** A booting guest often has its IPv6 address before its DHCP lease, so its last IPv4 address is kept for a while. */
 function isBooting({ last_used_at }: Instance): boolean {
   return Date.now() - Date.parse(String(last_used_at)) < BOOT_MS;
 }

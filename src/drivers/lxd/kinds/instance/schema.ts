@@ -8,7 +8,7 @@ import type { LxdClient } from '../../api/client.ts';
 import { declaredAcls } from '../shared/acl-use.ts';
 import { type Config, compact, configField, expandConfig, lxdSize } from '../shared/config.ts';
 import { type Devices, devicesField, expandDevices } from '../shared/devices.ts';
-import { descriptionField, projectField, targetField } from '../shared/scope.ts';
+import { descriptionField, projectField, targetField } from '../shared/fields.ts';
 import { expandFiles, type FilesSpec, filesField } from './files.ts';
 
 const { ignition: _, ...machineFields } = guestFields;
@@ -54,7 +54,7 @@ export type InstanceSpec = Omit<z.output<typeof schema>, 'devices' | 'files'> &
 
 const DOCUMENTS = ['user-data', 'vendor-data', 'network-config'];
 
-/** The keys that the spec sets through fields of their own, and those fields. */
+/** Maps each config key that the spec sets through a dedicated field, such as `memory`, to that field. */
 export function keysWithFields(spec: Partial<Record<keyof InstanceSpec, unknown>>): Config {
   const ifSet = (field: keyof InstanceSpec) => (spec[field] === undefined ? undefined : field);
   const documents = [...DOCUMENTS.flatMap((name) => [`cloud-init.${name}`, `user.${name}`]), 'user.meta-data'];
@@ -76,7 +76,7 @@ export function configOf(spec: InstanceSpec): Config {
   });
 }
 
-/** Only what the manifest gives, so that a profile can supply the rest. */
+/** Sets only the cloud-init documents that the manifest has, so that a profile can supply the rest. */
 export function firstBootConfig(client: LxdClient, { cloud_init, name }: InstanceSpec): Config {
   if (!cloud_init) return {};
   const { user_data, vendor_data, network_config, meta_data } = renderCloudInit(cloud_init, name);

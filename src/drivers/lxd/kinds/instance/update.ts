@@ -10,12 +10,25 @@ import { nameIn } from '../shared/scope.ts';
 import type { InstanceObjectContext, InstanceUpdateContext } from './contexts.ts';
 import { setupNeedsRestart } from './effects.ts';
 import { InstanceHandle } from './handle.ts';
-import { expanded } from './profiles.ts';
+import { expandedSetup } from './profiles.ts';
 import type { Instance } from './read.ts';
 import { configOf } from './schema.ts';
 
-/** Names the root disk that an instance holds in place of a profile which is being replaced. */
+/** Names the root disk that `detach` copied into the instance from a profile that is being replaced. */
 const BORROWED_KEY = `${MARK_KEY}.borrowed`;
+
+/** The fields that are written with a PUT of the instance. */
+const SETTINGS = [
+  'description',
+  'profiles',
+  'memory',
+  'vcpus',
+  'autostart',
+  'ephemeral',
+  'config',
+  'devices',
+  'acls',
+] as const;
 
 function revised(current: Instance, { spec, formerSpecs }: InstanceUpdateContext): Instance {
   const dropsProfiles = formerSpecs.some(({ profiles }) => profiles);
@@ -34,7 +47,10 @@ function revised(current: Instance, { spec, formerSpecs }: InstanceUpdateContext
   };
 }
 
-/** The plan cannot see into profiles, so it announces a restart. It happens only if what they hold needs one. */
+/**
+ * The plan cannot see into profiles, so it announces a restart for any change to the list. The restart happens only if
+ * the resulting config or devices need one.
+ */
 async function needsRestart(context: InstanceUpdateContext, { instance, route }: InstanceHandle) {
   const fields = context.changes.filter(({ effect }) => effect === 'restart').map(({ path }) => path[0]);
   if (fields.some((field) => field !== 'running' && field !== 'profiles')) return true;
@@ -42,7 +58,7 @@ async function needsRestart(context: InstanceUpdateContext, { instance, route }:
   if (context.object.notes.restart) return true;
   const next = revised(instance, context);
   const before = { config: instance.expanded_config, devices: instance.expanded_devices };
-  const after = await expanded(context, route.project ?? '', next.profiles, next);
+  const after = await expandedSetup(context, route.project ?? '', next.profiles, next);
   if (!setupNeedsRestart(instance.type, before, after)) return false;
   await context.note({ restart: true });
   return true;
@@ -58,19 +74,18 @@ export async function update(context: InstanceUpdateContext): Promise<void> {
   const { spec } = context;
   const handle = await InstanceHandle.get(context);
   const { instance, isVm } = handle;
-  // A VM refuses most changes while it runs. A container takes them first, so that a bad one costs no downtime.
-  const need = isVm ? 'shutdown' : 'restart';
-  const restartNeed = async () => ((await needsRestart(context, handle)) ? need : 'none');
-  const cycle = await handle.powerPolicy(spec).cycleFor(context.seen, restartNeed);
+  const cycle = await handle.powerPolicy(spec).cycleFor(context.seen, async () => {
+    if (!(await needsRestart(context, handle))) return 'none';
+    // A VM refuses most changes while it runs. A container takes them first, so that a bad one costs no downtime.
+    return isVm ? 'shutdown' : 'restart';
+  });
   const files = changedFiles(context);
 
+  // LXD deletes an ephemeral instance when it stops. The update step sets the flag again.
   if (cycle.stops && instance.ephemeral)
     await handle.edit('keep while stopped', (now) => ({ ...now, ephemeral: false }));
   await cycle.stop();
-  if (
-    cycle.stops ||
-    context.changed('description', 'profiles', 'memory', 'vcpus', 'autostart', 'ephemeral', 'config', 'devices', 'acls')
-  )
+  if (cycle.stops || context.changed(...SETTINGS))
     await cycle.restoreIfRefused(handle.edit('update', (now) => revised(now, context)));
   if (!isVm) await handle.syncFiles(spec, files);
   await cycle.start();

@@ -1,4 +1,6 @@
-/** Networks and NICs name their ACLs inside a text value, where the engine would not see them. */
+/**
+ * Networks and NICs list their ACLs in a text value. The derived field `acls` shows these dependencies to the engine.
+ */
 
 import type { Reference } from '../../../../sdk/index.ts';
 import { type ExpandTools, type FieldRule, known, type Maybe } from '../../../../sdk/index.ts';
@@ -14,7 +16,7 @@ function namesIn(map: unknown): string[] {
   return typeof text === 'string' ? text.split(',').map((name) => name.trim()) : [];
 }
 
-/** The derived field `acls`: those among `maps` that the manifest declares. */
+/** Returns references to the ACLs that `maps` name and that the manifest declares. */
 export function declaredAcls(maps: readonly unknown[], { named }: ExpandTools): Maybe<Reference>[] | undefined {
   const acls = [...new Set(maps.flatMap(namesIn))].map((name) => named('lxd.network_acl', name));
   const declared = acls.filter((acl) => known(acl)?.address);

@@ -6,7 +6,7 @@ import type { LxdClient } from '../../api/client.ts';
 import { Refusal, says } from '../../api/errors.ts';
 import { below, type Route } from '../../api/route.ts';
 import type { Config } from './config.ts';
-import { entitySchema, insist, markOf } from './entity.ts';
+import { entitySchema, markOf, retryWrite } from './entity.ts';
 import type { EntryNotes } from './notes.ts';
 import { type Host, listed } from './scope.ts';
 
@@ -37,7 +37,9 @@ export async function checkMembers(context: Checking, field: string, names: read
   }
 }
 
-/** A cluster wants a pool or bridge defined on each member before it is created. `shared` goes to every member. */
+/**
+ * A cluster needs a pool or bridge to be defined on each member before it is created. `shared` goes to every member.
+ */
 export async function defineOnMembers(
   context: CreateContext<LxdClient, { name: string; members?: Record<string, Config> }, EntryNotes>,
   collection: Route,
@@ -54,7 +56,7 @@ export async function defineOnMembers(
   for (const target of await memberNames(context)) {
     const config = { ...shared, ...own(spec.members, target) };
     await context.step(`define on ${target}`, () =>
-      insist(context, 'POST', { ...collection, target }, { ...body, config }).catch((error: unknown) => {
+      retryWrite(context, 'POST', { ...collection, target }, { ...body, config }).catch((error: unknown) => {
         if (!says(error, /already (defined|exists)/i)) throw error;
       }),
     );

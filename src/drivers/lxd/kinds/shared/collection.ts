@@ -5,22 +5,23 @@ import type { JsonObject } from '../../../../util/json.ts';
 import { outlastChanges } from '../../api/operations.ts';
 import { below, type Route } from '../../api/route.ts';
 import { type Config, isOwnKey, pick } from './config.ts';
-import { describedAs, type Entity, isOurs, markOf } from './entity.ts';
+import { type Entity, isOurs, markOf, observedDescription } from './entity.ts';
 import type { EntryNotes } from './notes.ts';
 import { type Host, idOf, listed, plannedProject, projectOf, projectsWith } from './scope.ts';
 
-export interface Common {
+export interface EntrySpec {
   description?: string;
   config: Config;
   project?: Reference;
   target?: string;
 }
 
-export interface Collection<Spec extends Common, E extends Entity> {
+/** Describes one collection of the API to `Listing` and `Entries`. */
+export interface Collection<Spec extends EntrySpec, E extends Entity> {
   readonly reply: z.ZodType<E>;
-  /** The feature that gives a project its own. Absent for what belongs to the whole server. */
+  /** The project feature, such as `profiles`, that separates these objects by project. Absent for server-wide ones. */
   readonly feature?: string;
-  /** Below /1.0. */
+  /** The path of the collection, below /1.0. */
   path(parent: string): string[];
   /** For collections inside another object. */
   readonly parent?: {
@@ -29,17 +30,17 @@ export interface Collection<Spec extends Common, E extends Entity> {
   };
   nameOf(spec: Spec): string;
   nameIn?(entity: E): string;
-  /** Listings hold other things too. */
-  belongs?(entity: E): boolean;
-  /** With the keys that have fields of their own. */
+  /** Filters a listing that also holds other things, such as unmanaged networks. */
+  isEntry?(entity: E): boolean;
+  /** The whole config, including the keys that the spec sets through dedicated fields. */
   configOf?(spec: Spec): Config;
-  /** The rest of a create request. */
-  fresh(spec: Spec): JsonObject;
-  /** The rest of an update. It is given what the object holds, and that with the new config and description. */
+  /** The create request, apart from the config and description. */
+  createBody(spec: Spec): JsonObject;
+  /** Completes an update. `next` is `current` with the new config and description. */
   revise?(next: E, current: E, spec: Spec, former: readonly Spec[]): E;
   read(entity: E, place: Place, spec: Spec | undefined): Pick<Observation<Spec>, 'values' | 'attributes'>;
-  /** What the server's operations on it name, if that is not the entry itself. */
-  operand?(route: Route): Route;
+  /** The object that the server's operations on an entry name, if that is not the entry itself. */
+  operationRoute?(route: Route): Route;
   locks?(host: Host, spec: Spec): LockRequest[];
 }
 
@@ -49,17 +50,17 @@ export interface Place {
   readonly parent: string;
 }
 
-/** Finds and reads them. */
-export class Listing<Spec extends Common, E extends Entity> {
-  constructor(protected readonly shape: Collection<Spec, E>) {}
+/** Finds and reads the entries of one collection of the API, such as profiles or networks. */
+export class Listing<Spec extends EntrySpec, E extends Entity> {
+  constructor(protected readonly collection: Collection<Spec, E>) {}
 
   protected placeOf(host: Host, spec: Spec): Place {
-    const parent = this.shape.parent?.of(spec as Planned<Spec>) ?? '';
-    return { host, project: this.shape.feature ? projectOf(host, spec) : undefined, parent };
+    const parent = this.collection.parent?.of(spec as Planned<Spec>) ?? '';
+    return { host, project: this.collection.feature ? projectOf(host, spec) : undefined, parent };
   }
 
   private at({ project, parent }: Place): Route {
-    return { path: this.shape.path(parent), project };
+    return { path: this.collection.path(parent), project };
   }
 
   collectionOf(host: Host, spec: Spec): Route {
@@ -67,11 +68,11 @@ export class Listing<Spec extends Common, E extends Entity> {
   }
 
   routeTo(host: Host, spec: Spec): Route {
-    return below(this.collectionOf(host, spec), this.shape.nameOf(spec));
+    return below(this.collectionOf(host, spec), this.collection.nameOf(spec));
   }
 
   private nameIn(entity: E): string {
-    return this.shape.nameIn?.(entity) ?? entity.name;
+    return this.collection.nameIn?.(entity) ?? entity.name;
   }
 
   protected idAt({ host, project, parent }: Place, name: string): string {
@@ -79,22 +80,22 @@ export class Listing<Spec extends Common, E extends Entity> {
   }
 
   private async list(place: Place, target: unknown): Promise<E[]> {
-    const all = await listed(place.host, this.at(place), this.shape.reply);
+    const all = await listed(place.host, this.at(place), this.collection.reply);
     const isThere = ({ location }: E) => typeof target !== 'string' || !location || location === target;
-    return all.filter((entity) => (this.shape.belongs?.(entity) ?? true) && isThere(entity));
+    return all.filter((entity) => (this.collection.isEntry?.(entity) ?? true) && isThere(entity));
   }
 
-  /** Whatever has its name, ours or not. */
-  async namesake(host: Host, spec: Spec): Promise<E | undefined> {
-    if (!host.bulk) return host.client.find(this.routeTo(host, spec), this.shape.reply);
+  /** Returns the object with the spec's name, whoever owns it. */
+  async findByName(host: Host, spec: Spec): Promise<E | undefined> {
+    if (!host.bulk) return host.client.find(this.routeTo(host, spec), this.collection.reply);
     const all = await this.list(this.placeOf(host, spec), spec.target);
-    return all.find((entity) => this.nameIn(entity) === this.shape.nameOf(spec));
+    return all.find((entity) => this.nameIn(entity) === this.collection.nameOf(spec));
   }
 
   private observation(entity: E, place: Place, spec?: Spec): Observation<Spec> {
-    const { values, attributes } = this.shape.read(entity, place, spec);
+    const { values, attributes } = this.collection.read(entity, place, spec);
     const common = {
-      description: describedAs(entity, spec?.description),
+      description: observedDescription(entity, spec?.description),
       config: pick(entity.config, (key) => !isOwnKey(key) && !key.startsWith('volatile.')),
       ...(place.project === undefined ? {} : { project: referenceTo(place.project) }),
     };
@@ -102,22 +103,22 @@ export class Listing<Spec extends Common, E extends Entity> {
     return { id, mark: markOf(entity), values: { ...common, ...values }, attributes };
   }
 
-  protected outlast(host: Host, spec: Spec): Promise<void> {
+  protected awaitOperations(host: Host, spec: Spec): Promise<void> {
     const route = this.routeTo(host, spec);
-    return outlastChanges(host, this.shape.operand?.(route) ?? route);
+    return outlastChanges(host, this.collection.operationRoute?.(route) ?? route);
   }
 
   async observe(host: Host, object: Tracked<Spec, EntryNotes>): Promise<ObserveResult<Spec>> {
     const { spec, id } = object;
-    if (id === undefined) await this.outlast(host, spec);
-    const entity = await this.namesake(id === undefined ? { ...host, bulk: false } : host, spec);
+    if (id === undefined) await this.awaitOperations(host, spec);
+    const entity = await this.findByName(id === undefined ? { ...host, bulk: false } : host, spec);
     if (entity && isOurs(entity, object)) return this.observation(entity, this.placeOf(host, spec), spec);
     return entity && isDraft(entity, object) ? { traces: true } : undefined;
   }
 
   async search(host: Host, text: string | undefined, spec: Partial<Planned<Spec>>): Promise<Observation<Spec>[]> {
-    const { feature, parent } = this.shape;
-    const { project, target } = spec as Partial<Planned<Common>>;
+    const { feature, parent } = this.collection;
+    const { project, target } = spec as Partial<Planned<EntrySpec>>;
     const everywhere = project === undefined && (text === undefined || text.includes('/'));
     const projects = everywhere && feature ? await projectsWith(host, feature) : [plannedProject(host, { project })];
     const found: Observation<Spec>[] = [];
@@ -135,7 +136,10 @@ export class Listing<Spec extends Common, E extends Entity> {
   }
 }
 
-/** What a cluster holds between the first member's definition and the create, which alone can carry the mark. */
+/**
+ * Whether this is our pool or network, defined on some cluster members but not yet created. Only the create carries the
+ * mark.
+ */
 export function isDraft(entity: Entity, { notes }: Tracked<unknown, EntryNotes>): boolean {
   return notes.drafting === true && entity.status === 'Pending' && !markOf(entity);
 }

@@ -1,4 +1,4 @@
-/** The open maps of text that configure everything in LXD. */
+/** LXD's `config` maps, whose keys and values are free text. */
 import * as z from 'zod';
 import { type ExpandTools, known, type Maybe } from '../../../../sdk/index.ts';
 import type { Path } from '../../../../util/json.ts';
@@ -6,7 +6,7 @@ import { parseSize } from '../../../../util/units.ts';
 
 export type Config = Record<string, string>;
 
-/** The key of the mark. Those below it are ours too. */
+/** The key of the mark. Keys that start with it and a dot are vmctl's too. */
 export const MARK_KEY = 'user.vmctl';
 
 export function isOwnKey(key: string): boolean {
@@ -29,14 +29,14 @@ export function pick<T>(map: Readonly<Record<string, T>>, keeps: (key: string) =
   return Object.fromEntries(Object.entries(map).filter(([key]) => keeps(key)));
 }
 
-/** Without the entries that are undefined. */
+/** Drops the entries that are undefined. */
 export function compact(config: Readonly<Record<string, string | undefined>>): Config {
   return pick(config, (key) => config[key] !== undefined) as Config;
 }
 
 const SIZE_KEY = /^(limits\.(memory|disk|hugepages\.\w+)|size|size\.state|volume\.size)$/;
 
-/** LXD takes only whole numbers, with no space, and with the unit in full. */
+/** Formats a size for LXD, which accepts only a whole number followed directly by the full unit. */
 export function lxdSize(bytes: number): string {
   for (const [at, prefix] of [...'PTGM'].entries()) {
     const power = 5 - at;
@@ -46,13 +46,13 @@ export function lxdSize(bytes: number): string {
   return `${bytes}B`;
 }
 
-/** A size as the server holds it, where a bare number means bytes. */
+/** Parses a size as the server stores it, where a bare number means bytes. */
 export function bytesIn(text: unknown): number | undefined {
   if (typeof text !== 'string') return undefined;
   return /^\d+$/.test(text) ? Number(text) : parseSize(text);
 }
 
-/** For a rule: sizes are stored as they were written. */
+/** Compares sizes by value, because LXD stores them as they were written. */
 export function sameSize(wanted: unknown, seen: unknown, path: Path): boolean {
   return SIZE_KEY.test(String(path.at(-1))) && bytesIn(wanted) !== undefined && bytesIn(wanted) === bytesIn(seen);
 }
@@ -81,7 +81,7 @@ export function normalise<T>(
   return Object.fromEntries(entries);
 }
 
-/** For `expand`. `fields` gives the keys that have a field of their own, which must then be used. */
+/** Normalises a config. `fields` maps keys to the dedicated fields that set them, and those keys are refused here. */
 export function expandConfig(
   config: Maybe<Config>,
   { refuse }: ExpandTools,
@@ -97,7 +97,7 @@ export function expandConfig(
   return normalise(map, ['config'], refuse);
 }
 
-/** What is there, less what the manifest has dropped, plus what it wants. */
+/** Returns the current config without the keys that the manifest has dropped, and with those that it sets. */
 export function overlay(current: Config, former: readonly Config[], wanted: Config): Config {
   return { ...pick(current, (key) => !former.some((config) => Object.hasOwn(config, key))), ...wanted };
 }

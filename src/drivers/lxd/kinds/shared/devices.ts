@@ -30,7 +30,7 @@ export const devicesField = z
   .describe('Devices by name, with keys as LXD names them. Those that the manifest never set are left alone.');
 
 export type Devices = Record<string, Record<string, string | Reference>>;
-/** As the API has them. */
+/** Devices as the API has them, with names in place of references. */
 export type RawDevices = Record<string, Config>;
 
 export const devicesReply = z
@@ -47,7 +47,7 @@ export function expandDevices(devices: Maybe<Devices>, { refuse, target }: Expan
     const device = normalise(given, ['devices', name], refuse);
     const pool = device.pool ?? (target(device.source)?.spec.pool as Reference | undefined);
     if (device.type !== 'nic' || !device.network) return pool ? { ...device, pool } : device;
-    // The network implies these, and LXD refuses to be told twice.
+    // The network implies these keys, and LXD refuses a NIC that has them as well.
     const repeats = (key: string) =>
       key === 'nictype' ||
       (key === 'parent' && plannedName(device.parent as Reference) === plannedName(device.network as Reference));
@@ -73,7 +73,7 @@ export function readDevices(host: Host, project: string | undefined, devices: Ra
   );
 }
 
-/** A device that the manifest has dropped goes whole. One that stays keeps the keys that others gave it. */
+/** Removes the devices that the manifest has dropped. A device that stays keeps the keys that others set on it. */
 export function overlayDevices(current: RawDevices, formerly: readonly Devices[], devices: Devices): RawDevices {
   const former = formerly.map(rawDevices);
   const ours = mapValues(rawDevices(devices), (device, name) => {
@@ -92,7 +92,7 @@ export function isAmong(target: Reference, targets: readonly Reference[]): boole
   return targets.some(({ incarnation }) => incarnation === target.incarnation);
 }
 
-/** Without the devices that use any of `targets`. */
+/** Drops the devices that use any of `targets`. */
 export function withoutUsers(current: RawDevices, devices: Devices, targets: readonly Reference[]): RawDevices {
   return pick(current, (name) => !referencesIn(own(devices, name)).some((used) => isAmong(used, targets)));
 }

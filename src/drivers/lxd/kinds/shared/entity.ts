@@ -28,26 +28,26 @@ export function markOf({ config }: { readonly config: Config }): Mark | undefine
   return parseMark(config[MARK_KEY]);
 }
 
-export function marked(config: Config, mark: Mark): Config {
+export function withMark(config: Config, mark: Mark): Config {
   return { ...config, [MARK_KEY]: formatMark(mark) };
 }
 
-/** A name can pass to another object, so only the mark proves it ours. One that was imported has none at first. */
+/** Another object can take over a name, so only the mark proves ownership. An imported object has none at first. */
 export function isOurs(entity: { readonly config: Config }, { mark, notes }: Tracked<unknown, ImportNotes>): boolean {
   return markOf(entity)?.token === mark.token || notes.unmarked === true;
 }
 
-/** The cluster member that holds it. */
+/** The cluster member that the object is on. */
 export function memberOf({ location }: { readonly location?: string }): string | undefined {
   return location && location !== 'none' ? location : undefined;
 }
 
-/** Sends a write again for as long as the object is busy. */
-export function insist(host: Host, method: string, route: Route, body?: unknown) {
+/** Sends a write, and repeats it for as long as the object is busy. */
+export function retryWrite(host: Host, method: string, route: Route, body?: unknown) {
   return retry(() => host.client.write(method, route, body, host), isBusy, host);
 }
 
-/** Reads, changes and writes back. A PATCH would clear the description, and cannot remove a device. */
+/** Reads an object, changes it and PUTs it back. A PATCH would clear the description, and cannot remove a device. */
 export function edit<E>(host: Host, route: Route, schema: z.ZodType<E>, change: (current: E) => E): Promise<void> {
   const attempt = async () => {
     const { value, etag } = await host.client.getTagged(route, schema);
@@ -57,7 +57,7 @@ export function edit<E>(host: Host, route: Route, schema: z.ZodType<E>, change: 
   return retry(attempt, isBusy, host);
 }
 
-/** A description is ours only if the manifest sets it, or used to. */
+/** Keeps the current description, unless the manifest sets one or used to. */
 export function descriptionFor(
   current: string,
   { description }: { readonly description?: string },
@@ -66,7 +66,7 @@ export function descriptionFor(
   return description ?? (former.some((spec) => spec.description !== undefined) ? '' : current);
 }
 
-/** An empty description is no description. */
-export function describedAs({ description }: { readonly description: string }, wanted?: string): string | null {
+/** An empty description reads as unset, unless the manifest asks for an empty one. */
+export function observedDescription({ description }: { readonly description: string }, wanted?: string): string | null {
   return description || (wanted === '' ? '' : null);
 }

@@ -1,4 +1,4 @@
-/** The life of every kind that is just a named entry in one of the API's collections. */
+/** Creates, updates and deletes the kinds that are just a named entry in one of the API's collections. */
 
 import type {
   AdoptionCapability,
@@ -14,58 +14,63 @@ import { pollFor } from '../../../../util/wait.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { ensure, Refusal } from '../../api/errors.ts';
 import { routeOf } from '../../api/route.ts';
-import { type Common, isDraft, Listing } from './collection.ts';
+import { type EntrySpec, isDraft, Listing } from './collection.ts';
 import { type Config, overlay } from './config.ts';
-import { descriptionFor, type Entity, edit, insist, isOurs, marked } from './entity.ts';
+import { descriptionFor, type Entity, edit, isOurs, retryWrite, withMark } from './entity.ts';
+import { lockOn } from './locks.ts';
 import type { EntryNotes } from './notes.ts';
-import { declarable, type Host, lockOn } from './scope.ts';
+import { declarable, type Host } from './scope.ts';
 
 type Context<Spec> = StepContext<LxdClient, Spec, EntryNotes>;
 
-/** A create that began this long ago and is still pending has died with its server. */
-const SETTLE_MS = 60_000;
-const OVERLAP_MS = 3000;
+/** How long to wait for a pending create. One that takes longer was cut short when its server died. */
+const PENDING_MS = 60_000;
+const CONCURRENT_DELETE_MS = 3000;
 
-export class Entries<Spec extends Common, E extends Entity> extends Listing<Spec, E> {
+export class Entries<Spec extends EntrySpec, E extends Entity> extends Listing<Spec, E> {
   private configOf(spec: Spec): Config {
-    return this.shape.configOf?.(spec) ?? spec.config;
+    return this.collection.configOf?.(spec) ?? spec.config;
   }
 
   private locks(host: Host, spec: Spec): LockRequest[] {
-    return [lockOn(host, this.routeTo(host, spec)), ...(this.shape.locks?.(host, spec) ?? [])];
+    return [lockOn(host, this.routeTo(host, spec)), ...(this.collection.locks?.(host, spec) ?? [])];
   }
 
-  /** `config` replaces that of the spec. */
+  /** `config` overrides the config of the spec. */
   async create(
     context: CreateContext<LxdClient, Spec, EntryNotes>,
     config = this.configOf(context.spec),
   ): Promise<void> {
     const { spec, object } = context;
-    const body = { ...this.shape.fresh(spec), description: spec.description, config: marked(config, object.mark) };
+    const body = {
+      ...this.collection.createBody(spec),
+      description: spec.description,
+      config: withMark(config, object.mark),
+    };
     let answered = false;
     const post = async () => {
-      await insist(context, 'POST', this.collectionOf(context, spec), body);
+      await retryWrite(context, 'POST', this.collectionOf(context, spec), body);
       answered = true;
-      return this.idAt(this.placeOf(context, spec), this.shape.nameOf(spec));
+      return this.idAt(this.placeOf(context, spec), this.collection.nameOf(spec));
     };
     await context.make('create', post, this.locks(context, spec));
     if (!answered) await this.awaitCreated(context, spec);
   }
 
-  /** Networks and pools are listed while the request that makes them is still at work. */
+  /** A network or pool is listed as Pending while the request that creates it is still running. */
   private async awaitCreated(host: Host, spec: Spec): Promise<void> {
     const settled = async () => {
-      const now = (await this.namesake(host, spec))?.status ?? 'Created';
+      const now = (await this.findByName(host, spec))?.status ?? 'Created';
       return now !== 'Pending' && now;
     };
-    const status = (await pollFor(SETTLE_MS, settled, host)) ?? 'Pending';
+    const status = (await pollFor(PENDING_MS, settled, host)) ?? 'Pending';
     if (status !== 'Pending' && status !== 'Errored') return;
     throw new HostError(`its create ended with the status ${status}`, 'refused', 'Apply again to replace it.');
   }
 
   change(context: Context<Spec>, step: string, change: (current: E) => E): Promise<void> {
     const { spec } = context.object;
-    const write = () => edit(context, this.routeTo(context, spec), this.shape.reply, change);
+    const write = () => edit(context, this.routeTo(context, spec), this.collection.reply, change);
     return context.step(step, write, this.locks(context, spec));
   }
 
@@ -75,41 +80,41 @@ export class Entries<Spec extends Common, E extends Entity> extends Listing<Spec
     return this.change(context, 'update', (current) => {
       const config = overlay(current.config, former, this.configOf(spec));
       const next = { ...current, config, description: descriptionFor(current.description, spec, formerSpecs) };
-      return this.shape.revise?.(next, current, spec, formerSpecs) ?? next;
+      return this.collection.revise?.(next, current, spec, formerSpecs) ?? next;
     });
   }
 
   async rewriteMark(context: Context<Spec>): Promise<void> {
-    await this.change(context, 'mark', (now) => ({ ...now, config: marked(now.config, context.object.mark) }));
+    await this.change(context, 'mark', (now) => ({ ...now, config: withMark(now.config, context.object.mark) }));
     if (context.object.notes.unmarked) await context.note({ unmarked: false });
   }
 
-  /** `empty` first removes what would stand in the way. */
+  /** `empty` runs first, to remove contents that would block the delete. */
   async delete(context: Context<Spec>, empty?: (entity: E) => Promise<void>): Promise<void> {
     const { object } = context;
     const route = this.routeTo(context, object.spec);
     const ours = async () => {
-      const entity = await this.namesake(context, object.spec);
+      const entity = await this.findByName(context, object.spec);
       return entity && (isOurs(entity, object) || isDraft(entity, object)) ? entity : undefined;
     };
-    await this.outlast(context, object.spec);
+    await this.awaitOperations(context, object.spec);
     const entity = await ours();
     if (!entity) return;
     await empty?.(entity);
-    // A delete that a killed run left under way makes ours fail, a moment before the object goes.
+    // If a killed run's delete is still under way, ours fails just before the object disappears.
     const goneOrHeld = async () => {
       const now = await ours();
       return (!now || now.used_by.length > 0) && { gone: !now };
     };
-    const goes = async () => (await pollFor(OVERLAP_MS, goneOrHeld, context))?.gone ?? false;
+    const isDeletedSoon = async () => (await pollFor(CONCURRENT_DELETE_MS, goneOrHeld, context))?.gone ?? false;
     const remove = () =>
-      ensure(insist(context, 'DELETE', route), goes).catch(async (error: unknown) => {
+      ensure(retryWrite(context, 'DELETE', route), isDeletedSoon).catch(async (error: unknown) => {
         throw withUsers(error, error instanceof Refusal ? await ours() : undefined);
       });
     await context.step('delete', remove, this.locks(context, object.spec));
   }
 
-  // The parts of a kind that needs nothing special.
+  // The default `read`, `write` and `adoption` of such a kind.
 
   readers(): KindRead<LxdClient, Spec, EntryNotes> {
     return {

@@ -1,4 +1,4 @@
-/** Where objects live: projects, ids and locks. */
+/** Where objects live and what they are called: projects, names and ids. */
 
 import * as z from 'zod';
 import {
@@ -7,12 +7,9 @@ import {
   type HostContext,
   isReference,
   known,
-  type LockRequest,
   type Maybe,
   nameOf,
   type Reference,
-  reference,
-  textLike,
 } from '../../../../sdk/index.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { pathOf, type Route } from '../../api/route.ts';
@@ -20,16 +17,7 @@ import { configReply, pick } from './config.ts';
 
 export type Host = HostContext<LxdClient>;
 
-export const objectName = textLike(
-  /^(?!\.\.?$)[^/\s\p{Cc}]+$/u,
-  'A name cannot be empty, or hold a slash, a space or a control character.',
-);
-
-export const projectField = reference('lxd.project').optional().describe("Its project. Defaults to the provider's.");
-export const targetField = z.string().optional().describe('In a cluster, the member to put it on.');
-export const descriptionField = z.string().optional().describe('Free text.');
-
-/** The name of what a reference means. An id ends in it. */
+/** The name of the referenced object, which is the last part of its id. */
 export function nameIn(target: Reference): string {
   return nameOf(target).replace(/^.*\//, '');
 }
@@ -41,7 +29,7 @@ export function plannedName(target: Maybe<Reference> | undefined): string | unde
   return typeof name === 'string' ? nameIn({ $to: name }) : undefined;
 }
 
-/** Whether a reference names something that must exist already. */
+/** Whether a reference names an object that the manifest does not declare, which must therefore exist already. */
 export function isUndeclared(target: Maybe<Reference> | undefined): boolean {
   return plannedName(target) !== undefined && known(target)?.address === undefined;
 }
@@ -55,12 +43,12 @@ export function plannedProject({ client }: Host, { project }: { readonly project
   return project ? plannedName(project) : client.project;
 }
 
-/** As in `vol`, `pool/vol` and, outside the provider's project, `project/pool/vol`. */
+/** Builds an id such as `pool/vol`, or `project/pool/vol` outside the provider's project. */
 export function idOf({ client }: Host, project: string | undefined, ...names: string[]): string {
   return [...(project === undefined || project === client.project ? [] : [project]), ...names].join('/');
 }
 
-/** A claim on the last of `names`, within the others and the project. */
+/** Claims the last of `names` within its parents, which are the other names and the project. */
 export function claimWithin(
   what: string,
   field: string,
@@ -76,7 +64,7 @@ export function listed<T>(host: Host, route: Route, schema: z.ZodType<T>, recurs
   return host.once(key, () => host.client.list({ ...route, target: undefined }, schema, recursion));
 }
 
-/** The projects that have objects of their own of some sort. The others show those of `default`. */
+/** The projects that have `feature` turned on, and so their own objects. The others share those of `default`. */
 export async function projectsWith(host: Host, feature?: string): Promise<string[]> {
   if (host.client.project !== 'default') return [host.client.project];
   const projects = await host.once('features', () =>
@@ -89,22 +77,6 @@ export async function projectsWith(host: Host, feature?: string): Promise<string
 
 export function isTrue(value: string | undefined): boolean {
   return /^(true|yes|on|1)$/i.test(value ?? '');
-}
-
-/** LXD checks an ETag and then writes, in two moves, so writers must take turns. */
-export function lockOn({ client }: Host, route: Route, mode: LockRequest['mode'] = 'exclusive'): LockRequest {
-  return { name: `lxd ${client.server.certificate_fingerprint} ${route.project ?? ''} ${pathOf(route)}`, mode };
-}
-
-/** Unpacking and booting many instances at once wedges some. */
-export const SLOTS_PER_POOL = 6;
-let nextSlot = 0;
-
-/** For heavy work in a pool: it keeps the pool from changing, and takes one of its slots. */
-export function poolLocks(host: Host, pool: string | undefined): LockRequest[] {
-  if (pool === undefined) return [];
-  const slot = String(nextSlot++ % SLOTS_PER_POOL);
-  return [lockOn(host, { path: ['storage-pools', pool] }, 'shared'), lockOn(host, { path: ['slots', pool, slot] })];
 }
 
 /** The values that are worth writing into a manifest. */

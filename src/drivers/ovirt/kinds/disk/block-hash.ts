@@ -4,7 +4,7 @@ import { CHECKSUM_BLOCK_BYTES } from './imageio.ts';
 
 const ZEROES = Buffer.alloc(CHECKSUM_BLOCK_BYTES);
 
-/** imageio's checksum, worked out from what is sent. */
+/** Computes imageio's checksum locally, from the extents that are sent. */
 export class BlockHash {
   private readonly whole = createHash('sha256');
   private block = createHash('sha256');

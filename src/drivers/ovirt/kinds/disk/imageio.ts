@@ -1,4 +1,4 @@
-/** Talks to imageio. A ticket's URL is its only credential, so it is never shown, and no token is sent to it. */
+/** The client for imageio. A ticket's URL is its only credential, so the URL is never shown, and no token is sent. */
 import * as z from 'zod';
 import type { Extent } from '../../../../toolkit/images/extents.ts';
 import type { HttpRequest } from '../../../../transport/http.ts';
@@ -12,7 +12,7 @@ import type { Entity } from '../../api/entity.ts';
 /** A firewall that drops packets would otherwise hold the upload for minutes. */
 const HOST_PROBE_MS = 5000;
 const PROXY_PROBE_MS = 30_000;
-/** Zeroing and hashing a large volume are silent for long. */
+/** imageio sends nothing while it zeroes or hashes a large volume. */
 const SLOW_CALL_MS = 30 * 60_000;
 const LARGEST_PUT_BYTES = 8 * MiB;
 export const CHECKSUM_BLOCK_BYTES = 4 * MiB;
@@ -42,7 +42,7 @@ export class Imageio {
     private readonly url: string,
   ) {}
 
-  /** The host is faster, but often cannot be reached from here. The engine's proxy may be dead too. */
+  /** Tries the host, which is faster but often unreachable from here, and then the engine's proxy. */
   static async reach(host: Host, transfer: Entity): Promise<Imageio> {
     const failures: string[] = [];
     const routes = [
@@ -111,14 +111,16 @@ export class Imageio {
     return this.send({ method: 'PUT', headers, body }, this.can('flush') ? '?flush=n' : '');
   }
 
-  /** A new volume need not read as zeroes, so holes are zeroed, though not sent. */
+  /**
+   * A new volume may hold old data, so holes are zeroed. The zeroes are sent only if imageio cannot write them itself.
+   */
   private async zero(offset: number, size: number): Promise<void> {
     if (this.can('zero')) return void (await this.patch({ op: 'zero', offset, size }));
     for (let done = 0; done < size; done += LARGEST_PUT_BYTES)
       await this.put(offset + done, Buffer.alloc(Math.min(LARGEST_PUT_BYTES, size - done)));
   }
 
-  /** Takes extents that follow one another. None of them is safe until this returns. */
+  /** Writes consecutive extents. They are not durable until this returns. */
   async write(extents: readonly Extent[]): Promise<void> {
     let run: Buffer[] = [];
     let runBytes = 0;
@@ -141,7 +143,7 @@ export class Imageio {
     return last ? last.start + last.length : 0;
   }
 
-  /** Not the SHA-256 of the volume, but that of the SHA-256s of its blocks. */
+  /** Returns the SHA-256 of the SHA-256s of the volume's blocks. */
   async checksum(): Promise<string> {
     const body = await this.send(
       { stallMs: SLOW_CALL_MS },

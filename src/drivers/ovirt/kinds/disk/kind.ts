@@ -7,8 +7,8 @@ import { byId, type Host, listed, sound } from '../../api/calls.ts';
 import type { OvirtClient } from '../../api/client.ts';
 import type { Entity } from '../../api/entity.ts';
 import { descriptionAfter, markOn, withMark, withoutMark } from '../shared/marks.ts';
-import { checkName, domainNamed, domainsOf, matching, spelled } from '../shared/names.ts';
-import { removeScaffold } from '../shared/scaffold.ts';
+import { asWritten, checkName, domainNamed, domainsOf, matching } from '../shared/names.ts';
+import { removeTemporaryVm } from '../shared/temporary-vm.ts';
 import { checkDisk, type DiskSpec, schema, sizeRule } from './schema.ts';
 import { editDisk, ensureDisk, isBlock, moveDisk, removeDisk } from './storage.ts';
 import { upload } from './upload.ts';
@@ -24,7 +24,7 @@ async function read(host: Host, disk: Entity, spec?: DiskSpec): Promise<Observat
     mark: markOn(disk, 'description'),
     values: {
       name: disk.name,
-      storage_domain: spelled(await domainsOf(host), disk.link(DOMAIN), spec?.storage_domain),
+      storage_domain: asWritten(await domainsOf(host), disk.link(DOMAIN), spec?.storage_domain),
       description: withoutMark(disk.text('description')),
       size,
       // A snapshot or a move changes these, which is no reason to replace a disk that we track.
@@ -139,7 +139,7 @@ export const disk = defineKind<OvirtClient, DiskSpec>({
     delete: (context) =>
       context.step('delete', async () => {
         const { id, mark } = context.object;
-        if (context.client.old) await removeScaffold(context, mark);
+        if (context.client.old) await removeTemporaryVm(context, mark);
         await removeDisk(context, id ?? mark.token);
       }),
   },

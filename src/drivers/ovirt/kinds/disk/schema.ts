@@ -3,7 +3,7 @@ import type { ExpandTools, Planned, Rule } from '../../../../sdk/index.ts';
 import { growOnly, size } from '../../../../sdk/index.ts';
 import { type ImageSpec, imageFields } from '../../../../toolkit/images/fields.ts';
 import { MiB } from '../../../../util/units.ts';
-import { descriptionField, objectName } from '../shared/marks.ts';
+import { descriptionField, objectName } from '../shared/fields.ts';
 
 export const sparseField = z
   .boolean()
@@ -12,7 +12,7 @@ export const sparseField = z
 
 export const formatField = z.enum(['qcow2', 'raw']).optional();
 
-/** Also those of a disk that a VM owns. */
+/** A disk that a VM owns has these fields too. */
 export const storageFields = {
   size: size.optional().describe('What a guest sees. It can grow in place, but not shrink.'),
   format: formatField.describe('For a blank disk. Defaults to qcow2, or to raw if it is shareable.'),

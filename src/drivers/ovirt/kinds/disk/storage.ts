@@ -5,7 +5,7 @@ import { UserError } from '../../../../util/errors.ts';
 import { act, add, change, type Host, remove, removed, sound, unlocked, until } from '../../api/calls.ts';
 import type { Entity, Fields } from '../../api/entity.ts';
 import { clustersOf, domainNamed, domainsOf, matching } from '../shared/names.ts';
-import { raiseScaffold, removeScaffold, scaffoldPath } from '../shared/scaffold.ts';
+import { createTemporaryVm, removeTemporaryVm, temporaryVmPath } from '../shared/temporary-vm.ts';
 import { endTransfer, unfinishedTransfer } from './transfer.ts';
 
 export interface Layout {
@@ -43,7 +43,7 @@ function diskFields(request: DiskRequest): Fields {
   return {
     ...{ id, alias, description, shareable, ...layout },
     content_type: image?.format === 'iso' ? 'iso' : undefined,
-    // An upload brings its own size, so the disk grows only afterwards.
+    // A disk for an upload must have the image's size. It is grown afterwards.
     provisioned_size: image ? image.virtualBytes : size,
     initial_size: image && layout.sparse && isBlock(domain) ? image.fileBytes : undefined,
     storage_domains: { storage_domain: { id: domain.id } },
@@ -56,7 +56,7 @@ export async function ensureDisk(host: Host, request: DiskRequest): Promise<stri
   return exists ? exists.id : add(host, '/disks', { disk: diskFields(request) });
 }
 
-/** After a transfer has ended. Undefined once the engine has removed the disk of a failed upload. */
+/** Waits for the disk to unlock after a transfer. Returns undefined if the engine removed it after a failed upload. */
 export async function afterTransfer(host: Host, id: string): Promise<Entity | undefined> {
   return until(host, `/disks/${id}`, ({ status }, isLate) => status === 'ok' || (status === 'illegal' && isLate));
 }
@@ -72,7 +72,7 @@ export async function removeDisk(host: Host, id: string): Promise<void> {
   await removed(host, `/disks/${id}`);
 }
 
-/** Before 4.4, a disk can be edited only as the attachment of a VM. One that has none borrows one. */
+/** Before 4.4, a disk can be edited only as the attachment of a VM, so an unattached disk gets a temporary VM. */
 async function editThroughVm(host: Host, disk: Entity, fields: Fields, mark: Mark): Promise<void> {
   if (disk.text('content_type') === 'iso') {
     throw new UserError('oVirt 4.3 cannot edit an ISO disk', 'Undo the change, or use --replace to upload it again.');
@@ -83,22 +83,25 @@ async function editThroughVm(host: Host, disk: Entity, fields: Fields, mark: Mar
     const [domain] = matching(await domainsOf(host), disk.link('storage_domains/storage_domain'));
     const cluster = (await clustersOf(host)).find((one) => one.link('data_center') === domain?.link('data_center'));
     if (!cluster) throw new UserError('its data center has no cluster', 'oVirt 4.3 needs one to edit a disk.');
-    await raiseScaffold(host, mark, cluster.id, { disk: { id: disk.id } });
+    await createTemporaryVm(host, mark, cluster.id, { disk: { id: disk.id } });
   }
-  const path = holder ? `/vms/${holder.id}` : scaffoldPath(mark);
+  const path = holder ? `/vms/${holder.id}` : temporaryVmPath(mark);
   await until(host, path, ({ status }) => ['up', 'down', 'paused', 'suspended'].includes(status ?? ''));
   await change(host, 'PUT', `${path}/diskattachments/${disk.id}`, { disk_attachment: { disk: fields } });
 }
 
-/** A change shows only some time after the engine has accepted it, and a task that fails just unlocks the disk. */
-async function changed(host: Host, id: string, what: string, shows: (disk: Entity) => boolean): Promise<void> {
+/**
+ * Waits until the disk shows a change. That happens some time after the engine accepts it, and a failed task just
+ * unlocks the disk.
+ */
+async function untilChanged(host: Host, id: string, what: string, shows: (disk: Entity) => boolean): Promise<void> {
   const disk = await until(host, `/disks/${id}`, (one, isLate) => one.status !== 'locked' && (shows(one) || isLate));
   if (!disk || !shows(disk))
     throw new UserError(`the disk did not ${what}`, "See the engine's events, and the free space.");
 }
 
-export function grown(host: Host, id: string, size: number): Promise<void> {
-  return changed(host, id, 'grow', (disk) => (disk.number('provisioned_size') ?? 0) >= size);
+export function untilGrown(host: Host, id: string, size: number): Promise<void> {
+  return untilChanged(host, id, 'grow', (disk) => (disk.number('provisioned_size') ?? 0) >= size);
 }
 
 export async function moveDisk(host: Host, id: string, domainName: string): Promise<void> {
@@ -106,7 +109,7 @@ export async function moveDisk(host: Host, id: string, domainName: string): Prom
   const isThere = (disk: Entity) => disk.link('storage_domains/storage_domain') === target.id;
   if (isThere(await sound(host, `/disks/${id}`, 'the disk'))) return;
   await act(host, `/disks/${id}/move`, { storage_domain: { id: target.id } });
-  await changed(host, id, `move to ${domainName}`, isThere);
+  await untilChanged(host, id, `move to ${domainName}`, isThere);
 }
 
 export async function editDisk(
@@ -126,8 +129,8 @@ export async function editDisk(
     if (Object.values(fields).every((value) => value === undefined)) return;
     if (host.client.old) await editThroughVm(host, disk, fields, mark);
     else await change(host, 'PUT', `/disks/${id}`, { disk: fields });
-    await grown(host, id, size);
+    await untilGrown(host, id, size);
   } finally {
-    if (host.client.old && !host.signal.aborted) await removeScaffold(host, mark);
+    if (host.client.old && !host.signal.aborted) await removeTemporaryVm(host, mark);
   }
 }

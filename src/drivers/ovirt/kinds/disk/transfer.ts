@@ -1,4 +1,7 @@
-/** The engine's side of a transfer. Its poller does the work, so any phase can be missed, and old engines forget a transfer as soon as it ends. */
+/**
+ * The engine's side of an image transfer. A background job in the engine advances it, so a read can miss any phase, and
+ * old engines forget a transfer as soon as it ends.
+ */
 import { HostError } from '../../../../util/errors.ts';
 import { act, add, type Host, until } from '../../api/calls.ts';
 import type { Entity } from '../../api/entity.ts';
@@ -11,31 +14,31 @@ const phaseOf = (transfer: Entity) => transfer.text('phase') ?? 'unknown';
 const isOver = (transfer: Entity) => /^finished_(success|failure)$/.test(phaseOf(transfer));
 const isPaused = (transfer: Entity) => phaseOf(transfer).startsWith('paused');
 
-/** Past this point the engine ends it by itself, and a cancel could destroy a finished upload. */
+/** In these phases the engine ends the transfer by itself, and a cancel could destroy a finished upload. */
 export const isEnding = (transfer: Entity) => /^(finalizing|finished|cancelled)/.test(phaseOf(transfer));
 
-/** Replies name the disk as `image`. */
+/** The engine's replies link to the disk as `image`. */
 export async function unfinishedTransfer({ client }: Host, disk: string): Promise<Entity | undefined> {
   return (await client.list('/imagetransfers')).find(
     (transfer) => transfer.link('image') === disk && !isOver(transfer),
   );
 }
 
-/** With no `format`, the bytes are those of the volume itself. */
+/** No `format` is sent, so the transfer carries the bytes of the volume unconverted. */
 export function beginTransfer(host: Host, disk: string, direction: 'upload' | 'download'): Promise<string> {
   return add(host, '/imagetransfers', {
     image_transfer: { disk: { id: disk }, direction, inactivity_timeout: IDLE_SECONDS },
   });
 }
 
-/** Gives the transfer once it takes bytes. One that a crash or a long silence left paused is resumed. */
-export async function transferring(host: Host, id: string): Promise<Entity> {
-  const atRest = () =>
+/** Returns the transfer once it accepts data. One that was paused, after a crash or a long silence, is resumed. */
+export async function untilTransferring(host: Host, id: string): Promise<Entity> {
+  const untilSteady = () =>
     until(host, pathOf(id), (one) => phaseOf(one) === 'transferring' || isPaused(one) || isEnding(one));
-  let transfer = await atRest();
+  let transfer = await untilSteady();
   if (transfer && isPaused(transfer)) {
     await act(host, `${pathOf(id)}/resume`);
-    transfer = await atRest();
+    transfer = await untilSteady();
   }
   if (transfer && phaseOf(transfer) === 'transferring') return transfer;
   throw new HostError(
@@ -45,15 +48,15 @@ export async function transferring(host: Host, id: string): Promise<Entity> {
   );
 }
 
-/** Gives whether it may have succeeded. Only the disk can confirm that. */
-export async function ended(host: Host, id: string): Promise<boolean> {
+/** Returns whether the transfer may have succeeded. Only the disk's status can confirm that. */
+export async function untilEnded(host: Host, id: string): Promise<boolean> {
   const transfer = await until(host, pathOf(id), isOver);
   return !transfer || phaseOf(transfer) === 'finished_success';
 }
 
-/** A cancelled upload takes its disk with it. */
+/** Cancelling an upload deletes its disk. */
 export async function endTransfer(host: Host, id: string, action: 'finalize' | 'cancel'): Promise<boolean> {
   const transfer = await host.client.get(pathOf(id));
   if (transfer && !isEnding(transfer)) await unlessMissing(act(host, `${pathOf(id)}/${action}`));
-  return ended(host, id);
+  return untilEnded(host, id);
 }

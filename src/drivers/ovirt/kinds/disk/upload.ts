@@ -7,22 +7,22 @@ import { type Host, sound } from '../../api/calls.ts';
 import { BlockHash } from './block-hash.ts';
 import { Imageio, ImageioError } from './imageio.ts';
 import { afterTransfer, type DiskRequest, ensureDisk, isBlock } from './storage.ts';
-import { beginTransfer, ended, endTransfer, isEnding, transferring, unfinishedTransfer } from './transfer.ts';
+import { beginTransfer, endTransfer, isEnding, unfinishedTransfer, untilEnded, untilTransferring } from './transfer.ts';
 
 export type Uploader = Host & { progress(text: string): void };
 
-/** What is kept in memory between flushes, to be sent again after a break. */
+/** How much data is kept in memory between flushes, to be sent again after a broken connection. */
 const WINDOW_BYTES = 32 * MiB;
 const PAUSES_MS = [100, 1000, 3000, 10_000, 30_000];
 
-/** A lost connection, a fault of the server, or a ticket that the engine has withdrawn or renewed. */
-function mayPass(error: unknown): boolean {
+/** True for a lost connection, a server error, or a ticket that the engine has withdrawn or renewed. */
+function isRetryable(error: unknown): boolean {
   if (error instanceof ImageioError) return error.status >= 500 || error.status === 401 || error.status === 403;
   return error instanceof HostError;
 }
 
 async function send(host: Uploader, transfer: string, image: Image, onBlock: boolean): Promise<void> {
-  const reach = async () => Imageio.reach(host, await transferring(host, transfer));
+  const reach = async () => Imageio.reach(host, await untilTransferring(host, transfer));
   let imageio = await reach();
   const hash = new BlockHash();
   const write = async (extents: readonly Extent[]) => {
@@ -34,7 +34,7 @@ async function send(host: Uploader, transfer: string, image: Image, onBlock: boo
       }
       await imageio.write(extents);
     };
-    await retryAfter(PAUSES_MS, attempt, mayPass, host.signal);
+    await retryAfter(PAUSES_MS, attempt, isRetryable, host.signal);
   };
 
   let window: Extent[] = [];
@@ -48,7 +48,7 @@ async function send(host: Uploader, transfer: string, image: Image, onBlock: boo
   }
   await write(window);
 
-  // The checksum spans the whole volume, which on block storage ends in whatever was there before.
+  // The checksum covers the whole volume. On block storage that ends in old data, so it cannot be compared.
   if (onBlock || !imageio.can('checksum') || !imageio.can('extents')) return;
   const tail = (await imageio.volumeBytes()) - image.fileBytes;
   if (tail > 0) await write([{ offset: image.fileBytes, length: tail }]);
@@ -65,14 +65,17 @@ async function send(host: Uploader, transfer: string, image: Image, onBlock: boo
 async function openUpload(host: Host, request: DiskRequest): Promise<string> {
   const left = await unfinishedTransfer(host, request.id);
   if (left && left.text('direction') !== 'download' && !isEnding(left)) return left.id;
-  if (left) await ended(host, left.id);
+  if (left) await untilEnded(host, left.id);
   await afterTransfer(host, request.id);
   await ensureDisk(host, request);
   await sound(host, `/disks/${request.id}`, 'the new disk');
   return beginTransfer(host, request.id, 'upload');
 }
 
-/** Fills the disk from the start, making it again if an earlier failure took it. The engine checks only the header. */
+/**
+ * Uploads the whole image, and first creates the disk again if a failed upload deleted it. The engine checks only the
+ * header.
+ */
 export async function upload(host: Uploader, request: DiskRequest, image: Image): Promise<void> {
   const transfer = await openUpload(host, request);
   try {

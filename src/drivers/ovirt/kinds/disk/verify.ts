@@ -8,7 +8,7 @@ import { KiB } from '../../../../util/units.ts';
 import { Fault } from '../../api/faults.ts';
 import { Imageio } from './imageio.ts';
 import { afterTransfer } from './storage.ts';
-import { beginTransfer, endTransfer, transferring, unfinishedTransfer } from './transfer.ts';
+import { beginTransfer, endTransfer, unfinishedTransfer, untilTransferring } from './transfer.ts';
 import type { Uploader } from './upload.ts';
 
 /** A volume that nothing was written to holds at most the header and tables of an empty qcow2. */
@@ -25,7 +25,7 @@ async function summarise(chunks: AsyncIterable<Buffer>): Promise<{ digest: strin
   return { digest: hash.digest('hex'), hasData };
 }
 
-/** Downloads it, which locks it meanwhile. Undefined if a running VM has it. */
+/** Downloads the disk to compare it, which locks it meanwhile. Returns undefined if a running VM uses it. */
 export async function verifyDisk(
   host: Uploader,
   id: string,
@@ -39,11 +39,11 @@ export async function verifyDisk(
   const transfer = await tolerating(isInUse, beginTransfer(host, id, 'download'));
   if (!transfer) return undefined;
   try {
-    const imageio = await Imageio.reach(host, await transferring(host, transfer));
+    const imageio = await Imageio.reach(host, await untilTransferring(host, transfer));
     const stored = await summarise(imageio.read(image.fileBytes));
     if (stored.digest === image.sha256) return { is: 'proved' };
     if (!stored.hasData) return { is: 'broken', why: 'nothing was uploaded to it' };
-    // An upload is finalised only when whole, so a marked disk that differs has been written to by a guest.
+    // Only a complete upload is finalised, so a marked disk that differs has been written to by a guest.
     return marked ? undefined : { is: 'different', why: 'its bytes are not those of source' };
   } finally {
     await endTransfer(host, transfer, 'finalize');

@@ -1,10 +1,10 @@
-/** The steps that are alike for all kinds whose id the engine chooses. */
+/** The steps shared by the kinds whose id the engine chooses, and which are therefore found by their mark. */
 import type { ObjectContext, StepContext } from '../../../../sdk/index.ts';
 import { change, listed, remove } from '../../api/calls.ts';
 import type { OvirtClient } from '../../api/client.ts';
-import { type MarkField, ours, withMark } from './marks.ts';
+import { type MarkField, oursAmong, withMark } from './marks.ts';
 
-/** A kind's `remark`. `root` names its element. */
+/** Returns a kind's `rewriteMark`. `root` is the name of its XML element. */
 export function markRewriter(collection: string, root: string, field: MarkField, namesId = false) {
   return async (context: ObjectContext<OvirtClient, unknown>): Promise<void> => {
     const { id, client, object } = context;
@@ -14,10 +14,10 @@ export function markRewriter(collection: string, root: string, field: MarkField,
   };
 }
 
-/** A kind's `delete`, for an object that goes at once. */
-export function deleting(collection: string, field: MarkField) {
+/** Returns a kind's `delete`, for an object that the engine removes at once. */
+export function deleter(collection: string, field: MarkField) {
   return async (context: StepContext<OvirtClient, unknown>): Promise<void> => {
-    const entity = ours(await listed(context, collection), context.object, field);
+    const entity = oursAmong(await listed(context, collection), context.object, field);
     if (entity) await context.step('delete', () => remove(context, `${collection}/${entity.id}`));
   };
 }

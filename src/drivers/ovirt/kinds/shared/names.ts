@@ -1,4 +1,4 @@
-/** From the names that people write to the engine's objects. */
+/** Resolves the names in a manifest to the engine's objects. */
 
 import type { CheckContext } from '../../../../sdk/index.ts';
 import { isReference, type Reference } from '../../../../sdk/index.ts';
@@ -10,7 +10,7 @@ import { type Host, listed } from '../../api/calls.ts';
 import type { OvirtClient } from '../../api/client.ts';
 import type { Entity } from '../../api/entity.ts';
 
-const MOST_LISTED = 30;
+const MAX_NAMES_SHOWN = 30;
 
 export class WrongName extends UserError {}
 
@@ -25,18 +25,18 @@ export function choose(all: readonly Entity[], nameOrId: string, what: string, t
     throw new WrongName(`"${nameOrId}" names several ${what}s: ${found.map(({ id }) => id).join(', ')}`, tieBreak);
   const names = [...new Set(all.map(({ name }) => name))].sort();
   const likely = closest(nameOrId, names);
-  const shown = names.slice(0, MOST_LISTED).join(', ') + (names.length > MOST_LISTED ? ', …' : '');
+  const shown = names.slice(0, MAX_NAMES_SHOWN).join(', ') + (names.length > MAX_NAMES_SHOWN ? ', …' : '');
   const choices = shown ? `The engine has: ${shown}.` : 'The engine has none.';
   throw new WrongName(`there is no ${what} "${nameOrId}"`, likely ? `Did you mean "${likely}"? ${choices}` : choices);
 }
 
-/** The id of a declared resource needs no asking. */
+/** A reference to a declared resource already holds its id, so it needs no request. */
 export async function idOf(host: Host, collection: string, reference: Reference, what: string): Promise<string> {
   return reference.address ? reference.$to : choose(await listed(host, collection), reference.$to, what).id;
 }
 
-/** A linked object in the manifest's spelling, which may be its id. */
-export function spelled(all: readonly Entity[], id: string | undefined, given: unknown): string | undefined {
+/** Returns a linked object's id if the manifest gave the id, and otherwise its name, so that the two compare equal. */
+export function asWritten(all: readonly Entity[], id: string | undefined, given: unknown): string | undefined {
   return [given].flat().includes(id) ? id : (all.find((entity) => entity.id === id)?.name ?? id);
 }
 
@@ -47,12 +47,16 @@ export async function clusterNamed(host: Host, name: string): Promise<Entity> {
   return choose(await clustersOf(host), name, 'cluster');
 }
 
+export async function instanceTypeId({ client }: Host, name: string): Promise<string> {
+  return choose(await client.listFixed('/instancetypes'), name, 'instance type').id;
+}
+
 export async function hostLinks(host: Host, names: readonly string[] = []) {
   const all = names.length > 0 ? await hostsOf(host) : [];
   return { host: names.map((name) => ({ id: choose(all, name, 'host').id })) };
 }
 
-/** Data domains, as their data centers list them: nowhere else do they have a status. */
+/** Lists data domains through their data centers, because only those lists show a domain's status. */
 export async function domainsOf({ client }: Host, dataCenter?: string): Promise<Entity[]> {
   const ids = dataCenter ? [dataCenter] : (await client.listFixed('/datacenters')).map(({ id }) => id);
   const lists = await Promise.all(ids.map((id) => client.listFixed(`/datacenters/${id}/storagedomains`)));
@@ -65,7 +69,7 @@ export async function domainNamed(host: Host, name: string, cluster?: Entity): P
   throw new WrongName(`the storage domain "${name}" is in status ${domain.status}`, 'Activate it, or choose another.');
 }
 
-/** All versions of a template share its name, which means the highest. */
+/** All versions of a template share its name. The name means the highest version. */
 export async function templateFor(host: Host, reference: Reference, cluster: Entity): Promise<string> {
   if (reference.address) return reference.$to;
   const clusters = await clustersOf(host);
@@ -79,7 +83,7 @@ export async function templateFor(host: Host, reference: Reference, cluster: Ent
   return (latest ?? choose(near, reference.$to, 'template')).id;
 }
 
-/** Profile names are unique only within a network. A network alone means its only profile, or its namesake. */
+/** Profile names are unique only within a network. A network alone means its only profile, or the one with its name. */
 export async function profileFor(
   host: Host,
   cluster: Entity,
@@ -97,7 +101,7 @@ export async function profileFor(
   return choose(profiles, profile?.$to ?? networks[0]?.name ?? '', 'vNIC profile', 'Add its network.').id;
 }
 
-/** A reference that names an existing object, and can therefore be checked at plan. */
+/** Returns the value if it refers to an undeclared object, which must exist and can therefore be checked at plan. */
 export function existing(value: unknown): Reference | undefined {
   return isReference(value) && typeof value.$to === 'string' && !value.address ? value : undefined;
 }

@@ -1,4 +1,4 @@
-/** Taking over a VM that this state did not make, or has forgotten. */
+/** Imports or recovers a VM that this state does not track. */
 
 import type { AdoptionCapability } from '../../../../sdk/index.ts';
 import { instanceAddress, isReference, known, type Observation, referenceTo } from '../../../../sdk/index.ts';
@@ -10,7 +10,7 @@ import type { VmNotes } from './contexts.ts';
 import { type Attachment, attachmentsOf, bootDisk, inheritedIn } from './disks.ts';
 import type { VmSpec } from './schema.ts';
 
-/** Of a VM made by hand, only the boot disk is sure to have come from its template. */
+/** Returns the disks that came from the template. On a VM that vmctl did not create, only the boot disk counts. */
 function fromTemplate({ id, mark, values }: Observation<VmSpec>, all: readonly Attachment[]): Attachment[] {
   if (mark?.token === id) return inheritedIn(all, { mark, notes: {} });
   const root = values.template?.$to === NIL ? undefined : bootDisk(all);
@@ -62,7 +62,7 @@ export const adoption: AdoptionCapability<OvirtClient, VmSpec, VmNotes> = {
     } = found.values;
     if (name?.startsWith('vmctl-temporary-') || name === 'HostedEngine') return undefined;
     const all = await attachmentsOf(host, found.id);
-    // A template that has been deleted since cannot be named.
+    // A template that has since been deleted has no name to declare.
     const named = template?.name !== undefined && template.$to !== NIL;
     const inherited = named ? fromTemplate(found, all) : [];
     const disks = all

@@ -1,29 +1,26 @@
-/** Says at plan what the engine would refuse at apply, and which edits will wait. */
+/** Reports at plan what the engine would refuse at apply, and which edits will wait for the VM's next run. */
 
 import { known, referenceTo } from '../../../../sdk/index.ts';
+import { defersRestart } from '../../../../toolkit/machine/power/fields.ts';
 import { isRecord } from '../../../../util/json.ts';
-import { byId, type Host } from '../../api/calls.ts';
+import { byId } from '../../api/calls.ts';
 import type { Entity } from '../../api/entity.ts';
 import {
   checkName,
-  choose,
   clusterNamed,
   domainNamed,
   existing,
   hostLinks,
   idOf,
+  instanceTypeId,
   profileFor,
   templateFor,
 } from '../shared/names.ts';
 import type { VmCheckContext } from './contexts.ts';
 import { groupsPath } from './memberships.ts';
 import { readVm } from './read.ts';
-import { isHot } from './rules.ts';
+import { isHotPluggable } from './rules.ts';
 import { HARDWARE } from './settings.ts';
-
-export async function instanceTypeId({ client }: Host, name: string): Promise<string> {
-  return choose(await client.listFixed('/instancetypes'), name, 'instance type').id;
-}
 
 async function checkDevices(context: VmCheckContext, cluster: Entity): Promise<void> {
   const { spec, changed } = context;
@@ -55,7 +52,7 @@ async function warnOfWaiting(context: VmCheckContext): Promise<void> {
   const waits = (field: (typeof HARDWARE)[number]) => {
     const [before, after]: unknown[] = [seen.values[field], spec[field]];
     if (field !== 'topology' || !isRecord(before) || !isRecord(after))
-      return !isHot({ path: [field], before, after }, seen);
+      return !isHotPluggable({ path: [field], before, after }, seen);
     return before.cores !== after.cores || before.threads !== after.threads;
   };
   for (const field of HARDWARE.filter((one) => changed(one) && waits(one))) {
@@ -70,7 +67,7 @@ export async function check(context: VmCheckContext): Promise<void> {
   const cluster = await checkName(context, ['cluster'], spec.cluster, (name) => clusterNamed(context, name));
   if (!cluster) return;
   await checkDevices(context, cluster);
-  if (action === 'update') return spec.restart_policy === 'next_run' ? warnOfWaiting(context) : undefined;
+  if (action === 'update') return defersRestart(spec) ? warnOfWaiting(context) : undefined;
   await checkName(context, ['template'], spec.template, (name) => templateFor(context, referenceTo(name), cluster));
   await checkName(context, ['storage_domain'], spec.storage_domain, (name) => domainNamed(context, name, cluster));
   await checkName(context, ['instance_type'], spec.instance_type, (name) => instanceTypeId(context, name));

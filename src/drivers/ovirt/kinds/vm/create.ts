@@ -1,16 +1,13 @@
-import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
 import { add, sound } from '../../api/calls.ts';
 import { type Entity, type Fields, NIL } from '../../api/entity.ts';
 import { withMark } from '../shared/marks.ts';
-import { clusterNamed, templateFor } from '../shared/names.ts';
-import { instanceTypeId } from './check.ts';
-import type { VmCreateContext, VmStepContext } from './contexts.ts';
+import { clusterNamed, instanceTypeId, templateFor } from '../shared/names.ts';
+import type { VmCreateContext } from './contexts.ts';
 import { attachmentsOf, copiesOf, growRoot, inheritedIn, setCdrom, syncDisks } from './disks.ts';
-import { firstStart, initializationOf } from './first-boot.ts';
+import { initializationOf, noteBooted } from './first-boot.ts';
 import { syncGroups, syncTags } from './memberships.ts';
 import { syncNics } from './nics.ts';
-import { powerOf } from './power.ts';
-import type { VmSpec } from './schema.ts';
+import { powerPolicyFor } from './power.ts';
 import { settingsFor } from './settings.ts';
 
 async function definition(context: VmCreateContext, cluster: Entity): Promise<Fields> {
@@ -30,7 +27,7 @@ async function definition(context: VmCreateContext, cluster: Entity): Promise<Fi
     cluster: { id: cluster.id },
     template: { id: template },
     instance_type: spec.instance_type && { id: await instanceTypeId(context, spec.instance_type) },
-    // Inherited from a template, it would block every destroy.
+    // If the VM inherited delete protection from its template, it could never be destroyed.
     delete_protected: false,
     virtio_scsi: spec.disks.some((disk) => disk.interface === 'virtio_scsi') ? { enabled: true } : undefined,
     initialization: initializationOf(spec),
@@ -38,17 +35,7 @@ async function definition(context: VmCreateContext, cluster: Entity): Promise<Fi
   };
 }
 
-/** First-boot data is forced on the first start only, since each such start makes cloud-init run again. */
-export function powerPolicyFor(context: VmStepContext, id: string, spec: VmSpec): PowerPolicy {
-  const options = context.object.notes.booted === false ? firstStart(spec, context.client.old) : {};
-  return new PowerPolicy(context, powerOf(context, id, options), spec);
-}
-
-export async function noteBooted(context: VmStepContext): Promise<void> {
-  if (context.object.notes.booted === false) await context.note({ booted: true });
-}
-
-/** All that shapes the VM comes before its first start. */
+/** Sets up disks, interfaces, tags and groups before the first start. */
 export async function create(context: VmCreateContext): Promise<void> {
   const { spec } = context;
   const cluster = await clusterNamed(context, spec.cluster);

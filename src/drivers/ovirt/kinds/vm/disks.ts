@@ -9,11 +9,11 @@ import { isUuid } from '../../../../util/uuid.ts';
 import { find } from '../../../../util/xml.ts';
 import { byId, change, type Host, remove, sound } from '../../api/calls.ts';
 import { Entity, type Fields, NIL } from '../../api/entity.ts';
-import { grown, layoutFields } from '../disk/storage.ts';
+import { layoutFields, untilGrown } from '../disk/storage.ts';
 import { domainNamed, domainsOf, idOf, matching } from '../shared/names.ts';
-import { partsOf } from '../shared/parts.ts';
+import { subcollectionOf } from '../shared/subcollections.ts';
 import type { TrackedVm, VmStepContext } from './contexts.ts';
-import { atRest, isRunning } from './power.ts';
+import { isRunning, untilSteady } from './power.ts';
 import type { AttachedDisk, VmSpec } from './schema.ts';
 
 export interface Attachment {
@@ -27,7 +27,7 @@ export async function attachmentsOf(
   id: string,
   owners: 'vms' | 'templates' = 'vms',
 ): Promise<Attachment[]> {
-  return (await partsOf(host, owners, id, 'disk_attachments')).map((one) => ({
+  return (await subcollectionOf(host, owners, id, 'disk_attachments')).map((one) => ({
     disk: new Entity(find(one.xml, 'disk') ?? one.xml),
     active: one.flag('active'),
     wiring: {
@@ -42,12 +42,15 @@ export const bootDisk = (all: readonly Attachment[]) => all.find(({ wiring }) =>
 
 const suffixOf = ({ token }: Mark) => `-${token.slice(-12)}`;
 
-/** The engine picks the ids of the copies. Their aliases are all that the create call itself can mark. */
+/**
+ * Returns the disks that were copied from the template. The engine picks their ids, so until those are noted, they are
+ * known by the part of the token that ends their alias.
+ */
 export function inheritedIn(all: readonly Attachment[], { mark, notes }: Pick<TrackedVm, 'mark' | 'notes'>) {
   return all.filter(({ disk }) => notes.inherited?.includes(disk.id) || disk.name.endsWith(suffixOf(mark)));
 }
 
-/** For a create: how each of the template's disks is copied. */
+/** Returns the attachments for the create request, which say how to copy each of the template's disks. */
 export async function copiesOf(
   host: Host,
   template: string,
@@ -83,23 +86,25 @@ export async function growRoot(context: VmStepContext, vm: string, size: number)
   if (!root) throw new UserError('it has no disk from a template to grow', 'Remove root_size, or use --replace.');
   await context.step('grow root disk', async () => {
     if (((await sound(context, `/disks/${root.id}`, 'the root disk')).number('provisioned_size') ?? 0) >= size) return;
-    await atRest(context, vm);
+    await untilSteady(context, vm);
     const disk_attachment = { disk: { provisioned_size: size } };
     await change(context, 'PUT', `/vms/${vm}/diskattachments/${root.id}`, { disk_attachment });
-    await grown(context, root.id, size);
+    await untilGrown(context, root.id, size);
   });
 }
 
 export function detachDisk(context: VmStepContext, vm: string, { disk, active }: Attachment): Promise<void> {
   const path = `/vms/${vm}/diskattachments/${disk.id}`;
   return context.step(`detach ${disk.name}`, async () => {
-    if (isRunning(await atRest(context, vm)) && active)
+    if (isRunning(await untilSteady(context, vm)) && active)
       await change(context, 'PUT', path, { disk_attachment: { active: false } });
     await remove(context, `${path}?detach_only=true`);
   });
 }
 
-/** Touches only what a spec has named: the template's disks, and those that others attached, are no drift. */
+/**
+ * Changes only the disks that a spec has named. The template's disks, and those that others attached, are not drift.
+ */
 export async function syncDisks(
   context: VmStepContext,
   vm: string,
@@ -115,7 +120,7 @@ export async function syncDisks(
     if (isNamedIn(former, attachment) && !isNamedIn(wanted, attachment)) await detachDisk(context, vm, attachment);
   }
   const placed = wanted.map((entry) => ({ entry, found: all.find(({ disk }) => refersTo(entry.disk, disk)) }));
-  // Only one disk may be bootable, so the one that gives that up goes first.
+  // Only one disk may be bootable, so change the disk that loses the flag first.
   const rank = ({ entry, found }: (typeof placed)[number]) => Number(!found?.wiring.bootable || entry.bootable);
   for (const { entry, found } of placed.sort((a, b) => rank(a) - rank(b))) {
     const { name, bootable, read_only, interface: bus } = entry;
@@ -125,7 +130,7 @@ export async function syncDisks(
     const id = found?.disk.id ?? (await idOf(context, '/disks', entry.disk, 'disk'));
     const fields = { active: true, interface: bus, bootable, read_only };
     await context.step(`attach ${name} (${id})`, async () => {
-      await atRest(context, vm);
+      await untilSteady(context, vm);
       if (found) await change(context, 'PUT', `${path}/${id}`, { disk_attachment: fields });
       else await change(context, 'POST', path, { disk_attachment: { ...fields, disk: { id } } });
     });
@@ -133,17 +138,17 @@ export async function syncDisks(
 }
 
 export async function cdromOf(host: Host, vm: string): Promise<Reference | null> {
-  const id = (await partsOf(host, 'vms', vm, 'cdroms'))[0]?.link('file');
-  // A file in an old ISO domain goes by its name.
+  const id = (await subcollectionOf(host, 'vms', vm, 'cdroms'))[0]?.link('file');
+  // A file in a legacy ISO domain has its name as its id.
   const disk = id && isUuid(id) ? await byId(host, '/disks', id) : undefined;
   return id ? referenceTo(id, disk?.name) : null;
 }
 
-/** The stored setting and the running guest each have their own CD. */
+/** The stored configuration and the running guest each have their own CD, so both are set. */
 export async function setCdrom(context: VmStepContext, vm: string, iso: Reference | undefined): Promise<void> {
   const cdrom = { file: { id: iso ? await idOf(context, '/disks', iso, 'disk') : '' } };
   await context.step(iso ? 'insert CD' : 'eject CD', async () => {
-    const running = isRunning(await atRest(context, vm));
+    const running = isRunning(await untilSteady(context, vm));
     await change(context, 'PUT', `/vms/${vm}/cdroms/${NIL}`, { cdrom });
     if (running) await change(context, 'PUT', `/vms/${vm}/cdroms/${NIL}?current=true`, { cdrom });
   });

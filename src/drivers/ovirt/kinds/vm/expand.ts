@@ -83,13 +83,13 @@ function expandInterfaces({ interfaces }: Spec, { refuse, named }: ExpandTools):
         remedy: 'Add it, or leave both to DHCP.',
       });
     }
-    // The profile that a declared network brings along exists only after that network.
+    // A declared network creates a profile with its own name. Refer to the network, so that it is created first.
     const plain = network ? undefined : existing(profile);
-    const namesake = plain && named('ovirt.network', plain.$to);
+    const sameName = plain && named('ovirt.network', plain.$to);
     return {
       ...nic,
       name: name ?? mac ?? identityOf(profile ?? network),
-      ...(namesake?.address && { network: namesake }),
+      ...(sameName?.address && { network: sameName }),
     };
   });
 }

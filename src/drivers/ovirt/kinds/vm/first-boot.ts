@@ -1,10 +1,12 @@
-/** The engine writes the guest's config drive itself, from `initialization`. */
+/** First-boot data. The engine writes the guest's config drive itself, from the VM's `initialization`. */
+
 import { parseDocument } from 'yaml';
 import { type ExpandTools, known, type Planned } from '../../../../sdk/index.ts';
 import { keysIn, renderCloudInit, renderIgnition } from '../../../../toolkit/machine/first-boot/documents.ts';
 import { typeOfContent } from '../../../../toolkit/machine/first-boot/multipart.ts';
 import { formatAddress } from '../../../../util/cidr.ts';
 import type { Fields } from '../../api/entity.ts';
+import type { VmStepContext } from './contexts.ts';
 import type { Interface, VmSpec } from './schema.ts';
 
 const UNDELIVERABLE = {
@@ -13,7 +15,7 @@ const UNDELIVERABLE = {
   network_config: 'Give each interface its address and gateway, and the VM its dns.',
 } as const;
 
-/** The engine appends the script to a document of its own, so it must not start another. */
+/** The engine appends the script to its own YAML document, so a leading `---` or `{}` is removed. */
 function appendable(cloudConfig: string): string {
   return cloudConfig.replace(/^((?:\s*#.*\n)*\s*)(---|\{\})[ \t]*(\n|$)/, '$1');
 }
@@ -65,7 +67,7 @@ function nicConfiguration({ address, gateway, address6, gateway6, device }: Inte
   };
 }
 
-/** Empty fields are sent too, or the template's would be inherited. */
+/** Empty fields are sent too, or the VM would inherit the template's values. */
 export function initializationOf(spec: VmSpec): Fields | undefined {
   const { name, ignition, cloud_init = {}, interfaces = [], addressing, dns = [], dns_search = [] } = spec;
   // With a host name or a user, the engine would rewrite the config.
@@ -79,13 +81,22 @@ export function initializationOf(spec: VmSpec): Fields | undefined {
     custom_script: user_data ? appendable(renderCloudInit({ user_data }, name).user_data) : '',
     dns_servers: dns.join(' ') || undefined,
     dns_search: dns_search.join(' ') || undefined,
-    // A guest that is given one interface configures no other.
+    // Once one interface is listed, the guest configures only those in the list, so all are sent.
     nic_configurations: { nic_configuration: addressing ? interfaces.map(nicConfiguration) : [] },
   };
 }
 
-/** Left to itself, the engine picks the mechanism by os_type, which the template may have wrong. */
-export function firstStart(spec: VmSpec, oldEngine: boolean): Fields {
-  if (spec.ignition !== undefined) return oldEngine ? {} : { use_ignition: true };
+/**
+ * The options of the start action. They name the mechanism, because the engine would pick it by os_type, which the
+ * template may have wrong. Only the first start has them, since each such start makes cloud-init run again.
+ */
+export function startOptions({ client, object }: VmStepContext, spec: VmSpec): Fields {
+  if (object.notes.booted !== false) return {};
+  if (spec.ignition !== undefined) return client.old ? {} : { use_ignition: true };
   return usesCloudInit(spec) ? { use_cloud_init: true } : {};
+}
+
+/** Call it after the start step, not inside it: a step that is repeated after a crash finds the VM running. */
+export async function noteBooted(context: VmStepContext): Promise<void> {
+  if (context.object.notes.booted === false) await context.note({ booted: true });
 }

@@ -10,11 +10,11 @@ import { clustersOf, matching } from '../shared/names.ts';
 import { adoption } from './adoption.ts';
 import { check } from './check.ts';
 import type { VmNotes } from './contexts.ts';
-import { create, powerPolicyFor } from './create.ts';
+import { create } from './create.ts';
 import { attachmentsOf, detachDisk, inheritedIn } from './disks.ts';
 import { expand } from './expand.ts';
 import { nicsOf, reportedAddresses } from './nics.ts';
-import { isRunning, powerOf } from './power.ts';
+import { isRunning, powerOf, powerPolicyFor } from './power.ts';
 import { interfacesIn, readVm } from './read.ts';
 import { rules } from './rules.ts';
 import { schema, type VmSpec } from './schema.ts';
@@ -71,13 +71,16 @@ export const vm = defineKind<OvirtClient, VmSpec, VmNotes>({
       const entity = await unlocked(context, path);
       if (!entity) return;
       const comment = withMark(entity.text('comment'), context.object.mark, context.id);
-      // Any other update of a running VM would drop what is waiting for its next run.
+      // Without next_run, an update of a running VM would drop the settings that wait for its next run.
       await context.step('mark', () =>
         change(context, 'PUT', `${path}?next_run=${isRunning(entity)}`, { vm: { comment } }),
       );
     },
 
-    /** The engine deletes every disk that is attached, whoever made it, and will not keep them all for a thin VM. */
+    /**
+     * The engine deletes every attached disk with the VM, and refuses `detach_only` for a thin VM. So all disks but the
+     * template's are detached first.
+     */
     async delete(context) {
       const { object } = context;
       const id = object.id ?? object.mark.token;

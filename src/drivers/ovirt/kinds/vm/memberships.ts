@@ -6,7 +6,7 @@ import { change, type Host, listed, remove } from '../../api/calls.ts';
 import type { Entity } from '../../api/entity.ts';
 import { groupLock } from '../affinity-group.ts';
 import { idOf } from '../shared/names.ts';
-import { partsOf } from '../shared/parts.ts';
+import { subcollectionOf } from '../shared/subcollections.ts';
 import type { VmStepContext } from './contexts.ts';
 
 export const groupsPath = (cluster: string | undefined) => `/clusters/${cluster}/affinitygroups`;
@@ -14,14 +14,14 @@ export const groupsPath = (cluster: string | undefined) => `/clusters/${cluster}
 const isAmong = (references: readonly Reference[], entity: Entity) =>
   references.some((reference) => refersTo(reference, entity));
 
-export const tagsOf = (host: Host, vm: Entity) => partsOf(host, 'vms', vm.id, 'tags');
+export const tagsOf = (host: Host, vm: Entity) => subcollectionOf(host, 'vms', vm.id, 'tags');
 
 export async function groupsOf(host: Host, vm: Entity): Promise<Entity[]> {
   return (await listed(host, groupsPath(vm.link('cluster')))).filter((group) => group.links('vms/vm').includes(vm.id));
 }
 
-/** Without `named`, all of them. */
-export async function observed(
+/** Returns those of `named` that the VM is in, or all that it is in if `named` is undefined. */
+export async function observeMemberships(
   read: () => Promise<Entity[]>,
   named: readonly Reference[] | undefined,
 ): Promise<Reference[]> {

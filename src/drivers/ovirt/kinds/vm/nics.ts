@@ -7,9 +7,9 @@ import { findAll } from '../../../../util/xml.ts';
 import { change, type Host, listed, remove } from '../../api/calls.ts';
 import type { Entity } from '../../api/entity.ts';
 import { matching, profileFor } from '../shared/names.ts';
-import { partsOf } from '../shared/parts.ts';
+import { subcollectionOf } from '../shared/subcollections.ts';
 import type { VmStepContext } from './contexts.ts';
-import { atRest, isRunning } from './power.ts';
+import { isRunning, untilSteady } from './power.ts';
 import type { Interface } from './schema.ts';
 
 export interface Nic extends Pick<Interface, 'name' | 'mac' | 'model' | 'profile' | 'network'> {
@@ -18,7 +18,7 @@ export interface Nic extends Pick<Interface, 'name' | 'mac' | 'model' | 'profile
 }
 
 export async function nicsOf(host: Host, vm: string): Promise<Nic[]> {
-  const nics = await partsOf(host, 'vms', vm, 'nics');
+  const nics = await subcollectionOf(host, 'vms', vm, 'nics');
   if (nics.length === 0) return [];
   const [profiles, networks] = await Promise.all([listed(host, '/vnicprofiles'), listed(host, '/networks')]);
   const reference = (all: Entity[], id: string | undefined) =>
@@ -34,9 +34,9 @@ export async function nicsOf(host: Host, vm: string): Promise<Nic[]> {
   });
 }
 
-/** What the guest agent reports. Its device names are the guest's own, so only the MAC tells which is which. */
+/** The addresses that the guest agent reports. It uses the guest's device names, so NICs are matched by MAC. */
 export async function reportedAddresses(host: Host, vm: string): Promise<SeenAddress[]> {
-  return (await partsOf(host, 'vms', vm, 'reported_devices')).flatMap((device) =>
+  return (await subcollectionOf(host, 'vms', vm, 'reported_devices')).flatMap((device) =>
     findAll(device.xml, 'ips/ip/address').map(({ text }) => ({ address: text, mac: device.text('mac/address') })),
   );
 }
@@ -48,7 +48,10 @@ function connects({ profile, network }: Interface, nic: Nic): boolean {
   return agree(profile, nic.profile) && agree(network, nic.network);
 }
 
-/** NICs from a template, or made by hand, have names of their own, so each sign is tried in turn. */
+/**
+ * Matches entries with NICs. A NIC from a template, or made by hand, has another name, so several tests are tried in
+ * turn.
+ */
 export function pairUp(entries: readonly Interface[], nics: readonly Nic[]): Map<string, Nic> {
   return pairBy(({ name }) => name, entries, nics, [
     (entry, nic) => engineName(entry.name) === nic.name,
@@ -68,20 +71,23 @@ function withNic(
 ) {
   const path = `/vms/${vm}/nics/${nic.id}`;
   return context.step(step, async () => {
-    if (isRunning(await atRest(context, vm)) && unplug && nic.plugged)
+    if (isRunning(await untilSteady(context, vm)) && unplug && nic.plugged)
       await change(context, 'PUT', path, { nic: { plugged: false } });
     await work(path);
   });
 }
 
-/** Keeps the NIC and its MAC while its network is replaced. */
+/** Clears the NIC's profile, so that the NIC and its MAC are kept while its network is replaced. */
 export function disconnect(context: VmStepContext, vm: string, nic: Nic): Promise<void> {
   return withNic(context, vm, `disconnect ${nic.name}`, nic, false, (path) =>
     change(context, 'PUT', path, { nic: { vnic_profile: {} } }),
   );
 }
 
-/** Removes the NICs that `former` specs named. With `'all'`, as in a new VM, it removes the template's too. */
+/**
+ * Adds and changes NICs, and removes those that only `former` specs name. With `'all'`, for a new VM, it removes the
+ * template's other NICs too.
+ */
 export async function syncNics(
   context: VmStepContext,
   vm: string,
@@ -115,7 +121,7 @@ export async function syncNics(
       );
     } else {
       await context.step(step, async () => {
-        await atRest(context, vm);
+        await untilSteady(context, vm);
         await change(context, 'POST', `/vms/${vm}/nics`, { nic: { ...fields, interface: model ?? 'virtio' } });
       });
     }

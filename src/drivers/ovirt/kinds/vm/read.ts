@@ -6,22 +6,22 @@ import { refersTo } from '../../../../toolkit/matching.ts';
 import { type Host, listed } from '../../api/calls.ts';
 import { type Entity, NIL } from '../../api/entity.ts';
 import { markOn } from '../shared/marks.ts';
-import { clustersOf, matching, spelled } from '../shared/names.ts';
-import { listedWith } from '../shared/parts.ts';
+import { asWritten, clustersOf, matching } from '../shared/names.ts';
+import { listedWith } from '../shared/subcollections.ts';
 import type { TrackedVm } from './contexts.ts';
 import { type Attachment, attachmentsOf, bootDisk, cdromOf, inheritedIn } from './disks.ts';
-import { groupsOf, observed, tagsOf } from './memberships.ts';
+import { groupsOf, observeMemberships, tagsOf } from './memberships.ts';
 import { type Nic, nicsOf, pairUp, reportedAddresses } from './nics.ts';
 import { isRunning } from './power.ts';
 import type { AttachedDisk, Interface, VmSpec } from './schema.ts';
 import { settingsIn } from './settings.ts';
 
-export const isPending = (vm: Entity) => vm.flag('next_run_configuration_exists');
+export const hasPendingSettings = (vm: Entity) => vm.flag('next_run_configuration_exists');
 
-/** A running VM answers with its old values until it restarts, so what is waiting counts. */
+/** Returns the VM with the settings that wait for its next run. A plain read shows the old values until it restarts. */
 export async function configOf(host: Host, vm: Entity, allContent = false): Promise<Entity> {
-  const query = [isPending(vm) && 'next_run=true', allContent && 'all_content=true'].filter(Boolean).join('&');
-  const shared = allContent && !isPending(vm) && (await listedWith(host, 'vms', vm.id, query));
+  const query = [hasPendingSettings(vm) && 'next_run=true', allContent && 'all_content=true'].filter(Boolean).join('&');
+  const shared = allContent && !hasPendingSettings(vm) && (await listedWith(host, 'vms', vm.id, query));
   return shared || (query && (await host.client.get(`/vms/${vm.id}?${query}`))) || vm;
 }
 
@@ -34,7 +34,9 @@ function disksIn(attachments: readonly Attachment[], declared: readonly Attached
   });
 }
 
-/** Under the names of the spec, and in its order. What only the guest knows is taken from the spec. */
+/**
+ * Returns the NICs under the spec's names, in its order. Static addresses cannot be read, so they come from the spec.
+ */
 export function interfacesIn(nics: readonly Nic[], declared: readonly Interface[] | undefined): Interface[] {
   const pairs = declared && pairUp(declared, nics);
   return (declared ?? nics).flatMap((entry, at) => {
@@ -45,7 +47,7 @@ export function interfacesIn(nics: readonly Nic[], declared: readonly Interface[
   });
 }
 
-/** A clone reads as made from Blank. */
+/** The engine shows Blank as the template of a clone, and the real one as `original_template`. */
 async function originOf(host: Host, vm: Entity): Promise<Observation<VmSpec>['values']> {
   const thin = (vm.link('template') ?? NIL) !== NIL;
   const id = vm.link(thin ? 'template' : 'original_template') ?? NIL;
@@ -63,8 +65,8 @@ export async function readVm(host: Host, vm: Entity, object?: TrackedVm): Promis
     spec?.disks.length === 0 && spec.root_size === undefined ? [] : attachmentsOf(host, vm.id),
     nicsOf(host, vm.id),
     running ? reportedAddresses(host, vm.id) : [],
-    observed(() => tagsOf(host, vm), spec?.tags),
-    observed(() => groupsOf(host, vm), spec?.affinity_groups),
+    observeMemberships(() => tagsOf(host, vm), spec?.tags),
+    observeMemberships(() => groupsOf(host, vm), spec?.affinity_groups),
     spec && !spec.cdrom ? undefined : cdromOf(host, vm.id),
   ]);
   const interfaces = interfacesIn(nics, spec?.interfaces);
@@ -78,7 +80,7 @@ export async function readVm(host: Host, vm: Entity, object?: TrackedVm): Promis
       ...(await settingsIn(host, config, spec)),
       // Its template may be renamed or deleted later, which is no reason to replace a VM that we track.
       ...(spec ? { restart_policy: spec.restart_policy } : await originOf(host, vm)),
-      cluster: spelled(await clustersOf(host), vm.link('cluster'), spec?.cluster),
+      cluster: asWritten(await clustersOf(host), vm.link('cluster'), spec?.cluster),
       root_size: root?.disk.number('provisioned_size'),
       disks: disksIn(attachments, spec?.disks),
       ...{ running, interfaces, tags, affinity_groups, cdrom },
@@ -86,7 +88,7 @@ export async function readVm(host: Host, vm: Entity, object?: TrackedVm): Promis
     attributes: {
       ...ipAttributes(reported, last, interfaces.length),
       macs: interfaces.map(({ mac }) => mac ?? null),
-      restart_pending: isPending(vm),
+      restart_pending: hasPendingSettings(vm),
     },
   };
 }

@@ -2,19 +2,19 @@
 
 import type { Effect, FieldChange, KindMeta, Observation, Rule } from '../../../../sdk/index.ts';
 import { guestRules } from '../../../../toolkit/machine/fields.ts';
-import { deferrableRestart, powerRule } from '../../../../toolkit/machine/power/fields.ts';
+import { deferrableRestart, defersRestart, powerRule } from '../../../../toolkit/machine/power/fields.ts';
 import { isRecord } from '../../../../util/json.ts';
 import { MiB } from '../../../../util/units.ts';
 import { sizeRule } from '../disk/schema.ts';
 import { ADDRESS_FIELDS, type AttachedDisk, type VmSpec } from './schema.ts';
-import { MOST_SOCKETS } from './settings.ts';
+import { MAX_SOCKETS } from './settings.ts';
 
 type Seen = Observation<VmSpec> | undefined;
 
 const MEMORY_STEP = 256 * MiB;
 
-/** Only growth counts: guests often refuse to give up a CPU or memory, and the engine does not say so. */
-export function isHot({ path, before, after }: FieldChange, seen: Seen): boolean {
+/** Only growth is hot-plugged. Guests often refuse to give up a CPU or memory, and the engine does not report that. */
+export function isHotPluggable({ path, before, after }: FieldChange, seen: Seen): boolean {
   if (!seen || seen.attributes.restart_pending) return false;
   if (typeof before !== 'number' || typeof after !== 'number' || after < before) return false;
   const { memory_policy, hugepages, topology } = seen.values;
@@ -22,17 +22,17 @@ export function isHot({ path, before, after }: FieldChange, seen: Seen): boolean
     return (after - before) % MEMORY_STEP === 0 && after <= (memory_policy?.max ?? 0) && !hugepages;
   if (path[0] !== 'vcpus') return path[1] === 'sockets';
   const sockets = after / ((topology?.cores ?? 1) * (topology?.threads ?? 1));
-  return Number.isInteger(sockets) && sockets <= MOST_SOCKETS;
+  return Number.isInteger(sockets) && sockets <= MAX_SOCKETS;
 }
 
 function nextRunEffect(change: FieldChange, observed: Observation | undefined): Effect {
   const seen = observed as Seen;
   if (seen?.values.running === false) return 'none';
-  if (isHot(change, seen)) return 'live';
+  if (isHotPluggable(change, seen)) return 'live';
   return deferrableRestart(observed);
 }
 
-/** Dropping it from the manifest keeps the value, since the template's is no longer known. */
+/** Dropping such a field from the manifest keeps its value, since the template's value is no longer known. */
 const hardware: Rule = {
   effect: (change, seen) => (change.after === undefined ? 'ignore' : nextRunEffect(change, seen)),
 };
@@ -42,7 +42,7 @@ function diskEffect({ path: [, name, field], before, after }: FieldChange, seen:
   const attached = (seen as Seen)?.values.disks?.find((disk) => disk.name === name);
   const whole = [before, after].find(isRecord) as Partial<AttachedDisk> | undefined;
   const disk = field === undefined ? whole : attached;
-  // A new root disk is a new machine. One that was only detached goes back.
+  // A new root disk replaces the VM. A root disk that was only detached is attached again.
   const isNew = field === 'disk' || (field === undefined && typeof whole?.disk?.$to !== 'string');
   if (name === 'root' && disk?.owned && isNew) return 'replace';
   if (field === 'owned') return 'none';
@@ -93,8 +93,11 @@ export const rules: KindMeta<VmSpec>['rules'] = {
   tags: { effect: 'none', unordered: true },
   affinity_groups: { effect: 'live', unordered: true },
   running: powerRule,
-  // Going back to restart also brings in what has been waiting.
-  restart_policy: { effect: ({ after }) => (after === 'next_run' ? 'none' : 'restart'), affects: ['restart_pending'] },
+  // Switching back to `restart` also applies the settings that have been waiting.
+  restart_policy: {
+    effect: ({ after }) => (defersRestart({ restart_policy: after }) ? 'none' : 'restart'),
+    affects: ['restart_pending'],
+  },
   shutdown_timeout: 'none',
   force_off: 'none',
 };

@@ -2,23 +2,27 @@ import * as z from 'zod';
 import type { Reference } from '../../../../sdk/index.ts';
 import { duration, reference, reject, size, textLike } from '../../../../sdk/index.ts';
 import { type GuestSpec, guestFields } from '../../../../toolkit/machine/fields.ts';
+import { forceOffField } from '../../../../toolkit/machine/power/fields.ts';
 import { parseAddress, parseSubnet } from '../../../../util/cidr.ts';
 import { MiB } from '../../../../util/units.ts';
 import { formatField, sparseField, storageFields } from '../disk/schema.ts';
-import { descriptionField, objectName } from '../shared/marks.ts';
-import { busField, firmwareField, osTypeField } from './hardware.ts';
+import { descriptionField, objectName } from '../shared/fields.ts';
+import { busField, firmwareField, osTypeField } from '../shared/hardware.ts';
 
-/** The engine drops what is less than a MiB. */
+/** The engine rounds memory down to whole MiB. */
 const ram = size.transform((bytes, context) =>
   bytes < MiB ? reject(context, 'is less than 1MiB', 'Write it like 2GiB.') : Math.floor(bytes / MiB) * MiB,
 );
 
-const formed = (test: (text: string) => boolean, remedy: string) =>
+const validText = (test: (text: string) => boolean, remedy: string) =>
   z.string().refine(test, { message: 'is not valid here', params: { remedy } });
 const prefixed = (family: 4 | 6, example: string) =>
-  formed((text) => parseSubnet(text)?.family === family, `Write an address with its prefix length, like ${example}.`);
+  validText(
+    (text) => parseSubnet(text)?.family === family,
+    `Write an address with its prefix length, like ${example}.`,
+  );
 const address = (family?: 4 | 6) =>
-  formed(
+  validText(
     (text) => !!parseAddress(text) && (!family || parseAddress(text)?.family === family),
     `Write an IP${family ? `v${family}` : ''} address.`,
   );
@@ -139,10 +143,7 @@ export const schema = z.strictObject({
     .default('restart')
     .describe('Whether a setting that cannot change live restarts it, or waits for its next run.'),
   shutdown_timeout: duration.optional().describe('How long the guest gets to shut down. Defaults to 2m.'),
-  force_off: z
-    .boolean()
-    .optional()
-    .describe('Whether the power is cut after shutdown_timeout. If not, the apply fails. Defaults to true.'),
+  force_off: forceOffField,
   ...guestFields,
 });
 
@@ -165,6 +166,6 @@ export const ADDRESS_FIELDS = ['address', 'gateway', 'address6', 'gateway6', 'de
 export interface VmSpec extends Omit<z.output<typeof schema>, 'disks' | 'interfaces'>, GuestSpec {
   disks: AttachedDisk[];
   interfaces?: Interface[];
-  /** The static addresses. They are first-boot data, so they count apart from the interfaces, which change live. */
+  /** The static addresses. They are first-boot data, so they have their own rule, while `interfaces` changes live. */
   addressing?: Pick<Interface, (typeof ADDRESS_FIELDS)[number]>[];
 }

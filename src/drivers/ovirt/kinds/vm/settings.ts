@@ -1,14 +1,14 @@
-/** The fields that are elements of the VM itself, in both directions. */
+/** Reads and writes the fields that are elements of the VM itself, as opposed to its devices. */
 import type { Observation } from '../../../../sdk/index.ts';
 import { KiB } from '../../../../util/units.ts';
 import { findAll, textAt } from '../../../../util/xml.ts';
 import type { Host } from '../../api/calls.ts';
 import type { Entity, Fields } from '../../api/entity.ts';
-import { hostLinks, hostsOf, spelled } from '../shared/names.ts';
-import { firmwareFields, firmwareOf } from './hardware.ts';
+import { firmwareFields, firmwareOf } from '../shared/hardware.ts';
+import { asWritten, hostLinks, hostsOf } from '../shared/names.ts';
 import type { VmSpec } from './schema.ts';
 
-/** A running VM takes these at its next run, unless they can be hot-plugged. */
+/** On a running VM, these take effect at its next run, unless they can be hot-plugged. */
 export const HARDWARE = [
   ...['memory', 'memory_policy', 'hugepages', 'vcpus', 'topology', 'cpu_mode', 'serial_console'],
   ...['custom_properties', 'type', 'os_type', 'firmware', 'boot'],
@@ -17,7 +17,7 @@ export const HARDWARE = [
 export const SETTINGS = [...HARDWARE, 'name', 'description', 'high_availability', 'placement'] as const;
 
 /** The limit of clusters up to level 4.5. */
-export const MOST_SOCKETS = 16;
+export const MAX_SOCKETS = 16;
 
 function topologyOf(vm: Entity | undefined) {
   const part = (name: string) => vm?.number(`cpu/topology/${name}`) ?? 1;
@@ -46,7 +46,7 @@ export async function settingsIn(host: Host, vm: Entity, spec?: VmSpec): Promise
     memory_policy: {
       guaranteed: vm.number('memory_policy/guaranteed'),
       max: vm.number('memory_policy/max'),
-      // Old engines show it only with all content.
+      // Old engines show ballooning only with all_content.
       ballooning: vm.text('memory_policy/ballooning')
         ? vm.flag('memory_policy/ballooning')
         : spec?.memory_policy?.ballooning,
@@ -65,26 +65,29 @@ export async function settingsIn(host: Host, vm: Entity, spec?: VmSpec): Promise
       enabled: vm.flag('high_availability/enabled'),
       priority: vm.number('high_availability/priority'),
     },
-    // A user who is no administrator is not shown it.
+    // The engine shows the placement only to administrators.
     placement: affinity && {
       affinity,
-      hosts: hostIds.flatMap((id) => spelled(hosts, id, spec?.placement?.hosts) ?? []),
+      hosts: hostIds.flatMap((id) => asWritten(hosts, id, spec?.placement?.hosts) ?? []),
     },
   };
 }
 
-/** Keeps the shape of a socket where it can, since only sockets are hot-plugged. */
+/** Keeps the cores and threads of a socket where possible, since only sockets can be hot-plugged. */
 function topologyFor({ vcpus, topology }: VmSpec, current: Entity | undefined): Fields | undefined {
   if (topology || vcpus === undefined) return topology;
   const { cores, threads } = topologyOf(current);
   const sockets = vcpus / (cores * threads);
-  if (Number.isInteger(sockets) && sockets <= MOST_SOCKETS) return { sockets, cores, threads };
-  let most = MOST_SOCKETS;
+  if (Number.isInteger(sockets) && sockets <= MAX_SOCKETS) return { sockets, cores, threads };
+  let most = MAX_SOCKETS;
   while (vcpus % most !== 0) most--;
   return { sockets: most, cores: vcpus / most, threads: 1 };
 }
 
-/** All three sizes are sent, since engines differ in which they derive, and an update derives none. */
+/**
+ * Always sends guaranteed and max with memory. Engines differ in which they derive on create, and derive none on
+ * update.
+ */
 function memoryPolicyFor({ memory, memory_policy = {} }: VmSpec, current: Entity | undefined): Fields {
   if (memory === undefined) return memory_policy;
   const max = current?.number('memory_policy/max') ?? 0;
@@ -95,7 +98,7 @@ function memoryPolicyFor({ memory, memory_policy = {} }: VmSpec, current: Entity
   };
 }
 
-/** The list is replaced whole, so what others set is sent back. */
+/** The engine replaces the whole list, so the properties that others set are sent back. */
 function propertiesFor(spec: VmSpec, former: readonly VmSpec[], current: Entity | undefined): Fields | undefined {
   const ours = ({ custom_properties, hugepages }: VmSpec) => ({
     ...custom_properties,
@@ -108,7 +111,7 @@ function propertiesFor(spec: VmSpec, former: readonly VmSpec[], current: Entity 
   return { custom_property: all.map(([name, value]) => ({ name, value })) };
 }
 
-/** All that the spec sets, and the neutral value of what `former` specs set and it no longer does. */
+/** Returns the request fields for all that the spec sets, and resets those that only `former` specs set. */
 export async function settingsFor(
   host: Host,
   spec: VmSpec,

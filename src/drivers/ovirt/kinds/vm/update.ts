@@ -1,34 +1,37 @@
-import type { Reference } from '../../../../sdk/index.ts';
+import type { Impact, Reference } from '../../../../sdk/index.ts';
 import type { RestartNeed } from '../../../../toolkit/machine/power/policy.ts';
 import { hasId, refersTo } from '../../../../toolkit/matching.ts';
 import { change, sound } from '../../api/calls.ts';
 import type { Entity } from '../../api/entity.ts';
 import { clusterNamed } from '../shared/names.ts';
 import type { VmObjectContext, VmUpdateContext } from './contexts.ts';
-import { noteBooted, powerPolicyFor } from './create.ts';
 import { attachmentsOf, detachDisk, growRoot, setCdrom, syncDisks } from './disks.ts';
+import { noteBooted } from './first-boot.ts';
 import { syncGroups, syncTags } from './memberships.ts';
 import { disconnect, nicsOf, syncNics } from './nics.ts';
-import { atRest, isRunning } from './power.ts';
-import { configOf, isPending } from './read.ts';
+import { isRunning, powerPolicyFor, untilSteady } from './power.ts';
+import { configOf, hasPendingSettings } from './read.ts';
 import { cpuCount, HARDWARE, SETTINGS, settingsFor } from './settings.ts';
 
-function costs({ changes }: VmUpdateContext, effect: string, fields: readonly string[]): boolean {
+function hasEffect({ changes }: VmUpdateContext, effect: Impact, fields: readonly string[]): boolean {
   return changes.some((one) => one.effect === effect && fields.includes(String(one.path[0])));
 }
 
-/** Written before any shutdown, so that what the engine refuses leaves the VM running. */
+/** Writes the settings. This comes before any shutdown, so that a refused change leaves the VM running. */
 async function configure(context: VmUpdateContext): Promise<void> {
   const { id, spec } = context;
-  const vm = await atRest(context, id);
+  const vm = await untilSteady(context, id);
   const body = { vm: await settingsFor(context, spec, context.formerSpecs, await configOf(context, vm)) };
   const write = (nextRun: boolean) => change(context, 'PUT', `/vms/${id}?next_run=${nextRun}`, body);
   const hot =
-    isRunning(vm) && !isPending(vm) && costs(context, 'live', HARDWARE) && !costs(context, 'restart', HARDWARE);
+    isRunning(vm) &&
+    !hasPendingSettings(vm) &&
+    hasEffect(context, 'live', HARDWARE) &&
+    !hasEffect(context, 'restart', HARDWARE);
   await write(isRunning(vm) && !hot);
   if (!hot) return;
-  // A hot-plug that fails is answered like one that works.
-  const after = await atRest(context, id);
+  // The engine reports success even if a hot-plug fails, so read the result back.
+  const after = await untilSteady(context, id);
   if (
     (spec.memory ?? after.number('memory')) === after.number('memory') &&
     (spec.vcpus ?? cpuCount(after)) === cpuCount(after)
@@ -39,8 +42,10 @@ async function configure(context: VmUpdateContext): Promise<void> {
 }
 
 function restartNeed(context: VmUpdateContext, vm: Entity): RestartNeed {
-  if (costs(context, 'restart', ['disks'])) return 'shutdown';
-  return isPending(vm) && costs(context, 'restart', [...HARDWARE, 'restart_policy']) ? 'deferrable' : 'none';
+  if (hasEffect(context, 'restart', ['disks'])) return 'shutdown';
+  return hasPendingSettings(vm) && hasEffect(context, 'restart', [...HARDWARE, 'restart_policy'])
+    ? 'deferrable'
+    : 'none';
 }
 
 export async function update(context: VmUpdateContext): Promise<void> {

@@ -1,4 +1,7 @@
-/** What hangs below a VM or template. A refresh gets it for all the objects of a state in one call. */
+/**
+ * Reads the disks, NICs and other subcollections of a VM or template. A refresh gets those of a whole state in one
+ * call.
+ */
 
 import { fromSharedList } from '../../../../toolkit/matching.ts';
 import { tolerating } from '../../../../util/tolerate.ts';
@@ -8,8 +11,8 @@ import { type Entity, entitiesIn } from '../../api/entity.ts';
 import { Fault } from '../../api/faults.ts';
 import { markOn } from './marks.ts';
 
-/** By the name of its element: where it is read on its own. */
-const PARTS = {
+/** The path of each subcollection, by the name of its XML element. */
+const SUBCOLLECTIONS = {
   disk_attachments: 'diskattachments?follow=disk',
   nics: 'nics',
   reported_devices: 'reporteddevices',
@@ -25,8 +28,9 @@ const FOLLOWED = {
 type Owners = keyof typeof FOLLOWED;
 
 /**
- * The object as a list shows it with `query`. That list is costly, so it is narrowed to the marks of one state. It is
- * only a short cut: undefined means "ask for it", whether it has no mark or the engine did not take the query.
+ * Returns the object from a list with `query`, which a bulk read shares. That list is costly, so it is narrowed to the
+ * marks of one state. If the object has no mark, or the engine refuses the query, this returns undefined, and the
+ * caller must read the object itself.
  */
 export async function listedWith(host: Host, owners: Owners, id: string, query: string): Promise<Entity | undefined> {
   const owner = host.bulk ? await byId(host, `/${owners}`, id) : undefined;
@@ -37,7 +41,12 @@ export async function listedWith(host: Host, owners: Owners, id: string, query: 
   return fromSharedList(host, path, list, id);
 }
 
-export async function partsOf(host: Host, owners: Owners, id: string, part: keyof typeof PARTS): Promise<Entity[]> {
-  const inline = find((await listedWith(host, owners, id, FOLLOWED[owners]))?.xml, part);
-  return inline ? entitiesIn(inline) : host.client.list(`/${owners}/${id}/${PARTS[part]}`);
+export async function subcollectionOf(
+  host: Host,
+  owners: Owners,
+  id: string,
+  name: keyof typeof SUBCOLLECTIONS,
+): Promise<Entity[]> {
+  const inline = find((await listedWith(host, owners, id, FOLLOWED[owners]))?.xml, name);
+  return inline ? entitiesIn(inline) : host.client.list(`/${owners}/${id}/${SUBCOLLECTIONS[name]}`);
 }

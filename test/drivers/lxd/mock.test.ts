@@ -2,11 +2,11 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { INCUS, LXD_6 } from '../../../fixtures/labs/lxd/flavours.ts';
-import { StandIn } from '../../../fixtures/labs/lxd/stand-in.ts';
+import { MockServer } from '../../../fixtures/labs/lxd/mock.ts';
 import { newProject } from '../../support/lab.ts';
 
 function setUp(flavour) {
-  const server = new StandIn(flavour);
+  const server = new MockServer(flavour);
   onTestFinished(() => server.close());
   const project = newProject();
   const unset = { LXD_SOCKET: undefined, LXD_DIR: undefined, INCUS_SOCKET: undefined, INCUS_CONF: undefined };
@@ -21,10 +21,10 @@ const vm = { kind: 'lxd.instance', name: 'vm', type: 'vm', image: 'images:debian
 describe.each([
   { name: 'LXD 6', flavour: LXD_6, images: 'https://images.lxd.canonical.com' },
   { name: 'Incus', flavour: INCUS, images: 'https://images.linuxcontainers.org' },
-])('a stand-in for $name', ({ flavour, images }) => {
+])('a mock for $name', ({ flavour, images }) => {
   test('writes are seen to their end, whether answered at once or by an operation', async () => {
     const { server, project, declare } = setUp(flavour);
-    const before = [...server.things.keys()];
+    const before = [...server.objects.keys()];
     const resources = (description) => ({
       team: { kind: 'lxd.project', name: 'team', description },
       pool: { kind: 'lxd.pool', name: 'pool', description },
@@ -39,12 +39,12 @@ describe.each([
     Object.assign(server, { operationMs: 50, waitSecondMs: 1 });
     for (const description of ['first', 'second']) {
       await declare(resources(description)).apply();
-      const made = [...server.things].filter(([path]) => !before.includes(path));
-      expect(made.map(([, thing]) => thing.description)).toEqual(Array(8).fill(description));
+      const made = [...server.objects].filter(([path]) => !before.includes(path));
+      expect(made.map(([, object]) => object.description)).toEqual(Array(8).fill(description));
     }
     expect(await project.actions()).toEqual([]);
     await project.destroy();
-    expect([...server.things.keys()]).toEqual(before);
+    expect([...server.objects.keys()]).toEqual(before);
   });
 
   test('a file reaches a new VM once, when its agent answers', async () => {
@@ -54,7 +54,7 @@ describe.each([
     await declare({ vm: { ...vm, files, wait_for: ['agent', 'ip'] } }, { ip: '${{ vm.ip }}' }).apply();
     expect(server.files).toEqual([{ path: '/etc/a b?.conf', content: 'x', mode: '0600' }]);
     expect(await project.outputs()).toEqual({ ip: '10.0.0.5' });
-    expect(server.things.get('instances/vm')).toMatchObject({
+    expect(server.objects.get('instances/vm')).toMatchObject({
       type: 'virtual-machine',
       config: { 'limits.memory': '1GiB', 'limits.cpu': '2', 'user.vmctl': expect.stringMatching(/^vmctl:1:.*:vm$/) },
       source: { mode: 'pull', server: images, protocol: 'simplestreams', alias: 'debian/12' },
@@ -84,7 +84,7 @@ describe.each([
     server.busyOnce = true;
     const config = { 'security.protection.delete': 'true' };
     await declare({ vm: { ...vm, config } }).apply();
-    expect([server.busyOnce, server.things.get('instances/vm')]).toMatchObject([false, { status: 'Running', config }]);
+    expect([server.busyOnce, server.objects.get('instances/vm')]).toMatchObject([false, { status: 'Running', config }]);
   });
 
   test("a VM that fails to start is tainted, and the error quotes QEMU's log", async () => {
@@ -107,10 +107,10 @@ test('a VM is stopped for a change that it cannot take live, even an ephemeral o
   await change({});
   expect(await change({ config: { 'user.role': 'db' } })).toEqual(['live', 'PUT']);
   expect(await change({ memory: '2G' })).toEqual(['restart', 'PUT', 'PUT stop', 'PUT', 'PUT start']);
-  expect(server.things.get('instances/vm')).toMatchObject({ ephemeral: true, config: { 'limits.memory': '2GiB' } });
+  expect(server.objects.get('instances/vm')).toMatchObject({ ephemeral: true, config: { 'limits.memory': '2GiB' } });
   // A change that is refused does not leave it off.
   await change({ config: { 'made.up': 'x' } });
-  expect(server.things.get('instances/vm')).toMatchObject({ status: 'Running' });
+  expect(server.objects.get('instances/vm')).toMatchObject({ status: 'Running' });
   expect(await project.statuses()).not.toEqual({ vm: 'tainted' });
 });
 
@@ -140,7 +140,7 @@ test('secrets reach the server, stay out of the state, and go when they are drop
   await declare({ 'user.key': secret, 'user.other': secret }).apply();
   expect(await project.actions()).toEqual([]);
   await declare({ 'user.other': secret }).apply();
-  const { config } = server.things.get('instances/vm');
+  const { config } = server.objects.get('instances/vm');
   expect(config).toMatchObject({
     'user.other': 'canary-6d1f',
     'cloud-init.user-data': expect.stringContaining('canary'),
@@ -151,16 +151,16 @@ test('secrets reach the server, stay out of the state, and go when they are drop
     if (entry.isFile())
       expect(readFileSync(join(entry.parentPath, entry.name), 'latin1').includes('canary')).toBe(false);
   await project.destroy();
-  expect(server.things.has('instances/vm')).toBe(false);
+  expect(server.objects.has('instances/vm')).toBe(false);
 });
 
 test('a "not found" about a project that went meanwhile neither loses an object nor fails its delete', async () => {
   const { server, project, declare } = setUp(LXD_6);
   await declare({ acl: { kind: 'lxd.network_acl', name: 'acl' } }).apply();
   for (const call of ['GET network-acls', 'GET network-acls/acl', 'DELETE network-acls/acl'])
-    server.slips.set(call, 'Failed getting ACL usage: Failed to load project "team": Project not found');
+    server.notFoundOnce.set(call, 'Failed getting ACL usage: Failed to load project "team": Project not found');
   await project.destroy();
-  expect([server.slips.size, server.things.has('network-acls/acl')]).toEqual([0, false]);
+  expect([server.notFoundOnce.size, server.objects.has('network-acls/acl')]).toEqual([0, false]);
 });
 
 test('a VM with more CPUs than the host is refused at plan', async () => {
@@ -176,7 +176,7 @@ test("a pool's source that the server rewrites, and keys that it adds, are no ch
   await declare({ pool }).apply();
   expect(await project.actions()).toEqual([]);
   await declare({ pool: { ...pool, description: 'SSD' } }).apply();
-  expect(server.things.get('storage-pools/fast')).toMatchObject({
+  expect(server.objects.get('storage-pools/fast')).toMatchObject({
     description: 'SSD',
     config: { source: 'fast', 'volatile.initial_source': '/dev/sdb' },
   });

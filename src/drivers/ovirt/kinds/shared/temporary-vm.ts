@@ -1,26 +1,26 @@
-/** A stopped, temporary VM, for what the engine will do to a disk only through a VM. */
+/** A stopped, temporary VM, for disk operations that the engine offers only through a VM. */
 import { createHash } from 'node:crypto';
 import type { Mark } from '../../../../sdk/index.ts';
 import { add, change, type Host, remove, removeWithDisks, unlocked } from '../../api/calls.ts';
 import { type Fields, NIL } from '../../api/entity.ts';
 
-/** Follows from the token, so that whatever a crash leaves can be found without a note. */
+/** The id is derived from the token, so that whatever a crash leaves behind can be found without a note. */
 export function temporaryId({ token }: Mark, purpose: 'vm' | 'disk'): string {
   const digits = createHash('sha256').update(`${token} ${purpose}`).digest('hex');
   return digits.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, '$1-$2-4$3-8$4-$5');
 }
 
-export const scaffoldPath = (mark: Mark) => `/vms/${temporaryId(mark, 'vm')}`;
+export const temporaryVmPath = (mark: Mark) => `/vms/${temporaryId(mark, 'vm')}`;
 
 /** Safe to repeat. */
-export async function raiseScaffold(
+export async function createTemporaryVm(
   host: Host,
   mark: Mark,
   cluster: string,
   attachment: Fields,
   settings: Fields = {},
 ) {
-  const path = scaffoldPath(mark);
+  const path = temporaryVmPath(mark);
   const vm = {
     ...settings,
     id: temporaryId(mark, 'vm'),
@@ -36,9 +36,9 @@ export async function raiseScaffold(
   await change(host, 'POST', `${path}/diskattachments`, { disk_attachment });
 }
 
-/** Leaves its disk, which the engine would otherwise delete with it. */
-export async function removeScaffold(host: Host, mark: Mark): Promise<void> {
-  const path = scaffoldPath(mark);
+/** Detaches its disk first, which the engine would otherwise delete with it. */
+export async function removeTemporaryVm(host: Host, mark: Mark): Promise<void> {
+  const path = temporaryVmPath(mark);
   if (!(await unlocked(host, path))) return;
   for (const { id } of await host.client.list(`${path}/diskattachments`))
     await remove(host, `${path}/diskattachments/${id}?detach_only=true`);

@@ -1,4 +1,4 @@
-/** Words for virtual hardware that VMs and templates share. */
+/** The hardware fields that VMs and templates share. */
 import * as z from 'zod';
 import type { Entity, Fields } from '../../api/entity.ts';
 

@@ -1,3 +1,4 @@
+/** Creates, changes and deletes images. Resources with equal content share one image, and each is a "holder" of it. */
 import * as z from 'zod';
 import type { CreateContext, ObjectContext, StepContext, UpdateContext } from '../../../../sdk/index.ts';
 import { formatMark } from '../../../../sdk/index.ts';
@@ -6,8 +7,9 @@ import type { LxdClient } from '../../api/client.ts';
 import { ensure, unlessMissing } from '../../api/errors.ts';
 import { outlastChanges } from '../../api/operations.ts';
 import { compact, MARK_KEY } from '../shared/config.ts';
-import { edit, insist } from '../shared/entity.ts';
-import { type Host, lockOn, projectOf } from '../shared/scope.ts';
+import { edit, retryWrite } from '../shared/entity.ts';
+import { lockOn } from '../shared/locks.ts';
+import { type Host, projectOf } from '../shared/scope.ts';
 import { collectionOf, findOurs, idFor, routeTo } from './find.ts';
 import { aliasKey, holderKey, holdersOf, imageSchema, type StoredImage, uploaderOf } from './read.ts';
 import type { ImageNotes, Spec, TrackedImage } from './schema.ts';
@@ -17,10 +19,10 @@ import { uploadOf } from './upload.ts';
 type Context = StepContext<LxdClient, Spec, ImageNotes>;
 type ImageCreate = CreateContext<LxdClient, Spec, ImageNotes>;
 
-/** Set on an image that was there before any resource held it, which therefore outlives them. */
+/** Set on an image that existed before any resource held it. Such an image is kept when its last holder goes. */
 const KEEP_KEY = `${MARK_KEY}.keep`;
 
-/** Holders come and go one at a time, so that the last can tell that it is. */
+/** Locks the project's images, so that a holder that leaves can tell whether it is the last. */
 function step(context: Context, name: string, work: () => Promise<unknown>): Promise<void> {
   return context.step(name, work, [lockOn(context, collectionOf(context, context.object.spec))]);
 }
@@ -36,7 +38,7 @@ function isForeign(image: StoredImage): boolean {
   return !image.cached && !uploaderOf(image) && holdersOf(image).length === 0;
 }
 
-/** The mark travels as the file name. Sent as a property, it crashes LXD 5.0 if the image has none of its own. */
+/** The mark is sent as the file name. As a property, it crashes LXD 5.0 if the image has no other properties. */
 async function upload(context: ImageCreate): Promise<() => Promise<string>> {
   const { client, spec, object, signal } = context;
   const { fingerprint, contentType, body } = await uploadOf(spec, client, context);
@@ -59,7 +61,7 @@ async function upload(context: ImageCreate): Promise<() => Promise<string>> {
   };
 }
 
-/** The server downloads only what it lacks, and adds the properties either way. */
+/** If the server already has the image, it skips the download but still adds the properties. */
 async function pull(context: ImageCreate): Promise<string> {
   const { client, spec, object } = context;
   const route = collectionOf(context, spec);
@@ -69,7 +71,7 @@ async function pull(context: ImageCreate): Promise<string> {
   }
   const source = { ...pullSource(client, spec.remote ?? ''), image_type: spec.type };
   const properties = { [holderKey(object.mark)]: formatMark(object.mark) };
-  const result = await insist(context, 'POST', route, { source, properties });
+  const result = await retryWrite(context, 'POST', route, { source, properties });
   return parseReply(z.object({ fingerprint: z.string() }), result, 'the server').fingerprint;
 }
 
@@ -86,7 +88,7 @@ function addAlias(context: Context, name: string, target: string): Promise<void>
   const isOurs = async () => (await aliasTarget(context, spec, name)) === target;
   return step(context, 'alias', async () => {
     await setProperties(context, spec, target, { [aliasKey(mark)]: name });
-    await ensure(insist(context, 'POST', routeTo(context, spec, 'aliases'), { name, target }), isOurs);
+    await ensure(retryWrite(context, 'POST', routeTo(context, spec, 'aliases'), { name, target }), isOurs);
   });
 }
 
@@ -94,7 +96,7 @@ async function removeAlias(context: Context, name: string | undefined, target: s
   const { spec } = context.object;
   if (name === undefined || (await aliasTarget(context, spec, name)) !== target) return;
   await step(context, 'remove alias', () =>
-    unlessMissing(insist(context, 'DELETE', routeTo(context, spec, 'aliases', name))),
+    unlessMissing(retryWrite(context, 'DELETE', routeTo(context, spec, 'aliases', name))),
   );
 }
 
@@ -155,7 +157,8 @@ export async function release(context: Context): Promise<void> {
     if (!now) return;
     const others = holdersOf(now).filter(({ token }) => token !== mark.token);
     const kept = KEEP_KEY in now.properties || wasThereBefore(object, now.fingerprint);
-    if (others.length === 0 && !kept) return ensure(insist(context, 'DELETE', route), async () => !(await current()));
+    if (others.length === 0 && !kept)
+      return ensure(retryWrite(context, 'DELETE', route), async () => !(await current()));
     const keep = kept && others.length > 0 ? 'true' : undefined;
     await setProperties(context, spec, now.fingerprint, {
       [holderKey(mark)]: undefined,

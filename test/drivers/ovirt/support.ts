@@ -18,7 +18,7 @@ export const golden = {
 export const machine = { kind: 'ovirt.vm', name: 'web', cluster: 'Default', template: '${{ golden }}' };
 export const disk = { kind: 'ovirt.disk', name: 'data', storage_domain: 'data' };
 
-/** A suite whose tests each start with the knobs at rest, and must leave the simulator as they found it. */
+/** A suite whose tests each start with the default knobs, and must leave the simulator as they found it. */
 export function describeOnSimulator(title: string, suite) {
   return describeWithLab('ovirt', title, (lab) => {
     beforeEach(() => reset(lab, QUICK).then(() => {}));

@@ -1,4 +1,4 @@
-/** The way into a running instance, through the server. It needs no network and no SSH. */
+/** The primitives of an instance. Commands and uploads go through the server, so they need no network or SSH. */
 
 import * as z from 'zod';
 import type { Command, Machine } from '../../../../sdk/index.ts';
@@ -7,11 +7,14 @@ import { HostError } from '../../../../util/errors.ts';
 import { says } from '../../api/errors.ts';
 import { below, type Route, routeOf } from '../../api/route.ts';
 import type { Host } from '../shared/scope.ts';
-import { writeEntry } from './files.ts';
-import { powerOf, textAt } from './power.ts';
-import { addressesIn, type Instance, interfacesOf, stateSchema } from './read.ts';
+import { writeEntry } from './file-api.ts';
+import { readLog } from './logs.ts';
+import { powerOf } from './power.ts';
+import { addressesIn, interfacesOf, type LocatedInstance, stateSchema } from './read.ts';
 
 const resultSchema = z.object({ return: z.number(), output: z.record(z.string(), z.string()).nullish() });
+/** The exit statuses that a shell would report. */
+const NOT_EXECUTABLE = 126;
 const NOT_FOUND = 127;
 const ROOT_HOME = '/root';
 
@@ -20,14 +23,14 @@ async function exec(host: Host, route: Route, { argv, env, signal, output }: Com
   const request = { command: argv, environment: env, 'record-output': true, interactive: false };
   const metadata = await client.write('POST', below(route, 'exec'), request, { signal }).catch((error: unknown) => {
     if (says(error, /^Command not found/)) return { return: NOT_FOUND };
-    if (says(error, /^Command not executable/)) return { return: NOT_FOUND - 1 };
+    if (says(error, /^Command not executable/)) return { return: NOT_EXECUTABLE };
     throw error;
   });
   const result = parseReply(resultSchema, metadata, 'the server');
   for (const url of Object.values(result.output ?? {})) {
     const log = { ...routeOf(url), project: route.project };
-    output(await textAt(host, log));
-    // The output may hold secrets, and would stay on the server.
+    output(await readLog(host, log));
+    // Delete the recorded output, because it may hold secrets and the server would keep it.
     await client.raw(log, { method: 'DELETE' }).catch((error: unknown) => {
       if (!(error instanceof HostError)) throw error;
     });
@@ -35,10 +38,11 @@ async function exec(host: Host, route: Route, { argv, env, signal, output }: Com
   return result.return;
 }
 
-export function machineOf(host: Host, route: Route, instance: Instance): Machine {
+export function machineOf(host: Host, located: LocatedInstance): Machine {
+  const { route, instance } = located;
   const state = () => host.client.get(below(route, 'state'), stateSchema);
   return {
-    power: powerOf(host, route, instance),
+    power: powerOf(host, located),
     interfaces: interfacesOf(instance),
     sources: [{ name: "the instance's state", read: async () => addressesIn(await state()) }],
     agent: async () => (await state()).processes > 0,
@@ -52,6 +56,6 @@ export function machineOf(host: Host, route: Route, instance: Instance): Machine
           signal,
         }),
     },
-    consoleLog: () => textAt(host, below(route, 'console')),
+    consoleLog: () => readLog(host, below(route, 'console')),
   };
 }

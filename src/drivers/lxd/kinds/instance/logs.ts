@@ -1,0 +1,28 @@
+import { tailOf } from '../../../../toolkit/machine/readiness/watch.ts';
+import { Refusal } from '../../api/errors.ts';
+import { below, type Route } from '../../api/route.ts';
+import type { Host } from '../shared/scope.ts';
+
+const LOG_LINES = 8;
+/** QEMU writes to qemu.early.log until it has opened qemu.log. */
+const LOGS = ['lxc.log', 'qemu.early.log', 'qemu.log'];
+
+/** Returns empty text if the log cannot be read. */
+export function readLog({ client }: Host, route: Route): Promise<string> {
+  return client.raw(route).then(
+    ({ body }) => body.toString(),
+    () => '',
+  );
+}
+
+/** Adds the instance's log to a failed start, because LXD's own error seldom says more than "exit status 1". */
+export async function withStartLog(host: Host, route: Route, error: unknown): Promise<unknown> {
+  if (!(error instanceof Refusal)) return error;
+  const logs = await Promise.all(LOGS.map((name) => readLog(host, below(route, 'logs', name))));
+  const lines = logs.join('\n').split('\n');
+  const errors = lines.filter((line) => line.includes(' ERROR '));
+  // The first errors give the cause, and the later ones its consequences.
+  const log = tailOf((errors.length > 0 ? errors.slice(0, LOG_LINES) : lines).join('\n'), LOG_LINES);
+  const message = `it failed to start: ${error.message}${log && `\nIts log says:\n${log}`}`;
+  return new Refusal(message, error.status, 'Mend the cause, and apply again.');
+}
