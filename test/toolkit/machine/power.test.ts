@@ -99,6 +99,13 @@ test('force_off: false never cuts the power of a guest, nor drops its saved memo
   }
 });
 
+test('a power cut that fails is not reported as done', async () => {
+  const powerOff = () => Promise.reject(new HostError('it is locked', 'refused'));
+  const vm = machine('running', { obeysAt: Infinity, primitives: { powerOff } });
+  await expect(finish(vm.policy.shutDown())).rejects.toThrow('it is locked');
+  expect(vm.notices).toEqual([]);
+});
+
 test('a busy machine is not asked, and still gets its whole timeout once it can be', async () => {
   const vm = machine('busy', { obeysAt: Infinity, spec: { shutdown_timeout: 10_000 } });
   const work = vm.policy.shutDown();
@@ -144,11 +151,15 @@ test.each([
   ['stopped', { running: false }, 'restart', 'COLD'],
   ['stopped', {}, 'restart', 'COLD [start] start'],
   ['paused', {}, 'none', 'LIVE [start] resume'],
+  ['paused', { running: false }, 'none', 'LIVE'],
+  ['crashed', { running: false }, 'none', 'LIVE'],
 ])('an update of a %s machine with %j that needs %s: %s', async (state, spec, need, log) => {
   expect(await update(machine(state, { spec }), need)).toBe(log);
 });
 
-test('a paused machine that the plan saw as running is left paused by a live change', async () => {
+test('a paused machine that the plan saw as running is left paused by a live change, and stopped on request', async () => {
+  const stopped = await update(machine('paused', { spec: { running: false } }), 'none', true);
+  expect(stopped).toBe('[shut down] resume ask COLD');
   expect(await update(machine('paused'), 'none', true)).toBe('LIVE');
 });
 

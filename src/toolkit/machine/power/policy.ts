@@ -86,12 +86,15 @@ export class PowerPolicy {
     restartNeed: () => RestartNeed | Promise<RestartNeed> = () => 'none',
   ): Promise<PowerCycle> {
     const { power, spec } = this;
-    const isOn = !isOff(await power.state());
+    const state = await power.state();
+    const isOn = !isOff(state);
     const need = isOn && spec.running ? await restartNeed() : 'none';
     const restarts = need !== 'none' && !(need === 'deferrable' && defersRestart(spec));
     const reboots = restarts && need !== 'shutdown' && power.reboot !== undefined;
-    const stops = isOn && (!spec.running || (restarts && !reboots));
-    // A paused machine is resumed only if the plan saw it as not running, and so announced a change.
+    // Platforms differ in whether a paused or crashed machine reads as running. If it already reads as the manifest
+    // wants it, the plan announced no change of power, so it is left as it is.
+    const readsStopped = (state === 'paused' || state === 'crashed') && seen.values.running === false;
+    const stops = isOn && (spec.running ? restarts && !reboots : !readsStopped);
     const starts = spec.running && (stops || !isOn || seen.values.running !== true);
     return {
       stops,
@@ -127,7 +130,7 @@ export class PowerPolicy {
     if (state !== 'running') await this.power.start();
   }
 
-  /** The timeout counts from the first request. A machine that cannot be asked yet is given as long again before it. */
+  /** Waits up to the timeout for a machine that cannot be asked yet. The first request then starts the timeout anew. */
   private async bringDown(cutPower: () => Promise<void>): Promise<void> {
     const { power, timeoutMs } = this;
     let deadline = Date.now() + timeoutMs;
@@ -152,22 +155,22 @@ export class PowerPolicy {
       return false;
     };
     const result = await poll(advance, { signal: this.context.signal, slowestMs: 250 });
-    if (result === 'late') this.allowForce();
-    if (result !== 'down') await cutPower();
+    if (result === 'late') await this.force(cutPower);
+    else if (result === 'crashed') await cutPower();
   }
 
   private async reboot(reboot: NonNullable<Power['reboot']>): Promise<void> {
     if (await reboot.request(this.timeoutMs)) return;
     if (isOff(await this.power.state())) return this.power.start();
-    this.allowForce();
-    await reboot.force();
+    await this.force(() => reboot.force());
   }
 
-  /** Throws if `force_off` forbids cutting the power, and otherwise tells the user that it is cut. */
-  private allowForce(): void {
+  /** Cuts the power and tells the user, or throws if `force_off` forbids that. */
+  private async force(cutPower: () => Promise<void>): Promise<void> {
     const late = `${this.spec.name} did not shut down within ${formatDuration(this.timeoutMs)}`;
     if (this.spec.force_off === false)
       throw new HostError(late, 'refused', 'Shut it down yourself, raise shutdown_timeout, or remove force_off.');
+    await cutPower();
     this.context.notice(`${late}, so its power was cut.`);
   }
 }

@@ -42,8 +42,7 @@ export async function update(context: ServerUpdate): Promise<void> {
   // refuses many changes to a server that is paused, suspended, shelved or in ERROR.
   const stopped = (await idleServer(context, id)).status === 'SHUTOFF';
   const cycle = await new PowerPolicy(context, powerOf(context, id), spec).cycleFor(context.seen);
-  // A paused server already reads as `running: false`, so the plan announced no stop for it.
-  if (context.changed('running')) await cycle.stop();
+  await cycle.stop();
   if (!stopped) await cycle.start();
   if (context.changed('flavor', 'vcpus', 'memory')) {
     const flavor = await chooseFlavor(context, spec);
