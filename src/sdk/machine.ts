@@ -39,7 +39,7 @@ export interface PowerTraits {
 export interface Power {
   readonly traits?: PowerTraits;
   state(): Promise<PowerState>;
-  /** Boots a machine that is off, or restores one that is saved. Succeeds if it is already on. */
+  /** Boots a machine that is off, from its saved memory where the platform does that. Succeeds if it is already on. */
   start(): Promise<void>;
   /** Lets a paused machine run again. */
   resume(): Promise<void>;

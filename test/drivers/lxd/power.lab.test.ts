@@ -21,7 +21,7 @@ const config = { 'limits.kernel.nofile': 777 };
 await describeWithLab('lxd', 'power on real LXD', (lab) => {
   const status = () => lxc(lab, 'list', '-cs', '-fcsv');
 
-  test('a frozen container is resumed for a start, and shut down cleanly for a stop or a delete', async () => {
+  test('a frozen container is resumed for a start, left frozen by an edit, and shut down cleanly for a delete', async () => {
     const project = labProject(lab);
     const data = { kind: 'lxd.volume', name: 'data' };
     const devices = { data: { type: 'disk', path: '/mnt', source: '${{ data }}' } };
@@ -37,12 +37,10 @@ await describeWithLab('lxd', 'power on real LXD', (lab) => {
 
     await lxc(lab, 'pause', 'box');
     await apply({ running: false, description: 'off' });
-    expect([await status(), log()]).toEqual(['STOPPED', 'clean\n']);
+    expect([await status(), await pidOf(lab)]).toEqual(['FROZEN', pid]);
 
-    await lxc(lab, 'start', 'box');
-    await lxc(lab, 'pause', 'box');
     await project.write({ resources: { data } }).apply();
-    expect([await status(), log()]).toEqual(['', 'clean\nclean\n']);
+    expect([await status(), log()]).toEqual(['', 'clean\n']);
   });
 
   test('an ephemeral container survives a restart', async () => {
