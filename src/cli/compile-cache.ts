@@ -1,22 +1,22 @@
 import { lstatSync, mkdirSync } from 'node:fs';
 import module from 'node:module';
 import { join } from 'node:path';
-import { cacheDirectory } from '../util/directories.ts';
+import { userCacheDirectory } from '../util/directories.ts';
 
 /** Node has this function from 22.8 on. */
 const { enableCompileCache: enable } = module as { enableCompileCache?(directory: string): unknown };
 
-/** Whoever can write to the cache can run code as this user, and jobs may share the folder above it. */
+/** Whoever can write to the cache can run code as this user. */
 function isPrivate(directory: string): boolean {
   const stats = lstatSync(directory);
   return stats.isDirectory() && stats.uid === process.geteuid?.() && (stats.mode & 0o077) === 0;
 }
 
-/** Lets Node keep compiled code between runs, in vmctl's cache. Node's default would be the temporary folder. */
+/** Lets Node keep compiled code between runs. Not in the temporary folder or VMCTL_CACHE_DIR, which others may share. */
 export function enableCompileCache(): void {
   if (!enable || process.env.NODE_DISABLE_COMPILE_CACHE !== undefined) return;
   try {
-    const directory = join(cacheDirectory(), 'code');
+    const directory = join(userCacheDirectory(), 'code');
     mkdirSync(directory, { recursive: true, mode: 0o700 });
     if (isPrivate(directory)) enable(directory);
   } catch {

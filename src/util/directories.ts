@@ -1,8 +1,13 @@
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 
+export function userCacheDirectory(): string {
+  return join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'vmctl');
+}
+
+/** Where images are cached. CI jobs may share it. */
 export function cacheDirectory(): string {
-  return process.env.VMCTL_CACHE_DIR || join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'vmctl');
+  return process.env.VMCTL_CACHE_DIR || userCacheDirectory();
 }
 
 /** Locks are not kept in the cache, which users may clear: deleting a lock file silently breaks the lock. */

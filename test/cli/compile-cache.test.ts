@@ -13,23 +13,26 @@ function setUp(env = {}) {
   project.command = project.command.toSpliced(1, 0, '--require', project.path('mock.cjs'));
   project.env = {
     ...project.env,
-    VMCTL_CACHE_DIR: project.path('cache'),
+    XDG_CACHE_HOME: project.path('.'),
+    VMCTL_CACHE_DIR: project.path('shared'),
     TMPDIR: project.path('tmp'),
     NODE_COMPILE_CACHE: undefined,
     NODE_DISABLE_COMPILE_CACHE: undefined,
     ...env,
   };
-  for (const folder of ['cache', 'tmp']) mkdirSync(project.path(folder));
-  const cache = project.path('cache', 'code');
+  for (const folder of ['vmctl', 'shared', 'tmp']) mkdirSync(project.path(folder));
+  const cache = project.path('vmctl', 'code');
   const files = () => readdirSync(cache, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
   return { project, cache, files };
 }
 
-test("compiled code is kept in vmctl's cache, and not in the temporary folder", async () => {
+test("compiled code is kept in the user's cache, and not in the temporary folder or a shared cache", async () => {
   const { project, files } = setUp();
   expect(await project.ok('validate')).toBe(VALID);
   expect(files()).not.toEqual([]);
   expect(readdirSync(project.path('tmp'))).toEqual([]);
+  expect(readdirSync(project.path('shared'))).toEqual([]);
+  project.env = { ...project.env, VMCTL_CACHE_DIR: undefined };
   expect(await project.ok('cache', 'list', '--json')).toBe('[]\n');
 });
 
@@ -56,7 +59,7 @@ test('a folder that others can write, or a link, is not used', async () => {
 
 test('vmctl runs when the cache cannot be created', async () => {
   const { project } = setUp();
-  project.env = { ...project.env, VMCTL_CACHE_DIR: project.path('vmctl.yaml', 'cache') };
+  project.env = { ...project.env, XDG_CACHE_HOME: project.path('vmctl.yaml', 'cache') };
   expect(await project.run('validate')).toMatchObject({ status: 0, stdout: VALID, stderr: '' });
   expect(readdirSync(project.path('tmp'))).toEqual([]);
 });

@@ -3,7 +3,7 @@ import { existsSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:
 import type { Diagnostic } from '../../model/diagnostic.ts';
 import type { Impact } from '../../model/impact.ts';
 import { passphraseOf } from '../../state/secrets/passphrase.ts';
-import { writeWhole } from '../../util/atomic-file.ts';
+import { writeAtomically } from '../../util/atomic-file.ts';
 import { messageOf, UserError } from '../../util/errors.ts';
 import { loadProject } from '../desired/project.ts';
 import { makePlan, type Plan, type PlanOptions } from '../plan/plan.ts';
@@ -37,7 +37,7 @@ function removeOldPlan(path: string): void {
 
 function save(path: string, text: string): void {
   try {
-    writeWhole(path, (temporary) => writeFileSync(temporary, text));
+    writeAtomically(path, (temporary) => writeFileSync(temporary, text), `${path}.${process.pid}.tmp`);
   } catch (error) {
     // Node's message ends with the name of the temporary file, which means nothing to the user.
     const why = messageOf(error).replace(/, \w+ '.*/s, '');

@@ -1,4 +1,4 @@
-import { Evaluation, type Inputs, type Resource, type ResourceScope } from '../../manifest/eval/evaluation.ts';
+import { type AttributeSource, Evaluation, type Inputs, type Resource } from '../../manifest/eval/evaluation.ts';
 import { asManifestError } from '../../manifest/eval/tracker.ts';
 import { present } from '../../manifest/schema/present.ts';
 import { childOf } from '../../manifest/schema/walk.ts';
@@ -32,7 +32,7 @@ export function evaluateWith(
     const value = present(schema, spec[name]);
     return sensitive.includes(name) ? new Secret(value) : value;
   };
-  const resourceScope: ResourceScope = {
+  const resourceScope: AttributeSource = {
     attributeNames: ({ declaration }) => {
       const kind = catalog.declarable(declaration.kind);
       return [...new Set(['id', ...Object.keys({ ...kind?.meta.attributes, ...kind?.meta.schema.shape })])];

@@ -17,7 +17,7 @@ import { Tracker } from './tracker.ts';
 import { Variables } from './variables.ts';
 
 /** The attributes of resources, as expressions such as `web.ip` see them. The engine provides it. */
-export interface ResourceScope {
+export interface AttributeSource {
   attributeNames(resource: Resource): readonly string[];
   attribute(resource: Resource, name: string): Value | undefined;
 }
@@ -309,7 +309,7 @@ export class Evaluation {
 
   constructor(
     readonly inputs: Inputs,
-    readonly resources: ResourceScope,
+    readonly resources: AttributeSource,
   ) {
     this.runtime = new Runtime(inputs.files, inputs.manifest.directory, inputs.lenient === true);
     this.root = new Scope(this, inputs.manifest);

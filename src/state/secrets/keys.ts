@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
-import { writeWhole } from '../../util/atomic-file.ts';
+import { writeAtomically } from '../../util/atomic-file.ts';
 import { codeOf, messageOf, UserError } from '../../util/errors.ts';
 import { cached } from '../../util/json.ts';
 import { Cipher } from './cipher.ts';
@@ -95,7 +95,7 @@ export class Keys {
     const passphrase = passphraseOf();
     if (passphrase || !this.keyFile) return passphraseCodec(passphrase as string);
     if (!existsSync(this.keyFile))
-      writeWhole(this.keyFile, (temporary) => writeFileSync(temporary, `${randomBytes(32).toString('base64')}\n`));
+      writeAtomically(this.keyFile, (temporary) => writeFileSync(temporary, `${randomBytes(32).toString('base64')}\n`));
     if (Buffer.from(readFileSync(this.keyFile, 'utf8'), 'base64').length < 32)
       throw new UserError(`${this.keyFile} is not a key file`, 'Remove it, and vmctl makes one.');
     const cipher = this.readKeyFile();

@@ -1,6 +1,6 @@
 import { copyFileSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { writeWhole } from '../../util/atomic-file.ts';
+import { writeAtomically } from '../../util/atomic-file.ts';
 import { BACKUPS_KEPT, type StateDump } from '../backend.ts';
 import { inspect, writeDatabase } from './database.ts';
 import { readDump } from './tables.ts';
@@ -27,7 +27,7 @@ function copyState(state: string, name: string): string {
   const bytes = inspect(state, (database) => database.serialize());
   const target = join(folderOf(state), name);
   mkdirSync(folderOf(state), { recursive: true, mode: 0o700 });
-  writeWhole(target, (temporary) => writeFileSync(temporary, bytes));
+  writeAtomically(target, (temporary) => writeFileSync(temporary, bytes));
   return target;
 }
 
@@ -47,7 +47,7 @@ export function keepReplacedState(state: string): { readonly path: string; reado
     const path = join(folderOf(state), name);
     mkdirSync(folderOf(state), { recursive: true, mode: 0o700 });
     for (const suffix of ['', '-wal'].filter((suffix) => existsSync(state + suffix)))
-      writeWhole(path + suffix, (temporary) => copyFileSync(state + suffix, temporary));
+      writeAtomically(path + suffix, (temporary) => copyFileSync(state + suffix, temporary));
     return { path, damaged: true };
   }
 }

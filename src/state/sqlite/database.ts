@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, rmSync, statSync } from 'node:fs';
 import Database from 'better-sqlite3';
-import { writeWhole } from '../../util/atomic-file.ts';
+import { writeAtomically } from '../../util/atomic-file.ts';
 import { codeOf, messageOf, UserError } from '../../util/errors.ts';
 import type { StateDump } from '../backend.ts';
 import { stateIsDamaged, stateIsNewer } from '../store.ts';
@@ -119,7 +119,7 @@ export function openForWriting(path: string): Connection {
 
 /** Writes a dump to a new database file, atomically replacing any file at `path`. */
 export function writeDatabase(path: string, dump: StateDump): void {
-  writeWhole(path, (temporary) => {
+  writeAtomically(path, (temporary) => {
     const database = new Database(temporary);
     try {
       database.pragma('journal_mode = MEMORY');

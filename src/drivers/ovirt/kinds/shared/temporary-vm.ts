@@ -1,6 +1,8 @@
 /** A stopped, temporary VM, for disk operations that the engine offers only through a VM. */
+
 import { createHash } from 'node:crypto';
 import type { Mark } from '../../../../sdk/index.ts';
+import { shortToken } from '../../../../sdk/index.ts';
 import { add, change, type Host, remove, removeWithDisks, unlocked } from '../../api/calls.ts';
 import { type Fields, NIL } from '../../api/entity.ts';
 
@@ -24,7 +26,7 @@ export async function createTemporaryVm(
   const vm = {
     ...settings,
     id: temporaryId(mark, 'vm'),
-    name: `vmctl-temporary-${mark.token.slice(-12)}`,
+    name: `vmctl-temporary-${shortToken(mark.token)}`,
     comment: 'The next vmctl apply removes this VM.',
     cluster: { id: cluster },
     template: { id: NIL },

@@ -1,7 +1,7 @@
 /** A VM's disks: those that came from its template, those that the manifest attaches, and its CD. */
 
 import type { Mark } from '../../../../sdk/index.ts';
-import { type Reference, referenceTo } from '../../../../sdk/index.ts';
+import { type Reference, referenceTo, shortToken } from '../../../../sdk/index.ts';
 import { refersTo } from '../../../../toolkit/matching.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { formatSize } from '../../../../util/units.ts';
@@ -40,7 +40,7 @@ export async function attachmentsOf(
 
 export const bootDisk = (all: readonly Attachment[]) => all.find(({ wiring }) => wiring.bootable) ?? all[0];
 
-const suffixOf = ({ token }: Mark) => `-${token.slice(-12)}`;
+const suffixOf = ({ token }: Mark) => `-${shortToken(token)}`;
 
 /**
  * Returns the disks that were copied from the template. The engine picks their ids, so until those are noted, they are
