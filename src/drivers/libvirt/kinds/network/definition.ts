@@ -1,5 +1,7 @@
 /** Converts between the spec of a network and its XML. */
+
 import type { Mark } from '../../../../sdk/index.ts';
+import { shortToken } from '../../../../sdk/index.ts';
 import { formatAddress, formatSubnet, type Subnet, standardAddress } from '../../../../util/cidr.ts';
 import { attributeAt, type Element, element, find, findAll } from '../../../../util/xml.ts';
 import type { Host } from '../shared/lookup.ts';
@@ -28,7 +30,7 @@ function writeLink(xml: Element, spec: NetworkSpec, { token }: Mark, touched: To
   // Name the bridge after the token, since libvirt can give the same virbrN to parallel defines. 48 bits are enough.
   addIfMissing(
     xml,
-    element('bridge', mode === 'bridge' ? {} : { name: `vm-${token.slice(-12)}`, stp: 'off', delay: 0 }),
+    element('bridge', mode === 'bridge' ? {} : { name: `vm-${shortToken(token)}`, stp: 'off', delay: 0 }),
   );
   if (spec.bridge !== undefined) assign(findOrAdd(xml, 'bridge'), { name: spec.bridge });
   if (touched('mtu')) put(xml, 'mtu', mtu !== undefined && element('mtu', { size: mtu }));

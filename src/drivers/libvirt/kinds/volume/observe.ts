@@ -2,7 +2,7 @@
 
 import { basename } from 'node:path';
 import type { Observation, ObserveResult } from '../../../../sdk/index.ts';
-import { nameOf, referenceTo } from '../../../../sdk/index.ts';
+import { nameOf, referenceTo, shortToken } from '../../../../sdk/index.ts';
 import { MiB } from '../../../../util/units.ts';
 import { type PoolHandle, pools } from '../../api/rpc/procedures.ts';
 import { findByNameOrUuid, type Host } from '../shared/lookup.ts';
@@ -21,7 +21,7 @@ export function isRoundedFrom(wanted: number, capacity: number, block = false): 
 }
 
 export function nameFor({ spec, mark, id }: TrackedVolume): string {
-  return spec.name ?? (id ? basename(id) : `${spec.stem}-${mark.token.slice(-12)}.${spec.format ?? 'img'}`);
+  return spec.name ?? (id ? basename(id) : `${spec.stem}-${shortToken(mark.token)}.${spec.format ?? 'img'}`);
 }
 
 /** If the pool follows from an undeclared volume, it was chosen at apply, and is in the notes. */
