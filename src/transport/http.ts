@@ -1,24 +1,14 @@
-import { X509Certificate } from 'node:crypto';
 import http, { type IncomingHttpHeaders, type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { Readable } from 'node:stream';
-import type { ConnectionOptions, PeerCertificate } from 'node:tls';
+import type { ConnectionOptions } from 'node:tls';
 import { getProxyForUrl } from 'proxy-from-env';
-import { codeOf, HostError, messageOf } from '../util/errors.ts';
+import { HostError } from '../util/errors.ts';
 import { cached } from '../util/json.ts';
 import { MiB } from '../util/units.ts';
 import { TimedOut } from '../util/wait.ts';
-
-/** PEM text. */
-export interface TlsSettings {
-  /** Trusted instead of the system's authorities. */
-  readonly ca?: string | readonly string[];
-  readonly cert?: string;
-  readonly key?: string;
-  /** The server must present exactly this self-signed certificate, whatever names it holds. */
-  readonly pinned?: string;
-  readonly insecure?: boolean;
-}
+import { ConnectionError } from './connection-error.ts';
+import { type TlsSettings, tlsOptions } from './trust.ts';
 
 export interface HttpSettings {
   /** Every request goes to this unix socket. */
@@ -50,43 +40,8 @@ const DEFAULT_STALL_MS = 120_000;
 const LARGEST_REPLY_BYTES = 256 * MiB;
 /** Below the five seconds after which common servers drop an idle connection, which would lose a reply. */
 const IDLE_MS = 3000;
-const NEVER_CONNECTED = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|ENOENT|EACCES|EHOSTUNREACH|ENETUNREACH)$/;
-const UNTRUSTED = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY/;
 
-/** No HTTP answer came. Its message names the origin only, since paths and queries may hold secrets. */
-export class ConnectionError extends HostError {
-  /** The server's certificate was not accepted. */
-  readonly untrusted: boolean;
-
-  constructor(
-    origin: string,
-    error: unknown,
-    readonly code = codeOf(error) ?? '',
-  ) {
-    const untrusted = UNTRUSTED.test(code);
-    const unsent = untrusted || NEVER_CONNECTED.test(code);
-    super(
-      `${unsent ? 'cannot connect to' : 'lost the connection to'} ${origin}: ${messageOf(error)}`,
-      unsent ? 'refused' : 'unknown',
-      untrusted
-        ? 'Give vmctl the certificate of its authority, and check the host name.'
-        : 'Check the address and the server.',
-    );
-    this.untrusted = untrusted;
-  }
-}
-
-function tlsOptions({ ca, cert, key, pinned, insecure }: TlsSettings = {}): ConnectionOptions {
-  const options = { ca: pinned ?? (typeof ca === 'object' ? [...ca] : ca), cert, key, rejectUnauthorized: !insecure };
-  if (!pinned) return options;
-  const { fingerprint256 } = new X509Certificate(pinned);
-  const mismatch = Object.assign(new Error('its certificate is not the pinned one'), { code: 'CERT_NOT_PINNED' });
-  const checkServerIdentity = (_: string, peer: PeerCertificate) =>
-    peer.fingerprint256 === fingerprint256 ? undefined : mismatch;
-  return { ...options, checkServerIdentity };
-}
-
-/** Keeps connections open, verifies TLS, and honours the proxy variables. It follows no redirect and repeats nothing. */
+/** Reuses connections, verifies TLS and honours the proxy variables. It follows no redirects and does not retry. */
 export class HttpClient {
   private readonly agents = new Map<string, Promise<http.Agent>>();
   private readonly tls: ConnectionOptions;

@@ -1,7 +1,6 @@
 import { defineDriver } from '../../sdk/index.ts';
 import { OpenStackClient } from './api/client.ts';
-import { locate } from './api/options.ts';
-import { type Settings, settingsSchema } from './api/settings.ts';
+import { locate, type Settings, settings } from './api/settings.ts';
 import { volume } from './kinds/cinder/volume.ts';
 import { image } from './kinds/glance/image.ts';
 import { floatingIp } from './kinds/neutron/floating-ip.ts';
@@ -18,7 +17,7 @@ import { serverGroup } from './kinds/nova/server-group.ts';
 export const driver = defineDriver<OpenStackClient, Settings>({
   name: 'openstack',
   description: 'OpenStack clouds, through the APIs of Keystone, Neutron, Nova, Glance and Cinder.',
-  settings: settingsSchema,
+  settings,
   credentials: ['password', 'token', 'application_credential_secret'],
   kinds: [
     network,
@@ -35,5 +34,5 @@ export const driver = defineDriver<OpenStackClient, Settings>({
     server,
   ],
   locate,
-  connect: (settings, signal) => OpenStackClient.connect(settings, signal),
+  connect: (given, signal) => OpenStackClient.connect(given, signal),
 });

@@ -5,7 +5,7 @@ import { cached } from '../../util/json.ts';
 import { suggest } from '../../util/suggest.ts';
 import { MiB } from '../../util/units.ts';
 import { decoded, parseSource, type Source } from './source.ts';
-import { persist, type Response, refusalOf, visit } from './web.ts';
+import { type Response, refusalOf, retryDownload, visit } from './web.ts';
 
 const LARGEST_LIST_BYTES = 16 * MiB;
 const HEX = '([\\da-f]{128}|[\\da-f]{64})';
@@ -69,7 +69,7 @@ async function readList(list: Source, signal: AbortSignal): Promise<string> {
     }
     return Buffer.concat(chunks).toString();
   };
-  return persist(url, { signal, progress() {} }, () => visit({ url, signal }, read));
+  return retryDownload(url, { signal, progress() {} }, () => visit({ url, signal }, read));
 }
 
 const underWay = new Map<string, Promise<string>>();

@@ -1,12 +1,14 @@
 /** Brings one URL into one file, carrying on from whatever an earlier attempt or run left there. */
+
 import { constants } from 'node:fs';
 import { type FileHandle, open, rm } from 'node:fs/promises';
 import type { IncomingHttpHeaders } from 'node:http';
 import * as z from 'zod';
+import { RetryableError } from '../../transport/retry.ts';
 import { readNote, writeNote, writeSparsely } from './files.ts';
 import { progressMeter } from './progress.ts';
 import type { Transfer } from './source.ts';
-import { persist, type Response, RetryableError, refusalOf, visit } from './web.ts';
+import { type Response, refusalOf, retryDownload, visit } from './web.ts';
 
 /** Which edition of the file a server is giving. */
 export const edition = z.object({
@@ -124,7 +126,7 @@ export async function download(request: DownloadRequest, transfer: Transfer): Pr
   try {
     const earlier = await readNote(`${request.path}.json`, edition);
     const job = new Download(request, transfer, file, earlier, (await file.stat()).size);
-    const result = await persist(
+    const result = await retryDownload(
       request.url,
       transfer,
       () => job.attempt(),

@@ -1,50 +1,26 @@
 /** GET requests as a browser or curl would make them: redirects, extra authorities, and patience with passing faults. */
-import { readFileSync } from 'node:fs';
+
 import { STATUS_CODES } from 'node:http';
-import { rootCertificates } from 'node:tls';
 import manifest from '../../../package.json' with { type: 'json' };
-import { ConnectionError, HttpClient } from '../../transport/http.ts';
-import { UserError } from '../../util/errors.ts';
+import { ConnectionError } from '../../transport/connection-error.ts';
+import { HttpClient } from '../../transport/http.ts';
+import { RetryableError, retryAfterMs, withRetries } from '../../transport/retry.ts';
+import { systemAuthorities } from '../../transport/trust.ts';
+import { messageOf, UserError } from '../../util/errors.ts';
 import { parseDuration } from '../../util/units.ts';
-import { sleep, TimedOut } from '../../util/wait.ts';
+import { TimedOut } from '../../util/wait.ts';
 import { decoded, labelOf, type Transfer } from './source.ts';
 
 const MOST_REDIRECTS = 10;
-const MOST_FRUITLESS_ATTEMPTS = 5;
-const FIRST_PAUSE_MS = 250;
-const LONGEST_PAUSE_MS = 60_000;
 const REDIRECTS = [301, 302, 303, 307, 308];
-const SYSTEM_AUTHORITIES = ['/etc/ssl/certs/ca-certificates.crt', '/etc/pki/tls/certs/ca-bundle.crt'];
 
 export type Response = Awaited<ReturnType<HttpClient['stream']>>;
-
-/** A fault that another attempt may not meet. */
-export class RetryableError extends UserError {
-  constructor(
-    message: string,
-    readonly retryAfterMs = 0,
-  ) {
-    super(message);
-  }
-}
 
 function stallMs(): number {
   const text = process.env.VMCTL_DOWNLOAD_STALL || '30s';
   const ms = parseDuration(text);
   if (ms) return ms;
   throw new UserError(`VMCTL_DOWNLOAD_STALL is "${text}", which is not a duration`, 'Write it like 90s or 5m.');
-}
-
-function authorities(): string[] {
-  const { NODE_EXTRA_CA_CERTS, SSL_CERT_FILE } = process.env;
-  const extra = [NODE_EXTRA_CA_CERTS, SSL_CERT_FILE, ...SYSTEM_AUTHORITIES].flatMap((path) => {
-    try {
-      return path ? [readFileSync(path, 'utf8')] : [];
-    } catch {
-      return [];
-    }
-  });
-  return [...rootCertificates, ...extra];
 }
 
 export interface Visit {
@@ -73,7 +49,7 @@ function redirected(from: URL, location: string, verified: boolean | undefined):
 
 /** Follows redirects, and hands the last response to `use`. The URL's login goes only to its own origin. */
 export async function visit<T>({ url, signal, headers, verified }: Visit, use: (response: Response) => Promise<T>) {
-  const client = new HttpClient({ tls: { ca: authorities() } });
+  const client = new HttpClient({ tls: { ca: systemAuthorities() } });
   try {
     let at = new URL(url);
     for (let hop = 0; hop <= MOST_REDIRECTS; hop++) {
@@ -99,7 +75,7 @@ export async function visit<T>({ url, signal, headers, verified }: Visit, use: (
 export function refusalOf(url: URL, { status, headers }: Response): UserError {
   const answer = `${status} ${STATUS_CODES[status] ?? ''}`.trim();
   if (status === 408 || status === 429 || status >= 500)
-    return new RetryableError(`it answered ${answer}`, (Number(headers['retry-after']) || 0) * 1000);
+    return new RetryableError(`it answered ${answer}`, retryAfterMs(headers));
   const remedy =
     status === 401 || status === 403
       ? 'A login goes in the URL, as https://user:password@host/; take it from a sensitive variable.'
@@ -107,29 +83,34 @@ export function refusalOf(url: URL, { status, headers }: Response): UserError {
   return new UserError(`${labelOf(url)} answered ${answer}`, remedy);
 }
 
-/** Repeats `attempt` with backoff for as long as `reached` keeps growing, and a few times when it does not. */
-export async function persist<T>(
+function isDownloadFailure(error: unknown): error is Error {
+  return error instanceof RetryableError || error instanceof ConnectionError || error instanceof TimedOut;
+}
+
+function isUntrusted(error: unknown): boolean {
+  return error instanceof ConnectionError && error.untrusted;
+}
+
+/** Runs `attempt` under the retry policy. `position` returns the bytes received so far, if the download can resume. */
+export async function retryDownload<T>(
   url: URL,
   { signal, progress }: Transfer,
   attempt: () => Promise<T>,
-  reached: () => number = () => 0,
+  position?: () => number,
 ): Promise<T> {
-  let furthest = reached();
-  for (let fruitless = 1; ; fruitless++) {
-    try {
-      return await attempt();
-    } catch (error) {
-      signal.throwIfAborted();
-      if (!(error instanceof RetryableError || error instanceof ConnectionError || error instanceof TimedOut))
-        throw error;
-      const failure = (remedy: string) => new UserError(`cannot download ${labelOf(url)}: ${error.message}`, remedy);
-      if (error instanceof ConnectionError && /CERT|SELF_SIGNED|UNABLE_TO_VERIFY/.test(error.code))
-        throw failure('If its authority is your own, name a file with that certificate in SSL_CERT_FILE.');
-      if (reached() > furthest) [furthest, fruitless] = [reached(), 0];
-      if (fruitless >= MOST_FRUITLESS_ATTEMPTS) throw failure('Check the server and any proxy, then try again.');
-      progress(`${error.message}; trying again`);
-      const askedMs = error instanceof RetryableError ? Math.min(error.retryAfterMs, LONGEST_PAUSE_MS) : 0;
-      await sleep(Math.max(askedMs, FIRST_PAUSE_MS * 2 ** (fruitless - 1)), signal);
-    }
+  try {
+    return await withRetries(attempt, {
+      signal,
+      position,
+      isTransient: (error) => !signal.aborted && isDownloadFailure(error) && !isUntrusted(error),
+      onRetry: (error) => progress(`${messageOf(error)}; trying again`),
+    });
+  } catch (error) {
+    signal.throwIfAborted();
+    if (!isDownloadFailure(error)) throw error;
+    const remedy = isUntrusted(error)
+      ? 'If its authority is your own, name a file with that certificate in SSL_CERT_FILE.'
+      : 'Check the server and any proxy, then try again.';
+    throw new UserError(`cannot download ${labelOf(url)}: ${error.message}`, remedy);
   }
 }

@@ -1,6 +1,6 @@
 import { afterEach, expect, test, vi } from 'vitest';
 import { loginRequest } from '../../../src/drivers/openstack/api/keystone.ts';
-import { locate, resolveOptions } from '../../../src/drivers/openstack/api/options.ts';
+import { locate, resolveOptions } from '../../../src/drivers/openstack/api/settings.ts';
 import { newProject } from '../../support/lab.ts';
 
 const CLOUDS = `

@@ -1,8 +1,10 @@
 import * as z from 'zod';
-import { ConnectionError, HttpClient, type HttpRequest, type HttpResponse } from '../../../transport/http.ts';
+import { ConnectionError } from '../../../transport/connection-error.ts';
+import { HttpClient, type HttpRequest, type HttpResponse } from '../../../transport/http.ts';
 import { listOf, parseJsonReply, parseReply } from '../../../transport/reply.ts';
+import { withRetries } from '../../../transport/retry.ts';
 import { HostError, UserError } from '../../../util/errors.ts';
-import { poll, retryFor } from '../../../util/wait.ts';
+import { poll } from '../../../util/wait.ts';
 import { isAboutAnother, LostRace, Refusal, unlessMissing } from './errors.ts';
 import { type Route, urlOf } from './route.ts';
 import type { Target } from './settings.ts';
@@ -42,7 +44,8 @@ const serverSchema = z.object({
 });
 
 const SUCCESS = 200;
-const RACE_MS = 10_000;
+/** About ten seconds in all. */
+const RACE_PAUSES_MS = [25, 50, 100, 200, 400, 600, 800, ...Array<number>(8).fill(1000)];
 /** Also how often progress is shown. */
 const WAIT_SECONDS = 5;
 /** Each wait for an operation holds one. */
@@ -125,8 +128,8 @@ export class LxdClient {
       if (error && isAboutAnother(error, route.project)) throw new LostRace(error);
       throw new Refusal(error || `HTTP ${response.status}`, response.status);
     };
-    const mayRepeat = (error: unknown) => error instanceof LostRace && request.method !== 'POST';
-    return retryFor(RACE_MS, attempt, mayRepeat, { signal: request.signal });
+    const isTransient = (error: unknown) => error instanceof LostRace && request.method !== 'POST';
+    return withRetries(attempt, { pausesMs: RACE_PAUSES_MS, isTransient, signal: request.signal });
   }
 
   /** A reply whose status was sent before its outcome was known holds an error under a 200. */

@@ -1,23 +1,21 @@
 import * as z from 'zod';
-import { ConnectionError, HttpClient, type HttpRequest, type HttpResponse } from '../../../transport/http.ts';
+import { HttpClient, type HttpRequest, type HttpResponse } from '../../../transport/http.ts';
 import { parseJsonReply } from '../../../transport/reply.ts';
+import { sendWithRetries } from '../../../transport/retry.ts';
+import { TokenSession } from '../../../transport/token-session.ts';
 import { withQuery } from '../../../transport/url.ts';
 import { UserError } from '../../../util/errors.ts';
 import { cached } from '../../../util/json.ts';
-import { sleep } from '../../../util/wait.ts';
-import { type Options, readSettingFile } from './cloud-files.ts';
+import type { Options } from './cloud-files.ts';
 import { ApiError } from './errors.ts';
 import { endpointOf, type Login, loginFrom, loginRequest, type Service } from './keystone.ts';
-import { resolveOptions } from './options.ts';
-import type { Settings } from './settings.ts';
+import { resolveOptions, type Settings, tlsFor } from './settings.ts';
 
 /** The minor microversions of Nova that this driver speaks: from Stein's to Train's. */
 const OLDEST_NOVA = 67;
 const NEWEST_NOVA = 79;
 const DEFAULT_SETTLE_MS = 30_000;
-const FIRST_PAUSE_MS = 250;
-const MOST_RETRIES = 4;
-const LONGEST_THROTTLE_MS = 120_000;
+const THROTTLE_LIMIT_MS = 120_000;
 /** Catalogs give these two without their version. */
 const VERSION_PATHS: Partial<Record<Service, string>> = { Neutron: '/v2.0', Glance: '/v2' };
 
@@ -37,41 +35,28 @@ export interface Call {
   readonly repeatable?: boolean;
 }
 
-/** How long a service that turned the request away unread wants us to wait. */
-function throttleMs({ status, headers }: HttpResponse<Buffer>, fallbackMs: number): number | undefined {
-  const after = headers['retry-after'];
-  if (status !== 429 && !(status === 503 && after)) return undefined;
-  const ms = /^\d+$/.test(after ?? '') ? Number(after) * 1000 : Date.parse(after ?? '') - Date.now();
-  return Number.isNaN(ms) ? fallbackMs : Math.max(ms, FIRST_PAUSE_MS);
-}
-
-function httpFor({ cacert, cert, key, insecure = '', verify = '' }: Options): HttpClient {
-  const read = (path: string | undefined) => (path ? readSettingFile(path) : undefined);
-  const unverified = /^(true|yes|1)$/i.test(insecure) || /^(false|no|0)$/i.test(verify);
-  return new HttpClient({ tls: { ca: read(cacert), cert: read(cert), key: read(key ?? cert), insecure: unverified } });
-}
-
-/** One project of one cloud. It keeps a token fresh, and repeats only what is safe to repeat. */
+/** A client for one project of one cloud. */
 export class OpenStackClient {
   /** By id: the names that replies have shown, so that reading a reference back seldom costs a call. */
   readonly names = new Map<string, string>();
   private readonly http: HttpClient;
   private readonly versions = new Map<string, Promise<string>>();
+  private readonly session = new TokenSession({ logIn: () => this.logIn(), renewalsPerRequest: 1 });
+  /** The latest login, for its project and catalog. */
   private login!: Login;
-  private renewal: Promise<void> | undefined;
 
   private constructor(
     private readonly options: Options,
     private readonly signal: AbortSignal,
     readonly settleMs: number,
   ) {
-    this.http = httpFor(options);
+    this.http = new HttpClient({ tls: tlsFor(options) });
   }
 
   static async connect(settings: Settings, signal: AbortSignal): Promise<OpenStackClient> {
     const client = new OpenStackClient(resolveOptions(settings), signal, settings.settle_time ?? DEFAULT_SETTLE_MS);
     try {
-      await client.logIn();
+      await client.session.open();
     } catch (error) {
       await client.close();
       throw error;
@@ -83,62 +68,38 @@ export class OpenStackClient {
     return this.login.projectId;
   }
 
-  private logIn(): Promise<void> {
+  private async logIn(): Promise<Login> {
     const request = {
       method: 'POST',
       url: `${this.options.auth_url}/auth/tokens`,
       headers: { 'content-type': 'application/json' },
       body: JSON.stringify(loginRequest(this.options)),
     };
-    this.renewal ??= this.exchange('Keystone', () => this.http.request(request), true)
-      .then((response) => {
-        this.login = loginFrom(response);
-      })
-      .finally(() => {
-        this.renewal = undefined;
-      });
-    return this.renewal;
+    this.login = loginFrom(await this.exchange('Keystone', () => this.http.request(request), true));
+    return this.login;
   }
 
+  /** Sends a request under the retry policy. Throws an `ApiError` unless it succeeds. */
   private async exchange(
-    from: string,
+    service: string,
     send: () => Promise<HttpResponse<Buffer>>,
     repeatable: boolean,
     signal = this.signal,
-  ) {
-    const patientUntil = Date.now() + LONGEST_THROTTLE_MS;
-    for (let retries = 0; ; retries++) {
-      const pauseMs = FIRST_PAUSE_MS * 2 ** Math.min(retries, 5);
-      const mayRepeat = repeatable && retries < MOST_RETRIES;
-      const response = await send().catch((error: unknown) => {
-        if (mayRepeat && error instanceof ConnectionError && error.outcome === 'unknown') return undefined;
-        throw error;
-      });
-      if (response && response.status < 300) return response;
-      const askedMs = response && throttleMs(response, pauseMs);
-      if (response) {
-        const again = askedMs
-          ? Date.now() + askedMs < patientUntil
-          : mayRepeat && [502, 503, 504].includes(response.status);
-        if (!again) throw new ApiError(from, response, response.status >= 500 && !askedMs ? 'unknown' : 'refused');
-      }
-      await sleep(askedMs ?? pauseMs, signal);
-    }
+  ): Promise<HttpResponse<Buffer>> {
+    const response = await sendWithRetries(send, { repeatable, signal, throttleLimitMs: THROTTLE_LIMIT_MS });
+    if (response.status >= 300) throw new ApiError(service, response);
+    return response;
   }
 
-  private async authorised(request: () => HttpRequest): Promise<HttpResponse<Buffer>> {
-    if (Date.now() > this.login.renewAt) await this.logIn();
-    const { login } = this;
-    const send = () => {
+  /** `request` is called for each attempt, since an upload's body can be read only once. */
+  private authorised(request: () => HttpRequest): Promise<HttpResponse<Buffer>> {
+    return this.session.send((token) => {
       const { headers, ...rest } = request();
-      return this.http.request({ ...rest, headers: { ...headers, 'x-auth-token': this.login.token } });
-    };
-    const response = await send();
-    if (response.status !== 401) return response;
-    if (this.login === login) await this.logIn();
-    return send();
+      return this.http.request({ ...rest, headers: { ...headers, 'x-auth-token': token } });
+    });
   }
 
+  /** Returns the highest microversion that both Nova and this driver support, as a header value. */
   private async negotiate(base: string): Promise<string> {
     const url = `${base.replace(/(\/v2(?:\.1)?)\/[\da-f-]{32,}$/, '$1')}/`;
     const { body } = await this.exchange('Nova', () => this.authorised(() => ({ url })), true);

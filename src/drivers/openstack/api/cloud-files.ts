@@ -25,7 +25,7 @@ function findFile(stem: string, variable?: string): string | undefined {
     .find(existsSync);
 }
 
-export function readSettingFile(path: string): string {
+function readSettingFile(path: string): string {
   try {
     return readFileSync(path.replace(/^~(?=\/)/, homedir()), 'utf8');
   } catch (error) {

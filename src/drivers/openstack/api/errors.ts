@@ -1,5 +1,6 @@
 import type { HttpResponse } from '../../../transport/http.ts';
-import { type CallOutcome, HostError } from '../../../util/errors.ts';
+import { isThrottled } from '../../../transport/retry.ts';
+import { HostError } from '../../../util/errors.ts';
 import { isRecord } from '../../../util/json.ts';
 import { tolerating } from '../../../util/tolerate.ts';
 
@@ -40,12 +41,13 @@ export class ApiError extends HostError {
   /** Neutron's name for the fault, such as `SubnetInUse`. */
   readonly type: string | undefined;
 
-  constructor(service: string, { status, body }: HttpResponse<Buffer>, outcome: CallOutcome) {
+  constructor(service: string, response: HttpResponse<Buffer>) {
+    const { status, body } = response;
     const { message, type } = faultIn(body);
     const remedy = status >= 500 ? 'Apply again once the service is well.' : 'Correct the cause, then apply again.';
     super(
       `${service} answered ${status}: ${message.slice(0, LONGEST_MESSAGE) || 'no reason given'}`,
-      outcome,
+      status >= 500 && !isThrottled(response) ? 'unknown' : 'refused',
       type === 'OverQuota' ? REMEDIES[413] : (REMEDIES[status] ?? remedy),
     );
     this.status = status;

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { conceal } from '../../../sdk/index.ts';
 import type { HttpResponse } from '../../../transport/http.ts';
 import { parseJsonReply, parseReply } from '../../../transport/reply.ts';
+import type { Grant } from '../../../transport/token-session.ts';
 import { UserError } from '../../../util/errors.ts';
 import { suggest } from '../../../util/suggest.ts';
 import type { Options } from './cloud-files.ts';
@@ -26,9 +27,7 @@ const tokenReply = z.object({
   }),
 });
 
-export interface Login {
-  readonly token: string;
-  readonly renewAt: number;
+export interface Login extends Grant {
   readonly projectId: string;
   readonly catalog: z.output<typeof tokenReply>['token']['catalog'];
 }
@@ -87,13 +86,10 @@ export function loginRequest(options: Options): object {
 export function loginFrom({ headers, body }: HttpResponse<Buffer>): Login {
   const { issued_at, expires_at, project, catalog } = parseJsonReply(tokenReply, body, 'Keystone').token;
   if (!project) throw new UserError('the login names no project', 'Set project_name or OS_PROJECT_NAME.');
-  // Measured by Keystone's clock alone, since ours may be off.
-  const lifeMs = Date.parse(expires_at) - Date.parse(issued_at);
-  const token = parseReply(z.string(), headers['x-subject-token'], 'Keystone');
-  conceal(token);
   return {
-    token,
-    renewAt: Date.now() + lifeMs * 0.8,
+    token: parseReply(z.string(), headers['x-subject-token'], 'Keystone'),
+    // Both times come from Keystone's clock, since the local one may be wrong.
+    lifetimeMs: Date.parse(expires_at) - Date.parse(issued_at),
     projectId: project.id,
     catalog,
   };

@@ -1,9 +1,16 @@
+/** The provider's settings, and how they are merged with the OS_* variables and clouds.yaml. */
+
 import * as z from 'zod';
 import { duration, localPath } from '../../../sdk/index.ts';
+import { readPem, type TlsSettings } from '../../../transport/trust.ts';
+import { expandHome } from '../../../util/directories.ts';
+import { UserError } from '../../../util/errors.ts';
+import type { JsonObject } from '../../../util/json.ts';
+import { type Options, readCloud } from './cloud-files.ts';
 
 const text = (description: string) => z.string().min(1).optional().describe(description);
 
-export const settingsSchema = z.strictObject({
+export const settings = z.strictObject({
   cloud: text('An entry of clouds.yaml. Defaults to OS_CLOUD. The other settings override what it says.'),
   auth_url: text("Keystone's address. Like the settings below, it defaults to its OS_* variable."),
   region_name: text('The region, where the catalog has several.'),
@@ -30,4 +37,94 @@ export const settingsSchema = z.strictObject({
     .describe('How long an unanswered call may take to land, and a busy object to come free. Defaults to 30s.'),
 });
 
-export type Settings = z.output<typeof settingsSchema>;
+export type Settings = z.output<typeof settings>;
+
+const ALIASES: Readonly<Record<string, string>> = {
+  tenant_name: 'project_name',
+  tenant_id: 'project_id',
+  endpoint_type: 'interface',
+  auth_token: 'token',
+};
+
+/** Ways to say one thing. The highest layer that uses any of them decides. */
+const ALTERNATIVES = [
+  ['project_id', 'project_name'],
+  ['user_id', 'username'],
+  ['user_domain_id', 'user_domain_name'],
+  ['project_domain_id', 'project_domain_name'],
+  ['application_credential_id', 'application_credential_name'],
+  ['password', 'token', 'application_credential_secret'],
+  ['insecure', 'verify'],
+];
+
+const REMEMBERED = [
+  ...['cloud', 'auth_url', 'region_name', 'interface'],
+  ...['project_id', 'project_name', 'project_domain_id', 'project_domain_name'],
+];
+
+function fromEnvironment(): Options {
+  const variables = Object.entries(process.env).filter(([name]) => name.startsWith('OS_'));
+  return Object.fromEntries(variables.map(([name, value]) => [name.slice(3).toLowerCase(), value]));
+}
+
+function overlay(lowestFirst: readonly Options[]): Record<string, string | undefined> {
+  const result: Record<string, string | undefined> = {};
+  for (const layer of lowestFirst) {
+    const given = Object.entries(layer).flatMap(([name, value]) => (value ? [[ALIASES[name] ?? name, value]] : []));
+    for (const [name = ''] of given)
+      for (const rival of ALTERNATIVES.find((group) => group.includes(name)) ?? []) delete result[rival];
+    Object.assign(result, Object.fromEntries(given));
+  }
+  return result;
+}
+
+function keystoneUrl(text: string): string {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password) {
+    throw new UserError(
+      'auth_url is not a plain http or https URL',
+      'Write it like https://keystone.example.org:5000/v3.',
+    );
+  }
+  return `${url.origin}${url.pathname.replace(/(\/v3|\/v2\.0)?\/*$/, '')}/v3`;
+}
+
+export function resolveOptions(provider: Settings): Options & { readonly auth_url: string } {
+  const given: Options = Object.fromEntries(Object.entries(provider).map(([name, value]) => [name, value?.toString()]));
+  const environment = fromEnvironment();
+  const name = given.cloud ?? (environment.cloud || undefined);
+  const region = given.region_name ?? (given.cloud ? undefined : environment.region_name || undefined);
+  const cloud = name ? readCloud(name, region) : {};
+  // The environment describes one cloud. Its credentials must not be sent to another.
+  const target = given.auth_url ?? (given.cloud && cloud.auth_url);
+  const suits = ({ auth_url }: Options) => !target || !auth_url || keystoneUrl(auth_url) === keystoneUrl(target);
+  const ambient = { ...overlay([cloud, environment]), cloud: undefined };
+  const layers = given.cloud ? [suits(environment) ? environment : {}, cloud] : suits(ambient) ? [ambient] : [];
+  const options = overlay([...layers, given]);
+  if (!options.auth_url) {
+    throw new UserError(
+      name ? `the cloud "${name}" has no auth_url` : 'no OpenStack cloud is configured',
+      name ? 'Add it under auth in clouds.yaml.' : 'Set OS_CLOUD, source an openrc file, or set cloud under providers.',
+    );
+  }
+  return { ...options, auth_url: keystoneUrl(options.auth_url), interface: options.interface?.replace(/URL$/, '') };
+}
+
+export function tlsFor({ cacert, cert, key, insecure = '', verify = '' }: Options): TlsSettings {
+  const read = (path: string | undefined) =>
+    path ? readPem(expandHome(path), path, 'Check the path and its permissions.') : undefined;
+  const unverified = /^(true|yes|1)$/i.test(insecure) || /^(false|no|0)$/i.test(verify);
+  return { ca: read(cacert), cert: read(cert), key: read(key ?? cert), insecure: unverified };
+}
+
+export function locate(provider: Settings): { endpoint: string; remember: JsonObject } {
+  const options = resolveOptions(provider);
+  const project = options.project_name ?? options.project_id;
+  const scope = [project && `project ${project}`, options.region_name].filter(Boolean).join(', ');
+  // OS_CLOUD is one machine's name for it, and the next machine may have another.
+  const kept = REMEMBERED.filter((name) => options[name] && (name !== 'cloud' || provider.cloud));
+  return {
+    endpoint: scope ? `${options.auth_url} (${scope})` : options.auth_url,
+    remember: Object.fromEntries(kept.map((name) => [name, options[name]])),
+  };
+}
