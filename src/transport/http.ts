@@ -14,7 +14,7 @@ export interface HttpSettings {
   /** Every request goes to this unix socket. */
   readonly socketPath?: string;
   readonly tls?: TlsSettings;
-  /** For each origin. */
+  /** The limit applies to each origin. */
   readonly maxConnections?: number;
 }
 
@@ -24,9 +24,9 @@ export interface HttpRequest {
   readonly headers?: Readonly<Record<string, string | undefined>>;
   /** A stream is sent chunked, unless a content-length header is given. */
   readonly body?: string | Buffer | AsyncIterable<Buffer>;
-  /** The longest silence, while connecting, sending or receiving. */
+  /** The request times out if no bytes move for this long, while connecting, sending or receiving. */
   readonly stallMs?: number;
-  /** For transfers and waits. A short call that changes a host should run to its end, to be recorded. */
+  /** For transfers and waits. Do not abort a short call that changes a host: its outcome must be recorded. */
   readonly signal?: AbortSignal;
 }
 
@@ -38,7 +38,7 @@ export interface HttpResponse<Body> {
 
 const DEFAULT_STALL_MS = 120_000;
 const LARGEST_REPLY_BYTES = 256 * MiB;
-/** Below the five seconds after which common servers drop an idle connection, which would lose a reply. */
+/** Common servers drop an idle connection after five seconds. Closing it first avoids sending a request into it. */
 const IDLE_MS = 3000;
 
 /** Reuses connections, verifies TLS and honours the proxy variables. It follows no redirects and does not retry. */
@@ -61,7 +61,7 @@ export class HttpClient {
     });
   }
 
-  /** Read the body to its end, or call `cancel`. */
+  /** The caller must read the body to its end, or call `cancel`. */
   async stream(request: HttpRequest): Promise<HttpResponse<AsyncIterable<Buffer>> & { cancel(): void }> {
     const { method = 'GET', body, stallMs = DEFAULT_STALL_MS, signal } = request;
     const url = new URL(request.url);
@@ -102,7 +102,7 @@ export class HttpClient {
       } catch (error) {
         throw explain(error);
       } finally {
-        // The server answered before it had read all that we were sending.
+        // Stop sending if the server responded before it had read the whole request.
         if (!outgoing.writableEnded) outgoing.destroy();
       }
     }
@@ -114,7 +114,7 @@ export class HttpClient {
     };
   }
 
-  /** Any status is an answer, not an error. */
+  /** Reads the whole response. An error status is returned, not thrown. */
   async request(request: HttpRequest): Promise<HttpResponse<Buffer>> {
     const { status, headers, body } = await this.stream(request);
     const chunks: Buffer[] = [];

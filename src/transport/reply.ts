@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { HostError } from '../util/errors.ts';
 
-/** Replies are untrusted. One that makes no sense says nothing of what the call did. */
+/** Validates a reply. A malformed one does not show what the call did, so its outcome is unknown. */
 export function parseReply<T>(schema: z.ZodType<T>, reply: unknown, from: string): T {
   const result = schema.safeParse(reply);
   if (result.success) return result.data;

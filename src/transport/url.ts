@@ -1,15 +1,18 @@
 import { UserError } from '../util/errors.ts';
 
-/** URLs resolve `.` and `..` however they are escaped, and an empty segment names the collection itself. */
+/**
+ * Whether the text can be a path segment. `.` and `..` are resolved even if escaped, an empty segment would name the
+ * collection itself, and a lone surrogate cannot be encoded.
+ */
 export function fitsPath(text: string): boolean {
   return !/^\.{0,2}$|\p{Cs}/u.test(text);
 }
 
-/** Each text becomes exactly one segment. */
+/** Escapes each text, so that it becomes exactly one path segment. */
 export function joinPath(segments: readonly string[]): string {
-  const misfit = segments.find((text) => !fitsPath(text));
-  if (misfit === undefined) return segments.map(encodeURIComponent).join('/');
-  throw new UserError(`${JSON.stringify(misfit)} cannot name anything in a URL`, 'Use another name.');
+  const invalid = segments.find((text) => !fitsPath(text));
+  if (invalid === undefined) return segments.map(encodeURIComponent).join('/');
+  throw new UserError(`${JSON.stringify(invalid)} cannot name anything in a URL`, 'Use another name.');
 }
 
 /** Parameters that are undefined are left out, and a list repeats its parameter. */

@@ -1,6 +1,6 @@
-/** Refusals that are no failure, which is what makes a call safe to repeat. */
+/** Ignoring harmless refusals, which makes a call safe to repeat. */
 
-/** Undefined if the call fails in the harmless way, such as with a definite "not found". */
+/** Returns undefined if the call fails harmlessly, such as with a definite "not found". */
 export async function tolerating<T>(isHarmless: (error: unknown) => boolean, call: Promise<T>): Promise<T | undefined> {
   try {
     return await call;
@@ -10,7 +10,7 @@ export async function tolerating<T>(isHarmless: (error: unknown) => boolean, cal
   }
 }
 
-/** A refusal does not matter if the goal has been reached, perhaps by an earlier call of ours. */
+/** Ignores a refusal if the goal has already been reached, perhaps by an earlier attempt. */
 export async function ensuring(
   isRefusal: (error: unknown) => boolean,
   call: Promise<unknown>,

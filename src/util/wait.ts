@@ -2,7 +2,7 @@ import { HostError } from './errors.ts';
 import { tolerating } from './tolerate.ts';
 import { formatDuration } from './units.ts';
 
-/** Rejects with the signal's own reason, so that an interrupt and a time-out stay distinct. */
+/** Rejects with the signal's own reason, so that an interrupt and a timeout stay distinct. */
 export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   return new Promise((resolve, reject) => {
     if (signal?.aborted) return reject(signal.reason);
@@ -45,13 +45,13 @@ export async function withDeadline<T>(
 }
 
 export interface Pace {
-  /** Ends the wait. Every wait has one, which carries its deadline. */
+  /** Ends the wait. It is required, since it carries the deadline. */
   readonly signal: AbortSignal;
   readonly firstMs?: number;
   readonly slowestMs?: number;
 }
 
-/** Asks until `probe` gives something other than undefined or false: quickly at first, then backing off. */
+/** Calls `probe`, with growing pauses, until it returns something other than undefined or false. */
 export async function poll<T>(
   probe: () => Promise<T | undefined | false>,
   { signal, firstMs = 25, slowestMs = 1000 }: Pace,
@@ -63,7 +63,7 @@ export async function poll<T>(
   }
 }
 
-/** Like `poll`, but gives undefined after `ms`. It asks at least once, and lets a probe that has begun finish. */
+/** Like `poll`, but returns undefined after `ms`. It probes at least once, and lets a running probe finish. */
 export function pollFor<T>(
   ms: number,
   probe: () => Promise<T | undefined | false>,
@@ -78,52 +78,59 @@ export function pollFor<T>(
   );
 }
 
-/** Repeats `call` while it fails with a passing fault. When time runs out, that fault is the error. */
-export async function retry<T>(call: () => Promise<T>, isPassing: (error: unknown) => boolean, pace: Pace): Promise<T> {
-  let fault: unknown;
+/**
+ * Waits out a refusal, such as "the object is locked", by repeating `call`. On a timeout, the last refusal is thrown.
+ * Failures of the network are handled by src/transport/retry.ts.
+ */
+export async function retry<T>(
+  call: () => Promise<T>,
+  isTransient: (error: unknown) => boolean,
+  pace: Pace,
+): Promise<T> {
+  let lastError: unknown;
   const attempt = async () => {
     try {
       return { result: await call() };
     } catch (error) {
-      if (!isPassing(error)) throw error;
-      fault = error;
+      if (!isTransient(error)) throw error;
+      lastError = error;
       return undefined;
     }
   };
   try {
     return (await poll(attempt, pace)).result;
   } catch (error) {
-    throw error === pace.signal.reason && error instanceof TimedOut ? fault : error;
+    throw error === pace.signal.reason && error instanceof TimedOut ? lastError : error;
   }
 }
 
-/** Like `retry`, for at most `ms`. A call that has begun is not cut short. */
+/** Like `retry`, for at most `ms`. A running call is allowed to finish. */
 export function retryFor<T>(
   ms: number,
   call: () => Promise<T>,
-  isPassing: (error: unknown) => boolean,
+  isTransient: (error: unknown) => boolean,
   { signal: parent, firstMs, slowestMs }: Partial<Pace> = {},
 ): Promise<T> {
   const expired = () => new TimedOut('the wait', ms);
-  return withDeadline(ms, parent, expired, (signal) => retry(call, isPassing, { firstMs, slowestMs, signal }));
+  return withDeadline(ms, parent, expired, (signal) => retry(call, isTransient, { firstMs, slowestMs, signal }));
 }
 
-/** Repeats `call` once after each of these pauses, while it fails with a passing fault. It is told the last fault. */
+/** Repeats `call` after each of these pauses, while it fails with a transient error. It is passed the last error. */
 export async function retryAfter<T>(
   pausesMs: readonly number[],
-  call: (fault?: unknown) => Promise<T>,
-  isPassing: (error: unknown) => boolean,
+  call: (lastError?: unknown) => Promise<T>,
+  isTransient: (error: unknown) => boolean,
   signal?: AbortSignal,
 ): Promise<T> {
-  let fault: unknown;
+  let lastError: unknown;
   for (const pauseMs of pausesMs) {
     try {
-      return await call(fault);
+      return await call(lastError);
     } catch (error) {
-      if (signal?.aborted || !isPassing(error)) throw error;
-      fault = error;
+      if (signal?.aborted || !isTransient(error)) throw error;
+      lastError = error;
       await sleep(pauseMs, signal);
     }
   }
-  return call(fault);
+  return call(lastError);
 }

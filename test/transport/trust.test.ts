@@ -11,8 +11,8 @@ import {
 import { scratch } from '../toolkit/images/support.ts';
 import { newClient, serve } from './support.ts';
 
-let folder;
-let requests;
+let folder: ReturnType<typeof scratch>;
+let requests = 0;
 beforeEach(() => {
   folder = scratch();
   requests = 0;

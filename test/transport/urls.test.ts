@@ -1,4 +1,4 @@
-/** Whatever users write, a request goes where it would for a plain word, with their text in that word's place. */
+/** Any text from a user must yield the same requests as a plain word does, with the text in that word's place. */
 import fc from 'fast-check';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { driver as lxd } from '../../src/drivers/lxd/driver.ts';
@@ -18,7 +18,7 @@ const catalog = ['compute', 'network', 'image', 'volumev3'].map((type) => ({
   endpoints: [{ interface: 'public', url: `http://127.0.0.1/${type}` }],
 }));
 
-/** The least that each platform must say. They hold no objects. */
+/** The minimal responses of each platform, for a host with no objects. */
 function answer({ pathname }: URL) {
   if (pathname === '/1.0') return { type: 'sync', metadata: { auth: 'trusted' } };
   if (pathname.startsWith('/1.0')) return { type: 'sync', metadata: [] };

@@ -1,6 +1,6 @@
 /**
- * The image cache. `blobs/` holds finished images under their sha256, `entries/` says which published file became
- * which blob, and `work/` holds what is unfinished. An entry is written last, so it never names half a file.
+ * The image cache. `blobs/` holds finished images under their sha256, `entries/` maps each published file to its
+ * blob, and `work/` holds unfinished files. An entry is written last, so it never refers to an incomplete blob.
  */
 import { mkdir, open, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -11,8 +11,8 @@ import { cached } from '../../util/json.ts';
 import type { LockRequest, NamedLocks } from '../../util/named-locks.ts';
 import { fileLocks } from '../../util/named-locks.ts';
 import { digestOfFile, hashOfText, rememberDigest } from './digest.ts';
-import { edition } from './download.ts';
-import { readNote, stampOf, writeNote } from './files.ts';
+import { edition } from './download/download.ts';
+import { readJsonFile, stampOf, writeJsonFile } from './files.ts';
 import { FORMATS } from './probe/facts.ts';
 
 export const cacheEntry = z.object({
@@ -20,7 +20,7 @@ export const cacheEntry = z.object({
   sha256: z.string().regex(/^[\da-f]{64}$/),
   format: z.enum(FORMATS),
   virtualBytes: z.number(),
-  /** When the server last gave or confirmed it. */
+  /** When it was last downloaded, or confirmed by the server as unchanged. */
   checkedAt: z.number(),
   usedAt: z.number(),
   edition: edition.optional(),
@@ -33,16 +33,16 @@ export function cachePath(folder: 'blobs' | 'entries' | 'work' | 'locks', name =
   return join(cacheDirectory(), 'images', folder, name);
 }
 
-/** The locks live with the cache, since jobs that share nothing else may share that. */
+/** The lock files are inside the cache, since CI jobs may share the cache and no other folder. */
 export function holdCache<T>(requests: readonly LockRequest[], signal: AbortSignal, work: () => Promise<T>) {
   const folder = cachePath('locks');
   return cached(locksByFolder, folder, () => fileLocks(folder)).hold(requests, signal, work);
 }
 
-/** Pruning takes this exclusively, so that it never sees a blob whose entry is still to come. */
+/** Pruning takes this lock exclusively, so that it never removes a blob whose entry has yet to be written. */
 export const WHOLE_CACHE = 'all';
 
-/** One published file's place in the cache. It is used only under its lock. */
+/** The cache entry and work files of one published file. It is used only while its lock is held. */
 export class Slot {
   private readonly name: string;
   readonly downloadPath: string;
@@ -64,9 +64,9 @@ export class Slot {
     return holdCache(locks, signal, () => work(slot));
   }
 
-  /** Its entry, if the blob is there and still has the bytes that name it. */
+  /** Returns the entry, if its blob exists and still has the right digest. A corrupt blob is removed. */
   async read(signal: AbortSignal): Promise<CacheEntry | undefined> {
-    const entry = await readNote(cachePath('entries', this.name), cacheEntry);
+    const entry = await readJsonFile(cachePath('entries', this.name), cacheEntry);
     if (!entry) return undefined;
     const blob = cachePath('blobs', entry.sha256);
     if (await isIntact(blob, entry.sha256, signal)) return entry;
@@ -76,7 +76,7 @@ export class Slot {
 
   async write(entry: Omit<CacheEntry, 'usedAt'>): Promise<CacheEntry> {
     const used = { ...entry, usedAt: Date.now() };
-    await writeNote(cachePath('entries', this.name), used);
+    await writeJsonFile(cachePath('entries', this.name), used);
     return used;
   }
 }
@@ -90,10 +90,10 @@ async function isIntact(blob: string, sha256: string, signal: AbortSignal): Prom
   }
 }
 
-/** Moves a finished file to its blob. One that is there already stays, since an upload may be reading it. */
+/** Moves a finished file to `blobs/`. An intact blob is not replaced, since an upload may be reading it. */
 export function storeBlob(path: string, sha256: string, signal: AbortSignal): Promise<void> {
   const blob = cachePath('blobs', sha256);
-  // Outside the sorted order, but whoever holds a blob's lock waits for no other.
+  // This lock is taken out of order. That cannot deadlock, since its holder waits for no other lock.
   return holdCache([{ name: `blob ${sha256}`, mode: 'exclusive' }], signal, async () => {
     if (await isIntact(blob, sha256, signal)) return;
     const file = await open(path, 'r+');

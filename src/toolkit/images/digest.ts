@@ -6,15 +6,15 @@ import { cacheDirectory } from '../../util/directories.ts';
 import { UserError } from '../../util/errors.ts';
 import { cached } from '../../util/json.ts';
 import { sleep } from '../../util/wait.ts';
-import { borrowedChunks, readNote, stampOf, writeNote } from './files.ts';
+import { borrowedChunks, readJsonFile, stampOf, writeJsonFile } from './files.ts';
 
 export type Algorithm = 'sha256' | 'sha512';
 
-/** A write in the same tick of the kernel's clock would leave the file's stamp as it is. */
+/** A second write in the same tick of the kernel's clock would not change the stamp, so hashing waits out the tick. */
 const CLOCK_TICK_MS = 20;
 
-export const digestNote = z.object({ path: z.string(), stamp: z.string(), digest: z.string() });
-const underWay = new Map<string, Promise<string>>();
+export const savedDigest = z.object({ path: z.string(), stamp: z.string(), digest: z.string() });
+const inFlight = new Map<string, Promise<string>>();
 
 export function algorithmOf(digest: string): Algorithm {
   return digest.startsWith('sha512:') ? 'sha512' : 'sha256';
@@ -24,15 +24,15 @@ export function hashOfText(text: string): string {
   return createHash('sha256').update(text).digest('hex');
 }
 
-export function digestNotesDirectory(): string {
+export function savedDigestsDirectory(): string {
   return join(cacheDirectory(), 'images', 'digests');
 }
 
-function notePath(path: string, algorithm: Algorithm): string {
-  return join(digestNotesDirectory(), hashOfText(`${algorithm} ${path}`));
+function savedDigestPath(path: string, algorithm: Algorithm): string {
+  return join(savedDigestsDirectory(), hashOfText(`${algorithm} ${path}`));
 }
 
-/** As `sha256:HEX`. */
+/** Returns the digest as `sha256:HEX` or `sha512:HEX`. */
 export async function hashFile(
   path: string,
   algorithm: Algorithm,
@@ -49,18 +49,18 @@ export async function hashFile(
   return `${algorithm}:${hash.digest('hex')}`;
 }
 
-/** A cache that cannot be written costs only time here. */
+/** A failure to write is ignored, since the file can be hashed again. */
 export function rememberDigest(path: string, stamp: string, digest: string): Promise<void> {
-  return writeNote(notePath(path, algorithmOf(digest)), { path, stamp, digest }).catch(() => {});
+  return writeJsonFile(savedDigestPath(path, algorithmOf(digest)), { path, stamp, digest }).catch(() => {});
 }
 
-/** Like `hashFile`, but reads no file that has stayed as it was since any earlier run. */
+/** Like `hashFile`, but reuses the digest from an earlier run if the file has not changed since. */
 export async function digestOfFile(path: string, algorithm: Algorithm, signal: AbortSignal): Promise<string> {
   const stamp = await stampOf(path);
   const key = [algorithm, stamp, path].join(' ');
   const find = async () => {
-    const note = await readNote(notePath(path, algorithm), digestNote);
-    if (note?.stamp === stamp) return note.digest;
+    const saved = await readJsonFile(savedDigestPath(path, algorithm), savedDigest);
+    if (saved?.stamp === stamp) return saved.digest;
     if (Math.abs(Date.now() - (await stat(path)).ctimeMs) < CLOCK_TICK_MS) await sleep(CLOCK_TICK_MS, signal);
     const digest = await hashFile(path, algorithm, signal);
     if ((await stampOf(path)) !== stamp)
@@ -68,9 +68,9 @@ export async function digestOfFile(path: string, algorithm: Algorithm, signal: A
     await rememberDigest(path, stamp, digest);
     return digest;
   };
-  return cached(underWay, key, () =>
+  return cached(inFlight, key, () =>
     find().catch((error: unknown) => {
-      underWay.delete(key);
+      inFlight.delete(key);
       throw error;
     }),
   );

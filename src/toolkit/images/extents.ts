@@ -7,7 +7,7 @@ import type { Transfer } from './source.ts';
 
 export { progressMeter };
 
-/** A run of the file. Without `data` it is all zeroes. */
+/** A range of the file. Without `data` it is all zeroes. */
 export interface Extent {
   readonly offset: number;
   readonly length: number;
@@ -33,12 +33,12 @@ async function* verifiedChunks(image: Image<Format>, { signal, progress }: Trans
   if (doneBytes !== image.fileBytes) throw changed();
 }
 
-/** Every byte of an image, for a platform that knows no holes. */
+/** Yields every byte of an image, for a platform that has no sparse uploads. */
 export async function* bytesOf(image: Image<Format>, transfer: Transfer): AsyncGenerator<Buffer> {
   for await (const chunk of verifiedChunks(image, transfer)) yield Buffer.from(chunk);
 }
 
-/** Reads an image from start to end for a sparse upload. `data` is overwritten once the next extent is asked for. */
+/** Reads an image from start to end for a sparse upload. `data` is overwritten once the next extent is requested. */
 export async function* borrowedExtentsOf(image: Image<Format>, transfer: Transfer): AsyncGenerator<Extent> {
   let chunkStart = 0;
   let holeStart = 0;
@@ -54,7 +54,7 @@ export async function* borrowedExtentsOf(image: Image<Format>, transfer: Transfe
   if (holeStart < image.fileBytes) yield { offset: holeStart, length: image.fileBytes - holeStart };
 }
 
-/** The same, for a caller that keeps them. */
+/** Like `borrowedExtentsOf`, but copies the data, for a caller that keeps the extents. */
 export async function* extentsOf(image: Image<Format>, transfer: Transfer): AsyncGenerator<Extent> {
   for await (const extent of borrowedExtentsOf(image, transfer))
     yield extent.data ? { ...extent, data: Buffer.from(extent.data) } : extent;

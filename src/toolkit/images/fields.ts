@@ -4,7 +4,7 @@ import { localPath, reject } from '../../sdk/index.ts';
 
 const DIGEST = /^(sha256:[\da-f]{64}|sha512:[\da-f]{128})/;
 
-/** The digest that a checksum, or an image's identity, starts with. */
+/** Returns the digest at the start of a checksum or of an image's identity. */
 export function digestIn(text: unknown): string | undefined {
   return typeof text === 'string' ? DIGEST.exec(text)?.[0] : undefined;
 }
@@ -28,7 +28,7 @@ const checksum = z.string().transform((written, context) => {
   return reject(context, 'is neither a digest nor a URL', likely ? `Did you mean ${likely}?` : remedy);
 });
 
-/** The words of every kind that takes image bytes. */
+/** The manifest fields of every kind that uploads an image. */
 export const imageFields = {
   source: source
     .optional()
@@ -51,7 +51,7 @@ export const imageRules = {
   image: {
     effect: 'replace',
     from: ['source', 'checksum'],
-    // The same bytes from another mirror or list.
+    // The same digest from another mirror or list is not a change.
     same: (wanted, seen) => digestIn(wanted) !== undefined && digestIn(wanted) === digestIn(seen),
   },
 } as const satisfies Record<keyof ImageSpec, FieldRule>;

@@ -9,13 +9,13 @@ export const CHUNK_BYTES = MiB;
 const BLOCK_BYTES = 64 * KiB;
 const ZEROES = Buffer.alloc(BLOCK_BYTES);
 
-/** Changes whenever the file does. The change time counts, since tools such as `cp -p` keep the other. */
+/** Returns a text that changes whenever the file does. It includes ctime, since tools such as `cp -p` keep mtime. */
 export async function stampOf(path: string): Promise<string> {
   const { ino, size, mtimeNs, ctimeNs } = await stat(path, { bigint: true });
   return [ino, size, mtimeNs, ctimeNs].join(' ');
 }
 
-/** Reads one chunk ahead. A chunk is overwritten as soon as the next is asked for, so copy what must last. */
+/** Reads one chunk ahead. A chunk is overwritten as soon as the next is requested, so copy it to keep it. */
 export async function* borrowedChunks(path: string, signal: AbortSignal): AsyncGenerator<Buffer> {
   const file = await open(path);
   const readInto = (buffer: Buffer) => {
@@ -38,7 +38,7 @@ export async function* borrowedChunks(path: string, signal: AbortSignal): AsyncG
   }
 }
 
-/** The start and end of each part of a chunk that is not all zeroes. */
+/** Returns the start and end of each part of a chunk that is not all zeroes. */
 export function dataRuns(chunk: Uint8Array): [number, number][] {
   const runs: [number, number][] = [];
   for (let start = 0; start < chunk.length; start += BLOCK_BYTES) {
@@ -58,8 +58,8 @@ export async function writeSparsely(file: FileHandle, chunk: Uint8Array, offset:
   }
 }
 
-/** A note that is missing or damaged is no note. */
-export async function readNote<T>(path: string, schema: z.ZodType<T>): Promise<T | undefined> {
+/** Returns undefined if the file is missing or damaged. */
+export async function readJsonFile<T>(path: string, schema: z.ZodType<T>): Promise<T | undefined> {
   try {
     return schema.parse(JSON.parse(await readFile(path, 'utf8')));
   } catch {
@@ -67,9 +67,10 @@ export async function readNote<T>(path: string, schema: z.ZodType<T>): Promise<T
   }
 }
 
-export async function writeNote(path: string, note: object): Promise<void> {
+/** Replaces the file atomically. */
+export async function writeJsonFile(path: string, value: object): Promise<void> {
   await mkdir(dirname(path), { recursive: true, mode: 0o700 });
-  const draft = `${path}.${randomUUID()}`;
-  await writeFile(draft, JSON.stringify(note));
-  await rename(draft, path);
+  const temporary = `${path}.${randomUUID()}`;
+  await writeFile(temporary, JSON.stringify(value));
+  await rename(temporary, path);
 }

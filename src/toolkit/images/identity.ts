@@ -1,8 +1,8 @@
-/** What the state keeps of `source` and `checksum`, found without downloading the image. */
+/** An image's identity: what the state keeps of `source` and `checksum`. Finding it downloads no image. */
 import { stat } from 'node:fs/promises';
 import { codeOf, messageOf, UserError } from '../../util/errors.ts';
-import { listedDigest } from './checksum-list.ts';
 import { type Algorithm, algorithmOf, digestOfFile, hashOfText } from './digest.ts';
+import { listedDigest } from './download/checksum-list.ts';
 import { digestIn } from './fields.ts';
 import { parseSource, type Source } from './source.ts';
 
@@ -32,9 +32,9 @@ export async function digestOfLocal(path: string, algorithm: Algorithm, signal: 
 }
 
 /**
- * One of:
+ * Returns one of:
  * - `sha256:HEX` or `sha512:HEX`, of the file as published;
- * - that, followed by ` listed:HASH` of the two URLs, which pins it for as long as they stay the same;
+ * - that digest and ` listed:HASH`, if it came from a list. It stays pinned until the source's or list's URL changes;
  * - `NAME url:HASH`, for a download that has no checksum.
  */
 export async function identify(
@@ -49,13 +49,13 @@ export async function identify(
     if (checksum === undefined) return `${encodeURIComponent(source.fileName)} url:${shortHash(source)}`;
     if (given) return given;
     const list = parseSource(checksum);
-    // The path of a local list differs from one runner to the next, and such a list changes only when it is edited.
+    // Do not pin a digest from a local list: its path differs between runners, and it changes only when edited.
     if (!list.url) return listedDigest(checksum, source, signal);
     const origin = LISTED + shortHash(source, list);
     return pinned?.endsWith(origin) ? pinned : (await listedDigest(checksum, source, signal)) + origin;
   }
 
-  // A runner that has nothing to upload need not have the file.
+  // If the digest is unchanged there is nothing to upload, so the file may be absent.
   if (given && given === digestIn(pinned) && !(await stat(source.path).catch(() => undefined))) return given;
   const sha256 = await digestOfLocal(source.path, 'sha256', signal);
   if (checksum === undefined || (!given && sha256 === digestIn(pinned))) return sha256;

@@ -1,4 +1,4 @@
-/** What a kind that takes image bytes calls. docs/images.md says what happens on the way. */
+/** The entry points for kinds that upload an image. docs/images.md describes the behaviour. */
 import { stat } from 'node:fs/promises';
 import { hasUnknown, known, type Planned, UNKNOWN } from '../../sdk/index.ts';
 import { cacheDirectory } from '../../util/directories.ts';
@@ -20,18 +20,18 @@ export interface Image<F extends Format = DiskFormat> {
   readonly virtualBytes: number;
   /** The hex digest of the bytes at `path`. */
   readonly sha256: string;
-  /** The file as it was when it was verified. */
+  /** The result of `stampOf` when the file was verified. */
   readonly stamp: string;
 }
 
-const underWay = new Map<string, Promise<Obtained>>();
+const inFlight = new Map<string, Promise<Obtained>>();
 
 /** For a kind's `expand`: the image's identity is unknown until `deriveImage` has found it. */
 export function expandImage<Spec extends Planned<ImageSpec>>(spec: Spec): Spec {
   return spec.source === undefined ? spec : { ...spec, image: UNKNOWN };
 }
 
-/** A kind's `derive`. */
+/** For a kind's `derive`: returns a function that computes the image's identity. */
 export function deriveImage(spec: Planned<ImageSpec>, pinned: ImageSpec | undefined) {
   const source = known(spec.source);
   if (source === undefined || hasUnknown(spec.checksum)) return undefined;
@@ -41,7 +41,7 @@ export function deriveImage(spec: Planned<ImageSpec>, pinned: ImageSpec | undefi
   };
 }
 
-/** The `prepare` of a kind that takes these formats. If it has a `size`, the image must fit in that. */
+/** Returns the `prepare` of a kind that accepts these formats. If the spec has a `size`, the image must fit in it. */
 export function prepareImageAs(formats: readonly Format[]) {
   return async ({
     spec,
@@ -98,10 +98,10 @@ export async function obtainImage(
   const source = parseSource(text);
   const identity =
     image ?? (await (await import('./identity.ts')).identify(text, checksum, undefined, transfer.signal));
-  // Users of one image share a failure too, or each would sit through all the retries.
+  // Concurrent users of an image share one attempt. Otherwise each would repeat all the retries after a failure.
   const key = `${identity} ${text}`;
-  const found = await cached(underWay, key, () =>
-    obtain(source, identity, transfer).finally(() => underWay.delete(key)),
+  const found = await cached(inFlight, key, () =>
+    obtain(source, identity, transfer).finally(() => inFlight.delete(key)),
   );
   if (!formats.includes(found.format)) throw wrongFormat(source, found.format, formats);
   return { ...found, fileBytes: (await stat(found.path)).size };

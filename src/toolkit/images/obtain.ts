@@ -1,9 +1,9 @@
-/** From a source to a verified, decompressed file on this machine. */
+/** Turns a source into a verified, decompressed file on this machine. */
 import { rm, stat } from 'node:fs/promises';
 import { UserError } from '../../util/errors.ts';
 import { type CacheEntry, cachePath, Slot, storeBlob } from './cache.ts';
 import { type Algorithm, algorithmOf, hashFile } from './digest.ts';
-import { discardDownload, download } from './download.ts';
+import { discardDownload, download } from './download/download.ts';
 import { digestIn } from './fields.ts';
 import { stampOf } from './files.ts';
 import { digestOfLocal, mismatch } from './identity.ts';
@@ -11,7 +11,7 @@ import type { Facts } from './probe/facts.ts';
 import { probe, withBytes } from './probe/probe.ts';
 import { progressMeter } from './progress.ts';
 import type { Source, Transfer } from './source.ts';
-import { compressionAt, unpack } from './unpack.ts';
+import { compressionAt, unpack } from './unpack/unpack.ts';
 
 export interface Obtained extends Facts {
   readonly path: string;
@@ -52,8 +52,8 @@ export async function obtainLocal(path: string, identity: string, transfer: Tran
   });
 }
 
-/** Verifies a finished download, and makes a blob of it. */
-async function admit(slot: Slot, source: Source, identity: string, transfer: Transfer) {
+/** Verifies and unpacks a finished download, and stores it as a blob. */
+async function storeDownload(slot: Slot, source: Source, identity: string, transfer: Transfer) {
   const { signal, progress } = transfer;
   const { size } = await stat(slot.downloadPath);
   const meter = () => progressMeter(size, (text) => progress(`verifying: ${text}`));
@@ -71,7 +71,7 @@ async function admit(slot: Slot, source: Source, identity: string, transfer: Tra
   }
 }
 
-/** With a checksum, the cache is enough. Without one, the server is asked once in each run whether it still holds. */
+/** A cached image with a checksum needs no request. Without one, each run asks the server once whether it changed. */
 export function obtainRemote(source: Source, url: URL, identity: string, transfer: Transfer): Promise<Obtained> {
   const { signal } = transfer;
   const expected = digestIn(identity);
@@ -85,14 +85,14 @@ export function obtainRemote(source: Source, url: URL, identity: string, transfe
         const found =
           result === 'unchanged'
             ? (entry as CacheEntry)
-            : { ...(await admit(slot, source, identity, transfer)), edition: result.edition };
+            : { ...(await storeDownload(slot, source, identity, transfer)), edition: result.edition };
         const written = await slot.write({ ...found, source: source.label, checkedAt: Date.now() });
         await discardDownload(slot.downloadPath);
         return await fromCache(written);
       } catch (error) {
         if (signal.aborted || !(error instanceof UserError)) throw error;
         await discardDownload(slot.downloadPath);
-        // Its first part may have come from a server that has been mended since.
+        // Download a resumed file once more from the start, since the fault may lie in its older part.
         if (isLastTry || result === 'unchanged' || !result.resumed) throw error;
       }
     }

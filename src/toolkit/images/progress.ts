@@ -2,7 +2,7 @@ import { formatDuration, roughSize } from '../../util/units.ts';
 
 const REPORT_EVERY_MS = 250;
 
-/** Gives a function to call with the bytes done so far, which reports bytes, rate and time left. */
+/** Returns a function to call with the bytes done so far. It reports the bytes, the rate and the time left. */
 export function progressMeter(
   totalBytes: number | undefined,
   report: (text: string) => void,

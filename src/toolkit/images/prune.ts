@@ -2,13 +2,13 @@ import { readdir, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { codeOf } from '../../util/errors.ts';
 import { type CacheEntry, cacheEntry, cachePath, holdCache, WHOLE_CACHE } from './cache.ts';
-import { digestNote, digestNotesDirectory } from './digest.ts';
-import { readNote, stampOf } from './files.ts';
+import { savedDigest, savedDigestsDirectory } from './digest.ts';
+import { readJsonFile, stampOf } from './files.ts';
 
 export interface CachedImage extends CacheEntry {
   readonly path: string;
   readonly fileBytes: number;
-  /** Less than its length where it has holes. */
+  /** The space that it takes up, which is less than `fileBytes` if the file is sparse. */
   readonly diskBytes: number;
 }
 
@@ -21,20 +21,20 @@ async function filesIn(folder: string): Promise<string[]> {
 }
 
 async function imageOf(entryPath: string): Promise<CachedImage | undefined> {
-  const entry = await readNote(entryPath, cacheEntry);
+  const entry = await readJsonFile(entryPath, cacheEntry);
   if (!entry) return undefined;
   const path = cachePath('blobs', entry.sha256);
   const facts = await stat(path).catch(unlessAbsent);
   return facts && { ...entry, path, fileBytes: facts.size, diskBytes: facts.blocks * 512 };
 }
 
-/** The most recently used first. */
+/** Lists the cached images, most recently used first. */
 export async function listCache(): Promise<CachedImage[]> {
   const images = await Promise.all((await filesIn(cachePath('entries'))).map(imageOf));
   return images.filter((image) => image !== undefined).sort((a, b) => b.usedAt - a.usedAt);
 }
 
-/** Removes the images last used before `cutoff`, and all that is unfinished. It waits for running downloads. */
+/** Removes the images last used before `cutoff`, and all unfinished files. It waits for running downloads. */
 export async function pruneCache(cutoff: number, signal: AbortSignal) {
   const removed: CachedImage[] = [];
   let freedBytes = 0;
@@ -51,9 +51,9 @@ export async function pruneCache(cutoff: number, signal: AbortSignal) {
       freedBytes += (await stat(path)).blocks * 512;
       await rm(path, { force: true });
     }
-    for (const path of await filesIn(digestNotesDirectory())) {
-      const note = await readNote(path, digestNote);
-      if (!note || note.stamp !== (await stampOf(note.path).catch(() => undefined))) await rm(path, { force: true });
+    for (const path of await filesIn(savedDigestsDirectory())) {
+      const saved = await readJsonFile(path, savedDigest);
+      if (!saved || saved.stamp !== (await stampOf(saved.path).catch(() => undefined))) await rm(path, { force: true });
     }
   });
   return { removed, freedBytes };

@@ -17,6 +17,7 @@ export function labelOf(url: URL): string {
   return url.origin + url.pathname;
 }
 
+/** Decodes percent escapes. Malformed text is returned as it is. */
 export function decoded(text: string): string {
   try {
     return decodeURIComponent(text);

@@ -14,7 +14,7 @@ export interface SshAddress {
   readonly user?: string;
 }
 
-/** What the user's SSH config says of one host. */
+/** The settings that the user's SSH config has for one host. */
 export interface HostConfig {
   readonly hostname: string;
   readonly port: number;
@@ -46,7 +46,7 @@ export function parseSshAddress(text: string): SshAddress {
   return { user, host: bracketed ?? plain ?? text, port: port === undefined ? undefined : Number(port) };
 }
 
-/** Both end up as arguments of ssh, and perhaps inside a ProxyCommand. */
+/** Rejects a host or user that is unsafe as an argument of ssh, or inside a ProxyCommand. */
 export function checkAddress({ host, user }: SshAddress): void {
   if (/^[\w:][\w.:%-]*$/.test(host) && (user === undefined || /^\w[\w.@-]*$/.test(user))) return;
   throw new UserError(
@@ -55,14 +55,14 @@ export function checkAddress({ host, user }: SshAddress): void {
   );
 }
 
-/** The arguments that make OpenSSH mean this address. It ignores HOME by itself, unlike vmctl. */
+/** The ssh arguments for this address. OpenSSH ignores HOME, so the config is named if HOME was changed. */
 export function openSshArguments({ host, port, user }: SshAddress): string[] {
   const file = join(homedir(), '.ssh', 'config');
   const config = homedir() !== account().homedir && existsSync(file) ? ['-F', file] : [];
   return [...config, ...(port ? ['-p', String(port)] : []), ...(user ? ['-l', user] : []), '--', host];
 }
 
-/** OpenSSH knows its own config best: Include, Match and all. Undefined where it is not installed. */
+/** Lets `ssh -G` resolve the config, including Include and Match. Returns undefined if ssh is not installed. */
 async function askOpenSsh(address: SshAddress): Promise<Options | undefined> {
   try {
     const { stdout } = await promisify(execFile)('ssh', ['-G', ...openSshArguments(address)], { timeout: 30_000 });

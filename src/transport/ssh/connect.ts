@@ -8,13 +8,13 @@ import { KnownHost, keyText } from './known-hosts.ts';
 import { processStream } from './process-stream.ts';
 
 export interface SshTarget extends SshAddress {
-  /** Key text. It is tried before the user's own keys and agent. */
+  /** The text of a private key. It is tried before the user's own keys and agent. */
   readonly privateKey?: string;
   readonly keyFile?: string;
   readonly password?: string;
-  /** Instead of the user's files. */
+  /** Used instead of the user's known_hosts files. */
   readonly knownHostsFile?: string;
-  /** `known`, the default, goes by known_hosts. A function decides by itself, and throws to refuse. */
+  /** How to verify the host key. The default follows the SSH config and known_hosts. A function throws to refuse. */
   readonly hostKeys?: 'known' | 'accept-new' | 'ignore' | ((key: string) => void);
   /** The key that a `hostKeys` function expects, so that the server is asked for one of that type. */
   readonly expectedKey?: string;
@@ -26,7 +26,7 @@ export interface SshTarget extends SshAddress {
 
 /** Login was refused. A guest that is still booting may accept it later. */
 export class SshLoginRefused extends HostError {}
-/** Nothing that speaks SSH answered. */
+/** No SSH server answered. */
 export class SshUnreachable extends HostError {}
 
 const MOST_JUMPS = 8;
@@ -70,7 +70,10 @@ function preferring(keys: readonly string[]): ServerHostKeyAlgorithm[] {
   return [...KEY_ALGORITHMS.filter(isKnown), ...KEY_ALGORITHMS.filter((algorithm) => !isKnown(algorithm))];
 }
 
-/** The way to the host, where that is not a plain TCP connection. Closing it closes the jump host's connection. */
+/**
+ * Opens the stream to the host through `dial`, a jump host or a ProxyCommand. Returns undefined for plain TCP.
+ * Closing the stream also closes the connection to the jump host.
+ */
 async function route(
   target: SshTarget,
   config: HostConfig,
@@ -97,7 +100,7 @@ async function route(
   }
 }
 
-/** Logs in as OpenSSH would, by the user's config, keys, agent, jump hosts and known_hosts. It never prompts. */
+/** Logs in as OpenSSH would, with the user's config, keys, agent, jump hosts and known_hosts. It never prompts. */
 export async function connectSsh(target: SshTarget, signal: AbortSignal, depth = 0): Promise<SshConnection> {
   const [{ default: ssh2 }, config] = await Promise.all([import('ssh2'), configFor(target)]);
   const { hostname, port, user, hostKeyAlias } = config;
@@ -130,7 +133,7 @@ export async function connectSsh(target: SshTarget, signal: AbortSignal, depth =
     signal.addEventListener('abort', abort, { once: true });
 
     client.on('error', (error) => {
-      // The other logins are still tried after an agent that does not answer.
+      // If the agent does not answer, ssh2 goes on to the other login methods.
       if (error.level === 'agent') return;
       if (error.level !== 'client-authentication') return fail(unreachable(error.message));
       const remedy =

@@ -11,7 +11,7 @@ export interface CommandResult {
 
 const KEPT_CHARACTERS = 1 << 20;
 
-/** Makes any text one word of a POSIX shell line. */
+/** Quotes any text as one word of a POSIX shell command. */
 export function shellQuote(word: string): string {
   return /^[\w@%+:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 }
@@ -46,7 +46,7 @@ export class SshConnection {
     });
   }
 
-  /** A TCP connection made from the far side. */
+  /** Opens a TCP connection from the SSH server to `host`. */
   forward(host: string, port: number): Promise<Duplex> {
     return this.open(`reach ${host}:${port}`, (done) => this.client.forwardOut('127.0.0.1', 0, host, port, done));
   }
@@ -55,12 +55,12 @@ export class SshConnection {
     return this.open(`open ${path}`, (done) => this.client.openssh_forwardOutStreamLocal(path, done));
   }
 
-  /** `command` is a shell line: build it with `shellQuote`. */
+  /** `command` is run by a shell: build it with `shellQuote`. */
   spawn(command: string): Promise<ClientChannel> {
     return this.open('run a command', (done) => this.client.exec(command, done));
   }
 
-  /** Runs a shell line to its end. Only the tail of long output is kept. */
+  /** Runs a shell command and waits for it to exit. Only the tail of long output is kept. */
   async exec(
     command: string,
     { stdin, signal }: { stdin?: string | Buffer; signal: AbortSignal },

@@ -11,7 +11,7 @@ interface Entry {
   readonly line: number;
 }
 
-/** The text form of a key as the protocol sends it. */
+/** Converts a key from the wire format to the text form of known_hosts. */
 export function keyText(blob: Buffer): string {
   return `${blob.toString('latin1', 4, 4 + blob.readUInt32BE())} ${blob.toString('base64')}`;
 }
@@ -45,7 +45,7 @@ function linesOf(file: string): string[] {
   }
 }
 
-/** What the known_hosts files say of one host. */
+/** The known_hosts entries that match one host. */
 export class KnownHost {
   private readonly name: string;
   private readonly entries: Entry[];
@@ -64,7 +64,7 @@ export class KnownHost {
     );
   }
 
-  /** A server has several keys, and must be asked for one that we know. */
+  /** The host's known keys. A server has keys of several types, and must be asked for one of these. */
   keys(): string[] {
     return this.entries.filter(({ marker }) => !marker).map(({ key }) => key);
   }

@@ -42,7 +42,7 @@ await describeWithLab('libvirt', 'images on real libvirt', (lab) => {
   });
 
   test.each(['resets', 'truncates', 'stalls', 'corrupts'] as const)(
-    'while a server always %s nothing is made, and one apply mends it afterwards',
+    'while a server always %s nothing is made, and one apply fixes it afterwards',
     async (fault) => {
       const { server, project, url, expectVolume } = await setUp();
       const args = [...url, '--var', `checksum=${server.publish('SHA256SUMS', `${sha256(DISK)}  base.img\n`)}`];

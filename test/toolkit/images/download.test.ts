@@ -63,7 +63,7 @@ test('a body of no stated length is whole only once it has ended in the same pla
   expect(server.requests).toHaveLength(3);
 });
 
-test('wrong bytes are refused and not kept, and a spoilt first half does not outlast the fault', async () => {
+test('wrong bytes are refused and not kept, and a corrupt first half is downloaded again', async () => {
   server.next = [FAULTS.corrupts];
   await expect(bytesFrom(url, CHECKSUM)).rejects.toThrow(new RegExp(`disk.img has sha256:\\w+, not ${CHECKSUM}`));
   expect(await listCache()).toEqual([]);
@@ -82,7 +82,7 @@ test('a download that was interrupted carries on in the next run', async () => {
   expect(server.requests.at(-1)?.headers.range).toMatch(/^bytes=[1-9]/);
 });
 
-test('passing refusals are tried again a few times, and lasting ones are not', async () => {
+test('transient errors are retried a few times, and permanent ones are not', async () => {
   server.next = [answers(503), answers(429, { 'retry-after': '0' })];
   expect(await digestFrom(url)).toBe(CHECKSUM);
   await expect(bytesFrom(`${server.origin}/gone.img?token=hunter2`)).rejects.toThrow(

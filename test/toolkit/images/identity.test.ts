@@ -3,7 +3,7 @@ import { readFileSync, rmSync, statSync, utimesSync, writeFileSync } from 'node:
 import { pathToFileURL } from 'node:url';
 import { expect, test, vi } from 'vitest';
 import { sha256 } from '../../../fixtures/image-server.ts';
-import { digestInList } from '../../../src/toolkit/images/checksum-list.ts';
+import { digestInList } from '../../../src/toolkit/images/download/checksum-list.ts';
 import { imageFields, imageRules } from '../../../src/toolkit/images/fields.ts';
 import { identify } from '../../../src/toolkit/images/identity.ts';
 import { obtainImage } from '../../../src/toolkit/images/image.ts';
@@ -36,7 +36,7 @@ test.each([
   expect(inList(text)).toBe(digest);
 });
 
-test('a list that does not settle the matter is refused', () => {
+test('a list with no single digest for the file is refused', () => {
   const folders = `${A}  amd64/disk.img\n${B}  arm64/disk.img\n`;
   expect(inList(folders, 'arm64/disk.img')).toBe(`sha256:${B}`);
   expect(() => inList(folders, 'disk.img')).toThrow('several checksums for "disk.img"');
@@ -104,7 +104,7 @@ test('a local file is hashed once, also across runs, and again when it changes u
   await expect(identify(path, undefined, identity, signal)).rejects.toThrow('cannot read the image');
 });
 
-test('the cache serves all users, mends a spoilt blob, asks again in a later run, and can be pruned', async () => {
+test('the cache serves all users, replaces a corrupt blob, asks again in a later run, and can be pruned', async () => {
   scratch();
   const server = await newServer();
   const source = server.publish('disk.img', DISK);

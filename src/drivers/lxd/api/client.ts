@@ -46,11 +46,11 @@ const serverSchema = z.object({
 const SUCCESS = 200;
 /** About ten seconds in all. */
 const RACE_PAUSES_MS = [25, 50, 100, 200, 400, 600, 800, ...Array<number>(8).fill(1000)];
-/** Also how often progress is shown. */
+/** How long one request waits for an operation, and so how often progress is shown. */
 const WAIT_SECONDS = 5;
-/** Each wait for an operation holds one. */
+/** The limit is high because each wait for an operation holds a connection. */
 const CONNECTIONS = 64;
-/** Some writes, such as making a pool, are done within the request. */
+/** Some writes, such as creating a pool, finish before the server responds. */
 const WRITE_STALL_MS = 600_000;
 
 export interface Waiting {
@@ -74,14 +74,14 @@ export class LxdClient {
   }
 
   static async connect(target: Target, signal: AbortSignal): Promise<LxdClient> {
-    const way = target.url ? { tls: await tlsFor(target) } : { socketPath: target.socket };
-    const client = new LxdClient(new HttpClient({ ...way, maxConnections: CONNECTIONS }), target);
+    const connection = target.url ? { tls: await tlsFor(target) } : { socketPath: target.socket };
+    const client = new LxdClient(new HttpClient({ ...connection, maxConnections: CONNECTIONS }), target);
     try {
       await client.logIn(signal);
       return client;
     } catch (error) {
       await client.close();
-      throw error instanceof ConnectionError ? explained(error) : error;
+      throw error instanceof ConnectionError ? withRemedy(error) : error;
     }
   }
 
@@ -89,7 +89,7 @@ export class LxdClient {
     const { token } = this.target;
     this.info = await this.get({ path: [] }, serverSchema);
     if (this.info.auth !== 'trusted' && token) {
-      // Incus has only trust_token, and does not announce it. It ignores the other field.
+      // Older LXD reads `password`. Incus reads only `trust_token`, but does not list the extension.
       const proof = this.has('explicit_trust_token') ? { trust_token: token } : { password: token, trust_token: token };
       await this.write('POST', { path: ['certificates'] }, { type: 'client', ...proof }, { signal }).catch((error) => {
         if (!(error instanceof Refusal)) throw error;
@@ -112,7 +112,7 @@ export class LxdClient {
     return this.info.api_extensions.includes(extension);
   }
 
-  /** Headers are named for the server. */
+  /** Returns the name of a custom header, whose prefix differs between LXD and Incus. */
   header(name: string): string {
     return `X-${this.server.server === 'incus' ? 'Incus' : 'LXD'}-${name}`;
   }
@@ -123,7 +123,7 @@ export class LxdClient {
     const attempt = async () => {
       const response = await this.http.request({ ...request, url });
       if (response.status < 300) return response;
-      // An answer without LXD's envelope comes from a proxy, and proves nothing.
+      // A response without LXD's envelope comes from a proxy, so parsing throws with an unknown outcome.
       const { error } = parseJsonReply(envelope, response.body, `${this.label} (HTTP ${response.status})`);
       if (error && isAboutAnother(error, route.project)) throw new LostRace(error);
       throw new Refusal(error || `HTTP ${response.status}`, response.status);
@@ -132,7 +132,7 @@ export class LxdClient {
     return withRetries(attempt, { pausesMs: RACE_PAUSES_MS, isTransient, signal: request.signal });
   }
 
-  /** A reply whose status was sent before its outcome was known holds an error under a 200. */
+  /** Parses the envelope. It can hold an error despite status 200, if the status was sent before the call failed. */
   private unwrap(body: Buffer): z.output<typeof envelope> {
     const reply = parseJsonReply(envelope, body, this.label);
     if (reply.type === 'error') throw new Refusal(reply.error || 'it gave no reason', reply.error_code);
@@ -153,7 +153,7 @@ export class LxdClient {
     return unlessMissing(this.get(route, schema));
   }
 
-  /** Empty if the parent, such as the pool or project, is not there. */
+  /** Returns an empty list if the parent, such as the pool or project, does not exist. */
   async list<T>(route: Route, schema: z.ZodType<T>, recursion = 1): Promise<T[]> {
     return (await this.find({ ...route, query: { recursion: String(recursion) } }, listOf(schema))) ?? [];
   }
@@ -163,7 +163,7 @@ export class LxdClient {
     return this.send(route, { method, headers, body: body === undefined ? undefined : JSON.stringify(body) }, waiting);
   }
 
-  /** Sees a write to its end, whether the server answers at once or with an operation. Gives the latter's metadata. */
+  /** Sends a write. If the server starts an operation, waits for it and returns its metadata. */
   async send(route: Route, request: Sending, waiting: Waiting): Promise<Readonly<Record<string, unknown>>> {
     const { body } = await this.raw(route, { stallMs: WRITE_STALL_MS, ...request });
     const { type, metadata } = this.unwrap(body);
@@ -174,13 +174,13 @@ export class LxdClient {
     return ended.metadata ?? {};
   }
 
-  /** The operation as it ended, or undefined if it is no longer known. */
+  /** Waits for an operation and returns its final state, or undefined if the server no longer knows it. */
   outlast(operation: Operation, project: string | undefined, waiting: Waiting): Promise<Operation | undefined> {
     const route = { path: ['operations', operation.id, 'wait'], project, query: { timeout: String(WAIT_SECONDS) } };
     const hasEnded = async () => {
       const now = await this.get(route, operationSchema, waiting.signal).catch((error: unknown) => {
         if (!(error instanceof Refusal)) throw error;
-        // LXD 6 answers a wait that expires with an error, and a failed operation with its error, even a 404.
+        // LXD 6 responds with an error, even a 404, if the wait expires or the operation fails. So read it directly.
         return unlessMissing(this.get({ path: ['operations', operation.id], project }, operationSchema));
       });
       if (!now || now.status_code >= SUCCESS) return { now };
@@ -191,7 +191,7 @@ export class LxdClient {
     return poll(hasEnded, waiting).then(
       ({ now }) => now,
       (error: unknown) => {
-        // The operation goes on without us.
+        // The operation keeps running on the server, so its outcome is unknown.
         throw error instanceof HostError ? new HostError(error.message, 'unknown', error.remedy) : error;
       },
     );
@@ -210,7 +210,7 @@ export class LxdClient {
   }
 }
 
-function explained(error: ConnectionError): HostError {
+function withRemedy(error: ConnectionError): HostError {
   const remedy = error.untrusted
     ? 'Pin the server with server_certificate, server_fingerprint or a token, or name a remote of your lxc.'
     : error.code === 'EACCES'

@@ -1,21 +1,25 @@
 import { HostError } from '../../../util/errors.ts';
 import { ensuring, tolerating } from '../../../util/tolerate.ts';
 
-/** The server said no, in a reply or in an operation, which has no status. */
+/** An error response, or a failed operation. The latter has no HTTP status. */
 export class Refusal extends HostError {
   constructor(
     message: string,
     readonly status?: number,
     remedy = status === 403 ? 'Check what this certificate may do, and the restrictions of the project.' : undefined,
   ) {
-    // Name clashes have no common status.
+    // The status of a name clash varies, so it is recognised by its text.
     super(message, /already exists|exists by that name/i.test(message) ? 'taken' : 'refused', remedy);
   }
 }
 
-/** To learn what uses an object, LXD walks all others, and fails if one is deleted meanwhile. That is no "not found". */
+/**
+ * To list what uses an object, LXD loads all the others, and fails with "not found" if one is deleted meanwhile.
+ * The requested object may well exist, so this error has no status.
+ */
 export class LostRace extends Refusal {}
 
+/** Whether a "not found" message is about something other than the requested object or its project. */
 export function isAboutAnother(message: string, project: string | undefined): boolean {
   const [, missing] = /Failed (?:to load|loading) project "([^"]+)".*not found/i.exec(message) ?? [];
   return missing === undefined ? /^Failed .*\b(usage|used by|in use)\b.*not found/i.test(message) : missing !== project;
@@ -25,7 +29,7 @@ export function says(error: unknown, pattern: RegExp): boolean {
   return error instanceof Refusal && pattern.test(error.message);
 }
 
-/** Another change holds the object, or got in between our read and our write. */
+/** Another operation has locked the object, or changed it between vmctl's read and its write. */
 export function isBusy(error: unknown): boolean {
   return (
     (error instanceof Refusal && error.status === 412) ||

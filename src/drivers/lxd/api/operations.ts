@@ -1,10 +1,10 @@
-/** A change goes on after the client that asked for it has died, and cannot be cancelled. */
+/** Waiting for operations that are already running. They outlive a killed client, and cannot be cancelled. */
 import type { LxdClient, Operation, Waiting } from './client.ts';
 import { pathOf, type Route, routeOf } from './route.ts';
 
 type Watcher = Waiting & { readonly client: LxdClient };
 
-/** Commands, consoles and backups may run for ever, and are none of our business. */
+/** Only these operations are awaited. Commands, consoles and backups may run indefinitely. */
 const CHANGE = /^(Creating|Starting|Stopping|Restarting|Updating|Deleting|Snapshotting|Downloading)/;
 
 export async function outlastAll(
@@ -18,7 +18,7 @@ export async function outlastAll(
   }
 }
 
-/** Waits for the changes under way on an object, or on its snapshots. */
+/** Waits for the running operations that change an object or its snapshots. */
 export function outlastChanges(watcher: Watcher, route: Route): Promise<void> {
   return outlastAll(watcher, route.project, ({ resources, metadata }) =>
     [...Object.values(resources ?? {}).flat(), metadata?.entity_url].some(

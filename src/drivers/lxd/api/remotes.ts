@@ -1,4 +1,4 @@
-/** What the user's `lxc` or `incus` client knows: remotes, and certificates. */
+/** Reads remotes and certificates from the configuration of the user's `lxc` or `incus` client. */
 import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
@@ -28,7 +28,7 @@ export interface Remote {
   readonly protocol?: string;
   readonly project?: string;
   readonly authType?: string;
-  /** The configuration that it came from. */
+  /** The folder of the configuration that defines it. */
   readonly directory?: string;
 }
 
@@ -45,7 +45,7 @@ function builtIn(server: string): Record<string, Remote> {
   };
 }
 
-/** The client that matches `server` comes first, since both define `images:`, each for itself. */
+/** The folders of the client that matches `server` come first, since lxc and incus define `images:` differently. */
 function directories(server = 'lxd'): string[] {
   const { LXD_CONF, INCUS_CONF } = process.env;
   const home = homedir();
@@ -95,7 +95,7 @@ export function serverCertificateOf(name: string, { directory }: Remote): string
   return path && existsSync(path) ? path : undefined;
 }
 
-/** A path without its `.crt` or `.key`. Incus may keep one pair for each remote. */
+/** Returns the path of the client certificate and key, without an extension. Incus may keep a pair for each remote. */
 export function clientPair(name?: string, remote?: Remote): string | undefined {
   return (remote?.directory ? [remote.directory] : directories())
     .flatMap((directory) => [...(name ? [join(directory, 'clientcerts', name)] : []), join(directory, 'client')])

@@ -1,6 +1,6 @@
 import { joinPath, withQuery } from '../../../transport/url.ts';
 
-/** Where something is in the API. Every part is escaped when the URL is made. */
+/** The location of a resource in the API. `urlOf` escapes every part. */
 export interface Route {
   readonly path: readonly string[];
   readonly project?: string;
@@ -12,7 +12,7 @@ export function below(route: Route, ...path: string[]): Route {
   return { ...route, path: [...route.path, ...path] };
 }
 
-/** For comparing routes, and for naming them in locks. */
+/** Returns the escaped path, for comparing routes and for lock names. */
 export function pathOf({ path }: Route): string {
   return ['/1.0', ...path.map(encodeURIComponent)].join('/');
 }
@@ -21,7 +21,7 @@ export function urlOf(origin: string, { path, project, target, query }: Route): 
   return withQuery(`${origin}/${joinPath(['1.0', ...path])}`, { project, target, ...query });
 }
 
-/** For the URLs that the server sends. */
+/** Parses a URL that the server sent. */
 export function routeOf(text: string): Route {
   const { pathname, searchParams } = new URL(text, 'http://lxd');
   return {

@@ -25,7 +25,7 @@ export const settings = z.strictObject({
 
 export type Settings = z.output<typeof settings>;
 
-/** Settings with every gap filled. Exactly one of `url` and `socket` is set. */
+/** The settings, with their defaults resolved. Exactly one of `url` and `socket` is set. */
 export type Target = Omit<Settings, 'remote'> & { project: string };
 
 const tokenSchema = z.object({ fingerprint: z.string(), addresses: z.array(z.string()).nullish() });
@@ -87,7 +87,7 @@ export function locate(given: Settings) {
   const { url, socket, project, server_fingerprint } = resolveTarget(given);
   const { token: _, ...stated } = given;
   const address = url ?? `unix:${socket}`;
-  // The environment may point elsewhere by the time these settings are needed.
+  // Remember the resolved remote or address, since the default may have changed when these settings are next used.
   const remote = given.url || given.socket || given.token || socket ? undefined : (given.remote ?? defaultRemote());
   const where = given.remote && url ? { remote: given.remote } : remote ? { remote } : { url, socket };
   return {

@@ -11,12 +11,12 @@ import { ApiError } from './errors.ts';
 import { endpointOf, type Login, loginFrom, loginRequest, type Service } from './keystone.ts';
 import { resolveOptions, type Settings, tlsFor } from './settings.ts';
 
-/** The minor microversions of Nova that this driver speaks: from Stein's to Train's. */
+/** The minor microversions of Nova that this driver supports, from Stein to Train. */
 const OLDEST_NOVA = 67;
 const NEWEST_NOVA = 79;
 const DEFAULT_SETTLE_MS = 30_000;
 const THROTTLE_LIMIT_MS = 120_000;
-/** Catalogs give these two without their version. */
+/** Catalogs list the endpoints of these two services without the API version. */
 const VERSION_PATHS: Partial<Record<Service, string>> = { Neutron: '/v2.0', Glance: '/v2' };
 
 const novaVersion = z.object({ version: z.object({ version: z.string(), min_version: z.string() }) });
@@ -37,7 +37,7 @@ export interface Call {
 
 /** A client for one project of one cloud. */
 export class OpenStackClient {
-  /** By id: the names that replies have shown, so that reading a reference back seldom costs a call. */
+  /** The names seen in replies, by id, so that resolving a reference seldom needs a call. */
   readonly names = new Map<string, string>();
   private readonly http: HttpClient;
   private readonly versions = new Map<string, Promise<string>>();
@@ -112,7 +112,7 @@ export class OpenStackClient {
     );
   }
 
-  /** Throws an `ApiError` unless the service accepts it. Gives the body. */
+  /** Returns the response body. Throws an `ApiError` unless the service accepts the call. */
   async call(service: Service, method: string, path: string, call: Call = {}): Promise<Buffer> {
     const { query = {}, json, upload, stallMs, signal, repeatable = method !== 'POST' } = call;
     const base = endpointOf(service, this.login, this.options);

@@ -13,7 +13,7 @@ export type Options = Readonly<Record<string, string | undefined>>;
 function findFile(stem: string, variable?: string): string | undefined {
   const given = variable && process.env[variable];
   if (given) {
-    // Falling back on another file could mean another cloud.
+    // Falling back on another file could select another cloud.
     if (!existsSync(given))
       throw new UserError(`${variable} names ${given}, which does not exist`, 'Correct or unset it.');
     return given;

@@ -59,7 +59,7 @@ export function hasStatus(error: unknown, ...statuses: number[]): error is ApiEr
   return error instanceof ApiError && statuses.includes(error.status);
 }
 
-/** Undefined if the call is refused with one of these statuses. */
+/** Returns undefined if the call is refused with one of these statuses. */
 export function unless<T>(statuses: readonly number[], call: Promise<T>): Promise<T | undefined> {
   return tolerating((error) => hasStatus(error, ...statuses), call);
 }

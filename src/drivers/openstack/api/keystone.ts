@@ -7,7 +7,7 @@ import { UserError } from '../../../util/errors.ts';
 import { suggest } from '../../../util/suggest.ts';
 import type { Options } from './cloud-files.ts';
 
-/** The types that each service goes by in a catalog, best first. */
+/** The catalog types of each service, in order of preference. */
 const SERVICE_TYPES = {
   Nova: ['compute'],
   Neutron: ['network'],

@@ -46,7 +46,7 @@ const ALIASES: Readonly<Record<string, string>> = {
   auth_token: 'token',
 };
 
-/** Ways to say one thing. The highest layer that uses any of them decides. */
+/** Groups of options that exclude one another. A layer that sets one of them overrides the whole group. */
 const ALTERNATIVES = [
   ['project_id', 'project_name'],
   ['user_id', 'username'],
@@ -72,7 +72,7 @@ function overlay(lowestFirst: readonly Options[]): Record<string, string | undef
   for (const layer of lowestFirst) {
     const given = Object.entries(layer).flatMap(([name, value]) => (value ? [[ALIASES[name] ?? name, value]] : []));
     for (const [name = ''] of given)
-      for (const rival of ALTERNATIVES.find((group) => group.includes(name)) ?? []) delete result[rival];
+      for (const alternative of ALTERNATIVES.find((group) => group.includes(name)) ?? []) delete result[alternative];
     Object.assign(result, Object.fromEntries(given));
   }
   return result;
@@ -95,11 +95,15 @@ export function resolveOptions(provider: Settings): Options & { readonly auth_ur
   const name = given.cloud ?? (environment.cloud || undefined);
   const region = given.region_name ?? (given.cloud ? undefined : environment.region_name || undefined);
   const cloud = name ? readCloud(name, region) : {};
-  // The environment describes one cloud. Its credentials must not be sent to another.
+  // Ignore the environment if it names another Keystone, so that its credentials are not sent to this one.
   const target = given.auth_url ?? (given.cloud && cloud.auth_url);
-  const suits = ({ auth_url }: Options) => !target || !auth_url || keystoneUrl(auth_url) === keystoneUrl(target);
+  const isSameCloud = ({ auth_url }: Options) => !target || !auth_url || keystoneUrl(auth_url) === keystoneUrl(target);
   const ambient = { ...overlay([cloud, environment]), cloud: undefined };
-  const layers = given.cloud ? [suits(environment) ? environment : {}, cloud] : suits(ambient) ? [ambient] : [];
+  const layers = given.cloud
+    ? [isSameCloud(environment) ? environment : {}, cloud]
+    : isSameCloud(ambient)
+      ? [ambient]
+      : [];
   const options = overlay([...layers, given]);
   if (!options.auth_url) {
     throw new UserError(
@@ -121,7 +125,7 @@ export function locate(provider: Settings): { endpoint: string; remember: JsonOb
   const options = resolveOptions(provider);
   const project = options.project_name ?? options.project_id;
   const scope = [project && `project ${project}`, options.region_name].filter(Boolean).join(', ');
-  // OS_CLOUD is one machine's name for it, and the next machine may have another.
+  // Do not remember a cloud name from OS_CLOUD, since another machine may call the same cloud something else.
   const kept = REMEMBERED.filter((name) => options[name] && (name !== 'cloud' || provider.cloud));
   return {
     endpoint: scope ? `${options.auth_url} (${scope})` : options.auth_url,

@@ -1,4 +1,4 @@
-/** Calls that wait out the engine's locks. No answer of the engine means "done": only a later read does. */
+/** Calls that wait out the engine's locks. It works in the background, so only a later read confirms a change. */
 
 import type { HostContext } from '../../../sdk/index.ts';
 import { fromSharedList } from '../../../toolkit/matching.ts';
@@ -10,7 +10,7 @@ import { isLocked, unlessMissing } from './faults.ts';
 
 export type Host = HostContext<OvirtClient>;
 
-/** How long the engine may take to show the effect of a task, besides the time that it holds a lock. */
+/** How long the engine may take to show the effect of a task. The wait goes on longer while the object is locked. */
 const GRACE_MS = 60_000;
 
 export function change({ client, signal }: Host, method: string, path: string, body?: Body) {
@@ -21,7 +21,7 @@ export function act(host: Host, path: string, action: Body[string] = {}) {
   return change(host, 'POST', path, { action });
 }
 
-/** Gives the new object's id. */
+/** Returns the new object's id. */
 export async function add(host: Host, path: string, body: Body): Promise<string> {
   const reply = await change(host, 'POST', path, body);
   if (!reply) throw new HostError('oVirt accepted a create, but named no object', 'unknown', 'Apply again.');
@@ -32,7 +32,7 @@ export async function remove(host: Host, path: string): Promise<void> {
   await unlessMissing(change(host, 'DELETE', path));
 }
 
-/** Shared between the objects of a bulk read. */
+/** Lists a collection. All the objects of a bulk read share one request. */
 export function listed(host: Host, path: string): Promise<Entity[]> {
   return host.once(path, () => host.client.list(path));
 }
@@ -43,14 +43,14 @@ export async function byId(host: Host, collection: string, id: string): Promise<
   return inList ?? host.client.get(`${collection}/${id}`);
 }
 
-/** Waits until the object passes `test`, which is told when `patienceMs` is over. Undefined if it is gone. */
+/** Waits until the object passes `test`, where `isLate` is true after `graceMs`. Returns undefined if it is gone. */
 export async function until(
   host: Host,
   path: string,
   test: (entity: Entity, isLate: boolean) => boolean,
-  patienceMs = GRACE_MS,
+  graceMs = GRACE_MS,
 ): Promise<Entity | undefined> {
-  const end = Date.now() + patienceMs;
+  const end = Date.now() + graceMs;
   const probe = async () => {
     const entity = await host.client.get(path);
     return (!entity || test(entity, Date.now() > end)) && { entity };
@@ -62,7 +62,7 @@ export function unlocked(host: Host, path: string): Promise<Entity | undefined> 
   return until(host, path, ({ status }) => status !== 'locked' && status !== 'image_locked');
 }
 
-/** For an object whose storage task may fail, which removes it or leaves it illegal. */
+/** Waits for an object's storage task. Throws if the task failed, which removes the object or leaves it illegal. */
 export async function sound(host: Host, path: string, what: string): Promise<Entity> {
   const entity = await unlocked(host, path);
   if (entity && entity.status !== 'illegal') return entity;
@@ -86,7 +86,7 @@ export async function removed(host: Host, path: string): Promise<void> {
   );
 }
 
-/** The disks of a VM or template that has just gone stay locked for a while, and hold up whatever they rest on. */
+/** Waits for the disks of a deleted VM or template. They stay locked for a while, which blocks what they depend on. */
 export async function outlastRemoval(host: Host, disks: unknown): Promise<void> {
   for (const id of Array.isArray(disks) ? disks : [])
     await until(host, `/disks/${id}`, ({ status }, isLate) => status !== 'locked' || isLate);

@@ -9,16 +9,16 @@ import { faultFrom, unlessMissing } from './faults.ts';
 import type { Target } from './settings.ts';
 import { ssoSession } from './sso.ts';
 
-/** One key, which names the root element. */
+/** A request body. Its single key names the root element. */
 export type Body = Readonly<Record<string, Fields>>;
 
 const READ_PAUSES_MS = [200, 1000, 3000];
 
-/** The v4 API, in XML as the official SDKs speak it. */
+/** A client for the v4 API. It uses XML, as the official SDKs do. */
 export class OvirtClient {
-  /** Also for imageio, whose certificates come from the engine's authority. */
+  /** Also used for imageio, whose certificates come from the engine's authority. */
   readonly http: HttpClient;
-  /** It is older than 4.4. */
+  /** Whether the engine is older than 4.4. */
   old = false;
   private readonly session: TokenSession;
   private readonly fixed = new Map<string, Promise<Entity[]>>();
@@ -69,18 +69,18 @@ export class OvirtClient {
     throw new HostError('oVirt sent an empty answer', 'unknown', 'Check OVIRT_URL.');
   }
 
-  /** Undefined is a definite "not found". */
+  /** Returns undefined only for a definite "not found". */
   async get(path: string): Promise<Entity | undefined> {
     const root = await unlessMissing(this.read(path));
     return root && new Entity(root);
   }
 
-  /** A `search` that the engine cannot parse gives an empty list, so one never proves that something is gone. */
+  /** A `search` that the engine cannot parse returns an empty list, so a search never proves that an object is gone. */
   async list(path: string): Promise<Entity[]> {
     return entitiesIn(await this.read(path));
   }
 
-  /** For what vmctl never changes, such as clusters: read once in a run. */
+  /** Lists a collection that vmctl never changes, such as clusters. It is read once in a run. */
   listFixed(path: string): Promise<Entity[]> {
     const listed = this.fixed.get(path) ?? this.list(path);
     this.fixed.set(path, listed);

@@ -4,10 +4,10 @@ import { type Element, element, findAll, textAt } from '../../../util/xml.ts';
 
 export const NIL = '00000000-0000-0000-0000-000000000000';
 
-/** Ids from replies go into paths. */
+/** Ids are put into URL paths unescaped, so their characters are checked. */
 const identified = z.object({ id: z.string().regex(/^[\w.-]+$/) });
 
-/** An object as the engine shows it. Unset and empty fields both read as undefined. */
+/** An object in a response of the engine. Unset and empty fields both read as undefined. */
 export class Entity {
   readonly id: string;
   readonly name: string;

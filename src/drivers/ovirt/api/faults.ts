@@ -1,10 +1,13 @@
-/** The engine's refusals have no codes, so their text has to tell them apart. */
+/** The engine's errors have no codes, so they are told apart by their text. */
 
 import { type CallOutcome, HostError } from '../../../util/errors.ts';
 import { tolerating } from '../../../util/tolerate.ts';
 import { type Element, find, parseXml, textAt } from '../../../util/xml.ts';
 
-/** "Try again" is no sign: the permanent name clash says it too. The full stop after "VM is locked" matters. */
+/**
+ * "Try again" does not indicate a lock, since a name clash says it too. The full stop after "VM is locked" keeps
+ * "locked or still running", which waiting does not fix, from matching.
+ */
 const LOCKED =
   /disks are locked|Disk is locked|VM is locked\.|Related operation|locked \(temporarily\)|is being (created|updated|removed|transferred)|in use to create VM/;
 const NAME_TAKEN = /name is already (in use|used)|name already exists|already used by an existing/i;
@@ -27,7 +30,7 @@ export class Fault extends HostError {
     readonly status: number,
     readonly detail: string,
   ) {
-    // A gateway's answer says nothing of what the engine behind it did.
+    // A gateway error does not show what the engine behind the gateway did.
     const outcome: CallOutcome = status > 501 ? 'unknown' : NAME_TAKEN.test(detail) ? 'taken' : 'refused';
     const general = status === 403 ? 'Give this user a role that allows it.' : "The engine's events may say more.";
     const remedy = REMEDIES.find(([pattern]) => pattern.test(detail))?.[1] ?? general;
@@ -35,7 +38,7 @@ export class Fault extends HostError {
   }
 }
 
-/** Reads a fault, one nested in an action, or a usage message. Any other body gives its status alone. */
+/** Parses a fault, a fault inside an action, or a usage message. For any other body, only the status is reported. */
 export function faultFrom(status: number, body: string): Fault {
   let root: Element | undefined;
   try {

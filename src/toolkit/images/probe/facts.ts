@@ -34,7 +34,7 @@ export function notSelfContained(format: string, what: string): BadImage {
   );
 }
 
-/** Random access to a file. Every read is whole, or refused as lying past the end. */
+/** Random access to a file. Use `readWithin` for a range that may lie past the end. */
 export interface Bytes {
   readonly size: number;
   read(offset: number, length: number): Promise<Buffer>;

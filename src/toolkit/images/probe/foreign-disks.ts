@@ -1,4 +1,4 @@
-/** The disk formats of other hypervisors: their virtual size, and whether they stand alone. */
+/** Probes the disk formats of other hypervisors for their virtual size, and rejects disks that need other files. */
 import { KiB, MiB } from '../../../util/units.ts';
 import { type Bytes, checkedSize, damaged, type Facts, notSelfContained, readWithin } from './facts.ts';
 

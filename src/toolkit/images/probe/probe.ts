@@ -1,6 +1,6 @@
-/** Tells an image's format by its content, and refuses what is no image or not a whole one. */
+/** Detects an image's format from its content, and rejects a file that is incomplete or not an image. */
 import { open } from 'node:fs/promises';
-import { compressionOf } from '../decompress.ts';
+import { compressionOf } from '../unpack/decompress.ts';
 import { BadImage, type Bytes, cutShort, damaged, type Facts, notSelfContained, readWithin } from './facts.ts';
 import { probeVdi, probeVhd, probeVhdx, probeVmdk } from './foreign-disks.ts';
 import { probeQcow2 } from './qcow2.ts';

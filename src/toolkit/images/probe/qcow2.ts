@@ -1,4 +1,4 @@
-/** Walks a qcow2's tables. qemu reads zeroes past the end of a file, so nothing else would notice one that was cut. */
+/** Checks a qcow2's tables. qemu reads zeroes past the end of a file, so it would not notice a truncated image. */
 import { MiB } from '../../../util/units.ts';
 import {
   BadImage,
@@ -36,7 +36,7 @@ function offsetAt(table: Buffer, at: number): number {
   return (table.readUInt32BE(at) & 0xffffff) * 2 ** 32 + (table.readUInt32BE(at + 4) >>> 9) * SECTOR;
 }
 
-/** The bytes that the file must have for a compressed cluster, whose last sector may be partly filled. */
+/** Returns the least file size that holds a compressed cluster, whose last sector may be partly filled. */
 function compressedEnd(entry: bigint, clusterBits: number): number {
   const offsetBits = 62 - (clusterBits - 8);
   const offset = Number(BigInt.asUintN(offsetBits, entry));

@@ -1,11 +1,11 @@
 import { readFile, stat } from 'node:fs/promises';
 import { basename } from 'node:path';
-import { messageOf, UserError } from '../../util/errors.ts';
-import { cached } from '../../util/json.ts';
-import { suggest } from '../../util/suggest.ts';
-import { MiB } from '../../util/units.ts';
-import { decoded, parseSource, type Source } from './source.ts';
-import { type Response, refusalOf, retryDownload, visit } from './web.ts';
+import { messageOf, UserError } from '../../../util/errors.ts';
+import { cached } from '../../../util/json.ts';
+import { suggest } from '../../../util/suggest.ts';
+import { MiB } from '../../../util/units.ts';
+import { decoded, parseSource, type Source } from '../source.ts';
+import { httpGet, type Response, retryDownload, statusError } from './web.ts';
 
 const LARGEST_LIST_BYTES = 16 * MiB;
 const HEX = '([\\da-f]{128}|[\\da-f]{64})';
@@ -18,7 +18,7 @@ interface Listed {
   readonly digest: string;
 }
 
-/** Of a clear-signed list, only the signed part counts. The signature itself is not checked. */
+/** In a clear-signed list, only the signed part is read. The signature itself is not checked. */
 function entriesOf(text: string): Listed[] {
   const start = Math.max(0, text.indexOf('-----BEGIN PGP SIGNED MESSAGE-----'));
   const [signed = ''] = text.slice(start).split('\n-----BEGIN PGP SIGNATURE-----');
@@ -30,22 +30,22 @@ function entriesOf(text: string): Listed[] {
   });
 }
 
-/** The digest that a list in GNU or BSD form gives for a file. */
+/** Returns a file's digest from a checksum list in GNU or BSD form. */
 export function digestInList(text: string, list: Source, file: Source): string {
   const entries = entriesOf(text);
   if (entries.length === 0)
     throw new UserError(`${list.label} holds no SHA-256 or SHA-512 checksum`, 'Check the URL in checksum.');
-  const namesakes = entries.filter(({ name }) => (name ? basename(name) === file.fileName : entries.length === 1));
-  // A list that covers several folders may have the name more than once.
+  const sameName = entries.filter(({ name }) => (name ? basename(name) === file.fileName : entries.length === 1));
+  // A list that covers several folders may have the name more than once. The longest matching path wins.
   const matchLength = ({ name = '' }: Listed) => (decoded(file.label).endsWith(`/${name}`) ? name.length : 0);
-  const longest = namesakes.reduce((most, entry) => Math.max(most, matchLength(entry)), 0);
-  const digests = [...new Set(namesakes.filter((entry) => matchLength(entry) === longest).map(({ digest }) => digest))];
-  const [digest, rival] = digests.sort();
+  const longest = sameName.reduce((most, entry) => Math.max(most, matchLength(entry)), 0);
+  const digests = [...new Set(sameName.filter((entry) => matchLength(entry) === longest).map(({ digest }) => digest))];
+  const [digest, other] = digests.sort();
   if (digest === undefined) {
     const names = entries.slice(0, 1000).map(({ name = '' }) => name);
     throw new UserError(`${list.label} has no checksum for "${file.fileName}"`, suggest(file.fileName, names));
   }
-  if (rival?.length !== digest.length) return digest;
+  if (other?.length !== digest.length) return digest;
   throw new UserError(`${list.label} has several checksums for "${file.fileName}"`, 'Give the right one as checksum.');
 }
 
@@ -59,7 +59,7 @@ async function readList(list: Source, signal: AbortSignal): Promise<string> {
     return readFile(list.path, 'utf8').catch(unreadable);
   }
   const read = async (response: Response) => {
-    if (response.status !== 200) throw refusalOf(url, response);
+    if (response.status !== 200) throw statusError(url, response);
     const chunks: Buffer[] = [];
     let bytes = 0;
     for await (const chunk of response.body) {
@@ -69,14 +69,14 @@ async function readList(list: Source, signal: AbortSignal): Promise<string> {
     }
     return Buffer.concat(chunks).toString();
   };
-  return retryDownload(url, { signal, progress() {} }, () => visit({ url, signal }, read));
+  return retryDownload(url, { signal, progress() {} }, () => httpGet({ url, signal }, read));
 }
 
-const underWay = new Map<string, Promise<string>>();
+const inFlight = new Map<string, Promise<string>>();
 
-/** All who ask for one list together share one request. */
+/** Fetches the list and returns the file's digest. Concurrent callers share one request. */
 export async function listedDigest(listUrl: string, file: Source, signal: AbortSignal): Promise<string> {
   const list = parseSource(listUrl);
-  const text = await cached(underWay, listUrl, () => readList(list, signal).finally(() => underWay.delete(listUrl)));
+  const text = await cached(inFlight, listUrl, () => readList(list, signal).finally(() => inFlight.delete(listUrl)));
   return digestInList(text, list, file);
 }

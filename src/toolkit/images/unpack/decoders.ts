@@ -1,11 +1,11 @@
-/** Decoders that need no tool. Each gives its output piece by piece, since zeroes shrink a million to one. */
+/** Built-in decoders. Each yields its output in chunks, since zeroes can compress a million to one. */
 import { closeSync, createReadStream, fstatSync, openSync, readSync } from 'node:fs';
 import { Readable } from 'node:stream';
 import { setImmediate as yieldToOthers } from 'node:timers/promises';
 import { createGunzip } from 'node:zlib';
-import { KiB, MiB } from '../../util/units.ts';
+import { KiB, MiB } from '../../../util/units.ts';
 
-/** `meter` hears how much of the file has been read. A chunk may be overwritten once the next is asked for. */
+/** `meter` is called with the bytes read so far. A chunk may be overwritten once the next is requested. */
 type Decoder = (path: string, meter: (readBytes: number) => void) => AsyncIterable<Uint8Array>;
 
 export async function* metered(path: string, meter: (readBytes: number) => void): AsyncGenerator<Buffer> {
@@ -41,7 +41,7 @@ const xz: Decoder = async function* (path, meter) {
   }
 };
 
-/** Four bytes of zstd can stand for a block of 128 KiB, and the library decodes all that it is given. */
+/** Small slices bound the memory: four bytes can expand to 128 KiB, and the library decodes a whole slice at once. */
 const ZSTD_SLICE_BYTES = 256;
 
 const zstd: Decoder = async function* (path, meter) {
@@ -58,7 +58,7 @@ const zstd: Decoder = async function* (path, meter) {
   yield* blocks;
 };
 
-/** The library's own stream gathers a block of up to 45 MB as an array of numbers, so its core is driven from here. */
+/** Calls the library's core directly, since its stream collects a block of up to 45 MB in an array of numbers. */
 const bzip2: Decoder = async function* (path, meter) {
   const { default: core } = await import('unbzip2-stream/lib/bzip2.js');
   const { default: bitIterator } = await import('unbzip2-stream/lib/bit_iterator.js');

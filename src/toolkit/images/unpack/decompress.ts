@@ -1,13 +1,13 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { Readable } from 'node:stream';
-import { messageOf } from '../../util/errors.ts';
+import { messageOf } from '../../../util/errors.ts';
+import { BadImage } from '../probe/facts.ts';
 import { DECODERS, metered } from './decoders.ts';
-import { BadImage } from './probe/facts.ts';
 
 export type Compression = 'gzip' | 'xz' | 'zstd' | 'bzip2';
 
-/** Over the hex of a file's first bytes. A zstd file may start with a skippable frame. */
+/** Matched against the hex of a file's first bytes. A zstd file may start with a skippable frame. */
 const MAGIC: Readonly<Record<Compression, RegExp>> = {
   gzip: /^1f8b08/,
   xz: /^fd377a585a00/,
@@ -15,7 +15,7 @@ const MAGIC: Readonly<Record<Compression, RegExp>> = {
   bzip2: /^425a683[1-9](314159265359|177245385090)/,
 };
 
-/** Node's own gzip is as quick as the tool. */
+/** gzip is missing because Node's own decoder is as fast as the tool. */
 const TOOL_ARGUMENTS: Partial<Record<Compression, string[]>> = {
   xz: ['-dc'],
   zstd: ['-dcq', '--long=31'],
@@ -27,17 +27,17 @@ export function compressionOf(head: Buffer): Compression | undefined {
   return (Object.keys(MAGIC) as Compression[]).find((name) => MAGIC[name].test(hex));
 }
 
-/** Undefined where the tool is not installed. */
+/** Returns the tool's output, or undefined if the tool is not installed. */
 async function startTool(name: Compression, input: () => AsyncIterable<Buffer>) {
   const args = TOOL_ARGUMENTS[name];
   if (!args) return undefined;
-  // In a group of its own, so that Ctrl-C is not mistaken for a broken archive. It ends when its pipes close.
+  // A separate process group keeps Ctrl-C from looking like a broken archive. The tool exits when its pipes close.
   const child = spawn(name, args, { detached: true });
   if (!(await once(child, 'spawn').catch(() => undefined))) return undefined;
   const source = Readable.from(input(), { objectMode: false });
-  let complaint = '';
+  let stderr = '';
   child.stderr.on('data', (text: Buffer) => {
-    complaint = (complaint + text).slice(0, 500);
+    stderr = (stderr + text).slice(0, 500);
   });
   source.on('error', (error) => child.stdout.destroy(error)).pipe(child.stdin.on('error', () => {}));
   const closed = once(child, 'close');
@@ -45,7 +45,7 @@ async function startTool(name: Compression, input: () => AsyncIterable<Buffer>) 
     try {
       yield* child.stdout;
       const [status, signal] = await closed;
-      if (status !== 0) throw new Error(complaint.trim().split('\n')[0] || `${name} ended with ${status ?? signal}`);
+      if (status !== 0) throw new Error(stderr.trim().split('\n')[0] || `${name} ended with ${status ?? signal}`);
     } finally {
       source.destroy();
       child.kill();
@@ -53,7 +53,7 @@ async function startTool(name: Compression, input: () => AsyncIterable<Buffer>) 
   })();
 }
 
-/** Prefers the system's tool, which is quicker and knows every filter. A chunk lasts until the next is asked for. */
+/** Prefers the system's tool, which is faster and supports every filter. A chunk is valid until the next is read. */
 export async function* decompress(
   path: string,
   compression: Compression,

@@ -1,15 +1,15 @@
-/** GET requests as a browser or curl would make them: redirects, extra authorities, and patience with passing faults. */
+/** GET requests to web servers, with redirects, the system's authorities and retries. */
 
 import { STATUS_CODES } from 'node:http';
-import manifest from '../../../package.json' with { type: 'json' };
-import { ConnectionError } from '../../transport/connection-error.ts';
-import { HttpClient } from '../../transport/http.ts';
-import { RetryableError, retryAfterMs, withRetries } from '../../transport/retry.ts';
-import { systemAuthorities } from '../../transport/trust.ts';
-import { messageOf, UserError } from '../../util/errors.ts';
-import { parseDuration } from '../../util/units.ts';
-import { TimedOut } from '../../util/wait.ts';
-import { decoded, labelOf, type Transfer } from './source.ts';
+import manifest from '../../../../package.json' with { type: 'json' };
+import { ConnectionError } from '../../../transport/connection-error.ts';
+import { HttpClient } from '../../../transport/http.ts';
+import { RetryableError, retryAfterMs, withRetries } from '../../../transport/retry.ts';
+import { systemAuthorities } from '../../../transport/trust.ts';
+import { messageOf, UserError } from '../../../util/errors.ts';
+import { parseDuration } from '../../../util/units.ts';
+import { TimedOut } from '../../../util/wait.ts';
+import { decoded, labelOf, type Transfer } from '../source.ts';
 
 const MOST_REDIRECTS = 10;
 const REDIRECTS = [301, 302, 303, 307, 308];
@@ -23,11 +23,11 @@ function stallMs(): number {
   throw new UserError(`VMCTL_DOWNLOAD_STALL is "${text}", which is not a duration`, 'Write it like 90s or 5m.');
 }
 
-export interface Visit {
+export interface GetRequest {
   readonly url: URL;
   readonly signal: AbortSignal;
   readonly headers?: Readonly<Record<string, string | undefined>>;
-  /** A checksum will vouch for the bytes, so a mirror without TLS will do. */
+  /** Whether a checksum will be verified afterwards. If so, a redirect to plain HTTP is allowed. */
   readonly verified?: boolean;
 }
 
@@ -48,7 +48,10 @@ function redirected(from: URL, location: string, verified: boolean | undefined):
 }
 
 /** Follows redirects, and hands the last response to `use`. The URL's login goes only to its own origin. */
-export async function visit<T>({ url, signal, headers, verified }: Visit, use: (response: Response) => Promise<T>) {
+export async function httpGet<T>(
+  { url, signal, headers, verified }: GetRequest,
+  use: (response: Response) => Promise<T>,
+) {
   const client = new HttpClient({ tls: { ca: systemAuthorities() } });
   try {
     let at = new URL(url);
@@ -72,7 +75,7 @@ export async function visit<T>({ url, signal, headers, verified }: Visit, use: (
   }
 }
 
-export function refusalOf(url: URL, { status, headers }: Response): UserError {
+export function statusError(url: URL, { status, headers }: Response): UserError {
   const answer = `${status} ${STATUS_CODES[status] ?? ''}`.trim();
   if (status === 408 || status === 429 || status >= 500)
     return new RetryableError(`it answered ${answer}`, retryAfterMs(headers));

@@ -1,16 +1,16 @@
-/** Brings one URL into one file, carrying on from whatever an earlier attempt or run left there. */
+/** Downloads a URL to a file, and resumes whatever an earlier attempt or run left there. */
 
 import { constants } from 'node:fs';
 import { type FileHandle, open, rm } from 'node:fs/promises';
 import type { IncomingHttpHeaders } from 'node:http';
 import * as z from 'zod';
-import { RetryableError } from '../../transport/retry.ts';
-import { readNote, writeNote, writeSparsely } from './files.ts';
-import { progressMeter } from './progress.ts';
-import type { Transfer } from './source.ts';
-import { type Response, refusalOf, retryDownload, visit } from './web.ts';
+import { RetryableError } from '../../../transport/retry.ts';
+import { readJsonFile, writeJsonFile, writeSparsely } from '../files.ts';
+import { progressMeter } from '../progress.ts';
+import type { Transfer } from '../source.ts';
+import { httpGet, type Response, retryDownload, statusError } from './web.ts';
 
-/** Which edition of the file a server is giving. */
+/** The response headers that tell one version of a published file from another. */
 export const edition = z.object({
   etag: z.string().optional(),
   modified: z.string().optional(),
@@ -21,15 +21,15 @@ export type Edition = z.output<typeof edition>;
 export interface DownloadRequest {
   readonly url: URL;
   readonly path: string;
-  /** A checksum will catch a file that was pieced together from two editions. */
+  /** Whether a checksum will be verified afterwards. It would catch a file that mixes two editions. */
   readonly verified: boolean;
-  /** The edition that is in the cache. */
+  /** The edition in the cache. The download is skipped if the server still has it. */
   readonly unless?: Edition;
 }
 
 export type Downloaded = 'unchanged' | { readonly edition: Edition; readonly resumed: boolean };
 
-/** A date says nothing of a second change within the same second. */
+/** Last-Modified is used only once it is this old, since it cannot show two changes within one second. */
 const SETTLED_MS = 2000;
 
 function editionOf(headers: IncomingHttpHeaders, bytes: string | undefined): Edition {
@@ -48,7 +48,7 @@ function contradicts(a: Edition, b: Edition): boolean {
 
 class Download {
   private resumed = false;
-  /** The length at which a body without framing ended, which a cut connection would mimic. */
+  /** Where a body of no stated length last ended. A lost connection looks the same, so the end must be confirmed. */
   private unconfirmedEnd?: number;
 
   constructor(
@@ -62,7 +62,7 @@ class Download {
   private async restart(edition?: Edition): Promise<void> {
     await this.file.truncate(0);
     [this.edition, this.doneBytes, this.resumed] = [edition, 0, false];
-    await writeNote(`${this.request.path}.json`, edition ?? {});
+    await writeJsonFile(`${this.request.path}.json`, edition ?? {});
   }
 
   private async receive({ body }: Response): Promise<void> {
@@ -75,13 +75,13 @@ class Download {
     }
   }
 
-  /** Gives whether the file is complete. */
-  private async take(response: Response, from: number): Promise<boolean | 'unchanged'> {
+  /** Writes a response to the file. Returns whether the file is now complete. */
+  private async handleResponse(response: Response, from: number): Promise<boolean | 'unchanged'> {
     const { status, headers } = response;
     const [, start, total] = /^bytes (\d+|\*)(?:-\d+)?\/(?:(\d+)|\*)$/.exec(headers['content-range'] ?? '') ?? [];
     if (status === 304 && from === 0 && this.request.unless) return 'unchanged';
     if (status === 200) await this.restart(editionOf(headers, headers['content-length']));
-    else if (from === 0 || (status !== 206 && status !== 416)) throw refusalOf(this.request.url, response);
+    else if (from === 0 || (status !== 206 && status !== 416)) throw statusError(this.request.url, response);
     else if (status === 416 && Number(total) === from && (this.edition?.bytes ?? from) === from) return true;
     else if (Number(start) !== from || contradicts(this.edition ?? {}, editionOf(headers, total))) {
       await this.restart();
@@ -98,9 +98,9 @@ class Download {
     if (bytes !== undefined || this.doneBytes === this.unconfirmedEnd) return true;
     if (headers['transfer-encoding'] && headers['accept-ranges'] !== 'bytes') return true;
     // Ask once more: for the rest if the server can, or else for the whole, to see that it ends in the same place.
-    const isFirstDoubt = this.unconfirmedEnd === undefined;
+    const isFirstEnd = this.unconfirmedEnd === undefined;
     this.unconfirmedEnd = this.doneBytes;
-    if (isFirstDoubt) return this.request.verified && headers['accept-ranges'] !== 'bytes';
+    if (isFirstEnd) return this.request.verified && headers['accept-ranges'] !== 'bytes';
     throw new RetryableError('it gives no length, and ends in a different place each time');
   }
 
@@ -114,7 +114,9 @@ class Download {
           ? { range: `bytes=${from}-`, 'if-range': validator }
           : { 'if-none-match': unless?.etag, 'if-modified-since': unless?.etag ? undefined : unless?.modified };
       const { signal } = this.transfer;
-      const result = await visit({ url, signal, verified, headers }, (response) => this.take(response, from));
+      const result = await httpGet({ url, signal, verified, headers }, (response) =>
+        this.handleResponse(response, from),
+      );
       if (result === 'unchanged') return result;
       if (result) return { edition: this.edition ?? {}, resumed: this.resumed };
     }
@@ -124,7 +126,7 @@ class Download {
 export async function download(request: DownloadRequest, transfer: Transfer): Promise<Downloaded> {
   const file = await open(request.path, constants.O_WRONLY | constants.O_CREAT, 0o600);
   try {
-    const earlier = await readNote(`${request.path}.json`, edition);
+    const earlier = await readJsonFile(`${request.path}.json`, edition);
     const job = new Download(request, transfer, file, earlier, (await file.stat()).size);
     const result = await retryDownload(
       request.url,
@@ -132,7 +134,7 @@ export async function download(request: DownloadRequest, transfer: Transfer): Pr
       () => job.attempt(),
       () => job.doneBytes,
     );
-    // Zeroes at the end were never written.
+    // Set the length, since zeroes at the end were skipped and not written.
     await file.truncate(job.doneBytes);
     return result;
   } finally {

@@ -1,16 +1,16 @@
 import { createHash } from 'node:crypto';
 import { open } from 'node:fs/promises';
+import { writeSparsely } from '../files.ts';
+import type { Facts } from '../probe/facts.ts';
+import { isTar, probe, withBytes } from '../probe/probe.ts';
+import { progressMeter } from '../progress.ts';
+import type { Transfer } from '../source.ts';
 import { type Compression, compressionOf, decompress } from './decompress.ts';
-import { writeSparsely } from './files.ts';
-import type { Facts } from './probe/facts.ts';
-import { isTar, probe, withBytes } from './probe/probe.ts';
-import { progressMeter } from './progress.ts';
-import type { Transfer } from './source.ts';
 
 const TAR_HEADER_BYTES = 512;
 
 export interface Unpacked extends Facts {
-  /** Set if the image is the file at `target`, and not the published one. */
+  /** Set only if the image was decompressed to `target`. */
   readonly sha256?: string;
 }
 
@@ -18,7 +18,7 @@ export function compressionAt(path: string): Promise<Compression | undefined> {
   return withBytes(path, async (bytes) => compressionOf(await bytes.read(0, 16)));
 }
 
-/** Decompresses to `target` if need be, and probes. A tarball is only tested, since platforms take it as it is. */
+/** Decompresses to `target` if needed, and probes the result. A tarball is only tested: platforms accept it as is. */
 export async function unpack(path: string, target: string, { signal, progress }: Transfer): Promise<Unpacked> {
   const compression = await compressionAt(path);
   if (!compression) return withBytes(path, probe);
