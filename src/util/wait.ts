@@ -114,23 +114,3 @@ export function retryFor<T>(
   const expired = () => new TimedOut('the wait', ms);
   return withDeadline(ms, parent, expired, (signal) => retry(call, isTransient, { firstMs, slowestMs, signal }));
 }
-
-/** Repeats `call` after each of these pauses, while it fails with a transient error. It is passed the last error. */
-export async function retryAfter<T>(
-  pausesMs: readonly number[],
-  call: (lastError?: unknown) => Promise<T>,
-  isTransient: (error: unknown) => boolean,
-  signal?: AbortSignal,
-): Promise<T> {
-  let lastError: unknown;
-  for (const pauseMs of pausesMs) {
-    try {
-      return await call(lastError);
-    } catch (error) {
-      if (signal?.aborted || !isTransient(error)) throw error;
-      lastError = error;
-      await sleep(pauseMs, signal);
-    }
-  }
-  return call(lastError);
-}

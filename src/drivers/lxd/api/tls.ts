@@ -2,8 +2,6 @@ import { checkCertificates, pinByFingerprint, readPem, type TlsSettings } from '
 import { UserError } from '../../../util/errors.ts';
 import type { Target } from './settings.ts';
 
-export { readPem };
-
 async function pinnedCertificate(target: Target): Promise<string | undefined> {
   const { url = '', server_certificate, server_fingerprint } = target;
   if (server_certificate) return readPem(server_certificate, 'server_certificate');

@@ -1,10 +1,12 @@
 /** The TCP and TLS transports. */
-import { existsSync, readFileSync } from 'node:fs';
+
+import { existsSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { connect } from 'node:tls';
-import { HostError, Interrupted, messageOf, UserError } from '../../../../util/errors.ts';
+import { readPem } from '../../../../transport/trust.ts';
+import { HostError, Interrupted, messageOf } from '../../../../util/errors.ts';
 import type { Uri } from '../uri.ts';
 import { established, openSocket, type Transport } from './transport.ts';
 
@@ -29,14 +31,11 @@ function credentials({ parameters: { pkipath } }: Uri) {
   const read = (name: string, system: string) => {
     const own = join(pkipath ?? join(homedir(), '.pki', 'libvirt'), name);
     const path = pkipath || existsSync(own) ? own : system;
-    try {
-      return readFileSync(path);
-    } catch (error) {
-      throw new UserError(
-        `cannot read ${path}: ${messageOf(error)}`,
-        'Put cacert.pem, clientcert.pem and clientkey.pem in ~/.pki/libvirt, or add ?pkipath=FOLDER.',
-      );
-    }
+    return readPem(
+      path,
+      path,
+      'Put cacert.pem, clientcert.pem and clientkey.pem in ~/.pki/libvirt, or add ?pkipath=FOLDER.',
+    );
   };
   return {
     ca: read('cacert.pem', '/etc/pki/CA/cacert.pem'),

@@ -1,10 +1,10 @@
 /** Tells the server where to get an image. Only clients know the names of remotes, so they are resolved here. */
 import type { Reference } from '../../../../sdk/index.ts';
+import { readPem } from '../../../../transport/trust.ts';
 import { UserError } from '../../../../util/errors.ts';
 import type { JsonObject } from '../../../../util/json.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { findRemote, serverCertificateOf } from '../../api/remotes.ts';
-import { readPem } from '../../api/tls.ts';
 
 const REMOTE = /^(?!local:)([^:/]+):(.+)$/;
 

@@ -1,8 +1,8 @@
 import { type Extent, extentsOf } from '../../../../toolkit/images/extents.ts';
 import type { Image } from '../../../../toolkit/images/image.ts';
+import { withRetries } from '../../../../transport/retry.ts';
 import { HostError, isDefinite, messageOf } from '../../../../util/errors.ts';
 import { MiB } from '../../../../util/units.ts';
-import { retryAfter } from '../../../../util/wait.ts';
 import { type Host, sound } from '../../api/calls.ts';
 import { BlockHash } from './block-hash.ts';
 import { Imageio, ImageioError } from './imageio.ts';
@@ -16,7 +16,7 @@ const WINDOW_BYTES = 32 * MiB;
 const PAUSES_MS = [100, 1000, 3000, 10_000, 30_000];
 
 /** True for a lost connection, a server error, or a ticket that the engine has withdrawn or renewed. */
-function isRetryable(error: unknown): boolean {
+function isTransient(error: unknown): boolean {
   if (error instanceof ImageioError) return error.status >= 500 || error.status === 401 || error.status === 403;
   return error instanceof HostError;
 }
@@ -27,14 +27,18 @@ async function send(host: Uploader, transfer: string, image: Image, onBlock: boo
   const hash = new BlockHash();
   const write = async (extents: readonly Extent[]) => {
     for (const extent of extents) hash.add(extent);
-    const attempt = async (fault?: unknown) => {
+    let fault: unknown;
+    const attempt = async () => {
       if (fault) {
         host.progress(`resuming after: ${messageOf(fault)}`);
         imageio = await reach();
       }
       await imageio.write(extents);
     };
-    await retryAfter(PAUSES_MS, attempt, isRetryable, host.signal);
+    const onRetry = (error: unknown) => {
+      fault = error;
+    };
+    await withRetries(attempt, { pausesMs: PAUSES_MS, isTransient, onRetry, signal: host.signal });
   };
 
   let window: Extent[] = [];

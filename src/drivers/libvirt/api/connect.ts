@@ -1,0 +1,20 @@
+import { LibvirtClient } from './client.ts';
+import { type Settings, uriOf } from './settings.ts';
+import type { Transport } from './transports/transport.ts';
+import { unixTransport } from './transports/unix.ts';
+import type { Uri } from './uri.ts';
+
+async function transportFor(uri: Uri, { ssh }: Settings, signal: AbortSignal): Promise<Transport> {
+  if (uri.transport === 'unix') return unixTransport(uri, signal);
+  if (uri.transport === 'ssh') {
+    const { sshTransport, systemSshTransport } = await import('./transports/ssh.ts');
+    return ssh === 'system' || uri.parameters.command ? systemSshTransport(uri) : sshTransport(uri, signal);
+  }
+  const { tcpTransport, tlsTransport } = await import('./transports/network.ts');
+  return (uri.transport === 'tls' ? tlsTransport : tcpTransport)(uri, signal);
+}
+
+export async function connect(given: Settings, signal: AbortSignal): Promise<LibvirtClient> {
+  const uri = uriOf(given);
+  return LibvirtClient.connect(await transportFor(uri, given, signal), uri.name, signal);
+}

@@ -1,0 +1,21 @@
+import * as z from 'zod';
+import { parseUri, type Uri } from './uri.ts';
+
+export const settings = z.strictObject({
+  uri: z.string().optional().describe('Defaults to LIBVIRT_DEFAULT_URI, then qemu:///system.'),
+  ssh: z
+    .enum(['builtin', 'system'])
+    .optional()
+    .describe("For +ssh: vmctl's own client, which is the default, or the ssh program."),
+});
+
+export type Settings = z.output<typeof settings>;
+
+export function uriOf({ uri }: Settings): Uri {
+  return parseUri(uri ?? (process.env.LIBVIRT_DEFAULT_URI || 'qemu:///system'));
+}
+
+export function locate(given: Settings) {
+  const { endpoint, portable } = uriOf(given);
+  return { endpoint, remember: { ...given, uri: portable } };
+}
