@@ -1,6 +1,6 @@
-import { lstatSync, mkdirSync } from 'node:fs';
+import { lstatSync, mkdirSync, statSync } from 'node:fs';
 import module from 'node:module';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { userCacheDirectory } from '../util/directories.ts';
 
 /** Node has this function from 22.8 on. */
@@ -12,11 +12,18 @@ function isPrivate(directory: string): boolean {
   return stats.isDirectory() && stats.uid === process.geteuid?.() && (stats.mode & 0o077) === 0;
 }
 
+/** Under `sudo -E`, root must not create private folders in another user's home. */
+function isInOwnFolder(path: string): boolean {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  return stats ? stats.uid === process.geteuid?.() : isInOwnFolder(dirname(path));
+}
+
 /** Lets Node keep compiled code between runs. Not in the temporary folder or VMCTL_CACHE_DIR, which others may share. */
 export function enableCompileCache(): void {
   if (!enable || process.env.NODE_DISABLE_COMPILE_CACHE !== undefined) return;
   try {
     const directory = join(userCacheDirectory(), 'code');
+    if (!isInOwnFolder(directory)) return;
     mkdirSync(directory, { recursive: true, mode: 0o700 });
     if (isPrivate(directory)) enable(directory);
   } catch {

@@ -1,4 +1,4 @@
-import { chmodSync, existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { chmodSync, chownSync, existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { newProject } from '../support/lab.ts';
@@ -55,6 +55,15 @@ test('a folder that others can write, or a link, is not used', async () => {
   symlinkSync(linked.project.path('elsewhere'), linked.cache);
   await linked.project.ok('validate');
   expect(linked.files()).toEqual([]);
+});
+
+test.skipIf(process.getuid() !== 0)("root creates nothing in another user's home", async () => {
+  const { project } = setUp({ XDG_CACHE_HOME: undefined });
+  mkdirSync(project.path('home'));
+  chownSync(project.path('home'), 65534, 65534);
+  project.env = { ...project.env, HOME: project.path('home') };
+  await project.ok('--version');
+  expect(readdirSync(project.path('home'))).toEqual([]);
 });
 
 test('vmctl runs when the cache cannot be created', async () => {
