@@ -30,6 +30,8 @@ export interface PowerTraits {
   readonly deleteCutsPower?: true;
   /** The platform neither deletes a `saved` machine nor changes its devices until `powerOff` has dropped its memory. */
   readonly savedMemoryBlocks?: true;
+  /** A `crashed` machine must be powered off before it can start. */
+  readonly crashBlocksStart?: true;
   /** For how long a guest that reboots itself may show as stopped. */
   readonly rebootGapMs?: number;
   locks?(action: PowerAction): readonly LockRequest[];

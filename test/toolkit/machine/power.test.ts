@@ -50,12 +50,18 @@ test.each([
   ['saved', 'start'],
   ['busy', 'start'],
   ['paused', 'resume'],
-  ['crashed', 'off start'],
+  ['crashed', 'start'],
   ['running', ''],
 ])('starting a machine that is %s calls: %s', async (state, calls) => {
   const vm = machine(state);
   await vm.policy.start();
   expect([vm.state, vm.log.join(' ')]).toEqual(['running', `[start] ${calls}`.trim()]);
+});
+
+test('a crashed machine is powered off before a start only where it must be, since that may delete it', async () => {
+  const vm = machine('crashed', { traits: { crashBlocksStart: true } });
+  await vm.policy.start();
+  expect(vm.log.join(' ')).toBe('[start] off start');
 });
 
 test.each([
@@ -152,7 +158,7 @@ test.each([
   ['stopped', {}, 'restart', 'COLD [start] start'],
   ['paused', {}, 'none', 'LIVE [start] resume'],
   ['paused', { running: false }, 'none', 'LIVE'],
-  ['crashed', { running: false }, 'none', 'LIVE'],
+  ['crashed', { running: false }, 'none', '[shut down] off COLD'],
 ])('an update of a %s machine with %j that needs %s: %s', async (state, spec, need, log) => {
   expect(await update(machine(state, { spec }), need)).toBe(log);
 });

@@ -91,9 +91,9 @@ export class PowerPolicy {
     const need = isOn && spec.running ? await restartNeed() : 'none';
     const restarts = need !== 'none' && !(need === 'deferrable' && defersRestart(spec));
     const reboots = restarts && need !== 'shutdown' && power.reboot !== undefined;
-    // Platforms differ in whether a paused or crashed machine reads as running. If it already reads as the manifest
+    // Platforms differ in whether a paused machine reads as running. If it already reads as the manifest
     // wants it, the plan announced no change of power, so it is left as it is.
-    const readsStopped = (state === 'paused' || state === 'crashed') && seen.values.running === false;
+    const readsStopped = state === 'paused' && seen.values.running === false;
     const stops = isOn && (spec.running ? restarts && !reboots : !readsStopped);
     const starts = spec.running && (stops || !isOn || seen.values.running !== true);
     return {
@@ -126,7 +126,7 @@ export class PowerPolicy {
   private async bringUp(): Promise<void> {
     const state = await this.power.state();
     if (state === 'paused') return this.power.resume();
-    if (state === 'crashed') await this.power.powerOff();
+    if (state === 'crashed' && this.traits.crashBlocksStart) await this.power.powerOff();
     if (state !== 'running') await this.power.start();
   }
 

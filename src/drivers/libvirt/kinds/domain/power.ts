@@ -49,6 +49,7 @@ export function powerOf(host: Host, domain: DomainHandle): Power {
   const { client } = host;
   const isOn = () => isActive(host, domain);
   return {
+    traits: { crashBlocksStart: true },
     state: async () => (await unlessMissing(stateOf(host, domain))) ?? 'missing',
     start: () => ensure(client.call(domains.start, domain), isOn).catch(explainStart),
     async resume() {
