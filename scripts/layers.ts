@@ -50,10 +50,12 @@ function layersWith(drivers: readonly string[]): [layer: string, allowed: readon
   ];
 }
 
-/** Imports of types and dynamic imports count too. */
+/** Imports of types and dynamic imports count too, and TypeScript takes `a.js` for `a.ts`. */
 function importsOf(file: string, text: string): string[] {
-  const specifiers = text.matchAll(/(?:\bfrom |\bimport ?\(?\s*)'(\.[^']*\.ts)'/g);
-  return [...specifiers].map(([, specifier = '']) => posix.join(posix.dirname(file), specifier));
+  const specifiers = text.matchAll(/(?:\bfrom |\bimport ?\(?\s*)['"`](\.\.?\/[^'"`]*)/g);
+  return [...specifiers]
+    .map(([, specifier = '']) => posix.join(posix.dirname(file), specifier.replace(/\.js$/, '.ts')))
+    .filter((target) => target !== '../package.json');
 }
 
 export function* violationsIn(sources: Sources): Generator<string> {

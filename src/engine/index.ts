@@ -1,6 +1,6 @@
 /**
  * All that the CLI may import from the engine.
- * Importing a value from here loads the whole engine, so the commands that only read the state import nothing from it.
+ * Importing a value from here loads the whole engine, so commands that need only the store do not use it.
  */
 
 // The actions.

@@ -33,6 +33,7 @@ test.each([
   ['cli/a.ts', '../engine/plan/plan.ts'],
 ])('%s must not import %s, in any form', (file, target) => {
   const forms = [`import type {\n  A,\n} from '${target}';`, `export * from '${target}';`, `import(\n'${target}')`];
+  forms.push(`import '${target.replace('.ts', '.js')}';`, `import(\`${target}\`)`);
   for (const text of forms)
     expect(check({ [file]: text })).toEqual([expect.stringContaining(`${file} must not import`)]);
 });

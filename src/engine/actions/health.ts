@@ -12,7 +12,7 @@ export interface Health {
   readonly provider: string;
   readonly endpoint: string;
   readonly notes: readonly HealthNote[];
-  /** No note is fatal. */
+  /** True if no note is fatal. */
   readonly ok: boolean;
 }
 

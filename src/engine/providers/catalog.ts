@@ -1,5 +1,6 @@
 import { allResources, type Module } from '../../manifest/load/declarations.ts';
 import type { Diagnostics } from '../../model/diagnostic.ts';
+import { hideFromExcerpts } from '../../model/source-location.ts';
 import type { Driver, DriverEntry, Kind } from '../../sdk/index.ts';
 import type { StoredObject } from '../../state/records.ts';
 import { UserError } from '../../util/errors.ts';
@@ -34,12 +35,16 @@ export class Catalog {
     }
   }
 
-  /** Loads the drivers that the manifest uses, and reports unknown drivers and kinds. */
+  /** Loads the drivers that the manifest uses, hides the credentials written in it, and reports unknown drivers and kinds. */
   async loadForManifest(manifest: Module, diagnostics: Diagnostics): Promise<void> {
     const resources = allResources(manifest);
     const providers = [...manifest.providers.values()];
     await this.load([...resources.map(({ kind }) => driverOf(kind)), ...providers.map(({ driver }) => driver)]);
-    for (const { driver, place } of providers) {
+    for (const { driver, place, fields } of providers) {
+      for (const name of this.drivers.get(driver)?.credentials ?? []) {
+        const node = fields.get(name)?.value;
+        if (node?.type === 'literal') hideFromExcerpts(node.place);
+      }
       if (this.drivers.has(driver)) continue;
       const remedy = `${suggest(driver, this.driverNames)} A provider with a name of its own needs "driver:".`;
       diagnostics.error(`there is no driver "${driver}"`, place, remedy);

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { positionOf } from '../../../src/model/source-location.ts';
 import { Model } from '../../support/model.ts';
 
 const providers = { model: {}, far: { driver: 'model', host: 'other', password: 'hunter2' } };
@@ -17,6 +18,13 @@ test('a credential is not stored, even if its driver asks to remember it and its
   const model = new Model().declare({ a: {} }, { providers: { model: { pin: 'zq7' } } });
   await model.apply();
   expect((await model.records()).map(({ connection }) => connection.settings)).toEqual([{ host: 'main' }]);
+});
+
+test('the line of such a credential is not quoted in an error', async () => {
+  const model = new Model().declare({ a: {} }, { providers: { model: { hots: 'main', pin: 'zq7Xk29abc' } } });
+  const [{ place }] = (await model.plan().catch((error) => error)).diagnostics;
+  const excerptAt = (text) => positionOf({ ...place, offset: place.file.text.indexOf(text) }).sourceLine;
+  expect([excerptAt('hots'), excerptAt('pin')]).toEqual([expect.stringContaining('hots'), undefined]);
 });
 
 test('a provider pointed at another host does not read as "everything vanished"', async () => {
