@@ -59,6 +59,12 @@ export interface ObjectContext<Client, Spec, Notes = NoNotes> extends StepContex
   readonly spec: Spec;
 }
 
+/** `spec` is what was last applied. The host may also have values from any of `formerSpecs`. */
+export interface DetachContext<Client, Spec, Notes = NoNotes> extends ObjectContext<Client, Spec, Notes> {
+  /** Every spec that may have left values on the host: the last applied, and those of unfinished updates. */
+  readonly formerSpecs: readonly Spec[];
+}
+
 /** `spec` is what the object should become, and `object.spec` is what it was. */
 export interface UpdateContext<Client, Spec, Notes = NoNotes> extends ObjectContext<Client, Spec, Notes> {
   /** Read just now. */
@@ -67,6 +73,8 @@ export interface UpdateContext<Client, Spec, Notes = NoNotes> extends ObjectCont
   readonly changes: readonly { readonly path: Path; readonly effect: Impact }[];
   /** Every spec that may have left values on the host, for removing what the manifest has dropped. */
   readonly formerSpecs: readonly Spec[];
+  /** The machine must restart for a reason outside its own fields, so `changes` may be empty. `PowerPolicy` obeys it. */
+  readonly restartDue: boolean;
   changed(...fields: (keyof Spec)[]): boolean;
 }
 

@@ -7,6 +7,7 @@ import type { AdoptionCapability } from './adoption.ts';
 import type {
   CheckContext,
   CreateContext,
+  DetachContext,
   HostContext,
   ObjectContext,
   ReadyContext,
@@ -89,7 +90,7 @@ export interface KindWrite<Client, Spec, Notes = NoNotes> {
   /** Needed if any rule changes the object in place. */
   update?(context: UpdateContext<Client, Spec, Notes>): Promise<void>;
   /** Releases objects that must be deleted before this one is updated. */
-  detach?(context: ObjectContext<Client, Spec, Notes>, targets: readonly Reference[]): Promise<void>;
+  detach?(context: DetachContext<Client, Spec, Notes>, targets: readonly Reference[]): Promise<void>;
   /** Succeeds if the object is already gone. `object.id` is undefined when only traces were found. */
   delete(context: StepContext<Client, Spec, Notes>): Promise<void>;
   /** Writes the mark anew, after a move or an import. */

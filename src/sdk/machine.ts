@@ -96,6 +96,8 @@ export interface InventoryEntry {
 export interface MachineCapability<Client, Spec, Notes = NoNotes> {
   /** Reads the host, and changes nothing. */
   open(host: HostContext<Client>, object: Tracked<Spec, Notes> & { readonly id: string }): Promise<Machine>;
+  /** The name of the step that asks the guest to shut down. If that is interrupted, the guest may still obey. */
+  readonly shutdownStep: string;
   /** A change to a stopped machine restarts nothing. */
   isStopped(seen: Observation<Spec>): boolean;
   /** Asks no host. */

@@ -16,6 +16,8 @@ export interface Tracked<Spec, Notes = NoNotes> {
   readonly done: readonly string[];
   /** A create call got no answer, so duplicates with this token may exist. Report them as `surplus`. */
   readonly createOutcomeUnknown: boolean;
+  /** A delete has begun, and has not completed. Report `beingDeleted` if it can no longer be called off. */
+  readonly deleting: boolean;
   /** Set if it was imported or recovered: the fields that the host could not confirm, as the manifest had them then. */
   readonly adoptedWith?: Partial<Spec>;
 }
@@ -34,6 +36,11 @@ export interface Observation<Spec = JsonObject> {
   readonly mark?: Mark;
   /** The ids of duplicates that a repeated create call made. */
   readonly surplus?: readonly string[];
+  /**
+   * The host is deleting it, or an interrupted delete has removed something that no update can put back. Without this,
+   * an interrupted delete is called off when the manifest wants the object again.
+   */
+  readonly beingDeleted?: boolean;
 }
 
 /** Undefined is a definite "not found". Throw if the host could not say. */

@@ -31,6 +31,11 @@ export interface Rule {
   same?(wanted: unknown, seen: unknown, path: Path): boolean;
   /** Attributes that are unknown until a change to this field has been applied. */
   readonly affects?: readonly string[] | ((path: Path) => readonly string[]);
+  /**
+   * For an object that machines share, such as a profile: whether this machine, which runs and refers to the object,
+   * takes the change only when it restarts. The plan then restarts it, by its own `rolling`.
+   */
+  restartsUser?(change: FieldChange, user: Observation): boolean;
   /** For a derived field: the fields that users know it by, in plans and in `ignore_changes`. */
   readonly from?: readonly string[];
 }

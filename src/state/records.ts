@@ -27,6 +27,8 @@ export interface UnfinishedUpdate {
   readonly specs: readonly JsonObject[];
   /** The fields that the attempts were changing, each with the impact of its change. */
   readonly fields: readonly { readonly path: Path; readonly effect: Impact }[];
+  /** The machine must restart for a reason outside its own fields. */
+  readonly restart?: boolean;
 }
 
 /** The record of one object on a host. Records are never mutated: a commit replaces the whole record. */

@@ -37,6 +37,7 @@ export function pendingUpdate(
     edges: distinct([...edges, ...edgesOf(desired, runner.run.records)]),
     sensitive: distinct([...sensitive, ...desired.sensitive]),
     unfinished: {
+      ...unfinished,
       specs: distinct([...(unfinished?.specs ?? []), spec]),
       fields: distinct([...(unfinished?.fields ?? []), ...inPlace(changes)]),
     },
@@ -76,13 +77,22 @@ export async function update(
   const former = formerSpecs(runner.record);
   runner.stage({ ...withObservation(runner.record, seen), ...pendingUpdate(runner, desired, spec, compared.changes) });
   const changes = runner.record.unfinished?.fields ?? [];
-  if (changes.length === 0) return { spec, seen };
+  const restartDue = runner.record.unfinished?.restart === true;
+  if (changes.length === 0 && !restartDue) return { spec, seen };
 
   const changed = (...fields: (string | number)[]) => changes.some(({ path }) => fields.includes(path[0] ?? ''));
   try {
     await runner.perform(
       'update',
-      () => ({ id: seen.id, spec: compared.spec as JsonObject, seen, changes, changed, formerSpecs: former }),
+      () => ({
+        id: seen.id,
+        spec: compared.spec as JsonObject,
+        seen,
+        changes,
+        changed,
+        formerSpecs: former,
+        restartDue,
+      }),
       (context) => kind.write.update?.(context),
     );
   } catch (error) {
@@ -99,13 +109,14 @@ export async function detach(runner: StepRunner, { changes }: Decision, targets:
   // Record the changes as unfinished. If this run stops after the detach, the next plan then still updates the object.
   runner.stage({
     unfinished: {
+      ...unfinished,
       specs: unfinished?.specs ?? [],
       fields: distinct([...(unfinished?.fields ?? []), ...inPlace(changes)]),
     },
   });
   await runner.perform(
     'update',
-    () => ({ id, spec }),
+    () => ({ id, spec, formerSpecs: formerSpecs(runner.record) }),
     (context) => runner.kind.write.detach?.(context, targets),
   );
 }

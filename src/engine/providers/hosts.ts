@@ -65,6 +65,7 @@ export function track(record: StoredObject, lineage: string): Tracked<JsonObject
     notes,
     done,
     createOutcomeUnknown: openCalls > 0,
+    deleting: record.deleting === true,
     adoptedWith: notes.adopted as JsonObject | undefined,
   };
 }

@@ -2,10 +2,13 @@ import type { KindDefinition, MachineCapability } from '../../sdk/index.ts';
 import { conditionsOf, type GuestNotes, type GuestSpec } from './fields.ts';
 import { type InventoryHints, inventoryOf } from './inventory.ts';
 import type { PowerSpec } from './power/fields.ts';
+import { SHUTDOWN_STEP } from './power/policy.ts';
 import { guestReady } from './readiness/ready.ts';
 
 export interface MachineDefinition<Client, Spec, Notes> extends InventoryHints<Spec> {
   readonly open: MachineCapability<Client, Spec, Notes>['open'];
+  /** As in `PowerTraits`. */
+  readonly shutdownStep?: string;
 }
 
 function waits(spec: GuestSpec & PowerSpec): boolean {
@@ -15,6 +18,7 @@ function waits(spec: GuestSpec & PowerSpec): boolean {
 /** Builds the `machine` and `readiness` capabilities of a kind from its primitives. */
 export function machineCapabilities<Client, Spec extends GuestSpec & PowerSpec, Notes extends GuestNotes = GuestNotes>({
   open,
+  shutdownStep = SHUTDOWN_STEP,
   ...hints
 }: MachineDefinition<Client, Spec, Notes>): Required<
   Pick<KindDefinition<Client, Spec, Notes>, 'machine' | 'readiness'>
@@ -22,6 +26,7 @@ export function machineCapabilities<Client, Spec extends GuestSpec & PowerSpec, 
   return {
     machine: {
       open,
+      shutdownStep,
       isStopped: ({ values }) => values.running === false,
       inventory: (source) => inventoryOf(source, hints),
     },

@@ -9,7 +9,9 @@ import { defersRestart, type PowerSpec, shutdownTimeoutMs } from './fields.ts';
 /** A guest that is still booting misses a request, so it is repeated this often. */
 export const ASK_EVERY_MS = 2000;
 
-type Context = Pick<StepContext<unknown, unknown>, 'signal' | 'notice' | 'step'>;
+export const SHUTDOWN_STEP = 'shut down';
+
+type Context = Pick<StepContext<unknown, unknown>, 'signal' | 'notice' | 'step'> & { readonly restartDue?: boolean };
 
 export type RestartNeed =
   | 'none'
@@ -88,7 +90,11 @@ export class PowerPolicy {
     const { power, spec } = this;
     const state = await power.state();
     const isOn = !isOff(state);
-    const need = isOn && spec.running ? await restartNeed() : 'none';
+    const needOfChanges = async () => {
+      const own = await restartNeed();
+      return this.context.restartDue && own !== 'shutdown' ? 'restart' : own;
+    };
+    const need = isOn && spec.running ? await needOfChanges() : 'none';
     const restarts = need !== 'none' && !(need === 'deferrable' && defersRestart(spec));
     const reboots = restarts && need !== 'shutdown' && power.reboot !== undefined;
     // Platforms differ in whether a paused machine reads as running. If it already reads as the manifest
@@ -114,7 +120,7 @@ export class PowerPolicy {
   }
 
   private step(action: PowerAction, work: () => Promise<void>, name?: string): Promise<void> {
-    const { shutdownStep = 'shut down', locks } = this.traits;
+    const { shutdownStep = SHUTDOWN_STEP, locks } = this.traits;
     const names = { start: 'start', shutDown: shutdownStep, powerOff: 'power off', reboot: 'restart' };
     return this.context.step(name ?? names[action], work, locks?.(action));
   }

@@ -16,6 +16,7 @@ import { create } from './create.ts';
 import { deleteServer } from './delete.ts';
 import { expand } from './expand.ts';
 import { openMachine } from './machine.ts';
+import { SHUTDOWN_STEP } from './power.ts';
 import { readServer } from './read.ts';
 import { rules, type Spec, schema } from './schema.ts';
 import { detach, update } from './update.ts';
@@ -68,6 +69,7 @@ export const server = defineKind<OpenStackClient, Spec, Notes>({
 
   ...machineCapabilities<OpenStackClient, Spec, Notes>({
     open: openMachine,
+    shutdownStep: SHUTDOWN_STEP,
     groups: ({ tags = [], metadata }) => [...tags, ...splitGroups(metadata?.ansible_groups)],
   }),
 });

@@ -42,6 +42,8 @@ function stopIfActive(host: Host, id: string): Promise<Server | undefined> {
   });
 }
 
+export const SHUTDOWN_STEP = 'stop';
+
 /**
  * Nova has one way to stop a server: it asks the guest, and cuts the power after its own timeout. `requestShutdown`
  * waits for all of that, so the policy's timeout only limits the wait for a server that cannot be stopped yet.
@@ -49,7 +51,7 @@ function stopIfActive(host: Host, id: string): Promise<Server | undefined> {
 export function powerOf(host: Host, id: string): Power {
   let afterStop: Server | undefined;
   return {
-    traits: { shutdownStep: 'stop', shutdownTimeoutMs: host.client.settleMs, deleteCutsPower: true },
+    traits: { shutdownStep: SHUTDOWN_STEP, shutdownTimeoutMs: host.client.settleMs, deleteCutsPower: true },
     async state() {
       const server = await fetch(host, servers, id);
       if (!server || server.status === 'DELETED') return 'missing';
