@@ -1,151 +1,12 @@
 /** The suite that every kind of every driver passes against its lab. A driver joins it with samples. */
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { applyIn, type CommitSeam, crashAt, planIn, type RunOptions, type Setting } from '../../fixtures/in-process.ts';
+import { describe, expect, test } from 'vitest';
 import type { RunningLab } from '../../fixtures/labs/labs.ts';
-import type { Project } from '../../fixtures/project.ts';
-import { Random } from '../../fixtures/random.ts';
-import { DRIVERS } from '../../src/drivers/index.ts';
-import { openStore } from '../../src/state/open.ts';
-import { isCurrent } from '../../src/state/records.ts';
-import { newProject } from './lab.ts';
+import { Case, EVERY_CHANGE } from './conformance-case.ts';
+import { changeOfCourse } from './conformance-course.ts';
+import type { Edit, Fields, Platform, Sample } from './conformance-sample.ts';
 
-export type Fields = Record<string, unknown>;
-
-/** Checks or changes the subject with the platform's own client. `id` is the one that the state records. */
-export type Witness = (lab: RunningLab, id: string, project: Project) => Promise<unknown>;
-
-export interface Edit {
-  readonly title: string;
-  /** Laid over the sample's fields. Null drops one. */
-  readonly fields: Fields;
-  readonly action: 'update' | 'replace';
-  readonly impact: string;
-  readonly verify: Witness;
-}
-
-export interface Sample {
-  readonly kind: string;
-  readonly title?: string;
-  /** Declared as the resource `subject`. */
-  readonly fields: Fields;
-  /** Other resources that it needs. */
-  readonly needs?: Record<string, Fields>;
-  readonly providers?: (lab: RunningLab) => Fields;
-  /** Puts files into the project. */
-  readonly setUp?: (project: Project, lab: RunningLab) => unknown;
-  /** Asserts that the subject is whole and as declared. */
-  readonly verify: Witness;
-  readonly edits: readonly Edit[];
-  /** Changes something that apply can put back. Absent if nothing about the kind can drift. */
-  readonly drift?: Witness;
-  readonly vanish: Witness;
-  /** Makes a foreign object with the subject's name. Gives a function that asserts it is untouched, and removes it. */
-  readonly namesake?: (lab: RunningLab) => Promise<() => Promise<unknown>>;
-}
-
-export interface Platform {
-  /** One sorted line for each object on the host, free of ids, so that equal manifests give equal lists. */
-  inventory(lab: RunningLab): Promise<string[]>;
-  /** How many crash points of each operation a normal run takes. `npm run test:slow` takes them all. */
-  readonly crashSample: number;
-}
-
-/** What a subject needs in order to be declared. */
-export type Scene = Pick<Sample, 'kind' | 'fields' | 'needs' | 'providers' | 'setUp' | 'verify'>;
-
-export class Case {
-  readonly project: Project;
-  private setting!: Setting;
-  private before: string[] = [];
-
-  constructor(
-    private readonly lab: RunningLab,
-    private readonly platform: Platform,
-    private readonly sample: Scene,
-  ) {
-    this.project = newProject(lab.env);
-  }
-
-  async open() {
-    const { directory, env } = this.project;
-    for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
-    this.setting = { directory, drivers: DRIVERS, store: await openStore({ directory, stack: 'default' }) };
-    this.before = await this.inventory();
-    await this.sample.setUp?.(this.project, this.lab);
-    this.declare({});
-    // After a failure, leave the lab clean for the next test.
-    onTestFinished(async () => {
-      await applyIn(this.setting, { destroy: true }).catch(() => undefined);
-      vi.unstubAllEnvs();
-    });
-    return this;
-  }
-
-  inventory = () => this.platform.inventory(this.lab);
-
-  /** Without fields, the subject is left out. */
-  declare(fields: Fields | undefined) {
-    const { kind, needs, providers } = this.sample;
-    const subject = fields && { kind, ...this.sample.fields, ...fields };
-    this.project.write({ providers: providers?.(this.lab), resources: { ...needs, subject } });
-  }
-
-  async apply(options: RunOptions = {}) {
-    const { result, failures } = await applyIn(this.setting, options);
-    expect(failures).toEqual([]);
-    expect(result).toBe('succeeded');
-  }
-
-  plan = () => planIn(this.setting);
-
-  async id() {
-    const { objects } = await this.setting.store.read();
-    return objects.find((object) => object.address === 'subject' && isCurrent(object))?.id ?? '';
-  }
-
-  async witness(look: Witness) {
-    await look(this.lab, await this.id(), this.project);
-  }
-
-  async converge(verify = this.sample.verify, options: RunOptions = {}) {
-    await this.apply(options);
-    await this.witness(verify);
-    const { changes, diagnostics } = await this.plan();
-    expect(changes).toEqual([]);
-    expect(diagnostics.filter(({ severity }) => severity === 'error')).toEqual([]);
-  }
-
-  async destroy() {
-    await this.apply({ destroy: true });
-    expect(await this.inventory()).toEqual(this.before);
-    expect(await this.project.list()).toEqual([]);
-  }
-
-  /** `arrange` sets the scene for the operation. After each crash, one apply must give what a clean run gives. */
-  async crashEverywhere(arrange: () => Promise<void>, verify: Witness, options: RunOptions = {}) {
-    let commits = 0;
-    const count: CommitSeam = (commit, write) => {
-      if (commit.journal) commits++;
-      return write();
-    };
-    await arrange();
-    await this.apply({ ...options, parallelism: 1, onCommit: count });
-    const clean = await this.inventory();
-    const all = Array.from({ length: commits }, (_, at) => ({ at, durable: at % 2 === 0 }));
-    const points = process.env.VMCTL_ALL_CRASH_POINTS
-      ? all
-      : new Random(commits).sample(all, this.platform.crashSample);
-    for (const point of points) {
-      await arrange();
-      await expect(applyIn(this.setting, { ...options, parallelism: 1, onCommit: crashAt(point) })).rejects.toThrow(
-        'simulated crash',
-      );
-      await this.converge(verify);
-      expect(await this.inventory(), `after a crash at commit ${point.at}`).toEqual(clean);
-    }
-    return points.length;
-  }
-}
+export { Case } from './conformance-case.ts';
+export type * from './conformance-sample.ts';
 
 export function conformance(lab: RunningLab, platform: Platform, sample: Sample) {
   const open = () => new Case(lab, platform, sample).open();
@@ -163,12 +24,12 @@ export function conformance(lab: RunningLab, platform: Platform, sample: Sample)
       await run.destroy();
     });
 
-    for (const { title, fields, action, impact, verify } of sample.edits) {
+    for (const { title, fields, needs, action, impact, verify } of sample.edits) {
       test(`${title}: ${action}, ${impact}`, async () => {
         const run = await open();
         await run.apply();
         const id = await run.id();
-        run.declare(fields);
+        run.declare(fields, needs);
         expect(await subjectOf(run)).toMatchObject({ action, impact });
         await run.converge(verify);
         if (action === 'update') expect(await run.id()).toBe(id);
@@ -209,22 +70,24 @@ export function conformance(lab: RunningLab, platform: Platform, sample: Sample)
 
     test('a crash before or after any call of a create, update, replace or delete is recovered from', async () => {
       const run = await open();
-      const from = (before: Fields | undefined, after: Fields | undefined) => async () => {
+      const from = (before: Fields | undefined, after: Fields | undefined, needs?: Edit['needs']) => async () => {
         // Not every edit can be undone in place.
         for (const fields of before ? [undefined, before] : [undefined]) {
           run.declare(fields);
           await run.apply();
         }
-        run.declare(after);
+        run.declare(after, needs);
       };
       expect(await run.crashEverywhere(from(undefined, {}), sample.verify)).toBeGreaterThan(0);
       const updates = sample.edits.filter(({ action }) => action === 'update');
-      for (const edit of process.env.VMCTL_ALL_CRASH_POINTS ? updates : updates.slice(0, 1)) {
-        await run.crashEverywhere(from({}, edit.fields), edit.verify);
+      for (const edit of EVERY_CHANGE ? updates : updates.slice(0, 1)) {
+        await run.crashEverywhere(from({}, edit.fields, edit.needs), edit.verify);
       }
       await run.crashEverywhere(from({}, {}), sample.verify, { replace: ['subject'] });
       await run.crashEverywhere(from({}, undefined), async () => {});
       await run.destroy();
     });
+
+    changeOfCourse(open, lab, sample);
   });
 }
