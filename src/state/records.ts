@@ -31,6 +31,13 @@ export interface UnfinishedUpdate {
   readonly restart?: boolean;
 }
 
+/** The spec that a shared object, such as a profile, had when a machine was started. */
+export interface StartedWith {
+  /** The key of the shared object's record. */
+  readonly key: string;
+  readonly spec: JsonObject;
+}
+
 /** The record of one object on a host. Records are never mutated: a commit replaces the whole record. */
 export interface StoredObject {
   /** Identifies the record. A replacement has the same address as the object it replaces, but a new key. */
@@ -54,8 +61,17 @@ export interface StoredObject {
   readonly taint?: 'failed' | 'manual' | 'owner';
   /** The object is no longer the one at its address, as after a create-before-destroy, and awaits deletion. */
   readonly deposed?: boolean;
+  /** It is deposed because it was made for a replacement that has been called off. */
+  readonly withdrawn?: boolean;
+  /**
+   * For a part whose owner was deleted: the records of that owner and of all its parts, as they were then. They tell
+   * whether a manifest wants the same machine back.
+   */
+  readonly formerOwner?: readonly StoredObject[];
   /** A delete has started and has not completed. */
   readonly deleting?: boolean;
+  /** Its phase is still `creating`, but every step of the create has finished, so the host's values count. */
+  readonly createFinished?: boolean;
   /** The object has been `ready` at least once. */
   readonly everReady?: boolean;
   /** The last wait for readiness failed. */
@@ -65,6 +81,8 @@ export interface StoredObject {
   /** The names of the create and readiness steps that have completed. */
   readonly done: readonly string[];
   readonly unfinished?: UnfinishedUpdate;
+  /** Set while a machine may have to restart for a change to a shared object. */
+  readonly startedWith?: readonly StartedWith[];
   /** The number of create calls whose outcome is unknown. */
   readonly openCalls: number;
   /** Until this time, in milliseconds since the epoch, such a call may still produce an object. */

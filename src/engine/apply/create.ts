@@ -114,7 +114,8 @@ async function recordFailure(runner: StepRunner, error: unknown): Promise<void> 
 
 /** Runs a create, or the rest of one. */
 export async function create(runner: StepRunner, spec: Spec, resuming: boolean): Promise<void> {
-  if (resuming && !(await observeAndStage(runner))) runner.stage({ id: undefined, done: [], notes: {} });
+  if (resuming && !(await observeAndStage(runner)))
+    runner.stage({ id: undefined, done: [], notes: {}, createFinished: undefined });
   const resumed = runner.record.id !== undefined;
   try {
     await runner.perform(

@@ -46,7 +46,7 @@ export class Resolver {
 
   constructor(
     private readonly run: Run,
-    plan: Plan,
+    private readonly plan: Plan,
   ) {
     const { project, providers } = run.session;
     this.values = new Map(plan.values);
@@ -122,7 +122,8 @@ export class Resolver {
       outside: { deferredReads, signal: this.run.signal },
       valuesOf: ({ address }: Resource) => this.valuesAt(address),
       valuesAt: (address: string) => this.values.get(address),
-      pinned: ({ address }: Desired) => this.run.records.current(address)?.spec,
+      pinned: ({ address }: Desired) =>
+        this.plan.decisions.get(address)?.revivedFrom ?? this.run.records.current(address),
     };
     const parts: Desired[] = [];
     const described = describe(resource, catalog.kind(resource.declaration.kind), context);

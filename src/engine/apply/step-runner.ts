@@ -1,6 +1,7 @@
 import { conceal } from '../../model/redaction.ts';
 import type { Client, Kind, Observation, StepContext, Timeouts } from '../../sdk/index.ts';
 import type { JournalEntry, OperationName, StoredObject } from '../../state/records.ts';
+import type { Commit } from '../../state/store.ts';
 import { HostError, isDefinite, messageOf } from '../../util/errors.ts';
 import type { JsonObject } from '../../util/json.ts';
 import type { LockRequest } from '../../util/named-locks.ts';
@@ -59,12 +60,13 @@ export class StepRunner {
     this.isNew = true;
   }
 
-  save(patch: Patch = {}, journal?: JournalEntry): Promise<void> {
+  /** Commits the record, together with anything else in `commit`. */
+  save(patch: Patch = {}, { put = [], journal }: Pick<Commit, 'put' | 'journal'> = {}): Promise<void> {
     const old = this.isNew ? this.run.records.current(this.initial.address) : undefined;
     this.initial = { ...this.record, ...patch };
     this.staged = {};
     this.isNew = false;
-    return this.run.commit({ put: [...(old ? [{ ...old, deposed: true }] : []), this.initial], journal });
+    return this.run.commit({ put: [...(old ? [{ ...old, deposed: true }] : []), this.initial, ...put], journal });
   }
 
   async observe(): Promise<Presence> {
@@ -90,11 +92,7 @@ export class StepRunner {
   runStep<T>({ operation, name, locks = [], signal, work, before, after, refused }: Step<T>): Promise<T> {
     const { address } = this.record;
     const entry = (event: JournalEntry['event'], detail?: string) => ({
-      address,
-      operation,
-      step: name,
-      event,
-      detail,
+      journal: { address, operation, step: name, event, detail },
     });
     signal.throwIfAborted();
     return this.run.session.hosts.environment.locks.hold(locks, signal, async () => {
@@ -108,7 +106,7 @@ export class StepRunner {
       } catch (error) {
         if (isDefinite(error))
           await this.save({ intent: undefined, ...refused?.() }, entry('failed', messageOf(error)));
-        else await this.run.commit({ journal: entry('unknown', messageOf(error)) });
+        else await this.run.commit(entry('unknown', messageOf(error)));
         throw error;
       }
       await this.save({ intent: undefined, ...after?.(result) }, entry('done'));

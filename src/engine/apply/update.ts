@@ -44,6 +44,12 @@ export function pendingUpdate(
   };
 }
 
+/** Records whether the plan restarts the machine for a reason outside its fields, so that a crash does not lose that. */
+export function stageRestart(runner: StepRunner, { restartDue }: Decision): void {
+  const { unfinished = { specs: [], fields: [] } } = runner.record;
+  runner.stage({ unfinished: { ...unfinished, restart: restartDue || undefined } });
+}
+
 /** Refuses a change with a greater impact than the plan showed. A live change is always allowed. */
 function checkWithinPlan(desired: Desired, changes: readonly JudgedChange[], approved: Impact): void {
   const allowed = worst([approved, 'live']);
@@ -103,15 +109,16 @@ export async function update(
   return { spec, seen: await runner.observeAfterChange() };
 }
 
-export async function detach(runner: StepRunner, { changes }: Decision, targets: readonly Reference[]): Promise<void> {
+export async function detach(runner: StepRunner, decision: Decision, targets: readonly Reference[]): Promise<void> {
+  if (runner.record.id === undefined) return;
+  stageRestart(runner, decision);
   const { id, spec, unfinished } = runner.record;
-  if (id === undefined) return;
   // Record the changes as unfinished. If this run stops after the detach, the next plan then still updates the object.
   runner.stage({
     unfinished: {
       ...unfinished,
       specs: unfinished?.specs ?? [],
-      fields: distinct([...(unfinished?.fields ?? []), ...inPlace(changes)]),
+      fields: distinct([...(unfinished?.fields ?? []), ...inPlace(decision.changes)]),
     },
   });
   await runner.perform(

@@ -39,11 +39,17 @@ export function formerSpecs(record: StoredObject): StoredObject['spec'][] {
   return [record.spec, ...(record.unfinished?.specs ?? [])];
 }
 
+/** The host's values mean nothing until the create has finished, so they are not compared before. */
+function isComparable({ phase, createFinished }: StoredObject): boolean {
+  return phase !== 'creating' || createFinished === true;
+}
+
 /** Finds the changes and their effects. Without `seen`, the comparison is with the spec that was last applied. */
 export function compare(desired: Desired, record: StoredObject, seen: Observation | undefined): Comparison {
+  const values = isComparable(record) ? seen?.values : undefined;
   const changes: JudgedChange[] = [];
   const ignored: FieldChange[] = [];
-  for (const change of diff(desired.kind, desired.spec, formerSpecs(record), seen?.values)) {
+  for (const change of diff(desired.kind, desired.spec, formerSpecs(record), values)) {
     const effect = effectOf(desired, change, seen);
     if (effect === 'ignore') ignored.push(change);
     else changes.push({ ...change, effect });

@@ -2,6 +2,7 @@ import { isWithin } from '../../model/address.ts';
 import { type Diagnostics, ManifestError } from '../../model/diagnostic.ts';
 import { isReference, referencesIn } from '../../model/reference.ts';
 import type { ExpandTools, Planned } from '../../sdk/index.ts';
+import type { StoredObject } from '../../state/records.ts';
 import { Interrupted, UserError } from '../../util/errors.ts';
 import type { JsonObject } from '../../util/json.ts';
 import type { Catalog } from '../providers/catalog.ts';
@@ -16,8 +17,8 @@ export interface ExpandContext {
   /** Absent in `validate`, which does no I/O. */
   readonly outside?: { readonly deferredReads: DeferredReads; readonly signal: AbortSignal };
   valuesAt(address: string): ResourceValues | undefined;
-  /** The stored spec, if its derived fields (such as an image's digest) are to be kept. */
-  pinned(desired: Desired): JsonObject | undefined;
+  /** The record whose derived fields, such as an image's digest, are to be kept. */
+  pinned(desired: Desired): StoredObject | undefined;
 }
 
 export function asPlanned(spec: Spec): Planned<JsonObject> {
@@ -50,10 +51,12 @@ function partOf(owner: Desired, key: string, catalog: Catalog, kind: string, spe
 function derive(desired: Desired, spec: Spec, context: ExpandContext): Spec {
   const { outside } = context;
   const pinned = outside && desired.kind.plan?.derive && context.pinned(desired);
-  const work = outside && desired.kind.plan?.derive?.(asPlanned(spec), pinned);
+  const work = outside && desired.kind.plan?.derive?.(asPlanned(spec), pinned?.spec);
   if (!outside || !work) return spec;
+  // A deposed record has pins of its own.
+  const key = `derive ${desired.address} ${pinned?.deposed ? pinned.key : ''}`;
   try {
-    return { ...spec, ...outside.deferredReads.get(`derive ${desired.address}`, () => work(outside.signal)) };
+    return { ...spec, ...outside.deferredReads.get(key, () => work(outside.signal)) };
   } catch (error) {
     if (!(error instanceof UserError) || error instanceof Interrupted) throw error;
     const field = Object.values(desired.kind.meta.rules).flatMap(

@@ -24,6 +24,10 @@ export interface Decision {
   readonly values: ResourceValues;
   /** This plan imports the object, so `prior` is not in the state yet. */
   readonly imported?: boolean;
+  /** This plan calls off a delete or a replacement of the object. This is its record as the state has it. */
+  readonly revivedFrom?: StoredObject;
+  /** The machine must restart for a reason outside its own fields. */
+  readonly restartDue?: boolean;
 }
 
 const TAINT_REASONS = {
@@ -59,6 +63,16 @@ function unfinishedReason({ phase, unfinished, intent }: StoredObject): string |
   return intent && `its last ${intent.operation} was interrupted${at}`;
 }
 
+/** A guest whose shutdown was interrupted may still obey, after this run has found it running. */
+function owesRestart(
+  { kind: { machine } }: Desired,
+  { intent, unfinished }: StoredObject,
+  seen?: Observation,
+): boolean {
+  if (!machine || !seen || machine.isStopped(seen)) return false;
+  return unfinished?.restart === true || intent?.step === machine.shutdownStep;
+}
+
 export function decideCreate(desired: Desired, reason?: string): Decision {
   const values = futureValues(desired.kind, desired.address, desired.spec, desired.sensitive);
   return { desired, action: 'create', reason, impact: 'none', changes: [], values };
@@ -77,11 +91,8 @@ export function decide(
 ): Decision {
   const { kind, address, sensitive } = desired;
   const creating = prior.phase === 'creating';
-  // The host's values mean nothing until the create has finished, so they are not compared.
   const { changes: differences, spec } =
-    prior.kind === kind.meta.name
-      ? compare(desired, prior, creating ? undefined : seen)
-      : { changes: [], spec: desired.spec };
+    prior.kind === kind.meta.name ? compare(desired, prior, seen) : { changes: [], spec: desired.spec };
   const changes = differences.filter(({ path }) => !assumedFields(prior).includes(String(path[0])));
   const immutable = changes.filter(({ effect }) => effect === 'replace' || (creating && typeof effect === 'object'));
   const names = [...new Set(immutable.map(({ path }) => spellings(kind, path)[0]))].join(', ');
@@ -99,12 +110,14 @@ export function decide(
     const { affects = [] } = ruleFor(kind, path[0]) ?? {};
     return typeof affects === 'function' ? affects(path) : affects;
   });
+  const restartDue = owesRestart(desired, prior, seen);
   const mayChange = (name: string, value: Value) => !prior.everReady || value === null || affected.includes(name);
   return {
     desired,
     action: unfinished && (creating || changes.length === 0) ? 'resume' : 'update',
     reason: unfinished,
-    impact: worst(work.map(({ effect }) => effect).filter(isImpact)),
+    impact: worst([restartDue ? 'restart' : 'none', ...work.map(({ effect }) => effect).filter(isImpact)]),
+    restartDue,
     changes,
     prior,
     seen,

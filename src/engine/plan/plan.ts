@@ -9,6 +9,7 @@ import { type Change, changesOf } from './changes.ts';
 import type { Decision } from './decide.ts';
 import { Adopter, type AdoptionRequest } from './imports/adopter.ts';
 import { checkImports, finishImports } from './imports/import-keys.ts';
+import { withIndirectRestarts } from './indirect-restarts.ts';
 import { checkLookups } from './lookups.ts';
 import { withHiddenOrder } from './order/hidden-order.ts';
 import type { Operation } from './order/operations.ts';
@@ -83,7 +84,8 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
   const { lineage } = snapshot;
   const destroy = options.destroy === true;
 
-  const { reconciled, adopter, planner, decisions } = await decideAll(session, options, { by: 'key' });
+  const { reconciled, adopter, planner, decisions: direct } = await decideAll(session, options, { by: 'key' });
+  const decisions = withIndirectRestarts(direct, reconciled, catalog);
   const { records } = reconciled;
   const { values, outputs } = planner;
   checkImports(adopter, decisions, lineage, diagnostics);

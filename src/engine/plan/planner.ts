@@ -1,8 +1,6 @@
 import { type Evaluation, ModuleCall, type Resource, type Scope } from '../../manifest/eval/evaluation.ts';
 import { Cycle } from '../../manifest/eval/tracker.ts';
-import { isWithin } from '../../model/address.ts';
 import { type Diagnostics, toDiagnostic } from '../../model/diagnostic.ts';
-import { worst } from '../../model/impact.ts';
 import { flatten, type Value } from '../../model/value.ts';
 import { isCurrent } from '../../state/records.ts';
 import { spellings } from '../desired/compare.ts';
@@ -18,10 +16,10 @@ import { evaluateWith } from '../desired/scope.ts';
 import type { Hosts } from '../providers/hosts.ts';
 import type { Providers } from '../providers/providers.ts';
 import type { Reconciled } from '../records/reconcile-records.ts';
-import { observationOf } from '../records/refresh.ts';
-import { type Decision, decide, decideCreate } from './decide.ts';
+import { makeCurrent } from '../records/transitions.ts';
+import type { Decision } from './decide.ts';
+import { ResourceDecider } from './decide-resource.ts';
 import { type Adopter, importKeyOf } from './imports/adopter.ts';
-import { withAssumedValues } from './imports/records.ts';
 import { planLookup } from './lookups.ts';
 
 export interface PlannerInputs {
@@ -64,6 +62,7 @@ export class Planner {
   private readonly evaluation: Evaluation;
   private readonly diagnostics: Diagnostics;
   private readonly context: DescribeContext & ExpandContext;
+  private readonly decider: ResourceDecider;
   private readonly inCycles = new Set<string>();
   /**
    * The addresses that were suspended in this pass, so that a long chain is not followed again from each of its links.
@@ -86,11 +85,9 @@ export class Planner {
       ),
       valuesOf: (resource) => this.valuesOf(resource),
       valuesAt: (address) => this.values.get(address),
-      pinned: ({ address, kind }) => {
-        const prior = reconciled.records.current(address);
-        return prior?.kind === kind.meta.name && !this.isReplaceRequested(address) ? prior.spec : undefined;
-      },
+      pinned: (desired) => this.decider.pinned(desired),
     };
+    this.decider = new ResourceDecider({ ...inputs, context: this.context });
   }
 
   /** Decides all that it can. If a deferred read is missing it throws `SUSPENDED`, and continues when called again. */
@@ -176,62 +173,16 @@ export class Planner {
     this.applyMove(resource);
     this.inputs.adopter?.consider(resource, importKey, (decidePart) => expand(described, this.context, decidePart));
 
-    let decisions = this.decideWithParts(described, undefined);
-    const [owner] = decisions;
-    if (owner.action === 'replace' && decisions.length > 1) {
-      // The owner is replaced, so decide again with its parts replaced too. That changes the owner's references to
-      // them, but the plan shows the original reason and changes.
-      const [replanned, ...parts] = this.decideWithParts(described, `${described.address} is replaced`);
-      const impact = worst([owner, ...parts].map((decision) => decision.impact));
-      decisions = [{ ...replanned, action: 'replace', reason: owner.reason, changes: owner.changes, impact }, ...parts];
-    }
+    const decisions = this.decider.decide(described);
     for (const decision of decisions) this.accept(decision);
     return decisions[0].values;
   }
 
-  /** Returns the owner's decision, then those of its parts. `forced` is a reason to replace them all. */
-  private decideWithParts(described: Desired, forced: string | undefined): [Decision, ...Decision[]] {
-    const parts: Decision[] = [];
-    const owner = expand(described, this.context, (part) => {
-      const decision = this.decideOne(part, forced);
-      parts.push(decision);
-      return decision.values;
-    });
-    return [this.decideOne(owner, forced), ...parts];
-  }
-
-  private decideOne(desired: Desired, forced: string | undefined): Decision {
-    const { records, presenceByKey, vanished } = this.inputs.reconciled;
-    const { address } = desired;
-    const recorded = records.current(address);
-    if (!recorded) {
-      const retried = records.at(address).some(({ phase }) => phase === 'abandoned');
-      return decideCreate(
-        desired,
-        vanished.has(address) ? 'it is gone from the host' : retried ? 'an earlier attempt left nothing' : undefined,
-      );
-    }
-    const prior = withAssumedValues(recorded, desired) ?? recorded;
-    if (prior !== recorded) records.put(prior);
-    const reason = forced ?? (this.isReplaceRequested(address) ? 'requested with --replace' : undefined);
-    const decision = decide(
-      desired,
-      prior,
-      observationOf(presenceByKey.get(prior.key)),
-      reason,
-      this.context.catalog.kind(prior.kind).meta.removal,
-    );
-    const adopted = this.inputs.adopter?.adopted.get(desired.owner ?? address)?.newRecords;
-    return adopted?.some(({ key }) => key === prior.key) ? { ...decision, imported: true } : decision;
-  }
-
-  private isReplaceRequested(address: string): boolean {
-    return this.inputs.replace.some((scope) => isWithin(address, scope));
-  }
-
-  /** Keeps a decision, and reports the changes that its kind refuses to make. */
+  /** Keeps a decision and the record that it chose, and reports the changes that its kind refuses to make. */
   private accept(decision: Decision): void {
-    const { desired, action, changes, values } = decision;
+    const { desired, action, changes, values, prior } = decision;
+    const { records } = this.inputs.reconciled;
+    if (prior && prior !== records.get(prior.key)) records.apply({ put: makeCurrent(prior, records) });
     this.decisions.set(desired.address, decision);
     this.values.set(desired.address, values);
     for (const { path, effect } of action === 'replace' ? [] : changes) {

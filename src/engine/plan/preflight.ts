@@ -1,9 +1,11 @@
 import type { Diagnostics, Problem } from '../../model/diagnostic.ts';
+import { referencesIn } from '../../model/reference.ts';
 import type { Client, HostContext } from '../../sdk/index.ts';
 import type { Connection, StoredObject } from '../../state/records.ts';
 import { Interrupted } from '../../util/errors.ts';
 import { cached } from '../../util/json.ts';
 import { Semaphore } from '../../util/semaphore.ts';
+import { formerSpecs } from '../desired/compare.ts';
 import type { Desired } from '../desired/desired.ts';
 import { asPlanned } from '../desired/expand.ts';
 import type { Catalog } from '../providers/catalog.ts';
@@ -90,10 +92,11 @@ class Preflight {
       const itsRecords = records.onHost(connection, kind.meta.name, id);
       if (values.name !== spec.name || itsRecords.some(({ key }) => !this.forgotten.has(key))) continue;
       const isFromAnotherState = mark && mark.state !== lineage;
+      const isNewer = mark?.state === lineage && mark.address === address && this.isAttachedUnrecorded(id);
       const origin = isFromAnotherState ? 'another vmctl state made it' : 'this state does not track it';
       const whose = itsRecords.length > 0 ? 'lifecycle.retain keeps it' : origin;
       diagnostics.add({
-        severity: kind.meta.namesRepeat ? 'warning' : 'error',
+        severity: kind.meta.namesRepeat && !isNewer ? 'warning' : 'error',
         message: `a ${kind.meta.name} named "${spec.name}" already exists (${id}), and ${whose}`,
         remedy: isFromAnotherState
           ? 'It is left untouched. Choose another name. If that state is lost, run "vmctl state recover".'
@@ -102,6 +105,12 @@ class Preflight {
         address,
       });
     }
+  }
+
+  /** Whether a tracked object uses `id` although the state never gave it that, as after `state restore`. */
+  private isAttachedUnrecorded(id: string): boolean {
+    const refersToIt = (value: unknown) => referencesIn(value).some(({ $to }) => $to === id);
+    return this.context.records.all().some((record) => refersToIt(record.seen) && !refersToIt(formerSpecs(record)));
   }
 
   private reporters(address: string, desired?: Desired) {

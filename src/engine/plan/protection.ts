@@ -20,8 +20,6 @@ export function refuseProtected(
     const remedy = destroy
       ? 'Use "destroy --keep-protected" to remove the rest, or set lifecycle.protect to false.'
       : 'To allow it, declare the resource with lifecycle.protect set to false, and apply that.';
-    const begun = operation.type === 'remove' && operation.removal?.record.deleting;
-    const advice = begun ? `"vmctl untaint '${address}'" keeps it. ${remedy}` : remedy;
-    diagnostics.error(`it is protected, but would be ${outcome}`, decision?.desired.placeOf([]), advice, address);
+    diagnostics.error(`it is protected, but would be ${outcome}`, decision?.desired.placeOf([]), remedy, address);
   }
 }

@@ -3,6 +3,7 @@ import type { StoredObject } from '../../state/records.ts';
 import { findCycle } from '../../util/graph.ts';
 import type { Catalog } from '../providers/catalog.ts';
 import type { RecordIndex } from '../records/record-index.ts';
+import { awaitsOwner } from '../records/transitions.ts';
 import type { Decision } from './decide.ts';
 
 /** An object that leaves the state, either for good or because it is replaced. */
@@ -12,14 +13,11 @@ export interface Removal {
   readonly reason?: string;
   readonly impact: Impact;
   readonly protected: boolean;
+  /** The keys of the owned parts at its address that the plan keeps. */
+  readonly spares?: readonly string[];
 }
 
 type Flags = Pick<StoredObject['lifecycle'], 'protect' | 'retain'>;
-
-/** Whether this is an owned part whose owner has not been created yet. Such a part holds nobody's data. */
-export function awaitsOwner({ notes }: StoredObject): boolean {
-  return notes.awaits_owner === true;
-}
 
 function isOnlyTraces({ spent, id }: StoredObject): boolean {
   return spent === true && id === undefined;
@@ -29,6 +27,7 @@ function reasonFor(record: StoredObject): string | undefined {
   if (isOnlyTraces(record)) return 'it is gone, but its create left something behind';
   if (record.deleting) return 'its deletion was interrupted';
   if (!record.deposed) return undefined;
+  if (record.withdrawn) return 'it was made for a replacement that is called off';
   return record.everReady ? 'it is the old half of a replacement' : 'a repeated or late create call made it';
 }
 
@@ -57,15 +56,18 @@ export function removalsFor(
   catalog: Catalog,
 ): Map<string, Removal> {
   const removals = new Map<string, Removal>();
+  const isKept = ({ address, key }: StoredObject) => {
+    const decision = decisions.get(address);
+    return decision?.prior?.key === key && decision.action !== 'replace';
+  };
   for (const record of records.all()) {
+    if (record.phase === 'abandoned' || isKept(record)) continue;
     const decision = decisions.get(record.address);
-    if (record.phase === 'abandoned' || (decision?.prior?.key === record.key && decision.action !== 'replace'))
-      continue;
     const flags = (decision ?? decisions.get(record.owner ?? ''))?.desired.lifecycle;
-    removals.set(
-      record.key,
-      removalOf(record, catalog, flags, decision ? undefined : 'it is no longer in the manifest'),
-    );
+    removals.set(record.key, {
+      ...removalOf(record, catalog, flags, decision ? undefined : 'it is no longer in the manifest'),
+      spares: records.partsOf(record.address).flatMap((part) => (isKept(part) ? part.key : [])),
+    });
   }
   return removals;
 }

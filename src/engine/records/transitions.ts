@@ -16,9 +16,11 @@ export function retire(
   const put: StoredObject[] = [];
   const remove: string[] = [];
   if (record.openCalls > 0 && now < (record.lateUntil ?? 0)) {
-    const { taint, deposed, deleting, intent, unfinished, id, everReady, readyFailed, ...kept } = record;
+    const { taint, deposed, withdrawn, deleting, intent, unfinished, id, everReady, readyFailed, ...kept } = record;
     put.push({
       ...kept,
+      createFinished: undefined,
+      formerOwner: undefined,
       phase: 'abandoned',
       spent: record.spent || id !== undefined,
       done: [],
@@ -30,19 +32,45 @@ export function retire(
   return { put, remove };
 }
 
-function partsHeldBy(record: StoredObject, records: RecordIndex): StoredObject[] {
-  const held = referencesIn([record.spec, record.unfinished?.specs]).map(({ incarnation }) => incarnation);
-  return records.partsOf(record.address).filter(({ key, phase }) => held.includes(key) && phase !== 'abandoned');
+/** Whether this is an owned part whose owner has not been created yet. Such a part holds nobody's data. */
+export function awaitsOwner({ notes }: StoredObject): boolean {
+  return notes.awaits_owner === true;
+}
+
+/** Those in its last applied spec come before those that an unfinished update was adding. */
+export function partsHeldBy(record: StoredObject, records: RecordIndex): StoredObject[] {
+  const keys = referencesIn([record.spec, record.unfinished?.specs]).map(({ incarnation = '' }) => incarnation);
+  return [...new Set(keys)]
+    .flatMap((key) => records.get(key) ?? [])
+    .filter(({ owner, phase }) => owner === record.address && phase !== 'abandoned');
+}
+
+export function withItsParts(record: StoredObject, records: RecordIndex): StoredObject[] {
+  return [record, ...partsHeldBy(record, records).map(({ formerOwner, ...part }) => part)];
 }
 
 /**
  * Returns the owned parts of a record that is being removed on purpose, tainted. They are then replaced or deleted too,
- * even if this run is killed before it reaches them.
+ * even if this run is killed before it reaches them, unless the manifest wants the deleted owner back.
  */
 export function orphanedBy(record: StoredObject, records: RecordIndex): StoredObject[] {
-  return isCurrent(record)
-    ? partsHeldBy(record, records).map((part) => ({ ...part, taint: part.taint ?? 'owner' }))
-    : [];
+  const wasFinished = record.phase !== 'creating';
+  if (!wasFinished && !isCurrent(record)) return [];
+  const successor = records.current(record.address);
+  const shared = successor && successor.key !== record.key ? partsHeldBy(successor, records) : [];
+  const formerOwner = wasFinished && record.deleting && !record.taint ? withItsParts(record, records) : undefined;
+  // A part that is older than its unfinished owner holds the data of an earlier machine.
+  const goesWithIt = (part: StoredObject) => wasFinished || record.taint === 'manual' || awaitsOwner(part);
+  return partsHeldBy(record, records)
+    .filter((part) => !shared.includes(part) && goesWithIt(part))
+    .map((part) => ({ ...part, taint: part.taint ?? 'owner', formerOwner }));
+}
+
+/** Returns the records that put `record` at its address, and that depose the one which was to replace it. */
+export function makeCurrent(record: StoredObject, records: RecordIndex): StoredObject[] {
+  const current = records.current(record.address);
+  const displaced = current && current.key !== record.key ? [{ ...current, deposed: true, withdrawn: true }] : [];
+  return [...displaced, record];
 }
 
 /**
@@ -50,10 +78,10 @@ export function orphanedBy(record: StoredObject, records: RecordIndex): StoredOb
  * current again, and that depose the new ones.
  */
 export function reinstate(address: string, records: RecordIndex): StoredObject[] {
-  const isUsable = ({ deposed, deleting, everReady }: StoredObject) => deposed && !deleting && everReady;
+  const isUsable = ({ deposed, deleting, everReady, taint }: StoredObject) =>
+    deposed && !deleting && everReady && taint !== 'owner';
   const old = records.at(address).findLast(isUsable);
-  return (old ? [old, ...partsHeldBy(old, records).filter(isUsable)] : []).flatMap((record) => {
-    const current = records.current(record.address);
-    return [...(current ? [{ ...current, deposed: true }] : []), { ...record, deposed: undefined }];
-  });
+  return (old ? [old, ...partsHeldBy(old, records).filter(isUsable)] : []).flatMap(
+    ({ deposed, withdrawn, ...record }) => makeCurrent(record, records),
+  );
 }

@@ -5,8 +5,10 @@ import type { Commit } from '../store.ts';
 import type { Cipher } from './cipher.ts';
 
 /** The parts of a record that can contain a value from the user, and so a secret. */
-function valuesOf({ id, spec, seen, attributes, notes, unfinished, triggers, connection }: StoredObject): unknown {
-  return [id, spec, seen, attributes, notes, unfinished?.specs, triggers, connection.endpoint, connection.settings];
+function valuesOf(record: StoredObject): unknown[] {
+  const { id, spec, seen, attributes, notes, unfinished, triggers, connection, startedWith, formerOwner } = record;
+  const others = [unfinished?.specs, startedWith, formerOwner?.map(valuesOf)];
+  return [id, spec, seen, attributes, notes, triggers, connection.endpoint, connection.settings, ...others];
 }
 
 export function holdsSecret({ put = [], outputs = {} }: Commit): boolean {

@@ -19,18 +19,17 @@ test('the disk of a vanished machine stays protected when defining it again fail
   await model.apply();
   model.host.objects.delete(model.object('vm').id);
   await model.fail('fill vm').tryApply();
-  await expect(model.plan()).rejects.toThrow('vm.disks["root"]: it is protected');
+  await expect(model.plan({ replace: ['vm'] })).rejects.toThrow('vm.disks["root"]: it is protected');
+  expect(await model.fail(undefined).apply()).toEqual(['delete vm', 'make vm']);
 });
 
 test('protect stops the replacement of a volume whose delete never took effect', async () => {
   const model = new Model().declare({ data: { kind: 'model.unmarked' } });
   await model.apply();
   await model.crash(0, true, { destroy: true });
-  await expect(model.declare({ data: { kind: 'model.unmarked', ...protect } }).plan()).rejects.toMatchObject({
-    diagnostics: [
-      { message: expect.stringContaining('it is protected'), remedy: expect.stringContaining('vmctl untaint') },
-    ],
-  });
+  model.declare({ data: { kind: 'model.unmarked', flavor: 'other', ...protect } });
+  await expect(model.plan()).rejects.toThrow('it is protected');
+  expect(await model.declare({ data: { kind: 'model.unmarked', ...protect } }).apply()).toEqual([]);
 });
 
 test('destroy honours protect on a resource that has just moved', async () => {

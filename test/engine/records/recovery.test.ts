@@ -128,7 +128,7 @@ test('a replacement that dies between machine and disk still rebuilds the disk',
   const model = new Model().declare({ vm: { disk: 'x' } });
   await model.apply();
   const disk = model.object('vm').holds.part;
-  await model.crash(1, false, { replace: ['vm'] });
+  await model.declare({ vm: { disk: 'x', flavor: 'other' } }).crash(1, false);
   await model.apply();
   expect(model.names()).toEqual(['part', 'vm']);
   expect(model.object('vm').holds.part).not.toBe(disk);

@@ -1,11 +1,14 @@
 import type { Resource } from '../../../manifest/eval/evaluation.ts';
 import { ManifestError } from '../../../model/diagnostic.ts';
+import { referencesIn } from '../../../model/reference.ts';
 import { hasUnknown } from '../../../model/value.ts';
-import type { Observation } from '../../../sdk/index.ts';
+import type { Adoption, Observation } from '../../../sdk/index.ts';
 import type { StoredObject } from '../../../state/records.ts';
-import { Interrupted, UserError } from '../../../util/errors.ts';
+import { HostError, Interrupted, UserError } from '../../../util/errors.ts';
 import { groupBy, own } from '../../../util/json.ts';
+import { formerSpecs } from '../../desired/compare.ts';
 import type { Desired } from '../../desired/desired.ts';
+import { asPlanned } from '../../desired/expand.ts';
 import { formerAddresses } from '../../desired/moves.ts';
 import { futureValues, type ResourceValues, recordedValues } from '../../desired/resource-values.ts';
 import type { Session } from '../../desired/session.ts';
@@ -13,6 +16,7 @@ import { track } from '../../providers/hosts.ts';
 import type { Reconciled } from '../../records/reconcile-records.ts';
 import { observationOf, type Presence, presenceOf } from '../../records/refresh.ts';
 import { isTombstone, tombstoneOf } from '../../records/tombstones.ts';
+import type { Decision } from '../decide.ts';
 import { type Found, findNamed, findProved, NothingToImport, type Search, type Unproved } from './find.ts';
 import { adoptedRecord, withFirstObservation } from './records.ts';
 
@@ -28,6 +32,8 @@ export type AdoptionRequest =
 export interface Adopted extends Found {
   /** The resource's own record, then those of its owned parts. */
   readonly newRecords: readonly StoredObject[];
+  /** The resource itself was tracked already, so `newRecords` has only parts. */
+  readonly onlyParts?: true;
 }
 
 /** Expands a resource. `decidePart` is called with each owned part, and returns its values. */
@@ -94,6 +100,40 @@ export class Adopter {
     if (key !== undefined && record) this.tombstones.set(address, tombstoneOf(record, key));
   }
 
+  /**
+   * Adopts the parts that a machine lists as its own, but that the state has never heard of, as after `state restore`.
+   * The plan would otherwise put blank ones in their place. Returns whether it adopted any.
+   */
+  adoptListedParts([owner, ...parts]: readonly [Decision, ...Decision[]]): boolean {
+    const { desired, prior, seen } = owner;
+    const { address, kind } = desired;
+    const missing = parts.filter(({ action }) => action === 'create').map((part) => part.desired);
+    if (missing.length === 0 || this.request.by !== 'key' || this.adopted.has(address)) return false;
+    if (!seen || prior?.kind !== kind.meta.name || seen.mark?.token !== prior.token) return false;
+
+    const adoption = this.session.deferredReads.get(`parts of ${address}`, () => this.listParts(owner, prior, seen));
+    const known = referencesIn(formerSpecs(prior)).map(({ $to }) => $to);
+    const candidates = missing.flatMap((part): [Desired, StoredObject][] => {
+      const listed = own(adoption.parts, part.address.slice(address.length + 1));
+      if (!listed || known.includes(listed.id) || this.trackedAt(part, listed.id)) return [];
+      return [[part, adoptedRecord(part, listed, this.reconciled.records, this.session.snapshot.serial)]];
+    });
+    const newRecords = this.record(address, candidates);
+    if (newRecords.length > 0) this.adopted.set(address, { observation: seen, adoption, newRecords, onlyParts: true });
+    return newRecords.length > 0;
+  }
+
+  private async listParts({ desired }: Decision, { connection }: StoredObject, seen: Observation): Promise<Adoption> {
+    const host = await this.session.hosts.context(connection, true);
+    try {
+      return (await desired.kind.adoption?.adopt?.(host, seen, asPlanned(desired.spec))) ?? {};
+    } catch (error) {
+      // A kind refuses a machine that lists a part which is gone. Making that part anew is what the plan is for.
+      if (error instanceof UserError && !(error instanceof HostError) && !(error instanceof Interrupted)) return {};
+      throw error;
+    }
+  }
+
   private trackedAt({ kind, connection }: Desired, id: string): string | undefined {
     return this.reconciled.records.onHost(connection, kind.meta.name, id)[0]?.address;
   }
@@ -133,8 +173,16 @@ export class Adopter {
   }
 
   private adopt(address: string, found: Found, expand: Expander): void {
+    this.adopted.set(address, {
+      ...found,
+      newRecords: this.record(address, this.draftRecords(address, found, expand)),
+    });
+  }
+
+  /** Adds the drafted records whose objects exist, and returns them. */
+  private record(address: string, candidates: readonly [Desired, StoredObject][]): StoredObject[] {
     const { records, presenceByKey } = this.reconciled;
-    const candidates = this.draftRecords(address, found, expand);
+    if (candidates.length === 0) return [];
     const seen = this.session.deferredReads.get(`observe ${address}`, () =>
       Promise.all(candidates.map(([desired, record]) => this.observe(desired, record))),
     );
@@ -150,7 +198,7 @@ export class Adopter {
       return [withFirstObservation(record, desired, observation)];
     });
     records.apply({ put: newRecords });
-    this.adopted.set(address, { ...found, newRecords });
+    return newRecords;
   }
 
   /** Returns undefined for a part that its owner lists, but that is gone. */

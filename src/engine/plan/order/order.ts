@@ -142,8 +142,9 @@ function deleteDependentsBeforeUpdates(graph: OperationGraph, createFirst: Creat
     (key) => graph.dependenciesOf(key),
   );
   for (const put of graph.puts.values()) {
-    const { action, prior } = put.decision;
-    if (!prior || action === 'keep' || action === 'replace') continue;
+    const { action, prior, changes } = put.decision;
+    if (!prior || action === 'replace') continue;
+    if (prior.phase !== 'creating' && changes.length === 0 && !prior.unfinished?.fields.length) continue;
     for (const key of graph.dependentsOf(prior.key))
       if (!deletedLast.has(key) && !graph.isInRollingReplacement(key)) addEdge(put, graph.removes.get(key));
   }

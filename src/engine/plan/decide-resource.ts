@@ -1,0 +1,171 @@
+/** Decides about one resource together with its owned parts, and chooses which of their records to keep. */
+import { isWithin } from '../../model/address.ts';
+import { worst } from '../../model/impact.ts';
+import type { Observation } from '../../sdk/index.ts';
+import type { StoredObject } from '../../state/records.ts';
+import type { Desired } from '../desired/desired.ts';
+import { type ExpandContext, expand } from '../desired/expand.ts';
+import type { Reconciled } from '../records/reconcile-records.ts';
+import { observationOf } from '../records/refresh.ts';
+import { awaitsOwner } from '../records/transitions.ts';
+import { type Decision, decide, decideCreate } from './decide.ts';
+import type { Adopter } from './imports/adopter.ts';
+import { withAssumedValues } from './imports/records.ts';
+import { deletedAt, deposedAt, type Incarnation, partsFor, revived, survivorsOf } from './revival.ts';
+
+/** The owner's decision, then those of its parts. */
+export type Decisions = [Decision, ...Decision[]];
+
+export interface DeciderInputs {
+  readonly reconciled: Reconciled;
+  readonly context: Omit<ExpandContext, 'pinned'>;
+  /** From `--replace`. */
+  readonly replace: readonly string[];
+  readonly adopter?: Adopter;
+}
+
+/** The records that may stand for an object, the best first. The first that needs no replacing is kept. */
+type Candidates = (desired: Desired) => readonly StoredObject[];
+
+const isNew = ({ action }: Decision) => action === 'create' || action === 'replace';
+
+/**
+ * Keeps the current objects if they will do. Otherwise it prefers what an unfinished run has left intact to making
+ * something new. Changes no record: the caller makes each decision's `prior` current.
+ */
+export class ResourceDecider {
+  constructor(private readonly inputs: DeciderInputs) {}
+
+  decide(described: Desired): Decisions {
+    const { reconciled, adopter } = this.inputs;
+    const current = reconciled.records.current(described.address);
+    let decisions = this.keeping(described, current);
+    if (adopter?.adoptListedParts(decisions)) decisions = this.keeping(described, current);
+    const [owner, ...parts] = decisions;
+    if (!isNew(owner)) return decisions;
+    // Going back deletes the current object too, which `protect` must be able to refuse.
+    const isProtected = described.lifecycle.protect && current?.everReady && !current.deleting;
+    const earlier = isProtected ? undefined : (this.reinstating(described) ?? this.rebuilding(described, owner));
+    return earlier ?? (owner.action === 'replace' && parts.length > 0 ? this.replacing(described, owner) : decisions);
+  }
+
+  /** The record whose derived fields, such as an image's digest, are kept. */
+  pinned({ address, kind }: Desired, record = this.inputs.reconciled.records.current(address)) {
+    return record?.kind === kind.meta.name && !this.isReplaceRequested(address) ? record : undefined;
+  }
+
+  private keeping(described: Desired, owner: StoredObject | undefined): Decisions {
+    const { reconciled } = this.inputs;
+    return this.decideAll(described, (desired) => {
+      if (desired.owner) return partsFor(owner, desired.address, reconciled);
+      return owner ? [revived(owner, reconciled)] : [];
+    });
+  }
+
+  /** Goes back to a deposed object that matches the manifest again. */
+  private reinstating(described: Desired): Decisions | undefined {
+    for (const deposed of deposedAt(described.address, this.inputs.reconciled)) {
+      const decisions = this.keeping(described, deposed);
+      if (!isNew(decisions[0])) return decisions;
+    }
+    return undefined;
+  }
+
+  /** Makes a deleted owner again with its surviving parts, if the manifest would have kept that owner. */
+  private rebuilding(described: Desired, owner: Decision): Decisions | undefined {
+    const { reconciled } = this.inputs;
+    const among = (records: Incarnation, { address }: Desired) => records.filter((one) => one.address === address);
+    for (const recorded of deletedAt(described.address, reconciled)) {
+      const survivors = survivorsOf(recorded, reconciled);
+      if (survivors.length === 0) continue;
+      const deleted = recorded.map((record) => this.inputs.context.catalog.upgrade(record));
+      if (isNew(this.decideAll(described, (desired) => among(deleted, desired))[0])) continue;
+      const decisions = this.decideAll(described, (desired) =>
+        desired.owner ? [...among(survivors, desired), ...partsFor(undefined, desired.address, reconciled)] : [],
+      );
+      return asReplacement(decisions, { ...owner, reason: 'it is made again on the disks that a delete has left' });
+    }
+    return undefined;
+  }
+
+  /**
+   * Replaces the parts with their owner. If the owner was never finished, the parts that are older than it stay: they
+   * hold the data of a machine that it was to bring back.
+   */
+  private replacing(described: Desired, owner: Decision): Decisions {
+    const { reconciled } = this.inputs;
+    const { prior } = owner;
+    const sparesOlderParts = prior?.phase === 'creating' && prior.taint !== 'manual';
+    const decisions = this.decideAll(described, ({ owner: isPart, address }) =>
+      isPart && sparesOlderParts ? partsFor(prior, address, reconciled).filter((part) => !awaitsOwner(part)) : [],
+    );
+    return asReplacement(decisions, owner);
+  }
+
+  private decideAll(described: Desired, candidates: Candidates): Decisions {
+    const { context, reconciled } = this.inputs;
+    const pinned = (desired: Desired) => {
+      const [best] = candidates(desired);
+      return this.pinned(desired, best && (reconciled.records.get(best.key) ?? { ...best, deposed: true }));
+    };
+    const parts: Decision[] = [];
+    const owner = expand(described, { ...context, pinned }, (part) => {
+      const decision = this.decideOne(part, candidates(part));
+      parts.push(decision);
+      return decision.values;
+    });
+    return [this.decideOne(owner, candidates(owner)), ...parts];
+  }
+
+  private decideOne(desired: Desired, candidates: readonly StoredObject[]): Decision {
+    const { records, vanished } = this.inputs.reconciled;
+    const { address } = desired;
+    for (const candidate of candidates) {
+      const decision = this.decideAgainst(desired, candidate);
+      if (decision.action !== 'replace') return decision;
+    }
+    const current = records.current(address);
+    if (!current) {
+      const retried = records.at(address).some(({ phase }) => phase === 'abandoned');
+      return decideCreate(
+        desired,
+        vanished.has(address) ? 'it is gone from the host' : retried ? 'an earlier attempt left nothing' : undefined,
+      );
+    }
+    const wasTried = candidates.some(({ key }) => key === current.key);
+    return this.decideAgainst(desired, current, wasTried ? undefined : `${desired.owner ?? address} is replaced`);
+  }
+
+  private decideAgainst(desired: Desired, record: StoredObject, forced?: string): Decision {
+    const { reconciled, context, adopter } = this.inputs;
+    const stored = reconciled.records.get(record.key);
+    const prior = withAssumedValues(record, desired) ?? record;
+    const decision = decide(
+      desired,
+      prior,
+      stored ? observationOf(reconciled.presenceByKey.get(prior.key)) : lastObservation(prior),
+      forced ?? (this.isReplaceRequested(desired.address) ? 'requested with --replace' : undefined),
+      context.catalog.kind(prior.kind).meta.removal,
+    );
+    if (stored && stored !== record) {
+      const reason = `its ${stored.deposed ? 'replacement' : 'deletion'} is called off`;
+      return { ...decision, reason, revivedFrom: stored };
+    }
+    const adopted = adopter?.adopted.get(desired.owner ?? desired.address)?.newRecords;
+    return adopted?.some(({ key }) => key === prior.key) ? { ...decision, imported: true } : decision;
+  }
+
+  private isReplaceRequested(address: string): boolean {
+    return this.inputs.replace.some((scope) => isWithin(address, scope));
+  }
+}
+
+function lastObservation({ id = '', seen, attributes }: StoredObject): Observation {
+  return { id, values: seen, attributes };
+}
+
+/** New parts change the owner's references to them, but the plan shows the reason and the changes of `cause`. */
+function asReplacement([owner, ...parts]: Decisions, { reason, changes }: Decision): Decisions {
+  const impact = owner.action === 'create' ? owner.impact : worst([owner, ...parts].map((one) => one.impact));
+  return [{ ...owner, reason, changes, impact }, ...parts];
+}
