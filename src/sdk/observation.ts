@@ -10,6 +10,8 @@ export interface Tracked<Spec, Notes = NoNotes> {
   readonly mark: Mark;
   /** As last applied, without transient fields. */
   readonly spec: Spec;
+  /** Every spec that may have left values on the host: `spec`, then those of unfinished updates. */
+  readonly formerSpecs: readonly Spec[];
   readonly attributes: JsonObject;
   readonly notes: Readonly<Partial<Notes>>;
   /** The finished steps of its create. */

@@ -64,6 +64,7 @@ export function track(record: StoredObject, lineage: string): Tracked<JsonObject
     attributes,
     notes,
     done,
+    formerSpecs: [record.spec, ...(record.unfinished?.specs ?? [])],
     createOutcomeUnknown: openCalls > 0,
     deleting: record.deleting === true,
     adoptedWith: notes.adopted as JsonObject | undefined,
