@@ -79,6 +79,8 @@ class Reconciler {
 
   private keep(record: StoredObject, observation: Observation | undefined): void {
     let kept = observation ? withObservation(record, observation) : record;
+    // A delete that was called off may take effect after all, if the host had received it.
+    if (observation?.beingDeleted) kept = { ...kept, deleting: true };
     if (record.phase === 'abandoned') {
       // Its create completed after all. It is resumed, unless its token was used up or its address has been taken.
       const deposed = record.spent || this.records.at(record.address).some(({ phase }) => phase !== 'abandoned');

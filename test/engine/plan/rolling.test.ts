@@ -109,11 +109,10 @@ test.each([0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11])(
     const model = new Model().declare({ node: nodes({ disk: 'old' }) });
     await model.apply();
     const left: number[] = [];
-    model.host.onDelete = ({ name }) => {
-      const others = [...model.host.objects.values()].filter(
-        (it) => it.whole && /^n/.test(it.name) && it.name !== name,
-      );
-      left.push(others.length);
+    model.host.network = async ({ verb, name, land }) => {
+      const others = model.host.ours().filter((it) => it.whole && /^n/.test(it.name) && it.name !== name);
+      if (verb === 'delete') left.push(others.length);
+      return land();
     };
     await model.declare({ node: nodes({ disk: 'new' }) }).crash(at, at % 3 > 0);
     await model.apply();
