@@ -55,7 +55,7 @@ export async function invoke<Own>(
     process.on(name, () => {
       if (interruptedWith) {
         err.setFooter([]);
-        err.prose('\nStopped at once. Nothing is lost: the next run carries on from here.');
+        err.prose('\nStopped at once. The next apply carries on from here, with any manifest.');
         process.exit(status);
       }
       interruptedWith = status;

@@ -87,7 +87,7 @@ export interface KindRead<Client, Spec, Notes = NoNotes> {
 export interface KindWrite<Client, Spec, Notes = NoNotes> {
   /** After a crash it is called again from the top. */
   create(context: CreateContext<Client, Spec, Notes>): Promise<void>;
-  /** Needed if any rule changes the object in place. */
+  /** Needed if any rule changes the object in place. It also runs, perhaps with no changes, if a delete is called off. */
   update?(context: UpdateContext<Client, Spec, Notes>): Promise<void>;
   /** Releases objects that must be deleted before this one is updated. */
   detach?(context: DetachContext<Client, Spec, Notes>, targets: readonly Reference[]): Promise<void>;

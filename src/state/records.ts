@@ -29,6 +29,8 @@ export interface UnfinishedUpdate {
   readonly fields: readonly { readonly path: Path; readonly effect: Impact }[];
   /** The machine must restart for a reason outside its own fields. */
   readonly restart?: boolean;
+  /** A delete was called off. It may have undone things that no field shows, so the kind's `update` must run. */
+  readonly afterDelete?: boolean;
 }
 
 /** The spec that a shared object, such as a profile, had when a machine was started. */

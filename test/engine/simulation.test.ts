@@ -4,14 +4,15 @@ import { simulate } from '../../fixtures/sim/simulate.ts';
 
 /** This timeout only catches a hang. It is long because the work takes many times longer on a loaded machine. */
 const patient = { timeout: 15 * 60_000 };
+const seed = 20_261_225;
 
-test('random edits, faults and crashes always converge', patient, async () => {
-  await expect(simulate({ runs: 400, seed: 20_261_225 })).resolves.toBeUndefined();
+test('random edits, reverts, faults and crashes always converge', patient, async () => {
+  await expect(simulate({ runs: 400, seed })).resolves.toBeUndefined();
 });
 
 test('the simulation fails when the intent commit is removed', patient, async () => {
   const tamper: CommitSeam = async (commit, write) => (commit.journal?.event === 'started' ? undefined : write());
-  await expect(simulate({ runs: 400, seed: 20_261_225, shrink: false, tamper })).rejects.toThrow(
+  await expect(simulate({ runs: 400, seed, shrink: false, tamper })).rejects.toThrow(
     /leaked or were doubled|already exists/,
   );
 });

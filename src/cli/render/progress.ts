@@ -126,7 +126,7 @@ export async function displayFor(invocation: Invocation, plan: Plan): Promise<Di
       const head = { succeeded: 'Done', failed: 'Failed', interrupted: 'Interrupted' }[result];
       const text = `${head} after ${formatDuration(Date.now() - startedAt)}${counts.length > 0 ? `: ${counts.join(', ')}` : ''}.`;
       if (hasChanges) out.prose(`\n${out.paint(RESULT_STYLES[result], text)}`);
-      if (hasChanges && result === 'interrupted') out.line('Nothing is lost: the next run carries on from here.');
+      if (hasChanges && result === 'interrupted') out.line('The next apply carries on from here, with any manifest.');
       if (result === 'succeeded' && Object.keys(outputs).length > 0) out.line(`\n${renderOutputs(outputs)}`);
     },
   };

@@ -50,7 +50,7 @@ export function untaintRecords(context: ActionContext, address: string): Promise
       .filter(({ taint, deleting }) => taint || deleting);
     if (tainted.length === 0)
       throw new UserError(`${normaliseAddress(address)} is not tainted`, '"vmctl state list" shows what is.');
-    const put = tainted.map((record) => ({ ...record, taint: undefined, deleting: undefined }));
+    const put = tainted.map((record) => ({ ...record, taint: undefined, formerOwner: undefined, deleting: undefined }));
     return { commit: { put }, report: addressesOf(put) };
   });
 }

@@ -84,7 +84,7 @@ export async function update(
   runner.stage({ ...withObservation(runner.record, seen), ...pendingUpdate(runner, desired, spec, compared.changes) });
   const changes = runner.record.unfinished?.fields ?? [];
   const restartDue = runner.record.unfinished?.restart === true;
-  if (changes.length === 0 && !restartDue) return { spec, seen };
+  if (changes.length === 0 && !restartDue && !runner.record.unfinished?.afterDelete) return { spec, seen };
 
   const changed = (...fields: (string | number)[]) => changes.some(({ path }) => fields.includes(path[0] ?? ''));
   try {

@@ -39,14 +39,7 @@ export function formerSpecs(record: StoredObject): StoredObject['spec'][] {
   return [record.spec, ...(record.unfinished?.specs ?? [])];
 }
 
-/** The host's values mean nothing until the create has finished, so they are not compared before. */
-function isComparable({ phase, createFinished }: StoredObject): boolean {
-  return phase !== 'creating' || createFinished === true;
-}
-
-/** Finds the changes and their effects. Without `seen`, the comparison is with the spec that was last applied. */
-export function compare(desired: Desired, record: StoredObject, seen: Observation | undefined): Comparison {
-  const values = isComparable(record) ? seen?.values : undefined;
+function judge(desired: Desired, record: StoredObject, seen: Observation | undefined, values?: Spec): Comparison {
   const changes: JudgedChange[] = [];
   const ignored: FieldChange[] = [];
   for (const change of diff(desired.kind, desired.spec, formerSpecs(record), values)) {
@@ -55,4 +48,15 @@ export function compare(desired: Desired, record: StoredObject, seen: Observatio
     else changes.push({ ...change, effect });
   }
   return { changes, spec: revert(desired.kind, desired.spec, ignored) };
+}
+
+/** Finds the changes and their effects. Without `seen`, the comparison is with the spec that was last applied. */
+export function compare(desired: Desired, record: StoredObject, seen: Observation | undefined): Comparison {
+  if (record.phase !== 'creating') return judge(desired, record, seen, seen?.values);
+  // The host's values mean nothing until every step of the create has finished.
+  const sinceCreate = judge(desired, record, seen);
+  if (!record.createFinished) return sinceCreate;
+  // `ignore_changes` leaves a field alone only once it has been set, so here it does not cover the host's values.
+  const lifecycle = { ...desired.lifecycle, ignore_changes: [] };
+  return judge({ ...desired, spec: sinceCreate.spec, lifecycle }, record, seen, seen?.values);
 }

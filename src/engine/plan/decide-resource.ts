@@ -42,7 +42,8 @@ export class ResourceDecider {
     let decisions = this.keeping(described, current);
     if (adopter?.adoptListedParts(decisions)) decisions = this.keeping(described, current);
     const [owner, ...parts] = decisions;
-    if (!isNew(owner)) return decisions;
+    // If both will do, as after an interrupted `--replace`, the old object with its data beats a half-made one.
+    if (!isNew(owner)) return (current?.phase === 'creating' && this.reinstating(described)) || decisions;
     // Going back deletes the current object too, which `protect` must be able to refuse.
     const isProtected = described.lifecycle.protect && current?.everReady && !current.deleting;
     const earlier = isProtected ? undefined : (this.reinstating(described) ?? this.rebuilding(described, owner));

@@ -1,6 +1,6 @@
 import type { Diagnostics, Problem } from '../../model/diagnostic.ts';
 import { referencesIn } from '../../model/reference.ts';
-import type { Client, HostContext } from '../../sdk/index.ts';
+import type { Client, HostContext, Observation } from '../../sdk/index.ts';
 import type { Connection, StoredObject } from '../../state/records.ts';
 import { Interrupted } from '../../util/errors.ts';
 import { cached } from '../../util/json.ts';
@@ -55,7 +55,8 @@ class Preflight {
     const isNew = action === 'create' || action === 'replace';
     const changed = (...fields: (string | number)[]) =>
       isNew || changes.some(({ path }) => fields.includes(path[0] ?? ''));
-    if (changed('name')) await this.checkNameIsFree(host, desired);
+    const isRefused = action === 'create' && (await this.refuseIfNewerExists(host, desired));
+    if (changed('name') && !isRefused) await this.checkNameIsFree(host, desired);
     const isComparable = prior?.kind === kind.meta.name && sameHost(prior.connection, connection);
     await kind.read.check?.({
       ...host,
@@ -92,11 +93,10 @@ class Preflight {
       const itsRecords = records.onHost(connection, kind.meta.name, id);
       if (values.name !== spec.name || itsRecords.some(({ key }) => !this.forgotten.has(key))) continue;
       const isFromAnotherState = mark && mark.state !== lineage;
-      const isNewer = mark?.state === lineage && mark.address === address && this.isAttachedUnrecorded(id);
       const origin = isFromAnotherState ? 'another vmctl state made it' : 'this state does not track it';
       const whose = itsRecords.length > 0 ? 'lifecycle.retain keeps it' : origin;
       diagnostics.add({
-        severity: kind.meta.namesRepeat && !isNewer ? 'warning' : 'error',
+        severity: kind.meta.namesRepeat ? 'warning' : 'error',
         message: `a ${kind.meta.name} named "${spec.name}" already exists (${id}), and ${whose}`,
         remedy: isFromAnotherState
           ? 'It is left untouched. Choose another name. If that state is lost, run "vmctl state recover".'
@@ -107,10 +107,33 @@ class Preflight {
     }
   }
 
-  /** Whether a tracked object uses `id` although the state never gave it that, as after `state restore`. */
-  private isAttachedUnrecorded(id: string): boolean {
-    const refersToIt = (value: unknown) => referencesIn(value).some(({ $to }) => $to === id);
-    return this.context.records.all().some((record) => refersToIt(record.seen) && !refersToIt(formerSpecs(record)));
+  /**
+   * After `state restore`, a machine may use a disk that this state made but no longer knows. Where names repeat, nothing
+   * else would stop a blank one from taking its place. Returns whether it refused.
+   */
+  private async refuseIfNewerExists(host: HostContext<Client>, desired: Desired): Promise<boolean> {
+    const { records, lineage, diagnostics } = this.context;
+    const { kind, spec, connection, address, owner } = desired;
+    if (owner || !kind.meta.namesRepeat || kind.meta.removal !== 'data-loss') return false;
+    const name = typeof spec.name === 'string' ? spec.name : undefined;
+    const isNewer = ({ id, mark }: Observation) => {
+      if (mark?.state !== lineage || mark.address !== address) return false;
+      const refersToIt = (value: unknown) => referencesIn(value).some(({ $to }) => $to === id);
+      return (
+        records.onHost(connection, kind.meta.name, id).length === 0 &&
+        records.all().some((record) => refersToIt(record.seen) && !refersToIt(formerSpecs(record)))
+      );
+    };
+    const newer = (await kind.read.search?.(host, name, asPlanned(spec)))?.find(isNewer);
+    if (!newer) return false;
+    const message = `it already exists (${newer.id}) and is in use, but this state is older and does not track it`;
+    diagnostics.error(
+      message,
+      desired.placeOf([]),
+      `To keep its data, take it over with "import: ${newer.id}".`,
+      address,
+    );
+    return true;
   }
 
   private reporters(address: string, desired?: Desired) {

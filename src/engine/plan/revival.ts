@@ -14,7 +14,10 @@ function isIntact({ key, phase }: StoredObject, { presenceByKey }: Reconciled): 
 
 /** It counts as an unfinished update, so that the plan shows it, and apply compares it with the host. */
 function inService({ deposed, withdrawn, deleting, ...record }: StoredObject): StoredObject {
-  return { ...record, unfinished: record.unfinished ?? { specs: [], fields: [] } };
+  return {
+    ...record,
+    unfinished: { specs: [], fields: [], ...record.unfinished, ...(deleting && { afterDelete: true }) },
+  };
 }
 
 function withoutOwnerTaint({ formerOwner, ...record }: StoredObject): StoredObject {

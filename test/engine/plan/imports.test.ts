@@ -15,6 +15,10 @@ function adoptable(world?: { host: ModelHost; marks: Map<string, Mark> }) {
     const markable = kind.meta.name !== 'model.unmarked';
     return amended(kind, {
       read: {
+        async observe(...args) {
+          const seen = await kind.read.observe(...args);
+          return seen && { ...seen, mark: marks.get(seen.id) };
+        },
         search: async (...args) =>
           ((await kind.read.search?.(...args)) ?? []).map((it) => ({ ...it, mark: marks.get(it.id) })),
       },
@@ -27,8 +31,10 @@ function adoptable(world?: { host: ModelHost; marks: Map<string, Mark> }) {
       },
       adoption: {
         async adopt(_, { id }) {
-          const part = model.host.get(id).holds.part;
-          return part ? { parts: { 'disks["root"]': { id: part } } } : {};
+          const { part, extra } = model.host.get(id).holds;
+          return {
+            parts: { ...(part && { 'disks["root"]': { id: part } }), ...(extra && { 'disks["data"]': { id: extra } }) },
+          };
         },
         async verify(_, { id }, { flavor }) {
           const { whole, values } = model.host.get(id);
@@ -200,4 +206,47 @@ test('the plan of a generated manifest shows imports only', async () => {
   expect(resources.index_chosen).toMatchObject({ import: 'id-of-index', base: ref('my_base') });
   const { changes } = await model.write({ resources }, 'imported.vmctl.yaml').plan();
   expect(changes.map(({ action, fields }) => [action, fields])).toEqual(Array(3).fill(['import', []]));
+});
+
+/** Applies `before`, then `after`, and puts the state back to what it was between the two. */
+async function restored(model: Model, before, after) {
+  await model.declare(before).apply();
+  const backup = await model.setting.store.backup();
+  await model.declare(after).apply();
+  await model.setting.store.restore(backup, { command: 'restore', timeoutMs: 0, signal: new AbortController().signal });
+}
+
+test.each([
+  ['added', {}],
+  ['replaced', { data: 'old' }],
+])('after a restore, a disk that was %s since is imported, and no blank one takes its place', async (_, before) => {
+  const model = adoptable();
+  await restored(model, { vm: { disk: 'x', ...before } }, { vm: { disk: 'x', data: 'new' } });
+  const { extra } = model.object('vm').holds;
+  expect(await model.actions()).toContain('import vm.disks["data"]');
+  expect(await model.apply()).not.toContain('make part');
+  expect(model.object('vm').holds.extra).toBe(extra);
+  expect(await model.actions()).toEqual([]);
+  await model.apply({ destroy: true });
+  expect(model.names()).toEqual([]);
+});
+
+test('after a restore, a newer object that is in use refuses the plan, even where names may repeat', async () => {
+  const model = adoptable();
+  const after = { data: { kind: 'model.assigned' }, vm: { link: ref('data') } };
+  await restored(model, { vm: {} }, after);
+  const { id } = model.object('data');
+  await expect(model.plan()).rejects.toMatchObject({
+    diagnostics: [{ remedy: expect.stringContaining(`import: ${id}`) }],
+  });
+  await model.declare({ ...after, data: { ...after.data, import: id } }).apply();
+  expect(model.object('vm').holds.link).toBe(id);
+});
+
+test('a retained disk is not taken back when its replacement is interrupted', async () => {
+  const model = adoptable();
+  await model.declare({ vm: { data: 'old', lifecycle: { retain: true } } }).apply();
+  await model.declare({ vm: { data: 'new', lifecycle: { retain: true } } }).crash(0, false);
+  await model.apply();
+  expect(model.host.get(model.object('vm').holds.extra).values.flavor).toBe('new');
 });

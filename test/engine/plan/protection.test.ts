@@ -29,7 +29,7 @@ test('protect stops the replacement of a volume whose delete never took effect',
   await model.crash(0, true, { destroy: true });
   model.declare({ data: { kind: 'model.unmarked', flavor: 'other', ...protect } });
   await expect(model.plan()).rejects.toThrow('it is protected');
-  expect(await model.declare({ data: { kind: 'model.unmarked', ...protect } }).apply()).toEqual([]);
+  expect(await model.declare({ data: { kind: 'model.unmarked', ...protect } }).apply()).toEqual(['edit data']);
 });
 
 test('destroy honours protect on a resource that has just moved', async () => {
