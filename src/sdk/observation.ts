@@ -18,7 +18,7 @@ export interface Tracked<Spec, Notes = NoNotes> {
   readonly done: readonly string[];
   /** A create call got no answer, so duplicates with this token may exist. Report them as `surplus`. */
   readonly createOutcomeUnknown: boolean;
-  /** A delete has begun, and has not completed. Report `beingDeleted` if it can no longer be called off. */
+  /** A delete has begun, and is neither completed nor undone. Report `beingDeleted` if it can no longer be called off. */
   readonly deleting: boolean;
   /** Set if it was imported or recovered: the fields that the host could not confirm, as the manifest had them then. */
   readonly adoptedWith?: Partial<Spec>;

@@ -19,8 +19,8 @@ export async function remove(runner: StepRunner, { action, spares = [] }: Remova
       (context) => runner.kind.write.delete(context),
     );
   } catch (error) {
-    // The host refused, so the object still exists. Clear the flag, in case the manifest declares it again.
-    if (!deleting && isDefinite(error) && !run.broken && run.records.get(key)?.deleting)
+    // The host refused the first step, so the delete has not begun.
+    if (!deleting && !runner.hasFinishedStep && isDefinite(error) && !run.broken && run.records.get(key)?.deleting)
       await runner.save({ deleting: undefined });
     throw error;
   }

@@ -23,15 +23,19 @@ export async function keep(runner: StepRunner, desired: Desired, { seen }: Decis
   if (!equal({ ...record, ...patch }, record)) await runner.save(patch);
 }
 
-/** Flags a new owned part `awaits_owner` until its owner has been created. Returns the parts whose owner this is. */
-function updateAwaitsOwner(runner: StepRunner): StoredObject[] {
+/** Flags a new owned part `awaits_owner` until its owner has been created. */
+function flagIfAwaitingOwner(runner: StepRunner): void {
   const { run, record } = runner;
   if (record.owner && !record.everReady && !run.records.current(record.owner)?.everReady)
     runner.stage({ notes: { ...record.notes, awaits_owner: true } });
+}
+
+/** Returns the parts that were waiting for this owner, whether new or left by a former one, as its own. */
+function claimParts({ run, record }: StepRunner): StoredObject[] {
   return run.records
     .partsOf(record.address)
-    .filter((part) => isCurrent(part) && awaitsOwner(part))
-    .map((part) => ({ ...part, notes: { ...part.notes, awaits_owner: undefined } }));
+    .filter((part) => isCurrent(part) && (awaitsOwner(part) || (part.formerOwner && !part.taint)))
+    .map(({ formerOwner, ...part }) => ({ ...part, notes: { ...part.notes, awaits_owner: undefined } }));
 }
 
 /** Runs the rest of an interrupted create. An update must follow, since the manifest may have changed meanwhile. */
@@ -55,7 +59,7 @@ export async function put(runner: StepRunner, desired: Desired, decision: Decisi
     if (runner.record.phase === 'creating') await finishCreate(runner, desired, decision);
     result = await update(runner, desired, decision.impact);
   }
-  const parts = updateAwaitsOwner(runner);
+  flagIfAwaitingOwner(runner);
   const waits = kind.readiness?.ready !== undefined && (kind.readiness?.waits?.(result.spec) ?? true);
   const finished: Partial<StoredObject> = {
     ...withObservation(runner.record, result.seen),
@@ -68,7 +72,7 @@ export async function put(runner: StepRunner, desired: Desired, decision: Decisi
     readyFailed: undefined,
     ...(waits ? { phase: 'unready' } : { phase: 'ready', everReady: true }),
   };
-  await runner.save(finished, { put: parts });
+  await runner.save(finished, { put: claimParts(runner) });
   await rewriteMark(runner);
   return waits;
 }

@@ -33,6 +33,7 @@ export interface Step<T> {
 export class StepRunner {
   /** The step that is running, or that failed. */
   step?: string;
+  hasFinishedStep = false;
   private isNew = false;
   private staged: Patch = {};
 
@@ -111,6 +112,7 @@ export class StepRunner {
       }
       await this.save({ intent: undefined, ...after?.(result) }, entry('done'));
       this.step = undefined;
+      this.hasFinishedStep = true;
       return result;
     });
   }

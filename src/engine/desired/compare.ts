@@ -24,12 +24,15 @@ export function spellings(kind: Kind, path: FieldChange['path']): readonly strin
   return ruleFor(kind, path[0])?.from ?? [follow(kind.meta.schema, path).text, path.join('.')];
 }
 
-function effectOf({ kind, lifecycle }: Desired, change: FieldChange, seen: Observation | undefined): Effect {
-  const ignored = lifecycle.ignore_changes.some(
-    (scope) => scope === change.path[0] || spellings(kind, change.path).some((path) => isWithin(path, scope)),
+function isIgnored({ kind, lifecycle }: Desired, { path }: FieldChange): boolean {
+  return lifecycle.ignore_changes.some(
+    (scope) => scope === path[0] || spellings(kind, path).some((spelling) => isWithin(spelling, scope)),
   );
+}
+
+function effectOf({ kind }: Desired, change: FieldChange, seen: Observation | undefined): Effect {
   const rule = ruleFor(kind, change.path[0]);
-  if (ignored || !rule) return 'ignore';
+  if (!rule) return 'ignore';
   const effect = typeof rule.effect === 'function' ? rule.effect(change, seen) : rule.effect;
   return effect === 'restart' && seen && kind.machine?.isStopped(seen) ? 'none' : effect;
 }
@@ -39,24 +42,21 @@ export function formerSpecs(record: StoredObject): StoredObject['spec'][] {
   return [record.spec, ...(record.unfinished?.specs ?? [])];
 }
 
-function judge(desired: Desired, record: StoredObject, seen: Observation | undefined, values?: Spec): Comparison {
-  const changes: JudgedChange[] = [];
-  const ignored: FieldChange[] = [];
-  for (const change of diff(desired.kind, desired.spec, formerSpecs(record), values)) {
-    const effect = effectOf(desired, change, seen);
-    if (effect === 'ignore') ignored.push(change);
-    else changes.push({ ...change, effect });
-  }
-  return { changes, spec: revert(desired.kind, desired.spec, ignored) };
-}
-
 /** Finds the changes and their effects. Without `seen`, the comparison is with the spec that was last applied. */
 export function compare(desired: Desired, record: StoredObject, seen: Observation | undefined): Comparison {
-  if (record.phase !== 'creating') return judge(desired, record, seen, seen?.values);
+  const judge = (spec: Spec, values: Spec | undefined, neverIgnored: readonly Effect[] = []): Comparison => {
+    const changes: JudgedChange[] = [];
+    const ignored: FieldChange[] = [];
+    for (const change of diff(desired.kind, spec, formerSpecs(record), values)) {
+      const effect = effectOf(desired, change, seen);
+      if (effect === 'ignore' || (isIgnored(desired, change) && !neverIgnored.includes(effect))) ignored.push(change);
+      else changes.push({ ...change, effect });
+    }
+    return { changes, spec: revert(desired.kind, spec, ignored) };
+  };
+  if (record.phase !== 'creating') return judge(desired.spec, seen?.values);
   // The host's values mean nothing until every step of the create has finished.
-  const sinceCreate = judge(desired, record, seen);
-  if (!record.createFinished) return sinceCreate;
-  // `ignore_changes` leaves a field alone only once it has been set, so here it does not cover the host's values.
-  const lifecycle = { ...desired.lifecycle, ignore_changes: [] };
-  return judge({ ...desired, spec: sinceCreate.spec, lifecycle }, record, seen, seen?.values);
+  const sinceCreate = judge(desired.spec, undefined);
+  // `ignore_changes` leaves a field alone once it has been set. An interrupted create may still have to set it.
+  return record.createFinished ? judge(sinceCreate.spec, seen?.values, ['none', 'live', 'restart']) : sinceCreate;
 }

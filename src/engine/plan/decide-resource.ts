@@ -43,16 +43,23 @@ export class ResourceDecider {
     if (adopter?.adoptListedParts(decisions)) decisions = this.keeping(described, current);
     const [owner, ...parts] = decisions;
     // If both will do, as after an interrupted `--replace`, the old object with its data beats a half-made one.
-    if (!isNew(owner)) return (current?.phase === 'creating' && this.reinstating(described)) || decisions;
-    // Going back deletes the current object too, which `protect` must be able to refuse.
-    const isProtected = described.lifecycle.protect && current?.everReady && !current.deleting;
-    const earlier = isProtected ? undefined : (this.reinstating(described) ?? this.rebuilding(described, owner));
+    if (!isNew(owner)) return (current?.phase === 'creating' && this.revivingDeposed(described)) || decisions;
+    const earlier = this.mayGoBack(described, current)
+      ? (this.revivingDeposed(described) ?? this.rebuilding(described, owner))
+      : undefined;
     return earlier ?? (owner.action === 'replace' && parts.length > 0 ? this.replacing(described, owner) : decisions);
   }
 
   /** The record whose derived fields, such as an image's digest, are kept. */
   pinned({ address, kind }: Desired, record = this.inputs.reconciled.records.current(address)) {
     return record?.kind === kind.meta.name && !this.isReplaceRequested(address) ? record : undefined;
+  }
+
+  private mayGoBack(described: Desired, current: StoredObject | undefined): boolean {
+    // Going back deletes the current object too, which `protect` must be able to refuse.
+    if (described.lifecycle.protect && current?.everReady && !current.deleting) return false;
+    // If only a taint replaces it, the user wants a new object.
+    return current?.taint !== 'manual' || isNew(this.keeping(described, { ...current, taint: undefined })[0]);
   }
 
   private keeping(described: Desired, owner: StoredObject | undefined): Decisions {
@@ -64,7 +71,7 @@ export class ResourceDecider {
   }
 
   /** Goes back to a deposed object that matches the manifest again. */
-  private reinstating(described: Desired): Decisions | undefined {
+  private revivingDeposed(described: Desired): Decisions | undefined {
     for (const deposed of deposedAt(described.address, this.inputs.reconciled)) {
       const decisions = this.keeping(described, deposed);
       if (!isNew(decisions[0])) return decisions;
@@ -150,7 +157,8 @@ export class ResourceDecider {
     );
     if (stored && stored !== record) {
       const reason = `its ${stored.deposed ? 'replacement' : 'deletion'} is called off`;
-      return { ...decision, reason, revivedFrom: stored };
+      const displaced = stored.deposed ? reconciled.records.current(desired.address) : undefined;
+      return { ...decision, reason, revivedFrom: stored, displaced };
     }
     const adopted = adopter?.adopted.get(desired.owner ?? desired.address)?.newRecords;
     return adopted?.some(({ key }) => key === prior.key) ? { ...decision, imported: true } : decision;

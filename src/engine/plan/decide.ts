@@ -26,6 +26,8 @@ export interface Decision {
   readonly imported?: boolean;
   /** This plan calls off a delete or a replacement of the object. This is its record as the state has it. */
   readonly revivedFrom?: StoredObject;
+  /** The current record, if the revived one takes its place. */
+  readonly displaced?: StoredObject;
   /** The machine must restart for a reason outside its own fields. */
   readonly restartDue?: boolean;
 }

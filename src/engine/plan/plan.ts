@@ -19,6 +19,7 @@ import { type PlannedOutput, Planner } from './planner.ts';
 import { preflight } from './preflight.ts';
 import { refuseProtected } from './protection.ts';
 import { removalsFor, removalsForDestroy } from './removals.ts';
+import { undoRevival } from './revival.ts';
 import { checkSelection, leaveOut, type Selection, select } from './select.ts';
 import { findUnreachable, reportUnreachable } from './unreachable.ts';
 
@@ -91,7 +92,7 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
   checkImports(adopter, decisions, lineage, diagnostics);
   const removals = destroy
     ? removalsForDestroy(records, session.declaredLifecycles(), catalog)
-    : removalsFor(records, decisions, catalog);
+    : removalsFor(reconciled, decisions, catalog);
 
   const addresses = new Set([...values.keys(), ...snapshot.objects.map(({ address }) => address)]);
   checkSelection(options, [...addresses], diagnostics);
@@ -107,6 +108,8 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
   const operations = leaveOut(feasible, [...unchecked.keys()]);
   addRollingOrder(operations, diagnostics);
   finishImports(adopter, operations, records);
+  const planned = new Set(operations.flatMap(({ type, address }) => (type === 'put' ? address : [])));
+  for (const [address, decision] of decisions) if (!planned.has(address)) undoRevival(decision, records);
   diagnostics.throwIfFailed();
 
   return {

@@ -16,7 +16,7 @@ import { evaluateWith } from '../desired/scope.ts';
 import type { Hosts } from '../providers/hosts.ts';
 import type { Providers } from '../providers/providers.ts';
 import type { Reconciled } from '../records/reconcile-records.ts';
-import { makeCurrent } from '../records/transitions.ts';
+import { awaitsOwner, makeCurrent, withdraw } from '../records/transitions.ts';
 import type { Decision } from './decide.ts';
 import { ResourceDecider } from './decide-resource.ts';
 import { type Adopter, importKeyOf } from './imports/adopter.ts';
@@ -192,19 +192,22 @@ export class Planner {
     }
   }
 
-  /** If the resource has no record but one of its former addresses has, moves that record and its parts. */
+  /** If the resource has no object but one of its former addresses has, moves that record and its parts. */
   private applyMove(resource: Resource): void {
     const { records } = this.inputs.reconciled;
     const { address, declaration } = resource;
+    const current = records.current(address);
+    if (current && current.phase !== 'creating') return;
     const candidates = formerAddresses(resource);
     // An owner that has vanished may leave parts behind. They move too, and the owner is created again with them.
-    const hasParts = (owner: string) => records.partsOf(owner).some(isCurrent);
-    const from = records.current(address)
-      ? undefined
-      : (candidates.find((old) => records.current(old)?.kind === declaration.kind) ??
-        candidates.find((old) => !records.current(old) && hasParts(old) && !hasParts(address)));
+    const hasData = (owner: string) => records.partsOf(owner).some((part) => isCurrent(part) && !awaitsOwner(part));
+    const from =
+      candidates.find((old) => records.current(old)?.kind === declaration.kind) ??
+      candidates.find((old) => !records.current(old) && hasData(old) && !hasData(address));
     if (from === undefined) return;
-    records.apply({ put: movedRecords(records, from, address) });
+    // A run from before `moved_from` was added may have begun to make the resource anew.
+    const begun = [...records.at(address), ...records.partsOf(address)].filter(isCurrent);
+    records.apply({ put: [...begun.map(withdraw), ...movedRecords(records, from, address)] });
     this.moves.set(address, from);
   }
 }

@@ -2,7 +2,9 @@ import type { Impact } from '../../model/impact.ts';
 import type { StoredObject } from '../../state/records.ts';
 import { findCycle } from '../../util/graph.ts';
 import type { Catalog } from '../providers/catalog.ts';
+import type { Reconciled } from '../records/reconcile-records.ts';
 import type { RecordIndex } from '../records/record-index.ts';
+import { observationOf } from '../records/refresh.ts';
 import { awaitsOwner } from '../records/transitions.ts';
 import type { Decision } from './decide.ts';
 
@@ -51,7 +53,7 @@ function removalOf(record: StoredObject, catalog: Catalog, flags: Flags | undefi
 
 /** By key: a removal for each record that no decision keeps. */
 export function removalsFor(
-  records: RecordIndex,
+  { records, presenceByKey }: Reconciled,
   decisions: ReadonlyMap<string, Decision>,
   catalog: Catalog,
 ): Map<string, Removal> {
@@ -66,6 +68,8 @@ export function removalsFor(
     const flags = (decision ?? decisions.get(record.owner ?? ''))?.desired.lifecycle;
     removals.set(record.key, {
       ...removalOf(record, catalog, flags, decision ? undefined : 'it is no longer in the manifest'),
+      // What is partly deleted cannot be protected any more.
+      ...(observationOf(presenceByKey.get(record.key))?.beingDeleted && { protected: false }),
       spares: records.partsOf(record.address).flatMap((part) => (isKept(part) ? part.key : [])),
     });
   }

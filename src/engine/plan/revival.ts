@@ -1,7 +1,10 @@
 /** Finds what an unfinished delete or replacement has left intact, for a manifest that wants it back. */
+
 import { isCurrent, type StoredObject } from '../../state/records.ts';
 import type { Reconciled } from '../records/reconcile-records.ts';
+import type { RecordIndex } from '../records/record-index.ts';
 import { partsHeldBy, withItsParts } from '../records/transitions.ts';
+import type { Decision } from './decide.ts';
 
 /** One life of a resource: its record, then those of its owned parts. Some of the objects may be gone. */
 export type Incarnation = readonly StoredObject[];
@@ -12,22 +15,22 @@ function isIntact({ key, phase }: StoredObject, { presenceByKey }: Reconciled): 
   return presence?.state === 'hidden' || (presence?.state === 'present' && !presence.observation.beingDeleted);
 }
 
-/** It counts as an unfinished update, so that the plan shows it, and apply compares it with the host. */
-function inService({ deposed, withdrawn, deleting, ...record }: StoredObject): StoredObject {
+/** Returns the record as current, with an unfinished update, so that the plan shows it and apply checks the host. */
+function asCurrent({ deposed, withdrawn, deleting, ...record }: StoredObject): StoredObject {
   return {
     ...record,
     unfinished: { specs: [], fields: [], ...record.unfinished, ...(deleting && { afterDelete: true }) },
   };
 }
 
-function withoutOwnerTaint({ formerOwner, ...record }: StoredObject): StoredObject {
+function withoutOwnerTaint(record: StoredObject): StoredObject {
   return { ...record, taint: record.taint === 'owner' ? undefined : record.taint };
 }
 
 /** The record as it would be if its delete or replacement were called off. Unchanged if there is none, or it is too late. */
 export function revived(record: StoredObject, reconciled: Reconciled): StoredObject {
   const canReturn = record.deleting ? isIntact(record, reconciled) : record.deposed;
-  return canReturn ? inService(record) : record;
+  return canReturn ? asCurrent(record) : record;
 }
 
 /** The deposed objects at an address that were once whole, the newest first. */
@@ -58,7 +61,7 @@ export function partsFor(owner: StoredObject | undefined, address: string, recon
   );
 }
 
-/** The incarnations at an address whose owner is deleted or past saving, as they were before the delete. */
+/** The incarnations at an address whose owner is deleted, or partly deleted, as they were before the delete. */
 export function deletedAt(address: string, reconciled: Reconciled): Incarnation[] {
   const { records } = reconciled;
   const goingNow = records
@@ -71,7 +74,7 @@ export function deletedAt(address: string, reconciled: Reconciled): Incarnation[
     .filter((incarnation) => incarnation.length > 1)
     .map((incarnation) =>
       incarnation.map((record) => ({
-        ...inService(withoutOwnerTaint(record)),
+        ...asCurrent(withoutOwnerTaint(record)),
         // The resource may have been moved since.
         address: address + record.address.slice((record.owner ?? record.address).length),
       })),
@@ -84,5 +87,11 @@ export function survivorsOf(incarnation: Incarnation, reconciled: Reconciled): S
     .slice(1)
     .flatMap(({ key }) => reconciled.records.get(key) ?? [])
     .filter((part) => part.phase !== 'abandoned' && isIntact(part, reconciled))
-    .map((part) => inService(withoutOwnerTaint(part)));
+    .map((part) => asCurrent(withoutOwnerTaint(part)));
+}
+
+/** Puts the records of a revived object and of its successor back as they were, if the plan leaves it out after all. */
+export function undoRevival({ revivedFrom, displaced }: Decision, records: RecordIndex): void {
+  for (const before of revivedFrom ? [revivedFrom, ...(displaced ? [displaced] : [])] : [])
+    records.put({ ...before, startedWith: records.get(before.key)?.startedWith });
 }

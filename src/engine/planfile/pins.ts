@@ -2,6 +2,7 @@
  * Applying a saved plan makes the plan again. Pins are the digests that show whether it is still the one that was
  * reviewed.
  */
+
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
 import { Diagnostics } from '../../model/diagnostic.ts';
@@ -10,6 +11,7 @@ import { equal, groupBy, isRecord, mapValues } from '../../util/json.ts';
 import { ruleFor } from '../desired/diff.ts';
 import type { Operation } from '../plan/order/operations.ts';
 import type { Plan } from '../plan/plan.ts';
+import { undoRevival } from '../plan/revival.ts';
 import { hostOf } from '../providers/providers.ts';
 import { observationOf } from '../records/refresh.ts';
 
@@ -102,8 +104,9 @@ function withoutUnreviewed(plan: Plan, addresses: ReadonlySet<string>): Plan {
     message: 'it needs a change that the saved plan does not have, and is left as it is',
   }));
   for (const address of addresses) {
-    const { imported, prior } = plan.decisions.get(address) ?? {};
-    if (imported && prior) plan.reconciled.records.remove(prior.key);
+    const decision = plan.decisions.get(address);
+    if (decision?.imported && decision.prior) plan.reconciled.records.remove(decision.prior.key);
+    if (decision) undoRevival(decision, plan.reconciled.records);
   }
   // An operation that waited for a dropped one now waits for what that one waited for.
   const operations = plan.operations.filter(({ address }) => !addresses.has(address));

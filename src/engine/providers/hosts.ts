@@ -66,7 +66,7 @@ export function track(record: StoredObject, lineage: string): Tracked<JsonObject
     done,
     formerSpecs: [record.spec, ...(record.unfinished?.specs ?? [])],
     createOutcomeUnknown: openCalls > 0,
-    deleting: record.deleting === true,
+    deleting: record.deleting === true || record.unfinished?.afterDelete === true,
     adoptedWith: notes.adopted as JsonObject | undefined,
   };
 }

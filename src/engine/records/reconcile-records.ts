@@ -16,10 +16,12 @@ export interface Reconciled {
   readonly vanished: ReadonlyMap<string, StoredObject>;
 }
 
-export function withObservation(record: StoredObject, { id, values, attributes }: Observation): StoredObject {
+export function withObservation(record: StoredObject, observation: Observation): StoredObject {
+  const { id, values, attributes, beingDeleted } = observation;
   // Finding the object by its token accounts for one unanswered create call.
   const openCalls = record.id === undefined ? Math.max(0, record.openCalls - 1) : record.openCalls;
-  return { ...record, id, openCalls, attributes, seen: values as JsonObject };
+  // A delete that was called off may take effect after all, if the host had received it.
+  return { ...record, id, openCalls, attributes, seen: values as JsonObject, ...(beingDeleted && { deleting: true }) };
 }
 
 class Reconciler {
@@ -79,8 +81,6 @@ class Reconciler {
 
   private keep(record: StoredObject, observation: Observation | undefined): void {
     let kept = observation ? withObservation(record, observation) : record;
-    // A delete that was called off may take effect after all, if the host had received it.
-    if (observation?.beingDeleted) kept = { ...kept, deleting: true };
     if (record.phase === 'abandoned') {
       // Its create completed after all. It is resumed, unless its token was used up or its address has been taken.
       const deposed = record.spent || this.records.at(record.address).some(({ phase }) => phase !== 'abandoned');

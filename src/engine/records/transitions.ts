@@ -37,7 +37,7 @@ export function awaitsOwner({ notes }: StoredObject): boolean {
   return notes.awaits_owner === true;
 }
 
-/** Those in its last applied spec come before those that an unfinished update was adding. */
+/** Returns the owned parts that a record refers to. Any that an unfinished update was adding come last. */
 export function partsHeldBy(record: StoredObject, records: RecordIndex): StoredObject[] {
   const keys = referencesIn([record.spec, record.unfinished?.specs]).map(({ incarnation = '' }) => incarnation);
   return [...new Set(keys)]
@@ -66,10 +66,14 @@ export function orphanedBy(record: StoredObject, records: RecordIndex): StoredOb
     .map((part) => ({ ...part, taint: part.taint ?? 'owner', formerOwner }));
 }
 
+export function withdraw(record: StoredObject): StoredObject {
+  return { ...record, deposed: true, withdrawn: true };
+}
+
 /** Returns the records that put `record` at its address, and that depose the one which was to replace it. */
 export function makeCurrent(record: StoredObject, records: RecordIndex): StoredObject[] {
   const current = records.current(record.address);
-  const displaced = current && current.key !== record.key ? [{ ...current, deposed: true, withdrawn: true }] : [];
+  const displaced = current && current.key !== record.key ? [withdraw(current)] : [];
   return [...displaced, record];
 }
 

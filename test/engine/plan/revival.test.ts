@@ -12,6 +12,18 @@ async function established(resources, adjust?) {
   return { model, before: markers(model) };
 }
 
+/** Taints every current resource. */
+async function taint(model: Model) {
+  const put = (await model.records()).filter(({ owner, deposed }) => !owner && !deposed);
+  const state = await model.setting.store.lock({
+    command: 'taint',
+    timeoutMs: 0,
+    signal: new AbortController().signal,
+  });
+  await state.commit({ put: put.map((record) => ({ ...record, taint: 'manual' })) });
+  await state.release();
+}
+
 // The new disk and the new machine take 8 commits, and the 9th is the intent to delete the old machine.
 test.each(range(9))('a replacement that is killed at commit %i and reverted keeps the old machine', async (at) => {
   const old = { vm: { name: 'v1', disk: 'x', ...createFirst } };
@@ -133,15 +145,7 @@ test('a replacement for a new root disk rebuilds the other disk too, wherever it
 
 test('a taint outlasts an interrupted replacement', async () => {
   const { model, before } = await established({ vm: { disk: 'x' } });
-  const state = await model.setting.store.lock({
-    command: 'taint',
-    timeoutMs: 0,
-    signal: new AbortController().signal,
-  });
-  await state.commit({
-    put: (await model.records()).filter(({ owner }) => !owner).map((it) => ({ ...it, taint: 'manual' })),
-  });
-  await state.release();
+  await taint(model);
   await model.crash(1, true);
   await model.apply();
   expect(markers(model).filter((marker) => before.includes(marker))).toEqual([]);
@@ -199,4 +203,85 @@ test('an interrupted --replace is called off while the new object is half-made',
   await model.crash(1, true, { replace: ['data'] });
   await model.apply();
   expect(markers(model)).toEqual(before);
+});
+
+/** v2 has replaced v1, whose disk is still there. Returns that disk's id. */
+async function withOldDiskLeft() {
+  const { model } = await established({ vm: { name: 'v1', disk: 'x', ...createFirst } });
+  const { part } = model.object('v1').holds;
+  await model
+    .declare({ vm: { name: 'v2', disk: 'x', ...createFirst } })
+    .fail(`delete ${model.host.get(part).name}`)
+    .tryApply();
+  return { model: model.fail(undefined).declare({ vm: { name: 'v1', disk: 'x', ...createFirst } }), part };
+}
+
+test.each([
+  ['is killed', (model) => model.crash(0, true)],
+  ['is refused', (model) => model.fail('make v1').tryApply()],
+  ['fails halfway', (model) => model.fail('fill v1').tryApply()],
+])('if making a machine again on its disk %s, the next apply still keeps the disk', async (_, interrupt) => {
+  const { model, part } = await withOldDiskLeft();
+  await interrupt(model);
+  await model.fail(undefined).apply();
+  expect(model.object('v1').holds.part).toBe(part);
+  expect(model.names()).toEqual(['part', 'v1']);
+});
+
+test.each(range(8))(
+  'a moved_from that is added after a kill at commit %i keeps a disk that is still there',
+  async (at) => {
+    const { model } = await established({ vm: { disk: 'x' } });
+    const { part } = model.object('vm').holds;
+    const renamed = { name: 'vm', disk: 'x' };
+    await model.declare({ db: renamed }).crash(at, true);
+    const wasLeft = model.host.objects.has(part);
+    await model.declare({ db: { ...renamed, moved_from: 'vm' } }).apply();
+    expect(model.object('vm').holds.part === part).toBe(wasLeft);
+    expect(model.names()).toEqual(['part', 'vm']);
+    expect(await model.actions()).toEqual([]);
+  },
+);
+
+test('a delete that was refused after it had wiped the data is not called off', async () => {
+  const { model } = await established({ data: { wipe: true } });
+  await model.declare({}).fail('delete data').tryApply();
+  expect(
+    await model
+      .fail(undefined)
+      .declare({ data: { wipe: true } })
+      .actions(),
+  ).toEqual(['replace data']);
+});
+
+test('protect lets a partly deleted machine be made again on its disk', async () => {
+  const { model } = await established({ vm: { disk: 'x', wipe: true } });
+  const { part } = model.object('vm').holds;
+  await model.declare({}).crash(2, true);
+  await model.declare({ vm: { disk: 'x', wipe: true, lifecycle: { protect: true } } }).apply();
+  expect(model.object('vm').holds.part).toBe(part);
+});
+
+test('a taint asks for a new object, and does not bring the old one back', async () => {
+  const { model } = await established({ data: { kind: 'model.assigned', ...createFirst } });
+  await model.fail('delete data').tryApply({ replace: ['data'] });
+  const before = markers(model);
+  await taint(model);
+  await model.fail(undefined).apply();
+  expect(markers(model).filter((marker) => before.includes(marker))).toEqual([]);
+});
+
+test('a resource that a run leaves out keeps its records', async () => {
+  const { model } = await withOldDiskLeft();
+  const before = await model.statuses();
+  await model.apply({ exclude: ['vm'] });
+  expect(await model.statuses()).toEqual(before);
+  expect(await model.declare({ vm: { name: 'v2', disk: 'x' } }).actions()).toEqual(['delete vm.disks["root"]']);
+});
+
+test('ignore_changes still covers an immutable field that the host rewrote in an interrupted create', async () => {
+  const model = new Model().declare({ vm: { flavor: 'a', running: true, lifecycle: { ignore_changes: ['flavor'] } } });
+  await model.crash(4, true);
+  model.object('vm').values.flavor = 'A';
+  expect(await model.apply()).not.toContain('delete vm');
 });

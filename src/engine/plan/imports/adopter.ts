@@ -30,10 +30,8 @@ export type AdoptionRequest =
   | { readonly by: 'proof'; readonly lineage?: string };
 
 export interface Adopted extends Found {
-  /** The resource's own record, then those of its owned parts. */
+  /** The resource's own record, unless it had one, then those of its owned parts. */
   readonly newRecords: readonly StoredObject[];
-  /** The resource itself was tracked already, so `newRecords` has only parts. */
-  readonly onlyParts?: true;
 }
 
 /** Expands a resource. `decidePart` is called with each owned part, and returns its values. */
@@ -119,7 +117,7 @@ export class Adopter {
       return [[part, adoptedRecord(part, listed, this.reconciled.records, this.session.snapshot.serial)]];
     });
     const newRecords = this.record(address, candidates);
-    if (newRecords.length > 0) this.adopted.set(address, { observation: seen, adoption, newRecords, onlyParts: true });
+    if (newRecords.length > 0) this.adopted.set(address, { observation: seen, adoption, newRecords });
     return newRecords.length > 0;
   }
 
@@ -206,7 +204,7 @@ export class Adopter {
     const host = await this.session.hosts.context(connection, true);
     const presence = presenceOf(await kind.read.observe(host, track(record, this.session.snapshot.lineage)));
     if (presence.state === 'hidden')
-      throw new UserError(`${record.id} cannot be read: ${presence.why}`, 'Mend that first.');
+      throw new UserError(`${record.id} cannot be read: ${presence.why}`, 'Fix that first.');
     if (presence.state === 'present' || record.owner) return observationOf(presence);
     throw new UserError(`${record.id} is not the ${kind.meta.name} that this resource describes`, 'Check its name.');
   }

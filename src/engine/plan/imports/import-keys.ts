@@ -25,7 +25,6 @@ export function checkImports(
   diagnostics: Diagnostics,
 ): void {
   for (const [address, found] of adopted) {
-    if (found.onlyParts) continue;
     for (const message of caveatsOf(found, lineage)) diagnostics.add({ severity: 'warning', address, message });
     const replaced = found.newRecords
       .map((record) => decisions.get(record.address))
