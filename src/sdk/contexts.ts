@@ -78,7 +78,7 @@ export interface UpdateContext<Client, Spec, Notes = NoNotes> extends ObjectCont
   changed(...fields: (keyof Spec)[]): boolean;
 }
 
-/** The manifest language allows `self` in the field `provision`. That field is absent here if its changes are ignored. */
+/** The manifest language allows `self` in `wait_for` and `provision`. `provision` is absent if its changes are ignored. */
 export interface ReadyContext<Client, Spec, Notes = NoNotes> extends ObjectContext<Client, Spec, Notes> {
   /**
    * Reads the object again, and returns the spec with `self` filled in. In `spec`, a value that uses `self` is still

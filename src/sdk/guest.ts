@@ -5,6 +5,8 @@ export interface GuestInterface {
   /** As `wait_for.ip.interface` calls it. */
   readonly name: string;
   readonly mac?: string;
+  /** The address that the manifest gives it. It may be probed, but it does not show that the guest is up. */
+  readonly ip?: string;
 }
 
 export interface SeenAddress {
@@ -13,6 +15,14 @@ export interface SeenAddress {
   readonly mac?: string;
   /** The `name` of a `GuestInterface`, for a source that knows no MACs. */
   readonly interface?: string;
+  /**
+   * Leave it out only if the guest itself reported the address, in this boot. Anything else is a record on the host,
+   * which may be older than the boot: a DHCP `lease`, an entry of the `neighbour` table, or an `assignment` that the
+   * platform or the manifest made for this machine.
+   */
+  readonly record?: 'lease' | 'neighbour' | 'assignment';
+  /** When a lease ends, by the host's clock. It is compared only with other leases. Absent if it never ends. */
+  readonly expires?: number;
 }
 
 export interface AddressSource {
@@ -50,12 +60,32 @@ export interface GuestShell {
   upload(file: Upload): Promise<void>;
 }
 
+/** A network whose addresses mean nothing outside its host, such as a NAT network or a managed bridge. */
+export interface HostOnlyNetwork {
+  /** For messages, such as `the NAT network "default"`. */
+  readonly label: string;
+  /** The host's own address in the guest's subnet. Absent if it has none, so that even the host cannot reach the guest. */
+  readonly gateway?: string;
+  /** The platform cannot tell whether a router or a VPN leads there. */
+  readonly mayBeRouted?: boolean;
+  /** The name of the host's end of the guest's interface, if no other host would have a device of that name. */
+  readonly device?: string;
+  /** A way to reach it through the host, if the driver has one. */
+  readonly remedy?: string;
+  /** Whether a device with one of these MACs, which are in lower case, is part of it. */
+  hasDevice(macs: readonly string[]): Promise<boolean>;
+}
+
 export interface Guest {
   /** Leave it empty if they are not known, as when a template brings them. Any one address will then do. */
   readonly interfaces: readonly GuestInterface[];
   /** The most trusted first. Later ones are asked only while an address is missing. */
   readonly sources: readonly AddressSource[];
-  /** Whether the guest agent answers. A `UserError` counts as no. */
+  /** Whether the interface has sent a packet since the machine was started. Undefined if the host keeps no count. */
+  hasSent?(mac: string): Promise<boolean | undefined>;
+  /** The host-only network that an address is on, if any. `mac` is that of the guest's interface, where it is known. */
+  hostOnlyNetwork?(address: string, mac?: string): Promise<HostOnlyNetwork | undefined>;
+  /** Whether the guest agent answers, in this boot. A `UserError` counts as no. */
   agent?(): Promise<boolean>;
   /** The platform's own way to run commands. It is used unless the manifest has an `ssh` block. */
   readonly shell?: GuestShell;

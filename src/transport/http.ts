@@ -1,7 +1,8 @@
 import http, { type IncomingHttpHeaders, type IncomingMessage } from 'node:http';
 import https from 'node:https';
-import { Readable } from 'node:stream';
-import type { ConnectionOptions } from 'node:tls';
+import { isIP } from 'node:net';
+import { type Duplex, Readable } from 'node:stream';
+import { type ConnectionOptions, connect } from 'node:tls';
 import { getProxyForUrl } from 'proxy-from-env';
 import { HostError } from '../util/errors.ts';
 import { cached } from '../util/json.ts';
@@ -28,6 +29,8 @@ export interface HttpRequest {
   readonly stallMs?: number;
   /** For transfers and waits. Do not abort a short call that changes a host: its outcome must be recorded. */
   readonly signal?: AbortSignal;
+  /** An open connection to the server, such as a tunnel. No proxy is used, and only `signal` limits the time. */
+  readonly connection?: Duplex;
 }
 
 export interface HttpResponse<Body> {
@@ -61,19 +64,27 @@ export class HttpClient {
     });
   }
 
+  private over(connection: Duplex, url: URL): Duplex {
+    if (url.protocol !== 'https:') return connection;
+    const host = url.hostname.replace(/^\[|]$/g, '');
+    return connect({ ...this.tls, socket: connection, host, servername: isIP(host) ? undefined : host });
+  }
+
   /** The caller must read the body to its end, or call `cancel`. */
   async stream(request: HttpRequest): Promise<HttpResponse<AsyncIterable<Buffer>> & { cancel(): void }> {
-    const { method = 'GET', body, stallMs = DEFAULT_STALL_MS, signal } = request;
+    const { method = 'GET', body, stallMs = DEFAULT_STALL_MS, signal, connection } = request;
     const url = new URL(request.url);
     const { socketPath } = this.settings;
     const origin = socketPath ?? url.origin;
     const headers = Object.fromEntries(
       Object.entries(request.headers ?? {}).filter(([, value]) => value !== undefined),
     );
-    const agent = await this.agentFor(url);
+    const route = connection
+      ? { createConnection: () => this.over(connection, url), defaultPort: url.protocol === 'https:' ? 443 : 80 }
+      : { agent: await this.agentFor(url), socketPath, timeout: stallMs };
     signal?.throwIfAborted();
 
-    const options = { ...this.tls, method, headers, agent, socketPath, timeout: stallMs };
+    const options = { ...this.tls, method, headers, ...route };
     const outgoing = (url.protocol === 'https:' ? https : http).request(url, options);
     let cause: unknown;
     const abandon = (reason: unknown) => {

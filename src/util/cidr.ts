@@ -34,6 +34,11 @@ export function formatSubnet(subnet: Subnet): string {
   return `${formatAddress(subnet.family, subnet.first)}/${subnet.prefix}`;
 }
 
+export function inSubnet(subnet: Subnet, text: string): boolean {
+  const address = parseAddress(text);
+  return address?.family === subnet.family && subnet.first <= address.value && address.value <= subnet.last;
+}
+
 export function overlap(a: Subnet, b: Subnet): boolean {
   return a.family === b.family && a.first <= b.last && b.first <= a.last;
 }

@@ -196,9 +196,14 @@ test.each([
     '5:16 "index" is not defined here | Add count to this resource.',
   ],
   [
-    'self outside provision',
+    'self outside wait_for and provision',
     `${VM}    vcpus: \${{ self.vcpus }}\n`,
-    '5:16 "self" is not defined here | It can be used in provision only.',
+    '5:16 "self" is not defined here | It can be used in wait_for and provision only.',
+  ],
+  [
+    'a misspelt attribute of self',
+    `${VM}    wait_for: { http: "http://\${{ self.ipp }}/" }\n`,
+    '5:35 self has no "ipp" | Did you mean "ip"?',
   ],
   [
     'for_each over maps',

@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, describe, onTestFinished } from 'vitest';
 import { loadLab, obstacleTo, type RunningLab, startLab } from '../../fixtures/labs/labs.ts';
+import { Stranger } from '../../fixtures/labs/stranger.ts';
 import type { Environment } from '../../fixtures/process.ts';
 import { Project } from '../../fixtures/project.ts';
 
@@ -21,4 +22,16 @@ export function newProject(env: Environment = {}): Project {
   const project = new Project(env);
   onTestFinished(() => project.remove());
   return project;
+}
+
+/** From now on, the project's vmctl runs in a network namespace whose default route leads only to a stranger. */
+export async function besideStranger(project: Project): Promise<Stranger> {
+  const stranger = new Stranger();
+  const { command } = project;
+  onTestFinished(() => {
+    project.command = command;
+    return stranger.stop();
+  });
+  project.command = [...(await stranger.start()).enter, ...command];
+  return stranger;
 }

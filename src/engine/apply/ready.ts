@@ -1,4 +1,3 @@
-import { SELF_FIELD } from '../../manifest/load/declarations.ts';
 import { Interrupted } from '../../util/errors.ts';
 import type { JsonObject } from '../../util/json.ts';
 import type { Desired } from '../desired/desired.ts';
@@ -11,7 +10,7 @@ export async function becomeReady(runner: StepRunner, desired: Desired, resolver
   const { id = '', spec, everReady } = runner.record;
   // Provision steps are read from the manifest, not from the record. If `ignore_changes` covers them, leave them out,
   // or edits that the plan ignored would run.
-  const ignored = everReady && desired.lifecycle.ignore_changes.includes(SELF_FIELD) && { [SELF_FIELD]: undefined };
+  const ignored = everReady && desired.lifecycle.ignore_changes.includes('provision') && { provision: undefined };
   const withSelf = async () => {
     await runner.save(withObservation(runner.record, await runner.observeAfterChange()));
     return (await resolver.withSelf(desired)) as JsonObject;

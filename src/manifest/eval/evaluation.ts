@@ -7,7 +7,7 @@ import { evaluate } from '../expr/evaluate.ts';
 import { type Names, withNames } from '../expr/interpreter.ts';
 import { Runtime } from '../expr/runtime.ts';
 import { LIMITS, tooManyInstances, withinSize } from '../limits.ts';
-import { allResources, type Module, type ResourceDeclaration, SELF_FIELD } from '../load/declarations.ts';
+import { allResources, type Module, type ResourceDeclaration, SELF_FIELDS } from '../load/declarations.ts';
 import type { GivenValue } from '../load/variable-sources.ts';
 import type { ProjectFiles } from '../project-files.ts';
 import type { Node } from '../yaml/node.ts';
@@ -57,8 +57,8 @@ export abstract class Instance extends Lazy {
   field(name: string, self?: Value): Value | undefined {
     const written = this.declaration.fields.get(name)?.value;
     const node = written && withWantedItems(written, this.names, this.scope.evaluation.inputs.lenient ?? false);
-    if (!node || name !== SELF_FIELD) return node && this.evaluate(node);
-    if (self === undefined) return evaluateWithoutSelf(node, this.names, this.scope.evaluation.tracker);
+    if (!node || !SELF_FIELDS.includes(name)) return node && this.evaluate(node);
+    if (self === undefined) return evaluateWithoutSelf(node, this, this.names, this.scope.evaluation.tracker);
     return evaluate(node, withNames(this.names, { self }));
   }
 

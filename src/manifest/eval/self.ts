@@ -1,9 +1,26 @@
-import { isList, isMap, Secret, UNKNOWN, Unknown, type Value } from '../../model/value.ts';
+import { isList, isMap, Lazy, Secret, UNKNOWN, Unknown, type Value } from '../../model/value.ts';
 import { mapValues } from '../../util/json.ts';
 import { evaluate } from '../expr/evaluate.ts';
 import { type Names, withNames } from '../expr/interpreter.ts';
 import type { Node } from '../yaml/node.ts';
 import type { Tracker } from './tracker.ts';
+
+/** Has the attribute names of a resource, and no values. */
+class UnknownAttributes extends Lazy {
+  readonly label = 'self';
+
+  constructor(private readonly resource: Lazy) {
+    super();
+  }
+
+  keys(): readonly string[] {
+    return this.resource.keys();
+  }
+
+  get(key: string): Value | undefined {
+    return this.keys().includes(key) ? UNKNOWN : undefined;
+  }
+}
 
 function fillIn(value: Value, text: string): Value {
   if (value instanceof Unknown) return text;
@@ -16,8 +33,8 @@ function fillIn(value: Value, text: string): Value {
  * Evaluates a field that may use `self`, before the object exists. A value that is unknown only because of `self` is
  * replaced by its source text, so that it can be stored and compared.
  */
-export function evaluateWithoutSelf(node: Node, names: Names, tracker: Tracker): Value {
-  const inner = (child: Node) => evaluateWithoutSelf(child, names, tracker);
+export function evaluateWithoutSelf(node: Node, resource: Lazy, names: Names, tracker: Tracker): Value {
+  const inner = (child: Node) => evaluateWithoutSelf(child, resource, names, tracker);
   if (node.type === 'list') return node.items.map(inner);
   if (node.type === 'map') return Object.fromEntries([...node.entries].map(([key, { value }]) => [key, inner(value)]));
   let usesSelf = false;
@@ -26,6 +43,8 @@ export function evaluateWithoutSelf(node: Node, names: Names, tracker: Tracker):
     return withNames(names, { self: UNKNOWN }).lookup(name);
   };
   const { value, provisional } = tracker.probe(() => evaluate(node, { ...names, lookup }));
+  // Reports a misspelt attribute at plan, rather than after the machine has been created.
+  if (usesSelf) evaluate(node, withNames(names, { self: new UnknownAttributes(resource) }));
   const { file, offset, length } = node.place;
   return usesSelf && !provisional ? fillIn(value, file.text.slice(offset, offset + length)) : value;
 }

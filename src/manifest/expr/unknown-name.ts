@@ -4,7 +4,7 @@ import { suggest } from '../../util/suggest.ts';
 const REMEDIES = new Map([
   ['index', 'Add count to this resource.'],
   ['each', 'Add for_each to this resource.'],
-  ['self', 'It can be used in provision only.'],
+  ['self', 'It can be used in wait_for and provision only.'],
   ['var', 'Did you mean "vars"?'],
   ['variables', 'Did you mean "vars"?'],
   ['local', 'Did you mean "locals"?'],

@@ -7,7 +7,7 @@ import { bindingOf, callOf, childrenOf } from '../expr/syntax.ts';
 import { type Expression, placeIn } from '../expr/template.ts';
 import { unknownName } from '../expr/unknown-name.ts';
 import { type Node, scalarsIn } from '../yaml/node.ts';
-import { type Block, type Module, SELF_FIELD } from './declarations.ts';
+import { type Block, type Module, SELF_FIELDS } from './declarations.ts';
 import { findForeignReference } from './foreign-syntax.ts';
 
 const ALWAYS_IN_SCOPE = ['vars', 'locals', 'stack'];
@@ -85,7 +85,7 @@ export function checkReferences(module: Module, declared: ReadonlySet<string>, d
     check(for_each);
     check(provider, [...bound, ANY_NAME]);
     for (const node of Object.values(others)) check(node, bound);
-    for (const [name, { value }] of fields) check(value, name === SELF_FIELD ? [...bound, 'self'] : bound);
+    for (const [name, { value }] of fields) check(value, SELF_FIELDS.includes(name) ? [...bound, 'self'] : bound);
   };
 
   for (const variable of module.variables.values()) {

@@ -30,8 +30,8 @@ export const RESOURCE_KEYS = [
 ] as const;
 export type ResourceKey = (typeof RESOURCE_KEYS)[number];
 
-/** The field in which `self` is in scope. */
-export const SELF_FIELD = 'provision';
+/** The fields in which `self` is in scope. */
+export const SELF_FIELDS: readonly string[] = ['wait_for', 'provision'];
 
 interface Named {
   readonly name: string;

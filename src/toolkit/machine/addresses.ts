@@ -13,12 +13,17 @@ function isUsable(address: string): boolean {
   return parseAddress(address) !== undefined && !USELESS_RANGES.includes(ipaddr.parse(address).range());
 }
 
-function isOn(nic: GuestInterface, seen: SeenAddress): boolean {
+export function isOn(nic: GuestInterface, seen: SeenAddress): boolean {
   return nic.mac && seen.mac ? nic.mac.toLowerCase() === seen.mac.toLowerCase() : nic.name === seen.interface;
+}
+
+/** Without a prefix length or a zone. */
+export function bareAddress({ address }: SeenAddress): string {
+  return address.replace(/[/%].*/, '');
 }
 
 /** The usable addresses of one interface, or of any, IPv4 first. Use it for the `ip` and `ips` attributes too. */
 export function addressesOn(nic: GuestInterface | undefined, seen: readonly SeenAddress[]): string[] {
-  const bare = seen.filter((one) => !nic || isOn(nic, one)).map(({ address }) => address.replace(/[/%].*/, ''));
+  const bare = seen.filter((one) => !nic || isOn(nic, one)).map(bareAddress);
   return [...new Set(bare)].filter(isUsable).sort((a, b) => familyOf(a).localeCompare(familyOf(b)));
 }

@@ -42,6 +42,37 @@ const cloudInit = z.strictObject({
 
 const condition = z.enum(['ip', 'agent', 'ssh', 'cloud_init']);
 
+const statusCode = z.int().min(100).max(599);
+
+const httpCheck = z.strictObject({
+  url: z.string().min(1).describe('An http or https URL. It gets a GET, and redirects are not followed.'),
+  status: z
+    .union([statusCode, z.array(statusCode).min(1)])
+    .optional()
+    .describe('The status that passes, or a list of them. Defaults to any from 200 to 299.'),
+  contains: z.string().min(1).optional().describe('Text that the first MiB of the body must hold.'),
+  ca: textLike(/-----BEGIN CERTIFICATE-----/, 'Give the text of a PEM certificate. file() reads one.')
+    .optional()
+    .describe("The authorities to trust, as PEM text. Defaults to the system's."),
+  insecure: z.boolean().optional().describe('Accepts any certificate.'),
+});
+
+const runOptions = {
+  env: z.record(z.string(), z.string()).optional().describe('Environment variables for run.'),
+  interpreter: z
+    .array(z.string())
+    .optional()
+    .describe('Gets run as its last argument. Defaults to [/bin/sh, -ec]. With [], SSH sends run as it is.'),
+  hide_output: z.boolean().optional().describe('Keeps what the command prints out of progress lines and errors.'),
+};
+
+const commandCheck = z.strictObject({
+  run: z.string().min(1).describe('A command or script to run in the guest.'),
+  sudo: z.boolean().optional().describe('Runs it as root, through sudo without a password.'),
+  timeout: duration.optional().describe('A limit for each try. Defaults to 1m.'),
+  ...runOptions,
+});
+
 const conditions = z.strictObject({
   ip: z
     .union([
@@ -71,6 +102,14 @@ const conditions = z.strictObject({
     ])
     .optional()
     .describe('cloud-init has finished without an error.'),
+  http: z
+    .union([z.string().min(1), httpCheck])
+    .optional()
+    .describe('A URL that answers with success, or a map with details.'),
+  command: z
+    .union([z.string().min(1), commandCheck])
+    .optional()
+    .describe('A command that exits with 0 in the guest, or a map with details. It is repeated until it does.'),
 });
 
 const step = z.strictObject({
@@ -83,13 +122,8 @@ const step = z.strictObject({
     .optional()
     .describe('The permissions of what is written. Defaults to 0644, or 0755 for an executable file.'),
   sudo: z.boolean().optional().describe('Does the step as root, through sudo without a password.'),
-  env: z.record(z.string(), z.string()).optional().describe('Environment variables for run.'),
-  interpreter: z
-    .array(z.string())
-    .optional()
-    .describe('Gets run as its last argument. Defaults to [/bin/sh, -ec]. With [], SSH sends run as it is.'),
   timeout: duration.optional().describe('A limit for this step, within timeouts.ready.'),
-  hide_output: z.boolean().optional().describe('Keeps what the command prints out of progress lines and errors.'),
+  ...runOptions,
 });
 
 const ssh = z.strictObject({
@@ -105,7 +139,10 @@ const ssh = z.strictObject({
   port: port.optional().describe('Defaults to 22.'),
   host_key: publicKey.optional().describe('The key that the guest must show. Defaults to the one at the first login.'),
   bastion: z.string().min(1).optional().describe('Jump hosts, written as for ssh -J.'),
-  direct: z.boolean().optional().describe('Connects from this machine even when the hypervisor is reached by SSH.'),
+  direct: z
+    .boolean()
+    .optional()
+    .describe('Connects from this machine, not through the hypervisor. A host-only address needs a route of its own.'),
 });
 
 export const guestFields = {
@@ -116,7 +153,9 @@ export const guestFields = {
   wait_for: z
     .union([condition, z.array(condition), conditions])
     .optional()
-    .describe('What apply waits for: ip, agent, ssh or cloud_init, a list of them, or a map with details.'),
+    .describe(
+      'What apply waits for: ip, agent, ssh or cloud_init, a list of them, or a map that can also have port, http and command.',
+    ),
   provision: z
     .array(step)
     .optional()
@@ -128,6 +167,8 @@ export type CloudInit = z.output<typeof cloudInit>;
 export type UserData = z.output<typeof userData>;
 export type Part = z.output<typeof part>;
 export type Conditions = z.output<typeof conditions>;
+export type HttpCheck = z.output<typeof httpCheck>;
+export type CommandCheck = z.output<typeof commandCheck>;
 export type ProvisionStep = z.output<typeof step>;
 export type SshSettings = z.output<typeof ssh>;
 
@@ -143,6 +184,8 @@ export type GuestNotes = {
   provision?: Record<string, string>;
   /** The SSH host key that the guest showed at the first login. */
   host_key?: string;
+  /** The DHCP leases that its MACs had just before vmctl last started it. */
+  old_leases?: readonly string[];
 };
 
 export const guestRules = {
@@ -159,4 +202,9 @@ export const guestRules = {
 export function conditionsOf({ wait_for = {} }: Pick<GuestSpec, 'wait_for'>): Conditions {
   if (typeof wait_for === 'object' && !Array.isArray(wait_for)) return wait_for;
   return Object.fromEntries([wait_for].flat().map((name) => [name, true]));
+}
+
+/** Whether a value of `wait_for` is still the source text of an expression, because it uses `self`. */
+export function usesSelf(value: unknown): boolean {
+  return /\$\{\{.*\bself\b/.test(JSON.stringify(value ?? null));
 }

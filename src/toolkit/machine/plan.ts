@@ -1,9 +1,11 @@
 /** What a kind of machine calls from its `expand` and `derive`. */
+
 import { basename } from 'node:path';
 import { type ExpandTools, hasUnknown, known, type Planned, UNKNOWN, Unknown } from '../../sdk/index.ts';
-import { isRecord } from '../../util/json.ts';
-import { conditionsOf, type GuestSpec, type ProvisionStep } from './fields.ts';
+import { isRecord, type Path } from '../../util/json.ts';
+import { type Conditions, conditionsOf, type GuestSpec, type ProvisionStep, usesSelf } from './fields.ts';
 import { checkCloudInit, checkIgnition } from './first-boot/check.ts';
+import { parseHttpUrl, URL_REMEDY } from './readiness/http-url.ts';
 import { digestOfUpload } from './readiness/uploads.ts';
 
 type Refuse = ExpandTools['refuse'];
@@ -46,25 +48,38 @@ function checkStep(step: Planned<ProvisionStep>, at: number, refuse: Refuse): vo
     const remedy = "Give the whole path, with the file's own name. A relative one starts in the user's home.";
     refuse({ path: [...path, 'to'], message: 'to cannot start with ~ or end with /', remedy });
   }
-  for (const name of Object.keys(known(step.env) ?? {}).filter((key) => !/^[a-z_]\w*$/i.test(key))) {
+  checkVariables(step.env, path, refuse);
+}
+
+function checkVariables(env: unknown, path: Path, refuse: Refuse): void {
+  for (const name of Object.keys(known(env) ?? {}).filter((key) => !/^[a-z_]\w*$/i.test(key))) {
     const remedy = 'Use letters, digits and underscores.';
     refuse({ path: [...path, 'env', name], inKey: true, message: `"${name}" cannot name a variable`, remedy });
   }
 }
 
+function checkHttp(http: Conditions['http'], refuse: Refuse): void {
+  const url = typeof http === 'object' ? http.url : http;
+  if (url === undefined || usesSelf(url) || parseHttpUrl(url)) return;
+  const path = ['wait_for', 'http', ...(url === http ? [] : ['url'])];
+  refuse({ path, message: 'wait_for.http needs an http or https URL', remedy: URL_REMEDY });
+}
+
 function checkWaits(spec: Planned<GuestSpec>, { interfaces, noAgent, shell }: Abilities, refuse: Refuse): void {
   if (hasUnknown(spec.wait_for)) return;
-  const { ip, agent, port, ssh, cloud_init } = conditionsOf(spec as GuestSpec);
+  const { ip, agent, port, ssh, cloud_init, http, command } = conditionsOf(spec as GuestSpec);
+  checkHttp(http, refuse);
+  if (typeof command === 'object') checkVariables(command.env, ['wait_for', 'command'], refuse);
   const path = [spec.wait_for === undefined ? 'provision' : 'wait_for'];
   if (agent && noAgent) refuse({ path, message: 'it has no guest agent to wait for', remedy: noAgent });
-  const runsCommands = cloud_init || known(spec.provision)?.length;
+  const runsCommands = cloud_init || command || known(spec.provision)?.length;
   const connects = ssh || port !== undefined || (runsCommands && (!shell || spec.ssh));
   const hasHost = spec.ssh instanceof Unknown || spec.ssh?.host !== undefined;
-  if (interfaces?.length === 0 && (ip || (connects && !hasHost))) {
+  if (interfaces?.length === 0 && (ip || (connects && !hasHost) || /\bself\.ip/.test(JSON.stringify(http ?? '')))) {
     const remedy = `Add one, or remove ${path[0]}.`;
     refuse({ path, message: 'it can never have an address: it has no interface', remedy });
   }
-  const wanted = typeof ip === 'object' ? ip.interface : undefined;
+  const wanted = typeof ip === 'object' && !usesSelf(ip) ? ip.interface : undefined;
   if (wanted === undefined || !interfaces?.length || interfaces.some(({ name, mac }) => hasUnknown([name, mac])))
     return;
   if (interfaces.some(({ name, mac }) => name === wanted || mac === wanted.toLowerCase())) return;

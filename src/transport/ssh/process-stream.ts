@@ -1,5 +1,7 @@
 import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { Duplex } from 'node:stream';
+import { HostError, messageOf } from '../../util/errors.ts';
 
 /** Uses a program's stdin and stdout as a connection. If the program fails, the error holds the end of its stderr. */
 export function processStream(program: string, args: readonly string[]): Duplex {
@@ -18,11 +20,42 @@ export function processStream(program: string, args: readonly string[]): Duplex 
   child.stdin.on('error', () => {});
   child.stdout.on('data', (chunk: Buffer) => stream.push(chunk) || child.stdout.pause());
   child.stderr.on('data', (chunk: Buffer) => {
+    stream.emit('stderr', stderr + chunk);
     stderr = (stderr + chunk).slice(-2000);
   });
+  child.stdout.on('end', () => stream.emit('stdoutEnd'));
   child.on('error', (error) => stream.destroy(error));
   child.on('close', (status) =>
     stream.destroy(status ? new Error(`${program}: ${stderr.trim() || `exit ${status}`}`) : undefined),
   );
   return stream;
+}
+
+/** What OpenSSH logs once the far end has accepted, with and without a shared connection. */
+const FORWARD_OPEN = /channel \d+: open confirm|stdio_fwd: master session id/;
+
+/**
+ * Opens a TCP connection with `ssh -W`. The program starts whether or not anything listens there, so this waits until
+ * its log, or the first data, shows that the connection is open.
+ */
+export async function forwardedStream(
+  program: string,
+  host: string,
+  port: number,
+  args: readonly string[],
+): Promise<Duplex> {
+  const stream = processStream(program, ['-vv', '-W', `[${host}]:${port}`, ...args]);
+  const settled = new AbortController();
+  const { signal } = settled;
+  const logged = new Promise((resolve) => stream.on('stderr', (log: string) => FORWARD_OPEN.test(log) && resolve(log)));
+  const closed = once(stream, 'close', { signal }).then(() => Promise.reject(new Error('it closed the connection')));
+  try {
+    await Promise.race([logged, once(stream, 'readable', { signal }), closed]);
+    return stream.on('stdoutEnd', () => stream.push(null));
+  } catch (error) {
+    const why = /open failed: (.*)/.exec(messageOf(error))?.[1] ?? messageOf(error).split('\n').at(-1);
+    throw new HostError(`${program} cannot reach ${host}:${port}: ${why?.trim()}`, 'refused');
+  } finally {
+    settled.abort();
+  }
 }

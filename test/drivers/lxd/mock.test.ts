@@ -47,6 +47,18 @@ describe.each([
     expect([...server.objects.keys()]).toEqual(before);
   });
 
+  test('what the server shows for a VM without an agent counts only once the VM has sent a packet', async () => {
+    const { server, project, declare } = setUp(flavour);
+    Object.assign(server, { agentMs: Number.POSITIVE_INFINITY, packetsSent: 0 });
+    declare({ vm: { ...vm, wait_for: 'ip', timeouts: { ready: '1s' } } });
+    expect((await project.run('apply', '--auto-approve')).stderr).toMatch(/10\.0\.0\.5 .*has sent no packet/);
+    server.packetsSent = 3;
+    expect(await project.run('apply', '--auto-approve')).toMatchObject({
+      status: 0,
+      stderr: expect.stringContaining('so does firmware'),
+    });
+  });
+
   test('a file reaches a new VM once, when its agent answers', async () => {
     const { server, project, declare } = setUp(flavour);
     server.agentMs = 1500;

@@ -4,6 +4,7 @@ import { portBeforeSubnet } from './suites/examples.ts';
 import { listCalls } from './suites/planning.ts';
 import { serverPower } from './suites/power.ts';
 import { serverDevices } from './suites/servers.ts';
+import { waits } from './suites/waits.ts';
 
 await describeWithLab('openstack', 'OpenStack, at length', (lab) => {
   portBeforeSubnet(lab, 0);
@@ -11,4 +12,5 @@ await describeWithLab('openstack', 'OpenStack, at length', (lab) => {
   serverDevices(lab);
   serverPower(lab);
   adoption(lab);
+  waits(lab);
 });

@@ -161,7 +161,7 @@ test('a lookup whose fields are unknown at plan is made at apply', async () => {
   expect(await model.apply({ destroy: true })).toEqual(['delete vm', 'delete made']);
 });
 
-test('self is the resource as it was made, in provision alone, and leaves the next plan empty', async () => {
+test('self is the resource as it was made, and leaves the next plan empty', async () => {
   const seen = [];
   const model = new Model((kind) =>
     amended(kind, {

@@ -88,6 +88,8 @@ describe('at plan', () => {
     [{ ignition: { ignition: { version: '3.4.0' } }, cloud_init: {} }, /cannot be used together/],
     [{ wait_for: 'cloudinit' }, /^wait_for: .*cloud_init/],
     [{ wait_for: { ip: { interface: 'back' } } }, /no interface "back". Choose from: front/],
+    [{ wait_for: { http: 'web:8080/healthy' } }, /^wait_for.http: .*needs an http or https URL/],
+    [{ wait_for: { command: { run: 'true', env: { 'a b': 'c' } } } }, /cannot name a variable/],
     [{ wait_for: ['ip', 'agent'] }, /no guest agent.*Add one/],
     [{ provision: [{ run: 'a', content: 'b' }] }, /^provision.0: .*exactly one of/],
     [{ provision: [{ content: 'b' }] }, /needs "to"/],

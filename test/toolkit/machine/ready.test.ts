@@ -3,76 +3,9 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
-import type { Machine, ReadyContext, SeenAddress } from '../../../src/sdk/index.ts';
 import type { GuestSpec } from '../../../src/toolkit/machine/fields.ts';
-import { guestReady } from '../../../src/toolkit/machine/readiness/ready.ts';
 import { HostError } from '../../../src/util/errors.ts';
-import { TimedOut } from '../../../src/util/wait.ts';
-
-const MAC = '52:54:00:00:00:01';
-const NICS = [
-  { name: 'front', mac: MAC },
-  { name: 'back', mac: '52:54:00:00:00:02' },
-];
-
-/** Stands in for the engine. Its deadline passes when a test says so, not by the clock. */
-function machine(adoptedWith?: GuestSpec) {
-  const object = { mark: { token: 'token', address: 'vm' }, done: [] as string[], notes: {}, adoptedWith };
-  const notices: string[] = [];
-  let deadline = new AbortController();
-  const ready = (spec: GuestSpec, guest: Partial<Machine>) => {
-    deadline = new AbortController();
-    const context = {
-      spec,
-      object,
-      signal: deadline.signal,
-      progress() {},
-      notice: (text: string) => notices.push(text),
-      note: async (more: object) => Object.assign(object.notes, more),
-      withSelf: async () => spec,
-      step: async (name: string, work: () => Promise<unknown>) => work().then(() => object.done.push(name)),
-    };
-    return guestReady(context as unknown as ReadyContext<unknown, GuestSpec>, {
-      power: { state: async () => 'running' },
-      interfaces: [],
-      sources: [],
-      ...guest,
-    });
-  };
-  const state = async () => {
-    deadline.abort(new TimedOut('the wait', 1000));
-    return 'running';
-  };
-  return { ready, notices, object, timesOut: { power: { state } } };
-}
-
-function source(name: string, ...readings: (SeenAddress[] | Error)[]) {
-  const read = async () => {
-    const reading = (readings.length > 1 ? readings.shift() : readings[0]) ?? [];
-    self.reads++;
-    if (reading instanceof Error) throw reading;
-    return reading;
-  };
-  const self = { name, reads: 0, read };
-  return self;
-}
-
-/** `answers` are for the commands that hold `about`. The last one repeats. */
-function shell(about: string, ...answers: [number, string][]) {
-  const ran: string[] = [];
-  return {
-    ran,
-    upload: async ({ to }: { to: string }) => void ran.push(`upload ${to}`),
-    async exec({ argv, output }: { argv: readonly string[]; output(text: string): void }) {
-      const line = argv.at(-1) ?? '';
-      if (line !== ':' && argv[0] !== 'mkdir') ran.push(line);
-      if (!line.includes(about)) return 0;
-      const [status = 0, text = ''] = (answers.length > 1 ? answers.shift() : answers[0]) ?? [];
-      output(text);
-      return status;
-    },
-  };
-}
+import { MAC, machine, NICS, shell, source } from './scripted.ts';
 
 test('only a routable address of the right family on the right interface ends the wait', async () => {
   const on = (address: string, mac = MAC.toUpperCase()) => [{ mac, address }];
@@ -143,6 +76,24 @@ test('a port is waited for until it accepts', async () => {
   await ready(spec, timesOut);
   await once(server.close(), 'close');
   await expect(ready(spec, timesOut)).rejects.toThrow(`waiting for port ${port}: connect ECONNREFUSED`);
+});
+
+test('a command is repeated until it passes, and a time-out quotes its last try but not its text', async () => {
+  const { ready, timesOut } = machine();
+  const guest = { shell: shell('hunter2', [1, 'starting\n'], [0, '']) };
+  await ready({ wait_for: { command: 'check hunter2' } }, guest);
+  expect(guest.shell.ran).toEqual(['check hunter2', 'check hunter2']);
+
+  const failing = { shell: shell('hunter2', [3, 'no quorum\n']), ...timesOut };
+  await expect(ready({ wait_for: { command: 'check hunter2' } }, failing)).rejects.toThrow(
+    /^the wait timed out after 1s, waiting for the command: it exited with status 3. Its output ended:\n {2}no quorum$/,
+  );
+  const hidden = { wait_for: { command: { run: 'check hunter2', hide_output: true } } };
+  await expect(ready(hidden, failing)).rejects.toThrow(/status 3$/);
+  const hanging = { shell: { ...failing.shell, exec: () => new Promise<number>(() => {}) }, ...timesOut };
+  await expect(ready({ wait_for: { command: { run: 'sleep 9', timeout: 10 } } }, hanging)).rejects.toThrow(
+    'waiting for the command: it timed out after',
+  );
 });
 
 test('steps run once each, wherever they move, and again when edited or changed back', async () => {

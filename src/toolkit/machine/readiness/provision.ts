@@ -6,6 +6,7 @@ import type { Command, GuestShell, ObjectContext } from '../../../sdk/index.ts';
 import { own } from '../../../util/json.ts';
 import { TimedOut, withDeadline } from '../../../util/wait.ts';
 import type { GuestNotes, GuestSpec, ProvisionStep } from '../fields.ts';
+import { commandFor, OUTPUT_KEPT } from './command.ts';
 import { digestOfUpload, entriesUnder } from './uploads.ts';
 import { GuestFailure, tailOf } from './watch.ts';
 
@@ -21,9 +22,7 @@ export interface NamedStep extends ProvisionStep {
   readonly journalName: string;
 }
 
-const DEFAULT_INTERPRETER = ['/bin/sh', '-ec'];
 const ALREADY_THERE = 'inherited';
-const OUTPUT_KEPT = 16_384;
 const REPORT_EVERY_MS = 250;
 
 function effectOf(step: ProvisionStep, files: string | undefined): string {
@@ -98,7 +97,7 @@ async function send(step: NamedStep, shell: GuestShell, signal: AbortSignal, run
 }
 
 export async function runStep(context: Context, step: NamedStep, shell: GuestShell, overSsh: boolean): Promise<void> {
-  const { label, sudo, env, timeout } = step;
+  const { label, sudo, timeout } = step;
   let printed = '';
   let reportedAt = 0;
   const output = (text: string) => {
@@ -111,14 +110,12 @@ export async function runStep(context: Context, step: NamedStep, shell: GuestShe
     if (line) context.progress(`${label}: ${line}`);
   };
   const work = async (signal: AbortSignal) => {
-    const run = async (argv: string[], options: Pick<Command, 'env' | 'verbatim'> = {}) => {
-      const status = await shell.exec({ argv, sudo, signal, output, ...options });
+    const run = async (command: Pick<Command, 'argv' | 'env' | 'verbatim'>) => {
+      const status = await shell.exec({ sudo, signal, output, ...command });
       if (status !== 0) throw new GuestFailure(`it exited with status ${status}`);
     };
-    if (step.run === undefined) return send(step, shell, signal, run);
-    const verbatim = overSsh && step.interpreter?.length === 0;
-    const interpreter = step.interpreter?.length ? step.interpreter : DEFAULT_INTERPRETER;
-    return run(verbatim ? [step.run] : [...interpreter, step.run], { env, verbatim });
+    if (step.run === undefined) return send(step, shell, signal, (argv) => run({ argv }));
+    return run(commandFor({ ...step, run: step.run }, overSsh));
   };
   const expired = () => new TimedOut('it', timeout ?? 0, 'Raise its timeout. It may still be running in the guest.');
   context.progress(label);
@@ -132,7 +129,7 @@ export async function runStep(context: Context, step: NamedStep, shell: GuestShe
     const tail = tailOf(printed, 15);
     throw new GuestFailure(
       `${label} failed: ${error.message}${tail && `. Its output ended:\n${tail}`}`,
-      error.remedy ?? 'Mend the step, or the guest, and apply again. Steps that passed are not repeated.',
+      error.remedy ?? 'Fix the step, or the guest, and apply again. Steps that passed are not repeated.',
     );
   }
 }

@@ -1,13 +1,15 @@
 import type { Guest, GuestShell, Machine, ReadyContext } from '../../../sdk/index.ts';
 import { remedyOf } from '../../../util/errors.ts';
 import type { GuestNotes } from '../fields.ts';
-import { conditionsOf, type GuestSpec } from '../fields.ts';
+import { type Conditions, conditionsOf, type GuestSpec, usesSelf } from '../fields.ts';
 import { watchForHalt } from '../power/halted.ts';
+import { askCommand } from './command.ts';
 import { pendingSteps, runStep } from './provision.ts';
 import { GuestRoute } from './route.ts';
-import { findAddresses } from './wait-address.ts';
+import { AddressFinder, weakEvidence } from './wait-address.ts';
 import { askCloudInit, degradedFailure } from './wait-cloud-init.ts';
-import { GuestFailure, NotYet, orAbort, tailOf, type Watcher, waitUntil } from './watch.ts';
+import { askHttp } from './wait-http.ts';
+import { GuestFailure, isTransient, NotYet, orAbort, tailOf, type Watcher, waitUntil } from './watch.ts';
 
 type Context = ReadyContext<unknown, GuestSpec, GuestNotes>;
 
@@ -30,15 +32,54 @@ async function askAgent(guest: Guest): Promise<void> {
 /** Waits for all that `wait_for` names, then runs the `provision` steps that are still due. */
 export async function guestReady(context: Context, guest: Machine): Promise<void> {
   const { spec, signal } = context;
-  const { ip, agent, port = [], ssh, cloud_init } = conditionsOf(spec);
-  const wish = typeof ip === 'object' ? ip : {};
+  const conditions = conditionsOf(spec);
+  const { ip, agent, port = [], ssh, cloud_init, http, command } = conditions;
+  /** Evaluated anew for each try, since the machine's addresses change while it boots. */
+  const withSelf = async <Name extends keyof Conditions>(name: Name): Promise<Conditions[Name]> =>
+    usesSelf(conditions[name]) ? conditionsOf(await context.withSelf())[name] : conditions[name];
+  const wish = () => withSelf('ip').then((given) => (typeof given === 'object' ? given : {}));
   const watcher: Watcher = { halted: watchForHalt(guest.power), signal, progress: context.progress };
-  const route = new GuestRoute(context, guest, () => findAddresses(guest, wish, 'one'));
+  const addresses = new AddressFinder(guest, context.object);
+  const route = new GuestRoute(context, guest, async (everywhere) =>
+    addresses.worthProbing(everywhere ? {} : await wish()),
+  );
   const native = spec.ssh ? undefined : guest.shell;
   const openShell = async (): Promise<GuestShell> => native ?? route.shell();
 
+  const askAddress = async () => {
+    const { found, missing } = await addresses.confirmed(await wish());
+    if (missing) throw missing;
+    // The host keeps its records of a guest that has stopped.
+    const state = await guest.power.state();
+    if (state !== 'running' && state !== 'busy') throw new NotYet(`it has an address, but it is ${state}`);
+    return found;
+  };
+  /** If `self` cannot be filled in for want of an address, says which address is missing. */
+  const orMissingAddress = async (error: unknown): Promise<never> => {
+    const { missing } = await addresses.worthProbing({});
+    throw missing && isTransient(error)
+      ? new NotYet(`${error.message}\nIt has ${missing.message}`, missing.remedy)
+      : error;
+  };
+  const repeat = <Name extends 'http' | 'command'>(
+    name: Name,
+    what: string,
+    ask: (check: NonNullable<Conditions[Name]>) => Promise<void>,
+  ) => {
+    const probe = async () => {
+      const check = await withSelf(name).catch(orMissingAddress);
+      if (!check) throw new NotYet(`wait_for.${name} is null once self is filled in`);
+      await ask(check);
+    };
+    return waitUntil(watcher, what, probe, 2000);
+  };
+
   const wait = async () => {
-    if (ip) await waitUntil(watcher, 'an address', () => findAddresses(guest, wish, 'all'), 250);
+    if (ip) {
+      const caveat = weakEvidence(await waitUntil(watcher, 'an address', askAddress, 250));
+      const isOnlyWait = !(agent || ssh || cloud_init || http || command || [port].flat().length > 0);
+      if (caveat && isOnlyWait) context.notice(`${context.object.mark.address}: ${caveat}`);
+    }
     if (agent) await waitUntil(watcher, 'the guest agent', () => askAgent(guest));
     if (ssh) await waitUntil(watcher, 'SSH', () => route.shell(), 2000);
     if (cloud_init) {
@@ -50,6 +91,9 @@ export async function guestReady(context: Context, guest: Machine): Promise<void
         context.notice(`cloud-init ended degraded on ${context.object.mark.address}:\n${warnings}`);
     }
     for (const number of [port].flat()) await waitUntil(watcher, `port ${number}`, () => route.probePort(number));
+    if (http) await repeat('http', 'the URL', (check) => askHttp(check, route, signal));
+    if (command)
+      await repeat('command', 'the command', async (check) => askCommand(check, await openShell(), !native, signal));
   };
   // Checked before each step, since the previous step may have restarted the guest or its sshd.
   const workingShell = async () => {

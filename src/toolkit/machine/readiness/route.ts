@@ -1,16 +1,21 @@
+import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import type { Duplex } from 'node:stream';
 import type { Guest, GuestShell, ReadyContext } from '../../../sdk/index.ts';
-import { parseSshAddress } from '../../../transport/ssh/config.ts';
+import { configFor, parseSshAddress } from '../../../transport/ssh/config.ts';
 import { connectSsh, SshLoginRefused, type SshTarget, SshUnreachable } from '../../../transport/ssh/connect.ts';
 import type { SshConnection } from '../../../transport/ssh/connection.ts';
 import { fingerprintOf } from '../../../transport/ssh/known-hosts.ts';
-import { messageOf } from '../../../util/errors.ts';
+import { standardAddress } from '../../../util/cidr.ts';
+import { messageOf, type UserError } from '../../../util/errors.ts';
 import { TimedOut, withDeadline } from '../../../util/wait.ts';
+import type { Sighting } from '../evidence.ts';
 import type { GuestNotes, GuestSpec, SshSettings } from '../fields.ts';
+import { checkDirectRoute, checkHostRoute, NoRoute } from './host-only.ts';
 import { sshShell } from './ssh-shell.ts';
+import type { AddressSearch } from './wait-address.ts';
 import { GuestFailure, isTransient, NotYet, orAbort } from './watch.ts';
 
 const CONNECT_MS = 10_000;
@@ -29,6 +34,24 @@ function readKey(path: string): string {
   }
 }
 
+function hangUp(stream: Duplex): void {
+  stream.on('error', () => {}).destroy();
+}
+
+async function openSocket(host: string, port: number, signal: AbortSignal): Promise<Duplex> {
+  const socket = connect(port, host);
+  try {
+    await orAbort(once(socket, 'connect'), signal);
+    return socket;
+  } catch (error) {
+    hangUp(socket);
+    throw signal.aborted ? error : new NotYet(messageOf(error));
+  }
+}
+
+/** One of the guest's addresses, or a name or an address from the manifest. */
+type Destination = Pick<Sighting, 'address' | 'mac' | 'record'>;
+
 /** The way to a guest's ports: direct, through a bastion, or through the hypervisor. */
 export class GuestRoute {
   private readonly settings: SshSettings;
@@ -38,7 +61,7 @@ export class GuestRoute {
   constructor(
     private readonly context: ReadyContext<unknown, GuestSpec, GuestNotes>,
     private readonly guest: Guest,
-    private readonly findAddresses: () => Promise<string[]>,
+    private readonly findAddresses: (everywhere: boolean) => Promise<AddressSearch>,
   ) {
     this.settings = context.spec.ssh ?? {};
   }
@@ -72,54 +95,126 @@ export class GuestRoute {
   }
 
   /** Undefined where the guest is reached directly. */
-  private tunnelTo(host: string, port: number): (() => Promise<Duplex>) | undefined {
+  private async tunnelTo({ address, mac }: Destination, port: number): Promise<(() => Promise<Duplex>) | undefined> {
     const { bastion, direct } = this.settings;
     const { tunnel } = this.guest;
-    if (bastion) return () => this.throughBastion(bastion, host, port);
-    return tunnel && !direct ? () => tunnel.call(this.guest, host, port) : undefined;
+    if (bastion) return () => this.throughBastion(bastion, address, port);
+    if (!tunnel || direct) return undefined;
+    const network = standardAddress(address) && (await this.guest.hostOnlyNetwork?.(address, mac));
+    if (network) checkHostRoute(network, address);
+    return () => tunnel.call(this.guest, address, port);
+  }
+
+  /** Throws `NoRoute` if a connection from this machine would not reach a host-only address. Returns whether it is one. */
+  private async checkDirect({ address: host, mac }: Destination): Promise<boolean> {
+    if (!this.guest.hostOnlyNetwork) return false;
+    // A name that does not resolve is reported by the connection.
+    for (const { address } of await lookup(host, { all: true }).catch(() => [])) {
+      const network = await this.guest.hostOnlyNetwork(address, mac);
+      if (!network) continue;
+      await checkDirectRoute(network, address, this.settings.direct === true);
+      return true;
+    }
+    return false;
+  }
+
+  /** Another machine may hold an address that is only meant for this guest, such as the one that it replaces. */
+  private async checkAnswerer({ address, mac, record }: Destination): Promise<void> {
+    if (record !== 'assignment' || !mac || (await this.guest.hasSent?.(mac)) !== false) return;
+    throw new NotYet(
+      `another machine answered at ${address}: this guest has sent no packet since it was started`,
+      'Check that the guest boots, and that no other machine has its address.',
+    );
   }
 
   /** A guest with several interfaces may be reachable on only one. */
-  private async atAnyAddress<T>(attempt: (host: string) => Promise<T>): Promise<T> {
-    const faults: Error[] = [];
-    for (const host of this.settings.host ? [this.settings.host] : await this.findAddresses()) {
+  private async atAnyAddress<T>(
+    { found, missing }: AddressSearch,
+    attempt: (to: Destination) => Promise<T>,
+  ): Promise<T> {
+    const faults: UserError[] = [];
+    for (const destination of found) {
       try {
-        return await attempt(host);
+        return await attempt(destination);
       } catch (error) {
         if (this.context.signal.aborted || !isTransient(error)) throw error;
         faults.push(error);
       }
     }
-    const remedy = faults.some((fault) => fault instanceof SshLoginRefused)
-      ? 'Check ssh.user, and that the key is in ssh.private_key or in your agent.'
-      : 'If this machine has no route to the guest, set ssh.bastion.';
-    throw new NotYet(faults.map(messageOf).join('; '), remedy);
+    const message = faults.map(messageOf).join('; ');
+    const [fault] = faults.filter((one) => !(one instanceof NoRoute));
+    if (!fault) throw new (missing ? NotYet : GuestFailure)(message, faults[0]?.remedy);
+    if (faults.some((one) => one instanceof SshLoginRefused))
+      throw new NotYet(message, 'Check ssh.user, and that the key is in ssh.private_key or in your agent.');
+    if (/ECONNREFUSED|Connection refused/.test(message))
+      throw new NotYet(message, 'Check that the service starts, and listens on that address.');
+    const remedy = fault instanceof NotYet ? fault.remedy : undefined;
+    throw new NotYet(message, remedy ?? 'If this machine has no route to the guest, set ssh.bastion.');
+  }
+
+  /** `ssh.host`, or else the guest's addresses. */
+  private async destinations(): Promise<AddressSearch> {
+    const { host } = this.settings;
+    if (host) {
+      const mac = this.guest.interfaces.find(({ ip }) => ip === host)?.mac;
+      return { found: [{ address: host, mac, record: 'assignment' }] };
+    }
+    const search = await this.findAddresses(false);
+    if (search.found.length === 0) throw search.missing;
+    return search;
+  }
+
+  /** Whether it is among the machine's attributes, which keep the addresses of its last boot until it has new ones. */
+  private isRemembered(host: string): boolean {
+    const { ips, ipv6 } = this.context.object.attributes;
+    const address = standardAddress(host);
+    return address !== undefined && [ips, ipv6].flat().some((one) => standardAddress(String(one)) === address);
+  }
+
+  private async connectTo(destination: Destination, port: number): Promise<Duplex> {
+    const tunnel = await this.tunnelTo(destination, port);
+    if (!tunnel) await this.checkDirect(destination);
+    const { address } = destination;
+    const ms = tunnel ? LOGIN_MS : CONNECT_MS;
+    const expired = () => new TimedOut(`connecting to ${address}`, ms);
+    const stream = await withDeadline(ms, this.context.signal, expired, (signal) => {
+      if (!tunnel) return openSocket(address, port, signal);
+      const opening = tunnel();
+      signal.addEventListener('abort', () => opening.then(hangUp, () => {}));
+      return orAbort(opening, signal);
+    });
+    // It may fail before its user has begun to listen.
+    stream.on('error', () => {});
+    await this.checkAnswerer(destination).catch((error: unknown) => {
+      hangUp(stream);
+      throw error;
+    });
+    return stream;
   }
 
   /** Connects to the port once, and hangs up. */
-  probePort(port: number): Promise<void> {
-    const direct = async (host: string, signal: AbortSignal) => {
-      const socket = connect(port, host);
-      try {
-        await orAbort(once(socket, 'connect'), signal);
-      } catch (error) {
-        throw signal.aborted ? error : new NotYet(messageOf(error));
-      } finally {
-        socket.on('error', () => {}).destroy();
-      }
-    };
-    return this.atAnyAddress((host) => {
-      const tunnel = this.tunnelTo(host, port);
-      const ms = tunnel ? LOGIN_MS : CONNECT_MS;
-      const expired = () => new TimedOut(`connecting to ${host}`, ms);
-      const hangUp = (stream: Duplex) => void stream.on('error', () => {}).destroy();
-      return withDeadline(ms, this.context.signal, expired, (signal) =>
-        tunnel ? orAbort(tunnel().then(hangUp), signal) : direct(host, signal),
-      );
-    });
+  async probePort(port: number): Promise<void> {
+    hangUp(await this.atAnyAddress(await this.destinations(), (to) => this.connectTo(to, port)));
   }
 
-  private async logIn(host: string): Promise<SshConnection> {
+  /**
+   * Connects to the host of a URL. Returns undefined for a host that is neither the guest nor host-only, and that is
+   * reached directly: the HTTP client then connects by itself, through the user's proxy if there is one.
+   */
+  async connectForHttp(host: string, port: number): Promise<Duplex | undefined> {
+    if (!this.isRemembered(host)) {
+      return this.atAnyAddress({ found: [{ address: host }] }, async (to) =>
+        (await this.tunnelTo(to, port)) || (await this.checkDirect(to)) ? this.connectTo(to, port) : undefined,
+      );
+    }
+    const search = await this.findAddresses(true);
+    const found = search.found.filter(({ address }) => standardAddress(address) === standardAddress(host));
+    if (found.length === 0) throw search.missing ?? new NotYet(`it no longer has the address ${host}`);
+    return this.atAnyAddress({ found }, (to) => this.connectTo(to, port));
+  }
+
+  private async logIn(destination: Destination): Promise<SshConnection> {
+    const host = destination.address;
     const { spec, object, signal } = this.context;
     const { user = spec.cloud_init?.user, password, port, host_key } = this.settings;
     const pinned = object.notes.host_key;
@@ -132,15 +227,26 @@ export class GuestRoute {
         'Another machine may have its address. If the guest has a new key, give that as ssh.host_key.',
       );
     };
-    const dial = this.tunnelTo(host, port ?? 22);
+    const dial = await this.tunnelTo(destination, port ?? 22);
+    if (!dial) {
+      // The user's SSH config may name a jump host, or another address.
+      const { hostname, jumps, proxyCommand } = await configFor({ host, port, user });
+      const named = hostname === host ? destination : { address: hostname };
+      if (jumps.length === 0 && !proxyCommand) await this.checkDirect(named);
+    }
     const target = { host, port, user, password, hostKeys, expectedKey, dial, timeoutMs: LOGIN_MS };
-    return connectSsh({ ...target, ...(await this.credentials()) }, signal);
+    const connection = await connectSsh({ ...target, ...(await this.credentials()) }, signal);
+    await this.checkAnswerer(destination).catch((error: unknown) => {
+      connection.close();
+      throw error;
+    });
+    return connection;
   }
 
   /** Tries once to log in, unless a login is already open. */
   async shell(): Promise<GuestShell> {
     if (!this.login || this.login.closed) {
-      this.login = await this.atAnyAddress((host) => this.logIn(host));
+      this.login = await this.atAnyAddress(await this.destinations(), (to) => this.logIn(to));
       // Pinned only after a login: until cloud-init has run, sshd may still show a key that came with the image.
       const { hostKey } = this.login;
       if (this.context.object.notes.host_key !== hostKey) await this.context.note({ host_key: hostKey });

@@ -4,17 +4,23 @@ import { GuestFailure, NotYet, tailOf } from './watch.ts';
 /**
  * cloud-init is not asked while systemd is still booting towards it: each question starts Python, which slows a small
  * guest, and early in the boot some versions take themselves for disabled.
+ *
+ * Its status is in /run. Where that outlives a boot, a result that is older than process 1 is of an earlier boot.
  */
 const ASK = `command -v cloud-init >/dev/null || exit 127
 if [ /sbin/init -ef /lib/systemd/systemd ] && [ ! -e /run/cloud-init/result.json ]; then
   case $(systemctl is-system-running 2>/dev/null) in running | degraded) ;; *) echo 'status: booting'; exit ;; esac
+fi
+if [ -e /run/cloud-init/result.json ] && [ -r /proc/1/stat ] && [ "$(stat -f -c %T /run/cloud-init)" != tmpfs ]; then
+  booted=$(($(sed -n 's/^btime //p' /proc/stat) + $(sed 's/.*) //' /proc/1/stat | cut -d ' ' -f 20) / 100))
+  if [ "$(stat -L -c %Y /run/cloud-init/result.json)" -lt "$booted" ]; then echo 'status: not run in this boot'; exit; fi
 fi
 cloud-init status --long`;
 const NOT_INSTALLED = 127;
 /** Since cloud-init 23.4. */
 const RECOVERABLE_ERRORS = 2;
 const SEE_LOG =
-  'See /var/log/cloud-init-output.log in the guest. First-boot data runs once: mend it, or use --replace.';
+  'See /var/log/cloud-init-output.log in the guest. First-boot data runs once: fix it there by hand. Editing it, or --replace, deletes the disks that the machine owns.';
 
 /** Returns the warnings of a degraded run, or undefined after a clean one. Throws `NotYet` while it is still running. */
 export async function askCloudInit(shell: GuestShell, signal: AbortSignal): Promise<string | undefined> {

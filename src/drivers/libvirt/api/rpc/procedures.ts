@@ -39,6 +39,21 @@ const guestInterface = struct({
   addresses: list(struct({ family: int, address: string, prefix: uint })),
 });
 
+const lease = struct({
+  bridge: string,
+  /** In seconds, or 0 for a lease that never ends. */
+  expires: hyper,
+  family: int,
+  mac: optional(string),
+  iaid: optional(string),
+  address: string,
+  prefix: uint,
+  hostname: optional(string),
+  clientId: optional(string),
+});
+/** The leading counters, as the guest sees them. */
+const traffic = struct({ rxBytes: hyper, rxPackets: hyper, rxErrors: hyper, rxDrops: hyper, txBytes: hyper });
+
 export const connection = {
   authList: quick(66, nothing, list(int)),
   authPolkit: slow(70, nothing, int),
@@ -74,6 +89,7 @@ export const domains = {
   addresses: quick(353, addressQuery, list(guestInterface)),
   /** The same procedure as `addresses`, but slow because it asks the guest agent. */
   agentAddresses: slow(353, addressQuery, list(guestInterface)),
+  traffic: quick(65, struct({ domain, mac: string }), traffic),
   state: quick(212, struct({ domain, flags }), struct({ state: int, reason: int })),
   resume: slow(28, domain, nothing),
   wake: slow(267, struct({ domain, flags }), nothing),
@@ -98,6 +114,7 @@ export const networks = {
   isActive: quick(152, network, int),
   autostart: quick(44, network, int),
   setAutostart: quick(48, struct({ network, on: int }), nothing),
+  leases: quick(341, struct({ network, mac: optional(string), wanted: int, flags }), list(lease)),
   update: slow(291, struct({ network, command: uint, section: uint, parent: int, xml: string, flags }), nothing),
 };
 

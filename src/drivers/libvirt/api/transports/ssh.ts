@@ -2,7 +2,7 @@ import type { Duplex } from 'node:stream';
 import { checkAddress, openSshArguments } from '../../../../transport/ssh/config.ts';
 import { connectSsh, type SshTarget } from '../../../../transport/ssh/connect.ts';
 import { type SshConnection, shellQuote } from '../../../../transport/ssh/connection.ts';
-import { processStream } from '../../../../transport/ssh/process-stream.ts';
+import { forwardedStream, processStream } from '../../../../transport/ssh/process-stream.ts';
 import { HostError } from '../../../../util/errors.ts';
 import { Reconnecting } from '../reconnecting.ts';
 import { socketCandidates, type Uri } from '../uri.ts';
@@ -99,7 +99,6 @@ export function systemSshTransport(uri: Uri): Transport {
   ];
   return {
     dial: async () => processStream(command, [...common, ...openSshArguments(uri), relayCommand(uri)]),
-    tunnel: async (guest, port) =>
-      processStream(command, [...common, '-W', `[${guest}]:${port}`, ...openSshArguments(uri)]),
+    tunnel: (guest, port) => forwardedStream(command, guest, port, [...common, ...openSshArguments(uri)]),
   };
 }

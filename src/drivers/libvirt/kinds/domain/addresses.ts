@@ -1,18 +1,57 @@
-import type { AddressSource, SeenAddress } from '../../../../sdk/index.ts';
+import { type AddressSource, nameOf, type SeenAddress } from '../../../../sdk/index.ts';
 import { addressesOn, familyOf } from '../../../../toolkit/machine/addresses.ts';
+import { Evidence } from '../../../../toolkit/machine/evidence.ts';
+import { groupBy } from '../../../../util/json.ts';
+import { tolerating } from '../../../../util/tolerate.ts';
 import { LibvirtError } from '../../api/rpc/errors.ts';
-import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
-import type { Host } from '../shared/lookup.ts';
+import { type DomainHandle, domains, networks } from '../../api/rpc/procedures.ts';
+import { findByNameOrUuid, type Host } from '../shared/lookup.ts';
 import type { TrackedDomain } from './contexts.ts';
 import { reservationsOf } from './reservations.ts';
 import type { Interface } from './schema.ts';
 
-const SOURCE = { leases: 0, agent: 1, arp: 2 } as const;
+const SOURCE = { agent: 1, arp: 2 } as const;
 
 async function ask({ client }: Host, domain: DomainHandle, source: number): Promise<SeenAddress[]> {
   const procedure = source === SOURCE.agent ? domains.agentAddresses : domains.addresses;
   const found = await client.call(procedure, { domain, source, flags: 0 });
-  return found.flatMap(({ mac, addresses }) => addresses.map(({ address }) => ({ mac, address })));
+  const record = source === SOURCE.arp ? 'neighbour' : undefined;
+  return found.flatMap(({ mac, addresses }) => addresses.map(({ address }) => ({ mac, address, record })));
+}
+
+const isRefusal = (error: unknown) => error instanceof LibvirtError;
+
+/** The networks are asked, because a domain lists its leases without their ends, and only while it runs. */
+export async function leasesOf(host: Host, nics: readonly Interface[]): Promise<SeenAddress[]> {
+  const leasesOn = (name: string) =>
+    host.once(`leases ${name}`, async () => {
+      const network = await findByNameOrUuid(host, networks, name);
+      const all =
+        network && (await host.client.call(networks.leases, { network, mac: undefined, wanted: 1, flags: 0 }));
+      // libvirt lists the lease that was granted last at the end.
+      return groupBy((all ?? []).toReversed(), ({ mac }) => mac);
+    });
+  const found = await Promise.all(
+    nics.map(async ({ network, mac }) => (network && mac && (await leasesOn(nameOf(network))).get(mac)) || []),
+  );
+  return found
+    .flat()
+    .map(({ mac, address, expires }) => ({ mac, address, record: 'lease', expires: expires || undefined }));
+}
+
+/**
+ * Each start makes a new tap device, which counts from zero. An interface of type `user` has none, and a macvtap also
+ * counts the host's own packets.
+ */
+export async function hasSent(
+  { client }: Host,
+  domain: DomainHandle,
+  nics: readonly Interface[],
+  mac: string,
+): Promise<boolean | undefined> {
+  if (nics.some((nic) => nic.mac === mac && nic.macvtap)) return undefined;
+  const traffic = await tolerating(isRefusal, client.call(domains.traffic, { domain, mac }));
+  return traffic && traffic.txBytes >= 0 ? traffic.txBytes > 0 : undefined;
 }
 
 export async function agentAnswers(host: Host, domain: DomainHandle): Promise<boolean> {
@@ -38,14 +77,14 @@ export function sourcesFor(
   // Ignore a lease that differs from the interface's fixed `ip`: an old one is listed until it expires.
   const isCurrent = ({ mac, address }: SeenAddress) =>
     nics.every(({ mac: own, ip }) => !ip || own !== mac || ip === address || familyOf(ip) !== familyOf(address));
-  const source = (name: string, number: number): AddressSource => ({
+  const source = (name: string, read: () => Promise<SeenAddress[]>): AddressSource => ({
     name,
-    read: async () => (await ask(host, domain, number).catch(explainSource)).filter(isCurrent),
+    read: async () => (await read().catch(explainSource)).filter(isCurrent),
   });
   return [
-    ...(nics.some(({ network }) => network) ? [source('DHCP leases', SOURCE.leases)] : []),
-    ...(agent ? [source('the guest agent', SOURCE.agent)] : []),
-    source("the host's ARP table", SOURCE.arp),
+    ...(nics.some(({ network }) => network) ? [source('DHCP leases', () => leasesOf(host, nics))] : []),
+    ...(agent ? [source('the guest agent', () => ask(host, domain, SOURCE.agent))] : []),
+    source("the host's ARP table", () => ask(host, domain, SOURCE.arp)),
   ];
 }
 
@@ -55,16 +94,15 @@ export async function currentAddresses(
   domain: DomainHandle,
   nics: readonly Interface[],
   agent: boolean,
+  object: TrackedDomain | undefined,
 ): Promise<(string | undefined)[]> {
+  const evidence = new Evidence({ interfaces: nics, hasSent: (mac) => hasSent(host, domain, nics, mac) }, object);
   const seen: SeenAddress[] = [];
   const found = () => nics.map((nic) => nic.ip ?? addressesOn(nic, seen)[0]);
   for (const source of domain.id === -1 ? [] : sourcesFor(host, domain, nics, agent)) {
     if (!found().includes(undefined)) break;
-    try {
-      seen.push(...(await source.read()));
-    } catch (error) {
-      if (!(error instanceof LibvirtError)) throw error;
-    }
+    const shown = await evidence.weigh((await tolerating(isRefusal, source.read())) ?? []);
+    seen.push(...shown.filter(({ doubt }) => !doubt));
   }
   return found();
 }
@@ -72,7 +110,9 @@ export async function currentAddresses(
 /** The host cannot confirm a fixed address that has no DHCP reservation, so the manifest is its source. */
 export function declaredAddresses(object: TrackedDomain, nics: readonly Interface[]): AddressSource[] {
   const declared = nics.flatMap(({ mac, ip }) =>
-    ip && !reservationsOf(object).some((one) => one.mac === mac) ? [{ mac, address: ip }] : [],
+    ip && !reservationsOf(object).some((one) => one.mac === mac)
+      ? [{ mac, address: ip, record: 'assignment' as const }]
+      : [],
   );
   return declared.length > 0 ? [{ name: 'the manifest', read: async () => declared }] : [];
 }

@@ -1,12 +1,13 @@
 /** Checks a planned domain against the host. */
 
 import { hasUnknown, known, nameOf, type Reference } from '../../../../sdk/index.ts';
+import { inSubnet } from '../../../../util/cidr.ts';
 import type { Path } from '../../../../util/json.ts';
 import { formatSize, KiB, roughSize } from '../../../../util/units.ts';
 import { attributeAt, findAll } from '../../../../util/xml.ts';
 import { networks } from '../../api/rpc/procedures.ts';
 import { reservationsIn } from '../network/entries.ts';
-import { inSubnet, subnetOf } from '../network/subnets.ts';
+import { subnetOf } from '../network/subnets.ts';
 import { findUndeclared, isUndeclared } from '../shared/checks.ts';
 import { resolveObject } from '../shared/lookup.ts';
 import { domainsWithMac } from '../shared/usage.ts';

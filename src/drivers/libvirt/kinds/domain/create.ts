@@ -4,7 +4,7 @@ import { equal } from '../../../../util/json.ts';
 import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
 import { findByUuid } from '../shared/lookup.ts';
 import type { DomainCreateContext, DomainStepContext, DomainWriteContext } from './contexts.ts';
-import { powerOf } from './power.ts';
+import { bootingPowerOf } from './machine.ts';
 import { reservationsOf, reserve, withMacs } from './reservations.ts';
 import { defineNew, handleOf, readDefinition } from './xml/definition.ts';
 import { interfacesIn } from './xml/interfaces.ts';
@@ -19,7 +19,7 @@ export async function finishCreate(context: DomainWriteContext, domain: DomainHa
   if (spec.interfaces.some(({ ip }) => ip) || reservationsOf(context.object).length > 0)
     await reserve(context, withMacs(spec, interfacesIn(await readDefinition(context, domain))));
   if (spec.autostart) await setAutostart(context, domain, true);
-  if (spec.running) await new PowerPolicy(context, powerOf(context, domain), spec).start();
+  if (spec.running) await new PowerPolicy(context, bootingPowerOf(context, domain), spec).start();
 }
 
 export async function create(context: DomainCreateContext): Promise<void> {

@@ -1,12 +1,16 @@
 /** The primitives of a domain that `toolkit/machine` builds on. */
 
 import { open } from 'node:fs/promises';
-import type { Machine } from '../../../../sdk/index.ts';
+import type { Machine, Power } from '../../../../sdk/index.ts';
+import { notingLeases } from '../../../../toolkit/machine/evidence.ts';
 import type { JsonObject } from '../../../../util/json.ts';
-import { domains } from '../../api/rpc/procedures.ts';
+import { tolerating } from '../../../../util/tolerate.ts';
+import { LibvirtError } from '../../api/rpc/errors.ts';
+import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
 import type { Host } from '../shared/lookup.ts';
-import { agentAnswers, declaredAddresses, sourcesFor } from './addresses.ts';
-import type { TrackedDomain } from './contexts.ts';
+import { agentAnswers, declaredAddresses, hasSent, leasesOf, sourcesFor } from './addresses.ts';
+import type { DomainStepContext, TrackedDomain } from './contexts.ts';
+import { hostOnlyNetworkOf } from './host-only.ts';
 import { powerOf } from './power.ts';
 import { withMacs } from './reservations.ts';
 import { readDefinition } from './xml/definition.ts';
@@ -39,10 +43,20 @@ export async function openMachine(host: Host, object: TrackedDomain & { id: stri
     power: powerOf(host, domain),
     interfaces,
     sources: [...sourcesFor(host, domain, interfaces, spec.agent !== false), ...declaredAddresses(object, interfaces)],
+    hasSent: (mac) => hasSent(host, domain, interfaces, mac),
+    hostOnlyNetwork: (address, mac) => hostOnlyNetworkOf(host, interfaces, address, mac),
     agent: () => agentAnswers(host, domain),
     tunnel: client.tunnel,
     consoleLog: log === undefined ? undefined : () => tailOfLog(log),
   };
+}
+
+/** The power primitives for a step that may start the domain. */
+export function bootingPowerOf(context: DomainStepContext, domain: DomainHandle): Power {
+  return notingLeases(context, powerOf(context, domain), async () => {
+    const leases = leasesOf(context, interfacesIn(await readDefinition(context, domain)));
+    return (await tolerating((error) => error instanceof LibvirtError, leases)) ?? [];
+  });
 }
 
 /** If the hypervisor is reached by SSH, returns it as the jump host for its guests. */

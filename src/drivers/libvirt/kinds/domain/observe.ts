@@ -69,7 +69,7 @@ export async function describe(
     ),
   ]);
   const peripherals = peripheralsIn(xml);
-  const current = (await currentAddresses(host, domain, interfaces, !!peripherals.agent)).filter(
+  const current = (await currentAddresses(host, domain, interfaces, !!peripherals.agent, object)).filter(
     (ip) => ip !== undefined,
   );
   const { ip, ips } = ipAttributes(current, (object?.attributes.ips ?? []) as string[], interfaces.length);

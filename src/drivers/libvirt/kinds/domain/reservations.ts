@@ -4,6 +4,7 @@
  */
 
 import { nameOf } from '../../../../sdk/index.ts';
+import { inSubnet } from '../../../../util/cidr.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { equal } from '../../../../util/json.ts';
 import { type Element, element, find, findAll } from '../../../../util/xml.ts';
@@ -19,7 +20,7 @@ import {
   SCOPE,
   SECTION,
 } from '../network/entries.ts';
-import { inSubnet, subnetOf } from '../network/subnets.ts';
+import { subnetOf } from '../network/subnets.ts';
 import { findByNameOrUuid, type Host } from '../shared/lookup.ts';
 import type { DomainStepContext, Reservation, TrackedDomain } from './contexts.ts';
 import type { DomainSpec, Interface } from './schema.ts';

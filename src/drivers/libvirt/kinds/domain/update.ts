@@ -5,8 +5,8 @@ import { touchedBy } from '../shared/xml/edit.ts';
 import type { DomainUpdateContext } from './contexts.ts';
 import { finishCreate, setAutostart } from './create.ts';
 import { changeLive } from './hotplug.ts';
+import { bootingPowerOf } from './machine.ts';
 import { UNDEFINED } from './observe.ts';
-import { powerOf } from './power.ts';
 import { reserve, withMacs } from './reservations.ts';
 import { define, defineNew, handleOf, readDefinition, writeSpec } from './xml/definition.ts';
 import { labelDevices } from './xml/identity.ts';
@@ -48,7 +48,7 @@ export async function update(context: DomainUpdateContext): Promise<void> {
     return finishCreate(context, domain);
   }
   const needsRestart = changes.some(({ effect, path }) => effect === 'restart' && path[0] !== 'running');
-  const power = new PowerPolicy(context, powerOf(context, domain), spec);
+  const power = new PowerPolicy(context, bootingPowerOf(context, domain), spec);
   const cycle = await power.cycleFor(seen, () => (needsRestart ? 'restart' : 'none'));
   const { cold } = cycle;
   if (changes.some(({ path }) => !NOT_IN_DEFINITION.includes(String(path[0])))) await redefine(context, domain, cold);

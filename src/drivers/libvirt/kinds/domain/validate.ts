@@ -2,9 +2,8 @@
 
 import { type ExpandTools, hasUnknown, known, type Planned } from '../../../../sdk/index.ts';
 import { conditionsOf, type GuestSpec } from '../../../../toolkit/machine/fields.ts';
-import { parseSubnet } from '../../../../util/cidr.ts';
+import { inSubnet, parseSubnet } from '../../../../util/cidr.ts';
 import type { Path } from '../../../../util/json.ts';
-import { inSubnet } from '../network/subnets.ts';
 import { checkPatch } from '../shared/xml/patch.ts';
 import { type DomainSpec, firstBootField } from './schema.ts';
 

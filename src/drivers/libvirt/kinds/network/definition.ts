@@ -2,14 +2,14 @@
 
 import type { Mark } from '../../../../sdk/index.ts';
 import { shortToken } from '../../../../sdk/index.ts';
-import { formatAddress, formatSubnet, type Subnet, standardAddress } from '../../../../util/cidr.ts';
+import { formatAddress, formatSubnet, inSubnet, type Subnet, standardAddress } from '../../../../util/cidr.ts';
 import { attributeAt, type Element, element, find, findAll } from '../../../../util/xml.ts';
 import type { Host } from '../shared/lookup.ts';
 import { writeMark } from '../shared/mark.ts';
 import { addIfMissing, assign, drop, findOrAdd, put, type Touched } from '../shared/xml/edit.ts';
 import { withPatch } from '../shared/xml/patch.ts';
 import type { NetworkSpec } from './schema.ts';
-import { inSubnet, LARGEST_RANGE, servedSubnets, subnetOf, subnetsOf } from './subnets.ts';
+import { LARGEST_RANGE, servedSubnets, subnetOf, subnetsOf } from './subnets.ts';
 
 const DNSMASQ_NAMESPACE = 'http://libvirt.org/schemas/network/dnsmasq/1.0';
 

@@ -1,13 +1,8 @@
 /** The subnets of a network, as its spec and its XML give them. */
 
-import { parseAddress, parseSubnet, type Subnet } from '../../../../util/cidr.ts';
+import { parseSubnet, type Subnet } from '../../../../util/cidr.ts';
 import type { Element } from '../../../../util/xml.ts';
 import type { NetworkSpec } from './schema.ts';
-
-export function inSubnet(subnet: Subnet, text: string): boolean {
-  const address = parseAddress(text);
-  return address?.family === subnet.family && subnet.first <= address.value && address.value <= subnet.last;
-}
 
 export function subnetOf({ attributes: { address, prefix, netmask = '' } }: Element): Subnet | undefined {
   const ones = (part: string) => Number(part).toString(2).replaceAll('0', '').length;

@@ -1,11 +1,11 @@
 /** Checks that the fields of a network fit together. Asks no host. */
 
 import { type ExpandTools, hasUnknown, known, type Planned } from '../../../../sdk/index.ts';
-import { parseAddress } from '../../../../util/cidr.ts';
+import { inSubnet, parseAddress } from '../../../../util/cidr.ts';
 import type { Path } from '../../../../util/json.ts';
 import { checkPatch } from '../shared/xml/patch.ts';
 import type { NetworkSpec } from './schema.ts';
-import { inSubnet, LARGEST_RANGE, servedSubnets, subnetsOf } from './subnets.ts';
+import { LARGEST_RANGE, servedSubnets, subnetsOf } from './subnets.ts';
 
 type Refuse = (path: Path, message: string, remedy: string) => void;
 

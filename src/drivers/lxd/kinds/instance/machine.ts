@@ -8,6 +8,7 @@ import { says } from '../../api/errors.ts';
 import { below, type Route, routeOf } from '../../api/route.ts';
 import type { Host } from '../shared/scope.ts';
 import { writeEntry } from './file-api.ts';
+import { hostOnlyNetworkOf } from './host-only.ts';
 import { readLog } from './logs.ts';
 import { powerOf } from './power.ts';
 import { addressesIn, interfacesOf, type LocatedInstance, stateSchema } from './read.ts';
@@ -41,10 +42,22 @@ async function exec(host: Host, route: Route, { argv, env, signal, output }: Com
 export function machineOf(host: Host, located: LocatedInstance): Machine {
   const { route, instance } = located;
   const state = () => host.client.get(below(route, 'state'), stateSchema);
+  // Until a VM's agent answers, the server shows what it has leased or assigned, and counts packets on the host's side.
+  const addresses = async () => {
+    const now = await state();
+    const record = instance.type === 'virtual-machine' && now.processes <= 0 ? ('assignment' as const) : undefined;
+    return addressesIn(now).map((seen) => ({ ...seen, record }));
+  };
+  const hasSent = async (mac: string) => {
+    const counters = Object.values((await state()).network ?? {}).find(({ hwaddr }) => hwaddr === mac)?.counters;
+    return counters && counters.packets_sent > 0;
+  };
   return {
     power: powerOf(host, located),
     interfaces: interfacesOf(instance),
-    sources: [{ name: "the instance's state", read: async () => addressesIn(await state()) }],
+    sources: [{ name: "the instance's state", read: addresses }],
+    hasSent,
+    hostOnlyNetwork: (address, mac) => hostOnlyNetworkOf(host, located, address, mac),
     agent: async () => (await state()).processes > 0,
     shell: {
       exec: (command) => exec(host, route, command),

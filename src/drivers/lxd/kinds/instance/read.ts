@@ -22,7 +22,11 @@ export const stateSchema = z.object({
   network: z
     .record(
       z.string(),
-      z.object({ hwaddr: z.string().default(''), addresses: listOf(z.object({ address: z.string() })) }),
+      z.object({
+        hwaddr: z.string().default(''),
+        addresses: listOf(z.object({ address: z.string() })),
+        counters: z.object({ packets_sent: z.number() }).optional(),
+      }),
     )
     .nullish(),
 });

@@ -13,9 +13,9 @@ import type { VmNotes } from './contexts.ts';
 import { create } from './create.ts';
 import { attachmentsOf, detachDisk, inheritedIn } from './disks.ts';
 import { expand } from './expand.ts';
-import { nicsOf, reportedAddresses } from './nics.ts';
-import { isRunning, powerOf, powerPolicyFor } from './power.ts';
-import { interfacesIn, readVm } from './read.ts';
+import { openMachine } from './machine.ts';
+import { isRunning, powerPolicyFor } from './power.ts';
+import { readVm } from './read.ts';
 import { rules } from './rules.ts';
 import { schema, type VmSpec } from './schema.ts';
 import { detach, update } from './update.ts';
@@ -103,16 +103,7 @@ export const vm = defineKind<OvirtClient, VmSpec, VmNotes>({
     },
   },
 
-  ...machineCapabilities<OvirtClient, VmSpec, VmNotes>({
-    open: async (host, { id, spec }) => ({
-      power: powerOf(host, id),
-      interfaces: spec.interfaces ? interfacesIn(await nicsOf(host, id), spec.interfaces) : [],
-      sources: [{ name: 'the guest agent', read: () => reportedAddresses(host, id) }],
-      agent: async () =>
-        !!(await host.client.get(`/vms/${id}`))?.text('guest_operating_system/family') ||
-        (await reportedAddresses(host, id)).length > 0,
-    }),
-  }),
+  ...machineCapabilities<OvirtClient, VmSpec, VmNotes>({ open: openMachine }),
 
   adoption,
 });

@@ -8,6 +8,7 @@ import { type Entity, NIL } from '../../api/entity.ts';
 import { markOn } from '../shared/marks.ts';
 import { asWritten, clustersOf, matching } from '../shared/names.ts';
 import { listedWith } from '../shared/subcollections.ts';
+import { showsThisBoot } from './agent.ts';
 import type { TrackedVm } from './contexts.ts';
 import { type Attachment, attachmentsOf, bootDisk, cdromOf, inheritedIn } from './disks.ts';
 import { groupsOf, observeMemberships, tagsOf } from './memberships.ts';
@@ -64,7 +65,7 @@ export async function readVm(host: Host, vm: Entity, object?: TrackedVm): Promis
     configOf(host, vm, spec?.serial_console !== undefined),
     spec?.disks.length === 0 && spec.root_size === undefined ? [] : attachmentsOf(host, vm.id),
     nicsOf(host, vm.id),
-    running ? reportedAddresses(host, vm.id) : [],
+    showsThisBoot(vm) ? reportedAddresses(host, vm.id) : [],
     observeMemberships(() => tagsOf(host, vm), spec?.tags),
     observeMemberships(() => groupsOf(host, vm), spec?.affinity_groups),
     spec && !spec.cdrom ? undefined : cdromOf(host, vm.id),

@@ -1,9 +1,10 @@
+import ipaddr from 'ipaddr.js';
 import * as z from 'zod';
-import type { Machine } from '../../../../../sdk/index.ts';
+import type { HostOnlyNetwork, Machine } from '../../../../../sdk/index.ts';
 import { parseJsonReply } from '../../../../../transport/reply.ts';
 import type { Host } from '../../../api/collection.ts';
-import { list, pathOf, text } from '../../../api/collection.ts';
-import { floatingIps } from '../../neutron/collections.ts';
+import { get, list, pathOf, text } from '../../../api/collection.ts';
+import { floatingIps, networks, ports } from '../../neutron/collections.ts';
 import { portsOf } from '../../neutron/devices.ts';
 import { servers } from '../collections.ts';
 import { pairInterfaces } from './interfaces.ts';
@@ -11,6 +12,25 @@ import { powerOf } from './power.ts';
 import { interfaceName, type Spec } from './schema.ts';
 
 const CONSOLE_LINES = 50;
+
+const PRIVATE_RANGES = ['private', 'uniqueLocal', 'carrierGradeNat'];
+
+/** A private address on a project's own network. A shared or external network is the operator's, and usually routed. */
+async function tenantNetworkOf(host: Host, id: string, address: string): Promise<HostOnlyNetwork | undefined> {
+  if (!PRIVATE_RANGES.includes(ipaddr.parse(address).range())) return undefined;
+  const port = (await portsOf(host, id)).find(({ fixed_ips }) =>
+    fixed_ips.some(({ ip_address }) => ip_address === address),
+  );
+  const network = port && (await get(host, networks, port.network_id));
+  if (!network || network.shared || network['router:external']) return undefined;
+  return {
+    label: `the project's network "${network.name || network.id}"`,
+    mayBeRouted: true,
+    remedy: 'Or give its port a floating_ip.',
+    // A server of the same project is inside the cloud, where routers may join its network to this one.
+    hasDevice: async (macs) => (await list(host, ports, { mac_address: macs })).length > 0,
+  };
+}
 
 export async function openMachine(host: Host, { id, spec }: { id: string; spec: Spec }): Promise<Machine> {
   const pairs = await pairInterfaces(host, spec.interfaces, await portsOf(host, id));
@@ -20,7 +40,7 @@ export async function openMachine(host: Host, { id, spec }: { id: string; spec: 
       [
         ...(await list(host, floatingIps, { port_id: port.id })).map(({ name }) => name),
         ...port.fixed_ips.map(({ ip_address }) => ip_address),
-      ].map((address) => ({ address, mac: port.mac_address })),
+      ].map((address) => ({ address, mac: port.mac_address, record: 'assignment' as const })),
     );
     return (await Promise.all(addresses)).flat();
   };
@@ -30,6 +50,7 @@ export async function openMachine(host: Host, { id, spec }: { id: string; spec: 
       .filter(([, port]) => port.fixed_ips.length > 0)
       .map(([nic, port]) => ({ name: String(interfaceName(nic)), mac: port.mac_address })),
     sources: [{ name: 'Neutron', read }],
+    hostOnlyNetwork: (address) => tenantNetworkOf(host, id, address),
     async consoleLog() {
       const json = { 'os-getConsoleOutput': { length: CONSOLE_LINES } };
       const body = await host.client.call('Nova', 'POST', pathOf(servers, id, 'action'), { json });

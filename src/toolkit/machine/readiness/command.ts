@@ -1,0 +1,43 @@
+/** Runs a user's script in the guest, for `wait_for.command` and for a provision step. */
+import type { Command, GuestShell } from '../../../sdk/index.ts';
+import { TimedOut, withDeadline } from '../../../util/wait.ts';
+import type { CommandCheck } from '../fields.ts';
+import { NotYet, orAbort, tailOf } from './watch.ts';
+
+export const OUTPUT_KEPT = 16_384;
+const DEFAULT_INTERPRETER = ['/bin/sh', '-ec'];
+const TRY_MS = 60_000;
+
+export function commandFor(
+  { run, env, interpreter }: CommandCheck,
+  overSsh: boolean,
+): Pick<Command, 'argv' | 'env' | 'verbatim'> {
+  const verbatim = overSsh && interpreter?.length === 0;
+  return {
+    argv: verbatim ? [run] : [...(interpreter?.length ? interpreter : DEFAULT_INTERPRETER), run],
+    env,
+    verbatim,
+  };
+}
+
+/** Runs the command once. Messages hold none of its text, which may be secret. */
+export async function askCommand(
+  given: string | CommandCheck,
+  shell: GuestShell,
+  overSsh: boolean,
+  parent: AbortSignal,
+): Promise<void> {
+  const check = typeof given === 'string' ? { run: given } : given;
+  const { sudo, timeout = TRY_MS, hide_output } = check;
+  let printed = '';
+  const output = (text: string) => {
+    if (!hide_output) printed = (printed + text).slice(-OUTPUT_KEPT);
+  };
+  const expired = () => new TimedOut('it', timeout, 'If it needs longer, raise wait_for.command.timeout.');
+  const status = await withDeadline(timeout, parent, expired, (signal) =>
+    orAbort(shell.exec({ ...commandFor(check, overSsh), sudo, signal, output }), signal),
+  );
+  if (status === 0) return;
+  const tail = tailOf(printed, 15);
+  throw new NotYet(`it exited with status ${status}${tail && `. Its output ended:\n${tail}`}`);
+}

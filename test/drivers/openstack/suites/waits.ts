@@ -1,0 +1,31 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import type { RunningLab } from '../../../../fixtures/labs/labs.ts';
+import { newTenant } from '../../../../fixtures/labs/openstack/tenants.ts';
+import { besideStranger } from '../../../support/lab.ts';
+import { destroyAll, failure, NETWORK, only, projectWith, SERVER } from '../support.ts';
+
+export function waits(base: RunningLab) {
+  test("a port's address is not taken for a booted guest, and a private one is probed only from inside the cloud", async () => {
+    const lab = await newTenant(base);
+    const vm = { ...SERVER, interfaces: [{ network: '${{ net }}' }] };
+    const project = projectWith(lab, { ...NETWORK, vm: { ...vm, wait_for: 'ip' } });
+    const { status, stderr } = await project.run('apply', '--auto-approve');
+    expect([status, stderr]).toEqual([0, expect.stringContaining('Nothing shows whether the guest has booted')]);
+
+    const stranger = await besideStranger(project);
+    await stranger.relay(readFileSync(join(base.directory, 'ports'), 'utf8').split(' ').map(Number), project.directory);
+    const peer = { kind: 'openstack.port', name: 'peer', network: '${{ net }}' };
+    project.write({ resources: { ...NETWORK, peer, vm: { ...vm, wait_for: { port: 22 } } } });
+    expect(await failure(project, 'apply', '--auto-approve')).toMatch(
+      /exists only on the project's network "net".*floating_ip/s,
+    );
+    expect(stranger.packets()).toBe(0);
+
+    // With the MAC of one of the project's ports, this machine is inside the cloud. The stranger plays the guest.
+    await stranger.shell(`ip link set out address ${(await only(lab, 'network.ports', 'peer')).mac_address}`);
+    await project.apply();
+    await destroyAll(project, lab);
+  });
+}

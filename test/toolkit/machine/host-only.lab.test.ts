@@ -1,0 +1,81 @@
+/** Guests on host-only networks of real libvirt. They have nothing to boot, so only a stranger could answer for them. */
+import { expect, test } from 'vitest';
+import { besideStranger, describeWithLab, newProject } from '../../support/lab.ts';
+import { overSsh } from './support.ts';
+
+const PROBES = {
+  port: { wait_for: { port: 22 } },
+  ssh: { wait_for: 'ssh' },
+  http: { wait_for: { http: 'http://${{ self.ip }}:8080/' } },
+  command: { wait_for: { command: 'true' } },
+  cloud_init: { wait_for: 'cloud_init' },
+  provision: { provision: [{ run: 'true' }] },
+  direct: { wait_for: { port: 22 }, ssh: { direct: true } },
+  named: { wait_for: { port: 22 }, ssh: { host: '10.61.0.200' } },
+};
+
+function manifest(mode: string, probes: object, ready = '1m') {
+  const machines = Object.entries(probes).map(([name, fields], at) => [
+    name,
+    {
+      kind: 'libvirt.domain',
+      name,
+      memory: '32MiB',
+      interfaces: [{ network: 'net', ip: `10.61.0.${at + 10}` }],
+      // Without a boot device, the firmware would boot from the network, and so send packets.
+      cdroms: [{ name: 'empty' }],
+      timeouts: { ready },
+      ...fields,
+    },
+  ]);
+  const net = { kind: 'libvirt.network', name: 'net', mode, addresses: ['10.61.0.0/24'] };
+  return { resources: { net, ...Object.fromEntries(machines) } };
+}
+
+await describeWithLab('libvirt', 'an address that exists only on the host', (lab) => {
+  test('is refused from another network namespace, even with a local socket, and the stranger gets nothing', async () => {
+    const project = newProject(lab.env).write(manifest('nat', PROBES));
+    const stranger = await besideStranger(project);
+    const refusals = async (why: string) => {
+      const { status, stderr } = await project.run('apply', '--auto-approve');
+      expect(status).toBe(1);
+      expect(stderr).toContain('qemu+ssh://');
+      const refusal = new RegExp(`error: (\\w+): .*exists only on the NAT network "net" of its host, and ${why}`, 'g');
+      return [...new Set([...stderr.matchAll(refusal)].map(([, name]) => name))].sort();
+    };
+    const all = Object.keys(PROBES).sort();
+    expect(await refusals('this machine (is not on|has no route to) that network')).toEqual(all);
+    expect(stranger.packets()).toBe(0);
+
+    // Now this machine has a bridge like the host's, and the stranger is on it.
+    await stranger.shell('ip address add 10.61.0.1/24 dev out');
+    expect(await refusals("this machine's out is another network with the same addresses")).toEqual(all);
+    expect(stranger.packets()).toBe(0);
+
+    // The user's word and a route are followed. The stranger does answer, but the guest has sent nothing.
+    await stranger.shell('ip address del 10.61.0.1/24 dev out; ip route add 10.61.0.0/24 via 198.51.100.1');
+    project.write(manifest('nat', { port: PROBES.direct }, '1s'));
+    expect((await project.run('apply', '--auto-approve')).stderr).toContain('another machine answered at 10.61.0.10');
+    expect(stranger.packets()).toBeGreaterThan(0);
+    await project.destroy();
+  });
+
+  test.each(['builtin', 'system'])(
+    'is probed through the host by the %s SSH client, and a closed port is not taken for open',
+    async (ssh) => {
+      const { LIBVIRT_DEFAULT_URI: uri } = overSsh(lab);
+      // The host's own address stands in for a guest's: its dnsmasq listens on port 53.
+      const probes = (port: number) => ({ vm: { wait_for: { port }, ssh: { host: '10.61.0.1' } } });
+      const providers = { libvirt: { uri, ssh } };
+      const project = newProject().write({ providers, ...manifest('isolated', probes(54), '2s') });
+      const stranger = await besideStranger(project);
+      await stranger.relay([Number(lab.env.LAB_SSH_PORT)], project.directory);
+      expect((await project.run('apply', '--auto-approve')).stderr).toMatch(
+        /waiting for port 54: .*Connection refused/,
+      );
+      await project.write({ providers, ...manifest('isolated', probes(53)) }).apply();
+      expect(stranger.packets()).toBe(0);
+      await project.destroy();
+    },
+  );
+});
