@@ -63,6 +63,8 @@ export interface ObjectContext<Client, Spec, Notes = NoNotes> extends StepContex
 export interface DetachContext<Client, Spec, Notes = NoNotes> extends ObjectContext<Client, Spec, Notes> {
   /** Every spec that may have left values on the host: the last applied, and those of unfinished updates. */
   readonly formerSpecs: readonly Spec[];
+  /** As in `UpdateContext`. */
+  readonly usersToRestart: readonly string[];
 }
 
 /** `spec` is what the object should become, and `object.spec` is what it was. */
@@ -75,6 +77,8 @@ export interface UpdateContext<Client, Spec, Notes = NoNotes> extends ObjectCont
   readonly formerSpecs: readonly Spec[];
   /** The machine must restart for a reason outside its own fields, so `changes` may be empty. `PowerPolicy` obeys it. */
   readonly restartDue: boolean;
+  /** The ids of the machines that need a restart for this change, and that are updated or replaced after it. */
+  readonly usersToRestart: readonly string[];
   changed(...fields: (keyof Spec)[]): boolean;
 }
 

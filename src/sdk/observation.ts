@@ -43,6 +43,20 @@ export interface Observation<Spec = JsonObject> {
    * an interrupted delete is called off when the manifest wants the object again.
    */
   readonly beingDeleted?: boolean;
+  /**
+   * The host shows work on it that no field describes and that `update` must finish, such as a device that it has
+   * borrowed. The plan then resumes it, with this reason, and restarts a machine if asked.
+   */
+  readonly unfinished?: { readonly reason: string; readonly restart: boolean };
+  /** The machines that use it, also stopped ones, those of others, and those that do not name it. It is not stored. */
+  readonly users?: readonly User[];
+}
+
+/** A machine that uses a shared object, such as a profile. A kind adds what its `restartsUser` needs to know. */
+export interface User {
+  readonly id: string;
+  readonly name: string;
+  readonly running: boolean;
 }
 
 /** Undefined is a definite "not found". Throw if the host could not say. */

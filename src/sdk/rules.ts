@@ -2,7 +2,7 @@
 import type { Impact } from '../model/impact.ts';
 import type { Path } from '../util/json.ts';
 import { formatSize } from '../util/units.ts';
-import type { Observation } from './observation.ts';
+import type { Observation, User } from './observation.ts';
 
 export interface FieldChange {
   /** In a list with `identify`, an item's identity stands in place of its index. */
@@ -32,10 +32,10 @@ export interface Rule {
   /** Attributes that are unknown until a change to this field has been applied. */
   readonly affects?: readonly string[] | ((path: Path) => readonly string[]);
   /**
-   * For an object that machines share, such as a profile: whether this machine, which runs and refers to the object,
-   * takes the change only when it restarts. The plan then restarts it, by its own `rolling`.
+   * For an object that machines share: whether this running machine, one of its observation's `users`, takes the change
+   * only at a start. The plan then restarts it, by its own `rolling`. `field` is the whole field that the change is in.
    */
-  restartsUser?(change: FieldChange, user: Observation): boolean;
+  restartsUser?(change: FieldChange, user: User, field: Omit<FieldChange, 'path'>): boolean;
   /** For a derived field: the fields that users know it by, in plans and in `ignore_changes`. */
   readonly from?: readonly string[];
 }

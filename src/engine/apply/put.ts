@@ -57,7 +57,7 @@ export async function put(runner: StepRunner, desired: Desired, decision: Decisi
   } else {
     stageRestart(runner, decision);
     if (runner.record.phase === 'creating') await finishCreate(runner, desired, decision);
-    result = await update(runner, desired, decision.impact);
+    result = await update(runner, desired, decision);
   }
   flagIfAwaitingOwner(runner);
   const waits = kind.readiness?.ready !== undefined && (kind.readiness?.waits?.(result.spec) ?? true);

@@ -65,7 +65,7 @@ function checkWithinPlan(desired: Desired, changes: readonly JudgedChange[], app
 export async function update(
   runner: StepRunner,
   desired: Desired,
-  approved: Impact,
+  { impact: approved, usersToRestart = [] }: Decision,
 ): Promise<{ spec: JsonObject; seen: Observation }> {
   const { kind } = runner;
   const presence = await runner.observe();
@@ -84,7 +84,8 @@ export async function update(
   runner.stage({ ...withObservation(runner.record, seen), ...pendingUpdate(runner, desired, spec, compared.changes) });
   const changes = runner.record.unfinished?.fields ?? [];
   const restartDue = runner.record.unfinished?.restart === true;
-  if (changes.length === 0 && !restartDue && !runner.record.unfinished?.afterDelete) return { spec, seen };
+  const isOwed = restartDue || runner.record.unfinished?.afterDelete || seen.unfinished;
+  if (changes.length === 0 && !isOwed) return { spec, seen };
 
   const changed = (...fields: (string | number)[]) => changes.some(({ path }) => fields.includes(path[0] ?? ''));
   try {
@@ -98,6 +99,7 @@ export async function update(
         changed,
         formerSpecs: former,
         restartDue,
+        usersToRestart,
       }),
       (context) => kind.write.update?.(context),
     );
@@ -123,7 +125,7 @@ export async function detach(runner: StepRunner, decision: Decision, targets: re
   });
   await runner.perform(
     'update',
-    () => ({ id, spec, formerSpecs: formerSpecs(runner.record) }),
+    () => ({ id, spec, formerSpecs: formerSpecs(runner.record), usersToRestart: decision.usersToRestart ?? [] }),
     (context) => runner.kind.write.detach?.(context, targets),
   );
 }

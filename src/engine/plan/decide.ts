@@ -30,6 +30,8 @@ export interface Decision {
   readonly displaced?: StoredObject;
   /** The machine must restart for a reason outside its own fields. */
   readonly restartDue?: boolean;
+  /** For a shared object: the ids of the machines that its change restarts. */
+  readonly usersToRestart?: readonly string[];
 }
 
 const TAINT_REASONS = {
@@ -72,7 +74,7 @@ function owesRestart(
   seen?: Observation,
 ): boolean {
   if (!machine || !seen || machine.isStopped(seen)) return false;
-  return unfinished?.restart === true || intent?.step === machine.shutdownStep;
+  return unfinished?.restart === true || seen.unfinished?.restart === true || intent?.step === machine.shutdownStep;
 }
 
 export function decideCreate(desired: Desired, reason?: string): Decision {
@@ -102,7 +104,7 @@ export function decide(
     forcedReplacementReason(desired, prior) ?? forced ?? (names ? `${names} cannot change in place` : undefined);
   if (reason) return { ...decideCreate(desired, reason), action: 'replace', impact: removal, changes, prior, seen };
 
-  const unfinished = unfinishedReason(prior);
+  const unfinished = unfinishedReason(prior) ?? seen?.unfinished?.reason;
   const recorded = { ...recordedValues(kind, prior), spec, sensitive };
   if (changes.length === 0 && !unfinished)
     return { desired, action: 'keep', impact: 'none', changes, prior, seen, values: recorded };

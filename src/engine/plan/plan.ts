@@ -15,6 +15,7 @@ import { withHiddenOrder } from './order/hidden-order.ts';
 import type { Operation } from './order/operations.ts';
 import { orderOperations } from './order/order.ts';
 import { addRollingOrder } from './order/rolling.ts';
+import { deleteSharedObjectsAfterUsers } from './order/shared-objects.ts';
 import { type PlannedOutput, Planner } from './planner.ts';
 import { preflight } from './preflight.ts';
 import { refuseProtected } from './protection.ts';
@@ -86,7 +87,7 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
   const destroy = options.destroy === true;
 
   const { reconciled, adopter, planner, decisions: direct } = await decideAll(session, options, { by: 'key' });
-  const decisions = withIndirectRestarts(direct, reconciled, catalog);
+  const decisions = withIndirectRestarts(direct, reconciled, catalog, diagnostics);
   const { records } = reconciled;
   const { values, outputs } = planner;
   checkImports(adopter, decisions, lineage, diagnostics);
@@ -106,6 +107,7 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
 
   const unchecked = await preflight(feasible, { catalog, hosts, records, lineage, diagnostics });
   const operations = leaveOut(feasible, [...unchecked.keys()]);
+  deleteSharedObjectsAfterUsers(operations, reconciled);
   addRollingOrder(operations, diagnostics);
   finishImports(adopter, operations, records);
   const planned = new Set(operations.flatMap(({ type, address }) => (type === 'put' ? address : [])));

@@ -5,6 +5,7 @@ import { groupBy } from '../../../util/json.ts';
 import { declarationOf } from '../../desired/addresses.ts';
 import type { Decision } from '../decide.ts';
 import type { Operation, Put } from './operations.ts';
+import { sharedDetaches } from './shared-objects.ts';
 
 /** One instance of a rolling resource: its own put, and all the operations on it and on its owned parts. */
 interface RollingInstance {
@@ -113,7 +114,7 @@ export function addRollingOrder(operations: readonly Operation[], diagnostics: D
       (least, { decision }) => Math.min(least, decision.desired.lifecycle.rolling ?? 1),
       Infinity,
     );
-    const instances = puts.map((put) => ({ put, work: byOwner.get(put.address) ?? [] }));
+    const instances = puts.map((put) => ({ put, work: [...(byOwner.get(put.address) ?? []), ...sharedDetaches(put)] }));
     const batches = batchesOf(instances, size);
     chainBatches(batches, diagnostics);
     firstBatches.push(...(batches[1] ?? []));
