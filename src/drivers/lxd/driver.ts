@@ -8,7 +8,7 @@ import { network } from './kinds/network.ts';
 import { networkAcl } from './kinds/network-acl.ts';
 import { networkForward } from './kinds/network-forward.ts';
 import { pool } from './kinds/pool.ts';
-import { profile } from './kinds/profile.ts';
+import { profile } from './kinds/profile/kind.ts';
 import { project } from './kinds/project.ts';
 import { snapshot } from './kinds/snapshot.ts';
 import { volume } from './kinds/volume.ts';

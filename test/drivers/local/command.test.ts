@@ -93,6 +93,20 @@ test('an interrupt ends the command and its children, and the next apply runs it
   expect(existsSync(run.project.path('again'))).toBe(true);
 });
 
+test('an interrupted destroy is finished even if it then fails, and the create runs again for a revert', async () => {
+  const resources = logged({ destroy: shell('mkdir undone && sleep 600') });
+  const run = await localProject(resources);
+  await run.apply();
+  const stop = new AbortController();
+  const destroying = run.tryApply({ destroy: true, signal: stop.signal });
+  await vi.waitFor(() => expect(existsSync(run.project.path('undone'))).toBe(true), 60_000);
+  stop.abort(new Interrupted());
+  await destroying;
+  expect(await run.actions()).toEqual(['replace job']);
+  await run.apply();
+  expect(run.read('log')).toBe('up 1\nup 1\n');
+});
+
 test('SIGKILL of vmctl ends the command and its children, even if they ignore other signals', async () => {
   const script = 'test -e pid && exec touch again; trap "" TERM HUP; sleep 60 & echo $! > pid; wait';
   const run = await localProject(logged({ create: shell(script) }));

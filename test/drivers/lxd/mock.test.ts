@@ -193,3 +193,34 @@ test("a pool's source that the server rewrites, and keys that it adds, are no ch
     config: { source: 'fast', 'volatile.initial_source': '/dev/sdb' },
   });
 });
+
+test("a profile's device that a VM takes only at a start restarts it, and one that is hot-plugged does not", async () => {
+  const { server, project, declare } = setUp(LXD_6);
+  const withDevices = (devices) =>
+    declare({ small: { kind: 'lxd.profile', name: 'small', devices }, vm: { ...vm, profiles: ['default', 'small'] } });
+  await withDevices({}).apply();
+  expect(await withDevices({ share: { type: 'disk', path: '/mnt', source: '/srv' } }).actions()).toEqual([
+    'update small',
+  ]);
+
+  server.writes.length = 0;
+  await withDevices({ gpu: { type: 'gpu' } }).apply();
+  expect(server.objects.get('profiles/small')?.devices).toEqual({ gpu: { type: 'gpu' } });
+  expect(server.writes.filter((call) => /st(op|art)$/.test(call))).toEqual([
+    'PUT instances/vm stop',
+    'PUT instances/vm start',
+  ]);
+  expect(await project.actions()).toEqual([]);
+});
+
+test('a delete that is still running on the server is not called off', async () => {
+  const { server, declare } = setUp(LXD_6);
+  const resources = { data: { kind: 'lxd.volume', name: 'data' }, vm: { ...vm, running: false } };
+  await declare(resources).apply();
+  server.operationMs = 2500;
+  const deleting = declare({}).start('apply', '--auto-approve');
+  await expect.poll(() => server.running().length, { timeout: 60_000 }).toBe(2);
+  deleting.child.kill('SIGKILL');
+  await deleting.finished;
+  expect(await declare(resources).actions()).toEqual(['create data', 'create vm']);
+});

@@ -1,18 +1,27 @@
 import { copyFileSync } from 'node:fs';
 import { expect } from 'vitest';
 import type { RunningLab } from '../../../fixtures/labs/labs.ts';
-import { all, imageFile, inside, inventory, lxc, query } from '../../../fixtures/labs/lxd/witness.ts';
+import {
+  all,
+  imageFile,
+  inside,
+  instanceMarker,
+  inventory,
+  lxc,
+  query,
+  volumeMarker,
+} from '../../../fixtures/labs/lxd/witness.ts';
 import type { Sample } from '../../support/conformance.ts';
 
 export const platform = { inventory, crashSample: 1 };
 
 export const overHttps = (sample: Sample): Sample => ({ ...sample, providers: () => ({ lxd: { remote: 'lab' } }) });
 
-const shows = (path: string, wanted: object) => async (lab: RunningLab) =>
+export const shows = (path: string, wanted: object) => async (lab: RunningLab) =>
   expect(await query(lab, path)).toMatchObject(wanted);
 const lacks = (path: string, key: string) => async (lab: RunningLab) =>
   expect((await query(lab, path)).config).not.toHaveProperty([key]);
-const runs = (command: string) => (lab: RunningLab) => lxc(lab, ...command.split(' '));
+export const runs = (command: string) => (lab: RunningLab) => lxc(lab, ...command.split(' '));
 
 function namesake(path: string, make: string, remove: string) {
   return async (lab: RunningLab) => {
@@ -25,12 +34,12 @@ function namesake(path: string, make: string, remove: string) {
   };
 }
 
-const update = (title: string, fields: Sample['fields'], impact: string, verify: Sample['verify']) =>
+export const update = (title: string, fields: Sample['fields'], impact: string, verify: Sample['verify']) =>
   ({ title, fields, action: 'update', impact, verify }) as const;
 const replace = (title: string, fields: Sample['fields'], impact: string, verify: Sample['verify']) =>
   ({ title, fields, action: 'replace', impact, verify }) as const;
 
-const holds = (script: string, text: string) => async (lab: RunningLab) =>
+export const holds = (script: string, text: string) => async (lab: RunningLab) =>
   expect(await inside(lab, 'box', script)).toBe(text);
 const motd = { path: '/etc/deep/motd', content: 'hello', mode: '0600', uid: 7 };
 const VOLUME = 'storage-pools/default/volumes/custom/data';
@@ -41,6 +50,12 @@ const hasImage = (alias: string, wanted: object) => async (lab: RunningLab, id: 
   expect(id).toContain(target);
   await shows(`images/${target}`, { aliases: [{ name: alias }], ...wanted })(lab);
 };
+
+const markerIn = (open): Sample['marker'] => ({
+  write: (lab, _, text) => open(lab).write(text),
+  holds: async (lab, _, text) => (await open(lab).read()) === text,
+});
+export const boxMarker = markerIn((lab) => instanceMarker(lab, 'box'));
 
 export const samples: Sample[] = [
   {
@@ -86,7 +101,10 @@ export const samples: Sample[] = [
     fields: { name: 'data', content_type: 'block', size: '16M', config: { 'user.owner': 'a' } },
     verify: shows(VOLUME, { content_type: 'block', config: { size: '16MiB', 'user.owner': 'a' } }),
     edits: [
-      update('size', { size: '32M' }, 'live', shows(VOLUME, { config: { size: '32MiB' } })),
+      {
+        ...update('size', { size: '32M' }, 'live', shows(VOLUME, { config: { size: '32MiB' } })),
+        irreversible: /cannot shrink/,
+      },
       replace(
         'content_type',
         { content_type: 'filesystem' },
@@ -94,6 +112,7 @@ export const samples: Sample[] = [
         shows(VOLUME, { content_type: 'filesystem' }),
       ),
     ],
+    marker: markerIn((lab) => volumeMarker(lab, 'default', 'data')),
     drift: runs('storage volume set default data user.owner b'),
     vanish: runs('storage volume delete default data'),
     namesake: namesake(VOLUME, 'storage volume create default data', 'storage volume delete default data'),
@@ -261,6 +280,7 @@ export const samples: Sample[] = [
         shows('instances/box', { config: { 'cloud-init.user-data': '#cloud-config\n{}\n' } }),
       ),
     ],
+    marker: boxMarker,
     drift: runs('stop --force box'),
     vanish: runs('delete --force box'),
     namesake: namesake('instances/box', 'init --empty box', 'delete box'),

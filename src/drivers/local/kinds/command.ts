@@ -17,7 +17,11 @@ const words = z
 
 const schema = z.strictObject({
   create: words.optional().describe('The program and its arguments. No shell reads them.'),
-  destroy: words.optional().describe('Runs when the resource is deleted or replaced, with the values last applied.'),
+  destroy: words
+    .optional()
+    .describe(
+      'Runs when the resource is deleted or replaced, with the values last applied. If it is interrupted, it runs again, and may then fail.',
+    ),
   environment: z
     .record(textLike(/^[a-z_]\w*$/i, 'Use letters, digits and underscores.'), word)
     .default({})
@@ -34,6 +38,8 @@ type Notes = {
   /** How far the create command got. Null once the resource has been deleted. */
   stage?: 'started' | 'finished' | null;
   stdout?: string;
+  /** The destroy command was started, and did not report how it ended. */
+  destroying?: boolean;
 };
 
 async function run(
@@ -91,8 +97,10 @@ export const command = defineKind<LocalClient, Spec, Notes>({
   },
 
   read: {
-    async observe(_, { mark, notes: { stage, stdout } }) {
-      if (stage === 'finished') return { id: mark.token, values: {}, attributes: { stdout } };
+    async observe(_, { mark, spec, deleting, notes: { stage, stdout } }) {
+      // Nothing tells how much an interrupted destroy command has undone.
+      const beingDeleted = deleting && spec.destroy !== undefined;
+      if (stage === 'finished') return { id: mark.token, values: {}, attributes: { stdout }, beingDeleted };
       return stage === 'started' ? { traces: true } : undefined;
     },
   },
@@ -110,8 +118,14 @@ export const command = defineKind<LocalClient, Spec, Notes>({
     delete: (context) =>
       context.step('run', async () => {
         const { spec, notes } = context.object;
-        // After a create that did not finish there may be nothing to undo, so a failure of `destroy` is tolerated.
-        if (notes.stage) await run(context, spec, 'destroy', notes.stage === 'started');
+        if (!notes.stage) return;
+        // After a create or a destroy that did not finish there may be nothing to undo, so a failure is tolerated.
+        const tolerant = notes.stage === 'started' || notes.destroying === true;
+        await context.note({ destroying: true });
+        await run(context, spec, 'destroy', tolerant).catch(async (error: unknown) => {
+          if (!context.signal.aborted) await context.note({ destroying: undefined });
+          throw error;
+        });
         await context.note({ stage: null });
       }),
   },

@@ -2,6 +2,8 @@ import * as z from 'zod';
 import { defineKind, textLike } from '../../../sdk/index.ts';
 import { listOf } from '../../../transport/reply.ts';
 import type { LxdClient } from '../api/client.ts';
+import { releaseBorrowed } from './instance/users.ts';
+import { withoutAcls } from './shared/acl-use.ts';
 import { configField, configReply, expandConfig, pick } from './shared/config.ts';
 import { entitySchema } from './shared/entity.ts';
 import { Entries } from './shared/entries.ts';
@@ -84,7 +86,11 @@ export const networkAcl = defineKind<LxdClient, Spec, EntryNotes>({
 
   read: acls.readers(),
 
-  write: acls.writers(),
+  write: {
+    ...acls.writers(),
+    delete: (context) =>
+      acls.delete(context, (entity) => releaseBorrowed(context, entity, (nic) => withoutAcls(nic, [entity.name]))),
+  },
 
   adoption: acls.adoption(),
 });

@@ -3,7 +3,9 @@ import type { Reference } from '../../../sdk/index.ts';
 import { type Claim, defineKind, type FieldChange, known, textLike } from '../../../sdk/index.ts';
 import { formatSubnet, parseAddress, parseSubnet } from '../../../util/cidr.ts';
 import type { LxdClient } from '../api/client.ts';
-import { aclsRule, declaredAcls, withoutAcls } from './shared/acl-use.ts';
+import { UNPLUGGED } from './instance/borrowed.ts';
+import { asUser, releaseBorrowed, usersOf } from './instance/users.ts';
+import { aclsRule, declaredAcls, leavingAcls, withoutAcls } from './shared/acl-use.ts';
 import { checkMembers, defineOnMembers, membersField } from './shared/cluster.ts';
 import { configField, expandConfig, pick } from './shared/config.ts';
 import { entitySchema } from './shared/entity.ts';
@@ -46,6 +48,7 @@ export const networks = new Entries<Spec, z.output<typeof reply>>({
     const chosen = pick(current.config, (key) => next.config[key] === 'auto' && isSubnet(current.config[key]));
     return { ...next, config: { ...next.config, ...chosen } };
   },
+  users: async (entity, { host }) => (await usersOf(host, entity)).map(asUser),
   read({ name, type, config }) {
     const address = (key: string) => (isSubnet(config[key]) ? config[key] : null);
     return {
@@ -58,6 +61,14 @@ export const networks = new Entries<Spec, z.output<typeof reply>>({
 /** Dropping an address from the manifest keeps it, since an unset address means that the server chooses. */
 function configEffect({ path, after }: FieldChange) {
   return after === undefined && ADDRESS_KEYS.includes(String(path[1])) ? 'ignore' : 'live';
+}
+
+const READ_AT_NIC_START = /^(bridge\.mtu|mtu|parent|vlan)$/;
+
+/** After a new subnet or gateway, a guest keeps its old lease and is out of reach. IPv6 follows the router by itself. */
+function restartsUser({ path: [, key], before, after }: FieldChange): boolean {
+  if (key === 'ipv4.address') return isSubnet(before) && after !== undefined && after !== 'none';
+  return key === undefined || READ_AT_NIC_START.test(String(key));
 }
 
 export const network = defineKind<LxdClient, Spec, EntryNotes>({
@@ -75,6 +86,7 @@ export const network = defineKind<LxdClient, Spec, EntryNotes>({
       description: 'none',
       config: {
         effect: configEffect,
+        restartsUser,
         same: (wanted, seen, path) => wanted === 'auto' && ADDRESS_KEYS.includes(String(path[1])) && isSubnet(seen),
         affects: ([, key]) =>
           ADDRESS_KEYS.filter((name) => (key ?? name) === name).map((name) => name.replace('.', '_')),
@@ -136,8 +148,13 @@ export const network = defineKind<LxdClient, Spec, EntryNotes>({
     detach: (context, targets) =>
       networks.change(context, 'detach', (now) => ({
         ...now,
-        config: withoutAcls(now.config, targets, context.spec.acls),
+        config: withoutAcls(now.config, leavingAcls(context.formerSpecs, targets)),
       })),
+
+    delete: (context) =>
+      networks.delete(context, (entity) =>
+        releaseBorrowed(context, entity, (nic) => ((nic.network ?? nic.parent) === entity.name ? UNPLUGGED : nic)),
+      ),
   },
 
   adoption: networks.adoption(),

@@ -38,6 +38,7 @@ import {
   plannedName,
   plannedProject,
   projectsWith,
+  uncached,
 } from './shared/scope.ts';
 import { volumes } from './volume.ts';
 
@@ -129,11 +130,9 @@ async function observe(host: Host, object: TrackedSnapshot) {
   const parent = await parentOf(host, object.spec);
   if (!parent) return undefined;
   const isPending = object.id === undefined;
-  if (isPending) await outlastChanges(host, parent.route);
-  const all = isPending
-    ? await snapshotsOf({ ...host, bulk: false, once: (_, read) => read() }, parent)
-    : await snapshotsOf(host, parent);
-  const ours = oursAmong(all, object);
+  const isInFlight = isPending || object.deleting;
+  if (isInFlight) await outlastChanges(host, parent.route);
+  const ours = oursAmong(await snapshotsOf(isInFlight ? uncached(host) : host, parent), object);
   if (ours) return observation(parent, ours);
   const config = isPending ? (await host.client.find(parent.route, entitySchema))?.config : undefined;
   return config?.[KEY_PREFIX + object.mark.token] ? ({ traces: true } as const) : undefined;

@@ -62,15 +62,15 @@ export class PowerPolicy {
     return this.step('shutDown', () => this.bringDown(() => this.power.powerOff()));
   }
 
-  /** In one step. Name it if the context is another object's, whose change restarts this machine. */
-  restart(stepName?: string): Promise<void> {
+  /** In one step. */
+  restart(): Promise<void> {
     const { power } = this;
     const work = async () => {
       if (power.reboot) return this.reboot(power.reboot);
       await this.bringDown(() => power.powerOff());
       await this.bringUp();
     };
-    return this.step('reboot', work, stepName);
+    return this.step('reboot', work);
   }
 
   /** A clean shutdown is worth its time only if a writable disk outlives the machine. */
@@ -119,10 +119,10 @@ export class PowerPolicy {
     };
   }
 
-  private step(action: PowerAction, work: () => Promise<void>, name?: string): Promise<void> {
+  private step(action: PowerAction, work: () => Promise<void>): Promise<void> {
     const { shutdownStep = SHUTDOWN_STEP, locks } = this.traits;
     const names = { start: 'start', shutDown: shutdownStep, powerOff: 'power off', reboot: 'restart' };
-    return this.context.step(name ?? names[action], work, locks?.(action));
+    return this.context.step(names[action], work, locks?.(action));
   }
 
   private isOutOfTheWay(state: PowerState): boolean {

@@ -1,9 +1,9 @@
 import type { Mark, Observation, Planned } from '../../../../sdk/index.ts';
 import { referenceTo } from '../../../../sdk/index.ts';
-import { outlastAll } from '../../api/operations.ts';
+import { outlastAll, outlastChanges } from '../../api/operations.ts';
 import type { Route } from '../../api/route.ts';
-import { type Host, idOf, plannedProject, projectOf, projectsWith } from '../shared/scope.ts';
-import { aliasKey, holderKey, holdersOf, imageSchema, imagesIn, type StoredImage, uploaderOf } from './read.ts';
+import { type Host, idOf, plannedProject, projectOf, projectsWith, uncached } from '../shared/scope.ts';
+import { aliasKey, holderKey, holdersOf, imagesIn, type StoredImage, uploaderOf } from './read.ts';
 import type { Spec, TrackedImage } from './schema.ts';
 import { fingerprintIn } from './source.ts';
 
@@ -35,12 +35,12 @@ function outlastImports(host: Host, project: string): Promise<void> {
   return outlastAll(host, project, ({ description }) => description === 'Downloading image');
 }
 
-export async function findOurs(host: Host, { id, spec, mark, notes }: TrackedImage): Promise<StoredImage | undefined> {
+export async function findOurs(host: Host, object: TrackedImage): Promise<StoredImage | undefined> {
+  const { id, spec, mark, notes, deleting } = object;
   const project = projectOf(host, spec);
   if (id === undefined) await outlastImports(host, project);
-  const all = await (id === undefined
-    ? host.client.list(collectionOf(host, spec), imageSchema)
-    : imagesIn(host, project));
+  else if (deleting) await outlastChanges(host, routeTo(host, spec, fingerprintIn(id) ?? ''));
+  const all = await imagesIn(id === undefined || deleting ? uncached(host) : host, project);
   const isHeld = (image: StoredImage) => holderKey(mark) in image.properties || uploaderOf(image)?.token === mark.token;
   if (id === undefined) return all.find(isHeld);
   return all.find((image) => image.fingerprint === fingerprintIn(id) && (isHeld(image) || notes.unmarked));
@@ -51,13 +51,10 @@ export async function observe(host: Host, object: TrackedImage): Promise<Observa
   if (!found) return undefined;
   const project = projectOf(host, object.spec);
   const mark = [...holdersOf(found), uploaderOf(found)].find((other) => other?.token === object.mark.token);
-  return observation(
-    project,
-    found,
-    object.id ?? idFor(host, project, found.fingerprint, mark),
-    object.spec.name,
-    mark,
-  );
+  const id = object.id ?? idFor(host, project, found.fingerprint, mark);
+  // The file name keeps the uploader's mark after it has let go of an image that others still hold.
+  const beingDeleted = object.deleting && !object.notes.unmarked && !(holderKey(object.mark) in found.properties);
+  return { ...observation(project, found, id, object.spec.name, mark), beingDeleted };
 }
 
 export async function search(

@@ -1,7 +1,7 @@
 import type {
   CheckContext,
   CreateContext,
-  ObjectContext,
+  DetachContext,
   StepContext,
   Tracked,
   UpdateContext,
@@ -19,5 +19,5 @@ export type TrackedInstance = Tracked<InstanceSpec, InstanceNotes>;
 export type InstanceCheckContext = CheckContext<LxdClient, InstanceSpec, InstanceNotes>;
 export type InstanceStepContext = StepContext<LxdClient, InstanceSpec, InstanceNotes>;
 export type InstanceCreateContext = CreateContext<LxdClient, InstanceSpec, InstanceNotes>;
-export type InstanceObjectContext = ObjectContext<LxdClient, InstanceSpec, InstanceNotes>;
+export type InstanceDetachContext = DetachContext<LxdClient, InstanceSpec, InstanceNotes>;
 export type InstanceUpdateContext = UpdateContext<LxdClient, InstanceSpec, InstanceNotes>;

@@ -22,7 +22,7 @@ export function keyNeedsRestart(type: unknown, key: string): boolean {
   return type === 'virtual-machine' ? !LIVE_IN_VM.test(key) : READ_AT_CONTAINER_START.test(key);
 }
 
-function deviceNeedsRestart(type: unknown, device: Readonly<Record<string, unknown>>, key: string): boolean {
+export function deviceNeedsRestart(type: unknown, device: Readonly<Record<string, unknown>>, key: string): boolean {
   if (type !== 'virtual-machine') return false;
   return isRoot(device) ? key.startsWith('size') : !HOTPLUGGED_IN_VM.includes(String(device.type));
 }
@@ -53,7 +53,7 @@ export function deviceEffect({ path: [, name, key], after }: FieldChange, seen: 
  * Whether LXD replaces the NIC. Dropping network, parent or nictype does not count: either the NIC gains another of
  * these keys, which does count, or it is being removed.
  */
-function replugs(key: string, after: unknown): boolean {
+export function replugs(key: string, after: unknown): boolean {
   return /^(hwaddr|vlan)$/.test(key) || (after !== undefined && /^(network|parent|nictype)$/.test(key));
 }
 
@@ -73,12 +73,17 @@ function differing<T>(a: Readonly<Record<string, T>>, b: Readonly<Record<string,
   return Object.keys({ ...a, ...b }).filter((key) => !equal(own(a, key), own(b, key)));
 }
 
+function isReplugged(was: Config, will: Config): boolean {
+  return was.type === 'nic' && will.type === 'nic' && differing(was, will).some((key) => replugs(key, will[key]));
+}
+
 export function setupNeedsRestart(type: unknown, before: Setup, after: Setup): boolean {
   return (
     differing(before.config, after.config).some((key) => keyNeedsRestart(type, key)) ||
     differing(before.devices, after.devices).some((name) => {
       const [was = {}, will = {}] = [own(before.devices, name), own(after.devices, name)];
-      return differing(was, will).some((key) => deviceNeedsRestart(type, { ...was, ...will }, key));
+      const needsRestart = (key: string) => deviceNeedsRestart(type, { ...was, ...will }, key);
+      return isReplugged(was, will) || differing(was, will).some(needsRestart);
     })
   );
 }

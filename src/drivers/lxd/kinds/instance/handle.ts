@@ -53,6 +53,11 @@ export class InstanceHandle implements LocatedInstance {
     return this.step(step, () => edit(this.context, this.route, instanceSchema, change));
   }
 
+  /** LXD deletes an ephemeral instance when it stops, so this clears the flag. An update sets it again. */
+  async keepWhileStopped(): Promise<void> {
+    if (this.instance.ephemeral) await this.edit('keep while stopped', (now) => ({ ...now, ephemeral: false }));
+  }
+
   powerPolicy(spec: InstanceSpec): PowerPolicy {
     return new PowerPolicy(this.context, powerOf(this.context, this), spec);
   }

@@ -14,7 +14,16 @@ import { pick, sameSize } from '../shared/config.ts';
 import { isRoot, rawDevices, rootPool } from '../shared/devices.ts';
 import { retryWrite, withMark } from '../shared/entity.ts';
 import { lockOn, poolLocks } from '../shared/locks.ts';
-import { claimWithin, declarable, isTrue, nameIn, plannedProject, projectOf, projectsWith } from '../shared/scope.ts';
+import {
+  claimWithin,
+  declarable,
+  isTrue,
+  nameIn,
+  plannedProject,
+  projectOf,
+  projectsWith,
+  uncached,
+} from '../shared/scope.ts';
 import { check } from './check.ts';
 import type { InstanceCreateContext, InstanceNotes } from './contexts.ts';
 import { deviceAffects, deviceEffect, keyEffect } from './effects.ts';
@@ -22,9 +31,18 @@ import { deriveFiles, filesRules } from './files.ts';
 import { InstanceHandle } from './handle.ts';
 import { machineOf } from './machine.ts';
 import { expandedSetup } from './profiles.ts';
-import { findInstance, instanceSchema, instancesIn, locateOrThrow, observation, routeTo, uuidOf } from './read.ts';
+import {
+  findInstance,
+  instanceSchema,
+  instancesIn,
+  locate,
+  locateOrThrow,
+  observation,
+  routeTo,
+  uuidOf,
+} from './read.ts';
 import { configOf, expand, firstBootConfig, type InstanceSpec, keysWithFields, schema } from './schema.ts';
-import { detach, update } from './update.ts';
+import { detach, revised, update } from './update.ts';
 
 const { ignition: _, ...machineRules } = guestRules;
 
@@ -99,7 +117,10 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
     check,
 
     async observe(host, object) {
-      const found = await findInstance(host, object);
+      // A killed run's stop or delete goes on in the server. Only its end shows whether the instance is still there.
+      const found = object.deleting
+        ? (await locate(uncached(host), object))?.instance
+        : await findInstance(host, object);
       return found && observation(host, projectOf(host, object.spec), found, object);
     },
 
@@ -121,6 +142,9 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
       const { spec } = context;
       if (context.object.id === undefined) await make(context);
       const handle = await InstanceHandle.get(context);
+      // The first boot must not use the settings of an earlier attempt, which may be why the manifest was edited.
+      if (context.resumed && handle.instance.status === 'Stopped')
+        await handle.edit('configure', (now) => revised(now, { spec, formerSpecs: context.object.formerSpecs }));
       const files = (spec.files ?? []).map(({ path }) => path);
       if (!handle.isVm) await handle.syncFiles(spec, files);
       if (spec.running) await handle.powerPolicy(spec).start();
@@ -145,6 +169,8 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
       const disksOutliveIt = Object.values(instance.expanded_devices).some(
         (device) => device.type === 'disk' && !isRoot(device),
       );
+      // Up to its last step, the delete can then be called off.
+      await handle.keepWhileStopped();
       await handle.powerPolicy(context.object.spec).stopForDelete({ disksOutliveIt });
       await handle.heavyStep('delete', () =>
         ensure(retryWrite(context, 'DELETE', route), async () => !(await InstanceHandle.find(context))),

@@ -12,6 +12,7 @@ import { bytesIn, configReply, isOwnKey, pick } from '../shared/config.ts';
 import { devicesReply, readDevices, rootPool } from '../shared/devices.ts';
 import { entitySchema, markOf, memberOf, observedDescription } from '../shared/entity.ts';
 import { type Host, idOf, isTrue, listed, projectOf } from '../shared/scope.ts';
+import { unfinishedBorrowing } from './borrowed.ts';
 import type { TrackedInstance } from './contexts.ts';
 import { type InstanceSpec, keysWithFields } from './schema.ts';
 
@@ -144,6 +145,7 @@ export async function observation(
   return {
     id: uuidOf(instance),
     mark: markOf(instance),
+    unfinished: unfinishedBorrowing(instance),
     values: {
       name,
       type: instance.type,

@@ -1,21 +1,18 @@
 /** Brings an instance that exists in line with its spec. */
 
 import type { Reference } from '../../../../sdk/index.ts';
-import { mapValues } from '../../../../util/json.ts';
-import { withoutAcls } from '../shared/acl-use.ts';
-import { MARK_KEY, overlay, pick } from '../shared/config.ts';
-import { isAmong, isRoot, overlayDevices, withoutUsers } from '../shared/devices.ts';
+import { detachedDevices } from '../shared/acl-use.ts';
+import { overlay, pick } from '../shared/config.ts';
+import { isRoot, leavingNames, overlayDevices } from '../shared/devices.ts';
 import { descriptionFor } from '../shared/entity.ts';
-import { nameIn } from '../shared/scope.ts';
-import type { InstanceObjectContext, InstanceUpdateContext } from './contexts.ts';
+import { type Host, nameIn } from '../shared/scope.ts';
+import { withBorrowed, withoutBorrowed } from './borrowed.ts';
+import type { InstanceDetachContext, InstanceUpdateContext } from './contexts.ts';
 import { setupNeedsRestart } from './effects.ts';
 import { InstanceHandle } from './handle.ts';
 import { expandedSetup } from './profiles.ts';
-import type { Instance } from './read.ts';
+import type { Instance, LocatedInstance } from './read.ts';
 import { configOf } from './schema.ts';
-
-/** Names the root disk that `detach` copied into the instance from a profile that is being replaced. */
-const BORROWED_KEY = `${MARK_KEY}.borrowed`;
 
 /** The fields that are written with a PUT of the instance. */
 const SETTINGS = [
@@ -30,15 +27,18 @@ const SETTINGS = [
   'acls',
 ] as const;
 
-function revised(current: Instance, { spec, formerSpecs }: InstanceUpdateContext): Instance {
+export function revised(
+  current: Instance,
+  { spec, formerSpecs }: Pick<InstanceUpdateContext, 'spec' | 'formerSpecs'>,
+): Instance {
   const dropsProfiles = formerSpecs.some(({ profiles }) => profiles);
-  const devices = pick(current.devices, (name) => name !== current.config[BORROWED_KEY]);
+  const { config, devices } = withoutBorrowed(current);
   return {
     ...current,
     description: descriptionFor(current.description, spec, formerSpecs),
     ephemeral: spec.ephemeral,
     profiles: spec.profiles?.map(nameIn) ?? (dropsProfiles ? ['default'] : current.profiles),
-    config: overlay(current.config, [{ [BORROWED_KEY]: '' }, ...formerSpecs.map(configOf)], configOf(spec)),
+    config: overlay(config, formerSpecs.map(configOf), configOf(spec)),
     devices: overlayDevices(
       devices,
       formerSpecs.map((former) => former.devices),
@@ -47,19 +47,23 @@ function revised(current: Instance, { spec, formerSpecs }: InstanceUpdateContext
   };
 }
 
+/** Whether the instance takes `next` only at a start, judged by what its profiles hold now. */
+async function takesRestart(host: Host, { instance, route }: LocatedInstance, next: Instance): Promise<boolean> {
+  const before = { config: instance.expanded_config, devices: instance.expanded_devices };
+  return setupNeedsRestart(instance.type, before, await expandedSetup(host, route.project ?? '', next.profiles, next));
+}
+
 /**
  * The plan cannot see into profiles, so it announces a restart for any change to the list. The restart happens only if
  * the resulting config or devices need one.
  */
-async function needsRestart(context: InstanceUpdateContext, { instance, route }: InstanceHandle) {
+async function needsRestart(context: InstanceUpdateContext, handle: InstanceHandle): Promise<boolean> {
   const fields = context.changes.filter(({ effect }) => effect === 'restart').map(({ path }) => path[0]);
   if (fields.some((field) => field !== 'running' && field !== 'profiles')) return true;
   if (!fields.includes('profiles')) return false;
   if (context.object.notes.restart) return true;
-  const next = revised(instance, context);
-  const before = { config: instance.expanded_config, devices: instance.expanded_devices };
-  const after = await expandedSetup(context, route.project ?? '', next.profiles, next);
-  if (!setupNeedsRestart(instance.type, before, after)) return false;
+  const wasUnplugged = context.seen.unfinished?.restart;
+  if (!wasUnplugged && !(await takesRestart(context, handle, revised(handle.instance, context)))) return false;
   await context.note({ restart: true });
   return true;
 }
@@ -73,19 +77,17 @@ function changedFiles({ changes, spec, formerSpecs }: InstanceUpdateContext): st
 export async function update(context: InstanceUpdateContext): Promise<void> {
   const { spec } = context;
   const handle = await InstanceHandle.get(context);
-  const { instance, isVm } = handle;
+  const { isVm } = handle;
   const cycle = await handle.powerPolicy(spec).cycleFor(context.seen, async () => {
-    if (!(await needsRestart(context, handle))) return 'none';
+    if (!context.restartDue && !(await needsRestart(context, handle))) return 'none';
     // A VM refuses most changes while it runs. A container takes them first, so that a bad one costs no downtime.
     return isVm ? 'shutdown' : 'restart';
   });
   const files = changedFiles(context);
 
-  // LXD deletes an ephemeral instance when it stops. The update step sets the flag again.
-  if (cycle.stops && instance.ephemeral)
-    await handle.edit('keep while stopped', (now) => ({ ...now, ephemeral: false }));
+  if (cycle.stops) await handle.keepWhileStopped();
   await cycle.stop();
-  if (cycle.stops || context.changed(...SETTINGS))
+  if (cycle.stops || context.seen.unfinished || context.changed(...SETTINGS))
     await cycle.restoreIfRefused(handle.edit('update', (now) => revised(now, context)));
   if (!isVm) await handle.syncFiles(spec, files);
   await cycle.start();
@@ -93,18 +95,29 @@ export async function update(context: InstanceUpdateContext): Promise<void> {
   if (isVm && spec.running) await handle.syncFiles(spec, files);
 }
 
-export async function detach(context: InstanceObjectContext, targets: readonly Reference[]) {
-  const { spec } = context;
+/**
+ * Lets go of profiles, networks, volumes and ACLs that are deleted before the update. The root disk and the NICs of a
+ * leaving profile are borrowed, since an instance cannot be without the first, and goes offline without the others.
+ */
+export async function detach(context: InstanceDetachContext, targets: readonly Reference[]): Promise<void> {
+  const { spec, formerSpecs } = context;
   const handle = await InstanceHandle.find(context);
-  const leaving = (spec.profiles ?? []).filter((profile) => isAmong(profile, targets)).map(nameIn);
-  await handle?.edit('detach', (now) => {
-    const kept = mapValues(withoutUsers(now.devices, spec.devices, targets), (device) =>
-      withoutAcls(device, targets, spec.acls),
-    );
+  if (!handle) return;
+  const leaving = formerSpecs.flatMap(({ profiles = [] }) => leavingNames(profiles, targets));
+  const detached = (now: Instance): Instance => {
     const profiles = now.profiles.filter((name) => !leaving.includes(name));
-    // An instance cannot be without a root disk, even for a moment.
-    const [name, root] = Object.entries(now.expanded_devices).find(([, device]) => isRoot(device)) ?? [];
-    if (leaving.length === 0 || !name || !root || Object.hasOwn(kept, name)) return { ...now, profiles, devices: kept };
-    return { ...now, profiles, devices: { ...kept, [name]: root }, config: { ...now.config, [BORROWED_KEY]: name } };
-  });
+    const next = { ...now, profiles, devices: detachedDevices(now.devices, formerSpecs, targets) };
+    const isNeeded = (name: string, device = now.expanded_devices[name]) =>
+      !Object.hasOwn(now.devices, name) && (isRoot(device) || device?.type === 'nic');
+    return profiles.length < now.profiles.length ? withBorrowed(next, pick(now.expanded_devices, isNeeded)) : next;
+  };
+  const next = detached(handle.instance);
+  if (next.profiles.length < handle.instance.profiles.length && (await takesRestart(context, handle, next))) {
+    await context.note({ restart: true });
+    if (handle.isVm && handle.instance.status === 'Running') {
+      await handle.keepWhileStopped();
+      await handle.powerPolicy(spec).shutDown();
+    }
+  }
+  await handle.edit('detach', detached);
 }

@@ -4,10 +4,9 @@
 
 import type { Reference } from '../../../../sdk/index.ts';
 import { type ExpandTools, type FieldRule, known, type Maybe } from '../../../../sdk/index.ts';
-import { isRecord } from '../../../../util/json.ts';
+import { isRecord, mapValues } from '../../../../util/json.ts';
 import { type Config, compact } from './config.ts';
-import { isAmong } from './devices.ts';
-import { nameIn } from './scope.ts';
+import { type Devices, leavingNames, type RawDevices, withoutUsers } from './devices.ts';
 
 const KEY = 'security.acls';
 
@@ -25,13 +24,24 @@ export function declaredAcls(maps: readonly unknown[], { named }: ExpandTools): 
 
 export const aclsRule: FieldRule = { effect: 'live', unordered: true };
 
-export function withoutAcls(map: Config, targets: readonly Reference[], acls: readonly Reference[] = []): Config {
-  const leaving = acls.filter((acl) => isAmong(acl, targets)).map(nameIn);
-  return compact({
-    ...map,
-    [KEY]:
-      namesIn(map)
-        .filter((name) => !leaving.includes(name))
-        .join(',') || undefined,
-  });
+export function withoutAcls(map: Config, leaving: readonly string[]): Config {
+  const names = namesIn(map);
+  const kept = names.filter((name) => !leaving.includes(name));
+  return kept.length === names.length ? map : compact({ ...map, [KEY]: kept.join(',') || undefined });
+}
+
+/** The names of the ACLs among `targets`. */
+export function leavingAcls(formerSpecs: readonly { acls?: Reference[] }[], targets: readonly Reference[]): string[] {
+  return formerSpecs.flatMap(({ acls = [] }) => leavingNames(acls, targets));
+}
+
+/** The devices of an instance or a profile, once they have let go of the networks, volumes and ACLs in `targets`. */
+export function detachedDevices(
+  current: RawDevices,
+  formerSpecs: readonly { devices: Devices; acls?: Reference[] }[],
+  targets: readonly Reference[],
+): RawDevices {
+  const formerly = formerSpecs.map(({ devices }) => devices);
+  const acls = leavingAcls(formerSpecs, targets);
+  return mapValues(withoutUsers(current, formerly, targets), (device) => withoutAcls(device, acls));
 }

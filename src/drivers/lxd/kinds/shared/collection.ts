@@ -1,13 +1,14 @@
 import type * as z from 'zod';
-import type { LockRequest, Observation, ObserveResult, Planned, Tracked } from '../../../../sdk/index.ts';
+import type { LockRequest, Observation, ObserveResult, Planned, Tracked, User } from '../../../../sdk/index.ts';
 import { type Reference, referenceTo } from '../../../../sdk/index.ts';
 import type { JsonObject } from '../../../../util/json.ts';
+import { pollFor } from '../../../../util/wait.ts';
 import { outlastChanges } from '../../api/operations.ts';
 import { below, type Route } from '../../api/route.ts';
 import { type Config, isOwnKey, pick } from './config.ts';
 import { type Entity, isOurs, markOf, observedDescription } from './entity.ts';
 import type { EntryNotes } from './notes.ts';
-import { type Host, idOf, listed, plannedProject, projectOf, projectsWith } from './scope.ts';
+import { type Host, idOf, listed, plannedProject, projectOf, projectsWith, uncached } from './scope.ts';
 
 export interface EntrySpec {
   description?: string;
@@ -39,6 +40,7 @@ export interface Collection<Spec extends EntrySpec, E extends Entity> {
   /** Completes an update. `next` is `current` with the new config and description. */
   revise?(next: E, current: E, spec: Spec, former: readonly Spec[]): E;
   read(entity: E, place: Place, spec: Spec | undefined): Pick<Observation<Spec>, 'values' | 'attributes'>;
+  users?(entity: E, place: Place): Promise<User[]>;
   /** The object that the server's operations on an entry name, if that is not the entry itself. */
   operationRoute?(route: Route): Route;
   locks?(host: Host, spec: Spec): LockRequest[];
@@ -49,6 +51,8 @@ export interface Place {
   readonly project: string | undefined;
   readonly parent: string;
 }
+
+const CONCURRENT_DELETE_MS = 3000;
 
 /** Finds and reads the entries of one collection of the API, such as profiles or networks. */
 export class Listing<Spec extends EntrySpec, E extends Entity> {
@@ -92,7 +96,7 @@ export class Listing<Spec extends EntrySpec, E extends Entity> {
     return all.find((entity) => this.nameIn(entity) === this.collection.nameOf(spec));
   }
 
-  private observation(entity: E, place: Place, spec?: Spec): Observation<Spec> {
+  private async observation(entity: E, place: Place, spec?: Spec): Promise<Observation<Spec>> {
     const { values, attributes } = this.collection.read(entity, place, spec);
     const common = {
       description: observedDescription(entity, spec?.description),
@@ -100,7 +104,8 @@ export class Listing<Spec extends EntrySpec, E extends Entity> {
       ...(place.project === undefined ? {} : { project: referenceTo(place.project) }),
     };
     const id = this.idAt(place, this.nameIn(entity));
-    return { id, mark: markOf(entity), values: { ...common, ...values }, attributes };
+    const users = await this.collection.users?.(entity, place);
+    return { id, mark: markOf(entity), values: { ...common, ...values }, attributes, users };
   }
 
   protected awaitOperations(host: Host, spec: Spec): Promise<void> {
@@ -108,12 +113,28 @@ export class Listing<Spec extends EntrySpec, E extends Entity> {
     return outlastChanges(host, this.collection.operationRoute?.(route) ?? route);
   }
 
+  async findOurs(host: Host, object: Tracked<Spec, EntryNotes>): Promise<E | undefined> {
+    const entity = await this.findByName(uncached(host), object.spec);
+    return entity && (isOurs(entity, object) || isDraft(entity, object)) ? entity : undefined;
+  }
+
+  /** A killed run's delete goes on in the server. Older servers list no operation for it, so this watches the object. */
+  protected async isDeletedSoon(host: Host, object: Tracked<Spec, EntryNotes>): Promise<boolean> {
+    const goneOrHeld = async () => {
+      const now = await this.findOurs(host, object);
+      return (!now || now.used_by.length > 0) && { gone: !now };
+    };
+    return (await pollFor(CONCURRENT_DELETE_MS, goneOrHeld, host))?.gone ?? false;
+  }
+
   async observe(host: Host, object: Tracked<Spec, EntryNotes>): Promise<ObserveResult<Spec>> {
     const { spec, id } = object;
-    if (id === undefined) await this.awaitOperations(host, spec);
-    const entity = await this.findByName(id === undefined ? { ...host, bulk: false } : host, spec);
-    if (entity && isOurs(entity, object)) return this.observation(entity, this.placeOf(host, spec), spec);
-    return entity && isDraft(entity, object) ? { traces: true } : undefined;
+    const isInFlight = id === undefined || object.deleting;
+    if (isInFlight) await this.awaitOperations(host, spec);
+    if (object.deleting && (await this.isDeletedSoon(host, object))) return undefined;
+    const entity = await this.findByName(isInFlight ? uncached(host) : host, spec);
+    if (!entity || !isOurs(entity, object)) return entity && isDraft(entity, object) ? { traces: true } : undefined;
+    return this.observation(entity, this.placeOf(host, spec), spec);
   }
 
   async search(host: Host, text: string | undefined, spec: Partial<Planned<Spec>>): Promise<Observation<Spec>[]> {
@@ -128,7 +149,7 @@ export class Listing<Spec extends EntrySpec, E extends Entity> {
         const place = { host, project: feature && name, parent: holder };
         for (const entity of await this.list(place, target)) {
           const names = [this.nameIn(entity), this.idAt(place, this.nameIn(entity))];
-          if (text === undefined || names.includes(text)) found.push(this.observation(entity, place));
+          if (text === undefined || names.includes(text)) found.push(await this.observation(entity, place));
         }
       }
     }

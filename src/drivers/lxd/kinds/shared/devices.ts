@@ -7,7 +7,6 @@ import {
   nameOf,
   type Reference,
   reference,
-  referencesIn,
   referenceTo,
 } from '../../../../sdk/index.ts';
 import { mapValues, own } from '../../../../util/json.ts';
@@ -55,12 +54,13 @@ export function expandDevices(devices: Maybe<Devices>, { refuse, target }: Expan
   });
 }
 
+function rawValue(value: string | Reference, key: string): string {
+  if (!isReference(value)) return value;
+  return key === 'source' ? nameOf(value) : nameIn(value);
+}
+
 export function rawDevices(devices: Devices): RawDevices {
-  return mapValues(devices, (device) =>
-    mapValues(device, (value, key) =>
-      isReference(value) ? (key === 'source' ? nameOf(value) : nameIn(value)) : value,
-    ),
-  );
+  return mapValues(devices, (device) => mapValues(device, rawValue));
 }
 
 export function readDevices(host: Host, project: string | undefined, devices: RawDevices): Devices {
@@ -88,13 +88,26 @@ export function overlayDevices(current: RawDevices, formerly: readonly Devices[]
   return { ...pick(current, (name) => !former.some((map) => Object.hasOwn(map, name))), ...ours };
 }
 
-export function isAmong(target: Reference, targets: readonly Reference[]): boolean {
+function isAmong(target: Reference, targets: readonly Reference[]): boolean {
   return targets.some(({ incarnation }) => incarnation === target.incarnation);
 }
 
-/** Drops the devices that use any of `targets`. */
-export function withoutUsers(current: RawDevices, devices: Devices, targets: readonly Reference[]): RawDevices {
-  return pick(current, (name) => !referencesIn(own(devices, name)).some((used) => isAmong(used, targets)));
+/** The names of the `targets` that are among `references`. */
+export function leavingNames(references: readonly Reference[], targets: readonly Reference[]): string[] {
+  return references.filter((reference) => isAmong(reference, targets)).map(nameIn);
+}
+
+/** Drops the devices that use any of `targets` now. After an interrupted update, any of `formerly` may have set them. */
+export function withoutUsers(
+  current: RawDevices,
+  formerly: readonly Devices[],
+  targets: readonly Reference[],
+): RawDevices {
+  const usesTarget = (name: string, device: Devices[string] = {}) =>
+    Object.entries(device).some(
+      ([key, value]) => isReference(value) && isAmong(value, targets) && current[name]?.[key] === rawValue(value, key),
+    );
+  return pick(current, (name) => !formerly.some((devices) => usesTarget(name, own(devices, name))));
 }
 
 export function isRoot(device: Readonly<Record<string, unknown>> | undefined): boolean {

@@ -14,9 +14,9 @@ import { pollFor } from '../../../../util/wait.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { ensure, Refusal } from '../../api/errors.ts';
 import { routeOf } from '../../api/route.ts';
-import { type EntrySpec, isDraft, Listing } from './collection.ts';
+import { type EntrySpec, Listing } from './collection.ts';
 import { type Config, overlay } from './config.ts';
-import { descriptionFor, type Entity, edit, isOurs, retryWrite, withMark } from './entity.ts';
+import { descriptionFor, type Entity, edit, retryWrite, withMark } from './entity.ts';
 import { lockOn } from './locks.ts';
 import type { EntryNotes } from './notes.ts';
 import { declarable, type Host } from './scope.ts';
@@ -25,7 +25,6 @@ type Context<Spec> = StepContext<LxdClient, Spec, EntryNotes>;
 
 /** How long to wait for a pending create. One that takes longer was cut short when its server died. */
 const PENDING_MS = 60_000;
-const CONCURRENT_DELETE_MS = 3000;
 
 export class Entries<Spec extends EntrySpec, E extends Entity> extends Listing<Spec, E> {
   private configOf(spec: Spec): Config {
@@ -93,24 +92,17 @@ export class Entries<Spec extends EntrySpec, E extends Entity> extends Listing<S
   async delete(context: Context<Spec>, empty?: (entity: E) => Promise<void>): Promise<void> {
     const { object } = context;
     const route = this.routeTo(context, object.spec);
-    const ours = async () => {
-      const entity = await this.findByName(context, object.spec);
-      return entity && (isOurs(entity, object) || isDraft(entity, object)) ? entity : undefined;
-    };
     await this.awaitOperations(context, object.spec);
-    const entity = await ours();
+    const entity = await this.findOurs(context, object);
     if (!entity) return;
     await empty?.(entity);
     // If a killed run's delete is still under way, ours fails just before the object disappears.
-    const goneOrHeld = async () => {
-      const now = await ours();
-      return (!now || now.used_by.length > 0) && { gone: !now };
-    };
-    const isDeletedSoon = async () => (await pollFor(CONCURRENT_DELETE_MS, goneOrHeld, context))?.gone ?? false;
     const remove = () =>
-      ensure(retryWrite(context, 'DELETE', route), isDeletedSoon).catch(async (error: unknown) => {
-        throw withUsers(error, error instanceof Refusal ? await ours() : undefined);
-      });
+      ensure(retryWrite(context, 'DELETE', route), () => this.isDeletedSoon(context, object)).catch(
+        async (error: unknown) => {
+          throw withUsers(error, error instanceof Refusal ? await this.findOurs(context, object) : undefined);
+        },
+      );
     await context.step('delete', remove, this.locks(context, object.spec));
   }
 
@@ -141,11 +133,15 @@ export class Entries<Spec extends EntrySpec, E extends Entity> extends Listing<S
 }
 
 /** As in "instances/web". */
-function usersOf({ used_by }: Entity): string[] {
+function pathsOfUsers({ used_by }: Entity): string[] {
   return used_by.map((url) => routeOf(url).path.join('/'));
 }
 
 function withUsers(error: unknown, entity: Entity | undefined): unknown {
   if (!(error instanceof Refusal) || !entity?.used_by.length) return error;
-  return new Refusal(`${error.message} (${usersOf(entity).join(', ')})`, error.status, 'Remove or detach those first.');
+  return new Refusal(
+    `${error.message} (${pathsOfUsers(entity).join(', ')})`,
+    error.status,
+    'Remove or detach those first.',
+  );
 }

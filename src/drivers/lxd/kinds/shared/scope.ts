@@ -17,6 +17,11 @@ import { configReply, pick } from './config.ts';
 
 export type Host = HostContext<LxdClient>;
 
+/** Reads from the server anew, since a list that a refresh shares may be older than what was waited for. */
+export function uncached(host: Host): Host {
+  return { ...host, bulk: false, once: (_, read) => read() };
+}
+
 /** The name of the referenced object, which is the last part of its id. */
 export function nameIn(target: Reference): string {
   return nameOf(target).replace(/^.*\//, '');
