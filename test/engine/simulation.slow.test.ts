@@ -1,10 +1,11 @@
 /** Shows that the simulation notices when a part of the engine is taken out. */
+
 import { afterEach, expect, test, vi } from 'vitest';
 import { simulate } from '../../fixtures/sim/simulate.ts';
 import * as deciding from '../../src/engine/plan/decide.ts';
+import * as restarting from '../../src/engine/plan/indirect-restarts.ts';
 import * as revival from '../../src/engine/plan/revival.ts';
 import * as reconciling from '../../src/engine/records/reconcile-records.ts';
-import * as transitions from '../../src/engine/records/transitions.ts';
 
 /** This timeout only catches a hang. It is long because the work takes many times longer on a loaded machine. */
 const patient = { timeout: 15 * 60_000 };
@@ -28,7 +29,6 @@ test.each([
     LOST,
   ],
   ['a deleted owner takes its parts along', breaking(revival, 'deletedAt', () => []), LOST],
-  ['a failed create takes older parts along', breaking(transitions, 'awaitsOwner', () => true), LOST],
   [
     'a delete is called off too late',
     breaking(reconciling, 'reconcileRecords', (real, refreshed, now) => {
@@ -41,6 +41,11 @@ test.each([
     'an interrupted shutdown is forgotten',
     breaking(deciding, 'decide', (real, ...args) => ({ ...real(...args), restartDue: false })),
     /the power of/,
+  ],
+  [
+    'a change to a shared object restarts nothing',
+    breaking(restarting, 'withIndirectRestarts', (_, decisions) => decisions),
+    /not restarted for its link/,
   ],
   [
     'an interrupted create is planned without a look at the host',
