@@ -2,7 +2,7 @@
 import type {
   CheckContext,
   CreateContext,
-  ObjectContext,
+  DetachContext,
   StepContext,
   Tracked,
   UpdateContext,
@@ -18,6 +18,8 @@ export type DomainNotes = GuestNotes & {
   reservations?: readonly Reservation[];
   /** The guest refused a live change, so device changes are planned as restarts until it has been shut down. */
   refusedLive?: boolean;
+  /** An unfinished update has changed the running domain, which may therefore differ from its definition. */
+  changedLive?: boolean;
   /** The target, such as vdb, of each disk that `detach` removed, by name. `update` gives it the same one again. */
   targets?: Readonly<Record<string, string | undefined>>;
 };
@@ -25,7 +27,7 @@ export type DomainNotes = GuestNotes & {
 export type TrackedDomain = Tracked<DomainSpec, DomainNotes>;
 export type DomainCheckContext = CheckContext<LibvirtClient, DomainSpec, DomainNotes>;
 export type DomainStepContext = StepContext<LibvirtClient, DomainSpec, DomainNotes>;
-export type DomainContext = ObjectContext<LibvirtClient, DomainSpec, DomainNotes>;
+export type DomainDetachContext = DetachContext<LibvirtClient, DomainSpec, DomainNotes>;
 export type DomainCreateContext = CreateContext<LibvirtClient, DomainSpec, DomainNotes>;
 export type DomainUpdateContext = UpdateContext<LibvirtClient, DomainSpec, DomainNotes>;
 /** Fits both a create and an update. */

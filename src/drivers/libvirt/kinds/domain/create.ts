@@ -1,8 +1,5 @@
-import { referencesIn } from '../../../../sdk/index.ts';
 import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
-import { equal } from '../../../../util/json.ts';
 import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
-import { findByUuid } from '../shared/lookup.ts';
 import type { DomainCreateContext, DomainStepContext, DomainWriteContext } from './contexts.ts';
 import { bootingPowerOf } from './machine.ts';
 import { reservationsOf, reserve, withMacs } from './reservations.ts';
@@ -25,9 +22,6 @@ export async function finishCreate(context: DomainWriteContext, domain: DomainHa
 export async function create(context: DomainCreateContext): Promise<void> {
   const { spec, object } = context;
   const id = await context.make('define', async () => (await defineNew(context, object.mark.token)).uuid);
-  const found = context.resumed ? await findByUuid(context, domains, id) : handleOf({ spec, id });
-  // An interrupted create left a definition that may be gone, or may refer to objects that have since been
-  // replaced. Do not start it: the update that follows fixes it.
-  const isStale = context.resumed && found?.id === -1 && !equal(referencesIn(spec), referencesIn(object.spec));
-  if (found && !isStale) await finishCreate(context, found);
+  // An earlier attempt may have defined it from another spec. The update that follows reads back what is still due.
+  if (!context.resumed) await finishCreate(context, handleOf({ spec, id }));
 }

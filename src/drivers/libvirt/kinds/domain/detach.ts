@@ -1,48 +1,58 @@
 import type { Reference } from '../../../../sdk/index.ts';
 import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
-import { attributeAt, find, serialise, textAt } from '../../../../util/xml.ts';
+import { attributeAt, type Element, find, serialise, textAt } from '../../../../util/xml.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { drop } from '../shared/xml/edit.ts';
-import type { DomainContext } from './contexts.ts';
+import type { DomainDetachContext } from './contexts.ts';
 import { changeMedium, liveStep, unplug } from './hotplug.ts';
 import { hotplugOf } from './observe.ts';
 import { isActive, powerOf, stallStateOf } from './power.ts';
 import { canUnplug } from './rules.ts';
 import type { Disk } from './schema.ts';
-import { define, handleOf, readDefinition } from './xml/definition.ts';
+import { define, handleOf, readDefinition, readLive } from './xml/definition.ts';
 import { eject } from './xml/drives.ts';
 import { chainOf, isSourceOf, labelDevices, managed, targetOf } from './xml/identity.ts';
+import { withLiveChanges } from './xml/pluggable.ts';
 
 /**
  * Detaches volumes that are about to be deleted. Networks need no detaching: one can be deleted under a running guest,
  * which the update then restarts.
  */
-export async function detach(context: DomainContext, targets: readonly Reference[]): Promise<void> {
+export async function detach(context: DomainDetachContext, targets: readonly Reference[]): Promise<void> {
   const domain = handleOf(context);
   const isBeingDeleted = (source = '') => targets.some((volume) => isSourceOf({ volume }, source));
   const xml = await unlessMissing(readDefinition(context, domain));
   if (!xml) return;
   const stored = serialise(xml);
-  labelDevices(xml, context.spec);
-  const holders = managed(xml, 'disk', 'own', 'vol', 'cd', 'seed').filter(({ device }) =>
-    chainOf(device).some(isBeingDeleted),
-  );
-  const hotplug = (await stallStateOf(context, domain)) ? undefined : hotplugOf(xml, context.object);
-  const isLive = holders.every(({ role, name, device }) => {
+  for (const former of context.formerSpecs) labelDevices(xml, former);
+  const holdersIn = (definition: Element) =>
+    managed(definition, 'disk', 'own', 'vol', 'cd', 'seed').filter(({ device }) =>
+      chainOf(device).some(isBeingDeleted),
+    );
+
+  // After an interrupted update, the running domain and its definition may hold different volumes.
+  const running = (await isActive(context, domain)) && withLiveChanges(xml, await readLive(context, domain));
+  const plugged = running ? holdersIn(running) : [];
+  const hotplug = running && !(await stallStateOf(context, domain)) ? hotplugOf(running, context.object) : undefined;
+  const isLive = plugged.every(({ role, name, device }) => {
     const bus = attributeAt(device, 'target', 'bus') as Disk['bus'];
     return role === 'cd' ? hotplug : role !== 'seed' && canUnplug({ name, bus }, hotplug);
   });
   if (!isLive) await new PowerPolicy(context, powerOf(context, domain), context.spec).shutDown();
-  for (const { role, name, device } of holders) {
-    const active = await isActive(context, domain);
+  for (const { role, device } of isLive ? plugged : []) {
     if (role === 'cd') {
-      eject(device);
-      if (active) await liveStep(context, `eject ${targetOf(device)}`, () => changeMedium(context, domain, device));
-      continue;
+      const empty = structuredClone(device);
+      eject(empty);
+      await liveStep(context, `eject ${targetOf(device)}`, () => changeMedium(context, domain, empty));
+    } else await liveStep(context, `unplug ${targetOf(device)}`, () => unplug(context, domain, device));
+  }
+
+  for (const { role, name, device } of holdersIn(xml)) {
+    if (role === 'cd') eject(device);
+    else {
+      await context.note({ targets: { ...context.object.notes.targets, [name]: targetOf(device) } });
+      drop(find(xml, 'devices'), (child) => child === device);
     }
-    await context.note({ targets: { ...context.object.notes.targets, [name]: targetOf(device) } });
-    if (active) await liveStep(context, `unplug ${targetOf(device)}`, () => unplug(context, domain, device));
-    drop(find(xml, 'devices'), (child) => child === device);
   }
   drop(
     find(xml, 'os'),

@@ -8,7 +8,7 @@ import { HostError } from '../../../../util/errors.ts';
 import { equal } from '../../../../util/json.ts';
 import { formatDuration, KiB } from '../../../../util/units.ts';
 import { poll } from '../../../../util/wait.ts';
-import { attributeAt, type Element, find, findAll, serialise } from '../../../../util/xml.ts';
+import { type Element, find, findAll, serialise } from '../../../../util/xml.ts';
 import { LibvirtError } from '../../api/rpc/errors.ts';
 import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
 import { put, type Touched } from '../shared/xml/edit.ts';
@@ -16,22 +16,16 @@ import type { DomainWriteContext } from './contexts.ts';
 import { isActive } from './power.ts';
 import { readLive } from './xml/definition.ts';
 import { fieldOf } from './xml/drives.ts';
-import { identityOf, isDrive, linkOf, macOf, sourceOf, targetOf } from './xml/identity.ts';
+import { machineIn } from './xml/hardware.ts';
+import { identityOf, isDrive } from './xml/identity.ts';
+import { counterpart, isIn, placeOf, pluggable } from './xml/pluggable.ts';
 
 export const LIVE = 1;
 const EVEN_IF_LOCKED = 4;
 
-const pluggable = (xml: Element) => [...findAll(xml, 'devices/disk'), ...findAll(xml, 'devices/interface')];
-/** Identifies a device by target or MAC. An imported domain has no vmctl aliases in its live XML until it restarts. */
-const placeOf = (device: Element) => (device.name === 'disk' ? targetOf(device) : macOf(device));
-const contentOf = (device: Element) =>
-  device.name === 'disk'
-    ? [sourceOf(device), sourceOf(device) && attributeAt(device, 'driver', 'type')]
-    : linkOf(device);
-const counterpart = (xml: Element, device: Element) => pluggable(xml).find((one) => placeOf(one) === placeOf(device));
-
 /** Runs a step that the guest may refuse. A refusal is noted, so that the next plan announces a restart instead. */
 export async function liveStep(context: DomainWriteContext, name: string, work: () => Promise<unknown>): Promise<void> {
+  if (!context.object.notes.changedLive) await context.note({ changedLive: true });
   try {
     await context.step(name, work);
   } catch (error) {
@@ -67,8 +61,9 @@ export async function unplug(context: DomainWriteContext, domain: DomainHandle, 
 }
 
 export async function changeMedium(context: DomainWriteContext, domain: DomainHandle, wanted: Element): Promise<void> {
-  const present = counterpart(await readLive(context, domain), wanted);
-  if (!present || equal(contentOf(present), contentOf(wanted))) return;
+  const live = await readLive(context, domain);
+  const present = counterpart(live, wanted);
+  if (!present || isIn(live, wanted)) return;
   const drive = structuredClone(wanted);
   for (const name of ['alias', 'address', 'boot']) put(drive, name, find(present, name));
   await context.client.call(domains.updateDevice, { domain, xml: serialise(drive), flags: LIVE | EVEN_IF_LOCKED });
@@ -95,10 +90,6 @@ export async function changeLive(
     const identity = device && identityOf(device);
     return !!identity && touched(...fieldOf(identity));
   };
-  const isIn = (xml: Element, device: Element) => {
-    const other = counterpart(xml, device);
-    return !!other && equal(contentOf(other), contentOf(device));
-  };
   const isCdrom = (device: Element) => device.name === 'disk' && isDrive('cdrom')(device);
 
   const live = await readLive(context, domain);
@@ -115,9 +106,11 @@ export async function changeLive(
   keepSlots(await readLive(context, domain), after);
 
   const kibibytes = spec.memory / KiB;
-  if (touched('memory'))
+  const { memory, vcpus } = machineIn(live, spec);
+  // The balloon lags behind its target, so memory that looks right is set again, unless that may be refused again.
+  if (touched('memory') && (memory !== spec.memory || !context.object.notes.refusedLive))
     await liveStep(context, 'set memory', () => client.call(domains.setMemory, { domain, kibibytes, flags: LIVE }));
-  if (touched('vcpus'))
+  if (touched('vcpus') && vcpus !== spec.vcpus)
     await liveStep(context, 'set vcpus', () =>
       client.call(domains.setVcpus, { domain, count: spec.vcpus, flags: LIVE }),
     );

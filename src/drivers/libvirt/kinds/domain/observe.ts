@@ -11,11 +11,13 @@ import { readOutline } from './outline.ts';
 import { stallStateOf } from './power.ts';
 import { hasReservations, withReservation } from './reservations.ts';
 import type { DomainSpec } from './schema.ts';
+import { readLive } from './xml/definition.ts';
 import { drivesIn, isScsiController } from './xml/drives.ts';
 import { machineIn } from './xml/hardware.ts';
 import { identityOf, isDrive, labelDevices } from './xml/identity.ts';
 import { interfacesIn } from './xml/interfaces.ts';
 import { peripheralsIn } from './xml/peripherals.ts';
+import { withLiveChanges } from './xml/pluggable.ts';
 import { freeSlots } from './xml/slots.ts';
 
 const AUTOSTARTED = 1 << 10;
@@ -92,10 +94,17 @@ export async function describe(
   };
 }
 
+/** Reads the definition. The live XML costs another call, so it is read only if a live change did not finish. */
+async function readCurrent(host: Host, domain: DomainHandle, { spec, notes }: TrackedDomain): Promise<Element> {
+  const stored = await readOutline(host, domain);
+  labelDevices(stored, spec);
+  const mayDiffer = domain.id !== -1 && (notes.changedLive || notes.refusedLive);
+  return mayDiffer ? withLiveChanges(stored, await readLive(host, domain)) : stored;
+}
+
 export async function observe(host: Host, object: TrackedDomain): Promise<ObserveResult<DomainSpec>> {
   const domain = await findByUuid(host, domains, object.id ?? object.mark.token);
-  const xml = domain && (await unlessMissing(readOutline(host, domain)));
-  if (domain && xml) labelDevices(xml, object.spec);
+  const xml = domain && (await unlessMissing(readCurrent(host, domain, object)));
   const found = domain && xml && (await unlessMissing(describe(host, domain, xml, object)));
   if (found || object.id === undefined || !(await hasReservations(host, object))) return found;
   // The domain is gone, but its reservations remain. Reporting "not found" would drop the record, and leak them.

@@ -46,20 +46,34 @@ export async function networkNamed(
   return xml && { handle, xml };
 }
 
+const entriesFor = (network: Element, mac: string | undefined) =>
+  reservationsIn(network).filter(({ xml }) => xml.attributes.mac?.toLowerCase() === mac);
+
+/** A reservation is written to the stored and to the running network in two calls, so either may lack it. */
+async function bothDefinitions(host: Host, name: string): Promise<{ stored: Element; live: Element } | undefined> {
+  const found = await networkNamed(host, name);
+  const live = found && (await unlessMissing(readLiveNetwork(host, found.handle)));
+  return live && { stored: found.xml, live };
+}
+
 /** Adds `ip` and `hostname` to an interface that was read from a definition. */
 export async function withReservation(host: Host, nic: Interface, applied: Interface | undefined): Promise<Interface> {
   if (applied && applied.ip === undefined) return nic;
-  const network = nic.network && (await networkNamed(host, nameOf(nic.network)));
-  const entry = network && reservationsIn(network.xml).find(({ xml }) => xml.attributes.mac?.toLowerCase() === nic.mac);
-  if (entry) return { ...nic, ip: entry.xml.attributes.ip, hostname: entry.xml.attributes.name };
-  const isMissing = network && servingSubnet(network.xml, applied?.ip ?? '') >= 0;
+  const network = nic.network && (await bothDefinitions(host, nameOf(nic.network)));
+  const stored = network && entriesFor(network.stored, nic.mac)[0]?.xml.attributes;
+  if (stored) {
+    const live = entriesFor(network.live, nic.mac)[0]?.xml.attributes;
+    const inForce = servingSubnet(network.live, stored.ip ?? '') < 0 ? stored : live;
+    return { ...nic, ip: inForce?.ip, hostname: inForce?.name };
+  }
+  const isMissing = network && servingSubnet(network.stored, applied?.ip ?? '') >= 0;
   return isMissing ? nic : { ...nic, ip: applied?.ip, hostname: applied?.hostname };
 }
 
 export async function hasReservations(host: Host, object: TrackedDomain): Promise<boolean> {
   for (const { network, mac } of reservationsOf(object)) {
-    const found = await networkNamed(host, network);
-    if (found && reservationsIn(found.xml).some(({ xml }) => xml.attributes.mac === mac)) return true;
+    const found = await bothDefinitions(host, network);
+    if (found && [found.stored, found.live].some((xml) => entriesFor(xml, mac).length > 0)) return true;
   }
   return false;
 }

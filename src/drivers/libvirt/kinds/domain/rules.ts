@@ -77,7 +77,7 @@ function interfaceEffect(change: FieldChange, seen: Seen): Effect {
 
 const NEW_NVRAM: Refusal = {
   refuse: 'cannot change on a UEFI machine, whose NVRAM belongs to its firmware',
-  remedy: 'Keep it, or use --replace to build the machine again.',
+  remedy: 'Keep it, or use --replace to build the machine again, which loses the data on its owned disks.',
 };
 
 function firmwareEffect({ path, before, after }: FieldChange, seen: Seen): Effect {

@@ -8,8 +8,8 @@ import { changeLive } from './hotplug.ts';
 import { bootingPowerOf } from './machine.ts';
 import { UNDEFINED } from './observe.ts';
 import { reserve, withMacs } from './reservations.ts';
-import { define, defineNew, handleOf, readDefinition, writeSpec } from './xml/definition.ts';
-import { labelDevices } from './xml/identity.ts';
+import { define, defineNew, handleOf, readDefinition, readLive, writeSpec } from './xml/definition.ts';
+import { labelDevices, managed, targetOf } from './xml/identity.ts';
 import { interfacesIn } from './xml/interfaces.ts';
 
 /** A change to only these fields needs no new definition. */
@@ -30,7 +30,12 @@ async function redefine(context: DomainUpdateContext, domain: DomainHandle, cold
   const before = await readDefinition(context, domain);
   const stored = serialise(before);
   for (const former of [...context.formerSpecs, spec]) labelDevices(before, former);
-  const after = await writeSpec(context, structuredClone(before), { touched, cold });
+  const plugged = cold ? [] : managed(await readLive(context, domain), 'disk', 'own', 'vol');
+  const targets = {
+    ...context.object.notes.targets,
+    ...Object.fromEntries(plugged.map(({ name, device }) => [name, targetOf(device)])),
+  };
+  const after = await writeSpec(context, structuredClone(before), { touched, cold, targets });
   if (touched('interfaces')) await reserve(context, withMacs(spec, interfacesIn(after)));
   // Change the running domain first. If the guest refuses, the stored definition still shows the change as due.
   if (!cold) await changeLive(context, domain, { before, after, touched });
@@ -56,7 +61,7 @@ export async function update(context: DomainUpdateContext): Promise<void> {
   await cycle.stop();
   await cycle.start();
   // After a shutdown, live changes may be tried again. Detached disks are back, so their targets can be forgotten.
-  const { refusedLive, targets } = context.object.notes;
-  if ((cold && refusedLive) || targets)
-    await context.note({ refusedLive: cold ? undefined : refusedLive, targets: undefined });
+  const { refusedLive, changedLive, targets } = context.object.notes;
+  if ((cold && refusedLive) || changedLive || targets)
+    await context.note({ refusedLive: cold ? undefined : refusedLive, changedLive: undefined, targets: undefined });
 }

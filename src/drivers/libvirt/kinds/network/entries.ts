@@ -26,8 +26,9 @@ export function readNetwork(host: Host, network: NetworkHandle): Promise<Element
   return host.once(`network ${network.uuid}`, () => host.client.xml(networks.xml, { network, flags: INACTIVE_XML }));
 }
 
-export function readLiveNetwork({ client }: Host, network: NetworkHandle): Promise<Element> {
-  return client.xml(networks.xml, { network, flags: 0 });
+/** For a stopped network, this is its stored definition. */
+export function readLiveNetwork(host: Host, network: NetworkHandle): Promise<Element> {
+  return host.once(`live network ${network.uuid}`, () => host.client.xml(networks.xml, { network, flags: 0 }));
 }
 
 export async function isNetworkActive({ client }: Host, network: NetworkHandle): Promise<boolean> {

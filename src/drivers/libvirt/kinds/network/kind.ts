@@ -102,6 +102,8 @@ export const network = defineKind<LibvirtClient, NetworkSpec, NetworkNotes>({
         const xml = await writeSpec(context, newDefinition(spec, object.mark), spec, object.mark, EVERYTHING);
         return (await client.call(networks.define, serialise(xml))).uuid;
       });
+      // An earlier attempt may have defined it from another spec. The update that follows reads back what is still due.
+      if (context.resumed) return;
       const handle = { name: spec.name, uuid };
       if (spec.running) await setRunning(context, handle, true);
       if (spec.autostart) await setAutostart(context, handle, true);

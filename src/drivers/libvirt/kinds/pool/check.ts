@@ -61,7 +61,9 @@ async function checkEmpty(context: Context): Promise<void> {
   context.refuse({
     path: [],
     message: `the pool would be replaced, but it holds volumes: ${names.join(', ')}`,
-    remedy: 'Declare a second pool and move the volumes to it, or run "vmctl untaint" if it was tainted.',
+    remedy:
+      'Undo the change, or run "vmctl untaint" if it was tainted. Or declare a second pool: a volume whose "pool" ' +
+      'changes is created anew, and loses its data.',
   });
 }
 

@@ -8,6 +8,8 @@ export type VolumeNotes = {
   pool?: string;
   /** The format of its image at upload or import. libvirt's later probes are not trusted: a guest can fool them. */
   format?: string;
+  /** A flag volume stands beside it for as long as it is being filled. See unfinished.ts. */
+  flagged?: boolean;
 };
 
 export type TrackedVolume = Tracked<StorageSpec, VolumeNotes>;

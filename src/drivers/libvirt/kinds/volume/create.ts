@@ -4,43 +4,21 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { referenceTo } from '../../../../sdk/index.ts';
 import { borrowedExtentsOf, type Extent } from '../../../../toolkit/images/extents.ts';
 import { type Image, obtainImage } from '../../../../toolkit/images/image.ts';
-import { UserError } from '../../../../util/errors.ts';
+import { isDefinite, UserError } from '../../../../util/errors.ts';
 import { formatSize } from '../../../../util/units.ts';
-import { element, serialise } from '../../../../util/xml.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { type PoolHandle, pools, type VolumeHandle, volumes } from '../../api/rpc/procedures.ts';
 import { isLogical, poolLock, whenNotBusy } from '../pool/operations.ts';
 import { resolveObject } from '../shared/lookup.ts';
 import type { VolumeCreateContext } from './contexts.ts';
+import { definition, type Shape } from './definition.ts';
 import { isMisprobed, readVolume, resolveVolume, trueCapacity, type VolumeFacts } from './find.ts';
 import { refuseIfUsed } from './guard.ts';
 import { nameFor } from './observe.ts';
 import { grow } from './resize.ts';
+import { createFlag, isFinished, removeFlag } from './unfinished.ts';
 
 const SPARSE_STREAM = 1;
-
-export interface Shape {
-  readonly bytes: number;
-  readonly format: string;
-  readonly base?: { readonly path: string; readonly format: string };
-  readonly block?: boolean;
-}
-
-function definition(name: string, { bytes, format, base, block }: Shape): string {
-  const formatElement = (type: string) => element('format', { type: type === 'iso' ? 'raw' : type });
-  return serialise(
-    element(
-      'volume',
-      {},
-      element('name', {}, name),
-      element('capacity', {}, bytes),
-      // In LVM, an allocation below the capacity would create a snapshot volume, which breaks when it fills.
-      element('allocation', {}, block ? bytes : 0),
-      element('target', {}, !block && formatElement(format)),
-      base && element('backingStore', {}, element('path', {}, base.path), formatElement(base.format)),
-    ),
-  );
-}
 
 /** Returns the pool of the spec, or else that of `neighbour`, or else "default". */
 export async function choosePool(
@@ -61,6 +39,7 @@ export async function makeVolume(
   filledLater: boolean,
 ): Promise<VolumeHandle> {
   const name = nameFor(context.object);
+  const { createOutcomeUnknown } = context.object;
   const block = await isLogical(context, pool);
   if (block && (shape.format === 'qcow2' || shape.base))
     throw new UserError(
@@ -69,10 +48,32 @@ export async function makeVolume(
     );
   const xml = definition(name, filledLater && !block ? { bytes: 0, format: 'raw' } : { ...shape, block });
   const make = async () => {
-    const made = await context.client.call(volumes.create, { pool, xml, flags: 0 });
+    // A new device does not look empty, so it needs its flag from the start.
+    if (filledLater && block) await createFlag(context, pool);
+    const made = await context.client.call(volumes.create, { pool, xml, flags: 0 }).catch(async (error: unknown) => {
+      if (isDefinite(error) && !createOutcomeUnknown) await removeFlag(context, pool);
+      throw error;
+    });
     return made.key.startsWith('/') ? made.key : ((await readVolume(context, made))?.path ?? made.key);
   };
   return { pool: pool.name, name, key: await context.make('create', make, poolLock(pool, 'shared')) };
+}
+
+/** Runs the step that fills a volume. A volume that an earlier run finished is left as it is: it may have been used. */
+function fillOnce(
+  context: VolumeCreateContext,
+  pool: PoolHandle,
+  volume: VolumeHandle,
+  { step, leastBytes, write }: { step: string; leastBytes: number; write(): Promise<void> },
+): Promise<void> {
+  const work = async () => {
+    const found = context.resumed ? await readVolume(context, volume) : undefined;
+    if (found && (await isFinished(context, pool, found, leastBytes))) return;
+    await refuseIfUsed(context, found, 'overwritten');
+    await write();
+    await removeFlag(context, pool);
+  };
+  return context.step(step, work, poolLock(pool, 'shared'));
 }
 
 export function upload(
@@ -82,14 +83,15 @@ export function upload(
   length: number,
   extents: () => AsyncIterable<Extent>,
 ): Promise<void> {
-  const send = async () => {
-    if (context.resumed) await refuseIfUsed(context, await readVolume(context, volume), 'overwritten');
+  const write = async () => {
+    // No guest writes to a seed, so its length is enough.
+    if (context.spec.source !== undefined) await createFlag(context, pool);
     await context.client.upload(volumes.upload, { volume, offset: 0, length, flags: SPARSE_STREAM }, extents());
     const stored = await readVolume(context, volume);
     if (!stored?.block && stored?.fileBytes !== length)
       throw new UserError(`the host stored ${stored?.fileBytes ?? 0} of ${length} bytes`, 'Check its free space.');
   };
-  return context.step('upload', send, poolLock(pool, 'shared'));
+  return fillOnce(context, pool, volume, { step: 'upload', leastBytes: length, write });
 }
 
 async function fill(context: VolumeCreateContext, pool: PoolHandle, volume: VolumeHandle, image: Image): Promise<void> {
@@ -113,8 +115,8 @@ function copy(
   shape: Shape,
 ): Promise<void> {
   const { client } = context;
-  const work = async () => {
-    if (context.resumed) await refuseIfUsed(context, await readVolume(context, volume), 'overwritten');
+  const write = async () => {
+    await createFlag(context, pool);
     await unlessMissing(whenNotBusy(context, () => client.call(volumes.delete, { volume, flags: 0 })));
     const xml = definition(volume.name, {
       ...shape,
@@ -123,7 +125,7 @@ function copy(
     });
     await client.callWithoutTimeout(volumes.copy, { pool, xml, original: original.handle, flags: 0 }, context.signal);
   };
-  return context.step('copy', work, poolLock(pool, 'shared'));
+  return fillOnce(context, pool, volume, { step: 'copy', leastBytes: 1, write });
 }
 
 export async function create(context: VolumeCreateContext): Promise<void> {
@@ -145,6 +147,7 @@ export async function create(context: VolumeCreateContext): Promise<void> {
     base: spec.base && original && { path: original.path, format: spec.base_format ?? original.format },
   };
   const filledLater = image !== undefined || spec.clone !== undefined;
+  if (filledLater && !context.resumed) await context.note({ flagged: true });
   const volume = await makeVolume(context, pool, shape, filledLater);
   if (image) await fill(context, pool, volume, image);
   else if (spec.clone && original) await copy(context, pool, volume, original, shape);

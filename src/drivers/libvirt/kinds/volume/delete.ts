@@ -5,6 +5,7 @@ import { findByNameOrUuid } from '../shared/lookup.ts';
 import type { VolumeStepContext } from './contexts.ts';
 import { refuseIfUsed } from './guard.ts';
 import { locate, poolNameFor } from './observe.ts';
+import { findFlag, removeFlag } from './unfinished.ts';
 
 export async function remove(context: VolumeStepContext): Promise<void> {
   const { object, client } = context;
@@ -15,11 +16,14 @@ export async function remove(context: VolumeStepContext): Promise<void> {
     await context.step('start pool', () => startPool(context, pool), poolLock(pool, 'exclusive'));
     found = await locate(context, object);
   }
-  if (!found || 'hidden' in found) return;
-  const { facts } = found;
+  const facts = found && 'facts' in found ? found.facts : undefined;
+  if (!facts && !(await findFlag(context, object, pool))) return;
   const work = async () => {
     await refuseIfUsed(context, facts, 'deleted');
-    await unlessMissing(whenNotBusy(context, () => client.call(volumes.delete, { volume: facts.handle, flags: 0 })));
+    const volume = facts?.handle;
+    if (volume) await unlessMissing(whenNotBusy(context, () => client.call(volumes.delete, { volume, flags: 0 })));
+    // Last, since a half-filled volume without its flag would pass for a finished one.
+    await removeFlag(context, pool);
   };
   await context.step('delete', work, poolLock(pool, 'shared'));
 }

@@ -10,6 +10,7 @@ import { domainsUsing } from '../shared/usage.ts';
 import type { TrackedVolume } from './contexts.ts';
 import type { StorageSpec } from './fields.ts';
 import { findVolume, trueCapacity, type VolumeFacts } from './find.ts';
+import { findFlag, wasFilled } from './unfinished.ts';
 
 /** An empty qcow2 has a header and a few tables. */
 const EMPTY_BYTES = MiB;
@@ -72,11 +73,16 @@ export async function locate(
   return facts && (object.id !== undefined || (await couldBeOurs(host, object, facts))) ? { pool, facts } : undefined;
 }
 
+async function hasFlag(host: Host, object: TrackedVolume): Promise<boolean> {
+  const pool = object.notes.flagged && (await findByNameOrUuid(host, pools, poolNameFor(object) ?? ''));
+  return !!pool && (await findFlag(host, object, pool)) !== undefined;
+}
+
 export async function observe(host: Host, object: TrackedVolume): Promise<ObserveResult<StorageSpec>> {
   const found = await locate(host, object);
-  if (!found || 'hidden' in found) return found;
+  if (!found) return (await hasFlag(host, object)) ? { traces: true } : undefined;
+  if ('hidden' in found) return found;
   // If it was filled and is now empty, it is another volume with the same name.
-  const filled = object.done.includes('upload') || object.done.includes('copy');
-  if (filled && found.facts.fileBytes === 0 && !found.facts.block) return undefined;
+  if (wasFilled(object) && found.facts.fileBytes === 0 && !found.facts.block) return undefined;
   return observationOf(found.facts, found.pool, object);
 }

@@ -4,7 +4,7 @@ import type { Host } from '../../shared/lookup.ts';
 import { writeMark } from '../../shared/mark.ts';
 import { assign, EVERYTHING, findOrAdd, type Touched } from '../../shared/xml/edit.ts';
 import { withPatch } from '../../shared/xml/patch.ts';
-import type { TrackedDomain } from '../contexts.ts';
+import type { DomainNotes, TrackedDomain } from '../contexts.ts';
 import type { DomainSpec } from '../schema.ts';
 import { writeDrives } from './drives.ts';
 import { writeMachine } from './hardware.ts';
@@ -63,10 +63,12 @@ export interface Writing {
   readonly touched: Touched;
   /** The machine is off or will be restarted, so PCI Express ports can be added. */
   readonly cold: boolean;
+  /** The targets, by name, of disks that the definition may lack. They were detached from it, or only plugged in. */
+  readonly targets?: DomainNotes['targets'];
 }
 
 /** Writes the touched fields into a definition, new or read from the host. The rest of it is kept. */
-export async function writeSpec(host: Writer, xml: Element, { touched, cold }: Writing): Promise<Element> {
+export async function writeSpec(host: Writer, xml: Element, { touched, cold, targets }: Writing): Promise<Element> {
   const { spec, object } = host;
   await withPatch(xml, writeMark(xml, object.mark), spec.xml_patch ?? [], host.notice, async () => {
     writePlatform(xml, spec, touched);
@@ -74,7 +76,7 @@ export async function writeSpec(host: Writer, xml: Element, { touched, cold }: W
     const devices = findOrAdd(xml, 'devices');
     const draft = { host, xml, devices, spec, platform, touched, domainCaps: await domainCapsOf(host, platform) };
     await writeMachine(draft);
-    await writeDrives(draft, object.notes.targets);
+    await writeDrives(draft, targets);
     await writeInterfaces(draft);
     writePeripherals(draft);
     if (cold && ['disks', 'interfaces', 'machine'].some((field) => touched(field))) leaveSpareSlots(xml, devices);

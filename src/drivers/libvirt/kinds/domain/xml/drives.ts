@@ -121,7 +121,7 @@ function writeFwCfg({ xml, spec, touched }: Draft): void {
     put(table, 'entry', element('entry', { name, file }), ({ attributes }) => attributes.name === name);
 }
 
-/** `formerTargets` holds the targets of the disks that `detach` removed, by name. */
+/** A disk that the definition lacks gets its target from `formerTargets`, if that is free. */
 export async function writeDrives(draft: Draft, formerTargets: DomainNotes['targets'] = {}): Promise<void> {
   const { xml, devices } = draft;
   const drives = drivesOf(draft);
@@ -132,11 +132,16 @@ export async function writeDrives(draft: Draft, formerTargets: DomainNotes['targ
     const identity = device.name === 'disk' && identityOf(device);
     return !!identity && !wanted.has(keyOf(identity)) && draft.touched(...fieldOf(identity));
   });
+  const placed: [Drive, Element][] = [];
   for (const drive of drives) {
     const device = existing.get(keyOf(drive)) ?? element('disk', { device: drive.device });
     if (!existing.has(keyOf(drive))) devices.children.push(device);
-    await writeDrive(draft, drive, label(device, drive), formerTargets[drive.name]);
+    placed.push([drive, label(device, drive)]);
   }
+  // Disks with a former target go first, so that a new disk does not take it.
+  const isNew = ([{ name }]: [Drive, Element]) => Number(formerTargets[name] === undefined);
+  for (const [drive, device] of placed.toSorted((a, b) => isNew(a) - isNew(b)))
+    await writeDrive(draft, drive, device, formerTargets[drive.name]);
   // libvirt's default SCSI controller is an old LSI card, for which cloud images have no driver.
   if (findAll(devices, 'disk/target').some(({ attributes }) => attributes.bus === 'scsi'))
     addIfMissing(devices, element('controller', { type: 'scsi', model: 'virtio-scsi' }), isScsiController);

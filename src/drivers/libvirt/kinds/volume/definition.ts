@@ -1,0 +1,24 @@
+import { element, serialise } from '../../../../util/xml.ts';
+
+export interface Shape {
+  readonly bytes: number;
+  readonly format: string;
+  readonly base?: { readonly path: string; readonly format: string };
+  readonly block?: boolean;
+}
+
+export function definition(name: string, { bytes, format, base, block }: Shape): string {
+  const formatElement = (type: string) => element('format', { type: type === 'iso' ? 'raw' : type });
+  return serialise(
+    element(
+      'volume',
+      {},
+      element('name', {}, name),
+      element('capacity', {}, bytes),
+      // In LVM, an allocation below the capacity would create a snapshot volume, which breaks when it fills.
+      element('allocation', {}, block ? bytes : 0),
+      element('target', {}, !block && formatElement(format)),
+      base && element('backingStore', {}, element('path', {}, base.path), formatElement(base.format)),
+    ),
+  );
+}
