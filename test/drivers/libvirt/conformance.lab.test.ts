@@ -7,6 +7,7 @@ import type { RunningLab } from '../../../fixtures/labs/labs.ts';
 import { inventory, outside, virsh, virshLines } from '../../../fixtures/labs/libvirt/witness.ts';
 import { conformance, type Sample } from '../../support/conformance.ts';
 import { describeWithLab } from '../../support/lab.ts';
+import { domainMarker, volumeMarker } from './markers.ts';
 
 const shows =
   (command: string, ...patterns: RegExp[]) =>
@@ -38,11 +39,13 @@ const holds = (bytes: Buffer) => async (lab: RunningLab, id: string) =>
 
 const reserves = (ip: string) => async (lab: RunningLab, id: string) => {
   const mac = /52:54\S+/.exec(await virsh(lab, 'domiflist', id))?.[0];
-  expect((await virsh(lab, 'net-dumpxml', 'net')).match(/<host .*>/g)).toEqual([`<host mac='${mac}' ip='${ip}'/>`]);
+  const host = `<host mac='${mac}' ip='${ip}'/>`;
+  expect((await virsh(lab, 'net-dumpxml net; net-dumpxml net --inactive')).match(/<host .*>/g)).toEqual([host, host]);
 };
 
 const volume = {
   kind: 'libvirt.volume',
+  irreplaceable: ['store'],
   vanish: (lab: RunningLab, id: string) => virsh(lab, 'vol-delete', id),
   async namesake(lab: RunningLab) {
     await virsh(lab, 'vol-create-as', 'store', 'data', '4096');
@@ -89,7 +92,12 @@ const samples: Sample[] = [
   {
     kind: 'libvirt.network',
     fields: { name: 'net <&> "1"', addresses: ['10.5.0.9/24'] },
-    verify: shows('net-info', /Active: +yes/, /Autostart: +yes/),
+    async verify(lab, id) {
+      await shows('net-info', /Active: +yes/, /Autostart: +yes/)(lab, id);
+      const xml = await virsh(lab, 'net-dumpxml', id);
+      expect(xml).toMatch(/<forward mode='nat'.*address='10.5.0.1'/s);
+      expect(xml).not.toContain('<hostname>');
+    },
     edits: [
       {
         title: 'running',
@@ -119,6 +127,13 @@ const samples: Sample[] = [
         impact: 'live',
         verify: shows('net-dumpxml', /address='10.5.1.1'/),
       },
+      {
+        title: 'name',
+        fields: { name: 'other', addresses: ['10.5.2.0/24'] },
+        action: 'replace',
+        impact: 'live',
+        verify: shows('net-info', /Name: +other/, /Active: +yes/),
+      },
     ],
     drift: (lab, id) => virsh(lab, 'net-destroy', id),
     vanish: (lab, id) => virsh(lab, `net-destroy ${id}; net-undefine ${id}`),
@@ -131,6 +146,7 @@ const samples: Sample[] = [
     needs: { store },
     fields: { name: 'data', pool: 'store', size: '1GiB' },
     verify: shows('vol-dumpxml', />1073741824<\/capacity/, /qcow2/),
+    marker: volumeMarker,
     edits: [
       {
         title: 'growth',
@@ -138,6 +154,7 @@ const samples: Sample[] = [
         action: 'update',
         impact: 'live',
         verify: shows('vol-dumpxml', />2147483648<\/capacity/),
+        irreversible: /cannot shrink/,
       },
       {
         title: 'format',
@@ -145,6 +162,13 @@ const samples: Sample[] = [
         action: 'replace',
         impact: 'data-loss',
         verify: shows('vol-dumpxml', /type='raw'/),
+      },
+      {
+        title: 'name',
+        fields: { name: 'other' },
+        action: 'replace',
+        impact: 'data-loss',
+        verify: shows('vol-dumpxml', /<name>other</),
       },
     ],
   },
@@ -169,8 +193,9 @@ const samples: Sample[] = [
     ...volume,
     title: 'libvirt.volume, overlay',
     needs: { store, base: { kind: 'libvirt.volume', name: 'base', pool: 'store', size: '64MiB' } },
-    fields: { name: 'data', base: '${{ base }}' },
+    fields: { name: 'data', base: '${{ base }}', size: '64MiB' },
     verify: shows('vol-dumpxml', /<backingStore>\s*<path>[^<]*store\/base</, />67108864<\/capacity/),
+    marker: volumeMarker,
     edits: [
       {
         title: 'growth',
@@ -178,6 +203,7 @@ const samples: Sample[] = [
         action: 'update',
         impact: 'live',
         verify: shows('vol-dumpxml', />1073741824<\/capacity/),
+        irreversible: /cannot shrink/,
       },
     ],
   },
@@ -193,15 +219,25 @@ const samples: Sample[] = [
   {
     kind: 'libvirt.domain',
     title: 'libvirt.domain, stopped, with a seed and a fixed address',
-    needs: { store, net: { kind: 'libvirt.network', name: 'net', mode: 'isolated', addresses: ['10.6.0.0/24'] } },
+    needs: {
+      store,
+      base: { kind: 'libvirt.volume', name: 'base', pool: 'store', size: '8MiB' },
+      data: { kind: 'libvirt.volume', name: 'data', pool: 'store', size: '8MiB' },
+      net: { kind: 'libvirt.network', name: 'net', mode: 'isolated', addresses: ['10.6.0.0/24'] },
+    },
+    irreplaceable: ['store'],
+    marker: domainMarker,
     fields: {
       name: 'vm',
       running: false,
-      disks: [{ pool: 'store', size: '8MiB' }],
+      disks: [{ base: '${{ base }}' }, { volume: '${{ data }}' }],
       interfaces: [{ network: 'net', ip: '10.6.0.9' }],
       cloud_init: { hostname: 'first' },
     },
-    verify: reserves('10.6.0.9'),
+    async verify(lab, id) {
+      await reserves('10.6.0.9')(lab, id);
+      await shows('domblklist', /vda .*-root-/, /vdb .*store\/data/, /-cloud_init-/)(lab, id);
+    },
     edits: [
       {
         title: 'ip',
@@ -220,6 +256,14 @@ const samples: Sample[] = [
           expect(readFileSync(outside(lab, seed), 'latin1')).toContain('hostname: second');
         },
       },
+      {
+        title: 'a new base image',
+        fields: {},
+        needs: { base: { name: 'base2' } },
+        action: 'replace',
+        impact: 'data-loss',
+        verify: shows('dumpxml', /<source file='\S+\/base2'/),
+      },
     ],
     drift: (lab) => virsh(lab, 'net-update', 'net', 'delete', 'ip-dhcp-host', "<host ip='10.6.0.9'/>", '--config'),
     // What happens when the reservation is left behind is in guards.lab.test.ts.
@@ -233,9 +277,14 @@ const samples: Sample[] = [
       base: { kind: 'libvirt.volume', name: 'base', pool: 'store', source: 'tiny.qcow2' },
       net: { kind: 'libvirt.network', name: 'net', addresses: ['10.6.0.0/24'] },
     },
+    irreplaceable: ['store'],
+    marker: domainMarker,
     setUp: async (project) => project.write(readFileSync(await tinyGuest()), 'tiny.qcow2'),
     fields: { name: 'vm', memory: '128MiB', disks: [{ base: '${{ base }}' }], interfaces: [{ network: 'net' }] },
-    verify: shows('dominfo', /State: +running/, /Max memory: +131072 KiB/, /Autostart: +disable/),
+    async verify(lab, id) {
+      await shows('dominfo', /State: +running/, /Max memory: +131072 KiB/, /Autostart: +disable/)(lab, id);
+      expect(await virshLines(lab, 'domblklist', id)).toEqual([expect.stringMatching(/^vda .*root/)]);
+    },
     edits: [
       {
         title: 'autostart',

@@ -3,6 +3,7 @@ import { attributeAt, serialise } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { type NetworkHandle, networks } from '../../api/rpc/procedures.ts';
+import type { DomainSpec } from '../domain/schema.ts';
 import { findByUuid, type Host, searchObjects } from '../shared/lookup.ts';
 import { markIn, writeMark } from '../shared/mark.ts';
 import { EVERYTHING } from '../shared/xml/edit.ts';
@@ -34,6 +35,14 @@ function subnetEffect({ before, after }: FieldChange) {
   return keepsAll ? 'live' : 'replace';
 }
 
+const DEFAULT_MTU = 1500;
+
+/** A guest's tap device takes the network's MTU when the domain starts, unless its interface sets one. */
+function keepsOldMtu({ before, after }: FieldChange, user: Observation): boolean {
+  const { interfaces = [] } = user.values as Partial<DomainSpec>;
+  return (before ?? DEFAULT_MTU) !== (after ?? DEFAULT_MTU) && interfaces.some(({ network, mtu }) => network && !mtu);
+}
+
 export const network = defineKind<LibvirtClient, NetworkSpec, NetworkNotes>({
   meta: {
     name: 'libvirt.network',
@@ -53,7 +62,7 @@ export const network = defineKind<LibvirtClient, NetworkSpec, NetworkNotes>({
       },
       forward_device: 'live',
       addresses: { effect: subnetEffect, unordered: true },
-      mtu: 'live',
+      mtu: { effect: 'live', restartsUser: keepsOldMtu },
       dhcp: 'live',
       dhcp_ranges: { effect: 'live', unordered: true },
       reservations: { effect: 'live', identify: 'ip' },
