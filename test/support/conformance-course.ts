@@ -154,7 +154,9 @@ class Trials {
       const deleteCalled = journal.some(
         (entry) => entry.address === 'subject' && entry.operation === 'delete' && entry.event !== 'started',
       );
-      const seen = old && observationOf(plan?.reconciled.presenceByKey.get(old.key));
+      // A deleted object's record may live on without an id, in case a create completes late, and then finds namesakes.
+      const recorded = old && plan?.reconciled.records.get(old.key);
+      const seen = recorded?.id && observationOf(plan?.reconciled.presenceByKey.get(recorded.key));
       if (mustKeep && (!deleteCalled || (seen && !seen.beingDeleted))) {
         expect([now?.key, now?.id], 'the intact subject is the same object').toEqual([old?.key, oldId]);
       }

@@ -1,0 +1,263 @@
+import { randomBytes } from 'node:crypto';
+import { readFileSync, truncateSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { Crash } from '../../../fixtures/in-process.ts';
+import { script } from '../../../fixtures/labs/libvirt/lab.ts';
+import { inventory, outside, virsh } from '../../../fixtures/labs/libvirt/witness.ts';
+import { shortToken } from '../../../src/sdk/index.ts';
+import { Case } from '../../support/conformance.ts';
+import { describeWithLab } from '../../support/lab.ts';
+import { domainMarker, ownedDisk, volumeMarker } from './markers.ts';
+
+const store = { kind: 'libvirt.pool', name: 'default' };
+const base = { kind: 'libvirt.volume', name: 'one', size: '8MiB' };
+const net = { kind: 'libvirt.network', name: 'net', mode: 'isolated', addresses: ['10.6.0.0/24'] };
+const root = { size: '8MiB' };
+const extra = { name: 'extra', size: '8MiB' };
+const FOLDER = '/var/lib/libvirt/images/default';
+
+/** Applies, and crashes when the step has made its call, or `before` it does. */
+async function crashIn(run: Case, address: string, step: RegExp, when: 'before' | 'after' = 'after') {
+  let dead = false;
+  const onCommit = async ({ journal }, write) => {
+    const reached = !dead && journal?.address === address && step.test(journal.step);
+    if (reached && when === 'before') await write();
+    dead ||= reached && (when === 'before' || journal.event === 'done');
+    if (dead) throw new Crash();
+    await write();
+  };
+  await expect(run.apply({ parallelism: 1, onCommit })).rejects.toThrow('simulated crash');
+}
+
+const impactsOf = async (run: Case) =>
+  Object.fromEntries((await run.plan()).changes.map(({ address, impact }) => [address, impact]));
+
+await describeWithLab('libvirt', 'changing course', (lab) => {
+  const open = (kind: string, fields: object, needs: object = {}) =>
+    new Case(
+      lab,
+      { inventory, crashSample: 0 },
+      { kind, fields: { ...fields }, needs: { store, ...needs }, verify: async () => {} },
+    ).open();
+  /** With no system on its disk, the guest ignores every request. */
+  const openDomain = (fields: object, needs?: object) =>
+    open('libvirt.domain', { name: 'vm', memory: '64MiB', shutdown_timeout: '100ms', disks: [root], ...fields }, needs);
+
+  /** Applies, marks the root disk, and returns a check that the domain and its disk are still the same. */
+  async function applyAndMark(run: Case) {
+    await run.apply();
+    const id = await run.id();
+    await domainMarker.write(lab, id, 'kept');
+    return async () => expect([await run.id(), await domainMarker.holds(lab, id, 'kept')]).toEqual([id, true]);
+  }
+
+  test('an interrupted hot-plug is reverted, with a restart once the guest has refused to release the disk', async () => {
+    const run = await openDomain({});
+    const expectIntact = await applyAndMark(run);
+    run.declare({ disks: [root, extra] });
+    await crashIn(run, 'subject', /^plug/);
+    run.declare({});
+    expect(await impactsOf(run)).toMatchObject({ subject: 'live' });
+    await expect(run.apply()).rejects.toThrow();
+    expect(await virsh(lab, 'domblklist vm')).toContain('extra');
+    expect(await impactsOf(run)).toMatchObject({ subject: 'restart' });
+    await run.converge();
+    expect(await virsh(lab, 'domblklist vm')).not.toContain('extra');
+    await expectIntact();
+    await run.destroy();
+  });
+
+  test('a disk that was only plugged in keeps its target when another is added before it', async () => {
+    const run = await openDomain({ max_vcpus: 2 });
+    const expectIntact = await applyAndMark(run);
+    const started = await virsh(lab, 'domid vm');
+    run.declare({ disks: [root, extra] });
+    await crashIn(run, 'subject', /^plug/);
+    const disks = [root, { ...extra, name: 'other' }, extra];
+    run.declare({ disks });
+    await run.converge();
+    for (const flag of ['', '--inactive'])
+      expect(await virsh(lab, `domblklist vm ${flag}`)).toMatch(/vdb .*-extra-.*\s+vdc .*-other-/);
+    expect(await virsh(lab, 'domid vm')).toBe(started);
+
+    run.declare({ disks, vcpus: 2 });
+    await crashIn(run, 'subject', /^set vcpus/);
+    run.declare({ disks });
+    expect(await impactsOf(run)).toEqual({ subject: 'restart' });
+    await run.converge();
+    expect(await virsh(lab, 'vcpucount vm --live --active')).toBe('1');
+    await expectIntact();
+    await run.destroy();
+  });
+
+  test.each([
+    ['a disk is dropped', { disks: [root] }, 2],
+    ['the ip is dropped', { interfaces: [{ network: 'net' }] }, 0],
+  ])('a reservation that only the stored network got is settled when %s', async (_, edit, count) => {
+    const interfaces = [{ network: 'net', ip: '10.6.0.9' }];
+    const run = await openDomain({ running: false, disks: [root, extra], interfaces }, { net });
+    await crashIn(run, 'subject', /^reserve/);
+    await virsh(lab, `net-update net delete ip-dhcp-host "<host ip='10.6.0.9'/>" --live`);
+    run.declare(edit);
+    await run.converge();
+    const xml = await virsh(lab, 'net-dumpxml net; net-dumpxml net --inactive');
+    expect(xml.match(/<host .*10.6.0.9/g) ?? []).toHaveLength(count);
+    await run.destroy();
+  });
+
+  test('an interrupted create goes on with a new base image', async () => {
+    const run = await openDomain(
+      { running: false, disks: [{ base: '${{ base }}' }] },
+      { base, next: { ...base, name: 'two' } },
+    );
+    await crashIn(run, 'subject', /^define/);
+    run.declare({ disks: [{ base: '${{ next }}' }] });
+    await run.converge();
+    expect(await virsh(lab, 'vol-dumpxml', await ownedDisk(lab, 'vm'))).toContain(`<path>${FOLDER}/two<`);
+    await run.destroy();
+  });
+
+  test('a resumed create starts the machine once, as the manifest now has it', async () => {
+    const run = await openDomain({ lifecycle: { ignore_changes: ['running'] } });
+    await crashIn(run, 'subject', /^define/);
+    run.declare({ memory: '96MiB' });
+    const steps: string[] = [];
+    await run.converge(undefined, { onEvent: (event) => event.type === 'step' && steps.push(event.step) });
+    expect(steps).toEqual(['redefine', 'start']);
+    expect(await virsh(lab, 'dominfo vm')).toMatch(/running.*Max memory: +98304/s);
+    await run.destroy();
+  });
+
+  test('create_before_destroy is reverted to the old machine, after a crash or a refused definition', async () => {
+    const lifecycle = { create_before_destroy: true };
+    const run = await openDomain({ running: false, disks: [{ base: '${{ base }}' }], lifecycle }, { base });
+    const expectIntact = await applyAndMark(run);
+    const before = await run.inventory();
+    for (const fail of [() => crashIn(run, 'base', /^create/), () => expect(run.apply()).rejects.toThrow()]) {
+      run.declare({ name: 'vm2', xml_patch: [{ path: 'on_crash', text: 'typo' }] }, { base: { name: 'two' } });
+      await fail();
+      run.declare({});
+      await run.converge();
+      await expectIntact();
+      expect(await run.inventory()).toEqual(before);
+    }
+    await run.destroy();
+  });
+
+  test('a machine that was deleted by mistake is made again on its disk', async () => {
+    const run = await openDomain({ running: false });
+    await applyAndMark(run);
+    run.declare(undefined);
+    await crashIn(run, 'subject', /^undefine/);
+    run.declare({});
+    expect(Object.values(await impactsOf(run))).not.toContain('data-loss');
+    await run.converge();
+    expect(await domainMarker.holds(lab, await run.id(), 'kept')).toBe(true);
+    await run.destroy();
+  });
+
+  test('a disk that is newer than a restored state stays in its machine', async () => {
+    const run = await openDomain({ running: false });
+    await run.apply();
+    await run.project.ok('state', 'backup', 'older.db');
+    run.declare({ disks: [root, extra] });
+    await run.apply();
+    await volumeMarker.write(lab, await ownedDisk(lab, 'vm', 'extra'), 'kept');
+    await run.project.ok('state', 'restore', 'older.db');
+    await run.converge();
+    expect(await volumeMarker.holds(lab, await ownedDisk(lab, 'vm', 'extra'), 'kept')).toBe(true);
+    await run.destroy();
+  });
+
+  const image = randomBytes(1 << 20);
+  const path = `${FOLDER}/data`;
+  const fills = [
+    ['upload', { source: 'image' }, {}],
+    [
+      'copy',
+      { clone: 'original', format: 'raw' },
+      { original: { ...base, name: 'original', size: null, source: 'image' } },
+    ],
+  ] as const;
+
+  test.each(fills)(
+    'a restored state does not repeat the %s of a volume that was used since',
+    async (step, fields, needs) => {
+      const run = await open('libvirt.volume', { name: 'data', ...fields }, needs);
+      run.project.write(image, 'image');
+      await crashIn(run, 'subject', new RegExp(step), 'before');
+      await run.project.ok('state', 'backup', 'older.db');
+      await run.apply();
+      await volumeMarker.write(lab, path, 'kept');
+      // As when a disk is compacted: its length no longer shows that it is whole.
+      truncateSync(outside(lab, path), image.length / 2);
+      await run.project.ok('state', 'restore', 'older.db');
+      await run.converge();
+      expect(await volumeMarker.holds(lab, path, 'kept')).toBe(true);
+      await run.destroy();
+    },
+  );
+
+  test.each(fills)(
+    'an unfinished %s is repeated, or leaves nothing if the volume is dropped',
+    async (step, fields, needs) => {
+      const run = await open('libvirt.volume', { name: 'data', ...fields }, needs);
+      run.project.write(image, 'image');
+      const interrupt = async () => {
+        run.declare({});
+        await crashIn(run, 'subject', new RegExp(step), 'before');
+        const token = (await run.record())?.token ?? '';
+        await virsh(lab, `vol-create-as default vmctl-unfinished-${shortToken(token)} 512`);
+        await volumeMarker.write(lab, path, 'half');
+        truncateSync(outside(lab, path), image.length);
+      };
+      await interrupt();
+      await run.converge();
+      expect(readFileSync(outside(lab, path)).equals(image)).toBe(true);
+      expect((await run.inventory()).join()).not.toContain('unfinished');
+      run.declare(undefined);
+      await run.apply();
+
+      await interrupt();
+      await virsh(lab, 'vol-delete', path);
+      await run.destroy();
+    },
+  );
+
+  test('a roll that stopped at node 0 is reverted, and nodes 1 and 2 are not touched', async () => {
+    const nodes = { count: 3, name: 'vm${{ index }}', disks: [{ base: '${{ base }}' }], lifecycle: { rolling: 1 } };
+    const run = await openDomain(nodes, { base });
+    await run.apply();
+    const before = await run.inventory();
+    for (const name of ['vm1', 'vm2']) await volumeMarker.write(lab, await ownedDisk(lab, name), name);
+    const others = () => virsh(lab, 'domid vm1; domuuid vm1; domblklist vm1; domid vm2; domuuid vm2; domblklist vm2');
+    const untouched = await others();
+
+    run.declare({}, { base: { name: 'two' } });
+    await crashIn(run, 'subject[0]', /^start/);
+    expect(await virsh(lab, 'dumpxml vm0')).toContain(`${FOLDER}/two`);
+    run.declare({});
+    expect(Object.keys(await impactsOf(run)).join()).not.toMatch(/subject\[[12]\]/);
+    await run.converge();
+
+    expect(await virsh(lab, 'dumpxml vm0')).toContain(`${FOLDER}/one`);
+    expect([await others(), await run.inventory()]).toEqual([untouched, before]);
+    for (const name of ['vm1', 'vm2'])
+      expect(await volumeMarker.holds(lab, await ownedDisk(lab, name), name)).toBe(true);
+    await run.destroy();
+  });
+
+  test("a network's MTU restarts the guests that take it from the network", async () => {
+    const own = { kind: 'libvirt.domain', name: 'own', memory: '64MiB', interfaces: [{ network: 'net', mtu: 1300 }] };
+    const run = await openDomain({ interfaces: [{ network: 'net' }] }, { net, own });
+    await run.apply();
+    run.declare({}, { net: { mtu: 1500 } });
+    expect(await impactsOf(run)).toEqual({ net: 'live' });
+    run.declare({}, { net: { mtu: 9000 } });
+    expect(await impactsOf(run)).toEqual({ net: 'live', subject: 'restart' });
+    await run.converge();
+    const tap = /vnet\d+/.exec(await virsh(lab, 'domiflist vm'))?.[0] ?? '';
+    expect(await script('exec', lab.directory, 'ip', 'link', 'show', tap)).toContain('mtu 9000');
+    await run.destroy();
+  });
+});
