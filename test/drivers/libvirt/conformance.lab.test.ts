@@ -147,6 +147,7 @@ const samples: Sample[] = [
     fields: { name: 'data', pool: 'store', size: '1GiB' },
     verify: shows('vol-dumpxml', />1073741824<\/capacity/, /qcow2/),
     marker: volumeMarker,
+    sampledChanges: ['format'],
     edits: [
       {
         title: 'growth',
@@ -227,6 +228,7 @@ const samples: Sample[] = [
     },
     irreplaceable: ['store'],
     marker: domainMarker,
+    sampledChanges: ['delete'],
     fields: {
       name: 'vm',
       running: false,
