@@ -37,8 +37,8 @@ export function outlineOf(text: string, common: Map<string, Element>): Element {
 const parsedFor = new WeakMap<LibvirtClient, Map<string, Element>>();
 
 /** Returns a definition for reading only. Never define it again: the order of its elements is lost. */
-export async function readOutline(host: Host, domain: DomainHandle): Promise<Element> {
+export function readOutline(host: Host, domain: DomainHandle): Promise<Element> {
   const common = parsedFor.get(host.client) ?? new Map<string, Element>();
   parsedFor.set(host.client, common);
-  return outlineOf(await definitionText(host, domain), common);
+  return host.once(`outline ${domain.uuid}`, async () => outlineOf(await definitionText(host, domain), common));
 }

@@ -3,7 +3,6 @@ import { attributeAt, serialise } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { type NetworkHandle, networks } from '../../api/rpc/procedures.ts';
-import type { DomainSpec } from '../domain/schema.ts';
 import { findByUuid, type Host, searchObjects } from '../shared/lookup.ts';
 import { markIn, writeMark } from '../shared/mark.ts';
 import { EVERYTHING } from '../shared/xml/edit.ts';
@@ -12,6 +11,7 @@ import { newDefinition, valuesIn, writeSpec } from './definition.ts';
 import { isNetworkActive, readNetwork } from './entries.ts';
 import { type NetworkSpec, schema } from './schema.ts';
 import { type NetworkNotes, redefine, setAutostart, setRunning, update } from './update.ts';
+import { keepsOldMtu, usersOf } from './users.ts';
 import { expand } from './validate.ts';
 
 async function read(host: Host, handle: NetworkHandle, applied?: NetworkSpec): Promise<Observation<NetworkSpec>> {
@@ -33,14 +33,6 @@ function subnetEffect({ before, after }: FieldChange) {
   const keepsAll =
     Array.isArray(after) && (Array.isArray(before) ? before : []).every((subnet) => after.includes(subnet));
   return keepsAll ? 'live' : 'replace';
-}
-
-const DEFAULT_MTU = 1500;
-
-/** A guest's tap device takes the network's MTU when the domain starts, unless its interface sets one. */
-function keepsOldMtu({ before, after }: FieldChange, user: Observation): boolean {
-  const { interfaces = [] } = user.values as Partial<DomainSpec>;
-  return (before ?? DEFAULT_MTU) !== (after ?? DEFAULT_MTU) && interfaces.some(({ network, mtu }) => network && !mtu);
 }
 
 export const network = defineKind<LibvirtClient, NetworkSpec, NetworkNotes>({
@@ -96,7 +88,8 @@ export const network = defineKind<LibvirtClient, NetworkSpec, NetworkNotes>({
 
     async observe(host, { id, mark, spec }) {
       const handle = await findByUuid(host, networks, id ?? mark.token);
-      return handle && unlessMissing(read(host, handle, spec));
+      const found = handle && (await unlessMissing(read(host, handle, spec)));
+      return found && { ...found, users: await usersOf(host, handle.name) };
     },
 
     search: (host, text) => searchObjects(host, networks, text, (handle) => unlessMissing(read(host, handle))),
