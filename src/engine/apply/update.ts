@@ -108,6 +108,8 @@ export async function update(
     if (after) await runner.save(withObservation(runner.record, after));
     throw error;
   }
+  // A kind may read only what the spec describes, so it must see the new one.
+  runner.stage({ spec });
   return { spec, seen: await runner.observeAfterChange() };
 }
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Model, ref } from '../../support/model.ts';
+import { amended, Model, ref } from '../../support/model.ts';
 
 async function applied() {
   const outputs = { a: ref('a.serial'), b: ref('vars.word + b.name'), fixed: ref('vars.word') };
@@ -23,4 +23,22 @@ test('a destroy that finds everything gone leaves no outputs', async () => {
   model.host.objects.clear();
   await model.apply({ destroy: true });
   expect(await model.left()).toEqual([]);
+});
+
+test('an attribute that a kind reads by its spec is up to date after an update', async () => {
+  const model = new Model((kind) =>
+    amended(kind, {
+      meta: { rules: { ...kind.meta.rules, size: { effect: 'live', affects: ['serial'] } } },
+      read: {
+        async observe(host, object) {
+          const seen = await kind.read.observe(host, object);
+          return seen && { ...seen, attributes: { serial: `size ${object.spec.size}` } };
+        },
+      },
+    }),
+  );
+  const outputs = { serial: ref('a.serial') };
+  await model.declare({ a: { size: 1 } }, { outputs }).apply();
+  const result = await model.declare({ a: { size: 2 } }, { outputs }).tryApply();
+  expect(result.outputs.serial.value).toBe('size 2');
 });
