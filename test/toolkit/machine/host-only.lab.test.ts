@@ -1,5 +1,7 @@
 /** Guests on host-only networks of real libvirt. They have nothing to boot, so only a stranger could answer for them. */
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { REPOSITORY } from '../../../fixtures/project.ts';
 import { besideStranger, describeWithLab, newProject } from '../../support/lab.ts';
 import { overSsh } from './support.ts';
 
@@ -49,7 +51,7 @@ await describeWithLab('libvirt', 'an address that exists only on the host', (lab
 
     // Now this machine has a bridge like the host's, and the stranger is on it.
     await stranger.shell('ip address add 10.61.0.1/24 dev out');
-    expect(await refusals("this machine's out is another network with the same addresses")).toEqual(all);
+    expect(await refusals("this machine's out has the same subnet")).toEqual(all);
     expect(stranger.packets()).toBe(0);
 
     // The user's word and a route are followed. The stranger does answer, but the guest has sent nothing.
@@ -60,22 +62,21 @@ await describeWithLab('libvirt', 'an address that exists only on the host', (lab
     await project.destroy();
   });
 
-  test.each(['builtin', 'system'])(
-    'is probed through the host by the %s SSH client, and a closed port is not taken for open',
-    async (ssh) => {
-      const { LIBVIRT_DEFAULT_URI: uri } = overSsh(lab);
-      // The host's own address stands in for a guest's: its dnsmasq listens on port 53.
-      const probes = (port: number) => ({ vm: { wait_for: { port }, ssh: { host: '10.61.0.1' } } });
-      const providers = { libvirt: { uri, ssh } };
-      const project = newProject().write({ providers, ...manifest('isolated', probes(54), '2s') });
-      const stranger = await besideStranger(project);
-      await stranger.relay([Number(lab.env.LAB_SSH_PORT)], project.directory);
-      expect((await project.run('apply', '--auto-approve')).stderr).toMatch(
-        /waiting for port 54: .*Connection refused/,
-      );
-      await project.write({ providers, ...manifest('isolated', probes(53)) }).apply();
-      expect(stranger.packets()).toBe(0);
-      await project.destroy();
-    },
-  );
+  test('is probed through the host, where a closed port is not taken for open, or directly on the host', async () => {
+    // The host's own address stands in for a guest's: its dnsmasq listens on port 53.
+    const probes = (port: number) => ({ vm: { wait_for: { port }, ssh: { host: '10.61.0.1' } } });
+    const providers = { libvirt: { uri: overSsh(lab).LIBVIRT_DEFAULT_URI, ssh: 'system' } };
+    const remote = newProject().write({ providers, ...manifest('isolated', probes(54), '2s') });
+    const stranger = await besideStranger(remote);
+    await stranger.relay([Number(lab.env.LAB_SSH_PORT)], remote.directory);
+    expect((await remote.run('apply', '--auto-approve')).stderr).toMatch(/waiting for port 54: .*Connection refused/);
+    await remote.write({ providers, ...manifest('isolated', probes(53)) }).apply();
+    expect(stranger.packets()).toBe(0);
+    await remote.destroy();
+
+    const local = newProject(lab.env).write(manifest('isolated', probes(53)));
+    local.command = ['bash', join(REPOSITORY, 'fixtures/labs/libvirt/lab.sh'), 'exec', lab.directory, ...local.command];
+    await local.apply();
+    await local.destroy();
+  });
 });

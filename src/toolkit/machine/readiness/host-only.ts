@@ -70,7 +70,7 @@ async function whyNotReachable(
   const near = interfacesToward(address);
   const gateway = network.gateway && standardAddress(network.gateway);
   const [other] = direct ? near.filter((one) => standardAddress(one.address) === gateway) : near;
-  if (other) return `this machine's ${other.name} is another network with the same addresses`;
+  if (other) return `this machine's ${other.name} has the same subnet, but is not known to be that network`;
   if (network.mayBeRouted && (direct || (await hasOwnRoute(address)))) return undefined;
   if (!direct) return 'this machine is not on that network';
   return (await hasOwnRoute(address)) === false ? 'this machine has no route to that network' : undefined;
