@@ -90,7 +90,7 @@ export interface Guest {
   /** The platform's own way to run commands. It is used unless the manifest has an `ssh` block. */
   readonly shell?: GuestShell;
   /** Opens a TCP connection from the hypervisor. Give it when that is another machine. */
-  tunnel?(address: string, port: number): Promise<Duplex>;
+  tunnel?(address: string, port: number, signal: AbortSignal): Promise<Duplex>;
   /** The console's output, or its end. It is read after a timeout, so it must not obey the context's signal. */
   consoleLog?(): Promise<string | undefined>;
 }

@@ -42,4 +42,5 @@ export interface ExpandTools {
   /** Also finds a part that `own` has declared. */
   target: Peers['target'];
   refuse(problem: Problem): void;
+  warn(problem: Problem): void;
 }

@@ -32,6 +32,9 @@ export class Interrupted extends UserError {
   }
 }
 
+/** vmctl has no way to ask an object whether it is ready. That says nothing against it, so it is never replaced for it. */
+export class CannotProbe extends UserError {}
+
 /** Whether the failed operation is known to have ended. After a bug or an interrupt, it may still be running. */
 export function isDefinite(error: unknown): boolean {
   if (error instanceof HostError) return error.outcome !== 'unknown';

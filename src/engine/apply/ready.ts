@@ -1,4 +1,4 @@
-import { Interrupted } from '../../util/errors.ts';
+import { CannotProbe, Interrupted } from '../../util/errors.ts';
 import type { JsonObject } from '../../util/json.ts';
 import type { Desired } from '../desired/desired.ts';
 import { withObservation } from '../records/reconcile-records.ts';
@@ -22,7 +22,7 @@ export async function becomeReady(runner: StepRunner, desired: Desired, resolver
       (context) => runner.kind.readiness?.ready?.(context),
     );
   } catch (error) {
-    if (!(error instanceof Interrupted) && !runner.run.broken)
+    if (!(error instanceof Interrupted || error instanceof CannotProbe) && !runner.run.broken)
       await runner.save({ readyFailed: true, intent: undefined });
     throw error;
   }

@@ -88,6 +88,14 @@ export function expand(
     target: (reference) => (isReference(reference) && reference.address ? valuesAt(reference.address) : undefined),
     refuse: ({ path, message, remedy, inKey }) =>
       context.diagnostics.error(message, desired.placeOf(path, inKey), remedy, desired.address),
+    warn: ({ path, message, remedy, inKey }) =>
+      context.diagnostics.add({
+        severity: 'warning',
+        message,
+        place: desired.placeOf(path, inKey),
+        remedy,
+        address: desired.address,
+      }),
   };
   const spec = derive(desired, desired.kind.plan?.expand?.(asPlanned(desired.spec), tools) ?? desired.spec, context);
   const dependencies = new Map(desired.dependencies);

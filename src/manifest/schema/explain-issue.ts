@@ -1,7 +1,7 @@
 import type * as z from 'zod';
 import type { Problem } from '../../model/diagnostic.ts';
 import { typeName, type Value } from '../../model/value.ts';
-import { own, type Path } from '../../util/json.ts';
+import { isRecord, own, type Path } from '../../util/json.ts';
 import { suggest } from '../../util/suggest.ts';
 import { follow } from './walk.ts';
 
@@ -80,5 +80,9 @@ export function explainIssue(issue: Issue, base: Path, context: IssueContext): P
   }
   const [complaint, remedy = description ?? 'Run "vmctl explain" with the kind, to see what it takes.'] =
     complaintOf(issue);
-  return [{ path, message: `${context.name(path)} ${complaint}`, remedy, inKey: issue.code === 'invalid_key' }];
+  // Someone who wrote a map in place of a word wants more than the words offer, which the description may explain.
+  const more = issue.code === 'invalid_value' && isRecord(issue.input) && description ? ` ${description}` : '';
+  return [
+    { path, message: `${context.name(path)} ${complaint}`, remedy: remedy + more, inKey: issue.code === 'invalid_key' },
+  ];
 }

@@ -7,7 +7,7 @@ import { cached, equal } from '../../util/json.ts';
 import { bareAddress, familyOf } from './addresses.ts';
 import type { GuestNotes } from './fields.ts';
 
-export interface Sighting extends SeenAddress {
+export interface JudgedAddress extends SeenAddress {
   /** Why it does not count, if it does not. */
   readonly doubt?: string;
   /** As `Guest.hasSent` said of its interface. */
@@ -62,9 +62,9 @@ export class Evidence {
   }
 
   /** Judges all that one source has just shown. */
-  weigh(shown: readonly SeenAddress[]): Promise<Sighting[]> {
+  weigh(shown: readonly SeenAddress[]): Promise<JudgedAddress[]> {
     const counts = new Map<string, Promise<boolean | undefined>>();
-    const judge = async (seen: SeenAddress): Promise<Sighting> => {
+    const judge = async (seen: SeenAddress): Promise<JudgedAddress> => {
       const { mac, record } = seen;
       if (!record) return seen;
       const hasSent = mac ? await cached(counts, mac, async () => this.guest.hasSent?.(mac)) : undefined;
@@ -76,7 +76,8 @@ export class Evidence {
   private doubtAbout(seen: SeenAddress, shown: readonly SeenAddress[], hasSent?: boolean): string | undefined {
     const address = bareAddress(seen);
     const isDated = seen.expires !== undefined;
-    if (isDated && (this.oldLeases.includes(leaseKey(seen)) || isSuperseded(seen, shown))) {
+    const current = shown.filter((lease) => !this.oldLeases.includes(leaseKey(lease)));
+    if (isDated && (!current.includes(seen) || isSuperseded(seen, current))) {
       this.awaitingRenewal.add(address);
       return 'leased before this boot';
     }

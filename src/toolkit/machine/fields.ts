@@ -41,6 +41,9 @@ const cloudInit = z.strictObject({
 });
 
 const condition = z.enum(['ip', 'agent', 'ssh', 'cloud_init']);
+const listedCondition = condition.describe(
+  'A list takes only names. For the rest, write a map, like { ip: true, port: 22 }.',
+);
 
 const statusCode = z.int().min(100).max(599);
 
@@ -151,7 +154,7 @@ export const guestFields = {
     .optional()
     .describe('An Ignition config, as JSON text or a map. Changing it replaces the machine.'),
   wait_for: z
-    .union([condition, z.array(condition), conditions])
+    .union([condition, z.array(listedCondition), conditions])
     .optional()
     .describe(
       'What apply waits for: ip, agent, ssh or cloud_init, a list of them, or a map that can also have port, http and command.',

@@ -5,10 +5,11 @@ import { type ExpandTools, hasUnknown, known, type Planned, UNKNOWN, Unknown } f
 import { isRecord, type Path } from '../../util/json.ts';
 import { type Conditions, conditionsOf, type GuestSpec, type ProvisionStep, usesSelf } from './fields.ts';
 import { checkCloudInit, checkIgnition } from './first-boot/check.ts';
-import { parseHttpUrl, URL_REMEDY } from './readiness/http-url.ts';
+import { lacksScheme, parseHttpUrl, URL_REMEDY } from './readiness/http-url.ts';
 import { digestOfUpload } from './readiness/uploads.ts';
 
 type Refuse = ExpandTools['refuse'];
+type Report = Pick<ExpandTools, 'refuse' | 'warn'>;
 
 /** What is known of the machine at plan. It is used to refuse a wait that could never end. */
 export interface Abilities {
@@ -58,17 +59,28 @@ function checkVariables(env: unknown, path: Path, refuse: Refuse): void {
   }
 }
 
-function checkHttp(http: Conditions['http'], refuse: Refuse): void {
-  const url = typeof http === 'object' ? http.url : http;
-  if (url === undefined || usesSelf(url) || parseHttpUrl(url)) return;
-  const path = ['wait_for', 'http', ...(url === http ? [] : ['url'])];
-  refuse({ path, message: 'wait_for.http needs an http or https URL', remedy: URL_REMEDY });
+function checkHttp(http: Conditions['http'], { refuse, warn }: Report): void {
+  const text = typeof http === 'object' ? http.url : http;
+  if (text === undefined) return;
+  const path = ['wait_for', 'http', ...(text === http ? [] : ['url'])];
+  const url = parseHttpUrl(text);
+  if (usesSelf(text) ? lacksScheme(text) : !url)
+    refuse({ path, message: 'wait_for.http needs an http or https URL', remedy: URL_REMEDY });
+  else if (url && /^(localhost|127\.[\d.]+|\[::1]|0\.0\.0\.0)$/.test(url.hostname)) {
+    warn({
+      path,
+      message: `${url.hostname} is not the guest: vmctl asks this URL from outside, so something else may answer it`,
+      remedy:
+        'Unless that port is forwarded to the guest, use ${{ self.ip }}, or ask from inside with wait_for.command.',
+    });
+  }
 }
 
-function checkWaits(spec: Planned<GuestSpec>, { interfaces, noAgent, shell }: Abilities, refuse: Refuse): void {
+function checkWaits(spec: Planned<GuestSpec>, { interfaces, noAgent, shell }: Abilities, report: Report): void {
+  const { refuse } = report;
   if (hasUnknown(spec.wait_for)) return;
   const { ip, agent, port, ssh, cloud_init, http, command } = conditionsOf(spec as GuestSpec);
-  checkHttp(http, refuse);
+  checkHttp(http, report);
   if (typeof command === 'object') checkVariables(command.env, ['wait_for', 'command'], refuse);
   const path = [spec.wait_for === undefined ? 'provision' : 'wait_for'];
   if (agent && noAgent) refuse({ path, message: 'it has no guest agent to wait for', remedy: noAgent });
@@ -93,7 +105,7 @@ function checkWaits(spec: Planned<GuestSpec>, { interfaces, noAgent, shell }: Ab
 /** Checks the shared fields, and moves local paths out of what the state keeps. */
 export function expandGuest<Spec extends Planned<GuestSpec>>(
   spec: Spec,
-  { refuse }: Pick<ExpandTools, 'refuse'>,
+  { refuse, warn }: Report,
   abilities: Abilities = {},
 ): Spec {
   checkCloudInit(spec.cloud_init, refuse);
@@ -102,7 +114,7 @@ export function expandGuest<Spec extends Planned<GuestSpec>>(
     const remedy = 'Keep the one that the image reads.';
     refuse({ path: ['ignition'], inKey: true, message: 'cloud_init and ignition cannot be used together', remedy });
   }
-  checkWaits(spec, abilities, refuse);
+  checkWaits(spec, abilities, { refuse, warn });
 
   const steps = known((spec as Planned<GuestSpec>).provision) ?? [];
   for (const [at, step] of steps.entries()) if (!(step instanceof Unknown)) checkStep(step, at, refuse);

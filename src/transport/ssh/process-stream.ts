@@ -43,16 +43,21 @@ export async function forwardedStream(
   host: string,
   port: number,
   args: readonly string[],
+  giveUp: AbortSignal,
 ): Promise<Duplex> {
-  const stream = processStream(program, ['-vv', '-W', `[${host}]:${port}`, ...args]);
+  giveUp.throwIfAborted();
+  // Not -vv, which the ssh for a jump host inherits. That one would log its own connection in the same words.
+  const stream = processStream(program, ['-o', 'LogLevel=DEBUG2', '-W', `[${host}]:${port}`, ...args]);
   const settled = new AbortController();
   const { signal } = settled;
+  giveUp.addEventListener('abort', () => stream.destroy(), { signal });
   const logged = new Promise((resolve) => stream.on('stderr', (log: string) => FORWARD_OPEN.test(log) && resolve(log)));
   const closed = once(stream, 'close', { signal }).then(() => Promise.reject(new Error('it closed the connection')));
   try {
     await Promise.race([logged, once(stream, 'readable', { signal }), closed]);
     return stream.on('stdoutEnd', () => stream.push(null));
   } catch (error) {
+    giveUp.throwIfAborted();
     const why = /open failed: (.*)/.exec(messageOf(error))?.[1] ?? messageOf(error).split('\n').at(-1);
     throw new HostError(`${program} cannot reach ${host}:${port}: ${why?.trim()}`, 'refused');
   } finally {

@@ -39,6 +39,11 @@ test('a lease from before the start counts only once it has been renewed', async
   expect(await counted(object, [false, { mac: MAC, address: '10.0.0.5' }])).toEqual(['10.0.0.5']);
 });
 
+test('a longer lease from before the start does not hide a new one', async () => {
+  const old = lease('10.0.0.5', 86_400);
+  expect(await counted(await startedWith([old]), [true, lease('10.0.0.6', 4000), old])).toEqual(['10.0.0.6']);
+});
+
 test('the leases are in the state before the machine starts', async () => {
   const calls: string[] = [];
   const context = { object: { notes: {} }, note: async () => void calls.push('note') };

@@ -74,7 +74,7 @@ describe('at plan', () => {
     const problems: Problem[] = [];
     const report = (problem: Problem) => void problems.push(problem);
     const { value } = decode(z.strictObject(guestFields), fields, { what: 'vm', directory: '/project', report });
-    const spec = expandGuest(value, { refuse: report }, abilities);
+    const spec = expandGuest(value, { refuse: report, warn: report }, abilities);
     // As in Diagnostics, a problem that is reported twice counts once.
     const lines = problems.map(({ path, message, remedy }) => `${path.join('.')}: ${message}. ${remedy}`);
     return { spec, problems: [...new Set(lines)] };
@@ -90,6 +90,9 @@ describe('at plan', () => {
     [{ wait_for: { ip: { interface: 'back' } } }, /no interface "back". Choose from: front/],
     [{ wait_for: { http: 'web:8080/healthy' } }, /^wait_for.http: .*needs an http or https URL/],
     [{ wait_for: { command: { run: 'true', env: { 'a b': 'c' } } } }, /cannot name a variable/],
+    [{ wait_for: { http: '"${{ self.ip }}:8080/x"' } }, /needs an http or https URL/],
+    [{ wait_for: { http: 'http://localhost:8080/' } }, /localhost is not the guest.*self\.ip/],
+    [{ wait_for: ['ip', { port: 22 }] }, /^wait_for.1: .*write a map/],
     [{ wait_for: ['ip', 'agent'] }, /no guest agent.*Add one/],
     [{ provision: [{ run: 'a', content: 'b' }] }, /^provision.0: .*exactly one of/],
     [{ provision: [{ content: 'b' }] }, /needs "to"/],

@@ -1,12 +1,13 @@
 /** Guests on host-only networks of real libvirt. They have nothing to boot, so only a stranger could answer for them. */
+
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { inLab } from '../../../fixtures/labs/libvirt/guests.ts';
 import { REPOSITORY } from '../../../fixtures/project.ts';
 import { besideStranger, describeWithLab, newProject } from '../../support/lab.ts';
-import { overSsh } from './support.ts';
 
 const PROBES = {
-  port: { wait_for: { port: 22 } },
+  port: { wait_for: { port: 22 }, lifecycle: { on_unready: 'replace' } },
   ssh: { wait_for: 'ssh' },
   http: { wait_for: { http: 'http://${{ self.ip }}:8080/' } },
   command: { wait_for: { command: 'true' } },
@@ -49,6 +50,8 @@ await describeWithLab('libvirt', 'an address that exists only on the host', (lab
     expect(await refusals('this machine (is not on|has no route to) that network')).toEqual(all);
     expect(stranger.packets()).toBe(0);
 
+    expect(await project.actions()).toContain('resume port');
+
     // Now this machine has a bridge like the host's, and the stranger is on it.
     await stranger.shell('ip address add 10.61.0.1/24 dev out');
     expect(await refusals("this machine's out has the same subnet")).toEqual(all);
@@ -65,10 +68,29 @@ await describeWithLab('libvirt', 'an address that exists only on the host', (lab
   test('is probed through the host, where a closed port is not taken for open, or directly on the host', async () => {
     // The host's own address stands in for a guest's: its dnsmasq listens on port 53.
     const probes = (port: number) => ({ vm: { wait_for: { port }, ssh: { host: '10.61.0.1' } } });
-    const providers = { libvirt: { uri: overSsh(lab).LIBVIRT_DEFAULT_URI, ssh: 'system' } };
+    const providers = { libvirt: { uri: 'qemu+ssh://hypervisor/system', ssh: 'system' } };
     const remote = newProject().write({ providers, ...manifest('isolated', probes(54), '2s') });
+    // The lab's sshd is the jump host to a second one. The jump opens a connection of its own, which is not the guest's.
+    await inLab(
+      lab,
+      '/usr/sbin/sshd',
+      '-f',
+      join(lab.directory, 'ssh/sshd_config'),
+      '-oListenAddress=127.0.0.1:2201',
+      '-oPidFile=none',
+    );
+    const { LAB_SSH_PORT, LAB_SSH_KEY, LAB_KNOWN_HOSTS } = lab.env;
+    const config = [
+      ...['Host hypervisor', 'Port 2201', 'ProxyJump jump', 'Host *', 'HostName 127.0.0.1', `Port ${LAB_SSH_PORT}`],
+      ...[
+        `IdentityFile ${LAB_SSH_KEY}`,
+        `UserKnownHostsFile ${LAB_KNOWN_HOSTS}`,
+        `HostKeyAlias [127.0.0.1]:${LAB_SSH_PORT}`,
+      ],
+    ];
+    remote.write(config.join('\n'), 'home/.ssh/config').env = { ...remote.env, HOME: remote.path('home') };
     const stranger = await besideStranger(remote);
-    await stranger.relay([Number(lab.env.LAB_SSH_PORT)], remote.directory);
+    await stranger.relay([Number(LAB_SSH_PORT)], remote.directory);
     expect((await remote.run('apply', '--auto-approve')).stderr).toMatch(/waiting for port 54: .*Connection refused/);
     await remote.write({ providers, ...manifest('isolated', probes(53)) }).apply();
     expect(stranger.packets()).toBe(0);

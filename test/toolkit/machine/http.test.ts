@@ -72,6 +72,8 @@ test('credentials are sent, and no part of the URL but its origin is quoted', as
   const message = await tryOnce(`http://ann:opensesame1@127.0.0.1:${port}/hooks/abcdef?token=s3cr3t`);
   expect(sent).toEqual([`Basic ${credentials}`]);
   expect(message).toContain('status 404');
+  await tryOnce(`http://ann:100%sure@127.0.0.1:${port}/`);
+  expect(sent[1]).toBe(`Basic ${btoa('ann:100%sure')}`);
   expect(message).not.toMatch(new RegExp(`opensesame|abcdef|s3cr3t|${credentials.slice(6, -4)}`));
 });
 
@@ -92,9 +94,18 @@ test('TLS is verified, also through a tunnel', async () => {
     expect(await tryOnce({ url: origin, insecure: true }, guest)).toBe('passed');
   }
   expect(await tryOnce({ url: 'https://web.test/', ca, contains: 'host web.test.' }, { tunnel })).toBe('passed');
-  expect(tunnel).toHaveBeenLastCalledWith('web.test', 443);
+  expect(tunnel).toHaveBeenLastCalledWith('web.test', 443, expect.any(AbortSignal));
   expect(await tryOnce({ url: 'https://other.test/', ca }, { tunnel })).toContain(
     "does not match certificate's altnames",
+  );
+});
+
+test('a time-out names the attribute of self that has no value', async () => {
+  const { ready, engine, object, timesOut } = machine();
+  object.attributes = { ip: '10.0.0.5', ipv6: null, location: null };
+  engine.withSelf = () => Promise.reject(new UserError('cannot use null as text'));
+  await expect(ready({ wait_for: { http: 'http://[${{ self.ipv6 }}]/' } }, timesOut)).rejects.toThrow(
+    'waiting for the URL: self.ipv6 has no value yet',
   );
 });
 
@@ -114,7 +125,7 @@ test('self is filled in for each try, and no proxy is asked about the guest', as
     return { wait_for: { http: 'http://10.0.0.5:8080/' } };
   };
   await ready({ wait_for: { http: 'http://${{ self.ip }}:8080/' } }, { sources: [agent], tunnel });
-  expect(tunnel.mock.calls).toEqual([['10.0.0.5', 8080]]);
+  expect(tunnel.mock.calls).toEqual([['10.0.0.5', 8080, expect.any(AbortSignal)]]);
   expect(proxied).toEqual([]);
 
   expect(await tryOnce(`http://127.0.0.1:${port}/balancer`)).toBe('passed');

@@ -1,4 +1,3 @@
-import type { Duplex } from 'node:stream';
 import type { Extent } from '../../../toolkit/images/extents.ts';
 import { HostError } from '../../../util/errors.ts';
 import { sleep } from '../../../util/wait.ts';
@@ -46,7 +45,7 @@ export class LibvirtClient {
   /** Set once the daemon has answered. A failure to connect is then retried, since it may just be restarting. */
   private hasConnected = false;
   /** Opens a TCP connection to a guest from the hypervisor. Undefined where guests are reached directly. */
-  readonly tunnel: ((host: string, port: number) => Promise<Duplex>) | undefined;
+  readonly tunnel: Transport['tunnel'];
 
   private constructor(
     private readonly transport: Transport,

@@ -3,6 +3,7 @@
  * address would leave by the default route, and whoever has the same private address out there could answer it.
  * Nothing here sends a packet.
  */
+
 import { execFile } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
 import { networkInterfaces } from 'node:os';
@@ -10,6 +11,7 @@ import { promisify } from 'node:util';
 import type { HostOnlyNetwork } from '../../../sdk/index.ts';
 import { inSubnet, parseSubnet, standardAddress } from '../../../util/cidr.ts';
 import { codeOf, UserError } from '../../../util/errors.ts';
+import { NotYet } from './watch.ts';
 
 /** An address must not be probed. Another of the guest's addresses may be. */
 export class NoRoute extends UserError {}
@@ -49,12 +51,22 @@ async function isOnNetwork(network: HostOnlyNetwork, address: string): Promise<b
   return gateways.length > 0 && network.hasDevice(gateways);
 }
 
-/** Whether a route other than the default one leads there. Undefined on a system without iproute2. */
+/** A bridge has no carrier until a guest's port forwards, which takes seconds with STP. Node does not list it until then. */
+async function isBridgeStarting(network: HostOnlyNetwork): Promise<boolean> {
+  const listed = networkInterfaces();
+  const idle = (await kernelTable('dev')).slice(2).flatMap(([name]) => (name && !(name in listed) ? name : []));
+  const macOf = (name: string) => readFile(`/sys/class/net/${name}/address`, 'utf8').catch(() => '');
+  const macs = (await Promise.all(idle.map(macOf))).map((mac) => mac.trim()).filter(Boolean);
+  return macs.length > 0 && network.hasDevice(macs);
+}
+
+/** Whether a route other than the default one leads there. Undefined on a system without the ip program. */
 async function hasOwnRoute(address: string): Promise<boolean | undefined> {
+  const family = address.includes(':') ? '-6' : '-4';
   try {
-    const { stdout } = await promisify(execFile)('ip', ['route', 'get', 'fibmatch', address]);
-    // VPNs override the default route with two halves.
-    return !/^(default|\S+\/1) /.test(stdout);
+    const { stdout } = await promisify(execFile)('ip', [family, 'route', 'show', 'table', 'all', 'match', address]);
+    // VPNs override the default route with two halves, which have a prefix of 1.
+    return /^[\da-f]*[.:][\da-f.:]*(?:\/(?![01] )\d+)? /m.test(stdout);
   } catch (error) {
     return codeOf(error) === 'ENOENT' ? undefined : false;
   }
@@ -80,10 +92,11 @@ function refusal(network: HostOnlyNetwork, address: string, why: string, remedy:
   return new NoRoute(`${address} exists only on ${network.label}, and ${why}, so nothing was sent to it`, remedy);
 }
 
-/** Throws `NoRoute` unless a connection from this machine would reach the guest. */
+/** Throws unless a connection from this machine would reach the guest: `NoRoute` if waiting would not help. */
 export async function checkDirectRoute(network: HostOnlyNetwork, address: string, direct: boolean): Promise<void> {
   const why = await whyNotReachable(network, address, direct);
   if (why === undefined) return;
+  if (await isBridgeStarting(network)) throw new NotYet(`the bridge of ${network.label} has no carrier yet`);
   const remedies = [
     'Set ssh.bastion to a machine on that network.',
     network.remedy,

@@ -54,12 +54,15 @@ export async function guestReady(context: Context, guest: Machine): Promise<void
     if (state !== 'running' && state !== 'busy') throw new NotYet(`it has an address, but it is ${state}`);
     return found;
   };
-  /** If `self` cannot be filled in for want of an address, says which address is missing. */
-  const orMissingAddress = async (error: unknown): Promise<never> => {
+  /** Says which attributes `self` still lacks, and why. */
+  const explainSelf = async (error: unknown): Promise<never> => {
+    if (!isTransient(error)) throw error;
+    const empty = Object.entries(context.object.attributes).flatMap(([name, value]) =>
+      value === null && new RegExp(`\\bself\\.${name}\\b`).test(JSON.stringify([http, command])) ? `self.${name}` : [],
+    );
     const { missing } = await addresses.worthProbing({});
-    throw missing && isTransient(error)
-      ? new NotYet(`${error.message}\nIt has ${missing.message}`, missing.remedy)
-      : error;
+    const why = empty.length > 0 ? `${empty.join(' and ')} has no value yet` : error.message;
+    throw new NotYet(missing ? `${why}\nIt has ${missing.message}` : why, missing?.remedy);
   };
   const repeat = <Name extends 'http' | 'command'>(
     name: Name,
@@ -67,7 +70,7 @@ export async function guestReady(context: Context, guest: Machine): Promise<void
     ask: (check: NonNullable<Conditions[Name]>) => Promise<void>,
   ) => {
     const probe = async () => {
-      const check = await withSelf(name).catch(orMissingAddress);
+      const check = await withSelf(name).catch(explainSelf);
       if (!check) throw new NotYet(`wait_for.${name} is null once self is filled in`);
       await ask(check);
     };

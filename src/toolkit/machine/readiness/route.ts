@@ -9,9 +9,9 @@ import { connectSsh, SshLoginRefused, type SshTarget, SshUnreachable } from '../
 import type { SshConnection } from '../../../transport/ssh/connection.ts';
 import { fingerprintOf } from '../../../transport/ssh/known-hosts.ts';
 import { standardAddress } from '../../../util/cidr.ts';
-import { messageOf, type UserError } from '../../../util/errors.ts';
+import { CannotProbe, messageOf, type UserError } from '../../../util/errors.ts';
 import { TimedOut, withDeadline } from '../../../util/wait.ts';
-import type { Sighting } from '../evidence.ts';
+import type { JudgedAddress } from '../evidence.ts';
 import type { GuestNotes, GuestSpec, SshSettings } from '../fields.ts';
 import { checkDirectRoute, checkHostRoute, NoRoute } from './host-only.ts';
 import { sshShell } from './ssh-shell.ts';
@@ -30,7 +30,7 @@ function readKey(path: string): string {
   try {
     return readFileSync(path, 'utf8');
   } catch (error) {
-    throw new GuestFailure(`cannot read ssh.private_key_file: ${messageOf(error)}`, 'Check the path.');
+    throw new CannotProbe(`cannot read ssh.private_key_file: ${messageOf(error)}`, 'Check the path.');
   }
 }
 
@@ -50,7 +50,7 @@ async function openSocket(host: string, port: number, signal: AbortSignal): Prom
 }
 
 /** One of the guest's addresses, or a name or an address from the manifest. */
-type Destination = Pick<Sighting, 'address' | 'mac' | 'record'>;
+type Destination = Pick<JudgedAddress, 'address' | 'mac' | 'record'>;
 
 /** The way to a guest's ports: direct, through a bastion, or through the hypervisor. */
 export class GuestRoute {
@@ -72,7 +72,7 @@ export class GuestRoute {
     if (privateKey === undefined) return {};
     const parsed = (await import('ssh2')).default.utils.parseKey(privateKey);
     if (!(parsed instanceof Error) && parsed.isPrivateKey()) return { privateKey };
-    throw new GuestFailure(
+    throw new CannotProbe(
       `ssh.${private_key ? 'private_key' : 'private_key_file'} holds no private key that vmctl can use`,
       'A key with a passphrase belongs in the agent: run ssh-add, and leave this field out.',
     );
@@ -88,21 +88,24 @@ export class GuestRoute {
         .reduce((jump, hop) => ({ ...hop, jump }));
       this.bastion = await connectSsh(target, this.context.signal).catch((error: unknown) => {
         const booting = error instanceof SshUnreachable || error instanceof SshLoginRefused;
-        throw booting || !isTransient(error) ? error : new GuestFailure(error.message, error.remedy);
+        throw booting || !isTransient(error) ? error : new CannotProbe(error.message, error.remedy);
       });
     }
     return this.bastion.forward(host, port);
   }
 
   /** Undefined where the guest is reached directly. */
-  private async tunnelTo({ address, mac }: Destination, port: number): Promise<(() => Promise<Duplex>) | undefined> {
+  private async tunnelTo(
+    { address, mac }: Destination,
+    port: number,
+  ): Promise<((signal: AbortSignal) => Promise<Duplex>) | undefined> {
     const { bastion, direct } = this.settings;
     const { tunnel } = this.guest;
     if (bastion) return () => this.throughBastion(bastion, address, port);
     if (!tunnel || direct) return undefined;
     const network = standardAddress(address) && (await this.guest.hostOnlyNetwork?.(address, mac));
     if (network) checkHostRoute(network, address);
-    return () => tunnel.call(this.guest, address, port);
+    return (signal) => tunnel.call(this.guest, address, port, signal);
   }
 
   /** Throws `NoRoute` if a connection from this machine would not reach a host-only address. Returns whether it is one. */
@@ -143,7 +146,7 @@ export class GuestRoute {
     }
     const message = faults.map(messageOf).join('; ');
     const [fault] = faults.filter((one) => !(one instanceof NoRoute));
-    if (!fault) throw new (missing ? NotYet : GuestFailure)(message, faults[0]?.remedy);
+    if (!fault) throw new (missing ? NotYet : CannotProbe)(message, faults[0]?.remedy);
     if (faults.some((one) => one instanceof SshLoginRefused))
       throw new NotYet(message, 'Check ssh.user, and that the key is in ssh.private_key or in your agent.');
     if (/ECONNREFUSED|Connection refused/.test(message))
@@ -179,7 +182,7 @@ export class GuestRoute {
     const expired = () => new TimedOut(`connecting to ${address}`, ms);
     const stream = await withDeadline(ms, this.context.signal, expired, (signal) => {
       if (!tunnel) return openSocket(address, port, signal);
-      const opening = tunnel();
+      const opening = tunnel(signal);
       signal.addEventListener('abort', () => opening.then(hangUp, () => {}));
       return orAbort(opening, signal);
     });
@@ -227,7 +230,8 @@ export class GuestRoute {
         'Another machine may have its address. If the guest has a new key, give that as ssh.host_key.',
       );
     };
-    const dial = await this.tunnelTo(destination, port ?? 22);
+    const tunnel = await this.tunnelTo(destination, port ?? 22);
+    const dial = tunnel && (() => tunnel(signal));
     if (!dial) {
       // The user's SSH config may name a jump host, or another address.
       const { hostname, jumps, proxyCommand } = await configFor({ host, port, user });

@@ -1,6 +1,6 @@
 import type { Guest, GuestInterface, Tracked } from '../../../sdk/index.ts';
 import { addressesOn, bareAddress, familyOf, isOn } from '../addresses.ts';
-import { Evidence, type Sighting } from '../evidence.ts';
+import { Evidence, type JudgedAddress } from '../evidence.ts';
 import type { Conditions, GuestNotes } from '../fields.ts';
 import { GuestFailure, isTransient, NotYet } from './watch.ts';
 
@@ -18,8 +18,8 @@ function interfacesFor({ interfaces }: Guest, wanted: string | undefined): (Gues
   throw new GuestFailure(`it has no interface "${wanted}"`, `Choose from: ${names}.`);
 }
 
-function summary(seen: readonly Sighting[]): string {
-  const describe = ({ address, mac, interface: name, doubt }: Sighting) =>
+function summary(seen: readonly JudgedAddress[]): string {
+  const describe = ({ address, mac, interface: name, doubt }: JudgedAddress) =>
     `${address} (${mac || name || 'no MAC'}${doubt ? `; ${doubt}` : ''})`;
   return seen.slice(0, 8).map(describe).join(', ') || 'nothing';
 }
@@ -30,7 +30,7 @@ function label(nic: GuestInterface | undefined): string {
 
 export interface AddressSearch {
   /** Without prefix lengths, in the order of the interfaces. */
-  readonly found: readonly Sighting[];
+  readonly found: readonly JudgedAddress[];
   /** Says what is still missing, and what each source showed. */
   readonly missing?: NotYet;
 }
@@ -56,7 +56,7 @@ export class AddressFinder {
 
   /** Also those that are meant for it. They are worth a probe, since a guest may send nothing until it is spoken to. */
   worthProbing(wish: AddressWish): Promise<AddressSearch> {
-    const fixed = this.guest.interfaces.flatMap(({ name, mac, ip }): Sighting[] =>
+    const fixed = this.guest.interfaces.flatMap(({ name, mac, ip }): JudgedAddress[] =>
       ip ? [{ address: ip, mac, interface: name, record: 'assignment' }] : [],
     );
     return this.search(wish, fixed, ({ doubt, record }) => !doubt || record === 'assignment');
@@ -65,8 +65,8 @@ export class AddressFinder {
   /** Asks the sources in turn, until each interface has the addresses that `wish` asks for. */
   private async search(
     wish: AddressWish,
-    seen: Sighting[],
-    counts: (one: Sighting) => boolean,
+    seen: JudgedAddress[],
+    counts: (one: JudgedAddress) => boolean,
   ): Promise<AddressSearch> {
     const families = wish.family === 'both' ? (['ipv4', 'ipv6'] as const) : ([wish.family ?? 'any'] as const);
     const wanted = interfacesFor(this.guest, wish.interface).flatMap((nic) =>
@@ -100,7 +100,7 @@ export class AddressFinder {
 }
 
 /** What to tell the user if `wait_for: ip` passed on addresses that the guest itself never claimed. */
-export function weakEvidence(found: readonly Sighting[]): string | undefined {
+export function weakEvidence(found: readonly JudgedAddress[]): string | undefined {
   const assigned = found.filter(({ record }) => record === 'assignment');
   if (assigned.length < found.length) return undefined;
   const sign = assigned.some(({ hasSent }) => hasSent)

@@ -54,7 +54,7 @@ export async function askHttp(given: string | HttpCheck, route: GuestRoute, pare
   const url = parseHttpUrl(check.url);
   // A guest may have only an IPv6 address at first, which does not fit a URL that was written for IPv4.
   if (!url) throw new NotYet('wait_for.http is not an http or https URL once self is filled in', URL_REMEDY);
-  conceal(url.password);
+  conceal([url.password, decodeURIComponent(url.password)]);
   const secure = url.protocol === 'https:';
   const connection = await route.connectForHttp(
     url.hostname.replace(/^\[|]$/g, ''),

@@ -1,5 +1,5 @@
 import { redact } from '../../../model/redaction.ts';
-import { HostError, Interrupted, messageOf, remedyOf, UserError } from '../../../util/errors.ts';
+import { CannotProbe, HostError, Interrupted, messageOf, remedyOf, UserError } from '../../../util/errors.ts';
 import { poll, TimedOut } from '../../../util/wait.ts';
 
 /** A probe throws this to say what it saw instead of what it wanted. */
@@ -14,7 +14,10 @@ export class GuestFailure extends HostError {
 
 /** Whether a later attempt may succeed. */
 export function isTransient(error: unknown): error is UserError {
-  return error instanceof UserError && !(error instanceof Interrupted || error instanceof GuestFailure);
+  return (
+    error instanceof UserError &&
+    !(error instanceof Interrupted || error instanceof GuestFailure || error instanceof CannotProbe)
+  );
 }
 
 /** Stops waiting for `work` when the signal aborts, since a driver's primitives may ignore it. */

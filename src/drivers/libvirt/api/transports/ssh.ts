@@ -99,6 +99,7 @@ export function systemSshTransport(uri: Uri): Transport {
   ];
   return {
     dial: async () => processStream(command, [...common, ...openSshArguments(uri), relayCommand(uri)]),
-    tunnel: (guest, port) => forwardedStream(command, guest, port, [...common, ...openSshArguments(uri)]),
+    tunnel: (guest, port, signal) =>
+      forwardedStream(command, guest, port, [...common, ...openSshArguments(uri)], signal),
   };
 }

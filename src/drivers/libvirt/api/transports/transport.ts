@@ -6,7 +6,7 @@ import { TimedOut } from '../../../../util/wait.ts';
 export interface Transport {
   dial(): Promise<Duplex>;
   /** Opens a TCP connection from the hypervisor. Absent if the transport cannot. */
-  tunnel?(host: string, port: number): Promise<Duplex>;
+  tunnel?(host: string, port: number, signal: AbortSignal): Promise<Duplex>;
   /** Write each frame by itself. The daemon stalls if two frames share a TLS record. */
   readonly oneFrameAtATime?: boolean;
   close?(): Promise<void>;

@@ -5,11 +5,11 @@ import { familyOf } from '../../../../toolkit/machine/addresses.ts';
 import { inSubnet, parseSubnet } from '../../../../util/cidr.ts';
 import { tolerating } from '../../../../util/tolerate.ts';
 import { isRefusal } from '../../api/errors.ts';
-import { below } from '../../api/route.ts';
+import { below, type Route } from '../../api/route.ts';
 import { configReply } from '../shared/config.ts';
 import { memberOf } from '../shared/entity.ts';
 import { type Host, isTrue } from '../shared/scope.ts';
-import { interfacesOf, type LocatedInstance } from './read.ts';
+import { instanceSchema, interfacesOf } from './read.ts';
 
 const networkSchema = z.object({ type: z.string(), managed: z.boolean().default(false), config: configReply });
 const linkSchema = z.object({ hwaddr: z.string().default('') });
@@ -17,10 +17,13 @@ const WITHOUT_NETWORK = 'Or use wait_for.command with no ssh block, which goes t
 
 export async function hostOnlyNetworkOf(
   { client }: Host,
-  { route: { project }, instance }: LocatedInstance,
+  instanceRoute: Route,
   address: string,
   mac: string | undefined,
 ): Promise<HostOnlyNetwork | undefined> {
+  // Read anew, since a reboot renames the host's end of each NIC.
+  const instance = await client.get(instanceRoute, instanceSchema);
+  const { project } = instanceRoute;
   const family = familyOf(address);
   for (const nic of interfacesOf(instance)) {
     const device = instance.expanded_devices[nic.name];

@@ -57,7 +57,7 @@ export function machineOf(host: Host, located: LocatedInstance): Machine {
     interfaces: interfacesOf(instance),
     sources: [{ name: "the instance's state", read: addresses }],
     hasSent,
-    hostOnlyNetwork: (address, mac) => hostOnlyNetworkOf(host, located, address, mac),
+    hostOnlyNetwork: (address, mac) => hostOnlyNetworkOf(host, route, address, mac),
     agent: async () => (await state()).processes > 0,
     shell: {
       exec: (command) => exec(host, route, command),
