@@ -25,6 +25,7 @@ conformance(lab, platform, {
     { title: 'mode', fields: { mode: 644 }, action: 'update', impact: 'none', verify: holds('één\n', 0o644) },
     {
       title: 'path',
+      createBeforeDestroy: true,
       fields: { path: `${path}2` },
       action: 'replace',
       impact: 'none',
@@ -34,6 +35,7 @@ conformance(lab, platform, {
       },
     },
   ],
+  sampledChanges: ['create', 'content', 'path', 'path with create_before_destroy', 'delete'],
   drift: async () => writeFileSync(path, 'edited'),
   vanish: async () => rmSync(path),
   async namesake() {
@@ -71,6 +73,7 @@ for (const [kind, attribute, shape, impact, fields, edited] of [
     edits: [
       { title: Object.keys(fields).join(), fields, action: 'replace', impact, verify: hasAttribute(attribute, edited) },
     ],
+    sampledChanges: ['create', 'delete'],
     vanish: loseNotes,
   });
 }
@@ -98,6 +101,7 @@ conformance(lab, platform, {
       verify: marks('two'),
     },
   ],
+  sampledChanges: ['create', 'environment', 'delete'],
   async vanish(...args) {
     rmSync(join(directory, 'one'));
     await loseNotes(...args);

@@ -20,7 +20,7 @@ const schema = z.strictObject({
   destroy: words
     .optional()
     .describe(
-      'Runs when the resource is deleted or replaced, with the values last applied. If it is interrupted, it runs again, and may then fail.',
+      'Runs when the resource is deleted or replaced, with the values last applied. If it is interrupted, it runs again, and a failure of that run gives only a notice.',
     ),
   environment: z
     .record(textLike(/^[a-z_]\w*$/i, 'Use letters, digits and underscores.'), word)
@@ -38,7 +38,7 @@ type Notes = {
   /** How far the create command got. Null once the resource has been deleted. */
   stage?: 'started' | 'finished' | null;
   stdout?: string;
-  /** The destroy command was started, and did not report how it ended. */
+  /** The destroy command was started, and did not report how it ended. Absent in the states of 0.1.0. */
   destroying?: boolean;
 };
 
@@ -97,9 +97,9 @@ export const command = defineKind<LocalClient, Spec, Notes>({
   },
 
   read: {
-    async observe(_, { mark, spec, deleting, notes: { stage, stdout } }) {
+    async observe(_, { mark, spec, deleting, notes: { stage, stdout, destroying } }) {
       // Nothing tells how much an interrupted destroy command has undone.
-      const beingDeleted = deleting && spec.destroy !== undefined;
+      const beingDeleted = deleting && spec.destroy !== undefined && destroying !== false;
       if (stage === 'finished') return { id: mark.token, values: {}, attributes: { stdout }, beingDeleted };
       return stage === 'started' ? { traces: true } : undefined;
     },
@@ -108,7 +108,7 @@ export const command = defineKind<LocalClient, Spec, Notes>({
   write: {
     async create(context) {
       await context.make('run', async () => {
-        await context.note({ stage: 'started' });
+        await context.note({ stage: 'started', destroying: false });
         const stdout = await run(context, context.spec, 'create', false);
         await context.note({ stage: 'finished', stdout: stdout.replace(/\r?\n$/, '') });
         return context.object.mark.token;
@@ -123,7 +123,7 @@ export const command = defineKind<LocalClient, Spec, Notes>({
         const tolerant = notes.stage === 'started' || notes.destroying === true;
         await context.note({ destroying: true });
         await run(context, spec, 'destroy', tolerant).catch(async (error: unknown) => {
-          if (!context.signal.aborted) await context.note({ destroying: undefined });
+          if (!context.signal.aborted) await context.note({ destroying: false });
           throw error;
         });
         await context.note({ stage: null });
