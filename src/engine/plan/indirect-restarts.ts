@@ -19,7 +19,8 @@ type Decisions = ReadonlyMap<string, Decision>;
 function beforeChange({ desired: { kind }, prior, seen, changes }: Decision): StartedWith | undefined {
   if (!prior || !changes.some(({ path }) => ruleFor(kind, path[0])?.restartsUser)) return undefined;
   const drift = diff(kind, prior.spec, [prior.spec], seen?.values);
-  // The host's value may be one that the server chose. Of a reference, only the stored one has the incarnation.
+  // Take changed values from the host, which may have chosen them, as for `auto`. Keep references as they are stored,
+  // because the host cannot tell a replacement from an old object with the same name.
   const replacedValues = changes.filter(({ before }) => !isReference(before));
   return { key: prior.key, spec: revert(kind, prior.spec, [...drift, ...replacedValues]) as JsonObject };
 }

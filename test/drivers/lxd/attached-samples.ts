@@ -74,7 +74,6 @@ export const attachedSamples: Sample[] = [
     fields: { name: 'net0', config: { ...addresses, 'security.acls': '${{ acl.name }}' } },
     verify: hasAcl({}),
     edits: [{ ...renamed('acl', 'wide', 'live', hasAcl), third: renamed('acl', 'third', 'live', hasAcl) }],
-    sampledChanges: ['a renamed acl'],
     vanish: runs('network delete net0'),
   },
 ];

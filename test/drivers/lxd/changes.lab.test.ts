@@ -90,6 +90,22 @@ await describeWithLab('lxd', 'changes on real LXD', (lab) => {
     expect(await project.actions()).toEqual([]);
   });
 
+  test('a new volume is hot-plugged once the other container that shares it has started', async () => {
+    const data = { kind: 'lxd.volume', name: 'data' };
+    const devices = { data: { type: 'disk', path: '/mnt', source: '${{ data }}' } };
+    const { tap, project } = tappedProject(lab);
+    const other = { ...box, name: 'other', devices, running: false };
+    await project.write({ resources: { data, box, other } }).apply();
+    tap.calls.length = 0;
+    const applying = project.write({ resources: { data, box: { ...box, devices }, other } }).apply();
+    await expect
+      .poll(() => tap.calls.filter((call) => call.startsWith('PUT')).length, { timeout: 60_000 })
+      .toBeGreaterThan(1);
+    await lxc(lab, 'start', 'other');
+    await applying;
+    expect(await inside(lab, 'box', 'grep -c " /mnt " /proc/mounts')).toBe('1');
+  });
+
   test('a project holds its own instances, and its cached image does not block the destroy', async () => {
     const before = await inventory(lab);
     const devices = { root: { type: 'disk', path: '/', pool: 'default', size: '1G' } };

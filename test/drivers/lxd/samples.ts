@@ -147,7 +147,17 @@ export const samples: Sample[] = [
         'live',
         shows('networks/net0', { config: { 'ipv4.address': '10.42.0.1/24' } }),
       ),
-      replace('name', { name: 'net1' }, 'live', shows('networks/net1', { status: 'Created' })),
+      {
+        ...replace('name', { name: 'net1' }, 'live', shows('networks/net1', { status: 'Created' })),
+        // Two networks cannot share a subnet.
+        createBeforeDestroy: false,
+      },
+      replace(
+        'name and subnet',
+        { name: 'net1', config: { 'ipv4.address': '10.43.0.1/24', 'ipv6.address': 'none' } },
+        'live',
+        shows('networks/net1', { config: { 'ipv4.address': '10.43.0.1/24' } }),
+      ),
     ],
     drift: runs('network set net0 ipv4.nat false'),
     vanish: runs('network delete net0'),
@@ -281,6 +291,7 @@ export const samples: Sample[] = [
       ),
     ],
     marker: boxMarker,
+    sampledChanges: ['delete'],
     drift: runs('stop --force box'),
     vanish: runs('delete --force box'),
     namesake: namesake('instances/box', 'init --empty box', 'delete box'),

@@ -18,7 +18,10 @@ export function deleteSharedObjectsAfterUsers(operations: readonly Operation[], 
   }
 }
 
-/** The detaches of the shared objects that restart this machine. Each takes something from all their users at once. */
+/**
+ * Returns the detaches of the shared objects whose change restarts this machine. Such a detach disrupts all the object's
+ * users together, so `rolling` must count it as work on each of them.
+ */
 export function sharedDetaches({ decision: { prior }, waitsFor }: Put): Operation[] {
   return [...waitsFor]
     .filter((shared) => shared.type === 'put' && shared.decision.usersToRestart?.includes(prior?.id ?? ''))

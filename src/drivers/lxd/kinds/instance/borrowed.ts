@@ -1,3 +1,7 @@
+/**
+ * A borrowed device is a temporary copy of a profile's device, set on the instance itself. It overrides the profile, so
+ * LXD leaves the running device as it is when the profile changes or is deleted. The instance's next update drops it.
+ */
 import type { Observation } from '../../../../sdk/index.ts';
 import { own } from '../../../../util/json.ts';
 import { type Config, MARK_KEY, pick } from '../shared/config.ts';

@@ -1,7 +1,9 @@
 import { watchForHalt } from '../../../../toolkit/machine/power/halted.ts';
 import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
+import { withRetries } from '../../../../transport/retry.ts';
 import { HostError } from '../../../../util/errors.ts';
 import { poll, TimedOut } from '../../../../util/wait.ts';
+import { says } from '../../api/errors.ts';
 import type { Route } from '../../api/route.ts';
 import { rootPool } from '../shared/devices.ts';
 import { edit } from '../shared/entity.ts';
@@ -12,6 +14,10 @@ import { machineOf } from './machine.ts';
 import { powerOf } from './power.ts';
 import { type Instance, instanceSchema, type LocatedInstance, locate, locateOrThrow } from './read.ts';
 import type { InstanceSpec } from './schema.ts';
+
+/** LXD does not hot-plug a new volume while its only other user has yet to start. In one apply, that is a short while. */
+const awaitsFirstMount = (error: unknown) => says(error, /Idmaps of container and storage volume are not identical/);
+const FIRST_MOUNT_PAUSES_MS = [250, 500, 1000, 2000, 4000, 8000];
 
 /** Runs the steps of one create, update or delete on an instance, each under the locks that it needs. */
 export class InstanceHandle implements LocatedInstance {
@@ -50,7 +56,9 @@ export class InstanceHandle implements LocatedInstance {
   }
 
   edit(step: string, change: (current: Instance) => Instance): Promise<void> {
-    return this.step(step, () => edit(this.context, this.route, instanceSchema, change));
+    const { context, route } = this;
+    const policy = { pausesMs: FIRST_MOUNT_PAUSES_MS, isTransient: awaitsFirstMount, signal: context.signal };
+    return this.step(step, () => withRetries(() => edit(context, route, instanceSchema, change), policy));
   }
 
   /** LXD deletes an ephemeral instance when it stops, so this clears the flag. An update sets it again. */

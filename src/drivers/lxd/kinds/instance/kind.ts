@@ -169,7 +169,7 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
       const disksOutliveIt = Object.values(instance.expanded_devices).some(
         (device) => device.type === 'disk' && !isRoot(device),
       );
-      // Up to its last step, the delete can then be called off.
+      // Stopping an ephemeral instance would delete it. Clear that flag, so that its data lasts until the delete step.
       await handle.keepWhileStopped();
       await handle.powerPolicy(context.object.spec).stopForDelete({ disksOutliveIt });
       await handle.heavyStep('delete', () =>

@@ -131,7 +131,8 @@ export class Listing<Spec extends EntrySpec, E extends Entity> {
     const { spec, id } = object;
     const isInFlight = id === undefined || object.deleting;
     if (isInFlight) await this.awaitOperations(host, spec);
-    if (object.deleting && (await this.isDeletedSoon(host, object))) return undefined;
+    // Once is enough, in the refresh that precedes a plan.
+    if (object.deleting && host.bulk && (await this.isDeletedSoon(host, object))) return undefined;
     const entity = await this.findByName(isInFlight ? uncached(host) : host, spec);
     if (!entity || !isOurs(entity, object)) return entity && isDraft(entity, object) ? { traces: true } : undefined;
     return this.observation(entity, this.placeOf(host, spec), spec);
