@@ -1,6 +1,8 @@
 /** Usage: npm run chaos -- [LAB...] [--kills N] [--restarts N] [--peer-kills N] [--seed N] */
 import { parseArgs } from 'node:util';
-import { arenaNames, loadArena, runChaos, type Tally } from '../fixtures/chaos/chaos.ts';
+import { arenaNames, loadArena } from '../fixtures/chaos/arena.ts';
+import { runChaos } from '../fixtures/chaos/chaos.ts';
+import type { Tally } from '../fixtures/chaos/tally.ts';
 import { loadLab, obstacleTo, startLab } from '../fixtures/labs/labs.ts';
 import { installPackages } from '../fixtures/packages.ts';
 
@@ -10,11 +12,6 @@ const { values, positionals } = parseArgs({
   options: { kills: number, restarts: number, seed: number, 'peer-kills': number },
 });
 const seed = Number(values.seed ?? Math.floor(Math.random() * 2 ** 31));
-
-function summary({ kills, midStep, restarts, untracked, duplicate, halfMade, unconverged }: Tally): string {
-  const found = `${untracked.length} untracked, ${duplicate.length} duplicate, ${halfMade.length} half-made, ${unconverged.length} unconverged`;
-  return `${kills} kills (${midStep} mid-step), ${restarts} daemon restarts: ${found}`;
-}
 
 for (const name of positionals.length > 0 ? positionals : arenaNames()) {
   const definition = await loadLab(name);
@@ -27,12 +24,12 @@ for (const name of positionals.length > 0 ? positionals : arenaNames()) {
   }
   const lab = await startLab(name);
   try {
-    const onRound = (tally: Tally) => console.error(summary(tally));
+    const onRound = (tally: Tally) => console.error(tally.summary());
     const arena = await loadArena(name);
     const kills = Number(values.kills ?? 30);
     const tally = await runChaos(arena, lab, { kills, restarts: Number(values.restarts ?? 3), seed, onRound });
-    const faults = [...tally.untracked, ...tally.duplicate, ...tally.halfMade, ...tally.unconverged];
-    console.log([`${name}, seed ${seed}: ${summary(tally)}`, ...faults].join('\n  '));
+    const faults = tally.failures();
+    console.log([`${name}, seed ${seed}: ${tally.summary()}`, ...faults].join('\n  '));
     if (faults.length > 0) process.exitCode = 1;
     if (arena.peer) console.log(await arena.peer(lab, { kills: Number(values['peer-kills'] ?? kills), seed }));
   } finally {

@@ -1,6 +1,6 @@
 import { existsSync, rmSync } from 'node:fs';
 import { expect } from 'vitest';
-import type { Arena } from '../../fixtures/chaos/chaos.ts';
+import type { Arena } from '../../fixtures/chaos/arena.ts';
 import type { RunningLab } from '../../fixtures/labs/labs.ts';
 import type { Project } from '../../fixtures/project.ts';
 import { newProject } from './lab.ts';
@@ -22,7 +22,8 @@ export async function loseAndRecover(project: Project): Promise<Recovered> {
 /** Takes the project of a lab's chaos arena through a generated manifest and a lost state. `undeclarable` names kinds. */
 export async function proveAdoption(lab: RunningLab, arena: Arena, undeclarable: string[] = []): Promise<void> {
   const project = newProject(lab.env);
-  await arena.setUp(project, lab);
+  await arena.setUp?.(project, lab);
+  project.write(arena.manifest('original', lab));
   const empty = await arena.inventory(lab);
   await project.apply();
   const [tracked, full] = [await project.list(), await arena.inventory(lab)];

@@ -1,12 +1,14 @@
 import { expect, test } from 'vitest';
-import { loadArena, runChaos } from '../../fixtures/chaos/chaos.ts';
+import { loadArena } from '../../fixtures/chaos/arena.ts';
+import { runChaos } from '../../fixtures/chaos/chaos.ts';
 import { describeWithLab } from './lab.ts';
 
 export function describeChaos(name: string, kills: number, restarts = 0) {
   return describeWithLab(name, `${name} chaos`, (lab) => {
-    test('real kills leave nothing untracked, doubled or half-made', async () => {
+    test('real kills leave nothing untracked, doubled, half-made or lost', async () => {
       const tally = await runChaos(await loadArena(name), lab, { kills, restarts, seed: 1 });
-      expect(tally).toMatchObject({ kills, restarts, untracked: [], duplicate: [], halfMade: [], unconverged: [] });
+      expect(tally.failures()).toEqual([]);
+      expect(tally).toMatchObject({ kills, restarts });
     });
   });
 }
