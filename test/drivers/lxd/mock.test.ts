@@ -224,3 +224,21 @@ test('a delete that is still running on the server is not called off', async () 
   await deleting.finished;
   expect(await declare(resources).actions()).toEqual(['create data', 'create vm']);
 });
+
+test('a plan waits for a start that a killed run left under way, and so sees the restart that a revert needs', async () => {
+  const { server, declare } = setUp(LXD_6);
+  const withCpus = (cpus) =>
+    declare({
+      small: { kind: 'lxd.profile', name: 'small', config: { 'limits.cpu': cpus } },
+      vm: { ...vm, vcpus: undefined, profiles: ['default', 'small'] },
+    });
+  await withCpus(1).apply();
+  const killed = withCpus(2).start('apply', '--auto-approve');
+  server.startMs = 2500;
+  await expect
+    .poll(() => server.running().some(({ description }) => /^Starting/.test(description)), { timeout: 60_000 })
+    .toBe(true);
+  killed.child.kill('SIGKILL');
+  await killed.finished;
+  expect(await withCpus(1).plan()).toMatchObject([{ address: 'small' }, { address: 'vm', impact: 'restart' }]);
+});

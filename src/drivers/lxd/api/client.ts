@@ -197,12 +197,15 @@ export class LxdClient {
     );
   }
 
-  async running(project: string | undefined): Promise<Operation[]> {
+  /** Includes those that ended in the last few seconds. */
+  async operations(project: string | undefined): Promise<Operation[]> {
     const byStatus = z.record(z.string(), listOf(operationSchema)).nullish();
     const all = await this.find({ path: ['operations'], project, query: { recursion: '1' } }, byStatus);
-    return Object.values(all ?? {})
-      .flat()
-      .filter(({ status_code }) => status_code < SUCCESS);
+    return Object.values(all ?? {}).flat();
+  }
+
+  async running(project: string | undefined): Promise<Operation[]> {
+    return (await this.operations(project)).filter(({ status_code }) => status_code < SUCCESS);
   }
 
   close(): Promise<void> {

@@ -18,11 +18,22 @@ export async function outlastAll(
   }
 }
 
+function concerns({ resources, metadata }: Operation, route: Route): boolean {
+  return [...Object.values(resources ?? {}).flat(), metadata?.entity_url].some(
+    (url) => typeof url === 'string' && `${pathOf(routeOf(url))}/`.startsWith(`${pathOf(route)}/`),
+  );
+}
+
 /** Waits for the running operations that change an object or its snapshots. */
 export function outlastChanges(watcher: Watcher, route: Route): Promise<void> {
-  return outlastAll(watcher, route.project, ({ resources, metadata }) =>
-    [...Object.values(resources ?? {}).flat(), metadata?.entity_url].some(
-      (url) => typeof url === 'string' && `${pathOf(routeOf(url))}/`.startsWith(`${pathOf(route)}/`),
-    ),
+  return outlastAll(watcher, route.project, (operation) => concerns(operation, route));
+}
+
+/** Waits for the starts and restarts of these instances. Returns whether there was one, even one that has just ended. */
+export async function outlastStarts(watcher: Watcher, project: string, routes: readonly Route[]): Promise<boolean> {
+  const starts = (await watcher.client.operations(project)).filter(
+    (operation) => /^(Res|S)tarting/.test(operation.description) && routes.some((route) => concerns(operation, route)),
   );
+  for (const operation of starts) await watcher.client.outlast(operation, project, watcher);
+  return starts.length > 0;
 }

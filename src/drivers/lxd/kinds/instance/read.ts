@@ -6,12 +6,12 @@ import { ipAttributes } from '../../../../toolkit/machine/last-addresses.ts';
 import { listOf } from '../../../../transport/reply.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { own } from '../../../../util/json.ts';
-import { outlastChanges } from '../../api/operations.ts';
+import { outlastChanges, outlastStarts } from '../../api/operations.ts';
 import { below, type Route } from '../../api/route.ts';
 import { bytesIn, configReply, isOwnKey, pick } from '../shared/config.ts';
 import { devicesReply, readDevices, rootPool } from '../shared/devices.ts';
 import { entitySchema, markOf, memberOf, observedDescription } from '../shared/entity.ts';
-import { type Host, idOf, isTrue, listed, projectOf } from '../shared/scope.ts';
+import { type Host, idOf, isTrue, projectOf } from '../shared/scope.ts';
 import { unfinishedBorrowing } from './borrowed.ts';
 import type { TrackedInstance } from './contexts.ts';
 import { type InstanceSpec, keysWithFields } from './schema.ts';
@@ -57,9 +57,18 @@ export function routeTo(project: string, name: string): Route {
   return { path: ['instances', name], project };
 }
 
-/** Lists a project's instances with their state and snapshots, in one call. */
+/**
+ * Lists a project's instances with their state and snapshots. One that a killed run left in the middle of a start or a
+ * restart shows as stopped, and a plan would then skip its restart. So such operations are waited for.
+ */
 export function instancesIn(host: Host, project: string) {
-  return listed(host, { path: ['instances'], project }, fullSchema, 2);
+  const list = () => host.client.list({ path: ['instances'], project }, fullSchema, 2);
+  return host.once(`instances in ${project}`, async () => {
+    const all = await list();
+    const off = all.filter((instance) => instance.status !== 'Running' && markOf(instance));
+    const routes = off.map(({ name }) => routeTo(project, name));
+    return routes.length > 0 && (await outlastStarts(host, project, routes)) ? list() : all;
+  });
 }
 
 export function uuidOf({ config, name }: Instance): string {
