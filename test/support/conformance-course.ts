@@ -137,6 +137,7 @@ class Trials {
       const markerSurvived = await marker?.holds(lab, oldId, text);
       if (markerSurvived === false) expect(lossAnnounced, 'the interrupted plan said data-loss').toBe(true);
 
+      const successor = await run.record();
       this.declare(next);
       const plan = await this.planUnlessIrreversible();
       if (!plan) {
@@ -150,10 +151,16 @@ class Trials {
       if (plan) expect(await run.inventory()).toEqual(clean.inventory);
 
       const now = await run.record();
-      const mustKeep = !plan || clean.keepsSubject;
       const deleteCalled = journal.some(
         (entry) => entry.address === 'subject' && entry.operation === 'delete' && entry.event !== 'started',
       );
+      // A --replace goes on once its successor is whole, or is begun and has nothing to go back to.
+      const isReplaced =
+        replace?.includes('subject') &&
+        successor &&
+        successor.key !== old?.key &&
+        (successor.everReady || deleteCalled);
+      const mustKeep = !plan || (clean.keepsSubject && !isReplaced);
       // A deleted object's record may live on without an id, in case a create completes late, and then finds namesakes.
       const recorded = old && plan?.reconciled.records.get(old.key);
       const seen = recorded?.id && observationOf(plan?.reconciled.presenceByKey.get(recorded.key));
