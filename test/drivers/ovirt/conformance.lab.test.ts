@@ -1,11 +1,13 @@
 import { beforeAll, describe } from 'vitest';
 import { inventory, reset } from '../../../fixtures/labs/ovirt/witness.ts';
 import { conformance } from '../../support/conformance.ts';
+import { EVERY_CHANGE } from '../../support/conformance-case.ts';
 import { describeWithLab } from '../../support/lab.ts';
-import { samples } from './samples.ts';
+import { samples, vmWithOwnDisks } from './samples.ts';
 
 function conform(lab) {
-  for (const sample of samples) conformance(lab, { inventory, crashSample: 1 }, sample);
+  for (const sample of EVERY_CHANGE ? [...samples, vmWithOwnDisks] : samples)
+    conformance(lab, { inventory, crashSample: 1 }, sample);
 }
 
 if (process.env.VMCTL_OVIRT_LIVE) {

@@ -1,5 +1,7 @@
-/** Conformance samples. They use only the engine's API, so they work on a real engine too. */
+/** Conformance samples. All but their markers use only the engine's API, so they work on a real engine too. */
+
 import { expect } from 'vitest';
+import { disksWith, writeToDisk } from '../../../fixtures/labs/ovirt/guest.ts';
 import { iso, noise, sampleImage, xz } from '../../../fixtures/labs/ovirt/image.ts';
 import { docs, text } from '../../../fixtures/labs/ovirt/simulator/xml.ts';
 import { byName, call, get, holds, idOf, list, power, remove, until } from '../../../fixtures/labs/ovirt/witness.ts';
@@ -44,6 +46,23 @@ const runsWith = (wanted) => async (lab, id) =>
   expect(await until(lab, `/vms/${id}`, 'up')).toMatchObject({ ...wanted, next_run_configuration_exists: 'false' });
 const sized = (bytes) => ({ active: 'true', disk: { provisioned_size: String(bytes) } });
 const network = { kind: 'ovirt.network', name, clusters: [cluster] };
+
+const irreversible = /cannot shrink/;
+
+/** A marker in `count` disks. It lies past the end of the sample images, which `verify` compares. */
+const markerIn = (count, disksOf) =>
+  process.env.VMCTL_OVIRT_LIVE
+    ? undefined
+    : {
+        async write(lab, id, marker) {
+          for (const disk of await disksOf(lab, id)) writeToDisk(lab, disk, marker, 4 * MiB);
+        },
+        holds: async (lab, _, marker) => disksWith(lab, marker).length === count,
+      };
+const disksOfVm = async (lab, id) => {
+  const attachments = await list(lab, `/vms/${id}/diskattachments?follow=disk`);
+  return attachments.filter((one) => String(text(one, 'disk.alias')).startsWith(`${name}-`)).map(idOf);
+};
 
 export const samples: Sample[] = [
   {
@@ -110,8 +129,8 @@ export const samples: Sample[] = [
     fields: { name, storage_domain, source: 'image.raw' },
     verify: diskHolds(raw),
     edits: [
-      edit('size and name', { size: '1GiB', name: `${name}-2` }, 'live', async (lab, id) => {
-        await shows('/disks', { provisioned_size: String(GiB), alias: `${name}-2`, status: 'ok' })(lab, id);
+      edit('size and name', { size: '8MiB', name: `${name}-2` }, 'live', async (lab, id) => {
+        await shows('/disks', { provisioned_size: String(8 * MiB), alias: `${name}-2`, status: 'ok' })(lab, id);
       }),
       edit(
         'blank',
@@ -122,6 +141,8 @@ export const samples: Sample[] = [
       ),
     ],
     vanish: vanishes('/disks'),
+    marker: markerIn(1, async (_, id) => [id]),
+    sampledChanges: ['create'],
     namesake: foreign('/disks', () => ({
       disk: {
         alias: name,
@@ -176,24 +197,27 @@ export const samples: Sample[] = [
         'restart',
         runsWith({ cpu: { topology: { cores: '2' } } }),
       ),
-      edit(
-        'devices and memberships',
-        {
-          ...{ disks: [{ name: 'more', size: '1GiB' }], root_size: '3GiB', cdrom: '${{ cd }}', interfaces: [] },
-          ...{ tags: [], affinity_groups: ['${{ apart }}'], high_availability: { priority: 50 } },
-        },
-        'live',
-        async (lab, id) => {
-          await runsWith({ high_availability: { enabled: 'true', priority: '50' } })(lab, id);
-          const attachments = await list(lab, `/vms/${id}/diskattachments?follow=disk`);
-          expect(attachments.map((one) => Number(text(one, 'disk.provisioned_size'))).sort()).toEqual([GiB, 3 * GiB]);
-          await vmPart('cdroms?current=true', [
-            { file: { '@id': idOf(await byName(lab, '/disks', 'vmctl-test.iso')) } },
-          ])(lab, id);
-          for (const part of ['nics', 'tags']) await vmPart(part, [])(lab, id);
-          expect(docs(await byName(lab, await groups(lab), name), 'vms.vm').map(idOf)).toEqual([id]);
-        },
-      ),
+      {
+        irreversible,
+        ...edit(
+          'devices and memberships',
+          {
+            ...{ disks: [{ name: 'more', size: '1GiB' }], root_size: '3GiB', cdrom: '${{ cd }}', interfaces: [] },
+            ...{ tags: [], affinity_groups: ['${{ apart }}'], high_availability: { priority: 50 } },
+          },
+          'live',
+          async (lab, id) => {
+            await runsWith({ high_availability: { enabled: 'true', priority: '50' } })(lab, id);
+            const attachments = await list(lab, `/vms/${id}/diskattachments?follow=disk`);
+            expect(attachments.map((one) => Number(text(one, 'disk.provisioned_size'))).sort()).toEqual([GiB, 3 * GiB]);
+            await vmPart('cdroms?current=true', [
+              { file: { '@id': idOf(await byName(lab, '/disks', 'vmctl-test.iso')) } },
+            ])(lab, id);
+            for (const part of ['nics', 'tags']) await vmPart(part, [])(lab, id);
+            expect(docs(await byName(lab, await groups(lab), name), 'vms.vm').map(idOf)).toEqual([id]);
+          },
+        ),
+      },
       edit(
         'clone',
         { clone: true },
@@ -205,5 +229,78 @@ export const samples: Sample[] = [
     drift: (lab, id) => power(lab, `/vms/${id}`, 'stop'),
     vanish: vanishes('/vms'),
     namesake: foreign('/vms', () => blankVm(name)),
+    marker: markerIn(1, disksOfVm),
+    sampledChanges: ['create', 'delete'],
   },
 ];
+
+const root = { source: 'image.raw' };
+const data = { name: 'data', size: '1GiB' };
+const shared = { disk: '${{ shared }}' };
+const [OWN_ROOT, OWN_DATA] = [`${name}-root virtio_scsi`, `${name}-data virtio_scsi`];
+
+const SAMPLE_DEVICES = {
+  disks: [OWN_ROOT, OWN_DATA, `${name}.shared virtio_scsi`],
+  networks: [name],
+  cdrom: undefined as string | undefined,
+  memory: 512 * MiB,
+};
+
+/** Asserts that the VM runs with the sample's devices, but for these. */
+const hasDevices = (changed: Partial<typeof SAMPLE_DEVICES>) => async (lab, id) => {
+  const { disks, networks, cdrom, memory } = { ...SAMPLE_DEVICES, ...changed };
+  const nameAt = async (collection, linked) => linked && (await get(lab, `/${collection}/${linked}`)).name;
+  const part = (path) => list(lab, `/vms/${id}/${path}`);
+  await runsWith({ memory: String(memory) })(lab, id);
+  const attached = (await part('diskattachments?follow=disk')).filter(({ active }) => active === 'true');
+  expect(attached.map((one) => `${text(one, 'disk.alias')} ${one.interface}`).sort()).toEqual(disks.toSorted());
+  const profiles = (await part('nics')).map((nic) => nameAt('vnicprofiles', text(nic, 'vnic_profile.@id')));
+  expect((await Promise.all(profiles)).sort()).toEqual(networks.toSorted());
+  expect(await nameAt('disks', text((await part('cdroms?current=true'))[0], 'file.@id'))).toBe(cdrom);
+};
+
+/** It takes a minute, so only the runs that interrupt every change include it. */
+export const vmWithOwnDisks: Sample = {
+  kind: 'ovirt.vm',
+  title: 'ovirt.vm with its own disks',
+  setUp,
+  needs: {
+    network,
+    shared: { kind: 'ovirt.disk', name: `${name}.shared`, storage_domain, size: '1GiB' },
+    spare: { kind: 'ovirt.disk', name: `${name}.spare`, storage_domain, size: '1GiB' },
+    cd: { kind: 'ovirt.disk', name: `${name}.iso`, storage_domain, source: 'cd.iso' },
+  },
+  fields: {
+    ...{ name, cluster, storage_domain, memory: '512MiB', shutdown_timeout: '20s' },
+    ...{ disks: [root, data, shared], interfaces: [{ network: '${{ network }}' }] },
+  },
+  verify: hasDevices({}),
+  edits: [
+    edit(
+      'a SATA disk and a CD',
+      { disks: [root, data, { disk: '${{ spare }}', interface: 'sata' }], cdrom: '${{ cd }}' },
+      'restart',
+      hasDevices({ disks: [OWN_ROOT, OWN_DATA, `${name}.spare sata`], cdrom: `${name}.iso` }),
+    ),
+    edit(
+      'hot-plugs',
+      { memory: '1GiB', disks: [root, data, shared, { disk: '${{ spare }}' }], interfaces: [{ profile: 'ovirtmgmt' }] },
+      'live',
+      hasDevices({
+        memory: GiB,
+        disks: [...SAMPLE_DEVICES.disks, `${name}.spare virtio_scsi`],
+        networks: ['ovirtmgmt'],
+      }),
+    ),
+    edit(
+      'another bus and guaranteed memory',
+      { memory: '1GiB', memory_policy: { guaranteed: '1GiB' }, disks: [root, { ...data, interface: 'virtio' }] },
+      'restart',
+      hasDevices({ memory: GiB, disks: [OWN_ROOT, `${name}-data virtio`] }),
+    ),
+    edit('first-boot data', { dns: ['192.0.2.53'] }, 'data-loss', hasDevices({}), 'replace'),
+  ],
+  drift: (lab, id) => power(lab, `/vms/${id}`, 'stop'),
+  vanish: vanishes('/vms'),
+  marker: markerIn(2, disksOfVm),
+};

@@ -58,8 +58,10 @@ export async function until(
   return (await poll(probe, { signal: host.signal })).entity;
 }
 
+const hasLock = ({ status }: Entity) => status === 'locked' || status === 'image_locked';
+
 export function unlocked(host: Host, path: string): Promise<Entity | undefined> {
-  return until(host, path, ({ status }) => status !== 'locked' && status !== 'image_locked');
+  return until(host, path, (entity) => !hasLock(entity));
 }
 
 /** Waits for an object's storage task. Throws if the task failed, which removes the object or leaves it illegal. */
@@ -78,7 +80,7 @@ export async function removeWithDisks(host: Host, path: string): Promise<void> {
 }
 
 export async function removed(host: Host, path: string): Promise<void> {
-  if (!(await until(host, path, ({ status }, isLate) => !status?.endsWith('locked') && isLate))) return;
+  if (!(await until(host, path, (entity, isLate) => !hasLock(entity) && isLate))) return;
   throw new HostError(
     `oVirt accepted the delete of ${path}, but it is still there`,
     'unknown',
@@ -86,8 +88,12 @@ export async function removed(host: Host, path: string): Promise<void> {
   );
 }
 
+/** Waits a while for an object that the engine may be removing. Returns undefined if it is gone. */
+export function outlastLock(host: Host, path: string): Promise<Entity | undefined> {
+  return until(host, path, (entity, isLate) => !hasLock(entity) || isLate);
+}
+
 /** Waits for the disks of a deleted VM or template. They stay locked for a while, which blocks what they depend on. */
 export async function outlastRemoval(host: Host, disks: unknown): Promise<void> {
-  for (const id of Array.isArray(disks) ? disks : [])
-    await until(host, `/disks/${id}`, ({ status }, isLate) => status !== 'locked' || isLate);
+  for (const id of Array.isArray(disks) ? disks : []) await outlastLock(host, `/disks/${id}`);
 }

@@ -19,7 +19,7 @@ const REMEDIES: readonly (readonly [RegExp, string])[] = [
   [/incompatible with the storage domain type/, 'Block storage takes sparse qcow2, or raw that is not sparse.'],
   [/Low disk space/, 'Free some space, or choose another storage_domain.'],
   [/Delete protection/, 'Switch it off in the engine if the object really should go.'],
-  [/being used by the following VMs/, 'Delete those VMs first. A VM with "clone: true" does not need its template.'],
+  [/being used by the following VMs/, 'Keep it with lifecycle.retain. Or delete those VMs, which loses their data.'],
   [/does not contain the VM Template/, 'Add "clone: true", or leave storage_domain out.'],
   [/no host that satisfies/, 'Check memory, placement, affinity groups and the networks of the hosts.'],
   [/without at least one (active|bootable) disk/, 'Give it a template or a disk, or set boot, or "running: false".'],

@@ -160,7 +160,8 @@ export const template = defineKind<OvirtClient, Spec>({
     async observe(host, object) {
       const entity = await findOurs(host, object);
       const seen = entity && (await unlessMissing(read(host, entity, true)));
-      if (seen) return seen;
+      // The engine locks a template while it removes its disks.
+      if (seen) return { ...seen, beingDeleted: object.deleting && entity.status !== 'ok' };
       await outlastRemoval(host, object.attributes.disks);
       return (await hasTemporaries(host, object)) ? { traces: true } : undefined;
     },
@@ -190,7 +191,7 @@ export const template = defineKind<OvirtClient, Spec>({
         return context.refuse({
           path: [],
           message,
-          remedy: 'Delete those VMs first, or keep it with lifecycle.retain.',
+          remedy: 'Keep it with lifecycle.retain. Or delete those VMs, which loses their data.',
         });
       }
       if (action === 'update') return;
@@ -239,8 +240,8 @@ export const template = defineKind<OvirtClient, Spec>({
       const entity = await findOurs(context, context.object);
       if (await hasTemporaries(context, context.object)) await removeTemporaries(context);
       const path = `/templates/${entity?.id}`;
-      if (entity)
-        await context.step('delete', async () => (await unlocked(context, path)) && removeWithDisks(context, path));
+      // Wait before the step, so that another task's lock is never taken for that of this delete.
+      if (entity && (await unlocked(context, path))) await context.step('delete', () => removeWithDisks(context, path));
     },
   },
 

@@ -1,17 +1,16 @@
 import { defineKind, hasUnknown, type Observation } from '../../../../sdk/index.ts';
 import { imageRules } from '../../../../toolkit/images/fields.ts';
 import { deriveImage, expandImage, obtainImage, prepareImage } from '../../../../toolkit/images/image.ts';
-import { UserError } from '../../../../util/errors.ts';
-import { formatSize } from '../../../../util/units.ts';
-import { byId, type Host, listed, sound } from '../../api/calls.ts';
+import { byId, type Host, listed, unlocked } from '../../api/calls.ts';
 import type { OvirtClient } from '../../api/client.ts';
 import type { Entity } from '../../api/entity.ts';
 import { descriptionAfter, markOn, withMark, withoutMark } from '../shared/marks.ts';
 import { asWritten, checkName, domainNamed, domainsOf, matching } from '../shared/names.ts';
 import { removeTemporaryVm } from '../shared/temporary-vm.ts';
-import { checkDisk, type DiskSpec, schema, sizeRule } from './schema.ts';
-import { editDisk, ensureDisk, isBlock, moveDisk, removeDisk } from './storage.ts';
-import { upload } from './upload.ts';
+import { create } from './create.ts';
+import { checkDisk, type DiskNotes, type DiskSpec, schema, sizeRule } from './schema.ts';
+import { editDisk, isBlock, moveDisk, removeDisk } from './storage.ts';
+import { unfinishedTransfer } from './transfer.ts';
 import { verifyDisk } from './verify.ts';
 
 const DOMAIN = 'storage_domains/storage_domain';
@@ -34,13 +33,18 @@ async function read(host: Host, disk: Entity, spec?: DiskSpec): Promise<Observat
   };
 }
 
+/** The engine locks a disk while it removes it, and leaves it illegal if that fails. A download locks it too. */
+async function isBeingRemoved(host: Host, disk: Entity): Promise<boolean> {
+  return disk.status !== 'ok' && (await unfinishedTransfer(host, disk.id))?.text('direction') !== 'download';
+}
+
 async function templateDisks(host: Host): Promise<string[]> {
   const templates = await listed(host, '/templates');
   const lists = await Promise.all(templates.map(({ id }) => listed(host, `/templates/${id}/diskattachments`)));
   return lists.flat().map(({ id }) => id);
 }
 
-export const disk = defineKind<OvirtClient, DiskSpec>({
+export const disk = defineKind<OvirtClient, DiskSpec, DiskNotes>({
   meta: {
     name: 'ovirt.disk',
     description: 'A disk that outlives the VMs that use it: blank, from an image, or an ISO for a CD drive.',
@@ -73,9 +77,11 @@ export const disk = defineKind<OvirtClient, DiskSpec>({
   read: {
     prepare: prepareImage,
 
-    async observe(host, { id, mark, spec }) {
+    async observe(host, { id, mark, spec, deleting, notes }) {
       const entity = await byId(host, '/disks', id ?? mark.token);
-      return entity && read(host, entity, spec);
+      if (!entity) return undefined;
+      const beingDeleted = deleting && notes.removing && (await isBeingRemoved(host, entity));
+      return { ...(await read(host, entity, spec)), beingDeleted };
     },
 
     async search(host, text) {
@@ -95,30 +101,11 @@ export const disk = defineKind<OvirtClient, DiskSpec>({
   },
 
   write: {
-    async create(context) {
-      const { spec, object } = context;
-      const { token: id } = object.mark;
-      const image = spec.source === undefined ? undefined : await obtainImage(spec, context);
-      if (image && spec.size !== undefined && (spec.size < image.virtualBytes || image.format === 'iso')) {
-        const why =
-          image.format === 'iso'
-            ? 'an ISO keeps its size'
-            : `size is less than the ${formatSize(image.virtualBytes)} of its image`;
-        throw new UserError(why, 'Leave size out.');
-      }
-      const request = {
-        ...{ ...spec, id, image, alias: spec.name, description: withMark(spec.description, object.mark, id) },
-        domain: await domainNamed(context, spec.storage_domain),
-      };
-      await context.make('create', () => ensureDisk(context, request));
-      if (!image) return void (await sound(context, `/disks/${id}`, 'the new disk'));
-      await context.step('upload', () => upload(context, request, image));
-      if (spec.size !== undefined)
-        await context.step('resize', () => editDisk(context, id, object.mark, { size: spec.size }));
-    },
+    create,
 
     async update(context) {
       const { id, spec, object, changed } = context;
+      if (object.notes.removing) await context.note({ removing: undefined });
       if (changed('name', 'description', 'size')) {
         const description = changed('description') ? withMark(descriptionAfter(context), object.mark, id) : undefined;
         await context.step('edit', () =>
@@ -136,12 +123,16 @@ export const disk = defineKind<OvirtClient, DiskSpec>({
       await context.step('mark', () => editDisk(context, id, object.mark, { description }));
     },
 
-    delete: (context) =>
-      context.step('delete', async () => {
-        const { id, mark } = context.object;
+    async delete(context) {
+      const { mark, id = mark.token } = context.object;
+      // Wait before the step, so that another task's lock is never taken for that of this delete.
+      if (!(await unfinishedTransfer(context, id))) await unlocked(context, `/disks/${id}`);
+      await context.note({ removing: true });
+      await context.step('delete', async () => {
         if (context.client.old) await removeTemporaryVm(context, mark);
-        await removeDisk(context, id ?? mark.token);
-      }),
+        await removeDisk(context, id);
+      });
+    },
   },
 
   adoption: {

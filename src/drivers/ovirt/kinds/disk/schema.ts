@@ -30,6 +30,13 @@ export const schema = z.strictObject({
 
 export type DiskSpec = z.output<typeof schema> & ImageSpec;
 
+export type DiskNotes = {
+  /** It was created with `AWAITS_UPLOAD`. An ISO is not, because the engine cannot edit one. Nor did 0.1.0 do this. */
+  flagged?: true;
+  /** A delete is the last task that vmctl gave it. */
+  removing?: true;
+};
+
 export const sizeRule: Rule = {
   ...growOnly,
   // Hosts round a size up.

@@ -72,15 +72,23 @@ export async function removeDisk(host: Host, id: string): Promise<void> {
   await removed(host, `/disks/${id}`);
 }
 
+export async function holderOf({ client }: Host, disk: Entity): Promise<Entity | undefined> {
+  const vms = await client.list('/vms?follow=disk_attachments');
+  return vms.find((vm) => vm.links('disk_attachments/disk_attachment').includes(disk.id));
+}
+
+export async function domainOf(host: Host, disk: Entity): Promise<Entity | undefined> {
+  return matching(await domainsOf(host), disk.link('storage_domains/storage_domain'))[0];
+}
+
 /** Before 4.4, a disk can be edited only as the attachment of a VM, so an unattached disk gets a temporary VM. */
 async function editThroughVm(host: Host, disk: Entity, fields: Fields, mark: Mark): Promise<void> {
   if (disk.text('content_type') === 'iso') {
     throw new UserError('oVirt 4.3 cannot edit an ISO disk', 'Undo the change, or use --replace to upload it again.');
   }
-  const vms = await host.client.list('/vms?follow=disk_attachments');
-  const holder = vms.find((vm) => vm.links('disk_attachments/disk_attachment').includes(disk.id));
+  const holder = await holderOf(host, disk);
   if (!holder) {
-    const [domain] = matching(await domainsOf(host), disk.link('storage_domains/storage_domain'));
+    const domain = await domainOf(host, disk);
     const cluster = (await clustersOf(host)).find((one) => one.link('data_center') === domain?.link('data_center'));
     if (!cluster) throw new UserError('its data center has no cluster', 'oVirt 4.3 needs one to edit a disk.');
     await createTemporaryVm(host, mark, cluster.id, { disk: { id: disk.id } });

@@ -5,7 +5,10 @@ import { formatMark, MARK_WORD, type Mark, parseMark } from '../../../../sdk/ind
 import type { OvirtClient } from '../../api/client.ts';
 import type { Entity } from '../../api/entity.ts';
 
-export const MARK = new RegExp(String.raw`\s?${MARK_WORD}(?: of:(\S+))?`);
+/** Follows the mark of a disk until its image has been uploaded. Writing the mark again removes it. */
+export const AWAITS_UPLOAD = ' awaits-upload';
+
+export const MARK = new RegExp(String.raw`\s?${MARK_WORD}(?: of:(\S+))?(?:${AWAITS_UPLOAD})?`);
 
 export type MarkField = 'comment' | 'description';
 

@@ -7,7 +7,7 @@ import { attachmentsOf, copiesOf, growRoot, inheritedIn, setCdrom, syncDisks } f
 import { initializationOf, noteBooted } from './first-boot.ts';
 import { syncGroups, syncTags } from './memberships.ts';
 import { syncNics } from './nics.ts';
-import { powerPolicyFor } from './power.ts';
+import { isRunning, powerPolicyFor } from './power.ts';
 import { settingsFor } from './settings.ts';
 
 async function definition(context: VmCreateContext, cluster: Entity): Promise<Fields> {
@@ -48,13 +48,16 @@ export async function create(context: VmCreateContext): Promise<void> {
   if (context.object.notes.inherited === undefined) await context.note({ inherited, booted: false });
   for (const disk of inherited) await sound(context, `/disks/${disk}`, 'its disk');
 
-  const former = context.object.spec;
+  if (context.resumed && isRunning(vm)) await noteBooted(context);
+  if (spec.interfaces && !context.object.notes.booted) await syncNics(context, id, cluster, spec.interfaces, 'all');
+  // The earlier attempt may have used another spec. The update that follows a resumed create does the rest.
+  if (context.resumed) return;
+
   if (spec.root_size !== undefined) await growRoot(context, id, spec.root_size);
-  await syncDisks(context, id, spec.disks, former.disks);
+  await syncDisks(context, id, spec.disks, []);
   if (spec.cdrom) await setCdrom(context, id, spec.cdrom);
-  if (spec.interfaces) await syncNics(context, id, cluster, spec.interfaces, 'all');
-  await syncTags(context, vm, spec.tags, former.tags);
-  await syncGroups(context, vm, spec.affinity_groups, former.affinity_groups);
+  await syncTags(context, vm, spec.tags, []);
+  await syncGroups(context, vm, spec.affinity_groups, []);
   if (!spec.running) return;
   await powerPolicyFor(context, id, spec).start();
   await noteBooted(context);

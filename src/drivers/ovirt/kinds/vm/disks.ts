@@ -83,7 +83,11 @@ export async function copiesOf(
 
 export async function growRoot(context: VmStepContext, vm: string, size: number): Promise<void> {
   const root = bootDisk(inheritedIn(await attachmentsOf(context, vm), context.object))?.disk;
-  if (!root) throw new UserError('it has no disk from a template to grow', 'Remove root_size, or use --replace.');
+  if (!root)
+    throw new UserError(
+      'it has no disk from a template to grow',
+      'Remove root_size. Or use --replace, which loses its data.',
+    );
   await context.step('grow root disk', async () => {
     if (((await sound(context, `/disks/${root.id}`, 'the root disk')).number('provisioned_size') ?? 0) >= size) return;
     await untilSteady(context, vm);

@@ -1,8 +1,7 @@
 import { claim, defineKind } from '../../../../sdk/index.ts';
 import { machineCapabilities } from '../../../../toolkit/machine/capabilities.ts';
 import { deriveGuest } from '../../../../toolkit/machine/plan.ts';
-import { refersTo } from '../../../../toolkit/matching.ts';
-import { byId, change, listed, outlastRemoval, removeWithDisks, unlocked } from '../../api/calls.ts';
+import { byId, change, listed, outlastLock, outlastRemoval, unlocked } from '../../api/calls.ts';
 import type { OvirtClient } from '../../api/client.ts';
 import { unlessMissing } from '../../api/faults.ts';
 import { withMark } from '../shared/marks.ts';
@@ -11,10 +10,10 @@ import { adoption } from './adoption.ts';
 import { check } from './check.ts';
 import type { VmNotes } from './contexts.ts';
 import { create } from './create.ts';
-import { attachmentsOf, detachDisk, inheritedIn } from './disks.ts';
+import { deleteVm } from './delete.ts';
 import { expand } from './expand.ts';
 import { openMachine } from './machine.ts';
-import { isRunning, powerPolicyFor } from './power.ts';
+import { isRunning } from './power.ts';
 import { readVm } from './read.ts';
 import { rules } from './rules.ts';
 import { schema, type VmSpec } from './schema.ts';
@@ -41,7 +40,9 @@ export const vm = defineKind<OvirtClient, VmSpec, VmNotes>({
     check,
 
     async observe(host, object) {
-      const entity = await byId(host, '/vms', object.id ?? object.mark.token);
+      const id = object.id ?? object.mark.token;
+      // The engine locks a VM for a moment before it drops it. Any longer lock is another task's.
+      const entity = await (object.deleting ? outlastLock(host, `/vms/${id}`) : byId(host, '/vms', id));
       const seen = entity && (await unlessMissing(readVm(host, entity, object)));
       if (!seen) await outlastRemoval(host, object.notes.inherited);
       return seen;
@@ -65,6 +66,7 @@ export const vm = defineKind<OvirtClient, VmSpec, VmNotes>({
     create,
     update,
     detach,
+    delete: deleteVm,
 
     async rewriteMark(context) {
       const path = `/vms/${context.id}`;
@@ -75,31 +77,6 @@ export const vm = defineKind<OvirtClient, VmSpec, VmNotes>({
       await context.step('mark', () =>
         change(context, 'PUT', `${path}?next_run=${isRunning(entity)}`, { vm: { comment } }),
       );
-    },
-
-    /**
-     * The engine deletes every attached disk with the VM, and refuses `detach_only` for a thin VM. So all disks but the
-     * template's are detached first.
-     */
-    async delete(context) {
-      const { object } = context;
-      const id = object.id ?? object.mark.token;
-      const path = `/vms/${id}`;
-      if (!(await unlocked(context, path))) return;
-      const all = await attachmentsOf(context, id);
-      const inherited = inheritedIn(all, object);
-      const others = all.filter((one) => !inherited.includes(one));
-      const entryFor = ({ disk }: (typeof all)[number]) =>
-        object.spec.disks.find((entry) => refersTo(entry.disk, disk));
-      const disksOutliveIt = others.some((one) => !entryFor(one)?.owned);
-      await powerPolicyFor(context, id, object.spec).stopForDelete({ disksOutliveIt });
-      for (const attachment of others) {
-        await detachDisk(context, id, attachment);
-        const { name, id: diskId } = attachment.disk;
-        if (!entryFor(attachment))
-          context.notice(`The disk ${name} (${diskId}) is not ${object.spec.name}'s own, so it was kept.`);
-      }
-      await context.step('delete', () => removeWithDisks(context, path));
     },
   },
 

@@ -26,9 +26,18 @@ export async function configOf(host: Host, vm: Entity, allContent = false): Prom
   return shared || (query && (await host.client.get(`/vms/${vm.id}?${query}`))) || vm;
 }
 
-function disksIn(attachments: readonly Attachment[], declared: readonly AttachedDisk[] | undefined): AttachedDisk[] {
+/**
+ * Returns the disks that a spec names, under its names. Others with this state's mark go by their id, which no entry
+ * has, so they are not drift. They show the plan what a restored state has lost track of.
+ */
+function disksIn(attachments: readonly Attachment[], object: TrackedVm | undefined): AttachedDisk[] {
+  const entryFor = (disk: Entity): Pick<AttachedDisk, 'name' | 'owned'> | undefined => {
+    if (!object) return { name: disk.name };
+    const named = object.formerSpecs.flatMap(({ disks }) => disks).find((one) => refersTo(one.disk, disk));
+    return named ?? (markOn(disk, 'description')?.state === object.mark.state ? { name: disk.id } : undefined);
+  };
   return attachments.flatMap(({ disk, active, wiring }) => {
-    const entry = declared ? declared.find((one) => refersTo(one.disk, disk)) : { name: disk.name, owned: undefined };
+    const entry = entryFor(disk);
     return entry && active
       ? [{ ...wiring, name: entry.name, owned: entry.owned, disk: referenceTo(disk.id, disk.name) }]
       : [];
@@ -63,12 +72,12 @@ export async function readVm(host: Host, vm: Entity, object?: TrackedVm): Promis
   const running = isRunning(vm);
   const [config, attachments, nics, seen, tags, affinity_groups, cdrom] = await Promise.all([
     configOf(host, vm, spec?.serial_console !== undefined),
-    spec?.disks.length === 0 && spec.root_size === undefined ? [] : attachmentsOf(host, vm.id),
+    attachmentsOf(host, vm.id),
     nicsOf(host, vm.id),
     showsThisBoot(vm) ? reportedAddresses(host, vm.id) : [],
     observeMemberships(() => tagsOf(host, vm), spec?.tags),
     observeMemberships(() => groupsOf(host, vm), spec?.affinity_groups),
-    spec && !spec.cdrom ? undefined : cdromOf(host, vm.id),
+    cdromOf(host, vm.id),
   ]);
   const interfaces = interfacesIn(nics, spec?.interfaces);
   const reported = interfaces.flatMap((nic) => addressesOn(nic, seen).slice(0, 1));
@@ -83,7 +92,7 @@ export async function readVm(host: Host, vm: Entity, object?: TrackedVm): Promis
       ...(spec ? { restart_policy: spec.restart_policy } : await originOf(host, vm)),
       cluster: asWritten(await clustersOf(host), vm.link('cluster'), spec?.cluster),
       root_size: root?.disk.number('provisioned_size'),
-      disks: disksIn(attachments, spec?.disks),
+      disks: disksIn(attachments, object),
       ...{ running, interfaces, tags, affinity_groups, cdrom },
     },
     attributes: {

@@ -61,7 +61,10 @@ export const rules: KindMeta<VmSpec>['rules'] = {
   name: 'none',
   description: 'none',
   cluster: {
-    effect: () => ({ refuse: 'cannot change in place', remedy: 'Move the VM in the engine first, or use --replace.' }),
+    effect: () => ({
+      refuse: 'cannot change in place',
+      remedy: 'Move the VM in the engine first. Or use --replace, which loses its data.',
+    }),
   },
   template: 'replace',
   clone: 'replace',

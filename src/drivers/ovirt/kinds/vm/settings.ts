@@ -24,10 +24,9 @@ function topologyOf(vm: Entity | undefined) {
   return { sockets: part('sockets'), cores: part('cores'), threads: part('threads') };
 }
 
-export function cpuCount(vm: Entity): number {
-  const { sockets, cores, threads } = topologyOf(vm);
-  return sockets * cores * threads;
-}
+const cpusIn = ({ sockets = 1, cores = 1, threads = 1 }: NonNullable<VmSpec['topology']>) => sockets * cores * threads;
+
+export const cpuCount = (vm: Entity) => cpusIn(topologyOf(vm));
 
 function propertiesOf(vm: Entity | undefined): Record<string, string> {
   const properties = findAll(vm?.xml, 'custom_properties/custom_property');
@@ -73,9 +72,12 @@ export async function settingsIn(host: Host, vm: Entity, spec?: VmSpec): Promise
   };
 }
 
-/** Keeps the cores and threads of a socket where possible, since only sockets can be hot-plugged. */
+/**
+ * Keeps the cores and threads of a socket where possible, since only sockets can be hot-plugged. A topology that the
+ * manifest has dropped is still in the spec, and gives way to `vcpus`.
+ */
 function topologyFor({ vcpus, topology }: VmSpec, current: Entity | undefined): Fields | undefined {
-  if (topology || vcpus === undefined) return topology;
+  if (vcpus === undefined || (topology && cpusIn(topology) === vcpus)) return topology;
   const { cores, threads } = topologyOf(current);
   const sockets = vcpus / (cores * threads);
   if (Number.isInteger(sockets) && sockets <= MAX_SOCKETS) return { sockets, cores, threads };
@@ -86,16 +88,13 @@ function topologyFor({ vcpus, topology }: VmSpec, current: Entity | undefined): 
 
 /**
  * Always sends guaranteed and max with memory. Engines differ in which they derive on create, and derive none on
- * update.
+ * update. A bound that the manifest has dropped is still in the spec, and gives way to `memory`.
  */
 function memoryPolicyFor({ memory, memory_policy = {} }: VmSpec, current: Entity | undefined): Fields {
   if (memory === undefined) return memory_policy;
-  const max = current?.number('memory_policy/max') ?? 0;
-  return {
-    guaranteed: Math.min(memory, current?.number('memory_policy/guaranteed') ?? memory),
-    max: max >= memory ? max : 4 * memory,
-    ...memory_policy,
-  };
+  const guaranteed = memory_policy.guaranteed ?? current?.number('memory_policy/guaranteed') ?? memory;
+  const max = memory_policy.max ?? current?.number('memory_policy/max') ?? 0;
+  return { ...memory_policy, guaranteed: Math.min(memory, guaranteed), max: max >= memory ? max : 4 * memory };
 }
 
 /** The engine replaces the whole list, so the properties that others set are sent back. */

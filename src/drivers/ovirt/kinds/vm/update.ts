@@ -4,7 +4,8 @@ import { hasId, refersTo } from '../../../../toolkit/matching.ts';
 import { change, sound } from '../../api/calls.ts';
 import type { Entity } from '../../api/entity.ts';
 import { clusterNamed } from '../shared/names.ts';
-import type { VmObjectContext, VmUpdateContext } from './contexts.ts';
+import type { VmDetachContext, VmUpdateContext } from './contexts.ts';
+import { reattachForeignDisks } from './delete.ts';
 import { attachmentsOf, detachDisk, growRoot, setCdrom, syncDisks } from './disks.ts';
 import { noteBooted } from './first-boot.ts';
 import { syncGroups, syncTags } from './memberships.ts';
@@ -55,6 +56,7 @@ export async function update(context: VmUpdateContext): Promise<void> {
   const cycle = await powerPolicyFor(context, id, spec).cycleFor(context.seen, () => restartNeed(context, vm));
   await cycle.stop();
 
+  await reattachForeignDisks(context);
   if (changed('root_size') && spec.root_size !== undefined) await growRoot(context, id, spec.root_size);
   if (changed('disks'))
     await syncDisks(
@@ -86,8 +88,8 @@ export async function update(context: VmUpdateContext): Promise<void> {
 }
 
 /** Tags and affinity groups can be deleted with their members in them, so they need nothing here. */
-export async function detach(context: VmObjectContext, targets: readonly Reference[]): Promise<void> {
-  const { id, spec } = context;
+export async function detach(context: VmDetachContext, targets: readonly Reference[]): Promise<void> {
+  const { id, spec, formerSpecs } = context;
   const isTarget = (reference: Reference | undefined) => hasId(targets, reference?.$to);
   for (const attachment of await attachmentsOf(context, id)) {
     if (!targets.some((target) => refersTo(target, attachment.disk))) continue;
@@ -95,7 +97,7 @@ export async function detach(context: VmObjectContext, targets: readonly Referen
     if (bootable || !bus.startsWith('virtio')) await powerPolicyFor(context, id, spec).shutDown();
     await detachDisk(context, id, attachment);
   }
-  if (isTarget(spec.cdrom)) await setCdrom(context, id, undefined);
+  if (formerSpecs.some(({ cdrom }) => isTarget(cdrom))) await setCdrom(context, id, undefined);
   for (const nic of await nicsOf(context, id)) {
     if (isTarget(nic.profile) || isTarget(nic.network)) await disconnect(context, id, nic);
   }
