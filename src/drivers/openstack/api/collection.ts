@@ -42,6 +42,8 @@ export interface Collection<T extends Item> {
   byToken?(token: string): Query;
   /** Absent if the items cannot carry a mark. */
   markOf?(item: T): Mark | undefined;
+  /** For a service that goes on deleting after it has answered. */
+  isBeingDeleted?(item: T): boolean;
 }
 
 /** A string that a service may omit or set to null. Either becomes the empty string. */

@@ -98,6 +98,7 @@ export const port: OpenStackSample = {
     name: 'port',
     network: '${{ net }}',
     fixed_ips: [{ subnet: 'sub', address: '10.1.0.5' }],
+    mac: 'fa:16:3e:00:00:aa',
     security_groups: ['web'],
   },
   async verify(lab, id) {
@@ -108,7 +109,7 @@ export const port: OpenStackSample = {
     {
       title: 'a second address and an address pair',
       fields: {
-        fixed_ips: [{ subnet: 'sub' }, { address: '10.1.0.6' }],
+        fixed_ips: [{ subnet: 'sub', address: '10.1.0.5' }, { address: '10.1.0.6' }],
         allowed_address_pairs: [{ address: '10.233.0.0/18' }],
       },
       action: 'update',
@@ -255,4 +256,5 @@ export const floatingIp: OpenStackSample = {
   ],
   drift: ips.set({ port_id: null }),
   vanish: ips.remove,
+  irreplaceable: ['sub', 'router'],
 };

@@ -3,6 +3,7 @@ import type { RunningLab } from '../../../../fixtures/labs/labs.ts';
 import { asAdmin, eventually, inventory, type Seen, sdk } from '../../../../fixtures/labs/openstack/sdk.ts';
 import { NETWORK, only, PORT, PUBLIC_KEY, VOLUME } from '../support.ts';
 import { type OpenStackSample, sdkChecks } from './sample.ts';
+import { markerOn } from './storage.ts';
 
 const keypairs = sdkChecks('compute', 'keypair');
 const groups = sdkChecks('compute', 'server_group');
@@ -143,6 +144,7 @@ export const server: OpenStackSample = {
   ],
   drift: (lab, id) => sdk(lab, 'compute.stop_server', id).then(() => becomes(lab, id, 'SHUTOFF')),
   vanish: deleteServer,
+  irreplaceable: ['sub'],
   async namesake(lab) {
     const [image, size] = [await only(lab, 'image.images', 'blank'), await only(lab, 'compute.flavors', 'small')];
     const { id } = await sdk(lab, 'compute.create_server', {
@@ -158,4 +160,35 @@ export const server: OpenStackSample = {
       await deleteServer(lab, id);
     };
   },
+};
+
+const bootsFromVolume = (fields: object) => async (lab: RunningLab, id: string) => {
+  await servers.has({ status: 'ACTIVE', ...fields })(lab, id);
+  expect(await only(lab, 'block_storage.volumes', 'vm-root')).toMatchObject({ attachments: [{ server_id: id }] });
+};
+
+export const serverOnVolume: OpenStackSample = {
+  kind: 'openstack.server',
+  title: 'openstack.server on a volume of its own',
+  collections: ['server', 'volume'],
+  fields: { name: 'vm', flavor: 'small', boot_volume: { image: 'blank', size: '1GiB' } },
+  verify: bootsFromVolume({ flavor: { original_name: 'small' } }),
+  edits: [
+    {
+      title: 'resized',
+      fields: { flavor: 'large' },
+      action: 'update',
+      impact: 'restart',
+      verify: bootsFromVolume({ flavor: { original_name: 'large' } }),
+    },
+    {
+      title: 'a config drive',
+      fields: { config_drive: true },
+      action: 'replace',
+      impact: 'data-loss',
+      verify: bootsFromVolume({ has_config_drive: 'True' }),
+    },
+  ],
+  vanish: deleteServer,
+  marker: markerOn('vm-root'),
 };

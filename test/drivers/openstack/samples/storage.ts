@@ -3,6 +3,7 @@ import { gzipSync } from 'node:zlib';
 import { expect } from 'vitest';
 import type { RunningLab } from '../../../../fixtures/labs/labs.ts';
 import { eventually, type Seen, sdk } from '../../../../fixtures/labs/openstack/sdk.ts';
+import type { Marker } from '../../../support/conformance-sample.ts';
 import { type OpenStackSample, sdkChecks } from './sample.ts';
 
 const images = sdkChecks('image', 'image');
@@ -84,6 +85,17 @@ async function deleteVolume(lab: RunningLab, id: string) {
   );
 }
 
+/** The lab's volumes hold no data, so the marker is a metadata key of the volume that has one of these names. */
+export function markerOn(...names: string[]): Marker {
+  const named = async (lab: RunningLab) =>
+    (await sdk<Seen[]>(lab, 'block_storage.volumes')).filter(({ name }) => names.includes(name));
+  return {
+    write: async (lab, _, marker) =>
+      sdk(lab, 'block_storage.set_volume_metadata', (await named(lab))[0]?.id, { marker }),
+    holds: async (lab, _, text) => (await named(lab)).some(({ metadata }) => metadata.marker === text),
+  };
+}
+
 export const volume: OpenStackSample = {
   kind: 'openstack.volume',
   collections: ['volume'],
@@ -95,6 +107,7 @@ export const volume: OpenStackSample = {
       fields: { name: 'more', size: '2GiB', metadata: null },
       action: 'update',
       impact: 'live',
+      irreversible: /cannot shrink/,
       verify: volumes.has({
         status: 'available',
         name: 'more',
@@ -112,6 +125,8 @@ export const volume: OpenStackSample = {
   ],
   drift: (lab, id) => sdk(lab, 'block_storage.set_volume_metadata', id, { role: 'web' }),
   vanish: deleteVolume,
+  marker: markerOn('data', 'more'),
+  sampledChanges: ['delete'],
   async namesake(lab) {
     const { id } = await sdk(lab, 'block_storage.create_volume', { name: 'data', size: 3 });
     return async () => {

@@ -30,6 +30,8 @@ export const volumes: Collection<Volume> = {
   item: volume,
   detailed: true,
   markOf: ({ metadata }) => parseMark(metadata[MARK_KEY]),
+  // After error_deleting, part of the data may be gone.
+  isBeingDeleted: ({ status }) => status.endsWith('deleting'),
 };
 
 export function isAttachedTo({ attachments }: Volume, serverId: string | undefined): boolean {

@@ -47,6 +47,6 @@ export async function refuseIfInUse(context: Context, what: string, holds: (port
     path: [],
     message: `the ${what} cannot be deleted while it is used by ${shortList([...new Set(names)].sort())}`,
     remedy:
-      'Remove those first, or pass --replace for each. A port that names its subnet in fixed_ips follows it unasked.',
+      'Detach or remove those first. A port that names its subnet in fixed_ips follows it unasked. --replace works too, but a server then loses its data.',
   });
 }

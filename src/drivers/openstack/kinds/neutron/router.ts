@@ -1,10 +1,11 @@
 import * as z from 'zod';
 import { defineKind, nameOf, parseMark, type Reference, reference, type Tracked } from '../../../../sdk/index.ts';
 import { hasId } from '../../../../toolkit/matching.ts';
+import { isDefinite, messageOf } from '../../../../util/errors.ts';
 import type { OpenStackClient } from '../../api/client.ts';
-import { fetch, type Host, listAll, put } from '../../api/collection.ts';
+import { fetch, fetchExisting, type Host, listAll, put } from '../../api/collection.ts';
 import { addressAttributes } from '../shared/addresses.ts';
-import type { Check, CreateNotes, Step } from '../shared/contexts.ts';
+import type { Check, CreateNotes, Step, Update } from '../shared/contexts.ts';
 import { descriptionText, markRewriter, withMark } from '../shared/description.ts';
 import { objectName } from '../shared/fields.ts';
 import { type Observed, observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
@@ -31,6 +32,10 @@ const schema = z.strictObject({
 });
 
 type Spec = z.output<typeof schema>;
+type Notes = CreateNotes & {
+  /** The subnets and routes that it had when a delete began. If that is called off, those of others are put back. */
+  had?: { subnets: string[]; routes: z.output<typeof routes> };
+};
 
 async function joined(host: Host, id: string): Promise<Reference[]> {
   return referencesTo(host, subnets, await subnetsJoinedTo(host, id));
@@ -73,6 +78,23 @@ async function leave(
   for (const subnet of going) await context.step(`leave ${nameOf(subnet)}`, () => leaveRouter(context, id, subnet.$to));
 }
 
+/** A refusal is only reported, because the subnet's owner may have deleted it or joined it elsewhere meanwhile. */
+async function undoDelete(context: Update<Spec, Notes>, id: string): Promise<void> {
+  const { had } = context.object.notes;
+  if (!had) return;
+  const putBack = (name: string, work: () => Promise<void>) =>
+    context.step(name, () =>
+      work().catch((error: unknown) => {
+        if (!isDefinite(error)) throw error;
+        context.notice(`The router ${context.spec.name} could not ${name}: ${messageOf(error)}`);
+      }),
+    );
+  for (const subnet of had.subnets) await putBack(`join ${subnet} again`, () => joinRouter(context, id, subnet));
+  if (had.routes.length > 0 && !context.seen.values.routes?.length)
+    await putBack('restore its routes', () => put(context, routers, id, { routes: had.routes }));
+  await context.note({ had: undefined });
+}
+
 /**
  * Reports the floating IPs that would block deleting the router. Ours block a replacement, since nothing unbinds them
  * then. Before a plain delete this plan may unbind ours, so only foreign ones are reported, as a warning.
@@ -97,7 +119,7 @@ async function checkFloatingIps(context: Check<Spec>): Promise<void> {
   else context.warn(problem);
 }
 
-export const router = defineKind<OpenStackClient, Spec, CreateNotes>({
+export const router = defineKind<OpenStackClient, Spec, Notes>({
   meta: {
     name: 'openstack.router',
     description: 'Joins subnets to one another and to the outside.',
@@ -136,19 +158,22 @@ export const router = defineKind<OpenStackClient, Spec, CreateNotes>({
         admin_state_up: spec.enabled,
         external_gateway_info: spec.external_network && (await gatewayInfo(context, spec)),
       }));
+      // The earlier attempt may have used another spec. The update that follows a resumed create does the rest.
+      if (context.resumed) return;
       await join(context, id, spec.subnets);
       if (spec.routes?.length) await context.step('routes', () => put(context, routers, id, { routes: spec.routes }));
     },
 
     async update(context) {
-      const { spec, id, formerSpecs, seen } = context;
+      const { spec, id, formerSpecs } = context;
+      await undoDelete(context, id);
       const managesRoutes = [spec, ...formerSpecs].some((one) => one.routes);
       if (context.changed('subnets')) {
         const [shown, wanted] = await Promise.all([joined(context, id), idsOf(context, subnets, spec.subnets)]);
         const wasOurs = (one: Reference) =>
           formerSpecs.some((former) => former.subnets.some((written) => refersToSame(written, one)));
         const going = shown.filter((one) => wasOurs(one) && !wanted.includes(one.$to));
-        await leave(context, id, going, managesRoutes && !!seen.values.routes?.length);
+        await leave(context, id, going, managesRoutes);
         await join(
           context,
           id,
@@ -164,16 +189,23 @@ export const router = defineKind<OpenStackClient, Spec, CreateNotes>({
     },
 
     async detach(context, targets) {
-      const { id, spec } = context;
-      const isLeaving = (one: Reference | undefined) => hasId(targets, one?.$to);
-      await leave(context, id, (await joined(context, id)).filter(isLeaving), !!spec.routes?.length);
-      if (isLeaving(spec.external_network))
+      const { id, formerSpecs } = context;
+      const going = (await joined(context, id)).filter(({ $to }) => hasId(targets, $to));
+      await leave(
+        context,
+        id,
+        going,
+        formerSpecs.some((one) => one.routes),
+      );
+      if (hasId(targets, (await fetchExisting(context, routers, id)).external_gateway_info?.network_id))
         await context.step('clear gateway', () => put(context, routers, id, { external_gateway_info: {} }));
     },
 
     async delete(context) {
       const item = context.object.id && (await fetch(context, routers, context.object.id));
       if (!item) return;
+      if (!context.object.notes.had)
+        await context.note({ had: { subnets: await subnetsJoinedTo(context, item.id), routes: item.routes } });
       // List the subnets before each attempt, because a call of a killed run may still be joining one.
       await deleteObject(context, routers, async () =>
         leave(context, item.id, await joined(context, item.id), item.routes.length > 0),

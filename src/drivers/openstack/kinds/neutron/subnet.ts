@@ -143,7 +143,7 @@ export const subnet = defineKind<OpenStackClient, Spec, CreateNotes>({
     async check(context) {
       await checkReferences(context, { network: networks, router: routers });
       await checkQuota(context, subnets, 'subnet');
-      const { id, spec } = context.object ?? {};
+      const { id, spec, formerSpecs } = context.object ?? {};
       // Neutron itself releases the addresses that guests derive from their MAC, so those do not block a delete.
       const automatic = spec?.ipv6_mode === 'slaac' || spec?.ipv6_mode === 'dhcpv6-stateless';
       await refuseIfInUse(
@@ -151,7 +151,7 @@ export const subnet = defineKind<OpenStackClient, Spec, CreateNotes>({
         'subnet',
         (port) =>
           port.fixed_ips.some(({ subnet_id }) => subnet_id === id) &&
-          !(isRouterInterface(port) ? spec?.router : automatic),
+          !(isRouterInterface(port) ? formerSpecs?.some(({ router }) => router) : automatic),
       );
     },
   },
@@ -173,7 +173,8 @@ export const subnet = defineKind<OpenStackClient, Spec, CreateNotes>({
         ipv6_address_mode: spec.ipv6_mode,
         ipv6_ra_mode: spec.ipv6_mode,
       }));
-      await join(context, id, spec.router);
+      // The earlier attempt may have used another spec. The update that follows a resumed create does the rest.
+      if (!context.resumed) await join(context, id, spec.router);
     },
 
     async update(context) {
@@ -196,8 +197,8 @@ export const subnet = defineKind<OpenStackClient, Spec, CreateNotes>({
     },
 
     async delete(context) {
-      const { id, spec } = context.object;
-      if (id !== undefined) await leave(context, id, spec.router);
+      const { id, formerSpecs } = context.object;
+      if (id !== undefined) for (const { router } of formerSpecs) await leave(context, id, router);
       await deleteObject(context, subnets);
     },
 

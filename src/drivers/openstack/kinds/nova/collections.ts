@@ -51,6 +51,7 @@ export const servers: Collection<Server> = {
   item: server,
   detailed: true,
   markOf: ({ metadata }) => parseMark(metadata[MARK_KEY]),
+  isBeingDeleted: (item) => item.status.endsWith('DELETED') || item['OS-EXT-STS:task_state'].endsWith('deleting'),
 };
 
 export const flavors: Collection<Flavor> = {

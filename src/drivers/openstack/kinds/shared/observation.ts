@@ -22,7 +22,9 @@ export function observationsOf<T extends Item, Spec, Notes extends CreateNotes =
   return {
     async observe(host, object) {
       const [item, ...duplicates] = await findTracked(host, collection, object);
-      return item && { ...(await observation(host, item, object)), surplus: duplicates.map(({ id }) => id) };
+      if (!item) return undefined;
+      const [surplus, beingDeleted] = [duplicates.map(({ id }) => id), collection.isBeingDeleted?.(item)];
+      return { ...(await observation(host, item, object)), surplus, beingDeleted };
     },
     async search(host, nameOrId) {
       const items = await (nameOrId === undefined

@@ -141,7 +141,8 @@ export const port = defineKind<OpenStackClient, Spec, CreateNotes>({
         allowed_address_pairs: addressPairs(spec),
         'binding:vnic_type': spec.vnic_type,
       }));
-      await bind(context, id, spec.floating_ip);
+      // The earlier attempt may have used another spec. The update that follows a resumed create does the rest.
+      if (!context.resumed) await bind(context, id, spec.floating_ip);
     },
 
     async update(context) {

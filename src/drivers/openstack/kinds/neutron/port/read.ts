@@ -22,8 +22,11 @@ async function hasAddress(host: Host, port: Port, wanted: boolean | undefined): 
 
 export async function read(host: Host, item: Port, object?: Tracked<Spec>): Promise<Observed<Spec>> {
   const shown = await observedAddresses(host, item);
-  const written = object?.spec.fixed_ips;
-  const pairs = pairAddresses(written ?? [], shown);
+  // Neutron may add SLAAC addresses to those that were asked for, so the port counts as having the list that it fits.
+  const [written] = (object?.formerSpecs ?? [])
+    .map(({ fixed_ips = [] }) => fixed_ips)
+    .filter((list) => list.length > 0 && pairAddresses(list, shown).size === list.length)
+    .sort((a, b) => b.length - a.length);
   const floating = await boundFloatingIp(host, item.id, object?.spec.floating_ip);
   const statesMac = (address: string) =>
     object?.spec.allowed_address_pairs?.some((pair) => pair.address === address && pair.mac);
@@ -33,8 +36,7 @@ export async function read(host: Host, item: Port, object?: Tracked<Spec>): Prom
       description: descriptionText(item.description),
       enabled: item.admin_state_up,
       network: await referenceFor(host, networks, item.network_id),
-      // Neutron may add SLAAC addresses to those that were asked for.
-      fixed_ips: written?.length && pairs.size === written.length ? written : shown,
+      fixed_ips: written ?? shown,
       has_address: object && (await hasAddress(host, item, object.spec.has_address)),
       mac: item.mac_address,
       port_security: item.port_security_enabled,

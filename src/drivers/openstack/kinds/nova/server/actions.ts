@@ -12,7 +12,7 @@ export function faultOf({ fault }: Server): string {
 
 export function throwIfFailed(server: Server): void {
   if (server.status === 'ERROR')
-    throw new HostError(faultOf(server), 'refused', 'Apply again, or replace it with --replace.');
+    throw new HostError(faultOf(server), 'refused', 'Apply again. Or use --replace, which loses its data.');
 }
 
 /** The task counts too, because the status stays ERROR while a hard reboot recovers the server. */

@@ -8,10 +8,11 @@ import type { ServerStep } from './contexts.ts';
 import { powerOf } from './power.ts';
 
 export async function deleteServer(context: ServerStep): Promise<void> {
-  const { id, spec, mark } = context.object;
+  const { id, spec, formerSpecs, mark } = context.object;
   if (id === undefined) return;
   const root = spec.boot_volume?.volume;
-  const disksOutliveIt = spec.volumes.length > 0 || (!!root && root.address !== `${mark.address}.boot_volume`);
+  const disksOutliveIt =
+    formerSpecs.some(({ volumes }) => volumes.length > 0) || (!!root && root.address !== `${mark.address}.boot_volume`);
   await new PowerPolicy(context, powerOf(context, id), spec).stopForDelete({ disksOutliveIt });
   await context.step('delete', async () => {
     await retryOnConflict(context, () => remove(context, servers, id));

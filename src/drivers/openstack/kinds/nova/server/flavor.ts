@@ -4,10 +4,12 @@ import * as z from 'zod';
 import { HostError, UserError } from '../../../../../util/errors.ts';
 import { formatSize, MiB } from '../../../../../util/units.ts';
 import { type Host, listAll, pathOf, text } from '../../../api/collection.ts';
+import { unless } from '../../../api/errors.ts';
 import { retryOnConflict, waitFor } from '../../../api/waits.ts';
 import { findOne } from '../../shared/references.ts';
 import { type Flavor, flavors, type Server, servers } from '../collections.ts';
 import { act, idleServer, throwIfFailed } from './actions.ts';
+import type { ServerUpdate } from './contexts.ts';
 import type { Spec } from './schema.ts';
 
 /** Returns the named flavor, or else the smallest that fits. Among equals, those with a root disk come first. */
@@ -40,20 +42,47 @@ function hasFlavor({ flavor: held }: Server, { name, vcpus, ram, disk }: Flavor)
 
 const events = z.object({ instanceActions: z.array(z.object({ action: z.string(), request_id: text })) });
 
-export async function resize(host: Host, id: string, flavor: Flavor): Promise<void> {
-  const confirmed = (server: Server) =>
-    server.status !== 'VERIFY_RESIZE'
-      ? server
-      : host.client.call('Nova', 'POST', pathOf(servers, id, 'action'), { json: { confirmResize: null } }).then(() =>
-          waitFor(host, async () => {
-            const now = await idleServer(host, id);
-            return now.status !== 'VERIFY_RESIZE' && now;
-          }),
-        );
-  const server = await retryOnConflict(host, async () => {
-    const before = await confirmed(await idleServer(host, id));
-    return hasFlavor(before, flavor) ? before : confirmed(await act(host, id, { resize: { flavorRef: flavor.id } }));
+export const awaitsConfirmation = ({ status }: Server) => status === 'VERIFY_RESIZE';
+
+/** A root disk cannot shrink. A server that boots from a volume has none. */
+export function hasOutgrown({ image, flavor: held }: Server, { disk }: Flavor): boolean {
+  return !!image && disk < (held?.disk ?? 0);
+}
+
+/** Ends the resize that awaits confirmation, if there is one. Returns the server once it is idle. */
+export function endResize(host: Host, id: string, action: 'confirmResize' | 'revertResize'): Promise<Server> {
+  return retryOnConflict(host, async () => {
+    const server = await idleServer(host, id);
+    if (!awaitsConfirmation(server)) return server;
+    // Nova answers 400 while it works on the same request of a killed run.
+    await unless([400], host.client.call('Nova', 'POST', pathOf(servers, id, 'action'), { json: { [action]: null } }));
+    return waitFor(host, () => idleServer(host, id).then((now) => !awaitsConfirmation(now) && now));
   });
+}
+
+/**
+ * Ends the resize of an interrupted run, since Nova refuses most changes meanwhile. A revert discards what the guest
+ * has written since the resize, so it is used only if confirming would rule out `wanted`, and the plan said data-loss.
+ */
+export async function endEarlierResize(context: ServerUpdate, wanted: Flavor): Promise<void> {
+  const { id, changes } = context;
+  const server = await idleServer(context, id);
+  if (!awaitsConfirmation(server)) return;
+  if (!hasOutgrown(server, wanted))
+    return context.step('confirm resize', () => endResize(context, id, 'confirmResize'));
+  if (changes.some(({ effect }) => effect === 'data-loss'))
+    return context.step('revert resize', () => endResize(context, id, 'revertResize'));
+  throw new UserError(
+    `a resize to ${server.flavor?.original_name} awaits confirmation, and the root disk cannot shrink to that of ${wanted.name}`,
+    'Choose a flavor whose disk is as large. Or run "openstack server resize revert", which loses what the guest has written since the resize.',
+  );
+}
+
+export async function resize(host: Host, id: string, flavor: Flavor): Promise<void> {
+  await retryOnConflict(host, async () => {
+    if (!hasFlavor(await idleServer(host, id), flavor)) await act(host, id, { resize: { flavorRef: flavor.id } });
+  });
+  const server = await endResize(host, id, 'confirmResize');
   throwIfFailed(server);
   if (hasFlavor(server, flavor)) return;
   const { instanceActions } = await host.client.read('Nova', pathOf(servers, id, 'os-instance-actions'), events);

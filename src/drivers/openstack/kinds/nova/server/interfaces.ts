@@ -13,6 +13,9 @@ import { servers } from '../collections.ts';
 import type { ServerStep } from './contexts.ts';
 import { type Interface, interfaceName, type Spec } from './schema.ts';
 
+/** Nova accepts and then drops a detach that overtakes the attach of its port, so the request is repeated this often. */
+const DETACH_AGAIN_MS = 10_000;
+
 /** Nova makes a port without a name or a mark for each interface that names a network. */
 export function isMadeByNova(port: Port): boolean {
   return port.name === '' && !parseMark(port.description);
@@ -78,60 +81,79 @@ export async function bootNetworks(context: ServerStep, spec: Spec): Promise<obj
   return requests.length > 0 ? requests : 'none';
 }
 
-export async function attachMissing(context: ServerStep, id: string, spec: Spec): Promise<void> {
-  const missing = async () => {
-    const pairs = await pairInterfaces(context, spec.interfaces, await portsOf(context, id));
-    return spec.interfaces.filter((nic) => !pairs.has(nic));
+/** Sends one request to attach or detach an interface, and notes it until Nova has completed it. */
+async function changeInterface(context: ServerStep, id: string, step: string, work: () => Promise<unknown>) {
+  await context.note({ attachingAt: Date.now(), portsBefore: (await portsOf(context, id)).length });
+  await context.step(step, work);
+  await context.note({ attachingAt: null });
+}
+
+/** The request of a killed run may still complete. It would then add a second interface, or undo what this run does. */
+export async function awaitInterfaceRequest(context: ServerStep, id: string): Promise<void> {
+  const { attachingAt, portsBefore } = context.object.notes;
+  if (!attachingAt) return;
+  const leftMs = attachingAt + context.client.settleMs - Date.now();
+  const hasCompleted = async () => {
+    if (portsBefore !== undefined && (await portsOf(context, id)).length !== portsBefore) return true;
+    if (leftMs > 0) context.notice(`Waiting for Nova to finish with an interface of ${context.object.mark.address}.`);
+    return false;
   };
+  await waitBriefly(context, hasCompleted, leftMs);
+  await context.note({ attachingAt: null });
+}
+
+export async function attachMissing(context: ServerStep, id: string, spec: Spec): Promise<void> {
   if (spec.interfaces.length === 0) return;
-  const { attachingAt, attachingOf = 0 } = context.object.notes;
-  // Repeating a request for a network would add a second interface, so wait for an unanswered one to complete.
-  if (attachingAt)
-    await waitBriefly(
-      context,
-      async () => (await missing()).length < attachingOf,
-      attachingAt + context.client.settleMs - Date.now(),
-    );
-  const all = await missing();
-  for (const [done, nic] of all.entries()) {
+  const pairs = await pairInterfaces(context, spec.interfaces, await portsOf(context, id));
+  for (const nic of spec.interfaces.filter((one) => !pairs.has(one))) {
     const interfaceAttachment = nic.network
       ? { net_id: await idOf(context, networks, nic.network), fixed_ips: nic.address && [{ ip_address: nic.address }] }
       : { port_id: nic.port && (await readyPort(context, spec, { port: nic.port })).id };
-    await context.note({ attachingAt: Date.now(), attachingOf: all.length - done });
-    await context.step(`attach interface ${interfaceName(nic)}`, () =>
+    await changeInterface(context, id, `attach interface ${interfaceName(nic)}`, () =>
       retryOnConflict(context, () =>
         context.client.call('Nova', 'POST', pathOf(servers, id, 'os-interface'), { json: { interfaceAttachment } }),
       ),
     );
   }
-  if (context.object.notes.attachingAt) await context.note({ attachingAt: null });
 }
 
-/** Detaches the ports of the interfaces in `leaving`, but never a port of one in `staying`. */
+/** Returns `all` without `others`. Each of the others accounts for one equal interface. */
+function without(all: readonly Interface[], others: readonly Interface[]): Interface[] {
+  const isEqual = (a: Interface, b: Interface) =>
+    a.port?.$to === b.port?.$to && a.network?.$to === b.network?.$to && a.address === b.address;
+  const pairs = pairBy((nic) => nic, all, others, [isEqual]);
+  return all.filter((nic) => !pairs.has(nic));
+}
+
+/** Returns the interfaces that any of the specs may have attached. One that several specs have counts once. */
+export function interfacesOf(specs: readonly Spec[]): Interface[] {
+  const all: Interface[] = [];
+  for (const { interfaces } of specs) all.push(...without(interfaces, all));
+  return all;
+}
+
+/** Detaches the ports of the `former` interfaces, but never a port of one in `staying`. */
 export async function detachInterfaces(
   context: ServerStep,
   id: string,
-  leaving: readonly Interface[],
+  former: readonly Interface[],
   staying: readonly Interface[],
 ): Promise<void> {
-  if (leaving.length === 0) return;
+  // An interface that is in both lists keeps its port, so here it could only match someone else's.
+  const dropped = without(former, staying);
+  if (dropped.length === 0) return;
   const held = await portsOf(context, id);
   const kept = new Set((await pairInterfaces(context, staying, held)).values());
   const rest = held.filter((port) => !kept.has(port));
-  // Skip interfaces that are in both lists. Their ports are kept, so they could only match someone else's port.
-  const networkOf = ({ network, address }: Interface) => network && `${network.$to} ${address}`;
-  const unmatched = staying.map(networkOf);
-  const dropped = leaving.filter(
-    (nic) =>
-      !nic.network || !unmatched.includes(networkOf(nic)) || !unmatched.splice(unmatched.indexOf(networkOf(nic)), 1),
-  );
   for (const [nic, port] of await pairInterfaces(context, dropped, rest)) {
-    await context.step(`detach interface ${interfaceName(nic)}`, async () => {
-      await retryOnConflict(context, () =>
-        unless([404], context.client.call('Nova', 'DELETE', pathOf(servers, id, 'os-interface', port.id))),
-      );
-      await waitFor(context, async () => (await portsOf(context, id)).every((other) => other.id !== port.id));
-    });
+    const path = pathOf(servers, id, 'os-interface', port.id);
+    const isDetached = async () => (await portsOf(context, id)).every((other) => other.id !== port.id);
+    await changeInterface(context, id, `detach interface ${interfaceName(nic)}`, () =>
+      waitFor(context, async () => {
+        await retryOnConflict(context, () => unless([404], context.client.call('Nova', 'DELETE', path)));
+        return waitBriefly(context, isDetached, DETACH_AGAIN_MS);
+      }),
+    );
   }
 }
 
@@ -139,7 +161,7 @@ export async function detachInterfaces(
 export async function setSecurityGroups(
   context: ServerStep,
   id: string,
-  spec: Spec,
+  spec: Pick<Spec, 'interfaces' | 'security_groups'>,
   change?: (held: string[]) => string[],
 ): Promise<void> {
   const pairs = await pairInterfaces(context, spec.interfaces, await portsOf(context, id));

@@ -13,6 +13,7 @@ import { referenceFor, referencesTo, refersToSame, sourceImage } from '../../sha
 import { flavors, type Server, serverGroups } from '../collections.ts';
 import { faultOf } from './actions.ts';
 import type { TrackedServer } from './contexts.ts';
+import { awaitsConfirmation, hasOutgrown } from './flavor.ts';
 import { isMadeByNova, pairInterfaces } from './interfaces.ts';
 import { isRunning } from './power.ts';
 import type { Interface, Spec } from './schema.ts';
@@ -28,6 +29,11 @@ async function flavorOf(host: Host, server: Server, object?: TrackedServer): Pro
   if (written && (nameOf(written) === name || object.notes.flavor === `${written.$to} ${name}`) && written.$to !== name)
     return referenceTo(written.$to, name);
   return referenceTo((await findByNameOrId(host, flavors, name))[0]?.id ?? name, name);
+}
+
+async function resizedFrom(host: Host, server: Server, { flavor }: Spec): Promise<Reference | undefined> {
+  const [before] = flavor && awaitsConfirmation(server) ? await findByNameOrId(host, flavors, flavor.$to) : [];
+  return before && hasOutgrown(server, before) ? referenceTo(before.id, before.name) : undefined;
 }
 
 /** Returns the security groups of the first port that differs from the manifest, so that drift on any port shows. */
@@ -86,6 +92,8 @@ async function declaredDevices(
   return {
     interfaces: spec.interfaces.filter((nic) => pairs.has(nic)),
     volumes: attached.filter((shown) => spec.volumes.some((written) => refersToSame(written, shown))),
+    attached_volumes: server['os-extended-volumes:volumes_attached'].map(({ id }) => referenceTo(id)),
+    resized_from: await resizedFrom(host, server, spec),
     security_groups: spec.security_groups && (await groupsOn(host, madeByNova, spec.security_groups)),
     // These are minimums, so they are reported only when the flavor is too small.
     vcpus: vcpus < (spec.vcpus ?? 0) ? vcpus : undefined,

@@ -6,7 +6,9 @@ import {
   known,
   nameOf,
   type Planned,
+  type Reference,
   reference,
+  sameTarget,
   size,
   textLike,
   unlessDropped,
@@ -78,13 +80,22 @@ export type Interface = z.output<typeof nic>;
 export interface Spec extends z.output<typeof schema>, GuestSpec {
   /** The resource addresses of its declared ports that should have an IP address. */
   addressed_ports?: string[];
+  /** Observed only: every attached volume. They show the plan what a restored state has lost track of. */
+  attached_volumes?: Reference[];
+  /** Observed only: the last applied flavor, if the only way back to it is to revert a resize. */
+  resized_from?: Reference;
 }
 
 export const rules = {
   ...guestRules,
   name: 'none',
   description: 'none',
-  flavor: 'restart',
+  flavor: {
+    effect({ after }, seen) {
+      const from = seen?.values.resized_from;
+      return isReference(after) && isReference(from) && sameTarget(after, from) ? 'data-loss' : 'restart';
+    },
+  },
   vcpus: 'restart',
   memory: 'restart',
   image: 'replace',
@@ -104,6 +115,8 @@ export const rules = {
   tags: { effect: 'none', unordered: true },
   running: powerRule,
   addressed_ports: 'transient',
+  attached_volumes: 'transient',
+  resized_from: 'transient',
 } as const satisfies Record<keyof Spec, FieldRule>;
 
 export function interfaceName({ name, port, network }: Planned<Interface>): unknown {

@@ -7,9 +7,15 @@ import { updateMetadata } from '../../shared/metadata.ts';
 import { idsOf, refersToSame } from '../../shared/references.ts';
 import { servers } from '../collections.ts';
 import { idleServer } from './actions.ts';
-import type { ServerObject, ServerUpdate } from './contexts.ts';
-import { chooseFlavor, resize } from './flavor.ts';
-import { attachMissing, detachInterfaces, setSecurityGroups } from './interfaces.ts';
+import type { ServerDetach, ServerUpdate } from './contexts.ts';
+import { awaitsConfirmation, chooseFlavor, endEarlierResize, endResize, resize } from './flavor.ts';
+import {
+  attachMissing,
+  awaitInterfaceRequest,
+  detachInterfaces,
+  interfacesOf,
+  setSecurityGroups,
+} from './interfaces.ts';
 import { powerOf } from './power.ts';
 import { attachedVolumes, attachVolume, detachVolume } from './volumes.ts';
 
@@ -38,20 +44,22 @@ async function updateVolumes(context: ServerUpdate): Promise<void> {
 
 export async function update(context: ServerUpdate): Promise<void> {
   const { spec, id } = context;
+  const flavor = context.changed('flavor', 'vcpus', 'memory') && (await chooseFlavor(context, spec));
+  if (flavor) await endEarlierResize(context, flavor);
+  await awaitInterfaceRequest(context, id);
   // A stopped server starts last, so that it boots with its new devices. Any other starts first, because Nova
   // refuses many changes to a server that is paused, suspended, shelved or in ERROR.
   const stopped = (await idleServer(context, id)).status === 'SHUTOFF';
   const cycle = await new PowerPolicy(context, powerOf(context, id), spec).cycleFor(context.seen);
   await cycle.stop();
   if (!stopped) await cycle.start();
-  if (context.changed('flavor', 'vcpus', 'memory')) {
-    const flavor = await chooseFlavor(context, spec);
+  if (flavor) {
     await context.step('resize', () => resize(context, id, flavor));
     await context.note({ flavor: `${flavor.id} ${flavor.name}` });
   }
   await updateLabels(context);
   if (context.changed('interfaces')) {
-    for (const former of context.formerSpecs) await detachInterfaces(context, id, former.interfaces, spec.interfaces);
+    await detachInterfaces(context, id, interfacesOf(context.formerSpecs), spec.interfaces);
     await attachMissing(context, id, spec);
   }
   if (context.changed('security_groups') || (context.changed('interfaces') && spec.security_groups))
@@ -60,18 +68,17 @@ export async function update(context: ServerUpdate): Promise<void> {
   if (stopped) await cycle.start();
 }
 
-export async function detach(context: ServerObject, targets: readonly Reference[]): Promise<void> {
-  const { spec, id } = context;
+export async function detach(context: ServerDetach, targets: readonly Reference[]): Promise<void> {
+  const { id, formerSpecs } = context;
   const isLeaving = (reference: Reference | undefined) => hasId(targets, reference?.$to);
   const found = await idleServer(context, id);
-  const leaving = spec.interfaces.filter(({ port, network }) => isLeaving(port ?? network));
-  await detachInterfaces(
-    context,
-    id,
-    leaving,
-    spec.interfaces.filter((nic) => !leaving.includes(nic)),
-  );
+  await awaitInterfaceRequest(context, id);
+  const former = interfacesOf(formerSpecs);
+  const interfaces = former.filter(({ port, network }) => !isLeaving(port ?? network));
+  if (interfaces.length < former.length && awaitsConfirmation(found))
+    await context.step('confirm resize', () => endResize(context, id, 'confirmResize'));
+  await detachInterfaces(context, id, former, interfaces);
   for (const shown of (await attachedVolumes(context, found)).filter(isLeaving)) await detachVolume(context, id, shown);
-  if (spec.security_groups?.some(isLeaving))
-    await setSecurityGroups(context, id, spec, (held) => held.filter(($to) => !isLeaving({ $to })));
+  if (formerSpecs.some(({ security_groups }) => security_groups?.some(isLeaving)))
+    await setSecurityGroups(context, id, { interfaces }, (held) => held.filter(($to) => !isLeaving({ $to })));
 }

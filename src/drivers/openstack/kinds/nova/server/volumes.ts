@@ -48,10 +48,20 @@ export async function bootDevices(host: Host, spec: Spec, imageId: string | unde
   ]);
 }
 
+/** Nova forgets an attachment a moment after Cinder does, and refuses to attach that volume meanwhile. */
+async function untilForgotten(host: Host, id: string, volumeId: string): Promise<void> {
+  await waitBriefly(host, async () =>
+    (await fetchExisting(host, servers, id))['os-extended-volumes:volumes_attached'].every(
+      (other) => other.id !== volumeId,
+    ),
+  );
+}
+
 export function attachVolume(context: ServerStep, id: string, reference: Reference): Promise<void> {
   return context.step(`attach volume ${nameOf(reference)}`, async () => {
     const volumeId = await idOf(context, volumes, reference);
     if (isAttachedTo(await freeVolume(context, volumeId, id), id)) return;
+    await untilForgotten(context, id, volumeId);
     const call = { json: { volumeAttachment: { volumeId } } };
     await retryOnConflict(context, () =>
       context.client.call('Nova', 'POST', pathOf(servers, id, 'os-volume_attachments'), call),
@@ -76,11 +86,6 @@ export function detachVolume(context: ServerStep, id: string, shown: Reference):
         'refused',
         'Unmount it in the guest, or stop the server.',
       );
-    // Nova forgets the attachment a moment after Cinder does.
-    await waitBriefly(context, async () =>
-      (await fetchExisting(context, servers, id))['os-extended-volumes:volumes_attached'].every(
-        (other) => other.id !== shown.$to,
-      ),
-    );
+    await untilForgotten(context, id, shown.$to);
   });
 }
