@@ -163,3 +163,15 @@ test('create_before_destroy is stored, so it still orders a delete once the mani
   expect(awaited('put', 'a')).toBe(0);
   expect(await model.apply()).toEqual(expect.arrayContaining(['edit a', 'delete b']));
 });
+
+test('a dependent is detached before the object that it depends on', async () => {
+  const resources = (flavor) => ({
+    net: { kind: 'model.assigned', flavor },
+    router: { link: ref('net') },
+    address: { link: ref('net'), depends_on: ['router'] },
+  });
+  const model = new Model().declare(resources('a'));
+  await model.apply();
+  const writes = await model.declare(resources('b')).apply({ parallelism: 1 });
+  expect(writes.slice(0, 3)).toEqual(['detach address', 'detach router', 'delete net']);
+});

@@ -12,7 +12,7 @@ export class OperationGraph {
   readonly puts = new Map<string, Put>();
   /** By key: one for each record that is not abandoned, whether or not its object is removed. */
   readonly removes = new Map<string, Remove>();
-  private readonly detaches: Detach[] = [];
+  readonly detaches: Detach[] = [];
   private readonly dependencies: ReadonlyMap<string, ReadonlySet<string>>;
   private readonly dependents = new Map<string, string[]>();
 

@@ -44,6 +44,7 @@ export function orderOperations({ decisions, removals, records, catalog, diagnos
   const early: Early = reachable<Operation>(graph.puts.values(), ({ waitsFor }) => waitsFor);
   deleteFirstIfEarlyAnyway(graph, createFirst, early);
   detachFromEarlyDeletes(graph, early);
+  detachDependentsFirst(graph);
   createBeforeEarlyDeletes(graph, createFirst, early);
   runLateDeletesLast(graph, early);
   createBeforeDeletingDependents(graph, createFirst);
@@ -181,6 +182,18 @@ function detachFromEarlyDeletes(graph: OperationGraph, early: Early): void {
     const detach = graph.addDetach(put, targets);
     addEdge(put, detach);
     for (const { incarnation = '' } of targets) addEdge(graph.removes.get(incarnation), detach);
+  }
+}
+
+/**
+ * A dependent may rely on what a detach takes away, as a floating IP does on its router's subnet. An instance of a
+ * rolling resource is not waited for, or it would be detached before its batch starts.
+ */
+function detachDependentsFirst(graph: OperationGraph): void {
+  const byKey = new Map(graph.detaches.map((detach) => [detach.decision.prior?.key ?? '', detach]));
+  for (const [key, detach] of byKey) {
+    for (const dependent of graph.dependentsOf(key).flatMap((other) => byKey.get(other) ?? []))
+      if (dependent.decision.desired.lifecycle.rolling === undefined) addEdge(detach, dependent);
   }
 }
 
