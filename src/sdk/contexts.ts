@@ -6,6 +6,7 @@ import type { LockRequest } from '../util/named-locks.ts';
 import type { NoNotes, NotePatch } from './notes.ts';
 import type { Observation, Tracked } from './observation.ts';
 import type { Planned } from './planned.ts';
+import type { Claim } from './planning.ts';
 
 export interface HostContext<Client> {
   readonly client: Client;
@@ -27,6 +28,8 @@ export interface CheckContext<Client, Spec, Notes = NoNotes> extends HostContext
   readonly object: Tracked<Spec, Notes> | undefined;
   /** The ids of the objects on this host that the plan deletes. */
   readonly leaving: ReadonlySet<string>;
+  /** Whether an object on this host has the claim now, and gives it up in this plan before another takes it. */
+  isFreed(claim: Claim | undefined): boolean;
   changed(...fields: (keyof Spec)[]): boolean;
   refuse(problem: Problem): void;
   warn(problem: Problem): void;

@@ -16,7 +16,7 @@ import type {
 } from './contexts.ts';
 import type { MachineCapability } from './machine.ts';
 import type { NoNotes } from './notes.ts';
-import type { Observation, ObserveResult, Tracked } from './observation.ts';
+import type { Extra, Observation, ObserveResult, Tracked } from './observation.ts';
 import type { Planned } from './planned.ts';
 import type { Claim, ExpandTools, Peers } from './planning.ts';
 import type { FieldRule } from './rules.ts';
@@ -36,6 +36,8 @@ export interface KindMeta<Spec> {
   readonly description: string;
   /** It exists only as an owned part, and cannot be declared. */
   readonly partOnly?: true;
+  /** The kind whose objects and ids this one shares, as an inline disk does those of a volume. */
+  readonly sameObjectsAs?: string;
   /** A field called `name` is taken for the object's name on the host. */
   readonly schema: z.ZodObject;
   /** Name to description. Every kind also has `id`. An attribute called `name` outranks the field in references. */
@@ -77,6 +79,11 @@ export interface KindRead<Client, Spec, Notes = NoNotes> {
     nameOrId: string | undefined,
     spec: Partial<Planned<Spec>>,
   ): Promise<Observation<Spec>[]>;
+  /**
+   * Snapshots, saved state, and the devices and settings that others added, but not what the host fills in by itself.
+   * A delete lists them and counts as `data-loss`, and `plan --drift --strict` reports them. Other plans do not ask.
+   */
+  extras?(context: HostContext<Client>, object: Tracked<Spec, Notes>, seen: Observation<Spec>): Promise<Extra[]>;
   /** Reports at plan what the host would refuse at apply. */
   check?(context: CheckContext<Client, Spec, Notes>): Promise<void>;
   /** Fetches and verifies what a create needs. An apply finishes every `prepare` before it deletes anything. */
@@ -91,6 +98,8 @@ export interface KindWrite<Client, Spec, Notes = NoNotes> {
   update?(context: UpdateContext<Client, Spec, Notes>): Promise<void>;
   /** Releases objects that must be deleted before this one is updated. */
   detach?(context: DetachContext<Client, Spec, Notes>, targets: readonly Reference[]): Promise<void>;
+  /** Gives up claims ahead of its update, so that objects can swap them. `observe` must show them as missing. */
+  release?(context: DetachContext<Client, Spec, Notes>, claims: readonly Claim[]): Promise<void>;
   /** Succeeds if the object is already gone. `object.id` is undefined when only traces were found. */
   delete(context: StepContext<Client, Spec, Notes>): Promise<void>;
   /** Writes the mark anew, after a move or an import. */

@@ -59,6 +59,17 @@ export interface User {
   readonly running: boolean;
 }
 
+/** Something that an object has, that its spec does not describe, and that would go with it. */
+export interface Extra {
+  /**
+   * Names it in a plan, such as `snapshot "before-upgrade"`. It must not change from one read to the next, and must hold
+   * no value that could be secret.
+   */
+  readonly what: string;
+  /** The object made it itself, like the state of a TPM. Nobody added it, so it is not drift. */
+  readonly own?: true;
+}
+
 /** Undefined is a definite "not found". Throw if the host could not say. */
 export type ObserveResult<Spec> =
   | Observation<Spec>

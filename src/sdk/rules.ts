@@ -1,6 +1,6 @@
 /** Rules say what it costs to change each field of a kind. */
 import type { Impact } from '../model/impact.ts';
-import type { Path } from '../util/json.ts';
+import type { JsonObject, Path } from '../util/json.ts';
 import { formatSize } from '../util/units.ts';
 import type { Observation, User } from './observation.ts';
 
@@ -21,8 +21,11 @@ export interface Refusal {
 export type Effect = Impact | 'replace' | 'ignore' | Refusal;
 
 export interface Rule {
-  /** A function is called for each changed leaf. It must assume the worst of an unknown value. */
-  readonly effect: Effect | ((change: FieldChange, seen: Observation | undefined) => Effect);
+  /**
+   * A function is called for each changed leaf. It must assume the worst of an unknown value. `applied` is the spec that
+   * was last applied, which tells an edit of the manifest from a change on the host.
+   */
+  readonly effect: Effect | ((change: FieldChange, seen: Observation | undefined, applied: JsonObject) => Effect);
   /** Matches the items of a list by this key, and leaves alone the items that the host added. */
   readonly identify?: string;
   /** Lists in this field are sets. */
@@ -36,6 +39,8 @@ export interface Rule {
    * only at a start. The plan then restarts it, by its own `rolling`. `field` is the whole field that the change is in.
    */
   restartsUser?(change: FieldChange, user: User, field: Omit<FieldChange, 'path'>): boolean;
+  /** The value at `path` as a plan shows it. It spells out what the spec leaves unsaid, if that bears on security. */
+  show?(value: unknown, path: Path): unknown;
   /** For a derived field: the fields that users know it by, in plans and in `ignore_changes`. */
   readonly from?: readonly string[];
 }

@@ -123,8 +123,8 @@ export class Executor {
     this.resolver.finished(desired);
   }
 
-  private executeDetach({ decision, targets }: Detach, attempt: Attempt): Promise<void> {
-    return detach(this.runnerFor(decision.desired, decision, attempt), decision, targets);
+  private executeDetach(operation: Detach, attempt: Attempt): Promise<void> {
+    return detach(this.runnerFor(operation.decision.desired, operation.decision, attempt), operation);
   }
 
   private executeRemove(removal: Removal, attempt: Attempt): Promise<void> {

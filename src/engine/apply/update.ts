@@ -1,6 +1,5 @@
 import type { Impact } from '../../model/impact.ts';
 import { isImpact, worst } from '../../model/impact.ts';
-import type { Reference } from '../../model/reference.ts';
 import type { Observation } from '../../sdk/index.ts';
 import type { StoredObject, UnfinishedUpdate } from '../../state/records.ts';
 import { UserError } from '../../util/errors.ts';
@@ -9,6 +8,7 @@ import { compare, formerSpecs, type JudgedChange, spellings } from '../desired/c
 import type { Desired } from '../desired/desired.ts';
 import { edgesOf, storedSpec } from '../desired/stored-form.ts';
 import type { Decision } from '../plan/decide.ts';
+import type { Detach } from '../plan/order/operations.ts';
 import { withObservation } from '../records/reconcile-records.ts';
 import { observationOf } from '../records/refresh.ts';
 import type { StepRunner } from './step-runner.ts';
@@ -113,7 +113,7 @@ export async function update(
   return { spec, seen: await runner.observeAfterChange() };
 }
 
-export async function detach(runner: StepRunner, decision: Decision, targets: readonly Reference[]): Promise<void> {
+export async function detach(runner: StepRunner, { decision, targets, claims }: Detach): Promise<void> {
   if (runner.record.id === undefined) return;
   stageRestart(runner, decision);
   const { id, spec, unfinished } = runner.record;
@@ -128,6 +128,7 @@ export async function detach(runner: StepRunner, decision: Decision, targets: re
   await runner.perform(
     'update',
     () => ({ id, spec, formerSpecs: formerSpecs(runner.record), usersToRestart: decision.usersToRestart ?? [] }),
-    (context) => runner.kind.write.detach?.(context, targets),
+    (context) =>
+      claims.length > 0 ? runner.kind.write.release?.(context, claims) : runner.kind.write.detach?.(context, targets),
   );
 }

@@ -20,7 +20,7 @@ export interface Clash<T> {
   readonly held: Claim;
 }
 
-function claimsOf({ kind, spec }: Claimant): Claim[] {
+export function claimsOf({ kind, spec }: Claimant): Claim[] {
   return (kind.plan?.claims?.(asPlanned(spec)) ?? []).filter((claim) => claim !== undefined);
 }
 
@@ -29,7 +29,7 @@ function claimsOf({ kind, spec }: Claimant): Claim[] {
  * block, because two subnets overlap exactly if one contains the other.
  */
 function labelsOf(
-  { connection }: Claimant,
+  connection: Connection,
   { what, value, subnet }: Claim,
 ): { storedUnder: string[]; searchedUnder: string[] } {
   const scope = JSON.stringify([hostOf(connection), what]);
@@ -49,18 +49,21 @@ function labelsOf(
 export class ClaimIndex<T> {
   private readonly byLabel = new Map<string, { holder: T; held: Claim }[]>();
 
-  add(claimant: Claimant, holder: T): void {
-    for (const held of claimsOf(claimant)) {
-      for (const label of labelsOf(claimant, held).storedUnder) append(this.byLabel, label, { holder, held });
+  add(claimant: Claimant, holder: T, claims = claimsOf(claimant)): void {
+    for (const held of claims) {
+      for (const label of labelsOf(claimant.connection, held).storedUnder)
+        append(this.byLabel, label, { holder, held });
     }
   }
 
-  clashes(claimant: Claimant): Clash<T>[] {
-    return claimsOf(claimant).flatMap((claim) =>
-      labelsOf(claimant, claim).searchedUnder.flatMap(
-        (label) => this.byLabel.get(label)?.map((entry) => ({ ...entry, claim })) ?? [],
-      ),
+  holdersOf(connection: Connection, claim: Claim): Clash<T>[] {
+    return labelsOf(connection, claim).searchedUnder.flatMap(
+      (label) => this.byLabel.get(label)?.map((entry) => ({ ...entry, claim })) ?? [],
     );
+  }
+
+  clashes(claimant: Claimant): Clash<T>[] {
+    return claimsOf(claimant).flatMap((claim) => this.holdersOf(claimant.connection, claim));
   }
 }
 

@@ -30,10 +30,15 @@ function isIgnored({ kind, lifecycle }: Desired, { path }: FieldChange): boolean
   );
 }
 
-function effectOf({ kind }: Desired, change: FieldChange, seen: Observation | undefined): Effect {
+function effectOf(
+  { kind }: Desired,
+  change: FieldChange,
+  seen: Observation | undefined,
+  { spec }: StoredObject,
+): Effect {
   const rule = ruleFor(kind, change.path[0]);
   if (!rule) return 'ignore';
-  const effect = typeof rule.effect === 'function' ? rule.effect(change, seen) : rule.effect;
+  const effect = typeof rule.effect === 'function' ? rule.effect(change, seen, spec) : rule.effect;
   return effect === 'restart' && seen && kind.machine?.isStopped(seen) ? 'none' : effect;
 }
 
@@ -48,7 +53,7 @@ export function compare(desired: Desired, record: StoredObject, seen: Observatio
     const changes: JudgedChange[] = [];
     const ignored: FieldChange[] = [];
     for (const change of diff(desired.kind, spec, formerSpecs(record), values)) {
-      const effect = effectOf(desired, change, seen);
+      const effect = effectOf(desired, change, seen, record);
       if (effect === 'ignore' || (isIgnored(desired, change) && !neverIgnored.includes(effect))) ignored.push(change);
       else changes.push({ ...change, effect });
     }

@@ -44,7 +44,8 @@ export function showField(
   const names = [String(path[0]), ...(ruleFor(kind, path[0])?.from ?? [])];
   const sensitive = secretFields.some((field) => names.includes(field));
   const { schema } = follow(kind.meta.schema, path);
-  const [was, willBe] = sensitive ? [null, null] : [present(schema, before), present(schema, after)];
+  const show = (value: unknown) => present(schema, ruleFor(kind, path[0])?.show?.(value, path) ?? value);
+  const [was, willBe] = sensitive ? [null, null] : [show(before), show(after)];
   const unknown = hasUnknown(isReference(after) ? after.$to : willBe);
   return { path: spellings(kind, path)[0] ?? '', before: was, after: willBe, unknown, sensitive, forcesReplacement };
 }

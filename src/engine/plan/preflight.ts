@@ -5,6 +5,7 @@ import type { Connection, StoredObject } from '../../state/records.ts';
 import { Interrupted } from '../../util/errors.ts';
 import { cached } from '../../util/json.ts';
 import { Semaphore } from '../../util/semaphore.ts';
+import type { ClaimIndex } from '../desired/claims.ts';
 import { formerSpecs } from '../desired/compare.ts';
 import type { Desired } from '../desired/desired.ts';
 import { asPlanned } from '../desired/expand.ts';
@@ -14,6 +15,7 @@ import { hostOf, sameHost } from '../providers/providers.ts';
 import type { RecordIndex } from '../records/record-index.ts';
 import { READS_IN_FLIGHT } from '../records/refresh.ts';
 import type { Decision } from './decide.ts';
+import { freedClaims } from './order/claims.ts';
 import type { Operation } from './order/operations.ts';
 import { forgottenKeys, removalsIn } from './order/operations.ts';
 
@@ -27,6 +29,7 @@ export interface PreflightContext {
 
 class Preflight {
   private readonly forgotten: ReadonlySet<string>;
+  private readonly freed: ClaimIndex<Operation>;
   private readonly deletedIdsByHost = new Map<string, Set<string>>();
 
   constructor(
@@ -34,6 +37,7 @@ class Preflight {
     private readonly context: PreflightContext,
   ) {
     this.forgotten = forgottenKeys(operations);
+    this.freed = freedClaims(operations, context.catalog);
     for (const { record, action } of removalsIn(operations))
       if (action === 'delete' && record.id) this.deletedIds(record.connection).add(record.id);
   }
@@ -65,6 +69,7 @@ class Preflight {
       spec: asPlanned(spec),
       object: isComparable ? track(prior, this.context.lineage) : undefined,
       leaving: this.deletedIds(connection),
+      isFreed: (claim) => !!claim && this.freed.holdersOf(connection, claim).length > 0,
       changed,
     });
   }
@@ -80,6 +85,7 @@ class Preflight {
       spec: asPlanned(record.spec),
       object: track(record, lineage),
       leaving: this.deletedIds(record.connection),
+      isFreed: () => false,
       changed: () => false,
     });
   }

@@ -1,4 +1,5 @@
 import { type Reference, referencesIn } from '../../../model/reference.ts';
+import type { Claim } from '../../../sdk/index.ts';
 import { append } from '../../../util/json.ts';
 import { formerSpecs } from '../../desired/compare.ts';
 import type { RecordIndex } from '../../records/record-index.ts';
@@ -35,8 +36,8 @@ export class OperationGraph {
     return [...this.detaches, ...this.removes.values(), ...this.puts.values()];
   }
 
-  addDetach({ address, decision }: Put, targets: readonly Reference[]): Detach {
-    const detach: Detach = { type: 'detach', address, decision, targets, waitsFor: new Set() };
+  addDetach({ address, decision }: Put, targets: readonly Reference[], claims: readonly Claim[] = []): Detach {
+    const detach: Detach = { type: 'detach', address, decision, targets, claims, waitsFor: new Set() };
     this.detaches.push(detach);
     return detach;
   }

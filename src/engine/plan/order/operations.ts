@@ -1,5 +1,7 @@
 /** The nodes of a plan's graph. A replacement is two of them: a put and a remove. */
+
 import type { Reference } from '../../../model/reference.ts';
+import type { Claim } from '../../../sdk/index.ts';
 import type { Decision } from '../decide.ts';
 import type { Removal } from '../removals.ts';
 
@@ -23,11 +25,12 @@ export interface Remove extends Node {
   readonly removal?: Removal;
 }
 
-/** Makes an object that stays release `targets`, which must be deleted before it is updated. */
+/** Makes an object that stays let go of what others need before it is updated: objects to delete, or claims to take. */
 export interface Detach extends Node {
   readonly type: 'detach';
   readonly decision: Decision;
   readonly targets: readonly Reference[];
+  readonly claims: readonly Claim[];
 }
 
 export type Operation = Put | Remove | Detach;

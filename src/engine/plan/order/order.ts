@@ -1,13 +1,15 @@
 /** Orders the operations of a plan. Each pass adds the edges for one rule. */
+
 import type { Diagnostics } from '../../../model/diagnostic.ts';
 import { referencesIn } from '../../../model/reference.ts';
 import { findCycle, reachable } from '../../../util/graph.ts';
-import { ClaimIndex } from '../../desired/claims.ts';
+import type { ClaimIndex } from '../../desired/claims.ts';
 import { formerSpecs } from '../../desired/compare.ts';
 import type { Catalog } from '../../providers/catalog.ts';
 import type { RecordIndex } from '../../records/record-index.ts';
 import type { Decision } from '../decide.ts';
 import type { Removal } from '../removals.ts';
+import { freedClaims, updateHoldersFirst } from './claims.ts';
 import { addEdge, OperationGraph } from './graph.ts';
 import type { Operation, Put } from './operations.ts';
 
@@ -34,10 +36,11 @@ type Early = ReadonlySet<Operation | undefined>;
 export function orderOperations({ decisions, removals, records, catalog, diagnostics }: OrderInputs): Operation[] {
   const graph = new OperationGraph(decisions, removals, records);
   const createFirst = findCreateFirst(graph);
+  const freed = freedClaims(graph.operations(), catalog);
 
   putDependenciesFirst(graph);
   deleteDependentsFirst(graph);
-  freeClaimsBeforePuts(graph, createFirst, catalog, diagnostics);
+  deleteHoldersFirst(graph, createFirst, freed, diagnostics);
   deleteDependentsBeforeUpdates(graph, createFirst);
   deleteBeforeReplacing(graph, createFirst);
 
@@ -48,6 +51,7 @@ export function orderOperations({ decisions, removals, records, catalog, diagnos
   createBeforeEarlyDeletes(graph, createFirst, early);
   runLateDeletesLast(graph, early);
   createBeforeDeletingDependents(graph, createFirst);
+  updateHoldersFirst(graph, freed);
 
   const operations = graph.operations();
   reportCycle(operations, decisions, diagnostics);
@@ -104,21 +108,18 @@ function deleteDependentsFirst(graph: OperationGraph): void {
  * A put that needs a name, path or subnet waits for the delete of the object that has it. If that is its own old
  * object, `create_before_destroy` is impossible, and is reported.
  */
-function freeClaimsBeforePuts(
+function deleteHoldersFirst(
   graph: OperationGraph,
   createFirst: CreateFirst,
-  catalog: Catalog,
+  freed: ClaimIndex<Operation>,
   diagnostics: Diagnostics,
 ): void {
-  const deleted = new ClaimIndex<string>();
-  for (const { record, action } of graph.removals.values())
-    if (action === 'delete') deleted.add({ ...record, kind: catalog.kind(record.kind) }, record.key);
-
   for (const put of graph.puts.values()) {
     const { desired, action, prior } = put.decision;
     if (action === 'keep') continue;
-    for (const { holder, claim } of deleted.clashes(desired)) {
-      if (holder === prior?.key && createFirst.has(put.address)) {
+    for (const { holder, claim } of freed.clashes(desired)) {
+      if (holder.type !== 'remove') continue;
+      if (holder.removal?.record.key === prior?.key && createFirst.has(put.address)) {
         const cause = desired.lifecycle.create_before_destroy ? '' : ', which spreads here from a dependent,';
         diagnostics.error(
           `create_before_destroy${cause} needs a new ${claim.what}: the old object still holds this one`,
@@ -126,7 +127,7 @@ function freeClaimsBeforePuts(
           'Change it too, or drop create_before_destroy.',
           put.address,
         );
-      } else addEdge(put, graph.removes.get(holder));
+      } else addEdge(put, holder);
     }
   }
 }
