@@ -11,3 +11,7 @@ export function isImpact(value: unknown): value is Impact {
 export function worst(impacts: readonly Impact[]): Impact {
   return IMPACTS.findLast((impact) => impacts.includes(impact)) ?? 'none';
 }
+
+export function isAtLeast(impact: Impact, limit: Impact): boolean {
+  return IMPACTS.indexOf(impact) >= IMPACTS.indexOf(limit);
+}

@@ -55,6 +55,8 @@ export interface StoredObject {
   /** The version of the kind's schema that `spec` was written in. */
   readonly version: number;
   readonly connection: Connection;
+  /** It was found on this connection's host after it had gone from its own, and no apply has confirmed that yet. */
+  readonly movedByHand?: boolean;
   readonly id?: string;
 
   /** An `abandoned` record has no object. It tracks an unanswered create call that could still complete. */

@@ -48,3 +48,8 @@ export function cached<K, V>(cache: Map<K, V>, key: K, compute: () => V): V {
   if (!cache.has(key)) cache.set(key, compute());
   return cache.get(key) as V;
 }
+
+/** Keeps the first of items that are equal. */
+export function distinct<T>(items: readonly T[]): T[] {
+  return items.filter((item, at) => items.findIndex((other) => equal(item, other)) === at);
+}

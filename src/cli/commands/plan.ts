@@ -1,5 +1,6 @@
 import { type ActionContext, checkDrift, isPartial, planProject } from '../../engine/index.ts';
 import { describeHolder } from '../../state/store.ts';
+import { UserError } from '../../util/errors.ts';
 import type { Handler } from '../definitions/command.ts';
 import { actionContext, planOptions } from '../engine-inputs.ts';
 import type { Invocation } from '../invocation.ts';
@@ -11,6 +12,7 @@ interface PlanFlags {
   readonly out?: string;
   readonly markdown?: boolean;
   readonly drift?: boolean;
+  readonly strict?: boolean;
 }
 
 /** A plan takes no lock, so this context warns if another run holds it. */
@@ -37,7 +39,11 @@ async function show({ options, out, err }: Invocation<PlanFlags>, report: PlanRe
 }
 
 async function showDrift(invocation: Invocation<PlanFlags>): Promise<PlanReport> {
-  const drift = await checkDrift(contextFor(invocation), planOptions(invocation.options, { destroy: false }));
+  const { options } = invocation;
+  const drift = await checkDrift(contextFor(invocation), {
+    ...planOptions(options, { destroy: false }),
+    strict: options.strict,
+  });
   await show(invocation, { ...drift, drift: true });
   return drift;
 }
@@ -56,6 +62,8 @@ async function showPlan(invocation: Invocation<PlanFlags>): Promise<PlanReport> 
 
 export const plan: Handler<PlanFlags> = async (invocation) => {
   const { options } = invocation;
+  if (options.strict && !options.drift)
+    throw new UserError('--strict needs --drift', 'Run "vmctl plan --drift --strict".');
   const report = await (options.drift ? showDrift(invocation) : showPlan(invocation));
   if (isPartial(report)) return 1;
   return options.detailedExitcode && report.changes.length > 0 ? 2 : 0;

@@ -25,7 +25,8 @@ export function addPlanAndApplyCommands(program: Command): void {
         'replace',
         'deny',
       ]),
-    );
+    )
+    .option('--strict', 'with --drift: also show what others added to the objects');
   const apply = add(
     program,
     'apply [planfile]',

@@ -38,7 +38,9 @@ function code(text: string): string {
 function item(change: Change): string {
   const label = impactLabel(change);
   const why = change.impact === 'data-loss' && change.reason ? `: ${code(change.reason)}` : '';
-  return `- ${change.action} ${code(change.address)} (${code(change.kind)})${label === 'live' ? ', live' : ''}${why}`;
+  const along =
+    change.impact === 'data-loss' && change.extras ? `. Also deletes ${code(change.extras.join(', '))}` : '';
+  return `- ${change.action} ${code(change.address)} (${code(change.kind)})${label === 'live' ? ', live' : ''}${why}${along}`;
 }
 
 /** Returns the leading pieces that fit in `bytes`. */

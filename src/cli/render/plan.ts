@@ -46,7 +46,7 @@ export function planToJson({ changes }: PlanView) {
   };
   return {
     format_version: PLAN_FORMAT_VERSION,
-    changes: changes.map(({ address, kind, action, impact, reason, movedFrom, fields }) => ({
+    changes: changes.map(({ address, kind, action, impact, reason, movedFrom, fields, extras }) => ({
       address,
       kind,
       action,
@@ -54,6 +54,7 @@ export function planToJson({ changes }: PlanView) {
       reason: reason ?? null,
       moved_from: movedFrom,
       fields: fields.map(field),
+      extras,
     })),
   };
 }
@@ -63,15 +64,19 @@ export function impactLabel({ action, impact }: Change): string | undefined {
   return action === 'delete' && impact !== 'data-loss' ? undefined : IMPACTS[impact]?.[0];
 }
 
+function driftWord(action: string): string {
+  return { delete: 'gone', forget: 'taken over' }[action] ?? 'changed';
+}
+
 /** Breaks between words. */
 function wrap(text: string, width: number): string[] {
   return text.match(new RegExp(`\\S.{0,${width - 1}}(?=\\s|$)|\\S+`, 'g')) ?? [];
 }
 
 export async function renderChange(change: Change, { drift }: PlanView, painter: Painter): Promise<string> {
-  const { address, kind, action, impact, reason, movedFrom, fields } = change;
+  const { address, kind, action, impact, reason, movedFrom, fields, extras = [] } = change;
   const [symbol, style] = ACTION_STYLES[action];
-  const verb = `${symbol} ${drift ? (action === 'delete' ? 'gone' : 'changed') : action}`;
+  const verb = `${symbol} ${drift ? driftWord(action) : action}`;
   const label = impactLabel(change);
   const tail =
     painter.paint('dim', `(${kind})`) + (label ? ` ${painter.paint(IMPACTS[impact]?.[1] ?? 'dim', `[${label}]`)}` : '');
@@ -85,6 +90,7 @@ export async function renderChange(change: Change, { drift }: PlanView, painter:
     ...(fits ? [] : [tail]),
     ...remarks.map((line) => painter.paint('dim', line)),
     ...(await Promise.all(fields.map((field) => renderField(field, action === 'create', width, painter)))).flat(),
+    ...extras.map((what) => (drift ? `added: ${what}` : painter.paint('red', `also deletes: ${what}`))),
   ];
   const head = `${painter.paint(style, verb)} ${painter.paint('bold', address)}${fits ? ` ${tail}` : ''}`;
   return [head, ...lines.map((line) => INDENT + line)].join('\n');
@@ -98,7 +104,7 @@ export function summaryOf({ changes, destroy, drift }: PlanView): string {
   const byAction = groupBy(changes, ({ action }) => action);
   const counts = Object.keys(ACTION_STYLES).flatMap((action) => {
     const count = byAction.get(action as Action)?.length;
-    const words = drift ? (action === 'delete' ? 'gone' : 'changed') : `to ${action}`;
+    const words = drift ? driftWord(action) : `to ${action}`;
     return count ? [`${count} ${words}`] : [];
   });
   return `${drift ? 'Drift' : 'Plan'}: ${counts.join(', ')}.`;

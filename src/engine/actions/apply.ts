@@ -35,8 +35,8 @@ export async function reviewAndApply(
   // Fail for a missing key now, and not after a secret has been created that cannot be stored.
   if (storesSecret(plan)) state.expectSecrets();
   if (plan.changes.length > 0) await request.confirm(plan);
-  const parallelism = request.parallelism ?? DEFAULT_PARALLELISM;
-  return request.withProgress(plan, (emit) => applyPlan(session, plan, state, { parallelism, emit }));
+  const { parallelism = DEFAULT_PARALLELISM, deny } = request;
+  return request.withProgress(plan, (emit) => applyPlan(session, plan, state, { parallelism, deny, emit }));
 }
 
 /** Plans and applies under one lock. Returns undefined if `show` ended the run. */

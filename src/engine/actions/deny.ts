@@ -1,4 +1,4 @@
-import { type Impact, worst } from '../../model/impact.ts';
+import { type Impact, isAtLeast } from '../../model/impact.ts';
 import { UserError } from '../../util/errors.ts';
 import type { Change } from '../plan/changes.ts';
 
@@ -7,7 +7,7 @@ const MOST_NAMED = 5;
 /** `--deny`: throws if any change has one of the given impacts, or a worse one. */
 export function refuseDenied(changes: readonly Change[], deny: readonly Impact[] = []): void {
   for (const limit of deny) {
-    const denied = changes.filter(({ impact }) => worst([impact, limit]) === impact);
+    const denied = changes.filter(({ impact }) => isAtLeast(impact, limit));
     if (denied.length === 0) continue;
     const named = denied.slice(0, MOST_NAMED).map(({ action, address }) => `${action} ${address}`);
     const more = denied.length > MOST_NAMED ? ` and ${denied.length - MOST_NAMED} more` : '';

@@ -4,14 +4,22 @@ import { compareAddresses, isWithin } from '../../model/address.ts';
 import { type Diagnostic, toDiagnostic } from '../../model/diagnostic.ts';
 import type { Kind, Observation } from '../../sdk/index.ts';
 import { isCurrent, type StoredObject } from '../../state/records.ts';
-import { messageOf } from '../../util/errors.ts';
+import { Interrupted, messageOf } from '../../util/errors.ts';
 import { groupBy } from '../../util/json.ts';
+import { Semaphore } from '../../util/semaphore.ts';
 import { spellings } from '../desired/compare.ts';
 import { diff, ruleFor } from '../desired/diff.ts';
 import type { Session } from '../desired/session.ts';
-import { type Change, showField } from '../plan/changes.ts';
+import { type Change, showField, showSetting, takeoverChanges, takeoverWarnings } from '../plan/changes.ts';
+import { addedByOthers, extrasOf } from '../plan/extras.ts';
 import type { PlanOptions } from '../plan/plan.ts';
+import { READS_IN_FLIGHT } from '../records/refresh.ts';
 import { type ActionContext, openProject, withSession } from './context.ts';
+
+export interface DriftOptions extends PlanOptions {
+  /** Also report what others have added to the objects. */
+  readonly strict?: boolean;
+}
 
 export interface Drift {
   /** An `update` goes from the last applied values to those on the host. A `delete` is an object that has gone. */
@@ -30,13 +38,40 @@ function driftedFields(kind: Kind, record: StoredObject, observation: Observatio
   });
 }
 
+async function driftOf(
+  { project: { catalog }, hosts, snapshot }: Session,
+  record: StoredObject,
+  seen: Observation,
+  { ignored, strict }: { ignored: readonly string[]; strict?: boolean },
+): Promise<Change | undefined> {
+  const { address, connection, movedByHand } = record;
+  const kind = catalog.kind(record.kind);
+  const fields = driftedFields(kind, record, seen, ignored);
+  if (movedByHand) fields.unshift(showSetting('provider', null, connection.provider));
+  const added = strict
+    ? addedByOthers(await extrasOf(await hosts.context(connection, true), kind, record, seen, snapshot.lineage))
+    : [];
+  if (fields.length + added.length === 0) return undefined;
+  const extras = added.length > 0 ? added : undefined;
+  return {
+    address,
+    kind: record.kind,
+    action: 'update',
+    impact: 'none',
+    reason: 'it was changed on the host',
+    fields,
+    extras,
+  };
+}
+
 /** Returns what has changed on the hosts since the last apply. Of the manifest, only `ignore_changes` counts. */
-export async function findDrift(session: Session, { target = [], exclude = [] }: PlanOptions): Promise<Drift> {
-  const { catalog, diagnostics } = session.project;
+export async function findDrift(session: Session, { target = [], exclude = [], strict }: DriftOptions): Promise<Drift> {
+  const { diagnostics } = session.project;
   diagnostics.throwIfFailed();
-  const { records, presenceByKey, vanished } = await session.reconcileRecords();
+  const reconciled = await session.reconcileRecords();
+  const { records, presenceByKey, vanished } = reconciled;
   const lifecycles = session.declaredLifecycles();
-  const isChosen = ({ address }: StoredObject) =>
+  const isChosen = ({ address = '' }: { address?: string }) =>
     (target.length === 0 || target.some((scope) => isWithin(address, scope))) &&
     !exclude.some((scope) => isWithin(address, scope));
 
@@ -48,31 +83,39 @@ export async function findDrift(session: Session, { target = [], exclude = [] }:
     reason: 'it is gone from the host',
     fields: [],
   }));
+  changes.push(...takeoverChanges(reconciled).filter(isChosen));
   const failures: { address: string; error: unknown }[] = [];
-  for (const record of records.all().filter(isCurrent).filter(isChosen)) {
-    const { address, kind } = record;
+  const check = async (record: StoredObject) => {
+    const { address } = record;
     const presence = presenceByKey.get(record.key);
     if (presence?.state === 'failed') failures.push({ address, error: presence.error });
     if (presence?.state === 'hidden') {
       diagnostics.add({ severity: 'warning', address, message: `it could not be compared: ${presence.why}` });
     }
     // A create, update or delete that vmctl itself left unfinished is not drift.
-    if (presence?.state !== 'present' || record.phase === 'creating' || record.unfinished || record.deleting) continue;
+    if (presence?.state !== 'present' || record.phase === 'creating' || record.unfinished || record.deleting) return;
     const ignored = lifecycles.get(record.owner ?? address)?.ignore_changes ?? [];
-    const fields = driftedFields(catalog.kind(kind), record, presence.observation, ignored);
-    if (fields.length > 0)
-      changes.push({ address, kind, action: 'update', impact: 'none', reason: 'it was changed on the host', fields });
-  }
+    try {
+      const change = await driftOf(session, record, presence.observation, { ignored, strict });
+      if (change) changes.push(change);
+    } catch (error) {
+      if (error instanceof Interrupted) throw error;
+      failures.push({ address, error });
+    }
+  };
+  const reads = new Semaphore(READS_IN_FLIGHT);
+  const chosen = records.all().filter(isCurrent).filter(isChosen);
+  await Promise.all(chosen.map((record) => reads.run(() => check(record))));
   // Report each cause once, however many objects it affects.
   const unreachable = [...groupBy(failures, ({ error }) => messageOf(error)).values()].map(([first]) =>
     toDiagnostic(first?.error, first?.address),
   );
   return {
     changes: changes.sort((a, b) => compareAddresses(a.address, b.address)),
-    diagnostics: [...diagnostics.all(), ...unreachable],
+    diagnostics: [...diagnostics.all(), ...takeoverWarnings(reconciled).filter(isChosen), ...unreachable],
   };
 }
 
-export async function checkDrift(context: ActionContext, options: PlanOptions): Promise<Drift> {
+export async function checkDrift(context: ActionContext, options: DriftOptions): Promise<Drift> {
   return withSession(context, await openProject(context), (session) => findDrift(session, options));
 }

@@ -1,4 +1,5 @@
 import { type Diagnostic, Diagnostics, toDiagnostic } from '../../model/diagnostic.ts';
+import type { Impact } from '../../model/impact.ts';
 import type { Outputs, RunResult } from '../../state/records.ts';
 import type { LockedState } from '../../state/store.ts';
 import { equal } from '../../util/json.ts';
@@ -15,6 +16,7 @@ import { Run } from './run.ts';
 
 export interface ApplyOptions {
   readonly parallelism: number;
+  readonly deny?: readonly Impact[];
   readonly rescue?: Rescue;
   emit(event: ApplyEvent): void;
 }
@@ -56,7 +58,8 @@ export async function applyPlan(
 ): Promise<ApplyResult> {
   const { snapshot } = session;
   const { signal } = session.hosts.environment;
-  const run = new Run(session, new RecordIndex(snapshot.objects), state, options.emit, options.rescue);
+  const approved = { extras: plan.extras, deny: options.deny ?? [] };
+  const run = new Run(session, new RecordIndex(snapshot.objects), state, options.emit, options.rescue, approved);
   const reconciliation = plan.reconciled.records.since(snapshot.objects);
   if (reconciliation.put.length + reconciliation.remove.length > 0) await run.commit(reconciliation);
 
@@ -65,6 +68,7 @@ export async function applyPlan(
   await executor.executeAll(plan.operations);
   if (run.broken) throw run.broken;
   const { done, failures, skipped } = tally(plan.operations, executor, (event) => options.emit(event));
+  if (plan.reconciled.takenOver.length > 0) done.forget = (done.forget ?? 0) + plan.reconciled.takenOver.length;
 
   const diagnostics = new Diagnostics();
   if (!signal.aborted) await resolver.lookUp().catch((error) => diagnostics.add(toDiagnostic(error)));

@@ -1,8 +1,43 @@
 import type { Commit } from '../../state/store.ts';
-import { isDefinite } from '../../util/errors.ts';
+import { isDefinite, UserError } from '../../util/errors.ts';
+import { addedByOthers, extrasOf } from '../plan/extras.ts';
 import type { Removal } from '../plan/removals.ts';
 import { orphanedBy, retire } from '../records/transitions.ts';
 import type { StepRunner } from './step-runner.ts';
+
+/** Ends a delete whose object is gone. Its name may already be another object's. */
+class AlreadyGone extends Error {}
+
+/** Throws unless the object is still ours, and would take nothing along that the plan did not list. */
+async function checkStillDeletable(runner: StepRunner): Promise<void> {
+  const { run, kind, record } = runner;
+  const presence = await runner.observeIfStillOurs();
+  if (presence.state === 'absent') throw new AlreadyGone();
+  if (presence.state !== 'present' || !kind.read.extras) return;
+  const host = await run.session.hosts.context(record.connection, false);
+  const extras = await extrasOf(host, kind, record, presence.observation, run.session.snapshot.lineage);
+  const added = addedByOthers(
+    extras,
+    run.approved.extras.get(record.key)?.map(({ what }) => what),
+  );
+  if (added.length === 0) return;
+  throw new UserError(
+    `since the plan was made it has gained ${added.join(', ')}, which would go with it`,
+    'It was not deleted. Apply again to see a new plan.',
+  );
+}
+
+async function deleteObject(runner: StepRunner): Promise<void> {
+  await checkStillDeletable(runner);
+  runner.stage({ deleting: true });
+  await runner.perform(
+    'delete',
+    () => ({}),
+    (context) => runner.kind.write.delete(context),
+    // A step such as a shutdown can take minutes, so the check is made again before each later one.
+    () => (runner.hasFinishedStep ? checkStillDeletable(runner) : undefined),
+  );
+}
 
 /** Deletes the object and drops its record. For `forget`, only drops the record. */
 export async function remove(runner: StepRunner, { action, spares = [] }: Removal): Promise<void> {
@@ -11,18 +46,12 @@ export async function remove(runner: StepRunner, { action, spares = [] }: Remova
   const commit = ({ put = [], remove }: Commit) =>
     run.commit({ put: put.filter((record) => !spares.includes(record.key)), remove });
   if (action === 'forget') return commit({ put: orphanedBy(runner.record, run.records), remove: [key] });
-  runner.stage({ deleting: true });
-  try {
-    await runner.perform(
-      'delete',
-      () => ({}),
-      (context) => runner.kind.write.delete(context),
-    );
-  } catch (error) {
+  await deleteObject(runner).catch(async (error) => {
+    if (error instanceof AlreadyGone) return;
     // The host refused the first step, so the delete has not begun.
     if (!deleting && !runner.hasFinishedStep && isDefinite(error) && !run.broken && run.records.get(key)?.deleting)
       await runner.save({ deleting: undefined });
     throw error;
-  }
-  await commit(retire(runner.record, run.records, Date.now()));
+  });
+  await commit(retire({ ...runner.record, deleting: true }, run.records, Date.now()));
 }

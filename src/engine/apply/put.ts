@@ -9,6 +9,7 @@ import { withObservation } from '../records/reconcile-records.ts';
 import { awaitsOwner } from '../records/transitions.ts';
 import { create } from './create.ts';
 import { rewriteMark } from './mark.ts';
+import { readBack } from './read-back.ts';
 import type { StepRunner } from './step-runner.ts';
 import { pendingUpdate, stageRestart, update } from './update.ts';
 
@@ -74,5 +75,6 @@ export async function put(runner: StepRunner, desired: Desired, decision: Decisi
   };
   await runner.save(finished, { put: claimParts(runner) });
   await rewriteMark(runner);
+  await readBack(runner, desired, result.seen);
   return waits;
 }

@@ -1,11 +1,19 @@
 import { setMaxListeners } from 'node:events';
+import type { Impact } from '../../model/impact.ts';
 import { redact } from '../../model/redaction.ts';
 import type { Commit, LockedState } from '../../state/store.ts';
 import { messageOf, remedyOf, UserError } from '../../util/errors.ts';
 import type { Session } from '../desired/session.ts';
+import type { ExtrasByKey } from '../plan/extras.ts';
 import type { RecordIndex } from '../records/record-index.ts';
 import type { ApplyEvent } from './events.ts';
 import { rescueToFile } from './rescue.ts';
+
+/** The limits of what the user has agreed to, beyond each operation's own impact. */
+export interface Approved {
+  readonly extras: ExtrasByKey;
+  readonly deny: readonly Impact[];
+}
 
 /** What all the operations of one apply share. */
 export class Run {
@@ -25,6 +33,7 @@ export class Run {
     private readonly state: LockedState,
     private readonly show: (event: ApplyEvent) => void,
     private readonly rescue = rescueToFile(),
+    readonly approved: Approved = { extras: new Map(), deny: [] },
   ) {
     const { signal } = session.hosts.environment;
     setMaxListeners(0, this.signal);

@@ -2,18 +2,19 @@ import { conceal } from '../../model/redaction.ts';
 import type { Client, Kind, Observation, StepContext, Timeouts } from '../../sdk/index.ts';
 import type { JournalEntry, OperationName, StoredObject } from '../../state/records.ts';
 import type { Commit } from '../../state/store.ts';
-import { HostError, isDefinite, messageOf } from '../../util/errors.ts';
+import { HostError, isDefinite, messageOf, UserError } from '../../util/errors.ts';
 import type { JsonObject } from '../../util/json.ts';
 import type { LockRequest } from '../../util/named-locks.ts';
 import { sleep, TimedOut, withDeadline } from '../../util/wait.ts';
 import { DEFAULT_TIMEOUTS_MS } from '../desired/lifecycle.ts';
 import { track } from '../providers/hosts.ts';
+import { describeTakeover } from '../records/ownership.ts';
 import { observationOf, type Presence, presenceOf } from '../records/refresh.ts';
 import type { Activity } from './events.ts';
 import type { Run } from './run.ts';
 
 const OBSERVE_TIMEOUT_MS = 120_000;
-const OBSERVE_RETRY_MS = [50, 250, 1000, 3000];
+export const OBSERVE_RETRY_MS = [50, 250, 1000, 3000];
 
 type Patch = Partial<StoredObject>;
 
@@ -74,9 +75,16 @@ export class StepRunner {
     const { hosts, snapshot } = this.run.session;
     // Reading what a step did is part of recording it, so an interrupt does not cancel it.
     const host = await hosts.context(this.record.connection, false, AbortSignal.timeout(OBSERVE_TIMEOUT_MS));
-    const presence = presenceOf(await this.kind.read.observe(host, track(this.record, snapshot.lineage)));
+    const presence = await presenceOf(host, this.kind, this.record, snapshot.lineage);
     conceal(this.kind.meta.secretAttributes?.map((name) => observationOf(presence)?.attributes[name]));
     return presence;
+  }
+
+  /** For just before a change, since another state may have imported the object after the plan was made. */
+  async observeIfStillOurs(): Promise<Presence> {
+    const presence = await this.observe();
+    if (presence.state !== 'foreign') return presence;
+    throw new UserError(describeTakeover(presence.mark), 'It is left alone. Apply again to see a new plan.');
   }
 
   /** Retries, because some hosts list a new object only a moment after they have confirmed it. */
@@ -117,11 +125,15 @@ export class StepRunner {
     });
   }
 
-  /** Runs one of the kind's operations under its timeout. `extend` adds what that operation's context needs. */
+  /**
+   * Runs one of the kind's operations under its timeout. `extend` adds what that operation's context needs.
+   * `beforeStep` runs outside the step's locks, which a read may need too.
+   */
   async perform<Extra extends object>(
     operation: OperationName,
     extend: (signal: AbortSignal) => Extra,
     call: (context: StepContext<Client, JsonObject> & Extra) => Promise<void> | undefined,
+    beforeStep?: () => Promise<void> | undefined,
   ): Promise<void> {
     const { hosts, snapshot } = this.run.session;
     const ms = this.timeouts[operation] ?? this.kind.meta.timeouts?.[operation] ?? DEFAULT_TIMEOUTS_MS[operation];
@@ -139,6 +151,7 @@ export class StepRunner {
         },
         step: async (name: string, work: () => Promise<unknown>, locks?: readonly LockRequest[]) => {
           if (resumable && this.record.done.includes(name)) return;
+          await beforeStep?.();
           const after = () => (resumable ? { done: [...this.record.done, name] } : {});
           await this.runStep({ operation, name, locks, signal, work, after });
         },

@@ -1,23 +1,20 @@
-import type { Impact } from '../../model/impact.ts';
-import { isImpact, worst } from '../../model/impact.ts';
+import { isAtLeast, isImpact } from '../../model/impact.ts';
 import type { Observation } from '../../sdk/index.ts';
 import type { StoredObject, UnfinishedUpdate } from '../../state/records.ts';
 import { UserError } from '../../util/errors.ts';
-import { equal, type JsonObject } from '../../util/json.ts';
+import { distinct, equal, type JsonObject } from '../../util/json.ts';
 import { compare, formerSpecs, type JudgedChange, spellings } from '../desired/compare.ts';
 import type { Desired } from '../desired/desired.ts';
 import { edgesOf, storedSpec } from '../desired/stored-form.ts';
 import type { Decision } from '../plan/decide.ts';
+import { assumedFields } from '../plan/imports/records.ts';
 import type { Detach } from '../plan/order/operations.ts';
 import { withObservation } from '../records/reconcile-records.ts';
 import { observationOf } from '../records/refresh.ts';
+import { withUnfinished } from '../records/transitions.ts';
 import type { StepRunner } from './step-runner.ts';
 
 const APPLY_AGAIN = 'Nothing was done to it. Apply again to see a new plan.';
-
-function distinct<T>(items: readonly T[]): T[] {
-  return items.filter((item, at) => items.findIndex((other) => equal(item, other)) === at);
-}
 
 function inPlace(changes: readonly JudgedChange[]): UnfinishedUpdate['fields'] {
   return changes.flatMap(({ path, effect }) => (isImpact(effect) ? [{ path, effect }] : []));
@@ -32,30 +29,36 @@ export function pendingUpdate(
   spec: JsonObject,
   changes: readonly JudgedChange[],
 ): Partial<StoredObject> {
-  const { unfinished, edges, sensitive } = runner.record;
+  const { edges, sensitive } = runner.record;
   return {
     edges: distinct([...edges, ...edgesOf(desired, runner.run.records)]),
     sensitive: distinct([...sensitive, ...desired.sensitive]),
-    unfinished: {
-      ...unfinished,
-      specs: distinct([...(unfinished?.specs ?? []), spec]),
-      fields: distinct([...(unfinished?.fields ?? []), ...inPlace(changes)]),
-    },
+    unfinished: withUnfinished(runner.record, { specs: [spec], fields: inPlace(changes) }),
   };
 }
 
 /** Records whether the plan restarts the machine for a reason outside its fields, so that a crash does not lose that. */
 export function stageRestart(runner: StepRunner, { restartDue }: Decision): void {
-  const { unfinished = { specs: [], fields: [] } } = runner.record;
-  runner.stage({ unfinished: { ...unfinished, restart: restartDue || undefined } });
+  runner.stage({ unfinished: withUnfinished(runner.record, { restart: restartDue || undefined }) });
 }
 
-/** Refuses a change with a greater impact than the plan showed. A live change is always allowed. */
-function checkWithinPlan(desired: Desired, changes: readonly JudgedChange[], approved: Impact): void {
-  const allowed = worst([approved, 'live']);
-  const beyond = changes.find(({ effect }) => !isImpact(effect) || worst([effect, allowed]) !== allowed);
-  if (!beyond) return;
-  throw new UserError(`${spellings(desired.kind, beyond.path)[0]} now needs more than the plan announced`, APPLY_AGAIN);
+/** Refuses a change that the host has made costlier than the plan showed, unless it is harmless and not denied. */
+function checkWithinPlan({ run, record, kind }: StepRunner, planned: Decision, changes: readonly JudgedChange[]): void {
+  // An object that has never been ready may be restarted, since nobody uses it yet.
+  const harmless = record.everReady ? 'live' : 'restart';
+  const plannedWork = [...planned.changes, ...(planned.prior?.unfinished?.fields ?? [])];
+  const isAllowed = ({ path, effect }: JudgedChange) => {
+    if (!isImpact(effect)) return false;
+    // Agreeing to lose one thing is not agreeing to lose another.
+    if (effect === 'data-loss') return plannedWork.some((work) => work.effect === effect && equal(work.path, path));
+    if (isAtLeast(planned.impact, effect)) return true;
+    return isAtLeast(harmless, effect) && !run.approved.deny.some((limit) => isAtLeast(effect, limit));
+  };
+  const beyond = changes.find(
+    (change) => !isAllowed(change) && !assumedFields(record).includes(String(change.path[0])),
+  );
+  if (beyond)
+    throw new UserError(`${spellings(kind, beyond.path)[0]} now needs more than the plan announced`, APPLY_AGAIN);
 }
 
 /**
@@ -65,10 +68,10 @@ function checkWithinPlan(desired: Desired, changes: readonly JudgedChange[], app
 export async function update(
   runner: StepRunner,
   desired: Desired,
-  { impact: approved, usersToRestart = [] }: Decision,
+  decision: Decision,
 ): Promise<{ spec: JsonObject; seen: Observation }> {
   const { kind } = runner;
-  const presence = await runner.observe();
+  const presence = await runner.observeIfStillOurs();
   const seen = observationOf(presence);
   if (!seen) {
     throw new UserError(
@@ -77,8 +80,7 @@ export async function update(
     );
   }
   const compared = compare(desired, runner.record, seen);
-  // An object that has never been ready may be restarted, since nobody uses it yet.
-  checkWithinPlan(desired, compared.changes, runner.record.everReady ? approved : worst([approved, 'restart']));
+  checkWithinPlan(runner, decision, compared.changes);
   const spec = storedSpec(kind, compared.spec);
   const former = formerSpecs(runner.record);
   runner.stage({ ...withObservation(runner.record, seen), ...pendingUpdate(runner, desired, spec, compared.changes) });
@@ -99,7 +101,7 @@ export async function update(
         changed,
         formerSpecs: former,
         restartDue,
-        usersToRestart,
+        usersToRestart: decision.usersToRestart ?? [],
       }),
       (context) => kind.write.update?.(context),
     );
@@ -115,16 +117,12 @@ export async function update(
 
 export async function detach(runner: StepRunner, { decision, targets, claims }: Detach): Promise<void> {
   if (runner.record.id === undefined) return;
+  const seen = observationOf(await runner.observeIfStillOurs());
+  if (seen) checkWithinPlan(runner, decision, compare(decision.desired, runner.record, seen).changes);
   stageRestart(runner, decision);
-  const { id, spec, unfinished } = runner.record;
-  // Record the changes as unfinished. If this run stops after the detach, the next plan then still updates the object.
-  runner.stage({
-    unfinished: {
-      ...unfinished,
-      specs: unfinished?.specs ?? [],
-      fields: distinct([...(unfinished?.fields ?? []), ...inPlace(decision.changes)]),
-    },
-  });
+  // If this run stops after the detach, the next plan must still update the object.
+  runner.stage({ unfinished: withUnfinished(runner.record, { fields: inPlace(decision.changes) }) });
+  const { id, spec } = runner.record;
   await runner.perform(
     'update',
     () => ({ id, spec, formerSpecs: formerSpecs(runner.record), usersToRestart: decision.usersToRestart ?? [] }),

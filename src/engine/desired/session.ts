@@ -3,6 +3,7 @@ import { Diagnostics } from '../../model/diagnostic.ts';
 import { isCurrent, type Snapshot } from '../../state/records.ts';
 import { Hosts, type RunEnvironment } from '../providers/hosts.ts';
 import { Providers } from '../providers/providers.ts';
+import { followMovedByHand } from '../records/moved-by-hand.ts';
 import { type Reconciled, reconcileRecords } from '../records/reconcile-records.ts';
 import { RecordIndex } from '../records/record-index.ts';
 import { refresh } from '../records/refresh.ts';
@@ -51,10 +52,8 @@ export class Session {
     const { catalog } = this.project;
     await catalog.load(snapshot.objects.map(({ connection }) => connection.driver));
     const records = snapshot.objects.filter((record) => !isTombstone(record)).map((record) => catalog.upgrade(record));
-    return reconcileRecords(
-      await refresh(records, { catalog, providers, hosts, lineage: snapshot.lineage }),
-      Date.now(),
-    );
+    const context = { catalog, providers, hosts, lineage: snapshot.lineage };
+    return reconcileRecords(await followMovedByHand(await refresh(records, context), context), Date.now());
   }
 
   /**

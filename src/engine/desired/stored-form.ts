@@ -30,6 +30,7 @@ export function storedMetadata(desired: Desired, records: RecordIndex) {
   const { address, kind, connection, sensitive, lifecycle, timeouts, triggers } = desired;
   return {
     connection,
+    movedByHand: undefined,
     sensitive: [...new Set([...sensitive, ...(kind.meta.secretAttributes ?? [])])],
     triggers:
       triggers !== undefined && sensitive.includes('replace_on')

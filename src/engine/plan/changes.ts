@@ -1,15 +1,20 @@
 import { present } from '../../manifest/schema/present.ts';
 import { follow } from '../../manifest/schema/walk.ts';
 import { compareAddresses } from '../../model/address.ts';
+import type { Diagnostic } from '../../model/diagnostic.ts';
 import type { Impact } from '../../model/impact.ts';
 import { isReference } from '../../model/reference.ts';
 import { hasUnknown, type Value } from '../../model/value.ts';
-import type { FieldChange, Kind } from '../../sdk/index.ts';
+import type { Extra, FieldChange, Kind } from '../../sdk/index.ts';
 import { spellings } from '../desired/compare.ts';
 import { ruleFor } from '../desired/diff.ts';
+import { describeTakeover } from '../records/ownership.ts';
+import type { Reconciled } from '../records/reconcile-records.ts';
 import type { Decision } from './decide.ts';
+import type { ExtrasByKey } from './extras.ts';
 import type { Operation } from './order/operations.ts';
-import { forgottenKeys, type Put, type Remove } from './order/operations.ts';
+import { type Put, type Remove, removalsIn } from './order/operations.ts';
+import type { Removal } from './removals.ts';
 
 export type Action = 'create' | 'update' | 'replace' | 'delete' | 'resume' | 'import' | 'move' | 'forget';
 
@@ -33,6 +38,15 @@ export interface Change {
   readonly reason?: string;
   readonly movedFrom?: string;
   readonly fields: readonly ShownField[];
+  /** What goes with a deleted object although the manifest does not describe it. In drift: what others have added. */
+  readonly extras?: readonly string[];
+}
+
+interface Planned {
+  readonly operations: readonly Operation[];
+  readonly decisions: ReadonlyMap<string, Decision>;
+  readonly extras: ExtrasByKey;
+  readonly reconciled: Reconciled;
 }
 
 export function showField(
@@ -50,6 +64,11 @@ export function showField(
   return { path: spellings(kind, path)[0] ?? '', before: was, after: willBe, unknown, sensitive, forcesReplacement };
 }
 
+/** A change to something that the state records, and that is no field of the kind. */
+export function showSetting(path: string, before: Value, after: Value): ShownField {
+  return { path, before, after, unknown: hasUnknown(after), sensitive: false, forcesReplacement: false };
+}
+
 function fieldsOf(decision: Decision): ShownField[] {
   const { desired, action, changes, prior } = decision;
   const show = (change: FieldChange, forcesReplacement: boolean) =>
@@ -63,18 +82,18 @@ function fieldsOf(decision: Decision): ShownField[] {
     .map(([field, after]) => show({ path: [field], before: undefined, after }, false));
 }
 
-function putChange({ address, decision }: Put, forgotten: ReadonlySet<string>, movedFrom?: string): Change | undefined {
+function putChange({ address, decision }: Put, old: Removal | undefined, movedFrom?: string): Change | undefined {
   const { desired, prior, imported } = decision;
   const action = imported && decision.action !== 'replace' ? 'import' : decision.action;
   if (action === 'keep') return undefined;
   const reason = action === 'import' ? `it exists as ${prior?.id}` : decision.reason;
-  const retained = forgotten.has(prior?.key ?? '');
+  const retained = old?.action === 'forget';
   return {
     address,
     kind: desired.kind.meta.name,
     action,
     impact: retained ? 'none' : decision.impact,
-    reason: retained ? `${reason}; lifecycle.retain leaves the old one on the host` : reason,
+    reason: retained ? `${reason}; ${old.reason?.replace(/\bit\b/, 'the old one')}` : reason,
     movedFrom,
     fields: fieldsOf(decision),
   };
@@ -87,17 +106,46 @@ function removeChange({ address, removal }: Remove, decisions: ReadonlyMap<strin
   return { address, kind: record.kind, action, impact, reason, fields: [] };
 }
 
+function withExtras(change: Change | undefined, extras: readonly Extra[] | undefined): Change[] {
+  if (!change) return [];
+  return [extras ? { ...change, impact: 'data-loss', extras: extras.map(({ what }) => what) } : change];
+}
+
+export function takeoverChanges({ takenOver }: Reconciled): Change[] {
+  return takenOver.map(({ record: { address, kind }, mark }) => ({
+    address,
+    kind,
+    action: 'forget',
+    impact: 'none',
+    reason: describeTakeover(mark),
+    fields: [],
+  }));
+}
+
+export function takeoverWarnings({ takenOver }: Reconciled): Diagnostic[] {
+  return takenOver
+    .filter(({ record }) => !record.owner)
+    .map(({ record: { address }, mark }) => ({
+      severity: 'warning',
+      address,
+      message: `${describeTakeover(mark)}, so this state leaves it alone and forgets it`,
+    }));
+}
+
 /** `moves` maps new addresses to old. A move has an entry of its own only if its resource has no other change. */
 export function changesOf(
-  operations: readonly Operation[],
+  { operations, decisions, extras, reconciled }: Planned,
   moves: ReadonlyMap<string, string>,
-  decisions: ReadonlyMap<string, Decision>,
 ): Change[] {
-  const forgotten = forgottenKeys(operations);
+  const removals = new Map(removalsIn(operations).map((removal) => [removal.record.key, removal]));
   const changes = operations.flatMap((operation) => {
-    if (operation.type === 'put') return putChange(operation, forgotten, moves.get(operation.address)) ?? [];
-    return (operation.type === 'remove' && removeChange(operation, decisions)) || [];
+    if (operation.type === 'detach') return [];
+    if (operation.type === 'remove')
+      return withExtras(removeChange(operation, decisions), extras.get(operation.removal?.record.key ?? ''));
+    const key = operation.decision.prior?.key ?? '';
+    return withExtras(putChange(operation, removals.get(key), moves.get(operation.address)), extras.get(key));
   });
+  changes.push(...takeoverChanges(reconciled));
   const shownAsMoved = new Set(changes.filter(({ movedFrom }) => movedFrom).map(({ address }) => address));
   for (const [address, movedFrom] of moves) {
     if (shownAsMoved.has(address)) continue;

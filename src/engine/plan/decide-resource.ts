@@ -1,10 +1,13 @@
 /** Decides about one resource together with its owned parts, and chooses which of their records to keep. */
+
 import { isWithin } from '../../model/address.ts';
+import { ManifestError } from '../../model/diagnostic.ts';
 import { worst } from '../../model/impact.ts';
 import type { Observation } from '../../sdk/index.ts';
 import type { StoredObject } from '../../state/records.ts';
 import type { Desired } from '../desired/desired.ts';
 import { type ExpandContext, expand } from '../desired/expand.ts';
+import { sameHost } from '../providers/providers.ts';
 import type { Reconciled } from '../records/reconcile-records.ts';
 import { observationOf } from '../records/refresh.ts';
 import { awaitsOwner } from '../records/transitions.ts';
@@ -31,7 +34,7 @@ const isNew = ({ action }: Decision) => action === 'create' || action === 'repla
 
 /**
  * Keeps the current objects if they will do. Otherwise it prefers what an unfinished run has left intact to making
- * something new. Changes no record: the caller makes each decision's `prior` current.
+ * something new. It may adopt parts that the state has never heard of. The caller makes each decision's `prior` current.
  */
 export class ResourceDecider {
   constructor(private readonly inputs: DeciderInputs) {}
@@ -148,6 +151,7 @@ export class ResourceDecider {
     const { reconciled, context, adopter } = this.inputs;
     const stored = reconciled.records.get(record.key);
     const prior = withAssumedValues(record, desired) ?? record;
+    if (prior.movedByHand && !this.isReplaceRequested(desired.address)) refuseMovingBack(desired, prior);
     const decision = decide(
       desired,
       prior,
@@ -167,6 +171,17 @@ export class ResourceDecider {
   private isReplaceRequested(address: string): boolean {
     return this.inputs.replace.some((scope) => isWithin(address, scope));
   }
+}
+
+/** Following the manifest would replace an object that somebody took the trouble to move. */
+function refuseMovingBack({ connection, placeOf }: Desired, prior: StoredObject): void {
+  if (sameHost(prior.connection, connection)) return;
+  const { provider } = prior.connection;
+  throw new ManifestError(
+    `it has been moved from ${connection.provider} to ${provider}`,
+    placeOf([]),
+    `To keep it there, write "provider: ${provider}". Otherwise move it back, or make it anew with --replace.`,
+  );
 }
 
 function lastObservation({ id = '', seen, attributes }: StoredObject): Observation {

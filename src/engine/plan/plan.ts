@@ -5,10 +5,11 @@ import type { ResourceValues } from '../desired/resource-values.ts';
 import { recordedEvaluation, type Session } from '../desired/session.ts';
 import { Providers } from '../providers/providers.ts';
 import { type Reconciled, reconcileRecords } from '../records/reconcile-records.ts';
-import { type Change, changesOf } from './changes.ts';
+import { type Change, changesOf, takeoverWarnings } from './changes.ts';
 import type { Decision } from './decide.ts';
+import type { ExtrasByKey } from './extras.ts';
 import { Adopter, type AdoptionRequest } from './imports/adopter.ts';
-import { checkImports, finishImports } from './imports/import-keys.ts';
+import { checkImports, checkNotDeclaredTwice, finishImports } from './imports/import-keys.ts';
 import { withIndirectRestarts } from './indirect-restarts.ts';
 import { checkLookups } from './lookups.ts';
 import { withHiddenOrder } from './order/hidden-order.ts';
@@ -32,6 +33,7 @@ export interface Plan {
   readonly destroy: boolean;
   readonly changes: readonly Change[];
   readonly operations: readonly Operation[];
+  readonly extras: ExtrasByKey;
   readonly decisions: ReadonlyMap<string, Decision>;
   /** By address, for resources, owned parts and lookups. */
   readonly values: ReadonlyMap<string, ResourceValues>;
@@ -76,6 +78,7 @@ export async function decideAll(session: Session, options: PlanOptions, request:
   const outside = { deferredReads, hosts, signal: hosts.environment.signal };
   const planner = new Planner({ project, providers, reconciled, adopter, replace: options.replace ?? [], outside });
   if (!options.destroy) await deferredReads.resolve(() => planner.run());
+  checkNotDeclaredTwice(planner.decisions, reconciled.records, project);
   return { reconciled, adopter, planner, decisions: finishDecisions(planner, project.diagnostics) };
 }
 
@@ -105,7 +108,7 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
   checkLookups(planner.lookups.values(), { operations: feasible, values, decisions }, diagnostics);
   diagnostics.throwIfFailed();
 
-  const unchecked = await preflight(feasible, { catalog, hosts, records, lineage, diagnostics });
+  const { unchecked, extras } = await preflight(feasible, { catalog, hosts, reconciled, lineage, diagnostics });
   const operations = leaveOut(feasible, [...unchecked.keys()]);
   deleteSharedObjectsAfterUsers(operations, reconciled);
   addRollingOrder(operations, diagnostics);
@@ -116,12 +119,17 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
 
   return {
     destroy,
-    changes: changesOf(operations, planner.moves, decisions),
+    changes: changesOf({ operations, decisions, extras, reconciled }, planner.moves),
     operations,
+    extras,
     decisions,
     values,
     outputs,
     reconciled,
-    diagnostics: [...diagnostics.all(), ...reportUnreachable(new Map([...unreachable, ...unchecked]))],
+    diagnostics: [
+      ...diagnostics.all(),
+      ...takeoverWarnings(reconciled),
+      ...reportUnreachable(new Map([...unreachable, ...unchecked])),
+    ],
   };
 }

@@ -1,6 +1,6 @@
 import type { Diagnostics, Problem } from '../../model/diagnostic.ts';
 import { referencesIn } from '../../model/reference.ts';
-import type { Client, HostContext, Observation } from '../../sdk/index.ts';
+import type { Client, Extra, HostContext, Observation } from '../../sdk/index.ts';
 import type { Connection, StoredObject } from '../../state/records.ts';
 import { Interrupted } from '../../util/errors.ts';
 import { cached } from '../../util/json.ts';
@@ -12,9 +12,11 @@ import { asPlanned } from '../desired/expand.ts';
 import type { Catalog } from '../providers/catalog.ts';
 import { type Hosts, track } from '../providers/hosts.ts';
 import { hostOf, sameHost } from '../providers/providers.ts';
-import type { RecordIndex } from '../records/record-index.ts';
-import { READS_IN_FLIGHT } from '../records/refresh.ts';
+import { describeTakeover } from '../records/ownership.ts';
+import type { Reconciled } from '../records/reconcile-records.ts';
+import { observationOf, READS_IN_FLIGHT } from '../records/refresh.ts';
 import type { Decision } from './decide.ts';
+import { type ExtrasByKey, extrasOf } from './extras.ts';
 import { freedClaims } from './order/claims.ts';
 import type { Operation } from './order/operations.ts';
 import { forgottenKeys, removalsIn } from './order/operations.ts';
@@ -22,12 +24,13 @@ import { forgottenKeys, removalsIn } from './order/operations.ts';
 export interface PreflightContext {
   readonly catalog: Catalog;
   readonly hosts: Hosts;
-  readonly records: RecordIndex;
+  readonly reconciled: Reconciled;
   readonly lineage: string;
   readonly diagnostics: Diagnostics;
 }
 
 class Preflight {
+  readonly extras = new Map<string, Extra[]>();
   private readonly forgotten: ReadonlySet<string>;
   private readonly freed: ClaimIndex<Operation>;
   private readonly deletedIdsByHost = new Map<string, Set<string>>();
@@ -59,6 +62,7 @@ class Preflight {
     const isNew = action === 'create' || action === 'replace';
     const changed = (...fields: (string | number)[]) =>
       isNew || changes.some(({ path }) => fields.includes(path[0] ?? ''));
+    if (action === 'create' && this.refuseIfTakenOver(desired)) return;
     const isRefused = action === 'create' && (await this.refuseIfNewerExists(host, desired));
     if (changed('name') && !isRefused) await this.checkNameIsFree(host, desired);
     const isComparable = prior?.kind === kind.meta.name && sameHost(prior.connection, connection);
@@ -75,11 +79,14 @@ class Preflight {
   }
 
   private async checkDelete(record: StoredObject): Promise<void> {
-    const { catalog, hosts, lineage } = this.context;
+    const { catalog, hosts, lineage, reconciled } = this.context;
     const kind = catalog.kind(record.kind);
-    if (!kind.read.check) return;
-    await kind.read.check({
-      ...(await hosts.context(record.connection, true)),
+    const host = await hosts.context(record.connection, true);
+    const seen = observationOf(reconciled.presenceByKey.get(record.key));
+    const extras = seen ? await extrasOf(host, kind, record, seen, lineage) : [];
+    if (extras.length > 0) this.extras.set(record.key, extras);
+    await kind.read.check?.({
+      ...host,
       ...this.reporters(record.address),
       action: 'delete',
       spec: asPlanned(record.spec),
@@ -92,7 +99,8 @@ class Preflight {
 
   /** Reports each object with the same name that this state does not track, or is about to forget. */
   private async checkNameIsFree(host: HostContext<Client>, desired: Desired): Promise<void> {
-    const { records, lineage, diagnostics } = this.context;
+    const { reconciled, lineage, diagnostics } = this.context;
+    const { records } = reconciled;
     const { kind, spec, connection, address } = desired;
     if (typeof spec.name !== 'string') return;
     for (const { id, values, mark } of (await kind.read.search?.(host, spec.name, asPlanned(spec))) ?? []) {
@@ -113,12 +121,22 @@ class Preflight {
     }
   }
 
+  /** Where names repeat, nothing else would stop a blank object from appearing beside it. Returns whether it refused. */
+  private refuseIfTakenOver({ address, owner, spec, connection, placeOf }: Desired): boolean {
+    const found = this.context.reconciled.takenOver.find(({ record }) => record.address === address);
+    if (!found || found.record.spec.name !== spec.name || !sameHost(found.record.connection, connection)) return false;
+    const remedy = `Remove it from this manifest, or take it back with "vmctl import ${address} ${found.record.id}".`;
+    if (!owner) this.context.diagnostics.error(describeTakeover(found.mark), placeOf([]), remedy, address);
+    return true;
+  }
+
   /**
    * After `state restore`, a machine may use a disk that this state made but no longer knows. Where names repeat, nothing
    * else would stop a blank one from taking its place. Returns whether it refused.
    */
   private async refuseIfNewerExists(host: HostContext<Client>, desired: Desired): Promise<boolean> {
-    const { records, lineage, diagnostics } = this.context;
+    const { reconciled, lineage, diagnostics } = this.context;
+    const { records } = reconciled;
     const { kind, spec, connection, address, owner } = desired;
     if (owner || !kind.meta.namesRepeat || kind.meta.removal !== 'data-loss') return false;
     const name = typeof spec.name === 'string' ? spec.name : undefined;
@@ -151,11 +169,11 @@ class Preflight {
   }
 }
 
-/** Asks the hosts whether the operations can be done. Returns those that could not be checked, each with its error. */
+/** Asks the hosts whether the operations can be done. `unchecked` has those that got no answer, each with its error. */
 export async function preflight(
   operations: readonly Operation[],
   context: PreflightContext,
-): Promise<Map<Operation, unknown>> {
+): Promise<{ unchecked: Map<Operation, unknown>; extras: ExtrasByKey }> {
   const checks = new Preflight(operations, context);
   const unchecked = new Map<Operation, unknown>();
   const reads = new Semaphore(READS_IN_FLIGHT);
@@ -168,5 +186,5 @@ export async function preflight(
     }
   };
   await Promise.all(operations.map((operation) => reads.run(() => check(operation))));
-  return unchecked;
+  return { unchecked, extras: checks.extras };
 }

@@ -51,6 +51,16 @@ function removalOf(record: StoredObject, catalog: Catalog, flags: Flags | undefi
   };
 }
 
+/** An object that two records track is deleted only if both are to be. */
+function sparingAliases(removals: Map<string, Removal>, records: RecordIndex, catalog: Catalog): Map<string, Removal> {
+  const spare = (removal: Removal): Removal => {
+    const heir = records.aliasesOf(removal.record, catalog).find(({ key }) => removals.get(key)?.action !== 'delete');
+    if (!heir || removal.action === 'forget') return removal;
+    return { ...removal, action: 'forget', reason: `it stays as ${heir.address}`, impact: 'none', protected: false };
+  };
+  return new Map([...removals].map(([key, removal]) => [key, spare(removal)]));
+}
+
 /** By key: a removal for each record that no decision keeps. */
 export function removalsFor(
   { records, presenceByKey }: Reconciled,
@@ -73,7 +83,7 @@ export function removalsFor(
       spares: records.partsOf(record.address).flatMap((part) => (isKept(part) ? part.key : [])),
     });
   }
-  return removals;
+  return sparingAliases(removals, records, catalog);
 }
 
 /** By key: a removal for every object. `lifecycles` has those of the manifest that could be evaluated, by address. */
@@ -83,9 +93,10 @@ export function removalsForDestroy(
   catalog: Catalog,
 ): Map<string, Removal> {
   const existing = records.all().filter(({ phase }) => phase !== 'abandoned');
-  return new Map(
+  const removals = new Map(
     existing.map((record) => [record.key, removalOf(record, catalog, lifecycles.get(record.owner ?? record.address))]),
   );
+  return sparingAliases(removals, records, catalog);
 }
 
 /** For each key, the keys of the records that it depended on when it was last applied. The result has no cycle. */

@@ -3,7 +3,7 @@
 import { isCurrent, type StoredObject } from '../../state/records.ts';
 import type { Reconciled } from '../records/reconcile-records.ts';
 import type { RecordIndex } from '../records/record-index.ts';
-import { partsHeldBy, withItsParts } from '../records/transitions.ts';
+import { partsHeldBy, withItsParts, withUnfinished } from '../records/transitions.ts';
 import type { Decision } from './decide.ts';
 
 /** One life of a resource: its record, then those of its owned parts. Some of the objects may be gone. */
@@ -17,10 +17,7 @@ function isIntact({ key, phase }: StoredObject, { presenceByKey }: Reconciled): 
 
 /** Returns the record as current, with an unfinished update, so that the plan shows it and apply checks the host. */
 function asCurrent({ deposed, withdrawn, deleting, ...record }: StoredObject): StoredObject {
-  return {
-    ...record,
-    unfinished: { specs: [], fields: [], ...record.unfinished, ...(deleting && { afterDelete: true }) },
-  };
+  return { ...record, unfinished: withUnfinished(record, deleting ? { afterDelete: true } : {}) };
 }
 
 function withoutOwnerTaint(record: StoredObject): StoredObject {

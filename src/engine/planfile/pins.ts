@@ -9,6 +9,7 @@ import { Diagnostics } from '../../model/diagnostic.ts';
 import { Unknown } from '../../model/value.ts';
 import { equal, groupBy, isRecord, mapValues } from '../../util/json.ts';
 import { ruleFor } from '../desired/diff.ts';
+import { addedByOthers } from '../plan/extras.ts';
 import type { Operation } from '../plan/order/operations.ts';
 import type { Plan } from '../plan/plan.ts';
 import { undoRevival } from '../plan/revival.ts';
@@ -25,6 +26,8 @@ const pinSchema = z.object({
   seen: digests,
   /** The desired spec, which includes the digests of its images and files. */
   wanted: digests,
+  /** What goes with the objects that are deleted. */
+  extras: z.array(z.string()).optional(),
 });
 
 /** As a list, since an address may be any text. */
@@ -56,7 +59,7 @@ function describeOperation(operation: Operation): string {
   return `${operation.type === 'detach' ? 'detach' : action} ${prior?.id ?? 'new'} ${impact} ${hostOf(desired.connection)}`;
 }
 
-function pinOf(operations: readonly Operation[], { reconciled }: Plan, root: string): Pin {
+function pinOf(operations: readonly Operation[], { reconciled, extras }: Plan, root: string): Pin {
   const decision = operations.find((operation) => operation.type === 'put')?.decision;
   const removed = operations.find((operation) => operation.type === 'remove')?.removal?.record;
   const seen = decision?.seen ?? observationOf(reconciled.presenceByKey.get(removed?.key ?? ''));
@@ -69,6 +72,9 @@ function pinOf(operations: readonly Operation[], { reconciled }: Plan, root: str
     work: operations.map(describeOperation).sort(),
     seen: digestEach(seen?.values ?? {}),
     wanted: decision ? digestEach(decision.desired.spec, (field) => ruleFor(decision.desired.kind, field)) : {},
+    extras: operations.flatMap((operation) =>
+      operation.type === 'remove' ? addedByOthers(extras.get(operation.removal?.record.key ?? '') ?? []) : [],
+    ),
   };
 }
 
@@ -93,6 +99,8 @@ function whyStale(reviewed: Pin & { address: string }, now: Pin | undefined, pla
       ? 'it has gone from the host'
       : `${named(changedOnHost)} changed on the host`;
   if (changedInputs.length > 0) return `${named(changedInputs)} is not what was reviewed`;
+  const gained = now.extras?.filter((what) => !reviewed.extras?.includes(what)) ?? [];
+  if (gained.length > 0) return `${gained.join(', ')} would go with it, which was not reviewed`;
   return equal(reviewed.work, now.work) ? undefined : 'it would take other work, or on another host, than was reviewed';
 }
 

@@ -1,9 +1,10 @@
+import type { Mark } from '../../model/mark.ts';
 import type { Observation } from '../../sdk/index.ts';
 import { isCurrent, type StoredObject } from '../../state/records.ts';
 import type { JsonObject } from '../../util/json.ts';
 import { RecordIndex } from './record-index.ts';
 import type { Presence, RefreshedRecord } from './refresh.ts';
-import { reinstate, retire } from './transitions.ts';
+import { partsHeldBy, reinstate, retire } from './transitions.ts';
 
 /** For how long an abandoned record is kept while its host cannot be read, since its create may have completed. */
 const UNREADABLE_HOST_MS = 7 * 24 * 3_600_000;
@@ -14,6 +15,13 @@ export interface Reconciled {
   readonly presenceByKey: ReadonlyMap<string, Presence>;
   /** By address: the records of objects that were deleted outside vmctl. */
   readonly vanished: ReadonlyMap<string, StoredObject>;
+  /** The records that are dropped because another state has imported their objects, or their owners. */
+  readonly takenOver: readonly Takeover[];
+}
+
+export interface Takeover {
+  readonly record: StoredObject;
+  readonly mark: Mark;
 }
 
 export function withObservation(record: StoredObject, observation: Observation): StoredObject {
@@ -28,6 +36,7 @@ class Reconciler {
   readonly records: RecordIndex;
   readonly presenceByKey: Map<string, Presence>;
   readonly vanished = new Map<string, StoredObject>();
+  readonly takenOver: Takeover[] = [];
   /** By key: the duplicate that was found for a record whose own object is gone. */
   readonly duplicates = new Map<string, Presence>();
 
@@ -40,7 +49,8 @@ class Reconciler {
   }
 
   reconcile(key: string, presence: Presence): void {
-    const record = this.records.get(key) as StoredObject;
+    const record = this.records.get(key);
+    if (!record) return;
     if (record.phase === 'abandoned' && (presence.state === 'failed' || presence.state === 'hidden')) {
       if (this.now > (record.lateUntil ?? 0) + UNREADABLE_HOST_MS) this.records.remove(key);
     } else if (presence.state === 'absent') {
@@ -51,6 +61,14 @@ class Reconciler {
       this.keepForCleanup(record);
     } else {
       this.keep(record, presence.state === 'present' ? presence.observation : undefined);
+    }
+  }
+
+  /** The parts go with their owner, since they carry no mark of their own on every platform. */
+  forgetTakenOver(record: StoredObject, mark: Mark): void {
+    for (const one of [record, ...partsHeldBy(record, this.records)]) {
+      if (this.records.get(one.key)) this.takenOver.push({ record: one, mark });
+      this.records.remove(one.key);
     }
   }
 
@@ -132,12 +150,14 @@ function reinstateDeposed(records: RecordIndex): void {
 /** Corrects each record by what its host showed. Pure. */
 export function reconcileRecords(refreshed: readonly RefreshedRecord[], now: number): Reconciled {
   const reconciler = new Reconciler(refreshed, now);
-  const { records, presenceByKey, vanished, duplicates } = reconciler;
+  const { records, presenceByKey, vanished, takenOver, duplicates } = reconciler;
+  for (const { record, presence } of refreshed)
+    if (presence.state === 'foreign') reconciler.forgetTakenOver(record, presence.mark);
   for (const { record, presence } of inOrderOfClaim(refreshed)) reconciler.reconcile(record.key, presence);
   for (const [key, presence] of duplicates) {
     presenceByKey.set(key, presence);
     reconciler.reconcile(key, presence);
   }
   reinstateDeposed(records);
-  return { records, presenceByKey, vanished };
+  return { records, presenceByKey, vanished, takenOver };
 }

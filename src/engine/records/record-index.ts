@@ -1,6 +1,7 @@
 import { type Connection, isCurrent, type StoredObject } from '../../state/records.ts';
 import type { Commit } from '../../state/store.ts';
 import { cached, equal } from '../../util/json.ts';
+import type { Catalog } from '../providers/catalog.ts';
 import { sameHost } from '../providers/providers.ts';
 
 /** The records in memory, indexed by key, address, owner and id. */
@@ -12,8 +13,8 @@ export class RecordIndex {
     for (const record of records) this.put(record);
   }
 
-  private static labels({ address, owner, kind, id }: StoredObject): string[] {
-    return [`at ${address}`, ...(owner ? [`of ${owner}`] : []), ...(id ? [`id ${kind} ${id}`] : [])];
+  private static labels({ address, owner, id }: StoredObject): string[] {
+    return [`at ${address}`, ...(owner ? [`of ${owner}`] : []), ...(id ? [`id ${id}`] : [])];
   }
 
   private withLabel(label: string): StoredObject[] {
@@ -58,7 +59,15 @@ export class RecordIndex {
   }
 
   withId(kind: string, id: string): StoredObject[] {
-    return this.withLabel(`id ${kind} ${id}`);
+    return this.withLabel(`id ${id}`).filter((record) => record.kind === kind);
+  }
+
+  /** The records of other kinds that track the same object, as a volume does once it has imported an inline disk. */
+  aliasesOf({ id, kind, connection }: StoredObject, catalog: Catalog): StoredObject[] {
+    const family = (name: string) => catalog.kind(name).meta.sameObjectsAs ?? name;
+    return this.withLabel(`id ${id}`).filter(
+      (other) => other.kind !== kind && sameHost(other.connection, connection) && family(other.kind) === family(kind),
+    );
   }
 
   /** Like `withId`, but for one host. An id such as a path can repeat across hosts. */

@@ -1,13 +1,14 @@
-import { shortToken } from '../../model/mark.ts';
-import type { Observation, ObserveResult } from '../../sdk/index.ts';
+import { type Mark, shortToken } from '../../model/mark.ts';
+import type { Client, HostContext, Kind, Observation } from '../../sdk/index.ts';
 import type { Connection, StoredObject } from '../../state/records.ts';
 import { Interrupted, UserError } from '../../util/errors.ts';
-import { groupBy, type JsonObject } from '../../util/json.ts';
+import { groupBy } from '../../util/json.ts';
 import { Semaphore } from '../../util/semaphore.ts';
 import { isUuidLike } from '../../util/uuid.ts';
 import type { Catalog } from '../providers/catalog.ts';
 import { type Hosts, track } from '../providers/hosts.ts';
 import { hostOf, type Providers, sameHost } from '../providers/providers.ts';
+import { foreignMark } from './ownership.ts';
 
 export const READS_IN_FLIGHT = 128;
 
@@ -16,14 +17,24 @@ export type Presence =
   | { readonly state: 'present'; readonly observation: Observation }
   /** `duplicate` is another object with the same token, made by a create call that got no answer. */
   | { readonly state: 'absent'; readonly duplicate?: Observation }
+  /** The object is there, with the mark of another state. */
+  | { readonly state: 'foreign'; readonly mark: Mark }
   | { readonly state: 'traces' }
   | { readonly state: 'hidden'; readonly why: string }
   | { readonly state: 'failed'; readonly error: unknown };
 
-export function presenceOf(result: ObserveResult<JsonObject>): Presence {
+export async function presenceOf(
+  host: HostContext<Client>,
+  kind: Kind,
+  record: StoredObject,
+  lineage: string,
+): Promise<Presence> {
+  const result = await kind.read.observe(host, track(record, lineage));
   if (!result) return { state: 'absent' };
   if ('hidden' in result) return { state: 'hidden', why: result.hidden };
-  return 'traces' in result ? { state: 'traces' } : { state: 'present', observation: result };
+  if ('traces' in result) return { state: 'traces' };
+  const mark = foreignMark(kind, record, result, lineage);
+  return mark ? { state: 'foreign', mark } : { state: 'present', observation: result };
 }
 
 export function observationOf(presence: Presence | undefined): Observation | undefined {
@@ -61,13 +72,16 @@ function provesSameHost(refreshed: readonly RefreshedRecord[]): boolean {
   );
 }
 
-async function observeRecord(record: StoredObject, connection: Connection, context: RefreshContext): Promise<Presence> {
+export async function observeRecord(
+  record: StoredObject,
+  connection: Connection,
+  context: RefreshContext,
+): Promise<Presence> {
   const { catalog, hosts, lineage } = context;
   try {
     const host = await hosts.context(connection, true);
     host.signal.throwIfAborted();
-    const observe = async (subject: StoredObject) =>
-      presenceOf(await catalog.kind(record.kind).read.observe(host, track(subject, lineage)));
+    const observe = (subject: StoredObject) => presenceOf(host, catalog.kind(record.kind), subject, lineage);
     const presence = await observe(record);
     if (presence.state !== 'absent' || record.id === undefined || record.openCalls === 0) return presence;
     // The recorded object is gone, but an unanswered create call may have made another. Look for it by token.

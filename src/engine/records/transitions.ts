@@ -1,7 +1,9 @@
 /** Changes to records that both reconciling and applying make. */
+
 import { referencesIn } from '../../model/reference.ts';
-import { isCurrent, type StoredObject } from '../../state/records.ts';
+import { isCurrent, type StoredObject, type UnfinishedUpdate } from '../../state/records.ts';
 import type { Commit } from '../../state/store.ts';
+import { distinct } from '../../util/json.ts';
 import type { RecordIndex } from './record-index.ts';
 
 /**
@@ -30,6 +32,16 @@ export function retire(
   } else remove.push(record.key);
   if (record.deleting || record.taint === 'manual') put.push(...orphanedBy(record, records));
   return { put, remove };
+}
+
+/** The record's unfinished update, with `more` added to it. */
+export function withUnfinished({ unfinished }: StoredObject, more: Partial<UnfinishedUpdate>): UnfinishedUpdate {
+  return {
+    ...unfinished,
+    ...more,
+    specs: distinct([...(unfinished?.specs ?? []), ...(more.specs ?? [])]),
+    fields: distinct([...(unfinished?.fields ?? []), ...(more.fields ?? [])]),
+  };
 }
 
 /** Whether this is an owned part whose owner has not been created yet. Such a part holds nobody's data. */

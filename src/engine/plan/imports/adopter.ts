@@ -6,13 +6,13 @@ import type { Adoption, Observation } from '../../../sdk/index.ts';
 import type { StoredObject } from '../../../state/records.ts';
 import { HostError, Interrupted, UserError } from '../../../util/errors.ts';
 import { groupBy, own } from '../../../util/json.ts';
+import { declarationOf } from '../../desired/addresses.ts';
 import { formerSpecs } from '../../desired/compare.ts';
 import type { Desired } from '../../desired/desired.ts';
 import { asPlanned } from '../../desired/expand.ts';
 import { formerAddresses } from '../../desired/moves.ts';
 import { futureValues, type ResourceValues, recordedValues } from '../../desired/resource-values.ts';
 import type { Session } from '../../desired/session.ts';
-import { track } from '../../providers/hosts.ts';
 import type { Reconciled } from '../../records/reconcile-records.ts';
 import { observationOf, type Presence, presenceOf } from '../../records/refresh.ts';
 import { isTombstone, tombstoneOf } from '../../records/tombstones.ts';
@@ -72,7 +72,9 @@ export class Adopter {
     const { request } = this;
     const current = this.reconciled.records.current(address);
     const stored = this.recorded.get(address) ?? [];
-    const used = current ?? stored.find((record) => isTombstone(record) && record.notes.import === key);
+    // A key that was left in place must not take the object back from a state that has imported it since.
+    const takenOver = this.reconciled.takenOver.find(({ record }) => record.address === address)?.record;
+    const used = current ?? takenOver ?? stored.find((record) => isTombstone(record) && record.notes.import === key);
     if (key !== undefined && used) this.tombstones.set(address, tombstoneOf(used, key));
     const named = request.by === 'command' && request.address === address ? request.nameOrId : undefined;
     const nameOrId = request.by === 'key' && !used ? key : named;
@@ -90,12 +92,23 @@ export class Adopter {
         this.tombstones.set(address, tombstoneOf(gone, key));
         return;
       }
+      if (error instanceof NothingToImport && request.by === 'key' && this.isAddedToGroup(address)) {
+        const message = `${error.message}, so it is created`;
+        this.session.project.diagnostics.add({ severity: 'warning', address, message });
+        return;
+      }
       if (!(error instanceof UserError) || error instanceof Interrupted || error instanceof ManifestError) throw error;
       const place = (request.by === 'key' && resource.declaration.keys.import?.place) || desired.placeOf([]);
       throw new ManifestError(error.message, place, error.remedy);
     }
     const [record] = this.adopted.get(address)?.newRecords ?? [];
     if (key !== undefined && record) this.tombstones.set(address, tombstoneOf(record, key));
+  }
+
+  /** Whether other instances of the declaration are in the state already, as when its count is raised. */
+  private isAddedToGroup(address: string): boolean {
+    const declaration = declarationOf(address);
+    return [...this.recorded.keys()].some((other) => other !== address && declarationOf(other) === declaration);
   }
 
   /**
@@ -202,7 +215,7 @@ export class Adopter {
   /** Returns undefined for a part that its owner lists, but that is gone. */
   private async observe({ kind, connection }: Desired, record: StoredObject): Promise<Observation | undefined> {
     const host = await this.session.hosts.context(connection, true);
-    const presence = presenceOf(await kind.read.observe(host, track(record, this.session.snapshot.lineage)));
+    const presence = await presenceOf(host, kind, record, this.session.snapshot.lineage);
     if (presence.state === 'hidden')
       throw new UserError(`${record.id} cannot be read: ${presence.why}`, 'Fix that first.');
     if (presence.state === 'present' || record.owner) return observationOf(presence);

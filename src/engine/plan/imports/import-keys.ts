@@ -1,5 +1,7 @@
 /** What `import` keys add to a plan, once it is known which operations it has. */
+
 import type { Diagnostics } from '../../../model/diagnostic.ts';
+import type { Project } from '../../desired/project.ts';
 import type { RecordIndex } from '../../records/record-index.ts';
 import type { Decision } from '../decide.ts';
 import type { Operation } from '../order/operations.ts';
@@ -15,6 +17,25 @@ export function caveatsOf({ verdict, observation: { mark } }: Found, lineage: st
       ? [`another vmctl state made it, as ${mark.address}, and may still track it`]
       : []),
   ];
+}
+
+/** Refuses an import whose object the manifest also declares under another address, as an inline disk. */
+export function checkNotDeclaredTwice(
+  decisions: ReadonlyMap<string, Decision>,
+  records: RecordIndex,
+  { catalog, diagnostics }: Project,
+): void {
+  for (const { imported, prior, desired } of decisions.values()) {
+    const aliases = imported && prior ? records.aliasesOf(prior, catalog) : [];
+    const other = aliases.find(({ address, key }) => decisions.get(address)?.prior?.key === key);
+    if (!other) continue;
+    diagnostics.error(
+      `${other.id} is already tracked as ${other.address}`,
+      desired.placeOf([]),
+      `To hand it over, take ${other.address} out of the manifest in the same edit, and refer to this instead.`,
+      desired.address,
+    );
+  }
 }
 
 /** Refuses an import whose object the same plan would replace, unless the object is broken anyway. */
