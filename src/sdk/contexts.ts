@@ -26,6 +26,10 @@ export interface CheckContext<Client, Spec, Notes = NoNotes> extends HostContext
   readonly action: 'create' | 'update' | 'replace' | 'delete';
   readonly spec: Planned<Spec>;
   readonly object: Tracked<Spec, Notes> | undefined;
+  /** What the plan says that the action costs. */
+  readonly impact: Impact;
+  /** Whether this state has a record of that object, and does not forget it. A mark is no proof: copies inherit it. */
+  tracks(kind: string, id: string): boolean;
   /** The ids of the objects on this host that the plan deletes. */
   readonly leaving: ReadonlySet<string>;
   /** Whether an object on this host has the claim now, and gives it up in this plan before another takes it. */

@@ -68,6 +68,8 @@ export interface Extra {
   readonly what: string;
   /** The object made it itself, like the state of a TPM. Nobody added it, so it is not drift. */
   readonly own?: true;
+  /** A delete leaves it on the host, so it is only drift. */
+  readonly stays?: true;
 }
 
 /** Undefined is a definite "not found". Throw if the host could not say. */

@@ -11,6 +11,8 @@ export interface Claim {
   readonly field: string;
   /** The value is a subnet, which clashes with any that it overlaps. */
   readonly subnet?: true;
+  /** It only orders a plan. The host can hold it twice, as in a stopped copy of a machine, so a manifest may too. */
+  readonly mayRepeat?: true;
 }
 
 /** A claim on a value, unless that is unknown or unset. */

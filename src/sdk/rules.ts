@@ -23,9 +23,12 @@ export type Effect = Impact | 'replace' | 'ignore' | Refusal;
 export interface Rule {
   /**
    * A function is called for each changed leaf. It must assume the worst of an unknown value. `applied` is the spec that
-   * was last applied, which tells an edit of the manifest from a change on the host.
+   * was last applied, which tells an edit of the manifest from a change on the host. `wanted` is the whole
+   * field as the manifest has it, for changes that cost more together than apart.
    */
-  readonly effect: Effect | ((change: FieldChange, seen: Observation | undefined, applied: JsonObject) => Effect);
+  readonly effect:
+    | Effect
+    | ((change: FieldChange, seen: Observation | undefined, applied: JsonObject, wanted: unknown) => Effect);
   /** Matches the items of a list by this key, and leaves alone the items that the host added. */
   readonly identify?: string;
   /** Lists in this field are sets. */

@@ -32,7 +32,9 @@ function driftedFields(kind: Kind, record: StoredObject, observation: Observatio
   return diff(kind, record.spec, [record.spec], observation.values).flatMap((change) => {
     const { path, before, after } = change;
     const effect = ruleFor(kind, path[0])?.effect;
-    if ((typeof effect === 'function' ? effect(change, observation, record.spec) : effect) === 'ignore') return [];
+    const field = record.spec[String(path[0])];
+    if ((typeof effect === 'function' ? effect(change, observation, record.spec, field) : effect) === 'ignore')
+      return [];
     if (spellings(kind, path).some((text) => ignored.some((scope) => isWithin(prefix + text, scope)))) return [];
     return [showField(kind, record.sensitive, { path, before: after, after: before }, false)];
   });

@@ -17,7 +17,7 @@ async function checkStillDeletable(runner: StepRunner): Promise<void> {
   const host = await run.session.hosts.context(record.connection, false);
   const extras = await extrasOf(host, kind, record, presence.observation, run.session.snapshot.lineage);
   const added = addedByOthers(
-    extras,
+    extras.filter(({ stays }) => !stays),
     run.approved.extras.get(record.key)?.map(({ what }) => what),
   );
   if (added.length === 0) return;

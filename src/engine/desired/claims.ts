@@ -70,7 +70,7 @@ export class ClaimIndex<T> {
 export function reportDoubleClaims(all: Iterable<Desired>, diagnostics: Diagnostics): void {
   const index = new ClaimIndex<string>();
   for (const desired of all) {
-    const [clash] = index.clashes(desired);
+    const clash = index.clashes(desired).find(({ claim, held }) => !claim.mayRepeat && !held.mayRepeat);
     if (!clash) {
       index.add(desired, desired.address);
       continue;

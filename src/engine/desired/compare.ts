@@ -31,14 +31,15 @@ function isIgnored({ kind, lifecycle }: Desired, { path }: FieldChange): boolean
 }
 
 function effectOf(
-  { kind }: Desired,
+  { kind, spec: wanted }: Desired,
   change: FieldChange,
   seen: Observation | undefined,
   { spec }: StoredObject,
 ): Effect {
   const rule = ruleFor(kind, change.path[0]);
   if (!rule) return 'ignore';
-  const effect = typeof rule.effect === 'function' ? rule.effect(change, seen, spec) : rule.effect;
+  const field = wanted[String(change.path[0])];
+  const effect = typeof rule.effect === 'function' ? rule.effect(change, seen, spec, field) : rule.effect;
   return effect === 'restart' && seen && kind.machine?.isStopped(seen) ? 'none' : effect;
 }
 

@@ -55,7 +55,12 @@ class Preflight {
     return cached(this.deletedIdsByHost, hostOf(connection), () => new Set<string>());
   }
 
-  private async checkPut({ desired, action, prior, changes }: Decision): Promise<void> {
+  private tracksOn(connection: Connection) {
+    return (kind: string, id: string) =>
+      this.context.reconciled.records.onHost(connection, kind, id).some(({ key }) => !this.forgotten.has(key));
+  }
+
+  private async checkPut({ desired, action, impact, prior, changes }: Decision): Promise<void> {
     if (action === 'keep') return;
     const { address, kind, connection, spec } = desired;
     const host = await this.context.hosts.context(connection, true);
@@ -72,6 +77,8 @@ class Preflight {
       action: action === 'resume' ? 'update' : action,
       spec: asPlanned(spec),
       object: isComparable ? track(prior, this.context.lineage) : undefined,
+      impact,
+      tracks: this.tracksOn(connection),
       leaving: this.deletedIds(connection),
       isFreed: (claim) => !!claim && this.freed.holdersOf(connection, claim).length > 0,
       changed,
@@ -84,13 +91,16 @@ class Preflight {
     const host = await hosts.context(record.connection, true);
     const seen = observationOf(reconciled.presenceByKey.get(record.key));
     const extras = seen ? await extrasOf(host, kind, record, seen, lineage) : [];
-    if (extras.length > 0) this.extras.set(record.key, extras);
+    const lost = extras.filter(({ stays }) => !stays);
+    if (lost.length > 0) this.extras.set(record.key, lost);
     await kind.read.check?.({
       ...host,
       ...this.reporters(record.address),
       action: 'delete',
       spec: asPlanned(record.spec),
       object: track(record, lineage),
+      impact: kind.meta.removal,
+      tracks: this.tracksOn(record.connection),
       leaving: this.deletedIds(record.connection),
       isFreed: () => false,
       changed: () => false,
