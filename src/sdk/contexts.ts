@@ -4,7 +4,7 @@ import type { Impact } from '../model/impact.ts';
 import type { Path } from '../util/json.ts';
 import type { LockRequest } from '../util/named-locks.ts';
 import type { NoNotes, NotePatch } from './notes.ts';
-import type { Observation, Tracked } from './observation.ts';
+import type { Observation, Recorded, Tracked } from './observation.ts';
 import type { Planned } from './planned.ts';
 import type { Claim } from './planning.ts';
 
@@ -16,6 +16,11 @@ export interface HostContext<Client> {
   readonly bulk: boolean;
   /** In a bulk read, shares one result between all callers on this connection. Otherwise it just calls `read`. */
   once<T>(key: string, read: () => Promise<T>): Promise<T>;
+  /**
+   * The objects that the state has on this host: as stored during the refresh, and after it as it found them. An apply
+   * does not change the list. The array is the same until then, so an index of it can be cached.
+   */
+  recorded(): readonly Recorded[];
   /** For reads that need a lock. A step names its own locks. */
   withLocks<T>(locks: readonly LockRequest[], work: () => Promise<T>): Promise<T>;
   /** Shows a message to the user. Repeats are dropped. */

@@ -24,6 +24,13 @@ export interface Tracked<Spec, Notes = NoNotes> {
   readonly adoptedWith?: Partial<Spec>;
 }
 
+/** A tracked object of any kind. */
+export interface Recorded extends Tracked<JsonObject, JsonObject> {
+  readonly kind: string;
+  /** As in the references to it. */
+  readonly incarnation: string;
+}
+
 /** An object as the host shows it now. */
 export interface Observation<Spec = JsonObject> {
   /** An id that is a UUID, or holds `shortToken`, is trusted to occur on no other host. Any other, such as a path, may. */

@@ -53,7 +53,10 @@ export class Session {
     await catalog.load(snapshot.objects.map(({ connection }) => connection.driver));
     const records = snapshot.objects.filter((record) => !isTombstone(record)).map((record) => catalog.upgrade(record));
     const context = { catalog, providers, hosts, lineage: snapshot.lineage };
-    return reconcileRecords(await followMovedByHand(await refresh(records, context), context), Date.now());
+    hosts.setRecords(records, snapshot.lineage);
+    const reconciled = reconcileRecords(await followMovedByHand(await refresh(records, context), context), Date.now());
+    hosts.setRecords(reconciled.records.all(), snapshot.lineage);
+    return reconciled;
   }
 
   /**

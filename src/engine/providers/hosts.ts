@@ -1,10 +1,10 @@
 import { conceal, concealCredentials } from '../../model/redaction.ts';
-import type { Client, HostContext, Tracked } from '../../sdk/index.ts';
+import type { Client, HostContext, Recorded, Tracked } from '../../sdk/index.ts';
 import type { Connection, StoredObject } from '../../state/records.ts';
 import { cached, type JsonObject } from '../../util/json.ts';
 import type { NamedLocks } from '../../util/named-locks.ts';
 import type { Catalog } from './catalog.ts';
-import { hostOf, type Providers } from './providers.ts';
+import { hostOf, type Providers, sameHost } from './providers.ts';
 
 export interface RunEnvironment {
   readonly locks: NamedLocks;
@@ -18,12 +18,27 @@ export class Hosts {
   private readonly clients = new Map<string, Promise<Client>>();
   private readonly bulkReads = new Map<string, Promise<unknown>>();
   private readonly shownNotices = new Set<string>();
+  private recordedOn: (connection: Connection) => readonly Recorded[] = () => [];
 
   constructor(
     private readonly catalog: Catalog,
     private readonly providers: Providers,
     readonly environment: RunEnvironment,
   ) {}
+
+  /** Sets what `HostContext.recorded` answers from. */
+  setRecords(records: readonly StoredObject[], lineage: string): void {
+    const lists = new Map<string, Recorded[]>();
+    this.recordedOn = (connection) =>
+      cached(lists, `${connection.provider} ${hostOf(connection)}`, () =>
+        records
+          // The provider may have a new endpoint for the same host.
+          .filter(
+            (record) => record.connection.provider === connection.provider || sameHost(record.connection, connection),
+          )
+          .map((record) => ({ ...track(record, lineage), kind: record.kind, incarnation: record.key })),
+      );
+  }
 
   /** Contexts with `bulk` set share the results of `once`. All the reads of a plan are bulk reads. */
   async context(connection: Connection, bulk: boolean, signal = this.environment.signal): Promise<HostContext<Client>> {
@@ -41,6 +56,7 @@ export class Hosts {
       bulk,
       once: <T>(key: string, read: () => Promise<T>) =>
         bulk ? (cached(this.bulkReads, `${name} ${key}`, read) as Promise<T>) : read(),
+      recorded: () => this.recordedOn(connection),
       withLocks: (locks, work) => this.environment.locks.hold(locks, signal, work),
       notice: (message) => {
         if (!this.shownNotices.has(message)) this.environment.notice(message);

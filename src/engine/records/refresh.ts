@@ -1,4 +1,5 @@
 import { type Mark, shortToken } from '../../model/mark.ts';
+import { referencesIn } from '../../model/reference.ts';
 import type { Client, HostContext, Kind, Observation } from '../../sdk/index.ts';
 import type { Connection, StoredObject } from '../../state/records.ts';
 import { Interrupted, UserError } from '../../util/errors.ts';
@@ -58,18 +59,21 @@ export interface RefreshContext {
  * Whether a provider's new endpoint is the host that the records were made on. One object proves it if its mark has the
  * record's token, if its id contains the token's last 12 characters (`shortToken`), or if its id is a UUID. The last
  * two are a contract with drivers: an id of either form must not occur on another host. Other ids, such as paths, can
- * repeat across hosts, so they are proof only if every object is found.
+ * repeat across hosts, so they are proof only if every object is found, and still refers to the same ids, as a volume
+ * does to the UUID of its pool.
  */
 function provesSameHost(refreshed: readonly RefreshedRecord[]): boolean {
   const isUniquelyIdentified = ({ record: { token }, presence }: RefreshedRecord) => {
     const seen = observationOf(presence);
     return !!seen && (seen.mark?.token === token || seen.id.includes(shortToken(token)) || isUuidLike(seen.id));
   };
+  const idsIn = (values: unknown) => referencesIn(values).map(({ $to }) => $to);
+  const isAsLastSeen = ({ record, presence }: RefreshedRecord) => {
+    const seen = observationOf(presence);
+    return !!seen && idsIn(record.seen).every((id) => idsIn(seen.values).includes(id));
+  };
   const created = refreshed.filter(({ record }) => record.id !== undefined);
-  return (
-    refreshed.some(isUniquelyIdentified) ||
-    (created.length > 0 && created.every(({ presence }) => presence.state === 'present'))
-  );
+  return refreshed.some(isUniquelyIdentified) || (created.length > 0 && created.every(isAsLastSeen));
 }
 
 export async function observeRecord(

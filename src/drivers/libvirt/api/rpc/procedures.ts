@@ -21,6 +21,8 @@ function slow<Args, Result>(number: number, args: Codec<Args>, result: Codec<Res
 const domain = struct({ name: string, uuid, id: int });
 const network = struct({ name: string, uuid });
 const pool = struct({ name: string, uuid });
+/** A snapshot or a checkpoint. */
+const moment = struct({ name: string, domain });
 const volume = struct({ pool: string, name: string, key: string });
 
 export type DomainHandle = ValueOf<typeof domain>;
@@ -94,6 +96,11 @@ export const domains = {
   resume: slow(28, domain, nothing),
   wake: slow(267, struct({ domain, flags }), nothing),
   hasSavedMemory: quick(183, struct({ domain, flags }), int),
+  snapshots: quick(274, struct({ domain, wanted: int, flags }), list(moment)),
+  snapshotXml: quick(186, struct({ snapshot: moment, flags }), string),
+  checkpoints: quick(413, struct({ domain, wanted: int, flags }), list(moment)),
+  /** The leading fields. */
+  diskInfo: slow(194, struct({ domain, target: string, flags }), struct({ allocation: hyper, capacity: hyper })),
   attach: slow(160, deviceChange, nothing),
   detach: slow(161, deviceChange, nothing),
   updateDevice: slow(174, deviceChange, nothing),
