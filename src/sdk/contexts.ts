@@ -39,6 +39,8 @@ export interface CheckContext<Client, Spec, Notes = NoNotes> extends HostContext
   readonly leaving: ReadonlySet<string>;
   /** Whether an object on this host has the claim now, and gives it up in this plan before another takes it. */
   isFreed(claim: Claim | undefined): boolean;
+  /** The plan changes a resource in its `depends_on` first, which may provide what the host lacks now. */
+  readonly followsChange: boolean;
   changed(...fields: (keyof Spec)[]): boolean;
   refuse(problem: Problem): void;
   warn(problem: Problem): void;
@@ -77,6 +79,11 @@ export interface DetachContext<Client, Spec, Notes = NoNotes> extends ObjectCont
   readonly formerSpecs: readonly Spec[];
   /** As in `UpdateContext`. */
   readonly usersToRestart: readonly string[];
+}
+
+export interface ReleaseContext<Client, Spec, Notes = NoNotes> extends DetachContext<Client, Spec, Notes> {
+  /** What the plan announced for the update that follows. */
+  readonly impact: Impact;
 }
 
 /** `spec` is what the object should become, and `object.spec` is what it was. */

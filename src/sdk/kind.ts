@@ -11,6 +11,7 @@ import type {
   HostContext,
   ObjectContext,
   ReadyContext,
+  ReleaseContext,
   StepContext,
   UpdateContext,
 } from './contexts.ts';
@@ -99,7 +100,7 @@ export interface KindWrite<Client, Spec, Notes = NoNotes> {
   /** Releases objects that must be deleted before this one is updated. */
   detach?(context: DetachContext<Client, Spec, Notes>, targets: readonly Reference[]): Promise<void>;
   /** Gives up claims ahead of its update, so that objects can swap them. `observe` must show them as missing. */
-  release?(context: DetachContext<Client, Spec, Notes>, claims: readonly Claim[]): Promise<void>;
+  release?(context: ReleaseContext<Client, Spec, Notes>, claims: readonly Claim[]): Promise<void>;
   /** Succeeds if the object is already gone. `object.id` is undefined when only traces were found. */
   delete(context: StepContext<Client, Spec, Notes>): Promise<void>;
   /** Writes the mark anew, after a move or an import. */

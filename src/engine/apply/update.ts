@@ -125,7 +125,13 @@ export async function detach(runner: StepRunner, { decision, targets, claims }: 
   const { id, spec } = runner.record;
   await runner.perform(
     'update',
-    () => ({ id, spec, formerSpecs: formerSpecs(runner.record), usersToRestart: decision.usersToRestart ?? [] }),
+    () => ({
+      id,
+      spec,
+      formerSpecs: formerSpecs(runner.record),
+      usersToRestart: decision.usersToRestart ?? [],
+      impact: decision.impact,
+    }),
     (context) =>
       claims.length > 0 ? runner.kind.write.release?.(context, claims) : runner.kind.write.detach?.(context, targets),
   );

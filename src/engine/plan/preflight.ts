@@ -32,6 +32,7 @@ export interface PreflightContext {
 class Preflight {
   readonly extras = new Map<string, Extra[]>();
   private readonly forgotten: ReadonlySet<string>;
+  private readonly changing = new Set<string>();
   private readonly freed: ClaimIndex<Operation>;
   private readonly deletedIdsByHost = new Map<string, Set<string>>();
 
@@ -41,6 +42,8 @@ class Preflight {
   ) {
     this.forgotten = forgottenKeys(operations);
     this.freed = freedClaims(operations, context.catalog);
+    for (const operation of operations)
+      if (operation.type === 'put' && operation.decision.action !== 'keep') this.changing.add(operation.address);
     for (const { record, action } of removalsIn(operations))
       if (action === 'delete' && record.id) this.deletedIds(record.connection).add(record.id);
   }
@@ -81,6 +84,7 @@ class Preflight {
       tracks: this.tracksOn(connection),
       leaving: this.deletedIds(connection),
       isFreed: (claim) => !!claim && this.freed.holdersOf(connection, claim).length > 0,
+      followsChange: [...desired.dependencies].some(([other, why]) => why === 'depends_on' && this.changing.has(other)),
       changed,
     });
   }
@@ -103,6 +107,7 @@ class Preflight {
       tracks: this.tracksOn(record.connection),
       leaving: this.deletedIds(record.connection),
       isFreed: () => false,
+      followsChange: false,
       changed: () => false,
     });
   }

@@ -41,3 +41,28 @@ test('two volumes with one name in one pool are refused without a host', async (
     .run('validate');
   expect([status, stderr]).toEqual([1, expect.stringMatching(/volume name.*default\/data/)]);
 });
+
+const UNSAFE: typeof FAULTS = [
+  ['domain', { name: '..' }, 'A name cannot be empty, "." or ".."'],
+  ['network', { name: '.', mode: 'isolated' }, 'A name cannot be empty, "." or ".."'],
+  ['pool', { name: '..' }, 'A name cannot be empty, "." or ".."'],
+  ['volume', { name: '..', size: '1MiB' }, 'A name cannot be empty, "." or ".."'],
+  ['pool', { type: 'logical', volume_group: '..' }, 'Write the name that vgs shows'],
+  ['domain', { interfaces: [{ bridge: '..' }] }, 'Write the name of a network device'],
+  ['domain', { name: 'é'.repeat(124) }, 'Use at most 247 bytes'],
+  ['domain', { description: 'a\x1b[0m' }, 'holds a control character'],
+  ['domain', { kernel: '/k', cmdline: 'a\0' }, 'holds a control character'],
+  ['network', { mode: 'isolated', xml_patch: [{ path: 'a', attributes: { b: '\b' } }] }, 'holds a control character'],
+];
+
+test('text that is unsafe in a path or in XML is refused', async () => {
+  const resources = UNSAFE.map(([kind, fields], at) => [
+    `r${at}`,
+    { kind: `libvirt.${kind}`, name: `r${at}`, ...fields },
+  ]);
+  const { stderr } = await newProject()
+    .write({ resources: Object.fromEntries(resources) })
+    .run('validate');
+  const errors = stderr.split(/^error: /m).slice(1);
+  expect(errors).toEqual(UNSAFE.map(([, , words]) => expect.stringContaining(words)));
+});

@@ -74,6 +74,16 @@ export const connection = {
     string,
   ),
   supports: quick(60, int, int),
+  /** Such as 9_000_000 for 9.0.0. */
+  version: quick(157, nothing, hyper),
+  /** The definition in a file of saved memory. */
+  savedDefinition: slow(235, struct({ path: string, flags }), string),
+  networkDevice: quick(128, string, struct({ name: string, mac: string })),
+};
+
+export const hostDevices = {
+  list: slow(285, listing, list(string)),
+  xml: quick(114, struct({ name: string, flags }), string),
 };
 
 export const domains = {
@@ -86,6 +96,12 @@ export const domains = {
   shutdown: slow(33, domain, nothing),
   powerOff: slow(12, domain, nothing),
   undefine: quick(231, struct({ domain, flags }), nothing),
+  rename: quick(358, struct({ domain, name: optional(string), flags }), int),
+  setMetadata: quick(
+    264,
+    struct({ domain, type: int, text: optional(string), key: optional(string), uri: optional(string), flags }),
+    nothing,
+  ),
   autostart: quick(15, domain, int),
   setAutostart: quick(29, struct({ domain, on: int }), nothing),
   addresses: quick(353, addressQuery, list(guestInterface)),

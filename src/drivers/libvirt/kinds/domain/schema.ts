@@ -4,7 +4,7 @@ import { duration, reference, size, textLike } from '../../../../sdk/index.ts';
 import { type GuestSpec, guestFields } from '../../../../toolkit/machine/fields.ts';
 import { forceOffField } from '../../../../toolkit/machine/power/fields.ts';
 import { KiB } from '../../../../util/units.ts';
-import { hostPath, objectName } from '../shared/fields.ts';
+import { definitionName, hostPath, xmlText } from '../shared/fields.ts';
 import { xmlPatch } from '../shared/xml/patch.ts';
 import { cdromSchema, type diskOptions, diskSchema, interfaceSchema, peripheralFields } from './device-fields.ts';
 
@@ -28,8 +28,8 @@ const cpuSchema = z.strictObject({
 });
 
 export const schema = z.strictObject({
-  name: objectName.describe('Its name on the host.'),
-  description: z.string().min(1).optional().describe('Free text, which virsh and virt-manager show.'),
+  name: definitionName.describe('Its name on the host.'),
+  description: xmlText.min(1).optional().describe('Free text, which virsh and virt-manager show.'),
   preset: z
     .enum(['windows'])
     .optional()
@@ -53,7 +53,7 @@ export const schema = z.strictObject({
     .optional()
     .describe('Boots this kernel directly: a volume, or a path on the host.'),
   initrd: reference('libvirt.volume').optional().describe("The kernel's initial RAM disk, given in the same way."),
-  cmdline: z.string().min(1).optional().describe("The kernel's command line."),
+  cmdline: xmlText.min(1).optional().describe("The kernel's command line."),
   hyperv: z.boolean().optional().describe('Hyper-V enlightenments, which speed Windows up. They need KVM.'),
   clock: z.enum(['utc', 'localtime']).optional().describe('What its hardware clock shows. Defaults to utc.'),
   running: z.boolean().default(true).describe('Whether it is powered on.'),

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { cidr, ipAddress, textLike } from '../../../../sdk/index.ts';
-import { dnsName, linkName, macAddress, objectName } from '../shared/fields.ts';
+import { definitionName, dnsName, linkName, macAddress } from '../shared/fields.ts';
 import { xmlPatch } from '../shared/xml/patch.ts';
 
 const rangeSchema = z.strictObject({
@@ -25,7 +25,7 @@ const forwarderSchema = z.strictObject({
 });
 
 export const schema = z.strictObject({
-  name: objectName.describe('Its name on the host.'),
+  name: definitionName.describe('Its name on the host.'),
   mode: z
     .enum(['nat', 'route', 'open', 'isolated', 'bridge'])
     .default('nat')

@@ -14,7 +14,7 @@ export const schema = z.strictObject({
     .describe(
       'Its folder, or where its share is mounted. Defaults to /var/lib/libvirt/images/NAME, or in a session to ~/.local/share/libvirt/images/NAME.',
     ),
-  volume_group: textLike(/^[\w+.][\w+.-]*$/, 'Write the name that vgs shows.')
+  volume_group: textLike(/^(?!\.\.?$)[\w+.][\w+.-]*$/, 'Write the name that vgs shows.')
     .optional()
     .describe('For logical: a volume group that exists, and that outlives the pool. Defaults to its name.'),
   server: z.string().min(1).optional().describe('For netfs: the file server.'),

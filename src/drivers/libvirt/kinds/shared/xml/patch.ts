@@ -5,6 +5,7 @@ import * as z from 'zod';
 import { type ExpandTools, known, type Maybe, textLike } from '../../../../../sdk/index.ts';
 import { UserError } from '../../../../../util/errors.ts';
 import { type Element, element, findAll, parseXml, serialise } from '../../../../../util/xml.ts';
+import { xmlText } from '../fields.ts';
 import { assign, drop } from './edit.ts';
 import { headOf, isSelector, select, XML_NAME } from './selector.ts';
 
@@ -12,20 +13,18 @@ const wrap = (fragment: string) => `<fragment>${fragment}</fragment>`;
 const elementsOf = (fragment: string) => parseXml(wrap(fragment)).children;
 
 const editSchema = z.strictObject({
-  path: z
-    .string()
+  path: xmlText
     .refine(isSelector, {
       message: 'is not a path that vmctl understands',
       params: { remedy: `Start below the root, as in devices/disk[target/@dev='vda']/driver. "." is the root.` },
     })
     .describe("The elements to edit, below the root, such as devices/disk[target/@dev='vda']/driver."),
   attributes: z
-    .record(textLike(XML_NAME, 'Write the name of an XML attribute.'), z.string())
+    .record(textLike(XML_NAME, 'Write the name of an XML attribute.'), xmlText)
     .optional()
     .describe('Sets these attributes. Missing elements on the path are made.'),
-  text: z.string().optional().describe('Sets the text.'),
-  add: z
-    .string()
+  text: xmlText.optional().describe('Sets the text.'),
+  add: xmlText
     .refine((text) => XMLValidator.validate(wrap(text)) === true && elementsOf(text).length > 0, {
       message: 'is not well-formed XML',
       params: { remedy: 'Write one or more whole elements, such as <watchdog model="i6300esb"/>.' },
