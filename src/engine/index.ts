@@ -29,5 +29,7 @@ export { lookupSchema } from './desired/lookup.ts';
 export { loadProject, type ProjectSource } from './desired/project.ts';
 
 // What a plan holds.
-export type { Action, Change, ShownField } from './plan/changes.ts';
+export type { Action, Change } from './plan/changes.ts';
+export type { OutputChange } from './plan/output-changes.ts';
 export type { Plan, PlanOptions } from './plan/plan.ts';
+export type { ShownField, ShownItem } from './plan/show-field.ts';

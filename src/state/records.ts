@@ -1,4 +1,5 @@
 import type { Impact } from '../model/impact.ts';
+import type { PublicPath } from '../model/public-path.ts';
 import type { Json, JsonObject, Path } from '../util/json.ts';
 
 /** The settings needed to reach an object's host after its provider has left the manifest. Holds no credentials. */
@@ -103,6 +104,8 @@ export interface StoredObject {
   readonly attributes: JsonObject;
   /** The fields of `spec` and `seen` that hold a secret. The name `replace_on` here means that `triggers` does. */
   readonly sensitive: readonly string[];
+  /** The parts of those fields that a plan may show. */
+  readonly publicPaths?: readonly PublicPath[];
   /** The value of `replace_on` when last applied, or digests of it if it is secret. A change replaces the object. */
   readonly triggers?: Json;
   readonly edges: readonly Edge[];

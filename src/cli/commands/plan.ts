@@ -5,7 +5,7 @@ import type { Handler } from '../definitions/command.ts';
 import { actionContext, planOptions } from '../engine-inputs.ts';
 import type { Invocation } from '../invocation.ts';
 import { reportDiagnostics } from '../render/diagnostics.ts';
-import { type PlanReport, planToJson, renderPlan, warnIfPartial } from '../render/plan.ts';
+import { hasWork, type PlanReport, planToJson, renderPlan, warnIfPartial } from '../render/plan.ts';
 import { withStore } from '../state-access.ts';
 
 interface PlanFlags {
@@ -66,5 +66,5 @@ export const plan: Handler<PlanFlags> = async (invocation) => {
     throw new UserError('--strict needs --drift', 'Run "vmctl plan --drift --strict".');
   const report = await (options.drift ? showDrift(invocation) : showPlan(invocation));
   if (isPartial(report)) return 1;
-  return options.detailedExitcode && report.changes.length > 0 ? 2 : 0;
+  return options.detailedExitcode && hasWork(report) ? 2 : 0;
 };

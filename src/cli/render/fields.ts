@@ -1,5 +1,5 @@
 /** The lines that show one field of a change. They fit `width` unless a single value is wider. */
-import type { ShownField } from '../../engine/index.ts';
+import type { ShownField, ShownItem } from '../../engine/index.ts';
 import { isList, isMap, type Value } from '../../model/value.ts';
 import type { Painter } from './output.ts';
 import { inline, SENSITIVE } from './values.ts';
@@ -35,17 +35,34 @@ async function changedLines(before: string, after: string, painter: Painter): Pr
   );
 }
 
+/** Lists the items that come and go, and counts each run of those that stay. */
+function changedItems(items: readonly ShownItem[], width: number, painter: Painter): string[] {
+  return items.flatMap(({ change, value }, at) => {
+    if (change !== 'kept') {
+      const [sign, style] = change === 'added' ? (['+', 'green'] as const) : (['-', 'red'] as const);
+      return block(sign, value, width).map((line) => painter.paint(style, line));
+    }
+    if (items[at + 1]?.change === 'kept') return [];
+    const count = at - items.findLastIndex((other, before) => before < at && other.change !== 'kept');
+    return [painter.paint('dim', `(${count} unchanged)`)];
+  });
+}
+
 export async function renderField(field: ShownField, isNew: boolean, width: number, painter: Painter) {
-  const { path, before, after, forcesReplacement } = field;
+  const { path, before, after, forcesReplacement, items } = field;
   const note = forcesReplacement ? painter.paint('magenta', FORCES) : '';
   const below = (lines: string[]) => [`${path}:${note}`, ...indent(lines)];
-  if (field.sensitive) return [`${path}: ${SENSITIVE}${note}`];
+  if (field.sensitive && before === null && after === null) return [`${path}: ${SENSITIVE}${note}`];
   if (isNew) return block(`${path}:`, after, width);
   if (typeof after === 'string' && typeof before === 'string' && (before + after).includes('\n'))
     return below(await changedLines(before, after, painter));
   const [was, willBe] = [before, after].map((value) => (value === null ? '(unset)' : inline(value)));
   const line = `${path}: ${was} → ${willBe}`;
-  if (line.length + (forcesReplacement ? FORCES.length : 0) <= width) return [line + note];
+  const fits = line.length + (forcesReplacement ? FORCES.length : 0) <= width;
+  const isPlain = !field.sensitive && !items?.some(({ value }) => isMap(value));
+  if (items?.some(({ change }) => change !== 'kept') && !(fits && isPlain))
+    return below(changedItems(items, width - 2, painter));
+  if (fits) return [line + note];
   const side = (head: string, value: Value) => (value === null ? [`${head} (unset)`] : block(head, value, width - 2));
   return below([...side('from:', before), ...side('to:', after)]);
 }

@@ -3,7 +3,7 @@ import { type Change, isPartial } from '../../engine/index.ts';
 import type { Diagnostic } from '../../model/diagnostic.ts';
 import { redact } from '../../model/redaction.ts';
 import type { Painter } from './output.ts';
-import { impactLabel, type PlanReport, type PlanView, renderChange, summaryOf } from './plan.ts';
+import { impactLabel, type PlanReport, type PlanView, renderChange, renderOutputChanges, summaryOf } from './plan.ts';
 
 /** GitHub allows 65,536 characters in a comment. This leaves room for text that a pipeline adds. */
 const MOST_BYTES = 60_000;
@@ -59,13 +59,12 @@ function section(title: string, changes: readonly Change[], bytes: number): stri
 }
 
 async function details(changes: readonly Change[], view: PlanView, bytes: number): Promise<string[]> {
-  const blocks = await Promise.all(
-    changes.map(async (change) => {
-      const lines = redact(await renderChange(change, view, PLAIN)).split('\n');
-      const more = lines.length > MOST_LINES_EACH ? [`    … and ${lines.length - MOST_LINES_EACH} more lines`] : [];
-      return [...lines.slice(0, MOST_LINES_EACH).map(visible), ...more].join('\n');
-    }),
-  );
+  const rendered = await Promise.all(changes.map((change) => renderChange(change, view, PLAIN)));
+  const blocks = [...rendered, ...(await renderOutputChanges(view, PLAIN))].map((text) => {
+    const lines = redact(text).split('\n');
+    const more = lines.length > MOST_LINES_EACH ? [`    … and ${lines.length - MOST_LINES_EACH} more lines`] : [];
+    return [...lines.slice(0, MOST_LINES_EACH).map(visible), ...more].join('\n');
+  });
   const shown = fitting(blocks, bytes - 4 * MOST_COLUMNS);
   const text = shown.join('\n');
   const fence = backticksAround(text, 3);
@@ -100,7 +99,7 @@ export async function renderMarkdown(view: PlanReport) {
     ...section('Restarts', restarts, MOST_BYTES / 8),
     ...section(others.length < changes.length ? 'Other changes' : 'Changes', others, MOST_BYTES / 8),
   ];
-  if (changes.length === 0) return head.join('\n\n');
+  if (changes.length === 0 && !view.outputChanges?.length) return head.join('\n\n');
   const room = MOST_BYTES - Buffer.byteLength(head.join('\n\n'));
   return [...head, ...(await details([...losses, ...restarts, ...others], view, room))].join('\n\n');
 }

@@ -1,10 +1,12 @@
-import { type Action, type Change, isPartial, type ShownField } from '../../engine/index.ts';
+import { type Action, type Change, isPartial, type OutputChange, type ShownField } from '../../engine/index.ts';
 import type { Diagnostic } from '../../model/diagnostic.ts';
 import type { Impact } from '../../model/impact.ts';
 import { redact } from '../../model/redaction.ts';
+import { Unknown } from '../../model/value.ts';
 import { groupBy } from '../../util/json.ts';
 import { renderField } from './fields.ts';
 import type { Output, Painter, Style } from './output.ts';
+import { withPlaceholders } from './values.ts';
 
 const PLAN_FORMAT_VERSION = 1;
 const COLUMNS = 80;
@@ -12,6 +14,7 @@ const INDENT = '    ';
 
 export interface PlanView {
   readonly changes: readonly Change[];
+  readonly outputChanges?: readonly OutputChange[];
   readonly destroy?: boolean;
   /** The changes were made outside vmctl, and are not planned ones. */
   readonly drift?: boolean;
@@ -39,11 +42,23 @@ const IMPACTS: Readonly<Record<Impact, readonly [text: string, style: Style] | u
   'data-loss': ['DATA LOSS', 'red'],
 };
 
-export function planToJson({ changes }: PlanView) {
-  const field = ({ path, before, after, unknown, sensitive }: ShownField) => {
-    if (sensitive) return { path, sensitive };
-    return unknown ? { path, before, unknown } : { path, before, after };
+function fieldToJson({ path, before, after, unknown, sensitive }: ShownField) {
+  if (sensitive && before === null && after === null) return { path, sensitive };
+  return {
+    path,
+    before: withPlaceholders(before),
+    after: after instanceof Unknown ? undefined : withPlaceholders(after),
+    unknown: unknown || undefined,
+    sensitive: sensitive || undefined,
   };
+}
+
+/** Whether an apply has anything to do. */
+export function hasWork({ changes, outputChanges = [] }: PlanView): boolean {
+  return changes.length > 0 || outputChanges.some(({ followsHost }) => !followsHost);
+}
+
+export function planToJson({ changes, outputChanges = [] }: PlanView) {
   return {
     format_version: PLAN_FORMAT_VERSION,
     changes: changes.map(({ address, kind, action, impact, reason, movedFrom, fields, extras }) => ({
@@ -53,9 +68,10 @@ export function planToJson({ changes }: PlanView) {
       impact,
       reason: reason ?? null,
       moved_from: movedFrom,
-      fields: fields.map(field),
+      fields: fields.map(fieldToJson),
       extras,
     })),
+    outputs: outputChanges.length > 0 ? outputChanges.map(fieldToJson) : undefined,
   };
 }
 
@@ -96,8 +112,23 @@ export async function renderChange(change: Change, { drift }: PlanView, painter:
   return [head, ...lines.map((line) => INDENT + line)].join('\n');
 }
 
-export function summaryOf({ changes, destroy, drift }: PlanView): string {
+export async function renderOutputChanges({ outputChanges = [] }: PlanView, painter: Painter): Promise<string[]> {
+  if (outputChanges.length === 0) return [];
+  const render = (output: OutputChange) =>
+    renderField(output, output.before === null, COLUMNS - INDENT.length, painter);
+  const lines = (await Promise.all(outputChanges.map(render))).flat();
+  return [
+    [
+      `${painter.paint('yellow', '~ record')} ${painter.paint('bold', 'outputs')}`,
+      ...lines.map((line) => INDENT + line),
+    ].join('\n'),
+  ];
+}
+
+export function summaryOf(view: PlanView): string {
+  const { changes, destroy, drift } = view;
   if (changes.length === 0) {
+    if (hasWork(view)) return 'Plan: only outputs change.';
     if (drift) return 'No drift. The hosts are as vmctl left them.';
     return destroy ? 'Nothing to destroy.' : 'No changes. The hosts match the manifests.';
   }
@@ -113,13 +144,14 @@ export function summaryOf({ changes, destroy, drift }: PlanView): string {
 export async function renderPlan(view: PlanView, painter: Painter): Promise<string> {
   const { changes } = view;
   const summary = summaryOf(view);
-  if (changes.length === 0) return summary;
+  const outputs = await renderOutputChanges(view, painter);
+  if (changes.length === 0) return [...outputs, summary].join('\n\n');
   const losses = changes.filter(({ impact }) => impact === 'data-loss').length;
   const warning = `Data is lost in ${losses} of them.`;
   const gap = summary.length + warning.length < COLUMNS ? ' ' : '\n';
   const loss = losses > 0 ? gap + painter.paint('red', warning) : '';
   const blocks = await Promise.all(changes.map((change) => renderChange(change, view, painter)));
-  return `${blocks.join('\n')}\n\n${painter.paint('bold', summary)}${loss}`;
+  return `${[...blocks, ...outputs].join('\n')}\n\n${painter.paint('bold', summary)}${loss}`;
 }
 
 /** For the end of a plan: its errors are printed first, and a long plan scrolls them out of sight. */

@@ -1,6 +1,7 @@
 import { SENSITIVE } from '../../model/redaction.ts';
-import { isList, isMap, Unknown, type Value } from '../../model/value.ts';
+import { isList, isMap, Secret, Unknown, type Value } from '../../model/value.ts';
 import type { Outputs } from '../../state/records.ts';
+import { mapValues } from '../../util/json.ts';
 
 export { SENSITIVE };
 
@@ -8,6 +9,7 @@ const NOT_YET_KNOWN = '(known after apply)';
 
 /** Returns a value on one line, in YAML's flow style. */
 export function inline(value: Value): string {
+  if (value instanceof Secret) return SENSITIVE;
   if (value instanceof Unknown) {
     const { origin } = value;
     if (!origin) return NOT_YET_KNOWN;
@@ -23,6 +25,14 @@ export function inline(value: Value): string {
   return typeof value === 'string' && !/^[\p{L}\d/][\p{L}\d_./:@+-]*$/u.test(value)
     ? JSON.stringify(value)
     : String(value);
+}
+
+/** Puts words in the places of secret and unknown values, which JSON cannot express. */
+export function withPlaceholders(value: Value): Value {
+  if (value instanceof Secret) return SENSITIVE;
+  if (value instanceof Unknown) return NOT_YET_KNOWN;
+  if (isList(value)) return value.map(withPlaceholders);
+  return isMap(value) ? mapValues(value, withPlaceholders) : value;
 }
 
 export function renderOutputs(outputs: Outputs): string {

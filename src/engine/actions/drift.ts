@@ -10,9 +10,10 @@ import { Semaphore } from '../../util/semaphore.ts';
 import { spellings } from '../desired/compare.ts';
 import { diff, ruleFor } from '../desired/diff.ts';
 import type { Session } from '../desired/session.ts';
-import { type Change, showField, showSetting, takeoverChanges, takeoverWarnings } from '../plan/changes.ts';
+import { type Change, takeoverChanges, takeoverWarnings } from '../plan/changes.ts';
 import { addedByOthers, extrasOf } from '../plan/extras.ts';
 import type { PlanOptions } from '../plan/plan.ts';
+import { showField, showSetting } from '../plan/show-field.ts';
 import { READS_IN_FLIGHT } from '../records/refresh.ts';
 import { type ActionContext, openProject, withSession } from './context.ts';
 
@@ -36,7 +37,7 @@ function driftedFields(kind: Kind, record: StoredObject, observation: Observatio
     if ((typeof effect === 'function' ? effect(change, observation, record.spec, field) : effect) === 'ignore')
       return [];
     if (spellings(kind, path).some((text) => ignored.some((scope) => isWithin(prefix + text, scope)))) return [];
-    return [showField(kind, record.sensitive, { path, before: after, after: before }, false)];
+    return [showField(kind, { path, before: after, after: before }, { wanted: record })];
   });
 }
 

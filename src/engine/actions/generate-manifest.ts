@@ -1,4 +1,5 @@
 /** `import --generate`: chooses the hosts to read, and writes a manifest for their untracked objects. */
+
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
@@ -9,6 +10,7 @@ import { suggest } from '../../util/suggest.ts';
 import { loadProject } from '../desired/project.ts';
 import type { Session } from '../desired/session.ts';
 import { type ActionContext, withSession } from './context.ts';
+import { findFlaws } from './generate-check.ts';
 import { generateResources } from './generate-resources.ts';
 
 const MANIFEST_NAME = /^([^.].*\.)?vmctl\.ya?ml$/;
@@ -70,15 +72,20 @@ function impliedConnections(session: Session, environmentNames: readonly string[
   throw new UserError('nothing says which host to read', remedy);
 }
 
-async function readHosts(session: Session, { provider, environmentNames }: GenerateRequest) {
+async function readHosts(
+  session: Session,
+  { provider, environmentNames }: GenerateRequest,
+  leftOut: ReadonlySet<string>,
+) {
   const { diagnostics, manifest } = session.project;
   diagnostics.throwIfFailed();
   const connections =
     provider === undefined ? impliedConnections(session, environmentNames) : connectionsNamed(session, provider);
   const takenKeys = new Set(manifest.resources.keys());
-  const resources = new Map<string, unknown>();
+  const resources = new Map<string, Record<string, unknown>>();
   for (const connection of connections)
-    for (const [key, fields] of await generateResources(session, connection, takenKeys)) resources.set(key, fields);
+    for (const [key, fields] of await generateResources(session, connection, takenKeys, leftOut))
+      resources.set(key, fields);
   return resources;
 }
 
@@ -110,10 +117,21 @@ export async function generateManifest(
 
   const project = await loadProject({ ...source, files: isNew ? withEmptyManifest(files) : files }, context.drivers);
   await project.catalog.load(project.catalog.driverNames);
-  const resources = await withSession(context, project, (session) => readHosts(session, request));
+  const { text, resources } = await withSession(context, project, async (session) => {
+    const leftOut = new Set<string>();
+    for (;;) {
+      const resources = await readHosts(session, request, leftOut);
+      const text =
+        HEADER + stringify({ resources }, { lineWidth: 0, aliasDuplicateObjects: false, compat: 'yaml-1.1' });
+      const flaws = resources.size === 0 ? [] : await findFlaws(context, session, text, [...resources.keys()]);
+      if (flaws.length === 0) return { text, resources };
+      for (const { key, why } of flaws) {
+        context.notice(`The ${resources.get(key)?.kind} ${resources.get(key)?.import} is left out: ${why}`);
+        leftOut.add(key);
+      }
+    }
+  });
   if (resources.size === 0) return undefined;
-
-  const text = HEADER + stringify({ resources }, { lineWidth: 0, aliasDuplicateObjects: false, compat: 'yaml-1.1' });
   if (path !== undefined) writeNewFile(path, text);
   return { text, resourceCount: resources.size, path };
 }

@@ -1,4 +1,5 @@
 /** `import --generate`: turns the untracked objects of one host into resource declarations. */
+
 import type * as z from 'zod';
 import { present } from '../../manifest/schema/present.ts';
 import { childOf, shapeFor } from '../../manifest/schema/walk.ts';
@@ -6,7 +7,8 @@ import { isReference, nameOf, type Reference } from '../../model/reference.ts';
 import type { Declaration, Kind, Observation } from '../../sdk/index.ts';
 import type { Connection } from '../../state/records.ts';
 import { Interrupted, UserError } from '../../util/errors.ts';
-import { equal, groupBy, isRecord } from '../../util/json.ts';
+import { reachable } from '../../util/graph.ts';
+import { append, equal, groupBy, isRecord } from '../../util/json.ts';
 import type { Session } from '../desired/session.ts';
 import { sameHost } from '../providers/providers.ts';
 
@@ -102,23 +104,38 @@ function toManifestValue(schema: z.ZodType | undefined, value: unknown, writeRef
   return Object.fromEntries(entries);
 }
 
-/** Returns a resource with an `import` key for each untracked object. Adds their keys to `taken`. */
+/**
+ * Returns a resource with an `import` key for each untracked object. Adds their keys to `taken`. The objects of the keys in
+ * `leftOut` get none, and others refer to them by name or id.
+ */
 export async function generateResources(
   session: Session,
   connection: Connection,
   taken: Set<string>,
+  leftOut: ReadonlySet<string> = new Set(),
 ): Promise<Map<string, Record<string, unknown>>> {
   for (const name of RESERVED) taken.add(name);
-  const untracked = (await listUntracked(session, connection)).map((item) => ({ ...item, key: claimKey(item, taken) }));
+  const untracked = (await listUntracked(session, connection))
+    .map((item) => ({ ...item, key: claimKey(item, taken) }))
+    .filter(({ key }) => !leftOut.has(key));
   const byId = groupBy(untracked, ({ kind, observation }) => `${kind.meta.name} ${observation.id}`);
   const byName = groupBy(untracked, ({ kind, observation }) => `${kind.meta.name} ${observation.values.name}`);
-  const writeReference: WriteReference = (kind, reference) => {
-    const [target, other] = byId.get(`${kind} ${reference.$to}`) ?? byName.get(`${kind} ${reference.$to}`) ?? [];
-    if (target && !other) return `\${{ ${target.key} }}`;
-    const targetKind = kind === undefined ? undefined : session.project.catalog.kind(kind);
-    // Use the id if objects of this kind can share a name.
-    return literal(targetKind?.meta.namesRepeat || targetKind?.meta.parent ? reference.$to : nameOf(reference));
-  };
+  const referredTo = new Map<string, string[]>();
+  const writeReference =
+    (from: string): WriteReference =>
+    (kind, reference) => {
+      const [target, other] = byId.get(`${kind} ${reference.$to}`) ?? byName.get(`${kind} ${reference.$to}`) ?? [];
+      if (target && !other) {
+        // An expression would close a cycle. An id does not.
+        if (reachable([target.key], (key) => referredTo.get(key) ?? []).has(from))
+          return literal(target.observation.id);
+        append(referredTo, from, target.key);
+        return `\${{ ${target.key} }}`;
+      }
+      const targetKind = kind === undefined ? undefined : session.project.catalog.kind(kind);
+      // Use the id if objects of this kind can share a name.
+      return literal(targetKind?.meta.namesRepeat || targetKind?.meta.parent ? reference.$to : nameOf(reference));
+    };
   const provider = connection.declared && connection.provider !== connection.driver ? connection.provider : undefined;
   return new Map(
     untracked.map(({ key, kind, observation, fields }) => [
@@ -127,7 +144,7 @@ export async function generateResources(
         kind: kind.meta.name,
         provider,
         import: literal(observation.id),
-        ...(toManifestValue(kind.meta.schema, fields, writeReference) as object),
+        ...(toManifestValue(kind.meta.schema, fields, writeReference(key)) as object),
       },
     ]),
   );

@@ -3,6 +3,7 @@ import { Interrupted, messageOf, remedyOf } from '../../util/errors.ts';
 import { Semaphore } from '../../util/semaphore.ts';
 import type { Desired } from '../desired/desired.ts';
 import { asPlanned } from '../desired/expand.ts';
+import { flagChanges } from '../plan/changes.ts';
 import type { Decision } from '../plan/decide.ts';
 import { withAssumedValues } from '../plan/imports/records.ts';
 import type { Detach, Operation, Put } from '../plan/order/operations.ts';
@@ -19,13 +20,15 @@ import { schedule } from './schedule.ts';
 import { StepRunner } from './step-runner.ts';
 import { detach } from './update.ts';
 
-/** What an operation is called in events. Undefined for one that changes nothing on a host. */
+/** What an operation is called in events. Undefined for one that the plan does not show. */
 export function activityOf(operation: Operation): Activity | undefined {
   if (operation.type === 'remove') return operation.removal?.action;
   if (operation.type === 'detach') return 'detach';
   const { action, imported } = operation.decision;
   if (action === 'replace') return 'create';
-  return imported ? 'import' : action === 'keep' ? undefined : action;
+  if (imported) return 'import';
+  if (action !== 'keep') return action;
+  return flagChanges(operation.decision).length > 0 ? 'update' : undefined;
 }
 
 /** A node of the graph that is run: an operation, the `prepare` of a create, or the point at which all are prepared. */
@@ -108,7 +111,7 @@ export class Executor {
   private async executePut(decision: Decision, attempt: Attempt): Promise<void> {
     if (decision.action === 'keep') {
       this.run.signal.throwIfAborted();
-      if (decision.imported) attempt.begin();
+      if (decision.imported || flagChanges(decision).length > 0) attempt.begin();
       const { desired, runner } = await this.setUp(decision, attempt);
       await keep(runner, desired, decision);
       return hasStaleMark(runner.record) ? this.inSlot(() => rewriteMark(runner)) : undefined;

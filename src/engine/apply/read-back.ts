@@ -3,7 +3,7 @@ import { UserError } from '../../util/errors.ts';
 import { sleep } from '../../util/wait.ts';
 import { compare } from '../desired/compare.ts';
 import type { Desired } from '../desired/desired.ts';
-import { type ShownField, showField } from '../plan/changes.ts';
+import { type ShownField, showField } from '../plan/show-field.ts';
 import { withObservation } from '../records/reconcile-records.ts';
 import { OBSERVE_RETRY_MS, type StepRunner } from './step-runner.ts';
 
@@ -30,7 +30,7 @@ export async function readBack(runner: StepRunner, desired: Desired, first: Obse
     await runner.save(withObservation(runner.record, seen));
   }
   if (changes.length === 0) return;
-  const fields = changes.map((change) => describe(showField(runner.kind, runner.record.sensitive, change, false)));
+  const fields = changes.map((change) => describe(showField(runner.kind, change, { wanted: desired })));
   throw new UserError(
     `the host did not take ${[...new Set(fields)].join(', ')}`,
     'The rest is applied. Write a value that the host takes, or list the field in lifecycle.ignore_changes.',

@@ -29,10 +29,11 @@ export function pendingUpdate(
   spec: JsonObject,
   changes: readonly JudgedChange[],
 ): Partial<StoredObject> {
-  const { edges, sensitive } = runner.record;
+  const { edges, sensitive, publicPaths } = runner.record;
   return {
     edges: distinct([...edges, ...edgesOf(desired, runner.run.records)]),
     sensitive: distinct([...sensitive, ...desired.sensitive]),
+    publicPaths: publicPaths?.filter((one) => desired.publicPaths?.some((other) => equal(one, other))),
     unfinished: withUnfinished(runner.record, { specs: [spec], fields: inPlace(changes) }),
   };
 }

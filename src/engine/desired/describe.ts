@@ -1,6 +1,6 @@
 import type * as z from 'zod';
 import { Resource } from '../../manifest/eval/evaluation.ts';
-import type { Tracker } from '../../manifest/eval/tracker.ts';
+import { Cycle, type Tracker } from '../../manifest/eval/tracker.ts';
 import { RESOURCE_KEYS } from '../../manifest/load/declarations.ts';
 import type { DecodeOptions } from '../../manifest/schema/decode.ts';
 import { locate, type Node } from '../../manifest/yaml/node.ts';
@@ -93,11 +93,12 @@ class Describer {
     const { resource, context } = this;
     const connection = context.providers.choose(resource);
     const { lookup } = resource.declaration.keys;
-    const { value: spec, sensitive } = lookup ? this.decodeLookup(lookup) : this.decodeFields();
+    const { value: spec, sensitive, publicPaths } = lookup ? this.decodeLookup(lookup) : this.decodeFields();
     return {
       connection,
       spec,
       sensitive,
+      publicPaths,
       lifecycle: this.attempt(() => lifecycleOf(resource, context.diagnostics)) ?? DEFAULT_LIFECYCLE,
       timeouts: this.attempt(() => timeoutsOf(resource, context.diagnostics)) ?? {},
       triggers: this.attempt(() => triggersOf(resource, context, () => sensitive.push('replace_on'))),
@@ -113,9 +114,9 @@ class Describer {
   /** A lookup matches only on the fields that were written, so the schema's defaults are dropped. */
   private decodeLookup(lookup: Node) {
     const fields = mapAt(this.resource, 'lookup', lookup);
-    const { value, sensitive } = this.decode(lookupSchema(this.kind), fields, []);
+    const { value, ...secrecy } = this.decode(lookupSchema(this.kind), fields, []);
     const written = Object.entries(value).filter(([name]) => (fields[name] ?? null) !== null);
-    return { value: Object.fromEntries(written), sensitive };
+    return { value: Object.fromEntries(written), ...secrecy };
   }
 
   private decode(schema: z.ZodType, fields: ValueMap, neighbours: DecodeOptions['neighbours']) {
@@ -138,9 +139,18 @@ class Describer {
     const { resource, context } = this;
     const resolve = () => {
       const target = context.references.resolve(resource, value, role, siblings, () => locate(this.node, path));
-      if (!target) return { $to: value instanceof Unknown ? value : String(value) };
-      this.noteReads(path[0], [target.address]);
-      return referenceFor(context.valuesOf(target));
+      const plain = { $to: value instanceof Unknown ? value : String(value) };
+      if (!target) return plain;
+      try {
+        const reference = referenceFor(context.valuesOf(target));
+        this.noteReads(path[0], [target.address]);
+        return reference;
+      } catch (error) {
+        // An object that is named by its id exists already, so two that refer to each other need no order.
+        const closesCycle = error instanceof Cycle && error.path.includes(resource.address);
+        if (closesCycle && context.references.isIdOf(target, value)) return plain;
+        throw error;
+      }
     };
     return this.attempt(resolve) ?? UNKNOWN;
   }

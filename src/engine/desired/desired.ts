@@ -1,3 +1,4 @@
+import type { PublicPath } from '../../model/public-path.ts';
 import type { Place } from '../../model/source-location.ts';
 import type { Value } from '../../model/value.ts';
 import type { Kind, Timeouts } from '../../sdk/index.ts';
@@ -14,6 +15,7 @@ export interface Desired {
   readonly connection: Connection;
   readonly spec: Spec;
   readonly sensitive: readonly string[];
+  readonly publicPaths?: readonly PublicPath[];
   /** For each address that it depends on, the reason. */
   readonly dependencies: ReadonlyMap<string, string>;
   readonly lifecycle: Lifecycle;

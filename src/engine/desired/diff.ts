@@ -57,7 +57,7 @@ class FieldDiff {
     } else if (!this.same(wanted, actual, path)) this.changes.push({ path, before: actual, after: wanted });
   }
 
-  private same(wanted: unknown, actual: unknown, path: Path): boolean {
+  same(wanted: unknown, actual: unknown, path: Path): boolean {
     if (wanted instanceof Unknown) return false;
     if (isReference(wanted)) return isReference(actual) && sameTarget(wanted, actual) && !this.wasReplaced(wanted);
     if (Array.isArray(wanted) && (Array.isArray(actual) || actual === undefined)) {
@@ -109,6 +109,26 @@ export function diff(kind: Kind, wanted: Spec, applied: readonly Spec[], seen: S
     }
   }
   return [...changes.values()];
+}
+
+/** Pairs the items that a list has with those that it should have, by their positions. One without a partner changes. */
+export function matchItems(
+  rule: Rule,
+  path: Path,
+  before: readonly unknown[],
+  after: readonly unknown[],
+): { from?: number; to?: number }[] {
+  const field = new FieldDiff(rule, undefined);
+  const unmatched = new Set(before.keys());
+  const removeUpTo = (end: number) =>
+    [...unmatched].flatMap((from) => (from < end && unmatched.delete(from) ? { from } : []));
+  const pairs = after.flatMap((item, to): { from?: number; to?: number }[] => {
+    const from = [...unmatched].find((at) => field.same(item, before[at], path));
+    if (from === undefined) return [{ to }];
+    unmatched.delete(from);
+    return [...(rule.unordered ? [] : removeUpTo(from)), { from, to }];
+  });
+  return [...pairs, ...removeUpTo(before.length)];
 }
 
 function setAt(holder: unknown, [key, ...rest]: Path, value: unknown, identify?: string): unknown {

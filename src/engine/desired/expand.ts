@@ -41,6 +41,7 @@ function partOf(owner: Desired, key: string, catalog: Catalog, kind: string, spe
     kind: catalog.kind(kind),
     spec,
     sensitive: owner.sensitive.includes(field) ? Object.keys(spec) : [],
+    publicPaths: undefined,
     lifecycle: { ...owner.lifecycle, ignore_changes: ignored, create_before_destroy: false },
     triggers: undefined,
     placeOf: () => owner.placeOf([field]),

@@ -61,6 +61,10 @@ export class ReferenceResolver {
     throw new ManifestError(`"${value}" names several resources`, place(), `Write ${choices}.`);
   }
 
+  isIdOf({ declaration, address }: Resource, value: Value): boolean {
+    return typeof value === 'string' && this.addressesOf(declaration.kind, value).includes(address);
+  }
+
   private nameIn(value: Value | undefined): string | undefined {
     const name = revealed((value instanceof Resource ? value.field('name') : value) ?? null);
     return typeof name === 'string' || typeof name === 'number' ? String(name) : undefined;

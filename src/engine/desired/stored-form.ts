@@ -27,11 +27,12 @@ export function edgesOf({ dependencies }: Desired, records: RecordIndex): Edge[]
  * What a record keeps of the manifest besides the spec. It is needed to delete the object after the manifest drops it.
  */
 export function storedMetadata(desired: Desired, records: RecordIndex) {
-  const { address, kind, connection, sensitive, lifecycle, timeouts, triggers } = desired;
+  const { address, kind, connection, sensitive, publicPaths, lifecycle, timeouts, triggers } = desired;
   return {
     connection,
     movedByHand: undefined,
     sensitive: [...new Set([...sensitive, ...(kind.meta.secretAttributes ?? [])])],
+    publicPaths: publicPaths?.length ? publicPaths : undefined,
     triggers:
       triggers !== undefined && sensitive.includes('replace_on')
         ? digestTriggers(triggers, records.current(address)?.triggers)

@@ -1,13 +1,7 @@
-import { present } from '../../manifest/schema/present.ts';
-import { follow } from '../../manifest/schema/walk.ts';
 import { compareAddresses } from '../../model/address.ts';
 import type { Diagnostic } from '../../model/diagnostic.ts';
 import type { Impact } from '../../model/impact.ts';
-import { isReference } from '../../model/reference.ts';
-import { hasUnknown, type Value } from '../../model/value.ts';
-import type { Extra, FieldChange, Kind } from '../../sdk/index.ts';
-import { spellings } from '../desired/compare.ts';
-import { ruleFor } from '../desired/diff.ts';
+import type { Extra, FieldChange } from '../../sdk/index.ts';
 import { describeTakeover } from '../records/ownership.ts';
 import type { Reconciled } from '../records/reconcile-records.ts';
 import type { Decision } from './decide.ts';
@@ -15,19 +9,9 @@ import type { ExtrasByKey } from './extras.ts';
 import type { Operation } from './order/operations.ts';
 import { type Put, type Remove, removalsIn } from './order/operations.ts';
 import type { Removal } from './removals.ts';
+import { type ShownField, showField, showSetting } from './show-field.ts';
 
 export type Action = 'create' | 'update' | 'replace' | 'delete' | 'resume' | 'import' | 'move' | 'forget';
-
-export interface ShownField {
-  readonly path: string;
-  readonly before: Value;
-  /** May hold unknowns. */
-  readonly after: Value;
-  readonly unknown: boolean;
-  /** If set, `before` and `after` are null. */
-  readonly sensitive: boolean;
-  readonly forcesReplacement: boolean;
-}
 
 /** One entry of a plan, as people and programs see it. */
 export interface Change {
@@ -49,53 +33,43 @@ interface Planned {
   readonly reconciled: Reconciled;
 }
 
-export function showField(
-  kind: Kind,
-  secretFields: readonly string[],
-  { path, before, after }: FieldChange,
-  forcesReplacement: boolean,
-): ShownField {
-  const names = [String(path[0]), ...(ruleFor(kind, path[0])?.from ?? [])];
-  const sensitive = secretFields.some((field) => names.includes(field));
-  const { schema } = follow(kind.meta.schema, path);
-  const show = (value: unknown) => present(schema, ruleFor(kind, path[0])?.show?.(value, path) ?? value);
-  const [was, willBe] = sensitive ? [null, null] : [show(before), show(after)];
-  const unknown = hasUnknown(isReference(after) ? after.$to : willBe);
-  return { path: spellings(kind, path)[0] ?? '', before: was, after: willBe, unknown, sensitive, forcesReplacement };
-}
-
-/** A change to something that the state records, and that is no field of the kind. */
-export function showSetting(path: string, before: Value, after: Value): ShownField {
-  return { path, before, after, unknown: hasUnknown(after), sensitive: false, forcesReplacement: false };
-}
-
-function fieldsOf(decision: Decision): ShownField[] {
-  const { desired, action, changes, prior } = decision;
-  const show = (change: FieldChange, forcesReplacement: boolean) =>
-    showField(desired.kind, [...desired.sensitive, ...(prior?.sensitive ?? [])], change, forcesReplacement);
-  if (action !== 'create') return changes.map((change) => show(change, change.effect === 'replace'));
+function fieldsOf({ desired, action, changes, prior }: Decision): ShownField[] {
+  const show = (change: FieldChange) => showField(desired.kind, change, { wanted: desired, former: prior });
+  if (action !== 'create')
+    return changes.map((change) => ({ ...show(change), forcesReplacement: change.effect === 'replace' }));
   return Object.entries(desired.spec)
     .filter(
       ([field, value]) =>
         field in desired.kind.meta.schema.shape && value !== undefined && !(Array.isArray(value) && value.length === 0),
     )
-    .map(([field, after]) => show({ path: [field], before: undefined, after }, false));
+    .map(([field, after]) => show({ path: [field], before: undefined, after }));
+}
+
+/** The lifecycle flags that the state records, and that therefore outlast the manifest. */
+export function flagChanges({ desired: { owner, lifecycle }, prior, imported }: Decision): ShownField[] {
+  if (owner) return [];
+  const { protect = false, retain = false, createFirst = false } = (imported ? undefined : prior?.lifecycle) ?? {};
+  const recorded = { protect, retain, create_before_destroy: createFirst };
+  return (Object.keys(recorded) as (keyof typeof recorded)[])
+    .filter((flag) => recorded[flag] !== lifecycle[flag])
+    .map((flag) => showSetting(`lifecycle.${flag}`, prior && !imported ? recorded[flag] : null, lifecycle[flag]));
 }
 
 function putChange({ address, decision }: Put, old: Removal | undefined, movedFrom?: string): Change | undefined {
   const { desired, prior, imported } = decision;
   const action = imported && decision.action !== 'replace' ? 'import' : decision.action;
-  if (action === 'keep') return undefined;
+  const flags = flagChanges(decision);
+  if (action === 'keep' && flags.length === 0) return undefined;
   const reason = action === 'import' ? `it exists as ${prior?.id}` : decision.reason;
   const retained = old?.action === 'forget';
   return {
     address,
     kind: desired.kind.meta.name,
-    action,
+    action: action === 'keep' ? 'update' : action,
     impact: retained ? 'none' : decision.impact,
     reason: retained ? `${reason}; ${old.reason?.replace(/\bit\b/, 'the old one')}` : reason,
     movedFrom,
-    fields: fieldsOf(decision),
+    fields: [...fieldsOf(decision), ...flags],
   };
 }
 

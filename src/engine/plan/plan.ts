@@ -17,9 +17,10 @@ import type { Operation } from './order/operations.ts';
 import { orderOperations } from './order/order.ts';
 import { addRollingOrder } from './order/rolling.ts';
 import { deleteSharedObjectsAfterUsers } from './order/shared-objects.ts';
+import { type OutputChange, outputChanges } from './output-changes.ts';
 import { type PlannedOutput, Planner } from './planner.ts';
 import { preflight } from './preflight.ts';
-import { refuseProtected } from './protection.ts';
+import { refuseProtected, refuseUnasked } from './protection.ts';
 import { removalsFor, removalsForDestroy } from './removals.ts';
 import { undoRevival } from './revival.ts';
 import { checkSelection, leaveOut, type Selection, select } from './select.ts';
@@ -38,6 +39,7 @@ export interface Plan {
   /** By address, for resources, owned parts and lookups. */
   readonly values: ReadonlyMap<string, ResourceValues>;
   readonly outputs: ReadonlyMap<string, PlannedOutput>;
+  readonly outputChanges: readonly OutputChange[];
   readonly reconciled: Reconciled;
   /** Warnings, and an error for each host that could not be asked. Its resources are left out of the plan. */
   readonly diagnostics: readonly Diagnostic[];
@@ -105,6 +107,7 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
   const unreachable = findUnreachable(selected, reconciled, diagnostics);
   const feasible = leaveOut(selected, [...unreachable.keys()]);
   refuseProtected(feasible, decisions, destroy, diagnostics);
+  refuseUnasked(feasible, planner.scopesWithoutResources, diagnostics);
   checkLookups(planner.lookups.values(), { operations: feasible, values, decisions }, diagnostics);
   diagnostics.throwIfFailed();
 
@@ -117,14 +120,16 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
   for (const [address, decision] of decisions) if (!planned.has(address)) undoRevival(decision, records);
   diagnostics.throwIfFailed();
 
+  const changes = changesOf({ operations, decisions, extras, reconciled }, planner.moves);
   return {
     destroy,
-    changes: changesOf({ operations, decisions, extras, reconciled }, planner.moves),
+    changes,
     operations,
     extras,
     decisions,
     values,
     outputs,
+    outputChanges: destroy ? [] : outputChanges(session, outputs, changes.length > 0),
     reconciled,
     diagnostics: [
       ...diagnostics.all(),

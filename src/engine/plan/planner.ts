@@ -58,6 +58,8 @@ export class Planner {
   /** New address to old. */
   readonly moves = new Map<string, string>();
   readonly outputs = new Map<string, PlannedOutput>();
+  /** The project and the module calls whose manifests have no `resources` key. */
+  scopesWithoutResources: Scope[] = [];
 
   private readonly evaluation: Evaluation;
   private readonly diagnostics: Diagnostics;
@@ -94,6 +96,7 @@ export class Planner {
   run(): void {
     this.suspended = false;
     this.waiting.clear();
+    this.scopesWithoutResources = [];
     this.visit(this.evaluation.root);
     if (this.suspended) throw SUSPENDED;
     for (const [to, from] of this.moves) {
@@ -105,6 +108,7 @@ export class Planner {
 
   private visit(scope: Scope): void {
     const { module } = scope;
+    if (!module.declaresResources) this.scopesWithoutResources.push(scope);
     for (const name of module.variables.keys()) this.attempt(() => scope.variable(name));
     for (const name of module.locals.keys()) this.attempt(() => scope.local(name));
     for (const declaration of module.resources.values()) {

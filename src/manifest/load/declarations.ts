@@ -75,6 +75,8 @@ export interface Module {
   readonly providers: Map<string, ProviderDeclaration>;
   readonly resources: Map<string, ResourceDeclaration>;
   readonly outputs: Map<string, ValueDeclaration>;
+  /** One of its files has a `resources` key, even an empty one. */
+  readonly declaresResources: boolean;
 }
 
 /** Returns every resource declaration of a module and its nested modules, once each. */

@@ -85,6 +85,7 @@ class Loader {
       providers: new Map(),
       resources: new Map(),
       outputs: new Map(),
+      declaresResources: documents.some((document) => document.type === 'map' && document.entries.has('resources')),
     };
     this.loading.add(directory);
     const declared = new Set<string>();

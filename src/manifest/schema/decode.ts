@@ -3,12 +3,14 @@ import { isAbsolute, join, normalize, relative, resolve } from 'node:path';
 import * as z from 'zod';
 import type { Problem } from '../../model/diagnostic.ts';
 import type { ReferenceRole } from '../../model/field-types.ts';
+import type { PublicPath } from '../../model/public-path.ts';
 import { isReference } from '../../model/reference.ts';
 import type { Value, ValueMap } from '../../model/value.ts';
 import { asBoolean, asNumber, entriesOf, isList, isMap, Lazy, Secret, UNKNOWN, Unknown } from '../../model/value.ts';
 import { isRecord, own, type Path } from '../../util/json.ts';
 import { suggest } from '../../util/suggest.ts';
 import { explainIssue } from './explain-issue.ts';
+import { publicPathsIn } from './public-paths.ts';
 import { childOf, follow, shapeFor, shapeOf } from './walk.ts';
 
 export interface DecodeOptions {
@@ -31,6 +33,7 @@ export interface Decoded {
   readonly value: Record<string, unknown>;
   /** The top-level fields that hold a secret. */
   readonly sensitive: string[];
+  readonly publicPaths: PublicPath[];
 }
 
 /** Unknowns inside a reference do not count, because the reference can be validated without them. */
@@ -196,5 +199,7 @@ function withDefaultPaths(schema: z.ZodType, fields: ValueMap): ValueMap {
 export function decode(schema: z.ZodType, fields: ValueMap, options: DecodeOptions): Decoded {
   const decoder = new Decoder(schema, options);
   const value = decoder.parse(schema, decoder.normalise(schema, withDefaultPaths(schema, fields), [], {}), []);
-  return { value: isRecord(value) ? value : {}, sensitive: [...decoder.sensitive] };
+  const sensitive = [...decoder.sensitive];
+  const publicPaths = sensitive.flatMap((field) => publicPathsIn(schema, field, fields[field] ?? null));
+  return { value: isRecord(value) ? value : {}, sensitive, publicPaths };
 }

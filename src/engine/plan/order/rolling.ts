@@ -41,15 +41,27 @@ function takesSomethingDown(operation: Operation): boolean {
   return operation.type === 'remove' ? operation.removal !== undefined : isDisruptive(operation);
 }
 
+/** Keeps the order, except that an instance comes after any that must give up its name or address to it. */
+function holdersFirst(instances: readonly RollingInstance[]): RollingInstance[] {
+  const byWork = new Map(instances.flatMap((instance) => instance.work.map((item) => [item, instance])));
+  const visited = new Set<RollingInstance>();
+  const visit = (instance: RollingInstance | undefined): RollingInstance[] => {
+    if (!instance || visited.has(instance)) return [];
+    visited.add(instance);
+    return [...[...instance.put.waitsFor].flatMap((awaited) => visit(byWork.get(awaited))), instance];
+  };
+  return instances.flatMap(visit);
+}
+
 /**
  * Batch 0 has the new and unfinished instances that can be worked on without disruption. In the later batches,
  * unfinished instances come first, so that a second apply fixes them before it touches a healthy one.
  */
 function batchesOf(instances: readonly RollingInstance[], size: number): RollingInstance[][] {
   const rank = ({ put }: RollingInstance) => (isNewOrUnfinished(put.decision) ? 0 : 1);
-  const serving = instances
+  const serving = holdersFirst(instances
     .filter(needsBatch)
-    .sort((a, b) => rank(a) - rank(b) || compareAddresses(a.put.address, b.put.address));
+    .sort((a, b) => rank(a) - rank(b) || compareAddresses(a.put.address, b.put.address)));
   const batches = [instances.filter((instance) => isNewOrUnfinished(instance.put.decision) && !needsBatch(instance))];
   for (let at = 0; at < serving.length; at += size) batches.push(serving.slice(at, at + size));
   return batches;

@@ -1,0 +1,95 @@
+/** Turns the change of a field into what a plan may show of it. */
+import { present } from '../../manifest/schema/present.ts';
+import { follow } from '../../manifest/schema/walk.ts';
+import { type KeyPath, type PublicPath, startsWith } from '../../model/public-path.ts';
+import { mentionsSecret } from '../../model/redaction.ts';
+import { isReference } from '../../model/reference.ts';
+import { hasUnknown, isList, isMap, Secret, Unknown, type Value } from '../../model/value.ts';
+import type { FieldChange, Kind } from '../../sdk/index.ts';
+import type { StoredObject } from '../../state/records.ts';
+import { mapValues } from '../../util/json.ts';
+import { spellings } from '../desired/compare.ts';
+import { matchItems, ruleFor } from '../desired/diff.ts';
+
+/** Stands for a secret in a shown value. */
+export const HIDDEN = new Secret(null);
+
+export interface ShownItem {
+  readonly change: 'kept' | 'removed' | 'added';
+  readonly value: Value;
+}
+
+export interface ShownField {
+  readonly path: string;
+  readonly before: Value;
+  /** May hold unknowns. */
+  readonly after: Value;
+  readonly unknown: boolean;
+  /** Something is hidden. If all is, `before` and `after` are null. Otherwise they have `HIDDEN` in those places. */
+  readonly sensitive: boolean;
+  readonly forcesReplacement: boolean;
+  /** For a list that was a list before: what becomes of each item. */
+  readonly items?: readonly ShownItem[];
+}
+
+/** What a record or a desired object says of its secrets. */
+export type Secrecy = Pick<StoredObject, 'sensitive' | 'publicPaths'>;
+
+function hide(value: Value, path: KeyPath, publicPaths: readonly PublicPath[]): Value {
+  if (value === null || value instanceof Unknown) return value;
+  const isPublic = publicPaths.some((one) =>
+    one.only === undefined
+      ? startsWith(path, one.path)
+      : typeof value !== 'object' && one.only === String(value) && startsWith(one.path, path),
+  );
+  if (isPublic && !mentionsSecret(value)) return value;
+  if (!publicPaths.some((one) => one.path.length > path.length && startsWith(one.path, path))) return HIDDEN;
+  if (isList(value)) return value.map((item) => hide(item, [...path, null], publicPaths));
+  return isMap(value) ? mapValues(value, (item, key) => hide(item, [...path, key], publicPaths)) : HIDDEN;
+}
+
+function hasHidden(value: Value): boolean {
+  return value === HIDDEN || ((isList(value) || isMap(value)) && Object.values(value).some(hasHidden));
+}
+
+/** A change to something that is no field of a kind, such as a lifecycle flag or an output. */
+export function showSetting(path: string, before: Value, after: Value, sensitive = false): ShownField {
+  const field = { path, unknown: hasUnknown(after), sensitive, forcesReplacement: false };
+  return sensitive ? { ...field, before: null, after: null } : { ...field, before, after };
+}
+
+/** Without `former`, the old value is hidden wherever the new one would be. */
+export function showField(
+  kind: Kind,
+  { path, before, after }: FieldChange,
+  secrecy: { readonly wanted: Secrecy; readonly former?: Secrecy },
+): ShownField {
+  const rule = ruleFor(kind, path[0]);
+  const names = [String(path[0]), ...(rule?.from ?? [])];
+  const isSecretIn = (side: Secrecy | undefined) =>
+    side?.sensitive.some((name) => names.includes(name)) ? side : undefined;
+  const [wanted, former] = [isSecretIn(secrecy.wanted), isSecretIn(secrecy.former)];
+  const keys = path.map((key, at) => (typeof key === 'number' || (at === 1 && rule?.identify) ? null : key));
+  const show = (value: unknown, side: Secrecy | undefined) => {
+    const shown = present(follow(kind.meta.schema, path).schema, rule?.show?.(value, path) ?? value);
+    return side ? hide(shown, keys, side.publicPaths ?? []) : shown;
+  };
+  // A value that stops being a secret is still the secret that it was.
+  const willBe = show(after, wanted ?? former);
+  const was = willBe === HIDDEN && before !== undefined ? HIDDEN : show(before, former ?? wanted);
+  const name = spellings(kind, path)[0] ?? '';
+  const unknown = hasUnknown(isReference(after) ? after.$to : willBe);
+  const sensitive = hasHidden([was, willBe]);
+  if (sensitive && [was, willBe].every((side) => side === null || side === HIDDEN))
+    return showSetting(name, null, null, true);
+
+  const isListEdit = Array.isArray(before) && Array.isArray(after) && isList(was) && isList(willBe);
+  const items =
+    rule && isListEdit && was.length === before.length && willBe.length === after.length
+      ? matchItems(rule, path, before, after).map(({ from, to }): ShownItem => {
+          if (to === undefined) return { change: 'removed', value: was[from ?? 0] ?? null };
+          return { change: from === undefined ? 'added' : 'kept', value: willBe[to] ?? null };
+        })
+      : undefined;
+  return { path: name, before: was, after: willBe, unknown, sensitive, forcesReplacement: false, items };
+}
