@@ -122,13 +122,17 @@ export function matchItems(
   const unmatched = new Set(before.keys());
   const removeUpTo = (end: number) =>
     [...unmatched].flatMap((from) => (from < end && unmatched.delete(from) ? { from } : []));
-  const pairs = after.flatMap((item, to): { from?: number; to?: number }[] => {
+  const added: { to: number }[] = [];
+  const pairs = after.flatMap((item, to) => {
     const from = [...unmatched].find((at) => field.same(item, before[at], path));
-    if (from === undefined) return [{ to }];
+    if (from === undefined) {
+      added.push({ to });
+      return [];
+    }
     unmatched.delete(from);
-    return [...(rule.unordered ? [] : removeUpTo(from)), { from, to }];
+    return [...(rule.unordered ? [] : [...removeUpTo(from), ...added.splice(0)]), { from, to }];
   });
-  return [...pairs, ...removeUpTo(before.length)];
+  return [...pairs, ...removeUpTo(before.length), ...added];
 }
 
 function setAt(holder: unknown, [key, ...rest]: Path, value: unknown, identify?: string): unknown {

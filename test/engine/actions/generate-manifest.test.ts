@@ -34,3 +34,37 @@ test('it refuses to guess a host, and refuses an unknown name', async () => {
     remedy: 'Did you mean "far"?',
   });
 });
+
+async function generated(model: Model, notices: string[] = []) {
+  const drivers = model.setting.drivers.map((driver) => ({ ...driver, environment: { variables: /^MODEL_/ } }));
+  const context = contextOf(model.write({}, 'other.vmctl.yaml'), { drivers, notice: (text) => notices.push(text) });
+  return (await generateManifest(context, { out: '-', environmentNames: [], provider: 'model' }))?.text;
+}
+
+test('objects that refer to each other are written without a cycle, and plan empty once imported', async () => {
+  const model = new Model();
+  for (const [name, link] of [
+    ['a', 'id-b'],
+    ['b', 'id-a'],
+  ])
+    model.host.objects.set(`id-${name}`, {
+      id: `id-${name}`,
+      kind: 'model.assigned',
+      name,
+      values: {},
+      holds: { link },
+      whole: true,
+    });
+  expect(await model.write(await generated(model)).actions()).toEqual(['import a', 'import b']);
+  expect(await model.apply()).toEqual([]);
+  expect(await model.actions()).toEqual([]);
+});
+
+test('an object that a manifest cannot describe is left out with the reason, and others refer to it by name', async () => {
+  const model = new Model();
+  model.host.add({ id: 'odd', kind: 'model.chosen', name: 'odd', values: { size: 1.5 }, holds: {}, whole: true }, true);
+  model.host.add({ id: 'b', kind: 'model.chosen', name: 'b', values: {}, holds: { base: 'odd' }, whole: true }, true);
+  const notices: string[] = [];
+  expect(await model.write(await generated(model, notices)).actions()).toEqual(['import b']);
+  expect(notices).toEqual([expect.stringMatching(/^The model.chosen odd is left out: size/)]);
+});

@@ -276,7 +276,8 @@ test('a resource that a run leaves out keeps its records', async () => {
   const before = await model.statuses();
   await model.apply({ exclude: ['vm'] });
   expect(await model.statuses()).toEqual(before);
-  expect(await model.declare({ vm: { name: 'v2', disk: 'x' } }).actions()).toEqual(['delete vm.disks["root"]']);
+  model.declare({ vm: { name: 'v2', disk: 'x', ...createFirst } });
+  expect(await model.actions()).toEqual(['delete vm.disks["root"]']);
 });
 
 test('ignore_changes still covers an immutable field that the host rewrote in an interrupted create', async () => {

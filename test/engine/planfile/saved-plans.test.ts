@@ -177,3 +177,15 @@ test("drift is what changed behind vmctl's back: not edits, ignored fields or th
     diagnostics: [{ severity: 'error' }],
   });
 });
+
+test('a saved plan is stale once the object that it deletes has gained a snapshot', async () => {
+  const snapshots = ['snapshot "old"'];
+  const extras = async () => snapshots.map((what) => ({ what }));
+  const model = new Model((kind) => amended(kind, { read: { extras } })).declare({ a: {} });
+  await model.apply();
+  const text = await save(model.declare({}));
+  snapshots.push('snapshot "new"');
+  await expect(applySaved(model, text)).rejects.toThrow('stale: snapshot "new" would go with it');
+  snapshots.pop();
+  expect(await applySaved(model, text)).toEqual(['delete a']);
+});

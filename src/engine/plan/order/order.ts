@@ -242,6 +242,6 @@ function reportCycle(
   diagnostics.error(
     `these steps wait for one another: ${cycle.map(({ type, address }) => `${verbs[type]} ${address}`).join(' → ')}`,
     cycle.flatMap(({ address }) => decisions.get(address) ?? [])[0]?.desired.placeOf([]),
-    'Remove a depends_on or a create_before_destroy, or make the change in two applies.',
+    'Remove a depends_on or a create_before_destroy, or make the change in two applies: a swap needs a spare value.',
   );
 }

@@ -59,9 +59,9 @@ function holdersFirst(instances: readonly RollingInstance[]): RollingInstance[] 
  */
 function batchesOf(instances: readonly RollingInstance[], size: number): RollingInstance[][] {
   const rank = ({ put }: RollingInstance) => (isNewOrUnfinished(put.decision) ? 0 : 1);
-  const serving = holdersFirst(instances
-    .filter(needsBatch)
-    .sort((a, b) => rank(a) - rank(b) || compareAddresses(a.put.address, b.put.address)));
+  const serving = holdersFirst(
+    instances.filter(needsBatch).sort((a, b) => rank(a) - rank(b) || compareAddresses(a.put.address, b.put.address)),
+  );
   const batches = [instances.filter((instance) => isNewOrUnfinished(instance.put.decision) && !needsBatch(instance))];
   for (let at = 0; at < serving.length; at += size) batches.push(serving.slice(at, at + size));
   return batches;
