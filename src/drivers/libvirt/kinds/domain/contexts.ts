@@ -3,6 +3,7 @@ import type {
   CheckContext,
   CreateContext,
   DetachContext,
+  ReleaseContext,
   StepContext,
   Tracked,
   UpdateContext,
@@ -28,6 +29,7 @@ export type TrackedDomain = Tracked<DomainSpec, DomainNotes>;
 export type DomainCheckContext = CheckContext<LibvirtClient, DomainSpec, DomainNotes>;
 export type DomainStepContext = StepContext<LibvirtClient, DomainSpec, DomainNotes>;
 export type DomainDetachContext = DetachContext<LibvirtClient, DomainSpec, DomainNotes>;
+export type DomainReleaseContext = ReleaseContext<LibvirtClient, DomainSpec, DomainNotes>;
 export type DomainCreateContext = CreateContext<LibvirtClient, DomainSpec, DomainNotes>;
 export type DomainUpdateContext = UpdateContext<LibvirtClient, DomainSpec, DomainNotes>;
 /** Fits both a create and an update. */

@@ -3,8 +3,9 @@ import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
 import type { DomainCreateContext, DomainStepContext, DomainWriteContext } from './contexts.ts';
 import { bootingPowerOf } from './machine.ts';
 import { reservationsOf, reserve, withMacs } from './reservations.ts';
-import { defineNew, handleOf, readDefinition } from './xml/definition.ts';
+import { handleOf, readDefinition } from './xml/definition.ts';
 import { interfacesIn } from './xml/interfaces.ts';
+import { defineNew } from './xml/write.ts';
 
 export function setAutostart(context: DomainStepContext, domain: DomainHandle, on: boolean) {
   return context.step('autostart', () => context.client.call(domains.setAutostart, { domain, on: Number(on) }));

@@ -15,9 +15,9 @@ import {
 import { expandGuest } from '../../../../toolkit/machine/plan.ts';
 import { recordedFormat, storageDefaults } from '../volume/fields.ts';
 import { seedContent } from '../volume/seed.ts';
+import { validate } from './checks/validate.ts';
 import type { diskSchema } from './device-fields.ts';
 import { type Disk, type DomainSpec, firstBootField } from './schema.ts';
-import { validate } from './validate.ts';
 
 type Spec = Planned<DomainSpec>;
 type WrittenDisk = Planned<z.output<typeof diskSchema>>;

@@ -22,6 +22,7 @@ import { counterpart, isIn, placeOf, pluggable } from './xml/pluggable.ts';
 
 export const LIVE = 1;
 const EVEN_IF_LOCKED = 4;
+const DESCRIPTION = { type: 0, key: undefined, uri: undefined };
 
 /** Runs a step that the guest may refuse. A refusal is noted, so that the next plan announces a restart instead. */
 export async function liveStep(context: DomainWriteContext, name: string, work: () => Promise<unknown>): Promise<void> {
@@ -105,6 +106,12 @@ export async function changeLive(
   }
   keepSlots(await readLive(context, domain), after);
 
+  if (touched('description')) {
+    const text = spec.description;
+    await context.step('describe', () =>
+      client.call(domains.setMetadata, { domain, ...DESCRIPTION, text, flags: LIVE }),
+    );
+  }
   const kibibytes = spec.memory / KiB;
   const { memory, vcpus } = machineIn(live, spec);
   // The balloon lags behind its target, so memory that looks right is set again, unless that may be refused again.

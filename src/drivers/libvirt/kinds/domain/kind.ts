@@ -1,4 +1,4 @@
-import { claim, defineKind, known, nameOf } from '../../../../sdk/index.ts';
+import { defineKind } from '../../../../sdk/index.ts';
 import { machineCapabilities } from '../../../../toolkit/machine/capabilities.ts';
 import { deriveGuest } from '../../../../toolkit/machine/plan.ts';
 import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
@@ -9,6 +9,7 @@ import { findByUuid, searchObjects } from '../shared/lookup.ts';
 import { writeMark } from '../shared/mark.ts';
 import { adoption } from './adoption.ts';
 import { check } from './check.ts';
+import { claims, release } from './claims.ts';
 import type { DomainNotes } from './contexts.ts';
 import { create } from './create.ts';
 import { detach } from './detach.ts';
@@ -44,18 +45,7 @@ export const domain = defineKind<LibvirtClient, DomainSpec, DomainNotes>({
     expand,
     derive: deriveGuest,
 
-    claims: ({ name, interfaces }) => [
-      claim('domain name', 'name', name),
-      ...(known(interfaces) ?? []).flatMap((item) => {
-        const { network, ip, mac } = known(item) ?? {};
-        const joined = known(network);
-        const where = joined && known(nameOf(joined));
-        return [
-          claim('MAC', 'interfaces', mac),
-          claim('address', 'interfaces', where && known(ip) && `${ip} on ${where}`),
-        ];
-      }),
-    ],
+    claims,
   },
 
   read: {
@@ -72,10 +62,11 @@ export const domain = defineKind<LibvirtClient, DomainSpec, DomainNotes>({
     create,
     update,
     detach,
+    release,
 
     async rewriteMark(context) {
       const xml = await readDefinition(context, handleOf(context));
-      labelDevices(xml, context.spec);
+      labelDevices(xml, context.spec, context.object.mark);
       writeMark(xml, context.object.mark);
       await context.step('mark', () => define(context, xml));
     },

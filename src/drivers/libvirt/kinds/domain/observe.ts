@@ -95,9 +95,9 @@ export async function describe(
 }
 
 /** Reads the definition. The live XML costs another call, so it is read only if a live change did not finish. */
-async function readCurrent(host: Host, domain: DomainHandle, { spec, notes }: TrackedDomain): Promise<Element> {
+async function readCurrent(host: Host, domain: DomainHandle, { spec, notes, mark }: TrackedDomain): Promise<Element> {
   const stored = await readOutline(host, domain);
-  labelDevices(stored, spec);
+  labelDevices(stored, spec, mark);
   const mayDiffer = domain.id !== -1 && (notes.changedLive || notes.refusedLive);
   return mayDiffer ? withLiveChanges(stored, await readLive(host, domain)) : stored;
 }

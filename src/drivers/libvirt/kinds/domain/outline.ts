@@ -8,6 +8,7 @@ import type { LibvirtClient } from '../../api/client.ts';
 import type { DomainHandle } from '../../api/rpc/procedures.ts';
 import type { Host } from '../shared/lookup.ts';
 import { definitionText } from './xml/definition.ts';
+import { loadLabels } from './xml/identity.ts';
 
 /**
  * These patterns rely on libvirt's indentation. If it differs they match nothing, which is slower but still correct.
@@ -40,5 +41,7 @@ const parsedFor = new WeakMap<LibvirtClient, Map<string, Element>>();
 export function readOutline(host: Host, domain: DomainHandle): Promise<Element> {
   const common = parsedFor.get(host.client) ?? new Map<string, Element>();
   parsedFor.set(host.client, common);
-  return host.once(`outline ${domain.uuid}`, async () => outlineOf(await definitionText(host, domain), common));
+  return host.once(`outline ${domain.uuid}`, async () =>
+    loadLabels(outlineOf(await definitionText(host, domain), common)),
+  );
 }

@@ -83,9 +83,9 @@ async function syncReservation(host: Host, network: NetworkHandle, mac: string, 
   const scopes = (await isNetworkActive(host, network)) ? [SCOPE.stored, SCOPE.live] : [SCOPE.stored];
   for (const scope of scopes) {
     const definition = await (scope === SCOPE.live ? readLiveNetwork : readNetwork)(host, network);
-    const xml = wanted && element('host', { mac, name: wanted.hostname, ip: wanted.ip });
     const entries = reservationsIn(definition);
     const own = entries.filter((entry) => entry.xml.attributes.mac?.toLowerCase() === mac);
+    const xml = wanted && element('host', { mac, name: wanted.hostname, ip: wanted.ip }, own[0]?.xml.children);
     if (xml && own.some((entry) => equal(entry.xml.attributes, xml.attributes))) continue;
     const conflict = xml && entries.find((entry) => !own.includes(entry) && entry.xml.attributes.ip === wanted.ip);
     if (conflict) {
@@ -96,6 +96,28 @@ async function syncReservation(host: Host, network: NetworkHandle, mac: string, 
     const parent = servingSubnet(definition, wanted?.ip ?? '');
     if (xml && parent >= 0)
       await changeEntry(host, network, 'add', { section: SECTION.reservation, parent, xml }, scope);
+  }
+}
+
+function unreserve(context: DomainStepContext, network: NetworkHandle, mac: string): Promise<void> {
+  const work = () => unlessMissing(syncReservation(context, network, mac));
+  return context.step(`release ${mac}`, work, networkLock(network));
+}
+
+/** Releases the chosen reservations and forgets them, so that the update does not remove those of the next holder. */
+export async function releaseReservations(
+  context: DomainStepContext,
+  isChosen: (network: NetworkHandle, mac: string, ip: string | undefined) => boolean,
+): Promise<void> {
+  for (const reservation of reservationsOf(context.object)) {
+    const { network, mac } = reservation;
+    const found = await networkNamed(context, network);
+    if (!found) continue;
+    const entries = [found.xml, await readLiveNetwork(context, found.handle)].flatMap((xml) => entriesFor(xml, mac));
+    if (![undefined, ...entries.map(({ xml }) => xml.attributes.ip)].some((ip) => isChosen(found.handle, mac, ip)))
+      continue;
+    await unreserve(context, found.handle, mac);
+    await context.note({ reservations: reservationsOf(context.object).filter((one) => !equal(one, reservation)) });
   }
 }
 
@@ -115,12 +137,7 @@ export async function reserve(context: DomainStepContext, nics: readonly Interfa
   await note([...kept, ...stale]);
   for (const { network, mac } of stale) {
     const handle = await findByNameOrUuid(context, networks, network);
-    if (handle)
-      await context.step(
-        `release ${mac}`,
-        () => unlessMissing(syncReservation(context, handle, mac)),
-        networkLock(handle),
-      );
+    if (handle) await unreserve(context, handle, mac);
   }
   for (const { handle, mac, nic } of wanted)
     await context.step(`reserve ${nic.ip}`, () => syncReservation(context, handle, mac, nic), networkLock(handle));

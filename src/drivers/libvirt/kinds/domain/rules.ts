@@ -1,12 +1,12 @@
 /** What each change to a domain costs. */
 
 import type { Effect, FieldChange, KindMeta, Observation, Refusal, Rule } from '../../../../sdk/index.ts';
-import { unlessDropped } from '../../../../sdk/index.ts';
+import { nameOf, unlessDropped } from '../../../../sdk/index.ts';
 import { guestRules } from '../../../../toolkit/machine/fields.ts';
 import { powerRule } from '../../../../toolkit/machine/power/fields.ts';
 import { equal, isRecord, own } from '../../../../util/json.ts';
 import { type Hotplug, UNDEFINED } from './observe.ts';
-import { type Disk, type DomainSpec, FIRST_BOOT } from './schema.ts';
+import { type Disk, type DomainSpec, FIRST_BOOT, type Interface } from './schema.ts';
 import { DEFAULT_BOOT } from './xml/hardware.ts';
 import { LOOPBACK } from './xml/peripherals.ts';
 import { chipsetOf } from './xml/platform.ts';
@@ -21,6 +21,9 @@ function liveIf(possible: unknown, seen: Seen): Effect {
   if (seen?.values.running === false) return 'none';
   return possible && hotplugIn(seen) ? 'live' : 'restart';
 }
+
+const fits = (amount: unknown, most: unknown) =>
+  typeof amount === 'number' && typeof most === 'number' && amount <= most;
 
 /** A change needs a restart, unless it only drops a field that was set to its default. */
 function restartUnless(byDefault: unknown, { before, after }: FieldChange): Effect {
@@ -63,10 +66,27 @@ function cdromEffect({ path: [, , key] }: FieldChange, seen: Seen): Effect {
   return key === 'pool' ? 'none' : liveIf(key === 'volume' || key === 'path', seen);
 }
 
-function interfaceEffect(change: FieldChange, seen: Seen): Effect {
+/** An added interface takes the card of one that is dropped. Only a restart makes its guest set it up again. */
+function additionEffect(nic: Interface, seen: Seen, wanted: readonly Interface[]): Effect {
+  const present = (seen?.values.interfaces ?? []) as unknown as Interface[];
+  const notIn = (others: readonly Interface[]) => (one: Interface) => !others.some(({ name }) => name === one.name);
+  const former = present.filter(notIn(wanted))[
+    wanted.filter(notIn(present)).findIndex(({ name }) => name === nic.name)
+  ];
+  if (!former) return liveIf((hotplugIn(seen)?.slots ?? 0) > 0, seen);
+  const card = ({ network, bridge, macvtap, macvtap_mode, mac, ip, model, mtu }: Interface) => [
+    [network && nameOf(network), bridge, macvtap, macvtap && (macvtap_mode ?? 'bridge')],
+    [mac ?? former.mac, ip ?? former.ip, model ?? 'virtio', mtu],
+  ];
+  return liveIf(equal(card(nic), card(former)), seen);
+}
+
+function interfaceEffect(change: FieldChange, seen: Seen, _: unknown, wanted: unknown): Effect {
   const [, name, key] = change.path;
-  if (name !== undefined && key === undefined)
-    return liveIf(change.after === undefined || (hotplugIn(seen)?.slots ?? 0) > 0, seen);
+  if (name !== undefined && key === undefined) {
+    if (change.after === undefined) return liveIf(true, seen);
+    return additionEffect(change.after as Interface, seen, wanted as Interface[]);
+  }
   if (key === 'mac' && change.after === undefined) return 'ignore';
   // No restart is needed if the guest keeps its address: the reservation is dropped, or is for the address that it has.
   const ips = (seen?.attributes.ips ?? []) as unknown[];
@@ -86,15 +106,20 @@ function firmwareEffect({ path, before, after }: FieldChange, seen: Seen): Effec
   return seen?.values.firmware === 'uefi' ? NEW_NVRAM : 'restart';
 }
 
+/** libvirt writes a carriage return into its XML as it is, and XML reads that as a line feed. */
+const sameLines = (wanted: unknown, seen: unknown) => String(wanted).replace(/\r\n?/g, '\n') === seen;
+
 export const rules: KindMeta<DomainSpec>['rules'] = {
   ...guestRules,
-  name: 'replace',
-  description: 'none',
+  // A domain that was renamed on the host is still the same machine, so it is renamed again, not rebuilt.
+  name: { effect: ({ before }, _, applied) => (before === applied.name ? 'replace' : 'restart') },
+  description: { effect: 'none', same: sameLines },
   preset: 'none',
-  memory: { effect: (_, seen) => liveIf(seen?.values.max_memory, seen) },
+  memory: { effect: ({ after }, seen) => liveIf(fits(after, seen?.values.max_memory), seen) },
   max_memory: 'restart',
   vcpus: {
-    effect: ({ before, after }, seen) => liveIf(seen?.values.max_vcpus && Number(after) > Number(before), seen),
+    effect: ({ before, after }, seen) =>
+      liveIf(fits(after, seen?.values.max_vcpus) && Number(after) > Number(before), seen),
   },
   max_vcpus: 'restart',
   cpu: 'restart',
@@ -109,7 +134,7 @@ export const rules: KindMeta<DomainSpec>['rules'] = {
   boot: defaulting(DEFAULT_BOOT),
   kernel: 'restart',
   initrd: 'restart',
-  cmdline: 'restart',
+  cmdline: { effect: 'restart', same: sameLines },
   hyperv: defaulting(false),
   clock: defaulting('utc'),
   running: { effect: (change) => (change.before === UNDEFINED ? 'none' : powerRule.effect(change)) },
@@ -121,7 +146,11 @@ export const rules: KindMeta<DomainSpec>['rules'] = {
   interfaces: { identify: 'name', effect: interfaceEffect, affects: ['ip', 'ips', 'macs'] },
   consoles: { ...defaulting(['serial']), unordered: true },
   serial_log: 'restart',
-  graphics: { effect: (change) => restartUnless(change.path[1] === 'type' ? 'vnc' : LOOPBACK, change) },
+  graphics: {
+    effect: (change) => restartUnless(change.path[1] === 'type' ? 'vnc' : LOOPBACK, change),
+    show: (screen, path) =>
+      path.length === 1 && isRecord(screen) && screen.type !== 'none' ? { listen: LOOPBACK, ...screen } : screen,
+  },
   video: 'restart',
   agent: defaulting(true),
   rng: defaulting(true),

@@ -2,18 +2,21 @@ import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
 import { serialise } from '../../../../util/xml.ts';
 import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
 import { touchedBy } from '../shared/xml/edit.ts';
+import { rename } from './claims.ts';
 import type { DomainUpdateContext } from './contexts.ts';
 import { finishCreate, setAutostart } from './create.ts';
 import { changeLive } from './hotplug.ts';
 import { bootingPowerOf } from './machine.ts';
 import { UNDEFINED } from './observe.ts';
 import { reserve, withMacs } from './reservations.ts';
-import { define, defineNew, handleOf, readDefinition, readLive, writeSpec } from './xml/definition.ts';
+import { define, handleOf, readDefinition, readLive } from './xml/definition.ts';
 import { labelDevices, managed, targetOf } from './xml/identity.ts';
 import { interfacesIn } from './xml/interfaces.ts';
+import { defineNew, writeSpec } from './xml/write.ts';
 
 /** A change to only these fields needs no new definition. */
 const NOT_IN_DEFINITION = [
+  'name',
   'running',
   'autostart',
   'shutdown_timeout',
@@ -29,7 +32,7 @@ async function redefine(context: DomainUpdateContext, domain: DomainHandle, cold
   const touched = touchedBy(context.changes);
   const before = await readDefinition(context, domain);
   const stored = serialise(before);
-  for (const former of [...context.formerSpecs, spec]) labelDevices(before, former);
+  for (const former of [...context.formerSpecs, spec]) labelDevices(before, former, context.object.mark);
   const plugged = cold ? [] : managed(await readLive(context, domain), 'disk', 'own', 'vol');
   const targets = {
     ...context.object.notes.targets,
@@ -59,6 +62,7 @@ export async function update(context: DomainUpdateContext): Promise<void> {
   if (changes.some(({ path }) => !NOT_IN_DEFINITION.includes(String(path[0])))) await redefine(context, domain, cold);
   if (spec.autostart !== seen.values.autostart) await setAutostart(context, domain, spec.autostart);
   await cycle.stop();
+  if (context.changed('name')) await rename(context, domain, spec.name);
   await cycle.start();
   // After a shutdown, live changes may be tried again. Detached disks are back, so their targets can be forgotten.
   const { refusedLive, changedLive, targets } = context.object.notes;

@@ -40,7 +40,8 @@ export const storageBehaviour: Behaviour = {
     rules: {
       ...imageRules,
       name: 'replace',
-      stem: 'replace',
+      // A file keeps its name when its domain is renamed.
+      stem: { effect: 'ignore' },
       pool: poolRule,
       size: sizeRule,
       format: 'replace',

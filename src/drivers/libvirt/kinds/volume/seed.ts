@@ -25,7 +25,8 @@ interface SeedSpec extends StorageSpec {
   content?: CloudInitDocuments | string;
   /**
    * A digest of the manifest's values, not of the rendered bytes, so a release that renders differently replaces
-   * nothing.
+   * nothing. It has two words: a digest with the domain's name, as release 0.1.0 stored it, and one without, which
+   * survives a rename.
    */
   digest?: string;
 }
@@ -36,11 +37,17 @@ const sortKeys = (_: string, value: unknown) =>
 export function seedContent(machine: Planned<GuestSpec & { name: string; combustion?: string }>): Planned<SeedSpec> {
   const { name, cloud_init, ignition, combustion } = machine;
   const inputs = [name, cloud_init, ignition ?? combustion];
+  const digestOf = (values: unknown[]) => createHash('sha256').update(JSON.stringify(values, sortKeys)).digest('hex');
   return {
     content: cloud_init === undefined ? (combustion ?? planIgnition(ignition ?? '')) : planCloudInit(cloud_init, name),
-    digest: hasUnknown(inputs) ? UNKNOWN : createHash('sha256').update(JSON.stringify(inputs, sortKeys)).digest('hex'),
+    digest: hasUnknown(inputs) ? UNKNOWN : `${digestOf(inputs)} ${digestOf(inputs.slice(1))}`,
   };
 }
+
+const shareWord = (a: unknown, b: unknown) =>
+  String(a)
+    .split(' ')
+    .some((word) => String(b).includes(word));
 
 export const seed = defineKind<LibvirtClient, SeedSpec, VolumeNotes>({
   meta: {
@@ -49,7 +56,12 @@ export const seed = defineKind<LibvirtClient, SeedSpec, VolumeNotes>({
     description: 'The first-boot data of a domain. Its file name holds its token.',
     partOnly: true,
     schema: z.strictObject({ pool: storageFields.pool }),
-    rules: { ...storageBehaviour.meta.rules, beside: 'none', content: 'transient', digest: 'replace' },
+    rules: {
+      ...storageBehaviour.meta.rules,
+      beside: 'none',
+      content: 'transient',
+      digest: { effect: 'replace', same: shareWord },
+    },
     removal: 'none',
   },
 

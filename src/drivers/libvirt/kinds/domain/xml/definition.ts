@@ -1,17 +1,10 @@
-import { type Element, element, parseXml, serialise } from '../../../../../util/xml.ts';
+/** Reads and stores the XML of a domain. */
+
+import { type Element, parseXml, serialise } from '../../../../../util/xml.ts';
 import { type DomainHandle, domains } from '../../../api/rpc/procedures.ts';
 import type { Host } from '../../shared/lookup.ts';
-import { writeMark } from '../../shared/mark.ts';
-import { assign, EVERYTHING, findOrAdd, type Touched } from '../../shared/xml/edit.ts';
-import { withPatch } from '../../shared/xml/patch.ts';
-import type { DomainNotes, TrackedDomain } from '../contexts.ts';
 import type { DomainSpec } from '../schema.ts';
-import { writeDrives } from './drives.ts';
-import { writeMachine } from './hardware.ts';
-import { writeInterfaces } from './interfaces.ts';
-import { writePeripherals } from './peripherals.ts';
-import { chipsetOf, choosePlatform, domainCapsOf, isX86, platformIn } from './platform.ts';
-import { leaveSpareSlots, resetLayout } from './slots.ts';
+import { loadLabels, storeLabels } from './identity.ts';
 
 const XML_FLAG = { secure: 1, inactive: 2 } as const;
 
@@ -21,75 +14,16 @@ export function definitionText({ client }: Host, domain: DomainHandle): Promise<
 
 /** The stored definition, which the domain uses at its next start. */
 export async function readDefinition(host: Host, domain: DomainHandle): Promise<Element> {
-  return parseXml(await definitionText(host, domain));
+  return loadLabels(parseXml(await definitionText(host, domain)));
 }
 
 /** The XML of the domain as it is running now. */
 export function readLive({ client }: Host, domain: DomainHandle): Promise<Element> {
-  return client.xml(domains.xml, { domain, flags: 0 });
-}
-
-async function newDefinition(host: Host, spec: DomainSpec, uuid: string): Promise<Element> {
-  const platform = await choosePlatform(host, spec);
-  const { arch, machine, accelerator } = platform;
-  if (accelerator === 'qemu' && spec.accelerator === undefined)
-    host.notice('This libvirt host has no KVM, so its guests are emulated, and slower.');
-  const timers = [
-    element('timer', { name: 'rtc', tickpolicy: 'catchup' }),
-    element('timer', { name: 'pit', tickpolicy: 'delay' }),
-  ];
-  return element(
-    'domain',
-    { type: accelerator },
-    element('name', {}, spec.name),
-    element('uuid', {}, uuid),
-    element('os', {}, element('type', { arch, machine }, 'hvm')),
-    element('features', {}, isX86(platform) && [element('acpi'), element('apic')]),
-    element('clock', {}, isX86(platform) && timers),
-    element('devices'),
-  );
-}
-
-function writePlatform(xml: Element, { machine, accelerator }: DomainSpec, touched: Touched): void {
-  if (accelerator !== undefined && touched('accelerator')) assign(xml, { type: accelerator });
-  if (machine === undefined || !touched('machine')) return;
-  if (chipsetOf(machine) !== chipsetOf(platformIn(xml).machine)) resetLayout(findOrAdd(xml, 'devices'));
-  assign(findOrAdd(xml, 'os/type'), { machine });
-}
-
-type Writer = Host & { readonly spec: DomainSpec; readonly object: TrackedDomain };
-
-export interface Writing {
-  readonly touched: Touched;
-  /** The machine is off or will be restarted, so PCI Express ports can be added. */
-  readonly cold: boolean;
-  /** The targets, by name, of disks that the definition may lack. They were detached from it, or only plugged in. */
-  readonly targets?: DomainNotes['targets'];
-}
-
-/** Writes the touched fields into a definition, new or read from the host. The rest of it is kept. */
-export async function writeSpec(host: Writer, xml: Element, { touched, cold, targets }: Writing): Promise<Element> {
-  const { spec, object } = host;
-  await withPatch(xml, writeMark(xml, object.mark), spec.xml_patch ?? [], host.notice, async () => {
-    writePlatform(xml, spec, touched);
-    const platform = platformIn(xml);
-    const devices = findOrAdd(xml, 'devices');
-    const draft = { host, xml, devices, spec, platform, touched, domainCaps: await domainCapsOf(host, platform) };
-    await writeMachine(draft);
-    await writeDrives(draft, targets);
-    await writeInterfaces(draft);
-    writePeripherals(draft);
-    if (cold && ['disks', 'interfaces', 'machine'].some((field) => touched(field))) leaveSpareSlots(xml, devices);
-  });
-  return xml;
-}
-
-export async function defineNew(host: Writer, uuid: string): Promise<DomainHandle> {
-  const xml = await newDefinition(host, host.spec, uuid);
-  return define(host, await writeSpec(host, xml, { touched: EVERYTHING, cold: true }));
+  return client.xml(domains.xml, { domain, flags: 0 }).then(loadLabels);
 }
 
 export function define({ client }: Host, xml: Element): Promise<DomainHandle> {
+  storeLabels(xml);
   return client.call(domains.define, { xml: serialise(xml), flags: 0 });
 }
 

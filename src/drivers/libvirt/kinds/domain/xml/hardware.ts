@@ -16,17 +16,37 @@ const ENLIGHTENMENTS = ['relaxed', 'vapic', 'spinlocks', 'vpindex', 'runtime', '
 const yesNo = (value: boolean) => (value ? 'yes' : 'no');
 const named = (name: string) => (child: Element) => child.attributes.name === name;
 
+/** A maximum that was set by hand stays, as long as it leaves room. */
+function maximum(wanted: number, present: { now: number; most: number }, isDropped: boolean): number {
+  return !isDropped && present.most > present.now ? Math.max(wanted, present.most) : wanted;
+}
+
+/** `virsh setvcpus --hotpluggable` lists each vCPU, and the list must agree with the counts. */
+function writeVcpuList(list: Element, enabled: number, total: number): void {
+  const entries = Array.from({ length: total }, (_, id) => {
+    const vcpu = list.children.find(({ attributes }) => attributes.id === String(id)) ?? element('vcpu', { id });
+    const hotpluggable = id < enabled ? (vcpu.attributes.hotpluggable ?? 'yes') : 'yes';
+    assign(vcpu, { enabled: yesNo(id < enabled), hotpluggable, order: undefined });
+    return vcpu;
+  });
+  put(list, 'vcpu', entries);
+}
+
 function writeSizing({ xml, spec, touched }: Draft): void {
   if (touched('description')) putText(xml, 'description', spec.description);
+  const { memory, vcpus } = sizingIn(xml);
   if (touched('memory') || touched('max_memory')) {
-    put(xml, 'memory', element('memory', { unit: 'KiB' }, (spec.max_memory ?? spec.memory) / KiB));
-    put(xml, 'currentMemory', element('currentMemory', { unit: 'KiB' }, spec.memory / KiB));
+    const most = spec.max_memory ?? maximum(spec.memory, memory, touched('max_memory'));
+    for (const [tag, bytes] of Object.entries({ memory: most, currentMemory: spec.memory })) {
+      findOrAdd(xml, tag).text = String(bytes / KiB);
+      assign(findOrAdd(xml, tag), { unit: 'KiB' });
+    }
   }
   if (touched('vcpus') || touched('max_vcpus')) {
-    const vcpu = findOrAdd(xml, 'vcpu');
-    vcpu.text = String(spec.max_vcpus ?? spec.vcpus);
-    assign(vcpu, { current: spec.vcpus });
-    put(xml, 'vcpus', undefined);
+    const most = spec.max_vcpus ?? maximum(spec.vcpus, vcpus, touched('max_vcpus'));
+    findOrAdd(xml, 'vcpu').text = String(most);
+    assign(findOrAdd(xml, 'vcpu'), { current: spec.vcpus });
+    for (const list of findAll(xml, 'vcpus')) writeVcpuList(list, spec.vcpus, most);
   }
 }
 
@@ -36,28 +56,36 @@ function defaultCpuMode({ platform, domainCaps }: Draft): string | undefined {
   return ['maximum', 'host-model'].find((mode) => hasCpuMode(domainCaps, mode));
 }
 
+/** Fits a topology that was set by hand to another number of vCPUs, by its cores or else its sockets. */
+function scaled({ attributes }: Element, from: number, to: number): Element {
+  const count = (key: string) => (Number(attributes[key]) * to) / from;
+  const key = ['cores', 'sockets'].find((one) => Number.isInteger(count(one)));
+  return element('topology', key ? { ...attributes, [key]: count(key) } : { sockets: 1, cores: to, threads: 1 });
+}
+
 function writeCpu(draft: Draft): void {
   const { xml, spec, touched } = draft;
   const { mode, model, sockets, cores = 1, threads = 1, features = {} } = spec.cpu ?? {};
   const cpu = findOrAdd(xml, 'cpu');
   if (touched('cpu', 'mode') || touched('cpu', 'model') || touched('accelerator')) {
-    cpu.attributes = {};
-    assign(cpu, { mode: mode ?? (model === undefined ? defaultCpuMode(draft) : 'custom') });
+    const wanted = mode ?? (model === undefined ? defaultCpuMode(draft) : 'custom');
+    // The other attributes are valid only in some modes.
+    if (wanted !== cpu.attributes.mode) cpu.attributes = {};
+    assign(cpu, { mode: wanted });
     put(cpu, 'model', model !== undefined && element('model', { fallback: 'forbid' }, model));
     put(cpu, 'vendor', undefined);
   }
-  const total = spec.max_vcpus ?? spec.vcpus;
+  const total = sizingIn(xml).vcpus.most;
   // Desktop editions of Windows use two sockets at most.
   const implied = spec.preset === 'windows' && { sockets: 1, cores: total, threads: 1 };
   const isGiven = (sockets ?? spec.cpu?.cores ?? spec.cpu?.threads) !== undefined;
   const topology = isGiven ? { sockets: sockets ?? total / cores / threads, cores, threads } : implied;
-  const layout = [['vcpus'], ['max_vcpus'], ['cpu', 'sockets'], ['cpu', 'cores'], ['cpu', 'threads']];
-  const counted = Object.values(find(cpu, 'topology')?.attributes ?? {}).reduce((all, n) => all * Number(n), 1);
-  if (
-    layout.slice(2).some((path) => touched(...path)) ||
-    (layout.some((path) => touched(...path)) && counted !== total)
-  )
+  const present = find(cpu, 'topology');
+  const counted = Object.values(present?.attributes ?? {}).reduce((all, n) => all * Number(n), 1);
+  if (['sockets', 'cores', 'threads'].some((key) => touched('cpu', key)))
     put(cpu, 'topology', topology && element('topology', topology));
+  else if ((touched('vcpus') || touched('max_vcpus')) && counted !== total)
+    put(cpu, 'topology', topology ? element('topology', topology) : present && scaled(present, counted, total));
   drop(cpu, ({ name, attributes }) => name === 'feature' && touched('cpu', 'features', attributes.name ?? ''));
   for (const [name, policy] of Object.entries(features))
     addIfMissing(cpu, element('feature', { policy, name }), named(name));
@@ -144,10 +172,16 @@ function cpuIn(xml: Element): DomainSpec['cpu'] {
   } as DomainSpec['cpu'];
 }
 
-export function machineIn(xml: Element, applied: Partial<DomainSpec>): Values {
+function sizingIn(xml: Element) {
   const most = { memory: Number(textAt(xml, 'memory')) * KiB, vcpus: Number(textAt(xml, 'vcpu')) };
-  const memory = Number(textAt(xml, 'currentMemory')) * KiB || most.memory;
-  const vcpus = Number(attributeAt(xml, 'vcpu', 'current') ?? most.vcpus);
+  return {
+    memory: { most: most.memory, now: Number(textAt(xml, 'currentMemory')) * KiB || most.memory },
+    vcpus: { most: most.vcpus, now: Number(attributeAt(xml, 'vcpu', 'current') ?? most.vcpus) },
+  };
+}
+
+export function machineIn(xml: Element, applied: Partial<DomainSpec>): Values {
+  const { memory, vcpus } = sizingIn(xml);
   const fileAt = (path: string) => {
     const file = textAt(xml, path);
     return file ? referenceTo(file, basename(file)) : null;
@@ -158,10 +192,10 @@ export function machineIn(xml: Element, applied: Partial<DomainSpec>): Values {
   );
   return {
     description: textAt(xml, 'description') ?? null,
-    memory,
-    max_memory: applied.max_memory !== undefined || most.memory !== memory ? most.memory : null,
-    vcpus,
-    max_vcpus: applied.max_vcpus !== undefined || most.vcpus !== vcpus ? most.vcpus : null,
+    memory: memory.now,
+    max_memory: applied.max_memory !== undefined || memory.most !== memory.now ? memory.most : null,
+    vcpus: vcpus.now,
+    max_vcpus: applied.max_vcpus !== undefined || vcpus.most !== vcpus.now ? vcpus.most : null,
     cpu: cpuIn(xml),
     firmware: firmwareIn(xml),
     secure_boot: (keys ?? attributeAt(xml, 'os/loader', 'secure')) === 'yes',

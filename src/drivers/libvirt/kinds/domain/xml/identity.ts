@@ -1,7 +1,11 @@
-/** Tells which devices vmctl manages. Each has its role and name in its user alias, which libvirt keeps. */
+/**
+ * Tells which devices vmctl manages. A device that vmctl adds has its role and name in its user alias. An existing alias
+ * is never changed, because other XML may refer to it, so an imported or renamed device is listed in the mark instead.
+ */
 import { basename } from 'node:path';
-import { nameOf } from '../../../../../sdk/index.ts';
-import { attributeAt, type Element, element, findAll } from '../../../../../util/xml.ts';
+import { type Mark, nameOf } from '../../../../../sdk/index.ts';
+import { attributeAt, type Element, element, find, findAll } from '../../../../../util/xml.ts';
+import { markIn } from '../../shared/mark.ts';
 import { put } from '../../shared/xml/edit.ts';
 import type { Disk, DomainSpec, Interface } from '../schema.ts';
 
@@ -13,21 +17,81 @@ export interface Identity {
   readonly name: string;
 }
 
-export function label(device: Element, { role, name }: Identity): Element {
+/** `label` is written like an alias, and outranks it. It is not serialised. */
+type Device = Element & { label?: string };
+
+const LISTED = 'vmctl:device';
+
+function labelFor({ role, name }: Identity): string {
   // An alias allows only letters, digits, "-" and "_", so escape the rest.
   const escaped = name.replace(/[^A-Za-z0-9-]/gu, (character) =>
     Buffer.from(character).toString('hex').replace(/../g, '_$&'),
   );
-  put(device, 'alias', element('alias', { name: `ua-${role}-${escaped}` }));
+  return `ua-${role}-${escaped}`;
+}
+
+/** A running domain also shows the aliases that libvirt has assigned, which lack the prefix. */
+function userAliasOf(device: Element): string | undefined {
+  const alias = attributeAt(device, 'alias', 'name');
+  return alias?.startsWith('ua-') ? alias : undefined;
+}
+
+/** Labels a device that vmctl is adding, or gives a managed one another role or name. */
+export function label(device: Device, identity: Identity): Element {
+  if (identityOf(device)) device.label = labelFor(identity);
+  else put(device, 'alias', element('alias', { name: labelFor(identity) }));
   return device;
 }
 
 /** Undefined for a device that someone else added. */
-export function identityOf(device: Element): Identity | undefined {
+export function identityOf(device: Device): Identity | undefined {
   const [, role, escaped] =
-    /^ua-(own|vol|cd|seed|nic|fs|host)-(.*)$/.exec(attributeAt(device, 'alias', 'name') ?? '') ?? [];
+    /^ua-(own|vol|cd|seed|nic|fs|host)-(.*)$/.exec(device.label ?? userAliasOf(device) ?? '') ?? [];
   const name = escaped?.replace(/(_[\da-f]{2})+/g, (run) => Buffer.from(run.replaceAll('_', ''), 'hex').toString());
   return name === undefined ? undefined : { role: role as Role, name };
+}
+
+const devicesIn = (xml: Element): Device[] => find(xml, 'devices')?.children ?? [];
+
+/** Names a device by what no other device of the domain has, such as `disk vdb`. */
+export function describeDevice(device: Element): string {
+  const { name, attributes } = device;
+  if (name === 'disk') return `${attributes.device === 'cdrom' ? 'CD-ROM drive' : 'disk'} ${targetOf(device)}`;
+  if (name === 'interface') return `interface ${macOf(device)}`;
+  if (name === 'filesystem') return `share "${attributeAt(device, 'target', 'dir')}"`;
+  if (name === 'hostdev' && /^(pci|usb)$/.test(attributes.type ?? '')) return `host device ${hostDeviceOf(device)}`;
+  return `<${name}> device`;
+}
+
+function keyOf(device: Element): string | undefined {
+  if (device.name === 'hostdev') return hostDeviceOf(device);
+  return macOf(device) ?? attributeAt(device, 'target', device.name === 'disk' ? 'dev' : 'dir');
+}
+
+/** Gives the devices that the mark lists their labels. Call it on each definition that is read. */
+export function loadLabels(xml: Element): Element {
+  for (const { attributes } of findAll(xml, `metadata/vmctl:mark/${LISTED}`)) {
+    const { tag, key, alias } = attributes;
+    const device = devicesIn(xml).find((one) => one.name === tag && keyOf(one) === key && userAliasOf(one) === alias);
+    if (device) device.label = attributes.label;
+  }
+  return xml;
+}
+
+/** Lists in the mark the devices whose alias is not their label. */
+export function storeLabels(xml: Element): void {
+  const relabelled = () => devicesIn(xml).filter((device) => device.label && device.label !== userAliasOf(device));
+  // A new device cannot have the alias that a renamed one has kept.
+  const kept = relabelled().flatMap((device) => userAliasOf(device) ?? []);
+  for (const device of devicesIn(xml).filter((one) => !one.label && kept.includes(userAliasOf(one) ?? ''))) {
+    device.label = userAliasOf(device);
+    put(device, 'alias', undefined);
+  }
+  const entries = relabelled().map((device) =>
+    element(LISTED, { label: device.label, tag: device.name, key: keyOf(device), alias: userAliasOf(device) }),
+  );
+  const mark = find(xml, 'metadata/vmctl:mark');
+  if (mark) put(mark, LISTED, entries);
 }
 
 export function managed(xml: Element, tag: string, ...roles: Role[]): (Identity & { device: Element })[] {
@@ -73,13 +137,26 @@ function isInterfaceOf({ mac, network, bridge, macvtap }: Interface, device: Ele
   return mac ? mac === macOf(device) : linkOf(device) === (network ? nameOf(network) : (bridge ?? macvtap ?? 'user'));
 }
 
-/** Labels the unlabelled devices that a spec describes, as in a domain that was made by hand. */
-export function labelDevices(xml: Element, spec: Partial<DomainSpec>): void {
+/**
+ * Labels the unlabelled devices that a spec describes, as in a domain that was made by hand. If the domain's mark is not
+ * of the state of `ours`, the names that the other state gave do not count unless the spec has them too.
+ */
+export function labelDevices(xml: Element, spec: Partial<DomainSpec>, ours?: Mark): void {
+  const isTakenOver = ours && markIn(xml)?.state !== ours.state;
+  const names = new Set(
+    isTakenOver
+      ? [spec.disks, spec.cdroms, spec.interfaces].flatMap((items = []) => items.map(({ name }) => name))
+      : [],
+  );
+  const isFree = (device: Element) => {
+    const identity = identityOf(device);
+    return !identity || (isTakenOver && !names.has(identity.name));
+  };
   const claim = (tag: string, identity: Identity, fits: (device: Element) => boolean) => {
     const roles: Role[] = identity.role === 'own' || identity.role === 'vol' ? ['own', 'vol'] : [identity.role];
     if (managed(xml, tag, ...roles).some(({ name }) => name === identity.name)) return;
-    const device = findAll(xml, `devices/${tag}`).find((candidate) => !identityOf(candidate) && fits(candidate));
-    if (device) label(device, identity);
+    const device = devicesIn(xml).find((candidate) => candidate.name === tag && isFree(candidate) && fits(candidate));
+    if (device) device.label = labelFor(identity);
   };
   const holding = (item: Pick<Disk, 'volume' | 'path'>) => (device: Element) =>
     chainOf(device).some((source) => isSourceOf(item, source));
@@ -90,7 +167,8 @@ export function labelDevices(xml: Element, spec: Partial<DomainSpec>): void {
     const fits = (device: Element) => ((drive.volume ?? drive.path) ? holding(drive)(device) : !sourceOf(device));
     claim('disk', { role: 'cd', name: drive.name }, (device) => isDrive('cdrom')(device) && fits(device));
   }
-  for (const nic of spec.interfaces ?? [])
+  // Those with a MAC go first, so that one without cannot take their device.
+  for (const nic of (spec.interfaces ?? []).toSorted((a, b) => Number(!a.mac) - Number(!b.mac)))
     claim('interface', { role: 'nic', name: nic.name }, (device) => isInterfaceOf(nic, device));
   for (const { tag } of spec.shares ?? [])
     claim('filesystem', { role: 'fs', name: tag }, (device) => attributeAt(device, 'target', 'dir') === tag);

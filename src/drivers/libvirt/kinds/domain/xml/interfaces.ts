@@ -1,13 +1,14 @@
 import { createHash } from 'node:crypto';
 import { nameOf, referenceTo } from '../../../../../sdk/index.ts';
 import { isUuid } from '../../../../../util/uuid.ts';
-import { attributeAt, type Element, element, find, textAt } from '../../../../../util/xml.ts';
+import { attributeAt, type Element, element, find, findAll, textAt } from '../../../../../util/xml.ts';
 import { networks } from '../../../api/rpc/procedures.ts';
 import { resolveObject } from '../../shared/lookup.ts';
-import { assign, drop, put } from '../../shared/xml/edit.ts';
+import { domainsWithMac } from '../../shared/usage.ts';
+import { assign, drop, findOrAdd, put } from '../../shared/xml/edit.ts';
 import type { DomainSpec, Interface } from '../schema.ts';
 import type { Draft } from './draft.ts';
-import { label, macOf, managed } from './identity.ts';
+import { label, linkOf, macOf, managed } from './identity.ts';
 
 function macFrom(seed: string): string {
   return `52:54${createHash('sha256').update(seed).digest('hex').slice(0, 8).replace(/../g, ':$&')}`;
@@ -21,9 +22,14 @@ export function macForReservation(network: string, ip: string): string {
 /**
  * Without a fixed `ip`, the MAC derives from the first owned disk, so a domain that is defined again keeps its leases.
  */
-function newMac({ spec, xml }: Draft, { name, network, ip }: Interface): string {
-  if (network && ip) return macForReservation(nameOf(network), ip);
-  return macFrom(`${spec.disks.find(({ owned }) => owned)?.volume?.incarnation ?? textAt(xml, 'uuid')} ${name}`);
+async function newMac({ host, spec, xml }: Draft, { name, network, ip }: Interface): Promise<string> {
+  const uuid = textAt(xml, 'uuid');
+  const derived = network && ip && macForReservation(nameOf(network), ip);
+  // An interface keeps its MAC when its `ip` changes, so the former holder of this address may still have this one.
+  if (derived && !findAll(xml, 'devices/interface').some((nic) => macOf(nic) === derived)) {
+    if ((await domainsWithMac(host, derived)).every(({ domain }) => domain.uuid === uuid)) return derived;
+  }
+  return macFrom(`${spec.disks.find(({ owned }) => owned)?.volume?.incarnation ?? uuid} ${name}`);
 }
 
 async function linkFor({ host }: Draft, nic: Interface): Promise<[type: string, source?: Element]> {
@@ -49,11 +55,13 @@ export async function writeInterfaces(draft: Draft): Promise<void> {
     if (!devices.children.includes(device)) devices.children.push(device);
     const touched = (...keys: string[]) => !kept || keys.some((key) => draft.touched('interfaces', nic.name, key));
     label(device, { role: 'nic', name: nic.name });
-    put(device, 'mac', element('mac', { address: nic.mac ?? macOf(device) ?? newMac(draft, nic) }));
+    const address = nic.mac ?? macOf(device) ?? (await newMac(draft, nic));
+    assign(findOrAdd(device, 'mac'), { address });
     if (touched('network', 'bridge', 'macvtap', 'macvtap_mode', 'user')) {
       const [type, source] = await linkFor(draft, nic);
       assign(device, { type });
-      put(device, 'source', source);
+      // A port group belongs to its network.
+      if (type !== 'network' || linkOf(device) !== source?.attributes.network) put(device, 'source', source);
     }
     if (touched('model')) put(device, 'model', element('model', { type: nic.model ?? 'virtio' }));
     if (touched('mtu')) put(device, 'mtu', nic.mtu !== undefined && element('mtu', { size: nic.mtu }));

@@ -13,6 +13,8 @@ const ofType = (type: string) => (device: Element) => device.attributes.type ===
 const isAgent = (channel: Element) => attributeAt(channel, 'target', 'name') === AGENT_CHANNEL;
 const isVirtioConsole = (device: Element) => attributeAt(device, 'target', 'type') === 'virtio';
 
+const driverOf = (share: Element) => (attributeAt(share, 'driver', 'type') === 'virtiofs' ? 'virtiofs' : '9p');
+
 function toggle(devices: Element, on: boolean | undefined, device: Element, among?: (child: Element) => boolean): void {
   if (on) addIfMissing(devices, device, among);
   else put(devices, device.name, undefined, among);
@@ -31,28 +33,43 @@ function writeConsoles({ devices, spec, touched }: Draft): void {
     put(serial, 'log', serial_log !== undefined && element('log', { file: serial_log, append: 'on' }));
 }
 
-function writeScreen({ devices, spec, platform, domainCaps, touched }: Draft): void {
+/** `graphics` describes the first screen. Others were added by hand, and go only with `type: none`. */
+function writeScreen({ devices, spec, domainCaps, touched }: Draft): void {
+  if (!touched('graphics')) return;
   const hasVnc = choices(domainCaps, 'devices/graphics', 'type')?.includes('vnc') ?? true;
   const { type = hasVnc ? 'vnc' : 'none', listen = LOOPBACK, port } = spec.graphics ?? {};
-  if (touched('graphics')) {
-    const screen = findAll(devices, 'graphics').find(ofType(type)) ?? element('graphics', { type });
-    assign(screen, { port, autoport: port === undefined ? 'yes' : 'no', listen });
+  const [first, ...others] = findAll(devices, 'graphics');
+  const kept = [first, ...others].find((one) => one?.attributes.type === type);
+  // A screen must not lose its password when its protocol changes.
+  const { passwd, passwdValidTo, keymap } = first?.attributes ?? {};
+  const screen = kept ?? element('graphics', { type, passwd, passwdValidTo, keymap });
+  const isNew = screen !== first;
+  if (isNew || touched('graphics', 'port')) assign(screen, { port, autoport: port === undefined ? 'yes' : 'no' });
+  if (isNew || touched('graphics', 'listen')) {
+    assign(screen, { listen, socket: undefined });
     put(screen, 'listen', element('listen', { type: 'address', address: listen }));
-    put(devices, 'graphics', type !== 'none' && screen);
-    const target = element('target', { type: 'virtio', name: 'com.redhat.spice.0' });
-    toggle(devices, type === 'spice', element('channel', { type: 'spicevmc' }, target), ofType('spicevmc'));
-    if (type !== 'spice') put(devices, 'audio', undefined, ofType('spice'));
-    else put(devices, 'audio', undefined, ofType('none'));
   }
+  put(devices, 'graphics', type !== 'none' && [screen, ...others.filter((other) => other !== screen)]);
+  if (!isNew) return;
+  const hasSpice = findAll(devices, 'graphics').some(ofType('spice'));
+  const target = element('target', { type: 'virtio', name: 'com.redhat.spice.0' });
+  toggle(devices, hasSpice, element('channel', { type: 'spicevmc' }, target), ofType('spicevmc'));
+  put(devices, 'audio', undefined, ofType(hasSpice ? 'none' : 'spice'));
+}
+
+function writeDesktop({ devices, spec, platform, domainCaps, touched }: Draft): void {
   // Some boot loaders reset a machine that has no graphics card, so one is there even without a screen.
   const byDefault = isX86(platform) ? 'vga' : 'virtio';
   const model =
     spec.video ??
     ((choices(domainCaps, 'devices/video', 'modelType') ?? [byDefault]).includes(byDefault) ? byDefault : 'none');
-  if (touched('video') && attributeAt(devices, 'video/model', 'type') !== model)
-    put(devices, 'video', element('video', {}, element('model', { type: model })));
+  if (touched('video') && attributeAt(devices, 'video/model', 'type') !== model) {
+    const further = model === 'none' ? [] : findAll(devices, 'video').slice(1);
+    put(devices, 'video', [element('video', {}, element('model', { type: model })), ...further]);
+  }
   if (touched('usb_redirection')) {
-    const port = () => element('redirdev', { bus: 'usb', type: 'spicevmc' });
+    const present = findAll(devices, 'redirdev').filter(ofType('spicevmc'));
+    const port = (_: unknown, at: number) => present[at] ?? element('redirdev', { bus: 'usb', type: 'spicevmc' });
     put(devices, 'redirdev', Array.from({ length: spec.usb_redirection ?? 0 }, port), ofType('spicevmc'));
   }
 }
@@ -78,18 +95,24 @@ function writeTpm({ devices, spec: { tpm }, touched }: Draft): void {
 
 function writeShares({ xml, devices, spec: { shares = [] }, touched }: Draft): void {
   if (!touched('shares')) return;
-  drop(devices, (device) => identityOf(device)?.role === 'fs' && touched('shares', identityOf(device)?.name ?? ''));
+  const existing = managed(xml, 'filesystem', 'fs').filter(({ name }) => touched('shares', name));
   for (const { tag, path, driver, readonly } of shares.filter(({ tag }) => touched('shares', tag))) {
-    const share = element(
-      'filesystem',
-      { type: 'mount', accessmode: driver === '9p' ? 'mapped' : 'passthrough' },
-      driver === 'virtiofs' && element('driver', { type: driver }),
-      element('source', { dir: path }),
-      element('target', { dir: tag }),
-      readonly && element('readonly'),
-    );
-    devices.children.push(label(share, { role: 'fs', name: tag }));
+    // The other settings of a share are valid only for its driver.
+    const at = existing.findIndex(({ name, device }) => name === tag && driverOf(device) === driver);
+    const [kept] = at < 0 ? [] : existing.splice(at, 1);
+    const share =
+      kept?.device ??
+      element(
+        'filesystem',
+        { type: 'mount', accessmode: driver === '9p' ? 'mapped' : 'passthrough' },
+        driver === 'virtiofs' && element('driver', { type: driver }),
+        element('target', { dir: tag }),
+      );
+    assign(findOrAdd(share, 'source'), { dir: path });
+    put(share, 'readonly', readonly && element('readonly'));
+    if (!kept) devices.children.push(label(share, { role: 'fs', name: tag }));
   }
+  drop(devices, (device) => existing.some((one) => one.device === device));
   if (!shares.some(({ driver }) => driver === 'virtiofs')) return;
   // virtiofsd maps the guest's memory.
   addIfMissing(findOrAdd(xml, 'memoryBacking'), element('source', { type: 'memfd' }));
@@ -115,7 +138,15 @@ function writeHostDevices({ devices, spec, touched }: Draft): void {
 }
 
 export function writePeripherals(draft: Draft): void {
-  for (const write of [writeConsoles, writeScreen, writeSwitches, writeTpm, writeShares, writeHostDevices])
+  for (const write of [
+    writeConsoles,
+    writeScreen,
+    writeDesktop,
+    writeSwitches,
+    writeTpm,
+    writeShares,
+    writeHostDevices,
+  ])
     write(draft);
 }
 
@@ -152,7 +183,7 @@ export function peripheralsIn(xml: Element): Values {
     shares: managed(xml, 'filesystem', 'fs').map(({ name, device }) => ({
       tag: name,
       path: attributeAt(device, 'source', 'dir') ?? '',
-      driver: attributeAt(device, 'driver', 'type') === 'virtiofs' ? 'virtiofs' : '9p',
+      driver: driverOf(device),
       readonly: find(device, 'readonly') !== undefined,
     })),
     pci_devices: passed('pci'),

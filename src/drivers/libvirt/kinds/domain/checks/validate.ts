@@ -1,11 +1,11 @@
 /** Checks that the fields of a domain fit together. Asks no host. */
 
-import { type ExpandTools, hasUnknown, known, type Planned } from '../../../../sdk/index.ts';
-import { conditionsOf, type GuestSpec } from '../../../../toolkit/machine/fields.ts';
-import { inSubnet, parseSubnet } from '../../../../util/cidr.ts';
-import type { Path } from '../../../../util/json.ts';
-import { checkPatch } from '../shared/xml/patch.ts';
-import { type DomainSpec, firstBootField } from './schema.ts';
+import { type ExpandTools, hasUnknown, known, type Planned } from '../../../../../sdk/index.ts';
+import { conditionsOf, type GuestSpec } from '../../../../../toolkit/machine/fields.ts';
+import { inSubnet, parseSubnet } from '../../../../../util/cidr.ts';
+import type { Path } from '../../../../../util/json.ts';
+import { checkPatch } from '../../shared/xml/patch.ts';
+import { type DomainSpec, firstBootField } from '../schema.ts';
 
 type Spec = Planned<DomainSpec>;
 type Refuse = (path: Path, message: string, remedy: string) => void;

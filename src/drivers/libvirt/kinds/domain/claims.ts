@@ -1,0 +1,52 @@
+/** The name, MACs and fixed addresses of a domain, which it gives up early when two domains swap them. */
+import { type Claim, claim, known, nameOf, type Planned, shortToken } from '../../../../sdk/index.ts';
+import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
+import { findAll } from '../../../../util/xml.ts';
+import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
+import type { DomainReleaseContext, DomainStepContext } from './contexts.ts';
+import { liveStep, unplug } from './hotplug.ts';
+import { isActive, powerOf } from './power.ts';
+import { releaseReservations } from './reservations.ts';
+import type { DomainSpec } from './schema.ts';
+import { handleOf, readLive } from './xml/definition.ts';
+import { macOf } from './xml/identity.ts';
+
+export const macClaim = (mac: unknown) => claim('MAC', 'interfaces', mac);
+export const addressClaim = (ip: unknown, network: unknown) =>
+  claim('address', 'interfaces', typeof ip === 'string' && typeof network === 'string' && `${ip} on ${network}`);
+
+export function claims({ name, interfaces }: Planned<DomainSpec>): (Claim | undefined)[] {
+  return [
+    claim('domain name', 'name', name),
+    ...(known(interfaces) ?? []).flatMap((item) => {
+      const { network, ip, mac } = known(item) ?? {};
+      const joined = known(network);
+      return [macClaim(mac), addressClaim(ip, joined && nameOf(joined))];
+    }),
+  ];
+}
+
+/** The domain must be off. */
+export async function rename(context: DomainStepContext, { uuid }: DomainHandle, name: string): Promise<void> {
+  const domain = await context.client.call(domains.byUuid, uuid);
+  if (domain.name !== name)
+    await context.step('rename', () => context.client.call(domains.rename, { domain, name, flags: 0 }));
+}
+
+export async function release(context: DomainReleaseContext, wanted: readonly Claim[]): Promise<void> {
+  const domain = handleOf(context);
+  const isWanted = (held: Claim | undefined) =>
+    wanted.some(({ what, value }) => what === held?.what && value === held.value);
+  const freesName = wanted.some(({ field }) => field === 'name');
+  // Two definitions may have one MAC, but two running guests must not.
+  const live = (await isActive(context, domain)) ? await readLive(context, domain) : undefined;
+  const plugged = findAll(live, 'devices/interface').filter((nic) => isWanted(macClaim(macOf(nic))));
+  if (live && (freesName || (plugged.length > 0 && context.impact !== 'live')))
+    await new PowerPolicy(context, powerOf(context, domain), context.spec).shutDown();
+  else for (const nic of plugged) await liveStep(context, `unplug ${macOf(nic)}`, () => unplug(context, domain, nic));
+  if (freesName) await rename(context, domain, `vmctl-renaming-${shortToken(context.object.mark.token)}`);
+  await releaseReservations(
+    context,
+    ({ name, uuid }, mac, ip) => isWanted(macClaim(mac)) || [name, uuid].some((on) => isWanted(addressClaim(ip, on))),
+  );
+}
