@@ -37,3 +37,11 @@ test('a file that appears beside an unfinished temporary file is not adopted', a
   rmSync(run.project.path('out/note'));
   await run.apply();
 });
+
+test('deleting a file counts as data loss only if it was edited by hand', async () => {
+  const run = await localProject(note('first'));
+  await run.apply();
+  expect((await run.plan({ destroy: true })).changes).toMatchObject([{ impact: 'none' }]);
+  run.project.write('mine', 'out/note');
+  expect((await run.plan({ destroy: true })).changes).toMatchObject([{ impact: 'data-loss' }]);
+});

@@ -17,6 +17,7 @@ export async function localProject(resources: object) {
     project,
     store: setting.store,
     tryApply,
+    plan: (options?: RunOptions) => planIn(setting, options),
     declare: (others: object) => project.write({ resources: others }),
     read: (name: string) => readFileSync(project.path(name), 'utf8'),
     apply: async (options?: RunOptions) => expect((await tryApply(options)).failures).toEqual([]),

@@ -115,6 +115,9 @@ export const file = defineKind<LocalClient, Spec>({
       return found ? [found] : [];
     },
 
+    extras: async (_, { formerSpecs }, { values }) =>
+      formerSpecs.some(({ content }) => content === values.content) ? [] : [{ what: 'edits that were made by hand' }],
+
     async check({ client, action, spec, leaving, refuse }) {
       const path = known(spec.path);
       if ((action !== 'create' && action !== 'replace') || path === undefined || leaving.has(path)) return;
