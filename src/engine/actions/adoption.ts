@@ -1,9 +1,11 @@
 /** What `import` and `state recover` share. Both record existing objects, and leave any changes to the next apply. */
+
 import type { StoredObject } from '../../state/records.ts';
 import type { Commit } from '../../state/store.ts';
 import type { Session } from '../desired/session.ts';
 import type { Adopted, AdoptionRequest } from '../plan/imports/adopter.ts';
 import { decideAll } from '../plan/plan.ts';
+import { limitTakeovers } from '../records/reconcile-records.ts';
 import { isTombstone } from '../records/tombstones.ts';
 
 /** Reads the hosts, and finds the objects that `request` asks for. Writes nothing. */
@@ -20,6 +22,7 @@ export async function planAdoption(session: Session, request: AdoptionRequest) {
         records.put(amend({ ...record, edges: dependencies.sort().map((address) => ({ address })) }, adopted));
       }
     }
+    limitTakeovers(reconciled, (address) => records.current(address) !== undefined);
     return records.since(session.snapshot.objects.filter((record) => !isTombstone(record)));
   };
   return { adopter, decisions, records, lookups: planner.lookups, toCommit };

@@ -13,6 +13,7 @@ import type { Session } from '../desired/session.ts';
 import { type Change, takeoverChanges, takeoverWarnings } from '../plan/changes.ts';
 import { addedByOthers, extrasOf } from '../plan/extras.ts';
 import type { PlanOptions } from '../plan/plan.ts';
+import { isSelected } from '../plan/select.ts';
 import { showField, showSetting } from '../plan/show-field.ts';
 import { READS_IN_FLIGHT } from '../records/refresh.ts';
 import { type ActionContext, openProject, withSession } from './context.ts';
@@ -68,15 +69,13 @@ async function driftOf(
 }
 
 /** Returns what has changed on the hosts since the last apply. Of the manifest, only `ignore_changes` counts. */
-export async function findDrift(session: Session, { target = [], exclude = [], strict }: DriftOptions): Promise<Drift> {
+export async function findDrift(session: Session, options: DriftOptions): Promise<Drift> {
   const { diagnostics } = session.project;
   diagnostics.throwIfFailed();
   const reconciled = await session.reconcileRecords();
   const { records, presenceByKey, vanished } = reconciled;
   const lifecycles = session.declaredLifecycles();
-  const isChosen = ({ address = '' }: { address?: string }) =>
-    (target.length === 0 || target.some((scope) => isWithin(address, scope))) &&
-    !exclude.some((scope) => isWithin(address, scope));
+  const isChosen = ({ address = '' }: { address?: string }) => isSelected(address, options);
 
   const changes: Change[] = [...vanished.values()].filter(isChosen).map(({ address, kind }) => ({
     address,
@@ -99,7 +98,7 @@ export async function findDrift(session: Session, { target = [], exclude = [], s
     if (presence?.state !== 'present' || record.phase === 'creating' || record.unfinished || record.deleting) return;
     const ignored = lifecycles.get(record.owner ?? address)?.ignore_changes ?? [];
     try {
-      const change = await driftOf(session, record, presence.observation, { ignored, strict });
+      const change = await driftOf(session, record, presence.observation, { ...options, ignored });
       if (change) changes.push(change);
     } catch (error) {
       if (error instanceof Interrupted) throw error;

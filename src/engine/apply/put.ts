@@ -73,8 +73,9 @@ export async function put(runner: StepRunner, desired: Desired, decision: Decisi
     readyFailed: undefined,
     ...(waits ? { phase: 'unready' } : { phase: 'ready', everReady: true }),
   };
+  const former = runner.record;
   await runner.save(finished, { put: claimParts(runner) });
   await rewriteMark(runner);
-  await readBack(runner, desired, result.seen);
+  await readBack(runner, desired, former, result.seen);
   return waits;
 }

@@ -5,7 +5,7 @@ import { UserError } from '../../util/errors.ts';
 import { distinct, equal, type JsonObject } from '../../util/json.ts';
 import { compare, formerSpecs, type JudgedChange, spellings } from '../desired/compare.ts';
 import type { Desired } from '../desired/desired.ts';
-import { edgesOf, storedSpec } from '../desired/stored-form.ts';
+import { edgesOf, secrecyOf, storedSpec } from '../desired/stored-form.ts';
 import type { Decision } from '../plan/decide.ts';
 import { assumedFields } from '../plan/imports/records.ts';
 import type { Detach } from '../plan/order/operations.ts';
@@ -29,11 +29,10 @@ export function pendingUpdate(
   spec: JsonObject,
   changes: readonly JudgedChange[],
 ): Partial<StoredObject> {
-  const { edges, sensitive, publicPaths } = runner.record;
+  const { edges } = runner.record;
   return {
     edges: distinct([...edges, ...edgesOf(desired, runner.run.records)]),
-    sensitive: distinct([...sensitive, ...desired.sensitive]),
-    publicPaths: publicPaths?.filter((one) => desired.publicPaths?.some((other) => equal(one, other))),
+    ...secrecyOf(desired, runner.record, () => true),
     unfinished: withUnfinished(runner.record, { specs: [spec], fields: inPlace(changes) }),
   };
 }
@@ -43,17 +42,17 @@ export function stageRestart(runner: StepRunner, { restartDue }: Decision): void
   runner.stage({ unfinished: withUnfinished(runner.record, { restart: restartDue || undefined }) });
 }
 
-/** Refuses a change that the host has made costlier than the plan showed, unless it is harmless and not denied. */
+/** Refuses a change that the host has made costlier than the plan showed, unless it disturbs nobody and is not denied. */
 function checkWithinPlan({ run, record, kind }: StepRunner, planned: Decision, changes: readonly JudgedChange[]): void {
   // An object that has never been ready may be restarted, since nobody uses it yet.
-  const harmless = record.everReady ? 'live' : 'restart';
+  const tolerated = record.everReady ? 'live' : 'restart';
   const plannedWork = [...planned.changes, ...(planned.prior?.unfinished?.fields ?? [])];
   const isAllowed = ({ path, effect }: JudgedChange) => {
     if (!isImpact(effect)) return false;
     // Agreeing to lose one thing is not agreeing to lose another.
     if (effect === 'data-loss') return plannedWork.some((work) => work.effect === effect && equal(work.path, path));
     if (isAtLeast(planned.impact, effect)) return true;
-    return isAtLeast(harmless, effect) && !run.approved.deny.some((limit) => isAtLeast(effect, limit));
+    return isAtLeast(tolerated, effect) && !run.approved.deny.some((limit) => isAtLeast(effect, limit));
   };
   const beyond = changes.find(
     (change) => !isAllowed(change) && !assumedFields(record).includes(String(change.path[0])),

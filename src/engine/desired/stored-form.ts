@@ -2,8 +2,9 @@
 import { hasUnknown } from '../../model/value.ts';
 import type { Kind } from '../../sdk/index.ts';
 import type { Edge, StoredObject } from '../../state/records.ts';
-import type { Json, JsonObject } from '../../util/json.ts';
+import { equal, type Json, type JsonObject } from '../../util/json.ts';
 import type { RecordIndex } from '../records/record-index.ts';
+import { firstName } from './addresses.ts';
 import type { Desired } from './desired.ts';
 import { ruleFor } from './diff.ts';
 import type { Spec } from './resource-values.ts';
@@ -23,16 +24,27 @@ export function edgesOf({ dependencies }: Desired, records: RecordIndex): Edge[]
   });
 }
 
+/** The secrecy of a record in which the old values of some fields may outlast the manifest that made them secret. */
+export function secrecyOf(desired: Desired, former: StoredObject | undefined, mayStay: (field: string) => boolean) {
+  const kept = former?.sensitive.filter(mayStay) ?? [];
+  const publicPaths = desired.publicPaths?.filter(
+    (one) => !kept.includes(one.path[0] ?? '') || former?.publicPaths?.some((other) => equal(one, other)),
+  );
+  return {
+    sensitive: [...new Set([...desired.sensitive, ...kept, ...(desired.kind.meta.secretAttributes ?? [])])],
+    publicPaths: publicPaths?.length ? publicPaths : undefined,
+  };
+}
+
 /**
  * What a record keeps of the manifest besides the spec. It is needed to delete the object after the manifest drops it.
  */
 export function storedMetadata(desired: Desired, records: RecordIndex) {
-  const { address, kind, connection, sensitive, publicPaths, lifecycle, timeouts, triggers } = desired;
+  const { address, connection, sensitive, lifecycle, timeouts, triggers } = desired;
   return {
     connection,
     movedByHand: undefined,
-    sensitive: [...new Set([...sensitive, ...(kind.meta.secretAttributes ?? [])])],
-    publicPaths: publicPaths?.length ? publicPaths : undefined,
+    ...secrecyOf(desired, records.current(address), (field) => lifecycle.ignore_changes.map(firstName).includes(field)),
     triggers:
       triggers !== undefined && sensitive.includes('replace_on')
         ? digestTriggers(triggers, records.current(address)?.triggers)

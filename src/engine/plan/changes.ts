@@ -98,7 +98,7 @@ export function takeoverChanges({ takenOver }: Reconciled): Change[] {
 
 export function takeoverWarnings({ takenOver }: Reconciled): Diagnostic[] {
   return takenOver
-    .filter(({ record }) => !record.owner)
+    .filter(({ record, marked }) => record.address === marked)
     .map(({ record: { address }, mark }) => ({
       severity: 'warning',
       address,

@@ -14,7 +14,7 @@ export async function extrasOf(
   lineage: string,
 ): Promise<Extra[]> {
   const extras = (await kind.read.extras?.(host, track(record, lineage), seen)) ?? [];
-  // What a half-made object made itself is worth nothing.
+  // The firmware or TPM state of a machine that was never finished holds nobody's data.
   return extras.filter(({ own }) => !own || record.phase !== 'creating');
 }
 

@@ -4,7 +4,7 @@ import type { Project } from '../desired/project.ts';
 import type { ResourceValues } from '../desired/resource-values.ts';
 import { recordedEvaluation, type Session } from '../desired/session.ts';
 import { Providers } from '../providers/providers.ts';
-import { type Reconciled, reconcileRecords } from '../records/reconcile-records.ts';
+import { limitTakeovers, type Reconciled, reconcileRecords } from '../records/reconcile-records.ts';
 import { type Change, changesOf, takeoverWarnings } from './changes.ts';
 import type { Decision } from './decide.ts';
 import type { ExtrasByKey } from './extras.ts';
@@ -23,7 +23,7 @@ import { preflight } from './preflight.ts';
 import { refuseProtected, refuseUnasked } from './protection.ts';
 import { removalsFor, removalsForDestroy } from './removals.ts';
 import { undoRevival } from './revival.ts';
-import { checkSelection, leaveOut, type Selection, select } from './select.ts';
+import { checkSelection, isSelected, leaveOut, type Selection, select } from './select.ts';
 import { findUnreachable, reportUnreachable } from './unreachable.ts';
 
 export interface PlanOptions extends Selection {
@@ -120,7 +120,11 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
   for (const [address, decision] of decisions) if (!planned.has(address)) undoRevival(decision, records);
   diagnostics.throwIfFailed();
 
-  const changes = changesOf({ operations, decisions, extras, reconciled }, planner.moves);
+  const covered = limitTakeovers(
+    reconciled,
+    (address) => planned.has(address) || (isSelected(address, options) && !decisions.has(address)),
+  );
+  const changes = changesOf({ operations, decisions, extras, reconciled: covered }, planner.moves);
   return {
     destroy,
     changes,
@@ -130,10 +134,10 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
     values,
     outputs,
     outputChanges: destroy ? [] : outputChanges(session, outputs, changes.length > 0),
-    reconciled,
+    reconciled: covered,
     diagnostics: [
       ...diagnostics.all(),
-      ...takeoverWarnings(reconciled),
+      ...takeoverWarnings(covered),
       ...reportUnreachable(new Map([...unreachable, ...unchecked])),
     ],
   };

@@ -136,12 +136,15 @@ class Preflight {
     }
   }
 
-  /** Where names repeat, nothing else would stop a blank object from appearing beside it. Returns whether it refused. */
-  private refuseIfTakenOver({ address, owner, spec, connection, placeOf }: Desired): boolean {
+  /** Refuses to make a blank object in the place of one that another state has taken over. Returns whether it did. */
+  private refuseIfTakenOver({ address, spec, connection, placeOf }: Desired): boolean {
     const found = this.context.reconciled.takenOver.find(({ record }) => record.address === address);
     if (!found || found.record.spec.name !== spec.name || !sameHost(found.record.connection, connection)) return false;
-    const remedy = `Remove it from this manifest, or take it back with "vmctl import ${address} ${found.record.id}".`;
-    if (!owner) this.context.diagnostics.error(describeTakeover(found.mark), placeOf([]), remedy, address);
+    const remedy = found.record.owner
+      ? 'Remove it from this manifest, or forget its machine with "vmctl state rm" and import that again.'
+      : `Remove it from this manifest, or take it back with "vmctl import ${address} ${found.record.id}".`;
+    if (found.marked === address)
+      this.context.diagnostics.error(describeTakeover(found.mark), placeOf([]), remedy, address);
     return true;
   }
 

@@ -28,6 +28,7 @@ function isOnlyTraces({ spent, id }: StoredObject): boolean {
 function reasonFor(record: StoredObject): string | undefined {
   if (isOnlyTraces(record)) return 'it is gone, but its create left something behind';
   if (record.deleting) return 'its deletion was interrupted';
+  if (record.movedByHand) return `it was moved by hand to ${record.connection.provider}, where it is deleted`;
   if (!record.deposed) return undefined;
   if (record.withdrawn) return 'it was made for a replacement that is called off';
   return record.everReady ? 'it is the old half of a replacement' : 'a repeated or late create call made it';

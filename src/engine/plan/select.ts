@@ -69,6 +69,12 @@ export function checkSelection(selection: Selection, addresses: readonly string[
   }
 }
 
+/** Whether `--target` and `--exclude` name the address, whatever it needs. */
+export function isSelected(address: string, { target = [], exclude = [] }: Selection): boolean {
+  const isIn = (scope: string) => isWithin(address, scope);
+  return (target.length === 0 || target.some(isIn)) && !exclude.some(isIn);
+}
+
 /** Applies `--exclude`, `--target` and `--keep-protected`. */
 export function select(operations: readonly Operation[], selection: Selection): readonly Operation[] {
   const { exclude = [], target = [], keepProtected } = selection;

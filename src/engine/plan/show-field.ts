@@ -74,7 +74,7 @@ export function showField(
     const shown = present(follow(kind.meta.schema, path).schema, rule?.show?.(value, path) ?? value);
     return side ? hide(shown, keys, side.publicPaths ?? []) : shown;
   };
-  // A value that stops being a secret is still the secret that it was.
+  // If the field stops being sensitive, its new value may still be the old secret.
   const willBe = show(after, wanted ?? former);
   const was = willBe === HIDDEN && before !== undefined ? HIDDEN : show(before, former ?? wanted);
   const name = spellings(kind, path)[0] ?? '';
@@ -83,13 +83,18 @@ export function showField(
   if (sensitive && [was, willBe].every((side) => side === null || side === HIDDEN))
     return showSetting(name, null, null, true);
 
-  const isListEdit = Array.isArray(before) && Array.isArray(after) && isList(was) && isList(willBe);
-  const items =
-    rule && isListEdit && was.length === before.length && willBe.length === after.length
-      ? matchItems(rule, path, before, after).map(({ from, to }): ShownItem => {
-          if (to === undefined) return { change: 'removed', value: was[from ?? 0] ?? null };
-          return { change: from === undefined ? 'added' : 'kept', value: willBe[to] ?? null };
-        })
-      : undefined;
-  return { path: name, before: was, after: willBe, unknown, sensitive, forcesReplacement: false, items };
+  const field = { path: name, before: was, after: willBe, unknown, sensitive, forcesReplacement: false };
+  if (!rule || !Array.isArray(before) || !Array.isArray(after) || !isList(was) || !isList(willBe)) return field;
+  if (was.length !== before.length || willBe.length !== after.length) return field;
+
+  const pairs = matchItems(rule, path, before, after);
+  const items = pairs.map(({ from, to }): ShownItem => {
+    if (to === undefined) return { change: 'removed', value: was[from ?? 0] ?? null };
+    return { change: from === undefined ? 'added' : 'kept', value: willBe[to] ?? null };
+  });
+  // An item that stays may have become a secret.
+  const nowHidden = new Map(
+    pairs.map(({ from }, at) => [from, items[at]?.value ?? null] as const).filter(([, value]) => hasHidden(value)),
+  );
+  return { ...field, before: was.map((item, at) => nowHidden.get(at) ?? item), items };
 }

@@ -22,6 +22,8 @@ export interface Reconciled {
 export interface Takeover {
   readonly record: StoredObject;
   readonly mark: Mark;
+  /** The address of the object that has the mark: this one, or its owner. */
+  readonly marked: string;
 }
 
 export function withObservation(record: StoredObject, observation: Observation): StoredObject {
@@ -67,7 +69,7 @@ class Reconciler {
   /** The parts go with their owner, since they carry no mark of their own on every platform. */
   forgetTakenOver(record: StoredObject, mark: Mark): void {
     for (const one of [record, ...partsHeldBy(record, this.records)]) {
-      if (this.records.get(one.key)) this.takenOver.push({ record: one, mark });
+      if (this.records.get(one.key)) this.takenOver.push({ record: one, mark, marked: record.address });
       this.records.remove(one.key);
     }
   }
@@ -147,11 +149,22 @@ function reinstateDeposed(records: RecordIndex): void {
   }
 }
 
+/**
+ * Puts back the records of the takeovers that a run does not cover. Once one is forgotten, nothing would tell a later
+ * plan that the object which the manifest declares is now another state's.
+ */
+export function limitTakeovers(reconciled: Reconciled, isCovered: (address: string) => boolean): Reconciled {
+  const takenOver = reconciled.takenOver.filter(({ marked }) => isCovered(marked));
+  for (const one of reconciled.takenOver) if (!takenOver.includes(one)) reconciled.records.put(one.record);
+  return { ...reconciled, takenOver };
+}
+
 /** Corrects each record by what its host showed. Pure. */
 export function reconcileRecords(refreshed: readonly RefreshedRecord[], now: number): Reconciled {
   const reconciler = new Reconciler(refreshed, now);
   const { records, presenceByKey, vanished, takenOver, duplicates } = reconciler;
-  for (const { record, presence } of refreshed)
+  const ownersFirst = refreshed.toSorted((a, b) => Number(!!a.record.owner) - Number(!!b.record.owner));
+  for (const { record, presence } of ownersFirst)
     if (presence.state === 'foreign') reconciler.forgetTakenOver(record, presence.mark);
   for (const { record, presence } of inOrderOfClaim(refreshed)) reconciler.reconcile(record.key, presence);
   for (const [key, presence] of duplicates) {

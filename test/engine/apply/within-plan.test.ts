@@ -102,6 +102,14 @@ test('a secret value that the host drops is not shown', async () => {
   expect(failures).toMatchObject([{ message: 'the host did not take size' }]);
 });
 
+test('an old secret that the host keeps is not shown, then or in the next plan', async () => {
+  const model = clamping();
+  await model.declare({ vm: { size: ref('sensitive(10)') } }).apply();
+  const { failures } = await model.declare({ vm: { size: 11 } }).tryApply();
+  expect(failures).toMatchObject([{ message: 'the host did not take size' }]);
+  expect((await model.plan()).changes[0].fields).toMatchObject([{ sensitive: true, before: null }]);
+});
+
 test('a value that the host shows a moment late is no failure', async () => {
   const model = new Model().declare({ vm: { size: 1 } });
   await model.apply();

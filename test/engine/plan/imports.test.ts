@@ -207,4 +207,6 @@ test('an import key may stay when the count is raised, but must match when a gro
   expect((await group(2).plan()).diagnostics).toMatchObject([{ address: 'web[1]', severity: 'warning' }]);
   expect(await model.apply()).toEqual(['make w1']);
   expect(await model.plan()).toMatchObject({ changes: [], diagnostics: [] });
+  model.declare({ web: { count: 3, name: `w${ref('index')}`, import: `id-of-w${ref('index')}` } });
+  await expect(model.plan()).rejects.toThrow('there is no model.chosen "id-of-w2" to import');
 });

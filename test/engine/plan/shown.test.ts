@@ -147,6 +147,18 @@ test.each([
   expect(JSON.stringify(await jsonOf(model))).not.toMatch(/\bs[12]\b/);
 });
 
+test('an item that stays and becomes secret is hidden on both sides', async () => {
+  const { model } = await edit({ args: ['s1', secret('s2')] }, { args: [secret('s1'), secret('s2'), 'x'] });
+  expect((await jsonOf(model)).changes[0].fields[0].before).toEqual(['(sensitive)', '(sensitive)']);
+});
+
+test('an old secret that ignore_changes has kept stays hidden', async () => {
+  const model = withCollections();
+  await model.declare({ vm: { env: { A: secret('s1') } } }).apply();
+  await model.declare({ vm: { env: { A: 'x' }, lifecycle: { ignore_changes: ['env.A'] } } }).apply();
+  expect(await textOf(model.declare({ vm: { env: { A: 'x' } } }))).toContain('env.A: (sensitive)\n');
+});
+
 test('an item that is secret as a whole shows nothing through the public items beside it', async () => {
   const rules = [ref('sensitive({"port": 7, "key": "s1"})'), { port: 22, key: 'open' }];
   expect((await edit(undefined, { rules })).lines.join()).not.toMatch(/s1|7/);

@@ -78,6 +78,23 @@ test('no delete is sent for an object that has gone since the plan', async () =>
   expect(await first.records()).toEqual([]);
 });
 
+test.each([{ target: ['other'] }, { exclude: ['vm'] }])('a run with %o does not forget a takeover', async (options) => {
+  const resources = { vm: { kind: 'model.assigned' } };
+  const { first, takeOver } = await twoStacks(resources);
+  await takeOver();
+  expect(await first.declare({ ...resources, other: {} }).apply(options)).toEqual(['make other']);
+  first.byHand('found');
+  await first.declare({ ...resources, other: {}, found: {} }).runImport('found', 'found');
+  await expect(first.plan()).rejects.toThrow('has taken it over');
+});
+
+test('an inline disk that is taken over alone is not swapped for a blank one', async () => {
+  const { first } = await twoStacks({ vm: { data: 'x' } });
+  first.marks.set(first.object('vm').holds.extra, { state: 'another', address: 'theirs', token: '' });
+  await expect(first.plan()).rejects.toThrow('vm.disks["data"]: another vmctl state');
+  expect(await first.declare({ vm: {} }).actions()).toEqual(['update vm', 'forget vm.disks["data"]']);
+});
+
 test('drift reports a takeover', async () => {
   const { first, takeOver } = await twoStacks({ vm: {} });
   await takeOver();
@@ -97,6 +114,8 @@ test('a machine that was moved to another declared host is followed with its dis
   await expect(model.plan()).rejects.toMatchObject(refusal);
   expect(await model.actions({ replace: ['vm'] })).toEqual(['replace vm', 'replace vm.disks["root"]']);
   expect((await findDrift(await sessionOf(model), {})).changes).toMatchObject([{ fields: [{ after: 'far' }] }]);
+
+  expect((await model.plan({ destroy: true })).changes[0].reason).toContain('moved by hand to far');
 
   expect(await on('far').actions()).toEqual([]);
   await model.apply();

@@ -92,7 +92,13 @@ export class Adopter {
         this.tombstones.set(address, tombstoneOf(gone, key));
         return;
       }
-      if (error instanceof NothingToImport && request.by === 'key' && this.isAddedToGroup(address)) {
+      // An id, or another name than its own, can only mean an object that the user expects to exist.
+      if (
+        error instanceof NothingToImport &&
+        request.by === 'key' &&
+        key === desired.spec.name &&
+        this.isAddedToGroup(address)
+      ) {
         const message = `${error.message}, so it is created`;
         this.session.project.diagnostics.add({ severity: 'warning', address, message });
         return;
