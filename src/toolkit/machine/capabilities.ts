@@ -1,4 +1,5 @@
 import type { KindDefinition, MachineCapability } from '../../sdk/index.ts';
+import type { JsonObject } from '../../util/json.ts';
 import { conditionsOf, type GuestNotes, type GuestSpec } from './fields.ts';
 import { type InventoryHints, inventoryOf } from './inventory.ts';
 import type { PowerSpec } from './power/fields.ts';
@@ -27,7 +28,8 @@ export function machineCapabilities<Client, Spec extends GuestSpec & PowerSpec, 
     machine: {
       open,
       shutdownStep,
-      isStopped: ({ values }) => values.running === false,
+      // A machine that reports `saved` memory resumes as it was, so it takes a change only with a restart.
+      isStopped: ({ values }) => values.running === false && !(values as JsonObject).saved,
       inventory: (source) => inventoryOf(source, hints),
     },
     readiness: {

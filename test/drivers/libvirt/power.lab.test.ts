@@ -86,11 +86,12 @@ await describeWithLab('libvirt', 'paused, sleeping, saved and crashed machines',
     ]);
 
     const edit = async () => {
-      const { status, stderr } = await project.write(manifest({ vcpus: 2 })).run('apply', '--auto-approve');
-      expect([status, stderr]).toEqual([0, expect.stringContaining('saved resumes from saved memory')]);
+      const planned = await project.write(manifest({ vcpus: 2 })).plan();
+      expect(planned.map(({ impact }) => impact)).toEqual(NAMES.map(() => 'restart'));
+      await project.apply();
     };
-    expect(await fromEachState(edit)).toEqual(cleanly);
-    expect(await askEach('vcpucount NAME --live --active')).toEqual(['2', '2', '1', '2']);
+    expect(await fromEachState(edit)).toEqual({ ...cleanly, saved: 'shutdown' });
+    expect(await askEach('vcpucount NAME --live --active')).toEqual(['2', '2', '2', '2']);
     expect(await askEach('vcpucount NAME --config --active')).toEqual(['2', '2', '2', '2']);
 
     expect(await fromEachState(() => project.write(manifest({ vcpus: 2, running: false })).apply())).toEqual(cleanly);

@@ -15,6 +15,7 @@ import { resolveVolume } from '../volume/find.ts';
 import type { DomainCheckContext } from './contexts.ts';
 import { networkNamed, reservationsOf } from './reservations.ts';
 import type { DomainSpec } from './schema.ts';
+import { checkStorage } from './storage/check.ts';
 import { macForReservation } from './xml/interfaces.ts';
 import { LOOPBACK } from './xml/peripherals.ts';
 import { choices, choosePlatform, domainCapsOf, hasCpuMode, type Platform, Unavailable } from './xml/platform.ts';
@@ -142,6 +143,7 @@ async function checkInterfaces(context: DomainCheckContext): Promise<void> {
 }
 
 export async function check(context: DomainCheckContext): Promise<void> {
+  await checkStorage(context);
   if (context.action === 'delete') return;
   await checkHost(context);
   await checkVolumes(context);

@@ -9,9 +9,11 @@ import { hotplugOf } from './observe.ts';
 import { isActive, powerOf, stallStateOf } from './power.ts';
 import { canUnplug } from './rules.ts';
 import type { Disk } from './schema.ts';
+import { resumeIfSaved } from './storage/saved-memory.ts';
 import { define, handleOf, readDefinition, readLive } from './xml/definition.ts';
 import { eject } from './xml/drives.ts';
 import { chainOf, isSourceOf, labelDevices, managed, targetOf } from './xml/identity.ts';
+import { movedDisk } from './xml/moved.ts';
 import { withLiveChanges } from './xml/pluggable.ts';
 
 /**
@@ -27,18 +29,22 @@ export async function detach(context: DomainDetachContext, targets: readonly Ref
   for (const former of context.formerSpecs) labelDevices(xml, former);
   const holdersIn = (definition: Element) =>
     managed(definition, 'disk', 'own', 'vol', 'cd', 'seed').filter(({ device }) =>
-      chainOf(device).some(isBeingDeleted),
+      [...chainOf(device), movedDisk(context, context.formerSpecs, device)?.volume?.$to].some(isBeingDeleted),
     );
+  const power = new PowerPolicy(context, powerOf(context, domain), context.spec);
+  const resumed = holdersIn(xml).length > 0 && (await resumeIfSaved(context, domain, power));
 
   // After an interrupted update, the running domain and its definition may hold different volumes.
   const running = (await isActive(context, domain)) && withLiveChanges(xml, await readLive(context, domain));
   const plugged = running ? holdersIn(running) : [];
   const hotplug = running && !(await stallStateOf(context, domain)) ? hotplugOf(running, context.object) : undefined;
-  const isLive = plugged.every(({ role, name, device }) => {
-    const bus = attributeAt(device, 'target', 'bus') as Disk['bus'];
-    return role === 'cd' ? hotplug : role !== 'seed' && canUnplug({ name, bus }, hotplug);
-  });
-  if (!isLive) await new PowerPolicy(context, powerOf(context, domain), context.spec).shutDown();
+  const isLive =
+    !resumed &&
+    plugged.every(({ role, name, device }) => {
+      const bus = attributeAt(device, 'target', 'bus') as Disk['bus'];
+      return role === 'cd' ? hotplug : role !== 'seed' && canUnplug({ name, bus }, hotplug);
+    });
+  if (!isLive) await power.shutDown();
   for (const { role, device } of isLive ? plugged : []) {
     if (role === 'cd') {
       const empty = structuredClone(device);

@@ -20,6 +20,7 @@ import { powerOf } from './power.ts';
 import { reserve } from './reservations.ts';
 import { rules } from './rules.ts';
 import { type DomainSpec, schema } from './schema.ts';
+import { storedExtras } from './storage/extras.ts';
 import { update } from './update.ts';
 import { define, handleOf, readDefinition } from './xml/definition.ts';
 import { labelDevices } from './xml/identity.ts';
@@ -51,6 +52,7 @@ export const domain = defineKind<LibvirtClient, DomainSpec, DomainNotes>({
   read: {
     observe,
     check,
+    extras: (host, { spec }, { id }) => storedExtras(host, handleOf({ spec, id })),
 
     search: (host, text) =>
       searchObjects(host, domains, text, (handle) =>

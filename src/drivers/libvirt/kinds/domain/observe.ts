@@ -11,14 +11,15 @@ import { readOutline } from './outline.ts';
 import { stallStateOf } from './power.ts';
 import { hasReservations, withReservation } from './reservations.ts';
 import type { DomainSpec } from './schema.ts';
+import { hasSavedMemory } from './storage/saved-memory.ts';
 import { readLive } from './xml/definition.ts';
-import { drivesIn, isScsiController } from './xml/drives.ts';
+import { drivesIn } from './xml/drives.ts';
 import { machineIn } from './xml/hardware.ts';
 import { identityOf, isDrive, labelDevices } from './xml/identity.ts';
 import { interfacesIn } from './xml/interfaces.ts';
 import { peripheralsIn } from './xml/peripherals.ts';
 import { withLiveChanges } from './xml/pluggable.ts';
-import { freeSlots } from './xml/slots.ts';
+import { freeSlots, isScsiController } from './xml/slots.ts';
 
 const AUTOSTARTED = 1 << 10;
 /** The value of `running` for a domain that was undefined outside vmctl while it still has DHCP reservations. */
@@ -81,9 +82,10 @@ export async function describe(
     running: (stall ?? active) as boolean,
     autostart,
     ...machineIn(xml, applied),
-    ...drivesIn(xml, applied),
+    ...drivesIn(host, xml, object?.formerSpecs ?? []),
     ...peripherals,
     interfaces,
+    saved: (!active && (await hasSavedMemory(host, domain))) || undefined,
     hotplug: active && !stall ? hotplugOf(xml, object) : undefined,
   };
   return {

@@ -18,7 +18,7 @@ function hotplugIn(seen: Seen): Hotplug | undefined {
 }
 
 function liveIf(possible: unknown, seen: Seen): Effect {
-  if (seen?.values.running === false) return 'none';
+  if (seen?.values.running === false && !seen.values.saved) return 'none';
   return possible && hotplugIn(seen) ? 'live' : 'restart';
 }
 

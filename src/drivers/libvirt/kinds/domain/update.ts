@@ -1,6 +1,6 @@
 import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
 import { serialise } from '../../../../util/xml.ts';
-import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
+import type { DomainHandle } from '../../api/rpc/procedures.ts';
 import { touchedBy } from '../shared/xml/edit.ts';
 import { rename } from './claims.ts';
 import type { DomainUpdateContext } from './contexts.ts';
@@ -9,6 +9,7 @@ import { changeLive } from './hotplug.ts';
 import { bootingPowerOf } from './machine.ts';
 import { UNDEFINED } from './observe.ts';
 import { reserve, withMacs } from './reservations.ts';
+import { resumeIfSaved } from './storage/saved-memory.ts';
 import { define, handleOf, readDefinition, readLive } from './xml/definition.ts';
 import { labelDevices, managed, targetOf } from './xml/identity.ts';
 import { interfacesIn } from './xml/interfaces.ts';
@@ -28,7 +29,7 @@ const NOT_IN_DEFINITION = [
 ];
 
 async function redefine(context: DomainUpdateContext, domain: DomainHandle, cold: boolean) {
-  const { spec, seen, client } = context;
+  const { spec } = context;
   const touched = touchedBy(context.changes);
   const before = await readDefinition(context, domain);
   const stored = serialise(before);
@@ -44,8 +45,6 @@ async function redefine(context: DomainUpdateContext, domain: DomainHandle, cold
   if (!cold) await changeLive(context, domain, { before, after, touched });
   if (serialise(after) === stored) return;
   await context.step('redefine', () => define(context, after));
-  if (seen.values.running === false && (await client.call(domains.hasSavedMemory, { domain, flags: 0 })))
-    context.notice(`${spec.name} resumes from saved memory, so the changes take effect once it has been shut down.`);
 }
 
 export async function update(context: DomainUpdateContext): Promise<void> {
@@ -57,6 +56,7 @@ export async function update(context: DomainUpdateContext): Promise<void> {
   }
   const needsRestart = changes.some(({ effect, path }) => effect === 'restart' && path[0] !== 'running');
   const power = new PowerPolicy(context, bootingPowerOf(context, domain), spec);
+  if (needsRestart || context.restartDue) await resumeIfSaved(context, domain, power);
   const cycle = await power.cycleFor(seen, () => (needsRestart ? 'restart' : 'none'));
   const { cold } = cycle;
   if (changes.some(({ path }) => !NOT_IN_DEFINITION.includes(String(path[0])))) await redefine(context, domain, cold);

@@ -7,26 +7,29 @@ import type { LibvirtClient } from '../../api/client.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { pools } from '../../api/rpc/procedures.ts';
 import { findByUuid, listing } from '../shared/lookup.ts';
+import { volumeWithFile } from '../shared/recorded.ts';
 import { domainsUsing } from '../shared/usage.ts';
 import { ACTIVE_POOLS, readVolume, volumesIn } from '../volume/find.ts';
 import { folderOf, NoDefaultFolder } from './folder.ts';
+import { foreignVolumesIn } from './foreign.ts';
 import { isActive, readPool } from './operations.ts';
 import type { PoolSpec } from './schema.ts';
 
 type Context = CheckContext<LibvirtClient, PoolSpec>;
 
-/** Other projects may keep their disks in this project's pool, especially if it is called "default". */
 async function checkUnused(context: Context): Promise<void> {
   const { object, leaving } = context;
   const pool = object?.id && (await listing(context, pools, ACTIVE_POOLS)).byUuid.get(object.id);
   if (!pool) return;
+  const problem = await foreignVolumesIn(context, pool);
+  if (problem) return context.refuse({ path: [], ...problem });
+  // A volume that is retained may be the disk of another project's domain.
   for (const handle of (await volumesIn(context, pool)).values()) {
-    const facts = leaving.has(handle.key) ? undefined : await readVolume(context, handle);
+    const isLeaving = leaving.has(volumeWithFile(context, handle.key)?.id ?? handle.key);
+    const facts = isLeaving ? undefined : await readVolume(context, handle);
     const user =
       facts &&
-      (await domainsUsing(context, facts)).find(
-        ({ domain, mark }) => !leaving.has(domain.uuid) && mark?.state !== object.mark.state,
-      );
+      (await domainsUsing(context, facts)).find(({ domain }) => !context.tracks('libvirt.domain', domain.uuid));
     if (!user) continue;
     return context.refuse({
       path: [],

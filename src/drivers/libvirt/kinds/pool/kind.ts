@@ -1,4 +1,5 @@
 import { claim, defineKind, type Observation, type StepContext } from '../../../../sdk/index.ts';
+import { UserError } from '../../../../util/errors.ts';
 import { attributeAt, type Element, element, serialise, textAt } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { ensure, LibvirtError, unlessMissing } from '../../api/rpc/errors.ts';
@@ -6,6 +7,7 @@ import { type PoolHandle, pools } from '../../api/rpc/procedures.ts';
 import { findByUuid, type Host, searchObjects } from '../shared/lookup.ts';
 import { check } from './check.ts';
 import { folderOf, isDefaultFolder, SYSTEM_IMAGES } from './folder.ts';
+import { foreignVolumesIn } from './foreign.ts';
 import { isActive, poolLock, readPool, startPool, stop } from './operations.ts';
 import { expand, type PoolSpec, schema, under } from './schema.ts';
 
@@ -130,7 +132,12 @@ export const pool = defineKind<LibvirtClient, PoolSpec>({
       const handle = await findByUuid(context, pools, object.id ?? object.mark.token);
       if (!handle) return;
       const locks = poolLock(handle, 'exclusive');
-      await context.step('stop', () => unlessMissing(stop(context, handle)), locks);
+      const stopIfOurs = async () => {
+        const problem = (await isActive(context, handle)) && (await foreignVolumesIn(context, handle));
+        if (problem) throw new UserError(problem.message, problem.remedy);
+        await stop(context, handle);
+      };
+      await context.step('stop', () => unlessMissing(stopIfOurs()), locks);
       // libvirt removes only an empty folder, so files that vmctl does not manage are safe.
       const erase = () =>
         client.call(pools.erase, { pool: handle, flags: 0 }).catch((error: unknown) => {

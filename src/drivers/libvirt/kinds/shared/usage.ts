@@ -1,15 +1,16 @@
 /** Finds the domains and overlays that use a file, a network or a MAC, whether or not vmctl manages them. */
 import type { Mark } from '../../../../sdk/index.ts';
 import { append } from '../../../../util/json.ts';
-import { attributeAt, type Element, findAll } from '../../../../util/xml.ts';
+import { attributeAt, type Element, find, findAll } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { CODE, hasCode, unlessMissing } from '../../api/rpc/errors.ts';
-import { type DomainHandle, domains, pools } from '../../api/rpc/procedures.ts';
+import { type DomainHandle, domains, type PoolHandle, pools } from '../../api/rpc/procedures.ts';
 import { readOutline } from '../domain/outline.ts';
 import { readLive } from '../domain/xml/definition.ts';
-import { chainOf, macOf } from '../domain/xml/identity.ts';
+import { chainOf, macOf, sourceOf } from '../domain/xml/identity.ts';
+import { refreshPool } from '../volume/files.ts';
 import { ACTIVE_POOLS, readVolume, type VolumeFacts } from '../volume/find.ts';
-import type { Host } from './lookup.ts';
+import { type Host, listing } from './lookup.ts';
 import { markIn } from './mark.ts';
 
 /** A scan of the host is reused for this many times as long as it took, which keeps a large destroy linear. */
@@ -27,7 +28,11 @@ export interface DomainUser {
 
 function filesAndLinksOf(xml: Element): string[] {
   return [
-    ...findAll(xml, 'devices/disk').flatMap(chainOf),
+    ...findAll(xml, 'devices/disk').flatMap((disk) => [
+      ...chainOf(disk),
+      `source ${sourceOf(disk)}`,
+      ...(find(disk, 'readonly') ? [] : [`writes ${sourceOf(disk)}`]),
+    ]),
     ...findAll(xml, 'devices/interface').flatMap((nic) => [
       `network ${attributeAt(nic, 'source', 'network')}`,
       `mac ${macOf(nic)}`,
@@ -45,18 +50,23 @@ async function readUser(host: Host, domain: DomainHandle): Promise<DomainUser> {
   return { domain, mark: markIn(stored), stored, live, uses };
 }
 
-/** Caches the result of `take` for each connection. REUSE_FACTOR sets for how long. */
-function cachedScan<T>(take: (host: Host) => Promise<T>): (host: Host) => Promise<T> {
-  const latest = new WeakMap<LibvirtClient, { result: Promise<T>; until: number }>();
-  return (host) => {
-    const last = latest.get(host.client);
-    if (last && Date.now() < last.until) return last.result;
+type Scan<T> = { result: Promise<T>; until: number };
+
+/** Caches the result of `take` for each connection and subject. REUSE_FACTOR sets for how long. */
+function cachedScan<T, Subject = void>(take: (host: Host, subject: Subject) => Promise<T>) {
+  const scansFor = new WeakMap<LibvirtClient, Map<string, Scan<T>>>();
+  return (host: Host, subject: Subject): Promise<T> => {
+    const latest = scansFor.get(host.client) ?? new Map<string, Scan<T>>();
+    scansFor.set(host.client, latest);
+    const key = JSON.stringify([subject, host.bulk]);
+    const last = latest.get(key);
+    if (last && (host.bulk || Date.now() < last.until)) return last.result;
     const startedAt = Date.now();
-    const next = { result: take(host), until: Number.POSITIVE_INFINITY };
-    latest.set(host.client, next);
+    const next = { result: take(host, subject), until: Number.POSITIVE_INFINITY };
+    latest.set(key, next);
     next.result.then(
       () => Object.assign(next, { until: Date.now() + (Date.now() - startedAt) * REUSE_FACTOR }),
-      () => latest.delete(host.client),
+      () => latest.delete(key),
     );
     return next.result;
   };
@@ -70,15 +80,23 @@ const scanDomains = cachedScan(async (host) => {
   return byUse;
 });
 
-const scanOverlays = cachedScan(async (host) => {
-  const byBase = new Map<string, VolumeFacts[]>();
-  for (const pool of await host.client.call(pools.list, { wanted: 1, flags: ACTIVE_POOLS })) {
-    const handles = await unlessStopped(host.client.call(pools.volumes, { pool, wanted: 1, flags: 0 }));
-    for (const facts of await Promise.all((handles ?? []).map((handle) => unlessStopped(readVolume(host, handle)))))
-      if (facts?.backingPath) append(byBase, facts.backingPath, facts);
+const scanPool = cachedScan(async (host, { pool, refresh }: { pool: PoolHandle; refresh: boolean }) => {
+  if (refresh) await refreshPool(host, pool);
+  const [byBase, byToken] = [new Map<string, VolumeFacts[]>(), new Map<string, VolumeFacts[]>()];
+  const handles = await unlessStopped(host.client.call(pools.volumes, { pool, wanted: 1, flags: 0 }));
+  for (const facts of await Promise.all((handles ?? []).map((handle) => unlessStopped(readVolume(host, handle))))) {
+    const token = facts && /-([\da-f]{12})\./.exec(facts.handle.name)?.[1];
+    if (facts && token) append(byToken, token, facts);
+    if (facts?.backingPath) append(byBase, facts.backingPath, facts);
   }
-  return byBase;
+  return { byBase, byToken };
 });
+
+/** Only the pool of `file` is refreshed. Its snapshots are there, and a refresh that fails would stop another's pool. */
+async function scanPools(host: Host, file: VolumeFacts) {
+  const { all } = await listing(host, pools, ACTIVE_POOLS);
+  return Promise.all(all.map((pool) => scanPool(host, { pool, refresh: pool.name === file.handle.pool })));
+}
 
 function unlessStopped<T>(call: Promise<T>): Promise<T | undefined> {
   return unlessMissing(call).catch((error: unknown) => {
@@ -89,7 +107,7 @@ function unlessStopped<T>(call: Promise<T>): Promise<T | undefined> {
 
 /** At plan, one scan answers every question. At apply it may be stale, so the domains that it names are read again. */
 async function domainsWith(host: Host, keys: readonly string[]): Promise<DomainUser[]> {
-  const byUse = await host.once('domain survey', () => scanDomains(host));
+  const byUse = await scanDomains(host);
   const named = [...new Set(keys.flatMap((key) => byUse.get(key) ?? []))];
   if (host.bulk) return named;
   const again = ({ domain }: DomainUser) =>
@@ -104,15 +122,31 @@ export function sourceNamesOf({ path, handle }: VolumeFacts): string[] {
   return [path, `${handle.pool}/${handle.name}`];
 }
 
-export const domainsUsing = (host: Host, volume: VolumeFacts) => domainsWith(host, sourceNamesOf(volume));
+export const domainsUsing = (host: Host, ...files: VolumeFacts[]) => domainsWith(host, files.flatMap(sourceNamesOf));
+/** Those that have the file as a disk, and not only as a backing file. */
+export const domainsWithSource = (host: Host, names: readonly string[]) =>
+  domainsWith(
+    host,
+    names.map((name) => `source ${name}`),
+  );
+export const domainsWriting = (host: Host, file: VolumeFacts) =>
+  domainsWith(
+    host,
+    sourceNamesOf(file).map((name) => `writes ${name}`),
+  );
 export const domainsOn = (host: Host, network: string) => domainsWith(host, [`network ${network}`]);
 export const domainsWithMac = (host: Host, mac: string) => domainsWith(host, [`mac ${mac}`]);
 
-export async function overlaysOn(host: Host, path: string): Promise<VolumeFacts[]> {
-  const named = (await host.once('overlay survey', () => scanOverlays(host))).get(path) ?? [];
-  if (host.bulk) return named;
-  const again = await Promise.all(named.map(({ handle }) => unlessStopped(readVolume(host, handle))));
-  return again.flatMap((facts) => (facts?.backingPath === path ? facts : []));
+export async function overlaysOn(host: Host, file: VolumeFacts): Promise<VolumeFacts[]> {
+  const scanned = (await scanPools(host, file)).flatMap(({ byBase }) => byBase.get(file.path) ?? []);
+  if (host.bulk) return scanned;
+  const again = await Promise.all(scanned.map(({ handle }) => unlessStopped(readVolume(host, handle))));
+  return again.flatMap((facts) => (facts?.backingPath === file.path ? facts : []));
+}
+
+/** The files that have this token in their name, as a generated name does. */
+export async function filesWithToken(host: Host, near: VolumeFacts, token: string): Promise<VolumeFacts[]> {
+  return (await scanPools(host, near)).flatMap(({ byToken }) => byToken.get(token) ?? []);
 }
 
 export function describeUsers(machines: readonly DomainUser[], overlays: readonly VolumeFacts[]): string | undefined {

@@ -14,6 +14,7 @@ import type { Host } from '../shared/lookup.ts';
 import type { VolumeNotes } from './contexts.ts';
 import type { StorageSpec } from './fields.ts';
 import { resolveVolume, type VolumeFacts } from './find.ts';
+import { readStamp } from './header.ts';
 
 class Differs extends Error {}
 
@@ -53,7 +54,9 @@ export const adoption: AdoptionCapability<LibvirtClient, StorageSpec, VolumeNote
     // Domains are given the declared format, so a mismatch would make the disk unreadable.
     if (wanted === 'qcow2' && actual !== wanted)
       throw new UserError(`${facts.path} is ${actual}, not qcow2`, `Add "format: ${actual}".`);
-    return { notes: { format: facts.format } };
+    const stamp = facts.format === 'qcow2' && wanted !== 'raw' ? await readStamp(host, facts.handle) : undefined;
+    const poolUuid = found.values.pool?.$to;
+    return { notes: { format: facts.format, ...(stamp && { stamp }), ...(poolUuid && { poolUuid }) } };
   },
 
   async verify(host, found, spec) {

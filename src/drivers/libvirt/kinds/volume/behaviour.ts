@@ -7,11 +7,13 @@ import type { LibvirtClient } from '../../api/client.ts';
 import { pools } from '../../api/rpc/procedures.ts';
 import { resolveObject } from '../shared/lookup.ts';
 import { check } from './check.ts';
+import { extras } from './contents.ts';
 import type { VolumeNotes } from './contexts.ts';
 import { create } from './create.ts';
 import { remove } from './delete.ts';
 import type { StorageSpec } from './fields.ts';
-import { isRoundedFrom, nameFor, observe, poolNameFor } from './observe.ts';
+import { isRoundedFrom } from './incarnation.ts';
+import { nameFor, observe, poolNameFor } from './observe.ts';
 import { grow } from './resize.ts';
 
 const sizeRule: Rule = {
@@ -36,6 +38,8 @@ export const storageBehaviour: Behaviour = {
       path: 'Its path on the host.',
       format: 'qcow2, raw or iso.',
       capacity: 'Its size in bytes, as a guest sees it.',
+      layers:
+        'The path and format of each file that a snapshot or a block job has put above it or in its place, top first.',
     },
     rules: {
       ...imageRules,
@@ -55,7 +59,7 @@ export const storageBehaviour: Behaviour = {
     lateMs: 60_000,
   },
 
-  read: { observe, check },
+  read: { observe, check, extras },
 
   write: {
     create,

@@ -1,39 +1,81 @@
 /** Checks a planned volume against the host. */
 
-import { known, nameOf, type Reference } from '../../../../sdk/index.ts';
+import { isReference, known, nameOf } from '../../../../sdk/index.ts';
 import { formatSize, roughSize } from '../../../../util/units.ts';
 import { type PoolHandle, pools } from '../../api/rpc/procedures.ts';
 import { isLogical } from '../pool/operations.ts';
 import { findUndeclared, isUndeclared } from '../shared/checks.ts';
 import { findByNameOrUuid, resolveObject } from '../shared/lookup.ts';
-import { describeUsers, domainsUsing, overlaysOn } from '../shared/usage.ts';
+import { topOf, volumeWithFile } from '../shared/recorded.ts';
+import { describeUsers, domainsWriting } from '../shared/usage.ts';
+import { contentsOf, strayCopies } from './contents.ts';
 import type { VolumeCheckContext } from './contexts.ts';
+import { findFile } from './files.ts';
 import { resolveVolume, type VolumeFacts } from './find.ts';
-import { IN_USE_REMEDY } from './guard.ts';
+import { IN_USE_REMEDY, usersOf } from './guard.ts';
+import { doubtAbout } from './incarnation.ts';
 import { locate } from './observe.ts';
+import { checkGrowth } from './resize.ts';
 
 const POOL_RUNNING = 2;
 
-async function checkUnused(context: VolumeCheckContext): Promise<void> {
+async function checkDeletable(context: VolumeCheckContext): Promise<void> {
   const { object, leaving } = context;
   const found = object && (await locate(context, object));
-  if (!found || 'hidden' in found) return;
-  const [machines, overlays] = await Promise.all([
-    domainsUsing(context, found.facts),
-    overlaysOn(context, found.facts.path),
-  ]);
+  if (!object || (found && 'hidden' in found)) return;
+  const doubt = found && (await doubtAbout(context, object, found.pool, found.facts));
+  if (doubt) return context.refuse({ path: [], ...doubt });
+  const { files, unseen } = await contentsOf(context, object, found?.facts);
+  for (const path of unseen) {
+    const message = `${path} has its data, but is in no active pool, so that file stays on the host`;
+    context.warn({ path: [], message, remedy: 'Remove it by hand afterwards.' });
+  }
+  for (const path of await strayCopies(context, object, files)) {
+    const message = `${path} is named after it, but is not in its chain, so that file stays on the host`;
+    context.warn({ path: [], message, remedy: 'Remove it by hand afterwards, unless it is a backup.' });
+  }
+  const { machines, overlays } = await usersOf(context, files);
   // A domain of this state may detach the volume in the same apply. If it does not, the delete step refuses.
-  const staying = machines.filter(({ domain, mark }) => !leaving.has(domain.uuid) && mark?.state !== object.mark.state);
+  const staying = machines.filter(({ domain }) => !context.tracks('libvirt.domain', domain.uuid));
   const users = describeUsers(
     staying,
-    overlays.filter(({ path }) => !leaving.has(path)),
+    overlays.filter(({ path }) => !leaving.has(volumeWithFile(context, path)?.id ?? path)),
   );
   if (users)
     context.refuse({
       path: [],
-      message: `${found.facts.path} cannot be deleted: it is used by ${users}`,
+      message: `${object.id} cannot be deleted: it is used by ${users}`,
       remedy: IN_USE_REMEDY,
     });
+}
+
+/** A copy of a disk that is being written is inconsistent, and each write to a base corrupts its overlays. */
+async function checkNotWritten(context: VolumeCheckContext, field: 'base' | 'clone', original: VolumeFacts) {
+  const writers = await domainsWriting(context, original);
+  const running = writers.find(({ live }) => live);
+  const stopped = writers.find(({ domain }) => !context.leaving.has(domain.uuid));
+  if (running) {
+    context.refuse({
+      path: [field],
+      message: `the domain "${running.domain.name}" is running, and writes to ${original.path}`,
+      remedy:
+        field === 'clone' ? 'Shut it down first.' : 'Shut it down, clone its disk, and use the clone as the base.',
+    });
+  } else if (stopped && field === 'base') {
+    const message = `the domain "${stopped.domain.name}" writes to ${original.path} when it runs, which corrupts overlays`;
+    context.warn({ path: [field], message, remedy: 'Never start that domain, or use clone instead of base.' });
+  }
+}
+
+/** The base or the volume to clone, if it exists already. */
+async function findOriginal(context: VolumeCheckContext, field: 'base' | 'clone'): Promise<VolumeFacts | undefined> {
+  const { [field]: from, base_pool } = context.spec;
+  if (isReference(from) && from.incarnation && typeof from.$to === 'string') {
+    const file = await findFile(context, topOf(context, from)?.path ?? from.$to);
+    return typeof file === 'object' ? file : undefined;
+  }
+  if (base_pool !== undefined && !isUndeclared(base_pool)) return undefined;
+  return findUndeclared(context, [field], from, (given) => resolveVolume(context, given, base_pool));
 }
 
 async function checkRoom(
@@ -72,15 +114,14 @@ async function checkRoom(
 
 export async function check(context: VolumeCheckContext): Promise<void> {
   const { spec, action } = context;
-  if (action === 'delete') return checkUnused(context);
+  if (action === 'delete') return checkDeletable(context);
   if (!context.changed('size')) return;
   const field = spec.clone ? 'clone' : 'base';
-  const original =
-    action === 'update' || !(spec.base_pool === undefined || isUndeclared(spec.base_pool))
-      ? undefined
-      : await findUndeclared(context, [field], spec[field], (from) =>
-          resolveVolume(context, from, spec.base_pool as Reference | undefined),
-        );
+  const found = action === 'update' ? undefined : await findOriginal(context, field);
+  if (found) await checkNotWritten(context, field, found);
+  if (action === 'update' && context.object?.id !== undefined) await checkGrowth(context, context.object);
+  // A declared volume may be resized by this plan.
+  const original = isUndeclared(spec[field]) ? found : undefined;
   const size = known(spec.size);
   if (original && size !== undefined && size < original.capacityBytes) {
     const message = `size is less than the ${formatSize(original.capacityBytes)} of its ${field}`;

@@ -10,6 +10,9 @@ export type VolumeNotes = {
   format?: string;
   /** A flag volume stands beside it for as long as it is being filled. See unfinished.ts. */
   flagged?: boolean;
+  /** These two tell a named volume from a later one at its path. See incarnation.ts. */
+  stamp?: string;
+  poolUuid?: string;
 };
 
 export type TrackedVolume = Tracked<StorageSpec, VolumeNotes>;

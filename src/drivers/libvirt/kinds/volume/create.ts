@@ -10,15 +10,21 @@ import { unlessMissing } from '../../api/rpc/errors.ts';
 import { type PoolHandle, pools, type VolumeHandle, volumes } from '../../api/rpc/procedures.ts';
 import { isLogical, poolLock, whenNotBusy } from '../pool/operations.ts';
 import { resolveObject } from '../shared/lookup.ts';
+import { topOf } from '../shared/recorded.ts';
 import type { VolumeCreateContext } from './contexts.ts';
 import { definition, type Shape } from './definition.ts';
-import { isMisprobed, readVolume, resolveVolume, trueCapacity, type VolumeFacts } from './find.ts';
+import { resolveTop } from './files.ts';
+import { isMisprobed, readVolume, trueCapacity, type VolumeFacts } from './find.ts';
 import { refuseIfUsed } from './guard.ts';
+import { writeStamp } from './header.ts';
 import { nameFor } from './observe.ts';
 import { grow } from './resize.ts';
 import { createFlag, isFinished, removeFlag } from './unfinished.ts';
 
 const SPARSE_STREAM = 1;
+
+/** Whether an earlier run may have made the volume. `make` also takes over one that a call with no answer has left. */
+const mayBeOlder = ({ resumed, object }: VolumeCreateContext) => resumed || object.createOutcomeUnknown;
 
 /** Returns the pool of the spec, or else that of `neighbour`, or else "default". */
 export async function choosePool(
@@ -49,7 +55,9 @@ export async function makeVolume(
   const xml = definition(name, filledLater && !block ? { bytes: 0, format: 'raw' } : { ...shape, block });
   const make = async () => {
     // A new device does not look empty, so it needs its flag from the start.
-    if (filledLater && block) await createFlag(context, pool);
+    // A device that is already there may be finished, and must not get one.
+    if (filledLater && block && !(await unlessMissing(context.client.call(volumes.byName, { pool, name }))))
+      await createFlag(context, pool);
     const made = await context.client.call(volumes.create, { pool, xml, flags: 0 }).catch(async (error: unknown) => {
       if (isDefinite(error) && !createOutcomeUnknown) await removeFlag(context, pool);
       throw error;
@@ -67,9 +75,9 @@ function fillOnce(
   { step, leastBytes, write }: { step: string; leastBytes: number; write(): Promise<void> },
 ): Promise<void> {
   const work = async () => {
-    const found = context.resumed ? await readVolume(context, volume) : undefined;
+    const found = mayBeOlder(context) ? await readVolume(context, volume) : undefined;
     if (found && (await isFinished(context, pool, found, leastBytes))) return;
-    await refuseIfUsed(context, found, 'overwritten');
+    await refuseIfUsed(context, found ? [found] : [], 'overwritten');
     await write();
     await removeFlag(context, pool);
   };
@@ -128,28 +136,39 @@ function copy(
   return fillOnce(context, pool, volume, { step: 'copy', leastBytes: 1, write });
 }
 
+function stamp(context: VolumeCreateContext, pool: PoolHandle, volume: VolumeHandle): Promise<void> {
+  const { token } = context.object.mark;
+  const work = async () => (await writeStamp(context, volume, token)) && context.note({ stamp: token });
+  return context.step('stamp', work, poolLock(pool, 'shared'));
+}
+
 export async function create(context: VolumeCreateContext): Promise<void> {
   const { spec } = context;
   const image = spec.source === undefined ? undefined : await obtainImage(spec, context);
   const from = spec.base ?? spec.clone;
-  const original = from && (await resolveVolume(context, from, spec.base_pool));
-  if (spec.clone && original && isMisprobed(original, spec.base_format)) {
+  const original = from && (await resolveTop(context, from, spec.base_pool));
+  const originalFormat = topOf(context, from)?.format ?? spec.base_format;
+  if (spec.clone && original && isMisprobed(original, originalFormat)) {
     const message = `${original.path} is raw, but libvirt takes its content for ${original.format}, and would miscopy it`;
     throw new UserError(message, 'Use base instead of clone.');
   }
-  const leastBytes = image?.virtualBytes ?? (original ? trueCapacity(original, spec.base_format) : 0);
+  const leastBytes = image?.virtualBytes ?? (original ? trueCapacity(original, originalFormat) : 0);
   if (spec.size !== undefined && spec.size < leastBytes)
     throw new UserError(`size is less than the ${formatSize(leastBytes)} of its image`, 'Raise it, or leave it out.');
   const pool = await choosePool(context, original);
   const shape = {
     bytes: spec.size ?? leastBytes,
     format: image?.format ?? spec.format ?? 'qcow2',
-    base: spec.base && original && { path: original.path, format: spec.base_format ?? original.format },
+    base: spec.base && original && { path: original.path, format: originalFormat ?? original.format },
   };
   const filledLater = image !== undefined || spec.clone !== undefined;
+  const isNew = !mayBeOlder(context);
   if (filledLater && !context.resumed) await context.note({ flagged: true });
+  if (spec.name !== undefined && isNew) await context.note({ poolUuid: pool.uuid });
   const volume = await makeVolume(context, pool, shape, filledLater);
   if (image) await fill(context, pool, volume, image);
   else if (spec.clone && original) await copy(context, pool, volume, original, shape);
+  // An image stays as its source is, so that it can be compared with it.
+  if (spec.name !== undefined && isNew && !image && shape.format === 'qcow2') await stamp(context, pool, volume);
   if (filledLater && shape.bytes > leastBytes) await grow(context, pool, volume, shape.bytes);
 }

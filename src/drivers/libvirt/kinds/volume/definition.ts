@@ -17,7 +17,8 @@ export function definition(name: string, { bytes, format, base, block }: Shape):
       element('capacity', {}, bytes),
       // In LVM, an allocation below the capacity would create a snapshot volume, which breaks when it fills.
       element('allocation', {}, block ? bytes : 0),
-      element('target', {}, !block && formatElement(format)),
+      // libvirt's default is version 2, which has no bitmaps for incremental backups.
+      element('target', {}, !block && formatElement(format), format === 'qcow2' && element('compat', {}, '1.1')),
       base && element('backingStore', {}, element('path', {}, base.path), formatElement(base.format)),
     ),
   );

@@ -1,9 +1,12 @@
+import { UserError } from '../../../../util/errors.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { pools, volumes } from '../../api/rpc/procedures.ts';
 import { poolLock, startPool, whenNotBusy } from '../pool/operations.ts';
 import { findByNameOrUuid } from '../shared/lookup.ts';
+import { contentsOf } from './contents.ts';
 import type { VolumeStepContext } from './contexts.ts';
 import { refuseIfUsed } from './guard.ts';
+import { doubtAbout } from './incarnation.ts';
 import { locate, poolNameFor } from './observe.ts';
 import { findFlag, removeFlag } from './unfinished.ts';
 
@@ -16,12 +19,15 @@ export async function remove(context: VolumeStepContext): Promise<void> {
     await context.step('start pool', () => startPool(context, pool), poolLock(pool, 'exclusive'));
     found = await locate(context, object);
   }
-  const facts = found && 'facts' in found ? found.facts : undefined;
-  if (!facts && !(await findFlag(context, object, pool))) return;
+  const own = found && 'facts' in found ? found.facts : undefined;
+  const { files } = await contentsOf(context, object, own);
+  if (files.length === 0 && !(await findFlag(context, object, pool))) return;
   const work = async () => {
-    await refuseIfUsed(context, facts, 'deleted');
-    const volume = facts?.handle;
-    if (volume) await unlessMissing(whenNotBusy(context, () => client.call(volumes.delete, { volume, flags: 0 })));
+    const doubt = own && (await doubtAbout(context, object, pool, own));
+    if (doubt) throw new UserError(doubt.message, doubt.remedy);
+    await refuseIfUsed(context, files, 'deleted');
+    for (const { handle: volume } of files)
+      await unlessMissing(whenNotBusy(context, () => client.call(volumes.delete, { volume, flags: 0 })));
     // Last, since a half-filled volume without its flag would pass for a finished one.
     await removeFlag(context, pool);
   };

@@ -10,6 +10,8 @@ export interface VolumeFacts {
   readonly handle: VolumeHandle;
   readonly path: string;
   readonly format: string;
+  /** A qcow2 of version 2 has no bitmaps, and cannot grow while it has snapshots. */
+  readonly isVersion2: boolean;
   readonly capacityBytes: number;
   readonly allocatedBytes: number;
   readonly fileBytes: number;
@@ -29,6 +31,7 @@ export async function readVolume({ client }: Host, handle: VolumeHandle): Promis
       handle,
       path: textAt(xml, 'target/path') ?? handle.key,
       format: attributeAt(xml, 'target/format', 'type') ?? 'raw',
+      isVersion2: attributeAt(xml, 'target/format', 'type') === 'qcow2' && textAt(xml, 'target/compat') !== '1.1',
       capacityBytes: Number(textAt(xml, 'capacity') ?? 0),
       allocatedBytes: Number(textAt(xml, 'allocation') ?? 0),
       fileBytes: Number(textAt(xml, 'physical') ?? 0),

@@ -7,8 +7,18 @@ import type { VolumeFacts } from './find.ts';
 
 export const IN_USE_REMEDY = 'Remove or detach what uses it, or keep the volume with "lifecycle: { retain: true }".';
 
-export async function refuseIfUsed(host: Host, volume: VolumeFacts | undefined, verb: string): Promise<void> {
-  const users =
-    volume && describeUsers(...(await Promise.all([domainsUsing(host, volume), overlaysOn(host, volume.path)])));
-  if (users) throw new UserError(`${volume?.path} cannot be ${verb}: it is used by ${users}`, IN_USE_REMEDY);
+/** The domains that use any of these files, and the overlays on them that are not among them. */
+export async function usersOf(host: Host, files: readonly VolumeFacts[]) {
+  const [machines, overlays] = await Promise.all([
+    domainsUsing(host, ...files),
+    Promise.all(files.map((file) => overlaysOn(host, file))),
+  ]);
+  return { machines, overlays: overlays.flat().filter(({ path }) => !files.some((file) => file.path === path)) };
+}
+
+export async function refuseIfUsed(host: Host, files: readonly VolumeFacts[], verb: string): Promise<void> {
+  if (files.length === 0) return;
+  const { machines, overlays } = await usersOf(host, files);
+  const users = describeUsers(machines, overlays);
+  if (users) throw new UserError(`${files.at(-1)?.path} cannot be ${verb}: it is used by ${users}`, IN_USE_REMEDY);
 }

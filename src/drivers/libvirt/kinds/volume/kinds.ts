@@ -96,6 +96,7 @@ export const disk = defineKind<LibvirtClient, StorageSpec, VolumeNotes>({
     name: 'libvirt.disk',
     description: 'A disk that a domain owns. Its file name holds its token.',
     partOnly: true,
+    sameObjectsAs: 'libvirt.volume',
     schema: z.strictObject(storageFields),
   },
 

@@ -10,16 +10,12 @@ import { domainsUsing } from '../shared/usage.ts';
 import type { TrackedVolume } from './contexts.ts';
 import type { StorageSpec } from './fields.ts';
 import { findVolume, trueCapacity, type VolumeFacts } from './find.ts';
+import { createdFormat, isAnother, isRoundedFrom } from './incarnation.ts';
+import { type Stack, stackOf } from './layers.ts';
 import { findFlag, wasFilled } from './unfinished.ts';
 
 /** An empty qcow2 has a header and a few tables. */
 const EMPTY_BYTES = MiB;
-/** Formats round a size up, and LVM rounds it to whole extents. */
-const ROUNDING_BYTES = { file: MiB, block: 256 * MiB };
-
-export function isRoundedFrom(wanted: number, capacity: number, block = false): boolean {
-  return capacity >= wanted && capacity - wanted < ROUNDING_BYTES[block ? 'block' : 'file'];
-}
 
 export function nameFor({ spec, mark, id }: TrackedVolume): string {
   return spec.name ?? (id ? basename(id) : `${spec.stem}-${shortToken(mark.token)}.${spec.format ?? 'img'}`);
@@ -28,10 +24,6 @@ export function nameFor({ spec, mark, id }: TrackedVolume): string {
 /** If the pool follows from an undeclared volume, it was chosen at apply, and is in the notes. */
 export function poolNameFor({ spec, notes }: TrackedVolume): string | undefined {
   return notes.pool ?? (spec.pool && nameOf(spec.pool));
-}
-
-export function createdFormat({ spec, notes }: TrackedVolume): string | undefined {
-  return spec.format ?? notes.format;
 }
 
 export function observationOf(facts: VolumeFacts, pool: PoolHandle, object?: TrackedVolume): Observation<StorageSpec> {
@@ -43,7 +35,7 @@ export function observationOf(facts: VolumeFacts, pool: PoolHandle, object?: Tra
   return {
     id: path,
     values: { name: handle.name, pool: referenceTo(pool.uuid, pool.name), size },
-    attributes: { path, format, capacity: capacityBytes },
+    attributes: { path, format, capacity: capacityBytes, layers: [] },
   };
 }
 
@@ -70,7 +62,10 @@ export async function locate(
   if (!pool) return object.id === undefined ? undefined : { hidden: `its pool "${poolName}" is not defined` };
   const facts = await findVolume(host, pool, nameFor(object));
   if (facts === 'inactive') return { hidden: `its pool "${poolName}" is not active` };
-  return facts && (object.id !== undefined || (await couldBeOurs(host, object, facts))) ? { pool, facts } : undefined;
+  if (!facts) return undefined;
+  const isOurs =
+    object.id === undefined ? await couldBeOurs(host, object, facts) : !(await isAnother(host, object, pool, facts));
+  return isOurs ? { pool, facts } : undefined;
 }
 
 async function hasFlag(host: Host, object: TrackedVolume): Promise<boolean> {
@@ -78,11 +73,29 @@ async function hasFlag(host: Host, object: TrackedVolume): Promise<boolean> {
   return !!pool && (await findFlag(host, object, pool)) !== undefined;
 }
 
+/** A volume keeps its id, name and pool when its disk moves to another file, even if its own file is then deleted. */
+function withLayers(
+  object: TrackedVolume,
+  own: Observation<StorageSpec> | undefined,
+  stack: Stack,
+): Observation<StorageSpec> {
+  const { id = '', attributes, deleting } = object;
+  const size = stack.capacityBytes ?? Number(attributes.capacity);
+  return {
+    id,
+    values: { ...own?.values, size },
+    attributes: { ...(own?.attributes ?? attributes), capacity: size, layers: [...stack.layers] },
+    beingDeleted: deleting && stack.capacityBytes === undefined,
+  };
+}
+
 export async function observe(host: Host, object: TrackedVolume): Promise<ObserveResult<StorageSpec>> {
   const found = await locate(host, object);
+  if (found && 'hidden' in found) return found;
+  const own = found && observationOf(found.facts, found.pool, object);
+  const stack = await stackOf(host, object, found?.facts);
+  if (stack.layers.length > 0 && (own || stack.capacityBytes !== undefined)) return withLayers(object, own, stack);
   if (!found) return (await hasFlag(host, object)) ? { traces: true } : undefined;
-  if ('hidden' in found) return found;
   // If it was filled and is now empty, it is another volume with the same name.
-  if (wasFilled(object) && found.facts.fileBytes === 0 && !found.facts.block) return undefined;
-  return observationOf(found.facts, found.pool, object);
+  return wasFilled(object) && found.facts.fileBytes === 0 && !found.facts.block ? undefined : own;
 }

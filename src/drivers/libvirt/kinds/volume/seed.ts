@@ -55,6 +55,7 @@ export const seed = defineKind<LibvirtClient, SeedSpec, VolumeNotes>({
     name: 'libvirt.seed',
     description: 'The first-boot data of a domain. Its file name holds its token.',
     partOnly: true,
+    sameObjectsAs: 'libvirt.volume',
     schema: z.strictObject({ pool: storageFields.pool }),
     rules: {
       ...storageBehaviour.meta.rules,

@@ -15,7 +15,7 @@ import type { VolumeFacts } from './find.ts';
 
 const FLAG_BYTES = 512;
 
-const flagName = ({ mark }: TrackedVolume) => `vmctl-unfinished-${shortToken(mark.token)}`;
+export const flagName = ({ mark }: Pick<TrackedVolume, 'mark'>) => `vmctl-unfinished-${shortToken(mark.token)}`;
 
 export function wasFilled({ done }: TrackedVolume): boolean {
   return done.includes('upload') || done.includes('copy');

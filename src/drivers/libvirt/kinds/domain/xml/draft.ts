@@ -1,12 +1,13 @@
 import type { Element } from '../../../../../util/xml.ts';
 import type { Host } from '../../shared/lookup.ts';
 import type { Touched } from '../../shared/xml/edit.ts';
+import type { TrackedDomain } from '../contexts.ts';
 import type { DomainSpec } from '../schema.ts';
 import type { Platform } from './platform.ts';
 
 /** A definition that is being edited to match a spec. */
 export interface Draft {
-  readonly host: Host;
+  readonly host: Host & { readonly object: TrackedDomain };
   readonly xml: Element;
   readonly devices: Element;
   readonly spec: DomainSpec;

@@ -4,13 +4,18 @@ import { basename } from 'node:path';
 import { referenceTo } from '../../../../../sdk/index.ts';
 import type { Path } from '../../../../../util/json.ts';
 import { attributeAt, type Element, element, find, findAll, textAt } from '../../../../../util/xml.ts';
+import type { Host } from '../../shared/lookup.ts';
+import { topOf } from '../../shared/recorded.ts';
 import { addIfMissing, assign, drop, findOrAdd, put, putText } from '../../shared/xml/edit.ts';
+import { findFile } from '../../volume/files.ts';
 import { resolveVolume } from '../../volume/find.ts';
 import type { DomainNotes } from '../contexts.ts';
 import { type Cdrom, type Disk, type DomainSpec, firstBootField } from '../schema.ts';
 import type { Draft, Values } from './draft.ts';
-import { chainOf, type Identity, identityOf, isSourceOf, label, managed, sourceOf, targetOf } from './identity.ts';
+import { type Identity, identityOf, isSourceOf, label, managed, sourceOf, targetOf } from './identity.ts';
+import { isSameMedium, movedDisk } from './moved.ts';
 import { chipsetOf } from './platform.ts';
+import { freeTarget, isScsiController, putOnScsiController } from './slots.ts';
 
 const FW_CFG_KEYS = { ignition: 'opt/com.coreos/config', combustion: 'opt/org.opensuse.combustion/script' };
 
@@ -47,17 +52,6 @@ function drivesOf({ spec, platform }: Draft): Drive[] {
   ];
 }
 
-function freeTarget(devices: Element, bus: string, requested: string | undefined): string {
-  const prefix = bus === 'virtio' ? 'vd' : bus === 'ide' ? 'hd' : 'sd';
-  const taken = new Set(findAll(devices, 'disk').map(targetOf));
-  if (requested?.startsWith(prefix) && !taken.has(requested)) return requested;
-  const letters = (n: number): string =>
-    (n < 26 ? '' : letters(Math.floor(n / 26) - 1)) + String.fromCharCode(97 + (n % 26));
-  let at = 0;
-  while (taken.has(prefix + letters(at))) at++;
-  return prefix + letters(at);
-}
-
 function sourceElement(path: string, block: boolean): Element {
   return element('source', block ? { dev: path } : { file: path });
 }
@@ -68,11 +62,17 @@ export function eject(device: Element): void {
 }
 
 async function writeSource({ host }: Draft, drive: Drive, device: Element): Promise<void> {
-  const volume = drive.volume && (await resolveVolume(host, drive.volume, drive.pool));
-  const path = volume?.path ?? drive.path;
+  const top = drive.device === 'disk' ? topOf(host, drive.volume) : undefined;
+  const file = top
+    ? await findFile(host, top.path)
+    : drive.volume && (await resolveVolume(host, drive.volume, drive.pool));
+  const volume = typeof file === 'object' ? file : undefined;
+  const path = top?.path ?? volume?.path ?? drive.path;
+  const present = sourceOf(device) === path ? attributeAt(device, 'driver', 'type') : undefined;
   eject(device);
   if (path === undefined) return assign(findOrAdd(device, 'driver'), { name: 'qemu', type: 'raw' });
-  const format = drive.format ?? volume?.format ?? (path.endsWith('.qcow2') ? 'qcow2' : 'raw');
+  const format =
+    top?.format ?? drive.format ?? volume?.format ?? present ?? (path.endsWith('.qcow2') ? 'qcow2' : 'raw');
   const block = path.startsWith('/dev/');
   // Give the path, not a pool and a volume name: libvirt adds only paths to the AppArmor profile.
   assign(device, { type: block ? 'block' : 'file' });
@@ -92,9 +92,8 @@ async function writeDrive(
 ): Promise<void> {
   const isNew = targetOf(device) === undefined;
   const touched = (...keys: string[]) => isNew || keys.some((key) => draft.touched(...fieldOf(drive), key));
-  const chain = chainOf(device);
-  // After an external snapshot the volume is a backing file, and the snapshot must stay as the source.
-  if (touched('volume', 'path', 'format') && !chain.slice(1).some((source) => isSourceOf(drive, source)))
+  const moved = movedDisk(draft.host, draft.host.object.formerSpecs, device);
+  if (touched('volume', 'path', 'format') && !(moved && isSameMedium(moved, drive)))
     await writeSource(draft, drive, device);
   const bus = attributeAt(device, 'target', 'bus');
   if ((touched('bus') || (bus === 'ide' && draft.touched('machine'))) && bus !== drive.bus) {
@@ -102,6 +101,7 @@ async function writeDrive(
     device.children.push(
       element('target', { dev: freeTarget(draft.devices, drive.bus, formerTarget), bus: drive.bus }),
     );
+    if (drive.bus === 'scsi') putOnScsiController(draft.devices, device);
   }
   if (touched('cache')) assign(findOrAdd(device, 'driver'), { cache: drive.cache });
   if (touched('discard')) assign(findOrAdd(device, 'driver'), { discard: drive.discard ? 'unmap' : undefined });
@@ -148,11 +148,7 @@ export async function writeDrives(draft: Draft, formerTargets: DomainNotes['targ
   writeFwCfg(draft);
 }
 
-export const isScsiController = ({ attributes }: Element) => attributes.type === 'scsi';
-
-function mediumIn(device: Element, applied: Pick<Disk, 'volume' | 'path' | 'pool'> | undefined) {
-  const chain = chainOf(device);
-  const source = (applied && chain.find((link) => isSourceOf(applied, link))) ?? chain[0];
+function mediumIn(source: string | undefined, applied: Pick<Disk, 'volume' | 'path' | 'pool'> | undefined) {
   if (source === undefined) return {};
   if (applied?.path !== undefined) return { path: source };
   // A hand-made domain may give a disk as a pool and a volume name, not as a path.
@@ -160,16 +156,17 @@ function mediumIn(device: Element, applied: Pick<Disk, 'volume' | 'path' | 'pool
   return { volume: referenceTo(id, basename(source)), pool: applied?.pool };
 }
 
-export function drivesIn(xml: Element, applied: Partial<DomainSpec>): Values {
+export function drivesIn(host: Host, xml: Element, specs: readonly Partial<DomainSpec>[]): Values {
+  const [applied = {}] = specs;
   const disks = managed(xml, 'disk', 'own', 'vol').map(({ role, name, device }) => {
     const former = applied.disks?.find((disk) => disk.name === name);
     const { type, cache, discard } = find(device, 'driver')?.attributes ?? {};
-    const isSnapshot = former && chainOf(device).findIndex((source) => isSourceOf(former, source)) > 0;
+    const moved = movedDisk(host, specs, device);
     return {
       name,
       owned: role === 'own' || undefined,
-      ...mediumIn(device, former),
-      format: isSnapshot ? former.format : type,
+      ...mediumIn(moved?.path ?? moved?.volume?.$to ?? sourceOf(device), moved ?? former),
+      format: moved ? moved.format : type,
       bus: attributeAt(device, 'target', 'bus'),
       cache,
       discard: discard === 'unmap',
@@ -181,8 +178,10 @@ export function drivesIn(xml: Element, applied: Partial<DomainSpec>): Values {
   });
   const cdroms = managed(xml, 'disk', 'cd').map(({ name, device }) => {
     const former = applied.cdroms?.find((drive) => drive.name === name);
-    return { name, ...mediumIn(device, former), bus: attributeAt(device, 'target', 'bus') } as Cdrom;
+    return { name, ...mediumIn(sourceOf(device), former), bus: attributeAt(device, 'target', 'bus') } as Cdrom;
   });
-  const seed = managed(xml, 'disk', 'seed').map(({ device }) => mediumIn(device, { volume: applied.seed }).volume)[0];
+  const seed = managed(xml, 'disk', 'seed').map(
+    ({ device }) => mediumIn(sourceOf(device), { volume: applied.seed }).volume,
+  )[0];
   return { disks, cdroms, seed: seed ?? null };
 }

@@ -1,0 +1,28 @@
+/** Other projects may keep their disks in this project's pool, especially if it is called "default". */
+import { type PoolHandle, pools } from '../../api/rpc/procedures.ts';
+import type { Host } from '../shared/lookup.ts';
+import { volumeWithFile } from '../shared/recorded.ts';
+import { findContents } from '../volume/contents.ts';
+import type { TrackedVolume } from '../volume/contexts.ts';
+import { refreshPool } from '../volume/files.ts';
+import { flagName } from '../volume/unfinished.ts';
+
+const NAMES_SHOWN = 5;
+
+/** Says which volumes of an active pool this state does not know. Undefined if there are none. */
+export async function foreignVolumesIn(host: Host, pool: PoolHandle) {
+  await refreshPool(host, pool);
+  const all = await host.client.call(pools.volumes, { pool, wanted: 1, flags: 0 });
+  const unknown = all.filter(({ key }) => !volumeWithFile(host, key));
+  if (unknown.length === 0) return undefined;
+  const ours = new Set(host.recorded().map(flagName));
+  for (const volume of new Set(all.flatMap(({ key }) => volumeWithFile(host, key) ?? [])))
+    for (const { handle } of (await findContents(host, volume as TrackedVolume)).files) ours.add(handle.name);
+  const names = unknown.flatMap(({ name }) => (ours.has(name) ? [] : name)).sort();
+  if (names.length === 0) return undefined;
+  const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : '';
+  return {
+    message: `the pool "${pool.name}" holds volumes that this state does not track: ${names.slice(0, NAMES_SHOWN).join(', ')}${more}`,
+    remedy: 'Move or delete them, or keep the pool with "lifecycle: { retain: true }".',
+  };
+}

@@ -1,0 +1,76 @@
+/** Indexes the state's volumes by their files, and by the domains that write to them. */
+import { isReference, type Recorded, type Reference, type Tracked } from '../../../../sdk/index.ts';
+import { append } from '../../../../util/json.ts';
+import type { DomainSpec } from '../domain/schema.ts';
+import type { Host } from './lookup.ts';
+
+/** A file that a snapshot or a block job has put on top of a volume's own file, or in its place. */
+export type Layer = {
+  readonly path: string;
+  readonly format: string;
+  /** A block commit has merged the volume into its base image. That is not the volume's to delete. */
+  readonly base?: true;
+};
+
+export interface Writer {
+  readonly domain: Tracked<DomainSpec, unknown>;
+  /** The name of the disk. */
+  readonly name: string;
+}
+
+interface Index {
+  readonly byFile: Map<string, Recorded>;
+  readonly byIncarnation: Map<string, Recorded>;
+  readonly writers: Map<string, Writer[]>;
+}
+
+const VOLUME_KINDS = ['libvirt.volume', 'libvirt.disk', 'libvirt.seed'];
+
+/** Top first. */
+export function layersOf(volume: Pick<Recorded, 'attributes'> | undefined): readonly Layer[] {
+  return (volume?.attributes.layers ?? []) as Layer[];
+}
+
+function buildIndex(records: readonly Recorded[]): Index {
+  const index: Index = { byFile: new Map(), byIncarnation: new Map(), writers: new Map() };
+  const volumes = records.filter(({ kind }) => VOLUME_KINDS.includes(kind));
+  for (const volume of volumes)
+    for (const { path, base } of layersOf(volume)) if (!base) index.byFile.set(path, volume);
+  for (const volume of volumes) {
+    index.byIncarnation.set(volume.incarnation, volume);
+    if (volume.id) index.byFile.set(volume.id, volume);
+  }
+  for (const domain of records.filter(({ kind }) => kind === 'libvirt.domain') as unknown as Writer['domain'][]) {
+    for (const { name, volume, readonly } of domain.formerSpecs.flatMap(({ disks }) => disks ?? []))
+      if (volume && !readonly) append(index.writers, volume.$to, { domain, name });
+  }
+  return index;
+}
+
+const indexes = new WeakMap<readonly Recorded[], Index>();
+
+function indexOf(host: Host): Index {
+  const records = host.recorded();
+  const index = indexes.get(records) ?? buildIndex(records);
+  indexes.set(records, index);
+  return index;
+}
+
+/** The volume of this state whose own file or layer is at `path`. */
+export const volumeWithFile = (host: Host, path: string) => indexOf(host).byFile.get(path);
+
+/** The disks of this state's domains that were given this volume to write to. */
+export const writersOf = (host: Host, id: string): readonly Writer[] => indexOf(host).writers.get(id) ?? [];
+
+/** The file that has a declared volume's present contents, unless that is its own. */
+export function topOf(host: Host, volume: Reference | undefined): Layer | undefined {
+  return layersOf(indexOf(host).byIncarnation.get(volume?.incarnation ?? ''))[0];
+}
+
+/** The references to the base of the volume `id`, to the base of that, and so on, as far as the state knows them. */
+export function basesOf(host: Host, id: string): Reference[] {
+  const bases: Reference[] = [];
+  const baseOf = (path: string) => volumeWithFile(host, path)?.spec.base;
+  for (let base = baseOf(id); isReference(base) && !bases.includes(base); base = baseOf(base.$to)) bases.push(base);
+  return bases;
+}

@@ -1,0 +1,78 @@
+/** What a delete of a volume takes along. */
+import { type Extra, shortToken } from '../../../../sdk/index.ts';
+import type { Host } from '../shared/lookup.ts';
+import { layersOf, volumeWithFile, writersOf } from '../shared/recorded.ts';
+import { filesWithToken, overlaysOn } from '../shared/usage.ts';
+import type { TrackedVolume } from './contexts.ts';
+import { findFile } from './files.ts';
+import type { VolumeFacts } from './find.ts';
+import { internalSnapshots } from './header.ts';
+import { createdFormat } from './incarnation.ts';
+import { isNamedAfter } from './layers.ts';
+import { locate } from './observe.ts';
+
+export interface Contents {
+  /** In the order of deletion. Its own file, if it still has that, is last. */
+  readonly files: readonly VolumeFacts[];
+  /** Its layers that are in no active pool, which libvirt cannot delete. */
+  readonly unseen: readonly string[];
+}
+
+/**
+ * The files of snapshots that the disk no longer runs on, as after a block commit. They are known by their names. A
+ * volume that no domain writes to is a base image, and its overlays are somebody's disks, whatever their names.
+ */
+async function leftovers(host: Host, object: TrackedVolume, files: readonly VolumeFacts[]): Promise<VolumeFacts[]> {
+  const { id = '', spec } = object;
+  if (spec.name !== undefined && writersOf(host, id).length === 0) return [];
+  const found = [...files];
+  const isSnapshot = ({ path }: VolumeFacts) =>
+    !volumeWithFile(host, path) &&
+    !found.some((file) => file.path === path) &&
+    [id, ...files.map((file) => file.path)].some((original) => isNamedAfter(path, original));
+  for (const file of found) found.push(...(await overlaysOn(host, file)).filter(isSnapshot));
+  return found.slice(files.length).reverse();
+}
+
+export async function contentsOf(host: Host, object: TrackedVolume, own: VolumeFacts | undefined): Promise<Contents> {
+  const paths = layersOf(object).flatMap(({ path, base }) => (base ? [] : path));
+  const layers = await Promise.all(paths.map((path) => findFile(host, path)));
+  const files = [...layers, own].filter((file) => typeof file === 'object');
+  return {
+    files: [...(await leftovers(host, object, files)), ...files],
+    unseen: paths.filter((_, at) => layers[at] === 'unseen'),
+  };
+}
+
+/** Files that are named after an owned disk, but are not in its chain. They may be backups, so a delete leaves them. */
+export async function strayCopies(host: Host, { spec, mark }: TrackedVolume, files: readonly VolumeFacts[]) {
+  const own = files.at(-1);
+  const named = own && spec.name === undefined ? await filesWithToken(host, own, shortToken(mark.token)) : [];
+  return named.flatMap(({ path }) => (files.some((file) => file.path === path) ? [] : path));
+}
+
+export async function findContents(host: Host, object: TrackedVolume): Promise<Contents> {
+  const found = await locate(host, object);
+  return contentsOf(host, object, found && 'facts' in found ? found.facts : undefined);
+}
+
+export async function extras(host: Host, object: TrackedVolume): Promise<Extra[]> {
+  const { id, spec } = object;
+  const { files, unseen } = await findContents(host, object);
+  // Reading a header is slow. The snapshots in an owned disk are listed with its domain.
+  const own = spec.name !== undefined && createdFormat(object) === 'qcow2' && files.find(({ path }) => path === id);
+  const snapshots = own ? await internalSnapshots(host, own.handle) : [];
+  return [
+    ...files.flatMap(({ path, backingPath }) =>
+      path === id ? [] : { what: `${backingPath ? 'overlay' : 'copy'} ${path}` },
+    ),
+    ...unseen.map((path): Extra => ({ what: `file ${path}`, stays: true })),
+    // An image may come with snapshots.
+    ...snapshots.map(
+      (name): Extra => ({
+        what: `internal snapshot ${JSON.stringify(name)}`,
+        ...(spec.image !== undefined && { own: true }),
+      }),
+    ),
+  ];
+}

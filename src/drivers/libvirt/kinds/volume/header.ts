@@ -1,0 +1,92 @@
+/** Reads the header of a qcow2 volume, for what libvirt does not tell, and stamps that of a new one. */
+import { Semaphore } from '../../../../util/semaphore.ts';
+import { tolerating } from '../../../../util/tolerate.ts';
+import { KiB, MiB } from '../../../../util/units.ts';
+import { LibvirtError } from '../../api/rpc/errors.ts';
+import { type VolumeHandle, volumes } from '../../api/rpc/procedures.ts';
+import type { Host } from '../shared/lookup.ts';
+
+const MAGIC = 0x514649fb;
+const FIELD = { version: 4, backingOffset: 8, backingLength: 16, snapshots: 60, snapshotsOffset: 64, length: 100 };
+/** The type of a header extension, "vmct". QEMU keeps the extensions that it does not know. */
+const STAMP = 0x766d6374;
+const HEADER_BYTES = 4 * KiB;
+const SNAPSHOT_TABLE_BYTES = MiB;
+const SNAPSHOT_HEAD_BYTES = 40;
+
+/** Each read takes a connection of its own, and sshd allows ten. */
+const reads = new Semaphore(3);
+
+const padded = (length: number) => Math.ceil(length / 8) * 8;
+
+async function readBytes({ client }: Host, volume: VolumeHandle, offset: number, length: number): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  await reads.run(() =>
+    client.download(volumes.download, { volume, offset, length, flags: 0 }, (data) => chunks.push(Buffer.from(data))),
+  );
+  return Buffer.concat(chunks);
+}
+
+async function readHeader(host: Host, volume: VolumeHandle): Promise<Buffer | undefined> {
+  const bytes = await host.once(`header ${volume.key}`, () => readBytes(host, volume, 0, HEADER_BYTES));
+  return bytes.length === HEADER_BYTES && bytes.readUInt32BE(0) === MAGIC ? bytes : undefined;
+}
+
+/** Returns the offset of the stamp, or else of the end of the extensions. Undefined if the header is not as expected. */
+function findStamp(header: Buffer): number | undefined {
+  if (header.readUInt32BE(FIELD.version) !== 3) return undefined;
+  for (
+    let at = header.readUInt32BE(FIELD.length);
+    at + 8 <= header.length;
+    at += 8 + padded(header.readUInt32BE(at + 4))
+  )
+    if ([0, STAMP].includes(header.readUInt32BE(at))) return at;
+  return undefined;
+}
+
+export async function readStamp(host: Host, volume: VolumeHandle): Promise<string | undefined> {
+  const header = await readHeader(host, volume);
+  const at = header && findStamp(header);
+  if (!header || at === undefined || header.readUInt32BE(at) !== STAMP) return undefined;
+  return header.toString('latin1', at + 8, at + 8 + header.readUInt32BE(at + 4));
+}
+
+/** Only for a volume that nothing has opened yet. Returns whether it now has the stamp. */
+export async function writeStamp(host: Host, volume: VolumeHandle, stamp: string): Promise<boolean> {
+  const header = await readHeader(host, volume);
+  const at = header && findStamp(header);
+  if (!header || at === undefined || header.readUInt32BE(at) === STAMP) return false;
+  const extension = Buffer.alloc(8 + padded(stamp.length));
+  extension.writeUInt32BE(STAMP);
+  extension.writeUInt32BE(stamp.length, 4);
+  extension.write(stamp, 8, 'latin1');
+  // The name of the backing file follows the extensions, so it moves.
+  const backing = Number(header.readBigUInt64BE(FIELD.backingOffset));
+  const end = backing > 0 ? backing + header.readUInt32BE(FIELD.backingLength) : at + 8;
+  if (end <= at || end + extension.length > header.length) return false;
+  const data = Buffer.concat([header.subarray(0, at), extension, header.subarray(at, end)]);
+  if (backing > 0) data.writeBigUInt64BE(BigInt(backing + extension.length), FIELD.backingOffset);
+  async function* extents() {
+    yield { offset: 0, length: data.length, data };
+  }
+  await host.client.upload(volumes.upload, { volume, offset: 0, length: data.length, flags: 0 }, extents());
+  return true;
+}
+
+/** The names of its internal snapshots. None if libvirt cannot read the file. */
+export async function internalSnapshots(host: Host, volume: VolumeHandle): Promise<string[]> {
+  const header = await tolerating((error) => error instanceof LibvirtError, readHeader(host, volume));
+  const count = header?.readUInt32BE(FIELD.snapshots) ?? 0;
+  if (!header || count === 0) return [];
+  const offset = Number(header.readBigUInt64BE(FIELD.snapshotsOffset));
+  const table = await readBytes(host, volume, offset, SNAPSHOT_TABLE_BYTES);
+  const names: string[] = [];
+  for (let at = 0; names.length < count && at + SNAPSHOT_HEAD_BYTES <= table.length; ) {
+    // An entry's head gives the lengths of what follows it: extra data, the id and the name.
+    const start = at + SNAPSHOT_HEAD_BYTES + table.readUInt32BE(at + 36) + table.readUInt16BE(at + 12);
+    const end = start + table.readUInt16BE(at + 14);
+    names.push(table.toString('utf8', start, end));
+    at = padded(end);
+  }
+  return names;
+}
