@@ -71,9 +71,13 @@ export function setChildren(parent: Element, name: string, replacements: readonl
   parent.children.splice(at < 0 ? parent.children.length : at, 0, ...replacements);
 }
 
-function escapeText(text: string): string {
+export function fitsXml(text: string): boolean {
   // biome-ignore lint/suspicious/noControlCharactersInRegex: these are the characters that XML cannot carry
-  if (/[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]/.test(text)) {
+  return !/[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]/.test(text);
+}
+
+function escapeText(text: string): string {
+  if (!fitsXml(text)) {
     throw new UserError('a value holds a control character, which XML cannot carry', 'Remove it from the manifest.');
   }
   return text.replace(/[<>&"'\t\n\r]/g, (character) => `&#${character.charCodeAt(0)};`);

@@ -17,7 +17,7 @@ import { Entity } from '../../../src/drivers/ovirt/api/entity.ts';
 import { driver as ovirt } from '../../../src/drivers/ovirt/driver.ts';
 import { BlockHash } from '../../../src/drivers/ovirt/kinds/disk/block-hash.ts';
 import { clusterNamed, domainNamed } from '../../../src/drivers/ovirt/kinds/shared/names.ts';
-import { attachmentsOf } from '../../../src/drivers/ovirt/kinds/vm/disks.ts';
+import { attachmentsOf } from '../../../src/drivers/ovirt/kinds/vm/devices/disks.ts';
 import { hasPendingSettings } from '../../../src/drivers/ovirt/kinds/vm/read.ts';
 import { settingsIn } from '../../../src/drivers/ovirt/kinds/vm/settings.ts';
 import { HttpClient } from '../../../src/transport/http.ts';

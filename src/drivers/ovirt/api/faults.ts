@@ -58,3 +58,11 @@ export function isLocked(error: unknown): boolean {
 export function unlessMissing<T>(call: Promise<T>): Promise<T | undefined> {
   return tolerating((error) => error instanceof Fault && error.status === 404, call);
 }
+
+/** For a list that only administrators may read. The engine refuses others with 400 or 403. */
+export function unlessForbidden<T>(call: Promise<T>): Promise<T | undefined> {
+  return tolerating(
+    (error) => error instanceof Fault && /insufficient permissions|not authorized/i.test(error.detail),
+    call,
+  );
+}

@@ -1,11 +1,14 @@
 import * as z from 'zod';
-import { claim, defineKind, known, type LockRequest, type Observation } from '../../../sdk/index.ts';
+import { claim, defineKind, known, type LockRequest, type Observation, type StepContext } from '../../../sdk/index.ts';
+import { declarable, withoutRepeats } from '../../../toolkit/checks.ts';
 import { add, change, type Host, listed, remove } from '../api/calls.ts';
 import type { OvirtClient } from '../api/client.ts';
 import type { Entity, Fields } from '../api/entity.ts';
-import { descriptionField, objectName } from './shared/fields.ts';
+import { descriptionField, descriptionRule, objectName } from './shared/fields.ts';
+import { interimName } from './shared/marked-objects.ts';
 import { descriptionAfter, markOn, oursAmong, withMark, withoutMark } from './shared/marks.ts';
 import { asWritten, checkName, clusterNamed, clustersOf, hostLinks, hostsOf, matching } from './shared/names.ts';
+import { usesByOthers } from './shared/users.ts';
 
 const enforcing = z.boolean().default(false).describe('Whether a VM stays off rather than break the rule.');
 
@@ -62,6 +65,13 @@ async function read(host: Host, entity: Entity, spec?: Spec): Promise<Observatio
 const ruleFields = (rule?: { positive: boolean; enforcing: boolean }): Fields =>
   rule ? { enabled: true, positive: rule.positive, enforcing: rule.enforcing } : { enabled: false };
 
+async function edit(context: StepContext<OvirtClient, Spec>, step: string, fieldsFor: (group: Entity) => Fields) {
+  const group = oursAmong(await allGroups(context), context.object, 'description');
+  if (!group) return;
+  const affinity_group = fieldsFor(group);
+  await context.step(step, () => change(context, 'PUT', groupPath(group), { affinity_group }), groupLock(group.id));
+}
+
 export const affinityGroup = defineKind<OvirtClient, Spec>({
   meta: {
     name: 'ovirt.affinity_group',
@@ -72,7 +82,7 @@ export const affinityGroup = defineKind<OvirtClient, Spec>({
     rules: {
       name: 'none',
       cluster: 'replace',
-      description: 'none',
+      description: descriptionRule,
       priority: 'live',
       vms_rule: 'live',
       hosts_rule: { effect: 'live', unordered: true },
@@ -80,7 +90,14 @@ export const affinityGroup = defineKind<OvirtClient, Spec>({
     removal: 'live',
   },
 
-  plan: { claims: ({ name }) => [claim('affinity group name', 'name', name)] },
+  plan: {
+    expand(spec) {
+      const rule = known(spec.hosts_rule);
+      return rule ? { ...spec, hosts_rule: { ...rule, hosts: withoutRepeats(rule.hosts) } } : spec;
+    },
+
+    claims: ({ name }) => [claim('affinity group name', 'name', name)],
+  },
 
   read: {
     async observe(host, object) {
@@ -90,6 +107,15 @@ export const affinityGroup = defineKind<OvirtClient, Spec>({
 
     search: async (host, text) =>
       Promise.all(matching(await allGroups(host), text).map((entity) => read(host, entity))),
+
+    async extras(host, object) {
+      const members = oursAmong(await allGroups(host), object, 'description')?.links('vms/vm') ?? [];
+      const vms = members.length > 0 ? await listed(host, '/vms') : [];
+      return usesByOthers(
+        object,
+        vms.filter(({ id }) => members.includes(id)),
+      );
+    },
 
     async check(context) {
       if (context.action === 'delete') return;
@@ -126,20 +152,16 @@ export const affinityGroup = defineKind<OvirtClient, Spec>({
       await context.step('edit', () => change(context, 'PUT', path, { affinity_group }), groupLock(id));
     },
 
-    async rewriteMark(context) {
-      const entity = oursAmong(await allGroups(context), context.object, 'description');
-      if (!entity) return;
-      const affinity_group = { description: withMark(entity.text('description'), context.object.mark) };
-      await context.step(
-        'mark',
-        () => change(context, 'PUT', groupPath(entity), { affinity_group }),
-        groupLock(entity.id),
-      );
-    },
+    release: (context) => edit(context, 'release name', () => ({ name: interimName(context.object.mark) })),
+
+    rewriteMark: (context) =>
+      edit(context, 'mark', (group) => ({ description: withMark(group.text('description'), context.object.mark) })),
 
     async delete(context) {
       const entity = oursAmong(await allGroups(context), context.object, 'description');
       if (entity) await context.step('delete', () => remove(context, groupPath(entity)));
     },
   },
+
+  adoption: { declare: async (_, { values }) => ({ fields: declarable(schema, values) }) },
 });

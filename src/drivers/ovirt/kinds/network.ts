@@ -1,12 +1,23 @@
 import * as z from 'zod';
-import { claim, defineKind, known, type Observation, type StepContext, unlessDropped } from '../../../sdk/index.ts';
+import {
+  type CheckContext,
+  claim,
+  defineKind,
+  known,
+  type Observation,
+  type StepContext,
+  type Tracked,
+  unlessDropped,
+} from '../../../sdk/index.ts';
+import { declarable, shortList, withoutRepeats } from '../../../toolkit/checks.ts';
 import { add, change, type Host, listed, remove } from '../api/calls.ts';
 import type { OvirtClient } from '../api/client.ts';
 import type { Entity } from '../api/entity.ts';
-import { descriptionField, objectName } from './shared/fields.ts';
+import { descriptionField, descriptionRule, objectName } from './shared/fields.ts';
 import { deleter, markRewriter } from './shared/marked-objects.ts';
 import { descriptionAfter, markOn, oursAmong, withMark } from './shared/marks.ts';
 import { asWritten, checkName, choose, clusterNamed, clustersOf, matching, WrongName } from './shared/names.ts';
+import { refuseIfUsedByOthers, usersOfProfiles } from './shared/users.ts';
 
 const schema = z.strictObject({
   name: objectName(256).describe('Its name, which is unique in its data center.'),
@@ -67,6 +78,41 @@ async function setAttached(context: StepContext<OvirtClient, Spec>, id: string, 
   );
 }
 
+/**
+ * Returns its profiles, and those of them that somebody added. The engine makes one with the network, which keeps its
+ * name if the network is renamed.
+ */
+async function profilesOf(host: Host, { id, spec }: Tracked<Spec>): Promise<{ all: Entity[]; added: Entity[] }> {
+  const all = (await listed(host, '/vnicprofiles')).filter((profile) => profile.link('network') === id);
+  const unmarked = spec.default_profile ? all.filter((profile) => !markOn(profile, 'description')) : [];
+  const [own] = unmarked.length === 1 ? unmarked : matching(unmarked, spec.name);
+  return { all, added: all.filter((profile) => profile !== own) };
+}
+
+/** The engine deletes a network's profiles with it. */
+async function checkDelete(context: CheckContext<OvirtClient, Spec>): Promise<void> {
+  const { object, leaving } = context;
+  if (!object?.id) return;
+  const { all, added } = await profilesOf(context, object);
+  const staying = all.filter(({ id }) => !leaving.has(id));
+  const foreign = staying.filter((profile) => added.includes(profile));
+  if (foreign.length > 0)
+    context.refuse({
+      path: [],
+      message: `the network cannot be deleted while it has the vNIC profile ${shortList(foreign.map(({ name }) => name))}`,
+      remedy: 'Delete or import that first, or keep the network with lifecycle.retain.',
+    });
+  else
+    refuseIfUsedByOthers(
+      context,
+      'network',
+      await usersOfProfiles(
+        context,
+        staying.map(({ id }) => id),
+      ),
+    );
+}
+
 export const network = defineKind<OvirtClient, Spec>({
   meta: {
     name: 'ovirt.network',
@@ -74,10 +120,11 @@ export const network = defineKind<OvirtClient, Spec>({
     schema,
     attributes: {},
     rules: {
-      name: 'replace',
+      // A network that was renamed by hand gets its name back.
+      name: { effect: ({ after }, _, applied) => (after === applied.name ? 'none' : 'replace') },
       clusters: { effect: 'live', unordered: true },
       data_center: unlessDropped('replace'),
-      description: 'none',
+      description: descriptionRule,
       vlan: 'live',
       mtu: 'live',
       default_profile: 'replace',
@@ -86,6 +133,8 @@ export const network = defineKind<OvirtClient, Spec>({
   },
 
   plan: {
+    expand: (spec) => ({ ...spec, clusters: withoutRepeats(spec.clusters) }),
+
     claims: ({ name, data_center, default_profile }) =>
       typeof name === 'string'
         ? [
@@ -110,8 +159,14 @@ export const network = defineKind<OvirtClient, Spec>({
       return Promise.all(near.map((entity) => read(host, entity)));
     },
 
+    async extras(host, object) {
+      return (await profilesOf(host, object)).added
+        .filter((profile) => markOn(profile, 'description')?.state !== object.mark.state)
+        .map(({ name }) => ({ what: `vNIC profile "${name}"` }));
+    },
+
     async check(context) {
-      if (context.action === 'delete') return;
+      if (context.action === 'delete') return checkDelete(context);
       const { data_center, clusters } = context.spec;
       for (const [at, name] of known(clusters)?.entries() ?? [])
         await checkName(context, ['clusters', at], name, (text) => clusterNamed(context, text));
@@ -136,8 +191,9 @@ export const network = defineKind<OvirtClient, Spec>({
 
     async update(context) {
       const { id, spec, changed } = context;
-      if (changed('description', 'vlan', 'mtu')) {
+      if (changed('name', 'description', 'vlan', 'mtu')) {
         const network = {
+          name: changed('name') ? spec.name : undefined,
           description: descriptionAfter(context),
           vlan: changed('vlan') ? { id: spec.vlan } : undefined,
           mtu: changed('mtu') ? (spec.mtu ?? 0) : undefined,
@@ -156,5 +212,8 @@ export const network = defineKind<OvirtClient, Spec>({
     delete: deleter('/networks', 'comment'),
   },
 
-  adoption: { declare: async (_, { values }) => (values.name === 'ovirtmgmt' ? undefined : { fields: values }) },
+  adoption: {
+    declare: async (_, { values }) =>
+      values.name === 'ovirtmgmt' ? undefined : { fields: declarable(schema, values) },
+  },
 });

@@ -1,12 +1,14 @@
 import * as z from 'zod';
 import { claim, defineKind, type Observation } from '../../../sdk/index.ts';
+import { declarable } from '../../../toolkit/checks.ts';
 import { add, change, listed } from '../api/calls.ts';
 import type { OvirtClient } from '../api/client.ts';
 import { type Entity, NIL } from '../api/entity.ts';
-import { descriptionField, objectName } from './shared/fields.ts';
-import { deleter, markRewriter } from './shared/marked-objects.ts';
+import { descriptionField, descriptionRule, objectName } from './shared/fields.ts';
+import { deleter, markRewriter, nameReleaser } from './shared/marked-objects.ts';
 import { descriptionAfter, markOn, oursAmong, withMark, withoutMark } from './shared/marks.ts';
 import { matching } from './shared/names.ts';
+import { ownersOf, usesByOthers } from './shared/users.ts';
 
 const schema = z.strictObject({
   name: objectName(50).describe('Its name, which is unique in the engine.'),
@@ -26,7 +28,7 @@ export const tag = defineKind<OvirtClient, Spec>({
     description: 'A tag, which VMs take on through their own tags field.',
     schema,
     attributes: {},
-    rules: { name: 'none', description: 'none' },
+    rules: { name: 'none', description: descriptionRule },
     removal: 'none',
   },
 
@@ -39,6 +41,9 @@ export const tag = defineKind<OvirtClient, Spec>({
     },
 
     search: async (host, text) => matching(await listed(host, '/tags'), text).map(read),
+
+    extras: async (host, object, { id }) =>
+      usesByOthers(object, await ownersOf(host, 'vms', 'tags', (one) => one.id === id)),
   },
 
   write: {
@@ -53,9 +58,10 @@ export const tag = defineKind<OvirtClient, Spec>({
       return context.step('edit', () => change(context, 'PUT', `/tags/${context.id}`, { tag }));
     },
 
+    release: nameReleaser('/tags', 'tag'),
     rewriteMark: markRewriter('/tags', 'tag', 'description'),
     delete: deleter('/tags', 'description'),
   },
 
-  adoption: { declare: async (_, { id, values }) => (id === NIL ? undefined : { fields: values }) },
+  adoption: { declare: async (_, { id, values }) => (id === NIL ? undefined : { fields: declarable(schema, values) }) },
 });

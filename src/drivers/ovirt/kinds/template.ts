@@ -10,6 +10,7 @@ import {
   type StepContext,
   type Tracked,
 } from '../../../sdk/index.ts';
+import { declarable } from '../../../toolkit/checks.ts';
 import { type ImageSpec, imageFields, imageRules } from '../../../toolkit/images/fields.ts';
 import { deriveImage, expandImage, obtainImage, prepareImage } from '../../../toolkit/images/image.ts';
 import { UserError } from '../../../util/errors.ts';
@@ -30,9 +31,9 @@ import { unlessMissing } from '../api/faults.ts';
 import { sparseField } from './disk/schema.ts';
 import { removeDisk } from './disk/storage.ts';
 import { upload } from './disk/upload.ts';
-import { descriptionField, objectName } from './shared/fields.ts';
+import { descriptionField, descriptionRule, objectName } from './shared/fields.ts';
 import { busField, firmwareField, firmwareFields, osTypeField } from './shared/hardware.ts';
-import { markRewriter } from './shared/marked-objects.ts';
+import { markRewriter, nameReleaser } from './shared/marked-objects.ts';
 import { descriptionAfter, markOn, oursAmong, withMark } from './shared/marks.ts';
 import { asWritten, checkName, clusterNamed, clustersOf, domainNamed, idOf, matching } from './shared/names.ts';
 import { subcollectionOf } from './shared/subcollections.ts';
@@ -75,6 +76,10 @@ async function findOurs(host: Host, object: Tracked<Spec>): Promise<Entity | und
     : oursAmong(await listed(host, '/templates'), object, 'comment');
 }
 
+async function laterVersions(host: Host, id: string | undefined): Promise<Entity[]> {
+  return (await listed(host, '/templates')).filter((one) => one.id !== id && one.link('version/base_template') === id);
+}
+
 async function hasTemporaries({ client }: Host, { mark }: Tracked<Spec>): Promise<boolean> {
   return !!((await client.get(temporaryVmPath(mark))) ?? (await client.get(`/disks/${temporaryId(mark, 'disk')}`)));
 }
@@ -115,7 +120,7 @@ export const template = defineKind<OvirtClient, Spec>({
     rules: {
       ...imageRules,
       name: 'none',
-      description: 'none',
+      description: descriptionRule,
       // A template does not depend on its source VM, which may be removed afterwards.
       vm: { effect: ({ after }) => (after === undefined ? 'none' : 'replace') },
       cluster: 'replace',
@@ -180,9 +185,19 @@ export const template = defineKind<OvirtClient, Spec>({
       return Promise.all((text === undefined ? found : latest).map((entity) => read(host, entity, false)));
     },
 
+    async extras(host, _, { id }) {
+      return (await laterVersions(host, id)).map((one) => ({
+        what: `version ${one.number('version/version_number')}`,
+      }));
+    },
+
     async check(context) {
       const { spec, object, action, leaving } = context;
       if (action === 'delete') {
+        if ((await laterVersions(context, object?.id)).some(({ id }) => !leaving.has(id))) {
+          const remedy = 'Delete those in the engine first, or keep it with lifecycle.retain.';
+          context.refuse({ path: [], message: 'the template cannot be deleted while it has later versions', remedy });
+        }
         const users = (await listed(context, '/vms')).filter(
           (vm) => object?.id && vm.link('template') === object.id && !leaving.has(vm.id),
         );
@@ -234,6 +249,7 @@ export const template = defineKind<OvirtClient, Spec>({
       await context.step('edit', () => change(context, 'PUT', `/templates/${context.id}`, { template }));
     },
 
+    release: nameReleaser('/templates', 'template'),
     rewriteMark: markRewriter('/templates', 'template', 'comment', true),
 
     async delete(context) {
@@ -246,7 +262,7 @@ export const template = defineKind<OvirtClient, Spec>({
   },
 
   adoption: {
-    declare: async (_, { id, values }) => (id === NIL ? undefined : { fields: values }),
+    declare: async (_, { id, values }) => (id === NIL ? undefined : { fields: declarable(schema, values) }),
 
     async verify(host, { id }) {
       const status = (await unlocked(host, `/templates/${id}`))?.status;

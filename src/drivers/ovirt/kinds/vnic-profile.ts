@@ -9,13 +9,15 @@ import {
   referenceTo,
   unlessDropped,
 } from '../../../sdk/index.ts';
+import { declarable } from '../../../toolkit/checks.ts';
 import { add, change, type Host, listed } from '../api/calls.ts';
 import type { OvirtClient } from '../api/client.ts';
 import type { Entity, Fields } from '../api/entity.ts';
-import { descriptionField, objectName } from './shared/fields.ts';
-import { deleter, markRewriter } from './shared/marked-objects.ts';
+import { descriptionField, descriptionRule, objectName } from './shared/fields.ts';
+import { deleter, markRewriter, nameReleaser } from './shared/marked-objects.ts';
 import { descriptionAfter, markOn, oursAmong, withMark, withoutMark } from './shared/marks.ts';
 import { asWritten, checkName, choose, idOf, matching } from './shared/names.ts';
+import { refuseIfUsedByOthers, usersOfProfiles } from './shared/users.ts';
 
 const NO_FILTER = 'none';
 
@@ -60,7 +62,7 @@ export const vnicProfile = defineKind<OvirtClient, Spec>({
     rules: {
       name: 'none',
       network: 'replace',
-      description: 'none',
+      description: descriptionRule,
       port_mirroring: 'live',
       network_filter: unlessDropped('live'),
     },
@@ -91,7 +93,8 @@ export const vnicProfile = defineKind<OvirtClient, Spec>({
     },
 
     async check(context) {
-      if (context.action === 'delete') return;
+      if (context.action === 'delete')
+        return refuseIfUsedByOthers(context, 'profile', await usersOfProfiles(context, [context.object?.id ?? '']));
       const { network, network_filter } = context.spec;
       await checkName(context, ['network'], network, (name) =>
         idOf(context, '/networks', referenceTo(name), 'network'),
@@ -117,6 +120,7 @@ export const vnicProfile = defineKind<OvirtClient, Spec>({
       await context.step('edit', () => change(context, 'PUT', `/vnicprofiles/${context.id}`, { vnic_profile }));
     },
 
+    release: nameReleaser('/vnicprofiles', 'vnic_profile'),
     rewriteMark: markRewriter('/vnicprofiles', 'vnic_profile', 'description'),
     delete: deleter('/vnicprofiles', 'description'),
   },
@@ -124,6 +128,6 @@ export const vnicProfile = defineKind<OvirtClient, Spec>({
   adoption: {
     // Skip the profile that the engine creates with a network, under the network's name.
     declare: async (_, { values, mark }) =>
-      !mark && values.name === values.network?.name ? undefined : { fields: values },
+      !mark && values.name === values.network?.name ? undefined : { fields: declarable(schema, values) },
   },
 });

@@ -1,5 +1,7 @@
 /** Reports at plan which ports would keep a subnet or a network from being deleted. */
+
 import { parseMark } from '../../../../sdk/index.ts';
+import { shortList } from '../../../../toolkit/checks.ts';
 import { get, listAll } from '../../api/collection.ts';
 import { servers } from '../nova/collections.ts';
 import type { Check } from '../shared/contexts.ts';
@@ -7,13 +9,6 @@ import { type Port, ports, routers } from './collections.ts';
 import { isRouterInterface } from './devices.ts';
 
 type Context = Omit<Check<unknown>, 'spec' | 'changed'>;
-
-const MOST_NAMED = 10;
-
-export function shortList(names: readonly string[]): string {
-  const rest = names.length - MOST_NAMED;
-  return names.slice(0, MOST_NAMED).join(', ') + (rest > 0 ? ` and ${rest} more` : '');
-}
 
 /** Names what holds the port, for a message. Returns undefined if the port will not block the delete. */
 async function blockerName(context: Context, port: Port): Promise<string | undefined> {
@@ -45,7 +40,7 @@ export async function refuseIfInUse(context: Context, what: string, holds: (port
   if (names.length === 0) return;
   context.refuse({
     path: [],
-    message: `the ${what} cannot be deleted while it is used by ${shortList([...new Set(names)].sort())}`,
+    message: `the ${what} cannot be deleted while it is used by ${shortList(names)}`,
     remedy:
       'Detach or remove those first. A port that names its subnet in fixed_ips follows it unasked. --replace works too, but a server then loses its data.',
   });

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { defineKind, nameOf, parseMark, type Reference, reference, type Tracked } from '../../../../sdk/index.ts';
+import { shortList } from '../../../../toolkit/checks.ts';
 import { hasId } from '../../../../toolkit/matching.ts';
 import { isDefinite, messageOf } from '../../../../util/errors.ts';
 import type { OpenStackClient } from '../../api/client.ts';
@@ -12,7 +13,6 @@ import { type Observed, observationsOf, PROJECT_ATTRIBUTE } from '../shared/obse
 import { checkQuota } from '../shared/quota.ts';
 import { checkReferences, idOf, idsOf, referenceFor, referencesTo, refersToSame } from '../shared/references.ts';
 import { createObject, deleteObject } from '../shared/steps.ts';
-import { shortList } from './blockers.ts';
 import { floatingIps, networks, routers, subnets } from './collections.ts';
 import { joinRouter, leaveRouter, subnetsJoinedTo } from './devices.ts';
 import { description, enabled, routes } from './fields.ts';

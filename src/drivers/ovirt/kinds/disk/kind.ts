@@ -1,12 +1,15 @@
-import { defineKind, hasUnknown, type Observation } from '../../../../sdk/index.ts';
+import { defineKind, hasUnknown, type Observation, type Tracked } from '../../../../sdk/index.ts';
+import { declarable } from '../../../../toolkit/checks.ts';
 import { imageRules } from '../../../../toolkit/images/fields.ts';
 import { deriveImage, expandImage, obtainImage, prepareImage } from '../../../../toolkit/images/image.ts';
 import { byId, type Host, listed, unlocked } from '../../api/calls.ts';
 import type { OvirtClient } from '../../api/client.ts';
 import type { Entity } from '../../api/entity.ts';
+import { descriptionRule } from '../shared/fields.ts';
 import { descriptionAfter, markOn, withMark, withoutMark } from '../shared/marks.ts';
 import { asWritten, checkName, domainNamed, domainsOf, matching } from '../shared/names.ts';
 import { removeTemporaryVm } from '../shared/temporary-vm.ts';
+import { refuseIfUsedByOthers, usersOfDisk, usesByOthers } from '../shared/users.ts';
 import { create } from './create.ts';
 import { checkDisk, type DiskNotes, type DiskSpec, schema, sizeRule } from './schema.ts';
 import { editDisk, isBlock, moveDisk, removeDisk } from './storage.ts';
@@ -44,6 +47,10 @@ async function templateDisks(host: Host): Promise<string[]> {
   return lists.flat().map(({ id }) => id);
 }
 
+function usersOf(host: Host, { id, mark, attributes }: Tracked<DiskSpec, DiskNotes>): Promise<Entity[]> {
+  return usersOfDisk(host, id ?? mark.token, attributes.content === 'iso');
+}
+
 export const disk = defineKind<OvirtClient, DiskSpec, DiskNotes>({
   meta: {
     name: 'ovirt.disk',
@@ -54,7 +61,7 @@ export const disk = defineKind<OvirtClient, DiskSpec, DiskNotes>({
       ...imageRules,
       name: 'none',
       storage_domain: 'live',
-      description: 'none',
+      description: descriptionRule,
       shareable: 'replace',
       size: { ...sizeRule, affects: ['capacity'] },
       format: 'replace',
@@ -89,8 +96,13 @@ export const disk = defineKind<OvirtClient, DiskSpec, DiskNotes>({
       return Promise.all(images.map((one) => read(host, one)));
     },
 
+    extras: async (host, object) => usesByOthers(object, await usersOf(host, object)),
+
     async check(context) {
-      if (context.action === 'delete' || !context.changed('storage_domain')) return;
+      // The engine deletes a disk that is attached to a stopped VM, whoever's that is.
+      if (context.action === 'delete' && context.object)
+        refuseIfUsedByOthers(context, 'disk', await usersOf(context, context.object));
+      if (!context.changed('storage_domain')) return;
       const { storage_domain, format, sparse } = context.spec;
       const domain = await checkName(context, ['storage_domain'], storage_domain, (name) => domainNamed(context, name));
       if (domain && isBlock(domain) && format === 'raw' && sparse === true) {
@@ -137,7 +149,9 @@ export const disk = defineKind<OvirtClient, DiskSpec, DiskNotes>({
 
   adoption: {
     async declare(host, { id, values, attributes }) {
-      return attributes.content !== 'data' || (await templateDisks(host)).includes(id) ? undefined : { fields: values };
+      return attributes.content !== 'data' || (await templateDisks(host)).includes(id)
+        ? undefined
+        : { fields: declarable(schema, values) };
     },
 
     async verify(host, { id, mark }, spec) {

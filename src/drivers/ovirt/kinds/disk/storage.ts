@@ -1,4 +1,5 @@
 /** Making, changing and removing a disk. Each of these is safe to repeat. */
+
 import type { Mark } from '../../../../sdk/index.ts';
 import type { Image } from '../../../../toolkit/images/image.ts';
 import { UserError } from '../../../../util/errors.ts';
@@ -6,6 +7,7 @@ import { act, add, change, type Host, remove, removed, sound, unlocked, until } 
 import type { Entity, Fields } from '../../api/entity.ts';
 import { clustersOf, domainNamed, domainsOf, matching } from '../shared/names.ts';
 import { createTemporaryVm, removeTemporaryVm, temporaryVmPath } from '../shared/temporary-vm.ts';
+import { usersOfDisk } from '../shared/users.ts';
 import { endTransfer, unfinishedTransfer } from './transfer.ts';
 
 export interface Layout {
@@ -72,9 +74,8 @@ export async function removeDisk(host: Host, id: string): Promise<void> {
   await removed(host, `/disks/${id}`);
 }
 
-export async function holderOf({ client }: Host, disk: Entity): Promise<Entity | undefined> {
-  const vms = await client.list('/vms?follow=disk_attachments');
-  return vms.find((vm) => vm.links('disk_attachments/disk_attachment').includes(disk.id));
+export async function holderOf(host: Host, disk: Entity): Promise<Entity | undefined> {
+  return (await usersOfDisk(host, disk.id, false))[0];
 }
 
 export async function domainOf(host: Host, disk: Entity): Promise<Entity | undefined> {

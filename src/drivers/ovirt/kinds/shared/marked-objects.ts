@@ -1,5 +1,5 @@
 /** The steps shared by the kinds whose id the engine chooses, and which are therefore found by their mark. */
-import type { ObjectContext, StepContext } from '../../../../sdk/index.ts';
+import { type Mark, type ObjectContext, type StepContext, shortToken } from '../../../../sdk/index.ts';
 import { change, listed, remove } from '../../api/calls.ts';
 import type { OvirtClient } from '../../api/client.ts';
 import { type MarkField, oursAmong, withMark } from './marks.ts';
@@ -20,4 +20,15 @@ export function deleter(collection: string, field: MarkField) {
     const entity = oursAmong(await listed(context, collection), context.object, field);
     if (entity) await context.step('delete', () => remove(context, `${collection}/${entity.id}`));
   };
+}
+
+/** The name that an object has while another takes its old one, until its own update gives it the new one. */
+export const interimName = ({ token }: Mark) => `vmctl-${shortToken(token)}`;
+
+/** Returns the `release` of a kind whose only claim is its name. */
+export function nameReleaser(collection: string, root: string) {
+  return (context: ObjectContext<OvirtClient, unknown>): Promise<void> =>
+    context.step('release name', () =>
+      change(context, 'PUT', `${collection}/${context.id}`, { [root]: { name: interimName(context.object.mark) } }),
+    );
 }

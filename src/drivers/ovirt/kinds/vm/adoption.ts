@@ -2,13 +2,15 @@
 
 import type { AdoptionCapability } from '../../../../sdk/index.ts';
 import { instanceAddress, isReference, known, type Observation, referenceTo } from '../../../../sdk/index.ts';
+import { declarable } from '../../../../toolkit/checks.ts';
 import { pairBy, refersTo, type Sign } from '../../../../toolkit/matching.ts';
 import type { OvirtClient } from '../../api/client.ts';
 import { NIL } from '../../api/entity.ts';
 import { markOn } from '../shared/marks.ts';
+import { isTemporary } from '../shared/users.ts';
 import type { VmNotes } from './contexts.ts';
-import { type Attachment, attachmentsOf, bootDisk, inheritedIn } from './disks.ts';
-import type { VmSpec } from './schema.ts';
+import { type Attachment, attachmentsOf, bootDisk, inheritedIn } from './devices/disks.ts';
+import { schema, type VmSpec } from './schema.ts';
 
 /** Returns the disks that came from the template. On a VM that vmctl did not create, only the boot disk counts. */
 function fromTemplate({ id, mark, values }: Observation<VmSpec>, all: readonly Attachment[]): Attachment[] {
@@ -60,7 +62,7 @@ export const adoption: AdoptionCapability<OvirtClient, VmSpec, VmNotes> = {
       tags,
       affinity_groups,
     } = found.values;
-    if (name?.startsWith('vmctl-temporary-') || name === 'HostedEngine') return undefined;
+    if (isTemporary(name) || name === 'HostedEngine') return undefined;
     const all = await attachmentsOf(host, found.id);
     // A template that has since been deleted has no name to declare.
     const named = template?.name !== undefined && template.$to !== NIL;
@@ -76,6 +78,6 @@ export const adoption: AdoptionCapability<OvirtClient, VmSpec, VmNotes> = {
       ...(named && { template, clone }),
       interfaces: interfaces?.filter(({ profile }) => profile),
     };
-    return { fields, inline: inherited.map(({ disk }) => disk.id) };
+    return { fields: declarable(schema, fields), inline: inherited.map(({ disk }) => disk.id) };
   },
 };

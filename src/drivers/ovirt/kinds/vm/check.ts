@@ -4,7 +4,7 @@ import { known, referenceTo } from '../../../../sdk/index.ts';
 import { defersRestart } from '../../../../toolkit/machine/power/fields.ts';
 import { isRecord } from '../../../../util/json.ts';
 import { byId } from '../../api/calls.ts';
-import type { Entity } from '../../api/entity.ts';
+import { type Entity, NIL } from '../../api/entity.ts';
 import {
   checkName,
   clusterNamed,
@@ -16,8 +16,9 @@ import {
   profileFor,
   templateFor,
 } from '../shared/names.ts';
+import { checkStart } from './check-start.ts';
 import type { VmCheckContext } from './contexts.ts';
-import { groupsPath } from './memberships.ts';
+import { groupsPath } from './devices/memberships.ts';
 import { readVm } from './read.ts';
 import { isHotPluggable } from './rules.ts';
 import { HARDWARE } from './settings.ts';
@@ -67,8 +68,15 @@ export async function check(context: VmCheckContext): Promise<void> {
   const cluster = await checkName(context, ['cluster'], spec.cluster, (name) => clusterNamed(context, name));
   if (!cluster) return;
   await checkDevices(context, cluster);
-  if (action === 'update') return defersRestart(spec) ? warnOfWaiting(context) : undefined;
-  await checkName(context, ['template'], spec.template, (name) => templateFor(context, referenceTo(name), cluster));
+  if (action === 'update') {
+    await checkStart(context, cluster, undefined);
+    return defersRestart(spec) ? warnOfWaiting(context) : undefined;
+  }
+  const declared = known(spec.template)?.address && known(known(spec.template)?.$to);
+  const template = await checkName(context, ['template'], spec.template, (name) =>
+    templateFor(context, referenceTo(name), cluster),
+  );
+  await checkStart(context, cluster, spec.template ? (template ?? declared) : NIL);
   await checkName(context, ['storage_domain'], spec.storage_domain, (name) => domainNamed(context, name, cluster));
   await checkName(context, ['instance_type'], spec.instance_type, (name) => instanceTypeId(context, name));
 }

@@ -3,10 +3,10 @@ import { type Entity, type Fields, NIL } from '../../api/entity.ts';
 import { withMark } from '../shared/marks.ts';
 import { clusterNamed, instanceTypeId, templateFor } from '../shared/names.ts';
 import type { VmCreateContext } from './contexts.ts';
-import { attachmentsOf, copiesOf, growRoot, inheritedIn, setCdrom, syncDisks } from './disks.ts';
+import { attachmentsOf, copiesOf, growRoot, inheritedIn, setCdrom, syncDisks } from './devices/disks.ts';
+import { syncGroups, syncTags } from './devices/memberships.ts';
+import { syncNics } from './devices/nics.ts';
 import { initializationOf, noteBooted } from './first-boot.ts';
-import { syncGroups, syncTags } from './memberships.ts';
-import { syncNics } from './nics.ts';
 import { isRunning, powerPolicyFor } from './power.ts';
 import { settingsFor } from './settings.ts';
 

@@ -1,9 +1,11 @@
 /** Deletes a VM, and undoes the part of a called-off delete that no field shows. */
+
 import { refersTo } from '../../../../toolkit/matching.ts';
 import { isDefinite, messageOf } from '../../../../util/errors.ts';
 import { change, removeWithDisks, unlocked } from '../../api/calls.ts';
+import { markOn } from '../shared/marks.ts';
 import type { VmStepContext, VmUpdateContext } from './contexts.ts';
-import { type Attachment, attachmentsOf, detachDisk, inheritedIn } from './disks.ts';
+import { type Attachment, attachmentsOf, detachDisk, inheritedIn } from './devices/disks.ts';
 import { powerPolicyFor, untilSteady } from './power.ts';
 
 /**
@@ -16,7 +18,8 @@ export async function deleteVm(context: VmStepContext): Promise<void> {
   const path = `/vms/${id}`;
   if (!(await unlocked(context, path))) return;
   const all = await attachmentsOf(context, id);
-  const inherited = inheritedIn(all, object);
+  // A disk from the template that has a mark has been imported as a resource of its own, here or by another state.
+  const inherited = inheritedIn(all, object).filter(({ disk }) => !markOn(disk, 'description'));
   const others = all.filter((one) => !inherited.includes(one));
   const entries = object.formerSpecs.flatMap(({ disks }) => disks);
   const entryFor = ({ disk }: Attachment) => entries.find((entry) => refersTo(entry.disk, disk));

@@ -11,8 +11,10 @@ import {
   UNKNOWN,
   Unknown,
 } from '../../../../sdk/index.ts';
+import { withoutRepeats } from '../../../../toolkit/checks.ts';
 import { expandGuest } from '../../../../toolkit/machine/plan.ts';
 import { formatSize } from '../../../../util/units.ts';
+import { fitsXml } from '../../../../util/xml.ts';
 import { NIL } from '../../api/entity.ts';
 import { existing } from '../shared/names.ts';
 import { checkFirstBoot } from './first-boot.ts';
@@ -155,13 +157,72 @@ function refuseRepeats(items: unknown, field: string, { refuse }: ExpandTools): 
   }
 }
 
+function checkDevices(disks: Spec['disks'], interfaces: Spec['interfaces'], { refuse }: ExpandTools): void {
+  const [, second] = known(disks)?.flatMap((disk, at) => (known(disk)?.bootable === true ? at : [])) ?? [];
+  if (second !== undefined)
+    refuse({
+      path: ['disks', second, 'bootable'],
+      message: 'only one disk can be bootable',
+      remedy: 'Keep it on one.',
+    });
+  const macs = known(interfaces)?.map((nic) => known(known(nic)?.mac)) ?? [];
+  const repeat = macs.findIndex((mac, at) => mac && macs.indexOf(mac) < at);
+  if (repeat >= 0)
+    refuse({
+      path: ['interfaces', repeat, 'mac'],
+      message: 'two interfaces have this MAC address',
+      remedy: 'Give each its own.',
+    });
+}
+
+/** The engine is sent XML. A value that it cannot carry would otherwise fail the create, after the old VM has gone. */
+function checkText({ cloud_init, custom_properties, os_type }: Spec, { refuse }: ExpandTools): void {
+  const { hostname, user, ssh_keys, user_data } = known(cloud_init) ?? {};
+  const fields = {
+    cloud_init: [hostname, user, ssh_keys, user_data],
+    custom_properties: Object.entries(known(custom_properties) ?? {}),
+    os_type,
+  };
+  for (const [field, value] of Object.entries(fields)) {
+    if ([value].flat(2).every((text) => typeof text !== 'string' || fitsXml(text))) continue;
+    refuse({
+      path: [field],
+      message: `${field} holds a control character, which XML cannot carry`,
+      remedy: 'Remove it.',
+    });
+  }
+}
+
+function expandSets({ tags, affinity_groups, placement }: Spec): Pick<Spec, 'tags' | 'affinity_groups' | 'placement'> {
+  const given = known(placement);
+  return {
+    tags: withoutRepeats(tags),
+    affinity_groups: withoutRepeats(affinity_groups),
+    placement: given ? { ...given, hosts: withoutRepeats(given.hosts) } : placement,
+  };
+}
+
+function sharedDisks(disks: Spec['disks'], { target }: ExpandTools): string[] {
+  return (known(disks) ?? []).flatMap((entry) => {
+    const { disk, owned } = known(entry) ?? {};
+    const address = known(known(disk)?.address);
+    return address && !owned && target(disk)?.spec.shareable !== false ? address : [];
+  });
+}
+
 export function expand(spec: Spec, tools: ExpandTools): Spec {
   const disks = expandDisks(spec, tools);
   const interfaces = expandInterfaces(spec, tools);
   refuseRepeats(disks, 'disks', tools);
   refuseRepeats(interfaces, 'interfaces', tools);
   checkSizes(spec, tools);
-  const expanded = { ...spec, ...expandCpus(spec, tools), disks, interfaces, addressing: addressingOf(interfaces) };
+  checkText(spec, tools);
+  checkDevices(disks, interfaces, tools);
+  const expanded = {
+    ...{ ...spec, ...expandCpus(spec, tools), ...expandSets(spec), disks, interfaces },
+    addressing: addressingOf(interfaces),
+    shared_disks: sharedDisks(disks, tools),
+  };
   checkFirstBoot(expanded, tools);
   const nics = known(interfaces)?.map((nic) => known(nic) ?? { name: UNKNOWN });
   return expandGuest(expanded, tools, { interfaces: nics ?? (interfaces || hasTemplate(spec) ? undefined : []) });

@@ -1,4 +1,4 @@
-import { claim, defineKind } from '../../../../sdk/index.ts';
+import { defineKind } from '../../../../sdk/index.ts';
 import { machineCapabilities } from '../../../../toolkit/machine/capabilities.ts';
 import { deriveGuest } from '../../../../toolkit/machine/plan.ts';
 import { byId, change, listed, outlastLock, outlastRemoval, unlocked } from '../../api/calls.ts';
@@ -8,10 +8,12 @@ import { withMark } from '../shared/marks.ts';
 import { clustersOf, matching } from '../shared/names.ts';
 import { adoption } from './adoption.ts';
 import { check } from './check.ts';
+import { claimsOf, release } from './claims.ts';
 import type { VmNotes } from './contexts.ts';
 import { create } from './create.ts';
 import { deleteVm } from './delete.ts';
 import { expand } from './expand.ts';
+import { extrasOf } from './extras.ts';
 import { openMachine } from './machine.ts';
 import { isRunning } from './power.ts';
 import { readVm } from './read.ts';
@@ -34,10 +36,11 @@ export const vm = defineKind<OvirtClient, VmSpec, VmNotes>({
     removal: 'data-loss',
   },
 
-  plan: { expand, derive: deriveGuest, claims: ({ name }) => [claim('VM name', 'name', name)] },
+  plan: { expand, derive: deriveGuest, claims: claimsOf },
 
   read: {
     check,
+    extras: extrasOf,
 
     async observe(host, object) {
       const id = object.id ?? object.mark.token;
@@ -66,6 +69,7 @@ export const vm = defineKind<OvirtClient, VmSpec, VmNotes>({
     create,
     update,
     detach,
+    release,
     delete: deleteVm,
 
     async rewriteMark(context) {

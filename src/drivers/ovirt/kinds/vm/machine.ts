@@ -2,7 +2,7 @@
 import type { Machine } from '../../../../sdk/index.ts';
 import type { Host } from '../../api/calls.ts';
 import { hasReported, showsThisBoot } from './agent.ts';
-import { nicsOf, reportedAddresses } from './nics.ts';
+import { nicsOf, reportedAddresses } from './devices/nics.ts';
 import { powerOf } from './power.ts';
 import { interfacesIn } from './read.ts';
 import type { VmSpec } from './schema.ts';

@@ -6,13 +6,13 @@ import { refersTo } from '../../../../toolkit/matching.ts';
 import { type Host, listed } from '../../api/calls.ts';
 import { type Entity, NIL } from '../../api/entity.ts';
 import { markOn } from '../shared/marks.ts';
-import { asWritten, clustersOf, matching } from '../shared/names.ts';
+import { asWritten, clustersOf, domainsOf, matching } from '../shared/names.ts';
 import { listedWith } from '../shared/subcollections.ts';
 import { showsThisBoot } from './agent.ts';
 import type { TrackedVm } from './contexts.ts';
-import { type Attachment, attachmentsOf, bootDisk, cdromOf, inheritedIn } from './disks.ts';
-import { groupsOf, observeMemberships, tagsOf } from './memberships.ts';
-import { type Nic, nicsOf, pairUp, reportedAddresses } from './nics.ts';
+import { type Attachment, attachmentsOf, bootDisk, cdromOf, inheritedIn } from './devices/disks.ts';
+import { groupsOf, observeMemberships, tagsOf } from './devices/memberships.ts';
+import { type Nic, nicsOf, pairUp, reportedAddresses } from './devices/nics.ts';
 import { isRunning } from './power.ts';
 import type { AttachedDisk, Interface, VmSpec } from './schema.ts';
 import { settingsIn } from './settings.ts';
@@ -82,7 +82,9 @@ export async function readVm(host: Host, vm: Entity, object?: TrackedVm): Promis
   const interfaces = interfacesIn(nics, spec?.interfaces);
   const reported = interfaces.flatMap((nic) => addressesOn(nic, seen).slice(0, 1));
   const last = (object?.attributes.ips ?? []) as string[];
-  const root = bootDisk(object ? inheritedIn(attachments, object) : attachments);
+  const inherited = object ? inheritedIn(attachments, object) : attachments;
+  const root = bootDisk(inherited);
+  const domains = inherited.length > 0 ? await domainsOf(host) : [];
   return {
     id: vm.id,
     mark: markOn(vm, 'comment'),
@@ -92,6 +94,10 @@ export async function readVm(host: Host, vm: Entity, object?: TrackedVm): Promis
       ...(spec ? { restart_policy: spec.restart_policy } : await originOf(host, vm)),
       cluster: asWritten(await clustersOf(host), vm.link('cluster'), spec?.cluster),
       root_size: root?.disk.number('provisioned_size'),
+      inherited_domains: inherited.map(({ disk }) => {
+        const id = disk.link('storage_domains/storage_domain') ?? '';
+        return referenceTo(id, matching(domains, id)[0]?.name);
+      }),
       disks: disksIn(attachments, object),
       ...{ running, interfaces, tags, affinity_groups, cdrom },
     },

@@ -6,6 +6,7 @@ import { deferrableRestart, defersRestart, powerRule } from '../../../../toolkit
 import { isRecord } from '../../../../util/json.ts';
 import { MiB } from '../../../../util/units.ts';
 import { sizeRule } from '../disk/schema.ts';
+import { descriptionRule } from '../shared/fields.ts';
 import { ADDRESS_FIELDS, type AttachedDisk, type VmSpec } from './schema.ts';
 import { MAX_SOCKETS } from './settings.ts';
 
@@ -51,6 +52,12 @@ function diskEffect({ path: [, name, field], before, after }: FieldChange, seen:
     : 'restart';
 }
 
+/** Only the template's disks tie a VM to a domain, and they may have been moved by hand. An inline disk moves itself. */
+function domainEffect({ after }: FieldChange, seen: Observation | undefined): Effect {
+  const domains = (seen as Seen)?.values.inherited_domains;
+  return domains?.every(({ $to, name }) => after === $to || after === name) ? 'none' : 'replace';
+}
+
 function interfaceEffect({ path: [, , field], after }: FieldChange): Effect {
   if (ADDRESS_FIELDS.some((name) => name === field)) return 'none';
   return after === undefined && (field === 'mac' || field === 'model') ? 'ignore' : 'live';
@@ -59,16 +66,22 @@ function interfaceEffect({ path: [, , field], after }: FieldChange): Effect {
 export const rules: KindMeta<VmSpec>['rules'] = {
   ...guestRules,
   name: 'none',
-  description: 'none',
+  description: descriptionRule,
   cluster: {
-    effect: () => ({
-      refuse: 'cannot change in place',
-      remedy: 'Move the VM in the engine first. Or use --replace, which loses its data.',
-    }),
+    effect: ({ before, after }, _, applied) =>
+      after === applied.cluster
+        ? {
+            refuse: `cannot be restored: the VM was moved to ${before} by hand`,
+            remedy: 'Write that here, or move the VM back.',
+          }
+        : {
+            refuse: 'cannot change in place',
+            remedy: 'Move the VM in the engine first. Or use --replace, which loses its data.',
+          },
   },
   template: 'replace',
   clone: 'replace',
-  storage_domain: 'replace',
+  storage_domain: { effect: domainEffect },
   format: 'replace',
   sparse: 'replace',
   instance_type: 'replace',
@@ -103,4 +116,6 @@ export const rules: KindMeta<VmSpec>['rules'] = {
   },
   shutdown_timeout: 'none',
   force_off: 'none',
+  shared_disks: 'transient',
+  inherited_domains: 'transient',
 };

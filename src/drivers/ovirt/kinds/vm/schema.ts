@@ -168,4 +168,8 @@ export interface VmSpec extends Omit<z.output<typeof schema>, 'disks' | 'interfa
   interfaces?: Interface[];
   /** The static addresses. They are first-boot data, so they have their own rule, while `interfaces` changes live. */
   addressing?: Pick<Interface, (typeof ADDRESS_FIELDS)[number]>[];
+  /** The resource addresses of its declared disks that may be shareable. */
+  shared_disks?: string[];
+  /** Observed only: the storage domain of each disk that came from its template. */
+  inherited_domains?: Reference[];
 }

@@ -28,7 +28,7 @@ const cpusIn = ({ sockets = 1, cores = 1, threads = 1 }: NonNullable<VmSpec['top
 
 export const cpuCount = (vm: Entity) => cpusIn(topologyOf(vm));
 
-function propertiesOf(vm: Entity | undefined): Record<string, string> {
+export function propertiesOf(vm: Entity | undefined): Record<string, string> {
   const properties = findAll(vm?.xml, 'custom_properties/custom_property');
   return Object.fromEntries(properties.map((one) => [textAt(one, 'name') ?? '', textAt(one, 'value') ?? '']));
 }
@@ -51,7 +51,8 @@ export async function settingsIn(host: Host, vm: Entity, spec?: VmSpec): Promise
         : spec?.memory_policy?.ballooning,
     },
     hugepages: Number(hugepages) * KiB || null,
-    custom_properties,
+    custom_properties:
+      hugepages && spec?.custom_properties?.hugepages ? { ...custom_properties, hugepages } : custom_properties,
     vcpus: cpuCount(vm),
     topology: topologyOf(vm),
     cpu_mode: (vm.text('cpu/mode') ?? 'custom') as VmSpec['cpu_mode'],

@@ -6,10 +6,11 @@ import type { Entity } from '../../api/entity.ts';
 import { clusterNamed } from '../shared/names.ts';
 import type { VmDetachContext, VmUpdateContext } from './contexts.ts';
 import { reattachForeignDisks } from './delete.ts';
-import { attachmentsOf, detachDisk, growRoot, setCdrom, syncDisks } from './disks.ts';
+import { attachmentsOf, detachDisk, growRoot, setCdrom, syncDisks } from './devices/disks.ts';
+import { syncGroups, syncTags } from './devices/memberships.ts';
+import { disconnect, nicsOf, syncNics } from './devices/nics.ts';
+import { nicsAddedByHand } from './extras.ts';
 import { noteBooted } from './first-boot.ts';
-import { syncGroups, syncTags } from './memberships.ts';
-import { disconnect, nicsOf, syncNics } from './nics.ts';
 import { isRunning, powerPolicyFor, untilSteady } from './power.ts';
 import { configOf, hasPendingSettings } from './read.ts';
 import { cpuCount, HARDWARE, SETTINGS, settingsFor } from './settings.ts';
@@ -68,7 +69,8 @@ export async function update(context: VmUpdateContext): Promise<void> {
   if (changed('cdrom')) await setCdrom(context, id, spec.cdrom);
   if (changed('interfaces')) {
     const former = formerSpecs.flatMap(({ interfaces }) => interfaces ?? []);
-    await syncNics(context, id, await clusterNamed(context, spec.cluster), spec.interfaces ?? [], former);
+    const addedByHand = await nicsAddedByHand(context, vm, formerSpecs);
+    await syncNics(context, id, await clusterNamed(context, spec.cluster), spec.interfaces ?? [], former, addedByHand);
   }
   if (changed('tags'))
     await syncTags(

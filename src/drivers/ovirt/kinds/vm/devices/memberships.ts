@@ -1,13 +1,13 @@
 /** A VM's tags and affinity groups. Those that no spec has named belong to others, and are left alone. */
 
-import { type Reference, referenceTo } from '../../../../sdk/index.ts';
-import { refersTo } from '../../../../toolkit/matching.ts';
-import { change, type Host, listed, remove } from '../../api/calls.ts';
-import type { Entity } from '../../api/entity.ts';
-import { groupLock } from '../affinity-group.ts';
-import { idOf } from '../shared/names.ts';
-import { subcollectionOf } from '../shared/subcollections.ts';
-import type { VmStepContext } from './contexts.ts';
+import { type Reference, referenceTo } from '../../../../../sdk/index.ts';
+import { refersTo } from '../../../../../toolkit/matching.ts';
+import { change, type Host, listed, remove } from '../../../api/calls.ts';
+import type { Entity } from '../../../api/entity.ts';
+import { groupLock } from '../../affinity-group.ts';
+import { idOf } from '../../shared/names.ts';
+import { subcollectionOf } from '../../shared/subcollections.ts';
+import type { VmStepContext } from '../contexts.ts';
 
 export const groupsPath = (cluster: string | undefined) => `/clusters/${cluster}/affinitygroups`;
 

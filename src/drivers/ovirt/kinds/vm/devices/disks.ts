@@ -1,20 +1,20 @@
 /** A VM's disks: those that came from its template, those that the manifest attaches, and its CD. */
 
-import type { Mark } from '../../../../sdk/index.ts';
-import { type Reference, referenceTo, shortToken } from '../../../../sdk/index.ts';
-import { refersTo } from '../../../../toolkit/matching.ts';
-import { UserError } from '../../../../util/errors.ts';
-import { formatSize } from '../../../../util/units.ts';
-import { isUuid } from '../../../../util/uuid.ts';
-import { find } from '../../../../util/xml.ts';
-import { byId, change, type Host, remove, sound } from '../../api/calls.ts';
-import { Entity, type Fields, NIL } from '../../api/entity.ts';
-import { layoutFields, untilGrown } from '../disk/storage.ts';
-import { domainNamed, domainsOf, idOf, matching } from '../shared/names.ts';
-import { subcollectionOf } from '../shared/subcollections.ts';
-import type { TrackedVm, VmStepContext } from './contexts.ts';
-import { isRunning, untilSteady } from './power.ts';
-import type { AttachedDisk, VmSpec } from './schema.ts';
+import type { Mark } from '../../../../../sdk/index.ts';
+import { type Reference, referenceTo, shortToken } from '../../../../../sdk/index.ts';
+import { refersTo } from '../../../../../toolkit/matching.ts';
+import { UserError } from '../../../../../util/errors.ts';
+import { formatSize } from '../../../../../util/units.ts';
+import { isUuid } from '../../../../../util/uuid.ts';
+import { find } from '../../../../../util/xml.ts';
+import { byId, change, type Host, remove, sound } from '../../../api/calls.ts';
+import { Entity, type Fields, NIL } from '../../../api/entity.ts';
+import { layoutFields, untilGrown } from '../../disk/storage.ts';
+import { domainNamed, domainsOf, idOf, matching } from '../../shared/names.ts';
+import { subcollectionOf } from '../../shared/subcollections.ts';
+import type { TrackedVm, VmStepContext } from '../contexts.ts';
+import { isRunning, untilSteady } from '../power.ts';
+import type { AttachedDisk, VmSpec } from '../schema.ts';
 
 export interface Attachment {
   readonly disk: Entity;
@@ -50,6 +50,16 @@ export function inheritedIn(all: readonly Attachment[], { mark, notes }: Pick<Tr
   return all.filter(({ disk }) => notes.inherited?.includes(disk.id) || disk.name.endsWith(suffixOf(mark)));
 }
 
+export function checkRootSize(size: number | undefined, templateDisks: readonly Attachment[]): void {
+  const root = bootDisk(templateDisks);
+  const least = root?.disk.number('provisioned_size') ?? 0;
+  if (size === undefined || (root && size >= least)) return;
+  const why = root
+    ? `root_size is less than the ${formatSize(least)} of the template's disk`
+    : 'its template has no disk';
+  throw new UserError(why, 'Raise root_size, or leave it out.');
+}
+
 /** Returns the attachments for the create request, which say how to copy each of the template's disks. */
 export async function copiesOf(
   host: Host,
@@ -60,13 +70,7 @@ export async function copiesOf(
 ): Promise<Fields[]> {
   const sources = await attachmentsOf(host, template, 'templates');
   const root = bootDisk(sources);
-  const least = root?.disk.number('provisioned_size') ?? 0;
-  if (spec.root_size !== undefined && (!root || spec.root_size < least)) {
-    const why = root
-      ? `root_size is less than the ${formatSize(least)} of the template's disk`
-      : 'its template has no disk';
-    throw new UserError(why, 'Raise root_size, or leave it out.');
-  }
+  checkRootSize(spec.root_size, sources);
   const domains = await domainsOf(host, cluster.link('data_center'));
   const chosen = spec.storage_domain === undefined ? undefined : await domainNamed(host, spec.storage_domain, cluster);
   return sources.map(({ disk }, at) => {

@@ -1,16 +1,16 @@
 /** A VM's network interfaces. */
 
-import type { SeenAddress } from '../../../../sdk/index.ts';
-import { type Reference, referenceTo, sameTarget } from '../../../../sdk/index.ts';
-import { pairBy } from '../../../../toolkit/matching.ts';
-import { findAll } from '../../../../util/xml.ts';
-import { change, type Host, listed, remove } from '../../api/calls.ts';
-import type { Entity } from '../../api/entity.ts';
-import { matching, profileFor } from '../shared/names.ts';
-import { subcollectionOf } from '../shared/subcollections.ts';
-import type { VmStepContext } from './contexts.ts';
-import { isRunning, untilSteady } from './power.ts';
-import type { Interface } from './schema.ts';
+import type { SeenAddress } from '../../../../../sdk/index.ts';
+import { type Reference, referenceTo, sameTarget } from '../../../../../sdk/index.ts';
+import { pairBy } from '../../../../../toolkit/matching.ts';
+import { findAll } from '../../../../../util/xml.ts';
+import { change, type Host, listed, remove } from '../../../api/calls.ts';
+import type { Entity } from '../../../api/entity.ts';
+import { matching, profileFor } from '../../shared/names.ts';
+import { subcollectionOf } from '../../shared/subcollections.ts';
+import type { VmStepContext } from '../contexts.ts';
+import { isRunning, untilSteady } from '../power.ts';
+import type { Interface } from '../schema.ts';
 
 export interface Nic extends Pick<Interface, 'name' | 'mac' | 'model' | 'profile' | 'network'> {
   readonly id: string;
@@ -48,16 +48,26 @@ function connects({ profile, network }: Interface, nic: Nic): boolean {
   return agree(profile, nic.profile) && agree(network, nic.network);
 }
 
+export const isNamedBy = (entry: Interface, nic: Nic) => engineName(entry.name) === nic.name;
+
+const isRewired = ({ mac, model }: Interface, nic: Nic | undefined) =>
+  (!!mac && mac !== nic?.mac) || (!!model && model !== nic?.model);
+
 /**
- * Matches entries with NICs. A NIC from a template, or made by hand, has another name, so several tests are tried in
- * turn.
+ * Matches entries with NICs. A NIC from a template, or an imported one, has another name, so several tests are tried in
+ * turn. One of `addedByHand` is not taken by an entry that would have to change it.
  */
-export function pairUp(entries: readonly Interface[], nics: readonly Nic[]): Map<string, Nic> {
+export function pairUp(
+  entries: readonly Interface[],
+  nics: readonly Nic[],
+  addedByHand: readonly Nic[] = [],
+): Map<string, Nic> {
+  const mayChange = (nic: Nic) => !addedByHand.some(({ id }) => id === nic.id);
   return pairBy(({ name }) => name, entries, nics, [
-    (entry, nic) => engineName(entry.name) === nic.name,
+    isNamedBy,
     (entry, nic) => entry.mac === nic.mac,
-    connects,
-    (_, nic) => !nic.profile,
+    (entry, nic) => connects(entry, nic) && (mayChange(nic) || !isRewired(entry, nic)),
+    (_, nic) => !nic.profile && mayChange(nic),
   ]);
 }
 
@@ -84,6 +94,14 @@ export function disconnect(context: VmStepContext, vm: string, nic: Nic): Promis
   );
 }
 
+/** Gives the NIC a locally administered address made from its id, and leaves it unplugged until its update. */
+export function releaseMac(context: VmStepContext, vm: string, nic: Nic): Promise<void> {
+  const address = `02${nic.id.slice(-10).replace(/../g, ':$&')}`;
+  return withNic(context, vm, `release the MAC of ${nic.name}`, nic, true, (path) =>
+    change(context, 'PUT', path, { nic: { mac: { address }, plugged: false } }),
+  );
+}
+
 /**
  * Adds and changes NICs, and removes those that only `former` specs name. With `'all'`, for a new VM, it removes the
  * template's other NICs too.
@@ -94,18 +112,24 @@ export async function syncNics(
   cluster: Entity,
   wanted: readonly Interface[],
   former: readonly Interface[] | 'all',
+  addedByHand: readonly Nic[] = [],
 ) {
   const nics = await nicsOf(context, vm);
-  const pairs = pairUp([...wanted, ...(former === 'all' ? [] : former)], nics);
+  const pairs = pairUp([...wanted, ...(former === 'all' ? [] : former)], nics, addedByHand);
   const kept = wanted.map(({ name }) => pairs.get(name));
   for (const nic of former === 'all' ? nics : pairs.values()) {
     if (!kept.includes(nic))
       await withNic(context, vm, `remove ${nic.name}`, nic, true, (path) => remove(context, path));
   }
+  for (const { name, mac } of wanted) {
+    const holder = kept.find((nic) => nic && nic.mac === mac && nic !== pairs.get(name));
+    if (holder) await releaseMac(context, vm, holder);
+  }
+  const current = kept.some(Boolean) ? await nicsOf(context, vm) : [];
   for (const entry of wanted) {
-    const nic = pairs.get(entry.name);
+    const nic = current.find(({ id }) => id === pairs.get(entry.name)?.id);
     const { mac, model } = entry;
-    const rewired = (!!mac && mac !== nic?.mac) || (!!model && model !== nic?.model);
+    const rewired = isRewired(entry, nic);
     if (nic?.plugged && !rewired && connects(entry, nic)) continue;
     const profile = await profileFor(context, cluster, entry);
     const step = `connect ${entry.name} (${profile})`;
