@@ -48,7 +48,9 @@ await describeOnSimulator('connecting to oVirt', (lab, open) => {
   test('a conflict that is no lock is not repeated, though it says "try again"', async () => {
     const detail = '[Cannot add VM. The VM name is already in use, please choose a unique name and try again.]';
     await turn(lab, { faults: [{ call: 'POST /vms', status: 409, detail, times: 5 }] });
-    expect(await failure(await open({ web: { ...machine, template: null } }))).toContain('name is already in use');
+    expect(await failure(await open({ web: { ...machine, template: null, running: false } }))).toContain(
+      'name is already in use',
+    );
     expect((await journal(lab)).calls.filter((call) => call.startsWith('POST /vms'))).toHaveLength(1);
   });
 
