@@ -17,8 +17,9 @@ export interface HostContext<Client> {
   /** In a bulk read, shares one result between all callers on this connection. Otherwise it just calls `read`. */
   once<T>(key: string, read: () => Promise<T>): Promise<T>;
   /**
-   * The objects that the state has on this host: as stored during the refresh, and after it as it found them. An apply
-   * does not change the list. The array is the same until then, so an index of it can be cached.
+   * The objects that the state has on this host: as stored during the refresh, and after it as it found them, with
+   * those to import. An apply does not change the list. The array is the same until then, so an index of it can be
+   * cached.
    */
   recorded(): readonly Recorded[];
   /** For reads that need a lock. A step names its own locks. */
@@ -31,6 +32,8 @@ export interface CheckContext<Client, Spec, Notes = NoNotes> extends HostContext
   readonly action: 'create' | 'update' | 'replace' | 'delete';
   readonly spec: Planned<Spec>;
   readonly object: Tracked<Spec, Notes> | undefined;
+  /** For a create: the object that was recorded at this address, and that has gone from this host. */
+  readonly vanished?: Tracked<Spec, Notes>;
   /** What the plan says that the action costs. */
   readonly impact: Impact;
   /** Whether this state has a record of that object, and does not forget it. A mark is no proof: copies inherit it. */

@@ -80,6 +80,7 @@ export async function decideAll(session: Session, options: PlanOptions, request:
   const outside = { deferredReads, hosts, signal: hosts.environment.signal };
   const planner = new Planner({ project, providers, reconciled, adopter, replace: options.replace ?? [], outside });
   if (!options.destroy) await deferredReads.resolve(() => planner.run());
+  if (adopter.adopted.size > 0) hosts.setRecords(reconciled.records.all(), session.snapshot.lineage);
   checkNotDeclaredTwice(planner.decisions, reconciled.records, project);
   return { reconciled, adopter, planner, decisions: finishDecisions(planner, project.diagnostics) };
 }

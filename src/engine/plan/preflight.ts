@@ -73,13 +73,17 @@ class Preflight {
     if (action === 'create' && this.refuseIfTakenOver(desired)) return;
     const isRefused = action === 'create' && (await this.refuseIfNewerExists(host, desired));
     if (changed('name') && !isRefused) await this.checkNameIsFree(host, desired);
-    const isComparable = prior?.kind === kind.meta.name && sameHost(prior.connection, connection);
+    const ifComparable = (record: StoredObject | undefined) =>
+      record?.kind === kind.meta.name && sameHost(record.connection, connection)
+        ? track(record, this.context.lineage)
+        : undefined;
     await kind.read.check?.({
       ...host,
       ...this.reporters(address, desired),
       action: action === 'resume' ? 'update' : action,
       spec: asPlanned(spec),
-      object: isComparable ? track(prior, this.context.lineage) : undefined,
+      object: ifComparable(prior),
+      vanished: action === 'create' ? ifComparable(this.context.reconciled.vanished.get(address)) : undefined,
       impact,
       tracks: this.tracksOn(connection),
       leaving: this.deletedIds(connection),

@@ -1,9 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { readFileSync, truncateSync } from 'node:fs';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { Crash } from '../../../fixtures/in-process.ts';
 import { script } from '../../../fixtures/labs/libvirt/lab.ts';
 import { inventory, outside, virsh } from '../../../fixtures/labs/libvirt/witness.ts';
+import { LibvirtClient } from '../../../src/drivers/libvirt/api/client.ts';
 import { shortToken } from '../../../src/sdk/index.ts';
 import { Case } from '../../support/conformance.ts';
 import { describeWithLab } from '../../support/lab.ts';
@@ -223,6 +224,35 @@ await describeWithLab('libvirt', 'changing course', (lab) => {
       await run.destroy();
     },
   );
+
+  /** The lab has no device mapper, so the daemon's answers are rewritten: its folder is logical, its files are devices. */
+  function pretendLogical() {
+    const { xml } = LibvirtClient.prototype;
+    const spy = vi.spyOn(LibvirtClient.prototype, 'xml').mockImplementation(async function (...args) {
+      const answer = await xml.apply(this, args);
+      const type = { pool: 'logical', volume: 'block' }[answer.name];
+      return type ? { ...answer, attributes: { type } } : answer;
+    });
+    onTestFinished(() => spy.mockRestore());
+  }
+
+  test('a logical volume is filled although its create completed late, after its flag was removed', async () => {
+    await virsh(lab, `pool-define-as default dir --target ${FOLDER}; pool-start default --build`);
+    onTestFinished(() => virsh(lab, 'pool-destroy default; pool-delete default; pool-undefine default'));
+    const run = await open('libvirt.volume', { name: 'data', source: 'image' }, { store: undefined });
+    run.project.write(image, 'image');
+    pretendLogical();
+    await crashIn(run, 'subject', /^create/);
+    await virsh(lab, 'vol-delete', path);
+    run.declare(undefined);
+    await run.apply();
+    expect(await virsh(lab, 'vol-list default')).not.toContain('unfinished');
+    await virsh(lab, `vol-create-as default data ${image.length}`);
+    run.declare({});
+    await run.converge();
+    expect(readFileSync(outside(lab, path)).equals(image)).toBe(true);
+    await run.destroy();
+  });
 
   test('a roll that stopped at node 0 is reverted, and nodes 1 and 2 are not touched', async () => {
     const nodes = { count: 3, name: 'vm${{ index }}', disks: [{ base: '${{ base }}' }], lifecycle: { rolling: 1 } };

@@ -100,6 +100,88 @@ await describeWithLab('libvirt', 'disks on a shared host', (lab) => {
     expect([await inventory(lab), await mebibytes(outside)]).toEqual([[], 32]);
   });
 
+  const OTHER = '/var/lib/libvirt/images/other';
+  const other = { kind: 'libvirt.pool', name: 'other' };
+  const inPool = (pool, size = '16MiB') =>
+    withData({ disks: [{ pool, size }, { volume: '${{ data }}' }] }, { pool, size });
+
+  test('the manifest may follow disks that were moved to another pool, and then drop the old pool', async () => {
+    const project = await create({ other, ...inPool('${{ store }}') });
+    for (const target of ['vda', 'vdb']) await write(await fileOf(target), 7);
+    await inLab(lab, 'sh', '-c', `mv ${FOLDER}/vm-* ${OTHER} && cp ${DATA} ${OTHER}`);
+    project.write((await virsh(lab, 'dumpxml vm')).replaceAll(FOLDER, OTHER), 'vm.xml');
+    await virsh(lab, 'define', project.path('vm.xml'));
+    await project.edit({ other, ...inPool('${{ other }}') }).apply('--deny', 'live');
+    expect(await project.plan()).toEqual([]);
+
+    await virsh(lab, 'vol-delete', DATA);
+    await project.write({ resources: { other, ...inPool('${{ other }}', '32MiB') } }).apply('--deny', 'data-loss');
+    expect(await project.plan()).toEqual([]);
+    for (const file of [await fileOf('vda'), await fileOf('vdb')])
+      expect([file.startsWith(OTHER), await mebibytes(file), await read(file)]).toEqual([true, 32, 7]);
+    await project.destroy();
+    expect(await inventory(lab)).toEqual([]);
+  });
+
+  test('no blank takes the place of a file that was moved from under its machine', async () => {
+    const project = await create({ other, ...withData() });
+    const root = await fileOf('vda');
+    await write(DATA, 7);
+    await inLab(lab, 'sh', '-c', `mv ${root} ${OTHER} && qemu-img convert -Oqcow2 ${DATA} ${OTHER}/data.qcow2`);
+    await virsh(lab, 'vol-delete', DATA);
+    const said = await project.refusal('plan');
+    for (const file of [root, DATA]) expect(said).toContain(`may have been moved to ${file.replace(FOLDER, OTHER)}`);
+    await inLab(lab, 'sh', '-c', `mv ${OTHER}/vm-* ${FOLDER}`);
+    await virsh(lab, 'pool-refresh default');
+    project.edit({ other, ...withData({}, { pool: '${{ other }}', import: `${OTHER}/data.qcow2` }) });
+    await project.apply('--deny', 'data-loss');
+    expect([await fileOf('vda'), await read(await fileOf('vdb'))]).toEqual([root, 7]);
+    await project.destroy();
+  });
+
+  test('an inline disk that is imported as a volume keeps its overlay', async () => {
+    const withDisk = (disk) => machine({ disks: [{ size: '16MiB' }, { name: 'more', ...disk }] });
+    const project = await create({ vm: withDisk({ size: '16MiB' }) });
+    const own = await fileOf('vdb');
+    await virsh(lab, SNAPSHOT);
+    await write(await fileOf('vdb'), 7);
+    const kept = volume(own.slice(FOLDER.length + 1), { import: own });
+    await project.edit({ kept, vm: withDisk({ volume: '${{ kept }}' }) }).apply('--deny', 'data-loss');
+    expect([await read(await fileOf('vdb')), await project.plan()]).toEqual([7, []]);
+    await project.destroy();
+    expect(await inventory(lab)).toEqual([]);
+  });
+
+  test('a machine that is imported after a snapshot owns its whole chain', async () => {
+    const project = await create({ vm: machine({ disks: [{ size: '16MiB' }] }) });
+    await virsh(lab, SNAPSHOT);
+    const top = await fileOf('vda');
+    await project.ok('state', 'rm', 'vm');
+    await project.edit({ vm: machine({ disks: [{ size: '16MiB' }], import: 'vm' }) }).apply('--deny', 'data-loss');
+    expect([await fileOf('vda'), await project.plan()]).toEqual([top, []]);
+    await project.destroy();
+    expect(await inventory(lab)).toEqual([]);
+  });
+
+  test('running machines swap their volumes, but cannot both write to one', async () => {
+    const holding = (name, held) =>
+      machine({ name, running: true, disks: [{ size: '1MiB' }, { volume: `\${{ ${held} }}`, bus: 'scsi' }] });
+    const resources = (first, second) => ({
+      a: volume('a'),
+      b: volume('b'),
+      vm: holding('vm', first),
+      peer: holding('peer', second),
+    });
+    const project = await create(resources('a', 'b'));
+    await virsh(lab, `${SNAPSHOT} --diskspec vda,snapshot=no`);
+    await project.edit(resources('b', 'a')).apply('--deny', 'restart');
+    expect([await fileOf('sda'), await fileOf('sda', 'peer')]).toEqual([`${FOLDER}/b`, `${FOLDER}/a.s`]);
+    expect(await project.plan()).toEqual([]);
+    project.edit(resources('b', 'b'));
+    expect(await project.refusal('plan')).toContain(`"vm" is running, and has a lock on ${FOLDER}/b`);
+    await project.destroy();
+  });
+
   test("a delete spares somebody's overlay on a snapshot, a disk that was swapped in, and a backup", async () => {
     const project = await create(withData());
     const root = await fileOf('vda');

@@ -6,11 +6,12 @@ import { instanceAddress, known, nameOf, referenceTo } from '../../../../sdk/ind
 import { UserError } from '../../../../util/errors.ts';
 import { attributeAt, type Element, findAll } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';
-import { unlessMissing } from '../../api/rpc/errors.ts';
-import { domains, pools, volumes } from '../../api/rpc/procedures.ts';
+import { domains, pools } from '../../api/rpc/procedures.ts';
 import { reservationsIn } from '../network/entries.ts';
 import { findByNameOrUuid, type Host } from '../shared/lookup.ts';
-import { findVolume, readVolume, type VolumeFacts } from '../volume/find.ts';
+import { backingChain } from '../volume/chain/layers.ts';
+import { findFile } from '../volume/files.ts';
+import { findVolume, type VolumeFacts } from '../volume/find.ts';
 import type { DomainNotes, Reservation } from './contexts.ts';
 import { networkNamed } from './reservations.ts';
 import { type Disk, type DomainSpec, firstBootField } from './schema.ts';
@@ -38,8 +39,8 @@ async function definitionOf(host: Host, uuid: string): Promise<Element> {
 async function volumeAt(host: Host, source: string | undefined): Promise<VolumeFacts | undefined> {
   if (source === undefined) return undefined;
   if (source.startsWith('/')) {
-    const handle = await unlessMissing(host.client.call(volumes.byPath, source));
-    return handle && readVolume(host, handle);
+    const file = await findFile(host, source);
+    return file === 'unseen' ? undefined : file;
   }
   const [poolName = '', name = ''] = source.split('/');
   const pool = await findByNameOrUuid(host, pools, poolName);
@@ -49,9 +50,9 @@ async function volumeAt(host: Host, source: string | undefined): Promise<VolumeF
 
 async function partAt(host: Host, device: Element): Promise<AdoptedPart> {
   // After an external snapshot, the disk that vmctl created is a backing file. Find it by the token in its name.
-  const source =
-    (identityOf(device) && chainOf(device).find((link) => /-[\da-f]{12}\.(qcow2|raw|img)$/.test(link))) ||
-    sourceOf(device);
+  const top = { path: sourceOf(device) ?? '', format: attributeAt(device, 'driver', 'type') ?? 'raw' };
+  const chain = identityOf(device) ? [top, ...(await backingChain(host, top, undefined, chainOf(device)))] : [];
+  const source = chain.find(({ path }) => /-[\da-f]{12}\.(qcow2|raw|img)$/.test(path))?.path ?? sourceOf(device);
   const facts = await volumeAt(host, source);
   if (facts) return { id: facts.path, notes: { pool: facts.handle.pool } };
   throw new UserError(`its disk ${source} is in no active pool`, 'Declare the disk with "path", or refresh its pool.');

@@ -1,13 +1,15 @@
-/** The name, MACs and fixed addresses of a domain, which it gives up early when two domains swap them. */
-import { type Claim, claim, known, nameOf, type Planned, shortToken } from '../../../../sdk/index.ts';
+/** The name, MACs, fixed addresses and writable disks of a domain, which it gives up early when two domains swap them. */
+import { type Claim, claim, known, nameOf, type Planned, referenceTo, shortToken } from '../../../../sdk/index.ts';
 import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
 import { findAll } from '../../../../util/xml.ts';
 import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
 import type { DomainReleaseContext, DomainStepContext } from './contexts.ts';
+import { detach } from './detach.ts';
 import { liveStep, unplug } from './hotplug.ts';
 import { isActive, powerOf } from './power.ts';
 import { releaseReservations } from './reservations.ts';
 import type { DomainSpec } from './schema.ts';
+import { diskClaim } from './storage/locks.ts';
 import { handleOf, readLive } from './xml/definition.ts';
 import { macOf } from './xml/identity.ts';
 
@@ -15,9 +17,11 @@ export const macClaim = (mac: unknown) => claim('MAC', 'interfaces', mac);
 export const addressClaim = (ip: unknown, network: unknown) =>
   claim('address', 'interfaces', typeof ip === 'string' && typeof network === 'string' && `${ip} on ${network}`);
 
-export function claims({ name, interfaces }: Planned<DomainSpec>): (Claim | undefined)[] {
+export function claims(spec: Planned<DomainSpec>): (Claim | undefined)[] {
+  const { name, interfaces } = spec;
   return [
     claim('domain name', 'name', name),
+    ...(known(spec.disks) ?? []).map((disk) => diskClaim(spec, disk)),
     ...(known(interfaces) ?? []).flatMap((item) => {
       const { network, ip, mac } = known(item) ?? {};
       const joined = known(network);
@@ -44,6 +48,8 @@ export async function release(context: DomainReleaseContext, wanted: readonly Cl
   if (live && (freesName || (plugged.length > 0 && context.impact !== 'live')))
     await new PowerPolicy(context, powerOf(context, domain), context.spec).shutDown();
   else for (const nic of plugged) await liveStep(context, `unplug ${macOf(nic)}`, () => unplug(context, domain, nic));
+  const disks = wanted.flatMap(({ field, value }) => (field === 'disks' ? referenceTo(value) : []));
+  if (disks.length > 0) await detach(context, disks);
   if (freesName) await rename(context, domain, `vmctl-renaming-${shortToken(context.object.mark.token)}`);
   await releaseReservations(
     context,

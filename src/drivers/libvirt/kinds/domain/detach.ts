@@ -17,19 +17,19 @@ import { movedDisk } from './xml/moved.ts';
 import { withLiveChanges } from './xml/pluggable.ts';
 
 /**
- * Detaches volumes that are about to be deleted. Networks need no detaching: one can be deleted under a running guest,
- * which the update then restarts.
+ * Detaches volumes that are about to be deleted, or to go to another domain. Networks need no detaching: one can be
+ * deleted under a running guest, which the update then restarts.
  */
 export async function detach(context: DomainDetachContext, targets: readonly Reference[]): Promise<void> {
   const domain = handleOf(context);
-  const isBeingDeleted = (source = '') => targets.some((volume) => isSourceOf({ volume }, source));
+  const isTarget = (source = '') => targets.some((volume) => isSourceOf({ volume }, source));
   const xml = await unlessMissing(readDefinition(context, domain));
   if (!xml) return;
   const stored = serialise(xml);
   for (const former of context.formerSpecs) labelDevices(xml, former);
   const holdersIn = (definition: Element) =>
     managed(definition, 'disk', 'own', 'vol', 'cd', 'seed').filter(({ device }) =>
-      [...chainOf(device), movedDisk(context, context.formerSpecs, device)?.volume?.$to].some(isBeingDeleted),
+      [...chainOf(device), movedDisk(context, context.formerSpecs, device)?.volume?.$to].some(isTarget),
     );
   const power = new PowerPolicy(context, powerOf(context, domain), context.spec);
   const resumed = holdersIn(xml).length > 0 && (await resumeIfSaved(context, domain, power));
@@ -60,9 +60,6 @@ export async function detach(context: DomainDetachContext, targets: readonly Ref
       drop(find(xml, 'devices'), (child) => child === device);
     }
   }
-  drop(
-    find(xml, 'os'),
-    ({ name }) => (name === 'kernel' || name === 'initrd') && isBeingDeleted(textAt(xml, `os/${name}`)),
-  );
+  drop(find(xml, 'os'), ({ name }) => (name === 'kernel' || name === 'initrd') && isTarget(textAt(xml, `os/${name}`)));
   if (serialise(xml) !== stored) await context.step('let go', () => define(context, xml));
 }

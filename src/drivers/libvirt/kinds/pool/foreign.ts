@@ -2,7 +2,7 @@
 import { type PoolHandle, pools } from '../../api/rpc/procedures.ts';
 import type { Host } from '../shared/lookup.ts';
 import { volumeWithFile } from '../shared/recorded.ts';
-import { findContents } from '../volume/contents.ts';
+import { findContents } from '../volume/chain/contents.ts';
 import type { TrackedVolume } from '../volume/contexts.ts';
 import { refreshPool } from '../volume/files.ts';
 import { flagName } from '../volume/unfinished.ts';

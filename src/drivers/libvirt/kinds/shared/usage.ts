@@ -106,7 +106,7 @@ function unlessStopped<T>(call: Promise<T>): Promise<T | undefined> {
 }
 
 /** At plan, one scan answers every question. At apply it may be stale, so the domains that it names are read again. */
-async function domainsWith(host: Host, keys: readonly string[]): Promise<DomainUser[]> {
+export async function domainsWith(host: Host, keys: readonly string[]): Promise<DomainUser[]> {
   const byUse = await scanDomains(host);
   const named = [...new Set(keys.flatMap((key) => byUse.get(key) ?? []))];
   if (host.bulk) return named;

@@ -6,8 +6,8 @@ import { imageRules } from '../../../../toolkit/images/fields.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { pools } from '../../api/rpc/procedures.ts';
 import { resolveObject } from '../shared/lookup.ts';
+import { extras } from './chain/contents.ts';
 import { check } from './check.ts';
-import { extras } from './contents.ts';
 import type { VolumeNotes } from './contexts.ts';
 import { create } from './create.ts';
 import { remove } from './delete.ts';
@@ -28,6 +28,14 @@ const keepsName = ({ before, after }: FieldChange) =>
 /** A pool that is replaced under the same name keeps its files, so the volume need not be replaced. */
 const poolRule: Rule = { effect: (change) => (keepsName(change) ? 'none' : 'replace') };
 
+/** The manifest may name the pool that somebody has moved the disk to. */
+const ownPoolRule: Rule = {
+  effect: (change, seen) =>
+    keepsName(change) || (isReference(change.after) && nameOf(change.after) === seen?.values.movedTo)
+      ? 'none'
+      : 'replace',
+};
+
 type Behaviour = Pick<KindDefinition<LibvirtClient, StorageSpec, VolumeNotes>, 'read' | 'write'> & {
   readonly meta: Pick<KindMeta<StorageSpec>, 'attributes' | 'rules' | 'removal' | 'lateMs'>;
 };
@@ -46,7 +54,7 @@ export const storageBehaviour: Behaviour = {
       name: 'replace',
       // A file keeps its name when its domain is renamed.
       stem: { effect: 'ignore' },
-      pool: poolRule,
+      pool: ownPoolRule,
       size: sizeRule,
       format: 'replace',
       base: 'replace',
@@ -67,9 +75,12 @@ export const storageBehaviour: Behaviour = {
 
     async update(context) {
       const { spec, object, id } = context;
+      const home = poolNameFor(object) ?? '';
+      if (spec.pool && nameOf(spec.pool) !== home) await context.note({ pool: home });
       if (spec.size === undefined || !context.changed('size')) return;
-      const pool = await resolveObject(context, pools, 'pool', referenceTo(poolNameFor(object) ?? ''));
-      await grow(context, pool, { pool: pool.name, name: nameFor(object), key: id }, spec.size);
+      const { movedTo = home } = context.seen.values as { movedTo?: string };
+      const pool = await resolveObject(context, pools, 'pool', referenceTo(movedTo));
+      await grow(context, pool, { pool: home, name: nameFor(object), key: id }, spec.size);
     },
   },
 };

@@ -8,8 +8,9 @@ import { findUndeclared, isUndeclared } from '../shared/checks.ts';
 import { findByNameOrUuid, resolveObject } from '../shared/lookup.ts';
 import { topOf, volumeWithFile } from '../shared/recorded.ts';
 import { describeUsers, domainsWriting } from '../shared/usage.ts';
-import { contentsOf, strayCopies } from './contents.ts';
+import { contentsOf, strayCopies } from './chain/contents.ts';
 import type { VolumeCheckContext } from './contexts.ts';
+import { checkNotMoved } from './elsewhere.ts';
 import { findFile } from './files.ts';
 import { resolveVolume, type VolumeFacts } from './find.ts';
 import { IN_USE_REMEDY, usersOf } from './guard.ts';
@@ -21,8 +22,9 @@ const POOL_RUNNING = 2;
 
 async function checkDeletable(context: VolumeCheckContext): Promise<void> {
   const { object, leaving } = context;
-  const found = object && (await locate(context, object));
-  if (!object || (found && 'hidden' in found)) return;
+  if (!object) return;
+  const located = await locate(context, object);
+  const found = located && 'facts' in located ? located : undefined;
   const doubt = found && (await doubtAbout(context, object, found.pool, found.facts));
   if (doubt) return context.refuse({ path: [], ...doubt });
   const { files, unseen } = await contentsOf(context, object, found?.facts);
@@ -115,6 +117,7 @@ async function checkRoom(
 export async function check(context: VolumeCheckContext): Promise<void> {
   const { spec, action } = context;
   if (action === 'delete') return checkDeletable(context);
+  if (context.vanished) await checkNotMoved(context, context.vanished);
   if (!context.changed('size')) return;
   const field = spec.clone ? 'clone' : 'base';
   const found = action === 'update' ? undefined : await findOriginal(context, field);

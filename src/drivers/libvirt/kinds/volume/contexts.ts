@@ -4,11 +4,11 @@ import type { LibvirtClient } from '../../api/client.ts';
 import type { StorageSpec } from './fields.ts';
 
 export type VolumeNotes = {
-  /** The name of its pool, if the spec gives none and the pool was chosen at apply. */
+  /** The name of the pool that it was created in, if the spec gives none, or names the one that it was moved to. */
   pool?: string;
   /** The format of its image at upload or import. libvirt's later probes are not trusted: a guest can fool them. */
   format?: string;
-  /** A flag volume stands beside it for as long as it is being filled. See unfinished.ts. */
+  /** It is never half filled without a flag volume beside it. See unfinished.ts. */
   flagged?: boolean;
   /** These two tell a named volume from a later one at its path. See incarnation.ts. */
   stamp?: string;

@@ -163,7 +163,7 @@ export async function create(context: VolumeCreateContext): Promise<void> {
   };
   const filledLater = image !== undefined || spec.clone !== undefined;
   const isNew = !mayBeOlder(context);
-  if (filledLater && !context.resumed) await context.note({ flagged: true });
+  if (filledLater && isNew) await context.note({ flagged: true });
   if (spec.name !== undefined && isNew) await context.note({ poolUuid: pool.uuid });
   const volume = await makeVolume(context, pool, shape, filledLater);
   if (image) await fill(context, pool, volume, image);

@@ -6,12 +6,13 @@ import { nameOf, referenceTo, shortToken } from '../../../../sdk/index.ts';
 import { MiB } from '../../../../util/units.ts';
 import { type PoolHandle, pools } from '../../api/rpc/procedures.ts';
 import { findByNameOrUuid, type Host } from '../shared/lookup.ts';
+import { layersOf } from '../shared/recorded.ts';
 import { domainsUsing } from '../shared/usage.ts';
+import { type Stack, stackOf } from './chain/layers.ts';
 import type { TrackedVolume } from './contexts.ts';
 import type { StorageSpec } from './fields.ts';
 import { findVolume, trueCapacity, type VolumeFacts } from './find.ts';
 import { createdFormat, isAnother, isRoundedFrom } from './incarnation.ts';
-import { type Stack, stackOf } from './layers.ts';
 import { findFlag, wasFilled } from './unfinished.ts';
 
 /** An empty qcow2 has a header and a few tables. */
@@ -21,9 +22,14 @@ export function nameFor({ spec, mark, id }: TrackedVolume): string {
   return spec.name ?? (id ? basename(id) : `${spec.stem}-${shortToken(mark.token)}.${spec.format ?? 'img'}`);
 }
 
-/** If the pool follows from an undeclared volume, it was chosen at apply, and is in the notes. */
+/** The pool that it was created in. That is in the notes if the spec names none, or has followed a move. */
 export function poolNameFor({ spec, notes }: TrackedVolume): string | undefined {
   return notes.pool ?? (spec.pool && nameOf(spec.pool));
+}
+
+export async function findPool(host: Host, object: TrackedVolume): Promise<PoolHandle | undefined> {
+  const name = poolNameFor(object);
+  return name === undefined ? undefined : findByNameOrUuid(host, pools, name);
 }
 
 export function observationOf(facts: VolumeFacts, pool: PoolHandle, object?: TrackedVolume): Observation<StorageSpec> {
@@ -32,9 +38,10 @@ export function observationOf(facts: VolumeFacts, pool: PoolHandle, object?: Tra
   const capacityBytes = trueCapacity(facts, format);
   const wanted = object?.spec.size;
   const size = block && wanted !== undefined && isRoundedFrom(wanted, capacityBytes, true) ? wanted : capacityBytes;
+  const hasFollowed = object?.spec.pool && nameOf(object.spec.pool) !== pool.name && object.notes.pool === pool.name;
   return {
     id: path,
-    values: { name: handle.name, pool: referenceTo(pool.uuid, pool.name), size },
+    values: { name: handle.name, ...(!hasFollowed && { pool: referenceTo(pool.uuid, pool.name) }), size },
     attributes: { path, format, capacity: capacityBytes, layers: [] },
   };
 }
@@ -58,7 +65,7 @@ export async function locate(
   object: TrackedVolume,
 ): Promise<{ pool: PoolHandle; facts: VolumeFacts } | { hidden: string } | undefined> {
   const poolName = poolNameFor(object);
-  const pool = poolName === undefined ? undefined : await findByNameOrUuid(host, pools, poolName);
+  const pool = await findPool(host, object);
   if (!pool) return object.id === undefined ? undefined : { hidden: `its pool "${poolName}" is not defined` };
   const facts = await findVolume(host, pool, nameFor(object));
   if (facts === 'inactive') return { hidden: `its pool "${poolName}" is not active` };
@@ -69,11 +76,11 @@ export async function locate(
 }
 
 async function hasFlag(host: Host, object: TrackedVolume): Promise<boolean> {
-  const pool = object.notes.flagged && (await findByNameOrUuid(host, pools, poolNameFor(object) ?? ''));
+  const pool = await findPool(host, object);
   return !!pool && (await findFlag(host, object, pool)) !== undefined;
 }
 
-/** A volume keeps its id, name and pool when its disk moves to another file, even if its own file is then deleted. */
+/** A volume keeps its id and name when its disk moves to another file, even if its own file is then deleted. */
 function withLayers(
   object: TrackedVolume,
   own: Observation<StorageSpec> | undefined,
@@ -83,7 +90,7 @@ function withLayers(
   const size = stack.capacityBytes ?? Number(attributes.capacity);
   return {
     id,
-    values: { ...own?.values, size },
+    values: { ...own?.values, size, ...(stack.pool && { movedTo: stack.pool }) },
     attributes: { ...(own?.attributes ?? attributes), capacity: size, layers: [...stack.layers] },
     beingDeleted: deleting && stack.capacityBytes === undefined,
   };
@@ -91,7 +98,12 @@ function withLayers(
 
 export async function observe(host: Host, object: TrackedVolume): Promise<ObserveResult<StorageSpec>> {
   const found = await locate(host, object);
-  if (found && 'hidden' in found) return found;
+  if (found && 'hidden' in found) {
+    // The pool that a disk has left may be retired. One that is only stopped may still have the disk's real file.
+    const mayHaveLeft = layersOf(object).length > 0 || !(await findPool(host, object));
+    const stack = mayHaveLeft ? await stackOf(host, object, undefined) : undefined;
+    return stack?.pool ? withLayers(object, undefined, stack) : found;
+  }
   const own = found && observationOf(found.facts, found.pool, object);
   const stack = await stackOf(host, object, found?.facts);
   if (stack.layers.length > 0 && (own || stack.capacityBytes !== undefined)) return withLayers(object, own, stack);

@@ -22,12 +22,11 @@ export function wasFilled({ done }: TrackedVolume): boolean {
 }
 
 export async function findFlag(host: Host, object: TrackedVolume, pool: PoolHandle): Promise<VolumeHandle | undefined> {
-  if (!object.notes.flagged || wasFilled(object)) return undefined;
+  if (wasFilled(object)) return undefined;
   return unlessMissing(host.client.call(volumes.byName, { pool, name: flagName(object) }));
 }
 
 export async function createFlag(context: VolumeStepContext, pool: PoolHandle): Promise<void> {
-  if (!context.object.notes.flagged) await context.note({ flagged: true });
   const shape = { bytes: FLAG_BYTES, format: 'raw', block: await isLogical(context, pool) };
   const creating = context.client.call(volumes.create, {
     pool,
@@ -35,6 +34,8 @@ export async function createFlag(context: VolumeStepContext, pool: PoolHandle): 
     flags: 0,
   });
   await tolerating((error) => hasCode(error, CODE.volumeExists), creating);
+  // Only now: with the note and no flag, a volume that is already there would pass for a finished one.
+  if (!context.object.notes.flagged) await context.note({ flagged: true });
 }
 
 export async function removeFlag(context: VolumeStepContext, pool: PoolHandle): Promise<void> {
@@ -43,7 +44,7 @@ export async function removeFlag(context: VolumeStepContext, pool: PoolHandle): 
     await unlessMissing(whenNotBusy(context, () => context.client.call(volumes.delete, { volume, flags: 0 })));
 }
 
-/** A volume that never had a flag is judged by its length. It is a seed, or release 0.1.0 began it. */
+/** A volume that never had a flag, such as a seed or one that release 0.1.0 began, is judged by its length. */
 export async function isFinished(
   context: VolumeStepContext,
   pool: PoolHandle,
@@ -51,6 +52,6 @@ export async function isFinished(
   leastBytes: number,
 ): Promise<boolean> {
   const { object } = context;
-  if (!object.notes.flagged) return !block && fileBytes >= leastBytes;
-  return (block || fileBytes > 0) && !(await findFlag(context, object, pool));
+  if (await findFlag(context, object, pool)) return false;
+  return object.notes.flagged ? block || fileBytes > 0 : !block && fileBytes >= leastBytes;
 }

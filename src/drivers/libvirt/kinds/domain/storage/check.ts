@@ -16,6 +16,7 @@ import type { Disk } from '../schema.ts';
 import { labelDevices, managed, sourceOf } from '../xml/identity.ts';
 import { isSameMedium, movedDisk } from '../xml/moved.ts';
 import { snapshotsOf } from './extras.ts';
+import { lockOn } from './locks.ts';
 import { hasSavedMemory } from './saved-memory.ts';
 
 /** A disk as it was applied, and the file that it is on now. */
@@ -47,9 +48,7 @@ async function fileFor(context: DomainCheckContext, { volume, path, pool }: Disk
   return (await tolerating((error) => error instanceof UserError, resolveVolume(context, volume, pool)))?.path;
 }
 
-async function problemWith(context: DomainCheckContext, disk: Disk, attached: readonly Attached[]) {
-  const file = await fileFor(context, disk);
-  if (file === undefined) return undefined;
+async function riskToData(context: DomainCheckContext, disk: Disk, file: string, attached: readonly Attached[]) {
   const holder = volumeWithFile(context, file);
   if (holder?.id !== undefined && holder.id !== file && context.leaving.has(holder.id))
     return {
@@ -111,9 +110,14 @@ export async function checkStorage(context: DomainCheckContext): Promise<void> {
       remedy: `To drop that memory instead, run "virsh managedsave-remove ${domain.name}".`,
     });
   }
-  if (xml && !context.changed('disks')) return;
+  const hasNewDisks = !xml || context.changed('disks');
+  if (!hasNewDisks && !context.changed('running')) return;
   for (const [at, disk] of known(spec.disks)?.entries() ?? []) {
-    const problem = known(disk) && (await problemWith(context, disk as Disk, attached));
+    const file = known(disk) && (await fileFor(context, disk as Disk));
+    if (file === undefined) continue;
+    const problem =
+      (hasNewDisks && (await riskToData(context, disk as Disk, file, attached))) ||
+      (await lockOn(context, disk as Disk, file));
     if (problem) context.refuse({ path: ['disks', at], ...problem });
   }
 }

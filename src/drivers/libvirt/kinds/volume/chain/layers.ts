@@ -1,26 +1,28 @@
 /** Follows a volume to the files that snapshots and block jobs have moved its disk to. */
 
-import { extname } from 'node:path';
-import type { Reference } from '../../../../sdk/index.ts';
-import { UserError } from '../../../../util/errors.ts';
-import { tolerating } from '../../../../util/tolerate.ts';
-import { attributeAt, type Element } from '../../../../util/xml.ts';
-import { LibvirtError, unlessMissing } from '../../api/rpc/errors.ts';
-import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
-import { readOutline } from '../domain/outline.ts';
-import { chainOf, labelDevices, managed, sourceOf, targetOf } from '../domain/xml/identity.ts';
-import { movedDisk } from '../domain/xml/moved.ts';
-import { findByUuid, type Host } from '../shared/lookup.ts';
-import { basesOf, type Layer, layersOf, volumeWithFile, writersOf } from '../shared/recorded.ts';
-import type { TrackedVolume } from './contexts.ts';
-import { findFile } from './files.ts';
-import { resolveVolume, type VolumeFacts } from './find.ts';
+import { basename, extname } from 'node:path';
+import type { Reference } from '../../../../../sdk/index.ts';
+import { UserError } from '../../../../../util/errors.ts';
+import { tolerating } from '../../../../../util/tolerate.ts';
+import { attributeAt, type Element } from '../../../../../util/xml.ts';
+import { LibvirtError, unlessMissing } from '../../../api/rpc/errors.ts';
+import { type DomainHandle, domains } from '../../../api/rpc/procedures.ts';
+import { readOutline } from '../../domain/outline.ts';
+import { chainOf, labelDevices, managed, sourceOf, targetOf } from '../../domain/xml/identity.ts';
+import { movedDisk } from '../../domain/xml/moved.ts';
+import { findByUuid, type Host } from '../../shared/lookup.ts';
+import { basesOf, type Layer, layersOf, volumeWithFile, writersOf } from '../../shared/recorded.ts';
+import type { TrackedVolume } from '../contexts.ts';
+import { findFile } from '../files.ts';
+import { resolveVolume, type VolumeFacts } from '../find.ts';
 
 export interface Stack {
   /** Top first. Empty while the volume's own file has its present contents. */
   readonly layers: readonly Layer[];
   /** That of the top. Undefined if it cannot be read. */
   readonly capacityBytes?: number;
+  /** The name of the active pool that has the top. */
+  readonly pool?: string;
 }
 
 interface DomainDisk {
@@ -60,7 +62,12 @@ async function capacityOf({ client }: Host, { domain, device }: DomainDisk): Pro
 }
 
 /** The files below `top`, down to `id` if they reach it. A definition may show only some, so the pools are asked too. */
-async function backingChain(host: Host, top: Layer, id?: string, shown: readonly string[] = []): Promise<Layer[]> {
+export async function backingChain(
+  host: Host,
+  top: Layer,
+  id?: string,
+  shown: readonly string[] = [],
+): Promise<Layer[]> {
   const chain: Layer[] = [];
   for (let layer = top; layer.path !== id && layer.format === 'qcow2'; ) {
     const file = await findFile(host, layer.path);
@@ -101,7 +108,8 @@ async function followDisk(
   const below = await backingChain(host, top, id, chainOf(device));
   if (below.at(-1)?.path === id) return { layers: [top, ...below.slice(0, -1)], capacityBytes };
   const known = layersOf(object).flatMap(({ path, base }) => (base ? [] : path));
-  const isFamiliar = ({ path }: Layer) => known.includes(path) || isNamedAfter(path, id);
+  const isFamiliar = ({ path }: Layer) =>
+    known.includes(path) || isNamedAfter(path, id) || (!own && basename(path) === basename(id));
   const isCopy = !own || [top, ...below].some(isFamiliar) || capacityBytes === attributes.capacity;
   if (!isCopy) {
     host.notice(
@@ -126,7 +134,7 @@ async function recall(host: Host, object: TrackedVolume): Promise<Stack> {
   const at = object.deleting ? 0 : files.findIndex((file) => file !== undefined);
   if (layers.length === 0 || at < 0) return UNMOVED;
   const top = files[at];
-  if (top !== 'unseen') return { layers: layers.slice(at), capacityBytes: top?.capacityBytes };
+  if (top !== 'unseen') return { layers: layers.slice(at), capacityBytes: top?.capacityBytes, pool: top?.handle.pool };
   const disk = await findDisk(host, object.id ?? '');
   const capacityBytes = disk && sourceOf(disk.device) === layers[at]?.path ? await capacityOf(host, disk) : undefined;
   return { layers: layers.slice(at), capacityBytes: capacityBytes ?? Number(object.attributes.capacity) };
@@ -138,5 +146,7 @@ export async function stackOf(host: Host, object: TrackedVolume, own: VolumeFact
   if (id === undefined) return UNMOVED;
   const disk = host.bulk ? await findDisk(host, id) : undefined;
   if (!disk) return recall(host, object);
-  return disk.isMoved ? followDisk(host, { ...object, id }, own, disk) : UNMOVED;
+  const stack = disk.isMoved ? await followDisk(host, { ...object, id }, own, disk) : UNMOVED;
+  const top = stack.layers[0] && (await findFile(host, stack.layers[0].path));
+  return typeof top === 'object' ? { ...stack, pool: top.handle.pool } : stack;
 }

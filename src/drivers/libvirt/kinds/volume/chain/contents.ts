@@ -1,15 +1,15 @@
 /** What a delete of a volume takes along. */
-import { type Extra, shortToken } from '../../../../sdk/index.ts';
-import type { Host } from '../shared/lookup.ts';
-import { layersOf, volumeWithFile, writersOf } from '../shared/recorded.ts';
-import { filesWithToken, overlaysOn } from '../shared/usage.ts';
-import type { TrackedVolume } from './contexts.ts';
-import { findFile } from './files.ts';
-import type { VolumeFacts } from './find.ts';
-import { internalSnapshots } from './header.ts';
-import { createdFormat } from './incarnation.ts';
+import { type Extra, shortToken } from '../../../../../sdk/index.ts';
+import type { Host } from '../../shared/lookup.ts';
+import { layersOf, volumeWithFile, writersOf } from '../../shared/recorded.ts';
+import { filesWithToken, overlaysOn } from '../../shared/usage.ts';
+import type { TrackedVolume } from '../contexts.ts';
+import { findFile } from '../files.ts';
+import type { VolumeFacts } from '../find.ts';
+import { internalSnapshots } from '../header.ts';
+import { createdFormat } from '../incarnation.ts';
+import { locate } from '../observe.ts';
 import { isNamedAfter } from './layers.ts';
-import { locate } from './observe.ts';
 
 export interface Contents {
   /** In the order of deletion. Its own file, if it still has that, is last. */
@@ -35,7 +35,10 @@ async function leftovers(host: Host, object: TrackedVolume, files: readonly Volu
 }
 
 export async function contentsOf(host: Host, object: TrackedVolume, own: VolumeFacts | undefined): Promise<Contents> {
-  const paths = layersOf(object).flatMap(({ path, base }) => (base ? [] : path));
+  // A layer may have been imported as a volume in its own right.
+  const paths = layersOf(object).flatMap(({ path, base }) =>
+    base || volumeWithFile(host, path)?.id === path ? [] : path,
+  );
   const layers = await Promise.all(paths.map((path) => findFile(host, path)));
   const files = [...layers, own].filter((file) => typeof file === 'object');
   return {
