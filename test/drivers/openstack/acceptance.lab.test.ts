@@ -2,8 +2,10 @@ import { describeWithLab } from '../../support/lab.ts';
 import { connecting } from './suites/connecting.ts';
 import { cluster, portBeforeSubnet } from './suites/examples.ts';
 import { failures } from './suites/failures.ts';
+import { takeover } from './suites/other-people.ts';
 import { listCalls, planning, refreshCalls } from './suites/planning.ts';
 import { servers } from './suites/servers.ts';
+import { securityDefaults } from './suites/true-plans.ts';
 
 await describeWithLab('openstack', 'OpenStack', (lab) => {
   connecting(lab);
@@ -14,4 +16,6 @@ await describeWithLab('openstack', 'OpenStack', (lab) => {
   cluster(lab);
   failures(lab);
   servers(lab);
+  takeover(lab, false);
+  securityDefaults(lab);
 });

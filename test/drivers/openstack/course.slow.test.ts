@@ -52,6 +52,19 @@ await describeWithLab('openstack', 'changing course on OpenStack', (base) => {
     expect(await actionsOn(lab, id)).toEqual(['create', 'resize', 'revertResize']);
   });
 
+  test('a resize can still be reverted when a network is replaced that the server had yet to join', async () => {
+    const lab = await newTenant(base);
+    await sdk(asAdmin(lab), 'compute.create_flavor', { name: 'vast', vcpus: 4, ram: 256, disk: 6 });
+    const project = projectWith(lab, { ...NETWORK, vm: SERVER }, QUICK);
+    await project.apply();
+    const { id } = await serverIn(lab);
+    const joined = { ...SERVER, interfaces: [{ network: 'net' }] };
+    await interruptResize(declare(project, { ...NETWORK, vm: { ...joined, flavor: 'vast' } }), lab, 'vast');
+    await declare(project, { ...NETWORK, vm: joined }).apply('--replace', 'net');
+    expect(await actionsOn(lab, id)).toEqual(['attach_interface', 'create', 'resize', 'revertResize']);
+    expect(await project.actions()).toEqual([]);
+  });
+
   test('an attach that completes after the revert has begun is waited for, and undone', async () => {
     const lab = await newTenant(base);
     const patient = { settle_time: '2m' };
@@ -152,6 +165,26 @@ await describeWithLab('openstack', 'changing course on OpenStack', (base) => {
     await converge(declare(project, { ...NETWORK, router }));
     expect(await deviceAddresses(lab, id)).toEqual(['10.1.0.1']);
     expect(await sdk(lab, 'network.get_router', id)).toMatchObject({ routes });
+  });
+
+  test('a called-off delete gives a router only those of its own subnets and routes that are still wanted', async () => {
+    const lab = await newTenant(base);
+    const neutron = await proxied(lab, 'network');
+    const router = { kind: 'openstack.router', name: 'router' };
+    const routes = [{ destination: '10.9.0.0/16', nexthop: '10.2.0.9' }];
+    const rest = { ...NETWORK, other: OTHER };
+    const project = projectWith(
+      neutron.lab,
+      { ...rest, router: { ...router, subnets: ['sub', 'other'], routes } },
+      QUICK,
+    );
+    await project.apply();
+    const { id } = await only(lab, 'network.routers', 'router');
+    await interrupt(declare(project, rest), 'before', /^router delete$/);
+    await converge(declare(project, { ...rest, router: { ...router, subnets: ['sub'] } }));
+    expect(await deviceAddresses(lab, id)).toEqual(['10.1.0.1']);
+    expect(await sdk(lab, 'network.get_router', id)).toMatchObject({ routes: [] });
+    expect(neutron.lines.filter((line) => line.includes('add_router_interface'))).toHaveLength(3);
   });
 
   test('a subnet follows the router that the manifest names now, after an interrupted create or update', async () => {

@@ -1,7 +1,7 @@
 import { expect, onTestFinished } from 'vitest';
 import type { RunningLab } from '../../../fixtures/labs/labs.ts';
 import { startProxy } from '../../../fixtures/labs/openstack/proxy.ts';
-import { inventory, type Seen, sdk } from '../../../fixtures/labs/openstack/sdk.ts';
+import { eventually, inventory, type Seen, sdk } from '../../../fixtures/labs/openstack/sdk.ts';
 import type { Project } from '../../../fixtures/project.ts';
 import { newProject } from '../../support/lab.ts';
 
@@ -48,4 +48,27 @@ export async function failure(project: Project, ...args: string[]): Promise<stri
 export async function destroyAll(project: Project, lab: RunningLab) {
   await project.destroy();
   expect(await inventory(lab, 'network', 'router', 'port', 'floating_ip', 'server', 'volume')).toEqual([]);
+}
+
+/** Boots a server that vmctl knows nothing of. */
+export async function theirServer(lab: RunningLab, { nics = [], volumes = [], root }): Promise<Seen> {
+  const device = (uuid, boot_index) => ({ uuid, boot_index, source_type: 'volume', destination_type: 'volume' });
+  const image = (await only(lab, 'image.images', 'blank')).id;
+  const server = {
+    name: 'theirs',
+    flavorRef: (await only(lab, 'compute.flavors', 'small')).id,
+    imageRef: root ? undefined : image,
+    networks: nics.length > 0 ? nics : 'none',
+    block_device_mapping_v2: [
+      {
+        ...device(root ?? image, 0),
+        ...(!root && { source_type: 'image', destination_type: 'local' }),
+        delete_on_termination: true,
+      },
+      ...volumes.map((id) => device(id, -1)),
+    ],
+  };
+  await sdk(lab, 'compute.post', '/servers', { json: { server }, microversion: '2.79' });
+  await eventually('it runs', async () => (await only(lab, 'compute.servers', 'theirs')).status === 'ACTIVE');
+  return only(lab, 'compute.servers', 'theirs');
 }

@@ -6,6 +6,7 @@ import { fromSharedList } from '../../../toolkit/matching.ts';
 import { listOf, parseJsonReply, parseReply } from '../../../transport/reply.ts';
 import { joinPath } from '../../../transport/url.ts';
 import { HostError } from '../../../util/errors.ts';
+import { groupBy } from '../../../util/json.ts';
 import { isUuidLike } from '../../../util/uuid.ts';
 import type { OpenStackClient, Query } from './client.ts';
 import { hasStatus, unless } from './errors.ts';
@@ -92,6 +93,18 @@ export async function list<T extends Item>(host: Host, collection: Collection<T>
 /** Lists every item. In a bulk read, all callers share one call. */
 export function listAll<T extends Item>(host: Host, collection: Collection<T>): Promise<T[]> {
   return host.once(`list ${collection.path}`, () => list(host, collection));
+}
+
+/** Lists the items that have this value in a field by which the service can filter. A bulk read shares the whole list. */
+export async function listWhere<T extends Item>(
+  host: Host,
+  collection: Collection<T>,
+  field: keyof T & string,
+  value: string,
+): Promise<T[]> {
+  if (!host.bulk) return list(host, collection, { [field]: value });
+  const index = async () => groupBy(await listAll(host, collection), (item) => item[field] as unknown);
+  return (await host.once(`${collection.path} by ${field}`, index)).get(value) ?? [];
 }
 
 /** Always asks the service. Undefined is a definite "not found". */

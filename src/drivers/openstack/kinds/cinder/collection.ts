@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { parseMark } from '../../../../sdk/index.ts';
 import { listOf } from '../../../../transport/reply.ts';
-import { type Collection, fetchExisting, type Host, text } from '../../api/collection.ts';
+import { type Collection, fetchExisting, type Host, type Item, text } from '../../api/collection.ts';
 import { waitFor } from '../../api/waits.ts';
 import { MARK_KEY } from '../shared/ownership.ts';
 
@@ -13,6 +13,7 @@ const volume = z.object({
   size: z.number(),
   volume_type: text,
   availability_zone: text,
+  bootable: text,
   multiattach: z.boolean().default(false),
   metadata: z.record(z.string(), z.string()).default({}),
   attachments: listOf(z.object({ server_id: text, device: text })),
@@ -32,6 +33,24 @@ export const volumes: Collection<Volume> = {
   markOf: ({ metadata }) => parseMark(metadata[MARK_KEY]),
   // After error_deleting, part of the data may be gone.
   isBeingDeleted: ({ status }) => status.endsWith('deleting'),
+};
+
+export const snapshots: Collection<Item & { volume_id: string; status: string }> = {
+  what: 'snapshot',
+  service: 'Cinder',
+  path: 'snapshots',
+  one: 'snapshot',
+  many: 'snapshots',
+  item: z.object({ id: z.string(), name: text, volume_id: z.string(), status: z.string() }),
+};
+
+export const volumeTypes: Collection<Item> = {
+  what: 'volume type',
+  service: 'Cinder',
+  path: 'types',
+  one: 'volume_type',
+  many: 'volume_types',
+  item: z.object({ id: z.string(), name: text }),
 };
 
 export function isAttachedTo({ attachments }: Volume, serverId: string | undefined): boolean {

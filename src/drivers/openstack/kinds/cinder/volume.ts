@@ -1,20 +1,22 @@
 import * as z from 'zod';
 import { defineKind, growOnly, reference, type Tracked, unlessDropped } from '../../../../sdk/index.ts';
+import { declarable } from '../../../../toolkit/checks.ts';
 import { parseJsonReply } from '../../../../transport/reply.ts';
 import { HostError, UserError } from '../../../../util/errors.ts';
 import { GiB } from '../../../../util/units.ts';
 import type { OpenStackClient } from '../../api/client.ts';
-import { fetch, get, type Host, pathOf, put, remove, text } from '../../api/collection.ts';
+import { fetch, type Host, pathOf, put, remove, text } from '../../api/collection.ts';
 import { unless } from '../../api/errors.ts';
 import { waitBriefly, waitFor } from '../../api/waits.ts';
 import { images } from '../glance/collection.ts';
 import type { CreateNotes, ImageNotes } from '../shared/contexts.ts';
-import { metadata, objectName, sizeIn } from '../shared/fields.ts';
+import { extrasOf, keysAdded } from '../shared/extras.ts';
+import { metadata, objectName, sizeIn, textOrNull, trimmedText, withPlainKeys } from '../shared/fields.ts';
 import { markMetadata, metadataMarkRewriter, updateMetadata, withoutMark } from '../shared/metadata.ts';
 import { type Observed, observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
-import { checkQuota } from '../shared/quota.ts';
-import { checkReferences, idOf, imageIdToNote, sourceImage } from '../shared/references.ts';
+import { idOf, imageIdToNote, sourceImage } from '../shared/references.ts';
 import { createObject } from '../shared/steps.ts';
+import { checkVolume, snapshotsOf } from './check.ts';
 import { idleVolume, isBusy, type Volume, volumes } from './collection.ts';
 
 /** The microversion of the Pike release, which has user messages and can grow attached volumes. */
@@ -30,7 +32,7 @@ const schema = z.strictObject({
     .describe("The name of its volume type. A change moves its data. Defaults to the cloud's."),
   image: reference('openstack.image').optional().describe('The image to fill it from.'),
   availability_zone: z.string().optional().describe('Where it is kept. By default the cloud chooses.'),
-  metadata: metadata.optional().describe('Keys and values for other tools.'),
+  metadata: withPlainKeys(metadata, '/').optional().describe('Keys and values for other tools.'),
 });
 
 type Spec = z.output<typeof schema>;
@@ -41,7 +43,7 @@ async function read(host: Host, item: Volume, object?: Tracked<Spec, Notes>): Pr
   return {
     values: {
       name: item.name || null,
-      description: item.description || null,
+      description: textOrNull(item.description, object?.spec.description),
       size: item.size * GiB,
       type: item.volume_type || undefined,
       image: imageId ? await sourceImage(host, images, imageId, object?.spec.image, object?.notes.image) : undefined,
@@ -49,8 +51,14 @@ async function read(host: Host, item: Volume, object?: Tracked<Spec, Notes>): Pr
       availability_zone: object?.spec.availability_zone ?? item.availability_zone,
       metadata: withoutMark(item.metadata),
     },
-    attributes: {},
+    attributes: { multiattach: item.multiattach },
   };
+}
+
+/** Cinder shows two keys of its own among a volume's metadata while it is attached or read-only. */
+function usersMetadata(entries: Readonly<Record<string, string>>): Record<string, string> {
+  const { readonly: _, attached_mode: __, ...rest } = withoutMark(entries);
+  return rest;
 }
 
 const messages = z.object({ messages: z.array(z.object({ user_message: text })) });
@@ -101,10 +109,10 @@ export const volume = defineKind<OpenStackClient, Spec, Notes>({
     name: 'openstack.volume',
     description: 'A Cinder disk that outlives the servers that use it: blank, or filled from an image.',
     schema,
-    attributes: PROJECT_ATTRIBUTE,
+    attributes: { multiattach: 'Whether several servers can have it at once.', ...PROJECT_ATTRIBUTE },
     rules: {
       name: 'none',
-      description: 'none',
+      description: trimmedText,
       size: growOnly,
       type: unlessDropped('live'),
       image: 'replace',
@@ -118,14 +126,16 @@ export const volume = defineKind<OpenStackClient, Spec, Notes>({
   read: {
     ...observationsOf(volumes, read),
 
-    async check(context) {
-      const { spec, object, action } = context;
-      await checkReferences(context, { image: images });
-      await checkQuota(context, volumes, 'volumes');
-      if (!context.changed('size') || typeof spec.size !== 'number') return;
-      const held = action === 'update' && object?.id ? (await get(context, volumes, object.id))?.size : 0;
-      await checkQuota(context, volumes, 'gigabytes', spec.size / GiB - (held ?? 0), ({ size }) => size);
-    },
+    check: checkVolume,
+
+    extras: extrasOf<Volume, Spec, Notes>(volumes, async (host, item, { formerSpecs }) => [
+      ...(await snapshotsOf(host, item.id)),
+      ...keysAdded(
+        'metadata',
+        usersMetadata(item.metadata),
+        formerSpecs.map((spec) => spec.metadata),
+      ),
+    ]),
   },
 
   write: {
@@ -178,5 +188,10 @@ export const volume = defineKind<OpenStackClient, Spec, Notes>({
     rewriteMark: metadataMarkRewriter(volumes),
   },
 
-  adoption: { adopt: async (_, { values }, spec) => ({ notes: { image: imageIdToNote(values.image, spec.image) } }) },
+  adoption: {
+    declare: async (_, { values }) => ({
+      fields: declarable(schema, { ...values, metadata: usersMetadata(values.metadata ?? {}) }, ['metadata']),
+    }),
+    adopt: async (_, { values }, spec) => ({ notes: { image: imageIdToNote(values.image, spec.image) } }),
+  },
 });

@@ -2,6 +2,7 @@ import { createHash, getHashes } from 'node:crypto';
 import * as z from 'zod';
 import type { Mark, Verdict } from '../../../../sdk/index.ts';
 import { defineKind, hasUnknown } from '../../../../sdk/index.ts';
+import { withoutRepeats } from '../../../../toolkit/checks.ts';
 import { bytesOf } from '../../../../toolkit/images/extents.ts';
 import { type ImageSpec, imageFields, imageRules } from '../../../../toolkit/images/fields.ts';
 import {
@@ -16,11 +17,13 @@ import {
 import { HostError } from '../../../../util/errors.ts';
 import { GiB, MiB } from '../../../../util/units.ts';
 import type { OpenStackClient } from '../../api/client.ts';
-import { fetchExisting, type Host, pathOf } from '../../api/collection.ts';
+import { fetchExisting, get, type Host, pathOf } from '../../api/collection.ts';
+import { unless } from '../../api/errors.ts';
 import { retryOnConflict, waitFor } from '../../api/waits.ts';
 import type { Create, CreateNotes } from '../shared/contexts.ts';
 import { droppedKeys } from '../shared/dropped-keys.ts';
-import { metadata, objectName, sizeIn } from '../shared/fields.ts';
+import { extrasOf, keysAdded, refuseDelete, tagsAdded } from '../shared/extras.ts';
+import { metadata, objectName, sizeIn, trimmedText } from '../shared/fields.ts';
 import { markMetadata } from '../shared/metadata.ts';
 import { observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
 import { MARK_KEY } from '../shared/ownership.ts';
@@ -105,6 +108,16 @@ async function upload(context: Create<Spec>, id: string, source: Image<Format>):
     throw new HostError(`Glance does not hold what was sent: ${verdict.why}`, 'refused', 'Apply again to replace it.');
 }
 
+const members = z.object({ members: z.array(z.object({ member_id: z.string() })) });
+
+async function membersOf({ client }: Host, { id, visibility }: GlanceImage): Promise<string[]> {
+  const reply =
+    visibility === 'shared'
+      ? await unless([403, 404], client.read('Glance', pathOf(images, id, 'members'), members))
+      : undefined;
+  return reply?.members.map(({ member_id }) => member_id) ?? [];
+}
+
 export const image = defineKind<OpenStackClient, Spec, CreateNotes>({
   meta: {
     name: 'openstack.image',
@@ -113,7 +126,7 @@ export const image = defineKind<OpenStackClient, Spec, CreateNotes>({
     attributes: PROJECT_ATTRIBUTE,
     rules: {
       ...imageRules,
-      name: 'none',
+      name: trimmedText,
       visibility: 'none',
       min_disk: 'none',
       min_memory: 'none',
@@ -135,7 +148,7 @@ export const image = defineKind<OpenStackClient, Spec, CreateNotes>({
           message: 'an image needs a source',
           remedy: 'Add source. To use an existing image, put its name under lookup.',
         });
-      return expandImage({ ...spec, tags: Array.isArray(spec.tags) ? [...new Set(spec.tags)] : spec.tags });
+      return expandImage({ ...spec, tags: withoutRepeats(spec.tags) });
     },
   },
 
@@ -155,6 +168,23 @@ export const image = defineKind<OpenStackClient, Spec, CreateNotes>({
       },
       attributes: {},
     })),
+
+    extras: extrasOf<GlanceImage, Spec>(images, async (host, item, { formerSpecs }, { values }) => [
+      // Glance keeps the progress of its own tasks under this prefix.
+      ...keysAdded(
+        'property',
+        values.properties,
+        formerSpecs.map((spec) => spec.properties),
+      ).filter((label) => !label.includes('"os_glance_')),
+      ...tagsAdded(item, formerSpecs),
+      ...(await membersOf(host, item)).map((project) => `sharing with project ${project}`),
+    ]),
+
+    async check(context) {
+      const id = context.action === 'delete' && context.object?.id;
+      if (id && (await get(context, images, id))?.protected)
+        refuseDelete(context, 'image', 'it is', ['protected'], 'Run "openstack image set --unprotected"');
+    },
   },
 
   write: {

@@ -1,47 +1,110 @@
-/** Reports at plan which ports would keep a subnet or a network from being deleted. */
-
-import { parseMark } from '../../../../sdk/index.ts';
+/** Reports at plan which ports would keep an object from being deleted, or an address from being taken. */
+import { claim, isReference, known, parseMark } from '../../../../sdk/index.ts';
 import { shortList } from '../../../../toolkit/checks.ts';
-import { get, listAll } from '../../api/collection.ts';
+import { standardAddress } from '../../../../util/cidr.ts';
+import type { Path } from '../../../../util/json.ts';
+import { findByNameOrId, get } from '../../api/collection.ts';
 import { servers } from '../nova/collections.ts';
-import type { Check } from '../shared/contexts.ts';
-import { type Port, ports, routers } from './collections.ts';
-import { isRouterInterface } from './devices.ts';
+import type { AnyCheck } from '../shared/contexts.ts';
+import { recordOf } from '../shared/extras.ts';
+import { floatingIps, networks, type Port, routers } from './collections.ts';
+import { isMadeByNova, isRouterInterface, portsOn } from './devices.ts';
 
-type Context = Omit<Check<unknown>, 'spec' | 'changed'>;
-
-/** Names what holds the port, for a message. Returns undefined if the port will not block the delete. */
-async function blockerName(context: Context, port: Port): Promise<string | undefined> {
-  const { leaving, object, action } = context;
-  const own = parseMark(port.description);
-  if (leaving.has(port.id) || (!own && leaving.has(port.device_id))) return undefined;
-  const onDelete = (name: string) => (action === 'delete' ? name : undefined);
-  const isOurs = (mark: typeof own) => mark?.state === object?.mark.state;
-  if (isRouterInterface(port)) {
-    const router = await get(context, routers, port.device_id);
-    return isOurs(parseMark(router?.description))
-      ? undefined
-      : onDelete(`the router ${router?.name || port.device_id}`);
-  }
-  if (port.device_owner.startsWith('network:')) return undefined;
-  if (own || !port.device_owner.startsWith('compute:'))
-    return onDelete(own && isOurs(own) ? own.address : `the port ${`${port.name} (${port.id})`.trim()}`);
-  const server = await get(context, servers, port.device_id);
-  const mark = server && servers.markOf?.(server);
-  if (!isOurs(mark)) return server && onDelete(`the server ${server.name}`);
-  // A server of ours detaches from a network that is replaced, but not when only one of its subnets is.
-  return action === 'replace' && !leaving.has(port.network_id) ? mark?.address : undefined;
+/** The object that a port goes with. */
+interface Owner {
+  readonly type: 'port' | 'server' | 'router' | 'floating_ip';
+  readonly id: string;
 }
 
-export async function refuseIfInUse(context: Context, what: string, holds: (port: Port) => boolean): Promise<void> {
-  if (context.action !== 'delete' && context.action !== 'replace') return;
-  const held = (await listAll(context, ports)).filter(holds);
-  const names = (await Promise.all(held.map((port) => blockerName(context, port)))).flatMap((name) => name ?? []);
+/** Returns undefined for a port that Neutron makes and removes by itself, such as that of a DHCP agent. */
+function ownerOf(port: Port): Owner | undefined {
+  const { device_owner: owner, device_id: id } = port;
+  if (parseMark(port.description)) return { type: 'port', id: port.id };
+  if (isRouterInterface(port) || owner === 'network:router_gateway') return { type: 'router', id };
+  if (owner === 'network:floatingip') return { type: 'floating_ip', id };
+  if (owner.startsWith('network:')) return undefined;
+  return owner.startsWith('compute:') && isMadeByNova(port) ? { type: 'server', id } : { type: 'port', id: port.id };
+}
+
+function isTracked({ tracks }: AnyCheck, port: Port, { type, id }: Owner): boolean {
+  return tracks('openstack.port', port.id) || tracks(`openstack.${type}`, id);
+}
+
+/** Names the server if it exists, and this state does not track it. */
+export async function foreignServer(context: AnyCheck, id: string): Promise<string | undefined> {
+  const server = id && !context.tracks('openstack.server', id) ? await get(context, servers, id) : undefined;
+  return server && !servers.isBeingDeleted?.(server) ? `the server ${server.name}` : undefined;
+}
+
+/** Names the owner of a port, unless this state tracks it. */
+export async function foreignOwner(context: AnyCheck, port: Port): Promise<string | undefined> {
+  const owner = ownerOf(port);
+  if (!owner || isTracked(context, port, owner)) return undefined;
+  const { type, id } = owner;
+  if (type === 'router') return `the router ${(await get(context, routers, id))?.name || id}`;
+  if (type === 'floating_ip') return `the floating IP ${(await get(context, floatingIps, id))?.name ?? id}`;
+  if (type === 'server' && port.project_id === context.client.projectId) return foreignServer(context, id);
+  return `the port ${`${port.name} (${port.id})`.trim()}`;
+}
+
+/** Names what holds the port, for a message. Returns undefined if the port will not block the delete. */
+async function blockerName(context: AnyCheck, port: Port, blocksIfOurs: boolean): Promise<string | undefined> {
+  const { leaving, action } = context;
+  const owner = ownerOf(port);
+  if (!owner || leaving.has(port.id) || leaving.has(owner.id)) return undefined;
+  if (!isTracked(context, port, owner)) return action === 'delete' ? foreignOwner(context, port) : undefined;
+  // A server of ours detaches from a network that is replaced, but not when only one of its subnets is.
+  const blocks =
+    owner.type === 'server'
+      ? action === 'replace' && !leaving.has(port.network_id)
+      : owner.type === 'port' && action === 'delete';
+  return blocks && blocksIfOurs ? recordOf(context, owner.id)?.mark.address : undefined;
+}
+
+/** Without `blocksIfOurs`, Neutron would take the address away from the ports, which is refused only for foreign ones. */
+export async function refuseIfInUse(
+  context: AnyCheck,
+  what: string,
+  held: readonly Port[],
+  blocksIfOurs = true,
+): Promise<void> {
+  const names = (await Promise.all(held.map((port) => blockerName(context, port, blocksIfOurs)))).flatMap(
+    (name) => name ?? [],
+  );
   if (names.length === 0) return;
   context.refuse({
     path: [],
     message: `the ${what} cannot be deleted while it is used by ${shortList(names)}`,
     remedy:
       'Detach or remove those first. A port that names its subnet in fixed_ips follows it unasked. --replace works too, but a server then loses its data.',
+  });
+}
+
+export function addressClaim(network: unknown, field: string, address: unknown) {
+  const where = isReference(network) ? (network.address ?? network.$to) : undefined;
+  return typeof where === 'string' ? claim(`address on ${where}`, field, address) : undefined;
+}
+
+/** If one of our own objects has the address unasked, this only warns, because its update may give the address up. */
+export async function checkAddressIsFree(
+  context: AnyCheck,
+  network: unknown,
+  address: unknown,
+  path: Path,
+): Promise<void> {
+  const nameOrId = isReference(network) ? known(network.$to) : undefined;
+  if (!nameOrId || typeof address !== 'string' || context.isFreed(addressClaim(network, '', address))) return;
+  const [found] = await findByNameOrId(context, networks, nameOrId);
+  const port = (found ? await portsOn(context, found.id) : []).find(({ fixed_ips }) =>
+    fixed_ips.some(({ ip_address }) => standardAddress(ip_address) === address),
+  );
+  const ids = port ? [port.id, ownerOf(port)?.id ?? ''] : [];
+  if (!port || ids.some((id) => id === context.object?.id || context.leaving.has(id))) return;
+  const foreign = await foreignOwner(context, port);
+  const holder = foreign ?? recordOf(context, ids[1])?.mark.address ?? `the port ${port.id}`;
+  context[foreign ? 'refuse' : 'warn']({
+    path,
+    message: `${holder} has this address`,
+    remedy: 'Choose another, or free it first.',
   });
 }

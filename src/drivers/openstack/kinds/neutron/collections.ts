@@ -19,7 +19,7 @@ function collection<T extends Described>(what: string, one: string, item: z.ZodT
   };
 }
 
-const common = { id: z.string(), name: text, description: text };
+const common = { id: z.string(), name: text, description: text, tags: listOf(z.string()) };
 const routes = listOf(z.object({ destination: z.string(), nexthop: z.string() }));
 
 const network = z.object({
@@ -49,6 +49,7 @@ const subnet = z.object({
 const port = z.object({
   ...common,
   network_id: z.string(),
+  project_id: text,
   mac_address: text,
   admin_state_up: z.boolean().optional(),
   port_security_enabled: z.boolean().optional(),
@@ -98,6 +99,7 @@ const floatingIp = z
 
 export type Subnet = z.output<typeof subnet>;
 export type Port = z.output<typeof port>;
+export type FloatingIp = z.output<typeof floatingIp>;
 export type NeutronRule = z.output<typeof rule>;
 
 export const networks = collection('network', 'network', network);
@@ -111,3 +113,8 @@ export const floatingIps: Collection<z.output<typeof floatingIp>> = {
   ...collection('floating IP', 'floatingip', floatingIp, true),
   byName: (address) => ({ floating_ip_address: address }),
 };
+
+/** Whether Neutron gives every port an address of this subnet, derived from its MAC, and releases those by itself. */
+export function isAutomatic(item: Subnet | undefined): boolean {
+  return item?.ipv6_address_mode === 'slaac' || item?.ipv6_address_mode === 'dhcpv6-stateless';
+}

@@ -1,9 +1,10 @@
 /** The ports that are attached to servers and routers. */
+import { parseMark } from '../../../../sdk/index.ts';
 import { HostError } from '../../../../util/errors.ts';
-import { groupBy } from '../../../../util/json.ts';
-import { type Host, list, listAll, pathOf } from '../../api/collection.ts';
+import { ensuring } from '../../../../util/tolerate.ts';
+import { type Host, list, listWhere, pathOf } from '../../api/collection.ts';
 import { hasStatus, unless } from '../../api/errors.ts';
-import { retryOnConflict, waitBriefly } from '../../api/waits.ts';
+import { retryOnConflict } from '../../api/waits.ts';
 import { type Port, ports, routers } from './collections.ts';
 
 export function isRouterInterface({ device_owner }: Port): boolean {
@@ -12,12 +13,20 @@ export function isRouterInterface({ device_owner }: Port): boolean {
 
 /** Returns the ports of a server or a router, oldest first. */
 export async function portsOf(host: Host, deviceId: string): Promise<Port[]> {
-  const byDevice = () =>
-    host.once('ports by device', async () => groupBy(await listAll(host, ports), (port) => port.device_id));
   const held = host.bulk
-    ? (await byDevice()).get(deviceId)
+    ? await listWhere(host, ports, 'device_id', deviceId)
     : await list(host, ports, { device_id: deviceId, project_id: undefined });
-  return (held ?? []).toSorted((a, b) => a.created_at.localeCompare(b.created_at));
+  return held.toSorted((a, b) => a.created_at.localeCompare(b.created_at));
+}
+
+/** Returns the ports on a network, including those of other projects where the cloud shows them. */
+export function portsOn(host: Host, networkId: string): Promise<Port[]> {
+  return host.once(`ports on ${networkId}`, () => list(host, ports, { network_id: networkId, project_id: undefined }));
+}
+
+/** Nova makes a port without a name or a mark for each interface that names a network. */
+export function isMadeByNova(port: Port): boolean {
+  return port.name === '' && !parseMark(port.description);
 }
 
 export async function subnetsJoinedTo(host: Host, routerId: string): Promise<string[]> {
@@ -30,13 +39,16 @@ function changeInterface({ client }: Host, action: string, routerId: string, sub
 }
 
 export async function joinRouter(host: Host, routerId: string, subnetId: string): Promise<void> {
+  // Neutron answers 400 if the subnet has joined already. It answers 409 while the same call of a killed run is still
+  // running, or another router holds the gateway address.
+  const isRefusal = (error: unknown) => hasStatus(error, 400, 409);
+  const isJoined = async () => (await subnetsJoinedTo(host, routerId)).includes(subnetId);
   try {
-    await changeInterface(host, 'add_router_interface', routerId, subnetId);
+    await retryOnConflict(host, () =>
+      ensuring(isRefusal, changeInterface(host, 'add_router_interface', routerId, subnetId), isJoined),
+    );
   } catch (error) {
     if (!hasStatus(error, 400, 409)) throw error;
-    // Neutron refuses a repeated call: with 409 while the first is still running, and with 400 afterwards.
-    const isJoined = async () => (await subnetsJoinedTo(host, routerId)).includes(subnetId);
-    if (await waitBriefly(host, isJoined, error.status === 409 ? undefined : 0)) return;
     throw new HostError(
       error.message,
       'refused',

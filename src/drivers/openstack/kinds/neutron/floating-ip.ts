@@ -1,16 +1,18 @@
 import * as z from 'zod';
 import { claim, defineKind, ipAddress, known, reference, type Tracked, unlessDropped } from '../../../../sdk/index.ts';
+import { declarable } from '../../../../toolkit/checks.ts';
 import { HostError } from '../../../../util/errors.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { get, type Host, listAll, put } from '../../api/collection.ts';
 import { servers } from '../nova/collections.ts';
-import type { CreateNotes } from '../shared/contexts.ts';
+import type { CreateNotes, OnObject } from '../shared/contexts.ts';
 import { descriptionText, markRewriter, withMark } from '../shared/description.ts';
+import { extrasOf, recordOf, tagsAdded } from '../shared/extras.ts';
 import { type Observed, observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
 import { checkQuota } from '../shared/quota.ts';
 import { checkReferences, idOf, referenceFor } from '../shared/references.ts';
 import { createObject, deleteObject } from '../shared/steps.ts';
-import { floatingIps, networks, ports, routers } from './collections.ts';
+import { type FloatingIp, floatingIps, networks, ports, routers } from './collections.ts';
 import { portsOf, subnetsJoinedTo } from './devices.ts';
 import { description } from './fields.ts';
 import { afterRouters, afterSubnets } from './order.ts';
@@ -29,11 +31,7 @@ const schema = z.strictObject({
 
 type Spec = z.output<typeof schema>;
 
-async function read(
-  host: Host,
-  item: z.output<typeof floatingIps.item>,
-  object?: Tracked<Spec>,
-): Promise<Observed<Spec>> {
+async function read(host: Host, item: FloatingIp, object?: Tracked<Spec>): Promise<Observed<Spec>> {
   const serverId = object?.spec.server && item.port_id && (await get(host, ports, item.port_id))?.device_id;
   return {
     values: {
@@ -68,6 +66,16 @@ async function binding(host: Host, { port, server, fixed_ip, network }: Spec) {
     'refused',
     'Give it an interface with one.',
   );
+}
+
+const unbind = (context: OnObject<Spec>) =>
+  context.step('unbind', () => put(context, floatingIps, context.id, { port_id: null }));
+
+async function added(host: Host, item: FloatingIp, { formerSpecs }: Tracked<Spec>): Promise<string[]> {
+  const isDeclared =
+    formerSpecs.some(({ port, server }) => port ?? server) ||
+    recordOf(host, item.port_id)?.formerSpecs.some((port) => port.floating_ip);
+  return [...(item.port_id && !isDeclared ? [`binding to port ${item.port_id}`] : []), ...tagsAdded(item)];
 }
 
 export const floatingIp = defineKind<OpenStackClient, Spec, CreateNotes>({
@@ -127,6 +135,8 @@ export const floatingIp = defineKind<OpenStackClient, Spec, CreateNotes>({
   read: {
     ...observationsOf(floatingIps, read),
 
+    extras: extrasOf(floatingIps, added),
+
     async check(context) {
       await checkReferences(context, { network: networks, port: ports, server: servers });
       await checkQuota(context, floatingIps, 'floatingip');
@@ -150,14 +160,16 @@ export const floatingIp = defineKind<OpenStackClient, Spec, CreateNotes>({
     },
 
     // A declared port outlives its server, so deleting the server would not unbind the floating IP.
-    detach: (context) => context.step('unbind', () => put(context, floatingIps, context.id, { port_id: null })),
+    detach: unbind,
+    release: unbind,
 
     delete: (context) => deleteObject(context, floatingIps),
     rewriteMark: markRewriter(floatingIps),
   },
 
   adoption: {
-    async declare(host, { values: { port, ...values } }) {
+    async declare(host, { values: { port, ...shown } }) {
+      const values = declarable(schema, shown);
       const held = port && (await get(host, ports, port.$to));
       const isServers = held && !held.name && held.device_owner.startsWith('compute:');
       return {

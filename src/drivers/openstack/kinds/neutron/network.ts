@@ -1,14 +1,19 @@
 import * as z from 'zod';
-import { defineKind, unlessDropped } from '../../../../sdk/index.ts';
+import { defineKind, nameOf, unlessDropped } from '../../../../sdk/index.ts';
+import { declarable } from '../../../../toolkit/checks.ts';
 import type { OpenStackClient } from '../../api/client.ts';
-import type { CreateNotes } from '../shared/contexts.ts';
+import { get } from '../../api/collection.ts';
+import type { Check, CreateNotes } from '../shared/contexts.ts';
 import { descriptionText, markRewriter, withMark } from '../shared/description.ts';
-import { objectName } from '../shared/fields.ts';
+import { extrasOf, recordOf, refuseDelete, tagsAdded } from '../shared/extras.ts';
+import { objectName, trimmedText } from '../shared/fields.ts';
 import { observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
 import { checkQuota } from '../shared/quota.ts';
+import { referencesTo } from '../shared/references.ts';
 import { createObject, deleteObject } from '../shared/steps.ts';
 import { refuseIfInUse } from './blockers.ts';
-import { networks } from './collections.ts';
+import { networks, subnets } from './collections.ts';
+import { portsOn } from './devices.ts';
 import { description, enabled } from './fields.ts';
 import { updateFields } from './update.ts';
 
@@ -28,6 +33,18 @@ const schema = z.strictObject({
 
 type Spec = z.output<typeof schema>;
 
+/** Neutron deletes a network's subnets with it. The ports on a subnet of ours are reported by that subnet. */
+async function checkDelete(context: Check<Spec>, id: string): Promise<void> {
+  const staying = (await get(context, networks, id))?.subnets.filter((subnet) => !context.leaving.has(subnet)) ?? [];
+  const names = (await referencesTo(context, subnets, staying)).map(nameOf);
+  refuseDelete(context, 'network', 'it has the subnet', names, 'Delete or import that first');
+  await refuseIfInUse(
+    context,
+    'network',
+    (await portsOn(context, id)).filter(({ fixed_ips }) => fixed_ips.length === 0),
+  );
+}
+
 export const network = defineKind<OpenStackClient, Spec, CreateNotes>({
   meta: {
     name: 'openstack.network',
@@ -35,12 +52,12 @@ export const network = defineKind<OpenStackClient, Spec, CreateNotes>({
     schema,
     attributes: PROJECT_ATTRIBUTE,
     rules: {
-      name: 'none',
+      name: trimmedText,
       description: 'none',
       enabled: 'live',
       port_security: 'none',
       mtu: unlessDropped('live'),
-      dns_domain: 'none',
+      dns_domain: { effect: 'none', same: (wanted, seen) => String(wanted).toLowerCase() === seen },
       shared: 'live',
       external: 'live',
     },
@@ -63,13 +80,14 @@ export const network = defineKind<OpenStackClient, Spec, CreateNotes>({
       attributes: {},
     })),
 
+    extras: extrasOf(networks, (host, item) => [
+      ...item.subnets.flatMap((id) => (recordOf(host, id) ? [] : `subnet ${id}`)),
+      ...tagsAdded(item),
+    ]),
+
     async check(context) {
       await checkQuota(context, networks, 'network');
-      await refuseIfInUse(
-        context,
-        'network',
-        ({ network_id, fixed_ips }) => network_id === context.object?.id && fixed_ips.length === 0,
-      );
+      if (context.action === 'delete' && context.object?.id) await checkDelete(context, context.object.id);
     },
   },
 
@@ -107,5 +125,8 @@ export const network = defineKind<OpenStackClient, Spec, CreateNotes>({
     rewriteMark: markRewriter(networks),
   },
 
-  adoption: { declare: async (_, { values }) => (values.external || values.shared ? undefined : { fields: values }) },
+  adoption: {
+    declare: async (_, { values }) =>
+      values.external || values.shared ? undefined : { fields: declarable(schema, values) },
+  },
 });

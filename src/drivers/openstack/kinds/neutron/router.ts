@@ -1,19 +1,31 @@
 import * as z from 'zod';
-import { defineKind, nameOf, parseMark, type Reference, reference, type Tracked } from '../../../../sdk/index.ts';
-import { shortList } from '../../../../toolkit/checks.ts';
+import {
+  type Claim,
+  defineKind,
+  isReference,
+  known,
+  nameOf,
+  type Reference,
+  reference,
+  type Tracked,
+} from '../../../../sdk/index.ts';
+import { declarable, withoutRepeats } from '../../../../toolkit/checks.ts';
 import { hasId } from '../../../../toolkit/matching.ts';
 import { isDefinite, messageOf } from '../../../../util/errors.ts';
+import { equal } from '../../../../util/json.ts';
 import type { OpenStackClient } from '../../api/client.ts';
-import { fetch, fetchExisting, type Host, listAll, put } from '../../api/collection.ts';
+import { fetch, fetchExisting, get, type Host, listWhere, put } from '../../api/collection.ts';
 import { addressAttributes } from '../shared/addresses.ts';
 import type { Check, CreateNotes, Step, Update } from '../shared/contexts.ts';
 import { descriptionText, markRewriter, withMark } from '../shared/description.ts';
-import { objectName } from '../shared/fields.ts';
+import { extrasOf, recordOf, refuseDelete, tagsAdded } from '../shared/extras.ts';
+import { objectName, trimmedText } from '../shared/fields.ts';
 import { type Observed, observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
 import { checkQuota } from '../shared/quota.ts';
 import { checkReferences, idOf, idsOf, referenceFor, referencesTo, refersToSame } from '../shared/references.ts';
 import { createObject, deleteObject } from '../shared/steps.ts';
-import { floatingIps, networks, routers, subnets } from './collections.ts';
+import { foreignOwner } from './blockers.ts';
+import { type FloatingIp, floatingIps, networks, ports, routers, subnets } from './collections.ts';
 import { joinRouter, leaveRouter, subnetsJoinedTo } from './devices.ts';
 import { description, enabled, routes } from './fields.ts';
 import { afterSubnets } from './order.ts';
@@ -33,7 +45,7 @@ const schema = z.strictObject({
 
 type Spec = z.output<typeof schema>;
 type Notes = CreateNotes & {
-  /** The subnets and routes that it had when a delete began. If that is called off, those of others are put back. */
+  /** The subnets and routes that it had when a delete began. If that is called off, those added by hand are put back. */
   had?: { subnets: string[]; routes: z.output<typeof routes> };
 };
 
@@ -41,9 +53,12 @@ async function joined(host: Host, id: string): Promise<Reference[]> {
   return referencesTo(host, subnets, await subnetsJoinedTo(host, id));
 }
 
+const namesSubnet = (specs: readonly Spec[], shown: Reference) =>
+  specs.some((spec) => spec.subnets.some((written) => refersToSame(written, shown)));
+
 async function read(host: Host, item: z.output<typeof routers.item>, object?: Tracked<Spec>): Promise<Observed<Spec>> {
   const gateway = item.external_gateway_info;
-  const isOurs = (shown: Reference) => !object || object.spec.subnets.some((written) => refersToSame(written, shown));
+  const isOurs = (shown: Reference) => !object || namesSubnet([object.spec], shown);
   return {
     values: {
       name: item.name,
@@ -78,45 +93,73 @@ async function leave(
   for (const subnet of going) await context.step(`leave ${nameOf(subnet)}`, () => leaveRouter(context, id, subnet.$to));
 }
 
-/** A refusal is only reported, because the subnet's owner may have deleted it or joined it elsewhere meanwhile. */
-async function undoDelete(context: Update<Spec, Notes>, id: string): Promise<void> {
+/**
+ * Puts back the subnets and routes that others had added. A refusal is only reported, because the subnet's owner may
+ * have deleted it or joined it elsewhere meanwhile.
+ */
+async function undoDelete(context: Update<Spec, Notes>, managesRoutes: boolean): Promise<void> {
+  const { id, spec, formerSpecs } = context;
   const { had } = context.object.notes;
   if (!had) return;
   const putBack = (name: string, work: () => Promise<void>) =>
     context.step(name, () =>
       work().catch((error: unknown) => {
         if (!isDefinite(error)) throw error;
-        context.notice(`The router ${context.spec.name} could not ${name}: ${messageOf(error)}`);
+        context.notice(`The router ${spec.name} could not ${name}: ${messageOf(error)}`);
       }),
     );
-  for (const subnet of had.subnets) await putBack(`join ${subnet} again`, () => joinRouter(context, id, subnet));
-  if (had.routes.length > 0 && !context.seen.values.routes?.length)
+  for (const subnet of await referencesTo(context, subnets, had.subnets))
+    if (!namesSubnet([spec, ...formerSpecs], subnet))
+      await putBack(`join ${subnet.$to} again`, () => joinRouter(context, id, subnet.$to));
+  if (!managesRoutes && had.routes.length > 0 && !context.seen.values.routes?.length)
     await putBack('restore its routes', () => put(context, routers, id, { routes: had.routes }));
   await context.note({ had: undefined });
 }
 
-/**
- * Reports the floating IPs that would block deleting the router. Ours block a replacement, since nothing unbinds them
- * then. Before a plain delete this plan may unbind ours, so only foreign ones are reported, as a warning.
- */
-async function checkFloatingIps(context: Check<Spec>): Promise<void> {
-  const { object, leaving, action } = context;
-  if (!object || (action !== 'delete' && action !== 'replace')) return;
-  const held = (await listAll(context, floatingIps)).filter(
-    ({ id, router_id, port_id, description: text }) =>
-      router_id === object.id &&
-      !leaving.has(id) &&
-      !leaving.has(port_id ?? '') &&
-      (action === 'replace') === (parseMark(text)?.state === object.mark.state),
-  );
-  if (held.length === 0) return;
-  const problem = {
-    path: [],
-    message: `the router cannot be deleted while it serves the floating IP ${shortList(held.map(({ name }) => name))}`,
-    remedy: 'Unbind or delete that first.',
+function gatewayClaim(subnet: unknown): Claim | undefined {
+  const value = isReference(subnet) ? (subnet.address ?? known(subnet.$to)) : undefined;
+  return value ? { what: 'gateway of the subnet', field: 'subnets', value, mayRepeat: true } : undefined;
+}
+
+/** A replacement unbinds nothing. Before a plain delete, this plan may unbind a floating IP if it or its port is ours. */
+async function checkFloatingIps(context: Check<Spec>, routerId: string): Promise<void> {
+  const { leaving, action, tracks } = context;
+  const blocks = async ({ id, port_id }: FloatingIp) => {
+    const port = port_id && (await get(context, ports, port_id));
+    if (!port || leaving.has(id) || leaving.has(port.id)) return false;
+    const isOurs = tracks('openstack.floating_ip', id);
+    return action === 'replace' ? isOurs : !isOurs && !!(await foreignOwner(context, port));
   };
-  if (action === 'replace') context.refuse(problem);
-  else context.warn(problem);
+  const names: string[] = [];
+  for (const one of await listWhere(context, floatingIps, 'router_id', routerId))
+    if (await blocks(one)) names.push(one.name);
+  refuseDelete(context, 'router', 'it serves the floating IP', names, 'Unbind or delete that first');
+}
+
+async function checkDelete(context: Check<Spec>): Promise<void> {
+  const { object, action } = context;
+  if (!object?.id) return;
+  await checkFloatingIps(context, object.id);
+  if (action !== 'delete') return;
+  const foreign = (await joined(context, object.id)).filter(
+    (one) => !namesSubnet(object.formerSpecs, one) && !context.tracks('openstack.subnet', one.$to),
+  );
+  refuseDelete(context, 'router', 'it joins the subnet', foreign.map(nameOf), 'Remove that from it first');
+}
+
+async function added(host: Host, item: z.output<typeof routers.item>, object: Tracked<Spec>): Promise<string[]> {
+  const joinsItself = ({ $to }: Reference) => recordOf(host, $to)?.formerSpecs.some((subnet) => subnet.router);
+  const others = (await joined(host, item.id)).filter(
+    (one) => !namesSubnet(object.formerSpecs, one) && !joinsItself(one),
+  );
+  const isWritten = (route: object) => object.formerSpecs.some((spec) => spec.routes?.some((one) => equal(one, route)));
+  return [
+    ...others.map((subnet) => `interface on subnet ${nameOf(subnet)}`),
+    ...item.routes
+      .filter((route) => !isWritten(route))
+      .map(({ destination, nexthop }) => `route to ${destination} via ${nexthop}`),
+    ...tagsAdded(item),
+  ];
 }
 
 export const router = defineKind<OpenStackClient, Spec, Notes>({
@@ -126,7 +169,7 @@ export const router = defineKind<OpenStackClient, Spec, Notes>({
     schema,
     attributes: { ip: 'Its address on the external network.', ...PROJECT_ATTRIBUTE },
     rules: {
-      name: 'none',
+      name: trimmedText,
       description: 'none',
       enabled: 'live',
       external_network: { effect: 'live', affects: ['ip'] },
@@ -137,7 +180,12 @@ export const router = defineKind<OpenStackClient, Spec, Notes>({
     namesRepeat: true,
   },
 
-  plan: { after: (spec, peers) => afterSubnets(spec.external_network, peers) },
+  plan: {
+    expand: (spec) => ({ ...spec, subnets: withoutRepeats(spec.subnets) }),
+    // A subnet can join further routers through ports that were made by hand, so the claim may repeat.
+    claims: ({ subnets: list }) => (known(list) ?? []).map(gatewayClaim),
+    after: (spec, peers) => afterSubnets(spec.external_network, peers),
+  },
 
   read: {
     ...observationsOf(routers, read),
@@ -145,8 +193,10 @@ export const router = defineKind<OpenStackClient, Spec, Notes>({
     async check(context) {
       await checkReferences(context, { external_network: networks, subnets });
       await checkQuota(context, routers, 'router');
-      await checkFloatingIps(context);
+      if (context.action === 'delete' || context.action === 'replace') await checkDelete(context);
     },
+
+    extras: extrasOf(routers, added),
   },
 
   write: {
@@ -166,13 +216,12 @@ export const router = defineKind<OpenStackClient, Spec, Notes>({
 
     async update(context) {
       const { spec, id, formerSpecs } = context;
-      await undoDelete(context, id);
       const managesRoutes = [spec, ...formerSpecs].some((one) => one.routes);
-      if (context.changed('subnets')) {
+      // The last call of a killed delete may have completed since the plan, so no change need show.
+      const wasDeleting = !!context.object.notes.had;
+      if (wasDeleting || context.changed('subnets')) {
         const [shown, wanted] = await Promise.all([joined(context, id), idsOf(context, subnets, spec.subnets)]);
-        const wasOurs = (one: Reference) =>
-          formerSpecs.some((former) => former.subnets.some((written) => refersToSame(written, one)));
-        const going = shown.filter((one) => wasOurs(one) && !wanted.includes(one.$to));
+        const going = shown.filter((one) => namesSubnet(formerSpecs, one) && !wanted.includes(one.$to));
         await leave(context, id, going, managesRoutes);
         await join(
           context,
@@ -184,7 +233,8 @@ export const router = defineKind<OpenStackClient, Spec, Notes>({
         enabled: () => ({ admin_state_up: spec.enabled }),
         external_network: async () => ({ external_gateway_info: await gatewayInfo(context, spec) }),
       });
-      if (managesRoutes && context.changed('routes', 'subnets'))
+      await undoDelete(context, managesRoutes);
+      if (managesRoutes && (wasDeleting || context.changed('routes', 'subnets')))
         await context.step('routes', () => put(context, routers, id, { routes: spec.routes ?? [] }));
     },
 
@@ -201,6 +251,20 @@ export const router = defineKind<OpenStackClient, Spec, Notes>({
         await context.step('clear gateway', () => put(context, routers, id, { external_gateway_info: {} }));
     },
 
+    async release(context, claims) {
+      const { id, formerSpecs } = context;
+      const claimed = formerSpecs
+        .flatMap((spec) => spec.subnets)
+        .filter((one) => claims.some(({ value }) => value === gatewayClaim(one)?.value));
+      const going = (await joined(context, id)).filter((shown) => claimed.some((one) => refersToSame(one, shown)));
+      await leave(
+        context,
+        id,
+        going,
+        formerSpecs.some((one) => one.routes),
+      );
+    },
+
     async delete(context) {
       const item = context.object.id && (await fetch(context, routers, context.object.id));
       if (!item) return;
@@ -214,4 +278,6 @@ export const router = defineKind<OpenStackClient, Spec, Notes>({
 
     rewriteMark: markRewriter(routers),
   },
+
+  adoption: { declare: async (_, { values }) => ({ fields: declarable(schema, values) }) },
 });

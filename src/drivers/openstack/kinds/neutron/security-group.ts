@@ -1,20 +1,24 @@
 import * as z from 'zod';
-import { defineKind, hasUnknown, known, type Planned, referenceTo } from '../../../../sdk/index.ts';
-import { equal } from '../../../../util/json.ts';
+import { defineKind, hasUnknown, known, type Planned, referenceTo, type Tracked } from '../../../../sdk/index.ts';
+import { declarable } from '../../../../toolkit/checks.ts';
+import { equal, groupBy } from '../../../../util/json.ts';
 import type { OpenStackClient } from '../../api/client.ts';
-import { fetchExisting, get, type Host, remove } from '../../api/collection.ts';
+import { fetchExisting, get, type Host, listAll, remove } from '../../api/collection.ts';
 import { retryOnConflict } from '../../api/waits.ts';
-import type { CreateNotes, Step } from '../shared/contexts.ts';
+import type { Check, CreateNotes, Step } from '../shared/contexts.ts';
 import { descriptionText, markRewriter, withMark } from '../shared/description.ts';
-import { objectName } from '../shared/fields.ts';
+import { extrasOf, refuseDelete, tagsAdded } from '../shared/extras.ts';
+import { objectName, trimmedText } from '../shared/fields.ts';
 import { type Observed, observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
 import { checkQuota } from '../shared/quota.ts';
-import { checkReference, idOf, referenceFor } from '../shared/references.ts';
+import { checkReference, idOf, referenceFor, refersToSame } from '../shared/references.ts';
 import { createObject, deleteObject } from '../shared/steps.ts';
-import { securityGroupRules, securityGroups } from './collections.ts';
+import { foreignOwner } from './blockers.ts';
+import { ports, securityGroupRules, securityGroups } from './collections.ts';
 import { description } from './fields.ts';
 import {
   DEFAULT_EGRESS,
+  describeRule,
   normalizeRule,
   problemIn,
   type Rule,
@@ -22,6 +26,7 @@ import {
   ruleKey,
   ruleRequest,
   ruleSchema,
+  withDefaultsShown,
 } from './security-rules.ts';
 import { updateFields } from './update.ts';
 
@@ -57,7 +62,13 @@ function rulesOf(host: Host, group: Group): Promise<{ id: string; rule: Rule }[]
 }
 
 async function read(host: Host, group: Group): Promise<Observed<Spec>> {
-  const rules = (await rulesOf(host, group)).map(({ rule }) => rule);
+  // Neutron keeps 10.0.0.5/8 and 10.0.0.0/8 as two rules, which mean the same.
+  const rules = [
+    ...groupBy(
+      (await rulesOf(host, group)).map(({ rule }) => rule),
+      (rule) => ruleKey(rule),
+    ).values(),
+  ].flatMap((same) => same.slice(0, 1));
   return {
     values: { name: group.name, description: descriptionText(group.description), ...foldEgress(rules) },
     attributes: {},
@@ -102,13 +113,49 @@ function withSelfByName(values: Observed<Spec>['values'], id: string) {
   return { ...values, rules: values.rules?.map(spell) };
 }
 
+async function added(host: Host, group: Group, { formerSpecs }: Tracked<Spec>): Promise<string[]> {
+  const isWritten = (shown: Rule) =>
+    formerSpecs.some(({ rules, default_egress }) =>
+      [...rules, ...(default_egress ? DEFAULT_EGRESS : [])].some(
+        (rule) =>
+          ruleKey(rule, '') === ruleKey(shown, '') &&
+          (rule.remote_group && shown.remote_group
+            ? refersToSame(rule.remote_group, shown.remote_group)
+            : rule.remote_group === shown.remote_group),
+      ),
+    );
+  const rules = (await rulesOf(host, group)).flatMap(({ rule }) =>
+    isWritten(rule) ? [] : `rule: ${describeRule(rule)}`,
+  );
+  return [...rules, ...tagsAdded(group)];
+}
+
+/** Neutron refuses to delete a group that a port is in, but silently drops the rules of other groups that refer to it. */
+async function checkDelete(context: Check<Spec>, id: string): Promise<void> {
+  const members = (await listAll(context, ports)).filter(({ security_groups }) => security_groups.includes(id));
+  const owners = (await Promise.all(members.map((port) => foreignOwner(context, port)))).flatMap((name) => name ?? []);
+  const allowing = (await listAll(context, securityGroups)).filter(
+    (other) =>
+      other.id !== id &&
+      !context.tracks('openstack.security_group', other.id) &&
+      other.security_group_rules.some(({ remote_group_id }) => remote_group_id === id),
+  );
+  const users = [...owners, ...allowing.map(({ name }) => `a rule of the group ${name}`)];
+  refuseDelete(context, 'security group', 'it is used by', users, 'Remove it from those first');
+}
+
 export const securityGroup = defineKind<OpenStackClient, Spec, CreateNotes>({
   meta: {
     name: 'openstack.security_group',
     description: 'A firewall for ports, with its rules.',
     schema,
     attributes: PROJECT_ATTRIBUTE,
-    rules: { name: 'none', description: 'none', rules: { effect: 'live', unordered: true }, default_egress: 'live' },
+    rules: {
+      name: trimmedText,
+      description: 'none',
+      rules: { effect: 'live', unordered: true, show: withDefaultsShown },
+      default_egress: 'live',
+    },
     removal: 'live',
     namesRepeat: true,
     preferCreateFirst: true,
@@ -146,7 +193,10 @@ export const securityGroup = defineKind<OpenStackClient, Spec, CreateNotes>({
   read: {
     ...observationsOf(securityGroups, read),
 
+    extras: extrasOf(securityGroups, added),
+
     async check(context) {
+      if (context.action === 'delete' && context.object?.id) await checkDelete(context, context.object.id);
       await checkQuota(context, securityGroups, 'security_group');
       if (!context.changed('rules')) return;
       const { spec, object, action } = context;
@@ -184,6 +234,6 @@ export const securityGroup = defineKind<OpenStackClient, Spec, CreateNotes>({
 
   adoption: {
     declare: async (_, { id, values }) =>
-      values.name === 'default' ? undefined : { fields: withSelfByName(values, id) },
+      values.name === 'default' ? undefined : { fields: declarable(schema, withSelfByName(values, id)) },
   },
 });

@@ -1,8 +1,10 @@
 /** Security group rules. Neutron accepts several spellings of a rule but refuses duplicates, so each is normalised. */
+
 import * as z from 'zod';
 import type { Reference } from '../../../../sdk/index.ts';
-import { known, type Planned, reference, reject, textLike, UNKNOWN } from '../../../../sdk/index.ts';
+import { known, nameOf, type Planned, reference, reject, textLike, UNKNOWN } from '../../../../sdk/index.ts';
 import { formatSubnet, parseSubnet } from '../../../../util/cidr.ts';
+import { isRecord } from '../../../../util/json.ts';
 import type { NeutronRule } from './collections.ts';
 
 const PROTOCOL_NAMES: Readonly<Record<string, string>> = {
@@ -120,4 +122,28 @@ export function ruleRequest(rule: Rule, groupId: string): object {
     remote_group_id: rule.remote_group?.$to,
     description: rule.description,
   };
+}
+
+/** Spells out what a rule leaves unsaid, since each of those defaults means "any". Takes a rule or a list of rules. */
+export function withDefaultsShown(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withDefaultsShown);
+  if (!isRecord(value) || !('direction' in value)) return value;
+  const { ethertype, protocol = 'any', ports, remote_prefix, remote_group } = value;
+  const anywhere = typeof ethertype === 'string' ? { IPv4: '0.0.0.0/0', IPv6: '::/0' }[ethertype] : UNKNOWN;
+  return {
+    ...value,
+    protocol,
+    ...(WITH_PORTS.includes(String(protocol)) && { ports: ports ?? ALL_PORTS }),
+    ...(!remote_group && { remote_prefix: remote_prefix ?? anywhere }),
+  };
+}
+
+export function describeRule(rule: Rule): string {
+  const { direction, protocol, ports, icmp_type, icmp_code, remote_prefix, remote_group } = withDefaultsShown(
+    rule,
+  ) as Rule;
+  const remote = remote_group ? `group ${nameOf(remote_group)} (${rule.ethertype})` : remote_prefix;
+  return [direction, protocol, ports, icmp_type, icmp_code, direction === 'ingress' ? 'from' : 'to', remote]
+    .filter((word) => word !== undefined)
+    .join(' ');
 }

@@ -1,19 +1,21 @@
 import * as z from 'zod';
 import type { Reference } from '../../../../sdk/index.ts';
 import { cidr, defineKind, ipAddress, known, reference, type Tracked, unlessDropped } from '../../../../sdk/index.ts';
+import { declarable } from '../../../../toolkit/checks.ts';
 import { formatAddress, parseAddress, parseSubnet } from '../../../../util/cidr.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { findByNameOrId, get, type Host } from '../../api/collection.ts';
-import type { CreateNotes, Step } from '../shared/contexts.ts';
+import type { Check, CreateNotes, Step } from '../shared/contexts.ts';
 import { descriptionText, markRewriter, withMark } from '../shared/description.ts';
-import { objectName } from '../shared/fields.ts';
+import { extrasOf, tagsAdded } from '../shared/extras.ts';
+import { objectName, trimmedText } from '../shared/fields.ts';
 import { type Observed, observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
 import { checkQuota } from '../shared/quota.ts';
 import { checkReferences, idOf, referenceFor } from '../shared/references.ts';
 import { createObject, deleteObject } from '../shared/steps.ts';
 import { refuseIfInUse } from './blockers.ts';
-import { networks, routers, type Subnet, subnets } from './collections.ts';
-import { isRouterInterface, joinRouter, leaveRouter, subnetsJoinedTo } from './devices.ts';
+import { isAutomatic, networks, routers, type Subnet, subnets } from './collections.ts';
+import { isRouterInterface, joinRouter, leaveRouter, portsOn, subnetsJoinedTo } from './devices.ts';
 import { description, routes } from './fields.ts';
 import { updateFields } from './update.ts';
 
@@ -88,6 +90,19 @@ async function leave(context: Step<Spec>, id: string, router: Reference | undefi
   if (routerId && routerId !== keepId) await context.step('leave router', () => leaveRouter(context, routerId, id));
 }
 
+async function checkDelete(context: Check<Spec>): Promise<void> {
+  const { object } = context;
+  const item = object?.id && (await get(context, subnets, object.id));
+  if (!item) return;
+  const joined = await Promise.all(object.formerSpecs.map(({ router }) => joinedRouter(context, item.id, router)));
+  const held = (await portsOn(context, item.network_id)).filter(
+    (port) =>
+      port.fixed_ips.some(({ subnet_id }) => subnet_id === item.id) &&
+      !(isRouterInterface(port) && joined.includes(port.device_id)),
+  );
+  await refuseIfInUse(context, 'subnet', held, !isAutomatic(item));
+}
+
 export const subnet = defineKind<OpenStackClient, Spec, CreateNotes>({
   meta: {
     name: 'openstack.subnet',
@@ -95,7 +110,7 @@ export const subnet = defineKind<OpenStackClient, Spec, CreateNotes>({
     schema,
     attributes: { gateway_ip: 'The address of its gateway, if it has one.', ...PROJECT_ATTRIBUTE },
     rules: {
-      name: 'none',
+      name: trimmedText,
       description: 'none',
       network: 'replace',
       cidr: 'replace',
@@ -143,17 +158,10 @@ export const subnet = defineKind<OpenStackClient, Spec, CreateNotes>({
     async check(context) {
       await checkReferences(context, { network: networks, router: routers });
       await checkQuota(context, subnets, 'subnet');
-      const { id, spec, formerSpecs } = context.object ?? {};
-      // Neutron itself releases the addresses that guests derive from their MAC, so those do not block a delete.
-      const automatic = spec?.ipv6_mode === 'slaac' || spec?.ipv6_mode === 'dhcpv6-stateless';
-      await refuseIfInUse(
-        context,
-        'subnet',
-        (port) =>
-          port.fixed_ips.some(({ subnet_id }) => subnet_id === id) &&
-          !(isRouterInterface(port) ? formerSpecs?.some(({ router }) => router) : automatic),
-      );
+      if (context.action === 'delete' || context.action === 'replace') await checkDelete(context);
     },
+
+    extras: extrasOf(subnets, (_, item) => tagsAdded(item)),
   },
 
   write: {
@@ -208,7 +216,9 @@ export const subnet = defineKind<OpenStackClient, Spec, CreateNotes>({
   adoption: {
     async declare(host, { values }) {
       const parent = values.network && (await get(host, networks, values.network.$to));
-      return parent && !parent.shared && !parent['router:external'] ? { fields: values } : undefined;
+      return parent && !parent.shared && !parent['router:external']
+        ? { fields: declarable(schema, values) }
+        : undefined;
     },
   },
 });

@@ -13,6 +13,7 @@ const server = z.object({
   metadata: z.record(z.string(), z.string()).default({}),
   tags: listOf(z.string()),
   key_name: text,
+  locked: z.boolean().nullish(),
   flavor: z
     .object({ original_name: text, vcpus: z.number(), ram: z.number(), disk: z.number() })
     .optional()
@@ -21,7 +22,9 @@ const server = z.object({
   fault: z.object({ message: text }).nullish(),
   'OS-EXT-STS:task_state': text,
   'OS-EXT-AZ:availability_zone': text,
-  'os-extended-volumes:volumes_attached': listOf(z.object({ id: z.string() })),
+  'os-extended-volumes:volumes_attached': listOf(
+    z.object({ id: z.string(), delete_on_termination: z.boolean().optional() }),
+  ),
 });
 
 const flavor = z.object({

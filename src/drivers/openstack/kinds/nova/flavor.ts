@@ -7,7 +7,8 @@ import { unless } from '../../api/errors.ts';
 import type { CreateNotes, Step } from '../shared/contexts.ts';
 import { markRewriter } from '../shared/description.ts';
 import { droppedKeys } from '../shared/dropped-keys.ts';
-import { objectName, sizeIn, stringMap } from '../shared/fields.ts';
+import { extrasOf, keysAdded } from '../shared/extras.ts';
+import { objectName, sizeIn, stringMap, withPlainKeys } from '../shared/fields.ts';
 import { observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
 import { createObject, deleteObject } from '../shared/steps.ts';
 import { type Flavor, flavors } from './collections.ts';
@@ -17,7 +18,7 @@ const schema = z.strictObject({
   vcpus: z.int().min(1).describe('The number of virtual CPUs.'),
   memory: sizeIn('MiB').describe('The memory.'),
   disk: sizeIn('GiB').describe('The size of the root disk. 0GiB suits servers that boot from a volume.'),
-  extra_specs: stringMap.optional().describe('Hints to the scheduler and the hypervisor.'),
+  extra_specs: withPlainKeys(stringMap).optional().describe('Hints to the scheduler and the hypervisor.'),
 });
 
 type Spec = z.output<typeof schema>;
@@ -42,10 +43,20 @@ export const flavor = defineKind<OpenStackClient, Spec, CreateNotes>({
 
   plan: { claims: ({ name }) => [claim('flavor name', 'name', name)] },
 
-  read: observationsOf<Flavor, Spec>(flavors, (_, { name, vcpus, ram, disk, extra_specs }) => ({
-    values: { name, vcpus, memory: ram * MiB, disk: disk * GiB, extra_specs },
-    attributes: {},
-  })),
+  read: {
+    ...observationsOf<Flavor, Spec>(flavors, (_, { name, vcpus, ram, disk, extra_specs }) => ({
+      values: { name, vcpus, memory: ram * MiB, disk: disk * GiB, extra_specs },
+      attributes: {},
+    })),
+
+    extras: extrasOf<Flavor, Spec>(flavors, (_, item, { formerSpecs }) =>
+      keysAdded(
+        'extra spec',
+        item.extra_specs,
+        formerSpecs.map((spec) => spec.extra_specs),
+      ),
+    ),
+  },
 
   write: {
     async create(context) {

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { claim, defineKind, textLike } from '../../../../sdk/index.ts';
+import { declarable } from '../../../../toolkit/checks.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import type { CreateNotes } from '../shared/contexts.ts';
 import { observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
@@ -57,6 +58,8 @@ export const keypair = defineKind<OpenStackClient, Spec, CreateNotes>({
   },
 
   adoption: {
+    declare: async (_, { values }) => ({ fields: declarable(schema, values, ['name', 'public_key']) }),
+
     verify: async (_, { values }, spec) =>
       withoutComment(values.public_key) === withoutComment(spec.public_key)
         ? { is: 'proved' }

@@ -1,7 +1,10 @@
 import * as z from 'zod';
 import { claim, defineKind } from '../../../../sdk/index.ts';
+import { UserError } from '../../../../util/errors.ts';
 import type { OpenStackClient } from '../../api/client.ts';
+import { findByNameOrId } from '../../api/collection.ts';
 import type { CreateNotes } from '../shared/contexts.ts';
+import { extrasOf, recordOf } from '../shared/extras.ts';
 import { objectName } from '../shared/fields.ts';
 import { observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
 import { UNMARKED_LATE_MS } from '../shared/ownership.ts';
@@ -37,6 +40,10 @@ export const serverGroup = defineKind<OpenStackClient, Spec, CreateNotes>({
       attributes: {},
     })),
 
+    extras: extrasOf(serverGroups, (host, { members }) =>
+      members.flatMap((id) => (recordOf(host, id) ? [] : `placement of server ${id}`)),
+    ),
+
     check: (context) => checkQuota(context, serverGroups, 'server_groups'),
   },
 
@@ -46,5 +53,12 @@ export const serverGroup = defineKind<OpenStackClient, Spec, CreateNotes>({
     },
 
     delete: (context) => deleteObject(context, serverGroups),
+  },
+
+  adoption: {
+    async declare(host, { values }) {
+      if ((await findByNameOrId(host, serverGroups, values.name ?? '')).length === 1) return { fields: values };
+      throw new UserError('another group has the same name, and a manifest tells groups apart by name');
+    },
   },
 });

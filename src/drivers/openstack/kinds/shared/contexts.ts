@@ -19,6 +19,7 @@ export type ImageNotes = {
 };
 
 export type Check<Spec> = CheckContext<OpenStackClient, Spec, CreateNotes>;
+export type AnyCheck = Omit<Check<unknown>, 'spec' | 'changed'>;
 export type Step<Spec, Notes = CreateNotes> = StepContext<OpenStackClient, Spec, Notes>;
 export type Create<Spec, Notes = CreateNotes> = CreateContext<OpenStackClient, Spec, Notes>;
 export type Update<Spec, Notes = CreateNotes> = UpdateContext<OpenStackClient, Spec, Notes>;

@@ -5,7 +5,7 @@ import { type Collection, fetchExisting, type Item, put } from '../../api/collec
 import type { OnObject } from './contexts.ts';
 
 const LONGEST_DESCRIPTION = 255;
-const MARK = new RegExp(String.raw`\s*${MARK_WORD}`);
+export const MARK = new RegExp(` ?${MARK_WORD}`);
 
 export interface Described extends Item {
   readonly description: string;
@@ -16,7 +16,9 @@ export interface Described extends Item {
  * object, the text is kept without a mark.
  */
 export function withMark(text: string | undefined, mark: Mark): string {
-  const choices = [mark, { ...mark, address: '' }].map((choice) => `${text ?? ''} ${formatMark(choice)}`.trim());
+  const choices = [mark, { ...mark, address: '' }].map((choice) =>
+    [text, formatMark(choice)].filter(Boolean).join(' '),
+  );
   return choices.find(({ length }) => length <= LONGEST_DESCRIPTION) ?? text ?? '';
 }
 
@@ -27,7 +29,7 @@ export function descriptionText(text: string): string {
 export function markRewriter(collection: Collection<Described>) {
   return (context: OnObject<unknown>) =>
     context.step('mark', async () => {
-      const text = descriptionText((await fetchExisting(context, collection, context.id)).description);
+      const text = (await fetchExisting(context, collection, context.id)).description.replace(MARK, '');
       await put(context, collection, context.id, { description: withMark(text, context.object.mark) });
     });
 }

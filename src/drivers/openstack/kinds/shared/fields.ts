@@ -1,6 +1,6 @@
 /** The schema fields that the kinds share. */
 import * as z from 'zod';
-import { size } from '../../../../sdk/index.ts';
+import { type Rule, size } from '../../../../sdk/index.ts';
 import { fitsPath } from '../../../../transport/url.ts';
 import { GiB, MiB } from '../../../../util/units.ts';
 import { MARK_KEY } from './ownership.ts';
@@ -32,3 +32,31 @@ export const metadata = stringMap.refine((entries) => !Object.keys(entries).some
   message: `cannot have the key "${MARK_KEY}", which holds the ownership mark`,
   params: { remedy: 'Choose another key.' },
 });
+
+/** Nova and Cinder refuse other keys, and in a replacement they would do so after the old object has gone. */
+export function withPlainKeys(map: z.ZodType<Record<string, string>>, further = '') {
+  const pattern = new RegExp(String.raw`^[\w :.${further}-]+$`);
+  return map.refine((entries) => Object.keys(entries).every((key) => pattern.test(key)), {
+    message: 'has a key that the cloud does not take',
+    params: { remedy: `Use ASCII letters, digits, spaces and any of -_:.${further}` },
+  });
+}
+
+/** What Nova takes as a name or a description. Its pattern lets one final line feed pass. */
+export function printable(field: z.ZodString): z.ZodString {
+  return field.refine((text) => /^[^\p{C}\p{Zl}\p{Zp}\u{10000}-\u{10ffff}]*\n?$/u.test(text), {
+    message: 'has a character that Nova does not take',
+    params: { remedy: 'Write one line, with no tab, control character or emoji.' },
+  });
+}
+
+/** For text whose outer white space the manifest or the service strips, while the other keeps it. */
+export const trimmedText: Rule = {
+  effect: 'none',
+  same: (wanted, seen) => String(wanted).trim() === String(seen).trim(),
+};
+
+/** Nova and Cinder do not tell an empty text from none, so it reads as what the manifest has. */
+export function textOrNull(shown: string, written: string | undefined): string | null {
+  return shown || (written?.trim() === '' ? '' : null);
+}

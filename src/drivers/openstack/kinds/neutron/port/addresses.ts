@@ -1,9 +1,9 @@
 import type { Reference } from '../../../../../sdk/index.ts';
 import { pairBy } from '../../../../../toolkit/matching.ts';
 import { standardAddress } from '../../../../../util/cidr.ts';
-import { fetchExisting, type Host, list, put } from '../../../api/collection.ts';
+import { fetchExisting, get, type Host, list, put } from '../../../api/collection.ts';
 import { idOf, referenceFor, refersToSame } from '../../shared/references.ts';
-import { type Port, ports, subnets } from '../collections.ts';
+import { isAutomatic, type Port, ports, subnets } from '../collections.ts';
 
 export interface FixedIp {
   subnet?: Reference;
@@ -26,6 +26,20 @@ export function pairAddresses(written: readonly FixedIp[], shown: readonly Requi
     (entry, one) => entry.address === one.address && onSubnet(entry, one),
     (entry, one) => !entry.address && onSubnet(entry, one),
   ]);
+}
+
+/**
+ * Returns the addresses that no spec accounts for, other than those that Neutron derives from the MAC. Without
+ * `fixed_ips` the cloud chooses, so none counts as added.
+ */
+export async function addressesAddedByHand(host: Host, port: Port, specs: readonly { fixed_ips?: FixedIp[] }[]) {
+  if (!specs.every(({ fixed_ips }) => fixed_ips?.length)) return [];
+  const shown = await observedAddresses(host, port);
+  const declared = specs.flatMap(({ fixed_ips = [] }) => [...pairAddresses(fixed_ips, shown).values()]);
+  const added: Required<FixedIp>[] = [];
+  for (const one of shown.filter((address) => !declared.includes(address)))
+    if (!isAutomatic(await get(host, subnets, one.subnet.$to))) added.push(one);
+  return added;
 }
 
 /** Returns the `fixed_ips` of a request. An entry that matches an address of the port keeps that address. */

@@ -10,21 +10,34 @@ import {
   UNKNOWN,
   unlessDropped,
 } from '../../../../../sdk/index.ts';
+import { declarable, withoutRepeats } from '../../../../../toolkit/checks.ts';
 import { hasId } from '../../../../../toolkit/matching.ts';
+import { standardAddress } from '../../../../../util/cidr.ts';
 import { HostError } from '../../../../../util/errors.ts';
+import { equal } from '../../../../../util/json.ts';
 import type { OpenStackClient } from '../../../api/client.ts';
-import { fetchExisting, put } from '../../../api/collection.ts';
+import { fetchExisting, get, put } from '../../../api/collection.ts';
 import { waitBriefly } from '../../../api/waits.ts';
-import type { CreateNotes, Step } from '../../shared/contexts.ts';
+import type { CreateNotes, Step, Update } from '../../shared/contexts.ts';
 import { markRewriter, withMark } from '../../shared/description.ts';
+import { extrasOf, refuseDelete } from '../../shared/extras.ts';
+import { trimmedText } from '../../shared/fields.ts';
 import { observationsOf, PROJECT_ATTRIBUTE } from '../../shared/observation.ts';
 import { checkQuota } from '../../shared/quota.ts';
 import { checkReference, checkReferences, findOne, idOf, idsOf } from '../../shared/references.ts';
 import { createObject, deleteObject } from '../../shared/steps.ts';
-import { floatingIps, networks, ports, securityGroups, subnets } from '../collections.ts';
+import { addressClaim, checkAddressIsFree, foreignServer } from '../blockers.ts';
+import { floatingIps, networks, type Port, ports, securityGroups, subnets } from '../collections.ts';
 import { afterRouters, afterSubnets } from '../order.ts';
 import { updateFields } from '../update.ts';
-import { giveAddress, observedAddresses, requestedAddresses } from './addresses.ts';
+import {
+  addressesAddedByHand,
+  giveAddress,
+  observedAddresses,
+  pairAddresses,
+  requestedAddresses,
+} from './addresses.ts';
+import { addedToPort } from './extras.ts';
 import { boundFloatingIp, read } from './read.ts';
 import { type Spec, schema } from './schema.ts';
 
@@ -50,6 +63,25 @@ async function bind(context: Step<Spec>, id: string, floating: Reference | undef
   });
 }
 
+/** Keeps the addresses that others added, unless one may stand in place of a declared address that is missing. */
+async function addressesAfter(context: Update<Spec>, port: Port) {
+  const { spec, object, formerSpecs } = context;
+  if (!spec.fixed_ips) return undefined;
+  const shown = await observedAddresses(context, port);
+  const staying = spec.fixed_ips.filter((entry) => object.spec.fixed_ips?.some((former) => equal(former, entry)));
+  const isIntact = pairAddresses(staying, shown).size === staying.length;
+  const added = isIntact ? await addressesAddedByHand(context, port, [spec, ...formerSpecs]) : [];
+  return requestedAddresses(context, [...spec.fixed_ips, ...added], shown);
+}
+
+async function unbind(context: Step<Spec>, id: string, specs: readonly Spec[], keepId?: string): Promise<void> {
+  for (const { floating_ip } of specs) {
+    const bound = await boundFloatingIp(context, id, floating_ip);
+    if (bound && bound.id !== keepId)
+      await context.step('unbind floating IP', () => put(context, floatingIps, bound.id, { port_id: null }));
+  }
+}
+
 const sameMac = (wanted: unknown, seen: unknown) => String(wanted).toLowerCase() === String(seen).toLowerCase();
 
 export const port = defineKind<OpenStackClient, Spec, CreateNotes>({
@@ -64,7 +96,7 @@ export const port = defineKind<OpenStackClient, Spec, CreateNotes>({
       ...PROJECT_ATTRIBUTE,
     },
     rules: {
-      name: 'none',
+      name: trimmedText,
       description: 'none',
       enabled: 'live',
       network: 'replace',
@@ -96,16 +128,20 @@ export const port = defineKind<OpenStackClient, Spec, CreateNotes>({
           refuse({ path: [field], message: `${field} needs port_security`, remedy: 'Remove one of the two.' });
       }
       const entries = spec.fixed_ips;
-      return { ...spec, has_address: entries === undefined || (Array.isArray(entries) ? entries.length > 0 : UNKNOWN) };
+      return {
+        ...spec,
+        security_groups: withoutRepeats(spec.security_groups),
+        has_address: entries === undefined || (Array.isArray(entries) ? entries.length > 0 : UNKNOWN),
+      };
     },
 
     claims({ network, fixed_ips, mac: address, floating_ip }) {
       const where = known(network)?.address ?? known(network)?.$to;
       if (typeof where !== 'string') return [];
       return [
-        claim(`MAC address on ${where}`, 'mac', address),
+        claim(`MAC address on ${where}`, 'mac', known(address)?.toLowerCase()),
         claim('bound floating IP', 'floating_ip', known(floating_ip)?.address ?? known(floating_ip)?.$to),
-        ...(known(fixed_ips) ?? []).map((entry) => claim(`address on ${where}`, 'fixed_ips', known(entry)?.address)),
+        ...(known(fixed_ips) ?? []).map((entry) => addressClaim(network, 'fixed_ips', known(entry)?.address)),
       ];
     },
 
@@ -118,10 +154,21 @@ export const port = defineKind<OpenStackClient, Spec, CreateNotes>({
   read: {
     ...observationsOf(ports, read),
 
+    extras: extrasOf<Port, Spec>(ports, (host, item, { formerSpecs }) => addedToPort(host, item, formerSpecs)),
+
     async check(context) {
+      const { spec, object, action } = context;
+      // Neutron deletes a port that is in use, which takes the interface from its server.
+      const holder =
+        action === 'delete' &&
+        object?.id &&
+        (await foreignServer(context, (await get(context, ports, object.id))?.device_id ?? ''));
+      if (holder) refuseDelete(context, 'port', 'it is used by', [holder], 'Detach it there first');
       await checkReferences(context, { network: networks, security_groups: securityGroups, floating_ip: floatingIps });
-      for (const [at, entry] of (context.changed('fixed_ips') && known(context.spec.fixed_ips)?.entries()) || [])
+      for (const [at, entry] of (context.changed('fixed_ips') && known(spec.fixed_ips)?.entries()) || []) {
         await checkReference(context, subnets, known(entry)?.subnet, ['fixed_ips', at, 'subnet']);
+        await checkAddressIsFree(context, spec.network, known(entry)?.address, ['fixed_ips', at, 'address']);
+      }
       await checkQuota(context, ports, 'port');
     },
   },
@@ -159,11 +206,7 @@ export const port = defineKind<OpenStackClient, Spec, CreateNotes>({
       });
       await updateFields(context, ports, {
         enabled: () => ({ admin_state_up: spec.enabled }),
-        fixed_ips: async () => ({
-          fixed_ips:
-            spec.fixed_ips &&
-            (await requestedAddresses(context, spec.fixed_ips, await observedAddresses(context, item))),
-        }),
+        fixed_ips: async () => ({ fixed_ips: await addressesAfter(context, item) }),
         port_security: async () => {
           const on = await secured();
           return on === item.port_security_enabled ? {} : { port_security_enabled: on, ...(await groups()) };
@@ -175,11 +218,7 @@ export const port = defineKind<OpenStackClient, Spec, CreateNotes>({
         await context.step('give address', () => giveAddress(context, id));
       if (!context.changed('floating_ip')) return;
       const keepId = spec.floating_ip && (await idOf(context, floatingIps, spec.floating_ip));
-      for (const former of context.formerSpecs) {
-        const bound = await boundFloatingIp(context, id, former.floating_ip);
-        if (bound && bound.id !== keepId)
-          await context.step('unbind floating IP', () => put(context, floatingIps, bound.id, { port_id: null }));
-      }
+      await unbind(context, id, context.formerSpecs, keepId);
       await bind(context, id, spec.floating_ip);
     },
 
@@ -188,6 +227,17 @@ export const port = defineKind<OpenStackClient, Spec, CreateNotes>({
       const kept = held.filter((id) => !hasId(targets, id));
       if (kept.length < held.length)
         await context.step('leave security groups', () => put(context, ports, context.id, { security_groups: kept }));
+    },
+
+    async release(context, claims) {
+      const { id } = context;
+      if (claims.some(({ field }) => field === 'floating_ip')) await unbind(context, id, context.formerSpecs);
+      const { fixed_ips: held } = await fetchExisting(context, ports, id);
+      const fixed_ips = held.filter(
+        ({ ip_address }) => !claims.some(({ value }) => value === standardAddress(ip_address)),
+      );
+      if (fixed_ips.length < held.length)
+        await context.step('release addresses', () => put(context, ports, id, { fixed_ips }));
     },
 
     delete: (context) => deleteObject(context, ports),
@@ -199,7 +249,7 @@ export const port = defineKind<OpenStackClient, Spec, CreateNotes>({
       const { name, device_owner } = await fetchExisting(host, ports, id);
       // Servers, routers and DHCP agents make nameless ports of their own.
       if (device_owner.startsWith('network:') || (device_owner && !name)) return undefined;
-      return { fields: values };
+      return { fields: declarable(schema, values) };
     },
   },
 });

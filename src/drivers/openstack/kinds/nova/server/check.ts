@@ -1,15 +1,24 @@
-import { hasUnknown, known } from '../../../../../sdk/index.ts';
+import { hasUnknown, known, nameOf } from '../../../../../sdk/index.ts';
 import { reportingAt } from '../../../../../toolkit/checks.ts';
+import type { Path } from '../../../../../util/json.ts';
+import { formatSize, GiB, MiB } from '../../../../../util/units.ts';
 import { get } from '../../../api/collection.ts';
-import { volumes } from '../../cinder/collection.ts';
-import { images } from '../../glance/collection.ts';
+import { foreignHolders } from '../../cinder/check.ts';
+import { isBusy, type Volume, volumes } from '../../cinder/collection.ts';
+import { checkImage } from '../../glance/check.ts';
+import type { GlanceImage } from '../../glance/collection.ts';
+import { checkAddressIsFree, foreignServer } from '../../neutron/blockers.ts';
 import { networks, ports, securityGroups } from '../../neutron/collections.ts';
 import type { Check } from '../../shared/contexts.ts';
+import { refuseDelete } from '../../shared/extras.ts';
 import { checkQuota } from '../../shared/quota.ts';
 import { checkReference, checkReferences } from '../../shared/references.ts';
 import { type Flavor, keypairs, type Server, serverGroups, servers } from '../collections.ts';
-import { chooseFlavor } from './flavor.ts';
+import { isBusy as isServerBusy } from './actions.ts';
+import { volumesOf } from './extras.ts';
+import { awaitsConfirmation, chooseFlavor, hasOutgrown } from './flavor.ts';
 import type { Spec } from './schema.ts';
+import { checkZone } from './zones.ts';
 
 async function plannedFlavor(context: Check<Spec>): Promise<Flavor | undefined> {
   const { flavor, vcpus, memory } = context.spec;
@@ -17,27 +26,83 @@ async function plannedFlavor(context: Check<Spec>): Promise<Flavor | undefined> 
   return reportingAt(context, flavor ? ['flavor'] : [], () => chooseFlavor(context, { flavor, vcpus, memory } as Spec));
 }
 
-export async function checkServer(context: Check<Spec>): Promise<void> {
-  const { spec, object, action } = context;
-  if (action === 'delete') return;
-  await checkReferences(context, {
-    image: images,
-    volumes,
-    security_groups: securityGroups,
-    keypair: keypairs,
-    server_group: serverGroups,
-  });
-  if (context.changed('boot_volume'))
-    await checkReference(context, volumes, known(spec.boot_volume)?.volume, ['boot_volume', 'volume']);
-  for (const [at, nic] of (context.changed('interfaces') && known(spec.interfaces)?.entries()) || []) {
-    await checkReference(context, ports, known(nic)?.port, ['interfaces', at, 'port']);
-    await checkReference(context, networks, known(nic)?.network, ['interfaces', at, 'network']);
+async function checkDelete(context: Check<Spec>, server: Server): Promise<void> {
+  const { object, leaving } = context;
+  if (server.locked) refuseDelete(context, 'server', 'it is', ['locked'], 'Run "openstack server unlock"');
+  const lost: string[] = [];
+  for (const { volume, goesWithServer, isDeclared } of await volumesOf(context, server, object?.formerSpecs ?? [])) {
+    const shown = goesWithServer && !leaving.has(volume.$to) && (await get(context, volumes, volume.$to));
+    if (shown && (isDeclared || volumes.markOf?.(shown))) lost.push(nameOf(volume));
   }
+  const remedy = 'Run "openstack server volume update --preserve-on-termination"';
+  refuseDelete(context, 'server', 'Nova is set to delete with it the volume', lost, remedy);
+}
+
+async function checkVolume(context: Check<Spec>, reference: unknown, path: Path): Promise<Volume | undefined> {
+  const volume = await checkReference(context, volumes, reference, path);
+  const [holder] = volume && !volume.multiattach ? await foreignHolders(context, volume) : [];
+  if (holder)
+    context.refuse({ path, message: `the volume is attached to ${holder}`, remedy: 'Detach it there first.' });
+  return volume;
+}
+
+async function checkDevices(context: Check<Spec>): Promise<void> {
+  const { spec, changed } = context;
+  for (const [at, volume] of (changed('volumes') && known(spec.volumes)?.entries()) || [])
+    await checkVolume(context, volume, ['volumes', at]);
+  const root = known(known(spec.boot_volume)?.volume);
+  const volume = changed('boot_volume') ? await checkVolume(context, root, ['boot_volume', 'volume']) : undefined;
+  if (volume?.bootable === 'false' && !isBusy(volume))
+    context.refuse({
+      path: ['boot_volume', 'volume'],
+      message: 'the volume is not bootable',
+      remedy: 'Fill it from an image, or run "openstack volume set --bootable".',
+    });
+  for (const [at, nic] of (changed('interfaces') && known(spec.interfaces)?.entries()) || []) {
+    const { port, network, address } = known(nic) ?? {};
+    const path = ['interfaces', at, 'port'];
+    const holder = await foreignServer(context, (await checkReference(context, ports, port, path))?.device_id ?? '');
+    if (holder) context.refuse({ path, message: `the port is in use by ${holder}`, remedy: 'Detach it there first.' });
+    await checkReference(context, networks, network, ['interfaces', at, 'network']);
+    await checkAddressIsFree(context, network, address, ['interfaces', at, 'address']);
+  }
+}
+
+/** A flavor with no disk gives the root disk the size of its image. */
+function checkFlavor(
+  { spec, refuse }: Check<Spec>,
+  flavor: Flavor,
+  image: GlanceImage | undefined,
+  current: Server | undefined,
+): void {
+  const tooSmall = (why: string) =>
+    refuse({
+      path: spec.flavor ? ['flavor'] : [],
+      message: `the flavor ${flavor.name} is too small: ${why}`,
+      remedy: 'Choose a larger one.',
+    });
+  const disk = image ? Math.max(image.min_disk * GiB, image.size ?? 0) : 0;
+  if (image && flavor.ram < image.min_ram) tooSmall(`the image needs ${formatSize(image.min_ram * MiB)} of memory`);
+  if (flavor.disk > 0 && flavor.disk * GiB < disk) tooSmall(`the image needs a disk of ${formatSize(disk)}`);
+  if (current && !isServerBusy(current) && !awaitsConfirmation(current) && hasOutgrown(current, flavor))
+    tooSmall('a root disk cannot shrink');
+}
+
+export async function checkServer(context: Check<Spec>): Promise<void> {
+  const { spec, object, action, changed } = context;
+  const current =
+    object?.id && (action === 'update' || action === 'delete') ? await get(context, servers, object.id) : undefined;
+  if (action === 'delete') return current && checkDelete(context, current);
+  await checkReferences(context, { security_groups: securityGroups, keypair: keypairs, server_group: serverGroups });
+  const image = changed('image') ? await checkImage(context, spec.image, ['image']) : undefined;
+  await checkDevices(context);
+  if (changed('availability_zone') && typeof spec.availability_zone === 'string')
+    await checkZone(context, spec.availability_zone);
 
   await checkQuota(context, servers, 'instances');
   const flavor = await plannedFlavor(context);
   if (!flavor) return;
-  const current = action === 'update' && object?.id ? await get(context, servers, object.id) : undefined;
+  checkFlavor(context, flavor, image, current);
   for (const [quota, measure] of [
     ['cores', 'vcpus'],
     ['ram', 'ram'],

@@ -12,7 +12,7 @@ import { chooseFlavor } from './flavor.ts';
 import { attachMissing, bootNetworks, setSecurityGroups } from './interfaces.ts';
 import { powerOf } from './power.ts';
 import { userDataOf } from './schema.ts';
-import { bootDevices } from './volumes.ts';
+import { bootDevices, sharedVolumeLocks } from './volumes.ts';
 
 async function boot(context: ServerCreate): Promise<string> {
   const { spec, object } = context;
@@ -53,7 +53,7 @@ async function boot(context: ServerCreate): Promise<string> {
 
 export async function create(context: ServerCreate): Promise<void> {
   const { spec } = context;
-  const id = await boot(context);
+  const id = await context.withLocks(sharedVolumeLocks(spec), () => boot(context));
   await context.step('build', async () => {
     const built = await idleServer(context, id);
     if (built.status === 'ERROR')

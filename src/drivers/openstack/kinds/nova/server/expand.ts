@@ -1,5 +1,7 @@
 /** Checks a server's fields against each other, and declares its boot volume. */
-import { type ExpandTools, known, type Planned } from '../../../../../sdk/index.ts';
+
+import { type ExpandTools, hasUnknown, known, type Planned, UNKNOWN } from '../../../../../sdk/index.ts';
+import { withoutRepeats } from '../../../../../toolkit/checks.ts';
 import { planCloudInit, planIgnition } from '../../../../../toolkit/machine/first-boot/documents.ts';
 import { expandGuest } from '../../../../../toolkit/machine/plan.ts';
 import { interfaceName, type Spec } from './schema.ts';
@@ -83,9 +85,16 @@ export function expand(given: Planned<Spec>, tools: ExpandTools): Planned<Spec> 
     noAgent: 'OpenStack shows no agent to its users. Wait for ssh or cloud_init instead.',
   });
   const ports = interfaces?.flatMap((item) => tools.target(item?.port) ?? []) ?? [];
+  const volumes = withoutRepeats(spec.volumes);
+  const isShared = (volume: unknown) =>
+    hasUnknown(volume) ? UNKNOWN : tools.target(volume)?.attributes?.multiattach === true;
   return {
     ...spec,
     boot_volume: rootVolume(spec, tools),
+    volumes,
+    security_groups: withoutRepeats(spec.security_groups),
+    tags: withoutRepeats(spec.tags),
     addressed_ports: ports.filter((port) => port.spec.has_address === true).map(({ address }) => address),
+    multiattach: known(volumes)?.map(isShared) ?? UNKNOWN,
   };
 }

@@ -1,12 +1,13 @@
-import { parseMark, referenceTo } from '../../../../../sdk/index.ts';
+import { type Claim, claim, known, type Planned, referenceTo } from '../../../../../sdk/index.ts';
 import { pairBy, refersTo } from '../../../../../toolkit/matching.ts';
 import { standardAddress } from '../../../../../util/cidr.ts';
 import { HostError } from '../../../../../util/errors.ts';
 import { type Host, pathOf, put } from '../../../api/collection.ts';
 import { unless } from '../../../api/errors.ts';
 import { retryOnConflict, waitBriefly, waitFor } from '../../../api/waits.ts';
+import { addressClaim } from '../../neutron/blockers.ts';
 import { networks, type Port, ports, securityGroups } from '../../neutron/collections.ts';
-import { portsOf } from '../../neutron/devices.ts';
+import { isMadeByNova, portsOf } from '../../neutron/devices.ts';
 import { giveAddress } from '../../neutron/port/addresses.ts';
 import { findOne, idOf, idsOf, referenceFor, refersToSame } from '../../shared/references.ts';
 import { servers } from '../collections.ts';
@@ -16,9 +17,12 @@ import { type Interface, interfaceName, type Spec } from './schema.ts';
 /** Nova accepts and then drops a detach that overtakes the attach of its port, so the request is repeated this often. */
 const DETACH_AGAIN_MS = 10_000;
 
-/** Nova makes a port without a name or a mark for each interface that names a network. */
-export function isMadeByNova(port: Port): boolean {
-  return port.name === '' && !parseMark(port.description);
+/** The port that an interface names, or else its address. */
+export function interfaceClaim(nic: Planned<Interface> | undefined): Claim | undefined {
+  const port = known(nic?.port);
+  return port
+    ? claim('port', 'interfaces', port.address ?? port.$to)
+    : addressClaim(nic?.network, 'interfaces', nic?.address);
 }
 
 /** Pairs each interface with its attached port. Interfaces that name a port or an address are matched first. */
@@ -132,20 +136,24 @@ export function interfacesOf(specs: readonly Spec[]): Interface[] {
   return all;
 }
 
-/** Detaches the ports of the `former` interfaces, but never a port of one in `staying`. */
-export async function detachInterfaces(
-  context: ServerStep,
+/** Returns the attached ports of the `former` interfaces, but never a port of one in `staying`. */
+export async function leavingPorts(
+  host: Host,
   id: string,
   former: readonly Interface[],
   staying: readonly Interface[],
-): Promise<void> {
+): Promise<Map<Interface, Port>> {
   // An interface that is in both lists keeps its port, so here it could only match someone else's.
   const dropped = without(former, staying);
-  if (dropped.length === 0) return;
-  const held = await portsOf(context, id);
-  const kept = new Set((await pairInterfaces(context, staying, held)).values());
+  if (dropped.length === 0) return new Map();
+  const held = await portsOf(host, id);
+  const kept = new Set((await pairInterfaces(host, staying, held)).values());
   const rest = held.filter((port) => !kept.has(port));
-  for (const [nic, port] of await pairInterfaces(context, dropped, rest)) {
+  return pairInterfaces(host, dropped, rest);
+}
+
+export async function detachPorts(context: ServerStep, id: string, leaving: Map<Interface, Port>): Promise<void> {
+  for (const [nic, port] of leaving) {
     const path = pathOf(servers, id, 'os-interface', port.id);
     const isDetached = async () => (await portsOf(context, id)).every((other) => other.id !== port.id);
     await changeInterface(context, id, `detach interface ${interfaceName(nic)}`, () =>

@@ -1,4 +1,4 @@
-import { claim, defineKind, known } from '../../../../../sdk/index.ts';
+import { defineKind, known } from '../../../../../sdk/index.ts';
 import { machineCapabilities } from '../../../../../toolkit/machine/capabilities.ts';
 import { splitGroups } from '../../../../../toolkit/machine/inventory.ts';
 import { deriveGuest } from '../../../../../toolkit/machine/plan.ts';
@@ -6,20 +6,24 @@ import type { OpenStackClient } from '../../../api/client.ts';
 import { get } from '../../../api/collection.ts';
 import { volumes } from '../../cinder/collection.ts';
 import { afterSubnets } from '../../neutron/order.ts';
+import { extrasOf } from '../../shared/extras.ts';
 import { metadataMarkRewriter } from '../../shared/metadata.ts';
 import { observationsOf, PROJECT_ATTRIBUTE } from '../../shared/observation.ts';
 import { imageIdToNote } from '../../shared/references.ts';
-import { servers } from '../collections.ts';
+import { type Server, servers } from '../collections.ts';
 import { checkServer } from './check.ts';
 import type { Notes } from './contexts.ts';
 import { create } from './create.ts';
 import { deleteServer } from './delete.ts';
 import { expand } from './expand.ts';
+import { addedToServer } from './extras.ts';
+import { interfaceClaim } from './interfaces.ts';
 import { openMachine } from './machine.ts';
 import { SHUTDOWN_STEP } from './power.ts';
 import { readServer } from './read.ts';
 import { rules, type Spec, schema } from './schema.ts';
-import { detach, update } from './update.ts';
+import { detach, release, update } from './update.ts';
+import { volumeClaims } from './volumes.ts';
 
 export const server = defineKind<OpenStackClient, Spec, Notes>({
   meta: {
@@ -40,19 +44,22 @@ export const server = defineKind<OpenStackClient, Spec, Notes>({
     expand,
     derive: deriveGuest,
 
-    claims: ({ interfaces }) =>
-      (known(interfaces) ?? []).map((nic) => {
-        const port = known(known(nic)?.port);
-        return claim('port', 'interfaces', port?.address ?? port?.$to);
-      }),
+    claims: (spec) => [
+      ...(known(spec.interfaces) ?? []).map((nic) => interfaceClaim(known(nic))),
+      ...volumeClaims(spec),
+    ],
 
     after: ({ interfaces }, peers) =>
       (known(interfaces) ?? []).flatMap((nic) => afterSubnets(known(nic)?.network, peers)),
   },
 
-  read: { ...observationsOf(servers, readServer), check: checkServer },
+  read: {
+    ...observationsOf(servers, readServer),
+    extras: extrasOf<Server, Spec, Notes>(servers, addedToServer),
+    check: checkServer,
+  },
 
-  write: { create, update, detach, delete: deleteServer, rewriteMark: metadataMarkRewriter(servers) },
+  write: { create, update, detach, release, delete: deleteServer, rewriteMark: metadataMarkRewriter(servers) },
 
   adoption: {
     async adopt(host, { values }, spec) {

@@ -5,8 +5,9 @@ import { findByNameOrId, get, type Host, listAll } from '../../../api/collection
 import { volumes } from '../../cinder/collection.ts';
 import { images } from '../../glance/collection.ts';
 import { networks, type Port, securityGroups } from '../../neutron/collections.ts';
-import { portsOf } from '../../neutron/devices.ts';
+import { isMadeByNova, portsOf } from '../../neutron/devices.ts';
 import { addressAttributes } from '../../shared/addresses.ts';
+import { textOrNull } from '../../shared/fields.ts';
 import { withoutMark } from '../../shared/metadata.ts';
 import type { Observed } from '../../shared/observation.ts';
 import { referenceFor, referencesTo, refersToSame, sourceImage } from '../../shared/references.ts';
@@ -14,7 +15,7 @@ import { flavors, type Server, serverGroups } from '../collections.ts';
 import { faultOf } from './actions.ts';
 import type { TrackedServer } from './contexts.ts';
 import { awaitsConfirmation, hasOutgrown } from './flavor.ts';
-import { isMadeByNova, pairInterfaces } from './interfaces.ts';
+import { pairInterfaces } from './interfaces.ts';
 import { isRunning } from './power.ts';
 import type { Interface, Spec } from './schema.ts';
 import { attachedVolumes } from './volumes.ts';
@@ -65,6 +66,7 @@ async function rootVolumeOf(host: Host, server: Server): Promise<Reference | und
 async function allDevices(host: Host, server: Server, held: readonly Port[]): Promise<Values> {
   const root = await rootVolumeOf(host, server);
   const group = (await listAll(host, serverGroups)).find(({ members }) => members.includes(server.id));
+  const secured = held.filter((port) => isMadeByNova(port) && port.port_security_enabled !== false);
   const describe = async (port: Port): Promise<Interface> =>
     isMadeByNova(port)
       ? { network: await referenceFor(host, networks, port.network_id) }
@@ -73,7 +75,11 @@ async function allDevices(host: Host, server: Server, held: readonly Port[]): Pr
     boot_volume: root && { volume: root },
     interfaces: await Promise.all(held.map(describe)),
     volumes: (await attachedVolumes(host, server)).filter(({ $to }) => $to !== root?.$to),
-    security_groups: await groupsOn(host, held.filter(isMadeByNova)),
+    // One list in the manifest cannot describe ports whose groups differ.
+    security_groups:
+      new Set(secured.map((port) => port.security_groups.toSorted().join())).size === 1
+        ? await groupsOn(host, secured)
+        : undefined,
     server_group: group && referenceTo(group.id, group.name),
     availability_zone: server['OS-EXT-AZ:availability_zone'] || undefined,
   };
@@ -112,7 +118,7 @@ export async function readServer(host: Host, server: Server, object?: TrackedSer
   return {
     values: {
       name: server.name,
-      description: server.description || null,
+      description: textOrNull(server.description, object?.spec.description),
       flavor: await flavorOf(host, server, object),
       image: server.image
         ? await sourceImage(host, images, server.image.id, object?.spec.image, object?.notes.image)

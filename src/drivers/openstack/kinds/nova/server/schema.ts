@@ -16,7 +16,7 @@ import {
 import { type GuestSpec, guestFields, guestRules } from '../../../../../toolkit/machine/fields.ts';
 import { renderCloudInit, renderIgnition } from '../../../../../toolkit/machine/first-boot/documents.ts';
 import { powerRule } from '../../../../../toolkit/machine/power/fields.ts';
-import { metadata, objectName, sizeIn } from '../../shared/fields.ts';
+import { metadata, objectName, printable, sizeIn, withPlainKeys } from '../../shared/fields.ts';
 
 const nic = z.strictObject({
   name: z.string().optional().describe("What wait_for calls it. Defaults to its port's or network's name."),
@@ -37,8 +37,8 @@ const bootVolume = z.strictObject({
 });
 
 export const schema = z.strictObject({
-  name: objectName,
-  description: z.string().max(255).optional().describe('Free text.'),
+  name: printable(objectName).describe(objectName.description ?? ''),
+  description: printable(z.string().max(255)).optional().describe('Free text.'),
   flavor: reference('openstack.flavor').optional().describe('Its size. A change resizes it, with a restart.'),
   vcpus: z
     .int()
@@ -66,7 +66,7 @@ export const schema = z.strictObject({
     .boolean()
     .optional()
     .describe('Whether first-boot data comes on a disk, as well as over the network.'),
-  metadata: metadata.optional().describe('Keys and values for the guest and for other tools.'),
+  metadata: withPlainKeys(metadata).optional().describe('Keys and values for the guest and for other tools.'),
   tags: z
     .array(textLike(/^[^,/]{1,60}$/, 'Use up to 60 characters, with no comma or slash.'))
     .optional()
@@ -80,6 +80,8 @@ export type Interface = z.output<typeof nic>;
 export interface Spec extends z.output<typeof schema>, GuestSpec {
   /** The resource addresses of its declared ports that should have an IP address. */
   addressed_ports?: string[];
+  /** For each of `volumes`, whether it is a declared volume that several servers can have at once. */
+  multiattach?: boolean[];
   /** Observed only: every attached volume. They show the plan what a restored state has lost track of. */
   attached_volumes?: Reference[];
   /** Observed only: the last applied flavor, if the only way back to it is to revert a resize. */
@@ -115,6 +117,7 @@ export const rules = {
   tags: { effect: 'none', unordered: true },
   running: powerRule,
   addressed_ports: 'transient',
+  multiattach: 'transient',
   attached_volumes: 'transient',
   resized_from: 'transient',
 } as const satisfies Record<keyof Spec, FieldRule>;

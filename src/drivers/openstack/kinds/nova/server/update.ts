@@ -1,6 +1,7 @@
-import type { Reference } from '../../../../../sdk/index.ts';
+import type { Claim, Reference } from '../../../../../sdk/index.ts';
 import { PowerPolicy } from '../../../../../toolkit/machine/power/policy.ts';
 import { hasId } from '../../../../../toolkit/matching.ts';
+import { equal } from '../../../../../util/json.ts';
 import { fetchExisting, pathOf, put } from '../../../api/collection.ts';
 import { volumes } from '../../cinder/collection.ts';
 import { updateMetadata } from '../../shared/metadata.ts';
@@ -12,12 +13,15 @@ import { awaitsConfirmation, chooseFlavor, endEarlierResize, endResize, resize }
 import {
   attachMissing,
   awaitInterfaceRequest,
-  detachInterfaces,
+  detachPorts,
+  interfaceClaim,
   interfacesOf,
+  leavingPorts,
   setSecurityGroups,
 } from './interfaces.ts';
 import { powerOf } from './power.ts';
-import { attachedVolumes, attachVolume, detachVolume } from './volumes.ts';
+import type { Interface } from './schema.ts';
+import { attachedVolumes, attachVolume, detachVolume, sharedVolumeLocks } from './volumes.ts';
 
 async function updateLabels(context: ServerUpdate): Promise<void> {
   const { spec, id, client } = context;
@@ -59,25 +63,41 @@ export async function update(context: ServerUpdate): Promise<void> {
   }
   await updateLabels(context);
   if (context.changed('interfaces')) {
-    await detachInterfaces(context, id, interfacesOf(context.formerSpecs), spec.interfaces);
+    await detachPorts(context, id, await leavingPorts(context, id, interfacesOf(context.formerSpecs), spec.interfaces));
     await attachMissing(context, id, spec);
   }
   if (context.changed('security_groups') || (context.changed('interfaces') && spec.security_groups))
     await setSecurityGroups(context, id, spec);
-  if (context.changed('volumes')) await updateVolumes(context);
+  if (context.changed('volumes')) await context.withLocks(sharedVolumeLocks(spec), () => updateVolumes(context));
   if (stopped) await cycle.start();
+}
+
+/** Detaches interfaces ahead of the update. Returns the server, and the interfaces that stay. */
+async function detachEarly(context: ServerDetach, goes: (nic: Interface) => boolean) {
+  const { id } = context;
+  const found = await idleServer(context, id);
+  await awaitInterfaceRequest(context, id);
+  const former = interfacesOf(context.formerSpecs);
+  const interfaces = former.filter((nic) => !goes(nic));
+  const leaving = await leavingPorts(context, id, former, interfaces);
+  // Nova detaches no port while a resize awaits confirmation. With none to detach, the update can still revert it.
+  if (leaving.size > 0 && awaitsConfirmation(found))
+    await context.step('confirm resize', () => endResize(context, id, 'confirmResize'));
+  await detachPorts(context, id, leaving);
+  return { found, interfaces };
+}
+
+export async function release(context: ServerDetach, claims: readonly Claim[]): Promise<void> {
+  await detachEarly(context, (nic) => claims.some((one) => equal(one, interfaceClaim(nic))));
+  for (const volume of context.formerSpecs.flatMap((spec) => spec.volumes))
+    if (claims.some(({ field, value }) => field === 'volumes' && value === volume.address))
+      await detachVolume(context, context.id, volume);
 }
 
 export async function detach(context: ServerDetach, targets: readonly Reference[]): Promise<void> {
   const { id, formerSpecs } = context;
   const isLeaving = (reference: Reference | undefined) => hasId(targets, reference?.$to);
-  const found = await idleServer(context, id);
-  await awaitInterfaceRequest(context, id);
-  const former = interfacesOf(formerSpecs);
-  const interfaces = former.filter(({ port, network }) => !isLeaving(port ?? network));
-  if (interfaces.length < former.length && awaitsConfirmation(found))
-    await context.step('confirm resize', () => endResize(context, id, 'confirmResize'));
-  await detachInterfaces(context, id, former, interfaces);
+  const { found, interfaces } = await detachEarly(context, ({ port, network }) => isLeaving(port ?? network));
   for (const shown of (await attachedVolumes(context, found)).filter(isLeaving)) await detachVolume(context, id, shown);
   if (formerSpecs.some(({ security_groups }) => security_groups?.some(isLeaving)))
     await setSecurityGroups(context, id, { interfaces }, (held) => held.filter(($to) => !isLeaving({ $to })));

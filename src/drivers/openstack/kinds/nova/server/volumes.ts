@@ -1,4 +1,4 @@
-import { nameOf, type Reference } from '../../../../../sdk/index.ts';
+import { type Claim, known, type LockRequest, nameOf, type Planned, type Reference } from '../../../../../sdk/index.ts';
 import { HostError } from '../../../../../util/errors.ts';
 import { fetchExisting, type Host, pathOf } from '../../../api/collection.ts';
 import { unless } from '../../../api/errors.ts';
@@ -15,6 +15,21 @@ export function attachedVolumes(host: Host, server: Server): Promise<Reference[]
     volumes,
     server['os-extended-volumes:volumes_attached'].map(({ id }) => id),
   );
+}
+
+/** Only a declared volume that exists is claimed, because plan cannot tell whether any other can be shared. */
+export function volumeClaims({ volumes: list, multiattach }: Planned<Spec>): Claim[] {
+  return (known(list) ?? []).flatMap((volume, at) => {
+    const value = known(known(volume)?.address);
+    return value && !known(multiattach)?.[at] ? { what: 'volume', field: 'volumes', value, mayRepeat: true } : [];
+  });
+}
+
+/** Cinder refuses to attach a shared volume while it is attaching it to another server. */
+export function sharedVolumeLocks({ volumes: list, multiattach }: Spec): LockRequest[] {
+  return list
+    .filter((_, at) => multiattach?.[at])
+    .map(({ $to }) => ({ name: `openstack volume ${$to}`, mode: 'exclusive' }));
 }
 
 /** Waits for another server to release the volume, since this apply may be detaching it or deleting that server. */

@@ -1,0 +1,57 @@
+/** Reports at plan what Cinder would refuse at apply, perhaps after a volume's server has been deleted. */
+import { known, referenceTo } from '../../../../sdk/index.ts';
+import { formatSize, GiB } from '../../../../util/units.ts';
+import { get, type Host, listWhere } from '../../api/collection.ts';
+import { checkImage } from '../glance/check.ts';
+import { foreignServer } from '../neutron/blockers.ts';
+import type { AnyCheck, Check } from '../shared/contexts.ts';
+import { refuseDelete } from '../shared/extras.ts';
+import { checkQuota } from '../shared/quota.ts';
+import { checkReference } from '../shared/references.ts';
+import { snapshots, type Volume, volumes, volumeTypes } from './collection.ts';
+
+type Context = Check<{ size: number; type?: string; image?: object }>;
+
+export async function snapshotsOf(host: Host, volumeId: string): Promise<string[]> {
+  return (await listWhere(host, snapshots, 'volume_id', volumeId))
+    .filter(({ status }) => status !== 'deleting')
+    .map(({ id, name }) => `snapshot "${name}" (${id})`);
+}
+
+export async function foreignHolders(context: AnyCheck, { attachments }: Volume): Promise<string[]> {
+  return (await Promise.all(attachments.map(({ server_id }) => foreignServer(context, server_id)))).flatMap(
+    (name) => name ?? [],
+  );
+}
+
+async function checkDelete(context: Context, volume: Volume): Promise<void> {
+  refuseDelete(context, 'volume', 'it is attached to', await foreignHolders(context, volume), 'Detach it there first');
+  refuseDelete(context, 'volume', 'it has the', await snapshotsOf(context, volume.id), 'Delete that first');
+}
+
+/** Cinder takes the id of a type too, but shows only its name. */
+async function checkType(context: Context, type: string): Promise<void> {
+  const found = await checkReference(context, volumeTypes, referenceTo(type), ['type']);
+  if (found && found.name !== type)
+    context.refuse({ path: ['type'], message: 'type must be a name, not an id', remedy: `Write "${found.name}".` });
+}
+
+export async function checkVolume(context: Context): Promise<void> {
+  const { spec, object, action, changed } = context;
+  const current =
+    object?.id && (action === 'update' || action === 'delete') ? await get(context, volumes, object.id) : undefined;
+  if (action === 'delete') return current && checkDelete(context, current);
+  const [size, type] = [known(spec.size), known(spec.type)];
+  if (type && changed('type')) await checkType(context, type);
+  const image = changed('image') ? await checkImage(context, spec.image, ['image']) : undefined;
+  const least = image ? Math.max(image.min_disk * GiB, image.size ?? 0) : 0;
+  if (size !== undefined && size < least)
+    context.refuse({
+      path: ['size'],
+      message: `the image ${image?.name} needs ${formatSize(least)}`,
+      remedy: 'Raise size.',
+    });
+  await checkQuota(context, volumes, 'volumes');
+  if (size !== undefined && changed('size'))
+    await checkQuota(context, volumes, 'gigabytes', size / GiB - (current?.size ?? 0), (one) => one.size);
+}

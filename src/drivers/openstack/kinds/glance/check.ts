@@ -1,0 +1,23 @@
+import { isReference } from '../../../../sdk/index.ts';
+import type { Path } from '../../../../util/json.ts';
+import type { Host } from '../../api/collection.ts';
+import type { Check } from '../shared/contexts.ts';
+import { checkReference } from '../shared/references.ts';
+import { type GlanceImage, images } from './collection.ts';
+
+/** Refuses an image that nothing can be made from. Returns it unless it is declared, since this plan may change it then. */
+export async function checkImage(
+  context: Host & Pick<Check<unknown>, 'refuse'>,
+  reference: unknown,
+  path: Path,
+): Promise<GlanceImage | undefined> {
+  const image = await checkReference(context, images, reference, path);
+  if (!image || (isReference(reference) && reference.address)) return undefined;
+  if (image.status !== 'active')
+    context.refuse({
+      path,
+      message: `the image ${image.name} is ${image.status}`,
+      remedy: 'Choose one that is active.',
+    });
+  return image;
+}
