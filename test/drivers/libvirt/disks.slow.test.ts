@@ -163,6 +163,22 @@ await describeWithLab('libvirt', 'disks on a shared host', (lab) => {
     expect(await inventory(lab)).toEqual([]);
   });
 
+  test('a file that a running overlay or a block job has locked is not grown', async () => {
+    const resources = (size, baseSize) => ({
+      base: volume('base', { size: baseSize }),
+      vm: machine({ running: true, disks: [{ base: '${{ base }}', size }] }),
+    });
+    const project = await create(resources('32MiB', '16MiB'));
+    await virsh(lab, `blockcopy vm vda ${FOLDER}/copy --transient-job --wait`);
+    project.edit(resources('64MiB', '32MiB'));
+    const said = await project.refusal('plan');
+    expect(said).toContain(`"vm" is running on an overlay of ${FOLDER}/base`);
+    expect(said).toContain('a block job is working on');
+    await virsh(lab, 'blockjob vm vda --abort; destroy vm');
+    await project.apply('--deny', 'data-loss');
+    expect([await mebibytes(`${FOLDER}/base`), await mebibytes(await fileOf('vda'))]).toEqual([32, 64]);
+  });
+
   test('running machines swap their volumes, but cannot both write to one', async () => {
     const holding = (name, held) =>
       machine({ name, running: true, disks: [{ size: '1MiB' }, { volume: `\${{ ${held} }}`, bus: 'scsi' }] });

@@ -106,7 +106,7 @@ function unlessStopped<T>(call: Promise<T>): Promise<T | undefined> {
 }
 
 /** At plan, one scan answers every question. At apply it may be stale, so the domains that it names are read again. */
-export async function domainsWith(host: Host, keys: readonly string[]): Promise<DomainUser[]> {
+async function domainsWith(host: Host, keys: readonly string[]): Promise<DomainUser[]> {
   const byUse = await scanDomains(host);
   const named = [...new Set(keys.flatMap((key) => byUse.get(key) ?? []))];
   if (host.bulk) return named;
@@ -133,6 +133,11 @@ export const domainsWriting = (host: Host, file: VolumeFacts) =>
   domainsWith(
     host,
     sourceNamesOf(file).map((name) => `writes ${name}`),
+  );
+/** The running domains that have the file open, as a disk or as a backing file. */
+export const domainsHolding = async (host: Host, path: string) =>
+  (await domainsWith(host, [path])).filter(({ live }) =>
+    findAll(live, 'devices/disk').some((disk) => chainOf(disk).includes(path)),
   );
 export const domainsOn = (host: Host, network: string) => domainsWith(host, [`network ${network}`]);
 export const domainsWithMac = (host: Host, mac: string) => domainsWith(host, [`mac ${mac}`]);

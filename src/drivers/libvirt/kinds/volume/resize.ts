@@ -1,11 +1,11 @@
 import { UserError } from '../../../../util/errors.ts';
-import { findAll } from '../../../../util/xml.ts';
+import { find, findAll } from '../../../../util/xml.ts';
 import { domains, type PoolHandle, type VolumeHandle, volumes } from '../../api/rpc/procedures.ts';
 import { sourceOf, targetOf } from '../domain/xml/identity.ts';
 import { poolLock, whenNotBusy } from '../pool/operations.ts';
 import type { Host } from '../shared/lookup.ts';
 import { layersOf, volumeWithFile } from '../shared/recorded.ts';
-import { domainsWithSource, overlaysOn, sourceNamesOf } from '../shared/usage.ts';
+import { domainsHolding, domainsWithSource, overlaysOn, sourceNamesOf } from '../shared/usage.ts';
 import type { TrackedVolume, VolumeCheckContext, VolumeStepContext } from './contexts.ts';
 import { findFile } from './files.ts';
 import { isMisprobed, readVolume, trueCapacity } from './find.ts';
@@ -26,7 +26,7 @@ async function findTop(host: Host, object: TrackedVolume, own: VolumeHandle) {
   const plugged = users.flatMap(({ domain, live }) =>
     findAll(live, 'devices/disk')
       .filter((disk) => sources.includes(sourceOf(disk) ?? ''))
-      .map((disk) => ({ domain, target: targetOf(disk) ?? '' })),
+      .map((disk) => ({ domain, target: targetOf(disk) ?? '', hasJob: find(disk, 'mirror') !== undefined })),
   );
   return { path, facts, format: layer?.format ?? createdFormat(object), users, plugged };
 }
@@ -34,7 +34,7 @@ async function findTop(host: Host, object: TrackedVolume, own: VolumeHandle) {
 type Top = Awaited<ReturnType<typeof findTop>>;
 
 /** Why the file cannot be grown, or would grow without its guest seeing it. */
-async function obstacleTo(host: Host, { path, facts, format, users, plugged }: Top) {
+async function obstacleTo(host: Host, { path, facts, format, users, plugged }: Top, leaving?: ReadonlySet<string>) {
   for (const { domain } of users.filter(({ live }) => !live)) {
     if (!(await host.client.call(domains.hasSavedMemory, { domain, flags: 0 }))) continue;
     const message = `the domain "${domain.name}" has saved memory, and its guest would not see the new size`;
@@ -44,7 +44,22 @@ async function obstacleTo(host: Host, { path, facts, format, users, plugged }: T
     const message = `${path} is a qcow2 of version 2, which cannot grow while it has internal snapshots`;
     return { message, remedy: `Delete them, or stop its machine and run "qemu-img amend -o compat=1.1 ${path}".` };
   }
+  const busy = plugged.find(({ hasJob }) => hasJob);
+  if (busy) {
+    const remedy = `Let it finish, or end it with "virsh blockjob ${busy.domain.name} ${busy.target}" and --pivot or --abort.`;
+    return { message: `a block job is working on ${path}`, remedy };
+  }
   if (plugged.length > 0) return undefined;
+  // libvirt grows a raw file without asking for QEMU's lock.
+  const reader =
+    format === 'qcow2' && (await domainsHolding(host, path)).find(({ domain }) => !leaving?.has(domain.uuid));
+  if (reader) {
+    const message = `the domain "${reader.domain.name}" is running on an overlay of ${path}, and has a lock on it`;
+    return {
+      message,
+      remedy: 'Grow the overlay instead, which may be larger than its base. Or shut that domain down first.',
+    };
+  }
   const remedy = 'Grow it while its machine is running.';
   if (!facts) return { message: `its data is in ${path}, which is in no active pool`, remedy };
   if (isMisprobed(facts, format))
@@ -58,7 +73,7 @@ async function obstacleTo(host: Host, { path, facts, format, users, plugged }: T
 export async function checkGrowth(context: VolumeCheckContext, object: TrackedVolume): Promise<void> {
   const own = { pool: poolNameFor(object) ?? '', name: nameFor(object), key: object.id ?? '' };
   const top = await findTop(context, object, own);
-  const obstacle = await obstacleTo(context, top);
+  const obstacle = await obstacleTo(context, top, context.leaving);
   if (obstacle) return context.refuse({ path: ['size'], ...obstacle });
   const overlay =
     top.facts && (await overlaysOn(context, top.facts)).find(({ path }) => !volumeWithFile(context, path));
@@ -81,7 +96,8 @@ export function grow(context: VolumeStepContext, pool: PoolHandle, own: VolumeHa
     if (facts && trueCapacity(facts, format) >= bytes) return;
     const obstacle = await obstacleTo(context, top);
     if (obstacle) throw new UserError(obstacle.message, obstacle.remedy);
-    for (const disk of plugged) await client.call(domains.resizeDisk, { ...disk, bytes, flags: IN_BYTES });
+    for (const { domain, target } of plugged)
+      await client.call(domains.resizeDisk, { domain, target, bytes, flags: IN_BYTES });
     if (facts && plugged.length === 0)
       await whenNotBusy(context, () => client.call(volumes.resize, { volume: facts.handle, bytes, flags: 0 }));
   };

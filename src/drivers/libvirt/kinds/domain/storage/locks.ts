@@ -1,10 +1,8 @@
 /** QEMU locks a file that its guest may write to, so only one running domain can have it. */
 import { type Claim, claim, known, type Planned, type Unknown } from '../../../../../sdk/index.ts';
-import { findAll } from '../../../../../util/xml.ts';
-import { domainsWith } from '../../shared/usage.ts';
+import { domainsHolding } from '../../shared/usage.ts';
 import type { DomainCheckContext } from '../contexts.ts';
 import type { Disk, DomainSpec } from '../schema.ts';
-import { chainOf } from '../xml/identity.ts';
 
 export function diskClaim({ running }: Planned<DomainSpec>, disk: Planned<Disk> | Unknown): Claim | undefined {
   const { volume, path, owned, readonly, shareable } = known(disk) ?? {};
@@ -17,11 +15,8 @@ export function diskClaim({ running }: Planned<DomainSpec>, disk: Planned<Disk> 
 export async function lockOn(context: DomainCheckContext, disk: Disk, file: string) {
   const wanted = diskClaim(context.spec, disk);
   if (!wanted || context.isFreed(wanted)) return undefined;
-  const holder = (await domainsWith(context, [file])).find(
-    ({ domain: { uuid }, live }) =>
-      uuid !== context.object?.id &&
-      !context.leaving.has(uuid) &&
-      findAll(live, 'devices/disk').some((one) => chainOf(one).includes(file)),
+  const holder = (await domainsHolding(context, file)).find(
+    ({ domain: { uuid } }) => uuid !== context.object?.id && !context.leaving.has(uuid),
   );
   return (
     holder && {
