@@ -210,6 +210,33 @@ export function otherPeople(base: RunningLab) {
     ]);
   });
 
+  test('a port and a volume that a foreign server takes after the plan are not deleted, and are drift', async () => {
+    const lab = await newTenant(base);
+    const project = projectWith(lab, { ...NETWORK, port: PORT, data: VOLUME });
+    await project.apply();
+    await project.write({ resources: NETWORK }).ok('plan', '--out', 'saved.plan');
+    const [port, volume] = [await idOf(lab, 'network.ports', 'port'), await idOf(lab, 'block_storage.volumes', 'data')];
+    const { id } = await theirServer(lab, { nics: [{ port }], volumes: [volume] });
+    const refusal = await failure(project, 'apply', 'saved.plan');
+    for (const address of ['port', 'data']) expect(refusal).toMatch(new RegExp(`error: ${address}: .*server theirs`));
+    expect(await drift(project)).toEqual(['data: attachment to server', 'port: attachment to server']);
+    expect(await sdk(lab, 'network.get_port', port)).toMatchObject({ device_id: id });
+    expect(await sdk(lab, 'block_storage.get_volume', volume)).toMatchObject({ status: 'in-use' });
+  });
+
+  test('a subnet that a foreign server uses, and a locked server, are not deleted', async () => {
+    const lab = await newTenant(base);
+    const project = projectWith(lab, { ...NETWORK, vm: SERVER });
+    await project.apply();
+    await theirServer(lab, { nics: [{ uuid: await idOf(lab, 'network.networks', 'net') }] });
+    await sdk(lab, 'compute.lock_server', await idOf(lab, 'compute.servers', 'vm'));
+    const before = await inventory(lab);
+    const refusal = await failure(project, 'destroy', '--auto-approve');
+    expect(refusal).toContain('the subnet cannot be deleted while it is used by the server theirs');
+    expect(refusal).toContain('the server cannot be deleted while it is locked');
+    expect(await inventory(lab)).toEqual(before);
+  });
+
   test('an imported server is not replaced while Nova would delete its declared volume with it', async () => {
     const lab = await newTenant(base);
     const volume = await sdk(lab, 'create_volume', 1, { name: 'data', image: 'blank', wait: true });

@@ -10,7 +10,7 @@ import { unless } from '../../api/errors.ts';
 import { waitBriefly, waitFor } from '../../api/waits.ts';
 import { images } from '../glance/collection.ts';
 import type { CreateNotes, ImageNotes } from '../shared/contexts.ts';
-import { extrasOf, keysAdded } from '../shared/extras.ts';
+import { attachmentsAdded, extrasOf, keysAdded } from '../shared/extras.ts';
 import { metadata, objectName, sizeIn, textOrNull, trimmedText, withPlainKeys } from '../shared/fields.ts';
 import { markMetadata, metadataMarkRewriter, updateMetadata, withoutMark } from '../shared/metadata.ts';
 import { type Observed, observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
@@ -130,6 +130,10 @@ export const volume = defineKind<OpenStackClient, Spec, Notes>({
 
     extras: extrasOf<Volume, Spec, Notes>(volumes, async (host, item, { formerSpecs }) => [
       ...(await snapshotsOf(host, item.id)),
+      ...attachmentsAdded(
+        host,
+        item.attachments.map(({ server_id }) => server_id),
+      ),
       ...keysAdded(
         'metadata',
         usersMetadata(item.metadata),

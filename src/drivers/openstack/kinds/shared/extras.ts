@@ -42,6 +42,11 @@ export function tagsAdded(
   return tags.flatMap((tag) => (specs.some((spec) => spec.tags?.includes(tag)) ? [] : `tag "${tag}"`));
 }
 
+/** Labels the servers of others that hold a port or a volume. One that takes it after the plan then stops the delete. */
+export function attachmentsAdded(host: Host, serverIds: readonly string[]): string[] {
+  return serverIds.flatMap((id) => (!id || recordOf(host, id) ? [] : `attachment to server ${id}`));
+}
+
 /** Refuses a delete because of `others`, if there are any. `relation` is such as "it is used by". */
 export function refuseDelete(
   { refuse }: Pick<Check<unknown>, 'refuse'>,

@@ -3,7 +3,7 @@ import type { Reference } from '../../../../../sdk/index.ts';
 import { nameOf } from '../../../../../sdk/index.ts';
 import { refersTo } from '../../../../../toolkit/matching.ts';
 import { type Host, listWhere } from '../../../api/collection.ts';
-import { recordOf, tagsAdded } from '../../shared/extras.ts';
+import { attachmentsAdded, recordOf, tagsAdded } from '../../shared/extras.ts';
 import { referencesTo, refersToSame } from '../../shared/references.ts';
 import { floatingIps, type Port, securityGroups } from '../collections.ts';
 import { addressesAddedByHand } from './addresses.ts';
@@ -23,6 +23,7 @@ export async function addedToPort(host: Host, port: Port, specs: readonly Settin
   const groups = (await referencesTo(host, securityGroups, port.security_groups)).filter((group) => !isDeclared(group));
   const pairs = specs.some((spec) => spec.allowed_address_pairs) ? [] : port.allowed_address_pairs;
   return [
+    ...attachmentsAdded(host, port.device_owner.startsWith('compute:') ? [port.device_id] : []),
     ...floating.map(({ name }) => `binding of floating IP ${name}`),
     ...(await addressesAddedByHand(host, port, specs)).map(({ address }) => `address ${address}`),
     ...groups.map((group) => `place in security group "${nameOf(group)}"`),
