@@ -38,12 +38,14 @@ export interface CheckContext<Client, Spec, Notes = NoNotes> extends HostContext
   readonly impact: Impact;
   /** Whether this state has a record of that object, and does not forget it. A mark is no proof: copies inherit it. */
   tracks(kind: string, id: string): boolean;
+  /** Whether the plan covers the object with this id, and leaves that field of it as it is. */
+  keepsField(id: string, field: string): boolean;
   /** The ids of the objects on this host that the plan deletes. */
   readonly leaving: ReadonlySet<string>;
   /** Whether an object on this host has the claim now, and gives it up in this plan before another takes it. */
   isFreed(claim: Claim | undefined): boolean;
-  /** The plan changes a resource in its `depends_on` first, which may provide what the host lacks now. */
-  readonly followsChange: boolean;
+  /** Whether the plan first changes a resource that may provide what this field names: one that it reads, or a `depends_on`. */
+  followsChange(field: keyof Spec): boolean;
   changed(...fields: (keyof Spec)[]): boolean;
   refuse(problem: Problem): void;
   warn(problem: Problem): void;

@@ -1,7 +1,9 @@
 /** The part of the conformance suite that takes each field through a life, without the crashes. */
 import { describe, expect, test } from 'vitest';
 import * as z from 'zod';
+import { actionContext } from '../../fixtures/action-context.ts';
 import type { RunningLab } from '../../fixtures/labs/labs.ts';
+import { checkDrift } from '../../src/engine/index.ts';
 import { Case, type Fields, type Platform, type Scene, type Witness } from './conformance.ts';
 
 export interface FieldCase extends Pick<Scene, 'fields' | 'needs' | 'setUp' | 'verify'> {
@@ -31,9 +33,10 @@ async function live(lab: RunningLab, platform: Platform, sample: FieldSample, on
     fields: sample.fields,
     needs: { ...sample.needs, ...one.needs },
   }).open();
-  const converge = (fields: Fields, verify: Witness) => {
+  const converge = async (fields: Fields, verify: Witness) => {
     run.declare(fields);
-    return run.converge(verify);
+    await run.converge(verify);
+    expect((await checkDrift(actionContext(run.project.directory), { strict: true })).changes).toEqual([]);
   };
   await converge({ ...one.fields, ...off }, one.verify);
   const id = await run.id();

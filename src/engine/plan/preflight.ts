@@ -33,6 +33,7 @@ class Preflight {
   readonly extras = new Map<string, Extra[]>();
   private readonly forgotten: ReadonlySet<string>;
   private readonly changing = new Set<string>();
+  private readonly decisionsById = new Map<string | undefined, Decision>();
   private readonly freed: ClaimIndex<Operation>;
   private readonly deletedIdsByHost = new Map<string, Set<string>>();
 
@@ -42,8 +43,11 @@ class Preflight {
   ) {
     this.forgotten = forgottenKeys(operations);
     this.freed = freedClaims(operations, context.catalog);
-    for (const operation of operations)
-      if (operation.type === 'put' && operation.decision.action !== 'keep') this.changing.add(operation.address);
+    for (const operation of operations) {
+      if (operation.type !== 'put') continue;
+      this.decisionsById.set(operation.decision.prior?.id, operation.decision);
+      if (operation.decision.action !== 'keep') this.changing.add(operation.address);
+    }
     for (const { record, action } of removalsIn(operations))
       if (action === 'delete' && record.id) this.deletedIds(record.connection).add(record.id);
   }
@@ -61,6 +65,16 @@ class Preflight {
   private tracksOn(connection: Connection) {
     return (kind: string, id: string) =>
       this.context.reconciled.records.onHost(connection, kind, id).some(({ key }) => !this.forgotten.has(key));
+  }
+
+  private readonly keepsField = (id: string, field: string): boolean =>
+    this.decisionsById.get(id)?.changes.every(({ path }) => path[0] !== field) ?? false;
+
+  private followsChange({ dependencies, spec }: Desired, field: string | number): boolean {
+    const mayProvide = (other: string, why: string) =>
+      why === 'depends_on' ||
+      (why === `reference in ${field}` && !referencesIn(spec[field]).some(({ address }) => address === other));
+    return [...dependencies].some(([other, why]) => this.changing.has(other) && mayProvide(other, why));
   }
 
   private async checkPut({ desired, action, impact, prior, changes }: Decision): Promise<void> {
@@ -86,9 +100,10 @@ class Preflight {
       vanished: action === 'create' ? ifComparable(this.context.reconciled.vanished.get(address)) : undefined,
       impact,
       tracks: this.tracksOn(connection),
+      keepsField: this.keepsField,
       leaving: this.deletedIds(connection),
       isFreed: (claim) => !!claim && this.freed.holdersOf(connection, claim).length > 0,
-      followsChange: [...desired.dependencies].some(([other, why]) => why === 'depends_on' && this.changing.has(other)),
+      followsChange: (field) => this.followsChange(desired, field),
       changed,
     });
   }
@@ -109,9 +124,10 @@ class Preflight {
       object: track(record, lineage),
       impact: kind.meta.removal,
       tracks: this.tracksOn(record.connection),
+      keepsField: this.keepsField,
       leaving: this.deletedIds(record.connection),
       isFreed: () => false,
-      followsChange: false,
+      followsChange: () => false,
       changed: () => false,
     });
   }

@@ -52,9 +52,9 @@ export const networks: FieldSample = {
     },
     {
       title: 'Routed, without DHCP',
-      fields: { mode: 'route', forward_device: 'eth0', dhcp: false },
-      verify: shows(/<forward dev='eth0' mode='route'/, without(/<dhcp/)),
-      verifyDropped: shows(/<dhcp/, without(/<forward/)),
+      fields: { mode: 'route', forward_device: 'eth0', dhcp: false, host_addresses: ['10.8.0.254'] },
+      verify: shows(/<forward dev='eth0' mode='route'/, /address='10.8.0.254'/, without(/<dhcp/)),
+      verifyDropped: shows(/<dhcp/, /address='10.8.0.1'/, without(/<forward/)),
     },
     {
       title: 'Open, without DNS',

@@ -8,7 +8,6 @@ export const CODE = {
   noPool: 49,
   noVolume: 50,
   wrongState: 55,
-  noNetworkDevice: 57,
   volumeExists: 90,
 } as const;
 

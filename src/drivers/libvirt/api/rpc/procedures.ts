@@ -78,7 +78,6 @@ export const connection = {
   version: quick(157, nothing, hyper),
   /** The definition in a file of saved memory. */
   savedDefinition: slow(235, struct({ path: string, flags }), string),
-  networkDevice: quick(128, string, struct({ name: string, mac: string })),
 };
 
 export const hostDevices = {

@@ -3,7 +3,7 @@ import { addressesOn, familyOf } from '../../../../toolkit/machine/addresses.ts'
 import { Evidence } from '../../../../toolkit/machine/evidence.ts';
 import { groupBy } from '../../../../util/json.ts';
 import { tolerating } from '../../../../util/tolerate.ts';
-import { LibvirtError } from '../../api/rpc/errors.ts';
+import { CODE, hasCode, LibvirtError } from '../../api/rpc/errors.ts';
 import { type DomainHandle, domains, networks } from '../../api/rpc/procedures.ts';
 import { findByNameOrUuid, type Host } from '../shared/lookup.ts';
 import type { TrackedDomain } from './contexts.ts';
@@ -21,16 +21,21 @@ async function ask({ client }: Host, domain: DomainHandle, source: number): Prom
 
 const isRefusal = (error: unknown) => error instanceof LibvirtError;
 
+/** A driver that has no leases, as libvirt's test driver, gives none. Any other refusal is thrown. */
+export function leasesOnNetwork(host: Host, name: string) {
+  return host.once(`all leases ${name}`, async () => {
+    const network = await findByNameOrUuid(host, networks, name);
+    const asked = network && host.client.call(networks.leases, { network, mac: undefined, wanted: 1, flags: 0 });
+    const leases = asked && (await tolerating((error) => hasCode(error, CODE.unsupported), asked));
+    // libvirt lists the lease that was granted last at the end.
+    return (leases ?? []).toReversed();
+  });
+}
+
 /** The networks are asked, because a domain lists its leases without their ends, and only while it runs. */
 export async function leasesOf(host: Host, nics: readonly Interface[]): Promise<SeenAddress[]> {
   const leasesOn = (name: string) =>
-    host.once(`leases ${name}`, async () => {
-      const network = await findByNameOrUuid(host, networks, name);
-      const all =
-        network && (await host.client.call(networks.leases, { network, mac: undefined, wanted: 1, flags: 0 }));
-      // libvirt lists the lease that was granted last at the end.
-      return groupBy((all ?? []).toReversed(), ({ mac }) => mac);
-    });
+    host.once(`leases ${name}`, async () => groupBy(await leasesOnNetwork(host, name), ({ mac }) => mac));
   const found = await Promise.all(
     nics.map(async ({ network, mac }) => (network && mac && (await leasesOn(nameOf(network))).get(mac)) || []),
   );

@@ -8,13 +8,16 @@ import { attributeAt, type Element, findAll } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { domains, pools } from '../../api/rpc/procedures.ts';
 import { reservationsIn } from '../network/entries.ts';
+import { macAddress } from '../shared/fields.ts';
 import { findByNameOrUuid, type Host } from '../shared/lookup.ts';
+import { domainsWithMac } from '../shared/usage.ts';
 import { backingChain } from '../volume/chain/layers.ts';
 import { findFile } from '../volume/files.ts';
 import { findVolume, type VolumeFacts } from '../volume/find.ts';
 import type { DomainNotes, Reservation } from './contexts.ts';
+import { cdromSchema, diskSchema } from './device-fields.ts';
 import { networkNamed } from './reservations.ts';
-import { type Disk, type DomainSpec, firstBootField } from './schema.ts';
+import { type Disk, type DomainSpec, firstBootField, type Interface } from './schema.ts';
 import { readDefinition } from './xml/definition.ts';
 import {
   chainOf,
@@ -122,10 +125,17 @@ export const adoption: AdoptionCapability<LibvirtClient, DomainSpec, DomainNotes
         ...(base ? { base } : { format }),
       };
     };
-    const drives = (kind: 'disk' | 'cdrom') => {
+    const drives = async (kind: 'disk' | 'cdrom') => {
       const isLocal = (device: Element) => kind === 'cdrom' || sourceOf(device) !== undefined;
       const devices = findAll(xml, 'devices/disk').filter(isDrive(kind)).filter(isLocal);
-      return Promise.all(devices.filter((device) => identityOf(device)?.role !== 'seed').map(describeDrive));
+      const all = await Promise.all(devices.filter((device) => identityOf(device)?.role !== 'seed').map(describeDrive));
+      // A drive that no field can describe, such as a VMDK file, stays on the domain as an extra.
+      const { shape } = kind === 'disk' ? diskSchema : cdromSchema;
+      return all.filter(
+        (drive) =>
+          shape.bus.safeParse(drive.bus).success &&
+          diskSchema.shape.format.safeParse('format' in drive ? drive.format : undefined).success,
+      );
     };
     for (const [at, device] of findAll(xml, 'devices/interface').entries()) {
       if (!identityOf(device) && /^(network|bridge|direct|user)$/.test(device.attributes.type ?? ''))
@@ -134,12 +144,18 @@ export const adoption: AdoptionCapability<LibvirtClient, DomainSpec, DomainNotes
     const { name, description, memory, max_memory, vcpus, max_vcpus, running, autostart, firmware, secure_boot, tpm } =
       values;
     const cdroms = await drives('cdrom');
+    // A manifest cannot give two domains one MAC, as a copy may have. Without it, the interface keeps the one it has.
+    const describeInterface = async ({ mac, model, ...nic }: Interface) => ({
+      ...nic,
+      mac: macAddress.safeParse(mac).success && (await domainsWithMac(host, mac ?? '')).length < 2 ? mac : undefined,
+      model: model === 'virtio' ? undefined : model,
+    });
     const fields = {
       ...{ name, description, memory, max_memory, vcpus, max_vcpus, running: running !== false, autostart, tpm },
       ...(firmware === 'uefi' && { firmware, secure_boot }),
       disks: await drives('disk'),
       cdroms: cdroms.length > 0 ? cdroms : undefined,
-      interfaces: interfacesIn(xml).map((nic) => ({ ...nic, model: nic.model === 'virtio' ? undefined : nic.model })),
+      interfaces: await Promise.all(interfacesIn(xml).map(describeInterface)),
     };
     return { fields, inline };
   },

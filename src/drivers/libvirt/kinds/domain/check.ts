@@ -1,24 +1,28 @@
 /** Checks a planned domain against the host. */
 
-import { hasUnknown, known, nameOf, type Reference } from '../../../../sdk/index.ts';
-import { inSubnet } from '../../../../util/cidr.ts';
+import { hasUnknown, known, type Reference } from '../../../../sdk/index.ts';
 import type { Path } from '../../../../util/json.ts';
+import { suggest } from '../../../../util/suggest.ts';
 import { formatSize, KiB, roughSize } from '../../../../util/units.ts';
 import { attributeAt, findAll } from '../../../../util/xml.ts';
-import { networks } from '../../api/rpc/procedures.ts';
-import { reservationsIn } from '../network/entries.ts';
-import { subnetOf } from '../network/subnets.ts';
 import { findUndeclared, isUndeclared } from '../shared/checks.ts';
-import { resolveObject } from '../shared/lookup.ts';
-import { domainsWithMac } from '../shared/usage.ts';
 import { resolveVolume } from '../volume/find.ts';
+import { checkInterfaces } from './checks/interfaces.ts';
+import { checkHandMade, readPresent } from './checks/present.ts';
+import { checkStart } from './checks/start.ts';
 import type { DomainCheckContext } from './contexts.ts';
-import { networkNamed, reservationsOf } from './reservations.ts';
 import type { DomainSpec } from './schema.ts';
 import { checkStorage } from './storage/check.ts';
-import { macForReservation } from './xml/interfaces.ts';
 import { LOOPBACK } from './xml/peripherals.ts';
-import { choices, choosePlatform, domainCapsOf, hasCpuMode, type Platform, Unavailable } from './xml/platform.ts';
+import {
+  choices,
+  choosePlatform,
+  domainCapsOf,
+  hasCpuMode,
+  isX86,
+  type Platform,
+  Unavailable,
+} from './xml/platform.ts';
 
 async function checkDomainCaps(context: DomainCheckContext, platform: Platform): Promise<void> {
   const { spec, changed } = context;
@@ -42,6 +46,12 @@ async function checkDomainCaps(context: DomainCheckContext, platform: Platform):
   if (changed('cpu') && domainCaps && mode && !hasCpuMode(domainCaps, mode)) {
     const remedy = 'Remove mode: the default is the best that the host has.';
     refuse(['cpu', 'mode'], `the host has no ${mode} CPU under ${platform.accelerator}`, remedy);
+  }
+  const model = known(known(spec.cpu)?.model);
+  const models = findAll(domainCaps, 'cpu/mode/model').map(({ text }) => text);
+  if (changed('cpu') && model && models.length > 0 && isX86(platform) && !models.includes(model)) {
+    const report = spec.running === false ? context.warn : context.refuse;
+    report({ path: ['cpu', 'model'], message: `the host has no CPU model "${model}"`, remedy: suggest(model, models) });
   }
   const most = Number(attributeAt(domainCaps, 'vcpu', 'max'));
   if (Number(known(spec.max_vcpus ?? spec.vcpus)) > most)
@@ -105,47 +115,13 @@ async function checkVolumes(context: DomainCheckContext): Promise<void> {
   }
 }
 
-async function checkInterfaces(context: DomainCheckContext): Promise<void> {
-  const { spec, object, leaving } = context;
-  const otherDomainWith = async (mac: string) =>
-    (await domainsWithMac(context, mac)).find(({ domain }) => domain.name !== spec.name && !leaving.has(domain.uuid))
-      ?.domain.name;
-  for (const [at, item] of known(spec.interfaces)?.entries() ?? []) {
-    const nic = known(item) ?? {};
-    const refuse = (field: string, message: string) =>
-      context.refuse({ path: ['interfaces', at, field], message, remedy: `Choose another ${field}.` });
-    const { network: given, ip, mac } = nic as Partial<Record<'network' | 'ip' | 'mac', unknown>>;
-    await findUndeclared(context, ['interfaces', at, 'network'], given, (reference) =>
-      resolveObject(context, networks, 'network', reference),
-    );
-    const macOwner = typeof mac === 'string' && (await otherDomainWith(mac));
-    if (macOwner) refuse('mac', `the domain "${macOwner}" has the MAC ${mac}`);
-
-    const name: unknown = given && nameOf(given as Reference);
-    const network = typeof ip === 'string' && typeof name === 'string' && (await networkNamed(context, name));
-    if (!network || leaving.has(network.handle.uuid)) continue;
-    const subnets = findAll(network.xml, 'ip').flatMap((one) => subnetOf(one) ?? []);
-    if (isUndeclared(given) && subnets.length > 0 && !subnets.some((subnet) => inSubnet(subnet, ip)))
-      refuse('ip', `${ip} is outside the network "${name}"`);
-    if (findAll(network.xml, 'ip').some(({ attributes }) => attributes.address === ip))
-      refuse('ip', `${ip} is the host's own address on "${name}"`);
-    const holder = reservationsIn(network.xml).find(({ xml }) => xml.attributes.ip === ip)?.xml.attributes;
-    if (!holder || (object && reservationsOf(object).some((own) => own.mac === holder.mac))) continue;
-    const users = holder.mac ? await domainsWithMac(context, holder.mac) : [];
-    const conflict = holder.mac && (await otherDomainWith(holder.mac));
-    const isFree = users.length > 0 ? !conflict : holder.mac === (mac ?? macForReservation(name, ip));
-    if (!isFree)
-      refuse(
-        'ip',
-        `"${name}" has reserved ${ip} for ${conflict ? `the domain "${conflict}"` : (holder.mac ?? holder.name)}`,
-      );
-  }
-}
-
 export async function check(context: DomainCheckContext): Promise<void> {
   await checkStorage(context);
   if (context.action === 'delete') return;
   await checkHost(context);
   await checkVolumes(context);
-  if (context.changed('interfaces')) await checkInterfaces(context);
+  const present = await readPresent(context);
+  if (context.changed('interfaces')) await checkInterfaces(context, present);
+  if (present && context.action === 'update') await checkHandMade(context, present);
+  await checkStart(context, present);
 }

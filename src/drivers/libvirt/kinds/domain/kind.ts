@@ -23,6 +23,7 @@ import { type DomainSpec, schema } from './schema.ts';
 import { storedExtras } from './storage/extras.ts';
 import { update } from './update.ts';
 import { define, handleOf, readDefinition } from './xml/definition.ts';
+import { addedByHand } from './xml/extras.ts';
 import { labelDevices } from './xml/identity.ts';
 
 /** Flags that also delete a managed save, snapshot and checkpoint metadata, and NVRAM. TPM state needs no flag. */
@@ -52,7 +53,11 @@ export const domain = defineKind<LibvirtClient, DomainSpec, DomainNotes>({
   read: {
     observe,
     check,
-    extras: (host, { spec }, { id }) => storedExtras(host, handleOf({ spec, id })),
+
+    extras: async (host, object, { id }) => [
+      ...(await storedExtras(host, handleOf({ spec: object.spec, id }))),
+      ...(await addedByHand(host, object, id)),
+    ],
 
     search: (host, text) =>
       searchObjects(host, domains, text, (handle) =>

@@ -4,8 +4,6 @@ import { open } from 'node:fs/promises';
 import type { Machine, Power } from '../../../../sdk/index.ts';
 import { notingLeases } from '../../../../toolkit/machine/evidence.ts';
 import type { JsonObject } from '../../../../util/json.ts';
-import { tolerating } from '../../../../util/tolerate.ts';
-import { LibvirtError } from '../../api/rpc/errors.ts';
 import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
 import type { Host } from '../shared/lookup.ts';
 import { agentAnswers, declaredAddresses, hasSent, leasesOf, sourcesFor } from './addresses.ts';
@@ -54,8 +52,10 @@ export async function openMachine(host: Host, object: TrackedDomain & { id: stri
 /** The power primitives for a step that may start the domain. */
 export function bootingPowerOf(context: DomainStepContext, domain: DomainHandle): Power {
   return notingLeases(context, powerOf(context, domain), async () => {
-    const leases = leasesOf(context, interfacesIn(await readDefinition(context, domain)));
-    return (await tolerating((error) => error instanceof LibvirtError, leases)) ?? [];
+    const xml = await readDefinition(context, domain);
+    // An imported domain has no labels until its mark has been written.
+    for (const spec of context.object.formerSpecs) labelDevices(xml, spec, context.object.mark);
+    return leasesOf(context, interfacesIn(xml));
   });
 }
 

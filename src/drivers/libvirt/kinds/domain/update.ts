@@ -1,7 +1,7 @@
 import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
 import { serialise } from '../../../../util/xml.ts';
 import type { DomainHandle } from '../../api/rpc/procedures.ts';
-import { touchedBy } from '../shared/xml/edit.ts';
+import { drop, findOrAdd, touchedBy } from '../shared/xml/edit.ts';
 import { rename } from './claims.ts';
 import type { DomainUpdateContext } from './contexts.ts';
 import { finishCreate, setAutostart } from './create.ts';
@@ -13,6 +13,7 @@ import { resumeIfSaved } from './storage/saved-memory.ts';
 import { define, handleOf, readDefinition, readLive } from './xml/definition.ts';
 import { labelDevices, managed, targetOf } from './xml/identity.ts';
 import { interfacesIn } from './xml/interfaces.ts';
+import { pluggedByHand } from './xml/pluggable.ts';
 import { defineNew, writeSpec } from './xml/write.ts';
 
 /** A change to only these fields needs no new definition. */
@@ -34,12 +35,19 @@ async function redefine(context: DomainUpdateContext, domain: DomainHandle, cold
   const before = await readDefinition(context, domain);
   const stored = serialise(before);
   for (const former of [...context.formerSpecs, spec]) labelDevices(before, former, context.object.mark);
-  const plugged = cold ? [] : managed(await readLive(context, domain), 'disk', 'own', 'vol');
+  const live = cold ? undefined : await readLive(context, domain);
+  if (live) labelDevices(live, { disks: spec.disks });
+  const plugged = live ? managed(live, 'disk', 'own', 'vol') : [];
   const targets = {
     ...context.object.notes.targets,
     ...Object.fromEntries(plugged.map(({ name, device }) => [name, targetOf(device)])),
   };
-  const after = await writeSpec(context, structuredClone(before), { touched, cold, targets });
+  const after = structuredClone(before);
+  // A new disk must not get the target of one that was attached to the running domain only.
+  const transient = live ? pluggedByHand(before, live) : [];
+  findOrAdd(after, 'devices').children.push(...transient);
+  await writeSpec(context, after, { touched, cold, targets });
+  drop(findOrAdd(after, 'devices'), (device) => transient.includes(device));
   if (touched('interfaces')) await reserve(context, withMacs(spec, interfacesIn(after)));
   // Change the running domain first. If the guest refuses, the stored definition still shows the change as due.
   if (!cold) await changeLive(context, domain, { before, after, touched });

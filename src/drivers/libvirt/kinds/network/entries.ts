@@ -4,9 +4,10 @@ import { type Element, findAll, serialise } from '../../../../util/xml.ts';
 import { connection, type NetworkHandle, networks } from '../../api/rpc/procedures.ts';
 import type { Host } from '../shared/lookup.ts';
 
-export const SECTION = { reservation: 4, range: 5, dnsHost: 10 } as const;
+export const SECTION = { reservation: 4, range: 5, portGroup: 9, dnsHost: 10, dnsTxt: 11, dnsSrv: 12 } as const;
 export const SCOPE = { live: 1, stored: 2 } as const;
 const COMMAND = { remove: 2, add: 3 } as const;
+export const LIST_ACTIVE = 2;
 const INACTIVE_XML = 1;
 const UPDATE_HAS_CORRECT_ORDER = 16;
 

@@ -6,15 +6,21 @@ import { type NetworkHandle, networks } from '../../api/rpc/procedures.ts';
 import { findByUuid, type Host, searchObjects } from '../shared/lookup.ts';
 import { markIn, writeMark } from '../shared/mark.ts';
 import { EVERYTHING } from '../shared/xml/edit.ts';
-import { check } from './check.ts';
+import { adoption } from './adoption.ts';
+import { check, ensureUnused } from './check.ts';
 import { newDefinition, valuesIn, writeSpec } from './definition.ts';
 import { isNetworkActive, readNetwork } from './entries.ts';
+import { addedByHand } from './extras.ts';
 import { type NetworkSpec, schema } from './schema.ts';
-import { type NetworkNotes, redefine, setAutostart, setRunning, update } from './update.ts';
+import { type NetworkNotes, redefine, releaseBridge, setAutostart, setRunning, update } from './update.ts';
 import { keepsOldMtu, usersOf } from './users.ts';
 import { expand } from './validate.ts';
 
-async function read(host: Host, handle: NetworkHandle, applied?: NetworkSpec): Promise<Observation<NetworkSpec>> {
+async function read(
+  host: Host,
+  handle: NetworkHandle,
+  specs: readonly NetworkSpec[] = [],
+): Promise<Observation<NetworkSpec>> {
   const [xml, running, autostart] = await Promise.all([
     readNetwork(host, handle),
     isNetworkActive(host, handle),
@@ -23,7 +29,7 @@ async function read(host: Host, handle: NetworkHandle, applied?: NetworkSpec): P
   return {
     id: handle.uuid,
     mark: markIn(xml),
-    values: { name: handle.name, ...valuesIn(xml, applied), running, autostart: autostart === 1 },
+    values: { name: handle.name, ...valuesIn(xml, specs), running, autostart: autostart === 1 },
     attributes: { bridge: attributeAt(xml, 'bridge', 'name') ?? null },
   };
 }
@@ -54,6 +60,8 @@ export const network = defineKind<LibvirtClient, NetworkSpec, NetworkNotes>({
       },
       forward_device: 'live',
       addresses: { effect: subnetEffect, unordered: true },
+      // Guests learn their gateway from DHCP, and only a restart makes every one ask again.
+      host_addresses: { effect: 'live', unordered: true, restartsUser: () => true },
       mtu: { effect: 'live', restartsUser: keepsOldMtu },
       dhcp: 'live',
       dhcp_ranges: { effect: 'live', unordered: true },
@@ -85,10 +93,11 @@ export const network = defineKind<LibvirtClient, NetworkSpec, NetworkNotes>({
 
   read: {
     check,
+    extras: (host, object, { id }) => addedByHand(host, object, id),
 
-    async observe(host, { id, mark, spec }) {
+    async observe(host, { id, mark, formerSpecs }) {
       const handle = await findByUuid(host, networks, id ?? mark.token);
-      const found = handle && (await unlessMissing(read(host, handle, spec)));
+      const found = handle && (await unlessMissing(read(host, handle, formerSpecs)));
       return found && { ...found, users: await usersOf(host, handle.name) };
     },
 
@@ -97,6 +106,7 @@ export const network = defineKind<LibvirtClient, NetworkSpec, NetworkNotes>({
 
   write: {
     update,
+    release: releaseBridge,
 
     async create(context) {
       const { client, spec, object } = context;
@@ -119,23 +129,11 @@ export const network = defineKind<LibvirtClient, NetworkSpec, NetworkNotes>({
     async delete(context) {
       const handle = await findByUuid(context, networks, context.object.id ?? context.object.mark.token);
       if (!handle) return;
+      await ensureUnused(context, handle, context.object.mark);
       await setRunning(context, handle, false);
       await context.step('undefine', () => unlessMissing(context.client.call(networks.undefine, handle)));
     },
   },
 
-  adoption: {
-    async declare(_, { values }) {
-      const { name, mode, addresses, dhcp, running, autostart, bridge, dns, local_only, ...rest } = values;
-      const set = Object.entries(rest).filter(
-        ([, value]) => value !== null && !(Array.isArray(value) && value.length === 0),
-      );
-      const unusual = {
-        bridge: bridge?.startsWith('vm-') ? undefined : bridge,
-        dns: dns && undefined,
-        local_only: local_only || undefined,
-      };
-      return { fields: { name, mode, addresses, dhcp, ...unusual, ...Object.fromEntries(set), running, autostart } };
-    },
-  },
+  adoption,
 });

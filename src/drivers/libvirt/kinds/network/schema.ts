@@ -1,7 +1,15 @@
 import * as z from 'zod';
-import { cidr, ipAddress, textLike } from '../../../../sdk/index.ts';
+import { ipAddress, reject, textLike } from '../../../../sdk/index.ts';
+import { parseSubnet } from '../../../../util/cidr.ts';
 import { definitionName, dnsName, linkName, macAddress } from '../shared/fields.ts';
 import { xmlPatch } from '../shared/xml/patch.ts';
+
+/** It is kept as written, so that `expand` can warn of host bits before it drops them. */
+const subnet = z
+  .string()
+  .transform((text, context) =>
+    parseSubnet(text) ? text : reject(context, 'is not a subnet', 'Write it like 10.10.0.0/24.'),
+  );
 
 const rangeSchema = z.strictObject({
   start: ipAddress.describe('The first address.'),
@@ -32,7 +40,11 @@ export const schema = z.strictObject({
     .describe('How guests reach the outside. open is route with no firewall rules; bridge joins a bridge of the host.'),
   bridge: linkName.optional().describe('The bridge to join in bridge mode. Otherwise a name for its own bridge.'),
   forward_device: linkName.optional().describe('Limits nat or route to this device of the host.'),
-  addresses: z.array(cidr).default([]).describe('Its IPv4 and IPv6 subnets. The host takes the first address of each.'),
+  addresses: z.array(subnet).default([]).describe('Its IPv4 and IPv6 subnets.'),
+  host_addresses: z
+    .array(ipAddress)
+    .optional()
+    .describe("The host's address in a subnet, which is its guests' gateway. Defaults to the first one of each."),
   mtu: z.int().min(68).max(65_535).optional().describe('Defaults to 1500.'),
   dhcp: z.boolean().default(true).describe('Whether guests are given addresses, from the first subnet of each family.'),
   dhcp_ranges: z.array(rangeSchema).optional().describe('What DHCP hands out. Defaults to the rest of the subnet.'),

@@ -1,6 +1,6 @@
 /** The subnets of a network, as its spec and its XML give them. */
 
-import { parseSubnet, type Subnet } from '../../../../util/cidr.ts';
+import { formatAddress, inSubnet, parseSubnet, type Subnet } from '../../../../util/cidr.ts';
 import type { Element } from '../../../../util/xml.ts';
 import type { NetworkSpec } from './schema.ts';
 
@@ -20,4 +20,8 @@ export function subnetsOf({ addresses }: Pick<NetworkSpec, 'addresses'>): Subnet
 export function servedSubnets(spec: Pick<NetworkSpec, 'addresses'>): Subnet[] {
   const subnets = subnetsOf(spec);
   return subnets.filter((subnet) => subnets.find(({ family }) => family === subnet.family) === subnet);
+}
+
+export function hostAddressIn(subnet: Subnet, given: readonly string[] = []): string {
+  return given.find((address) => inSubnet(subnet, address)) ?? formatAddress(subnet.family, subnet.first + 1n);
 }

@@ -1,18 +1,27 @@
-import type { StepContext, UpdateContext } from '../../../../sdk/index.ts';
+import type { DetachContext, StepContext, UpdateContext } from '../../../../sdk/index.ts';
 import { type Element, serialise } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { ensure, LibvirtError, unlessMissing } from '../../api/rpc/errors.ts';
 import { type NetworkHandle, networks } from '../../api/rpc/procedures.ts';
-import { touchedBy } from '../shared/xml/edit.ts';
-import { writeSpec } from './definition.ts';
+import { assign, findOrAdd, type Touched, touchedBy } from '../shared/xml/edit.ts';
+import { defaultBridge, writeSpec } from './definition.ts';
 import { isNetworkActive, networkLock, readNetwork } from './entries.ts';
-import { changeEntries, LIVE_FIELDS, reconnectGuests } from './live.ts';
+import {
+  changeEntries,
+  LIVE_FIELDS,
+  liveOnlyEntries,
+  reconnectGuests,
+  restoreEntries,
+  type StoredEntry,
+} from './live.ts';
 import type { NetworkSpec } from './schema.ts';
 import { startNetwork } from './start.ts';
 
 export type NetworkNotes = {
   /** The network is being started, so its running guests must still be connected to the new bridge. */
   unplugged?: boolean;
+  /** The entries that somebody added to the running network only. They are added again after a restart. */
+  liveEntries?: readonly StoredEntry[];
 };
 
 type Context = StepContext<LibvirtClient, NetworkSpec, NetworkNotes>;
@@ -46,6 +55,24 @@ export function redefine(
   return context.step(step, work, networkLock(handle));
 }
 
+/** Notes what a start must put back before it stops the network, so that the next run does it if this one is killed. */
+async function stopForRestart(context: Context, handle: NetworkHandle, touched: Touched): Promise<void> {
+  const liveEntries = [
+    ...(context.object.notes.liveEntries ?? []),
+    ...(await liveOnlyEntries(context, handle, touched)),
+  ];
+  await context.note({ unplugged: true, liveEntries: liveEntries.length > 0 ? liveEntries : undefined });
+  await setRunning(context, handle, false);
+}
+
+/** The name of its bridge is the only claim that a network gives up without being replaced. */
+export async function releaseBridge(context: DetachContext<LibvirtClient, NetworkSpec, NetworkNotes>): Promise<void> {
+  const handle = { name: context.spec.name, uuid: context.id };
+  await stopForRestart(context, handle, () => false);
+  const name = defaultBridge(context.object.mark);
+  await redefine(context, 'release bridge', handle, (xml) => assign(findOrAdd(xml, 'bridge'), { name }));
+}
+
 export async function update(context: UpdateContext<LibvirtClient, NetworkSpec, NetworkNotes>): Promise<void> {
   const { spec, seen, object, changes } = context;
   const handle = { name: spec.name, uuid: context.id };
@@ -69,12 +96,16 @@ export async function update(context: UpdateContext<LibvirtClient, NetworkSpec, 
   const stops = seen.values.running && (restarts || !spec.running);
   const starts = spec.running && (stops || !seen.values.running);
   // Note this before the start. If vmctl is killed after it, the next run must still reconnect the guests.
-  if (starts) await context.note({ unplugged: true });
-  if (stops) await setRunning(context, handle, false);
+  if (stops && starts) await stopForRestart(context, handle, touched);
+  else if (stops) await setRunning(context, handle, false);
+  else if (starts) await context.note({ unplugged: true });
   if (starts) await setRunning(context, handle, true);
   if (spec.running && context.object.notes.unplugged) {
+    const { liveEntries } = context.object.notes;
+    if (liveEntries)
+      await context.step('restore entries', () => restoreEntries(context, handle, liveEntries), networkLock(handle));
     await context.step('reconnect guests', () => reconnectGuests(context, handle));
-    await context.note({ unplugged: undefined });
+    await context.note({ unplugged: undefined, liveEntries: undefined });
   }
   if (spec.autostart !== seen.values.autostart) await setAutostart(context, handle, spec.autostart);
 }

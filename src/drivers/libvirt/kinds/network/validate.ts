@@ -1,15 +1,23 @@
 /** Checks that the fields of a network fit together. Asks no host. */
 
 import { type ExpandTools, hasUnknown, known, type Planned } from '../../../../sdk/index.ts';
-import { inSubnet, parseAddress } from '../../../../util/cidr.ts';
+import {
+  formatAddress,
+  formatSubnet,
+  inSubnet,
+  parseAddress,
+  parseSubnet,
+  standardAddress,
+} from '../../../../util/cidr.ts';
 import type { Path } from '../../../../util/json.ts';
 import { checkPatch } from '../shared/xml/patch.ts';
 import type { NetworkSpec } from './schema.ts';
-import { LARGEST_RANGE, servedSubnets, subnetsOf } from './subnets.ts';
+import { hostAddressIn, LARGEST_RANGE, servedSubnets, subnetsOf } from './subnets.ts';
 
 type Refuse = (path: Path, message: string, remedy: string) => void;
 
 const NEED_A_SUBNET = [
+  'host_addresses',
   'dhcp_ranges',
   'reservations',
   'dns_hosts',
@@ -78,11 +86,42 @@ function validateDns(spec: Planned<NetworkSpec>, refuse: Refuse): void {
   }
 }
 
-export function expand(spec: Planned<NetworkSpec>, tools: ExpandTools): Planned<NetworkSpec> {
+function validateHostAddresses(spec: NetworkSpec, refuse: Refuse): void {
+  for (const [at, address] of spec.host_addresses?.entries() ?? []) {
+    const subnet = subnetsOf(spec).find((one) => inSubnet(one, address));
+    const value = parseAddress(address)?.value;
+    if (!subnet || value === subnet.first || (subnet.family === 4 && value === subnet.last))
+      refuse(['host_addresses', at], `${address} is no usable address of a subnet`, 'Choose one inside addresses.');
+    else if (spec.host_addresses?.findIndex((other) => inSubnet(subnet, other)) !== at)
+      refuse(['host_addresses', at], `the host already has an address in ${formatSubnet(subnet)}`, 'Keep one of them.');
+  }
+}
+
+/** Drops the host bits of each subnet. People write 10.0.0.254/24 to give the host that address, so say that it does not. */
+function standardSubnets({ addresses, host_addresses }: Planned<NetworkSpec>, { warn }: ExpandTools) {
+  const standard = known(addresses)?.map((text, at) => {
+    const subnet = typeof text === 'string' && parseSubnet(text);
+    if (!subnet) return text;
+    const written = standardAddress(text.replace(/\/.*/, ''));
+    const host = hasUnknown(host_addresses) ? written : hostAddressIn(subnet, host_addresses as string[] | undefined);
+    if (written !== host && written !== formatAddress(subnet.family, subnet.first))
+      warn({
+        path: ['addresses', at],
+        message: `${text} gives the host the address ${host}, not ${written}`,
+        remedy: `Write ${formatSubnet(subnet)}, and add "host_addresses: [${written}]" if the host is to have that.`,
+      });
+    return formatSubnet(subnet);
+  });
+  return standard ?? addresses;
+}
+
+export function expand(written: Planned<NetworkSpec>, tools: ExpandTools): Planned<NetworkSpec> {
+  const spec = { ...written, addresses: standardSubnets(written, tools) };
   const refuse: Refuse = (path, message, remedy) => tools.refuse({ path, message, remedy });
   validateMode(spec, refuse);
   if (!hasUnknown([spec.addresses, spec.dhcp, spec.dhcp_ranges, spec.reservations]))
     validateDhcp(spec as NetworkSpec, refuse);
+  if (!hasUnknown([spec.addresses, spec.host_addresses])) validateHostAddresses(spec as NetworkSpec, refuse);
   validateDns(spec, refuse);
   checkPatch(spec.xml_patch, tools);
   return spec;

@@ -35,6 +35,7 @@ function filesAndLinksOf(xml: Element): string[] {
     ]),
     ...findAll(xml, 'devices/interface').flatMap((nic) => [
       `network ${attributeAt(nic, 'source', 'network')}`,
+      `bridge ${attributeAt(nic, 'source', 'bridge')}`,
       `mac ${macOf(nic)}`,
     ]),
   ];
@@ -139,7 +140,8 @@ export const domainsHolding = async (host: Host, path: string) =>
   (await domainsWith(host, [path])).filter(({ live }) =>
     findAll(live, 'devices/disk').some((disk) => chainOf(disk).includes(path)),
   );
-export const domainsOn = (host: Host, network: string) => domainsWith(host, [`network ${network}`]);
+export const domainsOn = (host: Host, network: string, bridge?: string) =>
+  domainsWith(host, [`network ${network}`, ...(bridge ? [`bridge ${bridge}`] : [])]);
 export const domainsWithMac = (host: Host, mac: string) => domainsWith(host, [`mac ${mac}`]);
 
 export async function overlaysOn(host: Host, file: VolumeFacts): Promise<VolumeFacts[]> {

@@ -2,8 +2,9 @@
 
 import { type ExpandTools, hasUnknown, known, type Planned } from '../../../../../sdk/index.ts';
 import { conditionsOf, type GuestSpec } from '../../../../../toolkit/machine/fields.ts';
-import { inSubnet, parseSubnet } from '../../../../../util/cidr.ts';
+import { inSubnet } from '../../../../../util/cidr.ts';
 import type { Path } from '../../../../../util/json.ts';
+import { hostAddressIn, subnetsOf } from '../../network/subnets.ts';
 import { checkPatch } from '../../shared/xml/patch.ts';
 import { type DomainSpec, firstBootField } from '../schema.ts';
 
@@ -76,7 +77,7 @@ function validateDevices(spec: Spec, refuse: Refuse): void {
     refuse(['serial_log'], 'serial_log needs a serial console', 'Add serial to consoles.');
 }
 
-function validateInterfaces(spec: Spec, { target }: ExpandTools, refuse: Refuse): void {
+function validateInterfaces(spec: Spec, { target, warn }: ExpandTools, refuse: Refuse): void {
   const { ip: ipWait } = hasUnknown(spec.wait_for) ? { ip: false } : conditionsOf(spec as GuestSpec);
   const only = typeof ipWait === 'object' ? ipWait.interface : undefined;
   for (const [at, item] of known(spec.interfaces)?.entries() ?? []) {
@@ -92,17 +93,23 @@ function validateInterfaces(spec: Spec, { target }: ExpandTools, refuse: Refuse)
       refuse([...path, 'hostname'], 'hostname needs a network and a fixed ip', remedy);
     }
     const ip = known(nic.ip);
-    const declared = target(nic.network)?.spec.addresses;
-    const subnets = Array.isArray(declared) && !hasUnknown(declared) ? declared.map(String) : [];
+    const declared = target(nic.network)?.spec ?? {};
+    const addresses = [declared.addresses, declared.host_addresses];
+    const [subnets = [], gateways] = hasUnknown(addresses) ? [] : (addresses as (string[] | undefined)[]);
+    const subnet = ip && subnetsOf({ addresses: subnets }).find((one) => inSubnet(one, ip));
+    if (declared.running === false && spec.running === true)
+      warn({
+        path: [...path, 'network'],
+        message: 'its network has "running: false", so the machine cannot start',
+        remedy: 'Run both, or neither.',
+      });
     if (ip?.includes(':') && nic.network !== undefined) {
       const remedy = 'DHCPv6 does not go by MAC. Set the address in cloud_init.network_config.';
       refuse([...path, 'ip'], 'only an IPv4 address can be reserved', remedy);
-    } else if (
-      ip &&
-      subnets.length > 0 &&
-      !subnets.flatMap((text) => parseSubnet(text) ?? []).some((net) => inSubnet(net, ip))
-    )
+    } else if (ip && subnets.length > 0 && !subnet)
       refuse([...path, 'ip'], `${ip} is outside its network`, `Choose an address in ${subnets.join(' or ')}.`);
+    else if (subnet && ip === hostAddressIn(subnet, gateways))
+      refuse([...path, 'ip'], `${ip} is the host's own address on its network`, 'Choose another ip.');
     const awaited = ipWait && (only === undefined || only === nic.name || only.toLowerCase() === nic.mac);
     if (awaited && nic.network === undefined && nic.ip === undefined && spec.agent === false) {
       const message = 'only the guest agent can tell the address of an interface that is on no libvirt network';

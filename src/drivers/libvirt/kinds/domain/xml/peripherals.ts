@@ -10,8 +10,8 @@ export const LOOPBACK = '127.0.0.1';
 const AGENT_CHANNEL = 'org.qemu.guest_agent.0';
 
 const ofType = (type: string) => (device: Element) => device.attributes.type === type;
-const isAgent = (channel: Element) => attributeAt(channel, 'target', 'name') === AGENT_CHANNEL;
-const isVirtioConsole = (device: Element) => attributeAt(device, 'target', 'type') === 'virtio';
+export const isAgent = (channel: Element) => attributeAt(channel, 'target', 'name') === AGENT_CHANNEL;
+export const isVirtioConsole = (device: Element) => attributeAt(device, 'target', 'type') === 'virtio';
 
 const driverOf = (share: Element) => (attributeAt(share, 'driver', 'type') === 'virtiofs' ? 'virtiofs' : '9p');
 

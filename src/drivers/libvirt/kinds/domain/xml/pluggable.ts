@@ -2,7 +2,7 @@
 import { equal } from '../../../../../util/json.ts';
 import { attributeAt, type Element, find, findAll, textAt } from '../../../../../util/xml.ts';
 import { put } from '../../shared/xml/edit.ts';
-import { identityOf, label, linkOf, macOf, sourceOf, targetOf } from './identity.ts';
+import { describeDevice, identityOf, label, linkOf, macOf, sourceOf, targetOf } from './identity.ts';
 
 export const pluggable = (xml: Element) => [...findAll(xml, 'devices/disk'), ...findAll(xml, 'devices/interface')];
 
@@ -37,4 +37,12 @@ export function withLiveChanges(stored: Element, live: Element): Element {
   put(merged, 'devices', devices && { ...devices, children: [...kept, ...plugged] });
   if (textAt(live, 'vcpu') === textAt(stored, 'vcpu')) put(merged, 'vcpu', find(live, 'vcpu'));
   return merged;
+}
+
+/** The devices that somebody has attached to the running domain, and not to its definition. */
+export function pluggedByHand(stored: Element, live: Element): Element[] {
+  const devicesOf = (xml: Element) =>
+    ['disk', 'interface', 'filesystem', 'hostdev'].flatMap((tag) => findAll(xml, `devices/${tag}`));
+  const defined = new Set(devicesOf(stored).map(describeDevice));
+  return devicesOf(live).filter((device) => !identityOf(device) && !defined.has(describeDevice(device)));
 }

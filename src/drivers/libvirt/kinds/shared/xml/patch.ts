@@ -39,7 +39,7 @@ export const xmlPatch = z
   .optional()
   .describe('Edits to its XML, for what no field covers. One that is dropped is taken back.');
 
-type Edit = z.output<typeof editSchema>;
+export type Edit = z.output<typeof editSchema>;
 
 export function checkPatch(patch: Maybe<Edit[]> | undefined, { refuse }: ExpandTools): void {
   for (const [at, item] of known(patch)?.entries() ?? []) {
