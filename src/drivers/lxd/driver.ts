@@ -10,7 +10,7 @@ import { networkForward } from './kinds/network-forward.ts';
 import { pool } from './kinds/pool.ts';
 import { profile } from './kinds/profile/kind.ts';
 import { project } from './kinds/project.ts';
-import { snapshot } from './kinds/snapshot.ts';
+import { snapshot } from './kinds/snapshot/kind.ts';
 import { volume } from './kinds/volume.ts';
 
 export const driver = defineDriver<LxdClient, Settings>({

@@ -15,18 +15,34 @@ await describeWithLab('lxd', 'taking over real LXD', (lab) => {
       'init busybox box -p default -p small -c limits.memory=64MiB -c limits.cpu=0-1',
       'config device add box data disk pool=default source=data path=/mnt',
       'snapshot box clean',
+      'profile set small limits.hugepages.2MB=4194304',
+      'config device add box root disk pool=default path=/ size=1000000000',
+      'init --empty migrated',
+      'config device add migrated eth0 nic network=lxdbr0 ipv4.address=10.77.0.9',
+      'copy migrated copy',
+      'project create shared -c features.storage.volumes=false -c features.profiles=false',
+      'init --empty inner --project shared',
+      'storage volume create default shared',
+      'config device add inner data disk pool=default source=shared path=/mnt --project shared',
     ])
       await lxc(lab, ...command.split(' '));
+    await lxc(lab, 'profile', 'create', 'with a space');
+    await lxc(lab, 'storage', 'volume', 'create', 'default', 'with a space');
     const [before, box] = [await inventory(lab), await query(lab, 'instances/box')];
     const project = newProject(lab.env);
     await project.ok('import', '--generate', 'lxd');
     const changes = await project.plan();
-    expect(changes.map(({ action, fields }) => [action, fields])).toEqual(Array(10).fill(['import', []]));
+    expect(changes.map(({ action, fields }) => [action, fields])).toEqual(Array(17).fill(['import', []]));
 
     await project.apply();
     expect(await project.actions()).toEqual([]);
     expect(await inventory(lab)).toEqual(before);
     const { config, devices } = await query(lab, 'instances/box');
-    expect([config, devices]).toEqual([{ ...box.config, 'user.vmctl': expect.stringMatching(/^vmctl:/) }, box.devices]);
+    const marks = Object.entries(config).filter(([key]) => key.startsWith('user.vmctl'));
+    expect(marks.map(([, value]) => value)).toEqual(
+      [/^vmctl:\S+:box$/, /^vmctl:.* clean$/].map((text) => expect.stringMatching(text)),
+    );
+    expect([config, devices]).toEqual([{ ...box.config, ...Object.fromEntries(marks) }, box.devices]);
+    expect(await project.plan('--drift', '--strict')).toEqual([]);
   });
 });

@@ -11,6 +11,7 @@ await describeWithLab('lxd', 'what has gone wrong with other tools, on real LXD'
     const project = labProject(lab).copyExample('failed-start');
     const { status, stderr } = await project.run('apply', '--auto-approve');
     expect(status).toBe(1);
+    expect(stderr).toMatch(/warning: .*the host has no interface "missing0"/);
     expect(stderr).toContain('Parent device "missing0" doesn\'t exist');
     expect(await project.statuses()).toEqual({ box: 'tainted' });
     expect(await lxc(lab, 'list', '-cns', '-fcsv')).toBe('box,STOPPED');
@@ -91,7 +92,7 @@ await describeWithLab('lxd', 'what has gone wrong with other tools, on real LXD'
     expect(await pidOf(lab)).toBe(pid);
   });
 
-  test('of twenty containers three fail, the next apply touches only those, and an empty plan costs two calls', async () => {
+  test('of twenty containers three fail, the next apply touches only those, and an empty plan costs three calls', async () => {
     const { tap, project } = tappedProject(lab);
     const declare = (bridge) => {
       const eth0 = { type: 'nic', nictype: 'bridged', parent: `\${{ index % 7 == 0 ? "${bridge}" : "lxdbr0" }}` };
@@ -115,7 +116,11 @@ await describeWithLab('lxd', 'what has gone wrong with other tools, on real LXD'
 
     tap.calls.length = 0;
     expect(await project.actions()).toEqual([]);
-    expect(tap.calls).toEqual(['GET /1.0', 'GET /1.0/instances?project=default&recursion=2']);
+    expect(tap.calls).toEqual([
+      'GET /1.0',
+      'GET /1.0/instances?project=default&recursion=2',
+      'GET /1.0/profiles?project=default&recursion=1',
+    ]);
   });
 
   test.each([

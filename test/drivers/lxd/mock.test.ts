@@ -135,7 +135,8 @@ test('a forward whose reply is lost is waited out, though its operation names on
 });
 
 test('a new disk leaves the address known, so what was built from it stays', async () => {
-  const { declare } = setUp(LXD_6);
+  const { server, declare } = setUp(LXD_6);
+  server.objects.set('networks/other', { name: 'other' });
   const client = { ...vm, name: 'client', cloud_init: { user_data: { server: '${{ vm.ip }}' } } };
   const withDevice = (extra) => declare({ vm: { ...vm, wait_for: 'ip', devices: { extra } }, client });
   await withDevice(null).apply();
@@ -241,4 +242,31 @@ test('a plan waits for a start that a killed run left under way, and so sees the
   killed.child.kill('SIGKILL');
   await killed.finished;
   expect(await withCpus(1).plan()).toMatchObject([{ address: 'small' }, { address: 'vm', impact: 'restart' }]);
+});
+
+test('a saved VM gets its memory back before it is changed, and a plan names the firmware state that it would lose', async () => {
+  const { server, project, declare } = setUp(LXD_6);
+  const devices = { vtpm: { type: 'tpm' } };
+  await declare({ vm: { ...vm, devices } }).apply();
+  Object.assign(server.objects.get('instances/vm'), { status: 'Stopped', stateful: true });
+  server.writes.length = 0;
+  expect(await declare({ vm: { ...vm, devices, memory: '2G' } }).plan()).toMatchObject([{ impact: 'restart' }]);
+  expect(await project.plan('--replace', 'vm')).toMatchObject([
+    { extras: ['saved memory', 'its UEFI variables (NVRAM)', 'the state of TPM "vtpm"'] },
+  ]);
+  await declare({ vm: { ...vm, devices, description: 'edited' } }).apply('--deny', 'restart');
+  expect(server.writes).toEqual(['PUT instances/vm start stateful', 'PUT instances/vm']);
+  for (const fields of [{}, { devices, config: { 'security.secureboot': false } }])
+    expect(await declare({ vm: { ...vm, ...fields } }).plan()).toMatchObject([{ impact: 'data-loss' }]);
+});
+
+test('where the server dates its volumes, a copy that has taken the name of ours is not deleted', async () => {
+  const { server, project, declare } = setUp(LXD_6);
+  const path = 'storage-pools/default/volumes/custom/data';
+  await declare({ data: { kind: 'lxd.volume', name: 'data' } }).apply();
+  server.objects.get(path).created_at = '2026-01-01T00:00:00Z';
+  await project.apply();
+  server.objects.get(path).created_at = '2026-02-01T00:00:00Z';
+  await project.destroy();
+  expect([server.objects.has(path), await project.list()]).toEqual([true, []]);
 });

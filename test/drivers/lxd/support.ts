@@ -1,7 +1,8 @@
-import { onTestFinished } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import type { RunningLab } from '../../../fixtures/labs/labs.ts';
 import { Tap } from '../../../fixtures/labs/lxd/tap.ts';
-import { query } from '../../../fixtures/labs/lxd/witness.ts';
+import { lxc, query } from '../../../fixtures/labs/lxd/witness.ts';
+import type { Project } from '../../../fixtures/project.ts';
 import { newProject } from '../../support/lab.ts';
 
 export const box = { kind: 'lxd.instance', name: 'box', image: 'busybox' };
@@ -26,4 +27,16 @@ export function tappedProject(lab: RunningLab) {
 /** The process id of the instance's init, which changes with each start. */
 export async function pidOf(lab: RunningLab, name = 'box') {
   return (await query<{ pid: number }>(lab, `instances/${name}/state`)).pid;
+}
+
+/** Runs lxc commands whose words hold no spaces. */
+export async function byHand(lab: RunningLab, ...commands: string[]): Promise<void> {
+  for (const command of commands) await lxc(lab, ...command.split(' '));
+}
+
+/** The errors of a run that must fail. */
+export async function refusal(project: Project, ...args: string[]): Promise<string> {
+  const { status, stderr } = await project.run(...args);
+  expect(status, stderr).toBe(1);
+  return stderr;
 }

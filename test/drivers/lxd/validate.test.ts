@@ -16,6 +16,7 @@ test('any size is spelled as LXD accepts it, and exactly', () => {
 
 test('mistakes are reported with their place and a remedy, with no server', async () => {
   const box = (name, fields) => ({ [name]: { kind: 'lxd.instance', name, image: 'busybox', ...fields } });
+  const fixed = { type: 'nic', network: 'lxdbr0', 'ipv4.address': '10.0.0.5' };
   const { status, stderr } = await newProject()
     .write({
       resources: {
@@ -25,6 +26,11 @@ test('mistakes are reported with their place and a remedy, with no server', asyn
         ...box('d', { image: null }),
         ...box('e', { files: [{ path: '/etc/x' }] }),
         ...box('f', { devices: { root: { type: 'disk', size: 'big' } } }),
+        ...box('g', { config: { 'environment.A': 'line\n' } }),
+        ...box('h', { config: { 'user.a': 'a\0b' } }),
+        ...box('i', { description: 'a\0b' }),
+        ...box('j', { devices: { eth0: fixed } }),
+        ...box('k', { devices: { eth0: fixed } }),
         ...box('under_score', {}),
         net: { kind: 'lxd.network', name: 'net', config: { 'ipv4.address': '10.0.0.0/24' } },
         long: { kind: 'lxd.network', name: 'sixteen-letters-' },
@@ -42,6 +48,10 @@ test('mistakes are reported with their place and a remedy, with no server', asyn
     /a container needs an image/,
     /a file needs either content or source/,
     /size is not a size/,
+    /environment\.A cannot hold a line break/,
+    /h: LXD would cut the text off/,
+    /description is not valid here[\s\S]*NUL/,
+    /the address "lxdbr0\/10\.0\.0\.5" is also that of j/,
     /An instance name is a host name/,
     /must be the host's own address/,
     /2 to 15 letters/,

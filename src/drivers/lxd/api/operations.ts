@@ -5,7 +5,7 @@ import { pathOf, type Route, routeOf } from './route.ts';
 type Watcher = Waiting & { readonly client: LxdClient };
 
 /** Only these operations are awaited. Commands, consoles and backups may run indefinitely. */
-const CHANGE = /^(Creating|Starting|Stopping|Restarting|Updating|Deleting|Snapshotting|Downloading)/;
+const CHANGE = /^(Creating|Starting|Stopping|Restarting|Updating|Renaming|Deleting|Snapshotting|Downloading)/;
 
 export async function outlastAll(
   watcher: Watcher,

@@ -1,6 +1,7 @@
 import * as z from 'zod';
-import { defineKind, textLike } from '../../../sdk/index.ts';
+import { defineKind, known, type Maybe, type Rule, textLike } from '../../../sdk/index.ts';
 import { listOf } from '../../../transport/reply.ts';
+import { equal, isRecord, mapValues } from '../../../util/json.ts';
 import type { LxdClient } from '../api/client.ts';
 import { releaseBorrowed } from './instance/users.ts';
 import { withoutAcls } from './shared/acl-use.ts';
@@ -49,6 +50,28 @@ export function withoutBlanks<Item>(items: readonly Readonly<Record<string, unkn
   return items.map((item) => pick(item, (key) => item[key] !== '') as Item);
 }
 
+/** Drops the white space around a text, as the server does in rules, ports and forwards. */
+export function trimmed<T>(value: T): T | string {
+  return typeof value === 'string' ? value.replaceAll(/^\p{White_Space}+|\p{White_Space}+$/gu, '') : value;
+}
+
+/** Rules or ports, as the server will store them. */
+export function expandItems<Item extends object>(items: Maybe<Item[]>): Maybe<Item[]> {
+  const stored = (item: unknown) => (isRecord(item) ? withoutBlanks([mapValues(item, trimmed)])[0] : item);
+  return ((known(items) as unknown[] | undefined)?.map(stored) as Maybe<Item[]> | undefined) ?? items;
+}
+
+/** A rule without these keys matches all traffic, which a plan must not leave unsaid. */
+function withDefaults(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withDefaults);
+  if (!isRecord(value) || !('action' in value)) return value;
+  const { source = 'any', destination = 'any', protocol = 'any' } = value;
+  const ports = protocol === 'tcp' || protocol === 'udp' ? { destination_port: value.destination_port ?? 'any' } : {};
+  return { ...value, source, destination, protocol, ...ports };
+}
+
+const rulesRule: Rule = { effect: 'live', unordered: true, show: withDefaults };
+
 const acls = new Entries<Spec, z.output<typeof reply>>({
   reply,
   feature: 'networks',
@@ -56,6 +79,7 @@ const acls = new Entries<Spec, z.output<typeof reply>>({
   nameOf: ({ name }) => name,
   createBody: ({ name, ingress, egress }) => ({ name, ingress, egress }),
   revise: (next, _, { ingress, egress }) => ({ ...next, ingress, egress }),
+  isAmong: ({ devices }, { name }) => Object.values(devices).some((nic) => !equal(withoutAcls(nic, [name]), nic)),
   read: ({ name, ingress, egress }) => ({
     values: { name, ingress: withoutBlanks(ingress), egress: withoutBlanks(egress) },
     attributes: {},
@@ -71,8 +95,8 @@ export const networkAcl = defineKind<LxdClient, Spec, EntryNotes>({
     rules: {
       name: 'replace',
       description: 'none',
-      ingress: { effect: 'live', unordered: true },
-      egress: { effect: 'live', unordered: true },
+      ingress: rulesRule,
+      egress: rulesRule,
       config: 'none',
       project: 'replace',
     },
@@ -80,7 +104,12 @@ export const networkAcl = defineKind<LxdClient, Spec, EntryNotes>({
   },
 
   plan: {
-    expand: (spec, tools) => ({ ...spec, config: expandConfig(spec.config, tools) }),
+    expand: (spec, tools) => ({
+      ...spec,
+      ingress: expandItems(spec.ingress),
+      egress: expandItems(spec.egress),
+      config: expandConfig(spec.config, tools),
+    }),
     claims: ({ name, project }) => [claimWithin('ACL name', 'name', project, name)],
   },
 

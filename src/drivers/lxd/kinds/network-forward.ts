@@ -2,10 +2,11 @@ import * as z from 'zod';
 import { defineKind, reference, referenceTo, reject } from '../../../sdk/index.ts';
 import { listOf } from '../../../transport/reply.ts';
 import { formatAddress, parseAddress } from '../../../util/cidr.ts';
+import type { Path } from '../../../util/json.ts';
 import type { LxdClient } from '../api/client.ts';
 import type { Route } from '../api/route.ts';
 import { networks } from './network.ts';
-import { commaList, withoutBlanks } from './network-acl.ts';
+import { commaList, expandItems, trimmed, withoutBlanks } from './network-acl.ts';
 import { checkMembers } from './shared/cluster.ts';
 import { configField, expandConfig } from './shared/config.ts';
 import { entitySchema, memberOf } from './shared/entity.ts';
@@ -21,6 +22,12 @@ const address = z.string().transform((text, context) => {
     ? formatAddress(parsed.family, parsed.value)
     : reject(context, 'is not an address', 'Write it like 192.0.2.1.');
 });
+
+/** The server respells an IPv6 address. */
+function sameTarget(wanted: unknown, seen: unknown, path: Path): boolean {
+  const value = parseAddress(String(wanted))?.value;
+  return path.at(-1) === 'target_address' && value !== undefined && value === parseAddress(String(seen))?.value;
+}
 
 const port = z.strictObject({
   protocol: z.enum(['tcp', 'udp']).default('tcp').describe('The protocol to forward.'),
@@ -89,7 +96,7 @@ export const networkForward = defineKind<LxdClient, Spec, EntryNotes>({
       listen_address: 'replace',
       ports: { effect: 'live', unordered: true },
       description: 'none',
-      config: 'live',
+      config: { effect: 'live', same: sameTarget },
       project: 'replace',
       target: 'replace',
     },
@@ -98,7 +105,12 @@ export const networkForward = defineKind<LxdClient, Spec, EntryNotes>({
   },
 
   plan: {
-    expand: (spec, tools) => ({ ...spec, config: expandConfig(spec.config, tools) }),
+    expand: (spec, tools) => ({
+      ...spec,
+      description: trimmed(spec.description),
+      ports: expandItems(spec.ports),
+      config: expandConfig(spec.config, tools),
+    }),
 
     claims: ({ listen_address, target }) => [
       claimWithin('listen address', 'listen_address', undefined, ...(target ? [target] : []), listen_address),

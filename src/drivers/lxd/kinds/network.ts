@@ -3,16 +3,19 @@ import type { Reference } from '../../../sdk/index.ts';
 import { type Claim, defineKind, type FieldChange, known, textLike } from '../../../sdk/index.ts';
 import { formatSubnet, parseAddress, parseSubnet } from '../../../util/cidr.ts';
 import type { LxdClient } from '../api/client.ts';
-import { UNPLUGGED } from './instance/borrowed.ts';
 import { asUser, releaseBorrowed, usersOf } from './instance/users.ts';
+import { UNPLUGGED } from './nics/borrowed.ts';
+import { networkOf } from './nics/changes.ts';
 import { aclsRule, declaredAcls, leavingAcls, withoutAcls } from './shared/acl-use.ts';
 import { checkMembers, defineOnMembers, membersField } from './shared/cluster.ts';
-import { configField, expandConfig, pick } from './shared/config.ts';
+import type { Place } from './shared/collection.ts';
+import { type Config, configField, expandConfig, pick } from './shared/config.ts';
+import type { Dependent } from './shared/dependents.ts';
 import { entitySchema } from './shared/entity.ts';
 import { Entries } from './shared/entries.ts';
 import { descriptionField, projectField } from './shared/fields.ts';
 import type { EntryNotes } from './shared/notes.ts';
-import { claimWithin } from './shared/scope.ts';
+import { claimWithin, idOf, isTrue } from './shared/scope.ts';
 
 const schema = z.strictObject({
   name: textLike(/^[\w.-]{2,15}$/, 'A network name has 2 to 15 letters, digits, dots and dashes.').describe(
@@ -36,6 +39,25 @@ function isSubnet(value: unknown): value is string {
   return typeof value === 'string' && parseSubnet(value) !== undefined;
 }
 
+/** The server would delete these along with the network, and does not list them in `used_by`. */
+async function contentsOf({ name, type }: z.output<typeof reply>, { host, project }: Place): Promise<Dependent[]> {
+  const collections = { bridge: ['forwards'], ovn: ['forwards', 'load-balancers', 'peers'] }[type] ?? [];
+  const item = z.object({ listen_address: z.string().optional(), name: z.string().optional() });
+  const lists = collections.map(async (collection) =>
+    (await host.client.list({ path: ['networks', name, collection], project }, item)).map((found): Dependent => {
+      const text = found.listen_address ?? found.name ?? '';
+      const ids = collection === 'forwards' ? [idOf(host, project, name, text)] : [];
+      return { ids, label: `${collection.slice(0, -1)} ${text}` };
+    }),
+  );
+  return (await Promise.all(lists)).flat();
+}
+
+function subnetClaim(config: Config | undefined, key: string): Claim | undefined {
+  const subnet = parseSubnet(String(config?.[key]));
+  return subnet && { what: 'subnet', field: 'config', value: formatSubnet(subnet), subnet: true };
+}
+
 export const networks = new Entries<Spec, z.output<typeof reply>>({
   reply,
   feature: 'networks',
@@ -49,6 +71,14 @@ export const networks = new Entries<Spec, z.output<typeof reply>>({
     return { ...next, config: { ...next.config, ...chosen } };
   },
   users: async (entity, { host }) => (await usersOf(host, entity)).map(asUser),
+  contents: contentsOf,
+  isAmong: ({ devices }, { name }) => Object.values(devices).some((device) => networkOf(device) === name),
+  isFilledIn(key, { type, config }, spec) {
+    // The server turns NAT on where it chooses the address.
+    const address = spec.config[key.replace(/nat$/, 'address')] ?? 'auto';
+    if (/^ipv[46]\.nat$/.test(key)) return isTrue(config[key]) && address === 'auto';
+    return ADDRESS_KEYS.includes(key) || (type === 'ovn' && /^(network|bridge\.mtu)$/.test(key));
+  },
   read({ name, type, config }) {
     const address = (key: string) => (isSubnet(config[key]) ? config[key] : null);
     return {
@@ -114,10 +144,7 @@ export const network = defineKind<LxdClient, Spec, EntryNotes>({
 
     claims: ({ name, project, config, type }) => [
       claimWithin('network name', 'name', project, name),
-      ...ADDRESS_KEYS.flatMap((key): Claim[] => {
-        const subnet = type === 'bridge' ? parseSubnet(String(known(config)?.[key])) : undefined;
-        return subnet ? [{ what: 'subnet', field: 'config', value: formatSubnet(subnet), subnet: true }] : [];
-      }),
+      ...(type === 'bridge' ? ADDRESS_KEYS.map((key) => subnetClaim(known(config) as Config | undefined, key)) : []),
     ],
   },
 
@@ -125,7 +152,7 @@ export const network = defineKind<LxdClient, Spec, EntryNotes>({
     ...networks.readers(),
 
     async check(context) {
-      if (context.action === 'delete') return;
+      if (context.action === 'delete') return networks.checkDelete(context);
       await checkMembers(context, 'members', Object.keys(known(context.spec.members) ?? {}));
       if (!context.client.server.server_clustered) return;
       for (const key of Object.keys(known(context.spec.config) ?? {}).filter((name) => MEMBER_KEY.test(name))) {
@@ -151,9 +178,16 @@ export const network = defineKind<LxdClient, Spec, EntryNotes>({
         config: withoutAcls(now.config, leavingAcls(context.formerSpecs, targets)),
       })),
 
+    release: (context, claims) =>
+      networks.change(context, 'release its subnet', ({ config, ...now }) => {
+        const isClaimed = (key: string) => claims.some(({ value }) => value === subnetClaim(config, key)?.value);
+        const released = ADDRESS_KEYS.filter(isClaimed).map((key) => [key, 'none']);
+        return { ...now, config: { ...config, ...Object.fromEntries(released) } };
+      }),
+
     delete: (context) =>
       networks.delete(context, (entity) =>
-        releaseBorrowed(context, entity, (nic) => ((nic.network ?? nic.parent) === entity.name ? UNPLUGGED : nic)),
+        releaseBorrowed(context, entity, (nic) => (networkOf(nic) === entity.name ? UNPLUGGED : nic)),
       ),
   },
 

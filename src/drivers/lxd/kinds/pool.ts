@@ -2,14 +2,14 @@ import * as z from 'zod';
 import { claim, defineKind, growOnly, known, size } from '../../../sdk/index.ts';
 import type { LxdClient } from '../api/client.ts';
 import { routeOf } from '../api/route.ts';
-import { instancesIn } from './instance/read.ts';
 import { checkMembers, defineOnMembers, membersField } from './shared/cluster.ts';
 import { bytesIn, type Config, compact, configField, expandConfig, lxdSize, pick, sameSize } from './shared/config.ts';
-import { entitySchema } from './shared/entity.ts';
+import { type Dependent, dependentsAt, labelsOf } from './shared/dependents.ts';
+import { type Entity, entitySchema } from './shared/entity.ts';
 import { Entries } from './shared/entries.ts';
 import { descriptionField, objectName } from './shared/fields.ts';
 import type { EntryNotes } from './shared/notes.ts';
-import { type Host, idOf } from './shared/scope.ts';
+import type { Host } from './shared/scope.ts';
 
 const schema = z.strictObject({
   name: objectName.describe('Its name on the server.'),
@@ -29,6 +29,21 @@ const MEMBER_KEY = /^(source|source\.wipe|size|zfs\.pool_name|lvm\.(thinpool|vg)
 
 function configOf(spec: Spec): Config {
   return compact({ ...spec.config, size: spec.size === undefined ? undefined : lxdSize(spec.size) });
+}
+
+/** Where the pool is, and how the server reaches it. */
+const FILLED_IN_KEY =
+  /^(source|size|zfs\.pool_name|lvm\.(thinpool|vg)_name|ceph\.(cluster_name|user\.name|osd\.(pg_num|pool_name))|ceph(fs|object)\.(cluster_name|user\.name|path))$/;
+
+const isProfile = (url: string) => routeOf(url).path[0] === 'profiles';
+
+/** The server removes the images that it has unpacked there by itself. */
+function contentsOf(host: Host, { used_by }: Entity): Promise<Dependent[]> {
+  const isImage = (url: string) => routeOf(url).path[0] === 'images' || routeOf(url).path[3] === 'image';
+  return dependentsAt(
+    host,
+    used_by.filter((url) => !isProfile(url) && !isImage(url)),
+  );
 }
 
 export const pools = new Entries<Spec, z.output<typeof reply>>({
@@ -52,21 +67,11 @@ export const pools = new Entries<Spec, z.output<typeof reply>>({
     },
     attributes: { location: config.source ?? null },
   }),
+  contents: (entity, { host }) => contentsOf(host, entity),
+  usedBy: ({ used_by }) => used_by.filter(isProfile),
+  isAmong: ({ devices }, { name }) => Object.values(devices).some((device) => device.pool === name),
+  isFilledIn: (key) => FILLED_IN_KEY.test(key),
 });
-
-/** The instances and custom volumes in it, with their ids. */
-async function contentsOf(host: Host, spec: Spec): Promise<{ id: string | undefined; label: string }[]> {
-  const routes = ((await pools.findByName(host, spec))?.used_by ?? []).map(routeOf);
-  const contents = routes.map(async ({ path, project = 'default' }) => {
-    const name = path.at(-1) ?? '';
-    if (path.includes('snapshots')) return [];
-    if (path[3] === 'custom') return [{ id: idOf(host, project, spec.name, name), label: `volume ${name}` }];
-    if (path[0] !== 'instances') return [];
-    const instance = (await instancesIn(host, project)).find((item) => item.name === name);
-    return [{ id: instance?.config['volatile.uuid'], label: `instance ${name}` }];
-  });
-  return (await Promise.all(contents)).flat();
-}
 
 export const pool = defineKind<LxdClient, Spec, EntryNotes>({
   meta: {
@@ -98,18 +103,18 @@ export const pool = defineKind<LxdClient, Spec, EntryNotes>({
     ...pools.readers(),
 
     async check(context) {
-      const { action, object, client, spec, leaving, refuse } = context;
-      if (action !== 'delete') await checkMembers(context, 'members', Object.keys(known(spec.members) ?? {}));
+      const { action, object, client, spec, refuse } = context;
+      if (action === 'delete') return pools.checkDelete(context);
+      await checkMembers(context, 'members', Object.keys(known(spec.members) ?? {}));
       const canGrow = client.has('storage_pool_loop_resize') && !client.server.server_clustered;
       if (action === 'update' && context.changed('size') && !canGrow) {
         const message = 'this server would store the new size, but not grow the pool';
         refuse({ path: ['size'], message, remedy: 'Keep the size, and grow the pool on the host.' });
       }
-      if (!object || action === 'update') return;
-      const contents = await contentsOf(context, object.spec);
-      const blockers = action === 'replace' ? contents : contents.filter(({ id }) => !id || !leaving.has(id));
-      if (blockers.length === 0) return;
-      const message = `the pool cannot be ${action}d while it holds ${blockers.map(({ label }) => label).join(', ')}`;
+      const replaced = action === 'replace' && object && (await pools.findByName(context, object.spec));
+      const contents = replaced ? await contentsOf(context, replaced) : [];
+      if (contents.length === 0) return;
+      const message = `the pool cannot be replaced while it holds ${labelsOf(contents)}`;
       refuse({ path: [], message, remedy: 'Move or delete those first, or declare a second pool.' });
     },
   },

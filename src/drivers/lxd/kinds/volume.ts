@@ -1,18 +1,30 @@
 import * as z from 'zod';
-import { defineKind, growOnly, type Reference, reference, referenceTo, size } from '../../../sdk/index.ts';
+import {
+  defineKind,
+  growOnly,
+  type Observation,
+  type Reference,
+  reference,
+  referenceTo,
+  size,
+  type Tracked,
+} from '../../../sdk/index.ts';
+import { UserError } from '../../../util/errors.ts';
 import type { LxdClient } from '../api/client.ts';
 import { pools } from './pool.ts';
 import { checkMembers } from './shared/cluster.ts';
 import { bytesIn, compact, configField, expandConfig, lxdSize, pick } from './shared/config.ts';
-import { entitySchema, memberOf } from './shared/entity.ts';
+import { creationOf, entitySchema, memberOf } from './shared/entity.ts';
 import { Entries } from './shared/entries.ts';
-import { descriptionField, objectName, projectField, targetField } from './shared/fields.ts';
+import { snapshotsAndBackups } from './shared/extras.ts';
+import { descriptionField, projectField, spacedName, targetField } from './shared/fields.ts';
 import { poolLocks } from './shared/locks.ts';
+import { type MaybeMoved, notDeleted, placeRule } from './shared/moved.ts';
 import type { EntryNotes } from './shared/notes.ts';
-import { claimWithin, nameIn, plannedName } from './shared/scope.ts';
+import { claimWithin, declarable, type Host, idOf, nameIn, plannedName, projectOf } from './shared/scope.ts';
 
 const schema = z.strictObject({
-  name: objectName.describe('Its name in the pool.'),
+  name: spacedName.describe('Its name in the pool.'),
   pool: reference('lxd.pool').optional().describe('Its pool. Defaults to the one named default.'),
   content_type: z.enum(['filesystem', 'block']).default('filesystem').describe('Only VMs can attach a block volume.'),
   size: size.optional().describe('Its quota, or the size of a block volume. It can grow, but not shrink.'),
@@ -26,13 +38,13 @@ type Spec = z.output<typeof schema> & { pool: Reference };
 
 const reply = entitySchema.extend({ content_type: z.string().default('filesystem') });
 
-export const volumes = new Entries<Spec, z.output<typeof reply>>({
+export const volumes: Entries<Spec, z.output<typeof reply>> = new Entries<Spec, z.output<typeof reply>>({
   reply,
   feature: 'storage.volumes',
   path: (pool) => ['storage-pools', pool, 'volumes', 'custom'],
   parent: {
     of: ({ pool }) => plannedName(pool),
-    all: async (host) => (await pools.search(host, undefined, {})).map(({ id }) => id),
+    all: async (host) => (await pools.all(host)).map(({ name }) => name),
   },
   nameOf: ({ name }) => name,
   isEntry: ({ name }) => !name.includes('/'),
@@ -47,26 +59,47 @@ export const volumes = new Entries<Spec, z.output<typeof reply>>({
       config: pick(entity.config, (key) => !/^(size|volatile\..*|user\.vmctl(\..*)?)$/.test(key)),
       target: memberOf(entity),
     },
-    attributes: {},
+    attributes: { created_at: creationOf(entity) },
   }),
+  isAmong: ({ devices }, { name, pool }) =>
+    Object.values(devices).some((device) => device.source === name && device.pool === nameIn(pool)),
   locks: (host, { pool }) => poolLocks(host, nameIn(pool)),
+  // A new volume also takes the `volume.*` keys of its pool.
+  isFilledIn: async (key, _, { pool }, host) =>
+    /^(size|block\.(filesystem|mount_options))$/.test(key) ||
+    (await pools.all(host)).some(({ name, config }) => name === nameIn(pool) && `volume.${key}` in config),
+  extras: ({ config }, { id, spec }, host) =>
+    snapshotsAndBackups(host, { route: volumes.routeTo(host, spec), id: `volume:${id}`, config }),
 });
+
+/** Finds a volume with this token in its mark, in any place but that with the id `former`. */
+export async function findMoved(host: Host, token: string, former: string): Promise<Observation<Spec> | undefined> {
+  return (await volumes.search(host, undefined, {})).find(({ id, mark }) => mark?.token === token && id !== former);
+}
+
+async function observe(host: Host, object: Tracked<Spec, EntryNotes>) {
+  const { id, spec, mark, deleting } = object;
+  const found = await volumes.observe(host, object);
+  if (found || id === undefined || deleting) return found;
+  const moved = await findMoved(host, mark.token, idOf(host, projectOf(host, spec), nameIn(spec.pool), spec.name));
+  return moved && { ...moved, foundAs: `the volume "${moved.id}"` };
+}
 
 export const volume = defineKind<LxdClient, Spec, EntryNotes>({
   meta: {
     name: 'lxd.volume',
     description: 'A custom storage volume. It outlives the instances that it is attached to.',
     schema,
-    attributes: {},
+    attributes: { created_at: 'When it was created, if the server says.' },
     rules: {
-      name: 'replace',
-      pool: 'replace',
+      name: placeRule,
+      pool: placeRule,
       content_type: 'replace',
       size: growOnly,
       description: 'none',
       config: 'live',
-      project: 'replace',
-      target: 'replace',
+      project: placeRule,
+      target: placeRule,
     },
     removal: 'data-loss',
     parent: 'pool',
@@ -84,10 +117,26 @@ export const volume = defineKind<LxdClient, Spec, EntryNotes>({
 
   read: {
     ...volumes.readers(),
-    check: (context) => checkMembers(context, 'target', context.changed('target') ? [context.spec.target] : []),
+    observe,
+
+    async check(context) {
+      const { action, object, spec } = context;
+      if (context.changed('target')) await checkMembers(context, 'target', [spec.target]);
+      if (action !== 'delete' || !object) return;
+      const { foundAs }: MaybeMoved = { foundAs: undefined, ...(await observe(context, object)) };
+      if (foundAs) context.warn(notDeleted(foundAs));
+      else await volumes.checkDelete(context);
+    },
   },
 
   write: volumes.writers(),
 
-  adoption: volumes.adoption(),
+  adoption: {
+    ...volumes.adoption(),
+    async declare(host, found) {
+      if (schema.shape.content_type.safeParse(found.values.content_type).success)
+        return { fields: declarable(host, found) };
+      throw new UserError(`vmctl has no volumes of the content type ${found.values.content_type}`);
+    },
+  },
 });

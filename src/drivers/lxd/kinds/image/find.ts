@@ -1,9 +1,18 @@
-import type { Mark, Observation, Planned } from '../../../../sdk/index.ts';
-import { referenceTo } from '../../../../sdk/index.ts';
+import type { Extra, Mark, Observation, Planned } from '../../../../sdk/index.ts';
+import { parseMark, referenceTo } from '../../../../sdk/index.ts';
 import { outlastAll, outlastChanges } from '../../api/operations.ts';
 import type { Route } from '../../api/route.ts';
 import { type Host, idOf, plannedProject, projectOf, projectsWith, uncached } from '../shared/scope.ts';
-import { aliasKey, holderKey, holdersOf, imagesIn, type StoredImage, uploaderOf } from './read.ts';
+import {
+  aliasKey,
+  holderKey,
+  holdersOf,
+  imagesIn,
+  isKept,
+  otherHolders,
+  type StoredImage,
+  uploaderOf,
+} from './read.ts';
 import type { Spec, TrackedImage } from './schema.ts';
 import { fingerprintIn } from './source.ts';
 
@@ -50,11 +59,26 @@ export async function observe(host: Host, object: TrackedImage): Promise<Observa
   const found = await findOurs(host, object);
   if (!found) return undefined;
   const project = projectOf(host, object.spec);
-  const mark = [...holdersOf(found), uploaderOf(found)].find((other) => other?.token === object.mark.token);
+  const uploader = uploaderOf(found);
+  const mark =
+    parseMark(found.properties[holderKey(object.mark)]) ??
+    (uploader?.token === object.mark.token ? uploader : undefined);
   const id = object.id ?? idFor(host, project, found.fingerprint, mark);
   // The file name keeps the uploader's mark after it has let go of an image that others still hold.
   const beingDeleted = object.deleting && !object.notes.unmarked && !(holderKey(object.mark) in found.properties);
   return { ...observation(project, found, id, object.spec.name, mark), beingDeleted };
+}
+
+/** The aliases that others gave it. They go with the image, unless it has another holder or was there first. */
+export async function extras(host: Host, object: TrackedImage): Promise<Extra[]> {
+  const found = await findOurs(host, object);
+  if (!found) return [];
+  const declared = [
+    ...object.formerSpecs.map(({ name }) => name),
+    ...holdersOf(found).map((mark) => found.properties[aliasKey(mark)]),
+  ];
+  const stays = isKept(found, object) || otherHolders(found, object.mark).length > 0 || undefined;
+  return found.aliases.flatMap(({ name }) => (declared.includes(name) ? [] : { what: `alias "${name}"`, stays }));
 }
 
 export async function search(

@@ -4,12 +4,12 @@ import { imageRules } from '../../../../toolkit/images/fields.ts';
 import { deriveImage, expandImage, prepareImageAs } from '../../../../toolkit/images/image.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { claimWithin } from '../shared/scope.ts';
-import { observe, search } from './find.ts';
+import { extras, observe, search } from './find.ts';
 import type { ImageNotes } from './schema.ts';
 import { type Spec, schema } from './schema.ts';
 import { isRemote, pullSource } from './source.ts';
 import { FORMATS, metadataOf, uploadOf } from './upload.ts';
-import { create, release, rewriteMark, update } from './write.ts';
+import { create, letGo, releaseAlias, rewriteMark, update } from './write.ts';
 
 export const image = defineKind<LxdClient, Spec, ImageNotes>({
   meta: {
@@ -62,6 +62,7 @@ export const image = defineKind<LxdClient, Spec, ImageNotes>({
 
     observe,
     search,
+    extras,
 
     async check(context) {
       const { remote } = context.spec;
@@ -70,7 +71,7 @@ export const image = defineKind<LxdClient, Spec, ImageNotes>({
     },
   },
 
-  write: { create, update, rewriteMark, delete: release },
+  write: { create, update, rewriteMark, release: releaseAlias, delete: letGo },
 
   adoption: {
     adopt: async () => ({ notes: { unmarked: true } }),

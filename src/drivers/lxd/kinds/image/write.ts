@@ -1,26 +1,35 @@
 /** Creates, changes and deletes images. Resources with equal content share one image, and each is a "holder" of it. */
 import * as z from 'zod';
-import type { CreateContext, ObjectContext, StepContext, UpdateContext } from '../../../../sdk/index.ts';
+import type { CreateContext, Mark, ObjectContext, StepContext, UpdateContext } from '../../../../sdk/index.ts';
 import { formatMark } from '../../../../sdk/index.ts';
 import { parseReply } from '../../../../transport/reply.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { ensure, unlessMissing } from '../../api/errors.ts';
 import { outlastChanges } from '../../api/operations.ts';
-import { compact, MARK_KEY } from '../shared/config.ts';
+import { compact } from '../shared/config.ts';
 import { edit, retryWrite } from '../shared/entity.ts';
 import { lockOn } from '../shared/locks.ts';
 import { type Host, projectOf } from '../shared/scope.ts';
 import { collectionOf, findOurs, idFor, routeTo } from './find.ts';
-import { aliasKey, holderKey, holdersOf, imageSchema, type StoredImage, uploaderOf } from './read.ts';
-import type { ImageNotes, Spec, TrackedImage } from './schema.ts';
+import {
+  aliasKey,
+  holderKey,
+  holdersOf,
+  holdsOn,
+  imageSchema,
+  isKept,
+  KEEP_KEY,
+  otherHolders,
+  type StoredImage,
+  uploaderOf,
+  wasThereBefore,
+} from './read.ts';
+import type { ImageNotes, Spec } from './schema.ts';
 import { fingerprintIn, pullSource } from './source.ts';
 import { uploadOf } from './upload.ts';
 
 type Context = StepContext<LxdClient, Spec, ImageNotes>;
 type ImageCreate = CreateContext<LxdClient, Spec, ImageNotes>;
-
-/** Set on an image that existed before any resource held it. Such an image is kept when its last holder goes. */
-const KEEP_KEY = `${MARK_KEY}.keep`;
 
 /** Locks the project's images, so that a holder that leaves can tell whether it is the last. */
 function step(context: Context, name: string, work: () => Promise<unknown>): Promise<void> {
@@ -75,10 +84,6 @@ async function pull(context: ImageCreate): Promise<string> {
   return parseReply(z.object({ fingerprint: z.string() }), result, 'the server').fingerprint;
 }
 
-function wasThereBefore({ notes }: TrackedImage, fingerprint: string): boolean {
-  return notes.foreign?.includes(fingerprint.slice(0, 12)) ?? false;
-}
-
 async function aliasTarget(host: Host, spec: Spec, name: string): Promise<string | undefined> {
   return (await host.client.find(routeTo(host, spec, 'aliases', name), z.object({ target: z.string() })))?.target;
 }
@@ -100,9 +105,9 @@ async function removeAlias(context: Context, name: string | undefined, target: s
   );
 }
 
-function hold(context: Context, fingerprint: string): Promise<void> {
+function hold(context: Context, fingerprint: string, more: Record<string, string | undefined> = {}): Promise<void> {
   const { spec, mark } = context.object;
-  const properties = { [holderKey(mark)]: formatMark(mark), [aliasKey(mark)]: spec.name };
+  const properties = { ...more, [holderKey(mark)]: formatMark(mark), [aliasKey(mark)]: spec.name };
   return step(context, 'mark', () => setProperties(context, spec, fingerprint, properties));
 }
 
@@ -137,11 +142,24 @@ export async function update(context: UpdateContext<LxdClient, Spec, ImageNotes>
 }
 
 export async function rewriteMark(context: ObjectContext<LxdClient, Spec, ImageNotes>): Promise<void> {
-  await hold(context, fingerprintIn(context.id) ?? '');
-  if (context.object.notes.unmarked) await context.note({ unmarked: false });
+  const { id, object, spec } = context;
+  const found = object.notes.unmarked ? await findOurs(context, object) : undefined;
+  // The id of an import names the holder that it takes over, which then finds our mark in place of its own.
+  const isTakenOver = (other: Mark) => id === idFor(context, projectOf(context, spec), found?.fingerprint ?? '', other);
+  const taken = (found ? holdsOn(found) : []).filter(([, other]) => isTakenOver(other));
+  const more = taken.flatMap(([key, other]) => [
+    [key, formatMark(object.mark)],
+    [aliasKey(other), undefined],
+  ]);
+  await hold(context, fingerprintIn(id) ?? '', Object.fromEntries(more));
+  if (object.notes.unmarked) await context.note({ unmarked: false });
 }
 
-export async function release(context: Context): Promise<void> {
+export async function releaseAlias(context: ObjectContext<LxdClient, Spec, ImageNotes>): Promise<void> {
+  await removeAlias(context, context.spec.name, fingerprintIn(context.id) ?? '');
+}
+
+export async function letGo(context: Context): Promise<void> {
   const { object } = context;
   const { spec, mark } = object;
   const found = await findOurs(context, object);
@@ -151,17 +169,22 @@ export async function release(context: Context): Promise<void> {
     await outlastChanges(context, route);
     return context.client.find(route, imageSchema);
   };
-  await removeAlias(context, found.properties[aliasKey(mark)] ?? spec.name, found.fingerprint);
+  const alias = found.properties[aliasKey(mark)] ?? spec.name;
+  // Another state may have imported the image by its fingerprint, with the same alias.
+  const isShared = otherHolders(found, mark).some((other) => found.properties[aliasKey(other)] === alias);
+  if (!isShared) await removeAlias(context, alias, found.fingerprint);
   await step(context, 'delete', async () => {
     const now = await current();
     if (!now) return;
-    const others = holdersOf(now).filter(({ token }) => token !== mark.token);
-    const kept = KEEP_KEY in now.properties || wasThereBefore(object, now.fingerprint);
+    const others = otherHolders(now, mark);
+    const kept = isKept(now, object);
     if (others.length === 0 && !kept)
       return ensure(retryWrite(context, 'DELETE', route), async () => !(await current()));
     const keep = kept && others.length > 0 ? 'true' : undefined;
     await setProperties(context, spec, now.fingerprint, {
-      [holderKey(mark)]: undefined,
+      ...Object.fromEntries(
+        holdsOn(now).flatMap(([key, { token }]) => (token === mark.token ? [[key, undefined]] : [])),
+      ),
       [aliasKey(mark)]: undefined,
       [KEEP_KEY]: keep,
     });

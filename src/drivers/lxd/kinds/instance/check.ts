@@ -1,18 +1,29 @@
 /** Reports at plan what the server would refuse, or would accept and then fail to start. */
 
-import * as z from 'zod';
-import { known } from '../../../../sdk/index.ts';
+import { hasUnknown, known } from '../../../../sdk/index.ts';
 import { reportingAt } from '../../../../toolkit/checks.ts';
+import { equal, own } from '../../../../util/json.ts';
 import { suggest } from '../../../../util/suggest.ts';
-import { unlessMissing } from '../../api/errors.ts';
 import { imagesIn } from '../image/read.ts';
 import { isRemote, pullSource } from '../image/source.ts';
+import { withoutBorrowed } from '../nics/borrowed.ts';
+import { pluggedIn } from '../nics/unplugged.ts';
 import { checkMembers } from '../shared/cluster.ts';
-import { entitySchema } from '../shared/entity.ts';
-import { isUndeclared, listed, plannedName, plannedProject } from '../shared/scope.ts';
+import { pick } from '../shared/config.ts';
+import { missingObjects, reportMissing, resourcesOf, startObstacles } from '../shared/device-checks.ts';
+import { isRoot, plannedDevices, rawDevices, rootPool } from '../shared/devices.ts';
+import { memberOf } from '../shared/entity.ts';
+import { notDeleted } from '../shared/moved.ts';
+import { idOf, isTrue, isUndeclared, plannedName, plannedProject } from '../shared/scope.ts';
+import { deviceClaims, sameClaim } from './claims.ts';
 import type { InstanceCheckContext } from './contexts.ts';
+import { layered, profilesIn } from './profiles.ts';
+import { findInstance, type Instance, instancesIn, isSuspended, uuidOf } from './read.ts';
 
-const resourcesSchema = z.object({ cpu: z.object({ total: z.number() }) });
+export const DELETE_PROTECTION = {
+  message: 'security.protection.delete is set on it',
+  remedy: 'Unset that key, and apply again.',
+};
 
 async function checkVm(context: InstanceCheckContext): Promise<void> {
   const { client, spec, refuse } = context;
@@ -25,9 +36,7 @@ async function checkVm(context: InstanceCheckContext): Promise<void> {
   const target = known(spec.target);
   // Unless a member is named, a cluster picks one that has enough CPUs.
   if (!context.changed('vcpus', 'config') || !cpus || (server_clustered && (!target || target.startsWith('@')))) return;
-  const host = await context.once(`resources ${target}`, () =>
-    unlessMissing(client.get({ path: ['resources'], target }, resourcesSchema)),
-  );
+  const host = await resourcesOf(context, target);
   if (!host || host.cpu.total === 0 || cpus <= host.cpu.total) return;
   refuse({
     path: spec.vcpus === undefined ? ['config', 'limits.cpu'] : ['vcpus'],
@@ -37,7 +46,7 @@ async function checkVm(context: InstanceCheckContext): Promise<void> {
 }
 
 async function checkImage(context: InstanceCheckContext, project: string | undefined): Promise<void> {
-  const { spec, refuse } = context;
+  const { spec } = context;
   const name = isUndeclared(spec.image) ? known(known(spec.image)?.$to) : undefined;
   if (name === undefined) return;
   if (isRemote(name)) {
@@ -50,28 +59,127 @@ async function checkImage(context: InstanceCheckContext, project: string | undef
   const aliases = images.flatMap((image) => image.aliases.map((alias) => alias.name));
   if (aliases.includes(text) || images.some(({ fingerprint }) => fingerprint.startsWith(text))) return;
   const remedy = `${suggest(text, aliases)} For a remote image, write it like ubuntu:24.04.`;
-  refuse({ path: ['image'], message: `the project ${project} has no image "${text}"`, remedy });
+  reportMissing(context, 'image', {
+    path: ['image'],
+    message: `the project ${project} has no image "${text}"`,
+    remedy,
+  });
 }
 
 async function checkProfiles(context: InstanceCheckContext, project: string): Promise<void> {
   for (const [at, profile] of known(context.spec.profiles)?.entries() ?? []) {
     const name = plannedName(profile) ?? '';
     if (!isUndeclared(profile) || name === 'default') continue;
-    const names = (await listed(context, { path: ['profiles'], project }, entitySchema)).map((item) => item.name);
-    if (names.includes(name)) continue;
-    const message = `the project ${project} has no profile "${name}"`;
-    context.refuse({ path: ['profiles', at], message, remedy: suggest(name, names) });
+    const names = (await profilesIn(context, project)).map((item) => item.name);
+    const [path, id] = [['profiles', at], idOf(context, project, name)];
+    if (!names.includes(name))
+      reportMissing(context, 'profiles', {
+        path,
+        message: `the project ${project} has no profile "${name}"`,
+        remedy: suggest(name, names),
+      });
+    else if (context.tracks('lxd.profile', id) && context.leaving.has(id))
+      context.refuse({ path, message: `this plan deletes the profile "${name}"`, remedy: 'Keep it in the manifest.' });
+  }
+}
+
+/**
+ * The devices that the instance will have. Those of this state's profiles are left out, since the plan may change them,
+ * and they have their own check. `complete` says that none is left out or unknown.
+ */
+async function futureDevices(context: InstanceCheckContext, project: string, current: Instance | undefined) {
+  const { spec, object } = context;
+  const formerSpecs = object?.formerSpecs ?? [];
+  const keepsProfiles = current && !formerSpecs.some(({ profiles }) => profiles);
+  const names = known(spec.profiles)?.map(plannedName) ?? (keepsProfiles ? current.profiles : ['default']);
+  const all = await profilesIn(context, project);
+  const isSettled = (name = '') =>
+    all.some((one) => one.name === name) && !context.tracks('lxd.profile', idOf(context, project, name));
+  // A profile that is left out may override the earlier ones.
+  const settled = names.slice(names.findLastIndex((name) => !isSettled(name)) + 1) as string[];
+  const present = current ? withoutBorrowed(pluggedIn(current)).devices : {};
+  const ofOthers = pick(present, (name) => !formerSpecs.some(({ devices }) => Object.hasOwn(devices, name)));
+  const inherited = known(spec.profiles ?? []) && known(spec.devices) ? layered(all, settled).devices : {};
+  const declared = plannedDevices(spec.devices);
+  const isKnown =
+    known(spec.devices) && Object.values(declared).every((one) => one && !hasUnknown([one.type, one.path]));
+  return {
+    devices: { ...inherited, ...ofOthers, ...declared },
+    complete: isKnown && known(spec.profiles ?? []) && settled.length === names.length,
+  };
+}
+
+/** `current` is the instance that is updated in place. */
+async function checkDevices(context: InstanceCheckContext, project: string, current: Instance | undefined) {
+  const { spec, action, impact, object, refuse, warn } = context;
+  const { devices, complete } = await futureDevices(context, project, current);
+  const root = Object.values(devices).find(isRoot);
+  const pool = current && rootPool(current.expanded_devices);
+  if (complete && !root) {
+    const remedy = 'Add "root: { type: disk, path: /, pool: default }" to its devices, or list a profile that has one.';
+    refuse({ path: ['devices'], message: 'it would have no root disk', remedy });
+  } else if (complete && pool && root?.pool !== pool && !Object.values(plannedDevices(spec.devices)).some(isRoot)) {
+    const message = `its root disk is in the pool "${pool}", and its profiles name "${root?.pool}"`;
+    refuse({ path: ['devices'], message, remedy: `Give it a root device in "${pool}", or use --replace.` });
+  }
+
+  // A plan that takes an instance down must be able to bring it up again. Any other loses nothing by trying.
+  const isOn = current !== undefined && (current.status !== 'Stopped' || isSuspended(current));
+  const boots = known(spec.running) !== false && (!isOn || impact === 'restart' || impact === 'data-loss');
+  const applied = rawDevices(object?.spec.devices ?? {});
+  const target = (current && memberOf(current)) ?? known(spec.target);
+  for (const [name, problem] of await startObstacles(context, devices, spec.devices, target)) {
+    const isEdited = problem.path.length > 0 && !equal(own(applied, name), own(devices, name));
+    if (known(spec.running) !== false && (action === 'replace' || (isOn && (boots || isEdited))))
+      reportMissing(context, 'devices', problem);
+    else if (boots || isEdited) warn(problem);
+  }
+}
+
+/** Refuses an address or a MAC that another instance has, and does not give up in this plan. */
+async function checkAddresses(context: InstanceCheckContext, project: string, current: Instance | undefined) {
+  const { spec, leaving, object } = context;
+  const held = deviceClaims(current?.devices ?? {}, spec);
+  const wanted = deviceClaims(plannedDevices(spec.devices), spec).filter(
+    ({ claim }) => !claim.mayRepeat && !context.isFreed(claim) && !held.some((one) => sameClaim(one.claim, claim)),
+  );
+  if (wanted.length === 0) return;
+  const member = (current && memberOf(current)) ?? known(spec.target);
+  for (const other of await instancesIn(context, project)) {
+    const isItself = other.name === (current?.name ?? object?.spec.name) && uuidOf(other) === object?.id;
+    if (isItself || leaving.has(uuidOf(other)) || memberOf(other) !== member) continue;
+    const theirs = deviceClaims(other.expanded_devices, spec);
+    for (const { claim, device, key } of wanted.filter((one) =>
+      theirs.some(({ claim }) => sameClaim(claim, one.claim)),
+    )) {
+      const message = `the instance ${other.name} already has this ${claim.what} on the network`;
+      context.refuse({ path: ['devices', device, key], message, remedy: 'Choose another, or take it from that one.' });
+    }
   }
 }
 
 export async function check(context: InstanceCheckContext): Promise<void> {
-  const { spec, action } = context;
-  if (action === 'delete') return;
-  // A project that does not exist yet has no images or profiles to check.
+  const { spec, action, object } = context;
+  const found = object?.id === undefined ? undefined : await findInstance(context, object);
+  if (action === 'delete') {
+    if (found?.mayBeCopy)
+      context.warn(notDeleted(`the instance "${idOf(context, found.route.project, found.instance.name)}"`));
+    else if (isTrue(found?.instance.expanded_config['security.protection.delete']))
+      context.refuse({ path: [], ...DELETE_PROTECTION });
+    return;
+  }
+  // A project that does not exist yet has no images, profiles or networks to check.
   const isNew = spec.project !== undefined && typeof known(spec.project)?.$to !== 'string';
   const project = isNew ? undefined : plannedProject(context, spec);
   if (context.changed('target')) await checkMembers(context, 'target', [spec.target]);
   if (spec.type === 'virtual-machine') await checkVm(context);
   if (context.changed('image')) await checkImage(context, project);
-  if (context.changed('profiles') && project) await checkProfiles(context, project);
+  if (!project) return;
+  if (context.changed('profiles')) await checkProfiles(context, project);
+  const current = action === 'update' ? found?.instance : undefined;
+  await checkDevices(context, project, current);
+  if (!context.changed('devices')) return;
+  for (const problem of await missingObjects(context, project, spec.devices))
+    reportMissing(context, 'devices', problem);
+  await checkAddresses(context, project, current);
 }

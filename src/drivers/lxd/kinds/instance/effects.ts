@@ -3,10 +3,12 @@
  * yet.
  */
 import type { Effect, FieldChange, Observation } from '../../../../sdk/index.ts';
-import { equal, isRecord, own, type Path } from '../../../../util/json.ts';
-import type { Config } from '../shared/config.ts';
-import { type Devices, isRoot, type RawDevices } from '../shared/devices.ts';
-import { plannedName } from '../shared/scope.ts';
+import { isRecord, type JsonObject, own, type Path } from '../../../../util/json.ts';
+import { exchangesNics, isNic, isReplugged, replugs } from '../nics/changes.ts';
+import { pick } from '../shared/config.ts';
+import { differingKeys, isRoot, plannedDevices, type Setup } from '../shared/devices.ts';
+import { refusalIfMoved } from '../shared/moved.ts';
+import type { SeenInstance } from './read.ts';
 
 const READ_AT_CONTAINER_START =
   /^(security\.(privileged|idmap\..+|syscalls\..+)|limits\.kernel\..+|raw\.(lxc|idmap|seccomp)|linux\.sysctl\..+|nvidia\..+)$/;
@@ -27,34 +29,61 @@ export function deviceNeedsRestart(type: unknown, device: Readonly<Record<string
   return isRoot(device) ? key.startsWith('size') : !HOTPLUGGED_IN_VM.includes(String(device.type));
 }
 
+/** The server gives a VM new firmware variables when one of these changes. */
+const RESETS_NVRAM = /^security\.(secureboot|csm)$/;
+
 export function keyEffect(key?: string) {
   return ({ path }: FieldChange, seen: Observation | undefined): Effect => {
     const name = key ?? path[1];
+    if (seen?.values.type === 'virtual-machine' && RESETS_NVRAM.test(String(name))) return 'data-loss';
     return name === undefined || keyNeedsRestart(seen?.values.type, String(name)) ? 'restart' : 'live';
   };
 }
 
-export function deviceEffect({ path: [, name, key], after }: FieldChange, seen: Observation | undefined): Effect {
-  const type = seen?.values.type;
-  if (key === undefined) return type === 'virtual-machine' ? 'restart' : 'live';
-  const present = own(seen?.values.devices as Devices | undefined, String(name));
-  // A device that is being added shows as one change for each of its keys.
-  const device = present ?? (name === 'root' ? { type: 'disk', path: '/' } : { type: key === 'type' ? after : 'none' });
-  const pool = key === 'pool' && isRecord(after) ? plannedName(after as { $to: string }) : undefined;
-  if (seen && isRoot(device) && pool !== undefined && pool !== seen.attributes.pool) {
-    return { refuse: 'a root disk cannot change its pool', remedy: 'Use "lxc move --storage" first, or --replace.' };
-  }
-  // LXD would swap the NIC live, but many guests configure a NIC only at boot.
-  if (present?.type === 'nic' && replugs(String(key), after)) return 'restart';
-  return deviceNeedsRestart(type, device, String(key)) ? 'restart' : 'live';
+/** A new name in the manifest asks for a new instance. One that somebody has renamed is only renamed again. */
+export function nameEffect({ before }: FieldChange, seen: Observation | undefined, applied: JsonObject): Effect {
+  return refusalIfMoved(seen) ?? (before === applied.name ? 'replace' : 'restart');
 }
 
-/**
- * Whether LXD replaces the NIC. Dropping network, parent or nictype does not count: either the NIC gains another of
- * these keys, which does count, or it is being removed.
- */
-export function replugs(key: string, after: unknown): boolean {
-  return /^(hwaddr|vlan)$/.test(key) || (after !== undefined && /^(network|parent|nictype)$/.test(key));
+/** The server deletes the state of a TPM along with its device. */
+export function dropsTpm({ path: [, , key], before }: FieldChange): boolean {
+  return key === 'type' && before === 'tpm';
+}
+
+/** A guest asks for its address when it boots, and keeps it. */
+function changesAddress(was: unknown, will: unknown, seen: SeenInstance | undefined): boolean {
+  const ips = seen?.attributes.ips;
+  return was !== will && !(was === undefined && Array.isArray(ips) && ips.includes(will as string));
+}
+
+export function deviceEffect(
+  change: FieldChange,
+  observation: Observation | undefined,
+  applied: JsonObject,
+  wanted: unknown,
+): Effect {
+  const seen = observation as SeenInstance | undefined;
+  const [name, key] = change.path.slice(1).map(String);
+  const type = seen?.values.type;
+  if (name === undefined || key === undefined) return type === 'virtual-machine' ? 'restart' : 'live';
+  if (dropsTpm(change)) return 'data-loss';
+
+  const [present, declared] = [plannedDevices(seen?.values.devices), plannedDevices(wanted)];
+  const ofOthers = pick(present, (other) => !(isRecord(applied.devices) && Object.hasOwn(applied.devices, other)));
+  const before = { ...seen?.inherited, ...present };
+  const after = { ...seen?.inherited, ...ofOthers, ...declared };
+  const [was, will] = [own(before, name), own(after, name)];
+
+  if (seen && key === 'pool' && isRoot(will) && typeof will?.pool === 'string' && will.pool !== seen.attributes.pool)
+    return { refuse: 'cannot change on a root disk', remedy: 'Use "lxc move --storage" first, or --replace.' };
+  if (isNic(was) && isNic(will)) {
+    // Where it begins or ceases to override the NIC of a profile, the plan lists its keys, but not what differs.
+    const staysOwn = own(present, name) && own(declared, name);
+    if (staysOwn ? replugs(key) : isReplugged(was, will)) return 'restart';
+    const isAboutAddress = !staysOwn || key === 'ipv4.address';
+    if (isAboutAddress && changesAddress(was['ipv4.address'], will['ipv4.address'], seen)) return 'restart';
+  } else if ((isNic(was) || isNic(will)) && exchangesNics(before, after)) return 'restart';
+  return deviceNeedsRestart(type, { ...was, ...will }, key) ? 'restart' : 'live';
 }
 
 const ADDRESSING_KEY = /^(network|parent|nictype|hwaddr|vlan|ipv[46]\.address)$/;
@@ -64,26 +93,14 @@ export function deviceAffects([, , key]: Path): string[] {
   return key === undefined || ADDRESSING_KEY.test(String(key)) ? ['ip', 'ips', 'ipv6', 'macs'] : [];
 }
 
-export interface Setup {
-  readonly config: Config;
-  readonly devices: RawDevices;
-}
-
-function differing<T>(a: Readonly<Record<string, T>>, b: Readonly<Record<string, T>>): string[] {
-  return Object.keys({ ...a, ...b }).filter((key) => !equal(own(a, key), own(b, key)));
-}
-
-function isReplugged(was: Config, will: Config): boolean {
-  return was.type === 'nic' && will.type === 'nic' && differing(was, will).some((key) => replugs(key, will[key]));
-}
-
 export function setupNeedsRestart(type: unknown, before: Setup, after: Setup): boolean {
   return (
-    differing(before.config, after.config).some((key) => keyNeedsRestart(type, key)) ||
-    differing(before.devices, after.devices).some((name) => {
+    differingKeys(before.config, after.config).some((key) => keyNeedsRestart(type, key)) ||
+    exchangesNics(before.devices, after.devices) ||
+    differingKeys(before.devices, after.devices).some((name) => {
       const [was = {}, will = {}] = [own(before.devices, name), own(after.devices, name)];
       const needsRestart = (key: string) => deviceNeedsRestart(type, { ...was, ...will }, key);
-      return isReplugged(was, will) || differing(was, will).some(needsRestart);
+      return isReplugged(was, will) || differingKeys(was, will).some(needsRestart);
     })
   );
 }

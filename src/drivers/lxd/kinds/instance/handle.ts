@@ -3,16 +3,16 @@ import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
 import { withRetries } from '../../../../transport/retry.ts';
 import { HostError } from '../../../../util/errors.ts';
 import { poll, TimedOut } from '../../../../util/wait.ts';
-import { says } from '../../api/errors.ts';
+import { ensure, says } from '../../api/errors.ts';
 import type { Route } from '../../api/route.ts';
 import { rootPool } from '../shared/devices.ts';
-import { edit } from '../shared/entity.ts';
+import { edit, retryWrite } from '../shared/entity.ts';
 import { lockOn, poolLocks } from '../shared/locks.ts';
 import type { InstanceStepContext } from './contexts.ts';
 import { pushFile, removeFile } from './file-api.ts';
 import { machineOf } from './machine.ts';
 import { powerOf } from './power.ts';
-import { type Instance, instanceSchema, type LocatedInstance, locate, locateOrThrow } from './read.ts';
+import { type Instance, instanceSchema, type LocatedInstance, locate, locateOrThrow, routeTo, uuidOf } from './read.ts';
 import type { InstanceSpec } from './schema.ts';
 
 /** LXD does not hot-plug a new volume while its only other user has yet to start. In one apply, that is a short while. */
@@ -59,6 +59,18 @@ export class InstanceHandle implements LocatedInstance {
     const { context, route } = this;
     const policy = { pausesMs: FIRST_MOUNT_PAUSES_MS, isTransient: awaitsFirstMount, signal: context.signal };
     return this.step(step, () => withRetries(() => edit(context, route, instanceSchema, change), policy));
+  }
+
+  /** It must be stopped. Returns the handle that it has afterwards. */
+  async rename(name: string): Promise<InstanceHandle> {
+    const { context, instance } = this;
+    const route = routeTo(this.route.project ?? '', name);
+    const isRenamed = async () => {
+      const now = await context.client.find(route, instanceSchema);
+      return now !== undefined && uuidOf(now) === uuidOf(instance);
+    };
+    await this.step('rename', () => ensure(retryWrite(context, 'POST', this.route, { name }), isRenamed));
+    return new InstanceHandle(context, { route, instance: await context.client.get(route, instanceSchema) });
   }
 
   /** LXD deletes an ephemeral instance when it stops, so this clears the flag. An update sets it again. */

@@ -10,23 +10,17 @@ import type { LxdClient } from '../../api/client.ts';
 import { ensure } from '../../api/errors.ts';
 import { instanceSource } from '../image/source.ts';
 import { aclsRule } from '../shared/acl-use.ts';
-import { pick, sameSize } from '../shared/config.ts';
+import { pick, sameSize, withUnits } from '../shared/config.ts';
 import { isRoot, rawDevices, rootPool } from '../shared/devices.ts';
 import { retryWrite, withMark } from '../shared/entity.ts';
 import { lockOn, poolLocks } from '../shared/locks.ts';
-import {
-  claimWithin,
-  declarable,
-  isTrue,
-  nameIn,
-  plannedProject,
-  projectOf,
-  projectsWith,
-  uncached,
-} from '../shared/scope.ts';
-import { check } from './check.ts';
+import { placeRule } from '../shared/moved.ts';
+import { declarable, isTrue, nameIn, plannedProject, projectOf, projectsWith, uncached } from '../shared/scope.ts';
+import { check, DELETE_PROTECTION } from './check.ts';
+import { claims } from './claims.ts';
 import type { InstanceCreateContext, InstanceNotes } from './contexts.ts';
-import { deviceAffects, deviceEffect, keyEffect } from './effects.ts';
+import { deviceAffects, deviceEffect, keyEffect, nameEffect } from './effects.ts';
+import { extras } from './extras.ts';
 import { deriveFiles, filesRules } from './files.ts';
 import { InstanceHandle } from './handle.ts';
 import { machineOf } from './machine.ts';
@@ -39,10 +33,11 @@ import {
   locateOrThrow,
   observation,
   routeTo,
+  type SeenInstance,
   uuidOf,
 } from './read.ts';
 import { configOf, expand, firstBootConfig, type InstanceSpec, keysWithFields, schema } from './schema.ts';
-import { detach, revised, update } from './update.ts';
+import { detach, release, revised, update } from './update.ts';
 
 const { ignition: _, ...machineRules } = guestRules;
 
@@ -64,6 +59,11 @@ async function make(context: InstanceCreateContext): Promise<void> {
   await context.make('create', post, [lockOn(context, route), ...poolLocks(context, pool)]);
 }
 
+const { machine, readiness } = machineCapabilities<LxdClient, InstanceSpec, InstanceNotes>({
+  open: async (host, object) => machineOf(host, await locateOrThrow(host, object)),
+  groups: ({ config }) => splitGroups(config?.['user.ansible_groups']),
+});
+
 export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
   meta: {
     name: 'lxd.instance',
@@ -77,9 +77,10 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
       pool: 'The pool of its root disk.',
       location: 'The cluster member that it is on.',
       fingerprint: 'That of the image that it was made from.',
+      created_at: 'When it was created, or last moved to another pool.',
     },
     rules: {
-      name: 'replace',
+      name: { effect: nameEffect },
       type: 'replace',
       image: 'replace',
       description: 'none',
@@ -92,7 +93,7 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
       autostart: 'none',
       ephemeral: 'none',
       shutdown_timeout: 'none',
-      project: 'replace',
+      project: placeRule,
       target: 'replace',
       acls: aclsRule,
       ...filesRules,
@@ -110,18 +111,17 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
       return async (signal) => Object.assign({}, ...(await Promise.all(works.map((work) => work(signal)))));
     },
 
-    claims: ({ name, project }) => [claimWithin('instance name', 'name', project, name)],
+    claims,
   },
 
   read: {
     check,
+    extras,
 
     async observe(host, object) {
       // A killed run's stop or delete goes on in the server. Only its end shows whether the instance is still there.
-      const found = object.deleting
-        ? (await locate(uncached(host), object))?.instance
-        : await findInstance(host, object);
-      return found && observation(host, projectOf(host, object.spec), found, object);
+      const found = await (object.deleting ? locate(uncached(host), object) : findInstance(host, object));
+      return found && observation(host, found, object);
     },
 
     async search(host, text, spec) {
@@ -131,7 +131,7 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
         if (project === undefined) continue;
         for (const item of await instancesIn(host, project))
           if (text === undefined || text === item.name || text === uuidOf(item))
-            found.push(await observation(host, project, item));
+            found.push(await observation(host, { route: routeTo(project, item.name), instance: item }));
       }
       return found;
     },
@@ -143,7 +143,9 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
       if (context.object.id === undefined) await make(context);
       const handle = await InstanceHandle.get(context);
       // The first boot must not use the settings of an earlier attempt, which may be why the manifest was edited.
-      if (context.resumed && handle.instance.status === 'Stopped')
+      // And at a create, the properties of the image overwrite the `image.*` keys of the request.
+      const setsImageKeys = Object.keys(spec.config).some((key) => key.startsWith('image.'));
+      if ((context.resumed || setsImageKeys) && handle.instance.status === 'Stopped')
         await handle.edit('configure', (now) => revised(now, { spec, formerSpecs: context.object.formerSpecs }));
       const files = (spec.files ?? []).map(({ path }) => path);
       if (!handle.isVm) await handle.syncFiles(spec, files);
@@ -153,6 +155,7 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
 
     update,
     detach,
+    release,
 
     async rewriteMark(context) {
       const handle = await InstanceHandle.get(context);
@@ -164,7 +167,7 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
       if (!handle) return;
       const { route, instance } = handle;
       if (isTrue(instance.expanded_config['security.protection.delete'])) {
-        throw new UserError('security.protection.delete is set on it', 'Unset that key, and apply again.');
+        throw new UserError(DELETE_PROTECTION.message, DELETE_PROTECTION.remedy);
       }
       const disksOutliveIt = Object.values(instance.expanded_devices).some(
         (device) => device.type === 'disk' && !isRoot(device),
@@ -180,18 +183,22 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
 
   adoption: {
     async declare(host, found) {
+      if (found.values.ephemeral && !found.values.running)
+        throw new UserError('it is ephemeral and does not run, which a manifest cannot say');
       const fields = pick(declarable(host, found), (key) => key !== 'target');
       const ownKeys = keysWithFields(fields);
-      const config = pick(found.values.config ?? {}, (key) => !(key in ownKeys));
+      const config = pick(withUnits(found.values.config ?? {}), (key) => !(key in ownKeys));
       const { fingerprint } = found.attributes;
-      return {
-        fields: { ...fields, config, image: typeof fingerprint === 'string' ? referenceTo(fingerprint) : undefined },
-      };
+      // A container must name an image, even one that was migrated or made empty. An import does not look it up.
+      const image = fingerprint ?? (found.values.type === 'container' ? 'unknown' : undefined);
+      return { fields: { ...fields, config, image: typeof image === 'string' ? referenceTo(image) : undefined } };
     },
   },
 
-  ...machineCapabilities<LxdClient, InstanceSpec, InstanceNotes>({
-    open: async (host, object) => machineOf(host, await locateOrThrow(host, object)),
-    groups: ({ config }) => splitGroups(config?.['user.ansible_groups']),
-  }),
+  readiness,
+  machine: {
+    ...machine,
+    // A restart would cost a suspended instance its memory, so the plan must announce it.
+    isStopped: (seen: SeenInstance) => machine.isStopped(seen) && !seen.suspended,
+  },
 });

@@ -1,7 +1,7 @@
 import type { Power, PowerState } from '../../../../sdk/index.ts';
 import { isOff } from '../../../../toolkit/machine/power/policy.ts';
 import { own } from '../../../../util/json.ts';
-import { ensure, isRefusal } from '../../api/errors.ts';
+import { ensure, isRefusal, Refusal } from '../../api/errors.ts';
 import { outlastChanges } from '../../api/operations.ts';
 import { below, type Route } from '../../api/route.ts';
 import { rootPool } from '../shared/devices.ts';
@@ -31,7 +31,7 @@ async function stateOf({ client }: Host, route: Route): Promise<PowerState> {
 }
 
 export function powerOf(host: Host, { route, instance }: LocatedInstance): Power {
-  const send = (action: string, options: { force?: boolean; timeout?: number } = {}) =>
+  const send = (action: string, options: { force?: boolean; timeout?: number; stateful?: boolean } = {}) =>
     retryWrite(host, 'PUT', below(route, 'state'), { action, timeout: -1, ...options });
 
   /** Returns whether the guest obeyed in time. LXD counts the timeout in seconds, and takes 0 as "force". */
@@ -64,8 +64,14 @@ export function powerOf(host: Host, { route, instance }: LocatedInstance): Power
       },
     },
     state: () => stateOf(host, route),
-    // A saved instance boots afresh. Its memory may no longer fit the config that an update has just written.
-    start: () => ensure(send('start'), isRunning).catch(throwWithLog),
+    async start() {
+      if ((await stateOf(host, route)) !== 'saved') return ensure(send('start'), isRunning).catch(throwWithLog);
+      await ensure(send('start', { stateful: true }), isRunning).catch((error: unknown) => {
+        if (!isRefusal(error)) throw error;
+        const remedy = `To discard that memory, run "lxc start ${instance.name} --stateless", and apply again.`;
+        throw new Refusal(`its saved memory could not be restored: ${error.message}`, error.status, remedy);
+      });
+    },
     resume: () => ensure(send('unfreeze'), isRunning).catch(throwWithLog),
     async requestShutdown(timeoutMs) {
       await ask('stop', timeoutMs);

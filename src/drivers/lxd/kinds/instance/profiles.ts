@@ -1,9 +1,13 @@
+import type { Setup } from '../shared/devices.ts';
 import { devicesReply } from '../shared/devices.ts';
 import { entitySchema } from '../shared/entity.ts';
-import type { Host } from '../shared/scope.ts';
-import type { Setup } from './effects.ts';
+import { type Host, listed } from '../shared/scope.ts';
 
 export const profileSchema = entitySchema.extend({ devices: devicesReply });
+
+export function profilesIn(host: Host, project: string | undefined) {
+  return listed(host, { path: ['profiles'], project }, profileSchema);
+}
 
 /** Returns the config and devices that result from laying `own` over the profiles with these names. */
 export function layered(all: readonly (Setup & { name: string })[], names: readonly string[], ...own: Setup[]): Setup {
@@ -15,5 +19,5 @@ export function layered(all: readonly (Setup & { name: string })[], names: reado
 }
 
 export async function expandedSetup(host: Host, project: string, names: readonly string[], own: Setup): Promise<Setup> {
-  return layered(await host.client.list({ path: ['profiles'], project }, profileSchema), names, own);
+  return layered(await profilesIn(host, project), names, own);
 }

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { GuestInterface, Observation, SeenAddress } from '../../../../sdk/index.ts';
-import { referenceTo } from '../../../../sdk/index.ts';
+import { isReference, referenceTo } from '../../../../sdk/index.ts';
 import { addressesOn } from '../../../../toolkit/machine/addresses.ts';
 import { ipAttributes } from '../../../../toolkit/machine/last-addresses.ts';
 import { listOf } from '../../../../transport/reply.ts';
@@ -8,12 +8,16 @@ import { UserError } from '../../../../util/errors.ts';
 import { own } from '../../../../util/json.ts';
 import { outlastChanges, outlastStarts } from '../../api/operations.ts';
 import { below, type Route } from '../../api/route.ts';
+import { unfinishedBorrowing } from '../nics/borrowed.ts';
+import { isNic } from '../nics/changes.ts';
+import { pluggedIn, unfinishedUnplugging } from '../nics/unplugged.ts';
 import { bytesIn, configReply, isOwnKey, pick } from '../shared/config.ts';
-import { devicesReply, readDevices, rootPool } from '../shared/devices.ts';
-import { entitySchema, markOf, memberOf, observedDescription } from '../shared/entity.ts';
-import { type Host, idOf, isTrue, projectOf } from '../shared/scope.ts';
-import { unfinishedBorrowing } from './borrowed.ts';
+import { type Devices, devicesReply, isRoot, type RawDevices, readDevices, rootPool } from '../shared/devices.ts';
+import { creationOf, type Entity, entitySchema, markOf, memberOf, observedDescription } from '../shared/entity.ts';
+import type { MaybeMoved } from '../shared/moved.ts';
+import { type Host, idOf, isTrue, nameIn, projectOf, projectsWith } from '../shared/scope.ts';
 import type { TrackedInstance } from './contexts.ts';
+import { layered, profilesIn } from './profiles.ts';
 import { type InstanceSpec, keysWithFields } from './schema.ts';
 
 export const stateSchema = z.object({
@@ -49,9 +53,22 @@ export const instanceSchema = entitySchema.extend({
 
 export type Instance = z.output<typeof instanceSchema>;
 
-const fullSchema = instanceSchema.extend({ state: stateSchema.nullish(), snapshots: listOf(entitySchema) });
+const fullSchema = instanceSchema.extend({
+  state: stateSchema.nullish(),
+  snapshots: listOf(entitySchema),
+  backups: listOf(entitySchema),
+});
 
-type FullInstance = Instance & { state?: State | null };
+type FullInstance = Instance & { state?: State | null; snapshots?: Entity[]; backups?: Entity[] };
+
+export function isRunning({ status }: Instance): boolean {
+  return status === 'Running' || status === 'Ready';
+}
+
+/** Whether it is frozen, or was stopped with its memory. */
+export function isSuspended({ status, stateful }: Instance): boolean {
+  return status === 'Frozen' || (status === 'Stopped' && stateful === true);
+}
 
 export function routeTo(project: string, name: string): Route {
   return { path: ['instances', name], project };
@@ -65,7 +82,7 @@ export function instancesIn(host: Host, project: string) {
   const list = () => host.client.list({ path: ['instances'], project }, fullSchema, 2);
   return host.once(`instances in ${project}`, async () => {
     const all = await list();
-    const off = all.filter((instance) => instance.status !== 'Running' && markOf(instance));
+    const off = all.filter((instance) => !isRunning(instance) && markOf(instance));
     const routes = off.map(({ name }) => routeTo(project, name));
     return routes.length > 0 && (await outlastStarts(host, project, routes)) ? list() : all;
   });
@@ -75,38 +92,53 @@ export function uuidOf({ config, name }: Instance): string {
   return config['volatile.uuid'] ?? name;
 }
 
-/** The result includes the instance's state only in a bulk read. */
-export async function findInstance(host: Host, object: TrackedInstance): Promise<FullInstance | undefined> {
-  const { id, spec, mark } = object;
+export interface LocatedInstance {
+  readonly route: Route;
+  /** It has its state, snapshots and backups only if it comes from a list. */
+  readonly instance: FullInstance;
+  /** It has neither the recorded name nor the recorded date of creation. */
+  readonly mayBeCopy?: true;
+}
+
+/**
+ * Two of the UUID, the name and the date of creation identify an instance. A rename changes only the name, a move to
+ * another pool only the date, and a restore at most the UUID. A copy has another name and date, but may keep the UUID.
+ */
+export async function findInstance(host: Host, object: TrackedInstance): Promise<LocatedInstance | undefined> {
+  const { id, spec, mark, attributes } = object;
   const project = projectOf(host, spec);
   const route = routeTo(project, spec.name);
+  const hasToken = (instance: Instance) => markOf(instance)?.token === mark.token;
   if (id === undefined) {
     // A create operation is listed before its instance is, and removes the instance if it fails.
     await outlastChanges(host, route);
-    const found = await host.client.find(route, instanceSchema);
-    return found && markOf(found)?.token === mark.token ? found : undefined;
+    const instance = await host.client.find(route, instanceSchema);
+    return instance && hasToken(instance) ? { route, instance } : undefined;
   }
   const hasId = (instance: Instance) => uuidOf(instance) === id;
-  const all = host.bulk ? await instancesIn(host, project) : [await host.client.find(route, instanceSchema)];
-  const named = all.find((instance) => instance?.name === spec.name);
-  if (named && hasId(named)) return named;
-  const others = host.bulk ? all : await host.client.list({ path: ['instances'], project }, instanceSchema);
-  const renamed = others.find((instance) => instance && hasId(instance));
-  // Restoring a backup may change the UUID, so the name and mark together also count. A copy has another name.
-  return renamed ?? (named && markOf(named)?.token === mark.token ? named : undefined);
+  const hasDate = (instance: Instance) =>
+    creationOf(instance) !== null && creationOf(instance) === attributes.created_at;
+  const named = host.bulk
+    ? (await instancesIn(host, project)).find(({ name }) => name === spec.name)
+    : await host.client.find(route, instanceSchema);
+  if (named && (hasId(named) || hasDate(named))) return { route, instance: named };
+
+  const list = (name: string) =>
+    host.bulk ? instancesIn(host, name) : host.client.list({ path: ['instances'], project: name }, instanceSchema);
+  const [renamed, twin] = (await list(project)).filter((one) => hasId(one) && (!attributes.created_at || hasDate(one)));
+  if (renamed && !twin) return { route: routeTo(project, renamed.name), instance: renamed };
+  if (object.deleting) return undefined;
+  for (const name of new Set([project, ...(await projectsWith(host))])) {
+    const instance = (await list(name)).find((one) => hasId(one) && hasToken(one));
+    if (instance) return { route: routeTo(name, instance.name), instance, mayBeCopy: true };
+  }
+  return undefined;
 }
 
-export interface LocatedInstance {
-  readonly route: Route;
-  readonly instance: Instance;
-}
-
-/** Waits for any operation that a killed run left under way, and then finds the instance, which may be renamed. */
+/** Waits for any operation that a killed run left under way, and then finds the instance. */
 export async function locate(host: Host, object: TrackedInstance): Promise<LocatedInstance | undefined> {
-  const project = projectOf(host, object.spec);
-  await outlastChanges(host, routeTo(project, object.spec.name));
-  const instance = await findInstance(host, object);
-  return instance && { route: routeTo(project, instance.name), instance };
+  await outlastChanges(host, routeTo(projectOf(host, object.spec), object.spec.name));
+  return findInstance(host, object);
 }
 
 export async function locateOrThrow(host: Host, object: TrackedInstance): Promise<LocatedInstance> {
@@ -128,16 +160,47 @@ export function addressesIn(state: State | null | undefined): SeenAddress[] {
   );
 }
 
+/** The root device of the spec, if somebody has moved the disk out of the pool that it names. */
+export function movedRoot({ expanded_devices }: Instance, spec: InstanceSpec | undefined) {
+  const [name = '', device] = Object.entries(spec?.devices ?? {}).find(([, one]) => isRoot(one)) ?? [];
+  const pool = rootPool(expanded_devices);
+  if (!pool || !isReference(device?.pool) || nameIn(device.pool) === pool) return undefined;
+  return { name, pool, declared: device.pool };
+}
+
+/** A root disk that was moved reads as being in its declared pool, since moving it back would undo somebody's work. */
+function observedDevices(host: Host, project: string, instance: Instance, spec: InstanceSpec | undefined): Devices {
+  const devices = readDevices(host, project, pluggedIn(instance).devices);
+  const moved = movedRoot(instance, spec);
+  if (!moved || !own(devices, moved.name)) return devices;
+  host.notice(`The root disk of ${instance.name} has been moved to the pool "${moved.pool}", and stays there.`);
+  return { ...devices, [moved.name]: { ...devices[moved.name], pool: moved.declared } };
+}
+
+/** The server does not show a profile's NIC that the instance overrides, so the profiles are read if there may be one. */
+async function inheritedDevices(host: Host, project: string, instance: Instance): Promise<RawDevices> {
+  const { profiles, expanded_devices, devices } = instance;
+  if (profiles.length > 0 && Object.values(pluggedIn(instance).devices).some(isNic))
+    return layered(await profilesIn(host, project), profiles).devices;
+  return pick(expanded_devices, (name) => !Object.hasOwn(devices, name));
+}
+
+/** What the rules need to know besides the values. */
+export interface SeenInstance extends Observation<InstanceSpec>, MaybeMoved {
+  readonly suspended?: boolean;
+  /** The devices of its profiles. */
+  readonly inherited?: RawDevices;
+}
+
 export async function observation(
   host: Host,
-  project: string,
-  instance: FullInstance,
+  { route, instance, mayBeCopy }: LocatedInstance,
   object?: TrackedInstance,
-): Promise<Observation<InstanceSpec>> {
-  const { name, config, status } = instance;
-  const running = status === 'Running';
-  const state =
-    running && (instance.state ?? (await host.client.find(below(routeTo(project, name), 'state'), stateSchema)));
+): Promise<SeenInstance> {
+  const { name, config } = instance;
+  const { project = '' } = route;
+  const running = isRunning(instance);
+  const state = running && (instance.state ?? (await host.client.find(below(route, 'state'), stateSchema)));
   const nics = interfacesOf(instance);
   const seen = state ? addressesIn(state) : [];
   const last = (object?.attributes.ips ?? []) as string[];
@@ -145,7 +208,7 @@ export async function observation(
   const lostIpv4 = present.some((ip, at) => ip.includes(':') && last[at]?.includes('.') && isBooting(instance));
   const [ipv6 = null] = nics.flatMap((nic) => addressesOn(nic, seen)).filter((ip) => ip.includes(':'));
 
-  const cpus = /^\d+$/.test(config['limits.cpu'] ?? '') ? Number(config['limits.cpu']) : null;
+  const cpus = /^[1-9]\d*$/.test(config['limits.cpu'] ?? '') ? Number(config['limits.cpu']) : null;
   const memory = bytesIn(config['limits.memory']) ?? null;
   const autostart = config['boot.autostart'] === undefined ? null : isTrue(config['boot.autostart']);
   const fields = keysWithFields(object?.spec ?? {});
@@ -154,7 +217,10 @@ export async function observation(
   return {
     id: uuidOf(instance),
     mark: markOf(instance),
-    unfinished: unfinishedBorrowing(instance),
+    unfinished: unfinishedUnplugging(instance) ?? unfinishedBorrowing(instance),
+    foundAs: mayBeCopy && `the instance "${idOf(host, project, name)}"`,
+    suspended: isSuspended(instance),
+    inherited: object && (await inheritedDevices(host, project, instance)),
     values: {
       name,
       type: instance.type,
@@ -164,7 +230,7 @@ export async function observation(
       vcpus: cpus,
       autostart,
       config: pick(config, isShown),
-      devices: readDevices(host, project, instance.devices),
+      devices: observedDevices(host, project, instance, object?.spec),
       running,
       ephemeral: instance.ephemeral,
       project: referenceTo(project),
@@ -178,6 +244,7 @@ export async function observation(
       pool: rootPool(instance.expanded_devices) ?? null,
       location: memberOf(instance) ?? null,
       fingerprint: config['volatile.base_image'] ?? null,
+      created_at: mayBeCopy ? (object?.attributes.created_at ?? null) : creationOf(instance),
     },
   };
 }

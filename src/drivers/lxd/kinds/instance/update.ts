@@ -1,21 +1,35 @@
 /** Brings an instance that exists in line with its spec. */
 
-import type { Reference } from '../../../../sdk/index.ts';
+import { type Claim, type Reference, shortToken } from '../../../../sdk/index.ts';
+import { isDefinite } from '../../../../util/errors.ts';
+import { mapValues } from '../../../../util/json.ts';
+import { withBorrowed, withoutBorrowed } from '../nics/borrowed.ts';
+import { nicsInTheWay } from '../nics/changes.ts';
+import {
+  hasUnplugged,
+  pluggedIn,
+  withIdIfUnchanged,
+  withMacsPinned,
+  withMacsUnpinned,
+  withUnplugged,
+} from '../nics/unplugged.ts';
 import { detachedDevices } from '../shared/acl-use.ts';
-import { overlay, pick } from '../shared/config.ts';
-import { isRoot, leavingNames, overlayDevices } from '../shared/devices.ts';
+import { type Config, overlay, pick } from '../shared/config.ts';
+import { isRoot, leavingNames, overlayDevices, rawDevices, rootPool } from '../shared/devices.ts';
 import { descriptionFor } from '../shared/entity.ts';
 import { type Host, nameIn } from '../shared/scope.ts';
-import { withBorrowed, withoutBorrowed } from './borrowed.ts';
+import { deviceClaims, NAME_CLAIM, sameClaim } from './claims.ts';
 import type { InstanceDetachContext, InstanceUpdateContext } from './contexts.ts';
 import { setupNeedsRestart } from './effects.ts';
 import { InstanceHandle } from './handle.ts';
-import { expandedSetup } from './profiles.ts';
-import type { Instance, LocatedInstance } from './read.ts';
-import { configOf } from './schema.ts';
+import { expandedSetup, layered, profilesIn } from './profiles.ts';
+import { type Instance, isRunning, isSuspended, type LocatedInstance } from './read.ts';
+import { configOf, type InstanceSpec } from './schema.ts';
 
 /** The fields that are written with a PUT of the instance. */
 const SETTINGS = [
+  // A rename clears `ephemeral`.
+  'name',
   'description',
   'profiles',
   'memory',
@@ -32,17 +46,18 @@ export function revised(
   { spec, formerSpecs }: Pick<InstanceUpdateContext, 'spec' | 'formerSpecs'>,
 ): Instance {
   const dropsProfiles = formerSpecs.some(({ profiles }) => profiles);
-  const { config, devices } = withoutBorrowed(current);
+  const { config, devices } = withoutBorrowed(pluggedIn(current));
+  const pool = rootPool(current.expanded_devices);
+  const declared = formerSpecs.map((former) => former.devices);
   return {
     ...current,
     description: descriptionFor(current.description, spec, formerSpecs),
     ephemeral: spec.ephemeral,
     profiles: spec.profiles?.map(nameIn) ?? (dropsProfiles ? ['default'] : current.profiles),
     config: overlay(config, formerSpecs.map(configOf), configOf(spec)),
-    devices: overlayDevices(
-      devices,
-      formerSpecs.map((former) => former.devices),
-      spec.devices,
+    // The root disk stays in the pool that somebody may have moved it to.
+    devices: mapValues(overlayDevices(devices, declared, spec.devices), (device) =>
+      pool && isRoot(device) ? { ...device, pool } : device,
     ),
   };
 }
@@ -58,7 +73,8 @@ async function takesRestart(host: Host, { instance, route }: LocatedInstance, ne
  * the resulting config or devices need one.
  */
 async function needsRestart(context: InstanceUpdateContext, handle: InstanceHandle): Promise<boolean> {
-  const fields = context.changes.filter(({ effect }) => effect === 'restart').map(({ path }) => path[0]);
+  const needsOne = (effect: string) => effect === 'restart' || (effect === 'data-loss' && handle.isVm);
+  const fields = context.changes.filter(({ effect }) => needsOne(effect)).map(({ path }) => path[0]);
   if (fields.some((field) => field !== 'running' && field !== 'profiles')) return true;
   if (!fields.includes('profiles')) return false;
   if (context.object.notes.restart) return true;
@@ -74,25 +90,93 @@ function changedFiles({ changes, spec, formerSpecs }: InstanceUpdateContext): st
   return [...new Set(all)].filter((file) => touched.some(({ path }) => (path[1] ?? file) === file));
 }
 
+/** LXD renames only a stopped instance. If it refuses, one that ran is started again. */
+async function rename(handle: InstanceHandle, spec: InstanceSpec, name: string): Promise<InstanceHandle> {
+  const policy = handle.powerPolicy(spec);
+  await handle.keepWhileStopped();
+  await policy.shutDown();
+  return handle.rename(name).catch(async (error: unknown) => {
+    if (isDefinite(error) && isRunning(handle.instance)) await policy.start();
+    throw error;
+  });
+}
+
+/** Writes the spec. `mayUnplug` says that the guest will boot afterwards, and so configure its NICs anew. */
+async function writeSettings(context: InstanceUpdateContext, handle: InstanceHandle, mayUnplug: boolean) {
+  const { instance, route } = handle;
+  const write = () => handle.edit('update', (now) => revised(now, context));
+  if (!mayUnplug && !hasUnplugged(instance)) return write();
+  const profiles = await profilesIn(context, route.project);
+  const expanded = (one: Instance) => layered(profiles, one.profiles, one);
+  const after = expanded(revised(instance, context)).devices;
+  const inTheWay = mayUnplug ? nicsInTheWay(instance.expanded_devices, after) : [];
+  if (inTheWay.length > 0) await handle.edit('unplug NICs', (now) => withUnplugged(now, inTheWay, { after }));
+  else if (!hasUnplugged(instance)) return write();
+
+  const pinned = (next: Instance) => withMacsPinned(next, expanded(next).devices);
+  const updated = (now: Instance) => {
+    const next = revised(now, context);
+    return pinned(withIdIfUnchanged(next, expanded(pluggedIn(now)), expanded(next)));
+  };
+  const unpin = () => handle.edit('unpin MACs', withMacsUnpinned);
+  await handle.edit('update', updated).catch(async (error: unknown) => {
+    if (!isDefinite(error)) throw error;
+    await handle.edit('plug NICs in again', (now) => pinned(pluggedIn(now)));
+    await unpin();
+    if (!handle.isVm && isRunning(instance) && context.spec.running) await handle.powerPolicy(context.spec).restart();
+    throw error;
+  });
+  await unpin();
+}
+
 export async function update(context: InstanceUpdateContext): Promise<void> {
   const { spec } = context;
-  const handle = await InstanceHandle.get(context);
+  let handle = await InstanceHandle.get(context);
   const { isVm } = handle;
-  const cycle = await handle.powerPolicy(spec).cycleFor(context.seen, async () => {
-    if (!context.restartDue && !(await needsRestart(context, handle))) return 'none';
-    // A VM refuses most changes while it runs. A container takes them first, so that a bad one costs no downtime.
-    return isVm ? 'shutdown' : 'restart';
-  });
+  // It gets its memory back while its config still fits, and then takes the changes as a running instance does.
+  if (spec.running && isSuspended(handle.instance)) {
+    await handle.powerPolicy(spec).start();
+    handle = await InstanceHandle.get(context);
+  }
+  if (handle.instance.name !== spec.name) handle = await rename(handle, spec, spec.name);
+  const policy = handle.powerPolicy(spec);
+  const { status } = handle.instance;
+  const restarts = status !== 'Stopped' && (context.restartDue || (await needsRestart(context, handle)));
+  // A VM refuses most changes while it is on. A container takes them first, so that a bad one costs no downtime.
+  const cycle = await policy.cycleFor(context.seen, () => (restarts ? (isVm ? 'shutdown' : 'restart') : 'none'));
+  const stopsFrozen = isVm && restarts && status === 'Frozen';
   const files = changedFiles(context);
 
-  if (cycle.stops) await handle.keepWhileStopped();
-  await cycle.stop();
+  if (cycle.stops || stopsFrozen) await handle.keepWhileStopped();
+  await (stopsFrozen ? policy.shutDown() : cycle.stop());
   if (cycle.stops || context.seen.unfinished || context.changed(...SETTINGS))
-    await cycle.restoreIfRefused(handle.edit('update', (now) => revised(now, context)));
+    await cycle.restoreIfRefused(writeSettings(context, handle, restarts || cycle.cold));
   if (!isVm) await handle.syncFiles(spec, files);
   await cycle.start();
   if (context.object.notes.restart) await context.note({ restart: false });
   if (isVm && spec.running) await handle.syncFiles(spec, files);
+}
+
+/** Gives up a name, addresses and ports that another instance must take before this one can be updated. */
+export async function release(context: InstanceDetachContext, claims: readonly Claim[]): Promise<void> {
+  const { spec, object } = context;
+  const handle = await InstanceHandle.find(context);
+  if (!handle) return;
+  await handle.edit('release addresses', (now) => {
+    // After an edit by hand, the guest still has the lease of the address that was applied.
+    const held = [now.devices, rawDevices(spec.devices)]
+      .flatMap((devices) => deviceClaims(devices, spec))
+      .filter(({ claim }) => claims.some((one) => sameClaim(one, claim)));
+    const holds = (name: string, key: string) => held.some((one) => one.device === name && one.key === key);
+    const strip = (device: Config, name: string) => pick(device, (key) => !holds(name, key));
+    // A new IPv6 address is planned as live, so that NIC must stay plugged in.
+    const unplugged = Object.keys(now.devices).filter((name) => holds(name, 'hwaddr') || holds(name, 'ipv4.address'));
+    const next = withUnplugged(now, unplugged, { strip });
+    const staying = pick(next.devices, (name) => !holds(name, 'listen'));
+    return { ...next, devices: mapValues(staying, strip) };
+  });
+  if (claims.some(({ what }) => what === NAME_CLAIM))
+    await rename(handle, spec, `vmctl-${shortToken(object.mark.token)}`);
 }
 
 /**
@@ -114,7 +198,7 @@ export async function detach(context: InstanceDetachContext, targets: readonly R
   const next = detached(handle.instance);
   if (next.profiles.length < handle.instance.profiles.length && (await takesRestart(context, handle, next))) {
     await context.note({ restart: true });
-    if (handle.isVm && handle.instance.status === 'Running') {
+    if (handle.isVm && isRunning(handle.instance)) {
       await handle.keepWhileStopped();
       await handle.powerPolicy(spec).shutDown();
     }

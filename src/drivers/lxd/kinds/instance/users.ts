@@ -4,12 +4,20 @@ import { equal, mapValues } from '../../../../util/json.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { unlessMissing } from '../../api/errors.ts';
 import { routeOf } from '../../api/route.ts';
+import { borrowedNames } from '../nics/borrowed.ts';
 import type { Config } from '../shared/config.ts';
 import { type Entity, edit, markOf } from '../shared/entity.ts';
 import { lockOn } from '../shared/locks.ts';
 import type { Host } from '../shared/scope.ts';
-import { borrowedNames } from './borrowed.ts';
-import { type Instance, instanceSchema, instancesIn, type LocatedInstance, routeTo, uuidOf } from './read.ts';
+import {
+  type Instance,
+  instanceSchema,
+  instancesIn,
+  isRunning,
+  type LocatedInstance,
+  routeTo,
+  uuidOf,
+} from './read.ts';
 
 type Context = StepContext<LxdClient, unknown>;
 
@@ -26,7 +34,7 @@ export async function usersOf(host: Host, { used_by }: Entity): Promise<LocatedI
 }
 
 export function asUser({ instance }: LocatedInstance): User {
-  return { id: uuidOf(instance), name: instance.name, running: instance.status === 'Running' };
+  return { id: uuidOf(instance), name: instance.name, running: isRunning(instance) };
 }
 
 /** Changes a user in a step of the object that it uses, unless the change makes no difference. */

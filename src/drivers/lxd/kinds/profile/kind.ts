@@ -1,27 +1,33 @@
 import * as z from 'zod';
-import type { DetachContext, Reference } from '../../../../sdk/index.ts';
+import type { CheckContext, DetachContext, Reference } from '../../../../sdk/index.ts';
 import { defineKind, known } from '../../../../sdk/index.ts';
+import { equal, own } from '../../../../util/json.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { says } from '../../api/errors.ts';
+import { dropsTpm } from '../instance/effects.ts';
 import { profileSchema } from '../instance/profiles.ts';
+import { exchangesNics, isNic, nicsInTheWay } from '../nics/changes.ts';
 import { aclsRule, declaredAcls, detachedDevices } from '../shared/acl-use.ts';
 import { configField, expandConfig, MARK_KEY, pick, sameSize } from '../shared/config.ts';
+import { missingObjects, reportMissing, startObstacles } from '../shared/device-checks.ts';
 import {
   type Devices,
   devicesField,
   expandDevices,
   overlayDevices,
+  plannedDevices,
   rawDevices,
   readDevices,
 } from '../shared/devices.ts';
 import { Entries } from '../shared/entries.ts';
-import { descriptionField, objectName, projectField } from '../shared/fields.ts';
+import { addedDevices, DESCRIPTION } from '../shared/extras.ts';
+import { descriptionField, projectField, spacedName } from '../shared/fields.ts';
 import type { EntryNotes } from '../shared/notes.ts';
-import { claimWithin, declarable } from '../shared/scope.ts';
+import { claimWithin, declarable, plannedProject } from '../shared/scope.ts';
 import { configRestarts, devicesRestart, lendNics, type ProfileUser, profileUsers } from './users.ts';
 
 const schema = z.strictObject({
-  name: objectName.describe('Its name in the project.'),
+  name: spacedName.describe('Its name in the project.'),
   description: descriptionField,
   config: configField('limits.memory'),
   devices: devicesField,
@@ -46,6 +52,13 @@ const profiles = new Entries<Spec, Profile>({
     ),
   }),
   users: profileUsers,
+  isAmong: ({ profiles = [] }, { name }) => profiles.includes(name),
+  usedBy: ({ name, used_by }) => (name === 'default' ? [] : used_by),
+  extras: ({ devices }, { formerSpecs }) =>
+    addedDevices(
+      devices,
+      formerSpecs.map((former) => former.devices),
+    ),
   read: ({ name, devices }, { host, project }) => ({
     values: { name, devices: readDevices(host, project, devices) },
     attributes: { running_types: null },
@@ -55,7 +68,35 @@ const profiles = new Entries<Spec, Profile>({
 async function keepNics(context: DetachContext<LxdClient, Spec, EntryNotes>): Promise<void> {
   if (context.usersToRestart.length === 0) return;
   const current = await profiles.findByName(context, context.object.spec);
-  if (current) await lendNics(context, current);
+  if (current) await lendNics(context, current, rawDevices(context.spec.devices));
+}
+
+/** In each instance, LXD checks a new NIC against the old ones, even those that the same request removes. */
+async function dropReplacedNics(context: DetachContext<LxdClient, Spec, EntryNotes>): Promise<void> {
+  const { spec, formerSpecs } = context;
+  const next = rawDevices(spec.devices);
+  const wasOurs = (name: string) => formerSpecs.some(({ devices }) => Object.hasOwn(devices, name));
+  if (!formerSpecs.some(({ devices }) => exchangesNics(devices, next))) return;
+  await profiles.change(context, 'remove NICs', (now) => {
+    const replaced = nicsInTheWay(now.devices, next).filter((name) => wasOurs(name) && !isNic(next[name]));
+    return { ...now, devices: pick(now.devices, (name) => !replaced.includes(name)) };
+  });
+}
+
+async function checkDevices(context: CheckContext<LxdClient, Spec, EntryNotes>): Promise<void> {
+  const { spec, object } = context;
+  const isNew = spec.project !== undefined && typeof known(spec.project)?.$to !== 'string';
+  const project = isNew ? undefined : plannedProject(context, spec);
+  if (!project) return;
+  // The server takes a profile that it cannot apply, so only one that is in use is refused.
+  const isUsed = ((object && (await profiles.findByName(context, object.spec)))?.used_by.length ?? 0) > 0;
+  const applied = rawDevices(object?.spec.devices ?? {});
+  const planned = plannedDevices(spec.devices);
+  const edited = pick(planned, (name) => !equal(own(applied, name), planned[name]));
+  const obstacles = await startObstacles(context, edited, spec.devices, undefined);
+  for (const problem of [...(await missingObjects(context, project, spec.devices)), ...obstacles.values()])
+    if (isUsed && Object.hasOwn(edited, String(problem.path[1]))) reportMissing(context, 'devices', problem);
+    else context.warn(problem);
 }
 
 export const profile = defineKind<LxdClient, Spec, EntryNotes>({
@@ -68,7 +109,11 @@ export const profile = defineKind<LxdClient, Spec, EntryNotes>({
       name: 'replace',
       description: 'none',
       config: { effect: 'live', same: sameSize, restartsUser: configRestarts },
-      devices: { effect: 'live', same: sameSize, restartsUser: devicesRestart },
+      devices: {
+        effect: (change, seen) => (dropsTpm(change) && seen?.users?.length ? 'data-loss' : 'live'),
+        same: sameSize,
+        restartsUser: devicesRestart,
+      },
       project: 'replace',
       acls: aclsRule,
     },
@@ -96,7 +141,17 @@ export const profile = defineKind<LxdClient, Spec, EntryNotes>({
       return { ...found, attributes: { running_types: [...new Set(types)].sort() } };
     },
 
-    async check({ action, spec, refuse }) {
+    async extras(host, object) {
+      const added = await profiles.extras(host, object);
+      if (object.spec.name !== 'default') return added;
+      // The server describes the default profile itself, and a delete leaves it as it is.
+      return added.flatMap((extra) => (extra.what === DESCRIPTION ? [] : { ...extra, stays: true as const }));
+    },
+
+    async check(context) {
+      const { action, spec, refuse } = context;
+      await profiles.checkDelete(context);
+      if (context.changed('devices')) await checkDevices(context);
       if (spec.name !== 'default' || (action !== 'create' && action !== 'replace')) return;
       const remedy = 'Choose another name and list it in the profiles of your instances, or import this one.';
       refuse({ path: ['name'], message: 'every project has its default profile from the start', remedy });
@@ -107,7 +162,10 @@ export const profile = defineKind<LxdClient, Spec, EntryNotes>({
     ...profiles.writers(),
 
     async update(context) {
-      if (context.changed('devices')) await keepNics(context);
+      if (context.changed('devices')) {
+        await keepNics(context);
+        await dropReplacedNics(context);
+      }
       await profiles.update(context).catch((error: unknown) => {
         // A running VM refused the change, but the profile was saved. The VM takes it when it restarts.
         if (!says(error, /still saved/) || !says(error, /when (the )?(VM|instance) is running/)) throw error;

@@ -1,17 +1,17 @@
 /** What a change to a profile means for the instances that use it. */
 import type { DetachContext, FieldChange, User } from '../../../../sdk/index.ts';
-import { isRecord, own } from '../../../../util/json.ts';
+import { own } from '../../../../util/json.ts';
 import type { LxdClient } from '../../api/client.ts';
-import { withBorrowed, withoutBorrowed } from '../instance/borrowed.ts';
-import { deviceNeedsRestart, keyNeedsRestart, replugs } from '../instance/effects.ts';
-import { layered, profileSchema } from '../instance/profiles.ts';
+import { deviceNeedsRestart, keyNeedsRestart } from '../instance/effects.ts';
+import { layered, profilesIn } from '../instance/profiles.ts';
 import { uuidOf } from '../instance/read.ts';
 import { asUser, editUser, usersOf } from '../instance/users.ts';
+import { UNPLUGGED, withBorrowed, withoutBorrowed } from '../nics/borrowed.ts';
+import { exchangesNics, isNic, nicsOnlyIn, replugs } from '../nics/changes.ts';
 import type { Place } from '../shared/collection.ts';
 import { pick } from '../shared/config.ts';
-import type { RawDevices } from '../shared/devices.ts';
+import { plannedDevices, type RawDevices, type Setup } from '../shared/devices.ts';
 import type { Entity } from '../shared/entity.ts';
-import { listed } from '../shared/scope.ts';
 
 export interface ProfileUser extends User {
   readonly type: string;
@@ -23,7 +23,7 @@ export interface ProfileUser extends User {
 
 export async function profileUsers(profile: Entity, { host, project }: Place): Promise<ProfileUser[]> {
   const users = await usersOf(host, profile);
-  const all = users.length > 0 ? await listed(host, { path: ['profiles'], project }, profileSchema) : [];
+  const all = users.length > 0 ? await profilesIn(host, project) : [];
   return users.map((user) => {
     const { type, profiles } = user.instance;
     const at = profiles.lastIndexOf(profile.name);
@@ -41,38 +41,39 @@ export function configRestarts({ path: [, key] }: FieldChange, { type, overridde
   return key === undefined || (keyNeedsRestart(type, String(key)) && !overridden.keys.includes(String(key)));
 }
 
-function deviceIn(devices: unknown, name: string): Record<string, unknown> | undefined {
-  const device = isRecord(devices) ? own(devices, name) : undefined;
-  return isRecord(device) && 'type' in device ? device : undefined;
-}
-
 export function devicesRestart(
-  { path: [, name, key], after }: FieldChange,
+  { path: [, name, key] }: FieldChange,
   { type, overridden, beneath }: ProfileUser,
   field: Omit<FieldChange, 'path'>,
 ): boolean {
   if (overridden.devices.includes(String(name))) return false;
   if (key === undefined) return true;
-  const [was, will] = [field.before, field.after].map(
-    (devices) => deviceIn(devices, String(name)) ?? deviceIn(beneath, String(name)),
-  );
+  const over = (devices: unknown) => {
+    const planned = plannedDevices(devices);
+    const all = { ...beneath, ...pick(planned, (one) => planned[one]?.type !== undefined) };
+    return pick(all, (one) => !overridden.devices.includes(one));
+  };
+  const [before, after] = [over(field.before), over(field.after)];
+  const [was, will] = [own(before, String(name)), own(after, String(name))];
   // Between two NICs, `type` changes only if this profile begins or ceases to override an earlier one.
-  if (was?.type === 'nic' && will?.type === 'nic') return key === 'type' || replugs(String(key), after);
+  if (isNic(was) && isNic(will)) return key === 'type' || replugs(String(key));
+  if ((isNic(was) || isNic(will)) && exchangesNics(before, after)) return true;
   return deviceNeedsRestart(type, { ...was, ...will }, String(key));
 }
 
 /**
  * LXD would replug a changed NIC in every instance at once. So the instances that the plan restarts borrow the NICs that
- * they have now, and each takes the new ones in its turn.
+ * they have now, and each takes the new ones in its turn. Until then it hides a NIC that replaces one under another key.
  */
-export async function lendNics(context: DetachContext<LxdClient, unknown>, profile: Entity): Promise<void> {
+export async function lendNics(context: DetachContext<LxdClient, unknown>, profile: Entity & Setup, next: RawDevices) {
+  const newcomers = exchangesNics(profile.devices, next) ? nicsOnlyIn(next, profile.devices) : [];
   for (const user of await usersOf(context, profile)) {
     if (!context.usersToRestart.includes(uuidOf(user.instance))) continue;
     await editUser(context, `keep the NICs of ${user.instance.name}`, user, (now) =>
-      withBorrowed(
-        now,
-        pick(now.expanded_devices, (name) => now.expanded_devices[name]?.type === 'nic'),
-      ),
+      withBorrowed(now, {
+        ...Object.fromEntries(newcomers.map((name) => [name, UNPLUGGED])),
+        ...pick(now.expanded_devices, (name) => isNic(now.expanded_devices[name])),
+      }),
     );
   }
 }

@@ -1,11 +1,12 @@
 import type * as z from 'zod';
-import type { LockRequest, Observation, ObserveResult, Planned, Tracked, User } from '../../../../sdk/index.ts';
+import type { Extra, LockRequest, Observation, ObserveResult, Planned, Tracked, User } from '../../../../sdk/index.ts';
 import { type Reference, referenceTo } from '../../../../sdk/index.ts';
 import type { JsonObject } from '../../../../util/json.ts';
 import { pollFor } from '../../../../util/wait.ts';
 import { outlastChanges } from '../../api/operations.ts';
 import { below, type Route } from '../../api/route.ts';
 import { type Config, isOwnKey, pick } from './config.ts';
+import type { Attachments, Dependent } from './dependents.ts';
 import { type Entity, isOurs, markOf, observedDescription } from './entity.ts';
 import type { EntryNotes } from './notes.ts';
 import { type Host, idOf, listed, plannedProject, projectOf, projectsWith, uncached } from './scope.ts';
@@ -41,6 +42,16 @@ export interface Collection<Spec extends EntrySpec, E extends Entity> {
   revise?(next: E, current: E, spec: Spec, former: readonly Spec[]): E;
   read(entity: E, place: Place, spec: Spec | undefined): Pick<Observation<Spec>, 'values' | 'attributes'>;
   users?(entity: E, place: Place): Promise<User[]>;
+  /** What is inside it. It is deleted only once that is gone. */
+  contents?(entity: E, place: Place): Promise<Dependent[]>;
+  /** The URLs of the objects that use it. Defaults to `used_by`. */
+  usedBy?(entity: E): string[];
+  /** Whether it is one of these profiles, or one of these devices uses it. */
+  isAmong?(attached: Attachments, spec: Spec): boolean;
+  /** Whether the server sets this key by itself, for a spec that leaves it out. */
+  isFilledIn?(key: string, entity: E, spec: Spec, host: Host): boolean | Promise<boolean>;
+  /** What others may have added besides keys and a description. */
+  extras?(entity: E, object: Tracked<Spec, EntryNotes>, host: Host): Extra[] | Promise<Extra[]>;
   /** The object that the server's operations on an entry name, if that is not the entry itself. */
   operationRoute?(route: Route): Route;
   locks?(host: Host, spec: Spec): LockRequest[];
@@ -89,6 +100,11 @@ export class Listing<Spec extends EntrySpec, E extends Entity> {
     return all.filter((entity) => (this.collection.isEntry?.(entity) ?? true) && isThere(entity));
   }
 
+  /** Every entry of a server-wide collection. */
+  all(host: Host): Promise<E[]> {
+    return this.list({ host, project: undefined, parent: '' }, undefined);
+  }
+
   /** Returns the object with the spec's name, whoever owns it. */
   async findByName(host: Host, spec: Spec): Promise<E | undefined> {
     if (!host.bulk) return host.client.find(this.routeTo(host, spec), this.collection.reply);
@@ -134,7 +150,10 @@ export class Listing<Spec extends EntrySpec, E extends Entity> {
     // Once is enough, in the refresh that precedes a plan.
     if (object.deleting && host.bulk && (await this.isDeletedSoon(host, object))) return undefined;
     const entity = await this.findByName(isInFlight ? uncached(host) : host, spec);
-    if (!entity || !isOurs(entity, object)) return entity && isDraft(entity, object) ? { traces: true } : undefined;
+    if (!entity) return undefined;
+    // The engine forgets an object that has the mark of another state, and says so.
+    const isTakenOver = id !== undefined && (markOf(entity) ?? object.mark).state !== object.mark.state;
+    if (!isOurs(entity, object) && !isTakenOver) return isDraft(entity, object) ? { traces: true } : undefined;
     return this.observation(entity, this.placeOf(host, spec), spec);
   }
 

@@ -1,7 +1,7 @@
 /** LXD's `config` maps, whose keys and values are free text. */
 import * as z from 'zod';
 import { type ExpandTools, known, type Maybe } from '../../../../sdk/index.ts';
-import type { Path } from '../../../../util/json.ts';
+import { mapValues, type Path } from '../../../../util/json.ts';
 import { parseSize } from '../../../../util/units.ts';
 
 export type Config = Record<string, string>;
@@ -67,6 +67,13 @@ export function normalise<T>(
     const problem = (message: string, remedy: string) => refuse({ path: [...path, key], message, remedy });
     if (isOwnKey(key)) problem(`${key} is where vmctl keeps its mark`, 'Use another key.');
     if (value === '') return [];
+    if (typeof value === 'string' && `${key}${value}`.includes('\0'))
+      problem('LXD would cut the text off at its NUL character', 'Remove that character, or encode the text.');
+    if (typeof value === 'string' && key.startsWith('environment.') && value.includes('\n'))
+      problem(
+        `${key} cannot hold a line break`,
+        'Write it on one line. A YAML block ends in one unless it has |- or >-.',
+      );
     if (typeof value !== 'string' || !SIZE_KEY.test(key) || value === '0' || value.endsWith('%')) return [[key, value]];
     const bytes = parseSize(value);
     if (bytes !== undefined) return [[key, lxdSize(bytes)]];
@@ -79,6 +86,12 @@ export function normalise<T>(
     return [[key, value]];
   });
   return Object.fromEntries(entries);
+}
+
+/** Gives a unit to the sizes that the server has as bare numbers, which a manifest may not. */
+export function withUnits<T>(map: Readonly<Record<string, T>>): Record<string, T | string> {
+  const isBare = (value: T, key: string) => SIZE_KEY.test(key) && /^[1-9]\d*$/.test(String(value));
+  return mapValues(map, (value, key) => (isBare(value, key) ? lxdSize(Number(value)) : value));
 }
 
 /** Normalises a config. `fields` maps keys to the dedicated fields that set them, and those keys are refused here. */

@@ -9,7 +9,7 @@ import {
   reference,
   referenceTo,
 } from '../../../../sdk/index.ts';
-import { mapValues, own } from '../../../../util/json.ts';
+import { equal, isRecord, mapValues, own } from '../../../../util/json.ts';
 import { type Config, configReply, normalise, overlay, pick } from './config.ts';
 import { type Host, idOf, nameIn, plannedName } from './scope.ts';
 
@@ -31,6 +31,15 @@ export const devicesField = z
 export type Devices = Record<string, Record<string, string | Reference>>;
 /** Devices as the API has them, with names in place of references. */
 export type RawDevices = Record<string, Config>;
+
+export interface Setup {
+  readonly config: Config;
+  readonly devices: RawDevices;
+}
+
+export function differingKeys<T>(a: Readonly<Record<string, T>>, b: Readonly<Record<string, T>>): string[] {
+  return Object.keys({ ...a, ...b }).filter((key) => !equal(own(a, key), own(b, key)));
+}
 
 export const devicesReply = z
   .record(z.string(), configReply)
@@ -54,13 +63,26 @@ export function expandDevices(devices: Maybe<Devices>, { refuse, target }: Expan
   });
 }
 
-function rawValue(value: string | Reference, key: string): string {
+function rawValue(value: string | Reference, key: string, { pool }: Devices[string]): string {
   if (!isReference(value)) return value;
-  return key === 'source' ? nameOf(value) : nameIn(value);
+  if (key !== 'source') return nameIn(value);
+  // A volume that is not declared may be given by its id, which has its pool before its name.
+  const source = nameOf(value);
+  return isReference(pool) && source.split('/').at(-2) === nameIn(pool) ? nameIn(value) : source;
 }
 
 export function rawDevices(devices: Devices): RawDevices {
-  return mapValues(devices, (device) => mapValues(device, rawValue));
+  return mapValues(devices, (device) => mapValues(device, (value, key) => rawValue(value, key, device)));
+}
+
+/** Like `rawDevices`, at plan. A device that is unknown is undefined, and a value that is unknown stays so. */
+export function plannedDevices(devices: unknown): Record<string, Record<string, unknown> | undefined> {
+  return mapValues(isRecord(devices) ? devices : {}, (device) => {
+    if (!isRecord(device)) return undefined;
+    const isNamed = (value: unknown) => isReference(value) && typeof nameOf(value) === 'string';
+    const pool: Devices[string] = isNamed(device.pool) ? { pool: device.pool as Reference } : {};
+    return mapValues(device, (value, key) => (isNamed(value) ? rawValue(value as Reference, key, pool) : value));
+  });
 }
 
 export function readDevices(host: Host, project: string | undefined, devices: RawDevices): Devices {
@@ -105,7 +127,8 @@ export function withoutUsers(
 ): RawDevices {
   const usesTarget = (name: string, device: Devices[string] = {}) =>
     Object.entries(device).some(
-      ([key, value]) => isReference(value) && isAmong(value, targets) && current[name]?.[key] === rawValue(value, key),
+      ([key, value]) =>
+        isReference(value) && isAmong(value, targets) && current[name]?.[key] === rawValue(value, key, device),
     );
   return pick(current, (name) => !formerly.some((devices) => usesTarget(name, own(devices, name))));
 }

@@ -32,9 +32,20 @@ export function withMark(config: Config, mark: Mark): Config {
   return { ...config, [MARK_KEY]: formatMark(mark) };
 }
 
-/** Another object can take over a name, so only the mark proves ownership. An imported object has none at first. */
-export function isOurs(entity: { readonly config: Config }, { mark, notes }: Tracked<unknown, ImportNotes>): boolean {
-  return markOf(entity)?.token === mark.token || notes.unmarked === true;
+/** Null if the server does not say, as LXD 5.0 does not for volumes. */
+export function creationOf({ created_at }: Readonly<Record<string, unknown>>): string | null {
+  return typeof created_at === 'string' && !created_at.startsWith('0001-') ? created_at : null;
+}
+
+/** Whether its date of creation shows that it is not the recorded object, but one that took its name. */
+export function isLater(entity: Entity, { attributes }: Pick<Tracked<unknown>, 'attributes'>): boolean {
+  const created = creationOf(entity);
+  return created !== null && (attributes.created_at ?? created) !== created;
+}
+
+/** Another object can take over a name, so the mark must prove ownership. An imported object has none at first. */
+export function isOurs(entity: Entity, object: Tracked<unknown, ImportNotes>): boolean {
+  return (markOf(entity)?.token === object.mark.token || object.notes.unmarked === true) && !isLater(entity, object);
 }
 
 /** The cluster member that the object is on. */

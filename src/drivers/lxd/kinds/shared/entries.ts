@@ -2,11 +2,14 @@
 
 import type {
   AdoptionCapability,
+  CheckContext,
   CreateContext,
+  Extra,
   KindRead,
   KindWrite,
   LockRequest,
   StepContext,
+  Tracked,
   UpdateContext,
 } from '../../../../sdk/index.ts';
 import { HostError } from '../../../../util/errors.ts';
@@ -15,8 +18,10 @@ import type { LxdClient } from '../../api/client.ts';
 import { ensure, Refusal } from '../../api/errors.ts';
 import { routeOf } from '../../api/route.ts';
 import { type EntrySpec, Listing } from './collection.ts';
-import { type Config, overlay } from './config.ts';
-import { descriptionFor, type Entity, edit, retryWrite, withMark } from './entity.ts';
+import { type Config, overlay, pick } from './config.ts';
+import { CONTENTS_REMEDY, checkDependents, checkUsesByHand, dependentsAt, labelsOf } from './dependents.ts';
+import { descriptionFor, type Entity, edit, isOurs, retryWrite, withMark } from './entity.ts';
+import { addedDescription, addedKeys } from './extras.ts';
 import { lockOn } from './locks.ts';
 import type { EntryNotes } from './notes.ts';
 import { declarable, type Host } from './scope.ts';
@@ -67,8 +72,9 @@ export class Entries<Spec extends EntrySpec, E extends Entity> extends Listing<S
     throw new HostError(`its create ended with the status ${status}`, 'refused', 'Apply again to replace it.');
   }
 
-  change(context: Context<Spec>, step: string, change: (current: E) => E): Promise<void> {
-    const { spec } = context.object;
+  change(context: Context<Spec> & { readonly spec?: Spec }, step: string, change: (current: E) => E): Promise<void> {
+    // An update's spec may name the place that somebody has moved the object to.
+    const spec = context.spec ?? context.object.spec;
     const write = () => edit(context, this.routeTo(context, spec), this.collection.reply, change);
     return context.step(step, write, this.locks(context, spec));
   }
@@ -95,6 +101,8 @@ export class Entries<Spec extends EntrySpec, E extends Entity> extends Listing<S
     await this.awaitOperations(context, object.spec);
     const entity = await this.findOurs(context, object);
     if (!entity) return;
+    const contents = (await this.collection.contents?.(entity, this.placeOf(context, object.spec))) ?? [];
+    if (contents.length > 0) throw new Refusal(`it holds ${labelsOf(contents)}`, undefined, CONTENTS_REMEDY);
     await empty?.(entity);
     // If a killed run's delete is still under way, ours fails just before the object disappears.
     const remove = () =>
@@ -106,12 +114,44 @@ export class Entries<Spec extends EntrySpec, E extends Entity> extends Listing<S
     await context.step('delete', remove, this.locks(context, object.spec));
   }
 
+  /** Refuses at plan to delete an entry that holds or serves something that the plan does not account for. */
+  async checkDelete(context: CheckContext<LxdClient, Spec, EntryNotes>): Promise<void> {
+    const { action, object } = context;
+    const entity = action === 'delete' && object && (await this.findByName(context, object.spec));
+    if (!entity || !isOurs(entity, object)) return;
+    const contents = await this.collection.contents?.(entity, this.placeOf(context, object.spec));
+    const users = await dependentsAt(context, this.collection.usedBy?.(entity) ?? entity.used_by);
+    checkDependents(context, contents ?? [], users);
+    checkUsesByHand(context, users, (attached) => this.collection.isAmong?.(attached, object.spec) ?? false);
+  }
+
+  async extras(host: Host, object: Tracked<Spec, EntryNotes>): Promise<Extra[]> {
+    const { spec, formerSpecs } = object;
+    const entity = await this.findByName(host, spec);
+    if (!entity || !isOurs(entity, object)) return [];
+    const filledIn = new Set<string>();
+    for (const key of Object.keys(entity.config))
+      if (key.startsWith('volatile.') || (await this.collection.isFilledIn?.(key, entity, spec, host)))
+        filledIn.add(key);
+    const declared = formerSpecs.map((former) => this.configOf(former));
+    return [
+      ...((await this.collection.extras?.(entity, object, host)) ?? []),
+      ...addedKeys(
+        pick(entity.config, (key) => !filledIn.has(key)),
+        declared,
+      ),
+      ...addedDescription(entity.description, formerSpecs),
+    ];
+  }
+
   // The default `read`, `write` and `adoption` of such a kind.
 
   readers(): KindRead<LxdClient, Spec, EntryNotes> {
     return {
       observe: (host, object) => this.observe(host, object),
       search: (host, text, spec) => this.search(host, text, spec),
+      extras: (host, object) => this.extras(host, object),
+      check: (context) => this.checkDelete(context),
     };
   }
 

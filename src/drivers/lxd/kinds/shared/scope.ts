@@ -11,9 +11,10 @@ import {
   nameOf,
   type Reference,
 } from '../../../../sdk/index.ts';
+import { mapValues } from '../../../../util/json.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { pathOf, type Route } from '../../api/route.ts';
-import { configReply, pick } from './config.ts';
+import { type Config, configReply, pick, withUnits } from './config.ts';
 
 export type Host = HostContext<LxdClient>;
 
@@ -87,5 +88,10 @@ export function isTrue(value: string | undefined): boolean {
 /** The values that are worth writing into a manifest. */
 export function declarable(host: Host, { values }: { values: Readonly<Record<string, unknown>> }) {
   const isHome = isReference(values.project) && values.project.$to === host.client.project;
-  return pick<unknown>(values, (key) => !(key === 'project' && isHome) && values[key] !== null);
+  const { config, devices } = values as { config?: Config; devices?: Record<string, Config> };
+  return {
+    ...pick<unknown>(values, (key) => !(key === 'project' && isHome) && values[key] !== null),
+    ...(config && { config: withUnits(config) }),
+    ...(devices && { devices: mapValues(devices, withUnits) }),
+  };
 }

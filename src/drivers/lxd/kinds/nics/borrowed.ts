@@ -5,7 +5,7 @@
 import type { Observation } from '../../../../sdk/index.ts';
 import { own } from '../../../../util/json.ts';
 import { type Config, MARK_KEY, pick } from '../shared/config.ts';
-import type { Setup } from './effects.ts';
+import type { Setup } from '../shared/devices.ts';
 
 /** Lists the names of the borrowed devices. */
 const BORROWED_KEY = `${MARK_KEY}.borrowed`;

@@ -1,0 +1,34 @@
+/**
+ * A copy inherits the mark. So if an object is gone from its place and another has its mark, that may be either the
+ * object itself, renamed or moved, or a copy. It counts as ours once the manifest names its new place.
+ */
+import type { Observation, Problem, Refusal } from '../../../../sdk/index.ts';
+
+export interface MaybeMoved {
+  /** Set if nothing but the mark says that it is the recorded object. As in `the volume "pool/name"`. */
+  readonly foundAs?: string;
+}
+
+export function refusalIfMoved(seen: Observation | undefined): Refusal | undefined {
+  const { foundAs } = (seen ?? {}) as MaybeMoved;
+  if (!foundAs) return undefined;
+  return {
+    refuse: `no longer matches the server: ${foundAs} has its mark, as it would after a rename, a move or a copy`,
+    remedy:
+      'If it was renamed or moved, say so in the manifest, or undo that. If that is a copy, use --replace, which leaves it alone.',
+  };
+}
+
+/** The rule for a field that says where an object is. */
+export const placeRule = {
+  effect: (_: unknown, seen: Observation | undefined) => refusalIfMoved(seen) ?? ('replace' as const),
+};
+
+/** The warning for a delete, which leaves such an object alone. */
+export function notDeleted(foundAs: string): Problem {
+  return {
+    path: [],
+    message: `it is gone from its place. As ${foundAs} may be a copy of it, that is left on the server`,
+    remedy: 'If it was renamed or moved, delete it yourself.',
+  };
+}

@@ -1,0 +1,106 @@
+/** Finds the instance or the volume that a snapshot is of, also after it was renamed. */
+import { known, type Planned, type Reference, referenceTo } from '../../../../sdk/index.ts';
+import { isUuid } from '../../../../util/uuid.ts';
+import { below, type Route } from '../../api/route.ts';
+import { type Instance, instanceSchema, instancesIn, routeTo, uuidOf } from '../instance/read.ts';
+import type { Config } from '../shared/config.ts';
+import { creationOf, type Entity, entitySchema } from '../shared/entity.ts';
+import { type Host, idOf, listed, plannedName, plannedProject, projectsWith } from '../shared/scope.ts';
+import { withShortName } from '../shared/snapshot-marks.ts';
+import { findMoved, volumes } from '../volume.ts';
+
+interface ParentFields {
+  instance?: Reference;
+  volume?: Reference;
+  pool?: Reference;
+  project?: Reference;
+}
+
+export interface Parent {
+  readonly route: Route;
+  readonly id: string;
+  readonly values: ParentFields;
+  readonly config: Config;
+  readonly createdAt: string | null;
+  /** The name that the snapshot's spec has for it, if it was found elsewhere. */
+  readonly movedFrom?: string;
+}
+
+function instanceParent(host: Host, project: string, instance: Instance): Parent {
+  const { name, config } = instance;
+  const values = { instance: referenceTo(uuidOf(instance), name), project: referenceTo(project) };
+  return {
+    route: routeTo(project, name),
+    id: idOf(host, project, name),
+    values,
+    config,
+    createdAt: creationOf(instance),
+  };
+}
+
+async function findInstanceParent(host: Host, project: string, name: string, id: unknown): Promise<Parent | undefined> {
+  const uuid = typeof id === 'string' && isUuid(id) ? id : undefined;
+  const named = host.bulk
+    ? (await instancesIn(host, project)).find((item) => item.name === name)
+    : await host.client.find(routeTo(project, name), instanceSchema);
+  if (named && (uuid ?? uuidOf(named)) === uuidOf(named)) return instanceParent(host, project, named);
+  const byId = uuid && (await instancesIn(host, project)).find((item) => uuidOf(item) === uuid);
+  return byId ? { ...instanceParent(host, project, byId), movedFrom: name === uuid ? undefined : name } : undefined;
+}
+
+async function volumeParent(host: Host, { project, pool, volume }: ParentFields): Promise<Parent | undefined> {
+  const [name = '', inPool = 'default'] = [plannedName(volume), plannedName(pool)];
+  const spec = { name, pool: referenceTo(inPool), project, content_type: 'filesystem', config: {} } as const;
+  const found = await volumes.findByName(host, spec);
+  if (!found) return undefined;
+  const route = volumes.routeTo(host, spec);
+  const id = idOf(host, route.project, inPool, name);
+  const values = { volume: referenceTo(id, name), pool: spec.pool, project: referenceTo(route.project ?? '') };
+  // The date is left out, since it proves nothing about a volume that has moved.
+  return { route, id: `volume:${id}`, values, config: found.config, createdAt: null };
+}
+
+function fieldsOf({
+  name,
+  pool,
+  project,
+}: {
+  name?: string | null;
+  pool?: Reference | null;
+  project?: Reference | null;
+}) {
+  return { volume: referenceTo(name ?? ''), pool: pool ?? undefined, project: project ?? undefined };
+}
+
+/** Undefined while it is unknown, or if it does not exist. */
+export async function parentOf(host: Host, spec: Partial<Planned<ParentFields>>): Promise<Parent | undefined> {
+  const target = known(spec.instance ?? spec.volume);
+  const [project, name] = [plannedProject(host, spec), plannedName(target)];
+  if (!project || !name) return undefined;
+  if (!spec.volume) return findInstanceParent(host, project, name, target?.$to);
+  const pool = plannedName(spec.pool) ?? 'default';
+  const fields = { volume: referenceTo(name), pool: referenceTo(pool), project: referenceTo(project) };
+  const inPlace = await volumeParent(host, fields);
+  // The key of a volume's record is its token.
+  const token = known(target?.incarnation);
+  const moved = !inPlace && token && (await findMoved(host, token, idOf(host, project, pool, name)));
+  const parent = moved && (await volumeParent(host, fieldsOf(moved.values)));
+  return parent ? { ...parent, movedFrom: name } : inPlace;
+}
+
+export async function allParents(host: Host): Promise<(Parent | undefined)[]> {
+  const parents: (Parent | undefined)[] = [];
+  for (const project of await projectsWith(host))
+    for (const item of await instancesIn(host, project)) parents.push(instanceParent(host, project, item));
+  for (const { values } of await volumes.search(host, undefined, {}))
+    parents.push(await volumeParent(host, fieldsOf(values)));
+  return parents;
+}
+
+export async function snapshotsOf(host: Host, { route }: Parent): Promise<Entity[]> {
+  const all =
+    host.bulk && route.path[0] === 'instances'
+      ? ((await instancesIn(host, route.project ?? '')).find(({ name }) => name === route.path[1])?.snapshots ?? [])
+      : await listed(host, below(route, 'snapshots'), entitySchema);
+  return all.map(withShortName);
+}
