@@ -1,7 +1,7 @@
 /** `import --generate`: chooses the hosts to read, and writes a manifest for their untracked objects. */
 
 import { existsSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { stringify } from 'yaml';
 import type { ProjectFiles } from '../../manifest/project-files.ts';
 import type { Connection } from '../../state/records.ts';
@@ -133,5 +133,7 @@ export async function generateManifest(
   });
   if (resources.size === 0) return undefined;
   if (path !== undefined) writeNewFile(path, text);
+  if (path !== undefined && !MANIFEST_NAME.test(basename(path)))
+    context.notice(`Rename ${path} before you apply it: only vmctl.yaml and *.vmctl.yaml are read as manifests.`);
   return { text, resourceCount: resources.size, path };
 }

@@ -1,4 +1,7 @@
-import { expect, test } from 'vitest';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
 import { generateManifest } from '../../../src/engine/index.ts';
 import { Model } from '../../support/model.ts';
 import { contextOf } from './support.ts';
@@ -35,10 +38,10 @@ test('it refuses to guess a host, and refuses an unknown name', async () => {
   });
 });
 
-async function generated(model: Model, notices: string[] = []) {
+async function generated(model: Model, notices: string[] = [], out = '-') {
   const drivers = model.setting.drivers.map((driver) => ({ ...driver, environment: { variables: /^MODEL_/ } }));
   const context = contextOf(model.write({}, 'other.vmctl.yaml'), { drivers, notice: (text) => notices.push(text) });
-  return (await generateManifest(context, { out: '-', environmentNames: [], provider: 'model' }))?.text;
+  return (await generateManifest(context, { out, environmentNames: [], provider: 'model' }))?.text;
 }
 
 test('objects that refer to each other are written without a cycle, and plan empty once imported', async () => {
@@ -67,4 +70,17 @@ test('an object that a manifest cannot describe is left out with the reason, and
   const notices: string[] = [];
   expect(await model.write(await generated(model, notices)).actions()).toEqual(['import b']);
   expect(notices).toEqual([expect.stringMatching(/^The model.chosen odd is left out: size/)]);
+});
+
+test.each([
+  ['found.yaml', [expect.stringMatching(/^Rename .*found\.yaml before you apply it/)]],
+  ['found.vmctl.yaml', []],
+])('it says whether %s would be read as a manifest', async (name, expected) => {
+  const model = new Model();
+  model.host.add({ id: 'a', kind: 'model.chosen', name: 'a', values: {}, holds: {}, whole: true }, true);
+  const notices: string[] = [];
+  const directory = mkdtempSync(join(tmpdir(), 'vmctl-generate-'));
+  onTestFinished(() => rmSync(directory, { recursive: true }));
+  await generated(model, notices, join(directory, name));
+  expect(notices).toEqual(expected);
 });
