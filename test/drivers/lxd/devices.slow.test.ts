@@ -275,4 +275,74 @@ await describeWithLab('lxd', 'devices and claims on real LXD', (lab) => {
     expect(await pidOf(lab)).toBe(pid);
     await byHand(lab, 'delete theirs');
   });
+
+  test('an instance whose stopped copy has its address is not restarted or replaced', async () => {
+    const project = labProject(lab);
+    const declare = (fields) => project.write({ resources: { box: { ...box, devices: fixed(60), ...fields } } });
+    await declare({}).apply();
+    await byHand(lab, 'copy box backup');
+    const pid = await pidOf(lab);
+    await declare({ memory: '64M' }).apply();
+    const restarting = declare({ config: { 'limits.kernel.nofile': 777 } });
+    for (const flags of [[], ['--replace', 'box']])
+      expect(await refusal(restarting, 'apply', '--auto-approve', ...flags)).toContain(
+        'the instance backup already has this address',
+      );
+    expect(await pidOf(lab)).toBe(pid);
+    await byHand(lab, 'config device unset backup eth0 ipv4.address');
+    await restarting.apply();
+    await byHand(lab, 'delete backup');
+  });
+
+  test('a root disk that a command in depends_on has yet to add is only a warning', async () => {
+    await byHand(lab, 'profile create late');
+    const create = 'lxc profile device add late root disk path=/ pool=default'.split(' ');
+    const project = labProject(lab).write({
+      resources: {
+        hook: { kind: 'local.command', create },
+        box: { ...box, running: false, profiles: ['late'], depends_on: ['hook'] },
+      },
+    });
+    await project.apply();
+    expect(await query(lab, 'instances/box')).toMatchObject({ expanded_devices: { root } });
+    await project.destroy();
+    await byHand(lab, 'profile delete late');
+  });
+
+  test("a disk that names a VM's root volume is not looked up among the custom ones", async () => {
+    const devices = { theirs: { type: 'disk', pool: 'default', source: 'vm', 'source.type': 'virtual-machine' } };
+    const project = labProject(lab).write({ resources: { box: { ...box, devices } } });
+    expect(await project.actions()).toEqual(['create box']);
+  });
+
+  test('the keys that others set on a device outlast a replacement of its network or volume', async () => {
+    const project = labProject(lab);
+    const declare = (name) =>
+      project.write({
+        resources: {
+          net: network(name, 31),
+          data: { kind: 'lxd.volume', name },
+          lan: { kind: 'lxd.profile', name: 'lan', devices: { eth1: nic('${{ net }}') } },
+          box: {
+            ...box,
+            devices: { eth0: nic('${{ net }}'), data: { type: 'disk', path: '/mnt', source: '${{ data }}' } },
+          },
+        },
+      });
+    await declare('one').apply();
+    await byHand(
+      lab,
+      'config device set box eth0 ipv4.address=10.31.0.9',
+      'config device set box data readonly=true',
+      'profile device set lan eth1 name=lan0',
+    );
+    await declare('two').apply();
+    const [instance, profile] = [await query(lab, 'instances/box'), await query(lab, 'profiles/lan')];
+    expect(instance).toMatchObject({
+      devices: { eth0: nic('two', { 'ipv4.address': '10.31.0.9' }), data: { source: 'two', readonly: 'true' } },
+    });
+    expect(profile).toMatchObject({ devices: { eth1: nic('two', { name: 'lan0' }) } });
+    expect(JSON.stringify([instance, profile])).not.toContain('user.vmctl.detached');
+    await getsAddress('box', '10.31.0.9');
+  });
 });

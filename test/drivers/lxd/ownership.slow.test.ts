@@ -300,4 +300,38 @@ await describeWithLab('lxd', 'whose object it is, on real LXD', (lab) => {
     expect(await query(lab, 'instances/box')).toMatchObject({ status: 'Stopped', stateful: true });
     expect(await project.plan('--replace', 'box')).toMatchObject([{ extras: ['saved memory'] }]);
   });
+
+  test('what was moved to another project is refused, also if the manifest names none, and is followed once it agrees', async () => {
+    const project = labProject(lab);
+    const { shot, copy } = everyKind;
+    const declare = (fields) =>
+      project.write({ resources: { box: { ...off, ...fields }, data: { ...data, ...fields }, shot, copy } });
+    await declare({}).apply();
+    await byHand(
+      lab,
+      'project create away -c features.profiles=false',
+      'move box box --target-project away',
+      'storage volume move default/data default/data --target-project away',
+    );
+    const errors = await refusal(project, 'plan');
+    expect(errors).toContain('the instance "away/box" has its mark');
+    expect(errors).toContain('the volume "away/default/data" has its mark');
+    await declare({ project: 'away' }).apply('--deny', 'data-loss');
+    expect(await project.actions()).toEqual([]);
+    // The move has given the instance a root device of its own.
+    expect(await project.plan('--drift', '--strict')).toMatchObject([{ fields: [], extras: ['disk device "root"'] }]);
+    await project.destroy();
+    expect(await lxc(lab, 'storage', 'volume', 'list', 'default', '--project', 'away', '-fcsv')).toBe('');
+    await byHand(lab, 'project delete away');
+  });
+
+  test('the NAT key that the server set is not drift once its address is turned off', async () => {
+    const project = labProject(lab);
+    const declare = (address) =>
+      project.write({ resources: { net: { kind: 'lxd.network', name: 'net', config: { 'ipv6.address': address } } } });
+    await declare('auto').apply();
+    await declare('none').apply();
+    expect(await lxc(lab, 'network', 'get', 'net', 'ipv6.nat')).toBe('true');
+    expect(await project.plan('--drift', '--strict')).toEqual([]);
+  });
 });

@@ -74,9 +74,9 @@ export const networks = new Entries<Spec, z.output<typeof reply>>({
   contents: contentsOf,
   isAmong: ({ devices }, { name }) => Object.values(devices).some((device) => networkOf(device) === name),
   isFilledIn(key, { type, config }, spec) {
-    // The server turns NAT on where it chooses the address.
+    // The server turns NAT on where it chooses the address, and keeps the key when that address is removed.
     const address = spec.config[key.replace(/nat$/, 'address')] ?? 'auto';
-    if (/^ipv[46]\.nat$/.test(key)) return isTrue(config[key]) && address === 'auto';
+    if (/^ipv[46]\.nat$/.test(key)) return isTrue(config[key]) && ['auto', 'none'].includes(address);
     return ADDRESS_KEYS.includes(key) || (type === 'ovn' && /^(network|bridge\.mtu)$/.test(key));
   },
   read({ name, type, config }) {

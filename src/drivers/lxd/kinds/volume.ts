@@ -19,9 +19,18 @@ import { Entries } from './shared/entries.ts';
 import { snapshotsAndBackups } from './shared/extras.ts';
 import { descriptionField, projectField, spacedName, targetField } from './shared/fields.ts';
 import { poolLocks } from './shared/locks.ts';
-import { type MaybeMoved, notDeleted, placeRule } from './shared/moved.ts';
+import { notDeleted, notFollowed, placeRule, unfinishedMove } from './shared/moved.ts';
 import type { EntryNotes } from './shared/notes.ts';
-import { claimWithin, declarable, type Host, idOf, nameIn, plannedName, projectOf } from './shared/scope.ts';
+import {
+  claimWithin,
+  declarable,
+  type Host,
+  idOf,
+  nameIn,
+  plannedName,
+  plannedProject,
+  projectOf,
+} from './shared/scope.ts';
 
 const schema = z.strictObject({
   name: spacedName.describe('Its name in the pool.'),
@@ -82,7 +91,9 @@ async function observe(host: Host, object: Tracked<Spec, EntryNotes>) {
   const found = await volumes.observe(host, object);
   if (found || id === undefined || deleting) return found;
   const moved = await findMoved(host, mark.token, idOf(host, projectOf(host, spec), nameIn(spec.pool), spec.name));
-  return moved && { ...moved, foundAs: `the volume "${moved.id}"` };
+  if (!moved) return undefined;
+  const project = projectOf(host, { project: moved.values.project ?? undefined });
+  return { ...moved, foundAs: `the volume "${moved.id}"`, project, unfinished: unfinishedMove(host, spec, project) };
 }
 
 export const volume = defineKind<LxdClient, Spec, EntryNotes>({
@@ -122,10 +133,11 @@ export const volume = defineKind<LxdClient, Spec, EntryNotes>({
     async check(context) {
       const { action, object, spec } = context;
       if (context.changed('target')) await checkMembers(context, 'target', [spec.target]);
-      if (action !== 'delete' || !object) return;
-      const { foundAs }: MaybeMoved = { foundAs: undefined, ...(await observe(context, object)) };
-      if (foundAs) context.warn(notDeleted(foundAs));
-      else await volumes.checkDelete(context);
+      const seen = object && (await observe(context, object));
+      if (!seen || !('foundAs' in seen)) return volumes.checkDelete(context);
+      if (action === 'delete') context.warn(notDeleted(seen.foundAs));
+      if (action === 'update' && seen.project !== plannedProject(context, spec))
+        context.refuse(notFollowed(seen.foundAs));
     },
   },
 

@@ -13,9 +13,9 @@ import { pick } from '../shared/config.ts';
 import { missingObjects, reportMissing, resourcesOf, startObstacles } from '../shared/device-checks.ts';
 import { isRoot, plannedDevices, rawDevices, rootPool } from '../shared/devices.ts';
 import { memberOf } from '../shared/entity.ts';
-import { notDeleted } from '../shared/moved.ts';
+import { notDeleted, notFollowed } from '../shared/moved.ts';
 import { idOf, isTrue, isUndeclared, plannedName, plannedProject } from '../shared/scope.ts';
-import { deviceClaims, sameClaim } from './claims.ts';
+import { type DeviceClaim, deviceClaims, sameClaim } from './claims.ts';
 import type { InstanceCheckContext } from './contexts.ts';
 import { layered, profilesIn } from './profiles.ts';
 import { findInstance, type Instance, instancesIn, isSuspended, uuidOf } from './read.ts';
@@ -117,7 +117,7 @@ async function checkDevices(context: InstanceCheckContext, project: string, curr
   const pool = current && rootPool(current.expanded_devices);
   if (complete && !root) {
     const remedy = 'Add "root: { type: disk, path: /, pool: default }" to its devices, or list a profile that has one.';
-    refuse({ path: ['devices'], message: 'it would have no root disk', remedy });
+    reportMissing(context, 'devices', { path: ['devices'], message: 'it would have no root disk', remedy });
   } else if (complete && pool && root?.pool !== pool && !Object.values(plannedDevices(spec.devices)).some(isRoot)) {
     const message = `its root disk is in the pool "${pool}", and its profiles name "${root?.pool}"`;
     refuse({ path: ['devices'], message, remedy: `Give it a root device in "${pool}", or use --replace.` });
@@ -126,32 +126,46 @@ async function checkDevices(context: InstanceCheckContext, project: string, curr
   // A plan that takes an instance down must be able to bring it up again. Any other loses nothing by trying.
   const isOn = current !== undefined && (current.status !== 'Stopped' || isSuspended(current));
   const boots = known(spec.running) !== false && (!isOn || impact === 'restart' || impact === 'data-loss');
+  const comesBack = boots && (action === 'replace' || isOn);
   const applied = rawDevices(object?.spec.devices ?? {});
   const target = (current && memberOf(current)) ?? known(spec.target);
   for (const [name, problem] of await startObstacles(context, devices, spec.devices, target)) {
     const isEdited = problem.path.length > 0 && !equal(own(applied, name), own(devices, name));
-    if (known(spec.running) !== false && (action === 'replace' || (isOn && (boots || isEdited))))
-      reportMissing(context, 'devices', problem);
+    if (comesBack || (isOn && isEdited && known(spec.running) !== false)) reportMissing(context, 'devices', problem);
     else if (boots || isEdited) warn(problem);
   }
+  // LXD accepts a copy that has the same addresses, and then starts neither instance.
+  if (comesBack) await checkAddresses(context, project, current, deviceClaims(devices, spec));
+  else if (context.changed('devices')) await checkAddresses(context, project, current, newClaims(context, current));
+}
+
+/** The addresses that the instance does not have yet, and that this plan does not free. */
+function newClaims({ spec, isFreed }: InstanceCheckContext, current: Instance | undefined): DeviceClaim[] {
+  const held = deviceClaims(current?.devices ?? {}, spec);
+  return deviceClaims(plannedDevices(spec.devices), spec).filter(
+    ({ claim }) => !isFreed(claim) && !held.some((one) => sameClaim(one.claim, claim)),
+  );
 }
 
 /** Refuses an address or a MAC that another instance has, and does not give up in this plan. */
-async function checkAddresses(context: InstanceCheckContext, project: string, current: Instance | undefined) {
+async function checkAddresses(
+  context: InstanceCheckContext,
+  project: string,
+  current: Instance | undefined,
+  claims: readonly DeviceClaim[],
+) {
   const { spec, leaving, object } = context;
-  const held = deviceClaims(current?.devices ?? {}, spec);
-  const wanted = deviceClaims(plannedDevices(spec.devices), spec).filter(
-    ({ claim }) => !claim.mayRepeat && !context.isFreed(claim) && !held.some((one) => sameClaim(one.claim, claim)),
-  );
+  const wanted = claims.filter(({ claim }) => !claim.mayRepeat);
   if (wanted.length === 0) return;
   const member = (current && memberOf(current)) ?? known(spec.target);
   for (const other of await instancesIn(context, project)) {
-    const isItself = other.name === (current?.name ?? object?.spec.name) && uuidOf(other) === object?.id;
-    if (isItself || leaving.has(uuidOf(other)) || memberOf(other) !== member) continue;
+    // LXD lets a replica that has kept the UUID have the same addresses.
+    const id = uuidOf(other);
+    if (id === object?.id || leaving.has(id) || memberOf(other) !== member) continue;
     const theirs = deviceClaims(other.expanded_devices, spec);
-    for (const { claim, device, key } of wanted.filter((one) =>
-      theirs.some(({ claim }) => sameClaim(claim, one.claim)),
-    )) {
+    for (const { claim, device, key } of wanted) {
+      const givesItUp = context.tracks('lxd.instance', id) && context.isFreed(claim);
+      if (givesItUp || !theirs.some((one) => sameClaim(one.claim, claim))) continue;
       const message = `the instance ${other.name} already has this ${claim.what} on the network`;
       context.refuse({ path: ['devices', device, key], message, remedy: 'Choose another, or take it from that one.' });
     }
@@ -161,9 +175,9 @@ async function checkAddresses(context: InstanceCheckContext, project: string, cu
 export async function check(context: InstanceCheckContext): Promise<void> {
   const { spec, action, object } = context;
   const found = object?.id === undefined ? undefined : await findInstance(context, object);
+  const foundAs = found?.mayBeCopy && `the instance "${idOf(context, found.route.project, found.instance.name)}"`;
   if (action === 'delete') {
-    if (found?.mayBeCopy)
-      context.warn(notDeleted(`the instance "${idOf(context, found.route.project, found.instance.name)}"`));
+    if (foundAs) context.warn(notDeleted(foundAs));
     else if (isTrue(found?.instance.expanded_config['security.protection.delete']))
       context.refuse({ path: [], ...DELETE_PROTECTION });
     return;
@@ -171,6 +185,7 @@ export async function check(context: InstanceCheckContext): Promise<void> {
   // A project that does not exist yet has no images, profiles or networks to check.
   const isNew = spec.project !== undefined && typeof known(spec.project)?.$to !== 'string';
   const project = isNew ? undefined : plannedProject(context, spec);
+  if (foundAs && action === 'update' && found.route.project !== project) return context.refuse(notFollowed(foundAs));
   if (context.changed('target')) await checkMembers(context, 'target', [spec.target]);
   if (spec.type === 'virtual-machine') await checkVm(context);
   if (context.changed('image')) await checkImage(context, project);
@@ -181,5 +196,4 @@ export async function check(context: InstanceCheckContext): Promise<void> {
   if (!context.changed('devices')) return;
   for (const problem of await missingObjects(context, project, spec.devices))
     reportMissing(context, 'devices', problem);
-  await checkAddresses(context, project, current);
 }

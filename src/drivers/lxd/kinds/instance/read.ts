@@ -14,7 +14,7 @@ import { pluggedIn, unfinishedUnplugging } from '../nics/unplugged.ts';
 import { bytesIn, configReply, isOwnKey, pick } from '../shared/config.ts';
 import { type Devices, devicesReply, isRoot, type RawDevices, readDevices, rootPool } from '../shared/devices.ts';
 import { creationOf, type Entity, entitySchema, markOf, memberOf, observedDescription } from '../shared/entity.ts';
-import type { MaybeMoved } from '../shared/moved.ts';
+import { type MaybeMoved, unfinishedMove } from '../shared/moved.ts';
 import { type Host, idOf, isTrue, nameIn, projectOf, projectsWith } from '../shared/scope.ts';
 import type { TrackedInstance } from './contexts.ts';
 import { layered, profilesIn } from './profiles.ts';
@@ -217,7 +217,10 @@ export async function observation(
   return {
     id: uuidOf(instance),
     mark: markOf(instance),
-    unfinished: unfinishedUnplugging(instance) ?? unfinishedBorrowing(instance),
+    unfinished:
+      unfinishedUnplugging(instance) ??
+      unfinishedBorrowing(instance) ??
+      (object && unfinishedMove(host, object.spec, project)),
     foundAs: mayBeCopy && `the instance "${idOf(host, project, name)}"`,
     suspended: isSuspended(instance),
     inherited: object && (await inheritedDevices(host, project, instance)),

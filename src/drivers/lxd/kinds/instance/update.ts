@@ -13,9 +13,9 @@ import {
   withMacsUnpinned,
   withUnplugged,
 } from '../nics/unplugged.ts';
-import { detachedDevices } from '../shared/acl-use.ts';
 import { type Config, overlay, pick } from '../shared/config.ts';
-import { isRoot, leavingNames, overlayDevices, rawDevices, rootPool } from '../shared/devices.ts';
+import { detached, withDevices } from '../shared/detached.ts';
+import { isRoot, leavingNames, rawDevices, rootPool } from '../shared/devices.ts';
 import { descriptionFor } from '../shared/entity.ts';
 import { type Host, nameIn } from '../shared/scope.ts';
 import { deviceClaims, NAME_CLAIM, sameClaim } from './claims.ts';
@@ -46,9 +46,9 @@ export function revised(
   { spec, formerSpecs }: Pick<InstanceUpdateContext, 'spec' | 'formerSpecs'>,
 ): Instance {
   const dropsProfiles = formerSpecs.some(({ profiles }) => profiles);
-  const { config, devices } = withoutBorrowed(pluggedIn(current));
   const pool = rootPool(current.expanded_devices);
   const declared = formerSpecs.map((former) => former.devices);
+  const { config, devices } = withDevices(withoutBorrowed(pluggedIn(current)), declared, spec.devices);
   return {
     ...current,
     description: descriptionFor(current.description, spec, formerSpecs),
@@ -56,9 +56,7 @@ export function revised(
     profiles: spec.profiles?.map(nameIn) ?? (dropsProfiles ? ['default'] : current.profiles),
     config: overlay(config, formerSpecs.map(configOf), configOf(spec)),
     // The root disk stays in the pool that somebody may have moved it to.
-    devices: mapValues(overlayDevices(devices, declared, spec.devices), (device) =>
-      pool && isRoot(device) ? { ...device, pool } : device,
-    ),
+    devices: mapValues(devices, (device) => (pool && isRoot(device) ? { ...device, pool } : device)),
   };
 }
 
@@ -188,14 +186,14 @@ export async function detach(context: InstanceDetachContext, targets: readonly R
   const handle = await InstanceHandle.find(context);
   if (!handle) return;
   const leaving = formerSpecs.flatMap(({ profiles = [] }) => leavingNames(profiles, targets));
-  const detached = (now: Instance): Instance => {
+  const letGo = (now: Instance): Instance => {
     const profiles = now.profiles.filter((name) => !leaving.includes(name));
-    const next = { ...now, profiles, devices: detachedDevices(now.devices, formerSpecs, targets) };
+    const next = { ...detached(now, formerSpecs, targets), profiles };
     const isNeeded = (name: string, device = now.expanded_devices[name]) =>
       !Object.hasOwn(now.devices, name) && (isRoot(device) || device?.type === 'nic');
     return profiles.length < now.profiles.length ? withBorrowed(next, pick(now.expanded_devices, isNeeded)) : next;
   };
-  const next = detached(handle.instance);
+  const next = letGo(handle.instance);
   if (next.profiles.length < handle.instance.profiles.length && (await takesRestart(context, handle, next))) {
     await context.note({ restart: true });
     if (handle.isVm && isRunning(handle.instance)) {
@@ -203,5 +201,5 @@ export async function detach(context: InstanceDetachContext, targets: readonly R
       await handle.powerPolicy(spec).shutDown();
     }
   }
-  await handle.edit('detach', detached);
+  await handle.edit('detach', letGo);
 }

@@ -7,14 +7,14 @@ import { says } from '../../api/errors.ts';
 import { dropsTpm } from '../instance/effects.ts';
 import { profileSchema } from '../instance/profiles.ts';
 import { exchangesNics, isNic, nicsInTheWay } from '../nics/changes.ts';
-import { aclsRule, declaredAcls, detachedDevices } from '../shared/acl-use.ts';
+import { aclsRule, declaredAcls } from '../shared/acl-use.ts';
 import { configField, expandConfig, MARK_KEY, pick, sameSize } from '../shared/config.ts';
+import { detached, withDevices } from '../shared/detached.ts';
 import { missingObjects, reportMissing, startObstacles } from '../shared/device-checks.ts';
 import {
   type Devices,
   devicesField,
   expandDevices,
-  overlayDevices,
   plannedDevices,
   rawDevices,
   readDevices,
@@ -43,14 +43,12 @@ const profiles = new Entries<Spec, Profile>({
   path: () => ['profiles'],
   nameOf: ({ name }) => name,
   createBody: ({ name, devices }) => ({ name, devices: rawDevices(devices) }),
-  revise: (next, current, spec, former) => ({
-    ...next,
-    devices: overlayDevices(
-      current.devices,
+  revise: (next, _, spec, former) =>
+    withDevices(
+      next,
       former.map(({ devices }) => devices),
       spec.devices,
     ),
-  }),
   users: profileUsers,
   isAmong: ({ profiles = [] }, { name }) => profiles.includes(name),
   usedBy: ({ name, used_by }) => (name === 'default' ? [] : used_by),
@@ -174,10 +172,7 @@ export const profile = defineKind<LxdClient, Spec, EntryNotes>({
 
     async detach(context, targets) {
       await keepNics(context);
-      await profiles.change(context, 'detach', (now) => ({
-        ...now,
-        devices: detachedDevices(now.devices, context.formerSpecs, targets),
-      }));
+      await profiles.change(context, 'detach', (now) => detached(now, context.formerSpecs, targets));
     },
 
     async delete(context) {

@@ -4,9 +4,9 @@
 
 import type { Reference } from '../../../../sdk/index.ts';
 import { type ExpandTools, type FieldRule, known, type Maybe } from '../../../../sdk/index.ts';
-import { isRecord, mapValues } from '../../../../util/json.ts';
+import { isRecord } from '../../../../util/json.ts';
 import { type Config, compact } from './config.ts';
-import { type Devices, leavingNames, type RawDevices, withoutUsers } from './devices.ts';
+import { leavingNames } from './devices.ts';
 
 const KEY = 'security.acls';
 
@@ -33,15 +33,4 @@ export function withoutAcls(map: Config, leaving: readonly string[]): Config {
 /** The names of the ACLs among `targets`. */
 export function leavingAcls(formerSpecs: readonly { acls?: Reference[] }[], targets: readonly Reference[]): string[] {
   return formerSpecs.flatMap(({ acls = [] }) => leavingNames(acls, targets));
-}
-
-/** The devices of an instance or a profile, once they have let go of the networks, volumes and ACLs in `targets`. */
-export function detachedDevices(
-  current: RawDevices,
-  formerSpecs: readonly { devices: Devices; acls?: Reference[] }[],
-  targets: readonly Reference[],
-): RawDevices {
-  const formerly = formerSpecs.map(({ devices }) => devices);
-  const acls = leavingAcls(formerSpecs, targets);
-  return mapValues(withoutUsers(current, formerly, targets), (device) => withoutAcls(device, acls));
 }

@@ -69,7 +69,8 @@ export async function missingObjects(context: Checking, project: string, devices
     if (type !== 'disk' || typeof pool !== 'string') continue;
     await lookUp('pool', 'pool', { path: ['storage-pools'] }, pool);
     const volumes = { path: ['storage-pools', pool, 'volumes', 'custom'], project };
-    await lookUp('source', 'volume', volumes, idOf(context, project, pool, String(source)));
+    if ((device['source.type'] ?? 'custom') === 'custom')
+      await lookUp('source', 'volume', volumes, idOf(context, project, pool, String(source)));
   }
   return problems;
 }

@@ -2,7 +2,8 @@
  * A copy inherits the mark. So if an object is gone from its place and another has its mark, that may be either the
  * object itself, renamed or moved, or a copy. It counts as ours once the manifest names its new place.
  */
-import type { Observation, Problem, Refusal } from '../../../../sdk/index.ts';
+import type { Observation, Problem, Reference, Refusal } from '../../../../sdk/index.ts';
+import type { Host } from './scope.ts';
 
 export interface MaybeMoved {
   /** Set if nothing but the mark says that it is the recorded object. As in `the volume "pool/name"`. */
@@ -11,7 +12,10 @@ export interface MaybeMoved {
 
 export function refusalIfMoved(seen: Observation | undefined): Refusal | undefined {
   const { foundAs } = (seen ?? {}) as MaybeMoved;
-  if (!foundAs) return undefined;
+  return foundAs ? refusalFor(foundAs) : undefined;
+}
+
+function refusalFor(foundAs: string): Refusal {
   return {
     refuse: `no longer matches the server: ${foundAs} has its mark, as it would after a rename, a move or a copy`,
     remedy:
@@ -23,6 +27,20 @@ export function refusalIfMoved(seen: Observation | undefined): Refusal | undefin
 export const placeRule = {
   effect: (_: unknown, seen: Observation | undefined) => refusalIfMoved(seen) ?? ('replace' as const),
 };
+
+/**
+ * A spec that names no project is not compared with the project that the object was found in. Reporting unfinished work
+ * makes the plan run the kind's check, which gives `notFollowed` unless the manifest now names that project.
+ */
+export function unfinishedMove(host: Host, spec: { project?: Reference }, project: string): Observation['unfinished'] {
+  if (spec.project || project === host.client.project) return undefined;
+  return { reason: `it has been moved to the project ${project}`, restart: false };
+}
+
+export function notFollowed(foundAs: string): Problem {
+  const { refuse, remedy } = refusalFor(foundAs);
+  return { path: [], message: `its project ${refuse}`, remedy };
+}
 
 /** The warning for a delete, which leaves such an object alone. */
 export function notDeleted(foundAs: string): Problem {

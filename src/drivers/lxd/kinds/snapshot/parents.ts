@@ -44,8 +44,16 @@ async function findInstanceParent(host: Host, project: string, name: string, id:
     ? (await instancesIn(host, project)).find((item) => item.name === name)
     : await host.client.find(routeTo(project, name), instanceSchema);
   if (named && (uuid ?? uuidOf(named)) === uuidOf(named)) return instanceParent(host, project, named);
-  const byId = uuid && (await instancesIn(host, project)).find((item) => uuidOf(item) === uuid);
-  return byId ? { ...instanceParent(host, project, byId), movedFrom: name === uuid ? undefined : name } : undefined;
+  if (!uuid) return undefined;
+  const withId = async (where: string) => (await instancesIn(host, where)).find((item) => uuidOf(item) === uuid);
+  const renamed = await withId(project);
+  if (renamed) return { ...instanceParent(host, project, renamed), movedFrom: name === uuid ? undefined : name };
+  for (const other of await projectsWith(host)) {
+    const moved = await withId(other);
+    // Without a date it may be a copy, whose snapshots are not deleted.
+    if (moved) return { ...instanceParent(host, other, moved), movedFrom: name, createdAt: null };
+  }
+  return undefined;
 }
 
 async function volumeParent(host: Host, { project, pool, volume }: ParentFields): Promise<Parent | undefined> {
