@@ -1,5 +1,6 @@
 /** One project with one subject, applied in process against a lab. */
 import { expect, onTestFinished, vi } from 'vitest';
+import { actionContext } from '../../fixtures/action-context.ts';
 import {
   applyIn,
   type CommitSeam,
@@ -13,6 +14,7 @@ import type { RunningLab } from '../../fixtures/labs/labs.ts';
 import type { Project } from '../../fixtures/project.ts';
 import { Random } from '../../fixtures/random.ts';
 import { DRIVERS } from '../../src/drivers/index.ts';
+import { checkDrift, importResource } from '../../src/engine/index.ts';
 import { openStore } from '../../src/state/open.ts';
 import { isCurrent, type JournalEntry } from '../../src/state/records.ts';
 import type { Fields, Platform, Scene, Witness } from './conformance-sample.ts';
@@ -82,8 +84,28 @@ export class Case {
 
   id = async () => (await this.record())?.id ?? '';
 
-  async witness(look: Witness) {
-    await look(this.lab, await this.id(), this.project);
+  async witness(look: Witness, id?: string) {
+    await look(this.lab, id ?? (await this.id()), this.project);
+  }
+
+  /** What `plan --drift --strict` reports. */
+  async strictDrift() {
+    const { changes, diagnostics } = await checkDrift(actionContext(this.project.directory), { strict: true });
+    return [...changes, ...diagnostics];
+  }
+
+  /** Imports each object into another stack of the same manifest. Returns a function that destroys that stack. */
+  async importIntoSecondState() {
+    const { directory } = this.project;
+    const { objects } = await this.setting.store.read();
+    for (const name of [...Object.keys(this.sample.needs ?? {}), 'subject']) {
+      const id = objects.find((object) => object.address === name && isCurrent(object))?.id;
+      if (id) await importResource(actionContext(directory, 'second'), name, id);
+    }
+    const second = { ...this.setting, store: await openStore({ directory, stack: 'second' }) };
+    const destroy = () => applyIn(second, { destroy: true });
+    onTestFinished(async () => void (await destroy().catch(() => undefined)));
+    return async () => expect((await destroy()).failures).toEqual([]);
   }
 
   async converge(verify = this.sample.verify, options: RunOptions = {}) {

@@ -1,6 +1,7 @@
 /** The suite that every kind of every driver passes against its lab. A driver joins it with samples. */
 import { describe, expect, test } from 'vitest';
 import type { RunningLab } from '../../fixtures/labs/labs.ts';
+import type { Plan } from '../../src/engine/plan/plan.ts';
 import { Case, EVERY_CHANGE } from './conformance-case.ts';
 import { changeOfCourse } from './conformance-course.ts';
 import type { Edit, Fields, Platform, Sample } from './conformance-sample.ts';
@@ -8,19 +9,40 @@ import type { Edit, Fields, Platform, Sample } from './conformance-sample.ts';
 export { Case } from './conformance-case.ts';
 export type * from './conformance-sample.ts';
 
+/** Their platforms cannot store a mark, or change it, so a state cannot learn that another has imported them. */
+const UNMARKED = /^(local\..*|libvirt\.(pool|volume)|openstack\.keypair)$/;
+
+/** A second state imports everything. The first must then forget the subject, and the second can delete it. */
+async function handOver(run: Case, sample: Sample) {
+  const [id, made] = [await run.id(), await run.inventory()];
+  const destroySecond = await run.importIntoSecondState();
+  let actions: string[] = [];
+  const onPlan = ({ changes }: Plan) => {
+    actions = changes.filter(({ address }) => /^subject\b/.test(address)).map(({ action }) => action);
+  };
+  await run.apply({ destroy: true, target: ['subject'], onPlan });
+  expect(new Set(actions)).toEqual(new Set(['forget']));
+  expect(await run.record()).toBeUndefined();
+  expect(await run.inventory()).toEqual(made);
+  await run.witness(sample.verify, id);
+  await destroySecond();
+}
+
 export function conformance(lab: RunningLab, platform: Platform, sample: Sample) {
   const open = () => new Case(lab, platform, sample).open();
   const subjectOf = async (run: Case) => (await run.plan()).changes.find(({ address }) => address === 'subject');
 
   describe(sample.title ?? sample.kind, () => {
-    test('is created, settles, is replaced after a taint, and leaves nothing', async () => {
+    test('is created, has no drift, is replaced after a taint, and is left to a state that imports it', async () => {
       const run = await open();
       await run.converge();
+      expect(await run.strictDrift()).toEqual([]);
       const made = await run.inventory();
       await run.project.ok('taint', 'subject');
       expect(await subjectOf(run)).toMatchObject({ action: 'replace' });
       await run.converge();
       expect(await run.inventory()).toEqual(made);
+      if (!UNMARKED.test(sample.kind)) await handOver(run, sample);
       await run.destroy();
     });
 
