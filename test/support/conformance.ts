@@ -10,7 +10,7 @@ export { Case } from './conformance-case.ts';
 export type * from './conformance-sample.ts';
 
 /** Their platforms cannot store a mark, or change it, so a state cannot learn that another has imported them. */
-const UNMARKED = /^(local\..*|libvirt\.(pool|volume)|openstack\.keypair)$/;
+const UNMARKED = /^(local\..*|libvirt\.(pool|volume)|openstack\.(keypair|server_group))$/;
 
 /** A second state imports everything. The first must then forget the subject, and the second can delete it. */
 async function handOver(run: Case, sample: Sample) {

@@ -1,9 +1,7 @@
 /** The part of the conformance suite that takes each field through a life, without the crashes. */
 import { describe, expect, test } from 'vitest';
 import * as z from 'zod';
-import { actionContext } from '../../fixtures/action-context.ts';
 import type { RunningLab } from '../../fixtures/labs/labs.ts';
-import { checkDrift } from '../../src/engine/index.ts';
 import { Case, type Fields, type Platform, type Scene, type Witness } from './conformance.ts';
 
 export interface FieldCase extends Pick<Scene, 'fields' | 'needs' | 'setUp' | 'verify'> {
@@ -36,7 +34,7 @@ async function live(lab: RunningLab, platform: Platform, sample: FieldSample, on
   const converge = async (fields: Fields, verify: Witness) => {
     run.declare(fields);
     await run.converge(verify);
-    expect((await checkDrift(actionContext(run.project.directory), { strict: true })).changes).toEqual([]);
+    expect(await run.strictDrift()).toEqual([]);
   };
   await converge({ ...one.fields, ...off }, one.verify);
   const id = await run.id();
