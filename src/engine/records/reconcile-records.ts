@@ -163,10 +163,11 @@ export function limitTakeovers(reconciled: Reconciled, isCovered: (address: stri
 export function reconcileRecords(refreshed: readonly RefreshedRecord[], now: number): Reconciled {
   const reconciler = new Reconciler(refreshed, now);
   const { records, presenceByKey, vanished, takenOver, duplicates } = reconciler;
+  // An owner that goes must still find the records of all its parts, even of those that have vanished.
   const ownersFirst = refreshed.toSorted((a, b) => Number(!!a.record.owner) - Number(!!b.record.owner));
   for (const { record, presence } of ownersFirst)
     if (presence.state === 'foreign') reconciler.forgetTakenOver(record, presence.mark);
-  for (const { record, presence } of inOrderOfClaim(refreshed)) reconciler.reconcile(record.key, presence);
+  for (const { record, presence } of inOrderOfClaim(ownersFirst)) reconciler.reconcile(record.key, presence);
   for (const [key, presence] of duplicates) {
     presenceByKey.set(key, presence);
     reconciler.reconcile(key, presence);

@@ -132,6 +132,16 @@ test('of a machine whose root disk is gone too, the other disk is kept', async (
   expect(model.object('vm').holds.part).not.toBe(part);
 });
 
+test('of a deleted machine whose root disk somebody else has deleted, the other disk is kept', async () => {
+  const old = { vm: { disk: 'x', data: 'y' } };
+  const { model } = await established(old);
+  const { part, extra } = model.object('vm').holds;
+  await model.declare({}).crash(1, false);
+  model.host.objects.delete(part);
+  await model.declare(old).apply();
+  expect(model.object('vm').holds.extra).toBe(extra);
+});
+
 test('a replacement for a new root disk rebuilds the other disk too, wherever it is killed', async () => {
   const { model } = await established({ vm: { disk: 'x', data: 'y' } });
   const { extra } = model.object('vm').holds;
