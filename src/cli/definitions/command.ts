@@ -28,8 +28,10 @@ export function add<Own>(
 ): Command {
   return declare(parent, usage, description, example).action(async function (this: Command) {
     const { invoke } = await import('../invocation.ts');
-    await invoke(this.optsWithGlobals<Options & Own & object>(), async (invocation) =>
-      (await load())(invocation, ...this.args),
-    );
+    await invoke(this.optsWithGlobals<Options & Own & object>(), async (invocation) => {
+      const handler = await load();
+      (await import('../optimiser.ts')).optimiseLater();
+      return handler(invocation, ...this.args);
+    });
   });
 }
