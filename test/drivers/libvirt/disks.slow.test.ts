@@ -214,6 +214,84 @@ await describeWithLab('libvirt', 'disks on a shared host', (lab) => {
     expect(files).toEqual(['file default/rescue', 'file default/vm-root-TOKEN.qcow2.bak']);
   });
 
+  test.each([
+    ['a volume of another state', volume('theirs'), false],
+    ['an inline disk of another state', machine({ name: 'theirs', disks: [{ size: '16MiB' }] }), false],
+    ['a file of another size, after the old file is deleted', volume('theirs', { size: '8MiB' }), true],
+  ])('a delete spares what was swapped in: %s', async (_, theirs, deletesOld) => {
+    const project = await create({ vm: machine({ disks: [{ size: '16MiB' }] }) });
+    const other = newProject(lab.env).write({ resources: { theirs } });
+    await other.apply();
+    const root = await fileOf('vda');
+    const file = theirs.disks ? await fileOf('vda', 'theirs') : `${FOLDER}/theirs`;
+    project.write((await virsh(lab, 'dumpxml vm')).replace(root, file), 'vm.xml');
+    await virsh(lab, 'define', project.path('vm.xml'));
+    await write(file, 7);
+    if (deletesOld) await virsh(lab, `vol-delete ${root}`);
+    else await project.apply('--deny', 'restart');
+    await project.edit({}).apply();
+    expect(await read(file)).toBe(7);
+    await other.destroy();
+  });
+
+  test('a copy with the date in its name is followed', async () => {
+    const project = await create(withData({ running: true }));
+    const copy = `${FOLDER}/data-202603011200.qcow2`;
+    await virsh(lab, `blockcopy vm vdb ${copy} --transient-job --pivot`);
+    await project.edit(withData({ running: true }, { size: '32MiB' })).apply('--deny', 'restart');
+    expect(await mebibytes(copy)).toBe(32);
+  });
+
+  test('an overlay that was merged back before its disk was detached is not attached again', async () => {
+    const project = await create(withData());
+    await virsh(lab, `${SNAPSHOT} --no-metadata`);
+    await project.apply();
+    await virsh(lab, 'start vm; blockcommit vm vdb --active --pivot; destroy vm; detach-disk vm vdb --config');
+    await inLab(lab, 'touch', '-d', '1 minute ago', `${FOLDER}/data.s`);
+    await write(DATA, 7);
+    expect(await project.refusal('plan')).toContain(`${DATA} has been written to since then`);
+    await inLab(lab, 'rm', `${FOLDER}/data.s`);
+    await project.apply('--deny', 'data-loss');
+    expect(await read(await fileOf('vdb'))).toBe(7);
+  });
+
+  test('a delete shuts down a guest that has a disk which was attached by hand', async () => {
+    const project = await create({ vm: machine({ running: true, force_off: false, disks: [{ size: '16MiB' }] }) });
+    await virsh(lab, `vol-create-as default theirs 8M; attach-disk vm ${FOLDER}/theirs vdb --live`);
+    expect(await project.edit({}).refusal('apply', '--auto-approve')).toContain('did not shut down');
+    expect(await virsh(lab, 'domstate vm')).toContain('running');
+  });
+
+  test('a disk is cloned in the apply that stops its machine, but not if the machine keeps running', async () => {
+    const project = await create(withData({ running: true }));
+    const copy = volume('copy', { clone: '${{ data }}', depends_on: ['vm'] });
+    project.edit({ ...withData({ running: true, description: 'edited' }), copy });
+    expect(await project.refusal('apply', '--auto-approve')).toMatch(/error.*"vm" is running, and writes/);
+    expect(await inventory(lab)).not.toContain('file default/copy');
+    await project.edit({ ...withData(), copy }).apply();
+    expect(await inventory(lab)).toContain('file default/copy');
+  });
+
+  test('a folder does not stop the delete of its pool, and stays', async () => {
+    const project = await create({ inner: { kind: 'libvirt.pool', name: 'inner', path: '${{ store.path }}/iso' } });
+    await inLab(lab, 'mkdir', `${FOLDER}/lost+found`);
+    await project.destroy();
+    expect((await virsh(lab, 'pool-list --all --name')).trim()).toBe('');
+    expect((await inLab(lab, 'ls', FOLDER)).trim()).toBe('lost+found');
+  });
+
+  test('import --generate describes inline disks that have overlays', async () => {
+    await create({ vm: machine({ disks: [{ size: '16MiB' }, { name: 'more', size: '8MiB', format: 'raw' }] }) });
+    await virsh(lab, `${SNAPSHOT}; snapshot-create-as vm t --disk-only`);
+    const top = await fileOf('vda');
+    const next = newProject(lab.env);
+    await next.ok('import', '--generate', 'libvirt');
+    await next.apply('--deny', 'live');
+    expect([await fileOf('vda'), await next.plan()]).toEqual([top, []]);
+    await next.destroy();
+    expect(await inventory(lab)).toEqual([]);
+  });
+
   test('a replace lists snapshots, checkpoints, saved memory, NVRAM and TPM state, and counts as data loss', async () => {
     const disks = [{ volume: '${{ data }}' }];
     const firm = machine({ name: 'firm', firmware: 'uefi', tpm: true });

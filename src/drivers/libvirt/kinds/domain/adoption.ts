@@ -51,11 +51,20 @@ async function volumeAt(host: Host, source: string | undefined): Promise<VolumeF
   return facts === 'inactive' ? undefined : facts;
 }
 
-async function partAt(host: Host, device: Element): Promise<AdoptedPart> {
-  // After an external snapshot, the disk that vmctl created is a backing file. Find it by the token in its name.
+/**
+ * The files of an inline disk, top first. After an external snapshot, the one that vmctl created is a backing file. It
+ * is known by the token in its name.
+ */
+async function filesOf(host: Host, device: Element): Promise<string[]> {
   const top = { path: sourceOf(device) ?? '', format: attributeAt(device, 'driver', 'type') ?? 'raw' };
-  const chain = identityOf(device) ? [top, ...(await backingChain(host, top, undefined, chainOf(device)))] : [];
-  const source = chain.find(({ path }) => /-[\da-f]{12}\.(qcow2|raw|img)$/.test(path))?.path ?? sourceOf(device);
+  const below = identityOf(device) ? await backingChain(host, top, undefined, chainOf(device)) : [];
+  const chain = [top, ...below].map(({ path }) => path);
+  const created = chain.findIndex((path) => /-[\da-f]{12}\.(qcow2|raw|img)$/.test(path));
+  return chain.slice(0, Math.max(created, 0) + 1);
+}
+
+async function partAt(host: Host, device: Element): Promise<AdoptedPart> {
+  const source = (await filesOf(host, device)).at(-1);
   const facts = await volumeAt(host, source);
   if (facts) return { id: facts.path, notes: { pool: facts.handle.pool } };
   throw new UserError(`its disk ${source} is in no active pool`, 'Declare the disk with "path", or refresh its pool.');
@@ -103,7 +112,7 @@ export const adoption: AdoptionCapability<LibvirtClient, DomainSpec, DomainNotes
 
   async declare(host, { id, values }) {
     const xml = await definitionOf(host, id);
-    const inline = managed(xml, 'disk', 'own', 'seed').flatMap(({ device }) => sourceOf(device) ?? []);
+    const inline = await Promise.all(managed(xml, 'disk', 'own', 'seed').map(({ device }) => filesOf(host, device)));
     if (managed(xml, 'disk', 'seed').length > 0) {
       host.notice(
         `The first-boot data of ${values.name} is left out. Add its cloud_init or ignition before you apply, or its seed volume stays untracked.`,
@@ -117,12 +126,13 @@ export const adoption: AdoptionCapability<LibvirtClient, DomainSpec, DomainNotes
       const common = { name, bus: bus === 'virtio' ? undefined : bus };
       if (!facts) return { ...common, path: source, ...(isDrive('disk')(device) && { format }) };
       if (role !== 'own') return { ...common, volume: referenceTo(facts.path, facts.handle.name) };
-      const base = facts.backingPath && referenceTo(facts.backingPath, basename(facts.backingPath));
+      const own = (await volumeAt(host, (await filesOf(host, device)).at(-1))) ?? facts;
+      const base = own.backingPath && referenceTo(own.backingPath, basename(own.backingPath));
       return {
         ...common,
-        pool: referenceTo(facts.handle.pool),
+        pool: referenceTo(own.handle.pool),
         size: facts.capacityBytes,
-        ...(base ? { base } : { format }),
+        ...(base ? { base } : { format: own === facts ? format : own.format }),
       };
     };
     const drives = async (kind: 'disk' | 'cdrom') => {
@@ -157,6 +167,6 @@ export const adoption: AdoptionCapability<LibvirtClient, DomainSpec, DomainNotes
       cdroms: cdroms.length > 0 ? cdroms : undefined,
       interfaces: await Promise.all(interfacesIn(xml).map(describeInterface)),
     };
-    return { fields, inline };
+    return { fields, inline: inline.flat() };
   },
 };

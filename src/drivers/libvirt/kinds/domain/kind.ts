@@ -2,10 +2,11 @@ import { defineKind } from '../../../../sdk/index.ts';
 import { machineCapabilities } from '../../../../toolkit/machine/capabilities.ts';
 import { deriveGuest } from '../../../../toolkit/machine/plan.ts';
 import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
+import { find, findAll } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
-import { domains } from '../../api/rpc/procedures.ts';
-import { findByUuid, searchObjects } from '../shared/lookup.ts';
+import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
+import { findByUuid, type Host, searchObjects } from '../shared/lookup.ts';
 import { writeMark } from '../shared/mark.ts';
 import { adoption } from './adoption.ts';
 import { check } from './check.ts';
@@ -22,12 +23,20 @@ import { rules } from './rules.ts';
 import { type DomainSpec, schema } from './schema.ts';
 import { storedExtras } from './storage/extras.ts';
 import { update } from './update.ts';
-import { define, handleOf, readDefinition } from './xml/definition.ts';
+import { define, handleOf, readDefinition, readLive } from './xml/definition.ts';
 import { addedByHand } from './xml/extras.ts';
-import { labelDevices } from './xml/identity.ts';
+import { identityOf, labelDevices } from './xml/identity.ts';
 
 /** Flags that also delete a managed save, snapshot and checkpoint metadata, and NVRAM. TPM state needs no flag. */
 const UNDEFINE_ALL = 1 | 2 | 4 | 16;
+
+/** Whether it has a writable disk that it does not own. The running domain also shows those attached by hand. */
+async function writesToOtherDisks(host: Host, handle: DomainHandle, spec: DomainSpec): Promise<boolean> {
+  if (spec.disks.some(({ owned, readonly }) => !owned && !readonly)) return true;
+  const live = handle.id === -1 ? undefined : await unlessMissing(readLive(host, handle));
+  if (live) labelDevices(live, spec);
+  return findAll(live, 'devices/disk').some((disk) => !find(disk, 'readonly') && identityOf(disk)?.role !== 'own');
+}
 
 export const domain = defineKind<LibvirtClient, DomainSpec, DomainNotes>({
   meta: {
@@ -81,9 +90,10 @@ export const domain = defineKind<LibvirtClient, DomainSpec, DomainNotes>({
     async delete(context) {
       const { object, client } = context;
       const handle = await findByUuid(context, domains, object.id ?? object.mark.token);
-      const disksOutliveIt = object.spec.disks.some(({ owned, readonly }) => !owned && !readonly);
-      if (handle)
+      if (handle) {
+        const disksOutliveIt = await writesToOtherDisks(context, handle, object.spec);
         await new PowerPolicy(context, powerOf(context, handle), object.spec).stopForDelete({ disksOutliveIt });
+      }
       await reserve(context, []);
       if (!handle) return;
       await context.step('undefine', () =>

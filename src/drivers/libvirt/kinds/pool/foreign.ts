@@ -5,6 +5,7 @@ import { volumeWithFile } from '../shared/recorded.ts';
 import { findContents } from '../volume/chain/contents.ts';
 import type { TrackedVolume } from '../volume/contexts.ts';
 import { refreshPool } from '../volume/files.ts';
+import { readVolume } from '../volume/find.ts';
 import { flagName } from '../volume/unfinished.ts';
 
 const NAMES_SHOWN = 5;
@@ -18,7 +19,11 @@ export async function foreignVolumesIn(host: Host, pool: PoolHandle) {
   const ours = new Set(host.recorded().map(flagName));
   for (const volume of new Set(all.flatMap(({ key }) => volumeWithFile(host, key) ?? [])))
     for (const { handle } of (await findContents(host, volume as TrackedVolume)).files) ours.add(handle.name);
-  const names = unknown.flatMap(({ name }) => (ours.has(name) ? [] : name)).sort();
+  const others = await Promise.all(
+    unknown.flatMap((handle) => (ours.has(handle.name) ? [] : readVolume(host, handle))),
+  );
+  // libvirt also lists folders, such as lost+found or that of another pool. A delete leaves them as they are.
+  const names = others.flatMap((facts) => (facts && facts.format !== 'dir' ? facts.handle.name : [])).sort();
   if (names.length === 0) return undefined;
   const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : '';
   return {

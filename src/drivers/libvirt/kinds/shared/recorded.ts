@@ -8,7 +8,7 @@ import type { Host } from './lookup.ts';
 export type Layer = {
   readonly path: string;
   readonly format: string;
-  /** A block commit has merged the volume into its base image. That is not the volume's to delete. */
+  /** The file is not the volume's to delete. It is its base image after a block commit, or was swapped in by hand. */
   readonly base?: true;
 };
 

@@ -9,7 +9,7 @@ import { readOutline } from '../domain/outline.ts';
 import { readLive } from '../domain/xml/definition.ts';
 import { chainOf, macOf, sourceOf } from '../domain/xml/identity.ts';
 import { refreshPool } from '../volume/files.ts';
-import { ACTIVE_POOLS, readVolume, type VolumeFacts } from '../volume/find.ts';
+import { ACTIVE_POOLS, readVolume, tokenIn, type VolumeFacts } from '../volume/find.ts';
 import { type Host, listing } from './lookup.ts';
 import { markIn } from './mark.ts';
 
@@ -86,7 +86,7 @@ const scanPool = cachedScan(async (host, { pool, refresh }: { pool: PoolHandle; 
   const [byBase, byToken] = [new Map<string, VolumeFacts[]>(), new Map<string, VolumeFacts[]>()];
   const handles = await unlessStopped(host.client.call(pools.volumes, { pool, wanted: 1, flags: 0 }));
   for (const facts of await Promise.all((handles ?? []).map((handle) => unlessStopped(readVolume(host, handle))))) {
-    const token = facts && /-([\da-f]{12})\./.exec(facts.handle.name)?.[1];
+    const token = facts && tokenIn(facts.handle.name);
     if (facts && token) append(byToken, token, facts);
     if (facts?.backingPath) append(byBase, facts.backingPath, facts);
   }

@@ -13,7 +13,7 @@ import type { VolumeCheckContext } from './contexts.ts';
 import { checkNotMoved } from './elsewhere.ts';
 import { findFile } from './files.ts';
 import { resolveVolume, type VolumeFacts } from './find.ts';
-import { IN_USE_REMEDY, usersOf } from './guard.ts';
+import { beingWritten, IN_USE_REMEDY, usersOf } from './guard.ts';
 import { doubtAbout } from './incarnation.ts';
 import { locate } from './observe.ts';
 import { checkGrowth } from './resize.ts';
@@ -57,12 +57,9 @@ async function checkNotWritten(context: VolumeCheckContext, field: 'base' | 'clo
   const running = writers.find(({ live }) => live);
   const stopped = writers.find(({ domain }) => !context.leaving.has(domain.uuid));
   if (running) {
-    context.refuse({
-      path: [field],
-      message: `the domain "${running.domain.name}" is running, and writes to ${original.path}`,
-      remedy:
-        field === 'clone' ? 'Shut it down first.' : 'Shut it down, clone its disk, and use the clone as the base.',
-    });
+    // The plan may stop that domain first. If it does not, the create refuses.
+    const mayStop = context.followsChange(field) && context.tracks('libvirt.domain', running.domain.uuid);
+    (mayStop ? context.warn : context.refuse)({ path: [field], ...beingWritten(running, original, field) });
   } else if (stopped && field === 'base') {
     const message = `the domain "${stopped.domain.name}" writes to ${original.path} when it runs, which corrupts overlays`;
     context.warn({ path: [field], message, remedy: 'Never start that domain, or use clone instead of base.' });

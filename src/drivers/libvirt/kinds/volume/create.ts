@@ -10,12 +10,12 @@ import { unlessMissing } from '../../api/rpc/errors.ts';
 import { type PoolHandle, pools, type VolumeHandle, volumes } from '../../api/rpc/procedures.ts';
 import { isLogical, poolLock, whenNotBusy } from '../pool/operations.ts';
 import { resolveObject } from '../shared/lookup.ts';
-import { topOf } from '../shared/recorded.ts';
+import { topOf, volumeWithFile, writersOf } from '../shared/recorded.ts';
 import type { VolumeCreateContext } from './contexts.ts';
 import { definition, type Shape } from './definition.ts';
 import { resolveTop } from './files.ts';
 import { isMisprobed, readVolume, trueCapacity, type VolumeFacts } from './find.ts';
-import { refuseIfUsed } from './guard.ts';
+import { refuseIfUsed, refuseIfWritten } from './guard.ts';
 import { writeStamp } from './header.ts';
 import { nameFor } from './observe.ts';
 import { grow } from './resize.ts';
@@ -163,6 +163,9 @@ export async function create(context: VolumeCreateContext): Promise<void> {
   };
   const filledLater = image !== undefined || spec.clone !== undefined;
   const isNew = !mayBeOlder(context);
+  // Plan has refused any writer that this state does not manage, so the overlays of an image need no scan of the host.
+  if (original && isNew && writersOf(context, volumeWithFile(context, original.path)?.id ?? original.path).length > 0)
+    await refuseIfWritten(context, original, spec.clone ? 'clone' : 'base');
   if (filledLater && isNew) await context.note({ flagged: true });
   if (spec.name !== undefined && isNew) await context.note({ poolUuid: pool.uuid });
   const volume = await makeVolume(context, pool, shape, filledLater);

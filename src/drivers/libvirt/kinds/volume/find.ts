@@ -15,6 +15,7 @@ export interface VolumeFacts {
   readonly capacityBytes: number;
   readonly allocatedBytes: number;
   readonly fileBytes: number;
+  readonly modifiedAtSeconds: number;
   readonly backingPath: string | undefined;
   readonly backingFormat: string | undefined;
   /** It is a device, such as a logical volume, whose size says nothing of its content. */
@@ -22,6 +23,9 @@ export interface VolumeFacts {
 }
 
 export const ACTIVE_POOLS = 2;
+
+/** The token in a file name that vmctl generated, or in that of a snapshot of such a file. */
+export const tokenIn = (name: string) => /-([\da-f]{12})\./.exec(name)?.[1];
 
 /** Returns undefined if the volume is gone, even if its file was removed without libvirt. */
 export async function readVolume({ client }: Host, handle: VolumeHandle): Promise<VolumeFacts | undefined> {
@@ -35,6 +39,7 @@ export async function readVolume({ client }: Host, handle: VolumeHandle): Promis
       capacityBytes: Number(textAt(xml, 'capacity') ?? 0),
       allocatedBytes: Number(textAt(xml, 'allocation') ?? 0),
       fileBytes: Number(textAt(xml, 'physical') ?? 0),
+      modifiedAtSeconds: Number(textAt(xml, 'target/timestamps/mtime') ?? 0),
       backingPath: textAt(xml, 'backingStore/path'),
       backingFormat: attributeAt(xml, 'backingStore/format', 'type')?.replace('iso', 'raw'),
       block: xml.attributes.type === 'block',

@@ -48,6 +48,20 @@ async function fileFor(context: DomainCheckContext, { volume, path, pool }: Disk
   return (await tolerating((error) => error instanceof UserError, resolveVolume(context, volume, pool)))?.path;
 }
 
+/** A snapshot flushes the old file just after it has created the new one. */
+const FLUSH_SECONDS = 10;
+
+/** The state still lists a layer that was merged back, if the disk was detached before an apply had seen the merge. */
+async function staleLayer(context: DomainCheckContext, layer: string, own: string) {
+  const [top, bottom] = await Promise.all([findFile(context, layer), findFile(context, own)]);
+  if (typeof top !== 'object' || typeof bottom !== 'object') return undefined;
+  if (bottom.modifiedAtSeconds <= top.modifiedAtSeconds + FLUSH_SECONDS) return undefined;
+  return {
+    message: `this disk last ran on ${layer}, but ${own} has been written to since then`,
+    remedy: `If ${layer} was merged back, delete it. If it has the latest data, run "touch" on it.`,
+  };
+}
+
 async function riskToData(context: DomainCheckContext, disk: Disk, file: string, attached: readonly Attached[]) {
   const holder = volumeWithFile(context, file);
   if (holder?.id !== undefined && holder.id !== file && context.leaving.has(holder.id))
@@ -55,6 +69,9 @@ async function riskToData(context: DomainCheckContext, disk: Disk, file: string,
       message: `${file} has the data of ${holder.mark.address}, and would be deleted with it`,
       remedy: `Run "vmctl state rm ${holder.mark.address}" first.`,
     };
+  const isRecalled = holder?.id !== undefined && holder.id !== file && !attached.some(({ source }) => source === file);
+  const stale = isRecalled && (await staleLayer(context, file, holder.id));
+  if (stale) return stale;
   const present = attached.find((one) => isSameMedium(one.disk, disk));
   if (present) {
     const isKept = context.action === 'update' && present.disk.name === disk.name;

@@ -14,7 +14,8 @@ import { findByUuid, type Host } from '../../shared/lookup.ts';
 import { basesOf, type Layer, layersOf, volumeWithFile, writersOf } from '../../shared/recorded.ts';
 import type { TrackedVolume } from '../contexts.ts';
 import { findFile } from '../files.ts';
-import { resolveVolume, type VolumeFacts } from '../find.ts';
+import { resolveVolume, tokenIn, type VolumeFacts } from '../find.ts';
+import { readStamp } from '../header.ts';
 
 export interface Stack {
   /** Top first. Empty while the volume's own file has its present contents. */
@@ -94,6 +95,18 @@ async function isBase(host: Host, object: TrackedVolume & { id: string }, own: V
   return [start, ...bases.map(({ $to }) => $to), ...below.map((layer) => layer.path)].includes(path);
 }
 
+/** Whether a file is known not to be this volume's, or has the token of another in its name or its header. */
+async function isAnotherVolume(host: Host, object: TrackedVolume & { id: string }, { path, format }: Layer) {
+  if (layersOf(object).some((layer) => layer.base && layer.path === path)) return true;
+  const token = tokenIn(basename(path));
+  // People put the date and time in the name of a copy, and that looks like a token.
+  if (token && !/^20\d{10}$/.test(token)) return token !== tokenIn(basename(object.id));
+  const file = format === 'qcow2' && (await findFile(host, path));
+  if (typeof file !== 'object') return false;
+  const stamp = await tolerating((error) => error instanceof LibvirtError, readStamp(host, file.handle));
+  return stamp !== undefined && stamp !== object.notes.stamp;
+}
+
 async function followDisk(
   host: Host,
   object: TrackedVolume & { id: string },
@@ -110,20 +123,19 @@ async function followDisk(
   const known = layersOf(object).flatMap(({ path, base }) => (base ? [] : path));
   const isFamiliar = ({ path }: Layer) =>
     known.includes(path) || isNamedAfter(path, id) || (!own && basename(path) === basename(id));
-  const isCopy = !own || [top, ...below].some(isFamiliar) || capacityBytes === attributes.capacity;
-  if (!isCopy) {
-    host.notice(
-      `${domain.name} has ${top.path} in place of ${mark.address}. It is no copy of that, and is left alone.`,
-    );
-    return UNMOVED;
-  }
   // A copy may still stand on a shared base image, so only files that are named for this disk count as its own.
   const isOwn = (layer: Layer, at: number) =>
     (volumeWithFile(host, layer.path)?.id ?? id) === id &&
     (isFamiliar(layer) ||
       (object.spec.base === undefined && isNamedAfter(below[at - 1]?.path ?? top.path, layer.path)));
   const firstForeign = below.findIndex((layer, at) => !isOwn(layer, at));
-  return { layers: [top, ...below.slice(0, firstForeign < 0 ? undefined : firstForeign)], capacityBytes };
+  const layers = [top, ...below.slice(0, firstForeign < 0 ? undefined : firstForeign)];
+  const looksLikeCopy = [top, ...below].some(isFamiliar) || capacityBytes === attributes.capacity;
+  const foreign = layers.map((layer) => !known.includes(layer.path) && isAnotherVolume(host, object, layer));
+  if (looksLikeCopy && !(await Promise.all(foreign)).includes(true)) return { layers, capacityBytes };
+  host.notice(`${domain.name} has ${top.path} in place of ${mark.address}. It is no copy of that, and is left alone.`);
+  // If its own file is gone, the disk is still followed, so that no blank takes the place of this file.
+  return own ? UNMOVED : { layers: [{ ...top, base: true }], capacityBytes };
 }
 
 /** The layers that were last seen, which outlive the domain that showed them. */
