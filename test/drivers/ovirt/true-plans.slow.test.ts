@@ -5,7 +5,7 @@ import { BARE, byHandOn, MACS, NETWORK } from './by-hand.ts';
 import { describeOnSimulator, disk, failure, golden, machine, vmPath } from './support.ts';
 
 await describeOnSimulator('oVirt plans that apply can keep', (lab, open) => {
-  const { linkTo, theirVm, theirDisk, attach } = byHandOn(lab);
+  const { linkTo, drift, theirVm, theirDisk, attach } = byHandOn(lab);
 
   test('a renamed VM or network, and a moved disk, are followed whether or not the manifest agrees', async () => {
     const web = {
@@ -106,6 +106,60 @@ await describeOnSimulator('oVirt plans that apply can keep', (lab, open) => {
     expect(await failure(project, 'plan')).toContain('cloud_init holds a control character');
     project.write({ resources: {} });
     await remove(lab, vm);
+  });
+
+  test('a network or profile is not replaced under an interface that was added to our VM by hand', async () => {
+    const port = { kind: 'ovirt.vnic_profile', name: 'port', network: 'ovirtmgmt' };
+    const web = { ...BARE, interfaces: [{ profile: 'app' }, { profile: 'port' }] };
+    const project = await open({ net: NETWORK, port, web });
+    await project.apply();
+    const nics = `${await vmPath(lab)}/nics`;
+    await until(lab, await vmPath(lab), 'up');
+    const added = { net: { name: 'hand1', profile: 'app' }, port: { name: 'hand2', profile: 'port' } };
+    for (const [address, { name, profile }] of Object.entries(added)) {
+      await call(lab, 'POST', nics, { nic: { name, vnic_profile: await linkTo('/vnicprofiles', profile) } });
+      expect(await failure(project, 'plan', '--replace', address)).toContain(`${name}, which was added to the VM web`);
+    }
+
+    const interfaces = [...web.interfaces, ...Object.values(added)];
+    await project.write({ resources: { net: NETWORK, port, web: { ...web, interfaces } } }).apply();
+    await project.apply('--replace', 'net', '--replace', 'port');
+    const profiles = [await linkTo('/vnicprofiles', 'app'), await linkTo('/vnicprofiles', 'port')];
+    expect(await list(lab, nics)).toMatchObject([...profiles, ...profiles].map((vnic_profile) => ({ vnic_profile })));
+  });
+
+  test('our own VM is not foreign when somebody overwrites its comment', async () => {
+    const web = { ...BARE, disks: [{ name: 'own', size: '1GiB', storage_domain: 'data' }] };
+    const project = await open({ label: { kind: 'ovirt.tag', name: 'label' }, web: { ...web, tags: ['label'] } });
+    await project.apply();
+    await call(lab, 'PUT', await vmPath(lab), { vm: { comment: 'ask the web team' } });
+    expect(await drift(project)).toEqual([]);
+    await project.write({ resources: { web } }).apply('--deny', 'data-loss');
+  });
+
+  test('a disk that a foreign VM takes after the plan is not deleted', async () => {
+    const project = await open({ data: { ...disk, size: '1GiB' } });
+    await project.apply();
+    await project.write({ resources: {} }).ok('plan', '--out', 'saved.plan');
+    const vm = await theirVm();
+    await attach(vm, await linkTo('/disks', 'data'));
+    expect(await failure(project, 'apply', 'saved.plan')).toContain('the VM theirs');
+    expect(await list(lab, `${vm}/diskattachments`)).toHaveLength(1);
+    await call(lab, 'DELETE', `${vm}?detach_only=true`);
+  });
+
+  test('a template is deleted, and the later version that somebody added stays', async () => {
+    const project = await open({ golden });
+    await project.apply();
+    const vm = await theirVm();
+    const version = { base_template: await linkTo('/templates', 'golden') };
+    const made = await call(lab, 'POST', '/templates', {
+      template: { name: 'golden', vm: { name: 'theirs' }, version },
+    });
+    await until(lab, vm, 'down');
+    await project.destroy();
+    expect(idOf(await byName(lab, '/templates', 'golden'))).toBe(idOf(made));
+    for (const path of [`/templates/${idOf(made)}`, vm]) await remove(lab, path);
   });
 
   test('line endings, repeats in sets and hugepages as a custom property all settle', async () => {

@@ -112,7 +112,7 @@ export const affinityGroup = defineKind<OvirtClient, Spec>({
       const members = oursAmong(await allGroups(host), object, 'description')?.links('vms/vm') ?? [];
       const vms = members.length > 0 ? await listed(host, '/vms') : [];
       return usesByOthers(
-        object,
+        host,
         vms.filter(({ id }) => members.includes(id)),
       );
     },

@@ -17,7 +17,7 @@ import { descriptionField, descriptionRule, objectName } from './shared/fields.t
 import { deleter, markRewriter } from './shared/marked-objects.ts';
 import { descriptionAfter, markOn, oursAmong, withMark } from './shared/marks.ts';
 import { asWritten, checkName, choose, clusterNamed, clustersOf, matching, WrongName } from './shared/names.ts';
-import { refuseIfUsedByOthers, usersOfProfiles } from './shared/users.ts';
+import { checkProfilesAreFree } from './shared/profile-users.ts';
 
 const schema = z.strictObject({
   name: objectName(256).describe('Its name, which is unique in its data center.'),
@@ -103,13 +103,10 @@ async function checkDelete(context: CheckContext<OvirtClient, Spec>): Promise<vo
       remedy: 'Delete or import that first, or keep the network with lifecycle.retain.',
     });
   else
-    refuseIfUsedByOthers(
+    await checkProfilesAreFree(
       context,
       'network',
-      await usersOfProfiles(
-        context,
-        staying.map(({ id }) => id),
-      ),
+      staying.map(({ id }) => id),
     );
 }
 

@@ -42,8 +42,7 @@ export const tag = defineKind<OvirtClient, Spec>({
 
     search: async (host, text) => matching(await listed(host, '/tags'), text).map(read),
 
-    extras: async (host, object, { id }) =>
-      usesByOthers(object, await ownersOf(host, 'vms', 'tags', (one) => one.id === id)),
+    extras: async (host, _, { id }) => usesByOthers(host, await ownersOf(host, 'vms', 'tags', (one) => one.id === id)),
   },
 
   write: {

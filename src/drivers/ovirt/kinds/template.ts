@@ -76,10 +76,6 @@ async function findOurs(host: Host, object: Tracked<Spec>): Promise<Entity | und
     : oursAmong(await listed(host, '/templates'), object, 'comment');
 }
 
-async function laterVersions(host: Host, id: string | undefined): Promise<Entity[]> {
-  return (await listed(host, '/templates')).filter((one) => one.id !== id && one.link('version/base_template') === id);
-}
-
 async function hasTemporaries({ client }: Host, { mark }: Tracked<Spec>): Promise<boolean> {
   return !!((await client.get(temporaryVmPath(mark))) ?? (await client.get(`/disks/${temporaryId(mark, 'disk')}`)));
 }
@@ -185,19 +181,9 @@ export const template = defineKind<OvirtClient, Spec>({
       return Promise.all((text === undefined ? found : latest).map((entity) => read(host, entity, false)));
     },
 
-    async extras(host, _, { id }) {
-      return (await laterVersions(host, id)).map((one) => ({
-        what: `version ${one.number('version/version_number')}`,
-      }));
-    },
-
     async check(context) {
       const { spec, object, action, leaving } = context;
       if (action === 'delete') {
-        if ((await laterVersions(context, object?.id)).some(({ id }) => !leaving.has(id))) {
-          const remedy = 'Delete those in the engine first, or keep it with lifecycle.retain.';
-          context.refuse({ path: [], message: 'the template cannot be deleted while it has later versions', remedy });
-        }
         const users = (await listed(context, '/vms')).filter(
           (vm) => object?.id && vm.link('template') === object.id && !leaving.has(vm.id),
         );

@@ -17,7 +17,7 @@ import { descriptionField, descriptionRule, objectName } from './shared/fields.t
 import { deleter, markRewriter, nameReleaser } from './shared/marked-objects.ts';
 import { descriptionAfter, markOn, oursAmong, withMark, withoutMark } from './shared/marks.ts';
 import { asWritten, checkName, choose, idOf, matching } from './shared/names.ts';
-import { refuseIfUsedByOthers, usersOfProfiles } from './shared/users.ts';
+import { checkProfilesAreFree } from './shared/profile-users.ts';
 
 const NO_FILTER = 'none';
 
@@ -93,8 +93,7 @@ export const vnicProfile = defineKind<OvirtClient, Spec>({
     },
 
     async check(context) {
-      if (context.action === 'delete')
-        return refuseIfUsedByOthers(context, 'profile', await usersOfProfiles(context, [context.object?.id ?? '']));
+      if (context.action === 'delete') return checkProfilesAreFree(context, 'profile', [context.object?.id ?? '']);
       const { network, network_filter } = context.spec;
       await checkName(context, ['network'], network, (name) =>
         idOf(context, '/networks', referenceTo(name), 'network'),

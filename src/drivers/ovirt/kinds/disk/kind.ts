@@ -47,8 +47,12 @@ async function templateDisks(host: Host): Promise<string[]> {
   return lists.flat().map(({ id }) => id);
 }
 
-function usersOf(host: Host, { id, mark, attributes }: Tracked<DiskSpec, DiskNotes>): Promise<Entity[]> {
-  return usersOfDisk(host, id ?? mark.token, attributes.content === 'iso');
+/** Apply checks each disk before its delete. It asks the disk for its VMs, so that it does not list all VMs each time. */
+async function usersOf(host: Host, { id, mark, attributes }: Tracked<DiskSpec, DiskNotes>): Promise<Entity[]> {
+  const [disk, isIso] = [id ?? mark.token, attributes.content === 'iso'];
+  if (host.bulk || isIso) return usersOfDisk(host, disk, isIso);
+  const ids = (await host.client.get(`/disks/${disk}?all_content=true`))?.links('vms/vm') ?? [];
+  return (await Promise.all(ids.map((vm) => byId(host, '/vms', vm)))).flatMap((vm) => vm ?? []);
 }
 
 export const disk = defineKind<OvirtClient, DiskSpec, DiskNotes>({
@@ -96,7 +100,7 @@ export const disk = defineKind<OvirtClient, DiskSpec, DiskNotes>({
       return Promise.all(images.map((one) => read(host, one)));
     },
 
-    extras: async (host, object) => usesByOthers(object, await usersOf(host, object)),
+    extras: async (host, object) => usesByOthers(host, await usersOf(host, object)),
 
     async check(context) {
       // The engine deletes a disk that is attached to a stopped VM, whoever's that is.

@@ -1,5 +1,5 @@
 /** Finds the VMs and templates that use a disk or a vNIC profile, and refuses to delete what others use. */
-import type { CheckContext, Extra, Tracked } from '../../../../sdk/index.ts';
+import type { CheckContext, Extra } from '../../../../sdk/index.ts';
 import { shortList } from '../../../../toolkit/checks.ts';
 import { tolerating } from '../../../../util/tolerate.ts';
 import { find } from '../../../../util/xml.ts';
@@ -7,7 +7,6 @@ import { type Host, listed } from '../../api/calls.ts';
 import type { OvirtClient } from '../../api/client.ts';
 import { type Entity, entitiesIn } from '../../api/entity.ts';
 import { Fault, unlessMissing } from '../../api/faults.ts';
-import { markOn } from './marks.ts';
 
 const PATHS = { disk_attachments: 'diskattachments', nics: 'nics', cdroms: 'cdroms', tags: 'tags' };
 
@@ -28,14 +27,6 @@ export async function ownersOf(
     if (all?.some(matches)) found.push(owner);
   }
   return found;
-}
-
-export async function usersOfProfiles(host: Host, ids: readonly string[]): Promise<Entity[]> {
-  const isConnected = (nic: Entity) => ids.includes(nic.link('vnic_profile') ?? '');
-  return [
-    ...(await ownersOf(host, 'vms', 'nics', isConnected)),
-    ...(await ownersOf(host, 'templates', 'nics', isConnected)),
-  ];
 }
 
 export function usersOfDisk(host: Host, id: string, isIso: boolean): Promise<Entity[]> {
@@ -65,9 +56,9 @@ export function refuseIfUsedByOthers(context: Check, what: string, users: readon
   });
 }
 
-/** The users that lack this state's mark, as extras. One that appears after the plan then stops the delete. */
-export function usesByOthers({ mark }: Pick<Tracked<unknown>, 'mark'>, users: readonly Entity[]): Extra[] {
+/** The users that this state does not track, as extras. One that appears after the plan then stops the delete. */
+export function usesByOthers(host: Host, users: readonly Entity[]): Extra[] {
   return users
-    .filter((user) => markOn(user, 'comment')?.state !== mark.state && !isTemporary(user.name))
+    .filter((user) => !host.recorded().some(({ id }) => id === user.id) && !isTemporary(user.name))
     .map((user) => ({ what: `use by ${labelOf(user)}` }));
 }

@@ -1,0 +1,27 @@
+/** Refuses to delete vNIC profiles that interfaces of others are connected to. */
+import type { CheckContext } from '../../../../sdk/index.ts';
+import type { OvirtClient } from '../../api/client.ts';
+import type { Entity } from '../../api/entity.ts';
+import { nicsAddedByHand } from '../vm/extras.ts';
+import type { VmSpec } from '../vm/schema.ts';
+import { ownersOf, refuseIfUsedByOthers } from './users.ts';
+
+type Context = Omit<CheckContext<OvirtClient, unknown>, 'spec' | 'changed'>;
+
+/** An interface that was added by hand to a VM of ours counts too, because nothing would connect it again. */
+export async function checkProfilesAreFree(context: Context, what: string, ids: readonly string[]): Promise<void> {
+  const isConnected = (nic: Entity) => ids.includes(nic.link('vnic_profile') ?? '');
+  const vms = await ownersOf(context, 'vms', 'nics', isConnected);
+  refuseIfUsedByOthers(context, what, [...vms, ...(await ownersOf(context, 'templates', 'nics', isConnected))]);
+  for (const vm of vms.filter(({ id }) => context.tracks('ovirt.vm', id) && !context.leaving.has(id))) {
+    const specs: readonly unknown[] = context.recorded().find(({ id }) => id === vm.id)?.formerSpecs ?? [];
+    for (const { name, profile } of await nicsAddedByHand(context, vm, specs as VmSpec[])) {
+      if (!ids.includes(profile?.$to ?? '')) continue;
+      context.refuse({
+        path: [],
+        message: `the ${what} cannot be deleted while it is used by the interface ${name}, which was added to the VM ${vm.name} by hand`,
+        remedy: 'Remove that interface, or add it to the interfaces of the VM and apply that first.',
+      });
+    }
+  }
+}
