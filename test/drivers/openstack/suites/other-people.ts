@@ -237,6 +237,36 @@ export function otherPeople(base: RunningLab) {
     expect(await inventory(lab)).toEqual(before);
   });
 
+  test('what was added to our server by hand keeps its subnet and group, and its volume gets a clean shutdown', async () => {
+    const lab = await newTenant(base);
+    const resources = { ...NETWORK, vm: { ...SERVER, interfaces: [{ network: 'net' }] } };
+    const project = projectWith(lab, { ...resources, group: GROUP });
+    await project.apply();
+    await project.ok('plan', '--replace', 'net');
+    const vm = await idOf(lab, 'compute.servers', 'vm');
+    await sdk(lab, 'compute.create_server_interface', vm, { net_id: await idOf(lab, 'network.networks', 'net') });
+    await sdk(lab, 'compute.post', `/servers/${vm}/action`, { json: { addSecurityGroup: { name: 'web' } } });
+    expect(await failure(project, 'plan', '--replace', 'net')).toContain('an interface that was added to vm by hand');
+    expect(await failure(project.write({ resources }), 'plan')).toContain(
+      'group cannot be deleted while it is used by vm',
+    );
+
+    const { id } = await sdk(lab, 'create_volume', 1, { name: 'theirs', wait: true });
+    await sdk(lab, 'compute.post', `/servers/${vm}/os-volume_attachments`, {
+      json: { volumeAttachment: { volumeId: id } },
+    });
+    await eventually(
+      'it is attached',
+      async () => (await sdk(lab, 'block_storage.get_volume', id)).status === 'in-use',
+    );
+    await project.destroy();
+    expect(await sdk(lab, 'compute.get', `/servers/${vm}/os-instance-actions`, { microversion: '2.21' })).toMatchObject(
+      {
+        instanceActions: expect.arrayContaining([expect.objectContaining({ action: 'stop' })]),
+      },
+    );
+  });
+
   test('an imported server is not replaced while Nova would delete its declared volume with it', async () => {
     const lab = await newTenant(base);
     const volume = await sdk(lab, 'create_volume', 1, { name: 'data', image: 'blank', wait: true });

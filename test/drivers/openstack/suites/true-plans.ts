@@ -133,6 +133,7 @@ export function truePlans(base: RunningLab) {
 
   test('what the services strip, fold or keep once all settles', async () => {
     const lab = await newTenant(base);
+    const [type] = await sdk<Seen[]>(lab, 'block_storage.types');
     const description = ' two\r\nlines \n';
     const metadata = { Key: ' spaced ', 'with space': '', lines: description };
     const project = projectWith(lab, {
@@ -158,7 +159,7 @@ export function truePlans(base: RunningLab) {
         ],
       },
       data: { ...VOLUME, description, metadata },
-      empty: { ...VOLUME, name: 'empty', description: '' },
+      empty: { ...VOLUME, name: 'empty', description: '', type: type?.id },
       os: { kind: 'openstack.image', name: 'os', source: 'os.img', properties: metadata, tags: [' a ', 'B', 'B'] },
       vm: { ...SERVER, description: '', metadata, tags: [' a ', 'B', 'B'], volumes: ['data', 'data'] },
       spaced: { ...SERVER, name: 'spaced', description: ' spaced \n' },
@@ -185,7 +186,6 @@ export function truePlans(base: RunningLab) {
     const volume = await sdk(lab, 'create_volume', 1, { name: 'theirs', wait: true });
     await theirServer(lab, { nics: [{ port: port.id }], volumes: [volume.id] });
     await sdk(lab, 'image.post', '/images', { json: { name: 'hungry', min_ram: 1 << 20, min_disk: 500 } });
-    const [type] = await sdk<Seen[]>(lab, 'block_storage.types');
     const cases = {
       'the port is in use by the server theirs': { interfaces: [{ port: 'theirs' }] },
       [`the port theirs (${port.id}) has this address`]: { interfaces: [{ network: 'net', address: '10.1.0.7' }] },
@@ -196,7 +196,6 @@ export function truePlans(base: RunningLab) {
       'the image needs a disk of 500GiB': { image: 'hungry' },
       'the image hungry needs 500GiB': { image: null, boot_volume: { image: 'hungry', size: '1GiB' } },
       'there is no volume type "fast"': { image: null, boot_volume: { image: 'blank', size: '1GiB', type: 'fast' } },
-      'type must be a name': { image: null, boot_volume: { image: 'blank', size: '1GiB', type: type?.id } },
       'there is no availability zone "nowhere"': { availability_zone: 'nowhere' },
     };
     const servers = Object.values(cases).map((fields, at) => [`vm${at}`, { ...SERVER, name: `vm${at}`, ...fields }]);

@@ -29,20 +29,13 @@ async function checkDelete(context: Context, volume: Volume): Promise<void> {
   refuseDelete(context, 'volume', 'it has the', await snapshotsOf(context, volume.id), 'Delete that first');
 }
 
-/** Cinder takes the id of a type too, but shows only its name. */
-async function checkType(context: Context, type: string): Promise<void> {
-  const found = await checkReference(context, volumeTypes, referenceTo(type), ['type']);
-  if (found && found.name !== type)
-    context.refuse({ path: ['type'], message: 'type must be a name, not an id', remedy: `Write "${found.name}".` });
-}
-
 export async function checkVolume(context: Context): Promise<void> {
   const { spec, object, action, changed } = context;
   const current =
     object?.id && (action === 'update' || action === 'delete') ? await get(context, volumes, object.id) : undefined;
   if (action === 'delete') return current && checkDelete(context, current);
   const [size, type] = [known(spec.size), known(spec.type)];
-  if (type && changed('type')) await checkType(context, type);
+  if (type && changed('type')) await checkReference(context, volumeTypes, referenceTo(type), ['type']);
   const image = changed('image') ? await checkImage(context, spec.image, ['image']) : undefined;
   const least = image ? Math.max(image.min_disk * GiB, image.size ?? 0) : 0;
   if (size !== undefined && size < least)

@@ -4,8 +4,9 @@ import { declarable } from '../../../../toolkit/checks.ts';
 import { parseJsonReply } from '../../../../transport/reply.ts';
 import { HostError, UserError } from '../../../../util/errors.ts';
 import { GiB } from '../../../../util/units.ts';
+import { isUuidLike } from '../../../../util/uuid.ts';
 import type { OpenStackClient } from '../../api/client.ts';
-import { fetch, type Host, pathOf, put, remove, text } from '../../api/collection.ts';
+import { fetch, get, type Host, pathOf, put, remove, text } from '../../api/collection.ts';
 import { unless } from '../../api/errors.ts';
 import { waitBriefly, waitFor } from '../../api/waits.ts';
 import { images } from '../glance/collection.ts';
@@ -17,7 +18,7 @@ import { type Observed, observationsOf, PROJECT_ATTRIBUTE } from '../shared/obse
 import { idOf, imageIdToNote, sourceImage } from '../shared/references.ts';
 import { createObject } from '../shared/steps.ts';
 import { checkVolume, snapshotsOf } from './check.ts';
-import { idleVolume, isBusy, type Volume, volumes } from './collection.ts';
+import { idleVolume, isBusy, type Volume, volumes, volumeTypes } from './collection.ts';
 
 /** The microversion of the Pike release, which has user messages and can grow attached volumes. */
 const PIKE = { 'openstack-api-version': 'volume 3.42' };
@@ -29,7 +30,7 @@ const schema = z.strictObject({
   type: z
     .string()
     .optional()
-    .describe("The name of its volume type. A change moves its data. Defaults to the cloud's."),
+    .describe("The name or id of its volume type. A change moves its data. Defaults to the cloud's."),
   image: reference('openstack.image').optional().describe('The image to fill it from.'),
   availability_zone: z.string().optional().describe('Where it is kept. By default the cloud chooses.'),
   metadata: withPlainKeys(metadata, '/').optional().describe('Keys and values for other tools.'),
@@ -38,14 +39,20 @@ const schema = z.strictObject({
 type Spec = z.output<typeof schema>;
 type Notes = CreateNotes & ImageNotes;
 
+/** Cinder takes the id of a type too, but a volume shows only its name. */
+async function typeName(host: Host, written: string | undefined): Promise<string | undefined> {
+  return (written && isUuidLike(written) && (await get(host, volumeTypes, written))?.name) || written;
+}
+
 async function read(host: Host, item: Volume, object?: Tracked<Spec, Notes>): Promise<Observed<Spec>> {
   const imageId = item.volume_image_metadata?.image_id;
+  const hasType = (await typeName(host, object?.spec.type)) === item.volume_type;
   return {
     values: {
       name: item.name || null,
       description: textOrNull(item.description, object?.spec.description),
       size: item.size * GiB,
-      type: item.volume_type || undefined,
+      type: hasType ? object?.spec.type : item.volume_type || undefined,
       image: imageId ? await sourceImage(host, images, imageId, object?.spec.image, object?.notes.image) : undefined,
       // Cinder may fall back to another zone. That is not drift, because a replacement would end up there too.
       availability_zone: object?.spec.availability_zone ?? item.availability_zone,
@@ -178,8 +185,9 @@ export const volume = defineKind<OpenStackClient, Spec, Notes>({
       }
       if (context.changed('type') && spec.type) {
         const json = { 'os-retype': { new_type: spec.type, migration_policy: 'on-demand' } };
+        const name = await typeName(context, spec.type);
         await context.step('retype', () =>
-          runAction(context, id, 'retype the volume', json, (now) => now.volume_type === spec.type),
+          runAction(context, id, 'retype the volume', json, (now) => now.volume_type === name),
         );
       }
     },

@@ -1,6 +1,7 @@
 /** Reports at plan which ports would keep an object from being deleted, or an address from being taken. */
-import { claim, isReference, known, parseMark } from '../../../../sdk/index.ts';
+import { claim, isReference, known, parseMark, referencesIn } from '../../../../sdk/index.ts';
 import { shortList } from '../../../../toolkit/checks.ts';
+import { refersTo } from '../../../../toolkit/matching.ts';
 import { standardAddress } from '../../../../util/cidr.ts';
 import type { Path } from '../../../../util/json.ts';
 import { findByNameOrId, get } from '../../api/collection.ts';
@@ -47,18 +48,37 @@ export async function foreignOwner(context: AnyCheck, port: Port): Promise<strin
   return `the port ${`${port.name} (${port.id})`.trim()}`;
 }
 
+/** Whether a server of ours has more ports from Nova on this port's network than its specs have interfaces there. */
+async function hasUndeclaredInterface(context: AnyCheck, { device_id, network_id }: Port): Promise<boolean> {
+  const network = { id: network_id, name: (await get(context, networks, network_id))?.name };
+  const declared = (recordOf(context, device_id)?.formerSpecs ?? []).map(
+    ({ interfaces }) => referencesIn(interfaces).filter((one) => refersTo(one, network)).length,
+  );
+  const held = (await portsOn(context, network_id)).filter((one) => one.device_id === device_id && isMadeByNova(one));
+  return held.length > Math.max(0, ...declared);
+}
+
 /** Names what holds the port, for a message. Returns undefined if the port will not block the delete. */
 async function blockerName(context: AnyCheck, port: Port, blocksIfOurs: boolean): Promise<string | undefined> {
   const { leaving, action } = context;
   const owner = ownerOf(port);
   if (!owner || leaving.has(port.id) || leaving.has(owner.id)) return undefined;
   if (!isTracked(context, port, owner)) return action === 'delete' ? foreignOwner(context, port) : undefined;
+  const address = recordOf(context, owner.id)?.mark.address;
+  // Nothing detaches an interface that was added by hand, so the delete would fail after the declared ones had gone.
+  if (
+    owner.type === 'server' &&
+    action === 'delete' &&
+    leaving.has(port.network_id) &&
+    (await hasUndeclaredInterface(context, port))
+  )
+    return `an interface that was added to ${address} by hand`;
   // A server of ours detaches from a network that is replaced, but not when only one of its subnets is.
   const blocks =
     owner.type === 'server'
       ? action === 'replace' && !leaving.has(port.network_id)
       : owner.type === 'port' && action === 'delete';
-  return blocks && blocksIfOurs ? recordOf(context, owner.id)?.mark.address : undefined;
+  return blocks && blocksIfOurs ? address : undefined;
 }
 
 /** Without `blocksIfOurs`, Neutron would take the address away from the ports, which is refused only for foreign ones. */
@@ -78,6 +98,14 @@ export async function refuseIfInUse(
     remedy:
       'Detach or remove those first. A port that names its subnet in fixed_ips follows it unasked. --replace works too, but a server then loses its data.',
   });
+}
+
+/** Names the owner of a port in a security group, unless the plan may take the port out of the group. */
+export async function stayingMember(context: AnyCheck, port: Port): Promise<string | undefined> {
+  const id = ownerOf(port)?.id ?? '';
+  const stays =
+    !context.leaving.has(id) && ['security_groups', 'interfaces'].every((field) => context.keepsField(id, field));
+  return stays ? recordOf(context, id)?.mark.address : foreignOwner(context, port);
 }
 
 export function addressClaim(network: unknown, field: string, address: unknown) {

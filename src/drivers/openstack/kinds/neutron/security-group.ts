@@ -13,7 +13,7 @@ import { type Observed, observationsOf, PROJECT_ATTRIBUTE } from '../shared/obse
 import { checkQuota } from '../shared/quota.ts';
 import { checkReference, idOf, referenceFor, refersToSame } from '../shared/references.ts';
 import { createObject, deleteObject } from '../shared/steps.ts';
-import { foreignOwner } from './blockers.ts';
+import { stayingMember } from './blockers.ts';
 import { ports, securityGroupRules, securityGroups } from './collections.ts';
 import { description } from './fields.ts';
 import {
@@ -133,7 +133,7 @@ async function added(host: Host, group: Group, { formerSpecs }: Tracked<Spec>): 
 /** Neutron refuses to delete a group that a port is in, but silently drops the rules of other groups that refer to it. */
 async function checkDelete(context: Check<Spec>, id: string): Promise<void> {
   const members = (await listAll(context, ports)).filter(({ security_groups }) => security_groups.includes(id));
-  const owners = (await Promise.all(members.map((port) => foreignOwner(context, port)))).flatMap((name) => name ?? []);
+  const owners = (await Promise.all(members.map((port) => stayingMember(context, port)))).flatMap((name) => name ?? []);
   const allowing = (await listAll(context, securityGroups)).filter(
     (other) =>
       other.id !== id &&

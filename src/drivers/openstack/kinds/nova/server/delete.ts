@@ -8,11 +8,12 @@ import type { ServerStep } from './contexts.ts';
 import { powerOf } from './power.ts';
 
 export async function deleteServer(context: ServerStep): Promise<void> {
-  const { id, spec, formerSpecs, mark } = context.object;
+  const { id, spec, mark } = context.object;
   if (id === undefined) return;
   const root = spec.boot_volume?.volume;
-  const disksOutliveIt =
-    formerSpecs.some(({ volumes }) => volumes.length > 0) || (!!root && root.address !== `${mark.address}.boot_volume`);
+  const ownId = root?.address === `${mark.address}.boot_volume` ? root.$to : undefined;
+  const attached = (await fetch(context, servers, id))?.['os-extended-volumes:volumes_attached'] ?? [];
+  const disksOutliveIt = attached.some((volume) => volume.id !== ownId && !volume.delete_on_termination);
   await new PowerPolicy(context, powerOf(context, id), spec).stopForDelete({ disksOutliveIt });
   await context.step('delete', async () => {
     await retryOnConflict(context, () => remove(context, servers, id));
