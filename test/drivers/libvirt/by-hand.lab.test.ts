@@ -221,6 +221,13 @@ await describeWithLab('libvirt', 'changes by hand', (lab) => {
     await project.destroy();
   });
 
+  test('a bridge that does not exist yet is only a warning for a new machine', async () => {
+    const vm = domain('vm', { running: true, interfaces: [{ bridge: 'later' }] });
+    const project = newProject(lab.env).write({ resources: { net: network('net', 6, { bridge: 'later' }), vm } });
+    const { status, stderr } = await project.run('plan');
+    expect([status, stderr]).toEqual([0, expect.stringContaining('warning: vm: the host has no network device')]);
+  });
+
   test('a network keeps what was added to it, and is not deleted under a foreign domain or a copy of ours', async () => {
     const declare = (fields: object) => ({
       resources: {

@@ -128,7 +128,9 @@ export async function checkStart(context: DomainCheckContext, present: Present |
     const field = path[0] as keyof DomainSpec;
     const lack = typeof value === 'string' && (starts || context.changed(field)) && (await probe(context, value));
     if (!lack) continue;
-    const report = runs && !context.followsChange(field) ? context.refuse : context.warn;
+    // A network of the same plan may make the bridge, and a new domain loses nothing by trying.
+    const mayAppear = context.followsChange(field) || (action === 'create' && probe === lacksNetworkDevice);
+    const report = runs && !mayAppear ? context.refuse : context.warn;
     report({ path, message: `${lack.message}, so the machine could not start`, remedy: lack.remedy });
   }
   for (const device of starts ? findAll(kept?.xml, 'devices').flatMap(({ children }) => children) : []) {
