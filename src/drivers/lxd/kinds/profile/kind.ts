@@ -14,6 +14,7 @@ import { missingObjects, reportMissing, startObstacles } from '../shared/device-
 import {
   type Devices,
   devicesField,
+  differingKeys,
   expandDevices,
   plannedDevices,
   rawDevices,
@@ -24,6 +25,7 @@ import { addedDevices, DESCRIPTION } from '../shared/extras.ts';
 import { descriptionField, projectField, spacedName } from '../shared/fields.ts';
 import type { EntryNotes } from '../shared/notes.ts';
 import { claimWithin, declarable, plannedProject } from '../shared/scope.ts';
+import { warnOfOverrides } from './overrides.ts';
 import { configRestarts, devicesRestart, lendNics, type ProfileUser, profileUsers } from './users.ts';
 
 const schema = z.strictObject({
@@ -97,6 +99,16 @@ async function checkDevices(context: CheckContext<LxdClient, Spec, EntryNotes>):
     else context.warn(problem);
 }
 
+async function checkOverrides(context: CheckContext<LxdClient, Spec, EntryNotes>): Promise<void> {
+  const { spec, object } = context;
+  const current = object && (await profiles.findByName(context, object.spec));
+  if (!current) return;
+  await warnOfOverrides(context, current, {
+    config: differingKeys<unknown>(object.spec.config, known(spec.config) ?? object.spec.config),
+    devices: differingKeys<unknown>(plannedDevices(object.spec.devices), plannedDevices(spec.devices)),
+  });
+}
+
 export const profile = defineKind<LxdClient, Spec, EntryNotes>({
   meta: {
     name: 'lxd.profile',
@@ -150,6 +162,7 @@ export const profile = defineKind<LxdClient, Spec, EntryNotes>({
       const { action, spec, refuse } = context;
       await profiles.checkDelete(context);
       if (context.changed('devices')) await checkDevices(context);
+      if (action === 'update') await checkOverrides(context);
       if (spec.name !== 'default' || (action !== 'create' && action !== 'replace')) return;
       const remedy = 'Choose another name and list it in the profiles of your instances, or import this one.';
       refuse({ path: ['name'], message: 'every project has its default profile from the start', remedy });
