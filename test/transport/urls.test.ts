@@ -21,6 +21,7 @@ const catalog = ['compute', 'network', 'image', 'volumev3'].map((type) => ({
 /** The minimal responses of each platform, for a host with no objects. */
 function answer({ pathname }: URL) {
   if (pathname === '/1.0') return { type: 'sync', metadata: { auth: 'trusted' } };
+  if (/\/volumes\/custom\/[^/]+$/.test(pathname)) return { type: 'error', error_code: 404, error: 'not found' };
   if (pathname.startsWith('/1.0')) return { type: 'sync', metadata: [] };
   if (pathname.includes('sso')) return { access_token: 'an-access-token' };
   if (pathname.startsWith('/ovirt-engine')) return '<none/>';
@@ -38,7 +39,11 @@ beforeEach(() => {
     sent.push([method, url.pathname.split('/').map(decodeURIComponent), [...url.searchParams].flat(), url.hash]);
     const body = answer(url);
     const headers = { 'x-subject-token': 'a-subject-token' };
-    return { status: 200, headers, body: Buffer.from(typeof body === 'string' ? body : JSON.stringify(body)) };
+    return {
+      status: body.error_code ?? 200,
+      headers,
+      body: Buffer.from(typeof body === 'string' ? body : JSON.stringify(body)),
+    };
   });
 });
 

@@ -134,7 +134,7 @@ await describeWithLab('libvirt', 'libvirt connections', (lab) => {
     project.write({ providers: { far, dead }, resources: { a: pool('a', 'far'), b: pool('b', 'dead') } });
     expect((await project.run('apply', '--auto-approve')).status).toBe(1);
     expect(await inventory(lab)).toEqual(['folder a', 'pool a']);
-    await project.write({}).apply();
+    await project.write({ resources: {} }).apply();
     expect(await inventory(lab)).toEqual([]);
   });
 
