@@ -21,9 +21,8 @@ async function checkUnused(context: Context): Promise<void> {
   const { object, leaving } = context;
   const pool = object?.id && (await listing(context, pools, ACTIVE_POOLS)).byUuid.get(object.id);
   if (!pool) return;
-  const problem = await foreignVolumesIn(context, pool);
-  if (problem) return context.refuse({ path: [], ...problem });
-  // A volume that is retained may be the disk of another project's domain.
+  const foreign = await foreignVolumesIn(context, pool);
+  // A disk of somebody's domain is reported first, so that nobody is told to delete it. It may be a retained volume.
   for (const handle of (await volumesIn(context, pool)).values()) {
     const isLeaving = leaving.has(volumeWithFile(context, handle.key)?.id ?? handle.key);
     const facts = isLeaving ? undefined : await readVolume(context, handle);
@@ -37,6 +36,7 @@ async function checkUnused(context: Context): Promise<void> {
       remedy: 'Remove what uses it, or keep the pool with "lifecycle: { retain: true }".',
     });
   }
+  if (foreign) context.refuse({ path: [], ...foreign });
 }
 
 async function checkPathIsFree(context: Context): Promise<void> {
