@@ -126,4 +126,19 @@ await describeWithLab('lxd', 'a real LXD that others use too', (lab) => {
       ingress: [{ description: 'two\r\nlines' }],
     });
   });
+
+  test('a key that was set by hand on a device that the manifest drops is named in the plan', async () => {
+    const declare = (devices: object) => ({
+      resources: {
+        shared: { kind: 'lxd.profile', name: 'shared', devices },
+        box: { ...box, running: false, devices },
+      },
+    });
+    const project = labProject(lab).write(declare({ null: { type: 'unix-char', path: '/dev/null' } }));
+    await project.apply();
+    await byHand(lab, 'config device set box null mode=0600', 'profile device set shared null uid=7');
+    const { stderr } = await project.write(declare({})).run('plan');
+    expect(stderr).toContain('box: the key "mode" of device "null" was added by hand');
+    expect(stderr).toContain('shared: the key "uid" of device "null" was added by hand');
+  });
 });

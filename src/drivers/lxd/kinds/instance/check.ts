@@ -10,7 +10,13 @@ import { withoutBorrowed } from '../nics/borrowed.ts';
 import { pluggedIn } from '../nics/unplugged.ts';
 import { checkMembers } from '../shared/cluster.ts';
 import { pick } from '../shared/config.ts';
-import { missingObjects, reportMissing, resourcesOf, startObstacles } from '../shared/device-checks.ts';
+import {
+  missingObjects,
+  reportMissing,
+  resourcesOf,
+  startObstacles,
+  warnOfDroppedKeys,
+} from '../shared/device-checks.ts';
 import { isRoot, plannedDevices, rawDevices, rootPool } from '../shared/devices.ts';
 import { memberOf } from '../shared/entity.ts';
 import { notDeleted, notFollowed } from '../shared/moved.ts';
@@ -194,6 +200,7 @@ export async function check(context: InstanceCheckContext): Promise<void> {
   const current = action === 'update' ? found?.instance : undefined;
   await checkDevices(context, project, current);
   if (!context.changed('devices')) return;
+  if (current) warnOfDroppedKeys(context, withoutBorrowed(pluggedIn(current)).devices);
   for (const problem of await missingObjects(context, project, spec.devices))
     reportMissing(context, 'devices', problem);
 }

@@ -10,7 +10,7 @@ import { exchangesNics, isNic, nicsInTheWay } from '../nics/changes.ts';
 import { aclsRule, declaredAcls } from '../shared/acl-use.ts';
 import { configField, expandConfig, MARK_KEY, pick, sameSize } from '../shared/config.ts';
 import { detached, withDevices } from '../shared/detached.ts';
-import { missingObjects, reportMissing, startObstacles } from '../shared/device-checks.ts';
+import { missingObjects, reportMissing, startObstacles, warnOfDroppedKeys } from '../shared/device-checks.ts';
 import {
   type Devices,
   devicesField,
@@ -99,10 +99,11 @@ async function checkDevices(context: CheckContext<LxdClient, Spec, EntryNotes>):
     else context.warn(problem);
 }
 
-async function checkOverrides(context: CheckContext<LxdClient, Spec, EntryNotes>): Promise<void> {
+async function checkHandMade(context: CheckContext<LxdClient, Spec, EntryNotes>): Promise<void> {
   const { spec, object } = context;
   const current = object && (await profiles.findByName(context, object.spec));
   if (!current) return;
+  warnOfDroppedKeys(context, current.devices);
   await warnOfOverrides(context, current, {
     config: differingKeys<unknown>(object.spec.config, known(spec.config) ?? object.spec.config),
     devices: differingKeys<unknown>(plannedDevices(object.spec.devices), plannedDevices(spec.devices)),
@@ -162,7 +163,7 @@ export const profile = defineKind<LxdClient, Spec, EntryNotes>({
       const { action, spec, refuse } = context;
       await profiles.checkDelete(context);
       if (context.changed('devices')) await checkDevices(context);
-      if (action === 'update') await checkOverrides(context);
+      if (action === 'update') await checkHandMade(context);
       if (spec.name !== 'default' || (action !== 'create' && action !== 'replace')) return;
       const remedy = 'Choose another name and list it in the profiles of your instances, or import this one.';
       refuse({ path: ['name'], message: 'every project has its default profile from the start', remedy });

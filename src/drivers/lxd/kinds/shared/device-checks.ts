@@ -7,7 +7,9 @@ import { tolerating } from '../../../../util/tolerate.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { isRefusal } from '../../api/errors.ts';
 import { pathOf, type Route } from '../../api/route.ts';
-import { type Devices, plannedDevices } from './devices.ts';
+import { pick } from './config.ts';
+import { type Devices, plannedDevices, type RawDevices } from './devices.ts';
+import { addedDevices } from './extras.ts';
 import { type Host, idOf, isTrue, isUndeclared } from './scope.ts';
 
 type Checking = Host & Pick<CheckContext<LxdClient, unknown>, 'leaving' | 'tracks'>;
@@ -20,6 +22,22 @@ export function reportMissing<Spec>(
   problem: Problem,
 ): void {
   (followsChange(field) ? warn : refuse)(problem);
+}
+
+/** Warns of the keys that others have set on a device that the manifest drops. */
+export function warnOfDroppedKeys(
+  { spec, object, warn }: Pick<CheckContext<LxdClient, { devices: Devices }, unknown>, 'spec' | 'object' | 'warn'>,
+  present: RawDevices,
+): void {
+  const [wanted, former] = [known(spec.devices), object?.formerSpecs.map(({ devices }) => devices) ?? []];
+  const isDropped = (name: string) =>
+    !!wanted && !Object.hasOwn(wanted, name) && former.some((one) => Object.hasOwn(one, name));
+  for (const { what } of addedDevices(pick(present, isDropped), former))
+    warn({
+      path: [],
+      message: `the ${what} was added by hand, and goes with that device`,
+      remedy: 'Note its value first if you need it.',
+    });
 }
 
 const named = z.object({ name: z.string(), managed: z.boolean().optional() });

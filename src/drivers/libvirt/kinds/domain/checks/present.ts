@@ -1,3 +1,4 @@
+import { known } from '../../../../../sdk/index.ts';
 import { type Element, find } from '../../../../../util/xml.ts';
 import { unlessMissing } from '../../../api/rpc/errors.ts';
 import { type DomainHandle, domains } from '../../../api/rpc/procedures.ts';
@@ -5,7 +6,8 @@ import { findByUuid } from '../../shared/lookup.ts';
 import type { DomainCheckContext } from '../contexts.ts';
 import { readOutline } from '../outline.ts';
 import { readLive } from '../xml/definition.ts';
-import { describeDevice, labelDevices } from '../xml/identity.ts';
+import { addedToDevices } from '../xml/extras.ts';
+import { describeDevice, labelDevices, managed } from '../xml/identity.ts';
 import { pluggedByHand } from '../xml/pluggable.ts';
 
 /** The domain as it is now. */
@@ -24,7 +26,25 @@ export async function readPresent(context: DomainCheckContext): Promise<Present 
   return { domain, xml, isActive: domain.id !== -1 };
 }
 
+function warnOfDroppedSettings(context: DomainCheckContext, xml: Element): void {
+  const dropped = (field: 'disks' | 'interfaces', devices: ReturnType<typeof managed>) => {
+    const names = known(context.spec[field])?.map((item) => (item as { name?: unknown }).name);
+    return names?.every((name) => typeof name === 'string') ? devices.filter(({ name }) => !names.includes(name)) : [];
+  };
+  const devices = [
+    ...dropped('disks', managed(xml, 'disk', 'own', 'vol')),
+    ...dropped('interfaces', managed(xml, 'interface', 'nic')),
+  ].map(({ device }) => device);
+  for (const what of devices.length > 0 ? addedToDevices(xml, context.object?.formerSpecs ?? [], devices) : [])
+    context.warn({
+      path: [],
+      message: `the ${what} was added by hand, and goes with that device`,
+      remedy: 'To keep a copy, run "virsh dumpxml" first.',
+    });
+}
+
 export async function checkHandMade(context: DomainCheckContext, { domain, xml, isActive }: Present): Promise<void> {
+  warnOfDroppedSettings(context, xml);
   for (const field of ['memory', 'max_memory', 'vcpus', 'max_vcpus'] as const) {
     if (!context.changed(field) || context.changed('xml_patch') || !find(xml, 'cpu/numa')) continue;
     context.refuse({

@@ -138,6 +138,14 @@ function describeFinding(finding: Finding): string {
   return `${describeSetting({ ...finding, trail })} of ${describeDevice(device)}`;
 }
 
+/** The settings that were added by hand to these devices of the domain. */
+export function addedToDevices(xml: Element, specs: readonly DomainSpec[], devices: readonly Element[]): string[] {
+  const patch = specs.flatMap(({ xml_patch = [] }) => xml_patch);
+  return undescribed(xml, expectedDomain(xml, specs), patch)
+    .filter(({ trail: [, device, child], attribute }) => device && devices.includes(device) && (child ?? attribute))
+    .map(describeFinding);
+}
+
 export async function addedByHand(host: Host, { formerSpecs, mark }: TrackedDomain, id: string): Promise<Extra[]> {
   const domain = await findByUuid(host, domains, id);
   const xml = domain && (await unlessMissing(readDefinition(host, domain)));
