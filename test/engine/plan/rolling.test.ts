@@ -120,3 +120,25 @@ test.each([0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11])(
     expect(await model.actions()).toEqual([]);
   },
 );
+
+test.each([
+  ['edited', {}],
+  ['replaced', { flavor: 'new' }],
+])('an update does not wait for the delete of what rolling instances hold until they are %s', async (_, fields) => {
+  const declare = (count: number, label: string, more = {}) =>
+    model.declare({
+      pool: { name: 'pool', label },
+      disk: { kind: 'model.assigned', count, name: `d${ref('index')}`, base: ref('pool') },
+      node: nodes({ link: ref(`disk[index % ${count}]`), ...more }),
+    });
+  const model = new Model();
+  await declare(3, 'a').apply();
+  await declare(1, 'b', fields).apply();
+  expect(
+    model.host
+      .ours()
+      .map(({ name }) => name)
+      .sort(),
+  ).toEqual(['d0', 'n0', 'n1', 'n2', 'pool']);
+  expect(await model.actions()).toEqual([]);
+});

@@ -57,11 +57,20 @@ export class OperationGraph {
     return prior && this.removes.get(prior.key);
   }
 
-  /** Whether the record, or its owner, is replaced under `lifecycle.rolling`. */
-  isInRollingReplacement(key: string): boolean {
+  /** The decision for the record, or for its owner, if that is under `lifecycle.rolling`. */
+  private rollingDecision(key: string): Decision | undefined {
     const record = this.records.get(key);
     const decision = this.decisions.get(record?.owner ?? record?.address ?? '');
-    return decision?.action === 'replace' && decision.desired.lifecycle.rolling !== undefined;
+    return decision?.desired.lifecycle.rolling === undefined ? undefined : decision;
+  }
+
+  isInRollingReplacement(key: string): boolean {
+    return this.rollingDecision(key)?.action === 'replace';
+  }
+
+  /** Whether an instance of a rolling resource refers to the record, and so may use it until its batch starts. */
+  isUsedByRolling(key: string): boolean {
+    return this.dependentsOf(key).some((dependent) => this.rollingDecision(dependent) && this.refersTo(dependent, key));
   }
 
   /** Whether a dependent's spec has a reference to the record. If not, its edge is only for ordering. */

@@ -134,12 +134,17 @@ function deleteHoldersFirst(
 
 /**
  * An object is updated after the deletes of its dependents, because the update may remove something that they use.
- * Dependents that must stay until their own replacement exists, or until their batch starts, are not waited for.
+ * Dependents that must stay until their own replacement exists, or until a batch starts, are not waited for.
  */
 function deleteDependentsBeforeUpdates(graph: OperationGraph, createFirst: CreateFirst): void {
+  const outlastsRoll = ({ address, key }: Removal['record']) => {
+    const put = graph.puts.get(address);
+    const isDeletedFirst = put?.decision.action === 'replace' && !prefersCreateFirst(put, createFirst);
+    return !isDeletedFirst && graph.isUsedByRolling(key);
+  };
   const deletedLast = reachable(
     [...graph.removals.values()]
-      .filter(({ record }) => createFirst.has(record.address) || record.lifecycle.createFirst)
+      .filter(({ record }) => createFirst.has(record.address) || record.lifecycle.createFirst || outlastsRoll(record))
       .map(({ record }) => record.key),
     (key) => graph.dependenciesOf(key),
   );
