@@ -1,9 +1,8 @@
 import { enableCompileCache } from './compile-cache.ts';
+import { watchForWriteFailures } from './write-failures.ts';
 
 enableCompileCache();
-
-// A closed pipe or a lost terminal must not end a run in the middle of a step.
-for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+watchForWriteFailures();
 
 // Node exits with status 0 if a pending promise is all that is left. An unfinished command must fail instead.
 const exitAsStalled = () => process.exit(1);

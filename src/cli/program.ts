@@ -1,6 +1,7 @@
 import { Command, Option } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
 import { redact } from '../model/redaction.ts';
+import { printable } from '../util/printable.ts';
 import { addCacheCommands } from './definitions/cache.ts';
 import { addDoctorCommand } from './definitions/doctor.ts';
 import { addImportCommand } from './definitions/import.ts';
@@ -14,7 +15,7 @@ export function buildProgram(): Command {
   const program = new Command('vmctl')
     .description('Makes VMs, disks and networks match YAML manifests.')
     .version(packageJson.version)
-    .configureOutput({ outputError: (text, write) => write(redact(text)) })
+    .configureOutput({ outputError: (text, write) => write(printable(redact(text))) })
     .showHelpAfterError('  See "vmctl --help".')
     .configureHelp({ showGlobalOptions: true })
     .option('-C, --chdir <dir>', "the project's folder", '.')

@@ -10,12 +10,18 @@ export function isWithin(address: string, scope: string): boolean {
   return address.startsWith(scope) && (address.length === scope.length || '.['.includes(address.charAt(scope.length)));
 }
 
-/** Restores the canonical spelling of an address that a user typed: a shell strips the quotes from `web["db"]`. */
+/**
+ * Restores the canonical spelling of an address that a user typed. A shell strips the quotes from `web["db"]`, and a
+ * plan shows an unprintable character as `\u202e`.
+ */
 export function normaliseAddress(text: string): string {
-  return text.trim().replace(/\[(?:"(?:[^"\\]|\\.)*"|\d+|'([^']*)'|([^\]]+))\]/g, (whole, single, bare) => {
-    const key: string | undefined = single ?? bare;
-    return key === undefined ? whole : `[${JSON.stringify(key)}]`;
-  });
+  return text
+    .trim()
+    .replace(/\[(?:"(?:[^"\\]|\\.)*"|\d+|'([^']*)'|([^\]]+))\]/g, (whole, single, bare) => {
+      const key: string | undefined = single ?? bare;
+      return key === undefined ? whole : `[${JSON.stringify(key)}]`;
+    })
+    .replace(/(?:\\u[\da-f]{4})+|\\\\/g, (escapes) => JSON.stringify(JSON.parse(`"${escapes}"`)).slice(1, -1));
 }
 
 /** Orders `web[2]` before `web[10]`. */

@@ -1,4 +1,13 @@
-import { stringify } from 'yaml';
+import {
+  type CreateNodeOptions,
+  Document,
+  Scalar,
+  type SchemaOptions,
+  stringify,
+  type ToStringOptions,
+  visit,
+} from 'yaml';
+import { isPrintable, printable } from '../util/printable.ts';
 import { asBoolean } from './value.ts';
 
 /** Characters that JSON leaves unescaped, but that YAML 1.1 treats as line breaks or forbids. */
@@ -24,4 +33,15 @@ export function toYaml(value: unknown, sortMapEntries = false): string {
     stringify: ({ value: item }: { value: unknown }) => (isBare(String(item)) ? String(item) : toJson(String(item))),
   };
   return stringify(value, { customTags: (tags) => [text, ...tags], aliasDuplicateObjects: false, sortMapEntries });
+}
+
+/** YAML for a command to print. Text with unprintable characters is escaped in double quotes, so it reads back the same. */
+export function toPrintableYaml(value: unknown, options?: CreateNodeOptions & SchemaOptions & ToStringOptions): string {
+  const document = new Document(value, options);
+  visit(document, {
+    Scalar(_, node) {
+      if (typeof node.value === 'string' && !isPrintable(node.value)) node.type = Scalar.QUOTE_DOUBLE;
+    },
+  });
+  return printable(document.toString(options));
 }

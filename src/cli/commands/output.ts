@@ -1,6 +1,7 @@
-import { stringify } from 'yaml';
+import { toPrintableYaml } from '../../model/data-text.ts';
 import { UserError } from '../../util/errors.ts';
 import { mapValues, own } from '../../util/json.ts';
+import { printable } from '../../util/printable.ts';
 import { suggest } from '../../util/suggest.ts';
 import type { Handler } from '../definitions/command.ts';
 import { renderOutputs, SENSITIVE } from '../render/values.ts';
@@ -18,8 +19,8 @@ export const output: Handler = async (invocation, name) => {
         `there is no output "${name}"`,
         names.length > 0 ? suggest(name, names) : 'Declare it under outputs, and run "vmctl apply".',
       );
-    if (options.json) out.verbatim(JSON.stringify(found.value, undefined, 2));
-    else out.verbatim(typeof found.value === 'string' ? found.value : stringify(found.value).trimEnd());
+    if (options.json) out.verbatim(printable(JSON.stringify(found.value, undefined, 2)));
+    else out.verbatim(typeof found.value === 'string' ? found.value : toPrintableYaml(found.value).trimEnd());
   } else if (options.json) out.json(mapValues(outputs, ({ value, sensitive }) => (sensitive ? SENSITIVE : value)));
   else if (Object.keys(outputs).length === 0) err.prose('There are no outputs.');
   else out.line(renderOutputs(outputs));

@@ -2,6 +2,7 @@
 
 import type { Command, Option } from 'commander';
 import { DRIVERS } from '../../drivers/index.ts';
+import { printableLine } from '../../util/printable.ts';
 import { FILES, FOLDERS, SCRIPTS } from './scripts.ts';
 
 /** The values of the flags typed so far, which say where the project and the state are. */
@@ -25,7 +26,7 @@ async function trackedAddresses({ chdir = '.', stack = 'default', state = proces
 async function addresses(typed: TypedFlags): Promise<string[]> {
   const declared = openProjectAt(typed).then(({ manifest }) => [...manifest.resources.keys()]);
   const lists = await Promise.all([declared, trackedAddresses(typed)].map((list) => list.catch(() => [])));
-  return [...new Set(lists.flat())].filter((address) => !/\p{Cc}/u.test(address)).sort();
+  return [...new Set(lists.flat())].filter((address) => printableLine(address) === address).sort();
 }
 
 async function kinds(): Promise<string[]> {

@@ -1,6 +1,8 @@
 /** Machines in the two forms that Ansible reads: a YAML file, and the JSON of an inventory script. */
-import { Document, Scalar } from 'yaml';
+
+import { Scalar } from 'yaml';
 import type { InventoryHost } from '../../engine/index.ts';
+import { toPrintableYaml } from '../../model/data-text.ts';
 import { append, groupBy, mapValues } from '../../util/json.ts';
 import { shellWord } from './shell.ts';
 
@@ -109,7 +111,5 @@ export function inventoryToYaml({ hosts, groups }: Inventory): string {
     children: new Map([...groups].map(([name, members]) => [name, { hosts: new Map(members.map((it) => [it, {}])) }])),
   };
   // Ansible reads YAML 1.1, where "no" and "1:30" are not text.
-  return new Document({ all }, { compat: 'yaml-1.1', aliasDuplicateObjects: false })
-    .toString({ lineWidth: 0 })
-    .trimEnd();
+  return toPrintableYaml({ all }, { compat: 'yaml-1.1', aliasDuplicateObjects: false, lineWidth: 0 }).trimEnd();
 }

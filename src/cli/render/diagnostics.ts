@@ -1,5 +1,6 @@
 import type { Diagnostic } from '../../model/diagnostic.ts';
 import { type Place, positionOf } from '../../model/source-location.ts';
+import { printable } from '../../util/printable.ts';
 import type { Output } from './output.ts';
 
 const STYLES = { error: 'red', warning: 'yellow', notice: 'cyan' } as const;
@@ -14,8 +15,9 @@ function excerpt(place: Place, painter: Output): string[] {
   const from = column > room * 0.8 ? Math.max(0, Math.min(column - Math.ceil(room / 3), sourceLine.length - room)) : 0;
   const shown = sourceLine.slice(from, from + room).replaceAll('\t', '→');
   const text = from > 0 ? `…${shown.slice(1)}` : shown;
-  const indent = column - 1 - from;
-  const marks = '^'.repeat(Math.max(1, Math.min(place.length, text.length - indent)));
+  const at = column - 1 - from;
+  const indent = printable(text.slice(0, at)).length;
+  const marks = '^'.repeat(Math.max(1, printable(text.slice(at, at + place.length)).length));
   return [
     `${painter.paint('dim', `  ${gutter}--> `)}${file}:${line}:${column}`,
     painter.paint('dim', `  ${line} | `) + text,

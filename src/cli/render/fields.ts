@@ -2,7 +2,7 @@
 import type { ShownField, ShownItem } from '../../engine/index.ts';
 import { isList, isMap, type Value } from '../../model/value.ts';
 import type { Painter } from './output.ts';
-import { inline, SENSITIVE } from './values.ts';
+import { inline, oneLine, SENSITIVE } from './values.ts';
 
 const FORCES = '  (forces replacement)';
 
@@ -19,7 +19,7 @@ function block(head: string, value: Value, width: number): string[] {
     return head.length > 1 && inline(value).length <= width - 2 ? [head, `  ${inline(value)}`] : [line];
   const lines = isList(value)
     ? value.flatMap((item) => block('-', item, width - 2))
-    : Object.entries(value as object).flatMap(([key, item]) => block(`${key}:`, item as Value, width - 2));
+    : Object.entries(value as object).flatMap(([key, item]) => block(`${oneLine(key)}:`, item as Value, width - 2));
   const [first, ...rest] = lines;
   return head.length === 1 ? [`${head} ${first}`, ...indent(rest)] : [head, ...indent(lines)];
 }
@@ -49,7 +49,8 @@ function changedItems(items: readonly ShownItem[], width: number, painter: Paint
 }
 
 export async function renderField(field: ShownField, isNew: boolean, width: number, painter: Painter) {
-  const { path, before, after, forcesReplacement, items } = field;
+  const { before, after, forcesReplacement, items } = field;
+  const path = oneLine(field.path);
   const note = forcesReplacement ? painter.paint('magenta', FORCES) : '';
   const below = (lines: string[]) => [`${path}:${note}`, ...indent(lines)];
   if (field.sensitive && before === null && after === null) return [`${path}: ${SENSITIVE}${note}`];

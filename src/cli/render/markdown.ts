@@ -1,7 +1,9 @@
 /** A plan as a pull-request comment. Text from a user or a host appears only in code spans and fences. */
+
 import { type Change, isPartial } from '../../engine/index.ts';
 import type { Diagnostic } from '../../model/diagnostic.ts';
 import { redact } from '../../model/redaction.ts';
+import { printableLine } from '../../util/printable.ts';
 import type { Painter } from './output.ts';
 import { impactLabel, type PlanReport, type PlanView, renderChange, renderOutputChanges, summaryOf } from './plan.ts';
 
@@ -18,10 +20,7 @@ const PLAIN: Painter = { paint: (_, text) => text };
  * removing characters later could join two runs of backticks, and end the code span early.
  */
 function visible(text: string): string {
-  const shown = redact(text).replace(
-    /[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
+  const shown = printableLine(redact(text));
   return shown.length > MOST_COLUMNS ? `${[...shown].slice(0, MOST_COLUMNS).join('')}…` : shown;
 }
 

@@ -1,5 +1,6 @@
 import type { WriteStream } from 'node:tty';
 import { redact, redactData, redactJson } from '../../model/redaction.ts';
+import { printable } from '../../util/printable.ts';
 import { fold } from './fold.ts';
 
 const CODES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, magenta: 35, cyan: 36 } as const;
@@ -9,14 +10,18 @@ export interface Painter {
   paint(style: Style, text: string): string;
 }
 
-// biome-ignore lint/suspicious/noControlCharactersInRegex: a colour starts with one
-const COLOUR = /(\x1b\[\d+m)/;
+/** `paint` signs its colours with this, so that a name or a host's message cannot bring its own. */
+const SIGNATURE = Math.random().toString(36).slice(2);
+const COLOUR = new RegExp(`(\x1b\\[\\d+m)${SIGNATURE}`);
 
-/** Masks secrets, and removes control sequences except colours, so that a host's text cannot control the terminal. */
+const colourCode = (code: number) => `\x1b[${code}m${SIGNATURE}`;
+
+/** Masks secrets, and escapes whatever could control the terminal, except the colours that `paint` added. */
 function sanitise(text: string): string {
-  const pieces = text.split(COLOUR).map((piece, at) => (at % 2 === 0 ? redact(piece) : piece));
-  // biome-ignore lint/suspicious/noControlCharactersInRegex: these are what is being removed
-  return pieces.join('').replace(/\x1b(?!\[\d+m)|[\0-\x08\x0b-\x1a\x1c-\x1f\x7f-\x9f]/g, '');
+  return text
+    .split(COLOUR)
+    .map((piece, at) => (at % 2 === 0 ? printable(redact(piece)) : piece))
+    .join('');
 }
 
 /** Standard output or standard error. */
@@ -35,7 +40,7 @@ export class Output implements Painter {
   }
 
   paint(style: Style, text: string): string {
-    return this.colour ? `\x1b[${CODES[style]}m${text}\x1b[0m` : text;
+    return this.colour ? colourCode(CODES[style]) + text + colourCode(0) : text;
   }
 
   /** A log is never folded, so that a search finds each message on one line. */
@@ -56,7 +61,7 @@ export class Output implements Painter {
   private aboveFooter(text: string): void {
     const { footer } = this;
     this.setFooter([]);
-    this.verbatim(text);
+    this.write(`${text}\n`);
     this.setFooter(footer);
   }
 
@@ -65,24 +70,28 @@ export class Output implements Painter {
     const erase = this.footer.length > 0 ? `\r\x1b[${this.footer.length}A\x1b[J` : '';
     const text = erase + lines.map((line) => `${sanitise(line)}\n`).join('');
     this.footer = lines;
+    this.write(text);
+  }
+
+  private write(text: string): void {
     if (text && this.stream.writable) this.stream.write(text);
   }
 
-  /** Prints text for programs. Secrets are masked, and nothing else is changed. */
+  /** Prints text for programs. Only distinctive secrets are masked. */
   raw(text: string): void {
     this.verbatim(redactData(text));
   }
 
-  /** Prints text with no masking. Use it only for what the user asked to see. */
+  /** Prints text with no masking. Use it only for what the user asked to see. A pipe or a file gets it exactly. */
   verbatim(text: string): void {
-    if (this.stream.writable) this.stream.write(`${text}\n`);
+    this.write(`${this.stream.isTTY ? printable(text) : text}\n`);
   }
 
   json(value: unknown): void {
-    this.verbatim(JSON.stringify(redactJson(value), undefined, 2));
+    this.verbatim(printable(JSON.stringify(redactJson(value), undefined, 2)));
   }
 
   jsonLine(value: unknown): void {
-    this.verbatim(JSON.stringify(redactJson(value)));
+    this.verbatim(printable(JSON.stringify(redactJson(value))));
   }
 }

@@ -6,7 +6,7 @@ import { Unknown } from '../../model/value.ts';
 import { groupBy } from '../../util/json.ts';
 import { renderField } from './fields.ts';
 import type { Output, Painter, Style } from './output.ts';
-import { withPlaceholders } from './values.ts';
+import { oneLine, withPlaceholders } from './values.ts';
 
 const PLAN_FORMAT_VERSION = 1;
 const COLUMNS = 80;
@@ -106,7 +106,7 @@ export async function renderChange(change: Change, { drift }: PlanView, painter:
     ...(fits ? [] : [tail]),
     ...remarks.map((line) => painter.paint('dim', line)),
     ...(await Promise.all(fields.map((field) => renderField(field, action === 'create', width, painter)))).flat(),
-    ...extras.map((what) => (drift ? `added: ${what}` : painter.paint('red', `also deletes: ${what}`))),
+    ...extras.map(oneLine).map((what) => (drift ? `added: ${what}` : painter.paint('red', `also deletes: ${what}`))),
   ];
   const head = `${painter.paint(style, verb)} ${painter.paint('bold', address)}${fits ? ` ${tail}` : ''}`;
   return [head, ...lines.map((line) => INDENT + line)].join('\n');

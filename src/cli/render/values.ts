@@ -1,11 +1,17 @@
-import { SENSITIVE } from '../../model/redaction.ts';
+import { redact, SENSITIVE } from '../../model/redaction.ts';
 import { isList, isMap, Secret, Unknown, type Value } from '../../model/value.ts';
 import type { Outputs } from '../../state/records.ts';
 import { mapValues } from '../../util/json.ts';
+import { printableLine } from '../../util/printable.ts';
 
 export { SENSITIVE };
 
 const NOT_YET_KNOWN = '(known after apply)';
+
+/** Keeps a name on its line. Masking comes first, since it would miss an escaped secret. */
+export function oneLine(name: string): string {
+  return printableLine(redact(name));
+}
 
 /** Returns a value on one line, in YAML's flow style. */
 export function inline(value: Value): string {
@@ -20,7 +26,7 @@ export function inline(value: Value): string {
   if (isList(value)) return `[${value.map(inline).join(', ')}]`;
   if (isMap(value))
     return `{${Object.entries(value)
-      .map(([key, item]) => `${key}: ${inline(item)}`)
+      .map(([key, item]) => `${oneLine(key)}: ${inline(item)}`)
       .join(', ')}}`;
   return typeof value === 'string' && !/^[\p{L}\d/][\p{L}\d_./:@+-]*$/u.test(value)
     ? JSON.stringify(value)
@@ -37,11 +43,12 @@ export function withPlaceholders(value: Value): Value {
 
 export function renderOutputs(outputs: Outputs): string {
   return Object.entries(outputs)
-    .map(([name, { value, sensitive }]) => `${name}: ${sensitive ? SENSITIVE : inline(value as Value)}`)
+    .map(([name, { value, sensitive }]) => `${oneLine(name)}: ${sensitive ? SENSITIVE : inline(value as Value)}`)
     .join('\n');
 }
 
-export function renderTable(rows: readonly (readonly string[])[]): string {
+export function renderTable(cells: readonly (readonly string[])[]): string {
+  const rows = cells.map((row) => row.map(oneLine));
   const widths = (rows[0] ?? []).map((_, at) =>
     rows.reduce((widest, row) => Math.max(widest, row[at]?.length ?? 0), 0),
   );

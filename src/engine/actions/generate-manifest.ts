@@ -2,8 +2,8 @@
 
 import { existsSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { stringify } from 'yaml';
 import type { ProjectFiles } from '../../manifest/project-files.ts';
+import { toPrintableYaml } from '../../model/data-text.ts';
 import type { Connection } from '../../state/records.ts';
 import { messageOf, UserError } from '../../util/errors.ts';
 import { suggest } from '../../util/suggest.ts';
@@ -122,7 +122,7 @@ export async function generateManifest(
     for (;;) {
       const resources = await readHosts(session, request, leftOut);
       const text =
-        HEADER + stringify({ resources }, { lineWidth: 0, aliasDuplicateObjects: false, compat: 'yaml-1.1' });
+        HEADER + toPrintableYaml({ resources }, { lineWidth: 0, aliasDuplicateObjects: false, compat: 'yaml-1.1' });
       const flaws = resources.size === 0 ? [] : await findFlaws(context, session, text, [...resources.keys()]);
       if (flaws.length === 0) return { text, resources };
       for (const { key, why } of flaws) {
