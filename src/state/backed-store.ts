@@ -6,6 +6,7 @@ import { messageOf, UserError } from '../util/errors.ts';
 import type { NamedLocks } from '../util/named-locks.ts';
 import { sleep } from '../util/wait.ts';
 import { type Backend, type LockedBackend, RUNS_KEPT, type StateDump, type StateRows } from './backend.ts';
+import { EdgeLists } from './edge-lists.ts';
 import type { RunRecord, Snapshot } from './records.ts';
 import type { Codec } from './secrets/codec.ts';
 import { Keys, passphraseCodec, usesKeyFile } from './secrets/keys.ts';
@@ -46,7 +47,11 @@ export class BackedStore implements StateStore {
   }
 
   /** Decodes the rows of a state. Throws if the state has migrated, its key is unavailable, or a record is damaged. */
-  decode(rows: StateRows | undefined): { readonly codec: Codec; readonly snapshot: Snapshot } {
+  decode(rows: StateRows | undefined): {
+    readonly codec: Codec;
+    readonly snapshot: Snapshot;
+    readonly lists: EdgeLists;
+  } {
     if (rows?.movedTo) {
       throw new UserError(
         `the state ${this.label} has moved to ${rows.movedTo}`,
@@ -55,7 +60,7 @@ export class BackedStore implements StateStore {
     }
     return this.reportingDamage(() => {
       const codec = this.keys.open(rows?.keyring ?? null);
-      return { codec, snapshot: rows ? codec.snapshot(rows) : EMPTY };
+      return { codec, ...(rows ? codec.decode(rows) : { snapshot: EMPTY, lists: new EdgeLists() }) };
     });
   }
 
@@ -102,10 +107,10 @@ export class BackedStore implements StateStore {
     const { backend, keys } = this;
     const locked = await this.acquire(options);
     try {
-      const { codec, snapshot } = this.decode(await backend.read());
+      const { codec, snapshot, lists } = this.decode(await backend.read());
       await locked.tidy?.();
       const newLineage = snapshot.lineage ? undefined : options.lineage || randomUUID();
-      const writer = new Writer({ backend, locked, keys, command: options.command, newLineage }, codec);
+      const writer = new Writer({ backend, locked, keys, command: options.command, newLineage }, codec, lists);
       return {
         lost: locked.lost,
         read: async () => ({ ...snapshot, lineage: newLineage ?? snapshot.lineage }),
@@ -144,7 +149,7 @@ export class BackedStore implements StateStore {
       const ownKey = existsSync(`${name}.key`) ? undefined : this.backend.keyFile;
       const from = new Keys(`the backup ${name}`, ownKey ?? `${name}.key`).open(dump.keyring);
       try {
-        from.snapshot(dump);
+        from.decode(dump);
       } catch (error) {
         throw new UserError(`the backup ${name} is damaged: ${messageOf(error)}`, 'Name another one.');
       }

@@ -7,6 +7,7 @@ import type { Holder } from './store.ts';
 export const RUNS_KEPT = 50;
 export const BACKUPS_KEPT = 10;
 
+/** A record, or an edge list, whose address is empty. */
 export interface ObjectRow {
   readonly key: string;
   readonly address: string;

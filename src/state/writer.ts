@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type Backend, type Batch, type LockedBackend, RUNS_KEPT, type StateDump } from './backend.ts';
+import { EdgeLists } from './edge-lists.ts';
 import type { StoredObject } from './records.ts';
 import { type Codec, holdsSecret } from './secrets/codec.ts';
 import type { Keys } from './secrets/keys.ts';
@@ -20,7 +21,7 @@ export async function reseal(backend: Backend, locked: LockedBackend, from: Code
   if (dump) await locked.replace(to.reencode(dump, from));
 }
 
-function merge(commits: readonly Commit[], codec: Codec): Batch {
+function merge(commits: readonly Commit[], codec: Codec, lists: EdgeLists): Batch {
   const written = new Map<string, StoredObject | undefined>();
   for (const { put = [], remove = [] } of commits) {
     for (const key of remove) written.set(key, undefined);
@@ -30,9 +31,10 @@ function merge(commits: readonly Commit[], codec: Codec): Batch {
     }
   }
   const outputs = commits.findLast((commit) => commit.outputs)?.outputs;
+  const put = [...written.values()].flatMap((object) => object ?? []);
+  const remove = [...written].flatMap(([key, object]) => (object ? [] : [key]));
   return {
-    put: [...written.values()].flatMap((object) => (object ? [codec.row(object)] : [])),
-    remove: [...written].flatMap(([key, object]) => (object ? [] : [key])),
+    ...codec.rows(put, remove, lists),
     outputs: outputs && codec.outputs(outputs),
     steps: commits.flatMap(({ journal }) => (journal ? [codec.step(journal)] : [])),
     result: commits.findLast((commit) => commit.result)?.result,
@@ -58,6 +60,7 @@ export class Writer {
   constructor(
     private readonly options: WriterOptions,
     private codec: Codec,
+    private lists: EdgeLists,
   ) {}
 
   commit(commit: Commit): Promise<void> {
@@ -78,10 +81,20 @@ export class Writer {
     if (!this.started) {
       if (newLineage) await locked.replace(emptyDump(newLineage, this.codec));
       else await backend.keepBackup();
+      if (this.lists.hasUnpacked) await this.repack();
       await locked.startRun(this.codec.command(command));
       this.started = true;
     }
-    await locked.write(merge(commits, this.codec));
+    await locked.write(merge(commits, this.codec, this.lists));
+  }
+
+  /** Upgrades the records of format 1, each of which has all of its edges. */
+  private async repack(): Promise<void> {
+    const dump = await this.options.backend.dump(RUNS_KEPT);
+    if (!dump) return;
+    this.lists = new EdgeLists();
+    const { put } = this.codec.rows(this.codec.decode(dump).snapshot.objects, [], this.lists);
+    await this.options.locked.replace({ ...dump, objects: put });
   }
 
   /** Waits for the queued commits. It never throws, because `commit` has already reported any failure to its caller. */

@@ -4,7 +4,9 @@ import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest'
 import { migrate } from '../../src/state/migrate.ts';
 import { openStore } from '../../src/state/open.ts';
 import type { StoredObject } from '../../src/state/records.ts';
+import { Codec } from '../../src/state/secrets/codec.ts';
 import type { Commit, StateStore } from '../../src/state/store.ts';
+import { emptyDump } from '../../src/state/writer.ts';
 import { HostError } from '../../src/util/errors.ts';
 import { newProject } from '../support/lab.ts';
 import { amended, Model, ref } from '../support/model.ts';
@@ -43,6 +45,9 @@ export async function write(store: StateStore, ...commits: Commit[]) {
   const state = await store.lock(locking());
   await Promise.all(commits.map(state.commit)).finally(state.release);
 }
+
+export const edgesTo = (group: string, count: number) =>
+  Array.from({ length: count }, (_, index) => ({ address: `${group}[${index}]`, key: `${group}-key-${index}` }));
 
 export const keysIn = async (store: StateStore) => (await store.read()).objects.map(({ key }) => key);
 
@@ -84,6 +89,34 @@ export function storeSuite(newPlace: () => Place) {
     await write(store, { put: [object], outputs, journal: stepOf(text, `${text}\0`) });
     expect(await store.read()).toMatchObject({ objects: [object], outputs });
     expect((await store.history(1))[0]?.steps).toMatchObject([stepOf(text, text)]);
+  });
+
+  test('edges to a group are stored once, last through sealing and a restore, and go with their last user', async () => {
+    const store = await newPlace().open();
+    const dependents = Array.from({ length: 200 }, (_, index) =>
+      record(`b${index}`, { edges: [...edgesTo('a', 200), { address: `own${index}` }] }),
+    );
+    await write(store, { put: dependents });
+    expect(JSON.stringify(await store.backend.read()).length).toBeLessThan(200_000);
+    const secret = record('secret', { sensitive: ['secret'], edges: edgesTo('a', 100) });
+    await write(store, { put: [secret] });
+    await write(store, { remove: dependents.map(({ key }) => key) });
+    expect((await store.read()).objects).toEqual([secret]);
+    await write(store, { remove: ['secret'] });
+    expect((await store.backend.read())?.objects).toEqual([]);
+    await store.restore(undefined, locking());
+    expect((await store.read()).objects).toEqual([secret]);
+  });
+
+  test('records of format 1, each with all of its edges, are packed by the first run that writes', async () => {
+    const store = await newPlace().open();
+    const old = Array.from({ length: 200 }, (_, index) => record(`b${index}`, { edges: edgesTo('a', 200) }));
+    const objects = old.map((one) => ({ key: one.key, address: one.address, record: JSON.stringify(one) }));
+    await store.withLock(locking(), (locked) => locked.replace({ ...emptyDump('old', new Codec()), objects }));
+    expect((await store.read()).objects).toEqual(old);
+    await write(store, { put: [record('c')] });
+    expect((await store.read()).objects).toEqual([...old, record('c')]);
+    expect(JSON.stringify(await store.backend.read()).length).toBeLessThan(200_000);
   });
 
   test('the journal keeps 50 runs, newest first, and alone does not raise the serial', async () => {

@@ -2,10 +2,10 @@ import { isAtLeast, isImpact } from '../../model/impact.ts';
 import type { Observation } from '../../sdk/index.ts';
 import type { StoredObject, UnfinishedUpdate } from '../../state/records.ts';
 import { UserError } from '../../util/errors.ts';
-import { distinct, equal, type JsonObject } from '../../util/json.ts';
+import { equal, type JsonObject } from '../../util/json.ts';
 import { compare, formerSpecs, type JudgedChange, spellings } from '../desired/compare.ts';
 import type { Desired } from '../desired/desired.ts';
-import { edgesOf, secrecyOf, storedSpec } from '../desired/stored-form.ts';
+import { edgesOf, joinEdges, secrecyOf, storedSpec } from '../desired/stored-form.ts';
 import type { Decision } from '../plan/decide.ts';
 import { assumedFields } from '../plan/imports/records.ts';
 import type { Detach } from '../plan/order/operations.ts';
@@ -29,9 +29,8 @@ export function pendingUpdate(
   spec: JsonObject,
   changes: readonly JudgedChange[],
 ): Partial<StoredObject> {
-  const { edges } = runner.record;
   return {
-    edges: distinct([...edges, ...edgesOf(desired, runner.run.records)]),
+    edges: joinEdges(runner.record.edges, edgesOf(desired, runner.run.records)),
     ...secrecyOf(desired, runner.record, () => true),
     unfinished: withUnfinished(runner.record, { specs: [spec], fields: inPlace(changes) }),
   };

@@ -2,7 +2,7 @@
 import { hasUnknown } from '../../model/value.ts';
 import type { Kind } from '../../sdk/index.ts';
 import type { Edge, StoredObject } from '../../state/records.ts';
-import { equal, type Json, type JsonObject } from '../../util/json.ts';
+import { equal, groupBy, type Json, type JsonObject } from '../../util/json.ts';
 import type { RecordIndex } from '../records/record-index.ts';
 import { firstName } from './addresses.ts';
 import type { Desired } from './desired.ts';
@@ -17,11 +17,24 @@ export function storedSpec(kind: Kind, spec: Spec): JsonObject {
   return kept as JsonObject;
 }
 
+/** Every dependent of a record shares one edge to it, since a thousand resources may each depend on a thousand. */
+const edgesByTarget = new WeakMap<StoredObject, Edge>();
+
+function edgeTo(target: StoredObject): Edge {
+  const edge = edgesByTarget.get(target) ?? { address: target.address, key: target.key };
+  edgesByTarget.set(target, edge);
+  return edge;
+}
+
 export function edgesOf({ dependencies }: Desired, records: RecordIndex): Edge[] {
-  return [...dependencies.keys()].sort().flatMap((address) => {
-    const target = records.current(address);
-    return target ? [{ address, key: target.key }] : [];
-  });
+  const targets = [...dependencies.keys()].sort().map((address) => records.current(address));
+  return targets.filter((target) => target !== undefined).map(edgeTo);
+}
+
+/** The old edges, and then those of the new ones that they lack. */
+export function joinEdges(old: readonly Edge[], added: readonly Edge[]): Edge[] {
+  const byAddress = groupBy(old, ({ address }) => address);
+  return [...old, ...added.filter(({ address, key }) => !byAddress.get(address)?.some((edge) => edge.key === key))];
 }
 
 /** The secrecy of a record in which the old values of some fields may outlast the manifest that made them secret. */

@@ -8,6 +8,8 @@ import { sameHost } from '../providers/providers.ts';
 export class RecordIndex {
   private readonly byKey = new Map<string, StoredObject>();
   private readonly keysByLabel = new Map<string, Set<string>>();
+  /** Caches `current`, which is called once for each edge. */
+  private readonly currentByAddress = new Map<string, StoredObject | undefined>();
 
   constructor(records: Iterable<StoredObject> = []) {
     for (const record of records) this.put(record);
@@ -24,12 +26,14 @@ export class RecordIndex {
   put(record: StoredObject): void {
     this.remove(record.key);
     this.byKey.set(record.key, record);
+    this.currentByAddress.delete(record.address);
     for (const label of RecordIndex.labels(record)) cached(this.keysByLabel, label, () => new Set()).add(record.key);
   }
 
   remove(key: string): void {
     const record = this.byKey.get(key);
     this.byKey.delete(key);
+    if (record) this.currentByAddress.delete(record.address);
     for (const label of record ? RecordIndex.labels(record) : []) this.keysByLabel.get(label)?.delete(key);
   }
 
@@ -51,7 +55,7 @@ export class RecordIndex {
   }
 
   current(address: string): StoredObject | undefined {
-    return this.at(address).find(isCurrent);
+    return cached(this.currentByAddress, address, () => this.at(address).find(isCurrent));
   }
 
   partsOf(owner: string): StoredObject[] {

@@ -18,6 +18,7 @@ const MIGRATIONS = [
      displaced boolean NOT NULL, contents text NOT NULL, PRIMARY KEY (stack, id));
    CREATE TABLE vmctl_claims (stack text PRIMARY KEY, fence uuid NOT NULL, holder json NOT NULL, pid integer NOT NULL,
      expires timestamptz NOT NULL, server_started timestamptz NOT NULL, written integer NOT NULL);`,
+  '-- The tables are the same, but vmctl_objects may hold edge lists, which format 1 cannot read.',
 ];
 
 /** Returns 0 if vmctl has never written to this schema. */

@@ -1,11 +1,12 @@
 import { conceal, mentionsSecret, redact, secretsIn } from '../../model/redaction.ts';
-import type { ObjectRow, StateDump, StateRows } from '../backend.ts';
+import type { Batch, ObjectRow, StateDump, StateRows } from '../backend.ts';
+import { type EdgeList, EdgeLists, type PackedRecord } from '../edge-lists.ts';
 import type { JournalEntry, Outputs, RunRecord, Snapshot, StoredObject } from '../records.ts';
 import type { Commit } from '../store.ts';
 import type { Cipher } from './cipher.ts';
 
 /** The parts of a record that can contain a value from the user, and so a secret. */
-function valuesOf(record: StoredObject): unknown[] {
+function valuesOf(record: PackedRecord): unknown[] {
   const { id, spec, seen, attributes, notes, unfinished, triggers, connection, startedWith, formerOwner } = record;
   const others = [unfinished?.specs, startedWith, formerOwner?.map(valuesOf)];
   return [id, spec, seen, attributes, notes, triggers, connection.endpoint, connection.settings, ...others];
@@ -17,6 +18,8 @@ export function holdsSecret({ put = [], outputs = {} }: Commit): boolean {
     Object.values(outputs).some(({ sensitive, value }) => sensitive || mentionsSecret(value))
   );
 }
+
+const isEdgeList = ({ address }: ObjectRow) => address === '';
 
 type Recode = (text: string, context: string) => string;
 
@@ -50,18 +53,34 @@ export class Codec {
   };
 
   /** A sealed record lists its secrets, so that a run without the variables, such as a destroy, still masks them. */
-  row(object: StoredObject): ObjectRow {
+  private row(object: PackedRecord): ObjectRow {
     const secrets = this.cipher ? secretsIn(valuesOf(object)) : [];
     const text = JSON.stringify(secrets.length > 0 ? { ...object, secrets } : object);
     return { key: object.key, address: object.address, record: this.seal(text, `record ${object.key}`) };
   }
 
-  private object({ key, record }: ObjectRow): StoredObject {
+  private object({ key, record }: ObjectRow): PackedRecord {
     const text = this.open(record, `record ${key}`);
-    const { secrets, ...object } = parse(text) as StoredObject & { secrets?: string[] };
+    const { secrets, ...object } = parse(text) as PackedRecord & { secrets?: string[] };
     if (!object.key || !object.kind || !object.connection || !object.spec) throw new Error('a record is incomplete');
     conceal(secrets);
     return object;
+  }
+
+  private edgeListRow({ key, edges }: EdgeList): ObjectRow {
+    return { key, address: '', record: this.seal(JSON.stringify(edges), `record ${key}`) };
+  }
+
+  private edgeList({ key, record }: ObjectRow): EdgeList {
+    return { key, edges: parse(this.open(record, `record ${key}`)) as EdgeList['edges'] };
+  }
+
+  /** The rows to write and to delete for these changes to the records. */
+  rows(put: readonly StoredObject[], remove: readonly string[], lists: EdgeLists): Pick<Batch, 'put' | 'remove'> {
+    for (const key of remove) lists.forget(key);
+    const rows = put.map((object) => this.row(lists.pack(object)));
+    const { added, unused } = lists.takeChanges();
+    return { put: [...added.map((list) => this.edgeListRow(list)), ...rows], remove: [...remove, ...unused] };
   }
 
   outputs(outputs: Outputs): string {
@@ -76,13 +95,15 @@ export class Codec {
     return recodeStep(entry, (text, context) => this.seal(forJournal(text), context));
   }
 
-  snapshot({ lineage, serial, objects, outputs }: StateRows): Snapshot {
-    return {
+  decode({ lineage, serial, objects, outputs }: StateRows): { snapshot: Snapshot; lists: EdgeLists } {
+    const lists = new EdgeLists(objects.filter(isEdgeList).map((row) => this.edgeList(row)));
+    const snapshot = {
       lineage,
       serial,
-      objects: objects.map((row) => this.object(row)),
+      objects: objects.filter((row) => !isEdgeList(row)).map((row) => lists.unpack(this.object(row))),
       outputs: parse(this.open(outputs, 'outputs')) as Outputs,
     };
+    return { snapshot, lists };
   }
 
   runs({ runs }: StateDump): RunRecord[] {
@@ -92,12 +113,14 @@ export class Codec {
   /** Decodes a dump with the codec `from`, and encodes it again with this one. */
   reencode(dump: StateDump, from: Codec): StateDump {
     if (from.keyring === this.keyring) return dump;
-    const { objects, outputs } = from.snapshot(dump);
+    const { outputs } = from.decode(dump).snapshot;
     return {
       ...dump,
       keyring: this.keyring,
       outputs: this.outputs(outputs),
-      objects: objects.map((object) => this.row(object)),
+      objects: dump.objects.map((row) =>
+        isEdgeList(row) ? this.edgeListRow(from.edgeList(row)) : this.row(from.object(row)),
+      ),
       runs: from.runs(dump).map((run) => recodeRun(run, (text, context) => this.seal(forJournal(text), context))),
     };
   }

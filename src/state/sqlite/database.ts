@@ -17,6 +17,7 @@ const MIGRATIONS = [
      started TEXT NOT NULL, ended TEXT, result TEXT);
    CREATE TABLE steps (run INTEGER NOT NULL, time TEXT NOT NULL, address TEXT NOT NULL, operation TEXT NOT NULL,
      step TEXT NOT NULL, event TEXT NOT NULL, detail TEXT);`,
+  '-- The tables are the same, but `objects` may hold edge lists, which format 1 cannot read.',
 ];
 
 export const SCHEMA_VERSION = MIGRATIONS.length;
@@ -81,13 +82,13 @@ function openForReading(path: string): Connection {
   return new Database(path, { readonly: true });
 }
 
-/** Runs `read` on the state, without changing it or creating any file beside it. */
-export function inspect<T>(path: string, read: (database: Connection) => T): T {
+/** Runs `read` on the state, without changing it or creating any file beside it. An old one is upgraded in memory. */
+export function inspect<T>(path: string, read: (database: Connection) => T, { upgrade = true } = {}): T {
   let database: Connection | undefined;
   try {
     database = openForReading(path);
     const version = versionOf(database, path);
-    if (version < SCHEMA_VERSION) {
+    if (upgrade && version < SCHEMA_VERSION) {
       const copy = inMemory(database.serialize());
       database.close();
       database = copy;
@@ -109,6 +110,8 @@ export function openForWriting(path: string): Connection {
     database.pragma('synchronous = FULL');
     // Erase freed pages, because an overwritten value may later turn out to be a secret.
     database.pragma('secure_delete = ON');
+    // VACUUM would otherwise copy the state into the system's temporary folder.
+    database.pragma('temp_store = MEMORY');
     migrate(database, database.pragma('user_version', { simple: true }) as number);
     return database;
   } catch (error) {

@@ -40,6 +40,7 @@ export class LockedFile implements LockedBackend {
     writing(this.path, () => {
       if (!existsSync(this.path)) return writeDatabase(this.path, dump);
       writeDump(this.open(), dump);
+      this.open().exec('VACUUM');
       // Checkpoint now, or the file and the WAL would still hold the old pages.
       this.open().pragma('wal_checkpoint(TRUNCATE)');
     });

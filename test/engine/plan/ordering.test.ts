@@ -10,6 +10,22 @@ test('deletes follow the stored edges in reverse, after the manifest has dropped
   expect(await model.declare({}).apply()).toEqual(['delete c', 'delete b', 'delete a']);
 });
 
+test('dependents of a large group are deleted first, after the group has changed, moved and left', async () => {
+  const group = (count: number, more = {}) => ({ count, name: `a${ref('index')}`, ...more });
+  const users = (on: string) => ({ count: 12, name: `b${ref('index')}`, depends_on: on });
+  const model = new Model().declare({ b: users('a'), a: group(20) });
+  await model.apply();
+  await model.apply({ replace: ['a[9]'] });
+  await model.declare({ b: users('z'), z: group(24, { moved_from: 'a' }) }).apply({ exclude: ['b[3]'] });
+  const edges = async (address: string) => (await model.records()).find((one) => one.address === address)?.edges.length;
+  expect([await edges('b[3]'), await edges('b[4]')]).toEqual([20, 24]);
+  const deleted = (await model.declare({}).apply({ parallelism: 1 })).map((line) => line.slice('delete '.length));
+  const isBefore = (user: string, index: number) => deleted.indexOf(user) < deleted.indexOf(`a${index}`);
+  expect(deleted).toHaveLength(36);
+  for (let user = 0; user < 12; user++)
+    for (let index = 0; index < (user === 3 ? 20 : 24); index++) expect(isBefore(`b${user}`, index)).toBe(true);
+});
+
 test('stored edges are rewritten when nothing else changes', async () => {
   const model = new Model().declare({ a: {}, b: { depends_on: ['a'] } });
   await model.apply();

@@ -13,12 +13,13 @@ import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { run } from '../../../fixtures/process.ts';
+import { RELEASES } from '../../../fixtures/releases/releases.ts';
 import { migrate } from '../../../src/state/migrate.ts';
 import { SqliteStore } from '../../../src/state/sqlite/store.ts';
 import { fileLocks } from '../../../src/util/named-locks.ts';
 import { newProject } from '../../support/lab.ts';
 import { bytesUnder } from '../canary.ts';
-import { keysIn, locking, opened, record, storeSuite, write } from '../store-suite.ts';
+import { edgesTo, keysIn, locking, opened, record, storeSuite, write } from '../store-suite.ts';
 
 function newPlace() {
   const project = newProject();
@@ -68,6 +69,24 @@ test('sealed records that have been swapped are reported as damage', async () =>
   await write(await open(), { put: [secret, record('b')] });
   new Database(path).exec("UPDATE objects SET record = (SELECT record FROM objects WHERE key = 'b')").close();
   await expect((await open()).read()).rejects.toThrow('is damaged: its sealed record a was altered');
+});
+
+test('a missing edge list is reported as damage', async () => {
+  const { open, path } = newPlace();
+  await write(await open(), { put: [record('b', { edges: edgesTo('a', 20) })] });
+  new Database(path).exec("DELETE FROM objects WHERE address = ''").close();
+  await expect((await open()).read()).rejects.toThrow('is damaged: the dependencies of b are missing');
+});
+
+test('a write upgrades format 1, which its release then refuses, and the backup keeps the old format', async () => {
+  const { open, path, folder } = newPlace();
+  cpSync(join(RELEASES[0]?.folder ?? '', 'plain.db'), path);
+  const formatOf = (file: string) => readFileSync(file).readInt32BE(60);
+  await (await open()).read();
+  expect(formatOf(path)).toBe(1);
+  await write(await open(), { put: [record('a')] });
+  const [backup = ''] = readdirSync(`${path}.backups`);
+  expect([formatOf(path), formatOf(join(folder, 'default.db.backups', backup))]).toEqual([2, 1]);
 });
 
 test('the WAL of a killed run is read, and is checkpointed by the next run even if that writes nothing', async () => {
