@@ -113,4 +113,9 @@ export interface ReadyContext<Client, Spec, Notes = NoNotes> extends ObjectConte
    * its own source text.
    */
   withSelf(): Promise<Spec>;
+  /**
+   * Runs work that counts against `--parallelism`, as waiting does not. `queued` says that it had to wait for its turn.
+   * Calls must not overlap.
+   */
+  inSlot(work: (queued: boolean) => Promise<void>): Promise<void>;
 }

@@ -20,7 +20,7 @@ export interface DriverDefinition<C extends Client, Settings> {
   /** Names the host, after the environment has filled the gaps. `remember` is stored in the state. */
   locate(settings: Settings): { readonly endpoint: string; readonly remember: JsonObject };
   /** Once the provider has left the manifest, this is called with what `locate` asked to remember. */
-  connect(settings: Settings, signal: AbortSignal): Promise<C>;
+  connect(settings: Settings, signal: AbortSignal, notice: (message: string) => void): Promise<C>;
   /** For `vmctl doctor`: what is wrong with a host that could be connected to. */
   diagnose?(client: C): Promise<readonly HealthNote[]>;
 }

@@ -4,6 +4,10 @@ export class Semaphore {
 
   constructor(private free: number) {}
 
+  get isFull(): boolean {
+    return this.free === 0;
+  }
+
   async run<T>(job: () => Promise<T>): Promise<T> {
     if (this.free > 0) this.free--;
     else await new Promise<void>((resolve) => this.waiting.add(resolve));

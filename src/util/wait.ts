@@ -24,20 +24,34 @@ export class TimedOut extends HostError {
   }
 }
 
+/** Stops the clock of a deadline, and returns the function that starts it again. Pauses must not overlap. */
+export type PauseClock = () => () => void;
+
 /** Runs `job` with a signal that aborts when `parent` does, or with `expired()` after `ms`. */
 export async function withDeadline<T>(
   ms: number,
   parent: AbortSignal | undefined,
   expired: () => Error,
-  job: (signal: AbortSignal) => Promise<T>,
+  job: (signal: AbortSignal, pauseClock: PauseClock) => Promise<T>,
 ): Promise<T> {
   const controller = new AbortController();
   const follow = () => controller.abort(parent?.reason);
   if (parent?.aborted) follow();
   parent?.addEventListener('abort', follow, { once: true });
-  const timer = setTimeout(() => controller.abort(expired()), ms);
+  let timer: NodeJS.Timeout | undefined;
+  let endsAt = 0;
+  const startClock = (leftMs: number) => {
+    endsAt = performance.now() + leftMs;
+    timer = setTimeout(() => controller.abort(expired()), leftMs);
+  };
+  const pauseClock = () => {
+    clearTimeout(timer);
+    const leftMs = Math.max(0, endsAt - performance.now());
+    return () => startClock(leftMs);
+  };
+  startClock(ms);
   try {
-    return await job(controller.signal);
+    return await job(controller.signal, pauseClock);
   } finally {
     clearTimeout(timer);
     parent?.removeEventListener('abort', follow);

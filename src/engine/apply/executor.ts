@@ -121,8 +121,8 @@ export class Executor {
       const { desired, runner } = await this.setUp(decision, attempt);
       return { desired, runner, waits: await put(runner, desired, decision) };
     });
-    // Waiting for readiness puts little load on the host, so it does not count against `--parallelism`.
-    if (waits) await becomeReady(runner, desired, this.resolver);
+    // Waiting for readiness puts little load on the host, so only its provision steps take a slot.
+    if (waits) await becomeReady(runner, desired, this.resolver, this.slots);
     this.resolver.finished(desired);
   }
 

@@ -1,12 +1,32 @@
 import { CannotProbe, Interrupted } from '../../util/errors.ts';
 import type { JsonObject } from '../../util/json.ts';
+import type { Semaphore } from '../../util/semaphore.ts';
+import type { PauseClock } from '../../util/wait.ts';
 import type { Desired } from '../desired/desired.ts';
 import { withObservation } from '../records/reconcile-records.ts';
 import type { Resolver } from './resolve.ts';
 import type { StepRunner } from './step-runner.ts';
 
+/** The time in the queue is not the object's fault, so it does not count against `timeouts.ready`. */
+function slotTaker(slots: Semaphore, signal: AbortSignal, pauseClock: PauseClock) {
+  return (work: (queued: boolean) => Promise<void>) => {
+    const queued = slots.isFull;
+    const resumeClock = pauseClock();
+    return slots.run(() => {
+      signal.throwIfAborted();
+      resumeClock();
+      return work(queued);
+    });
+  };
+}
+
 /** Runs the kind's `ready`, and marks the record as ready if that succeeds. */
-export async function becomeReady(runner: StepRunner, desired: Desired, resolver: Resolver): Promise<void> {
+export async function becomeReady(
+  runner: StepRunner,
+  desired: Desired,
+  resolver: Resolver,
+  slots: Semaphore,
+): Promise<void> {
   const { id = '', spec, everReady } = runner.record;
   // Provision steps are read from the manifest, not from the record. If `ignore_changes` covers them, leave them out,
   // or edits that the plan ignored would run.
@@ -18,7 +38,12 @@ export async function becomeReady(runner: StepRunner, desired: Desired, resolver
   try {
     await runner.perform(
       'ready',
-      () => ({ id, spec: { ...desired.spec, ...spec, ...ignored } as JsonObject, withSelf }),
+      (signal, pauseClock) => ({
+        id,
+        spec: { ...desired.spec, ...spec, ...ignored } as JsonObject,
+        withSelf,
+        inSlot: slotTaker(slots, signal, pauseClock),
+      }),
       (context) => runner.kind.readiness?.ready?.(context),
     );
   } catch (error) {

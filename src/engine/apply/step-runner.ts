@@ -5,7 +5,7 @@ import type { Commit } from '../../state/store.ts';
 import { HostError, isDefinite, messageOf, UserError } from '../../util/errors.ts';
 import type { JsonObject } from '../../util/json.ts';
 import type { LockRequest } from '../../util/named-locks.ts';
-import { sleep, TimedOut, withDeadline } from '../../util/wait.ts';
+import { type PauseClock, sleep, TimedOut, withDeadline } from '../../util/wait.ts';
 import { DEFAULT_TIMEOUTS_MS } from '../desired/lifecycle.ts';
 import { track } from '../providers/hosts.ts';
 import { describeTakeover } from '../records/ownership.ts';
@@ -131,7 +131,7 @@ export class StepRunner {
    */
   async perform<Extra extends object>(
     operation: OperationName,
-    extend: (signal: AbortSignal) => Extra,
+    extend: (signal: AbortSignal, pauseClock: PauseClock) => Extra,
     call: (context: StepContext<Client, JsonObject> & Extra) => Promise<void> | undefined,
     beforeStep?: () => Promise<void> | undefined,
   ): Promise<void> {
@@ -142,10 +142,10 @@ export class StepRunner {
     const resumable = operation === 'create' || operation === 'ready';
     const current = () => track(this.record, snapshot.lineage);
 
-    await withDeadline(ms, this.run.signal, expired, async (signal) =>
+    await withDeadline(ms, this.run.signal, expired, async (signal, pauseClock) =>
       call({
         ...(await hosts.context(this.record.connection, false, signal)),
-        ...extend(signal),
+        ...extend(signal, pauseClock),
         get object() {
           return current();
         },

@@ -26,6 +26,11 @@ export class Hosts {
     readonly environment: RunEnvironment,
   ) {}
 
+  private readonly notice = (message: string): void => {
+    if (!this.shownNotices.has(message)) this.environment.notice(message);
+    this.shownNotices.add(message);
+  };
+
   /** Sets what `HostContext.recorded` answers from. */
   setRecords(records: readonly StoredObject[], lineage: string): void {
     const lists = new Map<string, Recorded[]>();
@@ -48,7 +53,7 @@ export class Hosts {
       const driver = this.catalog.driver(connection.driver);
       conceal(driver.credentials?.map((field) => settings[field]));
       concealCredentials(settings);
-      return driver.connect(settings, this.environment.signal);
+      return driver.connect(settings, this.environment.signal, this.notice);
     });
     return {
       client,
@@ -58,10 +63,7 @@ export class Hosts {
         bulk ? (cached(this.bulkReads, `${name} ${key}`, read) as Promise<T>) : read(),
       recorded: () => this.recordedOn(connection),
       withLocks: (locks, work) => this.environment.locks.hold(locks, signal, work),
-      notice: (message) => {
-        if (!this.shownNotices.has(message)) this.environment.notice(message);
-        this.shownNotices.add(message);
-      },
+      notice: this.notice,
     };
   }
 

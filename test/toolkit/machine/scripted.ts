@@ -32,6 +32,7 @@ export function machine(adoptedWith?: GuestSpec) {
       notice: (text: string) => notices.push(text),
       note: async (more: object) => Object.assign(object.notes, more),
       withSelf: () => engine.withSelf(spec),
+      inSlot: (work: (queued: boolean) => Promise<void>) => work(false),
       step: async (name: string, work: () => Promise<unknown>) => work().then(() => object.done.push(name)),
     };
     return guestReady(context as unknown as ReadyContext<unknown, GuestSpec>, {

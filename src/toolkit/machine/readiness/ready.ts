@@ -114,8 +114,13 @@ export async function guestReady(context: Context, guest: Machine): Promise<void
     // `self.ip` may be empty until the guest can be reached.
     const { notes, adoptedWith } = context.object;
     if (!ip && !notes.provision && !adoptedWith) await explained(reachShell());
-    for (const step of await pendingSteps(context, await context.withSelf()))
-      await runStep(context, step, await explained(reachShell()), !native);
+    for (const step of await pendingSteps(context, await context.withSelf())) {
+      // A guest that is rebooting is waited for outside the slot. It may also have gone down while it was in the queue.
+      const shell = await explained(reachShell());
+      await context.inSlot(async (queued) =>
+        runStep(context, step, queued ? await explained(reachShell()) : shell, !native),
+      );
+    }
   } finally {
     route.close();
   }
