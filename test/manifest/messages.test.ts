@@ -164,6 +164,16 @@ test.each([
     '2:6 invalid YAML: Unresolved tag: !Ref | Quote a value that starts with "!". Use ${{ }} to refer to things.',
   ],
   [
+    '!!binary, unless the guest is told to decode it',
+    'locals:\n  y:\n    - { content: !!binary AAEC, encoding: b64 }\n    - { content: !!binary AAEC }',
+    '4:27 the tag !!binary is not supported | Remove the tag. In cloud-config, add "encoding: b64" ("gz+b64" for gzip), or give user_data as text, which keeps its tags.',
+  ],
+  [
+    'an ordered map',
+    'locals:\n  y: !!omap [a: 1]',
+    '2:13 the tag !!omap is not supported | Remove the tag, and write a plain list or map.',
+  ],
+  [
     'a backslash in double quotes',
     'locals:\n  y: "C:\\images"',
     '2:9 invalid YAML: Invalid escape sequence \\i | Use single quotes, in which a backslash is plain text.',

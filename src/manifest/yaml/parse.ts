@@ -12,6 +12,17 @@ export interface YamlOptions {
   readonly expressions: boolean;
 }
 
+const MAP_REMEDY = 'Remove the tag, and write a plain list or map.';
+
+/** The library accepts these tags, but a value has no such type, so it would silently become something else. */
+const UNSUPPORTED_TAGS: Readonly<Record<string, string>> = {
+  '!!binary':
+    'Remove the tag. In cloud-config, add "encoding: b64" ("gz+b64" for gzip), or give user_data as text, which keeps its tags.',
+  '!!set': MAP_REMEDY,
+  '!!omap': MAP_REMEDY,
+  '!!pairs': MAP_REMEDY,
+};
+
 class Converter {
   private readonly anchors = new Map<string, { node: Node; weight: number }>();
   /** The weight of everything converted so far, with aliases expanded. */
@@ -28,6 +39,11 @@ class Converter {
     if (isAlias(yaml)) return this.alias(yaml.source, this.placeOf(yaml.range, fallback));
     if (!isScalar(yaml) && !isSeq(yaml) && !isMap(yaml)) return { type: 'literal', place: fallback, value: null };
     const place = this.placeOf(yaml.range, fallback);
+    const tag = yaml.tag?.replace('tag:yaml.org,2002:', '!!') ?? '';
+    if (Object.hasOwn(UNSUPPORTED_TAGS, tag)) {
+      this.diagnostics.error(`the tag ${tag} is not supported`, place, UNSUPPORTED_TAGS[tag]);
+      return { type: 'invalid', place };
+    }
     const before = this.weight;
     this.weight += isScalar(yaml) ? 1 + Math.floor(place.length / CHARACTERS_PER_WEIGHT) : 1;
     let node: Node;
@@ -89,6 +105,9 @@ class Converter {
   private map(yaml: YAMLMap, place: Place): Node {
     const entries = new Map<string, Entry>();
     const merged: Node[] = [];
+    // A write_files entry that names its encoding is decoded by the guest, so it needs no !!binary.
+    const content = /b(ase)?64$/.test(String(yaml.get('encoding'))) && yaml.get('content', true);
+    if (isScalar(content)) content.tag = undefined;
     for (const pair of yaml.items) {
       if (!isScalar(pair.key)) {
         this.diagnostics.error(
