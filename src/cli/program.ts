@@ -10,12 +10,15 @@ import { addManifestCommands } from './definitions/manifest.ts';
 import { addPlanAndApplyCommands } from './definitions/plan-apply.ts';
 import { addStateCommands } from './definitions/state.ts';
 
+/** The value of a misspelt `--var=name=value` may be a secret. */
+const withoutOptionValue = (text: string) => text.replace(/(unknown option '[^=]*=).*'/s, "$1…'");
+
 /** Declares the commands and their flags. definitions/ holds the declarations, and commands/ the code that they run. */
 export function buildProgram(): Command {
   const program = new Command('vmctl')
     .description('Makes VMs, disks and networks match YAML manifests.')
     .version(packageJson.version)
-    .configureOutput({ outputError: (text, write) => write(printable(redact(text))) })
+    .configureOutput({ outputError: (text, write) => write(printable(redact(withoutOptionValue(text)))) })
     .showHelpAfterError('  See "vmctl --help".')
     .configureHelp({ showGlobalOptions: true })
     .option('-C, --chdir <dir>', "the project's folder", '.')

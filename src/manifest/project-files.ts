@@ -47,25 +47,22 @@ export function whyUnreadable(error: unknown): string {
   return code === undefined ? messageOf(error) : (reasons[code] ?? code);
 }
 
-function encodingOf([first, second]: Buffer): string {
-  // Without a byte-order mark, UTF-16 is recognised by the zero byte in its first character.
-  if ((first === 0xff && second === 0xfe) || (first && second === 0)) return 'utf-16le';
-  return (first === 0xfe && second === 0xff) || (first === 0 && second) ? 'utf-16be' : 'utf-8';
+/** Windows PowerShell writes UTF-16, and says so with one of these byte-order marks. */
+const DECLARED_ENCODINGS: Readonly<Record<string, string>> = { fffe: 'utf-16le', feff: 'utf-16be' };
+
+/** Returns the text with LF line endings and no byte-order marks, or undefined if the bytes are not valid text. */
+export function decodeText(bytes: Buffer): string | undefined {
+  let text: string;
+  try {
+    text = new TextDecoder(DECLARED_ENCODINGS[bytes.toString('hex', 0, 2)], { fatal: true }).decode(bytes);
+  } catch {
+    return undefined;
+  }
+  // Concatenating files leaves their byte-order marks at the starts of lines.
+  return text.includes('\0') ? undefined : text.replace(/\r\n?/g, '\n').replace(/^\ufeff+/gm, '');
 }
 
-/** Decodes UTF-8 or UTF-16, drops byte-order marks and normalises line endings. `invalidAt` is the first bad offset. */
-export function decodeText(bytes: Buffer): { text: string; invalidAt?: number } {
-  const decode = (fatal: boolean) =>
-    new TextDecoder(encodingOf(bytes), { fatal })
-      .decode(bytes)
-      .replace(/\r\n?/g, '\n')
-      // Concatenating files leaves their byte-order marks at the starts of lines.
-      .replace(/^\ufeff+/gm, '');
-  try {
-    const text = decode(true);
-    return text.includes('\0') ? { text, invalidAt: text.indexOf('\0') } : { text };
-  } catch {
-    const text = decode(false);
-    return { text, invalidAt: Math.max(0, text.indexOf('\ufffd')) };
-  }
+/** For a message about bytes that `decodeText` refused: the text before the first one that is not UTF-8. */
+export function readableStart(bytes: Buffer): string {
+  return bytes.toString().split(/[\0\ufffd]/, 1)[0] ?? '';
 }

@@ -65,7 +65,7 @@ test.each([
   [
     'no-break spaces',
     'resources:\n\u00a0\u00a0a: { kind: local.random }',
-    '2:1 this is indented with no-break spaces | Use plain spaces.',
+    '2:1 this is a no-break space | Use a plain space. If it is meant, put the text in quotes.',
   ],
   [
     'an unquoted expression in [ ]',
@@ -176,7 +176,7 @@ test.each([
   [
     'a backslash in double quotes',
     'locals:\n  y: "C:\\images"',
-    '2:9 invalid YAML: Invalid escape sequence \\i | Use single quotes, in which a backslash is plain text.',
+    '2:9 invalid YAML: Invalid escape sequence \\i | Double the backslash, or use single quotes.',
   ],
   ['memory without a unit', `${VM}    memory: 8192\n`, '5:13 memory needs a unit | Did you mean 8192MiB?'],
   ['a decimal comma', `${VM}    memory: 1,5GiB\n`, '5:13 memory is not a size | Write it like 512MiB, 8GiB or 20 GB.'],
@@ -308,7 +308,7 @@ test('a mistake in a template is shown in the template', async () => {
 
 test('Latin-1 is refused at its first odd byte', async () => {
   expect(await mistakes(Buffer.from('locals:\n  x: café', 'latin1'))).toEqual([
-    'vmctl.yaml:2:9 this is not UTF-8 or UTF-16 | Save it as UTF-8.',
+    'vmctl.yaml:2:9 this is not UTF-8 | Save it as UTF-8.',
   ]);
 });
 
@@ -320,4 +320,17 @@ resources:
   a: { kind: libvirt.pool, name: same, when: '\${{ vars.big }}' }
   b: { kind: libvirt.pool, name: same, when: '\${{ !vars.big }}' }`;
   expect(await mistakes(manifest)).toEqual([]);
+});
+
+test('UTF-16 without a byte-order mark is refused at its first zero byte', async () => {
+  expect(await mistakes(Buffer.from('locals: {}', 'utf16le'))).toEqual([
+    'vmctl.yaml:1:2 this is not UTF-8 | Save it as UTF-8.',
+  ]);
+});
+
+test.each(['file', 'template'])('%s names the line that is not UTF-8', async (name) => {
+  const files = { 'a.txt': Buffer.from('one\r\ncafé', 'latin1') };
+  expect(await mistakes(`locals:\n  x: \${{ ${name}("a.txt") }}`, { files })).toEqual([
+    expect.stringContaining(`2:10 ${name}: line 2 of the file is not UTF-8: a.txt | Save it as UTF-8`),
+  ]);
 });

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
+import { validate } from '../../src/engine/plan/plan.ts';
 import { newProject } from '../support/lab.ts';
-import { compute, mistakes } from './support.ts';
+import { compute, load, mistakes } from './support.ts';
 
 const read = async (declaration: object, given) =>
   (await compute('vars.x', given, { variables: { x: declaration } })).value;
@@ -74,7 +75,10 @@ test.each([
     `vmctl.yaml:9:3 --var zones is not a list | Write it in YAML or JSON, as in 'zones=[a, b]'.`,
   ],
   [inFile('ndoes: 3'), 'v.yaml:1:1 there is no variable "ndoes" | Did you mean "nodes"?'],
-  [inFile('nodes = 3'), 'v.yaml:1:1 a var file must be a map | Write "name: value" lines, not "name = value".'],
+  [
+    inFile('nodes = 3'),
+    'v.yaml:1:1 a var file must be a map | Write "name: value" lines, not "name = value" or "name:value".',
+  ],
   [{ variableFiles: ['none'] }, '- cannot read none: there is no such file | Check the path and the permissions.'],
 ])('with %j', async (given, mistake) => {
   expect(await mistakes(MANIFEST, given)).toEqual(mistake ? [mistake] : []);
@@ -98,4 +102,28 @@ test('a rule of a module is checked at apply if its value is unknown at plan', a
   const { status, stderr } = await project.run('apply', '--auto-approve');
   expect([status, await project.statuses()]).toEqual([1, { n: 'ready' }]);
   expect(stderr).toContain('variable "port" is not valid');
+});
+
+test.each(['x:', 'x: ~', '{"x": null}'])(
+  '%s gives a required variable no value, and leaves a default',
+  async (text) => {
+    expect(await mistakes('variables: { x: { type: string } }', inFile(text))).toEqual([
+      expect.stringMatching(/^v.yaml:1:\d variable "x" is required, but its value is empty or null/),
+    ]);
+    expect([await read({ default: 1 }, inFile(text)), await read({ default: null }, inFile(text))]).toEqual([1, null]);
+  },
+);
+
+test('empty text is a value, but not a list', async () => {
+  expect(await read({ type: 'string' }, { variables: { x: '' } })).toBe('');
+  await expect(read({ type: 'list' }, { variables: { x: '' } })).rejects.toThrow('"x" (from --var x) is required');
+});
+
+test("null for a module's required variable is a warning", async () => {
+  const files = { 'm/vmctl.yaml': 'variables: { x: {} }\nresources: {}' };
+  const project = await load('resources:\n  m: { kind: module, source: m, inputs: { x: null } }', { files });
+  validate(project);
+  expect(project.diagnostics.all()).toMatchObject([
+    { severity: 'warning', message: 'variable "x" is required, but its value is empty or null' },
+  ]);
 });

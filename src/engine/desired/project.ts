@@ -13,8 +13,6 @@ export interface ProjectSource extends VariableSources {
 
 export interface Project extends Inputs {
   readonly catalog: Catalog;
-  /** The errors found while loading. Checking continues past them, so that all are reported at once. */
-  readonly diagnostics: Diagnostics;
 }
 
 export async function loadProject(source: ProjectSource, drivers: readonly DriverEntry[]): Promise<Project> {

@@ -4,7 +4,7 @@ import * as z from 'zod';
 import type { Module } from '../../manifest/load/declarations.ts';
 import { mentionsSecret } from '../../model/redaction.ts';
 import type { Snapshot } from '../../state/records.ts';
-import { openWithPassphrase, sealWithPassphrase } from '../../state/secrets/passphrase.ts';
+import { hintAbout, openWithPassphrase, sealWithPassphrase } from '../../state/secrets/passphrase.ts';
 import { UserError } from '../../util/errors.ts';
 import { isRecord } from '../../util/json.ts';
 import type { Session } from '../desired/session.ts';
@@ -114,7 +114,11 @@ function unseal(sealed: string, name: string, passphrase: string | undefined): u
   const remedy = 'Set VMCTL_PASSPHRASE to what it was when the plan was made.';
   if (passphrase === undefined) throw new UserError(`${name} is encrypted`, remedy);
   const text = openWithPassphrase(sealed, passphrase, FORMAT);
-  if (text === undefined) throw new UserError(`the passphrase does not open ${name}, or the file was altered`, remedy);
+  if (text === undefined)
+    throw new UserError(
+      `the passphrase does not open ${name}, or the file was altered`,
+      remedy + hintAbout(passphrase),
+    );
   return parseJson(text);
 }
 

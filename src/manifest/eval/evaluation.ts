@@ -1,5 +1,5 @@
 import { isWithin, normaliseAddress } from '../../model/address.ts';
-import { ManifestError } from '../../model/diagnostic.ts';
+import { type Diagnostics, ManifestError } from '../../model/diagnostic.ts';
 import { hasUnknown, isList, isMap, Lazy, Secret, UNKNOWN, Unknown, type Value } from '../../model/value.ts';
 import { cached } from '../../util/json.ts';
 import { suggest } from '../../util/suggest.ts';
@@ -27,6 +27,8 @@ export interface Inputs {
   readonly variables: ReadonlyMap<string, GivenValue>;
   readonly stack: string;
   readonly files: ProjectFiles;
+  /** What has been found wrong so far. Checking continues past errors, so that all are reported at once. */
+  readonly diagnostics: Diagnostics;
   /**
    * Tolerate missing inputs, as `validate` does: a variable without a value is unknown, and instance keys may be too.
    */
@@ -175,6 +177,7 @@ export class Scope {
       given: (name) => this.givenValue(name),
       calledAt: caller?.declaration.place,
       lenient: evaluation.inputs.lenient === true,
+      diagnostics: evaluation.inputs.diagnostics,
     });
   }
 

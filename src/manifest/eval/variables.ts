@@ -1,4 +1,4 @@
-import { ManifestError } from '../../model/diagnostic.ts';
+import { type Diagnostics, ManifestError } from '../../model/diagnostic.ts';
 import { conceal } from '../../model/redaction.ts';
 import type { Place } from '../../model/source-location.ts';
 import {
@@ -91,6 +91,7 @@ export interface VariableContext {
   readonly calledAt: Place | undefined;
   /** Makes a root variable without a value unknown, instead of an error. */
   readonly lenient: boolean;
+  readonly diagnostics: Diagnostics;
 }
 
 /** The variables of one module instance. Each is evaluated, converted and validated on first use. */
@@ -121,11 +122,20 @@ export class Variables {
 
   private givenOrDefault(variable: VariableDeclaration): GivenValue {
     const { name, default: fallback } = variable;
-    const { names, lenient, calledAt } = this.context;
+    const { names, lenient, calledAt, diagnostics } = this.context;
     const given = this.context.given(name);
     // Null means "leave unset", so the default applies.
-    if (given && (given.value !== null || !fallback)) return given;
+    if (given && given.value !== null) return given;
     if (fallback) return { value: evaluate(fallback, names), place: fallback.place };
+    if (given) {
+      const message = `${subjectOf(variable, given)} is required, but its value is empty or null`;
+      const remedy = 'Give it a value, or make it optional with "default: null". Empty text is written "".';
+      const place = given.place ?? variable.place;
+      if (!calledAt) throw new ManifestError(message, place, remedy);
+      // A module may handle the null itself, as when its caller passes an optional variable on.
+      diagnostics.add({ severity: 'warning', message, place, remedy });
+      return given;
+    }
     if (lenient && !calledAt) return { value: UNKNOWN };
     throw missingValue(variable, calledAt);
   }

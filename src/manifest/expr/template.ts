@@ -1,6 +1,7 @@
 import { type ASTNode, Environment, ParseError } from '@marcbachmann/cel-js';
 import { ManifestError } from '../../model/diagnostic.ts';
 import type { Place } from '../../model/source-location.ts';
+import { ODD_SPACE } from '../yaml/lookalikes.ts';
 import { childrenOf } from './syntax.ts';
 
 export interface Expression {
@@ -21,12 +22,11 @@ export function placeIn({ place }: Pick<Expression, 'place'>, range: { start: nu
 
 const MAX_DEPTH = 250;
 const STRING = /("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')/;
-const NO_BREAK_SPACE = /\u00a0/;
 const NON_ASCII_LETTER = /(?!\p{ASCII})[\p{L}\p{M}\p{N}]/u;
 const RESERVED_WORD =
   /\b(?:as|break|const|continue|else|for|function|if|import|let|loop|package|namespace|return|var|void|while)\b/;
 const INVALID_IN_CEL = new RegExp(
-  [STRING, NO_BREAK_SPACE, NON_ASCII_LETTER, RESERVED_WORD].map(({ source }) => source).join('|'),
+  [STRING, ODD_SPACE, NON_ASCII_LETTER, RESERVED_WORD].map(({ source }) => source).join('|'),
   'gsu',
 );
 
@@ -37,7 +37,7 @@ const INVALID_IN_CEL = new RegExp(
 function maskNames(source: string): string {
   return source.replace(
     INVALID_IN_CEL,
-    (match, quoted) => quoted ?? (match === '\u00a0' ? ' ' : 'x'.repeat(match.length)),
+    (match, quoted) => quoted ?? (ODD_SPACE.test(match) ? ' ' : 'x'.repeat(match.length)),
   );
 }
 

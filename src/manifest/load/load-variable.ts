@@ -1,9 +1,9 @@
 import { type Diagnostics, ManifestError } from '../../model/diagnostic.ts';
-import { hideFromExcerpts, type Place } from '../../model/source-location.ts';
+import type { Place } from '../../model/source-location.ts';
 import { asBoolean } from '../../model/value.ts';
 import { suggest } from '../../util/suggest.ts';
 import { entriesIn, isEmpty, plainText } from '../yaml/entries.ts';
-import type { Entry, Node } from '../yaml/node.ts';
+import { type Entry, hideWrittenValue, type Node } from '../yaml/node.ts';
 import { VARIABLE_TYPES, type ValidationRule, type VariableDeclaration, type VariableType } from './declarations.ts';
 
 export const VARIABLE_KEYS = ['type', 'default', 'description', 'sensitive', 'validation'] as const;
@@ -37,7 +37,10 @@ export function loadVariable(
   const entries = entriesIn(value, `variable "${name}"`, diagnostics, VARIABLE_KEYS);
   const fallback = entries.get('default')?.value;
   const sensitive = asBoolean(plainText(entries, 'sensitive') ?? false);
-  if (sensitive !== false && fallback?.type !== 'template' && fallback) hideFromExcerpts(fallback.place);
+  // An unknown key may be a misspelling of `default` or of `sensitive`.
+  const unknown = [...entries].filter(([key]) => !VARIABLE_KEYS.some((known) => known === key));
+  if (fallback && (sensitive !== false || unknown.length > 0)) hideWrittenValue(fallback);
+  if (sensitive !== false) for (const [, entry] of unknown) hideWrittenValue(entry.value);
   if (sensitive === undefined) {
     throw new ManifestError(
       'sensitive must be a boolean',

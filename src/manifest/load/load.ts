@@ -1,11 +1,11 @@
 import { dirname, join, resolve } from 'node:path';
 import { type Diagnostics, ManifestError } from '../../model/diagnostic.ts';
-import { formatPlace, hideFromExcerpts, type Place } from '../../model/source-location.ts';
+import { formatPlace, type Place } from '../../model/source-location.ts';
 import { codeOf, messageOf } from '../../util/errors.ts';
 import { LIMITS, LimitError } from '../limits.ts';
 import type { ProjectFiles } from '../project-files.ts';
 import { entriesIn, isEmpty, plainText } from '../yaml/entries.ts';
-import type { Entries, Entry, Node } from '../yaml/node.ts';
+import { type Entries, type Entry, hideWrittenValue, type Node } from '../yaml/node.ts';
 import { parseYaml } from '../yaml/parse.ts';
 import { checkReferences } from './check-references.ts';
 import { DeclarationCounter } from './count-declarations.ts';
@@ -34,17 +34,6 @@ export const MODULE_KEYS = [
 ];
 const RESERVED_NAMES = ['vars', 'locals', 'index', 'each', 'stack', 'self', 'true', 'false', 'null', 'in'];
 const MANIFEST_NAME = /^([^.].*\.)?vmctl\.ya?ml$/;
-
-/** Hides a provider's literal credentials from source excerpts in messages, even if their key is misspelt. */
-function hideCredentials(entries: Entries): void {
-  for (const [name, { value }] of entries) {
-    if (value.type === 'map') hideCredentials(value.entries);
-    const isSecret =
-      value.type === 'literal' &&
-      (/pas+w|passphrase|secret|token/i.test(name) || /:\/\/[^/@]*:[^/]*@/.test(String(value.value)));
-    if (isSecret) hideFromExcerpts(value.place);
-  }
-}
 
 class Loader {
   private readonly modules = new Map<string, Module>();
@@ -115,7 +104,7 @@ class Loader {
     const add = <T extends { place: Place }>(
       section: string,
       into: Map<string, T>,
-      make: (n: string, e: Entry) => T,
+      make: (n: string, e: Entry) => T | undefined,
     ) => {
       for (const [name, entry] of this.entries(sections.get(section)?.value, section)) {
         declared.add(`${section}.${name}`);
@@ -161,11 +150,11 @@ class Loader {
     const entries = new Map(this.entries(value, `provider "${name}"`));
     const driver = plainText(entries, 'driver') ?? name;
     entries.delete('driver');
-    hideCredentials(entries);
     return { ...this.block(name, key, entries, ['for_each', 'when']), driver };
   }
 
-  private resource(name: string, { key, value }: Entry): ResourceDeclaration {
+  private resource(name: string, { key, value }: Entry): ResourceDeclaration | undefined {
+    if (value.type === 'invalid') return undefined;
     if (!/^[\p{L}_][\p{L}\p{M}\p{N}_]*$/u.test(name)) {
       const remedy = `Expressions could not refer to it. Write "${name.replace(/[^\p{L}\p{M}\p{N}]/gu, '_').replace(/^\d/, '_$&')}".`;
       this.diagnostics.error('a resource key takes letters, digits and underscores only', key, remedy);
@@ -185,8 +174,10 @@ class Loader {
     if (!source) throw new ManifestError(`module "${name}" has no source`, key, 'Add "source: ./folder".');
     const module = this.load(resolve(dirname(key.file.path), source), entries.get('source')?.value.place);
     const fields = this.entries(entries.get('inputs')?.value, `the inputs of "${name}"`, [...module.variables.keys()]);
+    // An input that the module does not have may be a misspelling of a sensitive one.
+    const hasSecrets = [...module.variables.values()].some(({ sensitive }) => sensitive);
     for (const [input, { value: given }] of fields)
-      if (module.variables.get(input)?.sensitive && given.type !== 'template') hideFromExcerpts(given.place);
+      if (module.variables.get(input)?.sensitive ?? hasSecrets) hideWrittenValue(given);
     return { ...block, kind, module, fields };
   }
 }

@@ -1,9 +1,10 @@
 import { type Diagnostics, ManifestError } from '../../model/diagnostic.ts';
-import type { Place } from '../../model/source-location.ts';
+import { hideAllFromExcerpts, type Place } from '../../model/source-location.ts';
 import { asBoolean, asNumber, isList, isMap, UNKNOWN, type Value } from '../../model/value.ts';
 import { suggest } from '../../util/suggest.ts';
 import type { ProjectFiles } from '../project-files.ts';
 import { dataOf, readData } from '../yaml/data.ts';
+import { isEmpty } from '../yaml/entries.ts';
 import { parseYaml } from '../yaml/parse.ts';
 import type { Module, VariableDeclaration } from './declarations.ts';
 import { readSource } from './read-source.ts';
@@ -42,12 +43,16 @@ function fromText({ name, type, place, default: fallback }: VariableDeclaration,
 }
 
 function* entriesOfFile(path: string, manifest: Module, files: ProjectFiles, diagnostics: Diagnostics) {
-  const hasSecrets = [...manifest.variables.values()].some(({ sensitive }) => sensitive);
-  const file = readSource(path, manifest.directory, files, hasSecrets);
+  // Any value may end up in a secret field, and a broken manifest does not even tell which variables are sensitive.
+  const file = hideAllFromExcerpts(readSource(path, manifest.directory, files));
   for (const document of parseYaml(file, diagnostics, { expressions: false })) {
     if (document.type === 'map') yield* document.entries;
     else if (document.type !== 'invalid' && dataOf(document) !== null) {
-      diagnostics.error('a var file must be a map', document.place, 'Write "name: value" lines, not "name = value".');
+      diagnostics.error(
+        'a var file must be a map',
+        document.place,
+        'Write "name: value" lines, not "name = value" or "name:value".',
+      );
     }
   }
 }
@@ -60,11 +65,13 @@ export function gatherVariables(
 ): Map<string, GivenValue> {
   const given = new Map<string, GivenValue>();
   const texts = new Map<VariableDeclaration, { text: string; origin: string }>();
-  const declared = (name: string, prefix: string, place?: Place) => {
+  const declared = (name: string, hasValue: boolean, prefix: string, place?: Place) => {
     const variable = manifest.variables.get(name);
-    if (!variable)
-      diagnostics.error(`${prefix}there is no variable "${name}"`, place, suggest(name, manifest.variables.keys()));
-    return variable;
+    if (variable) return variable;
+    // Anything else may be a secret that has slipped into the place of a name.
+    const what = hasValue && /^[\p{L}\p{N}_-]+$/u.test(name) ? `variable "${name}"` : 'such variable';
+    diagnostics.error(`${prefix}there is no ${what}`, place, suggest(name, manifest.variables.keys()));
+    return undefined;
   };
 
   for (const variable of manifest.variables.values()) {
@@ -77,14 +84,14 @@ export function gatherVariables(
     for (const [name, { key, value }] of diagnostics.attempt(() => [
       ...entriesOfFile(path, manifest, files, diagnostics),
     ]) ?? []) {
-      const variable = declared(name, '', key);
+      const variable = declared(name, !isEmpty(value), '', key);
       if (!variable) continue;
       texts.delete(variable);
       given.set(name, { value: dataOf(value), place: value.place });
     }
   }
   for (const [name, text] of Object.entries(variables)) {
-    const variable = declared(name, '--var: ');
+    const variable = declared(name, /[^=]/.test(text), '--var: ');
     if (variable) texts.set(variable, { text, origin: `--var ${name}` });
   }
   for (const [variable, { text, origin }] of texts) {

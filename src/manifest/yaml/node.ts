@@ -1,4 +1,4 @@
-import type { Place } from '../../model/source-location.ts';
+import { hideFromExcerpts, type Place } from '../../model/source-location.ts';
 import type { Path } from '../../util/json.ts';
 import type { TemplatePart } from '../expr/template.ts';
 
@@ -34,4 +34,9 @@ export function* scalarsIn(node: Node): Generator<Extract<Node, { type: 'literal
   if (node.type === 'literal' || node.type === 'template') yield node;
   if (node.type === 'list') for (const item of node.items) yield* scalarsIn(item);
   if (node.type === 'map') for (const { value } of node.entries.values()) yield* scalarsIn(value);
+}
+
+/** Hides a secret from source excerpts, unless it is just one expression, which only says where the secret is. */
+export function hideWrittenValue(node: Node): void {
+  if (node.type !== 'template' || node.parts.some((part) => typeof part === 'string')) hideFromExcerpts(node.place);
 }

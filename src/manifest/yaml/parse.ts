@@ -1,9 +1,16 @@
 import { isAlias, isMap, isScalar, isSeq, type Scalar, type YAMLMap } from 'yaml';
 import type { Diagnostics } from '../../model/diagnostic.ts';
-import { formatPlace, isConcealed, type Place, type SourceFile } from '../../model/source-location.ts';
+import {
+  formatPlace,
+  hideIfSecretsPossible,
+  isConcealed,
+  type Place,
+  type SourceFile,
+} from '../../model/source-location.ts';
 import { parseTemplate } from '../expr/template.ts';
 import { CHARACTERS_PER_WEIGHT, formatLimit, LIMITS, LimitError } from '../limits.ts';
 import { readDocuments } from './documents.ts';
+import { lookalikeIn, mistakeInJson } from './lookalikes.ts';
 import type { Entry, Node } from './node.ts';
 import { QUOTE_IT, reportSyntax } from './syntax-errors.ts';
 
@@ -41,7 +48,7 @@ class Converter {
     const place = this.placeOf(yaml.range, fallback);
     const tag = yaml.tag?.replace('tag:yaml.org,2002:', '!!') ?? '';
     if (Object.hasOwn(UNSUPPORTED_TAGS, tag)) {
-      this.diagnostics.error(`the tag ${tag} is not supported`, place, UNSUPPORTED_TAGS[tag]);
+      this.refuse(`the tag ${tag} is not supported`, place, UNSUPPORTED_TAGS[tag]);
       return { type: 'invalid', place };
     }
     const before = this.weight;
@@ -54,15 +61,30 @@ class Converter {
     return node;
   }
 
+  refuse(message: string, place: Place, remedy?: string): void {
+    hideIfSecretsPossible(this.file);
+    this.diagnostics.error(message, place, remedy);
+  }
+
+  /** Whether an error about the structure may quote what is at `place`. */
+  private canQuote(place: Place): boolean {
+    hideIfSecretsPossible(this.file);
+    return !isConcealed(place);
+  }
+
+  /** Reports characters that only look like YAML's syntax. Returns true if they made YAML misread the structure. */
+  private isMisread({ type }: Scalar, place: Place, role: 'key' | 'value'): boolean {
+    const found = type === 'PLAIN' ? lookalikeIn(place, role) : undefined;
+    if (found?.severity === 'error') hideIfSecretsPossible(this.file);
+    if (found) this.diagnostics.add(found);
+    return found?.severity === 'error';
+  }
+
   private alias(name: string, place: Place): Node {
     const target = this.anchors.get(name);
     if (!target) {
-      const anchor = isConcealed(place) ? 'such anchor' : `anchor &${name}`;
-      this.diagnostics.error(
-        `no ${anchor} comes before this`,
-        place,
-        'Define it above, or quote text that starts with *.',
-      );
+      const anchor = this.canQuote(place) ? `anchor &${name}` : 'such anchor';
+      this.refuse(`no ${anchor} comes before this`, place, 'Define it above, or quote text that starts with *.');
       return { type: 'invalid', place };
     }
     this.weight += target.weight;
@@ -72,16 +94,12 @@ class Converter {
     throw new LimitError(message, place, 'Look for aliases of aliases. Repeat resources with count or for_each.');
   }
 
-  /**
-   * Rejects a key that holds an expression, or part of one that YAML split at ": ", or starts with a no-break space.
-   */
+  /** Rejects a key that holds an expression, or part of one that YAML split at ": ". */
   private isValidKey(name: string, place: Place): boolean {
-    if (name.startsWith('\u00a0'))
-      this.diagnostics.error('this is indented with no-break spaces', place, 'Use plain spaces.');
-    else if (!this.options.expressions || !name.includes('${{')) return true;
-    else if (name.includes('}}')) {
-      this.diagnostics.error('a key cannot hold an expression', place, "Compute the whole map: '${{ {key: value} }}'.");
-    } else this.diagnostics.error('an expression with ": " in it must be quoted', place, QUOTE_IT);
+    if (!this.options.expressions || !name.includes('${{')) return true;
+    if (name.includes('}}')) {
+      this.refuse('a key cannot hold an expression', place, "Compute the whole map: '${{ {key: value} }}'.");
+    } else this.refuse('an expression with ": " in it must be quoted', place, QUOTE_IT);
     return false;
   }
 
@@ -92,10 +110,20 @@ class Converter {
       : { file: this.file, offset: start, length: end - start };
   }
 
-  private scalar({ value, source }: Scalar, place: Place): Node {
+  /** In `{a:b}` and `{a: b,c}`, YAML finds a key without a value, where a value or the rest of one was meant. */
+  private isStrayKey(name: string, place: Place, followsValue: boolean): boolean {
+    if (name.includes(':')) this.refuse('a colon needs a space after it', place, 'Write "key: value".');
+    else if (followsValue) this.refuse('this is a key with no value', place, 'Quote a value that holds a comma.');
+    else return false;
+    return true;
+  }
+
+  private scalar(yaml: Scalar, place: Place): Node {
+    const { value, source } = yaml;
     if (value === null || typeof value === 'boolean') return { type: 'literal', place, value };
     // Keep a number such as 22.10 or 0644 as text, because it would not print as it was written.
     if (typeof value === 'number' && String(value) === source) return { type: 'literal', place, value };
+    if (this.isMisread(yaml, place, 'value')) return { type: 'invalid', place };
     const text = typeof value === 'string' ? value : (source ?? '');
     if (!this.options.expressions || !text.includes('${{')) return { type: 'literal', place, value: text };
     const parts = this.diagnostics.attempt(() => parseTemplate(text, place));
@@ -108,9 +136,10 @@ class Converter {
     // A write_files entry that names its encoding is decoded by the guest, so it needs no !!binary.
     const content = /b(ase)?64$/.test(String(yaml.get('encoding'))) && yaml.get('content', true);
     if (isScalar(content)) content.tag = undefined;
+    let hasValues = false;
     for (const pair of yaml.items) {
       if (!isScalar(pair.key)) {
-        this.diagnostics.error(
+        this.refuse(
           'a key must be plain text',
           place,
           'Write an expression as ${{ … }}, and quote text that starts with { or [.',
@@ -119,13 +148,16 @@ class Converter {
       }
       const key = this.placeOf(pair.key.range, place);
       const name = pair.key.source ?? String(pair.key.value);
-      if (!this.isValidKey(name, key)) return { type: 'invalid', place };
+      if (this.isMisread(pair.key, key, 'key') || !this.isValidKey(name, key)) return { type: 'invalid', place };
+      const isBare = yaml.flow && pair.value === null && pair.key.type === 'PLAIN';
+      if (isBare && this.isStrayKey(name, key, hasValues)) return { type: 'invalid', place };
+      hasValues ||= pair.value !== null;
       const value = this.convert(pair.value, key);
       const earlier = entries.get(name);
       if (name === '<<' && pair.key.type === 'PLAIN') merged.push(...(value.type === 'list' ? value.items : [value]));
       else if (earlier) {
-        this.diagnostics.error(
-          `duplicate key "${name}"`,
+        this.refuse(
+          this.canQuote(key) ? `duplicate key "${name}"` : 'duplicate key',
           key,
           `Keep this one or the one at ${formatPlace(earlier.key)}.`,
         );
@@ -135,7 +167,7 @@ class Converter {
       if (source.type === 'map') {
         for (const [name, entry] of source.entries) if (!entries.has(name)) entries.set(name, entry);
       } else if (source.type !== 'invalid') {
-        this.diagnostics.error('<< merges maps only', source.place, 'Point it at the anchor of a map.');
+        this.refuse('<< merges maps only', source.place, 'Point it at the anchor of a map.');
       }
     }
     return { type: 'map', place, entries };
@@ -150,9 +182,18 @@ export function parseYaml(
 ): Node[] {
   const converter = new Converter(file, diagnostics, options);
   const start = { file, offset: 0, length: 0 };
-  return readDocuments(file).map((document) =>
-    reportSyntax(document, file, diagnostics)
-      ? { type: 'invalid', place: start }
-      : converter.convert(document.contents, start),
-  );
+  const invalid: Node = { type: 'invalid', place: start };
+  const mistake = mistakeInJson(file);
+  if (mistake) {
+    converter.refuse(...mistake);
+    return [invalid];
+  }
+  try {
+    return readDocuments(file).map((document) =>
+      reportSyntax(document, file, diagnostics) ? invalid : converter.convert(document.contents, start),
+    );
+  } catch (error) {
+    hideIfSecretsPossible(file);
+    throw error;
+  }
 }

@@ -5,7 +5,7 @@ import { codeOf, messageOf, UserError } from '../../util/errors.ts';
 import { cached } from '../../util/json.ts';
 import { Cipher } from './cipher.ts';
 import { Codec } from './codec.ts';
-import { cipherFor, newSalt, passphraseOf } from './passphrase.ts';
+import { cipherFor, hintAbout, newSalt, passphraseOf } from './passphrase.ts';
 
 /** Identifies a state's key, and is stored in plain text. `check` distinguishes a wrong key from a damaged record. */
 type Keyring = { readonly check: string } & (
@@ -56,7 +56,7 @@ export class Keys {
     if (checkOf(cipher) === check) return cipher;
     throw new UserError(
       `VMCTL_PASSPHRASE is wrong for ${this.subject}`,
-      'Nothing was changed. Set it to the passphrase that sealed its secrets.',
+      `Nothing was changed. Set it to the passphrase that sealed its secrets.${hintAbout(passphrase)}`,
     );
   }
 

@@ -10,6 +10,13 @@ export function passphraseOf(environment: NodeJS.ProcessEnv = process.env): stri
   return environment.VMCTL_PASSPHRASE || undefined;
 }
 
+/** Adds to a remedy. `$(cat file)` keeps the carriage return and the byte-order mark of a file from Windows. */
+export function hintAbout(passphrase: string): string {
+  return /^\s|\s$/.test(passphrase)
+    ? ' This one starts or ends with a space, a line break or a byte-order mark, perhaps from a file.'
+    : '';
+}
+
 export function newSalt(): string {
   return randomBytes(16).toString('base64');
 }

@@ -48,7 +48,7 @@ test.each([
   ['a BOM', `\ufeff${CLEAN}`],
   ['UTF-16 from PowerShell', utf16(`\ufeff${crlf(CLEAN)}`)],
   ['UTF-16, big-endian', utf16(`\ufeff${CLEAN}`).swap16()],
-  ['UTF-16 with no BOM', utf16(CLEAN)],
+  ['a narrow no-break space in an expression', CLEAN.replace('{{ réseau', '{{\u202fréseau')],
   ['an included file from Windows', CLEAN, { '模板.txt': utf16('\ufeffa\r\nb') }],
   ['documents', `---\n${HEAD}...\n---\n---\nresources:\n${TAIL}---\n`],
   ['two files joined, each with a BOM', `\ufeff${HEAD}\ufeff---\nresources:\n${TAIL}`],

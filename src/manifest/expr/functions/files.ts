@@ -3,7 +3,7 @@ import { isAbsolute, join } from 'node:path';
 import { RE2JS } from 're2js';
 import { Unknown, type Value } from '../../../model/value.ts';
 import { codeOf } from '../../../util/errors.ts';
-import { decodeText, whyUnreadable } from '../../project-files.ts';
+import { decodeText, readableStart, whyUnreadable } from '../../project-files.ts';
 import { type Call, type Topic, UNDECIDED } from './definition.ts';
 
 const STEPS_PER_LISTING = 50;
@@ -24,9 +24,11 @@ function bytesOf(call: Call): Buffer {
 }
 
 function textOf(call: Call): string {
-  const { text, invalidAt } = decodeText(bytesOf(call));
-  if (invalidAt === undefined) return text;
-  return call.fail('the file is not UTF-8 or UTF-16', 'Save it as UTF-8, or use filebase64 for bytes.', call.text(0));
+  const bytes = bytesOf(call);
+  const text = decodeText(bytes);
+  if (text !== undefined) return text;
+  const problem = `line ${readableStart(bytes).split('\n').length} of the file is not UTF-8`;
+  return call.fail(problem, 'Save it as UTF-8, or use filebase64 for bytes.', call.text(0));
 }
 
 function fileExists(call: Call): boolean {
