@@ -4,7 +4,7 @@ import { parseDuration, parseSize } from '../util/units.ts';
 import { isReference, type Reference } from './reference.ts';
 
 /** What a field's value means, for the decoder and the plan display, which cannot tell that from its type. */
-export type Role = { readonly type: 'size' | 'duration' | 'path' | 'projectPath' } | ReferenceRole;
+export type Role = { readonly type: 'size' | 'duration' | 'path' | 'projectPath' | 'secret' } | ReferenceRole;
 
 export interface ReferenceRole {
   readonly type: 'reference';
@@ -76,6 +76,11 @@ export const projectPath = z
   .string()
   .min(1)
   .meta({ role: { type: 'projectPath' } });
+
+/** Marks text as a secret, however its value arrives. It must not be stored: give a kind's field the `transient` rule. */
+export function secret(text: z.ZodString = z.string()): z.ZodString {
+  return text.meta({ role: { type: 'secret' } });
+}
 
 /** A reference to an object of `kind`. The user writes a resource, a name or an id. */
 export function reference(kind: string, parentFrom?: string): z.ZodType<Reference> {

@@ -62,6 +62,8 @@ export interface StepContext<Client, Spec, Notes = NoNotes> extends HostContext<
   /** Commits notes to the state at once. */
   note(notes: NotePatch<Notes>): Promise<void>;
   progress(text: string): void;
+  /** Whether an expression reads this attribute. It may then make a secret of it, so do not report its value. */
+  isRead(attribute: string): boolean;
 }
 
 export interface CreateContext<Client, Spec, Notes = NoNotes> extends StepContext<Client, Spec, Notes> {

@@ -12,10 +12,8 @@ export interface HealthNote {
 export interface DriverDefinition<C extends Client, Settings> {
   readonly name: string;
   readonly description: string;
-  /** The fields of a provider. */
+  /** The fields of a provider. The engine masks a `secret` one, never stores it, and seals a saved plan that has one. */
   readonly settings: z.ZodObject;
-  /** The settings that hold a secret. The engine masks them, never stores them, and seals a saved plan that has one. */
-  readonly credentials?: readonly (keyof Settings & string)[];
   readonly kinds: readonly Kind[];
   /** Names the host, after the environment has filled the gaps. `remember` is stored in the state. */
   locate(settings: Settings): { readonly endpoint: string; readonly remember: JsonObject };

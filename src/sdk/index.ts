@@ -9,12 +9,13 @@ export {
   projectPath,
   reference,
   reject,
+  secret,
   size,
   textLike,
 } from '../model/field-types.ts';
 export type { Impact } from '../model/impact.ts';
 export { formatMark, MARK_WORD, type Mark, parseMark, shortToken } from '../model/mark.ts';
-export { conceal } from '../model/redaction.ts';
+export { conceal, concealCredential, redactOutput } from '../model/redaction.ts';
 export { isReference, nameOf, type Reference, referencesIn, referenceTo, sameTarget } from '../model/reference.ts';
 export { hasUnknown, Secret, UNKNOWN, Unknown } from '../model/value.ts';
 export type { LockRequest } from '../util/named-locks.ts';

@@ -43,6 +43,8 @@ export interface ExpandTools {
   named(kind: string, name: string): Planned<Reference>;
   /** Also finds a part that `own` has declared. */
   target: Peers['target'];
+  /** Makes an attribute of this one resource a secret, as `secretAttributes` does for all of a kind. */
+  markSecret(attribute: string): void;
   refuse(problem: Problem): void;
   warn(problem: Problem): void;
 }

@@ -1,5 +1,5 @@
 /** The token session: logging in, renewing the token, and logging out. */
-import { conceal } from '../model/redaction.ts';
+import { concealCredential } from '../model/redaction.ts';
 import { UserError } from '../util/errors.ts';
 import type { HttpResponse } from './http.ts';
 
@@ -35,7 +35,7 @@ export class TokenSession {
 
   private async logIn(): Promise<Login> {
     const { token, lifetimeMs = Number.POSITIVE_INFINITY } = await this.authenticator.logIn();
-    conceal(token);
+    concealCredential(token);
     return { token, renewAt: Date.now() + lifetimeMs * RENEW_AFTER };
   }
 

@@ -34,8 +34,8 @@ export const inventory: Handler<InventoryFlags> = async (invocation) => {
     const variables = result.hosts.get(options.host);
     if (!variables)
       throw new UserError(`there is no machine "${options.host}"`, suggest(options.host, result.hosts.keys()));
-    out.json(variablesToJson(variables));
-  } else if (options.list || options.json) out.json(inventoryToJson(result));
-  else out.raw(inventoryToYaml(result));
+    out.exactJson(variablesToJson(variables));
+  } else if (options.list || options.json) out.exactJson(inventoryToJson(result));
+  else out.verbatim(inventoryToYaml(result));
   return 0;
 };

@@ -19,10 +19,10 @@ export const output: Handler = async (invocation, name) => {
         `there is no output "${name}"`,
         names.length > 0 ? suggest(name, names) : 'Declare it under outputs, and run "vmctl apply".',
       );
-    if (options.json) out.verbatim(printable(JSON.stringify(found.value, undefined, 2)));
+    if (options.json) out.exactJson(found.value);
     else out.verbatim(typeof found.value === 'string' ? found.value : toPrintableYaml(found.value).trimEnd());
-  } else if (options.json) out.json(mapValues(outputs, ({ value, sensitive }) => (sensitive ? SENSITIVE : value)));
+  } else if (options.json) out.exactJson(mapValues(outputs, ({ value, sensitive }) => (sensitive ? SENSITIVE : value)));
   else if (Object.keys(outputs).length === 0) err.prose('There are no outputs.');
-  else out.line(renderOutputs(outputs));
+  else out.verbatim(printable(renderOutputs(outputs)));
   return 0;
 };

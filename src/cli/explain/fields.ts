@@ -30,6 +30,7 @@ export function choicesOf(core: z.ZodType): readonly unknown[] | undefined {
 function typeOf(schema: z.ZodType): string {
   const { core, role } = shapeOf(schema);
   if (role?.type === 'reference') return `${role.kind}, name or id`;
+  if (role?.type === 'secret') return 'secret text';
   if (role) return role.type === 'projectPath' ? 'path' : role.type;
   const choices = choicesOf(core);
   if (choices) return choices.map((choice) => `\`${choice}\``).join(', ');

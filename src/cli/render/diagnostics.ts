@@ -1,4 +1,5 @@
 import type { Diagnostic } from '../../model/diagnostic.ts';
+import { redactOutput } from '../../model/redaction.ts';
 import { type Place, positionOf } from '../../model/source-location.ts';
 import { printable } from '../../util/printable.ts';
 import type { Output } from './output.ts';
@@ -9,7 +10,9 @@ const MOST_SHOWN = 50;
 
 function excerpt(place: Place, painter: Output): string[] {
   const { file, line, column, sourceLine } = positionOf(place);
-  if (sourceLine === undefined) return [`${painter.paint('dim', '   --> ')}${file}:${line}:${column}`];
+  // Cutting a line could leave a part of a secret that masking no longer finds.
+  if (sourceLine === undefined || redactOutput(sourceLine) !== sourceLine)
+    return [`${painter.paint('dim', '   --> ')}${file}:${line}:${column}`];
   const gutter = ' '.repeat(String(line).length);
   const room = Math.min(EXCERPT_COLUMNS, painter.columns - `  ${gutter} | `.length);
   const from = column > room * 0.8 ? Math.max(0, Math.min(column - Math.ceil(room / 3), sourceLine.length - room)) : 0;

@@ -1,5 +1,5 @@
 import type { WriteStream } from 'node:tty';
-import { redact, redactData, redactJson } from '../../model/redaction.ts';
+import { redact, redactJson } from '../../model/redaction.ts';
 import { printable } from '../../util/printable.ts';
 import { fold } from './fold.ts';
 
@@ -77,18 +77,19 @@ export class Output implements Painter {
     if (text && this.stream.writable) this.stream.write(text);
   }
 
-  /** Prints text for programs. Only distinctive secrets are masked. */
-  raw(text: string): void {
-    this.verbatim(redactData(text));
-  }
-
   /** Prints text with no masking. Use it only for what the user asked to see. A pipe or a file gets it exactly. */
   verbatim(text: string): void {
     this.write(`${this.stream.isTTY ? printable(text) : text}\n`);
   }
 
+  /** Prints data that programs act on, such as outputs. It is not masked, so the caller leaves out the secrets. */
+  exactJson(value: unknown): void {
+    this.verbatim(printable(JSON.stringify(value, undefined, 2)));
+  }
+
+  /** Prints a report, with secrets masked. */
   json(value: unknown): void {
-    this.verbatim(printable(JSON.stringify(redactJson(value), undefined, 2)));
+    this.exactJson(redactJson(value));
   }
 
   jsonLine(value: unknown): void {

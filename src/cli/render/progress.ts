@@ -2,11 +2,12 @@ import type { Activity, ApplyEvent, ApplyResult, Failure, Plan } from '../../eng
 import type { Diagnostic } from '../../model/diagnostic.ts';
 import type { Status } from '../../state/records.ts';
 import { mapValues } from '../../util/json.ts';
+import { printable } from '../../util/printable.ts';
 import { formatDuration } from '../../util/units.ts';
 import type { Invocation } from '../invocation.ts';
 import { renderDiagnostics } from './diagnostics.ts';
 import type { EventView } from './live-tasks.ts';
-import { renderOutputs, SENSITIVE } from './values.ts';
+import { outputsForLog, renderOutputs, SENSITIVE } from './values.ts';
 
 export interface Display extends EventView {
   summarise(result: ApplyResult): void;
@@ -83,7 +84,7 @@ function jsonDisplay({ out, err }: Invocation): Display {
       const { result, done, failures, skipped, outputs } = applied;
       const problems = problemsOf(applied);
       if (problems.length > 0) err.prose(renderDiagnostics(problems, err));
-      const values = mapValues(outputs, ({ value, sensitive }) => (sensitive ? SENSITIVE : value));
+      const values = mapValues(outputsForLog(outputs), ({ value, sensitive }) => (sensitive ? SENSITIVE : value));
       print('summary', { result, done, failed: failures.length, skipped, outputs: values });
     },
   };
@@ -127,7 +128,8 @@ export async function displayFor(invocation: Invocation, plan: Plan): Promise<Di
       const text = `${head} after ${formatDuration(Date.now() - startedAt)}${counts.length > 0 ? `: ${counts.join(', ')}` : ''}.`;
       if (hasChanges) out.prose(`\n${out.paint(RESULT_STYLES[result], text)}`);
       if (hasChanges && result === 'interrupted') out.line('The next apply carries on from here, with any manifest.');
-      if (result === 'succeeded' && Object.keys(outputs).length > 0) out.line(`\n${renderOutputs(outputs)}`);
+      if (result === 'succeeded' && Object.keys(outputs).length > 0)
+        out.verbatim(`\n${printable(renderOutputs(outputsForLog(outputs)))}`);
     },
   };
 }

@@ -1,4 +1,4 @@
-import { redact, SENSITIVE } from '../../model/redaction.ts';
+import { mentionsSecret, redact, SENSITIVE } from '../../model/redaction.ts';
 import { isList, isMap, Secret, Unknown, type Value } from '../../model/value.ts';
 import type { Outputs } from '../../state/records.ts';
 import { mapValues } from '../../util/json.ts';
@@ -39,6 +39,11 @@ export function withPlaceholders(value: Value): Value {
   if (value instanceof Unknown) return NOT_YET_KNOWN;
   if (isList(value)) return value.map(withPlaceholders);
   return isMap(value) ? mapValues(value, withPlaceholders) : value;
+}
+
+/** For the end of an apply, which goes into logs. An output that holds a secret is withheld whole, never altered. */
+export function outputsForLog(outputs: Outputs): Outputs {
+  return mapValues(outputs, ({ value, sensitive }) => ({ value, sensitive: sensitive || mentionsSecret(value) }));
 }
 
 export function renderOutputs(outputs: Outputs): string {

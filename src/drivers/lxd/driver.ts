@@ -17,7 +17,6 @@ export const driver = defineDriver<LxdClient, Settings>({
   name: 'lxd',
   description: 'LXD and Incus servers and clusters, through their REST API.',
   settings,
-  credentials: ['token'],
   kinds: [instance, image, profile, network, networkAcl, networkForward, pool, volume, project, snapshot],
   locate,
   connect: (given, signal) => LxdClient.connect(resolveTarget(given), signal),

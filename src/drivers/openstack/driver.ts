@@ -18,7 +18,6 @@ export const driver = defineDriver<OpenStackClient, Settings>({
   name: 'openstack',
   description: 'OpenStack clouds, through the APIs of Keystone, Neutron, Nova, Glance and Cinder.',
   settings,
-  credentials: ['password', 'token', 'application_credential_secret'],
   kinds: [
     network,
     subnet,

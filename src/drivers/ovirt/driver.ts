@@ -13,7 +13,6 @@ export const driver = defineDriver<OvirtClient, Settings>({
   name: 'ovirt',
   description: 'oVirt 4.3 and later, through the API of its engine.',
   settings,
-  credentials: ['password'],
   kinds: [disk, template, vm, network, vnicProfile, tag, affinityGroup],
   locate,
   connect: async (given) => OvirtClient.connect(resolveTarget(given)),

@@ -13,6 +13,7 @@ import { type ActionContext, withLockedSession } from './context.ts';
 export interface SavedPlanFile {
   readonly path: string;
   readonly plan: SavedPlan;
+  readonly sealed: boolean;
 }
 
 /** A saved plan needs no confirmation, because it was approved when it was reviewed. */
@@ -32,18 +33,25 @@ function readText(path: string): string {
 
 /** `stack` is the one that the user named. It must be the plan's own, or the default. */
 export function openSavedPlan(path: string, stack: string): SavedPlanFile {
-  const plan = readPlanFile(readText(path), path, passphraseOf());
+  const { sealed, ...plan } = readPlanFile(readText(path), path, passphraseOf());
   if (![plan.stack, 'default'].includes(stack))
     throw new UserError(`${path} was made for the stack ${plan.stack}`, 'Drop --stack, or make a plan for this one.');
-  return { path, plan };
+  return { path, plan, sealed };
 }
 
 /** `context` must open the store of the plan's stack. Returns undefined if `show` ended the run. */
 export async function applySavedPlan(
   context: ActionContext,
-  { path, plan: saved }: SavedPlanFile,
+  { path, plan: saved, sealed }: SavedPlanFile,
   request: ApplySavedRequest,
 ): Promise<ApplyResult | undefined> {
+  if (!sealed && passphraseOf() !== undefined) {
+    request.warn({
+      severity: 'warning',
+      message: `${path} is not encrypted, so VMCTL_PASSPHRASE does not show who made it, or that it is unchanged`,
+      remedy: 'Set VMCTL_PASSPHRASE where the plan is made too.',
+    });
+  }
   const { directory, files } = context.projectSource();
   const readFromCheckout = (file: string) => {
     const message = `${file} could not be named until now, so it is read from this checkout and not from the saved plan`;

@@ -4,6 +4,7 @@ import { dirname } from 'node:path';
 import type { Resource } from '../../manifest/eval/evaluation.ts';
 import { compareAddresses } from '../../model/address.ts';
 import { Diagnostics } from '../../model/diagnostic.ts';
+import { mentionsSecret, SENSITIVE } from '../../model/redaction.ts';
 import { isMap, type Value } from '../../model/value.ts';
 import type { InventoryEntry } from '../../sdk/index.ts';
 import { isCurrent } from '../../state/records.ts';
@@ -61,7 +62,9 @@ async function recordedMachines({ project, snapshot, recorded }: Session): Promi
       if (!entry) return [];
       const name = (typeof spec.name === 'string' && spec.name) || address;
       const groups = [...groupsByAddress(address), ...entry.groups];
-      return { address, name, kind, id, provider: connection.provider, ...entry, groups };
+      // A host may build an id from a sensitive field, such as a name.
+      const shownId = sensitive.length > 0 && mentionsSecret(id) ? SENSITIVE : id;
+      return { address, name, kind, id: shownId, provider: connection.provider, ...entry, groups };
     });
 }
 

@@ -1,8 +1,10 @@
 /** `vmctl state show`. */
 import { present } from '../../manifest/schema/present.ts';
+import { withhold } from '../../manifest/schema/secret-fields.ts';
 import { childOf } from '../../manifest/schema/walk.ts';
 import { normaliseAddress } from '../../model/address.ts';
-import { redactJson, SENSITIVE } from '../../model/redaction.ts';
+import { SENSITIVE } from '../../model/redaction.ts';
+import type { Value } from '../../model/value.ts';
 import type { DriverEntry, Kind } from '../../sdk/index.ts';
 import { type Snapshot, type StoredObject, statusOf } from '../../state/records.ts';
 import { UserError } from '../../util/errors.ts';
@@ -43,8 +45,8 @@ function maskedValues(record: StoredObject, kind: Kind | undefined, readable: bo
   const masked = (fields: JsonObject) =>
     mapValues(fields, (value, name) => {
       if (isSensitive(name)) return SENSITIVE;
-      // Mask now. Once YAML has folded or indented a secret, masking the output would no longer find it.
-      return redactJson(readable ? present(kind && childOf(kind.meta.schema, name), value) : value);
+      const schema = kind && childOf(kind.meta.schema, name);
+      return withhold(schema, name, readable ? present(schema, value) : (value as Value), SENSITIVE);
     });
   return { attributes: masked(record.attributes), applied: masked(record.spec) };
 }

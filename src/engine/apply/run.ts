@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { Impact } from '../../model/impact.ts';
-import { redact } from '../../model/redaction.ts';
+import { redactOutput } from '../../model/redaction.ts';
 import type { Commit, LockedState } from '../../state/store.ts';
 import { messageOf, remedyOf, UserError } from '../../util/errors.ts';
 import type { Session } from '../desired/session.ts';
@@ -44,7 +44,7 @@ export class Run {
 
   /** Progress is masked here, because a display may cut a line in the middle of a secret. */
   emit(event: ApplyEvent): void {
-    this.show(event.type === 'progress' ? { ...event, message: redact(event.message) } : event);
+    this.show(event.type === 'progress' ? { ...event, message: redactOutput(event.message) } : event);
   }
 
   async commit(commit: Commit): Promise<void> {

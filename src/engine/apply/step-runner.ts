@@ -156,6 +156,7 @@ export class StepRunner {
           await this.runStep({ operation, name, locks, signal, work, after });
         },
         note: (notes: JsonObject) => this.save({ notes: { ...this.record.notes, ...notes } }),
+        isRead: (attribute: string) => this.run.session.readByExpressions.has(`${this.record.address}.${attribute}`),
         progress: (message: string) =>
           this.run.emit({ type: 'progress', address: this.record.address, action: this.action, message }),
       }),

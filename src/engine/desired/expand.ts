@@ -78,6 +78,7 @@ export function expand(
   // Kept here because the planner records the parts only after their owner has been decided.
   const parts = new Map<string, ResourceValues>();
   const valuesAt = (address: string) => parts.get(address) ?? context.valuesAt(address);
+  const sensitive = [...desired.sensitive];
   const tools: ExpandTools = {
     own: (key, kind, spec) => {
       const part = expand(partOf(desired, key, context.catalog, kind, spec), { ...context, valuesAt }, decidePart);
@@ -87,6 +88,7 @@ export function expand(
     },
     named: (kind, name) => desired.referenceNamed(kind, name) as ReturnType<ExpandTools['named']>,
     target: (reference) => (isReference(reference) && reference.address ? valuesAt(reference.address) : undefined),
+    markSecret: (attribute) => void sensitive.push(attribute),
     refuse: ({ path, message, remedy, inKey }) =>
       context.diagnostics.error(message, desired.placeOf(path, inKey), remedy, desired.address),
     warn: ({ path, message, remedy, inKey }) =>
@@ -104,5 +106,5 @@ export function expand(
     if (address && !dependencies.has(address))
       dependencies.set(address, isWithin(address, desired.address) ? 'owned part' : 'reference');
   }
-  return { ...desired, spec, dependencies };
+  return { ...desired, spec, sensitive, dependencies };
 }

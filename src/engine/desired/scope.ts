@@ -1,6 +1,7 @@
 import { type AttributeSource, Evaluation, type Inputs, type Resource } from '../../manifest/eval/evaluation.ts';
 import { asManifestError } from '../../manifest/eval/tracker.ts';
 import { present } from '../../manifest/schema/present.ts';
+import { withSecretFields } from '../../manifest/schema/secret-fields.ts';
 import { childOf } from '../../manifest/schema/walk.ts';
 import { Diagnostics } from '../../model/diagnostic.ts';
 import { hasUnknown, Secret, UNKNOWN, type Value } from '../../model/value.ts';
@@ -16,6 +17,7 @@ export function evaluateWith(
   inputs: Inputs,
   catalog: Catalog,
   valuesOf: (resource: Resource) => ResourceValues,
+  onRead?: (address: string, name: string) => void,
 ): Evaluation {
   const read = (resource: Resource, name: string): Value | undefined => {
     const kind = catalog.declarable(resource.declaration.kind);
@@ -26,11 +28,10 @@ export function evaluateWith(
     const field = () =>
       tracker.remember(`${resource.address}.${name}`, resource.declaration.place, () => resource.field(name));
     const written = schema && tracker.track(field).value;
-    if (written !== undefined && written !== null) return written;
+    if (written !== undefined && written !== null) return withSecretFields(schema, written);
     const attribute = own(attributes, name);
-    if (attribute !== undefined || !schema) return attribute;
-    const value = present(schema, spec[name]);
-    return sensitive.includes(name) ? new Secret(value) : value;
+    const value = attribute !== undefined || !schema ? attribute : present(schema, spec[name]);
+    return value !== undefined && sensitive.includes(name) ? new Secret(value) : value;
   };
   const resourceScope: AttributeSource = {
     attributeNames: ({ declaration }) => {
@@ -38,6 +39,7 @@ export function evaluateWith(
       return [...new Set(['id', ...Object.keys({ ...kind?.meta.attributes, ...kind?.meta.schema.shape })])];
     },
     attribute: (resource, name) => {
+      onRead?.(resource.address, name);
       const value = read(resource, name);
       if (hasUnknown(value)) resource.scope.evaluation.tracker.markProvisional();
       return value;

@@ -30,6 +30,8 @@ export class Session {
   readonly providers: Providers;
   readonly hosts: Hosts;
   readonly deferredReads = new DeferredReads();
+  /** Each field and attribute that the plan's expressions read, as `ADDRESS.NAME`. */
+  readonly readByExpressions = new Set<string>();
   /**
    * The manifest evaluated against the stored records. Providers use it, because they are needed before any host is
    * read.

@@ -78,7 +78,16 @@ export async function decideAll(session: Session, options: PlanOptions, request:
   const reconciled = { ...found, presenceByKey: new Map(found.presenceByKey) };
   const adopter = new Adopter(session, reconciled, request);
   const outside = { deferredReads, hosts, signal: hosts.environment.signal };
-  const planner = new Planner({ project, providers, reconciled, adopter, replace: options.replace ?? [], outside });
+  const onRead = (address: string, name: string) => session.readByExpressions.add(`${address}.${name}`);
+  const planner = new Planner({
+    project,
+    providers,
+    reconciled,
+    adopter,
+    replace: options.replace ?? [],
+    outside,
+    onRead,
+  });
   if (!options.destroy) await deferredReads.resolve(() => planner.run());
   if (adopter.adopted.size > 0) hosts.setRecords(reconciled.records.all(), session.snapshot.lineage);
   checkNotDeclaredTwice(planner.decisions, reconciled.records, project);

@@ -29,6 +29,7 @@ export interface PlannerInputs {
   /** From `--replace`. */
   readonly replace: readonly string[];
   readonly adopter?: Adopter;
+  readonly onRead?: (address: string, name: string) => void;
   /** Absent in `validate`, which does no I/O. */
   readonly outside?: { readonly deferredReads: DeferredReads; readonly hosts: Hosts; readonly signal: AbortSignal };
 }
@@ -76,7 +77,7 @@ export class Planner {
     const { project, providers, reconciled, outside } = inputs;
     const { catalog, diagnostics } = project;
     this.diagnostics = diagnostics;
-    this.evaluation = evaluateWith(project, catalog, (resource) => this.valuesOf(resource));
+    this.evaluation = evaluateWith(project, catalog, (resource) => this.valuesOf(resource), inputs.onRead);
     this.context = {
       catalog,
       diagnostics,

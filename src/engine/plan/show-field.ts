@@ -1,8 +1,9 @@
 /** Turns the change of a field into what a plan may show of it. */
 import { present } from '../../manifest/schema/present.ts';
+import { withhold } from '../../manifest/schema/secret-fields.ts';
 import { follow } from '../../manifest/schema/walk.ts';
 import { type KeyPath, type PublicPath, startsWith } from '../../model/public-path.ts';
-import { mentionsSecret } from '../../model/redaction.ts';
+import { mentionsSecret, SENSITIVE } from '../../model/redaction.ts';
 import { isReference } from '../../model/reference.ts';
 import { hasUnknown, isList, isMap, Secret, Unknown, type Value } from '../../model/value.ts';
 import type { FieldChange, Kind } from '../../sdk/index.ts';
@@ -55,7 +56,8 @@ function hasHidden(value: Value): boolean {
 /** A change to something that is no field of a kind, such as a lifecycle flag or an output. */
 export function showSetting(path: string, before: Value, after: Value, sensitive = false): ShownField {
   const field = { path, unknown: hasUnknown(after), sensitive, forcesReplacement: false };
-  return sensitive ? { ...field, before: null, after: null } : { ...field, before, after };
+  if (sensitive) return { ...field, before: null, after: null };
+  return { ...field, before: withhold(undefined, '', before, HIDDEN), after: withhold(undefined, '', after, HIDDEN) };
 }
 
 /** Without `former`, the old value is hidden wherever the new one would be. */
@@ -71,8 +73,9 @@ export function showField(
   const [wanted, former] = [isSecretIn(secrecy.wanted), isSecretIn(secrecy.former)];
   const keys = path.map((key, at) => (typeof key === 'number' || (at === 1 && rule?.identify) ? null : key));
   const show = (value: unknown, side: Secrecy | undefined) => {
-    const shown = present(follow(kind.meta.schema, path).schema, rule?.show?.(value, path) ?? value);
-    return side ? hide(shown, keys, side.publicPaths ?? []) : shown;
+    const { schema } = follow(kind.meta.schema, path);
+    const shown = present(schema, rule?.show?.(value, path) ?? value);
+    return withhold(schema, String(path.at(-1)), side ? hide(shown, keys, side.publicPaths ?? []) : shown, HIDDEN);
   };
   // If the field stops being sensitive, its new value may still be the old secret.
   const willBe = show(after, wanted ?? former);
@@ -80,7 +83,8 @@ export function showField(
   const name = spellings(kind, path)[0] ?? '';
   const unknown = hasUnknown(isReference(after) ? after.$to : willBe);
   const sensitive = hasHidden([was, willBe]);
-  if (sensitive && [was, willBe].every((side) => side === null || side === HIDDEN))
+  const differsOnlyInSecret = typeof was === 'string' && was === willBe && was.includes(SENSITIVE);
+  if (differsOnlyInSecret || (sensitive && [was, willBe].every((side) => side === null || side === HIDDEN)))
     return showSetting(name, null, null, true);
 
   const field = { path: name, before: was, after: willBe, unknown, sensitive, forcesReplacement: false };

@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
 import type { Module } from '../../manifest/load/declarations.ts';
+import { credentialsInUrl, isCredentialName } from '../../model/credential-forms.ts';
 import { mentionsSecret } from '../../model/redaction.ts';
 import type { Snapshot } from '../../state/records.ts';
 import { hintAbout, openWithPassphrase, sealWithPassphrase } from '../../state/secrets/passphrase.ts';
@@ -15,7 +16,6 @@ import { holdToPins, pinsOf, pinsSchema } from './pins.ts';
 const FORMAT = 'vmctl-plan';
 const FORMAT_VERSION = 1;
 const PLAN_AGAIN = 'Make a new one with "vmctl plan --out FILE".';
-const CREDENTIAL_NAME = /(password|passphrase|secret|token)$/i;
 
 const addresses = z.array(z.string()).optional();
 
@@ -54,10 +54,10 @@ function hasSensitiveVariable(module: Module): boolean {
 
 /** Catches credentials that nothing declares, by their names and their forms. */
 function holdsCredential(value: unknown): boolean {
-  if (typeof value === 'string') return value.includes('PRIVATE KEY-----') || /^[\w+]+:\/\/[^/:@]*:.+@/.test(value);
+  if (typeof value === 'string') return value.includes('PRIVATE KEY-----') || credentialsInUrl(value).length > 0;
   if (!Array.isArray(value) && !isRecord(value)) return false;
   return Object.entries(value).some(
-    ([name, item]) => (typeof item === 'string' && CREDENTIAL_NAME.test(name)) || holdsCredential(item),
+    ([name, item]) => (typeof item === 'string' && isCredentialName(name)) || holdsCredential(item),
   );
 }
 
@@ -71,6 +71,7 @@ function holdsSecret({ project, providers }: Session, plan: Plan, inputs: Inputs
     plan.reconciled.records.all().some(({ sensitive }) => sensitive.length > 0) ||
     [...plan.outputs.values()].some(({ sensitive }) => sensitive) ||
     providers.hasCredential() ||
+    project.catalog.secretsWrittenIn(project.manifest).length > 0 ||
     holdsCredential([given, providers.all().map(({ settings }) => settings)]) ||
     mentionsSecret(given)
   );
@@ -127,7 +128,11 @@ export function isPlanFile(text: string): boolean {
 }
 
 /** `name` is for messages. */
-export function readPlanFile(text: string, name: string, passphrase: string | undefined): SavedPlan {
+export function readPlanFile(
+  text: string,
+  name: string,
+  passphrase: string | undefined,
+): SavedPlan & { sealed: boolean } {
   const envelope = envelopeSchema.safeParse(parseJson(text)).data;
   if (!envelope) {
     const remedy = `${PLAN_AGAIN} To apply the manifests in a folder, use -C.`;
@@ -140,7 +145,7 @@ export function readPlanFile(text: string, name: string, passphrase: string | un
   const saved =
     isIntact && contentSchema.safeParse(sealed === undefined ? content : unseal(sealed, name, passphrase)).data;
   if (!saved) throw new UserError(`${name} was altered after it was saved`, PLAN_AGAIN);
-  return saved;
+  return { ...saved, sealed: sealed !== undefined };
 }
 
 function checkStateUnchanged({ lineage, serial }: SavedPlan, snapshot: Snapshot): void {

@@ -1,4 +1,6 @@
 import { allResources, type Module } from '../../manifest/load/declarations.ts';
+import { writtenSecrets } from '../../manifest/schema/secret-fields.ts';
+import type { Node } from '../../manifest/yaml/node.ts';
 import type { Diagnostics } from '../../model/diagnostic.ts';
 import { hideFromExcerpts } from '../../model/source-location.ts';
 import type { Driver, DriverEntry, Kind } from '../../sdk/index.ts';
@@ -40,11 +42,8 @@ export class Catalog {
     const resources = allResources(manifest);
     const providers = [...manifest.providers.values()];
     await this.load([...resources.map(({ kind }) => driverOf(kind)), ...providers.map(({ driver }) => driver)]);
-    for (const { driver, place, fields } of providers) {
-      for (const name of this.drivers.get(driver)?.credentials ?? []) {
-        const node = fields.get(name)?.value;
-        if (node?.type === 'literal') hideFromExcerpts(node.place);
-      }
+    for (const { place } of this.secretsWrittenIn(manifest)) hideFromExcerpts(place);
+    for (const { driver, place } of providers) {
       if (this.drivers.has(driver)) continue;
       const remedy = `${suggest(driver, this.driverNames)} A provider with a name of its own needs "driver:".`;
       diagnostics.error(`there is no driver "${driver}"`, place, remedy);
@@ -60,6 +59,18 @@ export class Catalog {
         suggest(kind, related.length ? related : choices),
       );
     }
+  }
+
+  /** The values in the manifest's own text that a schema calls secret, even where `when` keeps them from being used. */
+  secretsWrittenIn(manifest: Module): Node[] {
+    return [
+      ...[...manifest.providers.values()].flatMap((it) =>
+        writtenSecrets(this.drivers.get(it.driver)?.settings, it.fields),
+      ),
+      ...allResources(manifest).flatMap(({ kind, fields }) =>
+        writtenSecrets(this.kinds.get(kind)?.meta.schema, fields),
+      ),
+    ];
   }
 
   /** The kind with this name, unless it is unknown or exists only as an owned part. */

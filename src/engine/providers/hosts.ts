@@ -1,10 +1,10 @@
-import { conceal, concealCredentials } from '../../model/redaction.ts';
+import { concealCredential } from '../../model/redaction.ts';
 import type { Client, HostContext, Recorded, Tracked } from '../../sdk/index.ts';
 import type { Connection, StoredObject } from '../../state/records.ts';
 import { cached, type JsonObject } from '../../util/json.ts';
 import type { NamedLocks } from '../../util/named-locks.ts';
 import type { Catalog } from './catalog.ts';
-import { hostOf, type Providers, sameHost } from './providers.ts';
+import { credentialsIn, hostOf, type Providers, sameHost } from './providers.ts';
 
 export interface RunEnvironment {
   readonly locks: NamedLocks;
@@ -51,8 +51,7 @@ export class Hosts {
     const client = await cached(this.clients, name, async () => {
       const settings = this.providers.settingsFor(connection);
       const driver = this.catalog.driver(connection.driver);
-      conceal(driver.credentials?.map((field) => settings[field]));
-      concealCredentials(settings);
+      concealCredential(credentialsIn(driver, settings));
       return driver.connect(settings, this.environment.signal, this.notice);
     });
     return {

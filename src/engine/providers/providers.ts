@@ -6,6 +6,7 @@ import { evaluate } from '../../manifest/expr/evaluate.ts';
 import type { Names } from '../../manifest/expr/interpreter.ts';
 import type { ProviderDeclaration } from '../../manifest/load/declarations.ts';
 import { decode } from '../../manifest/schema/decode.ts';
+import { isSecretField } from '../../manifest/schema/secret-fields.ts';
 import { childOf, shapeOf } from '../../manifest/schema/walk.ts';
 import { locate } from '../../manifest/yaml/node.ts';
 import { isWithin, normaliseAddress } from '../../model/address.ts';
@@ -33,9 +34,18 @@ function placeholderConnection(provider: string, driver: string): Connection {
   return { provider, driver, endpoint: `?${provider}`, settings: {}, declared: true };
 }
 
+/** The values of the settings that the driver's schema calls secret. */
+export function credentialsIn(driver: Driver, settings: JsonObject): unknown[] {
+  return Object.entries(settings).flatMap(([name, value]) =>
+    isSecretField(childOf(driver.settings, name)) ? [value] : [],
+  );
+}
+
 /** A connection is stored in the state, so its credentials are dropped even if the driver asks to remember them. */
-function withoutCredentials({ credentials = [] }: Driver, settings: JsonObject): JsonObject {
-  return Object.fromEntries(Object.entries(settings).filter(([name]) => !credentials.includes(name)));
+function withoutCredentials(driver: Driver, settings: JsonObject): JsonObject {
+  return Object.fromEntries(
+    Object.entries(settings).filter(([name]) => !isSecretField(childOf(driver.settings, name))),
+  );
 }
 
 function instanceAddresses({ keys }: ProviderDeclaration, found: Copies | undefined): Value {
@@ -132,18 +142,11 @@ export class Providers {
     return [...this.declared.values()];
   }
 
-  /** Whether the manifest gives a provider one of the settings that its driver lists as credentials. */
+  /** Whether the manifest gives a provider a secret setting. */
   hasCredential(): boolean {
-    const credentialsOf = (driver: string) => this.catalog.findDriver(driver)?.credentials ?? [];
-    const isSet = ({ connection, settings }: Provider) =>
-      credentialsOf(connection.driver).some((name) => settings[name] !== undefined);
-    // A provider that `when` turns off is never evaluated, but its credential may still be in the manifest's text.
-    const isWritten = ({ driver, fields }: ProviderDeclaration) =>
-      credentialsOf(driver).some((name) => {
-        const node = fields.get(name)?.value;
-        return node?.type === 'literal' && node.value !== null;
-      });
-    return this.all().some(isSet) || [...this.evaluation.inputs.manifest.providers.values()].some(isWritten);
+    return this.all().some(
+      ({ connection, settings }) => credentialsIn(this.catalog.driver(connection.driver), settings).length > 0,
+    );
   }
 
   /** The provider that now has the name of a stored connection, if there is one. It may point at another host. */

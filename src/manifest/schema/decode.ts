@@ -11,6 +11,7 @@ import { isRecord, own, type Path } from '../../util/json.ts';
 import { suggest } from '../../util/suggest.ts';
 import { explainIssue } from './explain-issue.ts';
 import { publicPathsIn } from './public-paths.ts';
+import { concealWritten, isSecretField } from './secret-fields.ts';
 import { childOf, follow, shapeFor, shapeOf } from './walk.ts';
 
 export interface DecodeOptions {
@@ -75,7 +76,8 @@ class Decoder {
   /** Prepares a value for the schema: drops nulls, coerces scalars, and resolves references and paths. */
   normalise(schema: z.ZodType, given: Value, path: Path, siblings: ValueMap): unknown {
     if (given instanceof Secret) {
-      this.sensitive.add(String(path[0]));
+      // A secret field is hidden by its schema and never stored, so it does not make its neighbours sensitive.
+      if (!isSecretField(schema)) this.sensitive.add(String(path[0]));
       this.secretPaths.push(path);
       return this.normalise(schema, given.reveal(), path, siblings);
     }
@@ -105,6 +107,7 @@ class Decoder {
     const flag = core instanceof z.ZodUnknown && typeof given === 'string' ? asBoolean(given) : undefined;
     if (flag !== undefined && this.options.isBare?.(path, String(given))) return flag;
     const scalar = coerceScalar(core, given as string | number | boolean);
+    if (typeof scalar === 'string') concealWritten(schema, scalar);
     if (role?.type === 'projectPath') return this.portable(String(scalar));
     return role?.type === 'path' ? this.absolute(String(scalar)) : scalar;
   }

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import type { ConnectionOptions } from 'node:tls';
 import type { ClientConfig } from 'pg';
-import { conceal } from '../../model/redaction.ts';
+import { concealCredential } from '../../model/redaction.ts';
 import { messageOf, UserError } from '../../util/errors.ts';
 import { suggest } from '../../util/suggest.ts';
 import { parseDuration } from '../../util/units.ts';
@@ -108,7 +108,7 @@ export function serverAt(url: string, environment: NodeJS.ProcessEnv = process.e
   const user = setting('user') ?? userInfo().username;
   const database = setting('dbname') ?? user;
   // Do not mask a password that equals a word of the label: the masks in the label would give it away.
-  if (![user, database, 'postgres'].includes(setting('password') ?? '')) conceal(setting('password'));
+  if (![user, database, 'postgres'].includes(setting('password') ?? '')) concealCredential(setting('password'));
   const shownHost = host.includes(':') ? `[${host}]` : encodeURIComponent(host);
   return {
     label: `postgres://${encodeURIComponent(user)}@${shownHost}:${port}/${encodeURIComponent(database)}`,

@@ -1,4 +1,11 @@
-import { conceal, mentionsSecret, redact, secretsIn } from '../../model/redaction.ts';
+import {
+  conceal,
+  concealCredential,
+  concealDerived,
+  mentionsSecret,
+  redact,
+  secretsIn,
+} from '../../model/redaction.ts';
 import type { Batch, ObjectRow, StateDump, StateRows } from '../backend.ts';
 import { type EdgeList, EdgeLists, type PackedRecord } from '../edge-lists.ts';
 import type { JournalEntry, Outputs, RunRecord, Snapshot, StoredObject } from '../records.ts';
@@ -63,7 +70,8 @@ export class Codec {
     const text = this.open(record, `record ${key}`);
     const { secrets, ...object } = parse(text) as PackedRecord & { secrets?: string[] };
     if (!object.key || !object.kind || !object.connection || !object.spec) throw new Error('a record is incomplete');
-    conceal(secrets);
+    // A record with no sensitive field may list a credential of the environment that it resembles by chance.
+    (object.sensitive.length > 0 ? conceal : concealCredential)(secrets);
     return object;
   }
 
@@ -103,6 +111,8 @@ export class Codec {
       objects: objects.filter((row) => !isEdgeList(row)).map((row) => lists.unpack(this.object(row))),
       outputs: parse(this.open(outputs, 'outputs')) as Outputs,
     };
+    // An output may be all that says that an attribute is a secret.
+    for (const { value, sensitive } of Object.values(snapshot.outputs)) if (sensitive) concealDerived(value);
     return { snapshot, lists };
   }
 

@@ -1,7 +1,7 @@
 /** The fields for first-boot data, readiness and provisioning, which every kind of machine has. */
 import * as z from 'zod';
 import type { FieldRule } from '../../sdk/index.ts';
-import { duration, localPath, textLike } from '../../sdk/index.ts';
+import { duration, localPath, secret, textLike } from '../../sdk/index.ts';
 
 const document = z.union([z.string(), z.record(z.string(), z.unknown())]);
 const port = z.int().min(1).max(65535);
@@ -133,9 +133,11 @@ const ssh = z.strictObject({
   user: textLike(/^\w[\w.@-]*$/, 'Give the name of an account.')
     .optional()
     .describe('Defaults to cloud_init.user, then to your OpenSSH configuration.'),
-  private_key: z.string().min(1).optional().describe('The text of a key. Defaults to your agent and usual key files.'),
+  private_key: secret(z.string().min(1))
+    .optional()
+    .describe('The text of a key. Defaults to your agent and usual key files.'),
   private_key_file: localPath.optional().describe('The path of a key.'),
-  password: z.string().optional().describe('For a guest that takes no key.'),
+  password: secret().optional().describe('For a guest that takes no key.'),
   host: textLike(/^[\w:][\w.:%-]*$/, 'Give a name or an address, without a user or a port.')
     .optional()
     .describe('Where to connect. Defaults to the address that the guest has.'),

@@ -1,5 +1,6 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import type { Duplex } from 'node:stream';
+import { redactOutput } from '../../../sdk/index.ts';
 import { codeOf, HostError, messageOf } from '../../../util/errors.ts';
 import { MiB } from '../../../util/units.ts';
 
@@ -9,6 +10,8 @@ export interface Launch {
   readonly environment: Readonly<Record<string, string>>;
   readonly stdin: string | undefined;
   readonly signal: AbortSignal;
+  /** Whether each stream may appear in progress lines and errors. */
+  readonly shown: { readonly stdout: boolean; readonly stderr: boolean };
   onLine(line: string): void;
 }
 
@@ -31,9 +34,15 @@ const WHY_NOT_STARTED: Readonly<Record<number, string>> = {
   127: 'there is no such program',
 };
 
+/** Keeps the rest of the URL. With no VMCTL_STATE at all, a vmctl that the command runs would start a new local state. */
+function withoutPassword(state: string): string {
+  return state.replace(/^(\w+:\/\/[^/:@]*):[^/]*@/, '$1@').replace(/(?<=[?&])password=[^&]*&?/g, '');
+}
+
 function inherited(): NodeJS.ProcessEnv {
+  const kept = Object.entries(process.env).filter(([name]) => !/^VMCTL_((NEW_)?PASSPHRASE|VAR_)/.test(name));
   return Object.fromEntries(
-    Object.entries(process.env).filter(([name]) => !/^VMCTL_((NEW_)?PASSPHRASE|VAR_)/.test(name)),
+    kept.map(([name, value = '']) => [name, name === 'VMCTL_STATE' ? withoutPassword(value) : value]),
   );
 }
 
@@ -51,7 +60,7 @@ function notSpawned(program: string, error: unknown): HostError {
 }
 
 /** Runs a program, and returns its stdout. An abort, or the death of vmctl, ends it and all that it started. */
-export function launch({ words, directory, environment, stdin, signal, onLine }: Launch): Promise<string> {
+export function launch({ words, directory, environment, stdin, signal, shown, onLine }: Launch): Promise<string> {
   const [program = ''] = words;
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();
@@ -87,7 +96,7 @@ export function launch({ words, directory, environment, stdin, signal, onLine }:
         // Report whole lines only, because half of a secret would not be masked.
         const end = printed[name].lastIndexOf('\n');
         const line = printed[name].slice(printed[name].lastIndexOf('\n', end - 1) + 1, end);
-        if (text.includes('\n') && line) onLine(line);
+        if (shown[name] && text.includes('\n') && line) onLine(line);
       });
     }
     child.stdin.on('error', () => {}).end(stdin);
@@ -106,7 +115,8 @@ export function launch({ words, directory, environment, stdin, signal, onLine }:
       }
       const why = printed.stderr.startsWith(`${LAUNCHER}:`) && WHY_NOT_STARTED[status ?? 0];
       if (why) return reject(cannotStart(program, why));
-      const tail = (printed.stderr.trim() || printed.stdout.trim()).split('\n').slice(-LINES_QUOTED).join('\n');
+      const said = (shown.stderr && printed.stderr.trim()) || (shown.stdout && printed.stdout.trim()) || '';
+      const tail = redactOutput(said).split('\n').slice(-LINES_QUOTED).join('\n');
       const how = killer ? `was killed by ${killer}` : `exited with status ${status}`;
       reject(
         new HostError(`${program} ${how}${tail && `:\n${tail}`}`, 'refused', 'Mend the command, and apply again.'),

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import * as z from 'zod';
-import { defineKind, projectPath, type StepContext, textLike } from '../../../sdk/index.ts';
+import { conceal, defineKind, projectPath, type StepContext, textLike } from '../../../sdk/index.ts';
 import { HostError } from '../../../util/errors.ts';
 import type { LocalClient } from '../api/client.ts';
 import { launch } from '../api/process.ts';
@@ -29,6 +29,10 @@ const schema = z.strictObject({
   stdin: z.string().optional().describe('Fed to both commands.'),
   directory: projectPath.default('.').describe('Where they run: by default, the folder of the manifest.'),
   on_failure: z.enum(['fail', 'continue']).default('fail').describe('What follows when a command fails.'),
+  sensitive: z
+    .boolean()
+    .optional()
+    .describe('Makes `stdout` a secret, and keeps what both commands print out of progress lines and errors.'),
   triggers,
 });
 
@@ -57,7 +61,9 @@ async function run(
   try {
     if (!existsSync(directory))
       throw new HostError(`there is no folder ${spec.directory}`, 'refused', 'Check "directory".');
-    return await launch({ words: given, directory, environment, stdin, signal, onLine: progress });
+    const isData = which === 'create' && context.isRead('stdout');
+    const shown = { stdout: !spec.sensitive && !isData, stderr: !spec.sensitive };
+    return await launch({ words: given, directory, environment, stdin, signal, shown, onLine: progress });
   } catch (error) {
     if (!(error instanceof HostError) || signal.aborted || !(tolerant || spec.on_failure === 'continue')) throw error;
     context.notice(`${context.object.mark.address}: going on, although ${error.message}`);
@@ -78,6 +84,7 @@ export const command = defineKind<LocalClient, Spec, Notes>({
       stdin: 'replace',
       directory: 'none',
       on_failure: 'none',
+      sensitive: 'none',
       triggers: 'replace',
     },
     removal: 'none',
@@ -85,7 +92,8 @@ export const command = defineKind<LocalClient, Spec, Notes>({
   },
 
   plan: {
-    expand(spec, { refuse }) {
+    expand(spec, { refuse, markSecret }) {
+      if (spec.sensitive) markSecret('stdout');
       if (!spec.create && !spec.destroy)
         refuse({
           path: [],
@@ -110,6 +118,7 @@ export const command = defineKind<LocalClient, Spec, Notes>({
       await context.make('run', async () => {
         await context.note({ stage: 'started', destroying: false });
         const stdout = await run(context, context.spec, 'create', false);
+        if (context.spec.sensitive) conceal(stdout);
         await context.note({ stage: 'finished', stdout: stdout.replace(/\r?\n$/, '') });
         return context.object.mark.token;
       });

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { localPath, textLike } from '../../../sdk/index.ts';
+import { localPath, secret, textLike } from '../../../sdk/index.ts';
 import { UserError } from '../../../util/errors.ts';
 import { clientPair, defaultRemote, findRemote, localSocket, serverCertificateOf } from './remotes.ts';
 
@@ -17,8 +17,7 @@ export const settings = z.strictObject({
   server_fingerprint: textLike(/^[\da-f]{2}(:?[\da-f]{2}){31}$/i, 'Copy certificate_fingerprint from "lxc info".')
     .optional()
     .describe("The SHA-256 of the server's certificate, instead of server_certificate."),
-  token: z
-    .string()
+  token: secret()
     .optional()
     .describe('A trust token. It pins the server, and is spent if the server does not trust the client yet.'),
 });

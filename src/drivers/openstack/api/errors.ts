@@ -1,3 +1,4 @@
+import { redactOutput } from '../../../sdk/index.ts';
 import type { HttpResponse } from '../../../transport/http.ts';
 import { isThrottled } from '../../../transport/retry.ts';
 import { HostError } from '../../../util/errors.ts';
@@ -22,13 +23,14 @@ function faultIn(body: Buffer): { message: string; type?: string } {
     const fault = [reply, ...(isRecord(reply) ? Object.values(reply) : [])]
       .filter(isRecord)
       .find((part) => part.message);
-    if (fault && fault !== reply) return { message: String(fault.message), type: fault.type?.toString() };
+    if (fault && fault !== reply) return { message: redactOutput(String(fault.message)), type: fault.type?.toString() };
     if (fault) message = String(fault.message);
   } catch {
     // Not JSON.
   }
   return {
-    message: message
+    // Mask first: a secret may hold angle brackets or line ends.
+    message: redactOutput(message)
       .replace(/<head>.*<\/head>|<[^<>]*>/gs, ' ')
       .replace(/\s+/g, ' ')
       .trim(),

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { conceal } from '../../../sdk/index.ts';
+import { concealCredential } from '../../../sdk/index.ts';
 import type { HttpResponse } from '../../../transport/http.ts';
 import { parseJsonReply, parseReply } from '../../../transport/reply.ts';
 import type { Grant } from '../../../transport/token-session.ts';
@@ -67,7 +67,7 @@ export function loginRequest(options: Options): object {
     application_credential_name: name,
     application_credential_secret: secret,
   } = options;
-  for (const credential of [password, token, secret]) if (credential) conceal(credential);
+  for (const credential of [password, token, secret]) if (credential) concealCredential(credential);
   const uses = (method: string, given: unknown) => given && (type.endsWith(method) || !(password || (secret && token)));
   if (uses('applicationcredential', secret)) {
     need(options, 'application_credential_id', 'application_credential_name');

@@ -1,7 +1,7 @@
 /** The provider's settings, and how they are merged with the OS_* variables and clouds.yaml. */
 
 import * as z from 'zod';
-import { duration, localPath } from '../../../sdk/index.ts';
+import { duration, localPath, secret } from '../../../sdk/index.ts';
 import { readPem, type TlsSettings } from '../../../transport/trust.ts';
 import { expandHome } from '../../../util/directories.ts';
 import { UserError } from '../../../util/errors.ts';
@@ -9,6 +9,7 @@ import type { JsonObject } from '../../../util/json.ts';
 import { type Options, readCloud } from './cloud-files.ts';
 
 const text = (description: string) => z.string().min(1).optional().describe(description);
+const credential = (description: string) => secret(z.string().min(1)).optional().describe(description);
 
 export const settings = z.strictObject({
   cloud: text('An entry of clouds.yaml. Defaults to OS_CLOUD. The other settings override what it says.'),
@@ -17,7 +18,7 @@ export const settings = z.strictObject({
   interface: z.enum(['public', 'internal', 'admin']).optional().describe('Which endpoints to use. Defaults to public.'),
   username: text('The name of the user.'),
   user_id: text('The id of the user, instead of a name.'),
-  password: text('The password of the user.'),
+  password: credential('The password of the user.'),
   user_domain_name: text('The domain of the user. Defaults to the default domain.'),
   user_domain_id: text('That domain by id.'),
   project_name: text('The project to work in.'),
@@ -26,8 +27,8 @@ export const settings = z.strictObject({
   project_domain_id: text('That domain by id.'),
   application_credential_id: text('Logs in with an application credential, which brings its own project.'),
   application_credential_name: text('That credential by name, together with its user.'),
-  application_credential_secret: text('The secret of that credential.'),
-  token: text('Logs in with a Keystone token.'),
+  application_credential_secret: credential('The secret of that credential.'),
+  token: credential('Logs in with a Keystone token.'),
   cacert: localPath.optional().describe("A PEM file of the authorities to trust, instead of the system's."),
   cert: localPath.optional().describe('A PEM file with a client certificate.'),
   key: localPath.optional().describe('A PEM file with the key of that certificate.'),

@@ -1,12 +1,12 @@
 import * as z from 'zod';
-import { localPath } from '../../../sdk/index.ts';
+import { localPath, secret } from '../../../sdk/index.ts';
 import { readAuthorities, type TlsSettings } from '../../../transport/trust.ts';
 import { UserError } from '../../../util/errors.ts';
 
 export const settings = z.strictObject({
   url: z.string().optional().describe('Such as https://engine.example.org/ovirt-engine/api. Defaults to OVIRT_URL.'),
   username: z.string().optional().describe('With its profile, such as admin@internal. Defaults to OVIRT_USERNAME.'),
-  password: z.string().optional().describe('Defaults to OVIRT_PASSWORD. It is not stored.'),
+  password: secret().optional().describe('Defaults to OVIRT_PASSWORD. It is not stored.'),
   ca_file: localPath.optional().describe("The engine's authority. Defaults to OVIRT_CAFILE, then to the system's."),
   insecure: z
     .boolean()

@@ -1,5 +1,6 @@
 /** The client for imageio. A ticket's URL is its only credential, so the URL is never shown, and no token is sent. */
 import * as z from 'zod';
+import { redactOutput } from '../../../../sdk/index.ts';
 import type { Extent } from '../../../../toolkit/images/extents.ts';
 import type { HttpRequest } from '../../../../transport/http.ts';
 import { parseJsonReply } from '../../../../transport/reply.ts';
@@ -26,7 +27,7 @@ export class ImageioError extends HostError {
     readonly status: number,
     body: Buffer,
   ) {
-    const words = String(body)
+    const words = redactOutput(String(body))
       .slice(0, 300)
       .replace(/[\da-f]{8}(-[\da-f]+)+/g, '…')
       .trim();
