@@ -8,6 +8,8 @@ import { renderDiagnostics } from './render/diagnostics.ts';
 import { Output } from './render/output.ts';
 
 const EXIT_STATUS = { SIGINT: 130, SIGTERM: 143 } as const;
+/** After an interrupt, steps have five seconds to end, and connections five to close. Anything slower is stuck. */
+const STOP_MS = 15_000;
 /** vmctl's own environment variables that may hold a credential. A `VMCTL_VAR_*` is secret only if declared so. */
 const OWN_VARIABLES = /^VMCTL_(?!VAR_|STATE)/;
 
@@ -50,15 +52,18 @@ export async function invoke<Own>(
   const stop = new AbortController();
   setMaxListeners(0, stop.signal);
   let interruptedWith: number | undefined;
+  let hasEnded = false;
 
   for (const [name, status] of Object.entries(EXIT_STATUS)) {
+    const exitNow = () => {
+      err.setFooter([]);
+      if (!hasEnded) err.prose('\nStopped at once. The next apply carries on from here, with any manifest.');
+      process.exit(status);
+    };
     process.on(name, () => {
-      if (interruptedWith) {
-        err.setFooter([]);
-        err.prose('\nStopped at once. The next apply carries on from here, with any manifest.');
-        process.exit(status);
-      }
+      if (hasEnded || interruptedWith) exitNow();
       interruptedWith = status;
+      setTimeout(exitNow, STOP_MS).unref();
       stop.abort(new Interrupted());
     });
   }
@@ -78,5 +83,6 @@ export async function invoke<Own>(
     else report(error);
     status = 1;
   }
+  hasEnded = true;
   process.exitCode = interruptedWith ?? status ?? 0;
 }

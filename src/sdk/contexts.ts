@@ -10,7 +10,10 @@ import type { Claim } from './planning.ts';
 
 export interface HostContext<Client> {
   readonly client: Client;
-  /** Aborts on an interrupt or a timeout. Waits and transfers obey it. A single call runs on, so that it is recorded. */
+  /**
+   * Aborts on an interrupt or a timeout. Waits and transfers obey it. A single call need not: the engine drops a read
+   * at once, and a change after a grace period in which its answer can still be recorded.
+   */
   readonly signal: AbortSignal;
   /** Many objects are being read together, so one list call is better than a call for each. */
   readonly bulk: boolean;

@@ -1,4 +1,5 @@
 import type { JsonObject } from '../util/json.ts';
+import { orAbort } from '../util/wait.ts';
 import type { Client, Kind, KindDefinition } from './kind.ts';
 import type { NoNotes } from './notes.ts';
 import type { Effect, Rule } from './rules.ts';
@@ -31,6 +32,37 @@ function* contradictionsIn({ meta, read, write, adoption }: Kind): Generator<str
   if (adoption && !read.search) yield 'it has adoption, but no read.search to find objects with';
 }
 
+/** A read changes nothing, so it is dropped as soon as its signal aborts, whatever call it is waiting for. */
+function abortable<Context extends { readonly signal: AbortSignal }, Rest extends unknown[], Result>(
+  read: (context: Context, ...rest: Rest) => Promise<Result>,
+): typeof read {
+  return async (context, ...rest) => {
+    context.signal.throwIfAborted();
+    return orAbort(Promise.resolve(read(context, ...rest)), context.signal);
+  };
+}
+
+function withAbortableReads(kind: Kind): Kind {
+  const { observe, search, extras, check } = kind.read;
+  const { adopt, declare, verify } = kind.adoption ?? {};
+  return {
+    ...kind,
+    read: {
+      ...kind.read,
+      observe: abortable(observe),
+      search: search && abortable(search),
+      extras: extras && abortable(extras),
+      check: check && abortable(check),
+    },
+    adoption: kind.adoption && {
+      ...kind.adoption,
+      adopt: adopt && abortable(adopt),
+      declare: declare && abortable(declare),
+      verify: verify && abortable(verify),
+    },
+  };
+}
+
 /** Throws if the kind contradicts itself. */
 export function defineKind<C extends Client, Spec, Notes extends JsonObject = NoNotes>(
   definition: KindDefinition<C, Spec, Notes>,
@@ -39,5 +71,5 @@ export function defineKind<C extends Client, Spec, Notes extends JsonObject = No
   const kind = definition as unknown as Kind;
   const found = [...contradictionsIn(kind)];
   if (found.length > 0) throw new Error(`the kind ${kind.meta.name} contradicts itself: ${found.join('; ')}`);
-  return kind;
+  return withAbortableReads(kind);
 }

@@ -10,21 +10,21 @@ const UNTRUSTED = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY/;
 export class ConnectionError extends HostError {
   /** The server's certificate was not accepted. */
   readonly untrusted: boolean;
+  readonly code: string;
 
-  constructor(
-    origin: string,
-    error: unknown,
-    readonly code = codeOf(error) ?? '',
-  ) {
+  constructor(origin: string, error: unknown, known: { unsent?: boolean; remedy?: string } = {}) {
+    const code = codeOf(error) ?? '';
     const untrusted = UNTRUSTED.test(code);
-    const unsent = untrusted || NEVER_CONNECTED.test(code);
+    const unsent = known.unsent || untrusted || NEVER_CONNECTED.test(code);
     super(
       `${unsent ? 'cannot connect to' : 'lost the connection to'} ${origin}: ${messageOf(error)}`,
       unsent ? 'refused' : 'unknown',
-      untrusted
-        ? 'Give vmctl the certificate of its authority, and check the host name.'
-        : 'Check the address and the server.',
+      known.remedy ??
+        (untrusted
+          ? 'Name the certificate of its authority in SSL_CERT_FILE, and check the host name.'
+          : 'Check the address and the server.'),
     );
+    this.code = code;
     this.untrusted = untrusted;
   }
 }

@@ -25,3 +25,12 @@ export function withQuery(
     for (const item of [value].flat()) url.searchParams.append(name, item);
   return url;
 }
+
+/** An IPv6 address comes without its brackets. */
+export function hostOf({ hostname }: URL): string {
+  return hostname.replace(/^\[|]$/g, '');
+}
+
+export function portOf({ port, protocol }: URL): number {
+  return Number(port || (protocol === 'https:' ? 443 : 80));
+}

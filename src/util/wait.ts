@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { HostError } from './errors.ts';
 import { tolerating } from './tolerate.ts';
 import { formatDuration } from './units.ts';
@@ -24,6 +25,34 @@ export class TimedOut extends HostError {
   }
 }
 
+/** Stops waiting for `work` when `signal` aborts. The work itself goes on, and its result is dropped. */
+export function orAbort<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(signal.reason);
+    if (signal.aborted) abort();
+    signal.addEventListener('abort', abort, { once: true });
+    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
+}
+
+/** After a deadline or an interrupt, how long a change that is under way has to get its answer, or to clean up. */
+export const GRACE_MS = 5000;
+
+const graceSignals = new WeakMap<AbortSignal, AbortSignal>();
+
+/** A signal that aborts `GRACE_MS` after `signal`, with the same reason. All callers share one grace period. */
+export function afterGrace(signal: AbortSignal): AbortSignal {
+  const known = graceSignals.get(signal);
+  if (known) return known;
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  const start = () => void setTimeout(() => controller.abort(signal.reason), GRACE_MS);
+  if (signal.aborted) start();
+  else signal.addEventListener('abort', start, { once: true });
+  graceSignals.set(signal, controller.signal);
+  return controller.signal;
+}
+
 /** Stops the clock of a deadline, and returns the function that starts it again. Pauses must not overlap. */
 export type PauseClock = () => () => void;
 
@@ -35,6 +64,7 @@ export async function withDeadline<T>(
   job: (signal: AbortSignal, pauseClock: PauseClock) => Promise<T>,
 ): Promise<T> {
   const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
   const follow = () => controller.abort(parent?.reason);
   if (parent?.aborted) follow();
   parent?.addEventListener('abort', follow, { once: true });

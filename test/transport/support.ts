@@ -17,3 +17,20 @@ export function newClient(tls?) {
   onTestFinished(() => client.close());
   return client;
 }
+
+/** An entry of no_proxy, a host, and whether it is reached directly. */
+export const AS_CURL = [
+  ['corp.example', 'corp.example', true],
+  ['corp.example', 'nova.corp.example', true],
+  ['corp.example', 'notcorp.example', false],
+  ['.corp.example', 'nova.corp.example', true],
+  ['.corp.example', 'corp.example', true],
+  ['other.example, CORP.example', 'Nova.Corp.example.', true],
+  ['*', 'corp.example', true],
+  ['127.0.0.0/30', '127.0.0.3', true],
+  ['127.0.0.0/30', '127.0.0.4', false],
+  ['127.0.0.1', '127.0.0.1', true],
+  ['0.0.1', '127.0.0.1', false],
+  ['::1', '[::1]', true],
+  ['::1', '127.0.0.1', false],
+] as const;

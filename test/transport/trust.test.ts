@@ -1,13 +1,6 @@
-import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
-import { beforeEach, expect, test, vi } from 'vitest';
-import {
-  checkCertificates,
-  pinByFingerprint,
-  readAuthorities,
-  readPem,
-  systemAuthorities,
-} from '../../src/transport/trust.ts';
+import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { checkCertificates, fingerprintOf, readAuthorities, readPem } from '../../src/transport/trust.ts';
 import { scratch } from '../toolkit/images/support.ts';
 import { newClient, serve } from './support.ts';
 
@@ -17,6 +10,8 @@ beforeEach(() => {
   folder = scratch();
   requests = 0;
 });
+
+afterEach(() => vi.unstubAllEnvs());
 
 /** Makes a certificate for `address`. It is self-signed unless `issuer` names an earlier one. */
 async function certify(name, { address = '127.0.0.1', issuer = '' } = {}) {
@@ -49,34 +44,40 @@ test('a server is trusted only if its authority is given and its certificate nam
   expect(await connects(misnamed, { insecure: true })).toBe(true);
 });
 
-test('SSL_CERT_FILE counts only for a client that asks for the system authorities', async () => {
-  const url = await serveTls(await certify('server'));
-  vi.stubEnv('NODE_EXTRA_CA_CERTS', folder.path('missing.crt'));
-  expect(await connects(url, { ca: systemAuthorities() })).toBe(false);
-  vi.stubEnv('SSL_CERT_FILE', folder.path('server.crt'));
-  expect(await connects(url, { ca: systemAuthorities() })).toBe(true);
-  expect(await connects(url)).toBe(false);
-});
-
-test('a pinned certificate is accepted under any name, and no other is, not even one that it signed', async () => {
-  const server = await certify('server', { address: '127.0.0.2' });
-  const tls = { pinned: server.cert };
-  expect(await connects(await serveTls(server), tls)).toBe(true);
-  expect(await connects(await serveTls(await certify('other')), tls)).toBe(false);
-  expect(await connects(await serveTls(await certify('child', { issuer: 'server' })), tls)).toBe(false);
-});
-
-test('a fingerprint, in either spelling, yields the certificate to pin without sending a request', async () => {
-  const server = await certify('server');
+test.each([
+  ['SSL_CERT_FILE', () => folder.path('server.crt')],
+  ['NODE_EXTRA_CA_CERTS', () => folder.path('server.crt')],
+  ['SSL_CERT_DIR', () => `${folder.path('missing')}:${folder.path('.')}`],
+])('%s counts for every client that names no authority of its own', async (variable, value) => {
+  const [server, other] = [await certify('server'), await certify('other')];
   const url = await serveTls(server);
-  const { fingerprint256 } = new X509Certificate(server.cert);
-  const plain = fingerprint256.replaceAll(':', '').toLowerCase();
-  for (const fingerprint of [fingerprint256, plain])
-    expect(await pinByFingerprint(url, fingerprint, '')).toBe(server.cert);
-  await expect(pinByFingerprint(url, '0'.repeat(64), 'Renew it.')).rejects.toMatchObject({
-    message: `${url} shows the certificate ${plain}, not ${'0'.repeat(64)}`,
-    remedy: 'Renew it.',
-  });
+  vi.stubEnv(variable, folder.path('missing.crt'));
+  expect(await connects(url)).toBe(false);
+  vi.stubEnv(variable, value());
+  expect(await connects(url)).toBe(true);
+  expect(await connects(url, { ca: other.cert })).toBe(false);
+});
+
+test('a pinned certificate is accepted under any name and from any issuer, with its fingerprint in either spelling', async () => {
+  await certify('authority');
+  for (const issuer of ['', 'authority']) {
+    const server = await certify('server', { address: '127.0.0.2', issuer });
+    const url = await serveTls(server);
+    const spelt = fingerprintOf(server.cert, '');
+    for (const fingerprint of [spelt, spelt.replaceAll(':', '').toLowerCase()])
+      expect(await connects(url, { fingerprint })).toBe(true);
+  }
+});
+
+test('no request reaches a server with another certificate than the pinned one, not even one that it signed', async () => {
+  const fingerprint = fingerprintOf((await certify('server')).cert, '');
+  for (const issuer of ['', 'server']) {
+    const url = await serveTls(await certify('other', { issuer }));
+    await expect(newClient({ fingerprint }).request({ url })).rejects.toMatchObject({
+      message: expect.stringMatching(/shows the certificate [\da-f]{64}, not [\da-f]{64}$/),
+      outcome: 'refused',
+    });
+  }
   expect(requests).toBe(0);
 });
 
@@ -93,7 +94,7 @@ test('files that cannot be used are reported with their cause', async () => {
   expect(() => readPem(folder.path('missing.crt'), 'cacert')).toThrow(/^cannot read cacert: ENOENT/);
   expect(readAuthorities(folder.path('one.crt'), 'cacert', '')).toBe(one.cert);
   expect(() => readAuthorities(folder.path('one.key'), 'cacert', '')).toThrow('one.key holds no PEM certificate');
-  expect(() => checkCertificates({ ...one, pinned: other.cert }, '')).not.toThrow();
+  expect(() => checkCertificates(one, '')).not.toThrow();
   expect(() => checkCertificates({ ...one, key: other.key }, '')).toThrow('a certificate or key cannot be used');
-  expect(() => checkCertificates({ ...one, pinned: '' }, '')).toThrow('a certificate or key cannot be used');
+  expect(() => fingerprintOf('', 'server_certificate')).toThrow('server_certificate cannot be used');
 });

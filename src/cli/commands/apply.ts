@@ -27,12 +27,11 @@ function requestFor(invocation: Invocation): ApplyRequest {
     parallelism: options.parallelism,
     async show(plan) {
       reportDiagnostics(err, plan.diagnostics);
-      // With errors and no changes there is nothing to show. With --json, go on so that the summary is printed.
-      if (isPartial(plan) && plan.changes.length === 0 && !options.json) return false;
+      // With errors and no changes there is nothing to show.
+      if (isPartial(plan) && plan.changes.length === 0) return;
       const reader = options.json ? err : out;
       if (!options.json || !options.autoApprove) reader.line(await renderPlan(plan, reader));
       warnIfPartial(err, plan);
-      return true;
     },
     confirm: (plan) => confirm(invocation, plan.destroy ? 'Delete all this?' : 'Apply these changes?'),
     async withProgress(plan, run) {
@@ -46,7 +45,7 @@ function requestFor(invocation: Invocation): ApplyRequest {
   };
 }
 
-const exitStatusOf = (applied: ApplyResult | undefined) => (applied?.result === 'succeeded' ? 0 : 1);
+const exitStatusOf = (applied: ApplyResult) => (applied.result === 'succeeded' ? 0 : 1);
 
 async function applyManifests(invocation: Invocation, mode: { destroy: boolean }): Promise<number> {
   const options = planOptions(invocation.options, mode);

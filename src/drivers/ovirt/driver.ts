@@ -15,5 +15,5 @@ export const driver = defineDriver<OvirtClient, Settings>({
   settings,
   kinds: [disk, template, vm, network, vnicProfile, tag, affinityGroup],
   locate,
-  connect: async (given) => OvirtClient.connect(resolveTarget(given)),
+  connect: async (given, signal) => OvirtClient.connect(resolveTarget(given), signal),
 });

@@ -39,12 +39,12 @@ export function openSavedPlan(path: string, stack: string): SavedPlanFile {
   return { path, plan, sealed };
 }
 
-/** `context` must open the store of the plan's stack. Returns undefined if `show` ended the run. */
+/** `context` must open the store of the plan's stack. */
 export async function applySavedPlan(
   context: ActionContext,
   { path, plan: saved, sealed }: SavedPlanFile,
   request: ApplySavedRequest,
-): Promise<ApplyResult | undefined> {
+): Promise<ApplyResult> {
   if (!sealed && passphraseOf() !== undefined) {
     request.warn({
       severity: 'warning',

@@ -8,6 +8,7 @@ import { makePlan, type Plan, type PlanOptions } from '../plan/plan.ts';
 import { storesSecret } from '../plan/secrets.ts';
 import { type ActionContext, openProject, withLockedSession } from './context.ts';
 import { refuseDenied } from './deny.ts';
+import { isPartial } from './plan.ts';
 
 const DEFAULT_PARALLELISM = 16;
 
@@ -15,22 +16,32 @@ const DEFAULT_PARALLELISM = 16;
 export interface ApplyRequest {
   readonly deny?: readonly Impact[];
   readonly parallelism?: number;
-  /** Shows the plan, and returns whether to go on. */
-  show(plan: Plan): Promise<boolean>;
+  show(plan: Plan): Promise<void>;
   /** Throws unless the user approves. Is not called for a plan with no changes. */
   confirm(plan: Plan): Promise<void>;
   /** Calls `run`, which applies the plan, and displays its events. */
   withProgress(plan: Plan, run: (emit: (event: ApplyEvent) => void) => Promise<ApplyResult>): Promise<ApplyResult>;
 }
 
-/** Returns undefined if `show` ended the run. */
 export async function reviewAndApply(
   session: Session,
   plan: Plan,
   state: LockedState,
   request: ApplyRequest,
-): Promise<ApplyResult | undefined> {
-  if (!(await request.show(plan))) return undefined;
+): Promise<ApplyResult> {
+  await request.show(plan);
+  // Errors, such as an unreachable host, left nothing to do. The run fails without a call or a commit.
+  if (isPartial(plan) && plan.changes.length === 0) {
+    const { outputs } = session.snapshot;
+    return request.withProgress(plan, async () => ({
+      result: 'failed',
+      done: {},
+      failures: [],
+      skipped: 0,
+      outputs,
+      diagnostics: [],
+    }));
+  }
   refuseDenied(plan.changes, request.deny);
   // Fail for a missing key now, and not after a secret has been created that cannot be stored.
   if (storesSecret(plan)) state.expectSecrets();
@@ -39,12 +50,12 @@ export async function reviewAndApply(
   return request.withProgress(plan, (emit) => applyPlan(session, plan, state, { parallelism, deny, emit }));
 }
 
-/** Plans and applies under one lock. Returns undefined if `show` ended the run. */
+/** Plans and applies under one lock. */
 export async function applyProject(
   context: ActionContext,
   options: PlanOptions,
   request: ApplyRequest,
-): Promise<ApplyResult | undefined> {
+): Promise<ApplyResult> {
   const command = options.destroy ? 'destroy' : 'apply';
   return withLockedSession(context, await openProject(context), command, async (session, state) =>
     reviewAndApply(session, await makePlan(session, options), state, request),

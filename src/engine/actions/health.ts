@@ -4,6 +4,7 @@ import { Diagnostics } from '../../model/diagnostic.ts';
 import type { HealthNote } from '../../sdk/index.ts';
 import type { Connection } from '../../state/records.ts';
 import { Interrupted, messageOf, remedyOf } from '../../util/errors.ts';
+import { orAbort } from '../../util/wait.ts';
 import type { Session } from '../desired/session.ts';
 import { hostOf } from '../providers/providers.ts';
 import { type ActionContext, openProject, withSession } from './context.ts';
@@ -35,8 +36,9 @@ async function checkConnections(session: Session): Promise<Health[]> {
   await project.catalog.load(snapshot.objects.map(({ connection }) => connection.driver));
   const examine = async (connection: Connection): Promise<readonly HealthNote[]> => {
     try {
-      const { client } = await hosts.context(connection, true);
-      return (await project.catalog.driver(connection.driver).diagnose?.(client)) ?? [];
+      const { client, signal } = await hosts.context(connection, true);
+      const notes = project.catalog.driver(connection.driver).diagnose?.(client);
+      return notes ? await orAbort(notes, signal) : [];
     } catch (error) {
       if (error instanceof Interrupted) throw error;
       return [{ message: messageOf(error), remedy: remedyOf(error), fatal: true }];

@@ -1,7 +1,7 @@
 import { CannotProbe, Interrupted } from '../../util/errors.ts';
 import type { JsonObject } from '../../util/json.ts';
 import type { Semaphore } from '../../util/semaphore.ts';
-import type { PauseClock } from '../../util/wait.ts';
+import { afterGrace, orAbort, type PauseClock } from '../../util/wait.ts';
 import type { Desired } from '../desired/desired.ts';
 import { withObservation } from '../records/reconcile-records.ts';
 import type { Resolver } from './resolve.ts';
@@ -31,8 +31,8 @@ export async function becomeReady(
   // Provision steps are read from the manifest, not from the record. If `ignore_changes` covers them, leave them out,
   // or edits that the plan ignored would run.
   const ignored = everReady && desired.lifecycle.ignore_changes.includes('provision') && { provision: undefined };
-  const withSelf = async () => {
-    await runner.save(withObservation(runner.record, await runner.observeAfterChange()));
+  const withSelf = async (signal: AbortSignal) => {
+    await runner.save(withObservation(runner.record, await orAbort(runner.observeAfterChange(), signal)));
     return (await resolver.withSelf(desired)) as JsonObject;
   };
   try {
@@ -41,7 +41,7 @@ export async function becomeReady(
       (signal, pauseClock) => ({
         id,
         spec: { ...desired.spec, ...spec, ...ignored } as JsonObject,
-        withSelf,
+        withSelf: () => withSelf(afterGrace(signal)),
         inSlot: slotTaker(slots, signal, pauseClock),
       }),
       (context) => runner.kind.readiness?.ready?.(context),

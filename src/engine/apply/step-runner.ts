@@ -5,7 +5,7 @@ import type { Commit } from '../../state/store.ts';
 import { HostError, isDefinite, messageOf, UserError } from '../../util/errors.ts';
 import type { JsonObject } from '../../util/json.ts';
 import type { LockRequest } from '../../util/named-locks.ts';
-import { type PauseClock, sleep, TimedOut, withDeadline } from '../../util/wait.ts';
+import { afterGrace, GRACE_MS, orAbort, type PauseClock, sleep, TimedOut, withDeadline } from '../../util/wait.ts';
 import { DEFAULT_TIMEOUTS_MS } from '../desired/lifecycle.ts';
 import { track } from '../providers/hosts.ts';
 import { describeTakeover } from '../records/ownership.ts';
@@ -37,6 +37,8 @@ export class StepRunner {
   hasFinishedStep = false;
   private isNew = false;
   private staged: Patch = {};
+  /** The steps between their two commits. */
+  private readonly running = new Set<Promise<unknown>>();
 
   constructor(
     readonly run: Run,
@@ -73,9 +75,13 @@ export class StepRunner {
 
   async observe(): Promise<Presence> {
     const { hosts, snapshot } = this.run.session;
-    // Reading what a step did is part of recording it, so an interrupt does not cancel it.
-    const host = await hosts.context(this.record.connection, false, AbortSignal.timeout(OBSERVE_TIMEOUT_MS));
-    const presence = await presenceOf(host, this.kind, this.record, snapshot.lineage);
+    const limit = this.timeouts[this.action === 'create' || this.action === 'delete' ? this.action : 'update'];
+    const ms = Math.min(OBSERVE_TIMEOUT_MS, Math.max(limit ?? OBSERVE_TIMEOUT_MS, GRACE_MS));
+    const expired = () => new TimedOut('reading it from its host', ms, 'Check the host, then apply again.');
+    // Reading what a step did is part of recording it, so it has the grace period after an interrupt too.
+    const presence = await withDeadline(ms, afterGrace(this.run.signal), expired, async (signal) =>
+      presenceOf(await hosts.context(this.record.connection, false, signal), this.kind, this.record, snapshot.lineage),
+    );
     conceal(this.kind.meta.secretAttributes?.map((name) => observationOf(presence)?.attributes[name]));
     return presence;
   }
@@ -103,15 +109,14 @@ export class StepRunner {
     const entry = (event: JournalEntry['event'], detail?: string) => ({
       journal: { address, operation, step: name, event, detail },
     });
-    signal.throwIfAborted();
-    return this.run.session.hosts.environment.locks.hold(locks, signal, async () => {
+    const journalled = async () => {
       signal.throwIfAborted();
       this.step = name;
       this.run.emit({ type: 'step', address, action: this.action, step: name });
       await this.save({ intent: { operation, step: name }, ...before?.() }, entry('started'));
       let result: T;
       try {
-        result = await work();
+        result = await orAbort(Promise.resolve(work()), afterGrace(signal));
       } catch (error) {
         if (isDefinite(error))
           await this.save({ intent: undefined, ...refused?.() }, entry('failed', messageOf(error)));
@@ -122,12 +127,21 @@ export class StepRunner {
       this.step = undefined;
       this.hasFinishedStep = true;
       return result;
+    };
+    signal.throwIfAborted();
+    return this.run.session.hosts.environment.locks.hold(locks, signal, () => {
+      const step = journalled().finally(() => this.running.delete(step));
+      this.running.add(step);
+      return step;
     });
   }
 
   /**
    * Runs one of the kind's operations under its timeout. `extend` adds what that operation's context needs.
    * `beforeStep` runs outside the step's locks, which a read may need too.
+   *
+   * If the operation has not ended a grace period after its deadline or an interrupt, it is abandoned. As after a kill,
+   * the outcome of its step is unknown, and it can record nothing more.
    */
   async perform<Extra extends object>(
     operation: OperationName,
@@ -142,8 +156,9 @@ export class StepRunner {
     const resumable = operation === 'create' || operation === 'ready';
     const current = () => track(this.record, snapshot.lineage);
 
-    await withDeadline(ms, this.run.signal, expired, async (signal, pauseClock) =>
-      call({
+    await withDeadline(ms, this.run.signal, expired, async (signal, pauseClock) => {
+      const abandoned = afterGrace(signal);
+      const context = {
         ...(await hosts.context(this.record.connection, false, signal)),
         ...extend(signal, pauseClock),
         get object() {
@@ -155,11 +170,21 @@ export class StepRunner {
           const after = () => (resumable ? { done: [...this.record.done, name] } : {});
           await this.runStep({ operation, name, locks, signal, work, after });
         },
-        note: (notes: JsonObject) => this.save({ notes: { ...this.record.notes, ...notes } }),
         isRead: (attribute: string) => this.run.session.readByExpressions.has(`${this.record.address}.${attribute}`),
-        progress: (message: string) =>
-          this.run.emit({ type: 'progress', address: this.record.address, action: this.action, message }),
-      }),
-    );
+        note: async (notes: JsonObject) => {
+          abandoned.throwIfAborted();
+          await this.save({ notes: { ...this.record.notes, ...notes } });
+        },
+        progress: (message: string) => {
+          if (abandoned.aborted) return;
+          this.run.emit({ type: 'progress', address: this.record.address, action: this.action, message });
+        },
+      };
+      try {
+        await orAbort(Promise.resolve(call(context)), abandoned);
+      } finally {
+        if (abandoned.aborted) await Promise.allSettled(this.running);
+      }
+    });
   }
 }

@@ -1,8 +1,10 @@
+import { setMaxListeners } from 'node:events';
 import { concealCredential } from '../../model/redaction.ts';
 import type { Client, HostContext, Recorded, Tracked } from '../../sdk/index.ts';
 import type { Connection, StoredObject } from '../../state/records.ts';
 import { cached, type JsonObject } from '../../util/json.ts';
 import type { NamedLocks } from '../../util/named-locks.ts';
+import { GRACE_MS, orAbort } from '../../util/wait.ts';
 import type { Catalog } from './catalog.ts';
 import { credentialsIn, hostOf, type Providers, sameHost } from './providers.ts';
 
@@ -16,6 +18,7 @@ export interface RunEnvironment {
 /** Opens each connection on first use. */
 export class Hosts {
   private readonly clients = new Map<string, Promise<Client>>();
+  private readonly connected = new Map<string, Client>();
   private readonly bulkReads = new Map<string, Promise<unknown>>();
   private readonly shownNotices = new Set<string>();
   private recordedOn: (connection: Connection) => readonly Recorded[] = () => [];
@@ -24,7 +27,10 @@ export class Hosts {
     private readonly catalog: Catalog,
     private readonly providers: Providers,
     readonly environment: RunEnvironment,
-  ) {}
+  ) {
+    // Every read that is under way listens to it.
+    setMaxListeners(0, environment.signal);
+  }
 
   private readonly notice = (message: string): void => {
     if (!this.shownNotices.has(message)) this.environment.notice(message);
@@ -48,12 +54,15 @@ export class Hosts {
   /** Contexts with `bulk` set share the results of `once`. All the reads of a plan are bulk reads. */
   async context(connection: Connection, bulk: boolean, signal = this.environment.signal): Promise<HostContext<Client>> {
     const name = `${connection.provider} ${hostOf(connection)}`;
-    const client = await cached(this.clients, name, async () => {
+    const connect = async () => {
       const settings = this.providers.settingsFor(connection);
       const driver = this.catalog.driver(connection.driver);
       concealCredential(credentialsIn(driver, settings));
-      return driver.connect(settings, this.environment.signal, this.notice);
-    });
+      const opened = await driver.connect(settings, this.environment.signal, this.notice);
+      this.connected.set(name, opened);
+      return opened;
+    };
+    const client = this.connected.get(name) ?? (await orAbort(cached(this.clients, name, connect), signal));
     return {
       client,
       signal,
@@ -66,8 +75,13 @@ export class Hosts {
     };
   }
 
+  /** Also ends the calls that nobody waits for any more. A host that does not answer cannot hold this up. */
   async close(): Promise<void> {
-    await Promise.allSettled([...this.clients.values()].map(async (client) => (await client).close()));
+    const closing = [...this.clients].flatMap(([name, client]) => {
+      const closed = client.then((opened) => opened.close()).catch(() => undefined);
+      return this.connected.has(name) ? [closed] : [];
+    });
+    await orAbort(Promise.all(closing), AbortSignal.timeout(GRACE_MS)).catch(() => undefined);
   }
 }
 

@@ -36,7 +36,7 @@ await describeWithLab('lxd', 'connecting to real LXD', (lab) => {
     const { declare } = await stranger();
     const error = async (settings) => (await declare(settings).run('apply', '--auto-approve')).stderr;
     expect(await error({})).toMatch(/self-signed certificate[\s\S]*Pin the server/);
-    expect(await error({ server_certificate: 'me.crt' })).toMatch(/cannot connect/);
+    expect(await error({ server_certificate: 'me.crt' })).toMatch(/shows the certificate [\s\S]*was renewed/);
     expect(await error({ server_fingerprint: 'ab'.repeat(32) })).toMatch(/shows the certificate [\da-f]{64}, not abab/);
     expect(await error({ server_certificate: join(lab.directory, 'lxd', 'server.crt') })).toMatch(
       /does not trust this client/,

@@ -7,7 +7,7 @@ import { contextOf } from './support.ts';
 async function trace(model: Model, overrides = {}, options = {}) {
   const calls: unknown[] = [];
   const request = {
-    show: async () => calls.push('show') > 0,
+    show: async () => void calls.push('show'),
     confirm: async () => void calls.push('confirm'),
     withProgress(_, run) {
       calls.push('progress');
@@ -16,7 +16,7 @@ async function trace(model: Model, overrides = {}, options = {}) {
     ...overrides,
   };
   const outcome = await applyProject(contextOf(model), options, request).then(
-    (applied) => applied?.result,
+    (applied) => applied.result,
     (error) => error.message,
   );
   return [...calls, outcome];
@@ -31,7 +31,7 @@ test('a plan is shown, confirmed and applied, and an empty plan needs no confirm
 
 test('nothing is changed if either callback refuses', async () => {
   const model = new Model().declare({ a: {} });
-  expect(await trace(model, { show: async () => false })).toEqual([undefined]);
+  expect(await trace(model, { show: () => Promise.reject(new Error('no')) })).toEqual(['no']);
   expect(await trace(model, { confirm: () => Promise.reject(new Error('no')) })).toEqual(['show', 'no']);
   expect([model.names(), await model.statuses()]).toEqual([[], []]);
 });

@@ -126,8 +126,8 @@ test('TLS is verified, against extra authorities too, and is given up only under
 
 test('the proxy variables are honoured', async () => {
   const origin = await newServer();
-  for (const name of ['no_proxy', 'NO_PROXY', 'npm_config_no_proxy']) vi.stubEnv(name, '');
-  for (const name of ['http_proxy', 'npm_config_http_proxy']) vi.stubEnv(name, server.origin);
+  for (const name of ['no_proxy', 'NO_PROXY']) vi.stubEnv(name, '');
+  vi.stubEnv('http_proxy', server.origin);
   expect(await digestFrom(`${origin.origin}/disk.img`)).toBe(CHECKSUM);
   expect(origin.requests).toEqual([]);
 });

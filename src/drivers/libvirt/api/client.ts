@@ -1,6 +1,6 @@
 import type { Extent } from '../../../toolkit/images/extents.ts';
 import { HostError } from '../../../util/errors.ts';
-import { sleep } from '../../../util/wait.ts';
+import { orAbort, sleep } from '../../../util/wait.ts';
 import { type Element, parseXml } from '../../../util/xml.ts';
 import { Reconnecting } from './reconnecting.ts';
 import { Channel } from './rpc/channel.ts';
@@ -41,6 +41,9 @@ class Lane extends Reconnecting<Channel> {
 export class LibvirtClient {
   private readonly quickLane = new Lane(() => this.open());
   private readonly slowLanes = Array.from({ length: SLOW_LANES }, () => new Lane(() => this.open()));
+  /** Every open connection, including those that are logging in or carrying a transfer. */
+  private readonly channels = new Set<Channel>();
+  private isClosed = false;
   private hostCapabilities?: Promise<Element>;
   /** Set once the daemon has answered. A failure to connect is then retried, since it may just be restarting. */
   private hasConnected = false;
@@ -58,7 +61,7 @@ export class LibvirtClient {
   static async connect(transport: Transport, name: string, signal: AbortSignal): Promise<LibvirtClient> {
     const client = new LibvirtClient(transport, name, signal);
     try {
-      await client.quickLane.get();
+      await orAbort(client.quickLane.get(), signal);
       return client;
     } catch (error) {
       await client.close();
@@ -66,11 +69,21 @@ export class LibvirtClient {
     }
   }
 
+  private async dial(): Promise<Channel> {
+    if (this.isClosed) throw new HostError('the connection to libvirt was closed', 'unknown');
+    const socket = await this.transport.dial();
+    const channel = new Channel(socket, this.transport.oneFrameAtATime);
+    this.channels.add(channel);
+    socket.once('close', () => this.channels.delete(channel));
+    if (this.isClosed) channel.close();
+    return channel;
+  }
+
   private async open(): Promise<Channel> {
     for (const giveUpAt = Date.now() + RECONNECT_MS; ; await sleep(250, this.signal)) {
       let channel: Channel | undefined;
       try {
-        channel = new Channel(await this.transport.dial(), this.transport.oneFrameAtATime);
+        channel = await this.dial();
         await logIn(channel, this.name);
         this.hasConnected = true;
         return channel;
@@ -143,7 +156,8 @@ export class LibvirtClient {
 
   async close(): Promise<void> {
     this.hasConnected = false;
-    await Promise.all([this.quickLane, ...this.slowLanes].map((lane) => lane.close()));
+    this.isClosed = true;
+    for (const channel of this.channels) channel.close();
     await this.transport.close?.();
   }
 }

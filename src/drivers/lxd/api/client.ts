@@ -3,6 +3,7 @@ import { ConnectionError } from '../../../transport/connection-error.ts';
 import { HttpClient, type HttpRequest, type HttpResponse } from '../../../transport/http.ts';
 import { listOf, parseJsonReply, parseReply } from '../../../transport/reply.ts';
 import { withRetries } from '../../../transport/retry.ts';
+import { NotPinned } from '../../../transport/trust.ts';
 import { HostError, UserError } from '../../../util/errors.ts';
 import { poll } from '../../../util/wait.ts';
 import { isAboutAnother, LostRace, Refusal, unlessMissing } from './errors.ts';
@@ -74,20 +75,20 @@ export class LxdClient {
   }
 
   static async connect(target: Target, signal: AbortSignal): Promise<LxdClient> {
-    const connection = target.url ? { tls: await tlsFor(target) } : { socketPath: target.socket };
+    const connection = target.url ? { tls: tlsFor(target) } : { socketPath: target.socket };
     const client = new LxdClient(new HttpClient({ ...connection, maxConnections: CONNECTIONS }), target);
     try {
       await client.logIn(signal);
       return client;
     } catch (error) {
       await client.close();
-      throw error instanceof ConnectionError ? withRemedy(error) : error;
+      throw withRemedy(error);
     }
   }
 
   private async logIn(signal: AbortSignal): Promise<void> {
     const { token } = this.target;
-    this.info = await this.get({ path: [] }, serverSchema);
+    this.info = await this.get({ path: [] }, serverSchema, signal);
     if (this.info.auth !== 'trusted' && token) {
       // Older LXD reads `password`. Incus reads only `trust_token`, but does not list the extension.
       const proof = this.has('explicit_trust_token') ? { trust_token: token } : { password: token, trust_token: token };
@@ -95,7 +96,7 @@ export class LxdClient {
         if (!(error instanceof Refusal)) throw error;
         throw new UserError(`${this.label} refused the token: ${error.message}`, 'A token works once. Make a new one.');
       });
-      this.info = await this.get({ path: [] }, serverSchema);
+      this.info = await this.get({ path: [] }, serverSchema, signal);
     }
     if (this.info.auth === 'trusted') return;
     throw new UserError(
@@ -213,11 +214,15 @@ export class LxdClient {
   }
 }
 
-function withRemedy(error: ConnectionError): HostError {
-  const remedy = error.untrusted
-    ? 'Pin the server with server_certificate, server_fingerprint or a token, or name a remote of your lxc.'
-    : error.code === 'EACCES'
-      ? 'Join the group lxd (for Incus, incus-admin), and log in again.'
-      : 'Check that the daemon runs, and the address.';
-  return new HostError(error.message, error.outcome, remedy);
+function withRemedy(error: unknown): unknown {
+  const failed = error instanceof ConnectionError ? error : undefined;
+  const remedy =
+    error instanceof NotPinned
+      ? 'Check the address. If the certificate was renewed, give the new one, its fingerprint or a new token.'
+      : failed?.untrusted
+        ? 'Pin the server with server_certificate, server_fingerprint or a token, or name a remote of your lxc.'
+        : failed?.code === 'EACCES'
+          ? 'Join the group lxd (for Incus, incus-admin), and log in again.'
+          : failed?.code && 'Check that the daemon runs, and the address.';
+  return remedy && error instanceof HostError ? new HostError(error.message, error.outcome, remedy) : error;
 }

@@ -23,13 +23,16 @@ export class OvirtClient {
   private readonly session: TokenSession;
   private readonly fixed = new Map<string, Promise<Entity[]>>();
 
-  private constructor(private readonly target: Target) {
+  private constructor(
+    private readonly target: Target,
+    private readonly signal?: AbortSignal,
+  ) {
     this.http = new HttpClient({ tls: target.tls, maxConnections: 8 });
     this.session = ssoSession(this.http, target);
   }
 
-  static async connect(target: Target): Promise<OvirtClient> {
-    const client = new OvirtClient(target);
+  static async connect(target: Target, signal?: AbortSignal): Promise<OvirtClient> {
+    const client = new OvirtClient(target, signal);
     try {
       const api = await client.call('GET', '');
       const [major, minor] = ['major', 'minor'].map((part) => Number(textAt(api, `product_info/version/${part}`)));
@@ -58,7 +61,11 @@ export class OvirtClient {
       };
       return this.http.request({ method, url: this.target.url + path, headers, body: xml });
     };
-    const reply = await sendWithRetries(() => this.session.send(request), { repeatable, pausesMs: READ_PAUSES_MS });
+    const reply = await sendWithRetries(() => this.session.send(request), {
+      repeatable,
+      pausesMs: READ_PAUSES_MS,
+      signal: this.signal,
+    });
     if (reply.status >= 300) throw faultFrom(reply.status, String(reply.body));
     return reply.body.length > 0 ? parseXml(String(reply.body)) : undefined;
   }

@@ -5,13 +5,13 @@ import manifest from '../../../../package.json' with { type: 'json' };
 import { ConnectionError } from '../../../transport/connection-error.ts';
 import { HttpClient } from '../../../transport/http.ts';
 import { RetryableError, retryAfterMs, withRetries } from '../../../transport/retry.ts';
-import { systemAuthorities } from '../../../transport/trust.ts';
 import { messageOf, UserError } from '../../../util/errors.ts';
-import { parseDuration } from '../../../util/units.ts';
+import { KiB, parseDuration } from '../../../util/units.ts';
 import { TimedOut } from '../../../util/wait.ts';
 import { decoded, labelOf, type Transfer } from '../source.ts';
 
 const MOST_REDIRECTS = 10;
+const LEAST_PROGRESS_BYTES = 64 * KiB;
 const REDIRECTS = [301, 302, 303, 307, 308];
 
 export type Response = Awaited<ReturnType<HttpClient['stream']>>;
@@ -52,7 +52,7 @@ export async function httpGet<T>(
   { url, signal, headers, verified }: GetRequest,
   use: (response: Response) => Promise<T>,
 ) {
-  const client = new HttpClient({ tls: { ca: systemAuthorities() } });
+  const client = new HttpClient();
   try {
     let at = new URL(url);
     for (let hop = 0; hop <= MOST_REDIRECTS; hop++) {
@@ -104,7 +104,8 @@ export async function retryDownload<T>(
   try {
     return await withRetries(attempt, {
       signal,
-      position,
+      // A few bytes for each attempt are no progress, or a server that trickles would be tried for ever.
+      position: position && (() => Math.floor(position() / LEAST_PROGRESS_BYTES)),
       isTransient: (error) => !signal.aborted && isDownloadFailure(error) && !isUntrusted(error),
       onRetry: (error) => progress(`${messageOf(error)}; trying again`),
     });

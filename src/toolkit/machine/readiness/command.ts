@@ -1,8 +1,8 @@
 /** Runs a user's script in the guest, for `wait_for.command` and for a provision step. */
 import type { Command, GuestShell } from '../../../sdk/index.ts';
-import { TimedOut, withDeadline } from '../../../util/wait.ts';
+import { orAbort, TimedOut, withDeadline } from '../../../util/wait.ts';
 import type { CommandCheck } from '../fields.ts';
-import { NotYet, orAbort, tailOf } from './watch.ts';
+import { NotYet, tailOf } from './watch.ts';
 
 export const OUTPUT_KEPT = 16_384;
 const DEFAULT_INTERPRETER = ['/bin/sh', '-ec'];

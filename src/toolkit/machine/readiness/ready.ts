@@ -1,5 +1,6 @@
 import type { Guest, GuestShell, Machine, ReadyContext } from '../../../sdk/index.ts';
 import { remedyOf } from '../../../util/errors.ts';
+import { GRACE_MS, orAbort } from '../../../util/wait.ts';
 import type { GuestNotes } from '../fields.ts';
 import { type Conditions, conditionsOf, type GuestSpec, usesSelf } from '../fields.ts';
 import { watchForHalt } from '../power/halted.ts';
@@ -9,12 +10,13 @@ import { GuestRoute } from './route.ts';
 import { AddressFinder, weakEvidence } from './wait-address.ts';
 import { askCloudInit, degradedFailure } from './wait-cloud-init.ts';
 import { askHttp } from './wait-http.ts';
-import { GuestFailure, isTransient, NotYet, orAbort, tailOf, type Watcher, waitUntil } from './watch.ts';
+import { GuestFailure, isTransient, NotYet, tailOf, type Watcher, waitUntil } from './watch.ts';
 
 type Context = ReadyContext<unknown, GuestSpec, GuestNotes>;
 
 const CONSOLE_LINES = 15;
-const CONSOLE_MS = 10_000;
+/** The console is read after the deadline, so it must answer within the grace period. */
+const CONSOLE_MS = GRACE_MS - 1000;
 
 async function withConsole(error: unknown, guest: Guest): Promise<unknown> {
   if (!(error instanceof GuestFailure) || !guest.consoleLog) return error;

@@ -10,13 +10,13 @@ import type { SshConnection } from '../../../transport/ssh/connection.ts';
 import { fingerprintOf } from '../../../transport/ssh/known-hosts.ts';
 import { standardAddress } from '../../../util/cidr.ts';
 import { CannotProbe, messageOf, type UserError } from '../../../util/errors.ts';
-import { TimedOut, withDeadline } from '../../../util/wait.ts';
+import { orAbort, TimedOut, withDeadline } from '../../../util/wait.ts';
 import type { JudgedAddress } from '../evidence.ts';
 import type { GuestNotes, GuestSpec, SshSettings } from '../fields.ts';
 import { checkDirectRoute, checkHostRoute, NoRoute } from './host-only.ts';
 import { sshShell } from './ssh-shell.ts';
 import type { AddressSearch } from './wait-address.ts';
-import { GuestFailure, isTransient, NotYet, orAbort } from './watch.ts';
+import { GuestFailure, isTransient, NotYet } from './watch.ts';
 
 const CONNECT_MS = 10_000;
 const LOGIN_MS = 60_000;

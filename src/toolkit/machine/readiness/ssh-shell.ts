@@ -2,7 +2,8 @@ import { Readable } from 'node:stream';
 import type { Command, GuestShell } from '../../../sdk/index.ts';
 import { type SshConnection, shellQuote } from '../../../transport/ssh/connection.ts';
 import { HostError } from '../../../util/errors.ts';
-import { GuestFailure, orAbort, tailOf } from './watch.ts';
+import { orAbort } from '../../../util/wait.ts';
+import { GuestFailure, tailOf } from './watch.ts';
 
 /** A dropped connection looks like the end of the file, so the length is checked before the file is renamed into place. */
 const RECEIVE_FILE = `

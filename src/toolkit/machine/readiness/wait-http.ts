@@ -1,7 +1,6 @@
 import { conceal } from '../../../model/redaction.ts';
 import { ConnectionError } from '../../../transport/connection-error.ts';
 import { HttpClient, type HttpResponse } from '../../../transport/http.ts';
-import { systemAuthorities } from '../../../transport/trust.ts';
 import { MiB } from '../../../util/units.ts';
 import { TimedOut, withDeadline } from '../../../util/wait.ts';
 import type { HttpCheck } from '../fields.ts';
@@ -61,7 +60,7 @@ export async function askHttp(given: string | HttpCheck, route: GuestRoute, pare
     Number(url.port || (secure ? 443 : 80)),
   );
   const client = new HttpClient({
-    tls: secure ? { ca: check.ca ?? systemAuthorities(), insecure: check.insecure } : {},
+    tls: secure ? { ca: check.ca, insecure: check.insecure } : {},
   });
   const expired = () => new TimedOut(`a request to ${url.origin}`, TRY_MS);
   try {

@@ -1,6 +1,6 @@
 import { redact } from '../../../model/redaction.ts';
 import { CannotProbe, HostError, Interrupted, messageOf, remedyOf, UserError } from '../../../util/errors.ts';
-import { poll, TimedOut } from '../../../util/wait.ts';
+import { orAbort, poll, TimedOut } from '../../../util/wait.ts';
 
 /** A probe throws this to say what it saw instead of what it wanted. */
 export class NotYet extends UserError {}
@@ -18,16 +18,6 @@ export function isTransient(error: unknown): error is UserError {
     error instanceof UserError &&
     !(error instanceof Interrupted || error instanceof GuestFailure || error instanceof CannotProbe)
   );
-}
-
-/** Stops waiting for `work` when the signal aborts, since a driver's primitives may ignore it. */
-export function orAbort<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const abort = () => reject(signal.reason);
-    if (signal.aborted) abort();
-    signal.addEventListener('abort', abort, { once: true });
-    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
-  });
 }
 
 export interface Watcher {

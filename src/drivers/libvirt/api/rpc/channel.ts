@@ -62,8 +62,9 @@ export class Channel {
     return this.failure !== undefined;
   }
 
+  /** Fails the calls that are under way. */
   close(): void {
-    this.socket.destroy();
+    this.fail(new HostError('the connection to libvirt was closed', 'unknown'));
   }
 
   private fail(error: HostError): void {
