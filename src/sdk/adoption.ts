@@ -38,6 +38,8 @@ export type Verdict =
 export interface Declaration {
   /** Fields of the schema, as a spec holds them: sizes in bytes, and `referenceTo(id, name)` for other objects. */
   readonly fields: Readonly<Record<string, unknown>>;
+  /** `cloud_init` or `ignition`, as the host kept it. It is left out, with a notice, if a plan would refuse it. */
+  readonly firstBoot?: { readonly cloud_init: { readonly user_data: string } } | { readonly ignition: string };
   /** The ids of objects that these fields declare inline, which therefore get no resource of their own. */
   readonly inline?: readonly string[];
 }

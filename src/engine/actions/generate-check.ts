@@ -34,12 +34,15 @@ function whatChanges({ action, fields }: Change): string | undefined {
 export async function findFlaws(
   context: ActionContext,
   { snapshot, hosts }: Session,
-  text: string,
+  { text, secrets }: { readonly text: string; readonly secrets: Readonly<Record<string, string>> },
   keys: readonly string[],
 ): Promise<Flaw[]> {
   const source = context.projectSource();
   const files = withDraft(source.files, resolve(source.directory), text);
-  const project = await loadProject({ ...source, files }, context.drivers);
+  const project = await loadProject(
+    { ...source, files, variables: { ...source.variables, ...secrets } },
+    context.drivers,
+  );
   const session = new Session(project, snapshot, { ...hosts.environment, notice() {} });
   const flawsIn = (found: readonly { address?: string; why?: string }[]) => {
     const flaws = found.flatMap(({ address = '', why }) => (why ? { key: firstName(address), why } : []));

@@ -6,15 +6,21 @@ import type { ProjectFiles } from '../../manifest/project-files.ts';
 import { toPrintableYaml } from '../../model/data-text.ts';
 import type { Connection } from '../../state/records.ts';
 import { messageOf, UserError } from '../../util/errors.ts';
+import { mapValues } from '../../util/json.ts';
 import { suggest } from '../../util/suggest.ts';
 import { loadProject } from '../desired/project.ts';
 import type { Session } from '../desired/session.ts';
 import { type ActionContext, withSession } from './context.ts';
 import { findFlaws } from './generate-check.ts';
-import { generateResources } from './generate-resources.ts';
+import { generateResources, type LeftOut } from './generate-resources.ts';
+import { GeneratedSecrets, secretsPathFor } from './generate-secrets.ts';
 
 const MANIFEST_NAME = /^([^.].*\.)?vmctl\.ya?ml$/;
 const HEADER = '# Written by "vmctl import --generate". Delete what vmctl should not manage, then plan and apply.\n';
+const SECRETS_HEADER = '# Written by "vmctl import --generate", for --var-file. Keep it out of version control.\n';
+
+const toYaml = (value: unknown) =>
+  toPrintableYaml(value, { lineWidth: 0, aliasDuplicateObjects: false, compat: 'yaml-1.1' });
 
 export interface GenerateRequest {
   /** The name of a provider or of a driver. */
@@ -72,21 +78,37 @@ function impliedConnections(session: Session, environmentNames: readonly string[
   throw new UserError('nothing says which host to read', remedy);
 }
 
-async function readHosts(
-  session: Session,
-  { provider, environmentNames }: GenerateRequest,
-  leftOut: ReadonlySet<string>,
-) {
+async function readHosts(session: Session, { provider, environmentNames }: GenerateRequest, leftOut: LeftOut) {
   const { diagnostics, manifest } = session.project;
   diagnostics.throwIfFailed();
   const connections =
     provider === undefined ? impliedConnections(session, environmentNames) : connectionsNamed(session, provider);
   const takenKeys = new Set(manifest.resources.keys());
   const resources = new Map<string, Record<string, unknown>>();
+  const secrets = new GeneratedSecrets(manifest.variables);
   for (const connection of connections)
-    for (const [key, fields] of await generateResources(session, connection, takenKeys, leftOut))
+    for (const [key, fields] of await generateResources(session, connection, takenKeys, leftOut, secrets))
       resources.set(key, fields);
-  return resources;
+  const variables = mapValues(secrets.values, () => ({ type: 'string', sensitive: true }));
+  const text = HEADER + toYaml({ ...(Object.keys(variables).length > 0 && { variables }), resources });
+  return { text, resources, secrets: secrets.values };
+}
+
+/** Reads the hosts again without whatever a plan of the draft refuses, until it refuses nothing. */
+async function draftManifest(context: ActionContext, session: Session, request: GenerateRequest) {
+  const leftOut: LeftOut = { objects: new Set(), firstBoot: new Set() };
+  for (;;) {
+    const draft = await readHosts(session, request, leftOut);
+    const flaws =
+      draft.resources.size === 0 ? [] : await findFlaws(context, session, draft, [...draft.resources.keys()]);
+    if (flaws.length === 0) return draft;
+    for (const { key, why } of flaws) {
+      const { kind, import: id, cloud_init, ignition } = draft.resources.get(key) ?? {};
+      const blameFirstBoot = (cloud_init ?? ignition) !== undefined && !leftOut.firstBoot.has(key);
+      context.notice(`The ${blameFirstBoot ? 'user data of the ' : ''}${kind} ${id} is left out: ${why}`);
+      (blameFirstBoot ? leftOut.firstBoot : leftOut.objects).add(key);
+    }
+  }
 }
 
 /** Makes a folder with no manifest load as an empty project. Loading it would otherwise be an error. */
@@ -94,12 +116,23 @@ function withEmptyManifest(files: ProjectFiles): ProjectFiles {
   return { ...files, list: () => ['vmctl.yaml'], read: () => Buffer.from('{}') };
 }
 
-function writeNewFile(path: string, text: string): void {
+function writeNewFile(path: string, text: string, mode?: number): void {
   try {
-    writeFileSync(path, text, { flag: 'wx' });
+    writeFileSync(path, text, { flag: 'wx', mode });
   } catch (error) {
     throw new UserError(`cannot write ${path}: ${messageOf(error)}`, 'Name another file with --out.');
   }
+}
+
+/** Returns what to tell the user. */
+function writeSecrets(manifest: string, secrets: Readonly<Record<string, string>>): string {
+  const text = SECRETS_HEADER + toYaml(secrets);
+  const path = secretsPathFor(manifest, text);
+  if (!existsSync(path)) writeNewFile(path, text, 0o600);
+  return (
+    `User data and what looks secret is left out of the manifest, and is in ${path}: ${Object.keys(secrets).join(', ')}. ` +
+    'Keep that file out of version control, and give it to plan and apply with --var-file.'
+  );
 }
 
 /** Changes no host and no state. Returns undefined, and writes nothing, if every object is tracked already. */
@@ -117,21 +150,12 @@ export async function generateManifest(
 
   const project = await loadProject({ ...source, files: isNew ? withEmptyManifest(files) : files }, context.drivers);
   await project.catalog.load(project.catalog.driverNames);
-  const { text, resources } = await withSession(context, project, async (session) => {
-    const leftOut = new Set<string>();
-    for (;;) {
-      const resources = await readHosts(session, request, leftOut);
-      const text =
-        HEADER + toPrintableYaml({ resources }, { lineWidth: 0, aliasDuplicateObjects: false, compat: 'yaml-1.1' });
-      const flaws = resources.size === 0 ? [] : await findFlaws(context, session, text, [...resources.keys()]);
-      if (flaws.length === 0) return { text, resources };
-      for (const { key, why } of flaws) {
-        context.notice(`The ${resources.get(key)?.kind} ${resources.get(key)?.import} is left out: ${why}`);
-        leftOut.add(key);
-      }
-    }
-  });
+  const { text, resources, secrets } = await withSession(context, project, (session) =>
+    draftManifest(context, session, request),
+  );
   if (resources.size === 0) return undefined;
+  // The values come first, so that an interruption never leaves a manifest without them.
+  if (Object.keys(secrets).length > 0) context.notice(writeSecrets(path ?? defaultPath, secrets));
   if (path !== undefined) writeNewFile(path, text);
   if (path !== undefined && !MANIFEST_NAME.test(basename(path)))
     context.notice(`Rename ${path} before you apply it: only vmctl.yaml and *.vmctl.yaml are read as manifests.`);

@@ -11,6 +11,7 @@ import { reachable } from '../../util/graph.ts';
 import { append, equal, groupBy, isRecord } from '../../util/json.ts';
 import type { Session } from '../desired/session.ts';
 import { sameHost } from '../providers/providers.ts';
+import type { GeneratedSecrets } from './generate-secrets.ts';
 
 /** Words that cannot be resource keys: built-in names, and CEL's reserved words. */
 const RESERVED = `vars locals index each stack self true false null in as break const continue else for function if
@@ -79,17 +80,22 @@ function claimKey({ kind, observation }: Untracked, taken: Set<string>): string 
 /** Escapes text so that a manifest does not read it as an expression. */
 const literal = (text: string) => text.replaceAll('${{', () => '$${{');
 
-type WriteReference = (kind: string | undefined, reference: Reference) => string;
+interface Writer {
+  reference(kind: string | undefined, reference: Reference): string;
+  /** `keys` lead from the resource to the text. */
+  text(keys: readonly string[], text: string): string;
+}
 
 /** Returns a value as a user would write it: without defaults, and with references to other generated resources. */
-function toManifestValue(schema: z.ZodType | undefined, value: unknown, writeReference: WriteReference): unknown {
+function toManifestValue(schema: z.ZodType | undefined, value: unknown, write: Writer, keys: string[] = []): unknown {
   const shape = schema && shapeFor(schema, value);
-  if (isReference(value)) return writeReference(shape?.role?.type === 'reference' ? shape.role.kind : undefined, value);
+  if (isReference(value))
+    return write.reference(shape?.role?.type === 'reference' ? shape.role.kind : undefined, value);
   if (Array.isArray(value))
-    return value.map((item, at) => toManifestValue(childOf(shape?.core, at), item, writeReference));
+    return value.map((item, at) => toManifestValue(childOf(shape?.core, at), item, write, keys));
   if (!isRecord(value)) {
     const shown = present(schema, value);
-    return typeof shown === 'string' ? literal(shown) : shown;
+    return typeof shown === 'string' ? write.text(keys, shown) : shown;
   }
   // No field is named NUL, so a schema that has a child for it accepts any key.
   const isClosed = shape?.core.def.type === 'object' && childOf(shape.core, '\0') === undefined;
@@ -99,30 +105,35 @@ function toManifestValue(schema: z.ZodType | undefined, value: unknown, writeRef
     const fallback = isClosed ? child?.safeParse(undefined) : undefined;
     const isEmpty = equal(item, []) || equal(item, {});
     if (fallback?.success && (equal(fallback.data, item) || (isEmpty && fallback.data === undefined))) return [];
-    return [[key, toManifestValue(child, item, writeReference)]];
+    return [[key, toManifestValue(child, item, write, [...keys, key])]];
   });
   return Object.fromEntries(entries);
 }
 
-/**
- * Returns a resource with an `import` key for each untracked object. Adds their keys to `taken`. The objects of the keys in
- * `leftOut` get none, and others refer to them by name or id.
- */
+/** By resource key: what a manifest cannot hold. */
+export interface LeftOut {
+  /** These get no resource, and others refer to them by name or id. */
+  readonly objects: Set<string>;
+  readonly firstBoot: Set<string>;
+}
+
+/** Returns a resource with an `import` key for each untracked object. Adds their keys to `taken`. */
 export async function generateResources(
   session: Session,
   connection: Connection,
   taken: Set<string>,
-  leftOut: ReadonlySet<string> = new Set(),
+  leftOut: LeftOut,
+  secrets: GeneratedSecrets,
 ): Promise<Map<string, Record<string, unknown>>> {
   for (const name of RESERVED) taken.add(name);
   const untracked = (await listUntracked(session, connection))
     .map((item) => ({ ...item, key: claimKey(item, taken) }))
-    .filter(({ key }) => !leftOut.has(key));
+    .filter(({ key }) => !leftOut.objects.has(key));
   const byId = groupBy(untracked, ({ kind, observation }) => `${kind.meta.name} ${observation.id}`);
   const byName = groupBy(untracked, ({ kind, observation }) => `${kind.meta.name} ${observation.values.name}`);
   const referredTo = new Map<string, string[]>();
   const writeReference =
-    (from: string): WriteReference =>
+    (from: string): Writer['reference'] =>
     (kind, reference) => {
       const [target, other] = byId.get(`${kind} ${reference.$to}`) ?? byName.get(`${kind} ${reference.$to}`) ?? [];
       if (target && !other) {
@@ -138,13 +149,17 @@ export async function generateResources(
     };
   const provider = connection.declared && connection.provider !== connection.driver ? connection.provider : undefined;
   return new Map(
-    untracked.map(({ key, kind, observation, fields }) => [
+    untracked.map(({ key, kind, observation, fields, firstBoot }) => [
       key,
       {
         kind: kind.meta.name,
         provider,
         import: literal(observation.id),
-        ...(toManifestValue(kind.meta.schema, fields, writeReference(key)) as object),
+        ...(toManifestValue(
+          kind.meta.schema,
+          { ...fields, ...(!leftOut.firstBoot.has(key) && firstBoot) },
+          { reference: writeReference(key), text: (keys, text) => secrets.take(key, keys, text) ?? literal(text) },
+        ) as object),
       },
     ]),
   );

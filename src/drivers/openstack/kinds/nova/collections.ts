@@ -20,6 +20,8 @@ const server = z.object({
     .catch(undefined),
   image: z.object({ id: z.string() }).optional().catch(undefined),
   fault: z.object({ message: text }).nullish(),
+  /** Absent unless the user is an administrator. */
+  'OS-EXT-SRV-ATTR:user_data': z.string().nullish(),
   'OS-EXT-STS:task_state': text,
   'OS-EXT-AZ:availability_zone': text,
   'os-extended-volumes:volumes_attached': listOf(

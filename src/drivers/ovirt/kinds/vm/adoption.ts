@@ -1,9 +1,10 @@
 /** Imports or recovers a VM that this state does not track. */
 
-import type { AdoptionCapability } from '../../../../sdk/index.ts';
+import type { AdoptionCapability, Declaration } from '../../../../sdk/index.ts';
 import { instanceAddress, isReference, known, type Observation, referenceTo } from '../../../../sdk/index.ts';
 import { declarable } from '../../../../toolkit/checks.ts';
 import { pairBy, refersTo, type Sign } from '../../../../toolkit/matching.ts';
+import type { Host } from '../../api/calls.ts';
 import type { OvirtClient } from '../../api/client.ts';
 import { NIL } from '../../api/entity.ts';
 import { markOn } from '../shared/marks.ts';
@@ -17,6 +18,19 @@ function fromTemplate({ id, mark, values }: Observation<VmSpec>, all: readonly A
   if (mark?.token === id) return inheritedIn(all, { mark, notes: {} });
   const root = values.template?.$to === NIL ? undefined : bootDisk(all);
   return root && !root.disk.flag('shareable') && !markOn(root.disk, 'description') ? [root] : [];
+}
+
+/** The engine shows `initialization` only when asked for all content. */
+async function firstBootOf(host: Host, { id, values }: Observation<VmSpec>): Promise<Declaration['firstBoot']> {
+  const vm = await host.client.get(`/vms/${id}?all_content=true`);
+  if (['root_password', 'authorized_ssh_keys', 'user_name'].some((name) => vm?.text(`initialization/${name}`)))
+    host.notice(
+      `The first-boot user, password and SSH keys of ${values.name} are left out. Add them to cloud_init before you apply.`,
+    );
+  const script = vm?.text('initialization/custom_script');
+  if (!script) return undefined;
+  if (script.trimStart().startsWith('{')) return { ignition: script };
+  return { cloud_init: { user_data: script.startsWith('#cloud-config') ? script : `#cloud-config\n${script}` } };
 }
 
 export const adoption: AdoptionCapability<OvirtClient, VmSpec, VmNotes> = {
@@ -78,6 +92,10 @@ export const adoption: AdoptionCapability<OvirtClient, VmSpec, VmNotes> = {
       ...(named && { template, clone }),
       interfaces: interfaces?.filter(({ profile }) => profile),
     };
-    return { fields: declarable(schema, fields), inline: inherited.map(({ disk }) => disk.id) };
+    return {
+      fields: declarable(schema, fields),
+      firstBoot: await firstBootOf(host, found),
+      inline: inherited.map(({ disk }) => disk.id),
+    };
   },
 };

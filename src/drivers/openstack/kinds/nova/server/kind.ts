@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { defineKind, known } from '../../../../../sdk/index.ts';
 import { machineCapabilities } from '../../../../../toolkit/machine/capabilities.ts';
 import { splitGroups } from '../../../../../toolkit/machine/inventory.ts';
@@ -71,6 +72,18 @@ export const server = defineKind<OpenStackClient, Spec, Notes>({
         done: ['build'],
         parts: volume && { boot_volume: { id: volume.id, notes: { image: volume.volume_image_metadata?.image_id } } },
       };
+    },
+
+    async declare(host, { id, values: fields }) {
+      const encoded = (await get(host, servers, id))?.['OS-EXT-SRV-ATTR:user_data'];
+      const bytes = Buffer.from(encoded ?? '', 'base64');
+      const remedy = 'Add cloud_init or ignition before you apply, or a replacement starts without it.';
+      if (encoded === undefined)
+        host.notice(`Any user data of servers is left out: Nova shows it only to administrators. ${remedy}`);
+      else if (!isUtf8(bytes))
+        host.notice(`The user data of ${fields.name} is left out, because it is not text. ${remedy}`);
+      const user_data = isUtf8(bytes) ? bytes.toString() : '';
+      return { fields, firstBoot: user_data ? { cloud_init: { user_data } } : undefined };
     },
   },
 
