@@ -15,10 +15,10 @@ export function tracesOf(canary: string, text: string): string[] {
 }
 
 /** Every byte of every file under a folder. */
-export function bytesUnder(directory: string): string {
+export function bytesUnder(directory: string, keep = (_path: string) => true): string {
   return readdirSync(directory, { recursive: true, encoding: 'utf8' })
     .map((name) => join(directory, name))
-    .filter((path) => statSync(path, { throwIfNoEntry: false })?.isFile() && !path.endsWith('.lock'))
+    .filter((path) => statSync(path, { throwIfNoEntry: false })?.isFile() && !path.endsWith('.lock') && keep(path))
     .map((path) => readFileSync(path, 'latin1'))
     .join('\n');
 }

@@ -4,17 +4,22 @@ import { Stranger } from '../../fixtures/labs/stranger.ts';
 import type { Environment } from '../../fixtures/process.ts';
 import { Project } from '../../fixtures/project.ts';
 
-/** A suite with a lab of its own. `lab` is filled in before its first test. */
-export async function describeWithLab(name: string, title: string, suite: (lab: RunningLab) => void) {
-  const obstacle = obstacleTo(await loadLab(name));
+/** A suite with labs of its own. They are filled in before its first test. */
+export async function describeWithLabs(names: string[], title: string, suite: (...labs: RunningLab[]) => void) {
+  const obstacle = (await Promise.all(names.map(loadLab))).map(obstacleTo).find(Boolean);
   describe.skipIf(obstacle)(obstacle ? `${title} (skipped: ${obstacle})` : title, () => {
-    const lab = {} as RunningLab;
-    beforeAll(async () => {
-      Object.assign(lab, await startLab(name));
+    const labs = names.map((name) => {
+      const lab = {} as RunningLab;
+      beforeAll(async () => void Object.assign(lab, await startLab(name)));
+      afterAll(() => lab.stop?.());
+      return lab;
     });
-    afterAll(() => lab.stop?.());
-    suite(lab);
+    suite(...labs);
   });
+}
+
+export function describeWithLab(name: string, title: string, suite: (lab: RunningLab) => void) {
+  return describeWithLabs([name], title, suite);
 }
 
 /** A project that is removed when the test ends. */

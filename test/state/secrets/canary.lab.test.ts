@@ -74,7 +74,9 @@ await describeWithLabs('canaries', (libvirt, postgres) => {
 
       if (shared) await administer(postgres.directory, 'CHECKPOINT');
       const server = ['base', 'pg_wal'].map((name) => join(postgres.directory, 'data', name));
-      const stored = shared ? [...server.map(bytesUnder), readFileSync(join(postgres.directory, 'log'), 'latin1')] : [];
+      const stored = shared
+        ? [...server.map((path) => bytesUnder(path)), readFileSync(join(postgres.directory, 'log'), 'latin1')]
+        : [];
       const places = [printed, kept, bytesUnder(project.path('..')), ...stored];
       // Addresses are not sealed, which shows that the search can see the state.
       expect((stored[0] ?? kept).includes('chatty')).toBe(true);
