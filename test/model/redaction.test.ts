@@ -1,6 +1,15 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { conceal, concealCredentials, redact, redactData, redactJson } from '../../src/model/redaction.ts';
+import { credentialsInUrl } from '../../src/model/credential-forms.ts';
+import {
+  conceal,
+  concealCredentials,
+  mentionsSecret,
+  redact,
+  redactData,
+  redactJson,
+  redactOutput,
+} from '../../src/model/redaction.ts';
 import { newCanary, tracesOf } from '../state/canary.ts';
 
 const base64 = (text: string) => Buffer.from(text).toString('base64');
@@ -53,4 +62,36 @@ test('the password of any URL in a message is masked', () => {
   expect(redact('no backup postgres://u:p@ss@db/x, nor https://h:8443/a@b')).toBe(
     'no backup postgres://u:(sensitive)@db/x, nor https://h:8443/a@b',
   );
+});
+
+test.each([
+  ['https://h/i.img?sig=a&b=c: refused', 'https://h/i.img?(sensitive): refused'],
+  ['"https://ghp_token@h/x"', '"https://(sensitive)@h/x"'],
+  ['https://u:p@h/x?a#part', 'https://u:(sensitive)@h/x?(sensitive)#part'],
+  ['Did you mean https://h/x?', 'Did you mean https://h/x?'],
+  ['qemu+ssh://root@h/system?keyfile=id', 'qemu+ssh://root@h/system?keyfile=id'],
+])('the credentials and the query of a web URL are masked, once: %s', (text, masked) => {
+  expect([redact(text), redact(masked)]).toEqual([masked, masked]);
+});
+
+test.each([
+  ['https://h/i.img?download=1&format=qcow2', []],
+  ['https://u:p%40ss@h/', ['p%40ss', 'p@ss']],
+  ['https://h/?sig=abcd&v=2', ['abcd']],
+  ['https://h/?t=0123456789abcdef', ['0123456789abcdef']],
+  ['qemu+unix:///system?socket=/run/Libvirt0/socket', []],
+])('only what can be a credential in %s counts as one', (url, expected) => {
+  expect([...new Set(credentialsInUrl(url))]).toEqual(expected);
+});
+
+test('each line of a secret is masked in what a command prints, and not in a plan', () => {
+  conceal('#cloud-config\r\nword: two words\r\n');
+  expect(redactOutput('> word: two words')).toBe('> (sensitive)');
+  expect(redact('#cloud-config')).toBe('#cloud-config');
+});
+
+test('data holds a credential only where that is no part of a longer name', () => {
+  concealCredentials({ password: 'lab-cloud-pw' });
+  const texts = ['lab-cloud-pw-01.example.org', 'my.lab-cloud-pw', 'password: lab-cloud-pw.', base64('=lab-cloud-pw')];
+  expect(texts.map(mentionsSecret)).toEqual([false, false, true, true]);
 });

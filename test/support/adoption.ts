@@ -32,7 +32,8 @@ export async function proveAdoption(lab: RunningLab, arena: Arena, undeclarable:
   const stranger = newProject(project.env);
   await stranger.ok('import', '--generate', driver);
   const declarable = tracked.filter(({ kind }) => !undeclarable.includes(kind));
-  const changes = await stranger.plan();
+  const hasSecrets = existsSync(stranger.path('vmctl.secrets.yaml'));
+  const changes = await stranger.plan(...(hasSecrets ? ['--var-file', 'vmctl.secrets.yaml'] : []));
   expect(changes.filter(({ action, fields }) => action !== 'import' || fields.length > 0)).toEqual([]);
   expect(changes.map(({ reason }) => reason)).toEqual(
     expect.arrayContaining(declarable.map(({ id }) => `it exists as ${id}`)),

@@ -105,6 +105,7 @@ export async function proveNoCanaryShows(env, driverNames, samples) {
   await Promise.all(addresses.map((address) => run(0, 'state show', address)));
   await Promise.all(['output', 'inventory', 'state list', 'cache list', 'explain'].map((command) => run(0, command)));
   await Promise.all([once(0, 'completion', 'bash'), once(0, 'state backup', 'saved.db'), run(0, 'plan', '--drift')]);
+  await once(0, '__complete', 'state', 'show', '');
   await once(0, 'taint', 'chatty');
   await once(0, 'untaint', 'chatty');
   await once(0, 'state mv', 'root', 'moved');

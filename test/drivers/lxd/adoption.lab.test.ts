@@ -1,3 +1,4 @@
+import { readFileSync, statSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { inventory, lxc, query } from '../../../fixtures/labs/lxd/witness.ts';
 import { describeWithLab, newProject } from '../../support/lab.ts';
@@ -14,6 +15,8 @@ await describeWithLab('lxd', 'taking over real LXD', (lab) => {
       'network forward create lxdbr0 192.0.2.5',
       'init busybox box -p default -p small -c limits.memory=64MiB -c limits.cpu=0-1',
       'config device add box data disk pool=default source=data path=/mnt',
+      'config set box environment.DB_PASSWORD=zq7 environment.MODE=fast',
+      'profile set small cloud-init.user-data=#cloud-config\nhostname:\t${{zq7}}\n',
       'snapshot box clean',
       'profile set small limits.hugepages.2MB=4194304',
       'config device add box root disk pool=default path=/ size=1000000000',
@@ -30,12 +33,17 @@ await describeWithLab('lxd', 'taking over real LXD', (lab) => {
     await lxc(lab, 'storage', 'volume', 'create', 'default', 'with a space');
     const [before, box] = [await inventory(lab), await query(lab, 'instances/box')];
     const project = newProject(lab.env);
-    await project.ok('import', '--generate', 'lxd');
-    const changes = await project.plan();
+    const { stderr } = await project.run('import', '--generate', 'lxd');
+    expect(stderr).toContain('vmctl.secrets.yaml: box_environment_db_password, small_cloud_init_user_data');
+    const [manifest, secrets] = [readFileSync(project.path('vmctl.yaml'), 'utf8'), project.path('vmctl.secrets.yaml')];
+    expect([manifest.includes('fast'), (manifest + stderr).includes('zq7')]).toEqual([true, false]);
+    expect(statSync(secrets).mode & 0o777).toBe(0o600);
+    const values = ['--var-file', secrets];
+    const changes = await project.plan(...values);
     expect(changes.map(({ action, fields }) => [action, fields])).toEqual(Array(17).fill(['import', []]));
 
-    await project.apply();
-    expect(await project.actions()).toEqual([]);
+    await project.apply(...values);
+    expect(await project.actions(...values)).toEqual([]);
     expect(await inventory(lab)).toEqual(before);
     const { config, devices } = await query(lab, 'instances/box');
     const marks = Object.entries(config).filter(([key]) => key.startsWith('user.vmctl'));
@@ -43,6 +51,6 @@ await describeWithLab('lxd', 'taking over real LXD', (lab) => {
       [/^vmctl:\S+:box$/, /^vmctl:.* clean$/].map((text) => expect.stringMatching(text)),
     );
     expect([config, devices]).toEqual([{ ...box.config, ...Object.fromEntries(marks) }, box.devices]);
-    expect(await project.plan('--drift', '--strict')).toEqual([]);
+    expect(await project.plan('--drift', '--strict', ...values)).toEqual([]);
   });
 });

@@ -1,4 +1,4 @@
-import { rmSync } from 'node:fs';
+import { readFileSync, rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import {
   byName,
@@ -69,13 +69,18 @@ await describeOnSimulator('changing and adopting oVirt objects', (lab, open) => 
     const project = await open({ golden });
     await project.apply();
     const vm = { name: 'web', comment: 'ask ops', cluster: { name: 'Default' }, template: { name: 'golden' } };
-    const path = `/vms/${idOf(await call(lab, 'POST', '/vms', { vm }))}`;
+    const initialization = { custom_script: 'password: zq7', root_password: 'zq7' };
+    const path = `/vms/${idOf(await call(lab, 'POST', '/vms', { vm: { ...vm, initialization } }))}`;
     await until(lab, `/disks/${idOf((await list(lab, `${path}/diskattachments`))[0])}`, 'ok');
     const vnic_profile = { '@id': idOf(await byName(lab, '/vnicprofiles', 'ovirtmgmt')) };
     await call(lab, 'POST', `${path}/nics`, { nic: { name: 'nic1', vnic_profile } });
     await power(lab, path, 'start');
 
-    expect(await project.ok('import', '--generate', 'ovirt', '--out', '-')).toMatch(/kind: ovirt\.vm[\s\S]*name: web/);
+    const { stdout, stderr } = await project.run('import', '--generate', 'ovirt', '--out', '-');
+    expect(stdout).toMatch(/kind: ovirt\.vm[\s\S]*name: web[\s\S]*user_data: .*vars.web_user_data/);
+    expect(stderr).toContain('password and SSH keys of web are left out');
+    expect(stdout + stderr).not.toContain('zq7');
+    expect(readFileSync(project.path('imported.secrets.yaml'), 'utf8')).toContain('password: zq7');
     const web = { ...machine, memory: '1GiB', interfaces: [{ profile: 'ovirtmgmt' }], import: 'web' };
     expect(await project.write({ resources: { golden, web } }).plan()).toMatchObject([
       { action: 'import', fields: [] },

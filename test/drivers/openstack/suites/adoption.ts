@@ -1,7 +1,8 @@
-import { rmSync } from 'node:fs';
+import { readFileSync, rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { parse } from 'yaml';
 import type { RunningLab } from '../../../../fixtures/labs/labs.ts';
-import { inventory, sdk } from '../../../../fixtures/labs/openstack/sdk.ts';
+import { asAdmin, inventory, sdk } from '../../../../fixtures/labs/openstack/sdk.ts';
 import { newTenant } from '../../../../fixtures/labs/openstack/tenants.ts';
 import { converge, destroyAll, NETWORK, only, projectWith, SERVER, VOLUME } from '../support.ts';
 
@@ -26,6 +27,25 @@ export function adoption(base: RunningLab) {
     await destroyAll(project, lab);
   });
 
+  test("an administrator's generated manifest has a server's user data as a variable", async () => {
+    const lab = asAdmin(base);
+    const network = await sdk(lab, 'network.create_network', { name: 'generated' });
+    await sdk(lab, 'network.create_subnet', { network_id: network.id, cidr: '10.1.0.0/24', ip_version: 4 });
+    const userdata = '#cloud-config\npassword: zq7\n';
+    const options = { image: 'blank', flavor: 'small', network: network.id, wait: true, auto_ip: false, timeout: 600 };
+    await sdk(lab, 'create_server', 'seeded', { ...options, userdata });
+    const project = projectWith(lab, {});
+    await project.ok('import', '--generate', 'openstack');
+    expect(readFileSync(project.path('imported.vmctl.yaml'), 'utf8')).toContain(
+      'user_data: ${{ vars.seeded_user_data }}',
+    );
+    expect(parse(readFileSync(project.path('imported.secrets.yaml'), 'utf8')).seeded_user_data).toBe(userdata);
+    const changes = await project.plan('--var-file', 'imported.secrets.yaml', '--target', 'seeded');
+    expect(changes).toContainEqual(expect.objectContaining({ address: 'seeded', action: 'import', fields: [] }));
+    await sdk(lab, 'delete_server', 'seeded', { wait: true });
+    await sdk(lab, 'network.delete_network', network.id);
+  });
+
   test('a manifest generated from hand-made objects imports them unchanged, and marks them', async () => {
     const lab = await newTenant(base);
     const network = await sdk(lab, 'network.create_network', { name: 'net', description: 'by hand' });
@@ -43,6 +63,7 @@ export function adoption(base: RunningLab) {
       network: 'net',
       wait: true,
       auto_ip: false,
+      userdata: '#cloud-config\npassword: zq7\n',
       timeout: 600,
     });
     const [port] = await sdk<{ id: string }[]>(lab, 'network.ports', {
@@ -52,7 +73,8 @@ export function adoption(base: RunningLab) {
     const before = await inventory(lab);
 
     const project = projectWith(lab, {});
-    await project.ok('import', '--generate', 'openstack');
+    const { stderr } = await project.run('import', '--generate', 'openstack');
+    expect(stderr).toContain('Any user data of servers is left out: Nova shows it only to administrators');
     // Key pairs belong to the user, whom other tests share.
     const changes = (await project.plan()).filter(({ kind }) => kind !== 'openstack.keypair');
     expect(changes.map(({ action, kind, fields }) => [action, kind, fields]).sort()).toEqual(
