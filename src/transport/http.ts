@@ -17,6 +17,8 @@ export interface HttpSettings {
   readonly tls?: TlsSettings;
   /** The limit applies to each origin. */
   readonly maxConnections?: number;
+  /** For requests that have no `stallMs` of their own. */
+  readonly stallMs?: number;
 }
 
 export interface HttpRequest {
@@ -115,7 +117,7 @@ export class HttpClient {
 
   /** Aborting `ended` stops the request at any stage, with that reason. */
   private send(request: HttpRequest, route: Route, ended: AbortController) {
-    const { method = 'GET', body, stallMs = DEFAULT_STALL_MS } = request;
+    const { method = 'GET', body, stallMs = this.settings.stallMs ?? DEFAULT_STALL_MS } = request;
     const { url, proxy, connection } = route;
     const peer = describeRoute(route);
     const stalled = () => new TimedOut(`a request to ${peer}`, stallMs, STALL_REMEDY);

@@ -2,7 +2,7 @@
 import { isIP } from 'node:net';
 import { unescape as percentDecode } from 'node:querystring';
 import ipaddr from 'ipaddr.js';
-import { conceal } from '../model/redaction.ts';
+import { concealField } from '../model/redaction.ts';
 import { UserError } from '../util/errors.ts';
 import { hostOf, portOf } from './url.ts';
 
@@ -45,7 +45,7 @@ function parseProxy(variable: string, value: string): HttpProxy {
   }
   const [user, password] = [percentDecode(url.username), percentDecode(url.password)];
   const login = Buffer.from(`${user}:${password}`).toString('base64');
-  if (password) conceal([url.password, password, login]);
+  if (password) for (const spelling of [url.password, password, login]) concealField(spelling);
   return {
     url: new URL(url.origin),
     variable,

@@ -33,5 +33,5 @@ export const driver = defineDriver<OpenStackClient, Settings>({
     server,
   ],
   locate,
-  connect: (given, signal) => OpenStackClient.connect(given, signal),
+  connect: (given, signal, notice) => OpenStackClient.connect(given, signal, notice),
 });

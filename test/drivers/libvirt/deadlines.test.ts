@@ -1,7 +1,11 @@
+import { EventEmitter, once } from 'node:events';
 import { Duplex } from 'node:stream';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { LibvirtClient } from '../../../src/drivers/libvirt/api/client.ts';
 import { Channel } from '../../../src/drivers/libvirt/api/rpc/channel.ts';
 import { pools } from '../../../src/drivers/libvirt/api/rpc/procedures.ts';
+import { openSocket } from '../../../src/drivers/libvirt/api/transports/transport.ts';
+import { listen, stalls } from '../../support/peers.ts';
 
 const HOUR_MS = 3_600_000;
 const refresh = [
@@ -41,3 +45,29 @@ test('such a call ends with its signal', async () => {
   controller.abort(new Error('interrupted'));
   await expect(call).rejects.toThrow('interrupted');
 });
+
+/** The length of a frame of 1 MiB. */
+const LONG_FRAME = Buffer.from([0, 0x10, 0, 0]);
+
+test.each(Object.entries(stalls(LONG_FRAME)))(
+  'a daemon that %s is given up at the limit of a call, or at an interrupt',
+  async (manner, handle) => {
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+    onTestFinished(() => void vi.useRealTimers());
+    for (const ending of ['timed out after 2m', 'interrupted']) {
+      const calls = new EventEmitter();
+      const asked = once(calls, 'call');
+      const { port, open } = await listen((socket) => handle(socket.once('data', () => calls.emit('call'))));
+      const stop = new AbortController();
+      const dial = () => openSocket({ host: '127.0.0.1', port }, stop.signal);
+      const failed = expect(LibvirtClient.connect({ dial }, 'qemu:///system', stop.signal), manner).rejects.toThrow(
+        ending,
+      );
+      await asked;
+      const hungUp = new Promise((done) => [...open][0].on('close', done));
+      if (ending === 'interrupted') stop.abort(new Error('interrupted'));
+      else vi.advanceTimersByTime(120_000);
+      await Promise.all([failed, hungUp]);
+    }
+  },
+);

@@ -75,6 +75,22 @@ await describeWithLab('lxd', 'connecting to real LXD', (lab) => {
     expect(await lxc(lab, 'file', 'pull', '--project', 'home', 'box/twice', '-')).toBe('hihi');
   });
 
+  test('LXC_REMOTE leads where it leads lxc, to a system-wide remote too, and a dead address is passed over', async () => {
+    await lxc(lab, 'project', 'create', 'away');
+    const project = labProject(lab).write({ resources: { small } });
+    const declare = (addr) => project.write({ remotes: { far: { addr, project: 'away' } } }, 'etc/config.yml');
+    project.write({ 'default-remote': 'local' }, 'conf/config.yml');
+    for (const name of ['client.crt', 'client.key'])
+      project.write(readFileSync(join(lab.directory, 'client', name)), `conf/${name}`);
+    project.write(readFileSync(join(lab.directory, 'lxd', 'server.crt')), 'etc/servercerts/far.crt');
+    const chosen = { LXD_CONF: project.path('conf'), LXD_GLOBAL_CONF: project.path('etc'), LXC_REMOTE: 'far' };
+    project.env = { ...project.env, ...chosen };
+    await declare(lab.env.LAB_LXD_URL).apply();
+    expect(await run('lxc', ['profile', 'list', '--format', 'csv'], project.env)).toContain('small');
+    expect(await inventory(lab)).toContain('away: profile small');
+    expect(await declare(`https://127.0.0.1:1,${lab.env.LAB_LXD_URL}`).actions()).toEqual([]);
+  });
+
   // Last, since the lab stays a cluster.
   test('in a cluster, pools and bridges are defined on each member first, and target places things', async () => {
     await lxc(lab, 'cluster', 'enable', 'node1');

@@ -22,6 +22,12 @@ await describeOnSimulator('connecting to oVirt', (lab, open) => {
     expect((await journal(lab)).logins).toBe(1);
   });
 
+  test("the engine's authority may be one of the system's", async () => {
+    const project = await open({ tag });
+    project.env = { ...project.env, OVIRT_CAFILE: '', SSL_CERT_FILE: lab.env.OVIRT_CAFILE };
+    expect(await project.actions()).toEqual(['create tag']);
+  });
+
   test('wrong names are reported at plan, with their place and the right ones', async () => {
     const web = {
       ...machine,

@@ -5,6 +5,7 @@ import { beforeEach, expect, test, vi } from 'vitest';
 import { answers, FAULTS, type ImageServer, sha256, sound, unframed } from '../../../fixtures/image-server.ts';
 import { obtainImage } from '../../../src/toolkit/images/image.ts';
 import { listCache } from '../../../src/toolkit/images/prune.ts';
+import { listen, stalls } from '../../support/peers.ts';
 import { bytesFrom, newServer, noise, quietly, scratch } from './support.ts';
 
 const DISK = noise(512 * 1024);
@@ -122,6 +123,21 @@ test('TLS is verified, against extra authorities too, and is given up only under
   secure.always = answers(302, { location: url });
   await expect(bytesFrom(address)).rejects.toThrow('which has no TLS');
   expect(await digestFrom(address, CHECKSUM)).toBe(CHECKSUM);
+});
+
+test('a download from a server that stays silent, trickles or freezes gives up', async () => {
+  vi.stubEnv('VMCTL_DOWNLOAD_STALL', '100ms');
+  const start = 'HTTP/1.1 200 OK\r\netag: "a"\r\naccept-ranges: bytes\r\ncontent-length: 9999999\r\n\r\nx';
+  const givesUp = async (handle) =>
+    expect(bytesFrom(`${(await listen(handle)).origin}/disk.img`)).rejects.toThrow(/cannot download .*timed out/);
+  await Promise.all(Object.values(stalls(start)).map(givesUp));
+});
+
+test('a server that sends a byte more with each attempt is not tried for ever', async () => {
+  vi.stubEnv('VMCTL_DOWNLOAD_STALL', '100ms');
+  server.always = (reply, response) => FAULTS.stalls({ ...reply, body: reply.body.subarray(0, 2) }, response);
+  await expect(bytesFrom(url)).rejects.toThrow(/cannot download .*timed out/);
+  expect(server.requests.length).toBeLessThanOrEqual(5);
 });
 
 test('the proxy variables are honoured', async () => {

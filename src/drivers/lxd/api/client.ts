@@ -53,6 +53,8 @@ const WAIT_SECONDS = 5;
 const CONNECTIONS = 64;
 /** Some writes, such as creating a pool, finish before the server responds. */
 const WRITE_STALL_MS = 600_000;
+/** How long an address may stay silent if there is another to try. */
+const FAILOVER_MS = 10_000;
 
 export interface Waiting {
   readonly signal: AbortSignal;
@@ -74,11 +76,27 @@ export class LxdClient {
     this.label = target.url ?? target.socket ?? '';
   }
 
+  /** Tries each address of the server in turn. If none leads to it, the error is that of the first. */
   static async connect(target: Target, signal: AbortSignal): Promise<LxdClient> {
+    const urls = target.urls ?? [undefined];
+    const failures: unknown[] = [];
+    for (const url of urls) {
+      try {
+        const isLast = failures.length === urls.length - 1;
+        return await LxdClient.connectTo({ ...target, url }, signal, isLast ? undefined : FAILOVER_MS);
+      } catch (error) {
+        if (!(error instanceof HostError)) throw error;
+        failures.push(error);
+      }
+    }
+    throw failures[0];
+  }
+
+  private static async connectTo(target: Target, signal: AbortSignal, stallMs?: number): Promise<LxdClient> {
     const connection = target.url ? { tls: tlsFor(target) } : { socketPath: target.socket };
     const client = new LxdClient(new HttpClient({ ...connection, maxConnections: CONNECTIONS }), target);
     try {
-      await client.logIn(signal);
+      await client.logIn(signal, stallMs);
       return client;
     } catch (error) {
       await client.close();
@@ -86,9 +104,10 @@ export class LxdClient {
     }
   }
 
-  private async logIn(signal: AbortSignal): Promise<void> {
+  private async logIn(signal: AbortSignal, stallMs: number | undefined): Promise<void> {
     const { token } = this.target;
-    this.info = await this.get({ path: [] }, serverSchema, signal);
+    const { body } = await this.raw({ path: [] }, { signal, stallMs });
+    this.info = parseReply(serverSchema, this.unwrap(body).metadata, this.label);
     if (this.info.auth !== 'trusted' && token) {
       // Older LXD reads `password`. Incus reads only `trust_token`, but does not list the extension.
       const proof = this.has('explicit_trust_token') ? { trust_token: token } : { password: token, trust_token: token };

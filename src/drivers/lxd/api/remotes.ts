@@ -4,7 +4,7 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { parse } from 'yaml';
 import * as z from 'zod';
-import { messageOf, UserError } from '../../../util/errors.ts';
+import { codeOf, messageOf, UserError } from '../../../util/errors.ts';
 import { own } from '../../../util/json.ts';
 import { suggest } from '../../../util/suggest.ts';
 
@@ -15,6 +15,7 @@ const configSchema = z.object({
       z.string(),
       z.object({
         addr: z.string(),
+        last_working_address: z.string().nullish(),
         protocol: z.string().nullish(),
         project: z.string().nullish(),
         auth_type: z.string().nullish(),
@@ -23,21 +24,28 @@ const configSchema = z.object({
     .nullish(),
 });
 
+/** Which of the two clients a remote or a folder belongs to, by the name that its server gives itself. */
+type Flavour = 'lxd' | 'incus';
+
 export interface Remote {
-  readonly address: string;
+  /** Incus keeps several for a cluster. */
+  readonly addresses: readonly [string, ...string[]];
+  readonly lastWorking?: string;
   readonly protocol?: string;
   readonly project?: string;
   readonly authType?: string;
-  /** The folder of the configuration that defines it. */
+  /** The client whose configuration defines it, and the folder of that. */
+  readonly flavour?: Flavour;
   readonly directory?: string;
 }
 
-const stream = (address: string): Remote => ({ address, protocol: 'simplestreams' });
+const LINUX_CONTAINERS = 'https://images.linuxcontainers.org';
+const stream = (address: string): Remote => ({ addresses: [address], protocol: 'simplestreams' });
 
 function builtIn(server: string): Record<string, Remote> {
   return {
-    local: { address: 'unix://' },
-    images: stream(server === 'incus' ? 'https://images.linuxcontainers.org' : 'https://images.lxd.canonical.com'),
+    local: { addresses: ['unix://'] },
+    images: stream(server === 'incus' ? LINUX_CONTAINERS : 'https://images.lxd.canonical.com'),
     ubuntu: stream('https://cloud-images.ubuntu.com/releases'),
     'ubuntu-daily': stream('https://cloud-images.ubuntu.com/daily'),
     'ubuntu-minimal': stream('https://cloud-images.ubuntu.com/minimal/releases'),
@@ -45,24 +53,44 @@ function builtIn(server: string): Record<string, Remote> {
   };
 }
 
-/** The folders of the client that matches `server` come first, since lxc and incus define `images:` differently. */
-function directories(server = 'lxd'): string[] {
-  const { LXD_CONF, INCUS_CONF } = process.env;
-  const home = homedir();
-  const [lxd, incus] =
-    LXD_CONF || INCUS_CONF
-      ? [[LXD_CONF], [INCUS_CONF]]
-      : [[join(home, 'snap/lxd/common/config'), join(home, '.config/lxc')], [join(home, '.config/incus')]];
-  return (server === 'incus' ? [...incus, ...lxd] : [...lxd, ...incus]).flatMap((path) => path || []);
+/** The client whose variable chooses the default remote, or else lxc. */
+function preferredFlavour(): Flavour {
+  return process.env.INCUS_REMOTE && !process.env.LXC_REMOTE ? 'incus' : 'lxd';
+}
+
+/** Each client's own folders, then its system-wide one. Those of the client that matches `server` come first. */
+function folders(server: string = preferredFlavour()) {
+  const { LXD_CONF, INCUS_CONF, LXC_REMOTE, INCUS_REMOTE, LXD_GLOBAL_CONF, INCUS_GLOBAL_CONF } = process.env;
+  const home = (path: string) => join(homedir(), path);
+  const settings = process.platform === 'darwin' ? home('Library/Application Support') : process.env.XDG_CONFIG_HOME;
+  const lxd = {
+    flavour: 'lxd' as const,
+    isUsed: LXD_CONF || LXC_REMOTE || !INCUS_CONF,
+    personal: LXD_CONF ? [LXD_CONF] : [home('snap/lxd/common/config'), home('.config/lxc')],
+    shared: LXD_GLOBAL_CONF ? [LXD_GLOBAL_CONF] : ['/var/snap/lxd/common/global-conf', '/etc/lxd'],
+  };
+  const incus = {
+    flavour: 'incus' as const,
+    isUsed: INCUS_CONF || INCUS_REMOTE || !LXD_CONF,
+    personal: INCUS_CONF ? [INCUS_CONF] : [...(settings ? [join(settings, 'incus')] : []), home('.config/incus')],
+    shared: [INCUS_GLOBAL_CONF || '/etc/incus'],
+  };
+  return (server === 'incus' ? [incus, lxd] : [lxd, incus])
+    .filter(({ isUsed }) => isUsed)
+    .flatMap(({ flavour, personal, shared }) =>
+      [...personal, ...shared].map((directory) => ({ flavour, directory, isShared: shared.includes(directory) })),
+    );
 }
 
 function configsFor(server?: string) {
-  return directories(server).flatMap((directory) => {
-    const path = join(directory, 'config.yml');
+  return folders(server).flatMap((folder) => {
+    const path = join(folder.directory, 'config.yml');
     if (!existsSync(path)) return [];
     try {
-      return [{ directory, ...configSchema.parse(parse(readFileSync(path, 'utf8')) ?? {}) }];
+      return [{ ...folder, ...configSchema.parse(parse(readFileSync(path, 'utf8')) ?? {}) }];
     } catch (error) {
+      // Both clients skip a system-wide file that is not for this user.
+      if (folder.isShared && codeOf(error) === 'EACCES') return [];
       const why = error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error);
       throw new UserError(`cannot read ${path}: ${why}`, 'Mend the file, or give the provider a url or socket.');
     }
@@ -70,23 +98,47 @@ function configsFor(server?: string) {
 }
 
 export function defaultRemote(): string {
-  return configsFor().find((config) => config['default-remote'])?.['default-remote'] ?? 'local';
+  const fromFile = () => configsFor().find((config) => !config.isShared && config['default-remote']);
+  return process.env.LXC_REMOTE || process.env.INCUS_REMOTE || (fromFile()?.['default-remote'] ?? 'local');
 }
 
-export function findRemote(name: string, server = 'lxd'): Remote {
+/**
+ * The built-in remotes of lxc cannot be redefined, except that an older lxc lets `images` be a mirror. Its default for
+ * that was linuxcontainers.org, which no longer serves LXD.
+ */
+function isOverruled(name: string, { flavour, addresses }: Remote, server: string): boolean {
+  if (server !== 'lxd' || name === 'local' || !own(builtIn(server), name)) return false;
+  return name !== 'images' || flavour !== 'lxd' || addresses[0].startsWith(LINUX_CONTAINERS);
+}
+
+export function findRemote(name: string, server: string = preferredFlavour()): Remote {
   const configs = configsFor(server);
-  for (const { directory, remotes } of configs) {
+  for (const { flavour, directory, remotes } of configs) {
     const found = own(remotes ?? undefined, name);
     if (!found) continue;
-    const { addr, protocol, project, auth_type } = found;
-    const authType = auth_type ?? undefined;
-    return { address: addr, protocol: protocol ?? undefined, project: project ?? undefined, authType, directory };
+    const [first = '', ...others] = found.addr.split(',').map((address) => address.trim());
+    const remote: Remote = {
+      addresses: [first, ...others],
+      lastWorking: found.last_working_address ?? undefined,
+      protocol: found.protocol ?? undefined,
+      project: found.project ?? undefined,
+      authType: found.auth_type ?? undefined,
+      flavour,
+      directory,
+    };
+    if (!isOverruled(name, remote, server)) return remote;
   }
   const known = builtIn(server);
   const found = own(known, name);
   if (found) return found;
   const names = new Set([...configs.flatMap(({ remotes }) => Object.keys(remotes ?? {})), ...Object.keys(known)]);
   throw new UserError(`there is no remote "${name}" in the configuration of lxc or incus`, suggest(name, names));
+}
+
+/** The remote's addresses, in the order in which its client tries them. */
+export function addressesToTry({ addresses, lastWorking = '' }: Remote): string[] {
+  const start = Math.max(0, addresses.indexOf(lastWorking));
+  return [...addresses.slice(start), ...addresses.slice(0, start)];
 }
 
 /** The certificate that the client accepted when the remote was added. */
@@ -96,21 +148,33 @@ export function serverCertificateOf(name: string, { directory }: Remote): string
 }
 
 /** Returns the path of the client certificate and key, without an extension. Incus may keep a pair for each remote. */
-export function clientPair(name?: string, remote?: Remote): string | undefined {
-  return (remote?.directory ? [remote.directory] : directories())
-    .flatMap((directory) => [...(name ? [join(directory, 'clientcerts', name)] : []), join(directory, 'client')])
+export function clientPair(name: string | undefined, { flavour, directory }: Remote): string | undefined {
+  const personal = folders().filter((folder) => !folder.isShared && (!flavour || folder.flavour === flavour));
+  return [...(directory ? [directory] : []), ...personal.map((folder) => folder.directory)]
+    .flatMap((folder) => [...(name ? [join(folder, 'clientcerts', name)] : []), join(folder, 'client')])
     .find((stem) => existsSync(`${stem}.crt`));
 }
 
-export function localSocket(): string {
+export function localSocket(): { readonly socket: string; readonly flavour: Flavour } {
   const { LXD_SOCKET, LXD_DIR, INCUS_SOCKET, INCUS_DIR } = process.env;
-  const within = (directory?: string) => directory && join(directory, 'unix.socket');
-  const usual = ['/var/snap/lxd/common/lxd', '/var/lib/lxd', '/run/incus', '/var/lib/incus'].map(within);
-  const found =
-    LXD_SOCKET || within(LXD_DIR) || INCUS_SOCKET || within(INCUS_DIR) || usual.find((path) => existsSync(path ?? ''));
-  if (found) return found;
+  const within = (directory: string) => join(directory, 'unix.socket');
+  const named = {
+    lxd: LXD_SOCKET || (LXD_DIR && within(LXD_DIR)),
+    incus: INCUS_SOCKET || (INCUS_DIR && within(INCUS_DIR)),
+  };
+  const usual = {
+    lxd: ['/var/snap/lxd/common/lxd', '/var/lib/lxd'].map(within),
+    incus: ['/run/incus', '/var/lib/incus'].map(within),
+  };
+  const flavours: Flavour[] = preferredFlavour() === 'incus' ? ['incus'] : ['lxd', 'incus'];
+  for (const find of [(flavour: Flavour) => named[flavour], (flavour: Flavour) => usual[flavour].find(existsSync)]) {
+    for (const flavour of flavours) {
+      const socket = find(flavour);
+      if (socket) return { socket, flavour };
+    }
+  }
   throw new UserError(
-    `there is no LXD or Incus socket at ${usual.join(', ')}`,
+    `there is no LXD or Incus socket at ${flavours.flatMap((flavour) => usual[flavour]).join(', ')}`,
     'Start the daemon, set LXD_DIR or INCUS_DIR, or give the provider a remote or url.',
   );
 }

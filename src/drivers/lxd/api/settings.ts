@@ -1,7 +1,15 @@
 import * as z from 'zod';
 import { localPath, secret, textLike } from '../../../sdk/index.ts';
 import { UserError } from '../../../util/errors.ts';
-import { clientPair, defaultRemote, findRemote, localSocket, serverCertificateOf } from './remotes.ts';
+import {
+  addressesToTry,
+  clientPair,
+  defaultRemote,
+  findRemote,
+  localSocket,
+  type Remote,
+  serverCertificateOf,
+} from './remotes.ts';
 
 export const settings = z.strictObject({
   remote: z
@@ -25,7 +33,13 @@ export const settings = z.strictObject({
 export type Settings = z.output<typeof settings>;
 
 /** The settings, with their defaults resolved. Exactly one of `url` and `socket` is set. */
-export type Target = Omit<Settings, 'remote'> & { project: string };
+export type Target = Omit<Settings, 'remote'> & {
+  project: string;
+  /** All the addresses of the server, in the order to try them. `url` is the one that names it in the state. */
+  urls?: readonly string[];
+  /** A PEM file that may hold the authority of the server's certificate. */
+  authority?: string;
+};
 
 const tokenSchema = z.object({ fingerprint: z.string(), addresses: z.array(z.string()).nullish() });
 
@@ -53,12 +67,16 @@ export function resolveTarget({ remote: named, ...given }: Settings): Target {
   }
   if (given.socket) return { socket: given.socket, project: given.project ?? 'default' };
   const token = given.token ? readToken(given.token) : undefined;
-  const direct = given.url ?? (named ? undefined : token?.addresses?.[0]);
+  const [direct, ...others] = given.url ? [given.url] : ((named ? undefined : token?.addresses) ?? []);
   const name = direct ? undefined : (named ?? defaultRemote());
-  const remote = name === undefined ? { address: direct ?? '' } : findRemote(name);
-  const project = given.project || remote.project || 'default';
-  if (name && remote.address.startsWith('unix:')) {
-    return { socket: remote.address.replace(/^unix:(\/\/)?/, '') || localSocket(), project };
+  const remote: Remote = name === undefined ? { addresses: [direct ?? '', ...others] } : findRemote(name);
+  const [address] = remote.addresses;
+  const projectOn = (flavour: Remote['flavour']) =>
+    given.project || (flavour === 'incus' && process.env.INCUS_PROJECT) || remote.project || 'default';
+  if (name && address.startsWith('unix:')) {
+    const path = address.replace(/^unix:(\/\/)?/, '');
+    const { socket, flavour } = path ? { socket: path, flavour: remote.flavour } : localSocket();
+    return { socket, project: projectOn(flavour) };
   }
   if (remote.protocol === 'simplestreams' || remote.protocol === 'oci') {
     throw new UserError(`the remote "${name}" only serves images`, 'Name an LXD or Incus server.');
@@ -72,8 +90,10 @@ export function resolveTarget({ remote: named, ...given }: Settings): Target {
   const pair = clientPair(name, remote);
   const certificate = given.client_certificate ?? (pair && `${pair}.crt`);
   return {
-    url: origin(remote.address),
-    project,
+    url: origin(address),
+    urls: addressesToTry(remote).map(origin),
+    project: projectOn(remote.flavour),
+    authority: pair && `${pair}.ca`,
     client_certificate: certificate,
     client_key: given.client_key ?? certificate?.replace(/(\.(crt|pem))?$/, '.key'),
     server_certificate: given.server_certificate ?? (name && serverCertificateOf(name, remote)),

@@ -1,4 +1,10 @@
-import { checkCertificates, fingerprintOf, readPem, type TlsSettings } from '../../../transport/trust.ts';
+import {
+  checkCertificates,
+  fingerprintOf,
+  readPem,
+  systemAuthorities,
+  type TlsSettings,
+} from '../../../transport/trust.ts';
 import { UserError } from '../../../util/errors.ts';
 import type { Target } from './settings.ts';
 
@@ -11,6 +17,7 @@ export function tlsFor(target: Target): TlsSettings {
   }
   const { server_certificate: pinned, server_fingerprint } = target;
   const tls = {
+    ca: pinned || server_fingerprint ? undefined : systemAuthorities([target.authority]),
     cert: readPem(target.client_certificate, 'client_certificate'),
     key: readPem(target.client_key, 'client_key'),
     fingerprint: pinned

@@ -2,14 +2,15 @@ import * as z from 'zod';
 import { HttpClient, type HttpRequest, type HttpResponse } from '../../../transport/http.ts';
 import { parseJsonReply } from '../../../transport/reply.ts';
 import { sendWithRetries } from '../../../transport/retry.ts';
-import { TokenSession } from '../../../transport/token-session.ts';
+import { LoginRefused, TokenSession } from '../../../transport/token-session.ts';
 import { withQuery } from '../../../transport/url.ts';
 import { UserError } from '../../../util/errors.ts';
 import { cached } from '../../../util/json.ts';
 import type { Options } from './cloud-files.ts';
-import { ApiError } from './errors.ts';
+import { ignoredOptions, stallMsOf, tlsFor } from './connection-options.ts';
+import { ApiError, hasStatus } from './errors.ts';
 import { endpointOf, type Login, loginFrom, loginRequest, type Service } from './keystone.ts';
-import { resolveOptions, type Settings, tlsFor } from './settings.ts';
+import { resolveOptions, type Settings } from './settings.ts';
 
 /** The minor microversions of Nova that this driver supports, from Stein to Train. */
 const OLDEST_NOVA = 67;
@@ -50,11 +51,18 @@ export class OpenStackClient {
     private readonly signal: AbortSignal,
     readonly settleMs: number,
   ) {
-    this.http = new HttpClient({ tls: tlsFor(options) });
+    this.http = new HttpClient({ tls: tlsFor(options), stallMs: stallMsOf(options) });
   }
 
-  static async connect(settings: Settings, signal: AbortSignal): Promise<OpenStackClient> {
-    const client = new OpenStackClient(resolveOptions(settings), signal, settings.settle_time ?? DEFAULT_SETTLE_MS);
+  static async connect(
+    settings: Settings,
+    signal: AbortSignal,
+    notice: (message: string) => void,
+  ): Promise<OpenStackClient> {
+    const options = resolveOptions(settings);
+    const ignored = ignoredOptions(options);
+    if (ignored.length > 0) notice(`vmctl does not follow these options of clouds.yaml or OS_*: ${ignored.join(', ')}`);
+    const client = new OpenStackClient(options, signal, settings.settle_time ?? DEFAULT_SETTLE_MS);
     try {
       await client.session.open();
     } catch (error) {
@@ -75,7 +83,10 @@ export class OpenStackClient {
       headers: { 'content-type': 'application/json' },
       body: JSON.stringify(loginRequest(this.options)),
     };
-    this.login = loginFrom(await this.exchange('Keystone', () => this.http.request(request), true));
+    const response = await this.exchange('Keystone', () => this.http.request(request), true).catch((error: unknown) => {
+      throw hasStatus(error, 401, 403) ? new LoginRefused(error.message, error.remedy) : error;
+    });
+    this.login = loginFrom(response);
     return this.login;
   }
 

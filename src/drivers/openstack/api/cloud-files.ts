@@ -18,8 +18,15 @@ function findFile(stem: string, variable?: string): string | undefined {
       throw new UserError(`${variable} names ${given}, which does not exist`, 'Correct or unset it.');
     return given;
   }
-  const homes = [process.env.XDG_CONFIG_HOME, join(homedir(), '.config')].flatMap((home) => home || []);
-  const folders = [process.cwd(), ...homes.map((home) => join(home, 'openstack')), '/etc/openstack'];
+  const { XDG_CONFIG_HOME, XDG_CONFIG_DIRS, SNAP_REAL_HOME } = process.env;
+  const isMac = process.platform === 'darwin';
+  const parents = [
+    isMac ? join(homedir(), 'Library/Application Support') : XDG_CONFIG_HOME,
+    join(SNAP_REAL_HOME || homedir(), '.config'),
+    ...(isMac ? ['/Library/Application Support'] : (XDG_CONFIG_DIRS || '/etc/xdg').split(':')),
+    '/etc',
+  ];
+  const folders = [process.cwd(), ...parents.flatMap((parent) => (parent ? join(parent, 'openstack') : []))];
   return folders
     .flatMap((folder) => ['yaml', 'yml', 'json'].map((end) => join(folder, `${stem}.${end}`)))
     .find(existsSync);
@@ -51,24 +58,31 @@ function entriesIn(path: string | undefined, section: string): Record<string, un
   return isRecord(entries) ? entries : {};
 }
 
+/** A list of texts, as `interface` may be, is joined with commas. */
 function flatten(entry: unknown): Options {
   if (!isRecord(entry)) return {};
-  const [region] = Array.isArray(entry.regions) ? entry.regions : [];
-  const all = {
-    region_name: isRecord(region) ? region.name : region,
-    ...entry,
-    ...(isRecord(entry.auth) && entry.auth),
-  };
+  const { regions: _, auth, ...rest } = entry;
   return Object.fromEntries(
-    Object.entries(all).flatMap(([name, value]) =>
-      typeof value === 'string' && !/^(|null|~)$/.test(value) ? [[name.replaceAll('-', '_'), value]] : [],
-    ),
+    Object.entries({ ...rest, ...(isRecord(auth) && auth) }).flatMap(([name, given]) => {
+      const value = Array.isArray(given) && given.every((item) => typeof item === 'string') ? given.join() : given;
+      return typeof value === 'string' && !/^(|null|Null|NULL|~)$/.test(value)
+        ? [[name.replaceAll('-', '_'), value]]
+        : [];
+    }),
   );
 }
 
-function regionValues(entry: unknown, name: string | undefined): Options {
-  const regions: unknown[] = isRecord(entry) && Array.isArray(entry.regions) ? entry.regions : [];
-  return flatten(regions.filter(isRecord).find((region) => region.name === name)?.values);
+/** The first is the default. `regions` outranks `region_name`. */
+function regionsOf(entry: unknown): { readonly name?: unknown; readonly values?: unknown }[] {
+  const listed =
+    isRecord(entry) && Array.isArray(entry.regions) ? entry.regions : flatten(entry).region_name?.split(',');
+  return (listed ?? []).map((region: unknown) => (isRecord(region) ? region : { name: region }));
+}
+
+/** The cloud that the official client uses when nothing names one: that of a file with just one. */
+export function onlyCloud(): string | undefined {
+  const names = Object.keys(entriesIn(findFile('clouds', 'OS_CLIENT_CONFIG_FILE'), 'clouds'));
+  return names.length === 1 ? names[0] : undefined;
 }
 
 export function readCloud(name: string, region: string | undefined): Options {
@@ -81,10 +95,17 @@ export function readCloud(name: string, region: string | undefined): Options {
   }
   const clouds = entriesIn(path, 'clouds');
   const entry = own(clouds, name);
-  if (!entry) throw new UserError(`${path} has no cloud "${name}"`, suggest(name, Object.keys(clouds)));
   const secrets = own(entriesIn(findFile('secure', 'OS_CLIENT_SECURE_FILE'), 'clouds'), name);
-  const options = { ...flatten(entry), ...flatten(secrets) };
-  const profile = options.profile ?? options.cloud;
+  if (!entry && !secrets) throw new UserError(`${path} has no cloud "${name}"`, suggest(name, Object.keys(clouds)));
+  const { cloud, profile = cloud, ...options } = { ...flatten(entry), ...flatten(secrets) };
   const shared = profile ? own(entriesIn(findFile('clouds-public'), 'public-clouds'), profile) : undefined;
-  return { ...flatten(shared), ...options, ...regionValues(entry, region ?? options.region_name) };
+  const regions = [secrets, entry, shared].map(regionsOf).find((listed) => listed.length > 0) ?? [];
+  const chosen = region === undefined ? regions[0] : regions.find((listed) => listed.name === region);
+  return {
+    // `profile` stays only if it was not found, so that it is reported.
+    ...(shared ? flatten(shared) : { profile }),
+    ...options,
+    ...flatten(chosen?.values),
+    ...flatten({ region_name: region ?? chosen?.name }),
+  };
 }

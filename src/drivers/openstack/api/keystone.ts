@@ -12,7 +12,7 @@ const SERVICE_TYPES = {
   Nova: ['compute'],
   Neutron: ['network'],
   Glance: ['image'],
-  Cinder: ['block-storage', 'volumev3', 'volume'],
+  Cinder: ['block-storage', 'volumev3', 'volume', 'block-store'],
 } as const;
 
 export type Service = keyof typeof SERVICE_TYPES;
@@ -23,7 +23,9 @@ const tokenReply = z.object({
     issued_at: z.string(),
     expires_at: z.string(),
     project: z.object({ id: z.string() }).optional(),
-    catalog: z.array(z.object({ type: z.string(), endpoints: z.array(endpoint).default([]) })).default([]),
+    catalog: z
+      .array(z.object({ type: z.string(), name: z.string().nullish(), endpoints: z.array(endpoint).default([]) }))
+      .default([]),
   }),
 });
 
@@ -80,6 +82,7 @@ export function loginRequest(options: Options): object {
   const project = project_id
     ? { id: project_id }
     : project_name && { name: project_name, domain: domainOf(options, 'project') };
+  if (options.trust_id) return { auth: { identity, scope: { 'OS-TRUST:trust': { id: options.trust_id } } } };
   return { auth: { identity, scope: project ? { project } : undefined } };
 }
 
@@ -95,19 +98,50 @@ export function loginFrom({ headers, body }: HttpResponse<Buffer>): Login {
   };
 }
 
-export function endpointOf(service: Service, { catalog }: Login, options: Options): string {
-  const types = SERVICE_TYPES[service];
-  const overrides = types.map((type) => `${type.replace('-', '_')}_endpoint_override`);
-  const override = overrides.map((name) => options[name]).find(Boolean);
-  const { interface: wanted = 'public', region_name: region } = options;
-  const all = types.map((type) => catalog.find((entry) => entry.type === type)).find(Boolean)?.endpoints ?? [];
+/** An option such as `network_interface` holds for one service, under any of its types. */
+export function endpointOf(service: Service, { catalog, projectId }: Login, options: Options): string {
+  const keysOf = (option: string) => SERVICE_TYPES[service].map((type) => `${type.replace('-', '_')}_${option}`);
+  const option = (name: string) =>
+    keysOf(name)
+      .map((key) => options[key])
+      .find(Boolean);
+  const override = (option('endpoint_override') ?? option('endpoint'))?.replace(
+    /%\((project|tenant)_id\)s/g,
+    projectId,
+  );
+  const wanted = (option('interface') ?? options.interface ?? 'public')
+    .split(',')
+    .map((one) => one.replace(/URL$/, ''));
+  const [region, type, name] = [
+    option('region_name') ?? options.region_name,
+    option('service_type'),
+    option('service_name'),
+  ];
+  const named = catalog.filter((entry) => !name || !entry.name || entry.name === name);
+  const known: readonly string[] = SERVICE_TYPES[service];
+  const types = type && !known.includes(type) ? [type] : [...(type ? [type] : []), ...known];
+  const all =
+    types
+      .map((one) => named.filter((entry) => entry.type === one).flatMap(({ endpoints }) => endpoints))
+      .find((endpoints) => endpoints.length > 0) ?? [];
   const local = all.filter(({ region_id }) => !region || region_id === region);
-  const found = local.filter((candidate) => candidate.interface === wanted);
+  const found =
+    wanted
+      .map((one) => local.filter((candidate) => candidate.interface === one))
+      .find((matching) => matching.length > 0) ?? [];
   const regions = new Set(all.flatMap(({ region_id }) => region_id ?? []));
   const url = override ?? (new Set(found.map(({ region_id }) => region_id)).size === 1 ? found[0]?.url : undefined);
   if (url && URL.canParse(url)) return url.replace(/\/+$/, '');
   if (url)
-    throw new UserError(`the endpoint of ${service}, "${url}", is not a URL`, `Set ${overrides[0]} in clouds.yaml.`);
+    throw new UserError(
+      `the endpoint of ${service}, "${url}", is not a URL`,
+      `Set ${keysOf('endpoint_override')[0]} in clouds.yaml.`,
+    );
+  if (all.length === 0 && (type || name))
+    throw new UserError(
+      `this cloud's catalog has no ${service} as "${name ?? type}"`,
+      `Check ${keysOf(name ? 'service_name' : 'service_type')[0]}.`,
+    );
   if (all.length === 0)
     throw new UserError(`this cloud's catalog has no ${service}`, 'Leave out the kinds that need it.');
   if (found.length > 0)
@@ -115,9 +149,9 @@ export function endpointOf(service: Service, { catalog }: Login, options: Option
   if (local.length === 0)
     throw new UserError(`${service} is not in the region "${region}"`, suggest(region ?? '', regions));
   throw new UserError(
-    `${service} has no ${wanted} endpoint`,
+    `${service} has no ${wanted.join(' or ')} endpoint`,
     suggest(
-      wanted,
+      wanted[0] ?? '',
       local.map((other) => other.interface),
     ),
   );

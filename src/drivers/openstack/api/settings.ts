@@ -2,11 +2,9 @@
 
 import * as z from 'zod';
 import { duration, localPath, secret } from '../../../sdk/index.ts';
-import { readPem, type TlsSettings } from '../../../transport/trust.ts';
-import { expandHome } from '../../../util/directories.ts';
 import { UserError } from '../../../util/errors.ts';
-import type { JsonObject } from '../../../util/json.ts';
-import { type Options, readCloud } from './cloud-files.ts';
+import { type JsonObject, mapValues, own } from '../../../util/json.ts';
+import { type Options, onlyCloud, readCloud } from './cloud-files.ts';
 
 const text = (description: string) => z.string().min(1).optional().describe(description);
 const credential = (description: string) => secret(z.string().min(1)).optional().describe(description);
@@ -43,7 +41,7 @@ export type Settings = z.output<typeof settings>;
 const ALIASES: Readonly<Record<string, string>> = {
   tenant_name: 'project_name',
   tenant_id: 'project_id',
-  endpoint_type: 'interface',
+  auth_plugin: 'auth_type',
   auth_token: 'token',
 };
 
@@ -63,6 +61,9 @@ const REMEMBERED = [
   ...['project_id', 'project_name', 'project_domain_id', 'project_domain_name'],
 ];
 
+const REDIRECTING =
+  /^(trust_id|(compute|network|image|volume(v3)?|block_stor(ag)?e)_(region_name|service_type|service_name))$/;
+
 function fromEnvironment(): Options {
   const variables = Object.entries(process.env).filter(([name]) => name.startsWith('OS_'));
   return Object.fromEntries(variables.map(([name, value]) => [name.slice(3).toLowerCase(), value]));
@@ -71,7 +72,9 @@ function fromEnvironment(): Options {
 function overlay(lowestFirst: readonly Options[]): Record<string, string | undefined> {
   const result: Record<string, string | undefined> = {};
   for (const layer of lowestFirst) {
-    const given = Object.entries(layer).flatMap(([name, value]) => (value ? [[ALIASES[name] ?? name, value]] : []));
+    const given = Object.entries(layer).flatMap(([name, value]) =>
+      value ? [[own(ALIASES, name) ?? name.replace(/endpoint_type$/, 'interface'), value]] : [],
+    );
     for (const [name = ''] of given)
       for (const alternative of ALTERNATIVES.find((group) => group.includes(name)) ?? []) delete result[alternative];
     Object.assign(result, Object.fromEntries(given));
@@ -90,12 +93,20 @@ function keystoneUrl(text: string): string {
   return `${url.origin}${url.pathname.replace(/(\/v3|\/v2\.0)?\/*$/, '')}/v3`;
 }
 
+/** Fills in `{region_name}` and its like, which addresses in clouds.yaml may hold. */
+function withPlaceholdersFilled(cloud: Options): Options {
+  const fill = (text: string) => text.replace(/\{(\w+)\}/g, (whole, name: string) => own(cloud, name) ?? whole);
+  return mapValues(cloud, (value, name) =>
+    value && /^(auth_url|cacert|cert|key)$|_endpoint(_override)?$/.test(name) ? fill(value) : value,
+  );
+}
+
 export function resolveOptions(provider: Settings): Options & { readonly auth_url: string } {
   const given: Options = Object.fromEntries(Object.entries(provider).map(([name, value]) => [name, value?.toString()]));
   const environment = fromEnvironment();
-  const name = given.cloud ?? (environment.cloud || undefined);
+  const name = given.cloud || environment.cloud || (given.auth_url || environment.auth_url ? undefined : onlyCloud());
   const region = given.region_name ?? (given.cloud ? undefined : environment.region_name || undefined);
-  const cloud = name ? readCloud(name, region) : {};
+  const cloud = name ? withPlaceholdersFilled(readCloud(name, region)) : {};
   // Ignore the environment if it names another Keystone, so that its credentials are not sent to this one.
   const target = given.auth_url ?? (given.cloud && cloud.auth_url);
   const isSameCloud = ({ auth_url }: Options) => !target || !auth_url || keystoneUrl(auth_url) === keystoneUrl(target);
@@ -109,25 +120,30 @@ export function resolveOptions(provider: Settings): Options & { readonly auth_ur
   if (!options.auth_url) {
     throw new UserError(
       name ? `the cloud "${name}" has no auth_url` : 'no OpenStack cloud is configured',
-      name ? 'Add it under auth in clouds.yaml.' : 'Set OS_CLOUD, source an openrc file, or set cloud under providers.',
+      name
+        ? 'Add it under auth in clouds.yaml. A profile is looked up only in clouds-public.yaml.'
+        : 'Set OS_CLOUD, source an openrc file, or set cloud under providers.',
     );
   }
   return { ...options, auth_url: keystoneUrl(options.auth_url), interface: options.interface?.replace(/URL$/, '') };
 }
 
-export function tlsFor({ cacert, cert, key, insecure = '', verify = '' }: Options): TlsSettings {
-  const read = (path: string | undefined) =>
-    path ? readPem(expandHome(path), path, 'Check the path and its permissions.') : undefined;
-  const unverified = /^(true|yes|1)$/i.test(insecure) || /^(false|no|0)$/i.test(verify);
-  return { ca: read(cacert), cert: read(cert), key: read(key ?? cert), insecure: unverified };
-}
-
 export function locate(provider: Settings): { endpoint: string; remember: JsonObject } {
   const options = resolveOptions(provider);
   const project = options.project_name ?? options.project_id;
-  const scope = [project && `project ${project}`, options.region_name].filter(Boolean).join(', ');
+  // These lead to other objects, just as another project or region does.
+  const further = Object.keys(options)
+    .filter((name) => REDIRECTING.test(name) && options[name] !== options.region_name)
+    .sort();
+  const scope = [
+    project && `project ${project}`,
+    options.region_name,
+    ...further.map((name) => `${name} ${options[name]}`),
+  ]
+    .filter(Boolean)
+    .join(', ');
   // Do not remember a cloud name from OS_CLOUD, since another machine may call the same cloud something else.
-  const kept = REMEMBERED.filter((name) => options[name] && (name !== 'cloud' || provider.cloud));
+  const kept = [...REMEMBERED, ...further].filter((name) => options[name] && (name !== 'cloud' || provider.cloud));
   return {
     endpoint: scope ? `${options.auth_url} (${scope})` : options.auth_url,
     remember: Object.fromEntries(kept.map((name) => [name, options[name]])),

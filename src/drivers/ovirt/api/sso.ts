@@ -27,11 +27,13 @@ export function ssoSession(http: HttpClient, { url, username, password }: Target
 
   async function logIn(): Promise<Grant> {
     const { status, body } = await postForm('sso/oauth/token', { grant_type: 'password', username, password });
-    if (status !== 200 && status !== 400) {
+    const isDenied = status === 401 || status === 403;
+    if (status !== 200 && status !== 400 && !isDenied) {
       const remedy = 'Check OVIRT_URL, and that the engine is up.';
       throw new HostError(`the login at ${url} answered ${status}`, 'unknown', remedy);
     }
-    const { access_token, error, error_description } = parseJsonReply(tokenReply, body, 'the oVirt login');
+    const reply = isDenied ? { error: `it answered ${status}` } : parseJsonReply(tokenReply, body, 'the oVirt login');
+    const { access_token, error, error_description }: z.output<typeof tokenReply> = reply;
     if (access_token) return { token: access_token };
     throw new LoginRefused(
       `oVirt refused the login of ${username}: ${error_description ?? error}`,

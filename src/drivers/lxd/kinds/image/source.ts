@@ -4,7 +4,7 @@ import { readPem } from '../../../../transport/trust.ts';
 import { UserError } from '../../../../util/errors.ts';
 import type { JsonObject } from '../../../../util/json.ts';
 import type { LxdClient } from '../../api/client.ts';
-import { findRemote, serverCertificateOf } from '../../api/remotes.ts';
+import { addressesToTry, findRemote, serverCertificateOf } from '../../api/remotes.ts';
 
 const REMOTE = /^(?!local:)([^:/]+):(.+)$/;
 
@@ -15,14 +15,15 @@ export function isRemote(text: string): boolean {
 export function pullSource(client: LxdClient, text: string): JsonObject {
   const [, name = '', alias] = REMOTE.exec(text) ?? [];
   const remote = findRemote(name, client.server.server);
-  if (!remote.address.startsWith('https://'))
+  const [server] = addressesToTry(remote);
+  if (!server?.startsWith('https://'))
     throw new UserError(`the remote "${name}" has no HTTPS address to pull from`, 'Name another remote.');
   const certificate = serverCertificateOf(name, remote);
   const protocol = remote.protocol ?? 'lxd';
   return {
     type: 'image',
     mode: 'pull',
-    server: remote.address,
+    server,
     // LXD and Incus use the same protocol, but each accepts only its own name for it.
     protocol: protocol === 'lxd' || protocol === 'incus' ? client.server.server : protocol,
     certificate: certificate && readPem(certificate, `the certificate of "${name}"`),
