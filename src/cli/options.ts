@@ -78,5 +78,5 @@ export function withDeny(command: Command): Command {
 export function withExecution(command: Command): Command {
   return withLock(command)
     .option('--auto-approve', 'do not ask')
-    .option('--parallelism <n>', 'operations at a time (default: 16)', positiveInteger);
+    .option('--parallelism <n>', 'operations and provision steps at a time (default: 16)', positiveInteger);
 }

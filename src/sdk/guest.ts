@@ -40,8 +40,8 @@ export interface Command {
   /** `argv` is one line for the login shell, not to be quoted. Only SSH gets such a command. */
   readonly verbatim?: boolean;
   readonly signal: AbortSignal;
-  /** Takes stdout and stderr, as they come or all at the end. */
-  output(text: string): void;
+  /** Takes stdout and stderr, as they come or all at the end. `stream` keeps their lines apart. */
+  output(text: string, stream?: string): void;
 }
 
 export interface Upload {
@@ -89,7 +89,7 @@ export interface Guest {
   agent?(): Promise<boolean>;
   /** The platform's own way to run commands. It is used unless the manifest has an `ssh` block. */
   readonly shell?: GuestShell;
-  /** Opens a TCP connection from the hypervisor. Give it when that is another machine. */
+  /** Opens a TCP connection from the hypervisor. Give it when that is another machine. It obeys `signal`. */
   tunnel?(address: string, port: number, signal: AbortSignal): Promise<Duplex>;
   /** The console's output, or its end. It is read after a timeout, so it must not obey the context's signal. */
   consoleLog?(): Promise<string | undefined>;

@@ -1,131 +1,141 @@
-import { execFile } from 'node:child_process';
-import { existsSync, readFileSync } from 'node:fs';
-import { homedir, userInfo } from 'node:os';
-import { join } from 'node:path';
-import { promisify } from 'node:util';
+import { createHash } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { homedir, hostname as localHostname } from 'node:os';
 import { expandHome } from '../../util/directories.ts';
-import { codeOf, messageOf, UserError } from '../../util/errors.ts';
+import { UserError } from '../../util/errors.ts';
 import { append } from '../../util/json.ts';
+import { checkAddress, localAccount, openSshArguments, parseSshAddress, type SshAddress } from './address.ts';
+import { askTool } from './tools.ts';
 
-export interface SshAddress {
-  /** A name, an address, or an alias from the user's SSH config. */
-  readonly host: string;
-  readonly port?: number;
-  readonly user?: string;
+export interface SshContext {
+  /** Ends every wait of a login. It has no effect on a connection that is open. */
+  readonly signal: AbortSignal;
+  notice(message: string): void;
 }
 
-/** The settings that the user's SSH config has for one host. */
-export interface HostConfig {
-  readonly hostname: string;
-  readonly port: number;
-  readonly user: string;
-  readonly identityFiles: readonly string[];
-  readonly agent: string | undefined;
-  readonly knownHostsFiles: readonly string[];
-  readonly hostKeyAlias: string | undefined;
-  readonly acceptNewKeys: boolean;
-  readonly jumps: readonly SshAddress[];
-  readonly proxyCommand: string | undefined;
-}
-
-type Options = Map<string, string[]>;
+type Options = ReadonlyMap<string, readonly string[]>;
 
 const DEFAULT_IDENTITIES = ['~/.ssh/id_ed25519', '~/.ssh/id_ecdsa', '~/.ssh/id_rsa'];
+const DEFAULT_KNOWN_HOSTS = {
+  UserKnownHostsFile: ['~/.ssh/known_hosts', '~/.ssh/known_hosts2'],
+  GlobalKnownHostsFile: ['/etc/ssh/ssh_known_hosts', '/etc/ssh/ssh_known_hosts2'],
+};
 
-function account(): { username: string; homedir: string } {
-  try {
-    return userInfo();
-  } catch {
-    return { username: process.env.USER ?? 'root', homedir: '' };
-  }
-}
-
-/** Reads `user@host:port`. */
-export function parseSshAddress(text: string): SshAddress {
-  const [, user, bracketed, plain, port] = /^(?:ssh:\/\/)?(?:(.+)@)?(?:\[(.+)\]|([^:]+))(?::(\d+))?$/.exec(text) ?? [];
-  return { user, host: bracketed ?? plain ?? text, port: port === undefined ? undefined : Number(port) };
-}
-
-/** Rejects a host or user that is unsafe as an argument of ssh, or inside a ProxyCommand. */
-export function checkAddress({ host, user }: SshAddress): void {
-  if (/^[\w:][\w.:%-]*$/.test(host) && (user === undefined || /^\w[\w.@-]*$/.test(user))) return;
-  throw new UserError(
-    `"${user ? `${user}@` : ''}${host}" is not an SSH address`,
-    'Write it like admin@kvm1.example.org.',
-  );
-}
-
-/** The ssh arguments for this address. OpenSSH ignores HOME, so the config is named if HOME was changed. */
-export function openSshArguments({ host, port, user }: SshAddress): string[] {
-  const file = join(homedir(), '.ssh', 'config');
-  const config = homedir() !== account().homedir && existsSync(file) ? ['-F', file] : [];
-  return [...config, ...(port ? ['-p', String(port)] : []), ...(user ? ['-l', user] : []), '--', host];
+/** `ssh -G` joins paths with spaces, which a path may also hold. */
+function splitPaths(line: string): string[] {
+  return line.split(/ +(?=[~/%])/).flatMap((piece) => {
+    const words = piece.split(' ');
+    return !existsSync(piece) && words.some((word) => existsSync(word)) ? words : [piece];
+  });
 }
 
 /** Lets `ssh -G` resolve the config, including Include and Match. Returns undefined if ssh is not installed. */
-async function askOpenSsh(address: SshAddress): Promise<Options | undefined> {
-  try {
-    const { stdout } = await promisify(execFile)('ssh', ['-G', ...openSshArguments(address)], { timeout: 30_000 });
-    const options: Options = new Map();
-    for (const [, key = '', value = ''] of stdout.matchAll(/^(\S+) (.*)$/gm)) append(options, key, value);
-    return options;
-  } catch (error) {
-    if (codeOf(error) === 'ENOENT') return undefined;
+async function askOpenSsh(address: SshAddress, signal: AbortSignal): Promise<Options | undefined> {
+  const result = await askTool('ssh', ['-T', '-G', ...openSshArguments(address)], signal);
+  if (!result) return undefined;
+  if (!result.succeeded)
     throw new UserError(
-      `cannot read the SSH config: ${messageOf(error).trim()}`,
-      `Mend it until "ssh -G ${address.host}" works.`,
+      `cannot read the SSH config: ${result.complaint}`,
+      `Fix it until "ssh -G ${address.host}" works.`,
+    );
+  const options = new Map<string, string[]>();
+  for (const [, key = '', value = ''] of result.stdout.matchAll(/^(\S+) (.*)$/gm))
+    for (const one of key.endsWith('knownhostsfile') ? splitPaths(value) : [value]) append(options, key, one);
+  return options;
+}
+
+/** The settings that the user's SSH config has for one host. Options are named as in ssh_config(5). */
+export class HostConfig {
+  readonly hostname: string;
+  readonly port: number;
+  readonly user: string;
+  private readonly tokens: Record<string, string>;
+
+  private constructor(
+    address: SshAddress,
+    private readonly options: Options,
+  ) {
+    this.hostname = this.text('HostName')?.replaceAll('%h', address.host) ?? address.host;
+    this.port = address.port ?? this.number('Port') ?? 22;
+    this.user = address.user ?? this.text('User') ?? localAccount().username;
+    const [l, h, p, r] = [localHostname(), this.hostname, String(this.port), this.user];
+    const j = parseSshAddress(this.proxy('ProxyJump')?.split(',').at(-1) ?? '').host;
+    this.tokens = {
+      ...{ l, h, p, r, j, '%': '%', n: address.host, d: homedir(), u: localAccount().username },
+      i: String(process.getuid?.()),
+      k: this.text('HostKeyAlias') ?? address.host,
+      L: l.replace(/\..*/, ''),
+      C: createHash('sha1').update([l, h, p, r, j].join('')).digest('hex'),
+    };
+  }
+
+  static async read(address: SshAddress, { signal, notice }: SshContext): Promise<HostConfig> {
+    checkAddress(address);
+    const options = await askOpenSsh(address, signal);
+    return new HostConfig(address, options ?? (await import('./config-file.ts')).readConfigFile(address, notice));
+  }
+
+  /** Undefined if the option is not set, or is `none`. */
+  text(option: string): string | undefined {
+    const value = this.options.get(option.toLowerCase())?.join(' ');
+    return value && value.toLowerCase() !== 'none' ? value : undefined;
+  }
+
+  /** Undefined for 0, which turns an option off. */
+  number(option: string): number | undefined {
+    return Number.parseInt(this.text(option) ?? '', 10) || undefined;
+  }
+
+  isOn(option: string): boolean {
+    return /^(yes|true)$/i.test(this.text(option) ?? '');
+  }
+
+  isOff(option: string): boolean {
+    return /^(no|false|off)$/i.test(this.text(option) ?? '');
+  }
+
+  /** Fills in tokens such as `%h`, and variables such as `${HOME}`. */
+  expand(text: string, moreTokens: Record<string, string> = {}): string {
+    return text.replace(/%(.)|\$\{(\w+)\}/g, (whole, token?: string, variable = '') =>
+      token ? (moreTokens[token] ?? this.tokens[token] ?? whole) : (process.env[variable] ?? whole),
     );
   }
-}
 
-async function readConfigFile({ host }: SshAddress): Promise<Options> {
-  const file = join(homedir(), '.ssh', 'config');
-  if (!existsSync(file)) return new Map();
-  const { default: SshConfig } = await import('ssh-config');
-  const found = SshConfig.parse(readFileSync(file, 'utf8')).compute(host, { matchExec: false });
-  return new Map(Object.entries(found).map(([key, value]) => [key.toLowerCase(), [value].flat().map(String)]));
-}
+  paths(option: string, defaults: readonly string[] = []): string[] {
+    return (this.options.get(option.toLowerCase()) ?? defaults)
+      .filter((path) => path.toLowerCase() !== 'none')
+      .map((path) => this.expand(expandHome(path)));
+  }
 
-export async function configFor(address: SshAddress): Promise<HostConfig> {
-  checkAddress(address);
-  const options = (await askOpenSsh(address)) ?? (await readConfigFile(address));
-  const one = (key: string) =>
-    options
-      .get(key)
-      ?.join(' ')
-      .replace(/^none$/, '') || undefined;
-  const hostname = one('hostname')?.replaceAll('%h', address.host) ?? address.host;
-  const port = address.port ?? Number(one('port') ?? 22);
-  const user = address.user ?? one('user') ?? account().username;
-  const tokens: Record<string, string> = {
-    h: hostname,
-    p: String(port),
-    r: user,
-    n: address.host,
-    d: homedir(),
-    u: account().username,
-  };
-  const fill = (text: string) => expandHome(text.replace(/%(.)/g, (_, token: string) => tokens[token] ?? token));
-  const agent = options.get('identityagent')?.[0] ?? 'SSH_AUTH_SOCK';
-  const proxyCommand = one('proxycommand');
-  return {
-    hostname,
-    port,
-    user,
-    identityFiles: (options.get('identityfile') ?? DEFAULT_IDENTITIES).map(fill),
-    agent:
-      agent === 'none'
-        ? undefined
-        : /^(\$|SSH_AUTH_SOCK$)/.test(agent)
-          ? process.env[agent.replace('$', '')]
-          : fill(agent),
-    knownHostsFiles:
-      `${one('userknownhostsfile') ?? '~/.ssh/known_hosts'} ${one('globalknownhostsfile') ?? '/etc/ssh/ssh_known_hosts'}`
-        .split(/ +(?=[~/%])/)
-        .map(fill),
-    hostKeyAlias: one('hostkeyalias'),
-    acceptNewKeys: /^(accept-new|no|off|false)$/.test(one('stricthostkeychecking') ?? ''),
-    jumps: one('proxyjump')?.split(',').map(parseSshAddress) ?? [],
-    proxyCommand: proxyCommand && fill(proxyCommand),
-  };
+  identityFiles(): string[] {
+    return this.paths('IdentityFile', DEFAULT_IDENTITIES);
+  }
+
+  knownHostsFiles(option: keyof typeof DEFAULT_KNOWN_HOSTS): string[] {
+    return this.paths(option, DEFAULT_KNOWN_HOSTS[option]);
+  }
+
+  agentSocket(): string | undefined {
+    const [value = 'SSH_AUTH_SOCK'] = this.options.get('identityagent') ?? [];
+    return /^(\$\w+|SSH_AUTH_SOCK)$/.test(value) ? process.env[value.replace('$', '')] : this.paths('IdentityAgent')[0];
+  }
+
+  /** Of these two options, only the one that was set first counts. */
+  private proxy(option: 'ProxyJump' | 'ProxyCommand'): string | undefined {
+    const first = [...this.options.keys()].find((key) => key === 'proxyjump' || key === 'proxycommand');
+    return first === option.toLowerCase() ? this.text(option) : undefined;
+  }
+
+  /** Variables are left to the shell. */
+  private expandTokens(text: string | undefined): string | undefined {
+    return text?.replace(/%./g, (token) => this.expand(token));
+  }
+
+  jumps(): SshAddress[] {
+    return this.expandTokens(this.proxy('ProxyJump'))?.split(',').map(parseSshAddress) ?? [];
+  }
+
+  proxyCommand(): string | undefined {
+    return this.expandTokens(this.proxy('ProxyCommand'));
+  }
 }

@@ -1,106 +1,91 @@
-import type { Duplex } from 'node:stream';
+import { Duplex } from 'node:stream';
 import type { Client, ClientChannel } from 'ssh2';
 import { HostError, messageOf } from '../../util/errors.ts';
+import { orAbort, TimedOut, withDeadline } from '../../util/wait.ts';
 
-export interface CommandResult {
-  /** -1 if a signal ended it. */
-  readonly status: number;
-  readonly stdout: string;
-  readonly stderr: string;
-}
-
-const KEPT_CHARACTERS = 1 << 20;
+const OPEN_MS = 60_000;
 
 /** Quotes any text as one word of a POSIX shell command. */
 export function shellQuote(word: string): string {
   return /^[\w@%+:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 }
 
+/** A channel of ssh2 closes only once the server agrees, which a frozen one never does. This stream closes at once. */
+function asSocket(channel: ClientChannel): Duplex {
+  const stream = new Duplex({
+    read: () => void channel.resume(),
+    write: (chunk: Buffer, _, done) => void channel.write(chunk, () => done()),
+    final: (done) => void channel.end(() => done()),
+    destroy(error, done) {
+      channel.resume().close();
+      done(error);
+    },
+  });
+  channel.on('data', (chunk: Buffer) => stream.destroyed || stream.push(chunk) || channel.pause());
+  channel.on('end', () => stream.push(null)).on('error', () => stream.destroy());
+  return stream.on('end', () => stream.destroy());
+}
+
 /** A logged-in SSH connection. */
 export class SshConnection {
-  closed = false;
-
   constructor(
     private readonly client: Client,
+    private readonly stream: Duplex,
     readonly label: string,
     /** As in `ssh-ed25519 AAAA…`. */
     readonly hostKey: string,
   ) {
-    client.on('close', () => {
-      this.closed = true;
-    });
+    // After an error or the end of the data, ssh2 would wait for the server to hang up.
+    client.on('error', () => stream.destroy()).on('end', () => stream.destroy());
+  }
+
+  get closed(): boolean {
+    return this.stream.destroyed;
   }
 
   private open(
     what: string,
+    parent: AbortSignal,
     request: (done: (error: Error | undefined, channel: ClientChannel) => void) => unknown,
   ): Promise<ClientChannel> {
-    return new Promise((resolve, reject) => {
-      const fail = (error: unknown) =>
-        reject(new HostError(`${this.label} cannot ${what}: ${messageOf(error)}`, 'refused'));
-      try {
-        request((error, channel) => (error ? fail(error) : resolve(channel)));
-      } catch (error) {
-        fail(error);
-      }
+    const expired = () => new TimedOut(`asking ${this.label} to ${what}`, OPEN_MS, 'Check that host.');
+    return withDeadline(OPEN_MS, parent, expired, (signal) => {
+      signal.throwIfAborted();
+      const opening = new Promise<ClientChannel>((resolve, reject) => {
+        request((error, channel) => {
+          if (error) reject(error);
+          else if (signal.aborted) channel.resume().close();
+          else resolve(channel);
+        });
+      });
+      const refuse = (error: unknown): never => {
+        throw new HostError(`${this.label} cannot ${what}: ${messageOf(error)}`, 'refused');
+      };
+      return orAbort(opening.catch(refuse), signal);
     });
   }
 
   /** Opens a TCP connection from the SSH server to `host`. */
-  forward(host: string, port: number): Promise<Duplex> {
-    return this.open(`reach ${host}:${port}`, (done) => this.client.forwardOut('127.0.0.1', 0, host, port, done));
+  async forward(host: string, port: number, signal: AbortSignal): Promise<Duplex> {
+    return asSocket(
+      await this.open(`reach ${host}:${port}`, signal, (done) =>
+        this.client.forwardOut('127.0.0.1', 0, host, port, done),
+      ),
+    );
   }
 
-  forwardSocket(path: string): Promise<Duplex> {
-    return this.open(`open ${path}`, (done) => this.client.openssh_forwardOutStreamLocal(path, done));
+  forwardSocket(path: string, signal: AbortSignal): Promise<Duplex> {
+    return this.open(`open ${path}`, signal, (done) => this.client.openssh_forwardOutStreamLocal(path, done));
   }
 
   /** `command` is run by a shell: build it with `shellQuote`. */
-  spawn(command: string): Promise<ClientChannel> {
-    return this.open('run a command', (done) => this.client.exec(command, done));
+  spawn(command: string, signal: AbortSignal): Promise<ClientChannel> {
+    return this.open('run a command', signal, (done) => this.client.exec(command, done));
   }
 
-  /** Runs a shell command and waits for it to exit. Only the tail of long output is kept. */
-  async exec(
-    command: string,
-    { stdin, signal }: { stdin?: string | Buffer; signal: AbortSignal },
-  ): Promise<CommandResult> {
-    signal.throwIfAborted();
-    const channel = await this.spawn(command);
-    const output = { stdout: '', stderr: '' };
-    for (const [name, stream] of [
-      ['stdout', channel],
-      ['stderr', channel.stderr],
-    ] as const) {
-      stream.setEncoding('utf8').on('data', (text: string) => {
-        output[name] = (output[name] + text).slice(-KEPT_CHARACTERS);
-      });
-    }
-    return new Promise((resolve, reject) => {
-      let status: number | undefined;
-      const abort = () => {
-        channel.close();
-        reject(signal.reason);
-      };
-      signal.addEventListener('abort', abort, { once: true });
-      if (signal.aborted) abort();
-      channel.on('error', () => {});
-      channel.on('exit', (code: number | null) => {
-        status = code ?? -1;
-      });
-      channel.on('close', (code?: number | null) => {
-        signal.removeEventListener('abort', abort);
-        status ??= code === null ? -1 : code;
-        if (status === undefined)
-          reject(new HostError(`the connection to ${this.label} was lost during a command`, 'unknown'));
-        else resolve({ status, ...output });
-      });
-      channel.end(stdin);
-    });
-  }
-
+  /** Says goodbye, and waits for no answer. */
   close(): void {
     this.client.end();
-    this.client.destroy();
+    this.stream.destroy();
   }
 }

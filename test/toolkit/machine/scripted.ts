@@ -20,6 +20,7 @@ export function machine(adoptedWith?: GuestSpec) {
     adoptedWith,
   };
   const notices: string[] = [];
+  const progress: string[] = [];
   const engine = { withSelf: async (spec: GuestSpec) => spec };
   let deadline = new AbortController();
   const ready = (spec: GuestSpec, guest: Partial<Machine>) => {
@@ -28,7 +29,7 @@ export function machine(adoptedWith?: GuestSpec) {
       spec,
       object,
       signal: deadline.signal,
-      progress() {},
+      progress: (text: string) => progress.push(text),
       notice: (text: string) => notices.push(text),
       note: async (more: object) => Object.assign(object.notes, more),
       withSelf: () => engine.withSelf(spec),
@@ -46,7 +47,7 @@ export function machine(adoptedWith?: GuestSpec) {
     deadline.abort(new TimedOut('the wait', 1000));
     return 'running';
   };
-  return { ready, engine, notices, object, timesOut: { power: { state } } };
+  return { ready, engine, notices, progress, object, timesOut: { power: { state } } };
 }
 
 export function source(name: string, ...readings: (SeenAddress[] | Error)[]) {

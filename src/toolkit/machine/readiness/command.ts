@@ -1,10 +1,10 @@
 /** Runs a user's script in the guest, for `wait_for.command` and for a provision step. */
+import { OutputTail } from '../../../model/output-tail.ts';
 import type { Command, GuestShell } from '../../../sdk/index.ts';
 import { orAbort, TimedOut, withDeadline } from '../../../util/wait.ts';
 import type { CommandCheck } from '../fields.ts';
 import { NotYet, tailOf } from './watch.ts';
 
-export const OUTPUT_KEPT = 16_384;
 const DEFAULT_INTERPRETER = ['/bin/sh', '-ec'];
 const TRY_MS = 60_000;
 
@@ -29,15 +29,13 @@ export async function askCommand(
 ): Promise<void> {
   const check = typeof given === 'string' ? { run: given } : given;
   const { sudo, timeout = TRY_MS, hide_output } = check;
-  let printed = '';
-  const output = (text: string) => {
-    if (!hide_output) printed = (printed + text).slice(-OUTPUT_KEPT);
-  };
+  const printed = new OutputTail();
+  const output = hide_output ? () => {} : printed.add;
   const expired = () => new TimedOut('it', timeout, 'If it needs longer, raise wait_for.command.timeout.');
   const status = await withDeadline(timeout, parent, expired, (signal) =>
     orAbort(shell.exec({ ...commandFor(check, overSsh), sudo, signal, output }), signal),
   );
   if (status === 0) return;
-  const tail = tailOf(printed, 15);
+  const tail = tailOf(printed.all(), 15);
   throw new NotYet(`it exited with status ${status}${tail && `. Its output ended:\n${tail}`}`);
 }

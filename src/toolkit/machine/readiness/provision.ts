@@ -2,11 +2,12 @@ import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { posix } from 'node:path';
 import { Readable } from 'node:stream';
+import { OutputTail } from '../../../model/output-tail.ts';
 import type { Command, GuestShell, ObjectContext } from '../../../sdk/index.ts';
 import { own } from '../../../util/json.ts';
 import { TimedOut, withDeadline } from '../../../util/wait.ts';
 import type { GuestNotes, GuestSpec, ProvisionStep } from '../fields.ts';
-import { commandFor, OUTPUT_KEPT } from './command.ts';
+import { commandFor } from './command.ts';
 import { digestOfUpload, entriesUnder } from './uploads.ts';
 import { GuestFailure, tailOf } from './watch.ts';
 
@@ -98,15 +99,14 @@ async function send(step: NamedStep, shell: GuestShell, signal: AbortSignal, run
 
 export async function runStep(context: Context, step: NamedStep, shell: GuestShell, overSsh: boolean): Promise<void> {
   const { label, sudo, timeout } = step;
-  let printed = '';
+  const printed = new OutputTail();
   let reportedAt = 0;
-  const output = (text: string) => {
+  const output = (text: string, stream?: string) => {
     if (step.hide_output) return;
-    printed = (printed + text).slice(-OUTPUT_KEPT);
+    printed.add(text, stream);
     if (Date.now() - reportedAt < REPORT_EVERY_MS) return;
     reportedAt = Date.now();
-    // Whole lines only: half of a secret would not be recognised and masked.
-    const line = tailOf(printed.slice(0, printed.lastIndexOf('\n') + 1), 1).trim();
+    const line = tailOf(printed.wholeLines(), 1).trim();
     if (line) context.progress(`${label}: ${line}`);
   };
   const work = async (signal: AbortSignal) => {
@@ -126,7 +126,7 @@ export async function runStep(context: Context, step: NamedStep, shell: GuestShe
   } catch (error) {
     if (!(error instanceof GuestFailure || error instanceof TimedOut)) throw error;
     // The output is added outside the step, so that it is not written to the journal.
-    const tail = tailOf(printed, 15);
+    const tail = tailOf(error instanceof TimedOut ? printed.wholeLines() : printed.all(), 15);
     throw new GuestFailure(
       `${label} failed: ${error.message}${tail && `. Its output ended:\n${tail}`}`,
       error.remedy ?? 'Fix the step, or the guest, and apply again. Steps that passed are not repeated.',

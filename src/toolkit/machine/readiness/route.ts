@@ -4,10 +4,11 @@ import { readFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import type { Duplex } from 'node:stream';
 import type { Guest, GuestShell, ReadyContext } from '../../../sdk/index.ts';
-import { configFor, parseSshAddress } from '../../../transport/ssh/config.ts';
+import { parseSshAddress } from '../../../transport/ssh/address.ts';
+import { HostConfig } from '../../../transport/ssh/config.ts';
 import { connectSsh, SshLoginRefused, type SshTarget, SshUnreachable } from '../../../transport/ssh/connect.ts';
 import type { SshConnection } from '../../../transport/ssh/connection.ts';
-import { fingerprintOf } from '../../../transport/ssh/known-hosts.ts';
+import { fingerprintOf, HostKeyRefused } from '../../../transport/ssh/host-keys.ts';
 import { standardAddress } from '../../../util/cidr.ts';
 import { CannotProbe, messageOf, type UserError } from '../../../util/errors.ts';
 import { orAbort, TimedOut, withDeadline } from '../../../util/wait.ts';
@@ -19,7 +20,7 @@ import type { AddressSearch } from './wait-address.ts';
 import { GuestFailure, isTransient, NotYet } from './watch.ts';
 
 const CONNECT_MS = 10_000;
-const LOGIN_MS = 60_000;
+const TUNNEL_MS = 60_000;
 
 /** Without the options and the comment that a line of a key file may have. */
 function bareKey(line: string): string {
@@ -79,19 +80,19 @@ export class GuestRoute {
   }
 
   /** A bastion is a host like any other, so known_hosts decides whether to trust it. */
-  private async throughBastion(hops: string, host: string, port: number): Promise<Duplex> {
+  private async throughBastion(hops: string, host: string, port: number, signal: AbortSignal): Promise<Duplex> {
     if (!this.bastion || this.bastion.closed) {
       const credentials = await this.credentials();
       const target = hops
         .split(',')
-        .map((hop): SshTarget => ({ ...parseSshAddress(hop.trim()), ...credentials, timeoutMs: LOGIN_MS }))
+        .map((hop): SshTarget => ({ ...parseSshAddress(hop.trim()), ...credentials }))
         .reduce((jump, hop) => ({ ...hop, jump }));
-      this.bastion = await connectSsh(target, this.context.signal).catch((error: unknown) => {
+      this.bastion = await connectSsh(target, { signal, notice: this.context.notice }).catch((error: unknown) => {
         const booting = error instanceof SshUnreachable || error instanceof SshLoginRefused;
-        throw booting || !isTransient(error) ? error : new CannotProbe(error.message, error.remedy);
+        throw booting || signal.aborted || !isTransient(error) ? error : new CannotProbe(error.message, error.remedy);
       });
     }
-    return this.bastion.forward(host, port);
+    return this.bastion.forward(host, port, signal);
   }
 
   /** Undefined where the guest is reached directly. */
@@ -101,7 +102,7 @@ export class GuestRoute {
   ): Promise<((signal: AbortSignal) => Promise<Duplex>) | undefined> {
     const { bastion, direct } = this.settings;
     const { tunnel } = this.guest;
-    if (bastion) return () => this.throughBastion(bastion, address, port);
+    if (bastion) return (signal) => this.throughBastion(bastion, address, port, signal);
     if (!tunnel || direct) return undefined;
     const network = standardAddress(address) && (await this.guest.hostOnlyNetwork?.(address, mac));
     if (network) checkHostRoute(network, address);
@@ -147,8 +148,13 @@ export class GuestRoute {
     const message = faults.map(messageOf).join('; ');
     const [fault] = faults.filter((one) => !(one instanceof NoRoute));
     if (!fault) throw new (missing ? NotYet : CannotProbe)(message, faults[0]?.remedy);
-    if (faults.some((one) => one instanceof SshLoginRefused))
-      throw new NotYet(message, 'Check ssh.user, and that the key is in ssh.private_key or in your agent.');
+    if (faults.some((one) => one instanceof SshLoginRefused)) {
+      const remedy =
+        (this.settings.private_key ?? this.settings.private_key_file)
+          ? 'Check ssh.user, and that the guest has that key. The first login offers none of your own.'
+          : 'Check ssh.user, and that the key is in ssh.private_key or in your agent.';
+      throw new NotYet(message, remedy);
+    }
     if (/ECONNREFUSED|Connection refused/.test(message))
       throw new NotYet(message, 'Check that the service starts, and listens on that address.');
     const remedy = fault instanceof NotYet ? fault.remedy : undefined;
@@ -178,14 +184,11 @@ export class GuestRoute {
     const tunnel = await this.tunnelTo(destination, port);
     if (!tunnel) await this.checkDirect(destination);
     const { address } = destination;
-    const ms = tunnel ? LOGIN_MS : CONNECT_MS;
+    const ms = tunnel ? TUNNEL_MS : CONNECT_MS;
     const expired = () => new TimedOut(`connecting to ${address}`, ms);
-    const stream = await withDeadline(ms, this.context.signal, expired, (signal) => {
-      if (!tunnel) return openSocket(address, port, signal);
-      const opening = tunnel(signal);
-      signal.addEventListener('abort', () => opening.then(hangUp, () => {}));
-      return orAbort(opening, signal);
-    });
+    const stream = await withDeadline(ms, this.context.signal, expired, (signal) =>
+      tunnel ? tunnel(signal) : openSocket(address, port, signal),
+    );
     // It may fail before its user has begun to listen.
     stream.on('error', () => {});
     await this.checkAnswerer(destination).catch((error: unknown) => {
@@ -218,7 +221,7 @@ export class GuestRoute {
 
   private async logIn(destination: Destination): Promise<SshConnection> {
     const host = destination.address;
-    const { spec, object, signal } = this.context;
+    const { spec, object } = this.context;
     const { user = spec.cloud_init?.user, password, port, host_key } = this.settings;
     const pinned = object.notes.host_key;
     const expectedKey = host_key ? bareKey(host_key) : pinned;
@@ -230,16 +233,20 @@ export class GuestRoute {
         'Another machine may have its address. If the guest has a new key, give that as ssh.host_key.',
       );
     };
-    const tunnel = await this.tunnelTo(destination, port ?? 22);
-    const dial = tunnel && (() => tunnel(signal));
+    const dial = await this.tunnelTo(destination, port ?? 22);
     if (!dial) {
       // The user's SSH config may name a jump host, or another address.
-      const { hostname, jumps, proxyCommand } = await configFor({ host, port, user });
-      const named = hostname === host ? destination : { address: hostname };
-      if (jumps.length === 0 && !proxyCommand) await this.checkDirect(named);
+      const config = await HostConfig.read({ host, port, user }, this.context);
+      const named = config.hostname === host ? destination : { address: config.hostname };
+      if (config.jumps().length === 0 && !config.proxyCommand()) await this.checkDirect(named);
     }
-    const target = { host, port, user, password, hostKeys, expectedKey, dial, timeoutMs: LOGIN_MS };
-    const connection = await connectSsh({ ...target, ...(await this.credentials()) }, signal);
+    const { privateKey } = await this.credentials();
+    // Until the first login, whoever answers at the address is taken for the guest, and must not learn the user's keys.
+    const onlyGiven = privateKey !== undefined && pinned === undefined;
+    const target = { host, port, user, privateKey, password, onlyGiven, hostKeys, expectedKey, dial };
+    const connection = await connectSsh(target, this.context).catch((error: unknown) => {
+      throw error instanceof HostKeyRefused ? new CannotProbe(error.message, error.remedy) : error;
+    });
     await this.checkAnswerer(destination).catch((error: unknown) => {
       connection.close();
       throw error;

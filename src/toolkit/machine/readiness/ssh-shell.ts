@@ -1,4 +1,5 @@
 import { Readable } from 'node:stream';
+import { OutputTail } from '../../../model/output-tail.ts';
 import type { Command, GuestShell } from '../../../sdk/index.ts';
 import { type SshConnection, shellQuote } from '../../../transport/ssh/connection.ts';
 import { HostError } from '../../../util/errors.ts';
@@ -22,13 +23,13 @@ function lineFor({ argv, env = {}, sudo, verbatim }: Command): string {
   return [...prefix.map(shellQuote), ...(verbatim ? argv : argv.map(shellQuote))].join(' ');
 }
 
-/** Unlike `SshConnection.exec`, this streams both ways. */
 async function run(connection: SshConnection, command: Command, stdin: AsyncIterable<Buffer> | []): Promise<number> {
   const { signal, output } = command;
-  const channel = await orAbort(connection.spawn(lineFor(command)), signal);
+  const channel = await connection.spawn(lineFor(command), signal);
   const input = Readable.from(stdin, { objectMode: false });
   const ended = new Promise<number>((resolve, reject) => {
-    for (const stream of [channel, channel.stderr]) stream.setEncoding('utf8').on('data', output);
+    channel.setEncoding('utf8').on('data', (text: string) => output(text, 'stdout'));
+    channel.stderr.setEncoding('utf8').on('data', (text: string) => output(text, 'stderr'));
     channel.on('error', () => {});
     channel.on('close', (status?: number | null) => {
       if (status !== undefined) return resolve(status ?? -1);
@@ -50,14 +51,11 @@ export function sshShell(connection: SshConnection): GuestShell {
     exec: (command) => run(connection, command, []),
 
     async upload({ to, mode, bytes, sudo, signal, open }) {
-      let complaints = '';
-      const output = (text: string) => {
-        complaints = (complaints + text).slice(-2000);
-      };
+      const complaints = new OutputTail();
       const argv = ['/bin/sh', '-ec', RECEIVE_FILE, 'upload', to, mode.toString(8), String(bytes)];
-      if ((await run(connection, { argv, sudo, signal, output }, open())) === 0) return;
+      if ((await run(connection, { argv, sudo, signal, output: complaints.add }, open())) === 0) return;
       throw new GuestFailure(
-        `cannot write ${to}: ${tailOf(complaints, 1).trim() || 'it arrived incomplete'}`,
+        `cannot write ${to}: ${tailOf(complaints.all(), 1).trim() || 'it arrived incomplete'}`,
         'Check the path and the free space. "sudo: true" writes as root.',
       );
     },

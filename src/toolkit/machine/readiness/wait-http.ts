@@ -1,4 +1,4 @@
-import { conceal } from '../../../model/redaction.ts';
+import { conceal, redactOutput } from '../../../model/redaction.ts';
 import { ConnectionError } from '../../../transport/connection-error.ts';
 import { HttpClient, type HttpResponse } from '../../../transport/http.ts';
 import { MiB } from '../../../util/units.ts';
@@ -26,8 +26,13 @@ async function readBody(body: AsyncIterable<Buffer>, isEnough: (read: Buffer) =>
 /** A server may quote the request, so the URL's path and query are left out. */
 function excerpt(body: Buffer, { pathname, search }: URL): string {
   const parts = [search.slice(1), pathname.slice(1)].filter((part) => part.length > 7);
+  // A body that was cut at the limit may end in the middle of a secret.
+  const end = body.length === BODY_BYTES ? body.lastIndexOf('\n') : -1;
   const text = tailOf(
-    parts.reduce((rest, part) => rest.replaceAll(part, '…'), body.toString()),
+    parts.reduce(
+      (rest, part) => rest.replaceAll(part, '…'),
+      redactOutput(body.toString('utf8', 0, end > 0 ? end : undefined)),
+    ),
     5,
   );
   return text && `. Its body ended:\n${text}`;

@@ -1,4 +1,4 @@
-import { redact } from '../../../model/redaction.ts';
+import { redactOutput } from '../../../model/redaction.ts';
 import { CannotProbe, HostError, Interrupted, messageOf, remedyOf, UserError } from '../../../util/errors.ts';
 import { orAbort, poll, TimedOut } from '../../../util/wait.ts';
 
@@ -59,9 +59,8 @@ export async function waitUntil<T>(
 
 /** The last lines of a guest's output, indented, and without anything that would drive a terminal. */
 export function tailOf(text: string, lines: number): string {
-  // Masked before it is cut, since half of a secret would not be recognised.
-  return redact(text.slice(-16_384))
-    .replace(/\p{Cc}\[[\d;?=]*[a-z]/giu, '')
+  // Masked before it is cut, since half of a secret would not be recognised, and again once colours no longer split one.
+  return redactOutput(redactOutput(text).replace(/\p{Cc}\[[\d;?=]*[a-z]/giu, ''))
     .split(/[\r\n]+/)
     .map((line) => line.replace(/\p{Cc}/gu, ' ').trimEnd())
     .filter(Boolean)

@@ -1,12 +1,17 @@
+import { setMaxListeners } from 'node:events';
 import type { Duplex } from 'node:stream';
-import { checkAddress, openSshArguments } from '../../../../transport/ssh/config.ts';
+import { checkAddress, openSshArguments } from '../../../../transport/ssh/address.ts';
 import { connectSsh, type SshTarget } from '../../../../transport/ssh/connect.ts';
 import { type SshConnection, shellQuote } from '../../../../transport/ssh/connection.ts';
-import { forwardedStream, processStream } from '../../../../transport/ssh/process-stream.ts';
+import { collectStderr, forwardedStream, processStream } from '../../../../transport/ssh/process-stream.ts';
 import { HostError } from '../../../../util/errors.ts';
+import { tolerating } from '../../../../util/tolerate.ts';
+import { orAbort } from '../../../../util/wait.ts';
 import { Reconnecting } from '../reconnecting.ts';
 import { socketCandidates, type Uri } from '../uri.ts';
 import type { Transport } from './transport.ts';
+
+const isRefusal = (error: unknown) => error instanceof HostError && error.outcome === 'refused';
 
 function hostKeysOf({ parameters }: Uri) {
   if (parameters.no_verify === '1' || parameters.known_hosts_verify === 'ignore') return 'ignore';
@@ -26,25 +31,19 @@ function relayCommand(uri: Uri): string {
   return `sh -c ${shellQuote(proxy === 'netcat' || netcat || socket ? viaNetcat : `command -v virt-ssh-helper >/dev/null && ${helper}; ${viaNetcat}`)}`;
 }
 
-async function relay(connection: SshConnection, uri: Uri): Promise<Duplex> {
-  const channel = await connection.spawn(relayCommand(uri));
-  let stderrText = '';
-  channel.stderr.on('data', (chunk: Buffer) => {
-    stderrText = (stderrText + chunk).slice(-2000);
-  });
+async function relay(connection: SshConnection, uri: Uri, signal: AbortSignal): Promise<Duplex> {
+  const channel = await connection.spawn(relayCommand(uri), signal);
+  const stderr = collectStderr(channel.stderr);
   channel.prependListener('close', (status?: number) => {
     const remedy = `Start libvirtd there, and put the user in the libvirt group (sudo usermod -aG libvirt USER).`;
     if (status)
-      channel.emit(
-        'error',
-        new HostError(`${connection.label} cannot reach libvirt: ${stderrText.trim()}`, 'unknown', remedy),
-      );
+      channel.emit('error', new HostError(`${connection.label} cannot reach libvirt: ${stderr()}`, 'unknown', remedy));
   });
   return channel;
 }
 
 /** Uses the built-in SSH client. All channels share one SSH connection. */
-export function sshTransport(uri: Uri, signal: AbortSignal): Transport {
+export function sshTransport(uri: Uri, interrupted: AbortSignal, notice: (message: string) => void): Transport {
   const { host, port, user, parameters } = uri;
   const target: SshTarget = {
     host,
@@ -54,7 +53,10 @@ export function sshTransport(uri: Uri, signal: AbortSignal): Transport {
     knownHostsFile: parameters.known_hosts,
     hostKeys: hostKeysOf(uri),
   };
-  const shared = new Reconnecting(() => connectSsh(target, signal));
+  const closing = new AbortController();
+  setMaxListeners(0, closing.signal);
+  const signal = AbortSignal.any([interrupted, closing.signal]);
+  const shared = new Reconnecting(() => connectSsh(target, { signal, notice }));
   // Forwarding a socket is much quicker than running a relay, but sshd may forbid it.
   let sockets =
     parameters.proxy === 'native' || parameters.proxy === 'netcat' || (uri.session && !parameters.socket)
@@ -63,16 +65,20 @@ export function sshTransport(uri: Uri, signal: AbortSignal): Transport {
   return {
     async dial() {
       const connection = await shared.get();
+      // A step that was interrupted may still need a channel, to record what it did.
       for (const path of sockets) {
-        const channel = await connection.forwardSocket(path).catch(() => undefined);
+        const channel = await tolerating(isRefusal, connection.forwardSocket(path, closing.signal));
         if (!channel) continue;
         sockets = [path];
         return channel;
       }
-      return relay(connection, uri);
+      return relay(connection, uri, closing.signal);
     },
-    tunnel: async (guest, guestPort) => (await shared.get()).forward(guest, guestPort),
-    close: () => shared.close(),
+    tunnel: async (guest, guestPort, giveUp) => (await orAbort(shared.get(), giveUp)).forward(guest, guestPort, giveUp),
+    close() {
+      closing.abort(new HostError(`the SSH connection to ${host} was closed`, 'unknown'));
+      return shared.close();
+    },
   };
 }
 

@@ -23,7 +23,9 @@ async function tailOfLog(path: string): Promise<string> {
   try {
     const position = Math.max(0, (await file.stat()).size - LOG_TAIL_BYTES);
     const { buffer, bytesRead } = await file.read({ buffer: Buffer.alloc(LOG_TAIL_BYTES), position });
-    return buffer.toString('utf8', 0, bytesRead);
+    const text = buffer.toString('utf8', 0, bytesRead);
+    // The first line may begin in the middle of a secret, which would then not be masked.
+    return position > 0 ? text.replace(/^.*/, '') : text;
   } finally {
     await file.close();
   }

@@ -28,9 +28,9 @@ async function exec(host: Host, route: Route, { argv, env, signal, output }: Com
     throw error;
   });
   const result = parseReply(resultSchema, metadata, 'the server');
-  for (const url of Object.values(result.output ?? {})) {
+  for (const [stream, url] of Object.entries(result.output ?? {})) {
     const log = { ...routeOf(url), project: route.project };
-    output(await readLog(host, log));
+    output(await readLog(host, log), stream);
     // Delete the recorded output, because it may hold secrets and the server would keep it.
     await client.raw(log, { method: 'DELETE' }).catch((error: unknown) => {
       if (!(error instanceof HostError)) throw error;

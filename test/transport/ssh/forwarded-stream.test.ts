@@ -1,7 +1,7 @@
 import { chmodSync, existsSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { forwardedStream } from '../../src/transport/ssh/process-stream.ts';
-import { newProject } from '../support/lab.ts';
+import { forwardedStream } from '../../../src/transport/ssh/process-stream.ts';
+import { newProject } from '../../support/lab.ts';
 
 test('a tunnel that never opens ends its program when the wait is given up', async () => {
   const folder = newProject();
