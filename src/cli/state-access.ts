@@ -8,13 +8,20 @@ import type { Invocation } from './invocation.ts';
 
 /** Opens the store, runs `work`, and closes the store. `overrides` takes precedence over the flags. */
 export async function withStore<T>(
-  { options, err }: Invocation,
+  { options, err, signal }: Invocation,
   work: (store: BackedStore) => Promise<T>,
   overrides: Partial<StateLocation> = {},
 ): Promise<T> {
   const { chdir: directory, stack, state } = options;
   if (!existsSync(directory)) throw new UserError(`there is no folder ${directory}`, 'Check the path after -C.');
-  const store = await openStore({ directory, stack, state, notice: (message) => err.prose(message), ...overrides });
+  const store = await openStore({
+    directory,
+    stack,
+    state,
+    signal,
+    notice: (message) => err.prose(message),
+    ...overrides,
+  });
   try {
     return await work(store);
   } finally {

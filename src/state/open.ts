@@ -1,7 +1,8 @@
 import { existsSync, realpathSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { lockDirectory } from '../util/directories.ts';
 import { UserError } from '../util/errors.ts';
+import { followLinks, isLink } from '../util/links.ts';
 import { fileLocks } from '../util/named-locks.ts';
 import { BackedStore } from './backed-store.ts';
 import { SqliteStore } from './sqlite/store.ts';
@@ -13,9 +14,30 @@ export interface StateLocation {
   readonly state?: string;
   /** Reports why the store is waiting, such as a lost connection. */
   notice?(message: string): void;
+  /** An interrupt, which ends any wait for a server. */
+  readonly signal?: AbortSignal;
 }
 
-export async function openStore({ directory, stack, state, notice = () => {} }: StateLocation): Promise<BackedStore> {
+/** Resolves symbolic links, even dangling ones, so that every path to a state uses the same lock file and WAL. */
+function realStatePath(path: string): string {
+  if (existsSync(path)) return realpathSync(path);
+  const named = join(realStatePath(dirname(path)), basename(path));
+  const target = followLinks(named);
+  if (isLink(target)) {
+    const remedy =
+      'It leads in a circle, or to nothing and belongs to another user. Name the state itself with --state.';
+    throw new UserError(`cannot read the state: the link ${target} cannot be followed`, remedy);
+  }
+  // The state may be on a disk that is not mounted, and must not be taken for empty.
+  if (target !== named && !existsSync(dirname(target))) {
+    const remedy = 'Mount or make that folder, or correct the link.';
+    throw new UserError(`${named} is a link into ${dirname(target)}, which cannot be found`, remedy);
+  }
+  return target;
+}
+
+export async function openStore(location: StateLocation): Promise<BackedStore> {
+  const { directory, stack, state, notice = () => {}, signal } = location;
   if (!/^\w[\w.-]{0,63}$/.test(stack)) {
     throw new UserError(
       `"${stack}" cannot name a stack`,
@@ -24,7 +46,7 @@ export async function openStore({ directory, stack, state, notice = () => {} }: 
   }
   if (state && /^postgres(ql)?:\/\//i.test(state)) {
     const { PostgresBackend } = await import('./postgres/backend.ts');
-    return new BackedStore(new PostgresBackend(state, stack, notice));
+    return new BackedStore(new PostgresBackend(state, stack, notice, signal));
   }
   // Do not treat a mistyped URL as a file name: it may contain a password.
   if (state && /:\/\/|^postgres(ql)?:|(^|\s)(host|password|dbname)=/i.test(state)) {
@@ -34,6 +56,5 @@ export async function openStore({ directory, stack, state, notice = () => {} }: 
     );
   }
   const path = state ? resolve(state) : join(resolve(directory), '.vmctl', `${stack}.db`);
-  // Resolve symbolic links, so that every path to the state uses the same lock file and WAL.
-  return new SqliteStore(existsSync(path) ? realpathSync(path) : path, fileLocks(lockDirectory()));
+  return new SqliteStore(realStatePath(path), fileLocks(lockDirectory), notice);
 }

@@ -1,4 +1,5 @@
-import { hostname, userInfo } from 'node:os';
+import { hostname } from 'node:os';
+import { userName } from '../util/account.ts';
 import { UserError } from '../util/errors.ts';
 import type { NamedLocks } from '../util/named-locks.ts';
 import type { JournalEntry, Outputs, RunRecord, RunResult, Snapshot, StoredObject } from './records.ts';
@@ -71,12 +72,7 @@ export interface StateStore {
 }
 
 export function holderFor(command: string): Holder {
-  let user = `uid ${process.getuid?.()}`;
-  try {
-    user = userInfo().username;
-  } catch {
-    // Containers often run under a uid with no name.
-  }
+  const user = userName() ?? `uid ${process.getuid?.()}`;
   return { command, by: `${user}@${hostname()}`, pid: process.pid, since: new Date().toISOString() };
 }
 

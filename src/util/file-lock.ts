@@ -1,13 +1,21 @@
+import { createHash } from 'node:crypto';
+import { realpathSync } from 'node:fs';
+import { hostname } from 'node:os';
+import { basename, dirname, join } from 'node:path';
 import Database from 'better-sqlite3';
+import { privateDirectoryIn } from './directories.ts';
 import { codeOf } from './errors.ts';
 
 export type LockMode = 'shared' | 'exclusive';
 
+/** Releases a lock. */
+export type Unlock = () => void;
+
 /**
- * Takes an operating-system file lock through SQLite. Returns a function that releases it, or undefined if it is
- * already held. Never delete the file or open it in another way: either silently breaks the lock.
+ * Takes an operating-system file lock through SQLite. Returns undefined if it is already held. Never open the file in
+ * another way, because closing it would silently release the lock.
  */
-export function tryFileLock(path: string, mode: LockMode): (() => void) | undefined {
+export function tryLockOneFile(path: string, mode: LockMode): Unlock | undefined {
   const database = new Database(path, { timeout: 0 });
   try {
     database.pragma('journal_mode = MEMORY');
@@ -18,4 +26,37 @@ export function tryFileLock(path: string, mode: LockMode): (() => void) | undefi
     if (codeOf(error) === 'SQLITE_BUSY') return undefined;
     throw error;
   }
+}
+
+function tryLockSpare(path: string, mode: LockMode): Unlock | undefined {
+  try {
+    // Containers may share /tmp, and mean different files by one path.
+    const identity = `${hostname()} ${join(realpathSync(dirname(path)), basename(path))}`;
+    const name = `${createHash('sha256').update(identity).digest('hex').slice(0, 32)}.lock`;
+    // Not TMPDIR, which may differ between two runs.
+    return tryLockOneFile(join(privateDirectoryIn('/tmp'), name), mode);
+  } catch {
+    // Without a writable /tmp, the lock still works for as long as its file is left alone.
+    return () => {};
+  }
+}
+
+/**
+ * Locks `path`, and a spare file in /tmp. If `path` or its folder is deleted or replaced, the spare still keeps out
+ * this user's other processes.
+ */
+export function tryFileLock(path: string, mode: LockMode): Unlock | undefined {
+  const unlockSpare = tryLockSpare(path, mode);
+  if (!unlockSpare) return undefined;
+  let unlock: Unlock | undefined;
+  try {
+    unlock = tryLockOneFile(path, mode);
+  } finally {
+    if (!unlock) unlockSpare();
+  }
+  if (!unlock) return undefined;
+  return () => {
+    unlock();
+    unlockSpare();
+  };
 }

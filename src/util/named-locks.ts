@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { messageOf, UserError } from './errors.ts';
 import { type LockMode, tryFileLock } from './file-lock.ts';
 import { cached } from './json.ts';
-import { poll } from './wait.ts';
+import { orAbort, poll } from './wait.ts';
 
 export interface LockRequest {
   /** Identifies the shared object on its host, such as a pool's UUID. */
@@ -35,17 +35,18 @@ class Gate {
 
   /** First come first served, so that shared holders cannot starve an exclusive one. */
   enter(request: LockRequest, signal: AbortSignal): Promise<void> {
-    const entered = this.turn.then(() => this.admit(request, signal));
-    this.turn = entered.catch(() => undefined);
+    const before = this.turn;
+    const entered = orAbort(before, signal).then(() => this.admit(request, signal));
+    this.turn = entered.catch(() => before);
     return entered;
   }
 
   private async admit(request: LockRequest, signal: AbortSignal): Promise<void> {
     if (this.holders > 0 && (this.mode === 'exclusive' || request.mode === 'exclusive')) {
-      // This wait needs no timeout: the current holders have their own.
-      await new Promise<void>((resolve) => {
+      const emptied = new Promise<void>((resolve) => {
         this.emptied = resolve;
       });
+      await orAbort(emptied, signal);
     }
     if (this.holders === 0) {
       await this.releasing;
@@ -84,9 +85,10 @@ export function namedLocks(tryLock: TryLock): NamedLocks {
   };
 }
 
-/** Locks between one user's processes on this machine. */
-export function fileLocks(directory: string): NamedLocks {
+/** Locks between one user's processes on this machine. A function is asked for the folder only when one is taken. */
+export function fileLocks(folder: string | (() => string)): NamedLocks {
   return namedLocks(async ({ name, mode }) => {
+    const directory = typeof folder === 'string' ? folder : folder();
     try {
       mkdirSync(directory, { recursive: true, mode: 0o700 });
       return tryFileLock(join(directory, createHash('sha256').update(name).digest('hex').slice(0, 32)), mode);

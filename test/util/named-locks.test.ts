@@ -1,3 +1,4 @@
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setImmediate as tick } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
@@ -22,7 +23,7 @@ async function heldElsewhere(mode: LockRequest['mode']) {
     fileLocks(directory)
       .hold([{ name, mode: wanted }], AbortSignal.timeout(200), async () => true)
       .catch(() => false);
-  return { holder, canTake };
+  return { holder, canTake, directory };
 }
 
 test("another process's exclusive lock excludes all, leaves another pool free, and dies with SIGKILL", async () => {
@@ -76,4 +77,26 @@ test('locks are taken in sorted order, and an exclusive waiter is not overtaken'
     '4 in',
     '4 out',
   ]);
+});
+
+test('a lock holds after its folder is deleted, as when the image cache is cleared', async () => {
+  const { canTake, directory } = await heldElsewhere('exclusive');
+  rmSync(directory, { recursive: true });
+  expect([await canTake('pool a', 'shared'), await canTake('pool b', 'shared')]).toEqual([false, true]);
+});
+
+test('a wait behind a holder of the same process ends at its own deadline, and keeps the queue intact', async () => {
+  const locks = namedLocks(async () => () => {});
+  const order: string[] = [];
+  const hold = (ms: number, work: () => Promise<unknown>) =>
+    locks.hold([{ name: 'pool', mode: 'exclusive' }], AbortSignal.timeout(ms), work);
+  let last: Promise<unknown> | undefined;
+  await hold(60_000, async () => {
+    const impatient = [hold(40, tick), hold(10, tick)].map((wait) => expect(wait).rejects.toThrow('timeout'));
+    last = hold(60_000, async () => order.push('last'));
+    await Promise.all(impatient);
+    order.push('first');
+  });
+  await last;
+  expect(order).toEqual(['first', 'last']);
 });

@@ -7,6 +7,7 @@ import { toPrintableYaml } from '../../model/data-text.ts';
 import type { Connection } from '../../state/records.ts';
 import { messageOf, UserError } from '../../util/errors.ts';
 import { mapValues } from '../../util/json.ts';
+import { followLinks } from '../../util/links.ts';
 import { suggest } from '../../util/suggest.ts';
 import { loadProject } from '../desired/project.ts';
 import type { Session } from '../desired/session.ts';
@@ -118,7 +119,7 @@ function withEmptyManifest(files: ProjectFiles): ProjectFiles {
 
 function writeNewFile(path: string, text: string, mode?: number): void {
   try {
-    writeFileSync(path, text, { flag: 'wx', mode });
+    writeFileSync(followLinks(path), text, { flag: 'wx', mode });
   } catch (error) {
     throw new UserError(`cannot write ${path}: ${messageOf(error)}`, 'Name another file with --out.');
   }

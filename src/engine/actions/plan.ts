@@ -1,10 +1,12 @@
 /** `vmctl plan`, and saving its result with `--out`. */
+
 import { existsSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import type { Diagnostic } from '../../model/diagnostic.ts';
 import type { Impact } from '../../model/impact.ts';
 import { passphraseOf } from '../../state/secrets/passphrase.ts';
 import { writeAtomically } from '../../util/atomic-file.ts';
 import { messageOf, UserError } from '../../util/errors.ts';
+import { followLinks } from '../../util/links.ts';
 import { loadProject } from '../desired/project.ts';
 import { makePlan, type Plan, type PlanOptions } from '../plan/plan.ts';
 import { record } from '../planfile/inputs.ts';
@@ -37,7 +39,7 @@ function removeOldPlan(path: string): void {
 
 function save(path: string, text: string): void {
   try {
-    writeAtomically(path, (temporary) => writeFileSync(temporary, text), `${path}.${process.pid}.tmp`);
+    writeAtomically(path, (temporary) => writeFileSync(temporary, text), `.${process.pid}.tmp`);
   } catch (error) {
     // Node's message ends with the name of the temporary file, which means nothing to the user.
     const why = messageOf(error).replace(/, \w+ '.*/s, '');
@@ -46,7 +48,9 @@ function save(path: string, text: string): void {
 }
 
 /** Makes a plan. Writes nothing to the state or to a host. */
-export async function planProject(context: ActionContext, { options, deny, out, show }: PlanRequest): Promise<Plan> {
+export async function planProject(context: ActionContext, request: PlanRequest): Promise<Plan> {
+  const { options, deny, show } = request;
+  const out = request.out && followLinks(request.out);
   if (out !== undefined) removeOldPlan(out);
   const source = context.projectSource();
   const recording = out === undefined ? undefined : record(source);

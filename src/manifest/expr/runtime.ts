@@ -1,6 +1,6 @@
-import { homedir } from 'node:os';
 import { join, relative, resolve } from 'node:path';
 import type { Place, SourceFile } from '../../model/source-location.ts';
+import { expandHome } from '../../util/directories.ts';
 import { cached } from '../../util/json.ts';
 import { formatLimit, LIMITS, LimitError } from '../limits.ts';
 import type { ProjectFiles } from '../project-files.ts';
@@ -41,7 +41,8 @@ export class Runtime {
 
   pathFrom(directory: string, path: string): string {
     if (path !== '~' && !path.startsWith('~/')) return resolve(directory, path);
-    return join(this.files.env('HOME') ?? homedir(), path.slice(1));
+    const home = this.files.env('HOME');
+    return home ? join(home, path.slice(1)) : expandHome(path === '~' ? '~/' : path);
   }
 
   read(path: string): Buffer {

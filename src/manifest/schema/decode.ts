@@ -1,5 +1,4 @@
-import { homedir } from 'node:os';
-import { isAbsolute, join, normalize, relative, resolve } from 'node:path';
+import { isAbsolute, normalize, relative, resolve } from 'node:path';
 import * as z from 'zod';
 import type { Problem } from '../../model/diagnostic.ts';
 import type { ReferenceRole } from '../../model/field-types.ts';
@@ -7,6 +6,7 @@ import type { PublicPath } from '../../model/public-path.ts';
 import { isReference } from '../../model/reference.ts';
 import type { Value, ValueMap } from '../../model/value.ts';
 import { asBoolean, asNumber, entriesOf, isList, isMap, Lazy, Secret, UNKNOWN, Unknown } from '../../model/value.ts';
+import { expandHome } from '../../util/directories.ts';
 import { isRecord, own, type Path } from '../../util/json.ts';
 import { suggest } from '../../util/suggest.ts';
 import { explainIssue } from './explain-issue.ts';
@@ -114,7 +114,7 @@ class Decoder {
 
   private absolute(text: string): string {
     if (text === '' || /^[a-z][a-z\d+.-]+:\/\//i.test(text)) return text;
-    return text.startsWith('~/') ? join(homedir(), text.slice(2)) : resolve(this.options.directory, text);
+    return text.startsWith('~/') ? expandHome(text) : resolve(this.options.directory, text);
   }
 
   private portable(text: string): string {

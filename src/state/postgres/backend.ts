@@ -1,10 +1,12 @@
+import { UserError } from '../../util/errors.ts';
 import { type NamedLocks, namedLocks } from '../../util/named-locks.ts';
 import { sleep } from '../../util/wait.ts';
 import { type Backend, type LockedBackend, RUNS_KEPT, type StateDump, type StateRows } from '../backend.ts';
 import { describeHolder, type Holder } from '../store.ts';
+import type { Query } from './connection.ts';
 import { LockedStack, OUTLIVED_RESTART } from './locked-stack.ts';
 import { prepareTables, versionOf } from './schema.ts';
-import { type Query, Session, transaction } from './session.ts';
+import { Session } from './session.ts';
 import { keepBackup, readRows, readRuns } from './tables.ts';
 import { serverAt } from './url.ts';
 
@@ -16,32 +18,47 @@ export class PostgresBackend implements Backend {
   readonly locks: NamedLocks;
   private readonly session: Session;
   private readonly leaseMs: number;
+  private readonly hasSearchPath: boolean;
 
   constructor(
     url: string,
     private readonly stack: string,
     private readonly notice: (message: string) => void,
+    interrupt?: AbortSignal,
   ) {
     const server = serverAt(url);
     this.label = `${server.label} (stack ${stack})`;
     this.leaseMs = server.leaseMs;
-    this.session = new Session(server, this.label, notice);
+    this.session = new Session(server, this.label, notice, interrupt);
+    this.hasSearchPath = server.settings.has('search_path');
     this.locks = namedLocks(({ name, mode }) => this.session.tryLock({ name: `named ${name}`, mode }));
   }
 
   /** Runs `work` in a read-only snapshot. Returns undefined if there are no tables yet: reading never creates them. */
   private reading<T>(work: (query: Query) => Promise<T>): Promise<T | undefined> {
-    return this.session.run((query) =>
-      transaction(
-        query,
-        async () => ((await versionOf(query, this.label)) === 0 ? undefined : work(query)),
-        'ISOLATION LEVEL REPEATABLE READ READ ONLY',
-      ),
+    return this.session.transact(
+      async (query) => ((await versionOf(query, this.label)) === 0 ? undefined : work(query)),
+      'ISOLATION LEVEL REPEATABLE READ READ ONLY',
     );
   }
 
-  read(): Promise<StateRows | undefined> {
-    return this.reading((query) => readRows(query, this.stack));
+  async read(): Promise<StateRows | undefined> {
+    const rows = await this.reading((query) => readRows(query, this.stack));
+    if (!rows && this.hasSearchPath) await this.session.transact((query) => this.assertNotInDefaultSchema(query));
+    return rows;
+  }
+
+  /** vmctl 0.1.0 sent `search_path` at login, where a pooler may drop it. Its stack must not look empty now. */
+  private async assertNotInDefaultSchema(query: Query): Promise<void> {
+    if (!(await this.session.isPooled())) return;
+    await query('SET LOCAL search_path TO DEFAULT');
+    const [table] = await query("SELECT WHERE has_table_privilege(to_regclass('vmctl_objects'), 'SELECT')");
+    const [record] = table ? await query('SELECT FROM vmctl_objects WHERE stack = $1 LIMIT 1', [this.stack]) : [];
+    if (!record) return;
+    throw new UserError(
+      `the state ${this.label} is not in the schema that search_path names, but the default schema has such a stack`,
+      "A pooler may have dropped search_path in earlier runs. If that stack is this project's, remove search_path from the options. If not, choose another --stack.",
+    );
   }
 
   dump(runs: number): Promise<StateDump | undefined> {
@@ -58,7 +75,7 @@ export class PostgresBackend implements Backend {
 
   async tryLock(holder: Holder, signal: AbortSignal): Promise<LockedBackend | undefined> {
     const { session, stack } = this;
-    const tables = await session.run((query) => prepareTables(query, this.label));
+    const tables = await session.runLocking((query) => prepareTables(query, this.label));
     for (let attempt = 0; ; attempt++) {
       const unlock = await session.tryLock({ name: `state ${tables} ${stack}`, mode: 'exclusive' });
       if (!unlock) return this.evictOverdue();
@@ -89,7 +106,7 @@ export class PostgresBackend implements Backend {
   }
 
   async keepBackup(): Promise<string> {
-    return `backup-${await this.session.run((query) => keepBackup(query, this.stack, false))}`;
+    return `backup-${await this.session.transact((query) => keepBackup(query, this.stack, false))}`;
   }
 
   /** Backups on the server have no history, so the result has the stack's current history if both use the same key. */

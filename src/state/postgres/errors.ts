@@ -1,8 +1,20 @@
 import pg from 'pg';
 import { codeOf, messageOf, UserError } from '../../util/errors.ts';
 
+const USE_SESSION_MODE =
+  'Its locks need a session of their own. Connect to PostgreSQL directly, or set pool_mode=session for this database.';
+
+export function sharesSessions(label: string): UserError {
+  return new UserError(
+    `cannot lock the state ${label}: it is behind a pooler in transaction or statement mode`,
+    USE_SESSION_MODE,
+  );
+}
+
 /** Whether reconnecting may help: the connection broke, or the server is stopping, starting or full. */
 export function isTransient(error: unknown): boolean {
+  // PgBouncer gives every error the same code.
+  if (/statement pooling|unsupported startup parameter/.test(messageOf(error))) return false;
   if (error instanceof pg.DatabaseError) return /^(08|57P0[1235]|25P03|53300)/.test(error.code ?? '');
   return !(error instanceof UserError || error instanceof TypeError);
 }
@@ -11,6 +23,8 @@ function remedyFor(error: unknown): string {
   const text = `${codeOf(error)} ${messageOf(error)}`;
   if (/does not support SSL/.test(text))
     return 'Turn TLS on at the server. On a network that you trust, add sslmode=disable to the URL.';
+  if (/statement pooling/.test(text)) return USE_SESSION_MODE;
+  if (/startup parameter/.test(text)) return 'Behind a pooler, options can only hold settings, as in -cNAME=VALUE.';
   if (/cert/i.test(text)) return "Check the host's name, and name the server's CA with sslrootcert=FILE in the URL.";
   if (/^28|SASL/.test(text))
     return "Check the user, the password (in the URL or PGPASSWORD) and the server's pg_hba.conf.";

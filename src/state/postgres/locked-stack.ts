@@ -8,7 +8,8 @@ import {
   type StateRows,
 } from '../backend.ts';
 import type { Holder } from '../store.ts';
-import { type Claim, type Query, type Session, transaction } from './session.ts';
+import type { Query } from './connection.ts';
+import { type Claim, type Session, transaction } from './session.ts';
 import { columns, keepBackup, writeDump } from './tables.ts';
 
 /** A server restart frees every advisory lock, so a claim from before the restart stays valid until its lease ends. */

@@ -1,5 +1,6 @@
 import { stateIsNewer } from '../store.ts';
-import { lockKey, type Query, transaction } from './session.ts';
+import type { Query } from './connection.ts';
+import { lockKey, transaction } from './session.ts';
 
 /** Entry N upgrades a database from version N to N + 1. Never change an entry that has been released. */
 const MIGRATIONS = [

@@ -1,16 +1,17 @@
 import { createHash } from 'node:crypto';
-import pg from 'pg';
 import { messageOf, UserError } from '../../util/errors.ts';
 import type { LockRequest } from '../../util/named-locks.ts';
 import { formatDuration } from '../../util/units.ts';
 import { sleep } from '../../util/wait.ts';
-import { explain, isTransient } from './errors.ts';
+import { Connection, type Query } from './connection.ts';
+import { explain, isTransient, sharesSessions } from './errors.ts';
+import { applySettings, assertOwnSession } from './pooler.ts';
 import type { Server } from './url.ts';
 
 const RECONNECT_PAUSE_MS = 200;
 const BEATS_PER_LEASE = 6;
-
-export type Query = <Row = unknown>(text: string, values?: unknown[]) => Promise<Row[]>;
+/** After an interrupt, how long the server has for each request that records a result or frees a lock. */
+const GRACE_MS = 5000;
 
 /**
  * Proves that no other run has locked the state while this one was disconnected. If one has, each method throws the
@@ -32,12 +33,6 @@ export function lockKey(name: string): string {
   return createHash('sha256').update(`vmctl ${name}`).digest().readBigInt64BE().toString();
 }
 
-async function takeLock(query: Query, { name, mode }: LockRequest): Promise<boolean> {
-  const call = mode === 'shared' ? 'pg_try_advisory_lock_shared' : 'pg_try_advisory_lock';
-  const [row] = await query<{ taken: boolean }>(`SELECT ${call}($1) AS taken`, [lockKey(name)]);
-  return row?.taken === true;
-}
-
 export async function transaction<T>(query: Query, work: () => Promise<T>, mode = ''): Promise<T> {
   await query(`BEGIN ${mode}`);
   const result = await work().catch(async (error: unknown) => {
@@ -57,7 +52,13 @@ export class Session {
   readonly lost = this.ending.signal;
   claim?: Claim;
 
-  private client?: pg.Client;
+  private connection?: Connection;
+  /** Set once locks are wanted. Until then the session leaves nothing on the server, so any pooler can serve it. */
+  private isForLocks = false;
+  /** The server process that has this session's locks and settings. */
+  private pid?: number;
+  private busy = false;
+  private grace?: NodeJS.Timeout;
   private everConnected = false;
   private queue: Promise<unknown> = Promise.resolve();
   private readonly locks = new Set<LockRequest>();
@@ -74,17 +75,63 @@ export class Session {
     private readonly server: Server,
     private readonly label: string,
     private readonly notice: (message: string) => void,
-  ) {}
+    private readonly interrupt?: AbortSignal,
+  ) {
+    interrupt?.addEventListener('abort', () => this.hurry(), { signal: this.lost });
+  }
 
   get isConnected(): boolean {
-    return this.client !== undefined;
+    return this.connection !== undefined;
   }
 
   /** Runs one `work` at a time. `work` is retried if the connection breaks, so it must be safe to repeat. */
   run<T>(work: (query: Query) => Promise<T>): Promise<T> {
-    const result = this.queue.then(() => this.runWithRetry(work));
+    const result = this.queue.then(() => {
+      this.busy = true;
+      this.hurry();
+      return this.runWithRetry(work).finally(() => {
+        this.busy = false;
+        clearTimeout(this.grace);
+      });
+    });
     this.queue = result.catch(() => undefined);
     return result;
+  }
+
+  /** Like `run`, in a transaction. It needs no lock. */
+  transact<T>(work: (query: Query) => Promise<T>, mode = ''): Promise<T> {
+    return this.run((query) => {
+      const configured = async () => {
+        if (this.pid === undefined) await applySettings(query, this.server, 'transaction');
+        return work(query);
+      };
+      return transaction(query, configured, mode);
+    });
+  }
+
+  /** Like `run`, for work that takes a lock. */
+  runLocking<T>(work: (query: Query) => Promise<T>): Promise<T> {
+    this.isForLocks = true;
+    return this.run(async (query) => {
+      await this.prepareForLocks();
+      return work(query);
+    });
+  }
+
+  /** Call it inside `run`. */
+  async isPooled(): Promise<boolean> {
+    return (await this.connection?.isPooled()) ?? false;
+  }
+
+  /** After an interrupt, a request ends at once. With a lock held it may be recording a result, so it gets some time. */
+  private hurry(): void {
+    if (!this.busy || !this.interrupt?.aborted) return;
+    if (this.locks.size === 0) {
+      this.end(this.interrupt.reason);
+      return;
+    }
+    const why = `the server did not answer within ${formatDuration(GRACE_MS)} of the interrupt`;
+    this.grace = setTimeout(() => this.lose(why), GRACE_MS);
   }
 
   private async runWithRetry<T>(work: (query: Query) => Promise<T>): Promise<T> {
@@ -92,7 +139,7 @@ export class Session {
     for (;;) {
       this.assertLeaseValid();
       try {
-        const result = await work(this.client ? this.queryOn(this.client) : await this.connect());
+        const result = await work(this.connection?.query ?? (await this.connect()));
         // Check again: the process may have been paused beyond its lease while the reply was waiting.
         this.assertLeaseValid();
         return result;
@@ -106,26 +153,41 @@ export class Session {
     }
   }
 
-  private queryOn(client: pg.Client): Query {
-    return async <Row>(text: string, values?: unknown[]) => (await client.query(text, values)).rows as Row[];
+  private async prepareForLocks(): Promise<void> {
+    const { connection, server } = this;
+    if (this.pid !== undefined) return;
+    if (!connection) throw this.lastError;
+    const pid = (await connection.isPooled())
+      ? await assertOwnSession(connection, server, this.label, this.lost)
+      : await connection.serverPid();
+    await applySettings(connection.query, server, 'session');
+    await connection.query(SETTINGS, [String(server.leaseMs)]);
+    this.pid = pid;
+  }
+
+  private async takeLock(query: Query, { name, mode }: LockRequest): Promise<boolean> {
+    const call = mode === 'shared' ? 'pg_try_advisory_lock_shared' : 'pg_try_advisory_lock';
+    const text = `SELECT ${call}($1) AS taken WHERE pg_backend_pid() = $2`;
+    const [row] = await query<{ taken: boolean }>(text, [lockKey(name), this.pid]);
+    if (!row) throw sharesSessions(this.label);
+    return row.taken;
   }
 
   private async connect(): Promise<Query> {
-    const { config, leaseMs } = this.server;
-    const client = new pg.Client({ ...config, query_timeout: Math.max(leaseMs, 15_000), keepAlive: true });
-    this.client = client;
-    client.on('error', (error) => {
-      if (this.client !== client) return;
+    const connection = new Connection(this.server, (error) => {
+      if (this.connection !== connection) return;
       this.drop(error);
       this.beat();
     });
-    const query = this.queryOn(client);
+    this.connection = connection;
+    const { query } = connection;
     try {
-      await client.connect();
-      await query(SETTINGS, [String(leaseMs)]);
+      await connection.open();
+      if (this.isForLocks) await this.prepareForLocks();
       this.everConnected = true;
       await this.claim?.verify(query);
-      for (const lock of this.locks) if (!(await takeLock(query, lock))) throw new Error('its lock is held elsewhere');
+      for (const lock of this.locks)
+        if (!(await this.takeLock(query, lock))) throw new Error('its lock is held elsewhere');
       await this.renew(query);
     } catch (error) {
       this.drop(error);
@@ -142,14 +204,17 @@ export class Session {
       this.notice(`The connection to the state broke (${messageOf(error)}). Trying again for up to ${lease}.`);
     }
     this.lastError = error ?? this.lastError;
-    this.client?.connection.stream.destroy();
-    this.client = undefined;
+    this.connection?.destroy();
+    this.connection = undefined;
+    this.pid = undefined;
   }
 
   private async renew(query: Query): Promise<void> {
     if (this.locks.size === 0) return;
     const sentAt = performance.now();
-    await (this.claim ? this.claim.renew(query) : query('SELECT 1'));
+    const [own] = await query('SELECT WHERE pg_backend_pid() = $1', [this.pid]);
+    if (!own) throw this.end(sharesSessions(this.label));
+    await this.claim?.renew(query);
     this.assertLeaseValid();
     this.extend(sentAt);
   }
@@ -192,7 +257,11 @@ export class Session {
   /** Ends the session because its locks are lost, and returns the error to throw. */
   lose(why: string): unknown {
     const message = `this run has lost its lock on ${this.label}: ${why}`;
-    this.ending.abort(new UserError(message, 'Another run may have taken over.'));
+    return this.end(new UserError(message, 'Another run may have taken over.'));
+  }
+
+  private end(reason: unknown): unknown {
+    this.ending.abort(reason);
     this.stopTimers();
     this.drop();
     return this.lost.reason;
@@ -200,9 +269,9 @@ export class Session {
 
   /** Returns a function that releases the lock and never fails, or undefined if another session has the lock. */
   tryLock(request: LockRequest): Promise<(() => Promise<void>) | undefined> {
-    return this.run(async (query) => {
+    return this.runLocking(async (query) => {
       const sentAt = performance.now();
-      if (!(await takeLock(query, request))) return undefined;
+      if (!(await this.takeLock(query, request))) return undefined;
       if (this.locks.size === 0) this.extend(sentAt);
       const lock = { ...request };
       this.locks.add(lock);
@@ -213,18 +282,14 @@ export class Session {
   private async unlock(lock: LockRequest): Promise<void> {
     const call = lock.mode === 'shared' ? 'pg_advisory_unlock_shared' : 'pg_advisory_unlock';
     this.locks.delete(lock);
-    if (this.client)
+    if (this.connection)
       await this.run((query) => query(`SELECT ${call}($1)`, [lockKey(lock.name)])).catch(() => this.drop());
   }
 
   async close(): Promise<void> {
-    const { client } = this;
-    this.client = undefined;
-    this.ending.abort(new Error('the state is closed'));
-    this.stopTimers();
-    // `end` would wait forever for a server that is unreachable.
-    const timeout = setTimeout(() => client?.connection.stream.destroy(), 1000);
-    await client?.end().catch(() => undefined);
-    clearTimeout(timeout);
+    const { connection } = this;
+    this.connection = undefined;
+    this.end(new Error('the state is closed'));
+    await connection?.close();
   }
 }

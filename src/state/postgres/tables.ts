@@ -1,7 +1,7 @@
 import { groupBy } from '../../util/json.ts';
 import { BACKUPS_KEPT, type ObjectRow, type StateDump, type StateRows } from '../backend.ts';
 import { type RunRecord, withoutNulls } from '../records.ts';
-import type { Query } from './session.ts';
+import type { Query } from './connection.ts';
 
 type Step = RunRecord['steps'][number];
 

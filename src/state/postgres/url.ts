@@ -1,13 +1,15 @@
 import { readFileSync } from 'node:fs';
-import { userInfo } from 'node:os';
 import type { ConnectionOptions } from 'node:tls';
 import type { ClientConfig } from 'pg';
 import { concealCredential } from '../../model/redaction.ts';
+import { userName } from '../../util/account.ts';
 import { messageOf, UserError } from '../../util/errors.ts';
 import { suggest } from '../../util/suggest.ts';
 import { parseDuration } from '../../util/units.ts';
 
 const DEFAULT_LEASE_MS = 60_000;
+const DEFAULT_CONNECT_MS = 15_000;
+const DAY_MS = 86_400_000;
 const NO_HOST = 'no-host.invalid';
 
 /** Each parameter of the URL, with the environment variable that is used if the URL omits it. */
@@ -38,6 +40,9 @@ export interface Server {
   readonly config: ClientConfig;
   /** How long a holder that stops responding keeps its locks. */
   readonly leaseMs: number;
+  readonly connectMs: number;
+  /** Those of `options`. They are set after login, because a pooler refuses or drops them in the startup message. */
+  readonly settings: ReadonlyMap<string, string>;
 }
 
 /** Errors never quote the URL, because any part of a malformed one may be the password. */
@@ -88,8 +93,20 @@ function tlsFor(host: string, setting: Setting): ConnectionOptions | false {
 
 function leaseOf(text: string | undefined): number {
   const ms = text === undefined ? DEFAULT_LEASE_MS : parseDuration(text);
-  if (ms !== undefined && ms >= 1000 && ms <= 86_400_000) return Math.round(ms);
+  if (ms !== undefined && ms >= 1000 && ms <= DAY_MS) return Math.round(ms);
   throw new UserError("the state's lease must be a duration from 1s to 24h", 'Write it like lease=30s.');
+}
+
+/** Other options stay in the startup message, since hosted services route by them. A backslash escapes a space. */
+function splitOptions(options = ''): { settings: Map<string, string>; others: string | undefined } {
+  const settings = new Map<string, string>();
+  const words = options.match(/(?:-c\s+)?(?:\\.|[^\s\\])+/gs) ?? [];
+  const others = words.filter((word) => {
+    const [, name, value = ''] = /^(?:-c\s*|--(?=search[-_]path=))([^=]+)=(.*)$/is.exec(word) ?? [];
+    if (name) settings.set(name.toLowerCase().replaceAll('-', '_'), value.replace(/\\(.)/gs, '$1'));
+    return !name;
+  });
+  return { settings, others: others.join(' ') || undefined };
 }
 
 export function serverAt(url: string, environment: NodeJS.ProcessEnv = process.env): Server {
@@ -105,7 +122,11 @@ export function serverAt(url: string, environment: NodeJS.ProcessEnv = process.e
   const port = Number(setting('port') ?? 5432);
   if (!Number.isInteger(port) || port < 1 || port > 65535)
     throw new UserError("the state's port must be a number from 1 to 65535", 'Check the URL and PGPORT.');
-  const user = setting('user') ?? userInfo().username;
+  const user = setting('user') ?? userName();
+  if (!user)
+    throw new UserError("the state's URL names no user, and this uid has no name", 'Add USER@ to it, or set PGUSER.');
+  const { settings, others } = splitOptions(setting('options'));
+  const connectSeconds = Number(setting('connect_timeout'));
   const database = setting('dbname') ?? user;
   // Do not mask a password that equals a word of the label: the masks in the label would give it away.
   if (![user, database, 'postgres'].includes(setting('password') ?? '')) concealCredential(setting('password'));
@@ -113,15 +134,16 @@ export function serverAt(url: string, environment: NodeJS.ProcessEnv = process.e
   return {
     label: `postgres://${encodeURIComponent(user)}@${shownHost}:${port}/${encodeURIComponent(database)}`,
     leaseMs: leaseOf(setting('lease')),
+    connectMs: connectSeconds > 0 ? Math.min(connectSeconds * 1000, DAY_MS) : DEFAULT_CONNECT_MS,
+    settings,
     config: {
       host,
       port,
       user,
       database,
       password: setting('password'),
-      options: setting('options'),
+      options: others,
       application_name: setting('application_name') ?? 'vmctl',
-      connectionTimeoutMillis: (Number(setting('connect_timeout')) || 15) * 1000,
       enableChannelBinding: setting('channel_binding') !== 'disable',
       ssl: tlsFor(host, setting),
     },

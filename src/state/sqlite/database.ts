@@ -1,9 +1,13 @@
-import { existsSync, readFileSync, rmSync, statSync } from 'node:fs';
+import { existsSync, mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
 import Database from 'better-sqlite3';
 import { writeAtomically } from '../../util/atomic-file.ts';
 import { codeOf, messageOf, UserError } from '../../util/errors.ts';
+import { followLinks } from '../../util/links.ts';
 import type { StateDump } from '../backend.ts';
 import { stateIsDamaged, stateIsNewer } from '../store.ts';
+import { networkMountOf } from './network.ts';
 import { writeDump } from './tables.ts';
 
 export type Connection = Database.Database;
@@ -67,19 +71,51 @@ function inMemory(bytes: Buffer): Connection {
   return new Database(bytes);
 }
 
+const WAL_HEADER_BYTES = 32;
+
+/** Empty if the run has just ended. */
+function readWal(path: string): Buffer {
+  try {
+    return readFileSync(`${path}-wal`);
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT') return Buffer.alloc(0);
+    throw error;
+  }
+}
+
+/** Replays the WAL into a private copy. Returns undefined if the WAL was restarted meanwhile, which its header shows. */
+function copyWithWal(path: string): Buffer | undefined {
+  const header = readWal(path).subarray(0, WAL_HEADER_BYTES);
+  const [bytes, wal] = [readFileSync(path), readWal(path)];
+  if (!header.equals(readWal(path).subarray(0, WAL_HEADER_BYTES))) return undefined;
+  const copy = join(mkdtempSync(join(tmpdir(), 'vmctl-state-')), 'copy.db');
+  let database: Connection | undefined;
+  try {
+    writeFileSync(copy, bytes);
+    writeFileSync(`${copy}-wal`, wal);
+    database = new Database(copy);
+    return database.serialize();
+  } finally {
+    database?.close();
+    rmSync(dirname(copy), { recursive: true });
+  }
+}
+
 /**
  * Reads the file into memory, because opening it with SQLite would create a WAL. If a WAL exists, it holds commits, so
- * the file is opened read-only instead, which never checkpoints the WAL.
+ * the file is opened read-only instead, which never checkpoints the WAL. That needs memory shared with the writer, which
+ * a network file system cannot give.
  */
 function openForReading(path: string): Connection {
   const modified = () => statSync(path, { bigint: true }).mtimeNs;
-  while (!existsSync(`${path}-wal`)) {
+  for (;;) {
+    const hasWal = existsSync(`${path}-wal`);
+    if (hasWal && !networkMountOf(path)) return new Database(path, { readonly: true });
     const before = modified();
-    const bytes = readFileSync(path);
-    // Try again if a run started meanwhile, because the copy may be inconsistent.
-    if (!existsSync(`${path}-wal`) && modified() === before) return inMemory(bytes);
+    const bytes = hasWal ? copyWithWal(path) : readFileSync(path);
+    // Try again if a run started or wrote to the file meanwhile, because the copy may be inconsistent.
+    if (bytes && existsSync(`${path}-wal`) === hasWal && modified() === before) return inMemory(bytes);
   }
-  return new Database(path, { readonly: true });
 }
 
 /** Runs `read` on the state, without changing it or creating any file beside it. An old one is upgraded in memory. */
@@ -89,9 +125,11 @@ export function inspect<T>(path: string, read: (database: Connection) => T, { up
     database = openForReading(path);
     const version = versionOf(database, path);
     if (upgrade && version < SCHEMA_VERSION) {
-      const copy = inMemory(database.serialize());
-      database.close();
-      database = copy;
+      if (database.readonly) {
+        const copy = inMemory(database.serialize());
+        database.close();
+        database = copy;
+      }
       migrate(database, version);
     }
     return database.transaction(read)(database);
@@ -105,6 +143,8 @@ export function inspect<T>(path: string, read: (database: Connection) => T, { up
 export function openForWriting(path: string): Connection {
   const database = new Database(path, { fileMustExist: true });
   try {
+    // In this mode SQLite keeps the WAL's index in its own memory, and not in a file that machines would have to share.
+    if (networkMountOf(path)) database.pragma('locking_mode = EXCLUSIVE');
     database.pragma('journal_mode = WAL');
     // Set this on every open: in WAL mode the default is NORMAL, which can lose commits in a power failure.
     database.pragma('synchronous = FULL');
@@ -135,6 +175,6 @@ export function writeDatabase(path: string, dump: StateDump): void {
       database.close();
     }
     // A WAL left by an earlier file of this name would be replayed into the new one.
-    for (const suffix of ['-wal', '-shm']) rmSync(path + suffix, { force: true });
+    for (const suffix of ['-wal', '-shm']) rmSync(followLinks(path) + suffix, { force: true });
   });
 }

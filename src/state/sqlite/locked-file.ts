@@ -1,9 +1,9 @@
 import { existsSync, statSync } from 'node:fs';
 import { UserError } from '../../util/errors.ts';
 import type { Batch, LockedBackend, StateDump } from '../backend.ts';
-import type { Holder } from '../store.ts';
 import { keepReplacedState, rewriteBackups } from './backups.ts';
 import { type Connection, openForWriting, writeDatabase, writing } from './database.ts';
+import type { StateLock } from './state-lock.ts';
 import { startRun, writeDump } from './tables.ts';
 
 /** A state file whose lock this process has. */
@@ -14,8 +14,7 @@ export class LockedFile implements LockedBackend {
 
   constructor(
     private readonly path: string,
-    private readonly holder: Holder,
-    private readonly unlock: () => void,
+    private readonly lock: StateLock,
   ) {}
 
   private open(): Connection {
@@ -24,19 +23,32 @@ export class LockedFile implements LockedBackend {
     return this.database;
   }
 
+  /** SQLite would keep writing to a deleted file, and every object that the run created would be untracked. */
+  private assertSameFile(): void {
+    if (this.inode !== undefined && statSync(this.path, { throwIfNoEntry: false })?.ino !== this.inode)
+      throw new UserError(`${this.path} was deleted or replaced during the run`, 'Run "vmctl state recover" first.');
+  }
+
+  private assertCanWrite(): void {
+    this.assertSameFile();
+    this.lock.assertHeld();
+  }
+
   async startRun(command: string): Promise<void> {
-    this.writeBatch = writing(this.path, () => startRun(this.open(), command, this.holder.by, this.holder.since));
+    const { by, since } = this.lock.holder;
+    this.assertCanWrite();
+    this.writeBatch = writing(this.path, () => startRun(this.open(), command, by, since));
   }
 
   async write(batch: Batch): Promise<void> {
     if (!this.writeBatch) throw new Error('a commit came before its run');
+    this.assertCanWrite();
     this.writeBatch(batch);
-    // SQLite would keep writing to a deleted file, and every object that the run created would be untracked.
-    if (statSync(this.path, { throwIfNoEntry: false })?.ino !== this.inode)
-      throw new UserError(`${this.path} was deleted or replaced during the run`, 'Run "vmctl state recover" first.');
+    this.assertSameFile();
   }
 
   async replace(dump: StateDump): Promise<void> {
+    this.assertCanWrite();
     writing(this.path, () => {
       if (!existsSync(this.path)) return writeDatabase(this.path, dump);
       writeDump(this.open(), dump);
@@ -51,6 +63,7 @@ export class LockedFile implements LockedBackend {
    * project.
    */
   async restore(dump: StateDump): Promise<string | undefined> {
+    this.assertCanWrite();
     const kept = existsSync(this.path) ? writing(this.path, () => keepReplacedState(this.path)) : undefined;
     if (kept?.damaged) writing(this.path, () => writeDatabase(this.path, dump));
     else await this.replace(dump);
@@ -58,6 +71,7 @@ export class LockedFile implements LockedBackend {
   }
 
   async rewriteBackups(change: (dump: StateDump) => StateDump | undefined): Promise<void> {
+    this.assertCanWrite();
     writing(`${this.path}.backups`, () => rewriteBackups(this.path, change));
   }
 
@@ -70,7 +84,7 @@ export class LockedFile implements LockedBackend {
     try {
       this.database?.close();
     } finally {
-      this.unlock();
+      this.lock.release();
     }
   }
 }

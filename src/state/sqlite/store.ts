@@ -1,24 +1,15 @@
-import { accessSync, constants, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
-import { flush } from '../../util/atomic-file.ts';
+import { accessSync, constants } from 'node:fs';
 import { codeOf, messageOf, UserError } from '../../util/errors.ts';
-import { tryFileLock } from '../../util/file-lock.ts';
 import type { NamedLocks } from '../../util/named-locks.ts';
+import { sleep } from '../../util/wait.ts';
 import { BackedStore } from '../backed-store.ts';
 import type { Backend, LockedBackend, StateDump, StateRows } from '../backend.ts';
 import type { Holder } from '../store.ts';
 import { newestBackup, takeRollingBackup } from './backups.ts';
 import { inspect, writing } from './database.ts';
 import { LockedFile } from './locked-file.ts';
+import { holderOf, lostLockFile, RETAKE_MS, StateLock } from './state-lock.ts';
 import { readDump, readRows } from './tables.ts';
-
-function isRunning(pid: number): boolean {
-  try {
-    return process.kill(pid, 0);
-  } catch (error) {
-    return codeOf(error) === 'EPERM';
-  }
-}
 
 /**
  * Throws if the state file cannot be read. `existsSync` reports a file in an inaccessible folder as absent, and a plan
@@ -46,6 +37,7 @@ class SqliteBackend implements Backend {
   constructor(
     private readonly path: string,
     readonly locks: NamedLocks,
+    private readonly notice: (message: string) => void,
   ) {
     // Fail now: locking or restoring an unreadable state would fail later, with a less helpful message.
     stateExists(path);
@@ -61,43 +53,14 @@ class SqliteBackend implements Backend {
     return stateExists(this.path) ? inspect(this.path, (database) => readDump(database, runs)) : undefined;
   }
 
-  /** Reads the holder file. Probing the lock itself could make a run that is just starting fail to get it. */
   async holder(): Promise<Holder | undefined> {
-    try {
-      const holder = JSON.parse(readFileSync(`${this.path}.holder`, 'utf8')) as Holder;
-      return isRunning(holder.pid) ? holder : undefined;
-    } catch {
-      return undefined;
-    }
+    return holderOf(this.path);
   }
 
-  async tryLock(holder: Holder): Promise<LockedBackend | undefined> {
-    const unlock = writing(this.path, () => this.lockFile(holder));
-    return unlock && new LockedFile(this.path, holder, unlock);
-  }
-
-  private lockFile(holder: Holder): (() => void) | undefined {
-    const directory = dirname(this.path);
-    const created = mkdirSync(directory, { recursive: true, mode: 0o700 });
-    // Flush the new folder's parent too, or a power failure could lose the folder with the state in it.
-    if (created) flush(dirname(created));
-    const release = tryFileLock(`${this.path}.lock`, 'exclusive');
-    if (!release) return undefined;
-    try {
-      if (basename(directory) === '.vmctl') writeFileSync(join(directory, '.gitignore'), '*\n');
-      writeFileSync(`${this.path}.holder`, JSON.stringify(holder), { mode: 0o600 });
-    } catch (error) {
-      release();
-      throw error;
-    }
-    return () => {
-      try {
-        rmSync(`${this.path}.holder`, { force: true });
-      } catch {
-        // A stale holder file is harmless: only the lock file decides who has the lock.
-      }
-      release();
-    };
+  async tryLock(holder: Holder, signal: AbortSignal): Promise<LockedBackend | undefined> {
+    if (lostLockFile(this.path)) await sleep(RETAKE_MS, signal);
+    const lock = writing(this.path, () => StateLock.take(this.path, holder, this.notice));
+    return lock && new LockedFile(this.path, lock);
   }
 
   async keepBackup(): Promise<string> {
@@ -114,7 +77,7 @@ class SqliteBackend implements Backend {
 }
 
 export class SqliteStore extends BackedStore {
-  constructor(path: string, locks: NamedLocks) {
-    super(new SqliteBackend(path, locks));
+  constructor(path: string, locks: NamedLocks, notice: (message: string) => void = () => {}) {
+    super(new SqliteBackend(path, locks, notice));
   }
 }

@@ -3,9 +3,14 @@ import { once } from 'node:events';
 import { setTimeout as pause } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { administer, control, tool } from '../../../fixtures/labs/postgres/lab.ts';
-import { Link } from '../../../fixtures/labs/postgres/link.ts';
+import { Link, STALLS } from '../../../fixtures/labs/postgres/link.ts';
+import { startPgBouncer } from '../../../fixtures/labs/postgres/pgbouncer.ts';
 import { run } from '../../../fixtures/process.ts';
 import { migrate } from '../../../src/state/migrate.ts';
+import { Connection } from '../../../src/state/postgres/connection.ts';
+import { lockKey } from '../../../src/state/postgres/session.ts';
+import { serverAt } from '../../../src/state/postgres/url.ts';
+import { Interrupted } from '../../../src/util/errors.ts';
 import { describeWithLab, newProject } from '../../support/lab.ts';
 import { keysIn, locking, opened, record, stepOf, storeSuite, write } from '../store-suite.ts';
 
@@ -114,6 +119,99 @@ await describeWithLab('postgres', 'the PostgreSQL store', (lab) => {
     });
   });
 
+  test('a stalled commit ends with the lease or soon after Ctrl-C, and the process exits', async () => {
+    const stall = async (how: (typeof STALLS)[number], interrupt: boolean) => {
+      const link = await Link.to(url());
+      onTestFinished(() => link.close());
+      const project = newProject({ VMCTL_STATE: `${link.url}?lease=${interrupt ? '1h' : '4s'}` });
+      const stalled = link.stallReplyTo('gate AS', how);
+      const apply = project
+        .write({ resources: { r: { kind: 'local.random' } } })
+        .start('apply', '--auto-approve', '--stack', newStack());
+      await Promise.race([stalled, apply.finished]);
+      if (interrupt) apply.child.kill('SIGINT');
+      const { status, stderr } = await apply.finished;
+      const cause = interrupt ? 'did not answer within 5s of the interrupt' : 'out of touch with the server for 4s';
+      expect([status, stderr]).toEqual([interrupt ? 130 : 1, expect.stringContaining(cause)]);
+    };
+    await Promise.all(STALLS.flatMap((how) => [stall(how, false), stall(how, true)]));
+  });
+
+  test('an interrupt lets a holder record its results, and ends a wait for the lock on the tables', async () => {
+    const interrupt = new AbortController();
+    const location = { directory: '.', stack: newStack(), state: url(), signal: interrupt.signal };
+    const state = await (await opened(location)).lock(locking());
+    await psql('CREATE SCHEMA blocked');
+    const blocker = new Connection(serverAt(url()));
+    onTestFinished(() => blocker.close());
+    await blocker.open();
+    await blocker.query('SELECT pg_advisory_lock($1)', [lockKey('tables')]);
+    const waiter = await opened({ ...location, state: `${url()}?lease=1h&options=-csearch_path=blocked` });
+    const waiting = expect(waiter.lock(locking())).rejects.toThrow('interrupted');
+    while ((await psql('SELECT count(*) FROM pg_locks WHERE NOT granted')) === '0') await pause(20);
+    interrupt.abort(new Interrupted());
+    await waiting;
+    await state.commit({ put: [record('a')] }).then(state.release);
+    expect(await keysIn(await open(location.stack))).toEqual(['a']);
+  });
+
+  describe('behind PgBouncer', () => {
+    const pooled = async (settings: Record<string, string | number>) => {
+      const pooler = await startPgBouncer(url(), settings);
+      onTestFinished(pooler.stop);
+      return pooler.url;
+    };
+    const refusal = { remedy: expect.stringContaining('pool_mode=session') };
+
+    test.each([
+      { pool_mode: 'transaction' },
+      { pool_mode: 'transaction', default_pool_size: 1 },
+      { pool_mode: 'transaction', server_round_robin: 1 },
+      { pool_mode: 'statement' },
+    ])('with %o no lock is taken, and nothing stays on the server', async (settings) => {
+      const [state, stack] = [await pooled(settings), newStack()];
+      const busy = () => run(tool('psql'), ['-XAtq', state, '-c', 'SELECT pg_sleep(0.1)']);
+      await Promise.all([busy(), busy(), busy()]);
+      await expect(write(await open(stack, state), { put: [record('a')] })).rejects.toMatchObject(refusal);
+      const pool = (await open(stack, state)).locks.hold([{ name: stack, mode: 'shared' }], locking().signal, busy);
+      await expect(pool).rejects.toMatchObject(refusal);
+      expect(await run(tool('psql'), ['-XAtq', state, '-c', 'SHOW idle_session_timeout'])).toBe('0\n');
+      await write(await open(stack), { put: [record('b')] });
+      const reading = keysIn(await open(stack, state));
+      if (settings.pool_mode === 'statement') await expect(reading).rejects.toMatchObject(refusal);
+      else expect(await reading).toEqual(['b']);
+    });
+
+    test('in session mode the lock excludes, and a pool of one is enough', async () => {
+      const [state, stack] = [await pooled({ pool_mode: 'session' }), newStack()];
+      const held = await (await open(stack, state)).lock(locking());
+      await expect((await open(stack, state)).lock(locking())).rejects.toThrow('is in use by "vmctl apply"');
+      await held.commit({ put: [record('a')] }).then(held.release);
+      const store = await open(stack, await pooled({ pool_mode: 'session', default_pool_size: 1 }));
+      await write(store, { put: [record('b')] });
+      expect(await keysIn(store)).toEqual(['a', 'b']);
+    });
+
+    test.each([{}, { ignore_startup_parameters: 'options' }])('with %o search_path picks the schema', async (more) => {
+      const [state, stack] = [await pooled({ pool_mode: 'session', ...more }), newStack()];
+      await psql(`CREATE SCHEMA ${stack}`);
+      const store = await open(stack, `${state}?options=-csearch_path=${stack}`);
+      await write(store, { put: [record('a')] });
+      expect(await psql(`SELECT key FROM ${stack}.vmctl_objects`)).toBe('a');
+      const reader = newProject({ VMCTL_STATE: state, PGOPTIONS: `-c search_path=${stack}` });
+      expect(
+        await reader.ok('state', 'backup', '--stack', stack).then(() => psql(`TABLE ${stack}.vmctl_backups`)),
+      ).not.toBe('');
+    });
+
+    test('a stack that went to the default schema while search_path was dropped is not taken for empty', async () => {
+      const [state, stack] = [await pooled({ ignore_startup_parameters: 'options' }), newStack()];
+      await write(await open(stack, state), { put: [record('a')] });
+      const reading = keysIn(await open(stack, `${state}?options=-csearch_path=infra`));
+      await expect(reading).rejects.toThrow('the default schema has such a stack');
+    });
+  });
+
   test('a commit whose reply is lost is written once', async () => {
     const { link, store } = await linked(newStack());
     const state = await store.lock(locking());
@@ -178,8 +276,8 @@ await describeWithLab('postgres', 'the PostgreSQL store', (lab) => {
 
   test('a newer format is refused', async () => {
     await write(await open(newStack()), { put: [record('a')] });
-    await psql('UPDATE vmctl_format SET version = version + 98');
+    await psql('UPDATE vmctl_format SET version = version + 97');
     await expect(keysIn(await open('a'))).rejects.toThrow('has format 99');
-    await psql('UPDATE vmctl_format SET version = version - 98');
+    await psql('UPDATE vmctl_format SET version = version - 97');
   });
 });

@@ -43,3 +43,16 @@ test.each([
 ])('%s is refused', (url, message) => {
   expect(() => serverAt(url, {})).toThrow(message);
 });
+
+test.each([
+  ['-csearch_path=infra', { search_path: 'infra' }, undefined],
+  ['-c search_path=a,\\ b  -c Role=x', { search_path: 'a, b', role: 'x' }, undefined],
+  ['--search-path=infra --cluster=one endpoint=two', { search_path: 'infra' }, '--cluster=one endpoint=two'],
+])('of the options %s, the settings are sent after login', (PGOPTIONS, settings, options) => {
+  const server = serverAt('postgres://u@h/d', { PGOPTIONS });
+  expect([Object.fromEntries(server.settings), server.config.options]).toEqual([settings, options]);
+});
+
+test.each(['0', '-1', 'soon'])('connect_timeout=%s still has a deadline', (seconds) => {
+  expect(serverAt(`postgres://u@h/d?connect_timeout=${seconds}`, {}).connectMs).toBe(15_000);
+});

@@ -1,12 +1,12 @@
-import { homedir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { resolve } from 'node:path';
+import { expandHome } from '../../../util/directories.ts';
 
 /** The machine that runs vmctl. The state holds paths as they were written, so a project can move between checkouts. */
 export class LocalClient {
   constructor(readonly directory: string) {}
 
   absolute(path: string): string {
-    return path.startsWith('~/') ? join(homedir(), path.slice(2)) : resolve(this.directory, path);
+    return resolve(this.directory, expandHome(path));
   }
 
   close(): void {}

@@ -1,9 +1,10 @@
 /** Reads remotes and certificates from the configuration of the user's `lxc` or `incus` client. */
+
 import { existsSync, readFileSync } from 'node:fs';
-import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { parse } from 'yaml';
 import * as z from 'zod';
+import { inHome } from '../../../util/account.ts';
 import { codeOf, messageOf, UserError } from '../../../util/errors.ts';
 import { own } from '../../../util/json.ts';
 import { suggest } from '../../../util/suggest.ts';
@@ -61,24 +62,25 @@ function preferredFlavour(): Flavour {
 /** Each client's own folders, then its system-wide one. Those of the client that matches `server` come first. */
 function folders(server: string = preferredFlavour()) {
   const { LXD_CONF, INCUS_CONF, LXC_REMOTE, INCUS_REMOTE, LXD_GLOBAL_CONF, INCUS_GLOBAL_CONF } = process.env;
-  const home = (path: string) => join(homedir(), path);
-  const settings = process.platform === 'darwin' ? home('Library/Application Support') : process.env.XDG_CONFIG_HOME;
+  const settings = process.platform === 'darwin' ? inHome('Library/Application Support') : process.env.XDG_CONFIG_HOME;
   const lxd = {
     flavour: 'lxd' as const,
     isUsed: LXD_CONF || LXC_REMOTE || !INCUS_CONF,
-    personal: LXD_CONF ? [LXD_CONF] : [home('snap/lxd/common/config'), home('.config/lxc')],
+    personal: LXD_CONF ? [LXD_CONF] : [inHome('snap/lxd/common/config'), inHome('.config/lxc')],
     shared: LXD_GLOBAL_CONF ? [LXD_GLOBAL_CONF] : ['/var/snap/lxd/common/global-conf', '/etc/lxd'],
   };
   const incus = {
     flavour: 'incus' as const,
     isUsed: INCUS_CONF || INCUS_REMOTE || !LXD_CONF,
-    personal: INCUS_CONF ? [INCUS_CONF] : [...(settings ? [join(settings, 'incus')] : []), home('.config/incus')],
+    personal: INCUS_CONF ? [INCUS_CONF] : [settings && join(settings, 'incus'), inHome('.config/incus')],
     shared: [INCUS_GLOBAL_CONF || '/etc/incus'],
   };
   return (server === 'incus' ? [incus, lxd] : [lxd, incus])
     .filter(({ isUsed }) => isUsed)
     .flatMap(({ flavour, personal, shared }) =>
-      [...personal, ...shared].map((directory) => ({ flavour, directory, isShared: shared.includes(directory) })),
+      [...personal, ...shared].flatMap((directory) =>
+        directory ? { flavour, directory, isShared: shared.includes(directory) } : [],
+      ),
     );
 }
 

@@ -1,8 +1,10 @@
 /** clouds.yaml, secure.yaml and clouds-public.yaml, found where the official client looks for them. */
+
 import { existsSync, readFileSync } from 'node:fs';
-import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { parseDocument } from 'yaml';
+import { inHome } from '../../../util/account.ts';
+import { expandHome } from '../../../util/directories.ts';
 import { messageOf, UserError } from '../../../util/errors.ts';
 import { isRecord, own } from '../../../util/json.ts';
 import { suggest } from '../../../util/suggest.ts';
@@ -21,8 +23,8 @@ function findFile(stem: string, variable?: string): string | undefined {
   const { XDG_CONFIG_HOME, XDG_CONFIG_DIRS, SNAP_REAL_HOME } = process.env;
   const isMac = process.platform === 'darwin';
   const parents = [
-    isMac ? join(homedir(), 'Library/Application Support') : XDG_CONFIG_HOME,
-    join(SNAP_REAL_HOME || homedir(), '.config'),
+    isMac ? inHome('Library/Application Support') : XDG_CONFIG_HOME,
+    SNAP_REAL_HOME ? join(SNAP_REAL_HOME, '.config') : inHome('.config'),
     ...(isMac ? ['/Library/Application Support'] : (XDG_CONFIG_DIRS || '/etc/xdg').split(':')),
     '/etc',
   ];
@@ -33,8 +35,9 @@ function findFile(stem: string, variable?: string): string | undefined {
 }
 
 function readSettingFile(path: string): string {
+  const expanded = expandHome(path);
   try {
-    return readFileSync(path.replace(/^~(?=\/)/, homedir()), 'utf8');
+    return readFileSync(expanded, 'utf8');
   } catch (error) {
     throw new UserError(`cannot read ${path}: ${messageOf(error)}`, 'Check the path and its permissions.');
   }

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { isAbsolute, join } from 'node:path';
 import { RE2JS } from 're2js';
 import { Unknown, type Value } from '../../../model/value.ts';
-import { codeOf } from '../../../util/errors.ts';
+import { codeOf, remedyOf } from '../../../util/errors.ts';
 import { decodeText, readableStart, whyUnreadable } from '../../project-files.ts';
 import { type Call, type Topic, UNDECIDED } from './definition.ts';
 
@@ -19,7 +19,8 @@ function bytesOf(call: Call): Buffer {
   } catch (error) {
     // Validation does not require a file outside the project, such as a public key, to exist.
     if (runtime.lenient && (isAbsolute(call.text(0)) || call.text(0).startsWith('~/'))) throw UNDECIDED;
-    return call.fail(whyUnreadable(error), 'Paths start at the folder of the file that holds them.', call.text(0));
+    const remedy = remedyOf(error) ?? 'Paths start at the folder of the file that holds them.';
+    return call.fail(whyUnreadable(error), remedy, call.text(0));
   }
 }
 

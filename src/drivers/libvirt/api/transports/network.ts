@@ -2,10 +2,10 @@
 
 import { existsSync } from 'node:fs';
 import { isIP } from 'node:net';
-import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { connect } from 'node:tls';
 import { readPem } from '../../../../transport/trust.ts';
+import { inHome } from '../../../../util/account.ts';
 import { HostError, Interrupted, messageOf } from '../../../../util/errors.ts';
 import type { Uri } from '../uri.ts';
 import { established, openSocket, type Transport } from './transport.ts';
@@ -29,8 +29,8 @@ export function tcpTransport({ host, port = PORTS.tcp }: Uri, signal: AbortSigna
  */
 function credentials({ parameters: { pkipath } }: Uri) {
   const read = (name: string, system: string) => {
-    const own = join(pkipath ?? join(homedir(), '.pki', 'libvirt'), name);
-    const path = pkipath || existsSync(own) ? own : system;
+    const own = pkipath ? join(pkipath, name) : inHome('.pki', 'libvirt', name);
+    const path = own && (pkipath || existsSync(own)) ? own : system;
     return readPem(
       path,
       path,

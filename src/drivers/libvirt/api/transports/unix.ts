@@ -1,6 +1,5 @@
 import type { Socket } from 'node:net';
-import { homedir } from 'node:os';
-import { join } from 'node:path';
+import { expandHome } from '../../../../util/directories.ts';
 import { codeOf, HostError, messageOf } from '../../../../util/errors.ts';
 import { sleep } from '../../../../util/wait.ts';
 import { socketCandidates, type Uri } from '../uri.ts';
@@ -30,7 +29,7 @@ function explain(uri: Uri, path: string, error: unknown): HostError {
 }
 
 export function unixTransport(uri: Uri, signal: AbortSignal): Transport {
-  const runtime = uri.session ? process.env.XDG_RUNTIME_DIR || join(homedir(), '.cache') : '/var/run';
+  const runtime = uri.session ? process.env.XDG_RUNTIME_DIR || expandHome('~/.cache') : '/var/run';
   async function connect(): Promise<Socket | HostError> {
     for (let paths = socketCandidates(uri, runtime); ; paths = paths.slice(1)) {
       const [path = ''] = paths;

@@ -1,6 +1,7 @@
 /** The default folder of a pool. */
-import { homedir } from 'node:os';
+
 import { join } from 'node:path';
+import { expandHome } from '../../../../util/directories.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { connection } from '../../api/rpc/procedures.ts';
 import type { Host } from '../shared/lookup.ts';
@@ -22,5 +23,5 @@ export async function folderOf(host: Host, { name, path }: { name: string; path?
     const remedy = `Add "path: /home/USER/.local/share/libvirt/images/${name}".`;
     throw new NoDefaultFolder('a pool in a session on another machine needs a path', remedy);
   }
-  return join(process.env.XDG_DATA_HOME || join(homedir(), '.local', 'share'), 'libvirt', 'images', name);
+  return join(process.env.XDG_DATA_HOME || expandHome('~/.local/share'), 'libvirt', 'images', name);
 }

@@ -1,0 +1,57 @@
+import { existsSync, lchownSync, lstatSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { isRoot } from '../../fixtures/packages.ts';
+import { newProject } from '../support/lab.ts';
+
+const file = (content: string) => ({ resources: { f: { kind: 'local.file', path: 'f', content } } });
+
+function linked(...names: string[]) {
+  const project = newProject().write(file('one'));
+  mkdirSync(project.path('real'));
+  for (const name of names) symlinkSync(`real/${name}`, project.path(name));
+  const areLinks = () => names.every((name) => lstatSync(project.path(name)).isSymbolicLink());
+  return { project, areLinks, read: (name: string) => readFileSync(project.path(name), 'utf8') };
+}
+
+test('dangling links to a state, a plan, a backup and a local.file stay links', async () => {
+  const { project, areLinks, read } = linked('s.db', 'p.plan', 'b.db', 'f');
+  project.env = { ...project.env, VMCTL_STATE: 's.db' };
+  for (const content of ['one', 'two']) {
+    await project.write(file(content)).ok('plan', '--out', 'p.plan');
+    await project.ok('apply', 'p.plan');
+    expect(read('real/f')).toBe(content);
+  }
+  await project.ok('state', 'backup', 'b.db');
+  await project.destroy();
+  expect(areLinks()).toBe(true);
+  expect(readdirSync(project.path('real'))).toEqual(['b.db', 'p.plan', 's.db', 's.db.backups', 's.db.lock']);
+});
+
+test('a link to the state folder is followed, and one into a missing folder or in a circle is refused', async () => {
+  const { project, areLinks } = linked('.vmctl');
+  await project.apply();
+  expect([areLinks(), existsSync(project.path('real/.vmctl/default.db'))]).toEqual([true, true]);
+  symlinkSync('unmounted/s.db', project.path('s.db'));
+  symlinkSync('loop', project.path('loop'));
+  expect((await project.run('plan', '--state', 's.db')).stderr).toMatch(/is a link into\s.*unmounted, which cannot/);
+  expect((await project.run('plan', '--state', 'loop')).stderr).toContain('loop cannot be followed');
+});
+
+test('a delete spares the target of a link if vmctl did not write it', async () => {
+  const { project, read } = linked();
+  await project.write('precious', 'real/mine').apply();
+  rmSync(project.path('f'));
+  symlinkSync('real/mine', project.path('f'));
+  await project.destroy();
+  expect([read('real/mine'), existsSync(project.path('f'))]).toEqual(['precious', false]);
+});
+
+test.runIf(isRoot)("another user's link is not written through", async () => {
+  const { project, read } = linked();
+  await project.write('precious', 'real/mine').apply();
+  rmSync(project.path('f'));
+  symlinkSync('real/mine', project.path('f'));
+  lchownSync(project.path('f'), 54321, 54321);
+  await project.apply();
+  expect([read('real/mine'), read('f')]).toEqual(['precious', 'one']);
+});
