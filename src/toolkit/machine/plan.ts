@@ -108,7 +108,7 @@ export function expandGuest<Spec extends Planned<GuestSpec>>(
   { refuse, warn }: Report,
   abilities: Abilities = {},
 ): Spec {
-  checkCloudInit(spec.cloud_init, refuse);
+  checkCloudInit(spec.cloud_init, { refuse, warn });
   checkIgnition(spec.ignition, refuse);
   if (spec.cloud_init !== undefined && spec.ignition !== undefined && !hasUnknown([spec.cloud_init, spec.ignition])) {
     const remedy = 'Keep the one that the image reads.';

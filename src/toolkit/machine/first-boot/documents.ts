@@ -1,12 +1,13 @@
 /** Renders first-boot documents. All of it is pure, and equal input gives equal bytes. */
 import { createHash } from 'node:crypto';
-import { parse } from 'yaml';
+import { parse, YAMLParseError } from 'yaml';
 import { toYaml } from '../../../model/data-text.ts';
 import type { Maybe } from '../../../sdk/index.ts';
 import { hasUnknown, UNKNOWN, type Unknown } from '../../../sdk/index.ts';
 import { isRecord } from '../../../util/json.ts';
 import type { CloudInit, GuestSpec, Part, UserData } from '../fields.ts';
 import { multipart, type TextPart } from './multipart.ts';
+import { readAsPyYaml } from './pyyaml.ts';
 
 export type CloudInitDocuments = {
   readonly user_data: string;
@@ -69,8 +70,11 @@ function asMap(document: Document): Record<string, unknown> | undefined {
   try {
     const value: unknown = parse(document, { version: '1.1', logLevel: 'error' }) ?? {};
     return isRecord(value) ? value : undefined;
-  } catch {
-    return undefined;
+  } catch (error) {
+    // Text with a repeated key passes unchanged, as it always has: new bytes would replace the machine.
+    if (!(error instanceof YAMLParseError) || error.code === 'DUPLICATE_KEY') return undefined;
+    const { value } = readAsPyYaml(document);
+    return isRecord(value) ? value : undefined;
   }
 }
 

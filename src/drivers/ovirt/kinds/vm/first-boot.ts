@@ -1,9 +1,9 @@
 /** First-boot data. The engine writes the guest's config drive itself, from the VM's `initialization`. */
 
-import { parseDocument } from 'yaml';
 import { type ExpandTools, known, type Planned } from '../../../../sdk/index.ts';
 import { keysIn, renderCloudInit, renderIgnition } from '../../../../toolkit/machine/first-boot/documents.ts';
 import { typeOfContent } from '../../../../toolkit/machine/first-boot/multipart.ts';
+import { readAsPyYaml } from '../../../../toolkit/machine/first-boot/pyyaml.ts';
 import { formatAddress } from '../../../../util/cidr.ts';
 import type { Fields } from '../../api/entity.ts';
 import type { VmStepContext } from './contexts.ts';
@@ -21,8 +21,8 @@ function appendable(cloudConfig: string): string {
 }
 
 function canBeAppended(text: string): boolean {
-  const joined = parseDocument(`disable_root: false\n${appendable(text)}`, { version: '1.1', uniqueKeys: false });
-  return (typeOfContent(text) ?? 'text/cloud-config') === 'text/cloud-config' && joined.errors.length === 0;
+  const { fault } = readAsPyYaml(`disable_root: false\n${appendable(text)}`);
+  return (typeOfContent(text) ?? 'text/cloud-config') === 'text/cloud-config' && !fault?.isCertain;
 }
 
 function usesCloudInit({ cloud_init, addressing, dns, dns_search }: Planned<VmSpec>): boolean {
