@@ -14,10 +14,15 @@ import { digestOfFile, hashOfText, rememberDigest } from './digest.ts';
 import { edition } from './download/download.ts';
 import { readJsonFile, stampOf, writeJsonFile } from './files.ts';
 import { FORMATS } from './probe/facts.ts';
+import type { Source } from './source.ts';
 
 export const cacheEntry = z.object({
   source: z.string(),
+  /** Absent if an earlier release wrote `source`, with any secrets in it. */
+  masked: z.literal(true).optional(),
   sha256: z.string().regex(/^[\da-f]{64}$/),
+  /** A hash of the published file's identity and `sha256`. It ties a decompressed blob to the file that it came from. */
+  pairing: z.string().optional(),
   format: z.enum(FORMATS),
   virtualBytes: z.number(),
   /** When it was last downloaded, or confirmed by the server as unchanged. */
@@ -48,7 +53,7 @@ export class Slot {
   readonly downloadPath: string;
   readonly unpackPath: string;
 
-  private constructor(identity: string) {
+  private constructor(private readonly identity: string) {
     this.name = hashOfText(identity);
     this.downloadPath = cachePath('work', `${this.name}.download`);
     this.unpackPath = cachePath('work', `${this.name}.unpacked`);
@@ -74,8 +79,13 @@ export class Slot {
     return undefined;
   }
 
-  async write(entry: Omit<CacheEntry, 'usedAt'>): Promise<CacheEntry> {
-    const used = { ...entry, usedAt: Date.now() };
+  pairingWith(sha256: string): string {
+    return hashOfText(`${this.identity} ${sha256}`);
+  }
+
+  async write(entry: Omit<CacheEntry, 'usedAt' | 'source'>, { label }: Source): Promise<CacheEntry> {
+    const pairing = this.pairingWith(entry.sha256);
+    const used: CacheEntry = { ...entry, source: label, masked: true, pairing, usedAt: Date.now() };
     await writeJsonFile(cachePath('entries', this.name), used);
     return used;
   }

@@ -8,16 +8,17 @@ import { cached } from '../../util/json.ts';
 import { sleep } from '../../util/wait.ts';
 import { borrowedChunks, readJsonFile, stampOf, writeJsonFile } from './files.ts';
 
-export type Algorithm = 'sha256' | 'sha512';
+export type Algorithm = 'sha256' | 'sha512' | 'blake2b';
 
 /** A second write in the same tick of the kernel's clock would not change the stamp, so hashing waits out the tick. */
 const CLOCK_TICK_MS = 20;
 
-export const savedDigest = z.object({ path: z.string(), stamp: z.string(), digest: z.string() });
+/** The file's path is not saved, since it may hold a secret. */
+const savedDigest = z.object({ stamp: z.string(), digest: z.string() });
 const inFlight = new Map<string, Promise<string>>();
 
 export function algorithmOf(digest: string): Algorithm {
-  return digest.startsWith('sha512:') ? 'sha512' : 'sha256';
+  return (['sha512', 'blake2b'] as const).find((name) => digest.startsWith(`${name}:`)) ?? 'sha256';
 }
 
 export function hashOfText(text: string): string {
@@ -32,14 +33,14 @@ function savedDigestPath(path: string, algorithm: Algorithm): string {
   return join(savedDigestsDirectory(), hashOfText(`${algorithm} ${path}`));
 }
 
-/** Returns the digest as `sha256:HEX` or `sha512:HEX`. */
+/** Returns the digest as `ALGORITHM:HEX`. */
 export async function hashFile(
   path: string,
   algorithm: Algorithm,
   signal: AbortSignal,
   meter?: (doneBytes: number) => void,
 ): Promise<string> {
-  const hash = createHash(algorithm);
+  const hash = createHash(algorithm === 'blake2b' ? 'blake2b512' : algorithm);
   let doneBytes = 0;
   for await (const chunk of borrowedChunks(path, signal)) {
     hash.update(chunk);
@@ -51,7 +52,7 @@ export async function hashFile(
 
 /** A failure to write is ignored, since the file can be hashed again. */
 export function rememberDigest(path: string, stamp: string, digest: string): Promise<void> {
-  return writeJsonFile(savedDigestPath(path, algorithmOf(digest)), { path, stamp, digest }).catch(() => {});
+  return writeJsonFile(savedDigestPath(path, algorithmOf(digest)), { stamp, digest }).catch(() => {});
 }
 
 /** Like `hashFile`, but reuses the digest from an earlier run if the file has not changed since. */

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import type { FieldRule } from '../../sdk/index.ts';
 import { localPath, reject } from '../../sdk/index.ts';
 
-const DIGEST = /^(sha256:[\da-f]{64}|sha512:[\da-f]{128})/;
+const DIGEST = /^(sha256:[\da-f]{64}|(sha512|blake2b):[\da-f]{128})/;
 
 /** Returns the digest at the start of a checksum or of an image's identity. */
 export function digestIn(text: unknown): string | undefined {
@@ -35,7 +35,9 @@ export const imageFields = {
     .describe('The path or URL of an image, which may be compressed with xz, gzip, zstd or bzip2.'),
   checksum: checksum
     .optional()
-    .describe('sha256:HEX or sha512:HEX of the file as published, or the URL of a checksum list that names it.'),
+    .describe(
+      'sha256:HEX, sha512:HEX or blake2b:HEX of the file as published, or the URL of a checksum list that names it.',
+    ),
 };
 
 export interface ImageSpec {

@@ -1,8 +1,9 @@
 /** Reading and writing files of any size in bounded memory. */
 import { randomUUID } from 'node:crypto';
-import { type FileHandle, mkdir, open, readFile, rename, stat, writeFile } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { type FileHandle, mkdir, open, readdir, readFile, rename, stat, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import type * as z from 'zod';
+import { codeOf } from '../../util/errors.ts';
 import { KiB, MiB } from '../../util/units.ts';
 
 export const CHUNK_BYTES = MiB;
@@ -73,4 +74,12 @@ export async function writeJsonFile(path: string, value: object): Promise<void> 
   const temporary = `${path}.${randomUUID()}`;
   await writeFile(temporary, JSON.stringify(value));
   await rename(temporary, path);
+}
+
+export function unlessAbsent(error: unknown): undefined {
+  if (codeOf(error) !== 'ENOENT') throw error;
+}
+
+export async function filesIn(folder: string): Promise<string[]> {
+  return ((await readdir(folder).catch(unlessAbsent)) ?? []).map((name) => join(folder, name));
 }

@@ -9,7 +9,7 @@ import { parseSource, type Source } from './source.ts';
 const LISTED = ' listed:';
 
 function shortHash(...sources: Source[]): string {
-  return hashOfText(JSON.stringify(sources.map(({ label, url }) => label + (url?.search ?? '')))).slice(0, 16);
+  return hashOfText(JSON.stringify(sources.map(({ location, url }) => location + (url?.search ?? '')))).slice(0, 16);
 }
 
 export function mismatch(source: Source, actual: string, expected: string, identity = ''): UserError {
@@ -33,7 +33,7 @@ export async function digestOfLocal(path: string, algorithm: Algorithm, signal: 
 
 /**
  * Returns one of:
- * - `sha256:HEX` or `sha512:HEX`, of the file as published;
+ * - a digest such as `sha256:HEX`, of the file as published;
  * - that digest and ` listed:HASH`, if it came from a list. It stays pinned until the source's or list's URL changes;
  * - `NAME url:HASH`, for a download that has no checksum.
  */

@@ -1,14 +1,15 @@
 /** The entry points for kinds that upload an image. docs/images.md describes the behaviour. */
+import { addAbortListener } from 'node:events';
 import { stat } from 'node:fs/promises';
 import { hasUnknown, known, type Planned, UNKNOWN } from '../../sdk/index.ts';
-import { cacheDirectory } from '../../util/directories.ts';
-import { codeOf, messageOf, UserError } from '../../util/errors.ts';
+import { UserError } from '../../util/errors.ts';
 import { cached } from '../../util/json.ts';
 import { formatSize } from '../../util/units.ts';
 import type { ImageSpec } from './fields.ts';
+import { limitFor } from './limit.ts';
 import type { Obtained } from './obtain.ts';
-import { BadImage, DISK_FORMATS, type DiskFormat, type Format } from './probe/facts.ts';
-import { parseSource, type Source, type Transfer } from './source.ts';
+import { DISK_FORMATS, type DiskFormat, type Format } from './probe/facts.ts';
+import { type ImageRequest, parseSource, type Source, type Transfer } from './source.ts';
 
 export type { DiskFormat, Format, Transfer };
 
@@ -24,7 +25,7 @@ export interface Image<F extends Format = DiskFormat> {
   readonly stamp: string;
 }
 
-const inFlight = new Map<string, Promise<Obtained>>();
+const inFlight = new Map<string, { signal: AbortSignal; result: Promise<Obtained> }>();
 
 /** For a kind's `expand`: the image's identity is unknown until `deriveImage` has found it. */
 export function expandImage<Spec extends Planned<ImageSpec>>(spec: Spec): Spec {
@@ -50,7 +51,8 @@ export function prepareImageAs(formats: readonly Format[]) {
   }: Transfer & { spec: Planned<ImageSpec> & { size?: unknown } }): Promise<void> => {
     const [source, checksum, image] = [spec.source, spec.checksum, spec.image].map(known);
     if (source === undefined || hasUnknown(spec.checksum)) return;
-    const { virtualBytes } = await obtainImage({ source, checksum, image }, { signal, progress }, formats);
+    const wanted = { source, checksum, image, size: spec.size };
+    const { virtualBytes } = await obtainImage(wanted, { signal, progress }, formats);
     if (typeof spec.size === 'number' && spec.size < virtualBytes)
       throw new UserError(
         `size is less than the ${formatSize(virtualBytes)} of its image`,
@@ -59,21 +61,32 @@ export function prepareImageAs(formats: readonly Format[]) {
   };
 }
 
+/** The `preparedFrom` of a kind with `imageFields`. */
+export const IMAGE_FIELDS = ['source', 'checksum'] as const;
+
 /** The `prepare` of a kind that takes qcow2, raw and ISO images. */
 export const prepareImage = prepareImageAs(DISK_FORMATS);
 
-async function obtain(source: Source, identity: string, transfer: Transfer): Promise<Obtained> {
-  const { obtainLocal, obtainRemote } = await import('./obtain.ts');
-  try {
-    if (source.url) return await obtainRemote(source, source.url, identity, transfer);
-    return await obtainLocal(source.path, identity, transfer);
-  } catch (error) {
-    if (error instanceof BadImage) throw new UserError(`${source.label} ${error.message}`, error.remedy);
-    if (error instanceof UserError || !codeOf(error)) throw error;
-    throw new UserError(
-      `cannot keep the image in ${cacheDirectory()}: ${messageOf(error)}`,
-      'Make room with "vmctl cache prune", or set VMCTL_CACHE_DIR to a writable folder.',
-    );
+/**
+ * Concurrent users of an image share one attempt. Otherwise each would repeat all the retries after a failure. Each
+ * keeps its own deadline: it stops waiting at that, and takes over from a user whose deadline came first.
+ */
+async function obtainShared(key: string, request: ImageRequest): Promise<Obtained> {
+  const { obtain } = await import('./obtain.ts');
+  const { signal } = request;
+  for (;;) {
+    signal.throwIfAborted();
+    const shared = cached(inFlight, key, () => ({
+      signal,
+      result: obtain(request).finally(() => inFlight.delete(key)),
+    }));
+    if (shared.signal === signal) return shared.result;
+    const isSettled = shared.result.then(Boolean, () => true);
+    await new Promise((resolve) => {
+      const listener = addAbortListener(signal, resolve);
+      void isSettled.then(resolve).finally(() => listener[Symbol.dispose]());
+    });
+    if (!signal.aborted && !shared.signal.aborted) return shared.result;
   }
 }
 
@@ -91,18 +104,17 @@ function wrongFormat({ label }: Source, format: Format, formats: readonly Format
 export function obtainImage(spec: ImageSpec, transfer: Transfer): Promise<Image>;
 export function obtainImage<F extends Format>(spec: ImageSpec, to: Transfer, formats: readonly F[]): Promise<Image<F>>;
 export async function obtainImage(
-  { source: text = '', checksum, image }: ImageSpec,
+  { source: text = '', checksum, image, size }: ImageSpec & { size?: unknown },
   transfer: Transfer,
   formats: readonly Format[] = DISK_FORMATS,
 ): Promise<Image<Format>> {
   const source = parseSource(text);
   const identity =
     image ?? (await (await import('./identity.ts')).identify(text, checksum, undefined, transfer.signal));
-  // Concurrent users of an image share one attempt. Otherwise each would repeat all the retries after a failure.
-  const key = `${identity} ${text}`;
-  const found = await cached(inFlight, key, () =>
-    obtain(source, identity, transfer).finally(() => inFlight.delete(key)),
-  );
+  const { signal, progress } = transfer;
+  const limitBytes = limitFor(size);
+  const request = { source, identity, limitBytes, signal, progress };
+  const found = await obtainShared(`${identity} ${limitBytes} ${text}`, request);
   if (!formats.includes(found.format)) throw wrongFormat(source, found.format, formats);
   return { ...found, fileBytes: (await stat(found.path)).size };
 }

@@ -1,9 +1,8 @@
-import { readdir, rm, stat } from 'node:fs/promises';
-import { join } from 'node:path';
-import { codeOf } from '../../util/errors.ts';
+import { rm, stat } from 'node:fs/promises';
 import { type CacheEntry, cacheEntry, cachePath, holdCache, WHOLE_CACHE } from './cache.ts';
-import { savedDigest, savedDigestsDirectory } from './digest.ts';
-import { readJsonFile, stampOf } from './files.ts';
+import { savedDigestsDirectory } from './digest.ts';
+import { filesIn, readJsonFile, unlessAbsent } from './files.ts';
+import { upgradeCache, withoutFolders } from './upgrade.ts';
 
 export interface CachedImage extends CacheEntry {
   readonly path: string;
@@ -12,24 +11,17 @@ export interface CachedImage extends CacheEntry {
   readonly diskBytes: number;
 }
 
-function unlessAbsent(error: unknown): undefined {
-  if (codeOf(error) !== 'ENOENT') throw error;
-}
-
-async function filesIn(folder: string): Promise<string[]> {
-  return ((await readdir(folder).catch(unlessAbsent)) ?? []).map((name) => join(folder, name));
-}
-
 async function imageOf(entryPath: string): Promise<CachedImage | undefined> {
   const entry = await readJsonFile(entryPath, cacheEntry);
   if (!entry) return undefined;
   const path = cachePath('blobs', entry.sha256);
   const facts = await stat(path).catch(unlessAbsent);
-  return facts && { ...entry, path, fileBytes: facts.size, diskBytes: facts.blocks * 512 };
+  return facts && { ...withoutFolders(entry), path, fileBytes: facts.size, diskBytes: facts.blocks * 512 };
 }
 
 /** Lists the cached images, most recently used first. */
 export async function listCache(): Promise<CachedImage[]> {
+  await upgradeCache();
   const images = await Promise.all((await filesIn(cachePath('entries'))).map(imageOf));
   return images.filter((image) => image !== undefined).sort((a, b) => b.usedAt - a.usedAt);
 }
@@ -38,6 +30,7 @@ export async function listCache(): Promise<CachedImage[]> {
 export async function pruneCache(cutoff: number, signal: AbortSignal) {
   const removed: CachedImage[] = [];
   let freedBytes = 0;
+  await upgradeCache();
   await holdCache([{ name: WHOLE_CACHE, mode: 'exclusive' }], signal, async () => {
     const kept = new Set<string>();
     for (const path of await filesIn(cachePath('entries'))) {
@@ -52,8 +45,8 @@ export async function pruneCache(cutoff: number, signal: AbortSignal) {
       await rm(path, { force: true });
     }
     for (const path of await filesIn(savedDigestsDirectory())) {
-      const saved = await readJsonFile(path, savedDigest);
-      if (!saved || saved.stamp !== (await stampOf(saved.path).catch(() => undefined))) await rm(path, { force: true });
+      const saved = await stat(path).catch(unlessAbsent);
+      if (saved && saved.mtimeMs < cutoff) await rm(path, { force: true });
     }
   });
   return { removed, freedBytes };

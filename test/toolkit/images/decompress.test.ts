@@ -1,4 +1,6 @@
+import { spawnSync } from 'node:child_process';
 import { readFileSync, statSync } from 'node:fs';
+import { crc32, gzipSync } from 'node:zlib';
 import { describe, expect, test, vi } from 'vitest';
 import { sha256 } from '../../../fixtures/image-server.ts';
 import { extentsOf } from '../../../src/toolkit/images/extents.ts';
@@ -27,6 +29,58 @@ describe.each(['gzip', 'xz', 'zstd', 'bzip2'])('%s', (tool) => {
     expect([sha256(readFileSync(image.path)), image.sha256]).toEqual([sha256(DISK), sha256(DISK)]);
     expect(statSync(image.path).blocks * 512).toBeLessThan(DISK.length / 4);
   });
+
+  test.each(['with', 'without'])(
+    '%s the tool: what surrounds the streams is read as the tool reads it',
+    async (mode) => {
+      const { write, path } = scratch();
+      const run = (args, input) => spawnSync(tool, args, { input });
+      const [a, b, empty] = [noise(70_000), noise(1680, 2), Buffer.alloc(0)].map((part) => run(['-1c'], part).stdout);
+      const skippable = Buffer.from('5a2a4d1803000000616263', 'hex');
+      const flipped = Buffer.from(a).fill(0x55, 30_000, 30_004);
+      const layouts = {
+        'a signature follows': [a, b, Buffer.from('# signature block')],
+        'one byte follows': [a, Buffer.from('\n')],
+        'zeroes follow': [a, Buffer.alloc(1024)],
+        'three zeroes follow': [a, Buffer.alloc(3)],
+        'zeroes lie between': [a, Buffer.alloc(8), b],
+        'empty streams': [empty, a, empty, b, empty],
+        'a skippable frame lies between, and follows': [a, skippable, b, skippable],
+        'a skippable frame is cut': [a, skippable.subarray(0, -1)],
+        'the second is cut in its signature': [a, b.subarray(0, 2)],
+        'the second is cut in its header': [a, b.subarray(0, 5)],
+        'the last byte is missing': [a, b.subarray(0, -1)],
+        ...(tool === 'zstd' && { 'a skippable frame leads': [skippable, a] }),
+        // The built-in zstd decoder ignores checksums.
+        ...((tool !== 'zstd' || mode === 'with') && { 'bytes are wrong': [flipped] }),
+      };
+      const files = Object.entries(layouts).map(([name, parts]) => [name, Buffer.concat(parts)]);
+      const byTool = files.map(([name, file]) => {
+        const { status, stdout } = run(['-dc'], file);
+        // gzip exits with 2 for a warning.
+        return [name, status === 0 || (tool === 'gzip' && status === 2) ? sha256(stdout) : 'refused'];
+      });
+      if (mode === 'without') vi.stubEnv('PATH', path('no-tools'));
+      const refused = (error) => (error.message.includes(`broken ${tool} archive`) ? 'refused' : error.message);
+      const ours = [];
+      for (const [name, file] of files) ours.push([name, await bytesFrom(write(name, file)).then(sha256, refused)]);
+      expect(Object.fromEntries(ours)).toEqual(Object.fromEntries(byTool));
+    },
+  );
+});
+
+test('a gzip header may have every optional field', async () => {
+  const packed = gzipSync(DISK);
+  const header = Buffer.concat([packed.subarray(0, 10), Buffer.from('\x04\0BC\0\0disk.img\0a comment\0')]).fill(
+    30,
+    3,
+    4,
+  );
+  const check = Buffer.alloc(4);
+  check.writeUInt32LE(crc32(header));
+  const file = Buffer.concat([header, check.subarray(0, 2), packed.subarray(10)]);
+  expect(spawnSync('gzip', ['-t'], { input: file }).status).toBe(0);
+  expect(sha256(await bytesFrom(scratch().write('disk.gz', file)))).toBe(sha256(DISK));
 });
 
 test('a tarball is named where it will not do, and handed over as published where it will', async () => {

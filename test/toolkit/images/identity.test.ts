@@ -21,6 +21,7 @@ vi.mock('../../../src/toolkit/images/files.ts', async (original) => {
 const { signal } = quietly;
 const DISK = noise(4096);
 const [A, B, LONG] = ['a'.repeat(64), 'b'.repeat(64), 'c'.repeat(128)];
+const OTHER = `SHA256 (other.img) = ${B}\n`;
 const inList = (text: string, path = 'disk 1.img') =>
   digestInList(text, parseSource('http://127.0.0.1/SUMS'), parseSource(`http://127.0.0.1/${path}?v=1`));
 const signed = (body: string) =>
@@ -32,8 +33,37 @@ test.each([
   [`MD5 (disk 1.img) = ${'d'.repeat(32)}\nSHA256 (disk 1.img) = ${A}\nSHA512 (disk 1.img) = ${LONG}`, `sha256:${A}`],
   [signed(`# disk 1.img: 5 bytes\n- SHA256 (disk 1.img) = ${A}`), `sha256:${A}`],
   [`${A}\n`, `sha256:${A}`],
+  // openSUSE names the build, and a digest made from a pipe has the name "-".
+  [signed(`${A}  os-15.6.0-Cloud-Build1.2.qcow2`), `sha256:${A}`],
+  [`${A}  -\n`, `sha256:${A}`],
+  // Gentoo, with BLAKE2B first and last.
+  [`# BLAKE2B HASH\n${B + B}  disk 1.img\n# SHA512 HASH\n${LONG}  disk 1.img\n${OTHER}`, `sha512:${LONG}`],
+  [`# SHA512 HASH\n${LONG}  disk 1.img\n# WHIRLPOOL HASH\n${B + B}  disk 1.img\n`, `sha512:${LONG}`],
+  [`BLAKE2b (disk 1.img) = ${LONG}\nSHA3-256 (disk 1.img) = ${B}\nSHA512/256 (disk 1.img) = ${B}`, `blake2b:${LONG}`],
+  [`SHA2-256(disk 1.img)= ${A}\n${OTHER}`, `sha256:${A}`],
+  [`SHA256 (disk 1.img) = ${Buffer.from(A, 'hex').toString('base64')}\n${OTHER}`, `sha256:${A}`],
+  [`\ufeff${A}  disk 1.img\r\n${OTHER}`, `sha256:${A}`],
 ])('a checksum list is read: %#', (text, digest) => {
   expect(inList(text)).toBe(digest);
+});
+
+test.each([
+  ['sha256sum', 'SHA256SUMS'],
+  ['sha256sum -b', 'SHA256SUMS'],
+  ['sha256sum -z', 'SHA256SUMS'],
+  ['sha512sum --tag', 'CHECKSUM'],
+  ['b2sum', 'b2sums.txt'],
+  ['b2sum --tag', 'CHECKSUM'],
+  ['openssl dgst -sha256', 'CHECKSUM'],
+])('what %s writes is found, and verifies the download', async (command, listName) => {
+  const { write, sh, path } = scratch();
+  const server = await newServer();
+  const names = ['disk (1).img', ...(command.startsWith('openssl') ? ['other'] : ['back\\slash', 'new\nline'])];
+  for (const [at, name] of names.entries()) write(name, noise(512, at));
+  await sh(`${command} * >.list`);
+  const list = server.publish(listName, readFileSync(path('.list')));
+  for (const [at, name] of names.entries())
+    expect(await bytesFrom(server.publish(encodeURIComponent(name), noise(512, at)), list)).toEqual(noise(512, at));
 });
 
 test('a list with no single digest for the file is refused', () => {
@@ -41,7 +71,7 @@ test('a list with no single digest for the file is refused', () => {
   expect(inList(folders, 'arm64/disk.img')).toBe(`sha256:${B}`);
   expect(() => inList(folders, 'disk.img')).toThrow('several checksums for "disk.img"');
   expect(() => inList(folders)).toThrow('no checksum for "disk 1.img"');
-  expect(() => inList('<html></html>')).toThrow('holds no SHA-256 or SHA-512 checksum');
+  expect(() => inList('<html></html>')).toThrow('holds no SHA-256, SHA-512 or BLAKE2b checksum');
 });
 
 test('the fields refuse what cannot work, and say what was likely meant', () => {

@@ -1,5 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
+import { brotliCompressSync, deflateSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { BadImage } from '../../../src/toolkit/images/probe/facts.ts';
@@ -9,12 +10,12 @@ import { noise, scratch } from './support.ts';
 
 const DISK = Buffer.concat([noise(192 * 1024), Buffer.alloc(700 * 1024), Buffer.alloc(70 * 1024, 'text'), noise(512)]);
 
-function probeBytes(file: Buffer) {
+function probeBytes(file: Buffer, name?: string) {
   const read = async (offset: number, length: number) => {
     if (!(offset >= 0 && offset + length <= file.length)) throw new Error('a read outside the file');
     return file.subarray(offset, offset + length);
   };
-  return probe({ size: file.length, read });
+  return probe({ size: file.length, read }, name);
 }
 
 async function converted(options: string) {
@@ -73,7 +74,10 @@ describe.skipIf(spawnSync('qemu-img', ['--version']).error)('images that qemu-im
     ['qcow2 -b disk -F raw out', 'names a backing file'],
     ['qcow2 -o data_file=data out 1M', 'names an external data file'],
     ['vmdk -o subformat=monolithicFlat out 1M', 'names other files'],
+    ['vmdk -o subformat=twoGbMaxExtentSparse out 1M', 'names other files'],
     ['qcow out 1M', 'qcow of version 1'],
+    ['qed out 1M', 'is a QED image'],
+    ['parallels out 1M', 'is a Parallels image'],
   ])('create -f %s is refused', async (options, message) => {
     const { write, sh, path } = scratch();
     write('disk', DISK);
@@ -96,6 +100,11 @@ test.each([
   ['{"message":"Not Found"}', 'is text'],
   ['version https://git-lfs.github.com/spec/v1\n', 'is a Git LFS pointer'],
   ['PK\x03\x04\0\0', 'holds a zip archive'],
+  ['{"error": "denied"}'.padEnd(512), 'is text'],
+  ['070701'.padEnd(110, '0').concat('disk.img\0'), 'holds a cpio archive'],
+  ['LZIP\x01\x0c', 'holds an lzip archive'],
+  ['VMA\0\0\0\0\x01', 'is in the Proxmox VMA format'],
+  ['%PDF-1.7\n\0', 'is a PDF document'],
   ['hsqs\0\0', 'is an incomplete squashfs'],
 ])('%j is no image', async (text, message) => {
   await expect(probeBytes(Buffer.from(text))).rejects.toThrow(message);
@@ -103,4 +112,33 @@ test.each([
 
 test('anything else is raw', async () => {
   expect(await probeBytes(DISK)).toEqual({ format: 'raw', virtualBytes: DISK.length });
+});
+
+test.each([
+  ['xz --format=lzma -0c disk >out', 'an lzma archive'],
+  ['xz --format=lzma --lzma1=preset=0,lc=0,pb=0 -c disk >out', 'an lzma archive'],
+  ['tar --format=v7 -cf out disk', 'a tar archive'],
+])('what "%s" makes is not raw, even as a whole number of sectors', async (command, what) => {
+  const { write, sh, path } = scratch();
+  write('disk', DISK);
+  await sh(`${command}; truncate -s %512 out`);
+  await expect(probeBytes(readFileSync(path('out')))).rejects.toThrow(`holds ${what}`);
+});
+
+test('formats with a weak signature or none are refused on other signs', async () => {
+  await expect(probeBytes(deflateSync(DISK))).rejects.toThrow('holds a zlib archive');
+  await expect(probeBytes(brotliCompressSync(noise(4096)), 'disk.img.br')).rejects.toThrow('holds a Brotli archive');
+  await expect(probeBytes(Buffer.from('\ufeff<html>', 'utf16le'))).rejects.toThrow('is a web page');
+  const dmg = Buffer.concat([DISK, Buffer.from('koly\0\0\0\x04'.padEnd(512, '\0'))]);
+  await expect(probeBytes(dmg)).rejects.toThrow('is a DMG image');
+});
+
+test('a kernel and an initramfs, which a domain boots directly, are raw', async () => {
+  const member = (name) => `${'070701'.padEnd(110, '0')}${name}\0`;
+  const files = [
+    ['vmlinuz', Buffer.concat([Buffer.from('MZ'), noise(1001)])],
+    ['boot.cpio', Buffer.from(member('.') + member('bin'))],
+    ['initrd.lz', Buffer.from('5d00008000ffffffffffffffff0018', 'hex')],
+  ];
+  for (const [name, file] of files) expect(await probeBytes(file, name)).toMatchObject({ format: 'raw' });
 });

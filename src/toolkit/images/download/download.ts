@@ -6,6 +6,7 @@ import type { IncomingHttpHeaders } from 'node:http';
 import * as z from 'zod';
 import { RetryableError } from '../../../transport/retry.ts';
 import { readJsonFile, writeJsonFile, writeSparsely } from '../files.ts';
+import { lengthGuard } from '../limit.ts';
 import { progressMeter } from '../progress.ts';
 import type { Transfer } from '../source.ts';
 import { httpGet, type Response, retryDownload, statusError } from './web.ts';
@@ -21,6 +22,7 @@ export type Edition = z.output<typeof edition>;
 export interface DownloadRequest {
   readonly url: URL;
   readonly path: string;
+  readonly limitBytes: number;
   /** Whether a checksum will be verified afterwards. It would catch a file that mixes two editions. */
   readonly verified: boolean;
   /** The edition in the cache. The download is skipped if the server still has it. */
@@ -68,7 +70,10 @@ class Download {
   private async receive({ body }: Response): Promise<void> {
     const report = (text: string) => this.transfer.progress(`downloading: ${text}`);
     const meter = progressMeter(this.edition?.bytes, report, this.doneBytes);
+    const guard = lengthGuard(this.request.limitBytes, 'is');
+    await guard(this.edition?.bytes ?? 0);
     for await (const chunk of body) {
+      await guard(this.doneBytes + chunk.length);
       await writeSparsely(this.file, chunk, this.doneBytes);
       this.doneBytes += chunk.length;
       meter(this.doneBytes);

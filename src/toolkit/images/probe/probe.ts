@@ -1,15 +1,13 @@
 /** Detects an image's format from its content, and rejects a file that is incomplete or not an image. */
 import { open } from 'node:fs/promises';
-import { compressionOf } from '../unpack/decompress.ts';
-import { BadImage, type Bytes, cutShort, damaged, type Facts, notSelfContained, readWithin } from './facts.ts';
+import { BadImage, type Bytes, cutShort, damaged, type Facts, readWithin } from './facts.ts';
 import { probeVdi, probeVhd, probeVhdx, probeVmdk } from './foreign-disks.ts';
+import { refuseUnlessRaw } from './not-raw.ts';
 import { probeQcow2 } from './qcow2.ts';
 
 const SECTOR = 512;
 const ISO_DESCRIPTOR = 0x8000;
 const HEAD_BYTES = ISO_DESCRIPTOR + 2048;
-
-const ARCHIVES = { 'PK\x03\x04': 'zip', '7z\xbc\xaf\x27\x1c': '7z', 'Rar!\x1a\x07': 'rar', '\x04\x22\x4d\x18': 'lz4' };
 
 function has(head: Buffer, magic: string, at = 0): boolean {
   return head.toString('latin1', at, at + magic.length) === magic;
@@ -17,17 +15,6 @@ function has(head: Buffer, magic: string, at = 0): boolean {
 
 export function isTar(head: Buffer): boolean {
   return has(head, 'ustar', 257);
-}
-
-function refuseText(head: Buffer, size: number): void {
-  const text = head.toString();
-  if (/[^\P{Cc}\t\n\r]/u.test(text)) return;
-  const remedy = 'Check that source names the file itself, and that it needs no login.';
-  if (/^# Disk DescriptorFile|^createType\s*=/m.test(text)) throw notSelfContained('vmdk', 'other files');
-  if (text.startsWith('version https://git-lfs'))
-    throw new BadImage('is a Git LFS pointer, not an image', 'Run git lfs pull.');
-  if (/^\s*<[!?a-z]/i.test(text)) throw new BadImage('is a web page, not an image', remedy);
-  if (size % SECTOR !== 0) throw new BadImage('is text, not an image', remedy);
 }
 
 async function probeIso(bytes: Bytes): Promise<Facts> {
@@ -49,7 +36,8 @@ function probeTar(bytes: Bytes, tail: Buffer): Facts {
   return { format: 'tar', virtualBytes: bytes.size };
 }
 
-export async function probe(bytes: Bytes): Promise<Facts> {
+/** `name` is the file's name as published. */
+export async function probe(bytes: Bytes, name = ''): Promise<Facts> {
   const { size } = bytes;
   if (size === 0) throw new BadImage('is empty', 'Check source.');
   const head = await bytes.read(0, Math.min(size, HEAD_BYTES));
@@ -58,14 +46,11 @@ export async function probe(bytes: Bytes): Promise<Facts> {
   if (has(head, 'vhdxfile')) return probeVhdx(bytes);
   if (has(head, '\x7f\x10\xda\xbe', 0x40)) return probeVdi(bytes);
   if (has(head, 'hsqs')) return probeSquashfs(bytes);
-  if (has(head, 'QED\0')) throw new BadImage('is a QED image', 'Convert it: qemu-img convert -O qcow2 IN OUT.');
   const tail = await bytes.read(Math.max(0, size - SECTOR), Math.min(size, SECTOR));
   if (has(head, 'conectix') || has(tail, 'conectix')) return probeVhd(bytes);
   if (isTar(head)) return probeTar(bytes, tail);
-  const archive = Object.entries(ARCHIVES).find(([magic]) => has(head, magic))?.[1] ?? compressionOf(head);
-  if (archive) throw new BadImage(`holds a ${archive} archive`, 'Unpack it, and give the image that is inside.');
+  refuseUnlessRaw(head, tail, size, name);
   if (has(head, 'CD001', ISO_DESCRIPTOR + 1)) return probeIso(bytes);
-  refuseText(head, size);
   return { format: 'raw', virtualBytes: size };
 }
 
@@ -78,4 +63,8 @@ export async function withBytes<T>(path: string, use: (bytes: Bytes) => Promise<
   } finally {
     await file.close();
   }
+}
+
+export function probeFile(path: string, name: string): Promise<Facts> {
+  return withBytes(path, (bytes) => probe(bytes, name));
 }

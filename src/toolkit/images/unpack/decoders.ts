@@ -1,9 +1,8 @@
 /** Built-in decoders. Each yields its output in chunks, since zeroes can compress a million to one. */
-import { closeSync, createReadStream, fstatSync, openSync, readSync } from 'node:fs';
-import { Readable } from 'node:stream';
+import { closeSync, createReadStream, openSync, readSync } from 'node:fs';
 import { setImmediate as yieldToOthers } from 'node:timers/promises';
-import { createGunzip } from 'node:zlib';
 import { KiB, MiB } from '../../../util/units.ts';
+import { gunzip } from './gunzip.ts';
 
 /** `meter` is called with the bytes read so far. A chunk may be overwritten once the next is requested. */
 type Decoder = (path: string, meter: (readBytes: number) => void) => AsyncIterable<Uint8Array>;
@@ -15,16 +14,6 @@ export async function* metered(path: string, meter: (readBytes: number) => void)
     meter(stream.bytesRead);
   }
 }
-
-const gzip: Decoder = async function* (path, meter) {
-  const input = Readable.from(metered(path, meter), { objectMode: false });
-  const output = createGunzip({ chunkSize: 256 * KiB });
-  try {
-    yield* input.on('error', (error) => output.destroy(error)).pipe(output);
-  } finally {
-    input.destroy();
-  }
-};
 
 const xz: Decoder = async function* (path, meter) {
   const { XzReadableStream } = (await import('xz-decompress')).default;
@@ -75,7 +64,13 @@ const bzip2: Decoder = async function* (path, meter) {
     const put = (byte: number) => {
       output[length++] = byte;
     };
-    while (bits.bytesRead < fstatSync(file).size) {
+    // As for bzip2 itself, data after the last stream is ignored unless it starts like another.
+    const streamFollows = () => {
+      const start = Buffer.alloc(4);
+      const text = start.toString('latin1', 0, readSync(file, start, 0, 4, bits.bytesRead));
+      return /^(B|BZ|BZh|BZh[1-9])$/.test(text);
+    };
+    while (streamFollows()) {
       const work = new Int32Array(core.header(bits) * 100_000);
       for (let crc: number | null = 0; crc !== null; length = 0) {
         crc = core.decompress(bits, put, work, work.length, crc);
@@ -89,4 +84,4 @@ const bzip2: Decoder = async function* (path, meter) {
   }
 };
 
-export const DECODERS = { gzip, xz, zstd, bzip2 };
+export const DECODERS = { gzip: gunzip, xz, zstd, bzip2 };

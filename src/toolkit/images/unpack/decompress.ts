@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { Readable } from 'node:stream';
-import { messageOf } from '../../../util/errors.ts';
+import { messageOf, UserError } from '../../../util/errors.ts';
 import { BadImage } from '../probe/facts.ts';
 import { DECODERS, metered } from './decoders.ts';
 
@@ -63,6 +63,7 @@ export async function* decompress(
   try {
     yield* tool ?? DECODERS[compression](path, meter);
   } catch (error) {
+    if (error instanceof UserError) throw error;
     const limited = !tool && compression !== 'gzip' && compression !== 'bzip2';
     const hint = limited ? ` If it is sound, install ${compression}, which knows more options of the format.` : '';
     throw new BadImage(`is a broken ${compression} archive: ${messageOf(error)}`, `Get a fresh copy.${hint}`);

@@ -1,10 +1,12 @@
 import { createHash } from 'node:crypto';
 import { open } from 'node:fs/promises';
 import { writeSparsely } from '../files.ts';
+import { lengthGuard } from '../limit.ts';
 import type { Facts } from '../probe/facts.ts';
-import { isTar, probe, withBytes } from '../probe/probe.ts';
+import { isTar, probeFile, withBytes } from '../probe/probe.ts';
 import { progressMeter } from '../progress.ts';
-import type { Transfer } from '../source.ts';
+import type { ImageRequest } from '../source.ts';
+import { declaredSize } from './declared-size.ts';
 import { type Compression, compressionOf, decompress } from './decompress.ts';
 
 const TAR_HEADER_BYTES = 512;
@@ -19,11 +21,18 @@ export function compressionAt(path: string): Promise<Compression | undefined> {
 }
 
 /** Decompresses to `target` if needed, and probes the result. A tarball is only tested: platforms accept it as is. */
-export async function unpack(path: string, target: string, { signal, progress }: Transfer): Promise<Unpacked> {
+export async function unpack(path: string, target: string, request: ImageRequest): Promise<Unpacked> {
+  const { source, limitBytes, signal, progress } = request;
   const compression = await compressionAt(path);
-  if (!compression) return withBytes(path, probe);
+  if (!compression) return probeFile(path, source.fileName);
+  const guard = lengthGuard(limitBytes, 'unpacks to');
+  await guard(await withBytes(path, (bytes) => declaredSize(bytes, compression)));
   const packedBytes = await withBytes(path, async ({ size }) => size);
-  const meter = progressMeter(packedBytes, (text) => progress(`decompressing: ${text}`));
+  const report = progressMeter(packedBytes, (text) => progress(`decompressing: ${text}`));
+  const meter = (readBytes: number) => {
+    signal.throwIfAborted();
+    report(readBytes);
+  };
   const hash = createHash('sha256');
   let head = Buffer.alloc(0);
   let length = 0;
@@ -31,6 +40,7 @@ export async function unpack(path: string, target: string, { signal, progress }:
   try {
     for await (const chunk of decompress(path, compression, meter)) {
       signal.throwIfAborted();
+      await guard(length + chunk.length);
       if (head.length < TAR_HEADER_BYTES) head = Buffer.concat([head, chunk.subarray(0, TAR_HEADER_BYTES)]);
       if (!isTar(head)) {
         const writing = writeSparsely(file, chunk, length);
@@ -44,5 +54,5 @@ export async function unpack(path: string, target: string, { signal, progress }:
   } finally {
     await file.close();
   }
-  return { ...(await withBytes(target, probe)), sha256: hash.digest('hex') };
+  return { ...(await probeFile(target, source.fileName)), sha256: hash.digest('hex') };
 }
