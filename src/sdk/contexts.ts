@@ -54,6 +54,13 @@ export interface CheckContext<Client, Spec, Notes = NoNotes> extends HostContext
   warn(problem: Problem): void;
 }
 
+export interface PrepareContext<Client, Spec> extends HostContext<Client> {
+  readonly spec: Planned<Spec>;
+  /** Whether the plan deletes anything. If not, the create may as well do the fetching. */
+  readonly deletes: boolean;
+  progress(text: string): void;
+}
+
 export interface StepContext<Client, Spec, Notes = NoNotes> extends HostContext<Client> {
   /** Up to date after each step and each note. */
   readonly object: Tracked<Spec, Notes>;

@@ -10,6 +10,7 @@ import type {
   DetachContext,
   HostContext,
   ObjectContext,
+  PrepareContext,
   ReadyContext,
   ReleaseContext,
   StepContext,
@@ -67,6 +68,8 @@ export interface KindPlan<Spec> {
   /** Returns a function that computes the fields which need I/O, such as a file's digest, if there are any. */
   derive?(spec: Planned<Spec>, pinned: Spec | undefined): ((signal: AbortSignal) => Promise<Partial<Spec>>) | undefined;
   claims?(spec: Planned<Spec>): readonly (Claim | undefined)[];
+  /** Whether the create is itself the fetch of an image, so that deletes wait for it in place of `prepare`. */
+  fetchesInCreate?(spec: Planned<Spec>): boolean;
   /** Dependencies that users cannot see, such as that of a port on the subnets of its network. */
   after?(spec: Planned<Spec>, peers: Peers): readonly { readonly address: string; readonly reason: string }[];
 }
@@ -88,7 +91,9 @@ export interface KindRead<Client, Spec, Notes = NoNotes> {
   /** Reports at plan what the host would refuse at apply. */
   check?(context: CheckContext<Client, Spec, Notes>): Promise<void>;
   /** Fetches and verifies what a create needs. An apply finishes every `prepare` before it deletes anything. */
-  prepare?(context: { spec: Planned<Spec>; signal: AbortSignal; progress(text: string): void }): Promise<void>;
+  prepare?(context: PrepareContext<Client, Spec>): Promise<void>;
+  /** The fields that `prepare` reads. If one is unknown at plan, `prepare` runs as soon as it is known. */
+  readonly preparedFrom?: readonly (keyof Spec & string)[];
 }
 
 /** These change the host, and only inside steps. */

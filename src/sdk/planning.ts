@@ -13,6 +13,8 @@ export interface Claim {
   readonly subnet?: true;
   /** It only orders a plan. The host can hold it twice, as in a stopped copy of a machine, so a manifest may too. */
   readonly mayRepeat?: true;
+  /** The kind can take it from an object that the plan deletes, so it need not wait for that delete. */
+  readonly movable?: boolean;
 }
 
 /** A claim on a value, unless that is unknown or unset. */

@@ -1,12 +1,15 @@
 import { statusOf } from '../../state/records.ts';
 import { Interrupted, messageOf, remedyOf } from '../../util/errors.ts';
 import { Semaphore } from '../../util/semaphore.ts';
+import { TimedOut, withDeadline } from '../../util/wait.ts';
 import type { Desired } from '../desired/desired.ts';
 import { asPlanned } from '../desired/expand.ts';
+import { DEFAULT_TIMEOUTS_MS } from '../desired/lifecycle.ts';
 import { flagChanges } from '../plan/changes.ts';
 import type { Decision } from '../plan/decide.ts';
 import { withAssumedValues } from '../plan/imports/records.ts';
-import type { Detach, Operation, Put } from '../plan/order/operations.ts';
+import type { Detach, Operation } from '../plan/order/operations.ts';
+import { gatesOf, type Preparation } from '../plan/order/preparations.ts';
 import type { Removal } from '../plan/removals.ts';
 import { newRecord } from './create.ts';
 import { remove } from './delete.ts';
@@ -31,13 +34,8 @@ export function activityOf(operation: Operation): Activity | undefined {
   return flagChanges(operation.decision).length > 0 ? 'update' : undefined;
 }
 
-/** A node of the graph that is run: an operation, the `prepare` of a create, or the point at which all are prepared. */
-type Task = Operation | { readonly type: 'prepare'; readonly put: Put } | { readonly type: 'prepared' };
-
-function needsPrepare(operation: Operation): operation is Put {
-  if (operation.type !== 'put' || !operation.decision.desired.kind.read.prepare) return false;
-  return activityOf(operation) === 'create' || operation.decision.prior?.phase === 'creating';
-}
+/** A node of the graph that is run: an operation, a preparation, or the point at which a list of those has passed. */
+type Task = Operation | Preparation | { readonly type: 'prepared'; readonly waitsFor: readonly Preparation[] };
 
 /** One operation under way. */
 interface Attempt {
@@ -61,34 +59,46 @@ export class Executor {
     this.slots = new Semaphore(parallelism);
   }
 
-  /** Every delete and detach waits until all creates are prepared, so that a failed download destroys nothing. */
+  /** Deletes and detaches wait until the creates are prepared, so that a failed download destroys nothing. */
   executeAll(operations: readonly Operation[]): Promise<void> {
-    const preparations = new Map(
-      operations.filter(needsPrepare).map((put): [Task, Task] => [put, { type: 'prepare', put }]),
-    );
-    const prepared: Task = { type: 'prepared' };
-    const waitsFor = (task: Task): Iterable<Task> => {
-      if (task.type === 'prepare') return [];
-      if (task.type === 'prepared') return preparations.values();
-      const gate = task.type === 'put' ? preparations.get(task) : activityOf(task) && prepared;
-      return gate ? [...task.waitsFor, gate] : task.waitsFor;
+    const { preparations, ahead } = gatesOf(operations);
+    const fetches = new Map(preparations.flatMap((item) => (item.waitsFor.has(item.put) ? [] : [[item.put, item]])));
+    const all: Task = { type: 'prepared', waitsFor: preparations };
+    const immediate: Task = { type: 'prepared', waitsFor: preparations.filter(({ waitsFor }) => waitsFor.size === 0) };
+    const gatesBefore = (task: Task): readonly Task[] => {
+      if (task.type === 'put') return [fetches.get(task) ?? []].flat();
+      if (task.type === 'prepare' || task.type === 'prepared' || !activityOf(task)) return [];
+      const waiting = ahead.get(task);
+      return waiting ? [immediate, ...waiting] : [all];
     };
-    return schedule([...preparations.values(), prepared, ...operations], waitsFor, async (task) => {
-      if (task.type === 'prepared') return true;
-      return task.type === 'prepare' ? this.prepare(task.put.decision) : this.execute(task);
-    });
+    const deletes = operations.some((operation) => activityOf(operation) === 'delete');
+    return schedule<Task>(
+      [...preparations, all, immediate, ...operations],
+      (task) => [...task.waitsFor, ...gatesBefore(task)],
+      async (task) => {
+        if (task.type === 'prepare') return !fetches.has(task.put) || this.prepare(task, deletes);
+        return task.type === 'prepared' || this.execute(task);
+      },
+    );
   }
 
   /** A prepare is shown only once it reports progress, because most have nothing to fetch. */
-  private prepare({ desired }: Decision): Promise<boolean> {
-    const { address, kind, spec } = desired;
+  private prepare({ put: { decision }, waitsFor }: Preparation, deletes: boolean): Promise<boolean> {
+    const { address, kind, connection, timeouts } = decision.desired;
+    const { run } = this;
+    const ms = timeouts.create ?? DEFAULT_TIMEOUTS_MS.create;
+    const expired = () => new TimedOut('fetching its image', ms, 'Apply again to carry on, or raise timeouts.create.');
     return this.report(address, 'prepare', ({ begin }) =>
       this.inSlot(async () => {
         const progress = (message: string) => {
           begin();
-          this.run.emit({ type: 'progress', address, action: 'prepare', message });
+          run.emit({ type: 'progress', address, action: 'prepare', message });
         };
-        await kind.read.prepare?.({ spec: asPlanned(spec), signal: this.run.signal, progress });
+        const { spec } = waitsFor.size > 0 ? await this.resolver.resolveSoFar(decision) : decision.desired;
+        await withDeadline(ms, run.signal, expired, async (signal) => {
+          const host = await run.session.hosts.context(connection, false, signal);
+          await kind.read.prepare?.({ ...host, spec: asPlanned(spec), deletes, progress });
+        });
       }),
     );
   }

@@ -68,11 +68,16 @@ export class Resolver {
     if (record) this.values.set(address, recordedValues(kind, record));
   }
 
+  /** The object as it should be, with the values that have become known by now. */
+  async resolveSoFar({ desired: planned }: Pick<Decision, 'desired'>): Promise<Desired> {
+    await this.lookUp(planned.dependencies.keys());
+    return this.run.session.deferredReads.resolve(() => this.describeAgain(planned));
+  }
+
   /** The object as it should be, with every value known. */
   async resolve({ desired: planned }: Decision): Promise<Desired> {
     if (!hasUnknown([planned.spec, planned.triggers])) return planned;
-    await this.lookUp(planned.dependencies.keys());
-    const actual = await this.run.session.deferredReads.resolve(() => this.describeAgain(planned));
+    const actual = await this.resolveSoFar({ desired: planned });
     const mismatch = Object.keys(actual.spec).find(
       (field) => hasUnknown(actual.spec[field]) || !matchesPlan(planned.spec[field], actual.spec[field]),
     );
@@ -122,8 +127,12 @@ export class Resolver {
       outside: { deferredReads, signal: this.run.signal },
       valuesOf: ({ address }: Resource) => this.valuesAt(address),
       valuesAt: (address: string) => this.values.get(address),
-      pinned: ({ address }: Desired) =>
-        this.plan.decisions.get(address)?.revivedFrom ?? this.run.records.current(address),
+      pinned: ({ address }: Desired) => {
+        const { revivedFrom, action, prior } = this.plan.decisions.get(address) ?? {};
+        const current = this.run.records.current(address);
+        // A replacement is prepared while the old object is still there, and must not take its pins.
+        return revivedFrom ?? (action === 'replace' && current?.key === prior?.key ? undefined : current);
+      },
     };
     const parts: Desired[] = [];
     const described = describe(resource, catalog.kind(resource.declaration.kind), context);

@@ -8,7 +8,7 @@ import type { Diagnostics } from '../../model/diagnostic.ts';
 import type { ReferenceRole } from '../../model/field-types.ts';
 import { flatten, isList, isMap, UNKNOWN, Unknown, type Value, type ValueMap } from '../../model/value.ts';
 import type { Kind } from '../../sdk/index.ts';
-import { mapValues, type Path } from '../../util/json.ts';
+import { append, mapValues, type Path } from '../../util/json.ts';
 import { suggest } from '../../util/suggest.ts';
 import type { Providers } from '../providers/providers.ts';
 import { firstName } from './addresses.ts';
@@ -57,6 +57,7 @@ class Describer {
   private readonly node: Node;
   /** For each resource that was read, the reason for the dependency, which names the first field that read it. */
   private readonly reasons = new Map<string, string>();
+  private readonly readsByField = new Map<string | number | undefined, string[]>();
   private readonly tracker: Tracker;
 
   constructor(
@@ -78,6 +79,7 @@ class Describer {
       address: resource.address,
       kind,
       dependencies: this.dependencies(reads),
+      readBy: (field) => (this.readsByField.get(field) ?? []).flatMap((other) => [other, ...this.awaitedBy(other)]),
       placeOf: (path, inKey = false) => locate(this.node, path, inKey ? 'key' : 'value'),
       referenceNamed: (target, name) =>
         tracker.track(() => this.resolveReference(name, { type: 'reference', kind: target }, {}, []) as Spec).value,
@@ -158,6 +160,7 @@ class Describer {
   private noteReads(field: string | number | undefined, addresses: Iterable<string>): void {
     for (const address of addresses) {
       this.tracker.read(address);
+      append(this.readsByField, field, address);
       if (field !== undefined && !this.reasons.has(address)) this.reasons.set(address, `reference in ${field}`);
     }
   }
@@ -182,6 +185,13 @@ class Describer {
     }
   }
 
+  /** A lookup has no operation to wait for, so its users depend on whatever it waits for. */
+  private awaitedBy(address: string): readonly string[] {
+    const instance = this.resource.scope.evaluation.instances.get(address);
+    const isLookup = instance instanceof Resource && instance.declaration.keys.lookup;
+    return (isLookup && this.context.valuesOf(instance).awaits) || [];
+  }
+
   private dependencies(reads: Iterable<string>): Map<string, string> {
     const { resource } = this;
     const dependencies = new Map<string, string>();
@@ -190,13 +200,9 @@ class Describer {
     for (const { keyReads } of resource.lineage())
       for (const other of keyReads) dependencies.set(other, 'instance keys');
     for (const other of reads) dependencies.set(other, this.reasons.get(other) ?? 'reference');
-    // A lookup has no operation to wait for, so its users depend on whatever it waits for.
-    for (const other of [...dependencies.keys()]) {
-      const instance = resource.scope.evaluation.instances.get(other);
-      if (!(instance instanceof Resource) || !instance.declaration.keys.lookup) continue;
-      for (const awaited of this.context.valuesOf(instance).awaits ?? [])
+    for (const other of [...dependencies.keys()])
+      for (const awaited of this.awaitedBy(other))
         if (!dependencies.has(awaited)) dependencies.set(awaited, `lookup ${other}`);
-    }
     return dependencies;
   }
 }

@@ -18,6 +18,8 @@ export interface Desired {
   readonly publicPaths?: readonly PublicPath[];
   /** For each address that it depends on, the reason. */
   readonly dependencies: ReadonlyMap<string, string>;
+  /** The addresses that the value of a field comes from. */
+  readBy(field: string): readonly string[];
   readonly lifecycle: Lifecycle;
   readonly timeouts: Timeouts;
   /** The value of `lifecycle.replace_on`. */

@@ -16,7 +16,7 @@ export const lifecycleSchema = z.strictObject({
 });
 
 export const timeoutsSchema = z.strictObject({
-  create: duration.optional().describe('For all the steps of a create.'),
+  create: duration.optional().describe('For all the steps of a create. Fetching its image may take as long again.'),
   update: duration.optional().describe('For all the steps of an update.'),
   delete: duration.optional().describe('For all the steps of a delete.'),
   ready: duration.optional().describe('For wait_for and provision.'),

@@ -15,6 +15,7 @@ import { checkLookups } from './lookups.ts';
 import { withHiddenOrder } from './order/hidden-order.ts';
 import type { Operation } from './order/operations.ts';
 import { orderOperations } from './order/order.ts';
+import { reportUnpreparedDeletes } from './order/preparations.ts';
 import { addRollingOrder } from './order/rolling.ts';
 import { deleteSharedObjectsAfterUsers } from './order/shared-objects.ts';
 import { type OutputChange, outputChanges } from './output-changes.ts';
@@ -125,6 +126,7 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
   const operations = leaveOut(feasible, [...unchecked.keys()]);
   deleteSharedObjectsAfterUsers(operations, reconciled);
   addRollingOrder(operations, diagnostics);
+  reportUnpreparedDeletes(operations, diagnostics);
   finishImports(adopter, operations, records);
   const planned = new Set(operations.flatMap(({ type, address }) => (type === 'put' ? address : [])));
   for (const [address, decision] of decisions) if (!planned.has(address)) undoRevival(decision, records);

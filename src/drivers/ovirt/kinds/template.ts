@@ -12,7 +12,7 @@ import {
 } from '../../../sdk/index.ts';
 import { declarable } from '../../../toolkit/checks.ts';
 import { type ImageSpec, imageFields, imageRules } from '../../../toolkit/images/fields.ts';
-import { deriveImage, expandImage, obtainImage, prepareImage } from '../../../toolkit/images/image.ts';
+import { deriveImage, expandImage, IMAGE_FIELDS, obtainImage, prepareImage } from '../../../toolkit/images/image.ts';
 import { UserError } from '../../../util/errors.ts';
 import {
   add,
@@ -157,6 +157,7 @@ export const template = defineKind<OvirtClient, Spec>({
 
   read: {
     prepare: prepareImage,
+    preparedFrom: IMAGE_FIELDS,
 
     async observe(host, object) {
       const entity = await findOurs(host, object);

@@ -2,9 +2,11 @@
 import { hasUnknown } from '../../../model/value.ts';
 import type { Adoption, Client, HostContext, Observation, Verdict } from '../../../sdk/index.ts';
 import { UserError } from '../../../util/errors.ts';
+import { TimedOut, withDeadline } from '../../../util/wait.ts';
 import type { Desired } from '../../desired/desired.ts';
 import { diff } from '../../desired/diff.ts';
 import { asPlanned } from '../../desired/expand.ts';
+import { DEFAULT_TIMEOUTS_MS } from '../../desired/lifecycle.ts';
 
 export interface Found {
   readonly observation: Observation;
@@ -34,9 +36,13 @@ function labelOf({ id, values }: Observation): string {
   return typeof values.name === 'string' && values.name !== id ? `${values.name} (${id})` : id;
 }
 
-function verify({ host, desired }: Search, observation: Observation): Promise<Verdict | undefined> | undefined {
+function verify({ host, desired }: Search, observation: Observation): Promise<Verdict | undefined> {
   const progress = () => host.notice(`Reading ${desired.address} back to compare it with its source.`);
-  return desired.kind.adoption?.verify?.({ ...host, progress }, observation, asPlanned(desired.spec));
+  const ms = desired.timeouts.create ?? DEFAULT_TIMEOUTS_MS.create;
+  const expired = () => new TimedOut('comparing it with its source', ms, 'Raise timeouts.create.');
+  return withDeadline(ms, host.signal, expired, async (signal) =>
+    desired.kind.adoption?.verify?.({ ...host, signal, progress }, observation, asPlanned(desired.spec)),
+  );
 }
 
 async function prepareAdoption(

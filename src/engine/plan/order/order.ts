@@ -12,6 +12,7 @@ import type { Removal } from '../removals.ts';
 import { freedClaims, updateHoldersFirst } from './claims.ts';
 import { addEdge, OperationGraph } from './graph.ts';
 import type { Operation, Put } from './operations.ts';
+import { changeOriginsBeforeDeletes } from './preparations.ts';
 
 export interface OrderInputs {
   readonly decisions: ReadonlyMap<string, Decision>;
@@ -40,9 +41,10 @@ export function orderOperations({ decisions, removals, records, catalog, diagnos
 
   putDependenciesFirst(graph);
   deleteDependentsFirst(graph);
-  deleteHoldersFirst(graph, createFirst, freed, diagnostics);
   deleteDependentsBeforeUpdates(graph, createFirst);
   deleteBeforeReplacing(graph, createFirst);
+  changeOriginsBeforeDeletes(graph);
+  deleteHoldersFirst(graph, createFirst, freed, diagnostics);
 
   const early: Early = reachable<Operation>(graph.puts.values(), ({ waitsFor }) => waitsFor);
   deleteFirstIfEarlyAnyway(graph, createFirst, early);
@@ -118,7 +120,7 @@ function deleteHoldersFirst(
     const { desired, action, prior } = put.decision;
     if (action === 'keep') continue;
     for (const { holder, claim } of freed.clashes(desired)) {
-      if (holder.type !== 'remove') continue;
+      if (holder.type !== 'remove' || claim.movable) continue;
       if (holder.removal?.record.key === prior?.key && createFirst.has(put.address)) {
         const cause = desired.lifecycle.create_before_destroy ? '' : ', which spreads here from a dependent,';
         diagnostics.error(

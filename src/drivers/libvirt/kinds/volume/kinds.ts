@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { claim, defineKind, type ExpandTools, known, nameOf, type Planned } from '../../../../sdk/index.ts';
 import { imageFields } from '../../../../toolkit/images/fields.ts';
-import { deriveImage, expandImage, prepareImage } from '../../../../toolkit/images/image.ts';
+import { deriveImage, expandImage, IMAGE_FIELDS, prepareImage } from '../../../../toolkit/images/image.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { pools } from '../../api/rpc/procedures.ts';
 import { objectName } from '../shared/fields.ts';
@@ -64,6 +64,7 @@ export const volume = defineKind<LibvirtClient, StorageSpec, VolumeNotes>({
   read: {
     ...storageBehaviour.read,
     prepare: prepareImage,
+    preparedFrom: IMAGE_FIELDS,
 
     async search(host, text, spec) {
       const wanted = known(spec.pool);

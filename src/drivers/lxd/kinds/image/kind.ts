@@ -1,7 +1,7 @@
 import { defineKind, hasUnknown, UNKNOWN } from '../../../../sdk/index.ts';
 import { reportingAt } from '../../../../toolkit/checks.ts';
 import { imageRules } from '../../../../toolkit/images/fields.ts';
-import { deriveImage, expandImage, prepareImageAs } from '../../../../toolkit/images/image.ts';
+import { deriveImage, expandImage, IMAGE_FIELDS, prepareImageAs } from '../../../../toolkit/images/image.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { claimWithin } from '../shared/scope.ts';
 import { extras, observe, search } from './find.ts';
@@ -51,7 +51,13 @@ export const image = defineKind<LxdClient, Spec, ImageNotes>({
       return async (signal) => ({ ...(await root(signal)), metadata_image: (await metadata(signal)).image });
     },
 
-    claims: ({ name, project }) => [claimWithin('image alias', 'name', project, name)],
+    fetchesInCreate: ({ remote }) => remote !== undefined,
+
+    // A pull may fail, so it comes before the delete of the image that has the alias.
+    claims({ name, project, remote }) {
+      const alias = claimWithin('image alias', 'name', project, name);
+      return [alias && { ...alias, movable: remote !== undefined }];
+    },
   },
 
   read: {
@@ -59,6 +65,7 @@ export const image = defineKind<LxdClient, Spec, ImageNotes>({
       await prepareImageAs([...FORMATS])(context);
       await prepareImageAs(['tar'])({ ...context, spec: metadataOf(context.spec) });
     },
+    preparedFrom: [...IMAGE_FIELDS, 'metadata', 'metadata_checksum'],
 
     observe,
     search,

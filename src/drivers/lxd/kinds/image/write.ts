@@ -93,7 +93,14 @@ function addAlias(context: Context, name: string, target: string): Promise<void>
   const isOurs = async () => (await aliasTarget(context, spec, name)) === target;
   return step(context, 'alias', async () => {
     await setProperties(context, spec, target, { [aliasKey(mark)]: name });
-    await ensure(retryWrite(context, 'POST', routeTo(context, spec, 'aliases'), { name, target }), isOurs);
+    const now = await aliasTarget(context, spec, name);
+    const image =
+      now && now !== target ? await context.client.find(routeTo(context, spec, now), imageSchema) : undefined;
+    // The plan lets no two resources declare one alias, so a holder in this state is on its way out.
+    const isLeaving = (other: Mark) => other.state === mark.state && image?.properties[aliasKey(other)] === name;
+    if (image && holdersOf(image).some(isLeaving))
+      await retryWrite(context, 'PUT', routeTo(context, spec, 'aliases', name), { target });
+    else await ensure(retryWrite(context, 'POST', routeTo(context, spec, 'aliases'), { name, target }), isOurs);
   });
 }
 

@@ -24,6 +24,7 @@ import { extras } from './extras.ts';
 import { deriveFiles, filesRules } from './files.ts';
 import { InstanceHandle } from './handle.ts';
 import { machineOf } from './machine.ts';
+import { prepare } from './prepare.ts';
 import { expandedSetup } from './profiles.ts';
 import {
   findInstance,
@@ -117,6 +118,8 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
   read: {
     check,
     extras,
+    prepare,
+    preparedFrom: ['image'],
 
     async observe(host, object) {
       // A killed run's stop or delete goes on in the server. Only its end shows whether the instance is still there.

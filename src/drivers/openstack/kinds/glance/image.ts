@@ -9,6 +9,7 @@ import {
   deriveImage,
   expandImage,
   type Format,
+  IMAGE_FIELDS,
   type Image,
   obtainImage,
   prepareImageAs,
@@ -154,6 +155,7 @@ export const image = defineKind<OpenStackClient, Spec, CreateNotes>({
 
   read: {
     prepare: prepareImageAs(FORMATS),
+    preparedFrom: IMAGE_FIELDS,
 
     ...observationsOf<GlanceImage, Spec>(images, (_, item) => ({
       values: {

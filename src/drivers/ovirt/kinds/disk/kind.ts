@@ -1,7 +1,7 @@
 import { defineKind, hasUnknown, type Observation, type Tracked } from '../../../../sdk/index.ts';
 import { declarable } from '../../../../toolkit/checks.ts';
 import { imageRules } from '../../../../toolkit/images/fields.ts';
-import { deriveImage, expandImage, obtainImage, prepareImage } from '../../../../toolkit/images/image.ts';
+import { deriveImage, expandImage, IMAGE_FIELDS, obtainImage, prepareImage } from '../../../../toolkit/images/image.ts';
 import { byId, type Host, listed, unlocked } from '../../api/calls.ts';
 import type { OvirtClient } from '../../api/client.ts';
 import type { Entity } from '../../api/entity.ts';
@@ -87,6 +87,7 @@ export const disk = defineKind<OvirtClient, DiskSpec, DiskNotes>({
 
   read: {
     prepare: prepareImage,
+    preparedFrom: IMAGE_FIELDS,
 
     async observe(host, { id, mark, spec, deleting, notes }) {
       const entity = await byId(host, '/disks', id ?? mark.token);
