@@ -26,7 +26,7 @@ test.each([undefined, '', '/proc'])(
 );
 
 test.each([
-  [{ kind: 'libvirt.network', name: 'n' }, { LIBVIRT_DEFAULT_URI: 'qemu+unix:///system?socket=/nonexistent' }],
+  [{ kind: 'libvirt.pool', name: 'p' }, { LIBVIRT_DEFAULT_URI: 'qemu+unix:///system?socket=/nonexistent' }],
   [{ kind: 'lxd.profile', name: 'p' }, { LXD_SOCKET: '/nonexistent' }],
   [{ kind: 'openstack.network', name: 'n' }, { OS_CLOUD: 'nonexistent' }],
 ])('a driver looks for its settings without a home: %o', async (resource, env) => {
