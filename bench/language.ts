@@ -1,6 +1,6 @@
 /** Usage: npm run build && npx tsx bench/language.ts. Times `vmctl validate` at scale, and past each limit. */
 import { readFileSync } from 'node:fs';
-import { PAST_THE_LIMITS } from '../fixtures/limits.ts';
+import { PAST_THE_LIMITS, SLOWLY_PAST_THE_LIMITS } from '../fixtures/limits.ts';
 import { start } from '../fixtures/process.ts';
 import { Project } from '../fixtures/project.ts';
 
@@ -51,4 +51,5 @@ async function validate(title: string, files: Files, wanted: number): Promise<vo
 console.log('| Project | Processor time | Peak memory |\n| --- | --- | --- |');
 for (const [title, shape] of Object.entries(SHAPES))
   for (const size of [1000, 10_000]) await validate(`${size} resources, ${title}`, shape(size), 0);
-for (const { title, files } of PAST_THE_LIMITS) await validate(`Refusing ${title}`, files(), 1);
+for (const { title, files } of [...PAST_THE_LIMITS, ...SLOWLY_PAST_THE_LIMITS])
+  await validate(`Refusing ${title}`, files(), 1);

@@ -4,14 +4,19 @@ import { isList, isMap, Secret, type Value } from '../model/value.ts';
 
 export const LIMITS = {
   yamlTokens: 3_000_000,
+  totalYamlTokens: 10_000_000,
+  yamlDocuments: 100_000,
   instances: 50_000,
   moduleLevels: 32,
-  /** How deeply lists and maps may be nested. */
+  /** How deeply lists and maps may be nested as written, and once aliases and expressions are expanded. */
   nesting: 100,
+  valueNesting: 250,
   /** The total weight (see `weightOf`) that the aliases of one file may expand to. */
   aliasWeight: 2_000_000,
   valueWeight: 2_000_000,
+  totalWeight: 16_000_000,
   expressionSteps: 2_000_000,
+  totalOperations: 50_000_000,
   templateLevels: 16,
 } as const;
 
@@ -57,4 +62,29 @@ export function withinSize(value: Value, place: Place): Value {
   if (weightOf(value) <= LIMITS.valueWeight) return value;
   const message = `this value is too large: the limit is ${formatLimit(LIMITS.valueWeight)} items`;
   throw new LimitError(message, place, 'Look for a list or text that is repeated inside itself.');
+}
+
+const depths = new WeakMap<object, number>();
+
+/** Returns how deeply a value is nested, or Infinity if that is more than `room`. Shared parts are cached. */
+function depthOf(value: Value, room: number): number {
+  if (value instanceof Secret) return depthOf(value.reveal(), room);
+  if (!isList(value) && !isMap(value)) return 0;
+  let depth = depths.get(value);
+  if (depth !== undefined) return depth;
+  if (room === 0) return Number.POSITIVE_INFINITY;
+  depth = 1;
+  for (const item of isList(value) ? value : Object.values(value)) depth = Math.max(depth, 1 + depthOf(item, room - 1));
+  depths.set(value, depth);
+  return depth;
+}
+
+export function tooDeepValue(place: Place): LimitError {
+  const message = `this value is nested more than ${LIMITS.valueNesting} deep`;
+  return new LimitError(message, place, 'Look for values or aliases that wrap one another.');
+}
+
+export function withinNesting(value: Value, place: Place): Value {
+  if (depthOf(value, LIMITS.valueNesting) > LIMITS.valueNesting) throw tooDeepValue(place);
+  return value;
 }

@@ -41,14 +41,22 @@ export function toDiagnostic(error: unknown, address?: string): Diagnostic {
   return { severity: 'error', message: messageOf(error), remedy: remedyOf(error), place, address };
 }
 
+/** Explaining an error takes time in proportion to the project's size, so their number is limited. */
+const MOST_ERRORS = 200;
+
 /** Collects diagnostics, so that all are reported at once. One that repeats for every instance is kept only once. */
 export class Diagnostics {
   private readonly found = new Map<string, Diagnostic>();
+  private placedErrors = 0;
 
   add(diagnostic: Diagnostic): void {
     const { place, message, address } = diagnostic;
     const key = `${place ? `${place.file.path}:${place.offset}` : address}:${message}`;
-    if (!this.found.has(key)) this.found.set(key, diagnostic);
+    if (this.found.has(key)) return;
+    this.found.set(key, diagnostic);
+    if (!place || diagnostic.severity !== 'error' || ++this.placedErrors < MOST_ERRORS) return;
+    const stopped = `checking stopped after ${MOST_ERRORS} errors`;
+    throw new DiagnosticsError([{ severity: 'notice', message: stopped }, ...this.all()]);
   }
 
   error(message: string, place?: Place, remedy?: string, address?: string): void {

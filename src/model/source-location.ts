@@ -65,6 +65,9 @@ export function isConcealed({ file, offset }: Place, length = 0): boolean {
   );
 }
 
+/** Searching a longer line for secrets would be slow, so it is not quoted. */
+const MOST_COLUMNS_SEARCHED = 10_000;
+
 export function positionOf({ file, offset }: Place): Position {
   const start = offset === 0 ? 0 : file.text.lastIndexOf('\n', offset - 1) + 1;
   const end = file.text.indexOf('\n', offset);
@@ -72,6 +75,7 @@ export function positionOf({ file, offset }: Place): Position {
   for (let at = file.text.indexOf('\n'); at >= 0 && at < start; at = file.text.indexOf('\n', at + 1)) line++;
   const text = file.text.slice(start, end < 0 ? undefined : end);
   const isSecret =
+    text.length > MOST_COLUMNS_SEARCHED ||
     isConcealed({ file, offset: start, length: 0 }, text.length) ||
     LOOKS_SECRET.test(text) ||
     secretsIn(text).length > 0;

@@ -1,5 +1,5 @@
-/** Edit distance in which swapping two adjacent characters counts as one edit. */
-function distance(a: string, b: string): number {
+/** Edit distance in which swapping two adjacent characters counts as one edit. It is exact only below `limit`. */
+function distance(a: string, b: string, limit: number): number {
   let twoBack: number[] = [];
   let previous = Array.from({ length: b.length + 1 }, (_, j) => j);
   for (let i = 1; i <= a.length; i++) {
@@ -13,17 +13,21 @@ function distance(a: string, b: string): number {
         swapped ? (twoBack[j - 2] ?? 0) + 1 : Number.POSITIVE_INFINITY,
       );
     }
+    if (Math.min(...row) >= limit) return limit;
     [twoBack, previous] = [previous, row];
   }
   return previous[b.length] ?? 0;
 }
 
+const MAX_WORD_LENGTH = 200;
+
 export function closest(word: string, candidates: Iterable<string>): string | undefined {
+  if (word.length > MAX_WORD_LENGTH) return undefined;
   let best: string | undefined;
   let limit = Math.min(3, Math.max(1, Math.floor(word.length / 3))) + 1;
   for (const candidate of candidates) {
     if (Math.abs(candidate.length - word.length) >= limit) continue;
-    const found = distance(word.toLowerCase(), candidate.toLowerCase());
+    const found = distance(word.toLowerCase(), candidate.toLowerCase(), limit);
     if (found < limit) [best, limit] = [candidate, found];
   }
   return best;

@@ -82,3 +82,21 @@ test('only resources count towards their limit, not data that looks like them', 
   add(`# two so far\n---\nresources:\n${chain(49_998, (at) => `  r${at}: *a`)}`);
   expect(() => add('resources: {last: *a}')).toThrow('at most 50,000 instances');
 });
+
+test('a value that many modules share counts once towards the total', async () => {
+  const files = { 'm/vmctl.yaml': 'variables: { all: { type: list(number) } }\nlocals: { same: "${{ vars.all }}" }' };
+  const call = `m: { kind: module, source: m, count: 500, inputs: { all: "${ref('locals.all')}" } }`;
+  expect(await mistakes(`locals: { all: "${ref('range(100000)')}" }\nresources: { ${call} }`, { files })).toEqual([]);
+});
+
+test('a field counts once towards the total, though another resource reads it', async () => {
+  const manifest = `resources:
+  a: { kind: local.random, count: 20, triggers: '${ref('format("%9000000d", index)')}' }
+  b: { kind: local.random, count: 20, triggers: '${ref('a[index].triggers != null')}' }`;
+  expect(await mistakes(manifest)).toEqual([]);
+});
+
+test('checking stops after 200 errors', async () => {
+  const found = await mistakes(`locals:\n${'  a: 1\n'.repeat(1000)}`);
+  expect([found.length, found[0]]).toEqual([201, expect.stringContaining('checking stopped after 200 errors')]);
+});

@@ -51,7 +51,9 @@ export class Resolver {
     const { project, providers } = run.session;
     this.values = new Map(plan.values);
     for (const [address, { action }] of plan.decisions) if (action !== 'keep') this.unfinished.add(address);
-    this.evaluation = evaluateWith(project, project.catalog, ({ address }) => this.valuesAt(address));
+    this.evaluation = evaluateWith({ ...project, planned: true }, project.catalog, ({ address }) =>
+      this.valuesAt(address),
+    );
     this.references = new ReferenceResolver(project.catalog, providers, (kind, id) =>
       run.records.withId(kind, id).map(({ address }) => address),
     );

@@ -4,6 +4,7 @@ import { type Copies, type Copy, repeat } from '../../manifest/eval/repetition.t
 import { asManifestError } from '../../manifest/eval/tracker.ts';
 import { evaluate } from '../../manifest/expr/evaluate.ts';
 import type { Names } from '../../manifest/expr/interpreter.ts';
+import { LIMITS, tooManyInstances } from '../../manifest/limits.ts';
 import type { ProviderDeclaration } from '../../manifest/load/declarations.ts';
 import { decode } from '../../manifest/schema/decode.ts';
 import { isSecretField } from '../../manifest/schema/secret-fields.ts';
@@ -78,6 +79,8 @@ export class Providers {
       if (!driver || !found || found.undecided) this.undecided.push(declaration.name);
       this.addresses.set(declaration.name, instanceAddresses(declaration, found));
       if (!driver) continue;
+      if (this.declared.size + (found?.copies.length ?? 0) > LIMITS.instances)
+        throw tooManyInstances(declaration.place);
       for (const copy of found?.copies ?? []) {
         const provider = attempt(() => this.configure(declaration, copy, driver));
         this.declared.set(

@@ -3,6 +3,7 @@ import { type Diagnostics, ManifestError } from '../../model/diagnostic.ts';
 import { hasUnknown, isList, isMap, Lazy, Secret, UNKNOWN, Unknown, type Value } from '../../model/value.ts';
 import { cached } from '../../util/json.ts';
 import { suggest } from '../../util/suggest.ts';
+import { Budget } from '../expr/budget.ts';
 import { evaluate } from '../expr/evaluate.ts';
 import { type Names, withNames } from '../expr/interpreter.ts';
 import { Runtime } from '../expr/runtime.ts';
@@ -33,6 +34,8 @@ export interface Inputs {
    * Tolerate missing inputs, as `validate` does: a variable without a value is unknown, and instance keys may be too.
    */
   readonly lenient?: boolean;
+  /** Set for an apply. Its plan was within the limits on totals, and it must not be stopped halfway by them. */
+  readonly planned?: boolean;
 }
 
 /** One instance of a resource or module declaration, after `count`, `for_each` and `when` are expanded. */
@@ -59,9 +62,12 @@ export abstract class Instance extends Lazy {
   field(name: string, self?: Value): Value | undefined {
     const written = this.declaration.fields.get(name)?.value;
     const node = written && withWantedItems(written, this.names, this.scope.evaluation.inputs.lenient ?? false);
-    if (!node || !SELF_FIELDS.includes(name)) return node && this.evaluate(node);
-    if (self === undefined) return evaluateWithoutSelf(node, this, this.names, this.scope.evaluation.tracker);
-    return evaluate(node, withNames(this.names, { self }));
+    if (!node) return undefined;
+    return this.names.runtime.budget.field(`${this.address}.${name}`, node.place, () => {
+      if (!SELF_FIELDS.includes(name)) return this.evaluate(node);
+      if (self === undefined) return evaluateWithoutSelf(node, this, this.names, this.scope.evaluation.tracker);
+      return evaluate(node, withNames(this.names, { self }));
+    });
   }
 
   /** This instance, then the module calls that enclose it. */
@@ -194,7 +200,9 @@ export class Scope {
     if (!declaration) return undefined;
     const label = `${this.prefix}${section}.${name}`;
     return this.evaluation.tracker.remember(label, declaration.place, () =>
-      withinSize(evaluate(declaration.value, this.names), declaration.place),
+      this.names.runtime.budget.named(label, () =>
+        withinSize(evaluate(declaration.value, this.names), declaration.place),
+      ),
     );
   }
 
@@ -314,7 +322,12 @@ export class Evaluation {
     readonly inputs: Inputs,
     readonly resources: AttributeSource,
   ) {
-    this.runtime = new Runtime(inputs.files, inputs.manifest.directory, inputs.lenient === true);
+    this.runtime = new Runtime(
+      inputs.files,
+      inputs.manifest.directory,
+      inputs.lenient === true,
+      new Budget(!inputs.planned),
+    );
     this.root = new Scope(this, inputs.manifest);
   }
 }

@@ -32,6 +32,9 @@ export interface Copies {
   readonly undecided: boolean;
 }
 
+/** Making a copy takes about as long as this many operations of an expression. */
+const OPERATIONS_PER_COPY = 10;
+
 function knownAtPlan(key: string, node: Node, value: Value, lenient: boolean): Value {
   if (value instanceof Secret) {
     throw new ManifestError(
@@ -134,5 +137,7 @@ export function repeat({ keys }: Block, base: string, names: Names, lenient: boo
   };
 
   const all = keys.count ? byCount(keys.count) : keys.for_each ? byKeys(keys.for_each) : [{ address: base, names }];
+  const repeated = keys.count ?? keys.for_each;
+  if (repeated) names.runtime.budget.spend(0, repeated.place, all.length * OPERATIONS_PER_COPY);
   return { copies: all.flatMap(ifWanted), undecided };
 }

@@ -25,6 +25,9 @@ function describeType({ name, item }: VariableType): string {
   return item ? `${name}(${describeType(item)})` : name;
 }
 
+/** Instances of a module that are given the same list or map share its converted copy. */
+const conversions = new WeakMap<VariableType, WeakMap<object, Value>>();
+
 /** Calls `refuse` with the first value, at any depth, that does not fit the type. */
 function convert(type: VariableType, value: Value, refuse: (found: Value) => never): Value {
   const { name, item } = type;
@@ -33,10 +36,14 @@ function convert(type: VariableType, value: Value, refuse: (found: Value) => nev
   if (name === 'number') return asNumber(value) ?? refuse(value);
   if (name === 'bool') return asBoolean(value) ?? refuse(value);
   if (name === 'string') return typeof value === 'object' ? refuse(value) : String(value);
-  const inner = (member: Value) => (item ? convert(item, member, refuse) : member);
-  if (name === 'list') return isList(value) ? value.map(inner) : refuse(value);
-  if (value instanceof Lazy) return value;
-  return isMap(value) ? (item ? mapValues(value, inner) : value) : refuse(value);
+  if (name === 'map' && value instanceof Lazy) return value;
+  if (!(name === 'list' && isList(value)) && !(name === 'map' && isMap(value))) return refuse(value);
+  if (!item) return value;
+  const inner = (member: Value) => convert(item, member, refuse);
+  const known = conversions.get(type) ?? new WeakMap<object, Value>();
+  const converted = known.get(value) ?? (isList(value) ? value.map(inner) : mapValues(value, inner));
+  conversions.set(type, known.set(value, converted));
+  return converted;
 }
 
 function subjectOf({ name }: VariableDeclaration, { origin }: GivenValue): string {

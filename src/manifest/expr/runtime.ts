@@ -4,6 +4,7 @@ import { expandHome } from '../../util/directories.ts';
 import { cached } from '../../util/json.ts';
 import { formatLimit, LIMITS, LimitError } from '../limits.ts';
 import type { ProjectFiles } from '../project-files.ts';
+import type { Budget } from './budget.ts';
 import { parseTemplate, type TemplatePart } from './template.ts';
 
 /** State shared by the expressions of one evaluation: a cache of the files that they read, and their step budget. */
@@ -18,6 +19,7 @@ export class Runtime {
     readonly directory: string,
     /** Tolerate missing environment variables and files outside the project, which another machine may supply. */
     readonly lenient: boolean,
+    readonly budget: Budget,
   ) {}
 
   /** Runs `work` with a new step budget. Expressions in a template file share the budget of the calling expression. */
@@ -34,9 +36,11 @@ export class Runtime {
 
   spend(steps: number, place: Place): void {
     this.steps += steps;
-    if (this.steps <= LIMITS.expressionSteps) return;
-    const message = `this expression takes more than ${formatLimit(LIMITS.expressionSteps)} steps`;
-    throw new LimitError(message, place, 'Look for loops inside loops, or compute the inner part once in locals.');
+    if (this.steps > LIMITS.expressionSteps) {
+      const message = `this expression takes more than ${formatLimit(LIMITS.expressionSteps)} steps`;
+      throw new LimitError(message, place, 'Look for loops inside loops, or compute the inner part once in locals.');
+    }
+    this.budget.spend(steps, place);
   }
 
   pathFrom(directory: string, path: string): string {

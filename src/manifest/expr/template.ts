@@ -41,15 +41,13 @@ function maskNames(source: string): string {
   );
 }
 
+function tooDeep(place: Place): ManifestError {
+  return new ManifestError(`this expression is more than ${MAX_DEPTH} operations deep`, place, 'Split it into locals.');
+}
+
 /** Puts back the names that `maskNames` replaced, and refuses an expression that is nested too deeply. */
 function restoreNames(node: ASTNode, source: string, place: Place, depth: number): void {
-  if (depth > MAX_DEPTH) {
-    throw new ManifestError(
-      `this expression is more than ${MAX_DEPTH} operations deep`,
-      place,
-      'Split it into locals.',
-    );
-  }
+  if (depth > MAX_DEPTH) throw tooDeep(place);
   const written = (name: string) => source.slice(node.end - name.length, node.end);
   if (node.op === 'id') Object.assign(node, { args: written(node.args) });
   if (node.op === '.' || node.op === '.?') Object.assign(node.args, { 1: written(node.args[1]) });
@@ -75,6 +73,7 @@ function parseExpression(source: string, place: Place): Expression {
     restoreNames(ast, source, place, 0);
     return { ast, place };
   } catch (error) {
+    if (error instanceof RangeError) throw tooDeep(place);
     if (!(error instanceof ParseError)) throw error;
     throw new ManifestError(
       `invalid expression: ${error.summary}`,

@@ -2,7 +2,7 @@ import type { Diagnostic } from '../../model/diagnostic.ts';
 import type { Place } from '../../model/source-location.ts';
 
 /** Matches `${a.b}`. A shell variable's name cannot contain a dot, so this never matches one. */
-const DOTTED = /\$\{\s*(\w+)((?:\[\w+\])?\.(\w+)[\w.[\]]*)\s*\}/g;
+const DOTTED = /\$\{\s*(\w+)((?:\[\w+\])?\.(\w+)\b[\w.[\]]*)\s*\}/g;
 
 function meant(head: string, tail: string, name: string, declared: ReadonlySet<string>): string | undefined {
   if (head === 'var' || head === 'vars') return `vars${tail}`;

@@ -4,6 +4,7 @@ import { formatPlace, type Place } from '../../model/source-location.ts';
 import { codeOf, messageOf } from '../../util/errors.ts';
 import { LIMITS, LimitError } from '../limits.ts';
 import type { ProjectFiles } from '../project-files.ts';
+import { TokenCounter } from '../yaml/documents.ts';
 import { entriesIn, isEmpty, plainText } from '../yaml/entries.ts';
 import { type Entries, type Entry, hideWrittenValue, type Node } from '../yaml/node.ts';
 import { parseYaml } from '../yaml/parse.ts';
@@ -37,7 +38,7 @@ const MANIFEST_NAME = /^([^.].*\.)?vmctl\.ya?ml$/;
 
 class Loader {
   private readonly modules = new Map<string, Module>();
-  private readonly counter = new DeclarationCounter();
+  private readonly counters = [new DeclarationCounter(), new TokenCounter()];
   private readonly loading = new Set<string>();
 
   constructor(
@@ -56,8 +57,11 @@ class Loader {
       const message = `modules are nested more than ${LIMITS.moduleLevels} deep`;
       throw new LimitError(message, calledAt, 'Look for a link that leads back to an outer folder.');
     }
-    const sources = this.manifestsIn(directory, calledAt).map((path) => readSource(path, this.root, this.files));
-    for (const source of sources) this.counter.add(source);
+    const sources = this.manifestsIn(directory, calledAt).map((path) => {
+      const source = readSource(path, this.root, this.files);
+      for (const counter of this.counters) counter.add(source);
+      return source;
+    });
     const documents = sources.flatMap((source) => parseYaml(source, this.diagnostics));
     // Refuse an empty manifest: a file that was truncated by accident must not mean "delete everything".
     if (documents.every(isEmpty)) {

@@ -22,7 +22,7 @@ const JSON_NAME = /\.json[c5]?$/i;
 const JSON_START = /^\s*(?:\/[/*]|\{\s*(?:"|\/[/*]))/;
 /** Matches strings and YAML's comments, to skip them. A slash within a bare URL or path starts no comment. */
 const JSON_TOKEN = new RegExp(
-  String.raw`"[^"\\]*(?:\\.[^"\\]*)*"|'[^'\n]*'|(?<!\S)#.*|((?<![a-z:/])//|(?<![a-z*./])/\*)|([“”])|(${SPACE})`,
+  String.raw`"[^"]*"|'[^'\n]*'|(?<!\S)#.*|((?<![a-z:/])//|(?<![a-z*./])/\*)|([“”])|(${SPACE})`,
   'gi',
 );
 
@@ -30,7 +30,8 @@ const JSON_TOKEN = new RegExp(
 export function mistakeInJson(file: SourceFile): Mistake | undefined {
   const isNamedJson = JSON_NAME.test(file.name);
   if (!isNamedJson && !JSON_START.test(file.text)) return undefined;
-  for (const { 1: comment, 2: quote, 3: space, index: offset } of file.text.matchAll(JSON_TOKEN)) {
+  const withoutEscapes = file.text.replace(/\\[\\"]/g, '__');
+  for (const { 1: comment, 2: quote, 3: space, index: offset } of withoutEscapes.matchAll(JSON_TOKEN)) {
     if (comment)
       return ['JSON has no comments', { file, offset, length: 2 }, 'Remove it, or write YAML, where # starts one.'];
     if (quote && isNamedJson) return ['this is a curly quote', { file, offset, length: 1 }, 'Use straight quotes.'];

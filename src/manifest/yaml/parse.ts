@@ -8,7 +8,7 @@ import {
   type SourceFile,
 } from '../../model/source-location.ts';
 import { parseTemplate } from '../expr/template.ts';
-import { CHARACTERS_PER_WEIGHT, formatLimit, LIMITS, LimitError } from '../limits.ts';
+import { CHARACTERS_PER_WEIGHT, formatLimit, LIMITS, LimitError, tooDeepValue } from '../limits.ts';
 import { readDocuments } from './documents.ts';
 import { lookalikeIn, mistakeInJson } from './lookalikes.ts';
 import type { Entry, Node } from './node.ts';
@@ -31,10 +31,13 @@ const UNSUPPORTED_TAGS: Readonly<Record<string, string>> = {
 };
 
 class Converter {
-  private readonly anchors = new Map<string, { node: Node; weight: number }>();
+  private readonly anchors = new Map<string, { node: Node; weight: number; depth: number }>();
   /** The weight of everything converted so far, with aliases expanded. */
   private weight = 0;
   private aliasWeight = 0;
+  private level = 0;
+  /** The deepest level that the current node has reached, with aliases expanded. */
+  private deepest = 0;
 
   constructor(
     private readonly file: SourceFile,
@@ -53,11 +56,15 @@ class Converter {
     }
     const before = this.weight;
     this.weight += isScalar(yaml) ? 1 + Math.floor(place.length / CHARACTERS_PER_WEIGHT) : 1;
+    const outerDeepest = this.deepest;
+    this.deepest = ++this.level;
     let node: Node;
     if (isScalar(yaml)) node = this.scalar(yaml, place);
     else if (isMap(yaml)) node = this.map(yaml, place);
     else node = { type: 'list', place, items: yaml.items.map((item) => this.convert(item, place)) };
-    if (yaml.anchor) this.anchors.set(yaml.anchor, { node, weight: this.weight - before });
+    const depth = this.deepest - --this.level;
+    this.deepest = Math.max(this.deepest, outerDeepest);
+    if (yaml.anchor) this.anchors.set(yaml.anchor, { node, weight: this.weight - before, depth });
     return node;
   }
 
@@ -87,6 +94,8 @@ class Converter {
       this.refuse(`no ${anchor} comes before this`, place, 'Define it above, or quote text that starts with *.');
       return { type: 'invalid', place };
     }
+    this.deepest = Math.max(this.deepest, this.level + target.depth);
+    if (this.deepest > LIMITS.valueNesting) throw tooDeepValue(place);
     this.weight += target.weight;
     this.aliasWeight += target.weight;
     if (this.aliasWeight <= LIMITS.aliasWeight) return target.node;
@@ -189,7 +198,7 @@ export function parseYaml(
     return [invalid];
   }
   try {
-    return readDocuments(file).map((document) =>
+    return Array.from(readDocuments(file), (document) =>
       reportSyntax(document, file, diagnostics) ? invalid : converter.convert(document.contents, start),
     );
   } catch (error) {
