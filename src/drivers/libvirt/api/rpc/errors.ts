@@ -32,6 +32,11 @@ export function unlessMissing<T>(call: Promise<T>): Promise<T | undefined> {
   return tolerating((error) => hasCode(error, ...NOT_FOUND), call);
 }
 
+/** Returns undefined if libvirt answers with any error. A lost connection is still thrown. */
+export function unlessRefused<T>(call: Promise<T>): Promise<T | undefined> {
+  return tolerating((error) => error instanceof LibvirtError, call);
+}
+
 /** Makes a start or stop safe to repeat: libvirt's error is ignored if the object is already in the wanted state. */
 export function ensure(change: Promise<unknown>, isAsWanted: () => Promise<boolean>): Promise<void> {
   return ensuring((error) => error instanceof LibvirtError, change, isAsWanted);

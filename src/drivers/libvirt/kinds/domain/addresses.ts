@@ -3,7 +3,7 @@ import { addressesOn, familyOf } from '../../../../toolkit/machine/addresses.ts'
 import { Evidence } from '../../../../toolkit/machine/evidence.ts';
 import { groupBy } from '../../../../util/json.ts';
 import { tolerating } from '../../../../util/tolerate.ts';
-import { CODE, hasCode, LibvirtError } from '../../api/rpc/errors.ts';
+import { CODE, hasCode, LibvirtError, unlessRefused } from '../../api/rpc/errors.ts';
 import { type DomainHandle, domains, networks } from '../../api/rpc/procedures.ts';
 import { findByNameOrUuid, type Host } from '../shared/lookup.ts';
 import type { TrackedDomain } from './contexts.ts';
@@ -18,8 +18,6 @@ async function ask({ client }: Host, domain: DomainHandle, source: number): Prom
   const record = source === SOURCE.arp ? 'neighbour' : undefined;
   return found.flatMap(({ mac, addresses }) => addresses.map(({ address }) => ({ mac, address, record })));
 }
-
-const isRefusal = (error: unknown) => error instanceof LibvirtError;
 
 /** A driver that has no leases, as libvirt's test driver, gives none. Any other refusal is thrown. */
 export function leasesOnNetwork(host: Host, name: string) {
@@ -55,7 +53,7 @@ export async function hasSent(
   mac: string,
 ): Promise<boolean | undefined> {
   if (nics.some((nic) => nic.mac === mac && nic.macvtap)) return undefined;
-  const traffic = await tolerating(isRefusal, client.call(domains.traffic, { domain, mac }));
+  const traffic = await unlessRefused(client.call(domains.traffic, { domain, mac }));
   return traffic && traffic.txBytes >= 0 ? traffic.txBytes > 0 : undefined;
 }
 
@@ -106,7 +104,7 @@ export async function currentAddresses(
   const found = () => nics.map((nic) => nic.ip ?? addressesOn(nic, seen)[0]);
   for (const source of domain.id === -1 ? [] : sourcesFor(host, domain, nics, agent)) {
     if (!found().includes(undefined)) break;
-    const shown = await evidence.weigh((await tolerating(isRefusal, source.read())) ?? []);
+    const shown = await evidence.weigh((await unlessRefused(source.read())) ?? []);
     seen.push(...shown.filter(({ doubt }) => !doubt));
   }
   return found();

@@ -1,8 +1,7 @@
 /** The power primitives of a domain. `toolkit/machine/power` decides when to use them. */
 import type { Power, PowerState } from '../../../../sdk/index.ts';
 import { HostError } from '../../../../util/errors.ts';
-import { tolerating } from '../../../../util/tolerate.ts';
-import { ensure, LibvirtError, unlessMissing } from '../../api/rpc/errors.ts';
+import { ensure, LibvirtError, unlessMissing, unlessRefused } from '../../api/rpc/errors.ts';
 import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
 import { type Host, listing } from '../shared/lookup.ts';
 
@@ -58,7 +57,7 @@ export function powerOf(host: Host, domain: DomainHandle): Power {
       await ensure(resuming, async () => !(await stallStateOf(host, domain)));
     },
     // A guest that is already shutting down may refuse through its agent. The policy's timeout covers other refusals.
-    requestShutdown: () => tolerating((error) => error instanceof LibvirtError, client.call(domains.shutdown, domain)),
+    requestShutdown: () => unlessRefused(client.call(domains.shutdown, domain)),
     powerOff: () => ensure(client.call(domains.powerOff, domain), async () => !(await isOn())),
   };
 }

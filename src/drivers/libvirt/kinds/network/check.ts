@@ -1,5 +1,7 @@
 /** Checks a planned network against the host. */
+
 import { type CheckContext, claim, known, type Mark } from '../../../../sdk/index.ts';
+import { recordOf } from '../../../../toolkit/records.ts';
 import { formatSubnet, overlap, parseSubnet } from '../../../../util/cidr.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { attributeAt, type Element, findAll } from '../../../../util/xml.ts';
@@ -42,11 +44,9 @@ async function checkUnused(context: Context): Promise<void> {
 
 /** Somebody may have put a domain on the network since the plan was made. A copy of ours has our mark, but no record. */
 export async function ensureUnused(host: Host, network: NetworkHandle, { state }: Mark): Promise<void> {
-  const recorded = new Set(host.recorded().map(({ id }) => id));
+  const isRecorded = (id: string) => recordOf(host, id) !== undefined;
   const isOurs = ({ domain, mark }: DomainUser) =>
-    mark?.state === state
-      ? recorded.has(domain.uuid) || mark.token === domain.uuid
-      : !mark && recorded.has(domain.uuid);
+    mark?.state === state ? isRecorded(domain.uuid) || mark.token === domain.uuid : !mark && isRecorded(domain.uuid);
   const others = (await guestsOf(host, network)).filter((user) => !isOurs(user));
   const users = describeUsers(others, []);
   if (users) throw new UserError(`the network "${network.name}" is used by ${users}`, IN_USE_REMEDY);

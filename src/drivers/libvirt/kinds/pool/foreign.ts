@@ -1,4 +1,5 @@
 /** Other projects may keep their disks in this project's pool, especially if it is called "default". */
+import { shortList } from '../../../../toolkit/checks.ts';
 import { type PoolHandle, pools } from '../../api/rpc/procedures.ts';
 import type { Host } from '../shared/lookup.ts';
 import { volumeWithFile } from '../shared/recorded.ts';
@@ -7,8 +8,6 @@ import type { TrackedVolume } from '../volume/contexts.ts';
 import { refreshPool } from '../volume/files.ts';
 import { readVolume } from '../volume/find.ts';
 import { flagName } from '../volume/unfinished.ts';
-
-const NAMES_SHOWN = 5;
 
 /** Says which volumes of an active pool this state does not know. Undefined if there are none. */
 export async function foreignVolumesIn(host: Host, pool: PoolHandle) {
@@ -23,11 +22,10 @@ export async function foreignVolumesIn(host: Host, pool: PoolHandle) {
     unknown.flatMap((handle) => (ours.has(handle.name) ? [] : readVolume(host, handle))),
   );
   // libvirt also lists folders, such as lost+found or that of another pool. A delete leaves them as they are.
-  const names = others.flatMap((facts) => (facts && facts.format !== 'dir' ? facts.handle.name : [])).sort();
+  const names = others.flatMap((facts) => (facts && facts.format !== 'dir' ? facts.handle.name : []));
   if (names.length === 0) return undefined;
-  const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : '';
   return {
-    message: `the pool "${pool.name}" holds volumes that this state does not track: ${names.slice(0, NAMES_SHOWN).join(', ')}${more}`,
+    message: `the pool "${pool.name}" holds volumes that this state does not track: ${shortList(names)}`,
     remedy: 'Move or delete them, or keep the pool with "lifecycle: { retain: true }".',
   };
 }

@@ -1,7 +1,6 @@
 /** Looks for files and devices on the host. Each function returns what is wrong, or undefined if it cannot tell. */
-import { tolerating } from '../../../../util/tolerate.ts';
 import { type Element, find, findAll } from '../../../../util/xml.ts';
-import { LibvirtError } from '../../api/rpc/errors.ts';
+import { LibvirtError, unlessRefused } from '../../api/rpc/errors.ts';
 import { connection, hostDevices } from '../../api/rpc/procedures.ts';
 import type { Host } from './lookup.ts';
 
@@ -12,8 +11,6 @@ export interface Lack {
 
 const NETWORK_DEVICES = '/sys/class/net';
 const LIST_DEVICES = { pci: 1 << 1, usb: 1 << 2 } as const;
-
-const unlessRefused = <T>(call: Promise<T>) => tolerating((error) => error instanceof LibvirtError, call);
 
 /** Returns libvirt's error, or undefined if the call succeeds. */
 function refusalOf(call: Promise<unknown>): Promise<LibvirtError | undefined> {

@@ -3,9 +3,8 @@
 import { dirname } from 'node:path';
 import { nameOf, type Reference } from '../../../../sdk/index.ts';
 import { UserError } from '../../../../util/errors.ts';
-import { tolerating } from '../../../../util/tolerate.ts';
 import { textAt } from '../../../../util/xml.ts';
-import { LibvirtError, unlessMissing } from '../../api/rpc/errors.ts';
+import { unlessMissing, unlessRefused } from '../../api/rpc/errors.ts';
 import { type PoolHandle, pools, volumes } from '../../api/rpc/procedures.ts';
 import { readPool } from '../pool/operations.ts';
 import { type Host, listing } from '../shared/lookup.ts';
@@ -15,7 +14,7 @@ import { ACTIVE_POOLS, readVolume, resolveVolume, type VolumeFacts } from './fin
 /** It changes only libvirt's list of files, so a plan may do it. A pool that is busy with a copy refuses. */
 export async function refreshPool(host: Host, pool: PoolHandle): Promise<void> {
   const refresh = () => host.client.call(pools.refresh, { pool, flags: 0 });
-  await host.once(`refresh ${pool.uuid}`, () => tolerating((error) => error instanceof LibvirtError, refresh()));
+  await host.once(`refresh ${pool.uuid}`, () => unlessRefused(refresh()));
 }
 
 async function poolAt(host: Host, folder: string): Promise<PoolHandle | undefined> {

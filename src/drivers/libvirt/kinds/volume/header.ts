@@ -1,8 +1,7 @@
 /** Reads the header of a qcow2 volume, for what libvirt does not tell, and stamps that of a new one. */
 import { Semaphore } from '../../../../util/semaphore.ts';
-import { tolerating } from '../../../../util/tolerate.ts';
 import { KiB, MiB } from '../../../../util/units.ts';
-import { LibvirtError } from '../../api/rpc/errors.ts';
+import { unlessRefused } from '../../api/rpc/errors.ts';
 import { type VolumeHandle, volumes } from '../../api/rpc/procedures.ts';
 import type { Host } from '../shared/lookup.ts';
 
@@ -75,7 +74,7 @@ export async function writeStamp(host: Host, volume: VolumeHandle, stamp: string
 
 /** The names of its internal snapshots. None if libvirt cannot read the file. */
 export async function internalSnapshots(host: Host, volume: VolumeHandle): Promise<string[]> {
-  const header = await tolerating((error) => error instanceof LibvirtError, readHeader(host, volume));
+  const header = await unlessRefused(readHeader(host, volume));
   const count = header?.readUInt32BE(FIELD.snapshots) ?? 0;
   if (!header || count === 0) return [];
   const offset = Number(header.readBigUInt64BE(FIELD.snapshotsOffset));

@@ -1,4 +1,5 @@
 import type { CheckContext } from '../../../../sdk/index.ts';
+import { recordOf } from '../../../../toolkit/records.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { uuidOf } from '../instance/read.ts';
 import { configOf, type InstanceSpec } from '../instance/schema.ts';
@@ -14,9 +15,8 @@ type Edited = Readonly<Record<'config' | 'devices', readonly string[]>>;
  * not. `lxc move --storage` does that to the root disk without a word.
  */
 export async function warnOfOverrides(context: Context, profile: Entity, edited: Edited): Promise<void> {
-  const records = new Map(context.recorded().map((record) => [record.id, record]));
   for (const { instance } of await usersOf(context, profile)) {
-    const record = records.get(uuidOf(instance));
+    const record = recordOf(context, uuidOf(instance));
     if (!record || context.leaving.has(uuidOf(instance))) continue;
     const specs = record.formerSpecs as readonly unknown[] as InstanceSpec[];
     const declared = { config: specs.map(configOf), devices: specs.map(({ devices }) => devices) };

@@ -1,5 +1,7 @@
 /** The objects that are inside another or use it, and so keep it from being deleted. */
+
 import type { CheckContext } from '../../../../sdk/index.ts';
+import { recordOf } from '../../../../toolkit/records.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { routeOf } from '../../api/route.ts';
 import { profilesIn } from '../instance/profiles.ts';
@@ -95,7 +97,7 @@ export function checkUsesByHand(
   isAmong: (attached: Attachments) => boolean,
 ): void {
   const byHand = users.filter(({ kind, ids, setup }) => {
-    const record = recorded().find((one) => one.kind === kind && ids.includes(one.id ?? ''));
+    const record = ids.flatMap((id) => recordOf({ recorded }, id, kind) ?? []).at(0);
     if (!setup || !record || leaving.has(record.id ?? '')) return false;
     const specs = record.formerSpecs as readonly { devices?: Devices; profiles?: unknown }[];
     return isAmong({

@@ -1,5 +1,7 @@
 /** What others have added to an object. Only names are reported, since a value may be secret. */
+
 import type { Extra } from '../../../../sdk/index.ts';
+import { recordOf } from '../../../../toolkit/records.ts';
 import { own } from '../../../../util/json.ts';
 import { below, type Route } from '../../api/route.ts';
 import { type Config, isOwnKey } from './config.ts';
@@ -54,7 +56,7 @@ export async function snapshotsAndBackups(host: Host, parent: Parent): Promise<E
     (parent[what] ?? (await listed(host, below(route, what), entitySchema))).map(withShortName);
   const [snapshots, backups] = await Promise.all([list('snapshots'), list('backups')]);
   const isTracked = (snapshot: Entity) => {
-    const record = host.recorded().find((one) => one.kind === 'lxd.snapshot' && one.id === `${id}/${snapshot.name}`);
+    const record = recordOf(host, `${id}/${snapshot.name}`, 'lxd.snapshot');
     // The record of one that another state has imported is about to be forgotten.
     return record && (importerOf(snapshot, config) ?? record.mark).state === record.mark.state;
   };

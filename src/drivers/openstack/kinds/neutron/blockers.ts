@@ -1,13 +1,14 @@
 /** Reports at plan which ports would keep an object from being deleted, or an address from being taken. */
+
 import { claim, isReference, known, parseMark, referencesIn } from '../../../../sdk/index.ts';
 import { shortList } from '../../../../toolkit/checks.ts';
 import { refersTo } from '../../../../toolkit/matching.ts';
+import { recordOf } from '../../../../toolkit/records.ts';
 import { standardAddress } from '../../../../util/cidr.ts';
 import type { Path } from '../../../../util/json.ts';
 import { findByNameOrId, get } from '../../api/collection.ts';
 import { servers } from '../nova/collections.ts';
 import type { AnyCheck } from '../shared/contexts.ts';
-import { recordOf } from '../shared/extras.ts';
 import { floatingIps, networks, type Port, routers } from './collections.ts';
 import { isMadeByNova, isRouterInterface, portsOn } from './devices.ts';
 

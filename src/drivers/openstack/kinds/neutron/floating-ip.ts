@@ -1,13 +1,14 @@
 import * as z from 'zod';
 import { claim, defineKind, ipAddress, known, reference, type Tracked, unlessDropped } from '../../../../sdk/index.ts';
 import { declarable } from '../../../../toolkit/checks.ts';
+import { recordOf } from '../../../../toolkit/records.ts';
 import { HostError } from '../../../../util/errors.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { get, type Host, listAll, put } from '../../api/collection.ts';
 import { servers } from '../nova/collections.ts';
 import type { CreateNotes, OnObject } from '../shared/contexts.ts';
 import { descriptionText, markRewriter, withMark } from '../shared/description.ts';
-import { extrasOf, recordOf, tagsAdded } from '../shared/extras.ts';
+import { extrasOf, tagsAdded } from '../shared/extras.ts';
 import { type Observed, observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
 import { checkQuota } from '../shared/quota.ts';
 import { checkReferences, idOf, referenceFor } from '../shared/references.ts';

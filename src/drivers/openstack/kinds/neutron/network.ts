@@ -1,11 +1,12 @@
 import * as z from 'zod';
 import { defineKind, nameOf, unlessDropped } from '../../../../sdk/index.ts';
 import { declarable } from '../../../../toolkit/checks.ts';
+import { recordOf } from '../../../../toolkit/records.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { get } from '../../api/collection.ts';
 import type { Check, CreateNotes } from '../shared/contexts.ts';
 import { descriptionText, markRewriter, withMark } from '../shared/description.ts';
-import { extrasOf, recordOf, refuseDelete, tagsAdded } from '../shared/extras.ts';
+import { extrasOf, refuseDelete, tagsAdded } from '../shared/extras.ts';
 import { objectName, trimmedText } from '../shared/fields.ts';
 import { observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
 import { checkQuota } from '../shared/quota.ts';

@@ -11,6 +11,7 @@ import {
 } from '../../../../sdk/index.ts';
 import { declarable, withoutRepeats } from '../../../../toolkit/checks.ts';
 import { hasId } from '../../../../toolkit/matching.ts';
+import { recordOf } from '../../../../toolkit/records.ts';
 import { isDefinite, messageOf } from '../../../../util/errors.ts';
 import { equal } from '../../../../util/json.ts';
 import type { OpenStackClient } from '../../api/client.ts';
@@ -18,7 +19,7 @@ import { fetch, fetchExisting, get, type Host, listWhere, put } from '../../api/
 import { addressAttributes } from '../shared/addresses.ts';
 import type { Check, CreateNotes, Step, Update } from '../shared/contexts.ts';
 import { descriptionText, markRewriter, withMark } from '../shared/description.ts';
-import { extrasOf, recordOf, refuseDelete, tagsAdded } from '../shared/extras.ts';
+import { extrasOf, refuseDelete, tagsAdded } from '../shared/extras.ts';
 import { objectName, trimmedText } from '../shared/fields.ts';
 import { type Observed, observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
 import { checkQuota } from '../shared/quota.ts';

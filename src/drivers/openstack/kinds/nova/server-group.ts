@@ -1,10 +1,11 @@
 import * as z from 'zod';
 import { claim, defineKind } from '../../../../sdk/index.ts';
+import { recordOf } from '../../../../toolkit/records.ts';
 import { UserError } from '../../../../util/errors.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { findByNameOrId } from '../../api/collection.ts';
 import type { CreateNotes } from '../shared/contexts.ts';
-import { extrasOf, recordOf } from '../shared/extras.ts';
+import { extrasOf } from '../shared/extras.ts';
 import { objectName } from '../shared/fields.ts';
 import { observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
 import { UNMARKED_LATE_MS } from '../shared/ownership.ts';

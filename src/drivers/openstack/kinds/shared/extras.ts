@@ -1,17 +1,10 @@
 /** Helps the kinds to list what others have added to an object, and to refuse a delete that would harm others. */
-import type { Extra, Observation, Recorded, Tracked } from '../../../../sdk/index.ts';
+
+import type { Extra, Observation, Tracked } from '../../../../sdk/index.ts';
 import { shortList } from '../../../../toolkit/checks.ts';
+import { recordOf } from '../../../../toolkit/records.ts';
 import { type Collection, get, type Host, type Item } from '../../api/collection.ts';
 import type { Check, CreateNotes } from './contexts.ts';
-
-const indexes = new WeakMap<readonly Recorded[], Map<string | undefined, Recorded>>();
-
-/** Returns this state's record of an object, if it has one. */
-export function recordOf(host: Host, id: string | null | undefined): Recorded | undefined {
-  const all = host.recorded();
-  if (!indexes.has(all)) indexes.set(all, new Map(all.map((record) => [record.id, record])));
-  return id ? indexes.get(all)?.get(id) : undefined;
-}
 
 /** Builds a kind's `extras`. `added` returns a label for each thing. */
 export function extrasOf<T extends Item, Spec, Notes extends CreateNotes = CreateNotes>(

@@ -1,5 +1,7 @@
 /** Refuses to delete vNIC profiles that interfaces of others are connected to. */
+
 import type { CheckContext } from '../../../../sdk/index.ts';
+import { recordOf } from '../../../../toolkit/records.ts';
 import type { OvirtClient } from '../../api/client.ts';
 import type { Entity } from '../../api/entity.ts';
 import { nicsAddedByHand } from '../vm/extras.ts';
@@ -14,7 +16,7 @@ export async function checkProfilesAreFree(context: Context, what: string, ids: 
   const vms = await ownersOf(context, 'vms', 'nics', isConnected);
   refuseIfUsedByOthers(context, what, [...vms, ...(await ownersOf(context, 'templates', 'nics', isConnected))]);
   for (const vm of vms.filter(({ id }) => context.tracks('ovirt.vm', id) && !context.leaving.has(id))) {
-    const specs: readonly unknown[] = context.recorded().find(({ id }) => id === vm.id)?.formerSpecs ?? [];
+    const specs: readonly unknown[] = recordOf(context, vm.id)?.formerSpecs ?? [];
     for (const { name, profile } of await nicsAddedByHand(context, vm, specs as VmSpec[])) {
       if (!ids.includes(profile?.$to ?? '')) continue;
       context.refuse({

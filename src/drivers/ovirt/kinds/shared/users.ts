@@ -1,6 +1,8 @@
 /** Finds the VMs and templates that use a disk or a vNIC profile, and refuses to delete what others use. */
+
 import type { CheckContext, Extra } from '../../../../sdk/index.ts';
 import { shortList } from '../../../../toolkit/checks.ts';
+import { recordOf } from '../../../../toolkit/records.ts';
 import { tolerating } from '../../../../util/tolerate.ts';
 import { find } from '../../../../util/xml.ts';
 import { type Host, listed } from '../../api/calls.ts';
@@ -59,6 +61,6 @@ export function refuseIfUsedByOthers(context: Check, what: string, users: readon
 /** The users that this state does not track, as extras. One that appears after the plan then stops the delete. */
 export function usesByOthers(host: Host, users: readonly Entity[]): Extra[] {
   return users
-    .filter((user) => !host.recorded().some(({ id }) => id === user.id) && !isTemporary(user.name))
+    .filter((user) => !recordOf(host, user.id) && !isTemporary(user.name))
     .map((user) => ({ what: `use by ${labelOf(user)}` }));
 }

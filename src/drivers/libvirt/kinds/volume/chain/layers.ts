@@ -5,7 +5,7 @@ import type { Reference } from '../../../../../sdk/index.ts';
 import { UserError } from '../../../../../util/errors.ts';
 import { tolerating } from '../../../../../util/tolerate.ts';
 import { attributeAt, type Element } from '../../../../../util/xml.ts';
-import { LibvirtError, unlessMissing } from '../../../api/rpc/errors.ts';
+import { unlessMissing, unlessRefused } from '../../../api/rpc/errors.ts';
 import { type DomainHandle, domains } from '../../../api/rpc/procedures.ts';
 import { readOutline } from '../../domain/outline.ts';
 import { chainOf, labelDevices, managed, sourceOf, targetOf } from '../../domain/xml/identity.ts';
@@ -59,7 +59,7 @@ async function findDisk(host: Host, id: string): Promise<DomainDisk | undefined>
 /** Undefined if its file is gone. */
 async function capacityOf({ client }: Host, { domain, device }: DomainDisk): Promise<number | undefined> {
   const asking = client.call(domains.diskInfo, { domain, target: targetOf(device) ?? '', flags: 0 });
-  return (await tolerating((error) => error instanceof LibvirtError, asking))?.capacity;
+  return (await unlessRefused(asking))?.capacity;
 }
 
 /** The files below `top`, down to `id` if they reach it. A definition may show only some, so the pools are asked too. */
@@ -103,7 +103,7 @@ async function isAnotherVolume(host: Host, object: TrackedVolume & { id: string 
   if (token && !/^20\d{10}$/.test(token)) return token !== tokenIn(basename(object.id));
   const file = format === 'qcow2' && (await findFile(host, path));
   if (typeof file !== 'object') return false;
-  const stamp = await tolerating((error) => error instanceof LibvirtError, readStamp(host, file.handle));
+  const stamp = await unlessRefused(readStamp(host, file.handle));
   return stamp !== undefined && stamp !== object.notes.stamp;
 }
 

@@ -1,9 +1,11 @@
 /** What others have added to a port, be it declared or one that Nova made. */
+
 import type { Reference } from '../../../../../sdk/index.ts';
 import { nameOf } from '../../../../../sdk/index.ts';
 import { refersTo } from '../../../../../toolkit/matching.ts';
+import { recordOf } from '../../../../../toolkit/records.ts';
 import { type Host, listWhere } from '../../../api/collection.ts';
-import { attachmentsAdded, recordOf, tagsAdded } from '../../shared/extras.ts';
+import { attachmentsAdded, tagsAdded } from '../../shared/extras.ts';
 import { referencesTo, refersToSame } from '../../shared/references.ts';
 import { floatingIps, type Port, securityGroups } from '../collections.ts';
 import { addressesAddedByHand } from './addresses.ts';
