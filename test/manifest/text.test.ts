@@ -61,3 +61,12 @@ test.each([
   const manifest = `resources:\n  a:\n    kind: lxd.instance\n    name: a\n    image: x\n    wait_for: ${value}`;
   expect(await mistakes(manifest)).toEqual([expect.stringContaining(expected)]);
 });
+
+test.each([
+  ['local.file, path: "a\\0", content: a', 'path holds a NUL character, which no path can have'],
+  ['local.file, path: a, content: "a\\ud800"', 'content holds half of a surrogate pair'],
+  ['lxd.profile, name: a, description: "\\udc00"', 'description holds half of a surrogate pair'],
+  ['ovirt.template, name: a, source: /a, cluster: c, storage_domain: s, os_type: "\\e"', 'os_type is not valid here'],
+])('text that cannot be stored is refused: %s', async (fields, expected) => {
+  expect(await mistakes(`resources:\n  a: { kind: ${fields} }`)).toEqual([expect.stringContaining(expected)]);
+});

@@ -1,7 +1,7 @@
 import { isAbsolute, normalize, relative, resolve } from 'node:path';
 import * as z from 'zod';
 import type { Problem } from '../../model/diagnostic.ts';
-import type { ReferenceRole } from '../../model/field-types.ts';
+import type { ReferenceRole, Role } from '../../model/field-types.ts';
 import type { PublicPath } from '../../model/public-path.ts';
 import { isReference } from '../../model/reference.ts';
 import type { Value, ValueMap } from '../../model/value.ts';
@@ -64,6 +64,13 @@ function coerceScalar(core: z.ZodType, value: string | number | boolean): unknow
   return core.def.type === 'string' ? String(value) : value;
 }
 
+/** Names a character that no platform can store. Free-form data is exempt, since it is stored with escapes. */
+function flawIn(text: string, role: Role | undefined): string | undefined {
+  if (/\p{Cs}/u.test(text)) return 'half of a surrogate pair, which UTF-8 cannot encode';
+  const isPath = role?.type === 'path' || role?.type === 'projectPath';
+  return isPath && text.includes('\0') ? 'a NUL character, which no path can have' : undefined;
+}
+
 class Decoder {
   readonly sensitive = new Set<string>();
   private readonly secretPaths: Path[] = [];
@@ -108,6 +115,12 @@ class Decoder {
     if (flag !== undefined && this.options.isBare?.(path, String(given))) return flag;
     const scalar = coerceScalar(core, given as string | number | boolean);
     if (typeof scalar === 'string') concealWritten(schema, scalar);
+    const flaw = typeof scalar === 'string' && !(core instanceof z.ZodUnknown) && flawIn(scalar, role);
+    if (flaw) {
+      const at = this.enclosingSecret(path) ?? path;
+      this.options.report({ path: at, message: `${this.name(at)} holds ${flaw}`, remedy: 'Remove it.' });
+      return UNKNOWN;
+    }
     if (role?.type === 'projectPath') return this.portable(String(scalar));
     return role?.type === 'path' ? this.absolute(String(scalar)) : scalar;
   }

@@ -22,7 +22,10 @@ const cpuSchema = z.strictObject({
   cores: count.describe('For each socket. Defaults to 1.'),
   threads: count.describe('For each core. Defaults to 1.'),
   features: z
-    .record(z.string(), z.enum(['require', 'disable', 'optional', 'force', 'forbid']))
+    .record(
+      textLike(/^[\w.-]+$/, 'Write the name of a CPU flag, such as vmx.'),
+      z.enum(['require', 'disable', 'optional', 'force', 'forbid']),
+    )
     .optional()
     .describe('CPU flags and their policies, such as "vmx: require" for nested virtualisation.'),
 });

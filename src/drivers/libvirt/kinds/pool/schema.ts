@@ -1,6 +1,8 @@
 import * as z from 'zod';
 import { type ExpandTools, known, type Maybe, type Planned, textLike } from '../../../../sdk/index.ts';
-import { objectName } from '../shared/fields.ts';
+import { hostPath, objectName } from '../shared/fields.ts';
+
+const oneLine = textLike(/^\P{Cc}+$/u, 'Write it on one line, with no control character.');
 
 export const schema = z.strictObject({
   name: objectName.describe('Its name on the host.'),
@@ -8,7 +10,7 @@ export const schema = z.strictObject({
     .enum(['dir', 'logical', 'netfs'])
     .default('dir')
     .describe('A folder, an LVM volume group, or a network share.'),
-  path: textLike(/^\//, 'Write an absolute path on the host.')
+  path: hostPath
     .transform((path) => path.replace(/\/+/g, '/').replace(/(.)\/$/, '$1'))
     .optional()
     .describe(
@@ -17,8 +19,8 @@ export const schema = z.strictObject({
   volume_group: textLike(/^(?!\.\.?$)[\w+.][\w+.-]*$/, 'Write the name that vgs shows.')
     .optional()
     .describe('For logical: a volume group that exists, and that outlives the pool. Defaults to its name.'),
-  server: z.string().min(1).optional().describe('For netfs: the file server.'),
-  export: z.string().min(1).optional().describe("For netfs: the share's path on the server."),
+  server: oneLine.optional().describe('For netfs: the file server.'),
+  export: oneLine.optional().describe("For netfs: the share's path on the server."),
   protocol: z.enum(['nfs', 'cifs', 'glusterfs']).optional().describe('For netfs. Defaults to nfs.'),
   running: z.boolean().default(true).describe('Whether it is active.'),
   autostart: z.boolean().default(true).describe('Whether it starts with the host.'),

@@ -1,5 +1,7 @@
 /** The hardware fields that VMs and templates share. */
+
 import * as z from 'zod';
+import { textLike } from '../../../../sdk/index.ts';
 import type { Entity, Fields } from '../../api/entity.ts';
 
 const BIOS_TYPES = {
@@ -16,8 +18,7 @@ export const firmwareField = z
   .optional()
   .describe('The first three are on the q35 chipset, and i440fx is a BIOS on the older one.');
 
-export const osTypeField = z
-  .string()
+export const osTypeField = textLike(/^\P{Cc}*$/u, 'Write it with no control character.')
   .optional()
   .describe('The name of an operating system in the engine, such as other_linux, rhel_9x64 or rhcos_x64.');
 

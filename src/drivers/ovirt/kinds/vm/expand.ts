@@ -176,12 +176,11 @@ function checkDevices(disks: Spec['disks'], interfaces: Spec['interfaces'], { re
 }
 
 /** The engine is sent XML. A value that it cannot carry would otherwise fail the create, after the old VM has gone. */
-function checkText({ cloud_init, custom_properties, os_type }: Spec, { refuse }: ExpandTools): void {
+function checkText({ cloud_init, custom_properties }: Spec, { refuse }: ExpandTools): void {
   const { hostname, user, ssh_keys, user_data } = known(cloud_init) ?? {};
   const fields = {
     cloud_init: [hostname, user, ssh_keys, user_data],
     custom_properties: Object.entries(known(custom_properties) ?? {}),
-    os_type,
   };
   for (const [field, value] of Object.entries(fields)) {
     if ([value].flat(2).every((text) => typeof text !== 'string' || fitsXml(text))) continue;
