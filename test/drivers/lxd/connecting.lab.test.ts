@@ -79,7 +79,7 @@ await describeWithLab('lxd', 'connecting to real LXD', (lab) => {
     await lxc(lab, 'project', 'create', 'away');
     const project = labProject(lab).write({ resources: { small } });
     const declare = (addr) => project.write({ remotes: { far: { addr, project: 'away' } } }, 'etc/config.yml');
-    project.write({ 'default-remote': 'local' }, 'conf/config.yml');
+    project.write({ 'default-remote': 'local', remotes: { local: { addr: 'unix://' } } }, 'conf/config.yml');
     for (const name of ['client.crt', 'client.key'])
       project.write(readFileSync(join(lab.directory, 'client', name)), `conf/${name}`);
     project.write(readFileSync(join(lab.directory, 'lxd', 'server.crt')), 'etc/servercerts/far.crt');
