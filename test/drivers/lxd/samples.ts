@@ -1,4 +1,4 @@
-import { copyFileSync } from 'node:fs';
+import { appendFileSync, copyFileSync } from 'node:fs';
 import { expect } from 'vitest';
 import type { RunningLab } from '../../../fixtures/labs/labs.ts';
 import {
@@ -220,6 +220,8 @@ export const samples: Sample[] = [
     fields: { name: 'base', source: 'root.squashfs', metadata: 'lxd.tar.xz' },
     setUp(project, lab) {
       for (const name of ['root.squashfs', 'lxd.tar.xz']) copyFileSync(imageFile(lab, name), project.path(name));
+      // With the remote's own fingerprint, a pull would find the image there, and the alias would not have to move.
+      appendFileSync(project.path('root.squashfs'), Buffer.alloc(4096));
     },
     verify: hasImage('base', { type: 'container', properties: { os: 'busybox' } }),
     edits: [
