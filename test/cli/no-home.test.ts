@@ -1,7 +1,9 @@
 /** As in a CI container: a uid with no passwd entry. */
 
+import { once } from 'node:events';
 import { chmodSync, mkdirSync, readdirSync } from 'node:fs';
-import { expect, test } from 'vitest';
+import { type AddressInfo, createServer } from 'node:net';
+import { expect, onTestFinished, test } from 'vitest';
 import { newProject } from '../support/lab.ts';
 
 /** A user namespace changes the uid that vmctl sees, and leaves it able to read the checkout. */
@@ -35,6 +37,22 @@ test.each([
   const { stderr } = await project.run('plan');
   expect(stderr).toContain('nonexistent');
   expect(stderr).not.toMatch(/homedir|unexpected/);
+});
+
+test('SSH gets as far as the server', async () => {
+  let connections = 0;
+  const server = createServer((socket) => {
+    connections++;
+    socket.destroy();
+  }).listen(0, '127.0.0.1');
+  onTestFinished(() => void server.close());
+  await once(server, 'listening');
+  const uri = `qemu+ssh://u@127.0.0.1:${(server.address() as AddressInfo).port}/system`;
+  const resources = { p: { kind: 'libvirt.pool', name: 'p' } };
+  const { stderr } = await homeless()
+    .write({ providers: { libvirt: { uri } }, resources })
+    .run('plan');
+  expect(connections, stderr).toBeGreaterThan(0);
 });
 
 test('a temporary folder that others can write to is not used', async () => {

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
-import { homedir, userInfo } from 'node:os';
-import { join } from 'node:path';
+import { userInfo } from 'node:os';
+import { homeDirectory, inHome } from '../../util/account.ts';
 import { UserError } from '../../util/errors.ts';
 
 export interface SshAddress {
@@ -35,7 +35,7 @@ export function checkAddress({ host, user }: SshAddress): void {
 
 /** The ssh arguments for this address. OpenSSH ignores HOME, so the config is named if HOME was changed. */
 export function openSshArguments({ host, port, user }: SshAddress): string[] {
-  const file = join(homedir(), '.ssh', 'config');
-  const config = homedir() !== localAccount().homedir && existsSync(file) ? ['-F', file] : [];
+  const file = inHome('.ssh', 'config');
+  const config = file && homeDirectory() !== localAccount().homedir && existsSync(file) ? ['-F', file] : [];
   return [...config, ...(port ? ['-p', String(port)] : []), ...(user ? ['-l', user] : []), '--', host];
 }

@@ -1,8 +1,8 @@
 /** Reads the user's SSH config on a machine that has no OpenSSH to ask. */
 import { readdirSync } from 'node:fs';
-import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import SshConfig from 'ssh-config';
+import { inHome } from '../../util/account.ts';
 import { expandHome } from '../../util/directories.ts';
 import { messageOf, UserError } from '../../util/errors.ts';
 import type { SshAddress } from './address.ts';
@@ -31,7 +31,8 @@ function expandWildcards(pattern: string): string[] {
 
 /** Returns the options for this host by their lower-case names, in the order that they were set. */
 export function readConfigFile({ host, user }: SshAddress, notice: (message: string) => void): Map<string, string[]> {
-  const folder = join(homedir(), '.ssh');
+  const folder = inHome('.ssh');
+  if (!folder) return new Map();
   const lines: string[] = [];
   const compute = (...more: string[]) =>
     SshConfig.parse([...lines, ...more].join('\n')).compute({ Host: host, User: user }, { matchExec: false });

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { homedir, hostname as localHostname } from 'node:os';
+import { hostname as localHostname } from 'node:os';
+import { homeDirectory, userName } from '../../util/account.ts';
 import { expandHome } from '../../util/directories.ts';
 import { UserError } from '../../util/errors.ts';
 import { append } from '../../util/json.ts';
@@ -31,6 +32,8 @@ function splitPaths(line: string): string[] {
 
 /** Lets `ssh -G` resolve the config, including Include and Match. Returns undefined if ssh is not installed. */
 async function askOpenSsh(address: SshAddress, signal: AbortSignal): Promise<Options | undefined> {
+  // OpenSSH refuses to run for a uid with no passwd entry.
+  if (!userName()) return undefined;
   const result = await askTool('ssh', ['-T', '-G', ...openSshArguments(address)], signal);
   if (!result) return undefined;
   if (!result.succeeded)
@@ -61,7 +64,7 @@ export class HostConfig {
     const [l, h, p, r] = [localHostname(), this.hostname, String(this.port), this.user];
     const j = parseSshAddress(this.proxy('ProxyJump')?.split(',').at(-1) ?? '').host;
     this.tokens = {
-      ...{ l, h, p, r, j, '%': '%', n: address.host, d: homedir(), u: localAccount().username },
+      ...{ l, h, p, r, j, '%': '%', n: address.host, d: homeDirectory() ?? '', u: localAccount().username },
       i: String(process.getuid?.()),
       k: this.text('HostKeyAlias') ?? address.host,
       L: l.replace(/\..*/, ''),
@@ -103,7 +106,7 @@ export class HostConfig {
 
   paths(option: string, defaults: readonly string[] = []): string[] {
     return (this.options.get(option.toLowerCase()) ?? defaults)
-      .filter((path) => path.toLowerCase() !== 'none')
+      .filter((path) => path.toLowerCase() !== 'none' && (homeDirectory() || !path.startsWith('~/')))
       .map((path) => this.expand(expandHome(path)));
   }
 
