@@ -102,7 +102,8 @@ function obtainRemote(url: URL, request: ImageRequest): Promise<Obtained> {
     const wanted = { url, path, limitBytes, verified: expected !== undefined, unless: entry?.edition };
     for (let isLastTry = false; ; isLastTry = true) {
       const result = await download(wanted, request).catch(async (error: unknown) => {
-        if (error instanceof TooLarge || codeOf(error) === 'ENOSPC') await discardDownload(path);
+        const isEmpty = !(await stat(path).catch(() => undefined))?.size;
+        if (isEmpty || error instanceof TooLarge || codeOf(error) === 'ENOSPC') await discardDownload(path);
         throw error;
       });
       try {

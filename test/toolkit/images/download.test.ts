@@ -93,6 +93,7 @@ test('transient errors are retried a few times, and permanent ones are not', asy
   server.always = answers(502);
   await expect(bytesFrom(`${server.origin}/busy.img`)).rejects.toThrow(/cannot download .*502 Bad Gateway/);
   expect(server.requests).toHaveLength(9);
+  expect(readdirSync(folder.path('cache/images/work'))).toEqual([]);
 });
 
 test('a login follows redirects on its own host only, and stays out of the cache', async () => {
