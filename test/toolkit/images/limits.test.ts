@@ -1,9 +1,11 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { Readable } from 'node:stream';
 import { expect, test, vi } from 'vitest';
 import { answers, FAULTS } from '../../../fixtures/image-server.ts';
 import { obtainImage } from '../../../src/toolkit/images/image.ts';
 import { limitFor } from '../../../src/toolkit/images/limit.ts';
+import { withBytes } from '../../../src/toolkit/images/probe/probe.ts';
+import { declaredSize } from '../../../src/toolkit/images/unpack/declared-size.ts';
 import { GiB, MiB } from '../../../src/util/units.ts';
 import { bytesFrom, newServer, noise, quietly, scratch } from './support.ts';
 
@@ -65,6 +67,19 @@ test('an archive that states its size is refused without being unpacked', async 
   await expect(bytesFrom(path('a.xz'))).rejects.toThrow('broken xz archive');
   vi.stubEnv('VMCTL_IMAGE_LIMIT', '5.9MiB');
   await expect(bytesFrom(path('a.xz'))).rejects.toThrow('unpacks to more than the limit');
+});
+
+test.each([
+  ['xz', 'xz -0 --block-size=1M <disk', 1],
+  ['zstd', 'zstd -c disk', 1],
+  ['zstd', 'cat disk | zstd --no-check', 0.9],
+])('the size of two streams is read from what %s writes: %s', async (compression, command, leastShare) => {
+  const { write, sh, path } = scratch();
+  const { length } = readFileSync(write('disk', Buffer.concat([noise(100_001), Buffer.alloc(4 * MiB)])));
+  await sh(`${command} >one; cat one one >two`);
+  const size = await withBytes(path('two'), (bytes) => declaredSize(bytes, compression));
+  expect(size).toBeLessThanOrEqual(2 * length);
+  expect(size).toBeGreaterThanOrEqual(2 * length * leastShare);
 });
 
 test("a disk's size lowers the default limit, but not one that was set", () => {
