@@ -39,8 +39,11 @@ test.each([
   ],
   [
     'an interrupted shutdown is forgotten',
-    breaking(deciding, 'decide', (real, ...args) => ({ ...real(...args), restartDue: false })),
-    /the power of/,
+    breaking(deciding, 'decide', (real, desired, prior, ...rest) => ({
+      ...real(desired, prior, ...rest),
+      ...(prior.intent?.step === 'shut down' && { restartDue: false }),
+    })),
+    /the power of|did not take running/,
   ],
   [
     'a change to a shared object restarts nothing',
