@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { generateResources } from '../../../src/engine/actions/generate-resources.ts';
+import { GeneratedSecrets } from '../../../src/engine/actions/generate-secrets.ts';
 import type { Mark } from '../../../src/model/mark.ts';
 import { adoptable } from '../../support/marked-model.ts';
 import { amended, Model, ref } from '../../support/model.ts';
@@ -147,7 +148,13 @@ test('the plan of a generated manifest shows imports only', async () => {
   model.byHand('my-base');
   const session = await sessionOf(model);
   const resources = Object.fromEntries(
-    await generateResources(session, session.providers.all()[0]?.connection as never, new Set()),
+    await generateResources(
+      session,
+      session.providers.all()[0]?.connection as never,
+      new Set(),
+      { objects: new Set(), firstBoot: new Set() },
+      new GeneratedSecrets(new Map()),
+    ),
   );
   expect(resources.index_chosen).toMatchObject({ import: 'id-of-index', base: ref('my_base') });
   const { changes } = await model.write({ resources }, 'imported.vmctl.yaml').plan();

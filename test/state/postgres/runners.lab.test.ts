@@ -3,8 +3,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { inventory } from '../../../fixtures/labs/libvirt/witness.ts';
 import { control } from '../../../fixtures/labs/postgres/lab.ts';
 import type { Started } from '../../../fixtures/process.ts';
-import { newProject } from '../../support/lab.ts';
-import { describeWithLabs } from '../labs.ts';
+import { describeWithLabs, newProject } from '../../support/lab.ts';
 
 const DISKS = 8;
 const manifest = {
@@ -16,7 +15,7 @@ const manifest = {
 };
 const APPLY = ['apply', '--auto-approve', '--parallelism', '1', '--lock-timeout', '5m'];
 
-await describeWithLabs('runners that share a state in PostgreSQL', (libvirt, postgres) => {
+await describeWithLabs(['libvirt', 'postgres'], 'runners that share a state in PostgreSQL', (libvirt, postgres) => {
   /** Runners have nothing in common but the two servers. */
   function runners(query = '') {
     const stack = randomUUID();

@@ -3,10 +3,9 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { inventory } from '../../../fixtures/labs/libvirt/witness.ts';
 import { administer } from '../../../fixtures/labs/postgres/lab.ts';
-import { newProject } from '../../support/lab.ts';
+import { describeWithLabs, newProject } from '../../support/lab.ts';
 import { ref } from '../../support/model.ts';
 import { bytesUnder, newCanary, tracesOf } from '../canary.ts';
-import { describeWithLabs } from '../labs.ts';
 
 const token = ref('vars.token');
 const vm = {
@@ -32,7 +31,7 @@ const manifest = (more = {}) => ({
   outputs: { root: ref('root.value'), path: ref('named.id'), said: ref('chatty.stdout') },
 });
 
-await describeWithLabs('canaries', (libvirt, postgres) => {
+await describeWithLabs(['libvirt', 'postgres'], 'canaries', (libvirt, postgres) => {
   test.each(['SQLite', 'PostgreSQL'])(
     'reach the host, and no state, backup, plan file or output: %s',
     async (store) => {
