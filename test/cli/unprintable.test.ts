@@ -74,7 +74,7 @@ test('no command prints such a name unescaped, and programs still read it exactl
     show('state', 'show', address),
     show('state', 'list'),
     show('history'),
-    show('plan', '--var', `${NAME}=1`),
+    show('output', `no ${NAME}`),
   ]);
   expect([JSON.parse(json), parse(yaml), parse(record).id]).toEqual([outputs, outputs[NAME], NAME]);
   expect(await project.ok('output', 'text')).toBe(`${NAME}\n`);
