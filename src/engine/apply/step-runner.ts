@@ -39,6 +39,8 @@ export class StepRunner {
   private staged: Patch = {};
   /** The steps between their two commits. */
   private readonly running = new Set<Promise<unknown>>();
+  /** The work of the steps, which may go on after they were abandoned. */
+  private readonly works: Promise<unknown>[] = [];
 
   constructor(
     readonly run: Run,
@@ -103,6 +105,20 @@ export class StepRunner {
     throw new HostError('the host accepted the change, but does not show the object', 'unknown', 'Apply again.');
   }
 
+  /** Abandoned work may still change the host, so it keeps its locks until it ends or the connections are closed. */
+  private withLocks<T>(locks: readonly LockRequest[], signal: AbortSignal, job: () => Promise<T>): Promise<T> {
+    const { hosts } = this.run.session;
+    const abandoned = afterGrace(signal);
+    const held = hosts.environment.locks.hold(locks, signal, async () => {
+      try {
+        return await job();
+      } finally {
+        if (abandoned.aborted) await orAbort(Promise.allSettled(this.works), hosts.closed);
+      }
+    });
+    return orAbort(held, abandoned);
+  }
+
   /** Commits the step's intent, runs it, and commits its outcome. The intent stays if the outcome is unknown. */
   runStep<T>({ operation, name, locks = [], signal, work, before, after, refused }: Step<T>): Promise<T> {
     const { address } = this.record;
@@ -116,7 +132,9 @@ export class StepRunner {
       await this.save({ intent: { operation, step: name }, ...before?.() }, entry('started'));
       let result: T;
       try {
-        result = await orAbort(Promise.resolve(work()), afterGrace(signal));
+        const working = Promise.resolve(work());
+        this.works.push(working);
+        result = await orAbort(working, afterGrace(signal));
       } catch (error) {
         if (isDefinite(error))
           await this.save({ intent: undefined, ...refused?.() }, entry('failed', messageOf(error)));
@@ -129,7 +147,7 @@ export class StepRunner {
       return result;
     };
     signal.throwIfAborted();
-    return this.run.session.hosts.environment.locks.hold(locks, signal, () => {
+    return this.withLocks(locks, signal, () => {
       const step = journalled().finally(() => this.running.delete(step));
       this.running.add(step);
       return step;
@@ -164,6 +182,7 @@ export class StepRunner {
         get object() {
           return current();
         },
+        withLocks: <T>(locks: readonly LockRequest[], job: () => Promise<T>) => this.withLocks(locks, signal, job),
         step: async (name: string, work: () => Promise<unknown>, locks?: readonly LockRequest[]) => {
           if (resumable && this.record.done.includes(name)) return;
           await beforeStep?.();

@@ -21,6 +21,9 @@ export class Hosts {
   private readonly connected = new Map<string, Client>();
   private readonly bulkReads = new Map<string, Promise<unknown>>();
   private readonly shownNotices = new Set<string>();
+  private readonly closer = new AbortController();
+  /** Aborts once `close` has ended. */
+  readonly closed = this.closer.signal;
   private recordedOn: (connection: Connection) => readonly Recorded[] = () => [];
 
   constructor(
@@ -29,7 +32,7 @@ export class Hosts {
     readonly environment: RunEnvironment,
   ) {
     // Every read that is under way listens to it.
-    setMaxListeners(0, environment.signal);
+    setMaxListeners(0, environment.signal, this.closed);
   }
 
   private readonly notice = (message: string): void => {
@@ -82,6 +85,7 @@ export class Hosts {
       return this.connected.has(name) ? [closed] : [];
     });
     await orAbort(Promise.all(closing), AbortSignal.timeout(GRACE_MS)).catch(() => undefined);
+    this.closer.abort();
   }
 }
 
