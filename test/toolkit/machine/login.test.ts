@@ -29,16 +29,18 @@ describe.skipIf(!hasOpenSsh)("a guest's login", () => {
   test.each([
     ['private_key', () => readFileSync(key('guest'), 'utf8')],
     ['private_key_file', () => key('guest')],
+    ['password', () => 'a password'],
   ])("with %s offers none of the user's keys until the host key is known", async (field, value) => {
     const { offers, object, tryOnce } = await setUp();
+    const given = field === 'password' ? field : publicKey('guest');
     expect((await tryOnce({ [field]: value() })).remedy).toContain('none of your own');
-    expect(offers.splice(0)).toEqual([publicKey('guest')]);
+    expect(offers.splice(0)).toEqual([given]);
     object.notes.host_key = publicKey('host');
     await tryOnce({ [field]: value() });
-    expect(offers).toEqual(['guest', 'file', 'agent'].map(publicKey));
+    expect(offers).toEqual([given, publicKey('file'), publicKey('agent')]);
   });
 
-  test("with no key in the manifest offers the user's", async () => {
+  test("with no key or password in the manifest offers the user's", async () => {
     const { offers, tryOnce } = await setUp();
     await tryOnce({});
     expect(offers).toEqual(['file', 'agent'].map(publicKey));

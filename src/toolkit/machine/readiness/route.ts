@@ -67,6 +67,11 @@ export class GuestRoute {
     this.settings = context.spec.ssh ?? {};
   }
 
+  private get givesLogin(): boolean {
+    const { private_key, private_key_file, password } = this.settings;
+    return Boolean(private_key || private_key_file || password);
+  }
+
   private async credentials(): Promise<Pick<SshTarget, 'privateKey'>> {
     const { private_key, private_key_file } = this.settings;
     const privateKey = private_key ?? (private_key_file && readKey(private_key_file));
@@ -149,10 +154,9 @@ export class GuestRoute {
     const [fault] = faults.filter((one) => !(one instanceof NoRoute));
     if (!fault) throw new (missing ? NotYet : CannotProbe)(message, faults[0]?.remedy);
     if (faults.some((one) => one instanceof SshLoginRefused)) {
-      const remedy =
-        (this.settings.private_key ?? this.settings.private_key_file)
-          ? 'Check ssh.user, and that the guest has that key. The first login offers none of your own.'
-          : 'Check ssh.user, and that the key is in ssh.private_key or in your agent.';
+      const remedy = this.givesLogin
+        ? 'Check ssh.user, and that the guest accepts that key or password. The first login offers none of your own keys.'
+        : 'Check ssh.user, and that the key is in ssh.private_key or in your agent.';
       throw new NotYet(message, remedy);
     }
     if (/ECONNREFUSED|Connection refused/.test(message))
@@ -242,7 +246,7 @@ export class GuestRoute {
     }
     const { privateKey } = await this.credentials();
     // Until the first login, whoever answers at the address is taken for the guest, and must not learn the user's keys.
-    const onlyGiven = privateKey !== undefined && pinned === undefined;
+    const onlyGiven = this.givesLogin && pinned === undefined;
     const target = { host, port, user, privateKey, password, onlyGiven, hostKeys, expectedKey, dial };
     const connection = await connectSsh(target, this.context).catch((error: unknown) => {
       throw error instanceof HostKeyRefused ? new CannotProbe(error.message, error.remedy) : error;
