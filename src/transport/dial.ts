@@ -9,6 +9,9 @@ import type { HttpProxy } from './proxy.ts';
 import { Trust } from './trust.ts';
 import { hostOf, portOf } from './url.ts';
 
+/** Keepalives stop a firewall or NAT from forgetting a connection whose reply takes minutes. */
+const TCP = { noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 };
+
 export interface Route {
   readonly url: URL;
   readonly trust: Trust;
@@ -25,14 +28,15 @@ export function describeRoute({ url, proxy, socketPath }: Route): string {
 
 export function proxyRefusal(route: Route, { statusCode = 0, statusMessage }: IncomingMessage): HostError {
   const why = new Error(`the proxy answered ${statusCode} ${statusMessage}`.trim());
-  const remedy =
-    statusCode === 407
-      ? `Check the login in ${route.proxy?.variable}, which is written as http://user:password@host:port.`
-      : 'Check the address and the proxy, or list the host in no_proxy.';
+  // tinyproxy answers a wrong password with 401.
+  const isLogin = statusCode === 407 || statusCode === 401;
+  const remedy = isLogin
+    ? `Check the login in ${route.proxy?.variable}. It goes before the host, as user:password followed by @.`
+    : 'Check the address and the proxy, or list the host in no_proxy.';
   // A gateway error is treated as the server's own would be: reads are tried again, and nothing is tainted.
   const error = new ConnectionError(describeRoute(route), why, { unsent: statusCode < 500, remedy });
   // A refused login is not a ConnectionError, so that nothing sends it again.
-  return statusCode === 407 ? new HostError(error.message, 'refused', remedy) : error;
+  return isLogin ? new HostError(error.message, 'refused', remedy) : error;
 }
 
 async function openTunnel(route: Route, socket: Duplex, signal: AbortSignal): Promise<Duplex> {
@@ -48,8 +52,7 @@ async function openTunnel(route: Route, socket: Duplex, signal: AbortSignal): Pr
 export async function dial(route: Route, signal: AbortSignal): Promise<Duplex> {
   const { url, trust, proxy, socketPath: path, connection } = route;
   const first = proxy?.url ?? url;
-  const socket =
-    connection ?? createConnection(path ? { path } : { host: hostOf(first), port: portOf(first), noDelay: true });
+  const socket = connection ?? createConnection(path ? { path } : { host: hostOf(first), port: portOf(first), ...TCP });
   // Whoever is waiting gets the error. This listener covers the moments between two waits.
   socket.on('error', () => {});
   try {

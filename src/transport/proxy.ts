@@ -33,14 +33,15 @@ function matches(entry: string, url: URL): boolean {
 
 function parseProxy(variable: string, value: string): HttpProxy {
   const text = value.includes('://') ? value : `http://${value}`;
-  const url = URL.canParse(text) ? new URL(text) : undefined;
+  // An @ after the host means that a password holds # ? or /, and that its start would be taken for the port.
+  const url = URL.canParse(text) && !/:\/\/.*[#?/].*@/.test(text) ? new URL(text) : undefined;
   // The value is not quoted, since it may hold a password.
   if (!url || !/^https?:$/.test(url.protocol)) {
     throw new UserError(
       url
         ? `${variable} names a ${url.protocol.slice(0, -1)} proxy, which vmctl cannot use`
         : `${variable} is not a URL`,
-      'Write it like http://proxy.example.org:3128, or list the host in no_proxy.',
+      'Write it like http://proxy.example.org:3128, with any password percent-encoded, or list the host in no_proxy.',
     );
   }
   const [user, password] = [percentDecode(url.username), percentDecode(url.password)];

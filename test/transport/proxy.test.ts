@@ -45,8 +45,11 @@ test('the variable of the scheme comes before all_proxy, lower case before upper
 test('a proxy that cannot be used is named by its variable, without its password', () => {
   vi.stubEnv('ALL_PROXY', 'socks5h://ann:hunter2@proxy.example');
   expect(() => chosen('https://a.example')).toThrow(/^ALL_PROXY names a socks5h proxy, which vmctl cannot use$/);
-  vi.stubEnv('https_proxy', 'http://ann:hunter2@proxy.example:port');
-  expect(() => chosen('https://a.example')).toThrow(/^https_proxy is not a URL$/);
+  // With # ? or / in the password, the user would be taken for the host, and the password's start for the port.
+  for (const rest of ['hunter2@proxy.example:port', ...[...'#?/'].map((sign) => `1234${sign}x@proxy.example`)]) {
+    vi.stubEnv('https_proxy', `http://ann:${rest}`);
+    expect(() => chosen('https://a.example')).toThrow(/^https_proxy is not a URL$/);
+  }
 });
 
 /** Records the head of each CONNECT, and opens the tunnel unless `status` refuses it. */
@@ -99,3 +102,12 @@ test.each(['http', 'https'])(
     expect(proxy.heads).toEqual([expect.stringContaining(line)]);
   },
 );
+
+test('401 for a tunnel, as tinyproxy answers a wrong password, is a refused login with a readable remedy', async () => {
+  vi.stubEnv('https_proxy', (await tunnelling({ status: '401 Unauthorized' })).origin);
+  const { remedy } = await newClient()
+    .request({ url: 'https://127.0.0.1:1' })
+    .catch((error) => error);
+  expect(remedy).toContain('Check the login in https_proxy');
+  expect(redact(remedy)).toBe(remedy);
+});

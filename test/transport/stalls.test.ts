@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { HttpClient } from '../../src/transport/http.ts';
 import { Interrupted } from '../../src/util/errors.ts';
@@ -98,3 +99,16 @@ test('a burst of requests shares no more connections than the limit', async () =
   await Promise.all(Array.from({ length: 50 }, () => client.request({ url })));
   expect(ports.size).toBe(3);
 });
+
+test.runIf(process.platform === 'linux')(
+  'a connection that waits for its first reply sends TCP keepalives',
+  async () => {
+    const { origin, port } = await listen(stalls()['stays silent']);
+    newClient()
+      .request({ url: origin })
+      .catch(() => {});
+    // The columns are the remote address, the state (established), the queues, and the timer (keepalive).
+    const line = new RegExp(`:0*${port.toString(16)} 01 \\S+ 02:`, 'i');
+    await expect.poll(() => readFileSync('/proc/net/tcp', 'utf8'), { timeout: 20_000 }).toMatch(line);
+  },
+);

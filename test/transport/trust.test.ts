@@ -1,5 +1,7 @@
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { createServer } from 'node:tls';
+import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { checkCertificates, fingerprintOf, readAuthorities, readPem } from '../../src/transport/trust.ts';
 import { scratch } from '../toolkit/images/support.ts';
 import { newClient, serve } from './support.ts';
@@ -87,6 +89,19 @@ test('a client certificate is presented to the server', async () => {
   const url = await serve(({ socket }, response) => response.end(socket.getPeerCertificate().subject.CN), tls);
   const { body } = await newClient({ ...client, ca: server.cert }).request({ url });
   expect(String(body)).toBe('client');
+});
+
+test('with TLS 1.3, a server that is not the pinned one does not see the client certificate', async () => {
+  const [server, client] = [await certify('server'), await certify('client')];
+  const impostor = createServer({ ...server, requestCert: true, rejectUnauthorized: false, minVersion: 'TLSv1.3' });
+  onTestFinished(() => void impostor.close());
+  await once(impostor.listen(0, '127.0.0.1'), 'listening');
+  const handshake = Promise.race(
+    ['secureConnection', 'tlsClientError'].map((event) => once(impostor, event).then(() => event)),
+  );
+  const url = `https://127.0.0.1:${impostor.address().port}`;
+  await expect(newClient({ ...client, fingerprint: 'ab'.repeat(32) }).request({ url })).rejects.toThrow('shows the');
+  expect(await handshake).toBe('tlsClientError');
 });
 
 test('files that cannot be used are reported with their cause', async () => {
