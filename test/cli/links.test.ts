@@ -13,13 +13,13 @@ function linked(...names: string[]) {
   return { project, areLinks, read: (name: string) => readFileSync(project.path(name), 'utf8') };
 }
 
-test('dangling links to a state, a plan, a backup and a local.file stay links', async () => {
-  const { project, areLinks, read } = linked('s.db', 'p.plan', 'b.db', 'f');
+test('dangling links to a state, a plan and a backup stay links', async () => {
+  const { project, areLinks, read } = linked('s.db', 'p.plan', 'b.db');
   project.env = { ...project.env, VMCTL_STATE: 's.db' };
   for (const content of ['one', 'two']) {
     await project.write(file(content)).ok('plan', '--out', 'p.plan');
     await project.ok('apply', 'p.plan');
-    expect(read('real/f')).toBe(content);
+    expect(read('f')).toBe(content);
   }
   await project.ok('state', 'backup', 'b.db');
   await project.destroy();
@@ -37,21 +37,24 @@ test('a link to the state folder is followed, and one into a missing folder or i
   expect((await project.run('plan', '--state', 'loop')).stderr).toContain('loop cannot be followed');
 });
 
-test('a delete spares the target of a link if vmctl did not write it', async () => {
+test('a link at the path of a local.file is replaced or deleted, and its target is left alone', async () => {
   const { project, read } = linked();
-  await project.write('precious', 'real/mine').apply();
-  rmSync(project.path('f'));
-  symlinkSync('real/mine', project.path('f'));
+  const linkTo = (name: string) => {
+    rmSync(project.path('f'));
+    symlinkSync(name, project.path('f'));
+  };
+  await project.write('precious', 'real/other').write('one', 'real/same').apply();
+  linkTo('real/other');
+  await project.apply();
+  expect(read('f')).toBe('one');
+  linkTo('real/same');
   await project.destroy();
-  expect([read('real/mine'), existsSync(project.path('f'))]).toEqual(['precious', false]);
+  expect([read('real/other'), read('real/same'), existsSync(project.path('f'))]).toEqual(['precious', 'one', false]);
 });
 
 test.runIf(isRoot)("another user's link is not written through", async () => {
-  const { project, read } = linked();
-  await project.write('precious', 'real/mine').apply();
-  rmSync(project.path('f'));
-  symlinkSync('real/mine', project.path('f'));
-  lchownSync(project.path('f'), 54321, 54321);
-  await project.apply();
-  expect([read('real/mine'), read('f')]).toEqual(['precious', 'one']);
+  const { project } = linked('p.plan');
+  lchownSync(project.path('p.plan'), 54321, 54321);
+  await project.ok('plan', '--out', 'p.plan');
+  expect(readdirSync(project.path('real'))).toEqual([]);
 });

@@ -3,7 +3,6 @@ import { dirname, join } from 'node:path';
 import * as z from 'zod';
 import { claim, defineKind, known, type Observation, projectPath, reject, type Tracked } from '../../../sdk/index.ts';
 import { codeOf, HostError, messageOf, UserError } from '../../../util/errors.ts';
-import { followLinks } from '../../../util/links.ts';
 import type { LocalClient } from '../api/client.ts';
 
 const schema = z.strictObject({
@@ -36,17 +35,12 @@ async function read(client: LocalClient, path: string): Promise<Observation<Spec
   return { id: path, values: { path, content: bytes.toString(), mode }, attributes: {} };
 }
 
-/** A symbolic link at the path stays, and stands for its target. */
-function fileAt(client: LocalClient, path: string): string {
-  return followLinks(client.absolute(path));
-}
-
 /**
  * The temporary file is beside the real one, so it can be moved into place. Its name holds the token, for crash
  * recovery.
  */
 function temporaryPathOf(client: LocalClient, { spec, mark }: Tracked<Spec>): string {
-  return join(dirname(fileAt(client, spec.path)), `.vmctl-${mark.token}.tmp`);
+  return join(dirname(client.absolute(spec.path)), `.vmctl-${mark.token}.tmp`);
 }
 
 /** Links the temporary file into place, which fails if the name is taken. Renames it where there are no hard links. */
@@ -79,18 +73,11 @@ async function write(client: LocalClient, object: Tracked<Spec>, spec: Spec, pla
     } finally {
       await handle.close();
     }
-    await place(temporary, fileAt(client, spec.path));
+    await place(temporary, client.absolute(spec.path));
   } catch (error) {
     await rm(temporary, { force: true }).catch(() => undefined);
     refusal(error);
   }
-}
-
-/** If a link leads to something that vmctl did not write, only the link is deleted. */
-async function fileToDelete(client: LocalClient, { spec }: Tracked<Spec>): Promise<string> {
-  const [named, target] = [client.absolute(spec.path), fileAt(client, spec.path)];
-  const found = named === target ? undefined : await read(client, spec.path);
-  return found && found.values.content !== spec.content ? named : target;
 }
 
 export const file = defineKind<LocalClient, Spec>({
@@ -111,7 +98,7 @@ export const file = defineKind<LocalClient, Spec>({
       const found = await read(client, object.spec.path);
       if (found && object.id !== undefined) return found;
       const [temporary, named] = await Promise.all(
-        [temporaryPathOf(client, object), fileAt(client, object.spec.path)].map((path) =>
+        [temporaryPathOf(client, object), client.absolute(object.spec.path)].map((path) =>
           lstat(path).catch(absentAsUndefined),
         ),
       );
@@ -134,7 +121,7 @@ export const file = defineKind<LocalClient, Spec>({
     async check({ client, action, spec, leaving, refuse }) {
       const path = known(spec.path);
       if ((action !== 'create' && action !== 'replace') || path === undefined || leaving.has(path)) return;
-      if (!(await lstat(fileAt(client, path)).catch(absentAsUndefined))) return;
+      if (!(await lstat(client.absolute(path)).catch(absentAsUndefined))) return;
       const remedy = `It is left untouched. Choose another path, delete it, or take it over with "import: ${path}".`;
       refuse({ path: ['path'], message: `${path} already exists, and this state does not track it`, remedy });
     },
@@ -154,7 +141,7 @@ export const file = defineKind<LocalClient, Spec>({
     delete: ({ client, object, step }) =>
       step('delete', async () => {
         await rm(temporaryPathOf(client, object), { force: true }).catch(refusal);
-        if (object.id !== undefined) await rm(await fileToDelete(client, object), { force: true }).catch(refusal);
+        if (object.id !== undefined) await rm(client.absolute(object.spec.path), { force: true }).catch(refusal);
       }),
   },
 });
