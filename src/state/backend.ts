@@ -14,6 +14,16 @@ export interface ObjectRow {
   readonly record: string;
 }
 
+export const isEdgeList = ({ address }: ObjectRow) => address === '';
+
+/** Format 2 has the tables of format 1, and adds edge lists. */
+export const NEWEST_FORMAT = 2;
+
+/** The oldest format that can hold these rows. No newer one is written, so that an older vmctl can still read them. */
+export function formatFor(rows: readonly ObjectRow[]): number {
+  return rows.some(isEdgeList) ? 2 : 1;
+}
+
 export interface StateRows {
   readonly lineage: string;
   readonly serial: number;

@@ -8,6 +8,8 @@ import type { Edge, StoredObject } from './records.ts';
 
 /** Fewer edges than this stay in their record. */
 const SHORTEST_SLICE = 8;
+/** A state with no more edges than this gets no lists, since they would save little and need format 2. */
+const MOST_PLAIN_EDGES = 5000;
 
 type Slice = readonly [listKey: string, start: number, end: number];
 
@@ -44,17 +46,32 @@ export class EdgeLists {
   private readonly overhead = new Map<string, number>();
   private unwritten: EdgeList[] = [];
   private mayHaveUnused = false;
-  /** Whether a record was read that format 1 wrote with all of its many edges. */
-  hasUnpacked = false;
+  private readonly edgeCounts = new Map<string, number>();
+  private edgeTotal = 0;
+  private hasUnpacked = false;
 
   constructor(stored: readonly EdgeList[] = []) {
     for (const list of stored) this.lists.set(list.key, list);
   }
 
+  /** Whether the state has outgrown records that hold all of their edges, and such a record was read. */
+  get needsRepacking(): boolean {
+    return this.hasUnpacked && this.edgeTotal > MOST_PLAIN_EDGES;
+  }
+
+  /** Call it for every record of a batch before any is packed. */
+  count({ key, edges, formerOwner = [] }: Pick<StoredObject, 'key' | 'edges' | 'formerOwner'>): void {
+    const count = formerOwner.reduce((sum, owner) => sum + owner.edges.length, edges.length);
+    this.edgeTotal += count - (this.edgeCounts.get(key) ?? 0);
+    this.edgeCounts.set(key, count);
+  }
+
   unpack(record: PackedRecord): StoredObject {
     this.setUses(record.key, listsUsedBy(record));
     if (record.edges.length >= SHORTEST_SLICE && !record.edges.some(isSlice)) this.hasUnpacked = true;
-    return this.expand(record);
+    const object = this.expand(record);
+    this.count(object);
+    return object;
   }
 
   private expand({ formerOwner, ...record }: PackedRecord): StoredObject {
@@ -78,13 +95,14 @@ export class EdgeLists {
       edges: one.edges.length < SHORTEST_SLICE ? one.edges : this.encode(one.edges),
       formerOwner: one.formerOwner?.map(shrink),
     });
-    const packed = shrink(record);
+    const packed = this.edgeTotal > MOST_PLAIN_EDGES ? shrink(record) : record;
     this.setUses(record.key, listsUsedBy(packed));
     return packed;
   }
 
   /** Notes that a record is removed. */
   forget(recordKey: string): void {
+    this.count({ key: recordKey, edges: [] });
     this.setUses(recordKey, []);
   }
 

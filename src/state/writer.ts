@@ -81,14 +81,14 @@ export class Writer {
     if (!this.started) {
       if (newLineage) await locked.replace(emptyDump(newLineage, this.codec));
       else await backend.keepBackup();
-      if (this.lists.hasUnpacked) await this.repack();
+      if (this.lists.needsRepacking) await this.repack();
       await locked.startRun(this.codec.command(command));
       this.started = true;
     }
     await locked.write(merge(commits, this.codec, this.lists));
   }
 
-  /** Upgrades the records of format 1, each of which has all of its edges. */
+  /** Moves the edges of every record into lists. */
   private async repack(): Promise<void> {
     const dump = await this.options.backend.dump(RUNS_KEPT);
     if (!dump) return;

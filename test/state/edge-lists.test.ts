@@ -10,7 +10,7 @@ import { edgesTo, record } from './store-suite.ts';
 class Table {
   readonly rows = new Map<string, ObjectRow>();
   private readonly codec = new Codec();
-  private lists = this.decode().lists;
+  lists = this.decode().lists;
 
   decode() {
     return this.codec.decode({ ...emptyDump('', this.codec), objects: [...this.rows.values()] });
@@ -32,7 +32,7 @@ class Table {
 }
 
 test('every record is read back as written, and no list outlives its users', () => {
-  const group = edgesTo('a', 40);
+  const [group, many] = [edgesTo('a', 40), edgesTo('many', 5001)];
   const variants = [
     group,
     edgesTo('b', 40),
@@ -48,11 +48,13 @@ test('every record is read back as written, and no list outlives its users', () 
     edges: fc.option(edges),
     ownerEdges: fc.option(edges, { freq: 2 }),
     newRun: fc.boolean(),
+    isLarge: fc.constantFrom(true, true, true, false),
   });
   const history = fc.property(fc.array(change, { maxLength: 30, size: 'max' }), (changes) => {
     const [table, written] = [new Table(), new Map<string, StoredObject>()];
-    for (const { key, edges, ownerEdges, newRun } of changes) {
+    for (const { key, edges, ownerEdges, newRun, isLarge } of changes) {
       if (newRun) table.startRun();
+      table.lists.count({ key: 'rest of the state', edges: isLarge ? many : [] });
       const formerOwner = ownerEdges ? [record('owner', { edges: ownerEdges })] : undefined;
       const object = edges && record(key, { edges, formerOwner });
       if (object) written.set(key, object);

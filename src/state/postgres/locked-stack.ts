@@ -9,6 +9,7 @@ import {
 } from '../backend.ts';
 import type { Holder } from '../store.ts';
 import type { Query } from './connection.ts';
+import { raiseVersionFor } from './schema.ts';
 import { type Claim, type Session, transaction } from './session.ts';
 import { columns, keepBackup, writeDump } from './tables.ts';
 
@@ -119,7 +120,10 @@ export class LockedStack implements LockedBackend, Claim {
       ...columns(put, 'key', 'address', 'record'),
       ...columns(steps, 'address', 'operation', 'step', 'event', 'detail'),
     ];
-    await this.session.run(async (query) => this.assertOurs(await query(WRITE, values)));
+    await this.session.run(async (query) => {
+      await raiseVersionFor(query, put);
+      this.assertOurs(await query(WRITE, values));
+    });
     this.written++;
   }
 

@@ -2,6 +2,7 @@ import { groupBy } from '../../util/json.ts';
 import { BACKUPS_KEPT, type ObjectRow, type StateDump, type StateRows } from '../backend.ts';
 import { type RunRecord, withoutNulls } from '../records.ts';
 import type { Query } from './connection.ts';
+import { raiseVersionFor } from './schema.ts';
 
 type Step = RunRecord['steps'][number];
 
@@ -43,6 +44,7 @@ export async function readRuns(query: Query, stack: string, limit: number): Prom
 export async function writeDump(query: Query, stack: string, dump: StateDump): Promise<void> {
   const { lineage, serial, outputs, keyring, movedTo, objects, runs } = dump;
   const steps = runs.flatMap(({ id, steps }) => steps.map((step) => ({ ...step, run: id })));
+  await raiseVersionFor(query, objects);
   await query('DELETE FROM vmctl_stacks WHERE stack = $1', [stack]);
   await query('INSERT INTO vmctl_stacks VALUES ($1, $2, $3, $4, $5, $6)', [
     ...[stack, lineage, serial, outputs, keyring, movedTo],

@@ -6,7 +6,7 @@ import {
   redact,
   secretsIn,
 } from '../../model/redaction.ts';
-import type { Batch, ObjectRow, StateDump, StateRows } from '../backend.ts';
+import { type Batch, isEdgeList, type ObjectRow, type StateDump, type StateRows } from '../backend.ts';
 import { type EdgeList, EdgeLists, type PackedRecord } from '../edge-lists.ts';
 import type { JournalEntry, Outputs, RunRecord, Snapshot, StoredObject } from '../records.ts';
 import type { Commit } from '../store.ts';
@@ -25,8 +25,6 @@ export function holdsSecret({ put = [], outputs = {} }: Commit): boolean {
     Object.values(outputs).some(({ sensitive, value }) => sensitive || mentionsSecret(value))
   );
 }
-
-const isEdgeList = ({ address }: ObjectRow) => address === '';
 
 type Recode = (text: string, context: string) => string;
 
@@ -86,6 +84,7 @@ export class Codec {
   /** The rows to write and to delete for these changes to the records. */
   rows(put: readonly StoredObject[], remove: readonly string[], lists: EdgeLists): Pick<Batch, 'put' | 'remove'> {
     for (const key of remove) lists.forget(key);
+    for (const object of put) lists.count(object);
     const rows = put.map((object) => this.row(lists.pack(object)));
     const { added, unused } = lists.takeChanges();
     return { put: [...added.map((list) => this.edgeListRow(list)), ...rows], remove: [...remove, ...unused] };

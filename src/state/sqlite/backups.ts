@@ -24,8 +24,7 @@ export function newestBackup(state: string): string | undefined {
 }
 
 function copyState(state: string, name: string): string {
-  // Keep its format, so that the vmctl which wrote it can restore the backup from before an upgrade.
-  const bytes = inspect(state, (database) => database.serialize(), { upgrade: false });
+  const bytes = inspect(state, (database) => database.serialize());
   const target = join(folderOf(state), name);
   mkdirSync(folderOf(state), { recursive: true, mode: 0o700 });
   writeAtomically(target, (temporary) => writeFileSync(temporary, bytes));

@@ -5,26 +5,12 @@ import Database from 'better-sqlite3';
 import { writeAtomically } from '../../util/atomic-file.ts';
 import { codeOf, messageOf, UserError } from '../../util/errors.ts';
 import { followLinks } from '../../util/links.ts';
-import type { StateDump } from '../backend.ts';
+import { NEWEST_FORMAT, type StateDump } from '../backend.ts';
 import { stateIsDamaged, stateIsNewer } from '../store.ts';
 import { networkMountOf } from './network.ts';
-import { writeDump } from './tables.ts';
+import { formatOf, TABLES, writeDump } from './tables.ts';
 
 export type Connection = Database.Database;
-
-/** Entry N upgrades a state from version N to N + 1. Never change an entry that has been released. */
-const MIGRATIONS = [
-  `CREATE TABLE meta (lineage TEXT NOT NULL, serial INTEGER NOT NULL, outputs TEXT NOT NULL,
-     keyring TEXT, moved_to TEXT);
-   CREATE TABLE objects (key TEXT PRIMARY KEY, address TEXT NOT NULL, record TEXT NOT NULL);
-   CREATE TABLE runs (id INTEGER PRIMARY KEY AUTOINCREMENT, command TEXT NOT NULL, by TEXT NOT NULL,
-     started TEXT NOT NULL, ended TEXT, result TEXT);
-   CREATE TABLE steps (run INTEGER NOT NULL, time TEXT NOT NULL, address TEXT NOT NULL, operation TEXT NOT NULL,
-     step TEXT NOT NULL, event TEXT NOT NULL, detail TEXT);`,
-  '-- The tables are the same, but `objects` may hold edge lists, which format 1 cannot read.',
-];
-
-export const SCHEMA_VERSION = MIGRATIONS.length;
 
 function explain(path: string, error: unknown): UserError {
   if (error instanceof UserError) return error;
@@ -47,22 +33,13 @@ export function writing<T>(path: string, work: () => T): T {
   }
 }
 
-function versionOf(database: Connection, path: string): number {
-  const version = database.pragma('user_version', { simple: true }) as number;
+function assertReadable(database: Connection, path: string): void {
+  const version = formatOf(database);
   // A new state is renamed into place with its tables, so a file without them is damaged, not new.
   if (version === 0) throw stateIsDamaged(path, 'it is empty, or not a vmctl state');
-  if (version > SCHEMA_VERSION) throw stateIsNewer(path, version, SCHEMA_VERSION);
+  if (version > NEWEST_FORMAT) throw stateIsNewer(path, version, NEWEST_FORMAT);
   const verdict = database.pragma('quick_check(1)', { simple: true });
   if (verdict !== 'ok') throw stateIsDamaged(path, String(verdict).replaceAll('\n', ' '));
-  return version;
-}
-
-function migrate(database: Connection, from: number): void {
-  if (from === SCHEMA_VERSION) return;
-  database.transaction(() => {
-    for (const migration of MIGRATIONS.slice(from)) database.exec(migration);
-    database.pragma(`user_version = ${SCHEMA_VERSION}`);
-  })();
 }
 
 function inMemory(bytes: Buffer): Connection {
@@ -118,20 +95,12 @@ function openForReading(path: string): Connection {
   }
 }
 
-/** Runs `read` on the state, without changing it or creating any file beside it. An old one is upgraded in memory. */
-export function inspect<T>(path: string, read: (database: Connection) => T, { upgrade = true } = {}): T {
+/** Runs `read` on the state, without changing it or creating any file beside it. */
+export function inspect<T>(path: string, read: (database: Connection) => T): T {
   let database: Connection | undefined;
   try {
     database = openForReading(path);
-    const version = versionOf(database, path);
-    if (upgrade && version < SCHEMA_VERSION) {
-      if (database.readonly) {
-        const copy = inMemory(database.serialize());
-        database.close();
-        database = copy;
-      }
-      migrate(database, version);
-    }
+    assertReadable(database, path);
     return database.transaction(read)(database);
   } catch (error) {
     throw explain(path, error);
@@ -152,7 +121,6 @@ export function openForWriting(path: string): Connection {
     database.pragma('secure_delete = ON');
     // VACUUM would otherwise copy the state into the system's temporary folder.
     database.pragma('temp_store = MEMORY');
-    migrate(database, database.pragma('user_version', { simple: true }) as number);
     return database;
   } catch (error) {
     database.close();
@@ -166,7 +134,7 @@ export function writeDatabase(path: string, dump: StateDump): void {
     const database = new Database(temporary);
     try {
       database.pragma('journal_mode = MEMORY');
-      migrate(database, 0);
+      database.exec(TABLES);
       writeDump(database, dump);
       // Switch to WAL now. Switching on a later open would use a rollback journal, which a read-only reader cannot
       // recover after a crash.

@@ -1,9 +1,30 @@
 import type { Database } from 'better-sqlite3';
-import { advancesSerial, type Batch, type ObjectRow, RUNS_KEPT, type StateDump, type StateRows } from '../backend.ts';
+import {
+  advancesSerial,
+  type Batch,
+  formatFor,
+  type ObjectRow,
+  RUNS_KEPT,
+  type StateDump,
+  type StateRows,
+} from '../backend.ts';
 import { type RunRecord, withoutNulls } from '../records.ts';
+
+export const TABLES = `
+  CREATE TABLE meta (lineage TEXT NOT NULL, serial INTEGER NOT NULL, outputs TEXT NOT NULL,
+    keyring TEXT, moved_to TEXT);
+  CREATE TABLE objects (key TEXT PRIMARY KEY, address TEXT NOT NULL, record TEXT NOT NULL);
+  CREATE TABLE runs (id INTEGER PRIMARY KEY AUTOINCREMENT, command TEXT NOT NULL, by TEXT NOT NULL,
+    started TEXT NOT NULL, ended TEXT, result TEXT);
+  CREATE TABLE steps (run INTEGER NOT NULL, time TEXT NOT NULL, address TEXT NOT NULL, operation TEXT NOT NULL,
+    step TEXT NOT NULL, event TEXT NOT NULL, detail TEXT);`;
 
 const PUT = 'INSERT OR REPLACE INTO objects VALUES (:key, :address, :record)';
 const STEP = 'INSERT INTO steps VALUES (:run, :time, :address, :operation, :step, :event, :detail)';
+
+export function formatOf(database: Database): number {
+  return database.pragma('user_version', { simple: true }) as number;
+}
 
 export function readRows(database: Database): StateRows {
   const meta = database
@@ -29,6 +50,7 @@ export function writeDump(database: Database, { objects, runs, ...meta }: StateD
   database.transaction(() => {
     database.exec('DELETE FROM meta; DELETE FROM objects; DELETE FROM runs; DELETE FROM steps');
     database.prepare('INSERT INTO meta VALUES (:lineage, :serial, :outputs, :keyring, :movedTo)').run(meta);
+    database.pragma(`user_version = ${formatFor(objects)}`);
     for (const row of objects) put.run(row);
     for (const { steps, ended = null, result = null, ...rest } of runs) {
       run.run({ ...rest, ended, result });
@@ -55,6 +77,8 @@ export function startRun(database: Database, command: string, by: string, since:
   return database.transaction((batch: Batch) => {
     const time = new Date().toISOString();
     for (const key of batch.remove) remove.run(key);
+    const format = formatFor(batch.put);
+    if (format > formatOf(database)) database.pragma(`user_version = ${format}`);
     for (const row of batch.put) put.run(row);
     if (batch.outputs !== undefined) outputs.run(batch.outputs);
     for (const entry of batch.steps) step.run({ ...entry, run, time, detail: entry.detail ?? null });

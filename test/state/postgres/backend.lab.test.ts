@@ -12,7 +12,7 @@ import { lockKey } from '../../../src/state/postgres/session.ts';
 import { serverAt } from '../../../src/state/postgres/url.ts';
 import { Interrupted } from '../../../src/util/errors.ts';
 import { describeWithLab, newProject } from '../../support/lab.ts';
-import { keysIn, locking, opened, record, stepOf, storeSuite, write } from '../store-suite.ts';
+import { edgesTo, keysIn, locking, opened, record, stepOf, storeSuite, write } from '../store-suite.ts';
 
 await describeWithLab('postgres', 'the PostgreSQL store', (lab) => {
   const url = () => lab.env.VMCTL_STATE ?? '';
@@ -274,10 +274,35 @@ await describeWithLab('postgres', 'the PostgreSQL store', (lab) => {
     expect(stderr).not.toContain(new URL(url()).password);
   });
 
+  test.each(['commit', 'migration'])('only a %s with an edge list raises the format, or needs to', async (how) => {
+    const schema = newStack();
+    await psql(`CREATE SCHEMA ${schema}`);
+    const inSchema = (stack: string) => open(stack, `${url()}?options=-csearch_path=${schema}`);
+    const format = () => psql(`TABLE ${schema}.vmctl_format`);
+    const file = await opened({ directory: newProject().directory, stack: 'a' });
+    const large = { put: [record('b', { edges: edgesTo('a', 5001) })] };
+    await write(file, large);
+    const grow = async () =>
+      how === 'commit' ? write(await inSchema('large'), large) : migrate(file, await inSchema('large'), locking());
+
+    await (await (await inSchema('small')).lock(locking())).release();
+    await psql(`REVOKE UPDATE ON ${schema}.vmctl_format FROM vmctl`);
+    await write(await inSchema('small'), { put: [record('a', { edges: edgesTo('a', 5000) })] });
+    await expect(grow()).rejects.toThrow('permission denied for table vmctl_format');
+    expect([await format(), await keysIn(await inSchema('large'))]).toEqual(['1', []]);
+
+    await psql(`GRANT UPDATE ON ${schema}.vmctl_format TO vmctl`);
+    await grow();
+    await psql(`REVOKE UPDATE ON ${schema}.vmctl_format FROM vmctl`);
+    await write(await inSchema('another'), large);
+    expect(await format()).toBe('2');
+  });
+
   test('a newer format is refused', async () => {
     await write(await open(newStack()), { put: [record('a')] });
-    await psql('UPDATE vmctl_format SET version = version + 97');
+    const format = await psql('TABLE vmctl_format');
+    await psql('UPDATE vmctl_format SET version = 99');
     await expect(keysIn(await open('a'))).rejects.toThrow('has format 99');
-    await psql('UPDATE vmctl_format SET version = version - 97');
+    await psql(`UPDATE vmctl_format SET version = ${format}`);
   });
 });

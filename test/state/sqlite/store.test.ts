@@ -73,20 +73,23 @@ test('sealed records that have been swapped are reported as damage', async () =>
 
 test('a missing edge list is reported as damage', async () => {
   const { open, path } = newPlace();
-  await write(await open(), { put: [record('b', { edges: edgesTo('a', 20) })] });
+  await write(await open(), { put: [record('b', { edges: edgesTo('a', 5001) })] });
   new Database(path).exec("DELETE FROM objects WHERE address = ''").close();
   await expect((await open()).read()).rejects.toThrow('is damaged: the dependencies of b are missing');
 });
 
-test('a write upgrades format 1, which its release then refuses, and the backup keeps the old format', async () => {
+test('a state and its backups have format 2 only once they hold an edge list', async () => {
   const { open, path, folder } = newPlace();
   cpSync(join(RELEASES[0]?.folder ?? '', 'plain.db'), path);
+  const store = await open();
   const formatOf = (file: string) => readFileSync(file).readInt32BE(60);
-  await (await open()).read();
-  expect(formatOf(path)).toBe(1);
-  await write(await open(), { put: [record('a')] });
-  const [backup = ''] = readdirSync(`${path}.backups`);
-  expect([formatOf(path), formatOf(join(folder, 'default.db.backups', backup))]).toEqual([2, 1]);
+  const formats = async (copy: string) => [formatOf(path), formatOf(await store.backup(join(folder, copy)))];
+  await write(store, { put: [record('a', { edges: edgesTo('a', 4000) })] });
+  expect(await formats('small.db')).toEqual([1, 1]);
+  await write(store, { put: [record('b', { edges: edgesTo('a', 4000) })] });
+  expect(await formats('large.db')).toEqual([2, 2]);
+  await store.restore(undefined, locking());
+  expect(await formats('restored.db')).toEqual([1, 1]);
 });
 
 test('the WAL of a killed run is read, and is checkpointed by the next run even if that writes nothing', async () => {
