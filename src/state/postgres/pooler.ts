@@ -1,5 +1,6 @@
 /** What vmctl must find out about a pooler, such as PgBouncer, between it and the server. */
 
+import { randomBytes } from 'node:crypto';
 import { Connection, type Query } from './connection.ts';
 import { sharesSessions } from './errors.ts';
 import type { Server } from './url.ts';
@@ -7,12 +8,16 @@ import type { Server } from './url.ts';
 /** A second connection that has to wait this long is queued for a full pool. */
 const PROBE_MS = 2000;
 
+/** Some poolers, such as RDS Proxy, give a client its own server process once it takes a lock. This takes and frees one. */
+const PIN = 'SELECT CASE WHEN pg_try_advisory_lock($1) THEN pg_advisory_unlock($1) END';
+
 /**
  * Throws if the pooler lends the server process of `connection` to others between transactions, and with it its locks.
  * A second connection then either gets that process, or frees another that this connection gets next.
  * Returns the process's id, so that each later use of a lock can check it.
  */
 export async function assertOwnSession(connection: Connection, server: Server, label: string, signal: AbortSignal) {
+  await connection.query(PIN, [randomBytes(8).readBigInt64BE().toString()]);
   const pid = await connection.serverPid();
   const other = new Connection(server);
   const giveUp = () => other.destroy();

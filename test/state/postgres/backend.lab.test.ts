@@ -176,6 +176,8 @@ await describeWithLab('postgres', 'the PostgreSQL store', (lab) => {
       const pool = (await open(stack, state)).locks.hold([{ name: stack, mode: 'shared' }], locking().signal, busy);
       await expect(pool).rejects.toMatchObject(refusal);
       expect(await run(tool('psql'), ['-XAtq', state, '-c', 'SHOW idle_session_timeout'])).toBe('0\n');
+      const advisoryLocks = () => psql("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'");
+      await expect.poll(advisoryLocks, { timeout: 30_000 }).toBe('0');
       await write(await open(stack), { put: [record('b')] });
       const reading = keysIn(await open(stack, state));
       if (settings.pool_mode === 'statement') await expect(reading).rejects.toMatchObject(refusal);
