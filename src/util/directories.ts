@@ -7,6 +7,8 @@ import { messageOf, UserError } from './errors.ts';
 /** Makes this user's folder in `parent`, which all users share. Throws if somebody else could write to it. */
 export function privateDirectoryIn(parent: string): string {
   const path = join(parent, `vmctl-${process.geteuid?.()}`);
+  // A /tmp that was made here, with this mode, would shut out every other user.
+  if (!existsSync(parent)) throw new Error(`${parent} does not exist`);
   mkdirSync(path, { recursive: true, mode: 0o700 });
   if (!isPrivate(path)) throw new Error(`${path} is not private to this user`);
   return path;

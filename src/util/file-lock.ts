@@ -1,10 +1,12 @@
 import { createHash } from 'node:crypto';
-import { realpathSync } from 'node:fs';
+import { existsSync, readlinkSync, realpathSync, rmSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { basename, dirname, join } from 'node:path';
 import Database from 'better-sqlite3';
 import { privateDirectoryIn } from './directories.ts';
 import { codeOf } from './errors.ts';
+
+const MOUNT_NAMESPACE = '/proc/self/ns/mnt';
 
 export type LockMode = 'shared' | 'exclusive';
 
@@ -28,13 +30,35 @@ export function tryLockOneFile(path: string, mode: LockMode): Unlock | undefined
   }
 }
 
+/** Containers may share /tmp and a host name, and still mean different files by one path. */
+export function spareFor(path: string): string {
+  const mounts = existsSync(MOUNT_NAMESPACE) ? readlinkSync(MOUNT_NAMESPACE) : '';
+  const identity = `${hostname()} ${mounts} ${join(realpathSync(dirname(path)), basename(path))}`;
+  // Not TMPDIR, which may differ between two runs.
+  return join(privateDirectoryIn('/tmp'), `${createHash('sha256').update(identity).digest('hex').slice(0, 32)}.lock`);
+}
+
+/** A process that opened the file just before this locks a deleted spare. Its real lock holds all the same. */
+function deleteIfUnlocked(spare: string): void {
+  let unlock: Unlock | undefined;
+  try {
+    unlock = tryLockOneFile(spare, 'exclusive');
+    if (unlock) rmSync(spare);
+  } catch {
+    // The next holder deletes it.
+  }
+  unlock?.();
+}
+
 function tryLockSpare(path: string, mode: LockMode): Unlock | undefined {
   try {
-    // Containers may share /tmp, and mean different files by one path.
-    const identity = `${hostname()} ${join(realpathSync(dirname(path)), basename(path))}`;
-    const name = `${createHash('sha256').update(identity).digest('hex').slice(0, 32)}.lock`;
-    // Not TMPDIR, which may differ between two runs.
-    return tryLockOneFile(join(privateDirectoryIn('/tmp'), name), mode);
+    const spare = spareFor(path);
+    const unlock = tryLockOneFile(spare, mode);
+    if (!unlock) return undefined;
+    return () => {
+      unlock();
+      deleteIfUnlocked(spare);
+    };
   } catch {
     // Without a writable /tmp, the lock still works for as long as its file is left alone.
     return () => {};
