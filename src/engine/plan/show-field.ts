@@ -8,7 +8,7 @@ import { isReference } from '../../model/reference.ts';
 import { hasUnknown, isList, isMap, Secret, Unknown, type Value } from '../../model/value.ts';
 import type { FieldChange, Kind } from '../../sdk/index.ts';
 import type { StoredObject } from '../../state/records.ts';
-import { mapValues } from '../../util/json.ts';
+import { groupBy, mapValues } from '../../util/json.ts';
 import { spellings } from '../desired/compare.ts';
 import { matchItems, ruleFor } from '../desired/diff.ts';
 
@@ -53,11 +53,44 @@ function hasHidden(value: Value): boolean {
   return value === HIDDEN || ((isList(value) || isMap(value)) && Object.values(value).some(hasHidden));
 }
 
+/** Returns each line of `shown`, with the parts of `text` that its masks stand for. */
+function maskedLines(text: string, shown: string): { line: string; withheld: string }[] {
+  const [first = '', ...visible] = shown.split(SENSITIVE);
+  let at = first.length;
+  const parts = visible.map((next, index) => {
+    const end = index === visible.length - 1 ? text.length - next.length : text.indexOf(next, at);
+    const part = text.slice(at, end);
+    at = end + next.length;
+    return part;
+  });
+  let used = 0;
+  return shown.split('\n').map((line) => {
+    const from = used;
+    used += line.split(SENSITIVE).length - 1;
+    return { line, withheld: JSON.stringify(parts.slice(from, used)) };
+  });
+}
+
+/** A line that changes only under a mask looks the same on both sides, so a diff of the text would leave it out. */
+function noteMaskedChanges(before: unknown, was: Value, after: unknown, willBe: Value): Value {
+  if (typeof before !== 'string' || typeof after !== 'string') return willBe;
+  if (typeof was !== 'string' || typeof willBe !== 'string' || !willBe.includes(SENSITIVE)) return willBe;
+  const former = groupBy(maskedLines(before, was), ({ line }) => line);
+  return maskedLines(after, willBe)
+    .map(({ line, withheld }) => {
+      const alike = former.get(line);
+      const counterpart = alike && (alike.length > 1 ? alike.shift() : alike[0]);
+      return counterpart && counterpart.withheld !== withheld ? `${line}  (the withheld part changes)` : line;
+    })
+    .join('\n');
+}
+
 /** A change to something that is no field of a kind, such as a lifecycle flag or an output. */
 export function showSetting(path: string, before: Value, after: Value, sensitive = false): ShownField {
   const field = { path, unknown: hasUnknown(after), sensitive, forcesReplacement: false };
   if (sensitive) return { ...field, before: null, after: null };
-  return { ...field, before: withhold(undefined, '', before, HIDDEN), after: withhold(undefined, '', after, HIDDEN) };
+  const [was, willBe] = [withhold(undefined, '', before, HIDDEN), withhold(undefined, '', after, HIDDEN)];
+  return { ...field, before: was, after: noteMaskedChanges(before, was, after, willBe) };
 }
 
 /** Without `former`, the old value is hidden wherever the new one would be. */
@@ -88,6 +121,7 @@ export function showField(
     return showSetting(name, null, null, true);
 
   const field = { path: name, before: was, after: willBe, unknown, sensitive, forcesReplacement: false };
+  if (typeof willBe === 'string') return { ...field, after: noteMaskedChanges(before, was, after, willBe) };
   if (!rule || !Array.isArray(before) || !Array.isArray(after) || !isList(was) || !isList(willBe)) return field;
   if (was.length !== before.length || willBe.length !== after.length) return field;
 
