@@ -3,7 +3,7 @@
  * printed; this catches a secret that appears some other way, such as in a host's error that quotes the request. The
  * set is process-wide because all output goes to the same terminal.
  */
-import { append, isRecord, mapValues } from '../util/json.ts';
+import { cached, isRecord, mapValues } from '../util/json.ts';
 import { credentialsInUrl, isCredentialName, maskPrivateKeys, maskUrls, SENSITIVE } from './credential-forms.ts';
 
 export { SENSITIVE };
@@ -22,7 +22,8 @@ type Reading = 'data' | 'prose' | 'output';
 type Role = 'secret' | 'credential' | 'line';
 
 const known = new Set<string>();
-const spellingsByStart = new Map<number, string[]>();
+/** Lengths, since the many lines of one secret may all start alike, and trying each would take minutes. */
+const lengthsByStart = new Map<number, Set<number>>();
 /** Why each spelling is masked. A `line` is one line of a longer secret. */
 const roles = new Map<string, Role>();
 
@@ -63,14 +64,14 @@ function spellingsOf(secret: string): Set<string> {
   ]);
 }
 
-function textsIn(value: unknown): string[] {
+export function textsIn(value: unknown): string[] {
   if (typeof value === 'string') return [value];
   return Array.isArray(value) || isRecord(value) ? Object.values(value).flatMap(textsIn) : [];
 }
 
 function register(spelling: string, role: Role): void {
   const former = roles.get(spelling);
-  if (!former) append(spellingsByStart, startOf(spelling, 0), spelling);
+  if (!former) cached(lengthsByStart, startOf(spelling, 0), () => new Set()).add(spelling.length);
   if (!former || former === 'line' || role === 'secret') roles.set(spelling, role);
 }
 
@@ -82,8 +83,9 @@ function registerAll(value: unknown, role: 'credential' | 'secret'): void {
     for (const spelling of spellingsOf(secret)) register(spelling, role);
     // Base64 runs into its neighbours, and is no name by chance.
     for (const spelling of base64Forms(Buffer.from(secret))) register(spelling, 'secret');
+    // The BEGIN and END lines of a key must stay, since other private keys are recognised by them.
     for (const line of secret.split(/[\r\n]+/).map((text) => text.trim()))
-      if (line.length >= MIN_SECRET_LENGTH) register(line, 'line');
+      if (line.length >= MIN_SECRET_LENGTH && !/^-----(BEGIN|END) [A-Z\d ]+-----$/.test(line)) register(line, 'line');
   }
 }
 
@@ -133,17 +135,18 @@ const isWholeName = (text: string, start: number, end: number) =>
 
 function isMatch(text: string, at: number, spelling: string, reading: Reading): boolean {
   const [end, role] = [at + spelling.length, roles.get(spelling)];
-  if (role === 'line' && reading !== 'output') return false;
+  if (!role || (role === 'line' && reading !== 'output')) return false;
   if (!isDistinctive(spelling)) return reading !== 'data' && isWholeWord(text, at, end);
   return reading !== 'data' || role === 'secret' || isWholeName(text, at, end);
 }
 
 function* find(text: string, reading: Reading): Generator<[start: number, end: number]> {
   for (let at = 0; roles.size > 0 && at <= text.length - MIN_SECRET_LENGTH; at++) {
-    const candidates = spellingsByStart.get(startOf(text, at));
-    if (!candidates) continue;
-    for (const spelling of candidates)
-      if (text.startsWith(spelling, at) && isMatch(text, at, spelling, reading)) yield [at, at + spelling.length];
+    const lengths = lengthsByStart.get(startOf(text, at));
+    if (!lengths) continue;
+    for (const length of lengths)
+      if (at + length <= text.length && isMatch(text, at, text.slice(at, at + length), reading))
+        yield [at, at + length];
   }
 }
 

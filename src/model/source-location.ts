@@ -30,7 +30,7 @@ const LOOKS_SECRET = new RegExp(
   [
     String.raw`(?:pas+w[a-z]{0,4}|passphrase|secret|token|private_key)["']?\s?[:=]\s{0,9}(?!["']?\$\{\{|\{ ?kind:)\S`,
     String.raw`sensitive\(\s?r?["']`,
-    String.raw`://[^\s/@:]{0,200}:[^\s/@]{1,200}@`,
+    String.raw`://[^\s/:]{0,200}:(?!\d+/)[^@]{1,200}@`,
     String.raw`://[^\s?]{1,500}\?[^\s=]{1,200}=`,
   ].join('|'),
   'i',

@@ -90,3 +90,45 @@ test('a password in a provider or a resource that is turned off is not saved in 
   for (const manifest of [{ resources: { off } }, { ...hosts, providers: { ovirt: { when: false, password: 'zq7' } } }])
     expect((await newProject().write(manifest).run('plan', '--out', 'x')).stderr).toContain('this plan holds a secret');
 });
+
+test('a line that changes only in its masked part is in the diff, beside other changes', async () => {
+  const script = (word, version) => ({
+    resources: {
+      script: {
+        kind: 'local.file',
+        path: 'script',
+        content: `echo ${word}\n${'true\n'.repeat(9)}get https://h/a?v=1\nget https://h/a?v=${version}\n`,
+      },
+    },
+  });
+  const project = newProject().write(script('one', 1));
+  await project.apply();
+  const plan = await project.write(script('two', 2)).ok('plan');
+  expect(plan.match(/(?<=^ +)\+.*/gm)).toEqual([
+    '+echo two',
+    '+get https://h/a?(sensitive)  (the withheld part changes)',
+  ]);
+});
+
+test('a list of outputs withholds one that holds the password of a URL', async () => {
+  const outputs = { db: 'psql postgres://app:zq7@db/app', page: 'https://example.org/?page=2' };
+  const project = newProject().write({ ...hosts, outputs });
+  expect(await project.apply('--json')).not.toContain('zq7');
+  for (const text of [await project.apply(), await project.ok('output')])
+    expect(text).toContain('db: (sensitive)\npage: "https://example.org/?page=2"\n');
+  expect([await project.outputs(), await project.ok('output', 'db')]).toEqual([outputs, `${outputs.db}\n`]);
+});
+
+test('a URL that only resembles one with a credential masks no name, and can be saved in a plan', async () => {
+  const file = (path, content) => ({ kind: 'local.file', path, content });
+  const resources = { a: file('os-12-cloud.img', 'https://h/?f=os-12-cloud.img'), b: file('b', 'https://git@h/x') };
+  const project = newProject().write({ resources });
+  expect(await project.ok('plan', '--out', 'open.plan')).toContain('path: os-12-cloud.img');
+});
+
+test('an error does not quote a URL whose password has a slash', async () => {
+  const image = { kind: 'libvirt.volume', name: 'os', pool: 'default', source: 'http://bob:zq7/zq7@127.0.0.1/os' };
+  const { stderr } = await newProject().write({ resources: { image } }).run('validate');
+  expect(stderr).toContain('source is not a URL');
+  expect(stderr).not.toContain('zq7');
+});

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { credentialsInUrl } from '../../src/model/credential-forms.ts';
+import { credentialsInUrl, maskPrivateKeys } from '../../src/model/credential-forms.ts';
 import {
   conceal,
   concealCredentials,
@@ -11,8 +11,15 @@ import {
   redactOutput,
 } from '../../src/model/redaction.ts';
 import { newCanary, tracesOf } from '../state/canary.ts';
+import { ref } from '../support/model.ts';
 
 const base64 = (text: string) => Buffer.from(text).toString('base64');
+
+test('a private key is masked in output, also while another one is a known secret', () => {
+  const key = (body) => `-----BEGIN EC PRIVATE KEY-----\n${body}\n-----END EC PRIVATE KEY-----`;
+  conceal(key('zq7-known'));
+  expect(redactOutput(key('zq7-other'))).toBe(key('(sensitive)'));
+});
 
 test('a secret is masked within any text, and within that text in base64', () => {
   const around = fc.string({ unit: 'grapheme' });
@@ -68,6 +75,11 @@ test.each([
   ['https://h/i.img?sig=a&b=c: refused', 'https://h/i.img?(sensitive): refused'],
   ['"https://ghp_token@h/x"', '"https://(sensitive)@h/x"'],
   ['https://u:p@h/x?a#part', 'https://u:(sensitive)@h/x?(sensitive)#part'],
+  ['https://bob@example.org:pw@h/x', 'https://(sensitive)@example.org:(sensitive)@h/x'],
+  ['postgres://h/db?user=ci&password=pw', 'postgres://h/db?user=ci&password=(sensitive)'],
+  ['https://h/my image?v=1&sig=abc', 'https://h/my image?v=1&sig=(sensitive)'],
+  ['{"url":"http://db:80","to":"root@example.org"}', '{"url":"http://db:80","to":"root@example.org"}'],
+  ['docker://nginx:1.2@sha256:ab', 'docker://nginx:1.2@sha256:ab'],
   ['Did you mean https://h/x?', 'Did you mean https://h/x?'],
   ['qemu+ssh://root@h/system?keyfile=id', 'qemu+ssh://root@h/system?keyfile=id'],
 ])('the credentials and the query of a web URL are masked, once: %s', (text, masked) => {
@@ -79,6 +91,12 @@ test.each([
   ['https://u:p%40ss@h/', ['p%40ss', 'p@ss']],
   ['https://h/?sig=abcd&v=2', ['abcd']],
   ['https://h/?t=0123456789abcdef', ['0123456789abcdef']],
+  ['https://h/get?file=debian-12-genericcloud.qcow2&keymap=us&author=me', []],
+  ['https://myorg@h/repo', []],
+  ['https://ghp_0123456789abcdef@h/repo', ['ghp_0123456789abcdef']],
+  ['https://bob@example.org:correct horse@h/my image?a=b c&sig=abcd\n', ['correct horse', 'abcd']],
+  ['postgres://h/db?application_name=Deploy-2024-01&password=abcd', ['abcd']],
+  [`"http://u:${ref('vars.pw')}@${ref('self.ip')}/?token=abcd"`, ['abcd']],
   ['qemu+unix:///system?socket=/run/Libvirt0/socket', []],
 ])('only what can be a credential in %s counts as one', (url, expected) => {
   expect([...new Set(credentialsInUrl(url))]).toEqual(expected);
@@ -95,3 +113,12 @@ test('data holds a credential only where that is no part of a longer name', () =
   const texts = ['lab-cloud-pw-01.example.org', 'my.lab-cloud-pw', 'password: lab-cloud-pw.', base64('=lab-cloud-pw')];
   expect(texts.map(mentionsSecret)).toEqual([false, false, true, true]);
 });
+
+// Each of these took minutes when the cost grew with the square of the size.
+test('large text is masked', () => {
+  const log = Array.from({ length: 40_000 }, (_, at) => `entry-${at}-of-a-long-log`).join('\n');
+  conceal(log);
+  expect(redactOutput(`${log.slice(0, log.lastIndexOf('\n'))}\nend`)).toMatch(/^(\(sensitive\)\n){39999}end$/);
+  expect(maskPrivateKeys(`-----BEGIN PRIVATE KEY-----\nx${' '.repeat(500_000)}x`)).toMatch(/-\n\(sensitive\)$/);
+  expect(credentialsInUrl(`http://${'a'.repeat(500_000)} x`)).toEqual([]);
+}, 60_000);

@@ -129,7 +129,7 @@ export async function displayFor(invocation: Invocation, plan: Plan): Promise<Di
       if (hasChanges) out.prose(`\n${out.paint(RESULT_STYLES[result], text)}`);
       if (hasChanges && result === 'interrupted') out.line('The next apply carries on from here, with any manifest.');
       if (result === 'succeeded' && Object.keys(outputs).length > 0)
-        out.verbatim(`\n${printable(renderOutputs(outputsForLog(outputs)))}`);
+        out.verbatim(`\n${printable(renderOutputs(outputs))}`);
     },
   };
 }

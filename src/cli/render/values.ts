@@ -1,4 +1,5 @@
-import { mentionsSecret, redact, SENSITIVE } from '../../model/redaction.ts';
+import { showsCredential } from '../../model/credential-forms.ts';
+import { mentionsSecret, redact, SENSITIVE, textsIn } from '../../model/redaction.ts';
 import { isList, isMap, Secret, Unknown, type Value } from '../../model/value.ts';
 import type { Outputs } from '../../state/records.ts';
 import { mapValues } from '../../util/json.ts';
@@ -41,13 +42,16 @@ export function withPlaceholders(value: Value): Value {
   return isMap(value) ? mapValues(value, withPlaceholders) : value;
 }
 
-/** For the end of an apply, which goes into logs. An output that holds a secret is withheld whole, never altered. */
+/** For a list of outputs, which may go into a log. One that holds a secret is withheld whole, never altered. */
 export function outputsForLog(outputs: Outputs): Outputs {
-  return mapValues(outputs, ({ value, sensitive }) => ({ value, sensitive: sensitive || mentionsSecret(value) }));
+  return mapValues(outputs, ({ value, sensitive }) => ({
+    value,
+    sensitive: sensitive || mentionsSecret(value) || textsIn(value).some(showsCredential),
+  }));
 }
 
 export function renderOutputs(outputs: Outputs): string {
-  return Object.entries(outputs)
+  return Object.entries(outputsForLog(outputs))
     .map(([name, { value, sensitive }]) => `${oneLine(name)}: ${sensitive ? SENSITIVE : inline(value as Value)}`)
     .join('\n');
 }

@@ -1,3 +1,4 @@
+import { redactOutput } from '../../../../sdk/index.ts';
 import { tailOf } from '../../../../toolkit/machine/readiness/watch.ts';
 import { Refusal } from '../../api/errors.ts';
 import { below, type Route } from '../../api/route.ts';
@@ -19,7 +20,7 @@ export function readLog({ client }: Host, route: Route): Promise<string> {
 export async function withStartLog(host: Host, route: Route, error: unknown): Promise<unknown> {
   if (!(error instanceof Refusal)) return error;
   const logs = await Promise.all(LOGS.map((name) => readLog(host, below(route, 'logs', name))));
-  const lines = logs.join('\n').split('\n');
+  const lines = redactOutput(logs.join('\n')).split('\n');
   const errors = lines.filter((line) => line.includes(' ERROR '));
   // The first errors give the cause, and the later ones its consequences.
   const log = tailOf((errors.length > 0 ? errors.slice(0, LOG_LINES) : lines).join('\n'), LOG_LINES);
