@@ -43,6 +43,16 @@ await describeWithLab('lxd', 'pulls from a remote on real LXD', (lab) => {
     expect([await project.actions(), await query(lab, 'images/aliases/base')]).toEqual([[], alias]);
   });
 
+  test('an alias that moves to an existing image survives the delete of its former holder', async () => {
+    const project = labProject(lab);
+    const image = (name) => ({ kind: 'lxd.image', name, remote: 'images:busybox/1' });
+    await project.write({ resources: { old: image('base'), kept: image('spare') } }).apply();
+    const { target } = await query(lab, 'images/aliases/base');
+    await project.write({ resources: { kept: image('base') } }).apply();
+    expect(await query(lab, 'images/aliases/base')).toMatchObject({ target });
+    expect(await project.actions()).toEqual([]);
+  });
+
   test('a project that is new, or at its limit, does not stop a replacement', async () => {
     const project = labProject(lab);
     const config = { 'features.profiles': false, 'limits.instances': 1 };

@@ -104,12 +104,20 @@ function addAlias(context: Context, name: string, target: string): Promise<void>
   });
 }
 
-async function removeAlias(context: Context, name: string | undefined, target: string): Promise<void> {
-  const { spec } = context.object;
-  if (name === undefined || (await aliasTarget(context, spec, name)) !== target) return;
-  await step(context, 'remove alias', () =>
-    unlessMissing(retryWrite(context, 'DELETE', routeTo(context, spec, 'aliases', name))),
-  );
+/** With `unlessShared`, the alias stays if another holder of the image declares it too. */
+async function removeAlias(context: Context, name: string | undefined, target: string, unlessShared = false) {
+  const { spec, mark } = context.object;
+  if (name === undefined) return;
+  const isOurs = async () => {
+    if ((await aliasTarget(context, spec, name)) !== target) return false;
+    const image = unlessShared && (await context.client.find(routeTo(context, spec, target), imageSchema));
+    return !image || !otherHolders(image, mark).some((other) => image.properties[aliasKey(other)] === name);
+  };
+  if (!(await isOurs())) return;
+  await step(context, 'remove alias', async () => {
+    // Another resource may have taken the alias over while this step waited for the lock.
+    if (await isOurs()) await unlessMissing(retryWrite(context, 'DELETE', routeTo(context, spec, 'aliases', name)));
+  });
 }
 
 function hold(context: Context, fingerprint: string, more: Record<string, string | undefined> = {}): Promise<void> {
@@ -176,10 +184,8 @@ export async function letGo(context: Context): Promise<void> {
     await outlastChanges(context, route);
     return context.client.find(route, imageSchema);
   };
-  const alias = found.properties[aliasKey(mark)] ?? spec.name;
   // Another state may have imported the image by its fingerprint, with the same alias.
-  const isShared = otherHolders(found, mark).some((other) => found.properties[aliasKey(other)] === alias);
-  if (!isShared) await removeAlias(context, alias, found.fingerprint);
+  await removeAlias(context, found.properties[aliasKey(mark)] ?? spec.name, found.fingerprint, true);
   await step(context, 'delete', async () => {
     const now = await current();
     if (!now) return;
