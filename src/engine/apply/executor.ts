@@ -4,7 +4,7 @@ import { Semaphore } from '../../util/semaphore.ts';
 import { TimedOut, withDeadline } from '../../util/wait.ts';
 import type { Desired } from '../desired/desired.ts';
 import { asPlanned } from '../desired/expand.ts';
-import { DEFAULT_TIMEOUTS_MS } from '../desired/lifecycle.ts';
+import { DEFAULT_FETCH_MS } from '../desired/lifecycle.ts';
 import { flagChanges } from '../plan/changes.ts';
 import type { Decision } from '../plan/decide.ts';
 import { withAssumedValues } from '../plan/imports/records.ts';
@@ -86,7 +86,7 @@ export class Executor {
   private prepare({ put: { decision }, waitsFor }: Preparation, deletes: boolean): Promise<boolean> {
     const { address, kind, connection, timeouts } = decision.desired;
     const { run } = this;
-    const ms = timeouts.create ?? DEFAULT_TIMEOUTS_MS.create;
+    const ms = timeouts.create ?? kind.meta.timeouts?.create ?? DEFAULT_FETCH_MS;
     const expired = () => new TimedOut('fetching its image', ms, 'Apply again to carry on, or raise timeouts.create.');
     return this.report(address, 'prepare', ({ begin }) =>
       this.inSlot(async () => {

@@ -16,7 +16,7 @@ export const lifecycleSchema = z.strictObject({
 });
 
 export const timeoutsSchema = z.strictObject({
-  create: duration.optional().describe('For all the steps of a create. Fetching its image may take as long again.'),
+  create: duration.optional().describe('For all the steps of a create. If set, it also limits fetching its image.'),
   update: duration.optional().describe('For all the steps of an update.'),
   delete: duration.optional().describe('For all the steps of a delete.'),
   ready: duration.optional().describe('For wait_for and provision.'),
@@ -34,6 +34,9 @@ export const DEFAULT_TIMEOUTS_MS = {
   delete: 15 * MINUTE_MS,
   ready: 5 * MINUTE_MS,
 } as const;
+
+/** Long enough for a large image on a slow line. A download that stalls or trickles ends much sooner by itself. */
+export const DEFAULT_FETCH_MS = 24 * 60 * MINUTE_MS;
 
 /** For how long a create call that got no answer may still complete, unless the kind sets `lateMs`. */
 export const DEFAULT_LATE_MS = 60 * MINUTE_MS;

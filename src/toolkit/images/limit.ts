@@ -16,7 +16,7 @@ export class TooLarge extends BadImage {}
 /** `size` is that of the disk to be made. A file may be larger than its disk, by its metadata and snapshots. */
 export function limitFor(size: unknown): number {
   const text = process.env.VMCTL_IMAGE_LIMIT;
-  if (!text) return Math.min(DEFAULT_LIMIT_BYTES, typeof size === 'number' ? 2 * size + GiB : DEFAULT_LIMIT_BYTES);
+  if (!text) return typeof size === 'number' ? 2 * size + GiB : DEFAULT_LIMIT_BYTES;
   const bytes = parseSize(text);
   if (bytes) return bytes;
   throw new UserError(`VMCTL_IMAGE_LIMIT is "${text}", which is not a size`, 'Write it like 200GiB.');

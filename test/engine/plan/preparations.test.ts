@@ -1,5 +1,6 @@
 import { once } from 'node:events';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { DEFAULT_TIMEOUTS_MS } from '../../../src/engine/desired/lifecycle.ts';
 import { amended, Model, ref } from '../../support/model.ts';
 
 /** `image` is fetched from its `flavor`, which is the id that the host assigns to `build`. */
@@ -51,6 +52,17 @@ test('a plan is refused if the source cannot be known until the machine is gone'
   await declare({ kind: 'model.chosen' }, {}, { vm }).apply();
   declare({ kind: 'model.chosen', flavor: 'new' }, {}, { vm });
   await expect(model.plan()).rejects.toThrow('vm must be deleted before the image of image can be fetched');
+});
+
+test('without timeouts.create, a fetch may take longer than a create', async () => {
+  const { model, declare } = setUp(async ({ signal }) => {
+    vi.advanceTimersByTime(2 * DEFAULT_TIMEOUTS_MS.create);
+    signal.throwIfAborted();
+  });
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'], shouldAdvanceTime: true });
+  onTestFinished(() => void vi.useRealTimers());
+  await declare().apply();
+  expect(model.names()).toEqual(['build', 'image', 'vm']);
 });
 
 test('a fetch ends at timeouts.create, and nothing is deleted', async () => {

@@ -82,9 +82,9 @@ test.each([
   expect(size).toBeGreaterThanOrEqual(2 * length * leastShare);
 });
 
-test("a disk's size lowers the default limit, but not one that was set", () => {
+test("a disk's size replaces the default limit, but not one that was set", () => {
   scratch();
-  expect([undefined, 2 * GiB, 500 * GiB].map(limitFor)).toEqual([64 * GiB, 5 * GiB, 64 * GiB]);
+  expect([undefined, 2 * GiB, 500 * GiB].map(limitFor)).toEqual([64 * GiB, 5 * GiB, 1001 * GiB]);
   vi.stubEnv('VMCTL_IMAGE_LIMIT', '200GiB');
   expect(limitFor(2 * GiB)).toBe(200 * GiB);
   vi.stubEnv('VMCTL_IMAGE_LIMIT', '200');

@@ -70,6 +70,8 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
     name: 'lxd.instance',
     description: 'A container or a virtual machine.',
     schema,
+    // This also limits the pull in `prepare`. The server does that, so vmctl cannot tell when it stalls.
+    timeouts: { create: 60 * 60_000 },
     attributes: {
       ip: 'The first of ips.',
       ips: 'An address for each NIC that has one, in the order of their names. IPv4 is preferred.',

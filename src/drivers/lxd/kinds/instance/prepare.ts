@@ -27,8 +27,10 @@ async function pullIntoCache(context: Context, image: string, project: string): 
     // A project that this apply has yet to create will get the image from the cache of the provider's.
     if (says(error, /Project not found/i) && project !== client.project)
       return pullIntoCache(context, image, client.project);
-    if (!says(error, /Reached maximum|if instance creation allowed|limits\./i)) throw error;
-    context.notice(`The limits of the project ${project} keep ${image} from being pulled before the deletes.`);
+    if (!says(error, /Reached maximum|if instance creation allowed|limits\.|placement scriptlet/i)) throw error;
+    context.notice(
+      `The limits of the project ${project}, or a placement scriptlet, keep ${image} from being pulled before the deletes.`,
+    );
   }
 }
 
