@@ -17,6 +17,8 @@ export const LIMITS = {
   totalWeight: 16_000_000,
   expressionSteps: 2_000_000,
   totalOperations: 50_000_000,
+  /** Added to the total for each instance, so that each of many resources can search a list of them all. */
+  operationsPerInstance: 100_000,
   templateLevels: 16,
 } as const;
 

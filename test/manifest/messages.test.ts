@@ -165,8 +165,8 @@ test.each([
   ],
   [
     '!!binary, unless the guest is told to decode it',
-    'locals:\n  y:\n    - { content: !!binary AAEC, encoding: b64 }\n    - { content: !!binary AAEC }',
-    '4:27 the tag !!binary is not supported | Remove the tag. In cloud-config, add "encoding: b64" ("gz+b64" for gzip), or give user_data as text, which keeps its tags.',
+    'locals:\n  y:\n    - { content: !!binary AAEC, path: a, encoding: b64 }\n    - { content: !!binary AAEC, path: b }',
+    '4:27 the tag !!binary would not reach the guest | Add "encoding: b64" ("gz+b64" for gzip), which replaces an existing machine. To keep that as it is, only remove the tag.',
   ],
   [
     'an ordered map',

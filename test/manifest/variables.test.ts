@@ -104,15 +104,24 @@ test('a rule of a module is checked at apply if its value is unknown at plan', a
   expect(stderr).toContain('variable "port" is not valid');
 });
 
-test.each(['x:', 'x: ~', '{"x": null}'])(
-  '%s gives a required variable no value, and leaves a default',
-  async (text) => {
-    expect(await mistakes('variables: { x: { type: string } }', inFile(text))).toEqual([
-      expect.stringMatching(/^v.yaml:1:\d variable "x" is required, but its value is empty or null/),
-    ]);
-    expect([await read({ default: 1 }, inFile(text)), await read({ default: null }, inFile(text))]).toEqual([1, null]);
-  },
-);
+test.each([
+  ['x:', 'error'],
+  ['x: # to do', 'error'],
+  ['x: ~', 'warning'],
+  ['{"x": null}', 'warning'],
+])('%s for a required variable is reported as %s, and leaves a default', async (text, severity) => {
+  const project = await load('variables: { x: { type: string } }', inFile(text));
+  if (severity === 'error') expect(() => validate(project)).toThrow('"x" is required');
+  else validate(project);
+  expect(project.diagnostics.all()).toMatchObject([
+    {
+      severity,
+      message: 'variable "x" is required, but its value is empty or null',
+      place: { file: { name: 'v.yaml' } },
+    },
+  ]);
+  expect([await read({ default: 1 }, inFile(text)), await read({ default: null }, inFile(text))]).toEqual([1, null]);
+});
 
 test('empty text is a value, but not a list', async () => {
   expect(await read({ type: 'string' }, { variables: { x: '' } })).toBe('');

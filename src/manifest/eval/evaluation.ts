@@ -63,7 +63,7 @@ export abstract class Instance extends Lazy {
     const written = this.declaration.fields.get(name)?.value;
     const node = written && withWantedItems(written, this.names, this.scope.evaluation.inputs.lenient ?? false);
     if (!node) return undefined;
-    return this.names.runtime.budget.field(`${this.address}.${name}`, node.place, () => {
+    return this.names.runtime.budget.field(this.address, name, node.place, () => {
       if (!SELF_FIELDS.includes(name)) return this.evaluate(node);
       if (self === undefined) return evaluateWithoutSelf(node, this, this.names, this.scope.evaluation.tracker);
       return evaluate(node, withNames(this.names, { self }));

@@ -138,8 +138,8 @@ export class Variables {
       const message = `${subjectOf(variable, given)} is required, but its value is empty or null`;
       const remedy = 'Give it a value, or make it optional with "default: null". Empty text is written "".';
       const place = given.place ?? variable.place;
-      if (!calledAt) throw new ManifestError(message, place, remedy);
-      // A module may handle the null itself, as when its caller passes an optional variable on.
+      if (given.isBlank) throw new ManifestError(message, place, remedy);
+      // A null that was written or computed may be meant, and the manifest may handle it.
       diagnostics.add({ severity: 'warning', message, place, remedy });
       return given;
     }

@@ -14,6 +14,7 @@ export class Budget {
   private weight = 0;
   /** The part of `weight` that the named value which is being computed has added. */
   private ownWeight = 0;
+  private readonly instances = new Set<string>();
   private readonly weightByLabel = new Map<string, number>();
 
   constructor(private readonly enforced: boolean) {}
@@ -22,8 +23,9 @@ export class Budget {
   spend(steps: number, place: Place, operations = 1): void {
     this.steps += steps;
     this.operations += operations + steps / ITEMS_PER_OPERATION;
-    if (this.operations <= LIMITS.totalOperations || !this.enforced) return;
-    const message = `the expressions of a project can take at most ${formatLimit(LIMITS.totalOperations)} operations in all`;
+    const { totalOperations: total, operationsPerInstance: each } = LIMITS;
+    if (this.operations <= total + each * this.instances.size || !this.enforced) return;
+    const message = `the expressions of a project can take at most ${formatLimit(total)} operations in all, plus ${formatLimit(each)} for each instance`;
     throw new LimitError(message, place, 'Compute what all instances share once, in the locals of the top level.');
   }
 
@@ -62,8 +64,9 @@ export class Budget {
   }
 
   /** A resource's field counts in full, shared or not, because the plan and the state each get a copy. */
-  field(label: string, place: Place, compute: () => Value): Value {
-    return this.named(label, () => {
+  field(address: string, name: string, place: Place, compute: () => Value): Value {
+    this.instances.add(address);
+    return this.named(`${address}.${name}`, () => {
       const value = compute();
       this.allocate(weightOf(value) - this.ownWeight, place);
       return value;

@@ -15,6 +15,8 @@ export interface GivenValue {
   readonly place?: Place;
   /** The flag or environment variable that it came from, if not from a file. */
   readonly origin?: string;
+  /** Nothing was written for it, not even `null`. */
+  readonly isBlank?: boolean;
 }
 
 export interface VariableSources {
@@ -87,7 +89,7 @@ export function gatherVariables(
       const variable = declared(name, !isEmpty(value), '', key);
       if (!variable) continue;
       texts.delete(variable);
-      given.set(name, { value: dataOf(value), place: value.place });
+      given.set(name, { value: dataOf(value), place: value.place, isBlank: value.place.length === 0 });
     }
   }
   for (const [name, text] of Object.entries(variables)) {
@@ -97,7 +99,9 @@ export function gatherVariables(
   for (const [variable, { text, origin }] of texts) {
     given.set(
       variable.name,
-      diagnostics.attempt(() => ({ value: fromText(variable, text, origin), origin })) ?? { value: UNKNOWN },
+      diagnostics.attempt(() => ({ value: fromText(variable, text, origin), origin, isBlank: text.trim() === '' })) ?? {
+        value: UNKNOWN,
+      },
     );
   }
   return given;

@@ -19,16 +19,16 @@ export interface YamlOptions {
   readonly expressions: boolean;
 }
 
-const MAP_REMEDY = 'Remove the tag, and write a plain list or map.';
+/** The library accepts these tags, but a value has no such type. Each maps to what is read in its place. */
+const IGNORED_TAGS: ReadonlyMap<string, string> = new Map([
+  ['!!binary', 'its base64 text'],
+  ['!!set', 'a map of nulls'],
+]);
+/** The items under these tags would be lost. */
+const UNSUPPORTED_TAGS = ['!!omap', '!!pairs'];
 
-/** The library accepts these tags, but a value has no such type, so it would silently become something else. */
-const UNSUPPORTED_TAGS: Readonly<Record<string, string>> = {
-  '!!binary':
-    'Remove the tag. In cloud-config, add "encoding: b64" ("gz+b64" for gzip), or give user_data as text, which keeps its tags.',
-  '!!set': MAP_REMEDY,
-  '!!omap': MAP_REMEDY,
-  '!!pairs': MAP_REMEDY,
-};
+const BINARY_REMEDY =
+  'Add "encoding: b64" ("gz+b64" for gzip), which replaces an existing machine. To keep that as it is, only remove the tag.';
 
 class Converter {
   private readonly anchors = new Map<string, { node: Node; weight: number; depth: number }>();
@@ -50,9 +50,15 @@ class Converter {
     if (!isScalar(yaml) && !isSeq(yaml) && !isMap(yaml)) return { type: 'literal', place: fallback, value: null };
     const place = this.placeOf(yaml.range, fallback);
     const tag = yaml.tag?.replace('tag:yaml.org,2002:', '!!') ?? '';
-    if (Object.hasOwn(UNSUPPORTED_TAGS, tag)) {
-      this.refuse(`the tag ${tag} is not supported`, place, UNSUPPORTED_TAGS[tag]);
+    if (UNSUPPORTED_TAGS.includes(tag)) {
+      this.refuse(`the tag ${tag} is not supported`, place, 'Remove the tag, and write a plain list or map.');
       return { type: 'invalid', place };
+    }
+    const readAs = IGNORED_TAGS.get(tag);
+    if (readAs) {
+      hideIfSecretsPossible(this.file);
+      const message = `the tag ${tag} is ignored, and the value is ${readAs}`;
+      this.diagnostics.add({ severity: 'warning', message, place, remedy: 'Remove the tag.' });
     }
     const before = this.weight;
     this.weight += isScalar(yaml) ? 1 + Math.floor(place.length / CHARACTERS_PER_WEIGHT) : 1;
@@ -119,12 +125,27 @@ class Converter {
       : { file: this.file, offset: start, length: end - start };
   }
 
-  /** In `{a:b}` and `{a: b,c}`, YAML finds a key without a value, where a value or the rest of one was meant. */
+  /** In `{a:b}` and `{a: b,c}`, YAML finds a key without a value. Returns true if that is refused. */
   private isStrayKey(name: string, place: Place, followsValue: boolean): boolean {
-    if (name.includes(':')) this.refuse('a colon needs a space after it', place, 'Write "key: value".');
-    else if (followsValue) this.refuse('this is a key with no value', place, 'Quote a value that holds a comma.');
-    else return false;
-    return true;
+    if (name.includes(':')) {
+      this.refuse('a colon needs a space after it', place, 'Write "key: value", or quote the key.');
+      return true;
+    }
+    if (!followsValue) return false;
+    // If the key may be the rest of a password, it must go no further, because messages and plans show keys.
+    const severity = this.canQuote(place) ? 'warning' : 'error';
+    const remedy = 'Quote a value that holds a comma, or write "key: null".';
+    this.diagnostics.add({ severity, message: 'this is a key with no value', place, remedy });
+    return severity === 'error';
+  }
+
+  /** A write_files entry with !!binary would put base64 text into the guest's file, unless it names its encoding. */
+  private checkFileContent(yaml: YAMLMap, place: Place): void {
+    const content = yaml.get('content', true);
+    if (!isScalar(content) || content.tag !== 'tag:yaml.org,2002:binary' || !yaml.has('path')) return;
+    content.tag = undefined;
+    if (!/b(ase)?64$/.test(String(yaml.get('encoding'))))
+      this.refuse('the tag !!binary would not reach the guest', this.placeOf(content.range, place), BINARY_REMEDY);
   }
 
   private scalar(yaml: Scalar, place: Place): Node {
@@ -142,9 +163,7 @@ class Converter {
   private map(yaml: YAMLMap, place: Place): Node {
     const entries = new Map<string, Entry>();
     const merged: Node[] = [];
-    // A write_files entry that names its encoding is decoded by the guest, so it needs no !!binary.
-    const content = /b(ase)?64$/.test(String(yaml.get('encoding'))) && yaml.get('content', true);
-    if (isScalar(content)) content.tag = undefined;
+    this.checkFileContent(yaml, place);
     let hasValues = false;
     for (const pair of yaml.items) {
       if (!isScalar(pair.key)) {

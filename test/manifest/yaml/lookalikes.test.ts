@@ -47,6 +47,8 @@ test.each([
   ['a: x_', '1:5 this is a no-break space', 'x\u00a0'],
   ['a: x_# why', '1:5 this is a no-break space', 'x\u00a0# why'],
   ['a: [x,_y]', '1:7 this is a no-break space', ['x', '\u00a0y']],
+  ['a: !!set {x}', '1:10 the tag !!set is ignored, and the value is a map of nulls', { x: null }],
+  ['a: !!binary AAEC', '1:13 the tag !!binary is ignored, and the value is its base64 text', 'AAEC'],
   ['a: “x”', '1:4 these curly quotes are part of the text', '“x”'],
   ['a:\n  – x', '2:3 this only looks like "- ", and is part of the text', '– x'],
   ['a:\n  k：x', '2:4 this only looks like ": ", and is part of the text', 'k：x'],
@@ -64,4 +66,12 @@ test.each([
   ['v.yaml', 'a: {x, y}', { x: null, y: null }],
 ])('%s with %j is no mistake', async (name, text, value) => {
   expect(await read(name, text)).toEqual({ said: [], value });
+});
+
+test.each([
+  ['k', 'warning'],
+  ['password', 'error'],
+])('in a manifest, a key with no value after %s is reported as %s', async (key, severity) => {
+  const { diagnostics } = await load(`locals: { a: { ${key}: 1, b } }\nresources: {}`);
+  expect(diagnostics.all()).toMatchObject([{ severity, message: 'this is a key with no value' }]);
 });
