@@ -47,14 +47,17 @@ export function whyUnreadable(error: unknown): string {
   return code === undefined ? messageOf(error) : (reasons[code] ?? code);
 }
 
-/** Windows PowerShell writes UTF-16, and says so with one of these byte-order marks. */
-const DECLARED_ENCODINGS: Readonly<Record<string, string>> = { fffe: 'utf-16le', feff: 'utf-16be' };
+/** YAML's rule: UTF-16, as Windows PowerShell writes it, starts with a byte-order mark or has a zero in its first character. */
+function encodingOf([first, second]: Buffer): string {
+  if ((first === 0xff && second === 0xfe) || (first && second === 0)) return 'utf-16le';
+  return (first === 0xfe && second === 0xff) || (first === 0 && second) ? 'utf-16be' : 'utf-8';
+}
 
 /** Returns the text with LF line endings and no byte-order marks, or undefined if the bytes are not valid text. */
 export function decodeText(bytes: Buffer): string | undefined {
   let text: string;
   try {
-    text = new TextDecoder(DECLARED_ENCODINGS[bytes.toString('hex', 0, 2)], { fatal: true }).decode(bytes);
+    text = new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes);
   } catch {
     return undefined;
   }

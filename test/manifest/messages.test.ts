@@ -322,12 +322,6 @@ resources:
   expect(await mistakes(manifest)).toEqual([]);
 });
 
-test('UTF-16 without a byte-order mark is refused at its first zero byte', async () => {
-  expect(await mistakes(Buffer.from('locals: {}', 'utf16le'))).toEqual([
-    'vmctl.yaml:1:2 this is not UTF-8 | Save it as UTF-8.',
-  ]);
-});
-
 test.each(['file', 'template'])('%s names the line that is not UTF-8', async (name) => {
   const files = { 'a.txt': Buffer.from('one\r\ncafé', 'latin1') };
   expect(await mistakes(`locals:\n  x: \${{ ${name}("a.txt") }}`, { files })).toEqual([

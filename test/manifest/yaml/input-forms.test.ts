@@ -47,6 +47,7 @@ test.each([
   ['CR', CLEAN.replaceAll('\n', '\r')],
   ['a BOM', `\ufeff${CLEAN}`],
   ['UTF-16 from PowerShell', utf16(`\ufeff${crlf(CLEAN)}`)],
+  ['UTF-16 with no byte-order mark', utf16(CLEAN)],
   ['UTF-16, big-endian', utf16(`\ufeff${CLEAN}`).swap16()],
   ['a narrow no-break space in an expression', CLEAN.replace('{{ réseau', '{{\u202fréseau')],
   ['an included file from Windows', CLEAN, { '模板.txt': utf16('\ufeffa\r\nb') }],
