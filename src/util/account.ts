@@ -3,7 +3,7 @@
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
 
-function passwdEntry() {
+export function passwdEntry() {
   try {
     return userInfo();
   } catch {

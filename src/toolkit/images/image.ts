@@ -1,10 +1,11 @@
 /** The entry points for kinds that upload an image. docs/images.md describes the behaviour. */
-import { addAbortListener } from 'node:events';
+
 import { stat } from 'node:fs/promises';
 import { hasUnknown, known, type Planned, UNKNOWN } from '../../sdk/index.ts';
 import { UserError } from '../../util/errors.ts';
 import { cached } from '../../util/json.ts';
 import { formatSize } from '../../util/units.ts';
+import { orAbort } from '../../util/wait.ts';
 import type { ImageSpec } from './fields.ts';
 import { limitFor } from './limit.ts';
 import type { Obtained } from './obtain.ts';
@@ -81,11 +82,7 @@ async function obtainShared(key: string, request: ImageRequest): Promise<Obtaine
       result: obtain(request).finally(() => inFlight.delete(key)),
     }));
     if (shared.signal === signal) return shared.result;
-    const isSettled = shared.result.then(Boolean, () => true);
-    await new Promise((resolve) => {
-      const listener = addAbortListener(signal, resolve);
-      void isSettled.then(resolve).finally(() => listener[Symbol.dispose]());
-    });
+    await orAbort(Promise.allSettled([shared.result]), signal);
     if (!signal.aborted && !shared.signal.aborted) return shared.result;
   }
 }

@@ -1,6 +1,5 @@
 import { existsSync } from 'node:fs';
-import { userInfo } from 'node:os';
-import { homeDirectory, inHome } from '../../util/account.ts';
+import { homeDirectory, inHome, passwdEntry } from '../../util/account.ts';
 import { UserError } from '../../util/errors.ts';
 
 export interface SshAddress {
@@ -11,11 +10,7 @@ export interface SshAddress {
 }
 
 export function localAccount(): { username: string; homedir: string } {
-  try {
-    return userInfo();
-  } catch {
-    return { username: process.env.USER ?? 'root', homedir: '' };
-  }
+  return passwdEntry() ?? { username: process.env.USER ?? 'root', homedir: '' };
 }
 
 /** Reads `user@host:port`. */
