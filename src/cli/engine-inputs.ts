@@ -36,7 +36,7 @@ export function planOptions(options: Options, { destroy }: { destroy: boolean })
   const [target, exclude, replace] = [options.target, options.exclude, options.replace].map((list) =>
     list?.map(normaliseAddress),
   );
-  return { destroy, keepProtected: options.keepProtected, target, exclude, replace };
+  return { destroy, keepProtected: options.keepProtected, restore: options.restore, target, exclude, replace };
 }
 
 export function actionContext(invocation: Invocation): ActionContext {

@@ -17,6 +17,7 @@ export interface Options {
   readonly replace?: readonly string[];
   readonly deny?: readonly Impact[];
   readonly destroy?: boolean;
+  readonly restore?: boolean;
   readonly keepProtected?: boolean;
   readonly detailedExitcode?: boolean;
   readonly autoApprove?: boolean;

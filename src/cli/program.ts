@@ -11,6 +11,7 @@ import { addMachineCommands } from './definitions/machines.ts';
 import { addManifestCommands } from './definitions/manifest.ts';
 import { addPlanAndApplyCommands } from './definitions/plan-apply.ts';
 import { addStateCommands } from './definitions/state.ts';
+import { addUndoCommands } from './definitions/undo.ts';
 
 /** The value of a misspelt `--var=name=value` may be a secret. */
 const withoutOptionValue = (text: string) => text.replace(/(unknown option '[^=]*=).*'/s, "$1…'");
@@ -34,6 +35,7 @@ export function buildProgram(): Command {
   addInitCommand(program);
   addPlanAndApplyCommands(program);
   addMachineCommands(program);
+  addUndoCommands(program);
   addManifestCommands(program);
   addStateCommands(program);
   addImportCommand(program);

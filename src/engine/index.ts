@@ -19,10 +19,14 @@ export { type InventoryHost, listMachines } from './actions/machines/inventory.t
 export { listLogins, type MachineLogin } from './actions/machines/logins.ts';
 export { changePower } from './actions/machines/power.ts';
 export { wordsFor } from './actions/machines/select.ts';
+export { listSnapshots } from './actions/machines/snapshot-plan.ts';
+export { changeSnapshots } from './actions/machines/snapshots.ts';
 export { machineStatuses } from './actions/machines/status.ts';
 export { isPartial, planProject } from './actions/plan.ts';
 export { type Recovery, recoverState } from './actions/recover.ts';
 export { describeRecord } from './actions/show-record.ts';
+export { emptyTrash, listTrash } from './actions/undo/trash.ts';
+export { type UndoResult, undoLastRun } from './actions/undo/undo.ts';
 export { validateProject } from './actions/validate.ts';
 
 // What an apply reports.
@@ -33,9 +37,9 @@ export type { Activity, ApplyEvent, Failure, PowerCommand } from './apply/events
 export { lifecycleSchema, timeoutsSchema } from './desired/lifecycle.ts';
 export { lookupSchema } from './desired/lookup.ts';
 export { loadProject, type ProjectSource } from './desired/project.ts';
-
 // What a plan holds.
 export type { Action, Change } from './plan/changes.ts';
 export type { OutputChange } from './plan/output-changes.ts';
 export type { Plan, PlanOptions } from './plan/plan.ts';
 export type { ShownField, ShownItem } from './plan/show-field.ts';
+export { undoSchema } from './plan/trash/setting.ts';

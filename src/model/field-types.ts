@@ -38,13 +38,18 @@ export const size = z
   .meta({ role: { type: 'size' } });
 
 /** A duration with a unit, decoded to milliseconds. */
-export const duration = z
-  .string()
-  .transform((text, context) => {
-    if (/^[\d.]+$/.test(text)) return reject(context, 'needs a unit', `Did you mean ${text}s?`);
-    return parseDuration(text) ?? reject(context, 'is not a duration', 'Write it like 90s, 5m or 1h.');
-  })
-  .meta({ role: { type: 'duration' } });
+export const duration = durationUpTo();
+
+/** A longer one counts as `longestMs`, which by default is the longest that a timer can run. */
+export function durationUpTo(longestMs?: number) {
+  return z
+    .string()
+    .transform((text, context) => {
+      if (/^[\d.]+$/.test(text)) return reject(context, 'needs a unit', `Did you mean ${text}s?`);
+      return parseDuration(text, longestMs) ?? reject(context, 'is not a duration', 'Write it like 90s, 5m or 1h.');
+    })
+    .meta({ role: { type: 'duration' } });
+}
 
 /** An IP address, decoded to its canonical spelling. */
 export const ipAddress = z

@@ -37,13 +37,15 @@ export interface CheckContext<Client, Spec, Notes = NoNotes> extends HostContext
   readonly object: Tracked<Spec, Notes> | undefined;
   /** For a create: the object that was recorded at this address, and that has gone from this host. */
   readonly vanished?: Tracked<Spec, Notes>;
+  /** For a delete: the object goes to the trash, and stays on the host. A restore is checked as an update. */
+  readonly keeps?: boolean;
   /** What the plan says that the action costs. */
   readonly impact: Impact;
   /** Whether this state has a record of that object, and does not forget it. A mark is no proof: copies inherit it. */
   tracks(kind: string, id: string): boolean;
   /** Whether the plan covers the object with this id, and leaves that field of it as it is. */
   keepsField(id: string, field: string): boolean;
-  /** The ids of the objects on this host that the plan deletes. */
+  /** The ids of the objects on this host that the plan deletes, moves to the trash, or leaves there. */
   readonly leaving: ReadonlySet<string>;
   /** Whether an object on this host has the claim now, and gives it up in this plan before another takes it. */
   isFreed(claim: Claim | undefined): boolean;

@@ -8,7 +8,16 @@ import type { Effect, Rule } from './rules.ts';
 const NEEDS_UPDATE: readonly Effect[] = ['live', 'restart', 'data-loss'];
 
 /** An effect that is a function cannot be judged here. */
-function* contradictionsIn({ meta, read, write, adoption, lookup }: Kind): Generator<string> {
+function* contradictionsIn({
+  meta,
+  read,
+  write,
+  adoption,
+  lookup,
+  machine,
+  snapshots,
+  trash,
+}: Kind): Generator<string> {
   const fields = Object.keys(meta.schema.shape);
   const isAttribute = (name: string) => Object.hasOwn(meta.attributes, name);
 
@@ -32,6 +41,8 @@ function* contradictionsIn({ meta, read, write, adoption, lookup }: Kind): Gener
   if (meta.cyclicField && !write.update) yield 'it has a cyclicField, but no write.update to complete it';
   if (lookup && !read.search) yield 'it has lookup, but no read.search to read a pinned object with';
   if (adoption && !read.search) yield 'it has adoption, but no read.search to find objects with';
+  if (snapshots && !machine) yield 'it has snapshots, but is no machine';
+  if (trash?.keep && !trash.restore) yield 'it has trash.keep, but no trash.restore';
 }
 
 /** A read changes nothing, so it is dropped as soon as its signal aborts, whatever call it is waiting for. */
@@ -47,6 +58,8 @@ function abortable<Context extends { readonly signal: AbortSignal }, Rest extend
 function withAbortableReads(kind: Kind): Kind {
   const { observe, search, extras, isBlank, check } = kind.read;
   const { adopt, declare, verify } = kind.adoption ?? {};
+  const { assess, find } = kind.trash ?? {};
+  const { snapshots } = kind;
   return {
     ...kind,
     read: {
@@ -63,6 +76,12 @@ function withAbortableReads(kind: Kind): Kind {
       adopt: adopt && abortable(adopt),
       declare: declare && abortable(declare),
       verify: verify && abortable(verify),
+    },
+    trash: kind.trash && { ...kind.trash, assess: assess && abortable(assess), find: find && abortable(find) },
+    snapshots: snapshots && {
+      ...snapshots,
+      list: abortable(snapshots.list),
+      check: snapshots.check && abortable(snapshots.check),
     },
   };
 }

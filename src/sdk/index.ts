@@ -32,3 +32,5 @@ export type * from './observation.ts';
 export * from './planned.ts';
 export * from './planning.ts';
 export * from './rules.ts';
+export type * from './snapshots.ts';
+export type * from './trash.ts';

@@ -23,6 +23,8 @@ import type { Extra, Observation, ObserveResult, Tracked } from './observation.t
 import type { Planned } from './planned.ts';
 import type { Claim, ExpandTools, Peers } from './planning.ts';
 import type { FieldRule } from './rules.ts';
+import type { SnapshotCapability } from './snapshots.ts';
+import type { TrashCapability } from './trash.ts';
 
 /** In milliseconds. */
 export interface Timeouts {
@@ -54,6 +56,8 @@ export interface KindMeta<Spec> {
   readonly rules: { readonly [K in keyof Spec]-?: FieldRule };
   /** The impact of deleting one. */
   readonly removal: Impact;
+  /** Its create and its delete run commands, whose effects no undo takes back. */
+  readonly runsCommands?: true;
   /** If a replacement's claims are free, it is created first, and the old object is deleted last. */
   readonly preferCreateFirst?: true;
   /** The host lets names repeat, so a foreign object with the same name is only a warning. */
@@ -149,6 +153,8 @@ export interface KindDefinition<Client, Spec, Notes = NoNotes> {
   readonly lookup?: LookupCapability<Client, Spec>;
   readonly readiness?: ReadinessCapability<Client, Spec, Notes>;
   readonly machine?: MachineCapability<Client, Spec, Notes>;
+  readonly snapshots?: SnapshotCapability<Client, Spec, Notes>;
+  readonly trash?: TrashCapability<Client, Spec, Notes>;
 }
 
 /** A driver's open connection to one host. */

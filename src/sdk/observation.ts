@@ -20,6 +20,11 @@ export interface Tracked<Spec, Notes = NoNotes> {
   readonly createOutcomeUnknown: boolean;
   /** A delete has begun, and is neither completed nor undone. Report `beingDeleted` if it can no longer be called off. */
   readonly deleting: boolean;
+  /**
+   * It is in the trash, or on its way in or out. It may then have either of its names, and lack whatever `keep` takes
+   * away. `observe` must find it all the same, and must not take another object that has its old name for it.
+   */
+  readonly kept?: boolean;
   /** Set if it was imported or recovered: the fields that the host could not confirm, as the manifest had them then. */
   readonly adoptedWith?: Partial<Spec>;
 }

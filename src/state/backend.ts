@@ -7,7 +7,7 @@ import type { Holder } from './store.ts';
 export const RUNS_KEPT = 50;
 export const BACKUPS_KEPT = 10;
 
-/** A record, or an edge list, whose address is empty. */
+/** A record, an edge list, whose address is empty, or the undo log. */
 export interface ObjectRow {
   readonly key: string;
   readonly address: string;
@@ -16,11 +16,16 @@ export interface ObjectRow {
 
 export const isEdgeList = ({ address }: ObjectRow) => address === '';
 
-/** Format 2 has the tables of format 1, and adds edge lists. */
-export const NEWEST_FORMAT = 2;
+/** The address of the undo log's row, and the start of that of a kept object's. No resource can have it. */
+export const UNDO_ROW = '(undo)';
+export const isUndoLog = ({ key }: ObjectRow) => key === UNDO_ROW;
+
+/** All have the same tables. Format 2 adds edge lists, and format 3 the undo log and kept objects. */
+export const NEWEST_FORMAT = 3;
 
 /** The oldest format that can hold these rows. No newer one is written, so that an older vmctl can still read them. */
 export function formatFor(rows: readonly ObjectRow[]): number {
+  if (rows.some(({ address }) => address.startsWith(UNDO_ROW))) return 3;
   return rows.some(isEdgeList) ? 2 : 1;
 }
 

@@ -1,7 +1,7 @@
 import { isWithin } from '../model/address.ts';
 import { UserError } from '../util/errors.ts';
 import { equal } from '../util/json.ts';
-import type { StoredObject } from './records.ts';
+import { isManaged, type StoredObject } from './records.ts';
 
 const SEGMENT = String.raw`[\p{L}_][\p{L}\p{M}\d_]*(\[(0|[1-9]\d*|"([^"\\]|\\.)*")\])?`;
 const ADDRESS = new RegExp(`^${SEGMENT}(\\.${SEGMENT})*$`, 'u');
@@ -13,7 +13,7 @@ const ADDRESS = new RegExp(`^${SEGMENT}(\\.${SEGMENT})*$`, 'u');
 export function move(objects: readonly StoredObject[], from: string, to: string): StoredObject[] {
   const renamed = (address: string) => (isWithin(address, from) ? to + address.slice(from.length) : address);
   const moving = objects.filter(({ address }) => isWithin(address, from));
-  const staying = objects.filter(({ address, phase }) => !isWithin(address, from) && phase !== 'abandoned');
+  const staying = objects.filter((object) => !isWithin(object.address, from) && isManaged(object));
   const taken = new Set(staying.map(({ address }) => address));
   if (from === to) throw new UserError(`it is already at ${to}`, 'Give the old address first, then the new.');
 

@@ -41,6 +41,26 @@ export interface StartedWith {
   readonly spec: JsonObject;
 }
 
+/** What the record of an object in the trash has besides. Times are in milliseconds since the epoch. */
+export interface Kept {
+  readonly since: number;
+  /** It is deleted after this, unless another kept object still needs it. */
+  readonly until: number;
+  /** It is on its way into the trash or out of it, and may be anywhere in between. */
+  readonly unfinished?: boolean;
+  /** It has been asked to give up its name by a copy. */
+  readonly vacated?: boolean;
+  /** The keys of the records that it cannot do without, such as those of its parts and its pool. */
+  readonly needs: readonly string[];
+  /** As the host last showed it in use. A manifest is compared with this. */
+  readonly was: Pick<StoredObject, 'id' | 'seen' | 'attributes'>;
+  readonly bytes?: number;
+  /** What it had beyond its spec when it was kept. It does not expire if it has gained more. */
+  readonly extras?: readonly string[];
+  /** `state recover` found it, so its spec is incomplete. */
+  readonly recovered?: boolean;
+}
+
 /** The record of one object on a host. Records are never mutated: a commit replaces the whole record. */
 export interface StoredObject {
   /** Identifies the record. A replacement has the same address as the object it replaces, but a new key. */
@@ -73,6 +93,8 @@ export interface StoredObject {
    * whether a manifest wants the same machine back.
    */
   readonly formerOwner?: readonly StoredObject[];
+  /** It is in the trash, and no longer the object at its address. */
+  readonly kept?: Kept;
   /** A delete has started and has not completed. */
   readonly deleting?: boolean;
   /** Its phase is still `creating`, but every step of the create has finished, so the host's values count. */
@@ -115,9 +137,10 @@ export interface StoredObject {
   readonly deleteTimeoutMs?: number;
 }
 
-export type Status = 'pending' | 'tainted' | 'unready' | 'ready' | 'deposed';
+export type Status = 'pending' | 'tainted' | 'unready' | 'ready' | 'deposed' | 'kept';
 
 export function statusOf(object: StoredObject): Status {
+  if (object.kept) return 'kept';
   if (object.deposed) return 'deposed';
   if (object.deleting) return 'pending';
   if (object.taint) return 'tainted';
@@ -127,7 +150,12 @@ export function statusOf(object: StoredObject): Status {
 
 /** Whether this record is the one that its address refers to. */
 export function isCurrent(object: StoredObject): boolean {
-  return !object.deposed && object.phase !== 'abandoned';
+  return !object.deposed && isManaged(object);
+}
+
+/** Whether it stands for an object that is on a host, and not in the trash. */
+export function isManaged(object: StoredObject): boolean {
+  return !object.kept && object.phase !== 'abandoned';
 }
 
 export interface StoredOutput {
@@ -144,6 +172,8 @@ export interface Snapshot {
   readonly serial: number;
   readonly objects: readonly StoredObject[];
   readonly outputs: Outputs;
+  /** What `vmctl undo` knows of past runs. It is text, so that only the commands that need it pay for parsing it. */
+  readonly undoLog?: string;
 }
 
 export interface JournalEntry {

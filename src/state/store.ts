@@ -10,6 +10,8 @@ export interface Commit {
   /** The keys of the records to remove. */
   readonly remove?: readonly string[];
   readonly outputs?: Outputs;
+  /** Null removes it. */
+  readonly undoLog?: { readonly text: string; readonly sensitive: boolean } | null;
   readonly journal?: JournalEntry;
   /** Ends the run in the history. */
   readonly result?: RunResult;

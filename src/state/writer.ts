@@ -1,5 +1,13 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { type Backend, type Batch, type LockedBackend, RUNS_KEPT, type StateDump } from './backend.ts';
+import {
+  type Backend,
+  type Batch,
+  isUndoLog,
+  type LockedBackend,
+  RUNS_KEPT,
+  type StateDump,
+  UNDO_ROW,
+} from './backend.ts';
 import { EdgeLists } from './edge-lists.ts';
 import type { StoredObject } from './records.ts';
 import { type Codec, holdsSecret } from './secrets/codec.ts';
@@ -33,8 +41,11 @@ function merge(commits: readonly Commit[], codec: Codec, lists: EdgeLists): Batc
   const outputs = commits.findLast((commit) => commit.outputs)?.outputs;
   const put = [...written.values()].flatMap((object) => object ?? []);
   const remove = [...written].flatMap(([key, object]) => (object ? [] : [key]));
+  const rows = codec.rows(put, remove, lists);
+  const log = commits.findLast((commit) => commit.undoLog !== undefined)?.undoLog;
   return {
-    ...codec.rows(put, remove, lists),
+    put: log ? [...rows.put, codec.undoLogRow(log.text)] : rows.put,
+    remove: log === null ? [...rows.remove, UNDO_ROW] : rows.remove,
     outputs: outputs && codec.outputs(outputs),
     steps: commits.flatMap(({ journal }) => (journal ? [codec.step(journal)] : [])),
     result: commits.findLast((commit) => commit.result)?.result,
@@ -94,7 +105,7 @@ export class Writer {
     if (!dump) return;
     this.lists = new EdgeLists();
     const { put } = this.codec.rows(this.codec.decode(dump).snapshot.objects, [], this.lists);
-    await this.options.locked.replace({ ...dump, objects: put });
+    await this.options.locked.replace({ ...dump, objects: [...put, ...dump.objects.filter(isUndoLog)] });
   }
 
   /** Waits for the queued commits. It never throws, because `commit` has already reported any failure to its caller. */

@@ -35,14 +35,14 @@ const MS_PER: Readonly<Record<string, number>> = { ms: 1, s: 1000, m: 60_000, h:
 const LONGEST_MS = 2 ** 31 - 1;
 
 /** Parses `90s`, `5m` or `1h30m` to milliseconds. */
-export function parseDuration(text: string): number | undefined {
+export function parseDuration(text: string, longestMs = LONGEST_MS): number | undefined {
   const compact = text.replaceAll(' ', '').toLowerCase();
   if (!/^(\d+(\.\d+)?(ms|[smhd]))+$/.test(compact)) return undefined;
   let total = 0;
   for (const [, amount, unit = ''] of compact.matchAll(/([\d.]+)([a-z]+)/g)) {
     total += Number(amount) * (MS_PER[unit] ?? 0);
   }
-  return Math.min(Math.round(total), LONGEST_MS);
+  return Math.min(Math.round(total), longestMs);
 }
 
 export function formatDuration(ms: number): string {

@@ -6,6 +6,7 @@ import {
   type CommitSeam,
   type CrashPoint,
   crashAt,
+  emptyTrashIn,
   planIn,
   type RunOptions,
   type Setting,
@@ -30,10 +31,16 @@ export function chooseCrashPoints(all: CrashPoint[], usualCount: number, seed = 
   return new Random(all.length + seed).sample(all, Number(VMCTL_CRASH_SAMPLE || usualCount));
 }
 
+/** An apply, an undo, or the emptying of the trash. */
+export type Command = typeof applyIn;
+
 export class Case {
   readonly project: Project;
-  private setting!: Setting;
-  private before: string[] = [];
+  setting!: Setting;
+  /** The inventory before the test. */
+  before: string[] = [];
+  /** The manifest's `undo`, from the next `declare` on. */
+  undo?: { keep: string };
 
   constructor(
     private readonly lab: RunningLab,
@@ -53,6 +60,7 @@ export class Case {
     // After a failure, leave the lab clean for the next test.
     onTestFinished(async () => {
       await applyIn(this.setting, { destroy: true }).catch(() => undefined);
+      if (this.undo) await emptyTrashIn(this.setting).catch(() => undefined);
       vi.unstubAllEnvs();
     });
     return this;
@@ -66,11 +74,11 @@ export class Case {
     const needs = { ...this.sample.needs };
     for (const [name, edited] of Object.entries(editedNeeds)) needs[name] = { ...needs[name], ...edited };
     const subject = fields && { kind, ...this.sample.fields, ...fields };
-    this.project.write({ providers: providers?.(this.lab), resources: { ...needs, subject } });
+    this.project.write({ undo: this.undo, providers: providers?.(this.lab), resources: { ...needs, subject } });
   }
 
-  async apply(options: RunOptions = {}) {
-    const { result, failures } = await applyIn(this.setting, options);
+  async apply(options: RunOptions = {}, command: Command = applyIn) {
+    const { result, failures } = await command(this.setting, options);
     expect(failures).toEqual([]);
     expect(result).toBe('succeeded');
   }
@@ -123,25 +131,25 @@ export class Case {
   }
 
   /** Applies without a crash, and returns the points before and after each call that it made. */
-  async findCrashPoints(options: RunOptions = {}): Promise<CrashPoint[]> {
+  async findCrashPoints(options: RunOptions = {}, command?: Command): Promise<CrashPoint[]> {
     let commits = 0;
     const count: CommitSeam = (commit, write) => {
       if (commit.journal) commits++;
       return write();
     };
-    await this.apply({ ...options, parallelism: 1, onCommit: count });
+    await this.apply({ ...options, parallelism: 1, onCommit: count }, command);
     return Array.from({ length: commits }, (_, at) => ({ at, durable: at % 2 === 0 }));
   }
 
   /** Returns the journal up to the crash. Its last entry is the one that was being committed. */
-  async crash(point: CrashPoint, options: RunOptions = {}) {
+  async crash(point: CrashPoint, options: RunOptions = {}, command: Command = applyIn) {
     const journal: JournalEntry[] = [];
     const crash = crashAt(point);
     const onCommit: CommitSeam = (commit, write) => {
       if (commit.journal && journal.length <= point.at) journal.push(commit.journal);
       return crash(commit, write);
     };
-    await expect(applyIn(this.setting, { ...options, parallelism: 1, onCommit })).rejects.toThrow('simulated crash');
+    await expect(command(this.setting, { ...options, parallelism: 1, onCommit })).rejects.toThrow('simulated crash');
     return journal;
   }
 

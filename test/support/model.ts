@@ -3,7 +3,16 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
 import { stringify } from 'yaml';
-import { applyIn, crashAt, memoryFiles, planIn, type RunOptions, type Setting } from '../../fixtures/in-process.ts';
+import {
+  applyIn,
+  crashAt,
+  emptyTrashIn,
+  memoryFiles,
+  planIn,
+  type RunOptions,
+  type Setting,
+  undoIn,
+} from '../../fixtures/in-process.ts';
 import { modelDrivers } from '../../fixtures/sim/driver.ts';
 import { ModelHost } from '../../fixtures/sim/host.ts';
 import type { Kind } from '../../src/sdk/index.ts';
@@ -52,6 +61,8 @@ export class Model {
 
   plan = (options?: RunOptions) => planIn(this.setting, options);
   tryApply = (options?: RunOptions) => applyIn(this.setting, options);
+  undo = (options?: RunOptions) => undoIn(this.setting, options);
+  emptyTrash = (options?: RunOptions) => emptyTrashIn(this.setting, options);
 
   async actions(options?: RunOptions) {
     return (await this.plan(options)).changes.map(({ action, address }) => `${action} ${address}`);

@@ -1,46 +1,25 @@
-import {
-  type ApplyRequest,
-  type ApplyResult,
-  applyProject,
-  applySavedPlan,
-  isPartial,
-  openSavedPlan,
-} from '../../engine/index.ts';
+import { applyProject, applySavedPlan, openSavedPlan } from '../../engine/index.ts';
 import { UserError } from '../../util/errors.ts';
-import { confirm } from '../confirm.ts';
 import type { Handler } from '../definitions/command.ts';
 import { actionContext, planOptions } from '../engine-inputs.ts';
 import type { Invocation } from '../invocation.ts';
 import { reportDiagnostics } from '../render/diagnostics.ts';
-import { renderPlan, warnIfPartial } from '../render/plan.ts';
-import { showingProgress } from '../render/progress.ts';
+import { exitStatusOf, requestFor } from '../review.ts';
 
 /** The flags that change what is planned, by their name in `Options`. */
-const PLANNING_FLAGS = { var: 'var', varFile: 'var-file', target: 'target', exclude: 'exclude', replace: 'replace' };
-
-function requestFor(invocation: Invocation): ApplyRequest {
-  const { options, out, err } = invocation;
-  return {
-    deny: options.deny,
-    parallelism: options.parallelism,
-    async show(plan) {
-      reportDiagnostics(err, plan.diagnostics);
-      // With errors and no changes there is nothing to show.
-      if (isPartial(plan) && plan.changes.length === 0) return;
-      const reader = options.json ? err : out;
-      if (!options.json || !options.autoApprove) reader.line(await renderPlan(plan, reader));
-      warnIfPartial(err, plan);
-    },
-    confirm: (plan) => confirm(invocation, plan.destroy ? 'Delete all this?' : 'Apply these changes?'),
-    withProgress: (plan, run) => showingProgress(invocation, plan.changes.length > 0 ? 'plan' : 'nothing', run),
-  };
-}
-
-const exitStatusOf = (applied: ApplyResult) => (applied.result === 'succeeded' ? 0 : 1);
+const PLANNING_FLAGS = {
+  var: 'var',
+  varFile: 'var-file',
+  target: 'target',
+  exclude: 'exclude',
+  replace: 'replace',
+  restore: 'restore',
+};
 
 async function applyManifests(invocation: Invocation, mode: { destroy: boolean }): Promise<number> {
   const options = planOptions(invocation.options, mode);
-  return exitStatusOf(await applyProject(actionContext(invocation), options, requestFor(invocation)));
+  const question = mode.destroy ? 'Delete all this?' : undefined;
+  return exitStatusOf(await applyProject(actionContext(invocation), options, requestFor(invocation, { question })));
 }
 
 async function applyFile(given: Invocation, file: string): Promise<number> {

@@ -17,6 +17,9 @@ function manifestOf(resources: string): string {
     '# "vmctl apply" makes all this, "vmctl ssh" logs in, and "vmctl destroy" deletes it.',
     '# "vmctl explain KIND" lists the fields that a kind has.',
     '',
+    '# What an apply or a destroy removes is kept this long, so that "vmctl undo" can bring it back.',
+    'undo: { keep: 7d }',
+    '',
     'resources:',
     resources.replace(/^(?=.)/gm, '  '),
   ].join('\n');

@@ -1,13 +1,12 @@
 import { compareAddresses } from '../../model/address.ts';
-import { type Snapshot, statusOf } from '../../state/records.ts';
+import { isManaged, type Snapshot, statusOf } from '../../state/records.ts';
 import type { Handler } from '../definitions/command.ts';
 import { renderTable } from '../render/values.ts';
 import { withStore } from '../state-access.ts';
 
-/** Leaves out abandoned records, which only watch for a create that completes after its timeout. */
 function summariesOf({ objects }: Snapshot) {
   return objects
-    .filter(({ phase }) => phase !== 'abandoned')
+    .filter(isManaged)
     .sort((a, b) => compareAddresses(a.address, b.address))
     .map((record) => ({ address: record.address, kind: record.kind, status: statusOf(record), id: record.id ?? null }));
 }

@@ -20,7 +20,7 @@ async function records({ chdir = '.', stack = 'default', state = process.env.VMC
   if (state?.includes('://')) return [];
   const store = await (await import('../../state/open.ts')).openStore({ directory: chdir, stack, state });
   const { objects } = await store.read().finally(() => store.close());
-  return objects.filter(({ phase }) => phase !== 'abandoned');
+  return objects.filter(({ phase, kept }) => phase !== 'abandoned' && !kept);
 }
 
 const printableOnly = (words: readonly string[]) =>

@@ -5,6 +5,7 @@ import { add } from './command.ts';
 export function addPlanAndApplyCommands(program: Command): void {
   const load = () => import('../commands/apply.ts');
   const replace = ['--replace <address>', 'replace this even if it has not changed (repeatable)', collect] as const;
+  const restore = ['--restore', 'bring back a matching object from the trash, in place of making a new one'] as const;
   const plan = add(
     program,
     'plan',
@@ -14,6 +15,7 @@ export function addPlanAndApplyCommands(program: Command): void {
   );
   withDeny(withSelection(plan))
     .option(...replace)
+    .option(...restore)
     .option('--destroy', 'show what destroy would do')
     .option('--detailed-exitcode', 'exit with 2 if there are changes')
     .option('--out <file>', 'save the plan, for "vmctl apply FILE"')
@@ -23,6 +25,7 @@ export function addPlanAndApplyCommands(program: Command): void {
         'out',
         'destroy',
         'replace',
+        'restore',
         'deny',
       ]),
     )
@@ -34,7 +37,9 @@ export function addPlanAndApplyCommands(program: Command): void {
     'apply --auto-approve',
     async () => (await load()).apply,
   );
-  withDeny(withExecution(withSelection(apply))).option(...replace);
+  withDeny(withExecution(withSelection(apply)))
+    .option(...replace)
+    .option(...restore);
   const destroy = add(
     program,
     'destroy',

@@ -3,7 +3,7 @@
  * reject expressions, nulls and alternative spellings such as `yes` or `"2"`.
  */
 import * as z from 'zod';
-import { lookupSchema } from '../../engine/index.ts';
+import { lookupSchema, undoSchema } from '../../engine/index.ts';
 import { MODULE_KEYS } from '../../manifest/load/load.ts';
 import { otherKeysOf, shapeOf } from '../../manifest/schema/walk.ts';
 import type { Driver, Kind } from '../../sdk/index.ts';
@@ -169,6 +169,7 @@ export function manifestSchema(drivers: readonly Driver[]): JsonObject {
         additionalProperties: resource,
       }),
       outputs: section('outputs'),
+      undo: { description: SECTIONS.undo, anyOf: [formsOf(undoSchema), { enum: [false, null] }] },
     },
     additionalProperties: false,
     definitions: {

@@ -16,6 +16,7 @@ export const SECTIONS = {
   providers: 'Connections. The key is the name of a driver, or any name together with `driver`.',
   resources: 'What should exist. The key is its name in expressions and addresses.',
   outputs: 'Values for `vmctl output`, or for the caller of a module.',
+  undo: 'Keeps what an apply removes, so that `vmctl undo` can take the apply back.',
 };
 
 export const resourceKeys = z.strictObject({

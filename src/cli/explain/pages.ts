@@ -1,3 +1,4 @@
+import { undoSchema } from '../../engine/index.ts';
 import { TOPICS } from '../../manifest/expr/functions/index.ts';
 import type { Driver, Kind } from '../../sdk/index.ts';
 import { own } from '../../util/json.ts';
@@ -71,6 +72,7 @@ export function manifestPage(): Page {
     description: 'The keys that belong to the language, whatever the driver.',
     sections: [
       { title: 'Top level', entries: described(SECTIONS) },
+      { title: 'Undo', entries: fieldsOf(undoSchema) },
       { title: 'Variables', entries: fieldsOf(variableKeys) },
       { title: 'Providers', entries: fieldsOf(providerKeys) },
       { title: 'Resources', entries: fieldsOf(resourceKeys) },

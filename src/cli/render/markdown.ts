@@ -39,7 +39,7 @@ function item(change: Change): string {
   const why = change.impact === 'data-loss' && change.reason ? `: ${code(change.reason)}` : '';
   const along =
     change.impact === 'data-loss' && change.extras ? `. Also deletes ${code(change.extras.join(', '))}` : '';
-  return `- ${change.action} ${code(change.address)} (${code(change.kind)})${label === 'live' ? ', live' : ''}${why}${along}`;
+  return `- ${change.action} ${code(change.address)} (${code(change.kind)})${label === 'live' ? ', live' : ''}${change.undoable ? ', undoable' : ''}${why}${along}`;
 }
 
 /** Returns the leading pieces that fit in `bytes`. */

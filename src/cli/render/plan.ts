@@ -16,6 +16,8 @@ export interface PlanView {
   readonly changes: readonly Change[];
   readonly outputChanges?: readonly OutputChange[];
   readonly destroy?: boolean;
+  /** In place of the summary, if there are no changes. */
+  readonly ifEmpty?: string;
   /** The changes were made outside vmctl, and are not planned ones. */
   readonly drift?: boolean;
 }
@@ -26,6 +28,7 @@ export interface PlanReport extends PlanView {
 
 const ACTION_STYLES: Readonly<Record<Action, readonly [symbol: string, style: Style]>> = {
   create: ['+', 'green'],
+  restore: ['^', 'green'],
   import: ['<', 'cyan'],
   update: ['~', 'yellow'],
   resume: ['»', 'cyan'],
@@ -33,6 +36,7 @@ const ACTION_STYLES: Readonly<Record<Action, readonly [symbol: string, style: St
   replace: ['±', 'magenta'],
   delete: ['-', 'red'],
   forget: ['/', 'yellow'],
+  revert: ['«', 'red'],
 };
 
 const IMPACTS: Readonly<Record<Impact, readonly [text: string, style: Style] | undefined>> = {
@@ -61,22 +65,28 @@ export function hasWork({ changes, outputChanges = [] }: PlanView): boolean {
 export function planToJson({ changes, outputChanges = [] }: PlanView) {
   return {
     format_version: PLAN_FORMAT_VERSION,
-    changes: changes.map(({ address, kind, action, impact, reason, movedFrom, fields, extras }) => ({
-      address,
-      kind,
-      action,
-      impact,
-      reason: reason ?? null,
-      moved_from: movedFrom,
-      fields: fields.map(fieldToJson),
-      extras,
-    })),
+    changes: changes.map(
+      ({ address, kind, action, impact, reason, movedFrom, fields, extras, undoable, caveats, restorable }) => ({
+        address,
+        kind,
+        action,
+        impact,
+        reason: reason ?? null,
+        moved_from: movedFrom,
+        fields: fields.map(fieldToJson),
+        extras,
+        undoable,
+        caveats,
+        restorable,
+      }),
+    ),
     outputs: outputChanges.length > 0 ? outputChanges.map(fieldToJson) : undefined,
   };
 }
 
 /** A delete is labelled only if it loses data. The label `restart` would suggest that the machine comes back. */
-export function impactLabel({ action, impact }: Change): string | undefined {
+export function impactLabel({ action, impact, undoable }: Change): string | undefined {
+  if (undoable && impact === 'data-loss') return 'DATA LOSS, undoable';
   return action === 'delete' && impact !== 'data-loss' ? undefined : IMPACTS[impact]?.[0];
 }
 
@@ -90,7 +100,19 @@ function wrap(text: string, width: number): string[] {
 }
 
 export async function renderChange(change: Change, { drift }: PlanView, painter: Painter): Promise<string> {
-  const { address, kind, action, impact, reason, movedFrom, fields, extras = [] } = change;
+  const {
+    address,
+    kind,
+    action,
+    impact,
+    reason,
+    movedFrom,
+    fields,
+    extras = [],
+    undoable,
+    caveats = [],
+    restorable,
+  } = change;
   const [symbol, style] = ACTION_STYLES[action];
   const verb = `${symbol} ${drift ? driftWord(action) : action}`;
   const label = impactLabel(change);
@@ -101,12 +123,21 @@ export async function renderChange(change: Change, { drift }: PlanView, painter:
   const remarks = [
     ...(movedFrom && action !== 'move' ? [`moved from ${movedFrom}`] : []),
     ...(reason && !drift ? wrap(redact(`because ${reason}`), width) : []),
+    ...(undoable ? [action === 'delete' ? 'it goes to the trash' : 'the present one goes to the trash'] : []),
+    ...(restorable ? ['the trash has one that matches: --restore brings that back instead'] : []),
   ];
   const lines = [
     ...(fits ? [] : [tail]),
     ...remarks.map((line) => painter.paint('dim', line)),
+    ...caveats
+      .flatMap((text) => wrap(redact(oneLine(undoable || action === 'revert' ? text : `not undoable: ${text}`)), width))
+      .map((line) => painter.paint('yellow', line)),
     ...(await Promise.all(fields.map((field) => renderField(field, action === 'create', width, painter)))).flat(),
-    ...extras.map(oneLine).map((what) => (drift ? `added: ${what}` : painter.paint('red', `also deletes: ${what}`))),
+    ...extras
+      .map(oneLine)
+      .map((what) =>
+        drift ? `added: ${what}` : undoable ? `goes with it: ${what}` : painter.paint('red', `also deletes: ${what}`),
+      ),
   ];
   const head = `${painter.paint(style, verb)} ${painter.paint('bold', address)}${fits ? ` ${tail}` : ''}`;
   return [head, ...lines.map((line) => INDENT + line)].join('\n');
@@ -129,6 +160,7 @@ export function summaryOf(view: PlanView): string {
   const { changes, destroy, drift } = view;
   if (changes.length === 0) {
     if (hasWork(view)) return 'Plan: only outputs change.';
+    if (view.ifEmpty) return view.ifEmpty;
     if (drift) return 'No drift. The hosts are as vmctl left them.';
     return destroy ? 'Nothing to destroy.' : 'No changes. The hosts match the manifests.';
   }
@@ -147,7 +179,9 @@ export async function renderPlan(view: PlanView, painter: Painter): Promise<stri
   const outputs = await renderOutputChanges(view, painter);
   if (changes.length === 0) return [...outputs, summary].join('\n\n');
   const losses = changes.filter(({ impact }) => impact === 'data-loss').length;
-  const warning = `Data is lost in ${losses} of them.`;
+  const kept = changes.filter(({ impact, undoable }) => impact === 'data-loss' && undoable).length;
+  const way = kept === 0 ? '' : `, but "vmctl undo" can bring ${kept < losses ? `${kept} of those` : 'it'} back`;
+  const warning = `Data is lost in ${losses} of them${way}.`;
   const gap = summary.length + warning.length < COLUMNS ? ' ' : '\n';
   const loss = losses > 0 ? gap + painter.paint('red', warning) : '';
   const blocks = await Promise.all(changes.map((change) => renderChange(change, view, painter)));

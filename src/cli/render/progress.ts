@@ -22,6 +22,11 @@ const VERBS: Readonly<Record<Activity, readonly [doing: string, done: string]>> 
   detach: ['detaching', 'detached'],
   delete: ['deleting', 'deleted'],
   forget: ['forgetting', 'forgotten'],
+  keep: ['moving to the trash', 'moved to the trash'],
+  restore: ['restoring', 'restored'],
+  expire: ['deleting from the trash', 'deleted from the trash'],
+  snapshot: ['taking a snapshot', 'snapshotted'],
+  revert: ['reverting', 'reverted'],
   start: ['starting', 'started'],
   stop: ['stopping', 'stopped'],
   restart: ['restarting', 'restarted'],
@@ -30,6 +35,7 @@ const VERBS: Readonly<Record<Activity, readonly [doing: string, done: string]>> 
 const NEXT_APPLY: Readonly<Partial<Record<Status, string>>> = {
   tainted: 'It is tainted: the next apply replaces it.',
   pending: 'It is pending: the next apply picks it up.',
+  kept: 'It is in the trash, or on its way in or out: the next run carries on.',
   unready: 'It is unready: the next apply waits for it again.',
 };
 
@@ -37,11 +43,13 @@ const RESULT_STYLES = { succeeded: 'green', failed: 'red', interrupted: 'yellow'
 
 const CARRY_ON = {
   plan: 'The next apply carries on from here, with any manifest.',
-  power: 'Run the command again to carry on.',
+  undo: 'The next undo carries on from here.',
+  emptying: 'Run the command again to carry on.',
+  command: 'Run the command again to carry on.',
 } as const;
 
 /** What a run carries out. A plan has been printed before it. */
-type Work = keyof typeof CARRY_ON | 'nothing';
+export type Work = keyof typeof CARRY_ON | 'nothing';
 
 const LOG_PROGRESS_EVERY_MS = 10_000;
 
@@ -123,7 +131,7 @@ async function displayFor(invocation: Invocation, work: Work): Promise<Display> 
   if (options.json) return jsonDisplay(invocation);
   const startedAt = Date.now();
   const hasChanges = work !== 'nothing';
-  if (work === 'plan') err.line('');
+  if (hasChanges && work !== 'command') err.line('');
   const live = hasChanges && err.isTerminal && !options.verbose;
   return {
     ...(live ? (await import('./live-tasks.ts')).liveTasks(err, describeEvent) : plainLines(invocation)),

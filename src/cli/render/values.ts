@@ -70,3 +70,8 @@ export function renderTable(cells: readonly (readonly string[])[]): string {
     )
     .join('\n');
 }
+
+/** To the minute, in UTC. */
+export function renderTime(ms: number): string {
+  return `${new Date(ms).toISOString().slice(0, 16).replace('T', ' ')}Z`;
+}

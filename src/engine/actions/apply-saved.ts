@@ -5,9 +5,9 @@ import { passphraseOf } from '../../state/secrets/passphrase.ts';
 import { codeOf, messageOf, UserError } from '../../util/errors.ts';
 import type { ApplyResult } from '../apply/apply.ts';
 import { loadProject } from '../desired/project.ts';
-import { replay } from '../planfile/inputs.ts';
+import { record, replay } from '../planfile/inputs.ts';
 import { readPlanFile, remakePlan, type SavedPlan } from '../planfile/plan-file.ts';
-import { type ApplyRequest, reviewAndApply } from './apply.ts';
+import { type ApplyRequest, reviewAndApplyLogged } from './apply.ts';
 import { type ActionContext, withLockedSession } from './context.ts';
 
 export interface SavedPlanFile {
@@ -58,9 +58,13 @@ export async function applySavedPlan(
     request.warn({ severity: 'warning', message });
     return files.read(file);
   };
-  const source = replay(saved.inputs, directory, saved.stack, { ...files, read: readFromCheckout });
-  const project = await loadProject(source, context.drivers);
+  const recording = record(replay(saved.inputs, directory, saved.stack, { ...files, read: readFromCheckout }));
+  const project = await loadProject(recording.source, context.drivers);
   return withLockedSession(context, project, `apply ${path}`, async (session, state) =>
-    reviewAndApply(session, await remakePlan(session, saved), state, { ...request, confirm: async () => {} }),
+    reviewAndApplyLogged(
+      { session, plan: await remakePlan(session, saved), options: saved.options, recording },
+      state,
+      { ...request, confirm: async () => {} },
+    ),
   );
 }

@@ -1,21 +1,20 @@
-/** `vmctl apply` and `vmctl destroy`. */
-import type { Impact } from '../../model/impact.ts';
 import type { LockedState } from '../../state/store.ts';
-import { type ApplyResult, applyPlan } from '../apply/apply.ts';
+import type { ApplyOptions, ApplyResult } from '../apply/apply.ts';
 import type { ApplyEvent } from '../apply/events.ts';
+import { loadProject } from '../desired/project.ts';
 import type { Session } from '../desired/session.ts';
 import { makePlan, type Plan, type PlanOptions } from '../plan/plan.ts';
 import { storesSecret } from '../plan/secrets.ts';
-import { type ActionContext, openProject, withLockedSession } from './context.ts';
+import { record } from '../planfile/inputs.ts';
+import { type ActionContext, withLockedSession } from './context.ts';
 import { refuseDenied } from './deny.ts';
 import { isPartial } from './plan.ts';
+import { applyLogged, logsSecret, type Planned } from './undo/logged-apply.ts';
 
 export const DEFAULT_PARALLELISM = 16;
 
 /** The callbacks are called in the order of their declaration, with the state locked. */
-export interface ApplyRequest {
-  readonly deny?: readonly Impact[];
-  readonly parallelism?: number;
+export interface ApplyRequest extends Partial<Omit<ApplyOptions, 'emit'>> {
   show(plan: Plan): Promise<void>;
   /** Throws unless the user approves. Is not called for a plan with no changes. */
   confirm(plan: Plan): Promise<void>;
@@ -28,6 +27,7 @@ export async function reviewAndApply(
   plan: Plan,
   state: LockedState,
   request: ApplyRequest,
+  apply: (options: ApplyOptions) => Promise<ApplyResult>,
 ): Promise<ApplyResult> {
   await request.show(plan);
   // Errors, such as an unreachable host, left nothing to do. The run fails without a call or a commit.
@@ -46,8 +46,20 @@ export async function reviewAndApply(
   // Fail for a missing key now, and not after a secret has been created that cannot be stored.
   if (storesSecret(plan)) state.expectSecrets();
   if (plan.changes.length > 0) await request.confirm(plan);
-  const { parallelism = DEFAULT_PARALLELISM, deny } = request;
-  return request.withProgress(plan, (emit) => applyPlan(session, plan, state, { parallelism, deny, emit }));
+  const { parallelism = DEFAULT_PARALLELISM, deny, rescue } = request;
+  return request.withProgress(plan, (emit) => apply({ parallelism, deny, rescue, emit }));
+}
+
+/** For a plan that was made from manifests, and that can therefore be undone. */
+export function reviewAndApplyLogged(
+  planned: Planned,
+  state: LockedState,
+  request: ApplyRequest,
+): Promise<ApplyResult> {
+  if (logsSecret(planned)) state.expectSecrets();
+  return reviewAndApply(planned.session, planned.plan, state, request, (options) =>
+    applyLogged(planned, state, options),
+  );
 }
 
 /** Plans and applies under one lock. */
@@ -57,7 +69,12 @@ export async function applyProject(
   request: ApplyRequest,
 ): Promise<ApplyResult> {
   const command = options.destroy ? 'destroy' : 'apply';
-  return withLockedSession(context, await openProject(context), command, async (session, state) =>
-    reviewAndApply(session, await makePlan(session, options), state, request),
+  const recording = record(context.projectSource());
+  return withLockedSession(
+    context,
+    await loadProject(recording.source, context.drivers),
+    command,
+    async (session, state) =>
+      reviewAndApplyLogged({ session, plan: await makePlan(session, options), options, recording }, state, request),
   );
 }

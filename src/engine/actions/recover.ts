@@ -1,16 +1,19 @@
 /** `state recover`: rebuilds a lost state from the marks on the hosts and the manifest. */
 import { compareAddresses } from '../../model/address.ts';
-import type { Observation } from '../../sdk/index.ts';
+import { Diagnostics } from '../../model/diagnostic.ts';
+import type { Mark, Observation } from '../../sdk/index.ts';
 import type { Connection } from '../../state/records.ts';
 import type { Commit } from '../../state/store.ts';
 import { Interrupted, UserError } from '../../util/errors.ts';
 import { groupBy } from '../../util/json.ts';
+import { declarationOf } from '../desired/addresses.ts';
 import type { Session } from '../desired/session.ts';
-import type { Found, Unproved } from '../plan/imports/find.ts';
+import type { Unproved } from '../plan/imports/find.ts';
 import { hostOf, sameHost } from '../providers/providers.ts';
 import type { RecordIndex } from '../records/record-index.ts';
 import { planAdoption } from './adoption.ts';
 import { type ActionContext, openProject, withLock, withSessionOn } from './context.ts';
+import { findKept, recordKept } from './undo/recover-trash.ts';
 
 export interface RecoverRequest {
   /** The lineage of the lost state. It is needed only if the marks name several. */
@@ -32,8 +35,7 @@ export interface Recovery {
 }
 
 /** Returns the one other state that the marks name, or else `own` if they name it. Throws if they name several. */
-function soleLineage(found: readonly Found[], own: string): string | undefined {
-  const marks = found.flatMap(({ observation }) => observation.mark ?? []);
+function soleLineage(marks: readonly Mark[], own: string): string | undefined {
   const foreign = [...groupBy(marks, ({ state }) => state)].filter(([state]) => state !== own);
   if (foreign.length <= 1) return foreign[0]?.[0] ?? marks[0]?.state;
   const choices = foreign.map(([state, all]) => {
@@ -46,11 +48,19 @@ function soleLineage(found: readonly Found[], own: string): string | undefined {
   );
 }
 
+/** One for each host that a resource of the manifest is on. */
+function connectionsOf({ providers, recorded }: Session): Connection[] {
+  const ignored = new Diagnostics();
+  const resources = recorded.root.resources(undefined, (work) => ignored.attempt(work));
+  const used = resources.flatMap((resource) => ignored.attempt(() => providers.choose(resource)) ?? []);
+  return [...new Map(used.map((connection) => [hostOf(connection), connection])).values()];
+}
+
 async function findStrays(session: Session, connections: readonly Connection[], records: RecordIndex, lineage: string) {
   const { hosts, project } = session;
-  const searches = [...groupBy(connections, hostOf).values()].flatMap(([connection]) =>
-    (connection ? project.catalog.driver(connection.driver).kinds : []).map(async (kind) => {
-      if (!connection || !kind.read.search || kind.meta.partOnly) return [];
+  const searches = connections.flatMap((connection) =>
+    project.catalog.driver(connection.driver).kinds.map(async (kind) => {
+      if (!kind.read.search || kind.meta.partOnly) return [];
       const host = await hosts.context(connection, true);
       const all = await kind.read.search(host, undefined, {}).catch((error: unknown): Observation[] => {
         // A host may lack the service for this kind, or may not let this user list it.
@@ -70,9 +80,27 @@ async function findStrays(session: Session, connections: readonly Connection[], 
 
 /** Reads the hosts, and finds the resources whose objects can be proved to be ours. Writes nothing. */
 export async function planRecovery(session: Session, wanted: string | undefined): Promise<Recovery> {
-  const { adopter, decisions, records, toCommit } = await planAdoption(session, { by: 'proof', lineage: wanted });
+  session.project.diagnostics.throwIfFailed();
+  const connections = connectionsOf(session);
+  const allKept = await findKept(session, connections);
+  const except = new Set(allKept.map(({ object }) => object.id));
+  const { adopter, decisions, records, toCommit } = await planAdoption(session, {
+    by: 'proof',
+    lineage: wanted,
+    except,
+  });
   const found = [...adopter.adopted.values()];
-  const lineage = soleLineage(found, session.snapshot.lineage) ?? wanted;
+  const marks = found.flatMap(({ observation }) => observation.mark ?? []);
+  // After a destroy, only kept objects tell the lineage. Those of other projects have other addresses.
+  const declared = new Set([...decisions.keys()].map(declarationOf));
+  const keptMarks = allKept
+    .map(({ object }) => object.mark)
+    .filter(({ address }) => declared.has(declarationOf(address)));
+  const own = session.snapshot.lineage;
+  const lineage = soleLineage(marks, own) ?? wanted ?? soleLineage(keptMarks, own);
+  // Their marks are not rewritten, so they can belong only to the state that the marks name.
+  const ours = allKept.filter(({ object }) => object.mark.state === (own || lineage));
+  const kept = await recordKept(session, ours, records);
   const inOrder = <T extends { address: string }>(items: T[]) =>
     items.sort((a, b) => compareAddresses(a.address, b.address));
   const recovered = found.flatMap(({ newRecords, observation }) =>
@@ -87,11 +115,13 @@ export async function planRecovery(session: Session, wanted: string | undefined)
     ...details,
   }));
   const listed = new Set(unproved.flatMap(({ candidates }) => candidates));
-  const connections = [...decisions.values()].map(({ desired }) => desired.connection);
   const strays = lineage ? await findStrays(session, connections, records, lineage) : [];
   return {
     lineage,
-    recovered: inOrder(recovered),
+    recovered: inOrder([
+      ...recovered,
+      ...kept.map(({ address, kind, id = '' }) => ({ address, kind, id, proof: 'its mark, in the trash' })),
+    ]),
     unproved: inOrder(unproved),
     strays: inOrder(strays.filter(({ id }) => !listed.has(id))),
     // A mark that already names this state and this address needs no rewriting by the next apply.

@@ -1,7 +1,7 @@
 import { compareAddresses } from '../../model/address.ts';
 import { type Diagnostic, Diagnostics, toDiagnostic } from '../../model/diagnostic.ts';
 import type { Impact } from '../../model/impact.ts';
-import type { Outputs, RunResult } from '../../state/records.ts';
+import { isManaged, type Outputs, type RunResult } from '../../state/records.ts';
 import type { LockedState } from '../../state/store.ts';
 import { equal } from '../../util/json.ts';
 import type { Session } from '../desired/session.ts';
@@ -17,6 +17,7 @@ import { outputsAfterDestroy } from './outputs.ts';
 import type { Rescue } from './rescue.ts';
 import { Resolver } from './resolve.ts';
 import { Run } from './run.ts';
+import { expire, extrasAtKeeping } from './trash/expire.ts';
 
 export interface ApplyOptions {
   readonly parallelism: number;
@@ -59,9 +60,9 @@ function tally(operations: readonly Operation[], { reporter, finished }: Executo
 function machinesMade(operations: Iterable<Operation>, { records, session }: Run): MachineSummary[] {
   const made = [...operations].flatMap((operation) => {
     if (operation.type !== 'put') return [];
-    const { action, desired, prior, imported } = operation.decision;
+    const { action, desired, prior, imported, restore } = operation.decision;
     const isNew = action === 'create' || action === 'replace' || (action !== 'keep' && !imported && !prior?.everReady);
-    return (isNew && desired.kind.machine && records.current(desired.address)) || [];
+    return (isNew && !restore && desired.kind.machine && records.current(desired.address)) || [];
   });
   return made
     .map((one) => summaryOf(one, session.project.catalog))
@@ -77,12 +78,17 @@ export async function applyPlan(
 ): Promise<ApplyResult> {
   const { snapshot } = session;
   const { signal } = session.hosts.environment;
-  const approved = { extras: plan.extras, blank: plan.blank, deny: options.deny ?? [] };
+  const approved = {
+    extras: new Map([...plan.extras, ...extrasAtKeeping(plan)]),
+    blank: plan.blank,
+    deny: options.deny ?? [],
+  };
   const run = new Run(session, new RecordIndex(snapshot.objects), state, options.emit, options.rescue, approved);
   const reconciliation = plan.reconciled.records.since(snapshot.objects);
   if (reconciliation.put.length + reconciliation.remove.length > 0) await run.commit(reconciliation);
 
   const resolver = new Resolver(run, plan);
+  const expired = await expire(new Executor(run, resolver, options.parallelism), plan);
   const executor = new Executor(run, resolver, options.parallelism);
   await executor.executeAll(plan.operations);
   if (run.broken) throw run.broken;
@@ -92,15 +98,18 @@ export async function applyPlan(
   const repinned = plan.changes.filter(({ address, action }) => action === 'update' && plan.values.get(address)?.pin);
   if (repinned.length > 0) done.update = (done.update ?? 0) + repinned.length;
 
+  if (expired.count > 0) done.expire = expired.count;
   const diagnostics = new Diagnostics();
+  for (const warning of expired.warnings) diagnostics.add(warning);
   if (!signal.aborted) await readAffectedAgain(run, plan, executor.finished, resolver);
   if (!signal.aborted) await resolver.lookUp().catch((error) => diagnostics.add(toDiagnostic(error)));
   const remove = unusedPins(run, plan);
   if (remove.length > 0) await run.commit({ remove });
-  const outputs = plan.destroy
-    ? outputsAfterDestroy(session, run.records)
-    : resolver.outputs(snapshot.outputs, diagnostics);
-
+  // After an undo, the last values are those of the run that it took back.
+  const outputs =
+    plan.destroy || (plan.wayBack && !run.records.all().some(isManaged))
+      ? outputsAfterDestroy(session, run.records)
+      : resolver.outputs(plan.wayBack ? {} : snapshot.outputs, diagnostics);
   const hasErrors = [...plan.diagnostics, ...diagnostics.all()].some(({ severity }) => severity === 'error');
   const isIncomplete = hasErrors || failures.length + skipped > 0;
   const result = signal.aborted ? 'interrupted' : isIncomplete ? 'failed' : 'succeeded';

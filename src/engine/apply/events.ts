@@ -4,7 +4,20 @@ import type { Status } from '../../state/records.ts';
 export type PowerCommand = 'start' | 'stop' | 'restart';
 
 export type Activity =
-  'prepare' | 'import' | 'create' | 'update' | 'resume' | 'detach' | 'delete' | 'forget' | PowerCommand;
+  | 'prepare'
+  | 'import'
+  | 'create'
+  | 'update'
+  | 'resume'
+  | 'detach'
+  | 'delete'
+  | 'forget'
+  | 'keep'
+  | 'restore'
+  | 'expire'
+  | 'snapshot'
+  | 'revert'
+  | PowerCommand;
 
 interface EventSubject {
   readonly address: string;

@@ -7,7 +7,7 @@ import { DEFAULT_FETCH_MS } from '../desired/lifecycle.ts';
 import { flagChanges } from '../plan/changes.ts';
 import type { Decision } from '../plan/decide.ts';
 import { withAssumedValues } from '../plan/imports/records.ts';
-import type { Detach, Operation, Put } from '../plan/order/operations.ts';
+import { type Detach, type Operation, type Put, removalsIn } from '../plan/order/operations.ts';
 import { gatesOf, type Preparation } from '../plan/order/preparations.ts';
 import type { Removal } from '../plan/removals.ts';
 import { withObservation } from '../records/reconcile-records.ts';
@@ -23,13 +23,18 @@ import type { Run } from './run.ts';
 import { schedule } from './schedule.ts';
 import { type FirstStage, splitPuts } from './stages.ts';
 import { StepRunner } from './step-runner.ts';
+import { keepInTrash } from './trash/keep.ts';
 import { detach } from './update.ts';
 
 /** What an operation is called in events. Undefined for one that the plan does not show. */
 export function activityOf(operation: Operation): Activity | undefined {
-  if (operation.type === 'remove') return operation.removal?.action;
+  if (operation.type === 'remove') {
+    const { keep, expired, action } = operation.removal ?? {};
+    return keep ? 'keep' : expired ? 'expire' : action;
+  }
   if (operation.type === 'detach') return 'detach';
-  const { action, imported } = operation.decision;
+  const { action, imported, restore } = operation.decision;
+  if (restore) return 'restore';
   if (action === 'replace') return 'create';
   if (imported) return 'import';
   if (action !== 'keep') return action;
@@ -44,6 +49,7 @@ export class Executor {
   readonly reporter: Reporter;
   readonly finished = new Set<Operation>();
   private readonly slots: Semaphore;
+  private removals: ReadonlyMap<string, Removal> = new Map();
 
   constructor(
     private readonly run: Run,
@@ -56,6 +62,7 @@ export class Executor {
 
   /** Deletes and detaches wait until the creates are prepared, so that a failed download destroys nothing. */
   async executeAll(operations: readonly Operation[]): Promise<void> {
+    this.removals = new Map(removalsIn(operations).map((removal) => [removal.record.key, removal]));
     const { preparations, ahead } = gatesOf(operations);
     const fetches = new Map(preparations.flatMap((item) => (item.waitsFor.has(item.put) ? [] : [[item.put, item]])));
     const all: Task = { type: 'prepared', waitsFor: preparations };
@@ -66,7 +73,7 @@ export class Executor {
       const waiting = ahead.get(task);
       return waiting ? [immediate, ...waiting] : [all];
     };
-    const deletes = operations.some((operation) => activityOf(operation) === 'delete');
+    const deletes = [...this.removals.values()].some(({ action }) => action === 'delete');
     const puts = operations.filter((operation) => operation.type === 'put');
     const { stages, waitsFor } = splitPuts<Task>(puts, (task) => [...task.waitsFor, ...gatesBefore(task)]);
     await schedule<Task | FirstStage>(
@@ -139,7 +146,7 @@ export class Executor {
     });
     if (pause && !isCyclic) await this.awaitRoutes(runner, desired, pause);
     // Waiting for readiness puts little load on the host, so only its provision steps take a slot.
-    if (waits) await becomeReady(runner, desired, this.resolver, this.slots);
+    if (waits && !decision.staysUnready) await becomeReady(runner, desired, this.resolver, this.slots);
     this.resolver.finished(desired);
   }
 
@@ -167,10 +174,11 @@ export class Executor {
   }
 
   private executeRemove(removal: Removal, attempt: Attempt): Promise<void> {
-    const { record } = removal;
+    const { record, keep } = removal;
     const kind = this.run.session.project.catalog.kind(record.kind);
-    attempt.runner = new StepRunner(this.run, kind, record, attempt.action, { delete: record.deleteTimeoutMs });
-    return remove(attempt.runner, removal);
+    const timeouts = { delete: record.deleteTimeoutMs ?? (keep?.vacate ? DEFAULT_FETCH_MS : undefined) };
+    attempt.runner = new StepRunner(this.run, kind, record, attempt.action, timeouts);
+    return keep ? keepInTrash(attempt.runner, keep, this.removals) : remove(attempt.runner, removal);
   }
 
   private inSlot<T>(work: () => Promise<T>): Promise<T> {
@@ -180,11 +188,13 @@ export class Executor {
     });
   }
 
-  private runnerFor(desired: Desired, { action, prior }: Decision, attempt: Attempt): StepRunner {
+  private runnerFor(desired: Desired, { action, prior, restore }: Decision, attempt: Attempt): StepRunner {
     const { records } = this.run;
-    const existing = action === 'replace' ? undefined : prior;
+    const kept = records.get(restore?.prior?.key ?? '');
+    const existing = kept ?? (action === 'replace' ? undefined : prior);
     const record = existing ?? newRecord(desired, records);
-    attempt.runner = new StepRunner(this.run, desired.kind, record, attempt.action, desired.timeouts);
+    const timeouts = kept?.kept?.vacated ? { update: DEFAULT_FETCH_MS, ...desired.timeouts } : desired.timeouts;
+    attempt.runner = new StepRunner(this.run, desired.kind, record, attempt.action, timeouts);
     if (!existing) attempt.runner.stageNew(record);
     return attempt.runner;
   }

@@ -41,7 +41,7 @@ export async function finishLookups(addresses: Iterable<string>, context: Finish
 export function unusedPins({ records }: Run, { values: declared, destroy }: Plan): string[] {
   const all = records.all();
   // A destroy does not read the manifest. If it leaves anything, the lookups are still wanted.
-  if (destroy && all.some(isCurrent)) return [];
+  if (destroy && all.some((record) => isCurrent(record) || record.kept)) return [];
   return all
     .filter((pin) => isPin(pin) && !declared.has(pin.address) && !choicesOf(pin).some((one) => isInUse(one, all)))
     .map(({ key }) => key);

@@ -13,6 +13,7 @@ import { rewriteMark } from './mark.ts';
 import { readBack } from './read-back.ts';
 import { waitsFor } from './ready.ts';
 import type { StepRunner } from './step-runner.ts';
+import { restore } from './trash/restore.ts';
 import { pendingUpdate, stageRestart, update } from './update.ts';
 
 /** Updates the record of an object that needs no change, since its edges and lifecycle flags may still differ. */
@@ -50,11 +51,12 @@ async function finishCreate(runner: StepRunner, desired: Desired, { seen }: Deci
   await runner.save({ createFinished: true });
 }
 
-/** Creates, resumes or updates the object, and records the result. Returns whether `becomeReady` must follow. */
+/** Creates, restores, resumes or updates the object, and records the result. Returns whether `becomeReady` must follow. */
 export async function put(runner: StepRunner, desired: Desired, decision: Decision): Promise<boolean> {
   const { kind, run } = runner;
   let result: { spec: JsonObject; seen: Observation };
-  if (decision.action === 'create' || decision.action === 'replace') {
+  if (decision.restore) result = await restore(runner, desired, decision.restore);
+  else if (decision.action === 'create' || decision.action === 'replace') {
     await create(runner, desired.spec, false);
     result = { spec: runner.record.spec, seen: await runner.observeAfterChange() };
   } else {

@@ -1,5 +1,6 @@
 import { statusOf } from '../../state/records.ts';
 import { Interrupted, messageOf, remedyOf } from '../../util/errors.ts';
+import { remedyWithTrash } from '../plan/trash/room.ts';
 import type { Activity, Failure } from './events.ts';
 import type { Run } from './run.ts';
 import type { StepRunner } from './step-runner.ts';
@@ -44,7 +45,11 @@ export class Reporter {
         interrupted: error instanceof Interrupted || undefined,
         step: runner?.step,
         message: messageOf(error),
-        remedy: remedyOf(error),
+        remedy: remedyWithTrash(
+          { message: messageOf(error), remedy: remedyOf(error) },
+          runner?.record.connection,
+          run.records,
+        ),
         status,
       };
       this.failures.push(failure);

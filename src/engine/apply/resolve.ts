@@ -95,7 +95,12 @@ export class Resolver {
         'Nothing was done to it. Apply again to see a new plan.',
       );
     const knownItems = partial && { [partial]: [actual.spec[partial]].flat().filter((item) => !hasUnknown(item)) };
-    return { ...actual, spec: { ...actual.spec, ...knownItems }, dependencies: planned.dependencies };
+    return {
+      ...actual,
+      spec: { ...actual.spec, ...knownItems },
+      dependencies: planned.dependencies,
+      lifecycle: planned.lifecycle,
+    };
   }
 
   /** Makes the lookups that were deferred. The default is all of them, which the outputs need. */
@@ -127,11 +132,13 @@ export class Resolver {
       diagnostics,
       withSelf,
       references: this.references,
+      isUndo: this.plan.wayBack !== undefined,
       outside: { deferredReads, signal: this.run.signal },
       valuesOf: ({ address }: Resource) => this.valuesAt(address),
       valuesAt: (address: string) => this.values.get(address),
       pinned: ({ address }: Desired) => {
-        const { revivedFrom, action, prior } = this.plan.decisions.get(address) ?? {};
+        const { revivedFrom, action, prior, restore } = this.plan.decisions.get(address) ?? {};
+        if (restore?.prior) return this.plan.reconciled.records.get(restore.prior.key);
         const current = this.run.records.current(address);
         // A replacement is prepared while the old object is still there, and must not take its pins.
         return revivedFrom ?? (action === 'replace' && current?.key === prior?.key ? undefined : current);

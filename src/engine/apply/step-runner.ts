@@ -68,7 +68,7 @@ export class StepRunner {
 
   /** Commits the record, together with anything else in `commit`. */
   save(patch: Patch = {}, { put = [], ...rest }: Pick<Commit, 'put' | 'remove' | 'journal'> = {}): Promise<void> {
-    const old = this.isNew ? this.run.records.current(this.initial.address) : undefined;
+    const old = this.isNew ? this.run.records.current(this.record.address) : undefined;
     this.initial = { ...this.record, ...patch };
     this.staged = {};
     this.isNew = false;

@@ -9,6 +9,7 @@ import type { Catalog } from '../providers/catalog.ts';
 import { firstName } from './addresses.ts';
 import type { DeferredReads } from './deferred-reads.ts';
 import type { Desired } from './desired.ts';
+import { ruleFor } from './diff.ts';
 import { type ResourceValues, referenceFor, type Spec } from './resource-values.ts';
 
 export interface ExpandContext {
@@ -19,6 +20,8 @@ export interface ExpandContext {
   valuesAt(address: string): ResourceValues | undefined;
   /** The record whose derived fields, such as an image's digest, are to be kept. */
   pinned(desired: Desired): StoredObject | undefined;
+  /** A kept object then keeps all its derived fields, since the files that they came from may have changed or gone. */
+  readonly isUndo?: boolean;
 }
 
 export function asPlanned(spec: Spec): Planned<JsonObject> {
@@ -52,11 +55,15 @@ function partOf(owner: Desired, key: string, catalog: Catalog, kind: string, spe
 /** Adds the fields that need I/O. A failure is reported at the field that they are derived from. */
 function derive(desired: Desired, spec: Spec, context: ExpandContext): Spec {
   const { outside } = context;
-  const pinned = outside && desired.kind.plan?.derive && context.pinned(desired);
+  const pinned = outside && desired.kind.plan?.derive ? context.pinned(desired) : undefined;
+  if (pinned?.kept && context.isUndo) {
+    const derived = Object.entries(pinned.spec).filter(([field]) => ruleFor(desired.kind, field)?.from);
+    return { ...spec, ...Object.fromEntries(derived) };
+  }
   const work = outside && desired.kind.plan?.derive?.(asPlanned(spec), pinned?.spec);
   if (!outside || !work) return spec;
-  // A deposed record has pins of its own.
-  const key = `derive ${desired.address} ${pinned?.deposed ? pinned.key : ''}`;
+  // A deposed or kept record has pins of its own.
+  const key = `derive ${desired.address} ${pinned?.deposed || pinned?.kept ? pinned.key : ''}`;
   try {
     return { ...spec, ...outside.deferredReads.get(key, () => work(outside.signal)) };
   } catch (error) {

@@ -12,7 +12,10 @@ export const lifecycleSchema = z.strictObject({
     .min(1)
     .optional()
     .describe('Restart or replace this many instances at a time, each batch ready before the next is touched.'),
-  on_unready: z.enum(['retry', 'replace']).default('retry').describe('What follows a failed wait_for or provision.'),
+  on_unready: z
+    .enum(['retry', 'replace', 'undo'])
+    .default('retry')
+    .describe('What follows a failed wait_for or provision. `undo` puts its instances back at once.'),
 });
 
 export const timeoutsSchema = z.strictObject({

@@ -1,6 +1,6 @@
 import type { Evaluation, Resource } from '../../manifest/eval/evaluation.ts';
 import { Diagnostics } from '../../model/diagnostic.ts';
-import { isCurrent, type Snapshot } from '../../state/records.ts';
+import { isCurrent, type Snapshot, type StoredObject } from '../../state/records.ts';
 import type { Catalog } from '../providers/catalog.ts';
 import { Hosts, type RunEnvironment } from '../providers/hosts.ts';
 import { Providers } from '../providers/providers.ts';
@@ -57,14 +57,13 @@ export class Session {
     return { catalog: project.catalog, providers, hosts, lineage: snapshot.lineage };
   }
 
-  /** Asks the hosts about every record, and corrects the records by the answers. */
-  async reconcileRecords(): Promise<Reconciled> {
+  /** Asks the hosts about every record, and about `more`, and corrects the records by the answers. */
+  async reconcileRecords(more: readonly StoredObject[] = []): Promise<Reconciled> {
     const { hosts, snapshot, refreshContext: context } = this;
     const { catalog } = this.project;
-    await catalog.load(snapshot.objects.map(({ connection }) => connection.driver));
-    const records = snapshot.objects
-      .filter((record) => !isOnlyInState(record))
-      .map((record) => catalog.upgrade(record));
+    const stored = [...snapshot.objects, ...more];
+    await catalog.load(stored.map(({ connection }) => connection.driver));
+    const records = stored.filter((record) => !isOnlyInState(record)).map((record) => catalog.upgrade(record));
     hosts.setRecords(records, snapshot.lineage);
     const reconciled = reconcileRecords(await followMovedByHand(await refresh(records, context), context), Date.now());
     hosts.setRecords(reconciled.records.all(), snapshot.lineage);

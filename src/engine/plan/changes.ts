@@ -11,7 +11,8 @@ import { type Put, type Remove, removalsIn } from './order/operations.ts';
 import type { Removal } from './removals.ts';
 import { type ShownField, showField, showSetting } from './show-field.ts';
 
-export type Action = 'create' | 'update' | 'replace' | 'delete' | 'resume' | 'import' | 'move' | 'forget';
+export type Action =
+  'create' | 'restore' | 'update' | 'replace' | 'delete' | 'resume' | 'import' | 'move' | 'forget' | 'revert';
 
 /** One entry of a plan, as people and programs see it. */
 export interface Change {
@@ -24,6 +25,12 @@ export interface Change {
   readonly fields: readonly ShownField[];
   /** What goes with a deleted object although the manifest does not describe it. In drift: what others have added. */
   readonly extras?: readonly string[];
+  /** Set if it removes an object that goes to the trash, or loses data: whether `vmctl undo` brings that back. */
+  readonly undoable?: boolean;
+  /** What keeping it costs, or why it is not kept although `undo` is on. */
+  readonly caveats?: readonly string[];
+  /** `--restore` would bring back a kept object in place of the new one. */
+  readonly restorable?: boolean;
 }
 
 interface Planned {
@@ -34,10 +41,11 @@ interface Planned {
   readonly reconciled: Reconciled;
 }
 
-function fieldsOf({ desired, action, changes, prior }: Decision): ShownField[] {
+function fieldsOf({ desired, action, changes, prior, restore }: Decision): ShownField[] {
+  if (restore && !prior) return fieldsOf(restore);
   const show = (change: FieldChange) => showField(desired.kind, change, { wanted: desired, former: prior });
   if (action !== 'create')
-    return changes.map((change) => ({ ...show(change), forcesReplacement: change.effect === 'replace' }));
+    return changes.map((change) => ({ ...show(change), forcesReplacement: change.effect === 'replace' && !restore }));
   return Object.entries(desired.spec)
     .filter(
       ([field, value]) =>
@@ -57,8 +65,8 @@ export function flagChanges({ desired: { owner, lifecycle }, prior, imported }: 
 }
 
 function putChange({ address, decision }: Put, old: Removal | undefined, movedFrom?: string): Change | undefined {
-  const { desired, prior, imported } = decision;
-  const action = imported && decision.action !== 'replace' ? 'import' : decision.action;
+  const { desired, prior, imported, restore, restorable } = decision;
+  const action = restore ? 'restore' : imported && decision.action !== 'replace' ? 'import' : decision.action;
   const flags = flagChanges(decision);
   if (action === 'keep' && flags.length === 0) return undefined;
   const reason = action === 'import' ? `it exists as ${prior?.id}` : decision.reason;
@@ -71,13 +79,16 @@ function putChange({ address, decision }: Put, old: Removal | undefined, movedFr
     reason: retained ? `${reason}; ${old.reason?.replace(/\bit\b/, 'the old one')}` : reason,
     movedFrom,
     fields: [...fieldsOf(decision), ...flags],
+    ...(restorable && { restorable }),
   };
 }
 
 /** The delete of a replaced object is shown as part of its replacement. */
 function removeChange({ address, removal }: Remove, decisions: ReadonlyMap<string, Decision>): Change | undefined {
   if (!removal || decisions.get(address)?.prior?.key === removal.record.key) return undefined;
-  const { record, action, impact, reason } = removal;
+  const { record, action, impact, reason, keep } = removal;
+  // A kept object that only gives up its name is no change. A notice tells of the copy.
+  if (keep && record.kept && !record.kept.unfinished) return undefined;
   return { address, kind: record.kind, action, impact, reason, fields: [] };
 }
 
@@ -87,6 +98,14 @@ function withContents(change: Change | undefined, key: string, { extras, blank }
   const lost = extras.get(key)?.map(({ what }) => what);
   if (lost) return [{ ...change, impact: 'data-loss', extras: lost }];
   return [blank.has(key) ? { ...change, impact: 'none' } : change];
+}
+
+/** Says whether what the change loses can be brought back. */
+function withFate(change: Change, old: Removal | undefined): Change {
+  const { keep, notKept } = old ?? {};
+  if (!keep && change.impact !== 'data-loss') return change;
+  const caveats = keep?.caveats ?? (notKept ? [notKept] : []);
+  return { ...change, undoable: keep !== undefined, ...(caveats.length > 0 && { caveats }) };
 }
 
 /** The replacement of a machine has the worst impact of itself and its parts. A blank part does not count. */
@@ -128,11 +147,13 @@ export function changesOf(planned: Planned, moves: ReadonlyMap<string, string>):
   const changes = operations.flatMap((operation) => {
     if (operation.type === 'detach') return [];
     if (operation.type === 'remove')
-      return withContents(removeChange(operation, decisions), operation.removal?.record.key ?? '', planned);
+      return withContents(removeChange(operation, decisions), operation.removal?.record.key ?? '', planned).map(
+        (change) => withFate(change, operation.removal),
+      );
     const key = operation.decision.prior?.key ?? '';
     const old = removals.get(key);
     const change = putChange(operation, old, moves.get(operation.address));
-    return withContents(withoutBlankParts(change, old, planned), key, planned);
+    return withContents(withoutBlankParts(change, old, planned), key, planned).map((one) => withFate(one, old));
   });
   changes.push(...takeoverChanges(reconciled));
   const shownAsMoved = new Set(changes.filter(({ movedFrom }) => movedFrom).map(({ address }) => address));

@@ -3,23 +3,26 @@
 import { isWithin } from '../../model/address.ts';
 import { ManifestError } from '../../model/diagnostic.ts';
 import { worst } from '../../model/impact.ts';
-import type { Observation } from '../../sdk/index.ts';
 import type { StoredObject } from '../../state/records.ts';
-import type { Desired } from '../desired/desired.ts';
+import { type Desired, keptStopped } from '../desired/desired.ts';
 import { type ExpandContext, expand } from '../desired/expand.ts';
 import { sameHost } from '../providers/providers.ts';
 import type { Reconciled } from '../records/reconcile-records.ts';
+import type { KeptRecord } from '../records/record-index.ts';
 import { observationOf } from '../records/refresh.ts';
 import { awaitsOwner } from '../records/transitions.ts';
 import { type Decision, decide, decideCreate } from './decide.ts';
 import type { Adopter } from './imports/adopter.ts';
 import { withAssumedValues } from './imports/records.ts';
 import { deletedAt, deposedAt, type Incarnation, partsFor, revived, survivorsOf } from './revival.ts';
+import { isKept, RestoreCandidates, type RestoreRequest } from './trash/candidates.ts';
+import { decideRestore, lastObservation } from './trash/restore.ts';
+import { fieldNames, ignoring, lastingChanges } from './trash/way-back.ts';
 
 /** The owner's decision, then those of its parts. */
 export type Decisions = [Decision, ...Decision[]];
 
-export interface DeciderInputs {
+export interface DeciderInputs extends RestoreRequest {
   readonly reconciled: Reconciled;
   readonly context: Omit<ExpandContext, 'pinned'>;
   /** From `--replace`. */
@@ -30,16 +33,55 @@ export interface DeciderInputs {
 /** The records that may stand for an object, the best first. The first that needs no replacing is kept. */
 type Candidates = (desired: Desired) => readonly StoredObject[];
 
-const isNew = ({ action }: Decision) => action === 'create' || action === 'replace';
+const isNew = ({ action, restore }: Decision) => (action === 'create' || action === 'replace') && !restore;
 
 /**
  * Keeps the current objects if they will do. Otherwise it prefers what an unfinished run has left intact to making
  * something new. It may adopt parts that the state has never heard of. The caller makes each decision's `prior` current.
  */
 export class ResourceDecider {
-  constructor(private readonly inputs: DeciderInputs) {}
+  readonly trash: RestoreCandidates;
 
-  decide(described: Desired): Decisions {
+  constructor(private readonly inputs: DeciderInputs) {
+    this.trash = new RestoreCandidates(inputs.reconciled, inputs.context.catalog, inputs);
+  }
+
+  /** `former` gives the addresses that the resource may have moved from. */
+  decide(described: Desired, former: () => readonly string[]): Decisions {
+    const wanted = this.trash.wanted(described.address);
+    const undone = wanted?.deposed
+      ? this.keeping(described, wanted)
+      : isKept(wanted) && this.restoring(described, wanted);
+    if (undone && !isNew(undone[0])) return undone;
+    const decisions = this.decideWithoutTrash(described);
+    const [owner, ...parts] = decisions;
+    const current = this.inputs.reconciled.records.current(described.address);
+    const isHalfMade = current?.phase === 'creating';
+    if (!(isNew(owner) || isHalfMade) || this.isReplaceRequested(described.address)) return decisions;
+    const candidates = this.trash.at(described, former);
+    if (candidates.length === 0 || this.isTaintedOnly(described, current)) return decisions;
+    const firstMatch = (isAllowed: boolean) => {
+      for (const kept of candidates.filter((one) => this.trash.mayRestore(one) === isAllowed)) {
+        const restored = this.restoring(described, kept);
+        if (restored[0].restore) return restored;
+      }
+      return undefined;
+    };
+    return firstMatch(true) ?? (firstMatch(false) ? [{ ...owner, restorable: true }, ...parts] : decisions);
+  }
+
+  /** Brings a kept object back with its own parts. */
+  private restoring(described: Desired, kept: KeptRecord): Decisions {
+    const wasStopped = kept.stopped && !this.inputs.reconciled.records.current(described.address);
+    const decisions = this.decideAll(wasStopped ? keptStopped(described) : described, (desired) =>
+      desired.owner
+        ? this.trash.partFor(kept, desired).map((part) => (part.kept ? part : revived(part, this.inputs.reconciled)))
+        : [kept],
+    );
+    return asReplacement(decisions, decisions[0]);
+  }
+
+  private decideWithoutTrash(described: Desired): Decisions {
     const { reconciled, adopter } = this.inputs;
     const current = reconciled.records.current(described.address);
     let decisions = this.keeping(described, current);
@@ -61,8 +103,12 @@ export class ResourceDecider {
   private mayGoBack(described: Desired, current: StoredObject | undefined): boolean {
     // Going back deletes the current object too, which `protect` must be able to refuse.
     if (described.lifecycle.protect && current?.everReady && !current.deleting) return false;
-    // If only a taint replaces it, the user wants a new object.
-    return current?.taint !== 'manual' || isNew(this.keeping(described, { ...current, taint: undefined })[0]);
+    return !this.isTaintedOnly(described, current);
+  }
+
+  /** If only a taint replaces it, the user wants a new object. */
+  private isTaintedOnly(described: Desired, current: StoredObject | undefined): boolean {
+    return current?.taint === 'manual' && !isNew(this.keeping(described, { ...current, taint: undefined })[0]);
   }
 
   private keeping(described: Desired, owner: StoredObject | undefined): Decisions {
@@ -113,8 +159,12 @@ export class ResourceDecider {
     return asReplacement(decisions, owner);
   }
 
-  private decideAll(described: Desired, candidates: Candidates): Decisions {
+  private decideAll(described: Desired, own: Candidates): Decisions {
     const { context, reconciled } = this.inputs;
+    const candidates = (desired: Desired) => {
+      const wanted = desired.owner ? this.trash.wanted(desired.address) : undefined;
+      return [...(isKept(wanted) && !this.trash.isSpokenFor(wanted) ? [wanted] : []), ...own(desired)];
+    };
     const pinned = (desired: Desired) => {
       const [best] = candidates(desired);
       return this.pinned(desired, best && (reconciled.records.get(best.key) ?? { ...best, deposed: true }));
@@ -129,22 +179,38 @@ export class ResourceDecider {
   }
 
   private decideOne(desired: Desired, candidates: readonly StoredObject[]): Decision {
+    const { address, owner } = desired;
+    for (const candidate of candidates) {
+      const decision = isKept(candidate) ? this.restore(desired, candidate) : this.decideAgainst(desired, candidate);
+      if (decision && !isNew(decision)) return decision;
+    }
+    const current = this.inputs.reconciled.records.current(address);
+    const wasTried = candidates.some(({ key }) => key === current?.key);
+    const decision = this.decideNew(desired, wasTried ? undefined : `${owner ?? address} is replaced`);
+    // A disk that was kept without its machine may come back, unless it would go with the machine that is replaced.
+    if (!owner || (current && !wasTried) || this.isReplaceRequested(address)) return decision;
+    const matches = this.trash.at(desired).filter((kept) => this.restore(desired, kept));
+    const allowed = matches.find((kept) => this.trash.mayRestore(kept));
+    return (allowed && this.restore(desired, allowed)) ?? { ...decision, restorable: matches.length > 0 };
+  }
+
+  /** A create, or the replacement of the current object. */
+  private decideNew(desired: Desired, forced: string | undefined): Decision {
     const { records, vanished } = this.inputs.reconciled;
     const { address } = desired;
-    for (const candidate of candidates) {
-      const decision = this.decideAgainst(desired, candidate);
-      if (decision.action !== 'replace') return decision;
-    }
     const current = records.current(address);
-    if (!current) {
-      const retried = records.at(address).some(({ phase }) => phase === 'abandoned');
-      return decideCreate(
-        desired,
-        vanished.has(address) ? 'it is gone from the host' : retried ? 'an earlier attempt left nothing' : undefined,
-      );
-    }
-    const wasTried = candidates.some(({ key }) => key === current.key);
-    return this.decideAgainst(desired, current, wasTried ? undefined : `${desired.owner ?? address} is replaced`);
+    if (current) return this.decideAgainst(desired, current, forced);
+    const retried = records.at(address).some(({ phase }) => phase === 'abandoned');
+    return decideCreate(
+      desired,
+      vanished.has(address) ? 'it is gone from the host' : retried ? 'an earlier attempt left nothing' : undefined,
+    );
+  }
+
+  private restore(desired: Desired, kept: KeptRecord): Decision | undefined {
+    const { records } = this.inputs.reconciled;
+    const isWanted = this.trash.wanted(desired.address)?.key === kept.key;
+    return decideRestore(desired, kept, { records, isWanted, otherwise: this.decideNew(desired, 'it is restored') });
   }
 
   private decideAgainst(desired: Desired, record: StoredObject, forced?: string): Decision {
@@ -152,13 +218,18 @@ export class ResourceDecider {
     const stored = reconciled.records.get(record.key);
     const prior = withAssumedValues(record, desired) ?? record;
     if (prior.movedByHand && !this.isReplaceRequested(desired.address)) refuseMovingBack(desired, prior);
-    const decision = decide(
-      desired,
-      prior,
-      stored ? observationOf(reconciled.presenceByKey.get(prior.key)) : lastObservation(prior),
-      forced ?? (this.isReplaceRequested(desired.address) ? 'requested with --replace' : undefined),
-      context.catalog.kind(prior.kind).meta.removal,
-    );
+    const seen = stored ? observationOf(reconciled.presenceByKey.get(prior.key)) : lastObservation(prior);
+    const lasting = this.trash.wanted(desired.address)?.key === prior.key ? lastingChanges(desired, prior, seen) : [];
+    const decision = {
+      ...decide(
+        ignoring(desired, lasting),
+        prior,
+        seen,
+        forced ?? (this.isReplaceRequested(desired.address) ? 'requested with --replace' : undefined),
+        context.catalog.kind(prior.kind).meta.removal,
+      ),
+      ...(lasting.length > 0 && { lasting: fieldNames(desired, lasting) }),
+    };
     if (stored && stored !== record) {
       const reason = `its ${stored.deposed ? 'replacement' : 'deletion'} is called off`;
       const displaced = stored.deposed ? reconciled.records.current(desired.address) : undefined;
@@ -182,10 +253,6 @@ function refuseMovingBack({ connection, placeOf }: Desired, prior: StoredObject)
     placeOf([]),
     `To keep it there, write "provider: ${provider}". Otherwise move it back, or make it anew with --replace.`,
   );
-}
-
-function lastObservation({ id = '', seen, attributes }: StoredObject): Observation {
-  return { id, values: seen, attributes };
 }
 
 /** New parts change the owner's references to them, but the plan shows the reason and the changes of `cause`. */

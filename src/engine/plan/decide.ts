@@ -28,6 +28,14 @@ export interface Decision {
   readonly revivedFrom?: StoredObject;
   /** The current record, if the revived one takes its place. */
   readonly displaced?: StoredObject;
+  /** A kept object comes back in place of the new one. This is the decision about it, as if it had never left. */
+  readonly restore?: Decision;
+  /** `--restore` would bring back a kept object in place of the new one. */
+  readonly restorable?: boolean;
+  /** In an undo: the fields that cannot go back. */
+  readonly lasting?: readonly string[];
+  /** In an undo: it was not ready before either, so it is not waited for. */
+  readonly staysUnready?: boolean;
   /** The machine must restart for a reason outside its own fields. */
   readonly restartDue?: boolean;
   /** For a shared object: the ids of the machines that its change restarts. */

@@ -2,7 +2,7 @@ import type { Diagnostic, Diagnostics } from '../../model/diagnostic.ts';
 import type { StoredObject } from '../../state/records.ts';
 import { reportDoubleClaims } from '../desired/claims.ts';
 import type { Project } from '../desired/project.ts';
-import type { ResourceValues } from '../desired/resource-values.ts';
+import { futureValues, type ResourceValues } from '../desired/resource-values.ts';
 import { recordedEvaluation, type Session } from '../desired/session.ts';
 import { Providers } from '../providers/providers.ts';
 import { isPin } from '../records/lookup-pins.ts';
@@ -24,13 +24,17 @@ import { type OutputChange, outputChanges } from './output-changes.ts';
 import { type PlannedOutput, Planner } from './planner.ts';
 import { preflight } from './preflight.ts';
 import { refuseProtected, refuseUnasked } from './protection.ts';
-import { removalsFor, removalsForDestroy } from './removals.ts';
 import { undoRevival } from './revival.ts';
 import { checkSelection, isSelected, leaveOut, type Selection, select } from './select.ts';
 import { Stops } from './stops.ts';
+import type { RestoreRequest } from './trash/candidates.ts';
+import { expiryNotices, expiryOperations } from './trash/expiry.ts';
+import { planRemovals } from './trash/plan-removals.ts';
+import { keepTimeOf, refuseUndoOnUnready } from './trash/setting.ts';
+import { asBeforeTheRun, shortfalls, type WayBack } from './trash/way-back.ts';
 import { findUnreachable, reportUnreachable } from './unreachable.ts';
 
-export interface PlanOptions extends Selection {
+export interface PlanOptions extends Selection, RestoreRequest {
   readonly destroy?: boolean;
   /** From a saved plan, by address: the ids that its pinned lookups chose. */
   readonly chosen?: Readonly<Record<string, string>>;
@@ -40,6 +44,12 @@ export interface Plan {
   readonly destroy: boolean;
   readonly changes: readonly Change[];
   readonly operations: readonly Operation[];
+  /** The deletes of what has expired in the trash. They run first, and are not among the changes. */
+  readonly expiry: readonly Operation[];
+  /** For how long what it removes is kept. Undefined if `undo` is off. */
+  readonly keepMs?: number;
+  /** Set if it undoes a run. */
+  readonly wayBack?: WayBack;
   readonly extras: ExtrasByKey;
   /** The keys of the parts whose delete loses nothing, since their machine never wrote to them. */
   readonly blank: ReadonlySet<string>;
@@ -58,20 +68,24 @@ export function validate(strict: Project): ReadonlyMap<string, Decision> {
   const project = { ...strict, lenient: true };
   const { catalog, diagnostics } = project;
   const reconciled = reconcileRecords([], 0);
-  const providers = new Providers(recordedEvaluation(project, reconciled.records), catalog, diagnostics);
+  const evaluation = recordedEvaluation(project, reconciled.records);
+  const providers = new Providers(evaluation, catalog, diagnostics);
   const planner = new Planner({ project, providers, reconciled, replace: [] });
   planner.run();
-  const decisions = finishDecisions(planner, diagnostics);
+  const decisions = finishDecisions(planner, keepTimeOf(evaluation, diagnostics), diagnostics);
   orderOperations({ decisions, removals: new Map(), records: reconciled.records, catalog, diagnostics });
   diagnostics.throwIfFailed();
   return decisions;
 }
 
-function finishDecisions(planner: Planner, diagnostics: Diagnostics): Map<string, Decision> {
-  reportDoubleClaims(
-    [...planner.decisions.values()].map(({ desired }) => desired),
-    diagnostics,
-  );
+function finishDecisions(
+  planner: Planner,
+  keepMs: number | undefined,
+  diagnostics: Diagnostics,
+): Map<string, Decision> {
+  const all = [...planner.decisions.values()].map(({ desired }) => desired);
+  reportDoubleClaims(all, diagnostics);
+  if (keepMs === undefined) refuseUndoOnUnready(all, diagnostics);
   diagnostics.throwIfFailed();
   return withHiddenOrder(planner.decisions);
 }
@@ -86,7 +100,8 @@ export async function decideAll(session: Session, options: PlanOptions, request:
   // If the manifest has errors, `validate` throws them with any others that it finds, before a host is contacted.
   if (project.diagnostics.all().some(({ severity }) => severity === 'error')) validate(project);
 
-  const found = await session.reconcileRecords();
+  const { wayBack, restore } = options;
+  const found = await session.reconcileRecords(wayBack?.forgotten);
   const reconciled = { ...found, presenceByKey: new Map(found.presenceByKey) };
   const adopter = new Adopter(session, reconciled, request);
   const stops = new Stops(reconciled, session.snapshot.objects);
@@ -101,13 +116,23 @@ export async function decideAll(session: Session, options: PlanOptions, request:
     replace: options.replace ?? [],
     pins: storedPins(session),
     chosen: options.chosen,
+    restore,
+    wayBack,
     outside,
     onRead,
   });
   if (!options.destroy) await deferredReads.resolve(() => planner.run());
   if (adopter.adopted.size > 0) hosts.setRecords(reconciled.records.all(), session.snapshot.lineage);
   checkNotDeclaredTwice(planner.decisions, reconciled.records, project);
-  return { reconciled, adopter, stops, planner, decisions: finishDecisions(planner, project.diagnostics) };
+  const keepMs = wayBack?.keepMs ?? keepTimeOf(session.recorded, project.diagnostics);
+  const declared = finishDecisions(planner, keepMs, project.diagnostics);
+  const decisions = wayBack ? asBeforeTheRun(declared, wayBack) : declared;
+  for (const [address, decision] of wayBack ? declared : []) {
+    if (decisions.has(address)) continue;
+    undoRevival(decision, reconciled.records);
+    planner.values.set(address, futureValues(decision.desired.kind, address));
+  }
+  return { reconciled, adopter, stops, planner, decisions, keepMs };
 }
 
 /** Reads the hosts and works out the changes. Writes nothing anywhere. */
@@ -117,23 +142,21 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
   const { lineage } = snapshot;
   const destroy = options.destroy === true;
 
-  const { reconciled, adopter, stops, planner, decisions: direct } = await decideAll(session, options, { by: 'key' });
-  const decisions = withIndirectRestarts(direct, reconciled, catalog, diagnostics);
+  const { wayBack } = options;
+  const { reconciled, adopter, stops, planner, keepMs, ...direct } = await decideAll(session, options, { by: 'key' });
+  const decisions = withIndirectRestarts(direct.decisions, reconciled, catalog, diagnostics);
   const { records } = reconciled;
   const { values, outputs } = planner;
   checkImports(adopter, decisions, lineage, diagnostics);
-  const removals = destroy
-    ? removalsForDestroy(records, session.declaredLifecycles(), catalog)
-    : removalsFor(reconciled, decisions, catalog);
-
+  const { removals, expired } = await planRemovals(session, options, { reconciled, decisions, keepMs });
   const addresses = new Set([...values.keys(), ...snapshot.objects.map(({ address }) => address)]);
-  checkSelection(options, [...addresses], diagnostics);
+  if (!wayBack) checkSelection(options, [...addresses], diagnostics);
   const selected = select(orderOperations({ decisions, removals, records, catalog, diagnostics }), options);
 
   const unreachable = findUnreachable(selected, reconciled, diagnostics);
   const feasible = leaveOut(selected, [...unreachable.keys()]);
   refuseProtected(feasible, decisions, destroy, diagnostics);
-  refuseUnasked(feasible, planner.scopesWithoutResources, diagnostics);
+  if (!wayBack) refuseUnasked(feasible, planner.scopesWithoutResources, diagnostics);
   checkLookups(planner.lookups.values(), { operations: feasible, values, decisions }, diagnostics);
   diagnostics.throwIfFailed();
 
@@ -159,16 +182,23 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
     destroy,
     changes,
     operations,
+    expiry: expiryOperations(expired, records, catalog),
+    keepMs,
+    wayBack,
     extras,
     blank,
     decisions,
     values,
     outputs,
-    outputChanges: destroy ? [] : outputChanges(session, outputs, changes.length > 0),
+    outputChanges: destroy || wayBack ? [] : outputChanges(session, outputs, changes.length > 0),
     reconciled: covered,
     diagnostics: [
       ...diagnostics.all(),
       ...stops.finish(decisions, (address) => planned.has(address)),
+      ...(wayBack ? shortfalls(decisions, wayBack, records) : []).filter(({ address = '' }) =>
+        isSelected(address, options),
+      ),
+      ...expiryNotices(expired),
       ...takeoverWarnings(covered),
       ...reportUnreachable(new Map([...unreachable, ...unchecked])),
     ],

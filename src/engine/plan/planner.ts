@@ -26,8 +26,10 @@ import { type Decisions, ResourceDecider } from './decide-resource.ts';
 import { type Adopter, importKeyOf } from './imports/adopter.ts';
 import { planLookup } from './lookups.ts';
 import type { Stops } from './stops.ts';
+import type { RestoreRequest } from './trash/candidates.ts';
+import { movedTo } from './trash/way-back.ts';
 
-export interface PlannerInputs {
+export interface PlannerInputs extends RestoreRequest {
   readonly project: Project;
   readonly providers: Providers;
   readonly reconciled: Reconciled;
@@ -99,6 +101,7 @@ export class Planner {
       valuesOf: (resource) => this.valuesOf(resource),
       valuesAt: (address) => this.values.get(address),
       pinned: (desired) => this.decider.pinned(desired),
+      isUndo: inputs.wayBack !== undefined,
     };
     this.decider = new ResourceDecider({ ...inputs, context: this.context });
   }
@@ -248,7 +251,8 @@ export class Planner {
     const importKey = importKeyOf(resource);
     this.applyMove(resource);
     this.inputs.adopter?.consider(resource, importKey, (decidePart) => expand(described, this.context, decidePart));
-    return this.decider.decide(this.inputs.stops?.applyTo(described, () => formerAddresses(resource)) ?? described);
+    const former = () => formerAddresses(resource);
+    return this.decider.decide(this.inputs.stops?.applyTo(described, former) ?? described, former);
   }
 
   private pinningOf(lookup: Resource): Pinning {
@@ -263,9 +267,10 @@ export class Planner {
 
   /** Keeps a decision and the record that it chose, and reports the changes that its kind refuses to make. */
   private accept(decision: Decision): void {
-    const { desired, action, changes, values, prior } = decision;
+    const { desired, action, changes, values, prior, restore } = decision;
     const { records } = this.inputs.reconciled;
     if (prior && prior !== records.get(prior.key)) records.apply({ put: makeCurrent(prior, records) });
+    if (restore?.prior) this.decider.trash.taken.set(restore.prior.key, desired.address);
     this.decisions.set(desired.address, decision);
     this.values.set(desired.address, values);
     for (const { path, effect } of action === 'replace' ? [] : changes) {
@@ -281,7 +286,8 @@ export class Planner {
     const { address, declaration } = resource;
     const current = records.current(address);
     if (current && current.phase !== 'creating') return;
-    const candidates = formerAddresses(resource);
+    const { wayBack } = this.inputs;
+    const candidates = [...(wayBack ? movedTo(address, wayBack, records) : []), ...formerAddresses(resource)];
     // An owner that has vanished may leave parts behind. They move too, and the owner is created again with them.
     const hasData = (owner: string) => records.partsOf(owner).some((part) => isCurrent(part) && !awaitsOwner(part));
     const from =

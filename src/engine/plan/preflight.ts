@@ -21,6 +21,8 @@ import { type ExtrasByKey, extrasOf } from './extras.ts';
 import { freedClaims } from './order/claims.ts';
 import type { Operation } from './order/operations.ts';
 import { forgottenKeys, removalsIn } from './order/operations.ts';
+import type { Removal } from './removals.ts';
+import { remedyWithTrash } from './trash/room.ts';
 
 export interface PreflightContext {
   readonly catalog: Catalog;
@@ -52,12 +54,15 @@ class Preflight {
     }
     for (const { record, action } of removalsIn(operations))
       if (action === 'delete' && record.id) this.deletedIds(record.connection).add(record.id);
+    const restored = new Set(operations.map((one) => one.type === 'put' && one.decision.restore?.prior?.key));
+    for (const { key, id = '', connection } of context.reconciled.records.kept())
+      if (!restored.has(key)) this.deletedIds(connection).add(id);
   }
 
   async check(operation: Operation): Promise<void> {
     if (operation.type === 'put') await this.checkPut(operation.decision);
     if (operation.type === 'remove' && operation.removal?.action === 'delete')
-      await this.checkDelete(operation.removal.record);
+      await this.checkDelete(operation.removal);
   }
 
   private deletedIds(connection: Connection): Set<string> {
@@ -79,8 +84,12 @@ class Preflight {
     return [...dependencies].some(([other, why]) => this.changing.has(other) && mayProvide(other, why));
   }
 
-  private async checkPut({ desired, action, impact, prior, changes }: Decision): Promise<void> {
-    if (action === 'keep') return;
+  private async checkPut(decision: Decision): Promise<void> {
+    const { desired, impact, restore } = decision;
+    if (decision.action === 'keep') return;
+    const { changes } = restore ?? decision;
+    const action = restore ? 'update' : decision.action;
+    const prior = restore ? this.context.reconciled.records.get(restore.prior?.key ?? '') : decision.prior;
     const { address, kind, connection, spec } = desired;
     const host = await this.context.hosts.context(connection, true);
     const isNew = action === 'create' || action === 'replace';
@@ -88,14 +97,14 @@ class Preflight {
       isNew || changes.some(({ path }) => fields.includes(path[0] ?? ''));
     if (action === 'create' && this.refuseIfTakenOver(desired)) return;
     const isRefused = action === 'create' && (await this.refuseIfNewerExists(host, desired));
-    if (changed('name') && !isRefused) await this.checkNameIsFree(host, desired);
+    if ((restore || changed('name')) && !isRefused) await this.checkNameIsFree(host, desired);
     const ifComparable = (record: StoredObject | undefined) =>
       record?.kind === kind.meta.name && sameHost(record.connection, connection)
         ? track(record, this.context.lineage)
         : undefined;
     await kind.read.check?.({
       ...host,
-      ...this.reporters(address, desired),
+      ...this.reporters(address, connection, desired),
       action: action === 'resume' ? 'update' : action,
       spec: asPlanned(spec),
       object: ifComparable(prior),
@@ -110,7 +119,8 @@ class Preflight {
     });
   }
 
-  private async checkDelete(record: StoredObject): Promise<void> {
+  private async checkDelete({ record, keep }: Removal): Promise<void> {
+    if (keep && record.kept) return;
     const { catalog, hosts, lineage, reconciled } = this.context;
     const kind = catalog.kind(record.kind);
     const host = await hosts.context(record.connection, true);
@@ -118,12 +128,13 @@ class Preflight {
     const extras = seen ? await extrasOf(host, kind, record, seen, lineage) : [];
     const lost = extras.filter(({ stays }) => !stays);
     if (lost.length > 0) this.extras.set(record.key, lost);
-    else if (seen && awaitsOwner(record) && (await kind.read.isBlank?.(host, track(record, lineage))))
+    else if (seen && !keep && awaitsOwner(record) && (await kind.read.isBlank?.(host, track(record, lineage))))
       this.blank.add(record.key);
     await kind.read.check?.({
       ...host,
-      ...this.reporters(record.address),
+      ...this.reporters(record.address, record.connection),
       action: 'delete',
+      keeps: keep !== undefined,
       spec: asPlanned(record.spec),
       object: track(record, lineage),
       impact: kind.meta.removal,
@@ -202,11 +213,12 @@ class Preflight {
     return true;
   }
 
-  private reporters(address: string, desired?: Desired) {
-    const report =
-      (severity: 'error' | 'warning') =>
-      ({ message, remedy, path }: Problem) =>
-        this.context.diagnostics.add({ severity, address, message, remedy, place: desired?.placeOf(path) });
+  private reporters(address: string, connection: Connection, desired?: Desired) {
+    const { diagnostics, reconciled } = this.context;
+    const report = (severity: 'error' | 'warning') => (problem: Problem) => {
+      const remedy = remedyWithTrash(problem, connection, reconciled.records);
+      diagnostics.add({ severity, address, message: problem.message, remedy, place: desired?.placeOf(problem.path) });
+    };
     return { refuse: report('error'), warn: report('warning') };
   }
 }

@@ -1,5 +1,5 @@
 import type { Impact } from '../../model/impact.ts';
-import type { StoredObject } from '../../state/records.ts';
+import { isManaged, type StoredObject } from '../../state/records.ts';
 import { findCycle } from '../../util/graph.ts';
 import type { Catalog } from '../providers/catalog.ts';
 import type { Reconciled } from '../records/reconcile-records.ts';
@@ -7,6 +7,18 @@ import type { RecordIndex } from '../records/record-index.ts';
 import { observationOf } from '../records/refresh.ts';
 import { awaitsOwner } from '../records/transitions.ts';
 import type { Decision } from './decide.ts';
+
+/** How an object goes to the trash. */
+export interface Keep {
+  /** For how long. */
+  readonly ms: number;
+  /** The keys of the records that it needs there. */
+  readonly needs: readonly string[];
+  readonly bytes?: number;
+  /** It must give up its name by a copy. */
+  readonly vacate: boolean;
+  readonly caveats: readonly string[];
+}
 
 /** An object that leaves the state, either for good or because it is replaced. */
 export interface Removal {
@@ -17,6 +29,12 @@ export interface Removal {
   readonly protected: boolean;
   /** The keys of the owned parts at its address that the plan keeps. */
   readonly spares?: readonly string[];
+  /** Set for a `delete` that keeps the object. It is ordered like any other, since it gives up the same things. */
+  readonly keep?: Keep;
+  /** Why it is not kept, although `undo` is on. */
+  readonly notKept?: string;
+  /** Its time in the trash is up. */
+  readonly expired?: boolean;
 }
 
 type Flags = Pick<StoredObject['lifecycle'], 'protect' | 'retain'>;
@@ -69,19 +87,19 @@ export function removalsFor(
   catalog: Catalog,
 ): Map<string, Removal> {
   const removals = new Map<string, Removal>();
-  const isKept = ({ address, key }: StoredObject) => {
+  const stays = ({ address, key }: StoredObject) => {
     const decision = decisions.get(address);
     return decision?.prior?.key === key && decision.action !== 'replace';
   };
   for (const record of records.all()) {
-    if (record.phase === 'abandoned' || isKept(record)) continue;
+    if (!isManaged(record) || stays(record)) continue;
     const decision = decisions.get(record.address);
     const flags = (decision ?? decisions.get(record.owner ?? ''))?.desired.lifecycle;
     removals.set(record.key, {
       ...removalOf(record, catalog, flags, decision ? undefined : 'it is no longer in the manifest'),
       // What is partly deleted cannot be protected any more.
       ...(observationOf(presenceByKey.get(record.key))?.beingDeleted && { protected: false }),
-      spares: records.partsOf(record.address).flatMap((part) => (isKept(part) ? part.key : [])),
+      spares: records.partsOf(record.address).flatMap((part) => (stays(part) ? part.key : [])),
     });
   }
   return sparingAliases(removals, records, catalog);
@@ -93,7 +111,7 @@ export function removalsForDestroy(
   lifecycles: ReadonlyMap<string, Flags>,
   catalog: Catalog,
 ): Map<string, Removal> {
-  const existing = records.all().filter(({ phase }) => phase !== 'abandoned');
+  const existing = records.all().filter(isManaged);
   const removals = new Map(
     existing.map((record) => [record.key, removalOf(record, catalog, lifecycles.get(record.owner ?? record.address))]),
   );

@@ -1,6 +1,6 @@
 /** Finds what an unfinished delete or replacement has left intact, for a manifest that wants it back. */
 
-import { isCurrent, type StoredObject } from '../../state/records.ts';
+import { isCurrent, isManaged, type StoredObject } from '../../state/records.ts';
 import type { Reconciled } from '../records/reconcile-records.ts';
 import type { RecordIndex } from '../records/record-index.ts';
 import { partsHeldBy, withItsParts, withUnfinished } from '../records/transitions.ts';
@@ -40,6 +40,7 @@ export function deposedAt(address: string, { records }: Reconciled): StoredObjec
 
 /** Whether a part is in use by another incarnation of its owner than `owner`. Duplicates and traces do not count. */
 function servesAnother(part: StoredObject, owner: StoredObject | undefined, { records }: Reconciled): boolean {
+  if (records.kept(part.owner ?? '').some(({ kept }) => kept.needs.includes(part.key))) return true;
   return records
     .at(part.owner ?? '')
     .filter((other) => other.key !== owner?.key)
@@ -83,7 +84,7 @@ export function survivorsOf(incarnation: Incarnation, reconciled: Reconciled): S
   return incarnation
     .slice(1)
     .flatMap(({ key }) => reconciled.records.get(key) ?? [])
-    .filter((part) => part.phase !== 'abandoned' && isIntact(part, reconciled))
+    .filter((part) => isManaged(part) && isIntact(part, reconciled))
     .map((part) => asCurrent(withoutOwnerTaint(part)));
 }
 

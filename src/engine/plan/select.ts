@@ -73,11 +73,16 @@ export function leaveOut(operations: readonly Operation[], roots: Operation[]): 
 }
 
 /** Reports each `--target`, `--exclude` or `--replace` that matches none of `addresses`. */
-export function checkSelection(selection: Selection, addresses: readonly string[], diagnostics: Diagnostics): void {
+export function checkSelection(
+  selection: Selection,
+  addresses: readonly string[],
+  diagnostics: Diagnostics,
+  say?: (scope: string) => string,
+): void {
   for (const flag of ['target', 'exclude', 'replace'] as const) {
     for (const scope of selection[flag] ?? []) {
       if (addresses.some((address) => isWithin(address, scope))) continue;
-      diagnostics.error(`--${flag} ${scope} matches no resource`, undefined, suggest(scope, addresses));
+      diagnostics.error(say?.(scope) ?? `--${flag} ${scope} matches no resource`, undefined, suggest(scope, addresses));
     }
   }
 }

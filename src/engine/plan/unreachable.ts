@@ -13,7 +13,9 @@ export function findUnreachable(
   const unreachable = new Map<Operation, unknown>();
   for (const operation of operations) {
     const record = operation.type === 'remove' ? operation.removal?.record : operation.decision.prior;
-    const presence = presenceByKey.get(record?.key ?? '');
+    const restored = operation.type === 'put' ? operation.decision.restore?.prior : undefined;
+    const presences = [record, restored].map((one) => presenceByKey.get(one?.key ?? ''));
+    const presence = presences.find((one) => one?.state === 'failed') ?? presences[0];
     if (presence?.state === 'failed') unreachable.set(operation, presence.error);
     if (presence?.state === 'hidden') {
       const message = `it could not be compared with the host: ${presence.why}`;

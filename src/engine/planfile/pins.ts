@@ -54,10 +54,11 @@ function changesSomething(operation: Operation): boolean {
 
 function describeOperation(operation: Operation): string {
   if (operation.type === 'remove') {
-    const { action, record } = operation.removal ?? {};
-    return `${action} ${record?.id ?? record?.token}`;
+    const { action, record, keep } = operation.removal ?? {};
+    return `${keep ? 'keep' : action} ${record?.id ?? record?.token}`;
   }
-  const { action, impact, prior, desired } = operation.decision;
+  const { impact, prior, desired, restore } = operation.decision;
+  const action = restore ? `restore ${restore.prior?.key}` : operation.decision.action;
   return `${operation.type === 'detach' ? 'detach' : action} ${prior?.id ?? 'new'} ${impact} ${hostOf(desired.connection)}`;
 }
 

@@ -30,6 +30,7 @@ const contentSchema = z.object({
     target: addresses,
     exclude: addresses,
     replace: addresses,
+    restore: z.boolean().optional(),
     chosen: z.record(z.string(), z.string()).optional(),
   }),
   inputs: inputsSchema,
@@ -63,7 +64,7 @@ function holdsCredential(value: unknown): boolean {
 }
 
 /** Whether the file would contain a secret. A digest of one counts too, since a guess could be tested against it. */
-function holdsSecret({ project, providers }: Session, plan: Plan, inputs: Inputs): boolean {
+export function holdsSecret({ project, providers }: Session, plan: Plan, inputs: Inputs): boolean {
   const texts = inputs.files.map(({ base64 = '' }) => Buffer.from(base64, 'base64').toString());
   const given = [texts, inputs.variables, inputs.environment];
   return (

@@ -102,6 +102,7 @@ export function track(record: StoredObject, lineage: string): Tracked<JsonObject
     formerSpecs: [record.spec, ...(record.unfinished?.specs ?? [])],
     createOutcomeUnknown: openCalls > 0,
     deleting: record.deleting === true || record.unfinished?.afterDelete === true,
+    kept: record.kept !== undefined,
     adoptedWith: notes.adopted as JsonObject | undefined,
   };
 }

@@ -69,7 +69,7 @@ class Reconciler {
   /** The parts go with their owner, since they carry no mark of their own on every platform. */
   forgetTakenOver(record: StoredObject, mark: Mark): void {
     for (const one of [record, ...partsHeldBy(record, this.records)]) {
-      if (this.records.get(one.key)) this.takenOver.push({ record: one, mark, marked: record.address });
+      if (this.records.get(one.key) && !one.kept) this.takenOver.push({ record: one, mark, marked: record.address });
       this.records.remove(one.key);
     }
   }
@@ -95,8 +95,8 @@ class Reconciler {
   private keepForCleanup(record: StoredObject): void {
     if (isCurrent(record)) this.vanished.set(record.address, record);
     // Drop the id, so that `delete` cannot remove a new object with the same name.
-    const { id, everReady, taint, unfinished, ...kept } = record;
-    this.records.put({ ...kept, phase: 'creating', deposed: true, spent: true, done: [] });
+    const { id, everReady, taint, unfinished, kept, ...rest } = record;
+    this.records.put({ ...rest, phase: 'creating', deposed: true, spent: true, done: [] });
   }
 
   private keep(record: StoredObject, observation: Observation | undefined): void {
@@ -127,6 +127,7 @@ class Reconciler {
         everReady: false,
         done: [],
         openCalls: 0,
+        kept: undefined,
       });
       this.presenceByKey.set(key, { state: 'present', observation: { ...observation, id } });
     }

@@ -1,10 +1,12 @@
-import { type Connection, isCurrent, type StoredObject } from '../../state/records.ts';
+import { type Connection, isCurrent, type Kept, type StoredObject } from '../../state/records.ts';
 import type { Commit } from '../../state/store.ts';
 import { cached, equal } from '../../util/json.ts';
 import type { Catalog } from '../providers/catalog.ts';
 import { sameHost } from '../providers/providers.ts';
 
-/** The records in memory, indexed by key, address, owner and id. */
+export type KeptRecord = StoredObject & { readonly kept: Kept };
+
+/** The records in memory, indexed by key, address, owner and id. A kept object is at no address, and has no owner. */
 export class RecordIndex {
   private readonly byKey = new Map<string, StoredObject>();
   private readonly keysByLabel = new Map<string, Set<string>>();
@@ -15,8 +17,9 @@ export class RecordIndex {
     for (const record of records) this.put(record);
   }
 
-  private static labels({ address, owner, id }: StoredObject): string[] {
-    return [`at ${address}`, ...(owner ? [`of ${owner}`] : []), ...(id ? [`id ${id}`] : [])];
+  private static labels({ address, owner, id, kept }: StoredObject): string[] {
+    const places = kept ? ['kept', `kept at ${address}`] : [`at ${address}`, ...(owner ? [`of ${owner}`] : [])];
+    return id ? [...places, `id ${id}`] : places;
   }
 
   private withLabel(label: string): StoredObject[] {
@@ -58,6 +61,11 @@ export class RecordIndex {
     return cached(this.currentByAddress, address, () => this.at(address).find(isCurrent));
   }
 
+  /** The objects in the trash, or those of them that were at `address`. */
+  kept(address?: string): KeptRecord[] {
+    return this.withLabel(address === undefined ? 'kept' : `kept at ${address}`) as KeptRecord[];
+  }
+
   partsOf(owner: string): StoredObject[] {
     return this.withLabel(`of ${owner}`);
   }
@@ -70,7 +78,11 @@ export class RecordIndex {
   aliasesOf({ id, kind, connection }: StoredObject, catalog: Catalog): StoredObject[] {
     const family = (name: string) => catalog.kind(name).meta.sameObjectsAs ?? name;
     return this.withLabel(`id ${id}`).filter(
-      (other) => other.kind !== kind && sameHost(other.connection, connection) && family(other.kind) === family(kind),
+      (other) =>
+        other.kind !== kind &&
+        !other.kept &&
+        sameHost(other.connection, connection) &&
+        family(other.kind) === family(kind),
     );
   }
 

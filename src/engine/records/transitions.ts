@@ -1,7 +1,7 @@
 /** Changes to records that both reconciling and applying make. */
 
 import { referencesIn } from '../../model/reference.ts';
-import { isCurrent, type StoredObject, type UnfinishedUpdate } from '../../state/records.ts';
+import { isCurrent, isManaged, type StoredObject, type UnfinishedUpdate } from '../../state/records.ts';
 import type { Commit } from '../../state/store.ts';
 import { distinct } from '../../util/json.ts';
 import type { RecordIndex } from './record-index.ts';
@@ -23,6 +23,7 @@ export function retire(
       ...kept,
       createFinished: undefined,
       formerOwner: undefined,
+      kept: undefined,
       phase: 'abandoned',
       spent: record.spent || id !== undefined,
       done: [],
@@ -54,7 +55,7 @@ export function partsHeldBy(record: StoredObject, records: RecordIndex): StoredO
   const keys = referencesIn([record.spec, record.unfinished?.specs]).map(({ incarnation = '' }) => incarnation);
   return [...new Set(keys)]
     .flatMap((key) => records.get(key) ?? [])
-    .filter(({ owner, phase }) => owner === record.address && phase !== 'abandoned');
+    .filter((part) => part.owner === record.address && (record.kept ? part.phase !== 'abandoned' : isManaged(part)));
 }
 
 export function withItsParts(record: StoredObject, records: RecordIndex): StoredObject[] {
@@ -67,7 +68,7 @@ export function withItsParts(record: StoredObject, records: RecordIndex): Stored
  */
 export function orphanedBy(record: StoredObject, records: RecordIndex): StoredObject[] {
   const wasFinished = record.phase !== 'creating';
-  if (!wasFinished && !isCurrent(record)) return [];
+  if (record.kept || (!wasFinished && !isCurrent(record))) return [];
   const successor = records.current(record.address);
   const shared = successor && successor.key !== record.key ? partsHeldBy(successor, records) : [];
   const formerOwner = wasFinished && record.deleting && !record.taint ? withItsParts(record, records) : undefined;

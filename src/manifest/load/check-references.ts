@@ -93,5 +93,6 @@ export function checkReferences(module: Module, declared: ReadonlySet<string>, d
     for (const rule of variable.rules) for (const node of [rule.condition, rule.message]) check(node, [], true);
   }
   for (const { value } of [...module.locals.values(), ...module.outputs.values()]) check(value);
+  check(module.undo);
   for (const block of [...module.providers.values(), ...module.resources.values()]) checkBlock(block);
 }

@@ -75,6 +75,8 @@ export interface Module {
   readonly providers: Map<string, ProviderDeclaration>;
   readonly resources: Map<string, ResourceDeclaration>;
   readonly outputs: Map<string, ValueDeclaration>;
+  /** Only the top-level module may have it. */
+  undo?: Node;
   /** One of its files has a `resources` key, even an empty one. */
   readonly declaresResources: boolean;
 }

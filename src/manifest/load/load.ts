@@ -21,7 +21,7 @@ import {
 import { loadVariable } from './load-variable.ts';
 import { readSource } from './read-source.ts';
 
-const SECTIONS = ['variables', 'locals', 'providers', 'resources', 'outputs'];
+const SECTIONS = ['variables', 'locals', 'providers', 'resources', 'outputs', 'undo'];
 export const MODULE_KEYS = [
   'kind',
   'source',
@@ -127,6 +127,16 @@ class Loader {
     add('providers', module.providers, (name, entry) => this.provider(name, entry, module));
     add('resources', module.resources, (name, entry) => this.resource(name, entry));
     add('outputs', module.outputs, plain);
+    const undo = sections.get('undo');
+    if (undo) this.diagnostics.attempt(() => this.setUndo(module, undo));
+  }
+
+  private setUndo(module: Module, { key, value }: Entry): void {
+    if (module.directory !== this.root)
+      throw new ManifestError('undo is set for the whole project', key, 'Move this to the top-level manifest.');
+    if (module.undo)
+      throw new ManifestError('undo is set twice', key, `Remove this or the one at ${formatPlace(module.undo.place)}.`);
+    module.undo = value;
   }
 
   private entries(node: Node | undefined, what: string, allowed?: readonly string[]): Entries {

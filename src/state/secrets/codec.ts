@@ -6,7 +6,15 @@ import {
   redact,
   secretsIn,
 } from '../../model/redaction.ts';
-import { type Batch, isEdgeList, type ObjectRow, type StateDump, type StateRows } from '../backend.ts';
+import {
+  type Batch,
+  isEdgeList,
+  isUndoLog,
+  type ObjectRow,
+  type StateDump,
+  type StateRows,
+  UNDO_ROW,
+} from '../backend.ts';
 import { type EdgeList, EdgeLists, type PackedRecord } from '../edge-lists.ts';
 import type { JournalEntry, Outputs, RunRecord, Snapshot, StoredObject } from '../records.ts';
 import type { Commit } from '../store.ts';
@@ -15,12 +23,13 @@ import type { Cipher } from './cipher.ts';
 /** The parts of a record that can contain a value from the user, and so a secret. */
 function valuesOf(record: PackedRecord): unknown[] {
   const { id, spec, seen, attributes, notes, unfinished, triggers, connection, startedWith, formerOwner } = record;
-  const others = [unfinished?.specs, startedWith, formerOwner?.map(valuesOf)];
+  const others = [unfinished?.specs, startedWith, record.kept?.was, formerOwner?.map(valuesOf)];
   return [id, spec, seen, attributes, notes, triggers, connection.endpoint, connection.settings, ...others];
 }
 
-export function holdsSecret({ put = [], outputs = {} }: Commit): boolean {
+export function holdsSecret({ put = [], outputs = {}, undoLog }: Commit): boolean {
   return (
+    undoLog?.sensitive === true ||
     put.some((object) => object.sensitive.length > 0 || mentionsSecret(valuesOf(object))) ||
     Object.values(outputs).some(({ sensitive, value }) => sensitive || mentionsSecret(value))
   );
@@ -61,7 +70,8 @@ export class Codec {
   private row(object: PackedRecord): ObjectRow {
     const secrets = this.cipher ? secretsIn(valuesOf(object)) : [];
     const text = JSON.stringify(secrets.length > 0 ? { ...object, secrets } : object);
-    return { key: object.key, address: object.address, record: this.seal(text, `record ${object.key}`) };
+    const address = object.kept ? `${UNDO_ROW} ${object.address}` : object.address;
+    return { key: object.key, address, record: this.seal(text, `record ${object.key}`) };
   }
 
   private object({ key, record }: ObjectRow): PackedRecord {
@@ -79,6 +89,14 @@ export class Codec {
 
   private edgeList({ key, record }: ObjectRow): EdgeList {
     return { key, edges: parse(this.open(record, `record ${key}`)) as EdgeList['edges'] };
+  }
+
+  undoLogRow(text: string): ObjectRow {
+    return { key: UNDO_ROW, address: UNDO_ROW, record: this.seal(text, 'undo log') };
+  }
+
+  private undoLog({ record }: ObjectRow): string {
+    return this.open(record, 'undo log');
   }
 
   /** The rows to write and to delete for these changes to the records. */
@@ -104,10 +122,12 @@ export class Codec {
 
   decode({ lineage, serial, objects, outputs }: StateRows): { snapshot: Snapshot; lists: EdgeLists } {
     const lists = new EdgeLists(objects.filter(isEdgeList).map((row) => this.edgeList(row)));
+    const log = objects.find(isUndoLog);
     const snapshot = {
+      ...(log && { undoLog: this.undoLog(log) }),
       lineage,
       serial,
-      objects: objects.filter((row) => !isEdgeList(row)).map((row) => lists.unpack(this.object(row))),
+      objects: objects.filter((row) => !isEdgeList(row) && row !== log).map((row) => lists.unpack(this.object(row))),
       outputs: parse(this.open(outputs, 'outputs')) as Outputs,
     };
     // An output may be all that says that an attribute is a secret.
@@ -127,9 +147,10 @@ export class Codec {
       ...dump,
       keyring: this.keyring,
       outputs: this.outputs(outputs),
-      objects: dump.objects.map((row) =>
-        isEdgeList(row) ? this.edgeListRow(from.edgeList(row)) : this.row(from.object(row)),
-      ),
+      objects: dump.objects.map((row) => {
+        if (isUndoLog(row)) return this.undoLogRow(from.undoLog(row));
+        return isEdgeList(row) ? this.edgeListRow(from.edgeList(row)) : this.row(from.object(row));
+      }),
       runs: from.runs(dump).map((run) => recodeRun(run, (text, context) => this.seal(forJournal(text), context))),
     };
   }

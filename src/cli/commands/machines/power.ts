@@ -9,7 +9,7 @@ export function power(command: PowerCommand): Handler<{ all?: boolean }> {
     const { all, parallelism } = invocation.options;
     const { result } = await changePower(actionContext(invocation), {
       ...{ command, parallelism, addresses: namedOrAll(words, all) },
-      withProgress: (run) => showingProgress(invocation, 'power', run),
+      withProgress: (run) => showingProgress(invocation, 'command', run),
     });
     return result === 'succeeded' ? 0 : 1;
   };

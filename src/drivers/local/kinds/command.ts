@@ -88,6 +88,7 @@ export const command = defineKind<LocalClient, Spec, Notes>({
       triggers: 'replace',
     },
     removal: 'none',
+    runsCommands: true,
     lateMs: 0,
   },
 

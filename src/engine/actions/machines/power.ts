@@ -1,10 +1,10 @@
 /** `vmctl start`, `stop` and `restart`. They hold the lock, and journal their steps as an apply does. */
-import { Diagnostics, toDiagnostic } from '../../../model/diagnostic.ts';
+import { Diagnostics } from '../../../model/diagnostic.ts';
 import type { StoredObject } from '../../../state/records.ts';
 import { UserError } from '../../../util/errors.ts';
 import { Semaphore } from '../../../util/semaphore.ts';
 import type { ApplyResult } from '../../apply/apply.ts';
-import type { ApplyEvent, PowerCommand } from '../../apply/events.ts';
+import type { Activity, ApplyEvent, PowerCommand } from '../../apply/events.ts';
 import { waitsFor } from '../../apply/ready.ts';
 import { type Attempt, Reporter } from '../../apply/reporter.ts';
 import { Run } from '../../apply/run.ts';
@@ -38,6 +38,14 @@ interface Target {
 
 const APPLY_FIRST = 'Run "vmctl apply" first.';
 
+export function refuseUnfinished(
+  { address, phase, deleting, unfinished }: StoredObject,
+  diagnostics: Diagnostics,
+): void {
+  const work = phase === 'creating' ? 'create' : deleting ? 'delete' : unfinished && 'last update';
+  if (work) diagnostics.error(`its ${work} has not finished`, undefined, APPLY_FIRST, address);
+}
+
 /** Checks all the machines before the first is touched. */
 function targetsOf(
   session: Session,
@@ -47,11 +55,10 @@ function targetsOf(
 ): Target[] {
   const diagnostics = new Diagnostics();
   const targets = records.map((record) => {
-    const { address, phase, unfinished, deleting, kind, spec } = record;
+    const { address, kind, spec } = record;
     const waits = command !== 'stop' && waitsFor(session.project.catalog.kind(kind), { ...spec, running: true });
     const desired = declared.describe(record, waits ? ['ssh', 'wait_for'] : []);
-    const work = phase === 'creating' ? 'create' : deleting ? 'delete' : unfinished && 'last update';
-    if (work) diagnostics.add(toDiagnostic(new UserError(`its ${work} has not finished`, APPLY_FIRST), address));
+    refuseUnfinished(record, diagnostics);
     for (const why of command === 'stop' && desired ? declared.objectionsTo(desired, { running: false }) : [])
       diagnostics.error(`it cannot stay stopped: ${why}`, desired?.placeOf([]), 'Change that, and apply.', address);
     return { record, desired };
@@ -88,7 +95,10 @@ class PowerRun {
     const runner = await slots.run(async () => {
       run.signal.throwIfAborted();
       attempt.begin();
-      const [record, seen] = await findOnHost(run.session, stored);
+      const [record, seen] = await findOnHost(
+        run.session,
+        run.session.project.catalog.upgrade(run.records.get(stored.key) ?? stored),
+      );
       if (seen.unfinished) throw new UserError(seen.unfinished.reason, APPLY_FIRST);
       run.records.put(record);
       const kind = run.session.project.catalog.kind(record.kind);
@@ -104,6 +114,44 @@ class PowerRun {
   }
 }
 
+/** Checks the machines, and returns a function that switches them. It leaves the run's result uncommitted. */
+export function planPower(
+  session: Session,
+  records: RecordIndex,
+  selected: readonly StoredObject[],
+  command: PowerCommand,
+): (run: Run, parallelism: number) => Promise<ApplyResult> {
+  const declared = new DeclaredMachines(session, records);
+  const targets = new Map(targetsOf(session, declared, selected, command).map((one) => [one.record.key, one]));
+  const waits = powerOrder(command, records, selected, (record) => declared.rollingOf(record));
+  return async (run, parallelism) => {
+    const power = new PowerRun(run, command, parallelism);
+    await schedule(
+      [...waits.keys()],
+      (key) => waits.get(key) ?? [],
+      async (key) => !targets.has(key) || power.execute(targets.get(key) as Target),
+    );
+    return resultOf(run, command, selected, power);
+  };
+}
+
+/** Emits `skipped` for each of `selected` that neither finished nor failed. */
+export function resultOf(
+  run: Run,
+  action: Activity,
+  selected: readonly StoredObject[],
+  { reporter: { failures }, finished }: Pick<PowerRun, 'reporter' | 'finished'>,
+): ApplyResult {
+  if (run.broken) throw run.broken;
+  const failed = new Set(failures.map(({ address }) => address));
+  const skipped = selected.filter(({ key, address }) => !finished.has(key) && !failed.has(address));
+  for (const { address } of skipped) run.emit({ type: 'skipped', address, action });
+  const { size } = finished;
+  const result = run.signal.aborted ? 'interrupted' : size < selected.length ? 'failed' : 'succeeded';
+  const done = size > 0 ? { [action]: size } : {};
+  return { result, done, failures, skipped: skipped.length, outputs: {}, diagnostics: [] };
+}
+
 export async function changePower(context: ActionContext, request: PowerRequest): Promise<ApplyResult> {
   const { command, addresses, parallelism = DEFAULT_PARALLELISM } = request;
   const label = `${command} ${addresses.join(' ') || '--all'}`;
@@ -114,28 +162,13 @@ export async function changePower(context: ActionContext, request: PowerRequest)
     for (const { address } of leftOff) context.notice(`${address} is meant to be off, so it is not restarted.`);
     const selected = named.filter((record) => !leftOff.includes(record));
     const records = new RecordIndex(session.snapshot.objects);
-    const declared = new DeclaredMachines(session, records);
-    const targets = new Map(targetsOf(session, declared, selected, command).map((one) => [one.record.key, one]));
-    const waits = powerOrder(command, records, selected, (record) => declared.rollingOf(record));
+    const switchAll = planPower(session, records, selected, command);
 
     return request.withProgress(async (emit) => {
       const run = new Run(session, records, state, emit);
-      const power = new PowerRun(run, command, parallelism);
-      await schedule(
-        [...waits.keys()],
-        (key) => waits.get(key) ?? [],
-        async (key) => !targets.has(key) || power.execute(targets.get(key) as Target),
-      );
-      if (run.broken) throw run.broken;
-      const { failures } = power.reporter;
-      const failed = new Set(failures.map(({ address }) => address));
-      const skipped = selected.filter(({ key, address }) => !power.finished.has(key) && !failed.has(address));
-      for (const { address } of skipped) emit({ type: 'skipped', address, action: command });
-      const { size } = power.finished;
-      const result = context.signal.aborted ? 'interrupted' : size < selected.length ? 'failed' : 'succeeded';
-      if (run.written) await run.commit({ result });
-      const done = size > 0 ? { [command]: size } : {};
-      return { result, done, failures, skipped: skipped.length, outputs: {}, diagnostics: [] };
+      const applied = await switchAll(run, parallelism);
+      if (run.written) await run.commit({ result: applied.result });
+      return applied;
     });
   });
 }

@@ -15,7 +15,7 @@ export async function machinesIn({ project, snapshot, hosts }: Session): Promise
   const records = snapshot.objects.filter(({ phase }) => phase !== 'abandoned').map((one) => catalog.upgrade(one));
   hosts.setRecords(records, snapshot.lineage);
   return records
-    .filter(({ kind }) => catalog.kind(kind).machine)
+    .filter(({ kind, kept }) => !kept && catalog.kind(kind).machine)
     .sort((a, b) => compareAddresses(a.address, b.address));
 }
 

@@ -27,7 +27,8 @@ import { adoptedRecord, withFirstObservation } from './records.ts';
 export type AdoptionRequest =
   | { readonly by: 'key' }
   | { readonly by: 'command'; readonly address: string; readonly nameOrId: string }
-  | { readonly by: 'proof'; readonly lineage?: string };
+  /** `except` has the ids of the objects that are in a trash. */
+  | { readonly by: 'proof'; readonly lineage?: string; readonly except?: ReadonlySet<string> };
 
 export interface Adopted extends Found {
   /** The resource's own record, unless it had one, then those of its owned parts. */
@@ -74,7 +75,11 @@ export class Adopter {
     const stored = this.recorded.get(address) ?? [];
     // A key that was left in place must not take the object back from a state that has imported it since.
     const takenOver = this.reconciled.takenOver.find(({ record }) => record.address === address)?.record;
-    const used = current ?? takenOver ?? stored.find((record) => isTombstone(record) && record.notes.import === key);
+    const isNamedByKey = (record: StoredObject) =>
+      isTombstone(record)
+        ? record.notes.import === key
+        : [record.kept?.was.id, record.kept && record.spec.name].includes(key ?? null);
+    const used = current ?? takenOver ?? stored.find(isNamedByKey);
     if (key !== undefined && used) this.tombstones.set(address, importTombstone(used, key));
     const named = request.by === 'command' && request.address === address ? request.nameOrId : undefined;
     const nameOrId = request.by === 'key' && !used ? key : named;
@@ -158,9 +163,15 @@ export class Adopter {
   private async find(resource: Resource, desired: Desired, nameOrId: string | undefined): Promise<Found | Unproved> {
     const addresses = [desired.address, ...formerAddresses(resource)];
     const host = await this.session.hosts.context(desired.connection, true);
-    const search: Search = { host, desired, trackedAt: (id) => this.trackedAt(desired, id) };
+    const { request } = this;
+    const isKept = (id: string) => request.by === 'proof' && request.except?.has(id);
+    const search: Search = {
+      host,
+      desired,
+      trackedAt: (id) => (isKept(id) ? 'the trash' : this.trackedAt(desired, id)),
+    };
     if (nameOrId !== undefined) return findNamed(search, nameOrId);
-    return findProved(search, addresses, this.request.by === 'proof' ? this.request.lineage : undefined);
+    return findProved(search, addresses, request.by === 'proof' ? request.lineage : undefined);
   }
 
   /** Drafts the record of the resource, then those of the parts that exist and have none. */

@@ -19,9 +19,9 @@ export interface Preparation {
 function preparationsOf(operations: Iterable<Operation>): Preparation[] {
   const puts = new Map([...operations].flatMap((item) => (item.type === 'put' ? [[item.address, item]] : [])));
   return [...puts.values()].flatMap((put): Preparation | [] => {
-    const { desired, action, prior } = put.decision;
+    const { desired, action, prior, restore } = put.decision;
     const { kind, spec } = desired;
-    if (action !== 'create' && action !== 'replace' && prior?.phase !== 'creating') return [];
+    if (restore || (action !== 'create' && action !== 'replace' && prior?.phase !== 'creating')) return [];
     if (kind.plan?.fetchesInCreate?.(asPlanned(spec))) return { type: 'prepare', put, waitsFor: new Set([put]) };
     if (!kind.read.prepare) return [];
     // A reference to a declared object needs no wait, because that object has a preparation of its own.

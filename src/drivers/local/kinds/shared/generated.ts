@@ -10,9 +10,9 @@ export type GeneratedNotes = {
   generated?: JsonObject | null;
 };
 
-type Behaviour<Spec> = Pick<KindDefinition<LocalClient, Spec, GeneratedNotes>, 'read' | 'write'>;
+type Behaviour<Spec> = Pick<KindDefinition<LocalClient, Spec, GeneratedNotes>, 'read' | 'write' | 'trash'>;
 
-/** Returns `read` and `write` for a value that is generated once and exists only in the state. */
+/** Returns the behaviour of a value that is generated once and exists only in the state. */
 export function generated<Spec>(generate: (spec: Spec) => JsonObject | Promise<JsonObject>): Behaviour<Spec> {
   return {
     read: {
@@ -29,5 +29,7 @@ export function generated<Spec>(generate: (spec: Spec) => JsonObject | Promise<J
       },
       delete: (context) => context.step('forget', () => context.note({ generated: null })),
     },
+    // Keeping its record keeps the value.
+    trash: {},
   };
 }

@@ -1,0 +1,75 @@
+/** Plans the way back from the last run of the undo log. */
+import type { Diagnostic } from '../../../model/diagnostic.ts';
+import type { DriverEntry } from '../../../sdk/index.ts';
+import { isManaged, type Snapshot } from '../../../state/records.ts';
+import { loadProject, type ProjectSource } from '../../desired/project.ts';
+import { Session } from '../../desired/session.ts';
+import { makePlan, type Plan } from '../../plan/plan.ts';
+import type { WayBack } from '../../plan/trash/way-back.ts';
+import { type Inputs, replay } from '../../planfile/inputs.ts';
+import type { RunEnvironment } from '../../providers/hosts.ts';
+import { inputsBefore, type LoggedRun, type Touch, type UndoLog } from './log.ts';
+
+export interface UndoSetting {
+  /** Its variables outrank the stored ones. Of its files, only those are read that the earlier run never read. */
+  readonly source: ProjectSource;
+  readonly drivers: readonly DriverEntry[];
+  readonly environment: RunEnvironment;
+  readonly snapshot: Snapshot;
+}
+
+export interface UndoPlan {
+  readonly session: Session;
+  readonly plan: Plan;
+  /** What the hosts match afterwards. Undefined if the log has no such inputs, or if nothing was there before. */
+  readonly inputs: Inputs | undefined;
+}
+
+function wayBackFrom({ touched, keepMs }: LoggedRun, { objects }: Snapshot): WayBack {
+  const where = (has: (touch: Touch) => unknown) => touched.filter(has).map(({ address }) => address);
+  const isTracked = ({ key, kind, id }: WayBack['forgotten'][number]) =>
+    objects.some((record) => record.key === key || (record.kind === kind && record.id === id));
+  return {
+    before: new Map(touched.map(({ address, key }) => [address, key ?? null])),
+    unready: where(({ wasUnready }) => wasUnready),
+    losses: where(({ lost }) => lost),
+    imported: touched.flatMap(({ imported }) => imported ?? []),
+    forgotten: touched.flatMap(({ forgotten }) => (forgotten && !isTracked(forgotten) ? forgotten : [])),
+    keepMs,
+  };
+}
+
+const NO_EARLIER_INPUTS: Diagnostic = {
+  severity: 'warning',
+  message: 'undo was off before this run, so the earlier manifest is not known, and edits in place stay',
+  remedy: 'For those, put that manifest back, and run "vmctl apply --restore".',
+};
+
+/** Only what is within `touched` goes back, with all that it needs. */
+export async function withUndoPlan<T>(
+  { source, drivers, environment, snapshot }: UndoSetting,
+  log: UndoLog,
+  touched: readonly Touch[],
+  work: (undo: UndoPlan) => Promise<T>,
+): Promise<T> {
+  const run = log.at(-1) as LoggedRun;
+  const addresses = new Set(touched.map(({ address }) => address));
+  const isAllNew = touched.every(({ key }) => key === undefined);
+  // A destroy needs nothing of the earlier manifest, such as an image file that has gone since.
+  const destroy = isAllNew && snapshot.objects.filter(isManaged).every(({ address }) => addresses.has(address));
+  const earlier = destroy ? undefined : inputsBefore(log, addresses);
+  const stored = replay(earlier ?? run.inputs, source.directory, source.stack, source.files);
+  const project = await loadProject({ ...stored, variables: { ...stored.variables, ...source.variables } }, drivers);
+  const session = new Session(project, snapshot, environment);
+  try {
+    const plan = await makePlan(session, { destroy, target: [...addresses], wayBack: wayBackFrom(run, snapshot) });
+    const warnings = touched.flatMap(({ address, lasting }): Diagnostic[] =>
+      lasting ? [{ severity: 'warning', address, message: `cannot be taken back: ${lasting}` }] : [],
+    );
+    if (!earlier && !isAllNew && run.command === 'apply') warnings.push(NO_EARLIER_INPUTS);
+    const inputs = earlier ?? (run.command === 'destroy' ? run.inputs : undefined);
+    return await work({ session, plan: { ...plan, diagnostics: [...plan.diagnostics, ...warnings] }, inputs });
+  } finally {
+    await session.close();
+  }
+}

@@ -1,0 +1,90 @@
+/** `vmctl undo`. */
+import { join, resolve } from 'node:path';
+import { MANIFEST_NAME } from '../../../manifest/load/load.ts';
+import { UserError } from '../../../util/errors.ts';
+import { equal } from '../../../util/json.ts';
+import { type ApplyResult, applyPlan } from '../../apply/apply.ts';
+import type { ProjectSource } from '../../desired/project.ts';
+import type { Inputs } from '../../planfile/inputs.ts';
+import { type ApplyRequest, reviewAndApply } from '../apply.ts';
+import { type ActionContext, withLock } from '../context.ts';
+import { hasExpired, type LoggedRun, logCommit, readLog, type UndoLog } from './log.ts';
+import { withUndoPlan } from './plan-undo.ts';
+
+export interface UndoRequest extends ApplyRequest {
+  /** Is called first, with the run that is about to be taken back. */
+  announce(run: Pick<LoggedRun, 'command' | 'at'>): void;
+}
+
+export interface UndoResult extends ApplyResult {
+  /** What an apply would read differently than what the hosts now match. Undefined if they match no known manifest. */
+  readonly differences?: readonly string[];
+}
+
+/** The log up to the last run that changed something. */
+function upToLastChange(log: UndoLog): UndoLog {
+  const at = log.findLastIndex(({ touched }) => touched.length > 0);
+  const run = log[at];
+  if (!run) {
+    const remedy = 'Only a run whose manifest has "undo: { keep: 7d }" can be taken back.';
+    throw new UserError('there is no run to undo', remedy);
+  }
+  if (hasExpired(run)) {
+    const message = `the last run that changed something, on ${new Date(run.at).toISOString()}, is older than undo.keep`;
+    throw new UserError(message, '"vmctl apply --restore" can bring back what "vmctl trash list" still shows.');
+  }
+  return log.slice(0, at + 1);
+}
+
+function unlessUnreadable<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}
+
+/** Names the files on disk that are not as in `inputs`, and the variables that `undone` had other values for. */
+function differencesFrom(inputs: Inputs, undone: Inputs, { directory, files }: ProjectSource): string[] {
+  const place = ({ path, full }: { path: string; full?: string }) => full ?? resolve(directory, path);
+  const changed = inputs.files.filter(
+    (file) => unlessUnreadable(() => files.read(place(file)).toString('base64')) !== file.base64,
+  );
+  const added = inputs.folders.flatMap((folder) =>
+    (unlessUnreadable(() => files.list(place(folder))) ?? [])
+      .filter((name) => MANIFEST_NAME.test(name) && !folder.names?.includes(name))
+      .map((name) => join(folder.path, name)),
+  );
+  const given = ({ variables, variable_files, environment }: Inputs) => [
+    variables,
+    variable_files,
+    Object.entries(environment).filter(([, value]) => value !== null),
+  ];
+  const variables = equal(given(inputs), given(undone)) ? [] : ['the variables'];
+  return [...changed.map(({ path }) => path), ...added, ...variables];
+}
+
+export function undoLastRun(context: ActionContext, request: UndoRequest): Promise<UndoResult> {
+  const { drivers, signal, notice } = context;
+  const source = context.projectSource();
+  return context.withStore(async (store) => {
+    // Without a run to undo, no lock file is left behind.
+    upToLastChange(readLog(await store.read()));
+    return withLock(store, context.lockOptions('undo'), async (state) => {
+      const snapshot = await state.read();
+      const log = upToLastChange(readLog(snapshot));
+      const [earlier, run] = [log.slice(0, -1), log.at(-1) as LoggedRun];
+      request.announce(run);
+      const setting = { source, drivers, snapshot, environment: { locks: store.locks, signal, notice } };
+      return withUndoPlan(setting, log, run.touched, async ({ session, plan, inputs }) => {
+        const applied = await reviewAndApply(session, plan, state, request, async (options) => {
+          await state.commit(logCommit([...earlier, { ...run, applied: undefined }]));
+          const result = await applyPlan(session, plan, state, options);
+          await state.commit({ ...(result.result === 'succeeded' && logCommit(earlier)), result: result.result });
+          return result;
+        });
+        return { ...applied, differences: inputs && differencesFrom(inputs, run.inputs, source) };
+      });
+    });
+  });
+}
