@@ -39,6 +39,8 @@ export interface CheckContext<Client, Spec, Notes = NoNotes> extends HostContext
   readonly vanished?: Tracked<Spec, Notes>;
   /** For a delete: the object goes to the trash, and stays on the host. A restore is checked as an update. */
   readonly keeps?: boolean;
+  /** With `keeps`: its name is wanted, so it is copied. It may be in the trash already. */
+  readonly vacates?: boolean;
   /** What the plan says that the action costs. */
   readonly impact: Impact;
   /** Whether this state has a record of that object, and does not forget it. A mark is no proof: copies inherit it. */

@@ -120,7 +120,7 @@ class Preflight {
   }
 
   private async checkDelete({ record, keep }: Removal): Promise<void> {
-    if (keep && record.kept) return;
+    if (keep && record.kept && !keep.vacate) return;
     const { catalog, hosts, lineage, reconciled } = this.context;
     const kind = catalog.kind(record.kind);
     const host = await hosts.context(record.connection, true);
@@ -135,6 +135,7 @@ class Preflight {
       ...this.reporters(record.address, record.connection),
       action: 'delete',
       keeps: keep !== undefined,
+      vacates: keep?.vacate,
       spec: asPlanned(record.spec),
       object: track(record, lineage),
       impact: kind.meta.removal,
