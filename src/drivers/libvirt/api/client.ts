@@ -67,8 +67,8 @@ export class LibvirtClient {
   private hasConnected = false;
   /** Opens a TCP connection to a guest from the hypervisor. Undefined where guests are reached directly. */
   readonly tunnel: Transport['tunnel'];
-  /** Reads of the host's files take turns, since each starts and stops a pool. */
-  readonly fileReads = new Semaphore(1);
+  /** Work on files outside the pools takes turns, since each starts and stops a pool. */
+  readonly folderPools = new Semaphore(1);
 
   private constructor(
     private readonly transport: Transport,

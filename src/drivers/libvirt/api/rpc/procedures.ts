@@ -101,6 +101,7 @@ export const domains = {
     struct({ domain, type: int, text: optional(string), key: optional(string), uri: optional(string), flags }),
     nothing,
   ),
+  isPersistent: quick(151, domain, int),
   autostart: quick(15, domain, int),
   setAutostart: quick(29, struct({ domain, on: int }), nothing),
   addresses: quick(353, addressQuery, list(guestInterface)),
@@ -111,8 +112,15 @@ export const domains = {
   resume: slow(28, domain, nothing),
   wake: slow(267, struct({ domain, flags }), nothing),
   hasSavedMemory: quick(183, struct({ domain, flags }), int),
+  dropSavedMemory: slow(184, struct({ domain, flags }), nothing),
   snapshots: quick(274, struct({ domain, wanted: int, flags }), list(moment)),
   snapshotXml: quick(186, struct({ snapshot: moment, flags }), string),
+  createSnapshot: slow(185, struct({ domain, xml: string, flags }), moment),
+  revertSnapshot: slow(192, struct({ snapshot: moment, flags }), nothing),
+  deleteSnapshot: slow(193, struct({ snapshot: moment, flags }), nothing),
+  /** These two ask the guest agent. No mount points means all. */
+  freeze: slow(335, struct({ domain, mountPoints: list(string), flags }), int),
+  thaw: slow(336, struct({ domain, mountPoints: list(string), flags }), int),
   checkpoints: quick(413, struct({ domain, wanted: int, flags }), list(moment)),
   /** The leading fields. */
   diskInfo: slow(194, struct({ domain, target: string, flags }), struct({ allocation: hyper, capacity: hyper })),

@@ -55,7 +55,7 @@ async function volumeAt(host: Host, source: string | undefined): Promise<VolumeF
  * The files of an inline disk, top first. After an external snapshot, the one that vmctl created is a backing file. It
  * is known by the token in its name.
  */
-async function filesOf(host: Host, device: Element): Promise<string[]> {
+export async function filesOf(host: Host, device: Element): Promise<string[]> {
   const top = { path: sourceOf(device) ?? '', format: attributeAt(device, 'driver', 'type') ?? 'raw' };
   const below = identityOf(device) ? await backingChain(host, top, undefined, chainOf(device)) : [];
   const chain = [top, ...below].map(({ path }) => path);

@@ -105,7 +105,9 @@ async function checkHost(context: DomainCheckContext): Promise<void> {
 
 async function checkVolumes(context: DomainCheckContext): Promise<void> {
   for (const field of ['disks', 'cdroms'] as const) {
-    for (const [at, item] of (context.changed(field) && known(context.spec[field])?.entries()) || []) {
+    for (const [at, item] of ((context.changed(field) || context.object?.kept) &&
+      known(context.spec[field])?.entries()) ||
+      []) {
       const { volume, pool } = known(item) ?? {};
       if (pool !== undefined && !isUndeclared(pool)) continue;
       const found = await findUndeclared(context, [field, at, 'volume'], volume, (given) =>
@@ -127,7 +129,7 @@ export async function check(context: DomainCheckContext): Promise<void> {
   await checkHost(context);
   await checkVolumes(context);
   const present = await readPresent(context);
-  if (context.changed('interfaces')) await checkInterfaces(context, present);
+  if (context.changed('interfaces') || context.object?.kept) await checkInterfaces(context, present);
   if (present && context.action === 'update') await checkHandMade(context, present);
   await checkStart(context, present);
 }

@@ -21,6 +21,10 @@ export type DomainNotes = GuestNotes & {
   refusedLive?: boolean;
   /** An unfinished update has changed the running domain, which may therefore differ from its definition. */
   changedLive?: boolean;
+  /** The guest's file systems may be frozen for a snapshot. */
+  frozen?: boolean;
+  /** A revert has put back an older definition, and no update has run since. */
+  reverted?: boolean;
   /** The target, such as vdb, of each disk that `detach` removed, by name. `update` gives it the same one again. */
   targets?: Readonly<Record<string, string | undefined>>;
 };

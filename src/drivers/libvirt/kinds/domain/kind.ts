@@ -21,7 +21,10 @@ import { powerOf } from './power.ts';
 import { reserve } from './reservations.ts';
 import { rules } from './rules.ts';
 import { type DomainSpec, schema } from './schema.ts';
+import { snapshots } from './snapshots/capability.ts';
 import { storedExtras } from './storage/extras.ts';
+import { trash } from './trash/capability.ts';
+import { dropSpareNvram } from './trash/nvram.ts';
 import { update } from './update.ts';
 import { define, handleOf, readDefinition, readLive } from './xml/definition.ts';
 import { addedByHand } from './xml/extras.ts';
@@ -96,6 +99,7 @@ export const domain = defineKind<LibvirtClient, DomainSpec, DomainNotes>({
       }
       await reserve(context, []);
       if (!handle) return;
+      if (object.kept) await dropSpareNvram(context, await readDefinition(context, handle));
       await context.step('undefine', () =>
         unlessMissing(client.call(domains.undefine, { domain: handle, flags: UNDEFINE_ALL })),
       );
@@ -105,4 +109,6 @@ export const domain = defineKind<LibvirtClient, DomainSpec, DomainNotes>({
   ...machineCapabilities({ open: openMachine, jumpHost: jumpHostOf }),
 
   adoption,
+  trash,
+  snapshots,
 });

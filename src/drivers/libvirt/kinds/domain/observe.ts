@@ -11,6 +11,7 @@ import { readOutline } from './outline.ts';
 import { stallStateOf } from './power.ts';
 import { hasReservations, withReservation } from './reservations.ts';
 import type { DomainSpec } from './schema.ts';
+import { outdatedByRevert } from './snapshots/reverted.ts';
 import { hasSavedMemory } from './storage/saved-memory.ts';
 import { readLive } from './xml/definition.ts';
 import { drivesIn } from './xml/drives.ts';
@@ -49,6 +50,15 @@ function inOrderOf<Item extends { name: string }>(items: Item[], applied: readon
   const rank = ({ name }: Item) =>
     (applied.findIndex((one) => one.name === name) + applied.length + 1) % (applied.length + 1);
   return items.toSorted((a, b) => rank(a) - rank(b));
+}
+
+function unfinishedIn(xml: Element, object: TrackedDomain, active: boolean): Observation['unfinished'] {
+  const outdated = new Set(outdatedByRevert(xml, object).map(([field]) => field));
+  if (outdated.size > 0)
+    return { reason: `a snapshot has put back its older ${[...outdated].join(', ')}`, restart: active };
+  return active && object.notes.frozen
+    ? { reason: 'an interrupted snapshot may have left its file systems frozen', restart: false }
+    : undefined;
 }
 
 export async function describe(
@@ -92,6 +102,7 @@ export async function describe(
   return {
     id: domain.uuid,
     mark: markIn(xml),
+    unfinished: object && unfinishedIn(xml, object, active),
     power: active ? ACTIVE_POWER[stall ?? 'running'] : values.saved ? 'saved' : 'stopped',
     values,
     attributes: { ip, ips, macs: interfaces.map(({ mac }) => mac ?? null) },

@@ -1,7 +1,7 @@
 import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
 import { serialise } from '../../../../util/xml.ts';
 import type { DomainHandle } from '../../api/rpc/procedures.ts';
-import { drop, findOrAdd, touchedBy } from '../shared/xml/edit.ts';
+import { drop, findOrAdd, type Touched, touchedBy } from '../shared/xml/edit.ts';
 import { rename } from './claims.ts';
 import type { DomainUpdateContext } from './contexts.ts';
 import { finishCreate, setAutostart } from './create.ts';
@@ -9,6 +9,8 @@ import { changeLive } from './hotplug.ts';
 import { bootingPowerOf } from './machine.ts';
 import { UNDEFINED } from './observe.ts';
 import { reserve, withMacs } from './reservations.ts';
+import { thawIfFrozen } from './snapshots/freeze.ts';
+import { outdatedByRevert } from './snapshots/reverted.ts';
 import { resumeIfSaved } from './storage/saved-memory.ts';
 import { define, handleOf, readDefinition, readLive } from './xml/definition.ts';
 import { labelDevices, managed, targetOf } from './xml/identity.ts';
@@ -29,9 +31,8 @@ const NOT_IN_DEFINITION = [
   'seed_pool',
 ];
 
-async function redefine(context: DomainUpdateContext, domain: DomainHandle, cold: boolean) {
+async function redefine(context: DomainUpdateContext, domain: DomainHandle, cold: boolean, touched: Touched) {
   const { spec } = context;
-  const touched = touchedBy(context.changes);
   const before = await readDefinition(context, domain);
   const stored = serialise(before);
   for (const former of [...context.formerSpecs, spec]) labelDevices(before, former, context.object.mark);
@@ -62,18 +63,30 @@ export async function update(context: DomainUpdateContext): Promise<void> {
     await context.step('define', () => defineNew(context, domain.uuid));
     return finishCreate(context, domain);
   }
-  const needsRestart = changes.some(({ effect, path }) => effect === 'restart' && path[0] !== 'running');
+  await thawIfFrozen(context, domain);
+  const outdated = context.object.notes.reverted
+    ? outdatedByRevert(await readDefinition(context, domain), context.object)
+    : [];
+  const edits = [...changes, ...outdated.map((path) => ({ path }))];
+  const needsRestart =
+    outdated.length > 0 || changes.some(({ effect, path }) => effect === 'restart' && path[0] !== 'running');
   const power = new PowerPolicy(context, bootingPowerOf(context, domain), spec);
   if (needsRestart || context.restartDue) await resumeIfSaved(context, domain, power);
   const cycle = await power.cycleFor(seen, () => (needsRestart ? 'restart' : 'none'));
   const { cold } = cycle;
-  if (changes.some(({ path }) => !NOT_IN_DEFINITION.includes(String(path[0])))) await redefine(context, domain, cold);
+  if (edits.some(({ path }) => !NOT_IN_DEFINITION.includes(String(path[0]))))
+    await redefine(context, domain, cold, touchedBy(edits));
   if (spec.autostart !== seen.values.autostart) await setAutostart(context, domain, spec.autostart);
   await cycle.stop();
   if (context.changed('name')) await rename(context, domain, spec.name);
   await cycle.start();
   // After a shutdown, live changes may be tried again. Detached disks are back, so their targets can be forgotten.
-  const { refusedLive, changedLive, targets } = context.object.notes;
-  if ((cold && refusedLive) || changedLive || targets)
-    await context.note({ refusedLive: cold ? undefined : refusedLive, changedLive: undefined, targets: undefined });
+  const { refusedLive, changedLive, targets, reverted } = context.object.notes;
+  if ((cold && refusedLive) || changedLive || targets || reverted)
+    await context.note({
+      refusedLive: cold ? undefined : refusedLive,
+      changedLive: undefined,
+      targets: undefined,
+      reverted: undefined,
+    });
 }

@@ -71,7 +71,7 @@ async function checkEmpty(context: Context): Promise<void> {
 }
 
 export async function check(context: Context): Promise<void> {
-  if (context.action === 'delete') return checkUnused(context);
+  if (context.action === 'delete') return context.keeps ? undefined : checkUnused(context);
   if (context.action !== 'update') await checkPathIsFree(context);
   if (context.action === 'replace') await checkEmpty(context);
 }

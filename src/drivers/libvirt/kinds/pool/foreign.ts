@@ -1,4 +1,5 @@
 /** Other projects may keep their disks in this project's pool, especially if it is called "default". */
+
 import { shortList } from '../../../../toolkit/checks.ts';
 import type { PoolHandle } from '../../api/rpc/procedures.ts';
 import type { Host } from '../shared/lookup.ts';
@@ -6,6 +7,7 @@ import { volumeWithFile } from '../shared/recorded.ts';
 import { findContents } from '../volume/chain/contents.ts';
 import type { TrackedVolume } from '../volume/contexts.ts';
 import { listVolumes, readVolume } from '../volume/find.ts';
+import { sidecarName } from '../volume/trash/names.ts';
 import { flagName } from '../volume/unfinished.ts';
 import { refreshPool } from './operations.ts';
 
@@ -15,7 +17,11 @@ export async function foreignVolumesIn(host: Host, pool: PoolHandle) {
   const all = await listVolumes(host, pool);
   const unknown = all.filter(({ key }) => !volumeWithFile(host, key));
   if (unknown.length === 0) return undefined;
-  const ours = new Set(host.recorded().map(flagName));
+  const ours = new Set(
+    host
+      .recorded()
+      .flatMap((record) => [flagName(record), ...(record.kind === 'libvirt.pool' ? [sidecarName(record)] : [])]),
+  );
   for (const volume of new Set(all.flatMap(({ key }) => volumeWithFile(host, key) ?? [])))
     for (const { handle } of (await findContents(host, volume as TrackedVolume)).files) ours.add(handle.name);
   const others = await Promise.all(

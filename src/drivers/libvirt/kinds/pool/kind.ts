@@ -5,11 +5,14 @@ import type { LibvirtClient } from '../../api/client.ts';
 import { ensure, LibvirtError, unlessMissing } from '../../api/rpc/errors.ts';
 import { type PoolHandle, pools } from '../../api/rpc/procedures.ts';
 import { findByUuid, type Host, searchObjects } from '../shared/lookup.ts';
+import { deleteFile } from '../volume/bytes.ts';
+import { findSidecar, type SidecarNotes } from '../volume/trash/sidecar.ts';
 import { check } from './check.ts';
 import { folderOf, isDefaultFolder, SYSTEM_IMAGES } from './folder.ts';
 import { foreignVolumesIn } from './foreign.ts';
 import { isActive, poolLock, readPool, startPool, stop } from './operations.ts';
 import { expand, type PoolSpec, schema, under } from './schema.ts';
+import { trash } from './trash.ts';
 
 async function read(host: Host, handle: PoolHandle): Promise<Observation<PoolSpec>> {
   const [xml, running, autostart] = await Promise.all([
@@ -51,7 +54,7 @@ function sourceOf({ type, volume_group, server, export: path, protocol }: PoolSp
   return type === 'netfs' && element('source', {}, share);
 }
 
-export const pool = defineKind<LibvirtClient, PoolSpec>({
+export const pool = defineKind<LibvirtClient, PoolSpec, SidecarNotes>({
   meta: {
     name: 'libvirt.pool',
     description: 'A storage pool.',
@@ -135,6 +138,7 @@ export const pool = defineKind<LibvirtClient, PoolSpec>({
       const stopIfOurs = async () => {
         const problem = (await isActive(context, handle)) && (await foreignVolumesIn(context, handle));
         if (problem) throw new UserError(problem.message, problem.remedy);
+        await deleteFile(context, await findSidecar(context, object, handle));
         await stop(context, handle);
       };
       await context.step('stop', () => unlessMissing(stopIfOurs()), locks);
@@ -150,6 +154,7 @@ export const pool = defineKind<LibvirtClient, PoolSpec>({
     },
   },
 
+  trash,
   adoption: {
     async declare(_, { values }) {
       if (!schema.shape.type.safeParse(values.type).success) return undefined;

@@ -33,6 +33,11 @@ export async function refreshPool(host: Host, pool: PoolHandle): Promise<void> {
   await host.once(`refresh ${pool.uuid}`, () => unlessRefused(refresh()));
 }
 
+/** For a step, which must not go on with a stale list. */
+export function refreshWhenIdle(host: Host, pool: PoolHandle): Promise<void> {
+  return whenNotBusy(host, () => host.client.call(pools.refresh, { pool, flags: 0 }));
+}
+
 export async function isLogical(host: Host, pool: PoolHandle): Promise<boolean> {
   return (await readPool(host, pool)).attributes.type === 'logical';
 }

@@ -1,7 +1,10 @@
 /** Indexes the state's volumes by their files, and by the domains that write to them. */
-import { isReference, type Recorded, type Reference, type Tracked } from '../../../../sdk/index.ts';
+import { basename } from 'node:path';
+import { isReference, type Recorded, type Reference, shortToken, type Tracked } from '../../../../sdk/index.ts';
+import { isTrashName } from '../../../../toolkit/trash.ts';
 import { append } from '../../../../util/json.ts';
 import type { DomainSpec } from '../domain/schema.ts';
+import { tokenIn } from '../volume/find.ts';
 import type { Host } from './lookup.ts';
 
 /** A file that a snapshot or a block job has put on top of a volume's own file, or in its place. */
@@ -21,6 +24,7 @@ export interface Writer {
 interface Index {
   readonly byFile: Map<string, Recorded>;
   readonly byIncarnation: Map<string, Recorded>;
+  readonly byToken: Map<string, Recorded>;
   readonly writers: Map<string, Writer[]>;
 }
 
@@ -32,12 +36,13 @@ export function layersOf(volume: Pick<Recorded, 'attributes'> | undefined): read
 }
 
 function buildIndex(records: readonly Recorded[]): Index {
-  const index: Index = { byFile: new Map(), byIncarnation: new Map(), writers: new Map() };
+  const index: Index = { byFile: new Map(), byIncarnation: new Map(), byToken: new Map(), writers: new Map() };
   const volumes = records.filter(({ kind }) => VOLUME_KINDS.includes(kind));
   for (const volume of volumes)
     for (const { path, base } of layersOf(volume)) if (!base) index.byFile.set(path, volume);
   for (const volume of volumes) {
     index.byIncarnation.set(volume.incarnation, volume);
+    index.byToken.set(shortToken(volume.mark.token), volume);
     if (volume.id) index.byFile.set(volume.id, volume);
   }
   for (const domain of records.filter(({ kind }) => kind === 'libvirt.domain') as unknown as Writer['domain'][]) {
@@ -56,8 +61,12 @@ function indexOf(host: Host): Index {
   return index;
 }
 
-/** The volume of this state whose own file or layer is at `path`. */
-export const volumeWithFile = (host: Host, path: string) => indexOf(host).byFile.get(path);
+/** The volume of this state whose own file or layer is at `path`, or that has got a file there by being kept. */
+export function volumeWithFile(host: Host, path: string): Recorded | undefined {
+  const { byFile, byToken } = indexOf(host);
+  const name = basename(path);
+  return byFile.get(path) ?? (isTrashName(name) ? byToken.get(tokenIn(name) ?? '') : undefined);
+}
 
 /** The disks of this state's domains that were given this volume to write to. */
 export const writersOf = (host: Host, id: string): readonly Writer[] => indexOf(host).writers.get(id) ?? [];

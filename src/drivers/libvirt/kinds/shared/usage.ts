@@ -1,7 +1,8 @@
 /** Finds the domains and overlays that use a file, a network or a MAC, whether or not vmctl manages them. */
+
 import type { Mark } from '../../../../sdk/index.ts';
 import { append } from '../../../../util/json.ts';
-import { attributeAt, type Element, find, findAll } from '../../../../util/xml.ts';
+import { attributeAt, type Element, find, findAll, textAt } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { CODE, hasCode, unlessMissing } from '../../api/rpc/errors.ts';
 import { type DomainHandle, domains, type PoolHandle, pools } from '../../api/rpc/procedures.ts';
@@ -46,16 +47,24 @@ async function readUser(host: Host, domain: DomainHandle): Promise<DomainUser> {
     readOutline(host, domain),
     domain.id === -1 ? undefined : readLive(host, domain),
   ]);
-  const bootFiles = [...findAll(stored, 'os/kernel'), ...findAll(stored, 'os/initrd')].map(({ text }) => text);
+  const bootFiles = ['kernel', 'initrd', 'nvram'].flatMap((tag) => textAt(stored, `os/${tag}`) ?? []);
   const uses = new Set([...bootFiles, ...filesAndLinksOf(stored), ...(live ? filesAndLinksOf(live) : [])]);
   return { domain, mark: markIn(stored), stored, live, uses };
 }
 
 type Scan<T> = { result: Promise<T>; until: number };
 
+const caches: WeakMap<LibvirtClient, unknown>[] = [];
+
+/** For work that must not miss what has changed since the last scan. */
+export function forgetScans({ client }: Host): void {
+  for (const cache of caches) cache.delete(client);
+}
+
 /** Caches the result of `take` for each connection and subject. REUSE_FACTOR sets for how long. */
 function cachedScan<T, Subject = void>(take: (host: Host, subject: Subject) => Promise<T>) {
   const scansFor = new WeakMap<LibvirtClient, Map<string, Scan<T>>>();
+  caches.push(scansFor);
   return (host: Host, subject: Subject): Promise<T> => {
     const latest = scansFor.get(host.client) ?? new Map<string, Scan<T>>();
     scansFor.set(host.client, latest);
@@ -142,6 +151,7 @@ export const domainsHolding = async (host: Host, path: string) =>
   );
 export const domainsOn = (host: Host, network: string, ...bridges: (string | undefined)[]) =>
   domainsWith(host, [`network ${network}`, ...bridges.flatMap((bridge) => (bridge ? `bridge ${bridge}` : []))]);
+export const domainsWithNvram = (host: Host, path: string) => domainsWith(host, [path]);
 export const domainsWithMac = (host: Host, mac: string) => domainsWith(host, [`mac ${mac}`]);
 
 export async function overlaysOn(host: Host, file: VolumeFacts): Promise<VolumeFacts[]> {

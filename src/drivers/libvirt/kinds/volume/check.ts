@@ -18,9 +18,10 @@ import { beingWritten, IN_USE_REMEDY, usersOf } from './guard.ts';
 import { doubtAbout } from './incarnation.ts';
 import { locate } from './observe.ts';
 import { checkGrowth } from './resize.ts';
+import { checkMove } from './trash/check.ts';
 
 const POOL_RUNNING = 2;
-const FOLDER_POOLS = ['dir', 'fs', 'netfs', 'vstorage'];
+export const FOLDER_POOLS = ['dir', 'fs', 'netfs', 'vstorage'];
 const DEVICE_POOLS = ['zfs', 'disk'];
 
 async function checkDeletable(context: VolumeCheckContext): Promise<void> {
@@ -46,12 +47,9 @@ async function checkDeletable(context: VolumeCheckContext): Promise<void> {
     staying,
     overlays.filter(({ path }) => !leaving.has(volumeWithFile(context, path)?.id ?? path)),
   );
-  if (users)
-    context.refuse({
-      path: [],
-      message: `${object.id} cannot be deleted: it is used by ${users}`,
-      remedy: IN_USE_REMEDY,
-    });
+  const message = `${object.id} cannot be deleted: it is used by ${users}`;
+  if (users) context.refuse({ path: [], message, remedy: IN_USE_REMEDY });
+  else if (context.vacates) await checkMove(context, true);
 }
 
 /** A copy of a disk that is being written is inconsistent, and each write to a base corrupts its overlays. */
@@ -129,6 +127,7 @@ async function checkRoom(
 export async function check(context: VolumeCheckContext): Promise<void> {
   const { spec, action } = context;
   if (action === 'delete') return checkDeletable(context);
+  if (context.object?.kept) await checkMove(context, false);
   if (context.vanished) await checkNotMoved(context, context.vanished);
   if (!context.changed('size')) return;
   const field = spec.clone ? 'clone' : 'base';

@@ -1,9 +1,11 @@
 /** The notes of a volume, and the SDK's types bound to the kinds that are volumes. */
+
 import type { CheckContext, CreateContext, StepContext, Tracked } from '../../../../sdk/index.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import type { StorageSpec } from './fields.ts';
+import type { SidecarNotes } from './trash/sidecar.ts';
 
-export type VolumeNotes = {
+export type VolumeNotes = SidecarNotes & {
   /** The name of the pool that it was created in, if the spec gives none, or names the one that it was moved to. */
   pool?: string;
   /** The format of its image at upload or import. libvirt's later probes are not trusted: a guest can fool them. */
@@ -15,6 +17,10 @@ export type VolumeNotes = {
   /** These two tell a named volume from a later one at its path. See incarnation.ts. */
   stamp?: string;
   poolUuid?: string;
+  /** It is kept, and its data is under its trash name. See trash/move.ts. */
+  vacated?: boolean;
+  /** Its other name may have a file too: a copy that is `unverified`, or the old file, with this fingerprint. */
+  spare?: string;
 };
 
 export type TrackedVolume = Tracked<StorageSpec, VolumeNotes>;

@@ -8,9 +8,10 @@ import { isDefinite, UserError } from '../../../../util/errors.ts';
 import { formatSize } from '../../../../util/units.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { type PoolHandle, pools, type VolumeHandle, volumes } from '../../api/rpc/procedures.ts';
-import { isLogical, poolLock, whenNotBusy } from '../pool/operations.ts';
+import { isLogical, poolLock, refreshWhenIdle } from '../pool/operations.ts';
 import { resolveObject } from '../shared/lookup.ts';
 import { topOf, volumeWithFile, writersOf } from '../shared/recorded.ts';
+import { deleteFile } from './bytes.ts';
 import type { VolumeCreateContext } from './contexts.ts';
 import { definition, type Shape } from './definition.ts';
 import { resolveTop } from './files.ts';
@@ -111,8 +112,7 @@ async function fill(context: VolumeCreateContext, pool: PoolHandle, volume: Volu
     if (image.format !== 'qcow2' || (await readVolume(context, volume))?.format === 'qcow2') return;
     await pause(10);
   }
-  const refresh = () => whenNotBusy(context, () => context.client.call(pools.refresh, { pool, flags: 0 }));
-  await context.step('probe', refresh, poolLock(pool, 'exclusive'));
+  await context.step('probe', () => refreshWhenIdle(context, pool), poolLock(pool, 'exclusive'));
 }
 
 /** libvirt copies only into a new volume, so the empty volume, or an unfinished copy, is deleted first. */
@@ -126,7 +126,7 @@ function copy(
   const { client } = context;
   const write = async () => {
     await createFlag(context, pool);
-    await unlessMissing(whenNotBusy(context, () => client.call(volumes.delete, { volume, flags: 0 })));
+    await deleteFile(context, volume);
     // A logical volume cannot be grown afterwards.
     const block = await isLogical(context, pool);
     const xml = definition(volume.name, { ...shape, bytes: block ? shape.bytes : original.capacityBytes, block });

@@ -1,13 +1,14 @@
-import { element, serialise } from '../../../../util/xml.ts';
+import { type Element, element, serialise } from '../../../../util/xml.ts';
 
 export interface Shape {
   readonly bytes: number;
   readonly format: string;
   readonly base?: { readonly path: string; readonly format: string };
   readonly block?: boolean;
+  readonly permissions?: readonly Element[];
 }
 
-export function definition(name: string, { bytes, format, base, block }: Shape): string {
+export function definition(name: string, { bytes, format, base, block, permissions }: Shape): string {
   const formatElement = (type: string) => element('format', { type: type === 'iso' ? 'raw' : type });
   return serialise(
     element(
@@ -18,7 +19,13 @@ export function definition(name: string, { bytes, format, base, block }: Shape):
       // In LVM, an allocation below the capacity would create a snapshot volume, which breaks when it fills.
       element('allocation', {}, block ? bytes : 0),
       // libvirt's default is version 2, which has no bitmaps for incremental backups.
-      element('target', {}, !block && formatElement(format), format === 'qcow2' && element('compat', {}, '1.1')),
+      element(
+        'target',
+        {},
+        !block && formatElement(format),
+        format === 'qcow2' && element('compat', {}, '1.1'),
+        permissions && element('permissions', {}, permissions),
+      ),
       base && element('backingStore', {}, element('path', {}, base.path), formatElement(base.format)),
     ),
   );

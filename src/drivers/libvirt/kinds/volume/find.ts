@@ -1,8 +1,9 @@
 /** Looks volumes up on the host, and reads them. */
+
 import { basename, dirname } from 'node:path';
 import { nameOf, type Reference } from '../../../../sdk/index.ts';
 import { UserError } from '../../../../util/errors.ts';
-import { attributeAt, textAt } from '../../../../util/xml.ts';
+import { attributeAt, type Element, find, textAt } from '../../../../util/xml.ts';
 import { probePath } from '../../api/paths.ts';
 import { howToStart } from '../../api/remedies.ts';
 import { CODE, hasCode, unlessMissing, unlessRefused } from '../../api/rpc/errors.ts';
@@ -26,6 +27,8 @@ export interface VolumeFacts {
   readonly backingFormat: string | undefined;
   /** It is a device, such as a logical volume, whose size says nothing of its content. */
   readonly block: boolean;
+  /** Its mode, owner and group. */
+  readonly permissions: readonly Element[];
 }
 
 const INACTIVE_POOLS = 1;
@@ -51,6 +54,7 @@ export async function readVolume({ client }: Host, handle: VolumeHandle): Promis
       backingPath: textAt(xml, 'backingStore/path'),
       backingFormat: attributeAt(xml, 'backingStore/format', 'type')?.replace('iso', 'raw'),
       block: xml.attributes.type === 'block',
+      permissions: find(xml, 'target/permissions')?.children.filter(({ name }) => name !== 'label') ?? [],
     }
   );
 }

@@ -1,26 +1,29 @@
-/** Reads the header of a qcow2 volume, for what libvirt does not tell, and stamps that of a new one. */
-import { Semaphore } from '../../../../util/semaphore.ts';
+/** Reads the header of a qcow2 volume, for what libvirt does not tell, stamps that of a new one, and repoints it. */
+
+import { UserError } from '../../../../util/errors.ts';
 import { KiB, MiB } from '../../../../util/units.ts';
 import { unlessRefused } from '../../api/rpc/errors.ts';
-import { type VolumeHandle, volumes } from '../../api/rpc/procedures.ts';
+import type { VolumeHandle } from '../../api/rpc/procedures.ts';
 import type { Host } from '../shared/lookup.ts';
+import { readBytes, writeBytes } from './bytes.ts';
 
 const MAGIC = 0x514649fb;
-const FIELD = { version: 4, backingOffset: 8, backingLength: 16, snapshots: 60, snapshotsOffset: 64, length: 100 };
+const FIELD = {
+  version: 4,
+  backingOffset: 8,
+  backingLength: 16,
+  clusterBits: 20,
+  snapshots: 60,
+  snapshotsOffset: 64,
+  length: 100,
+};
 /** The type of a header extension, "vmct". QEMU keeps the extensions that it does not know. */
 const STAMP = 0x766d6374;
 const HEADER_BYTES = 4 * KiB;
 const SNAPSHOT_TABLE_BYTES = MiB;
 const SNAPSHOT_HEAD_BYTES = 40;
 
-/** Each read takes a connection of its own, and sshd allows ten. */
-const reads = new Semaphore(3);
-
 const padded = (length: number) => Math.ceil(length / 8) * 8;
-
-function readBytes({ client }: Host, volume: VolumeHandle, offset: number, length: number): Promise<Buffer> {
-  return reads.run(() => client.bytes(volumes.download, { volume, offset, length, flags: 0 }));
-}
 
 async function readHeader(host: Host, volume: VolumeHandle): Promise<Buffer | undefined> {
   const bytes = await host.once(`header ${volume.key}`, () => readBytes(host, volume, 0, HEADER_BYTES));
@@ -61,11 +64,23 @@ export async function writeStamp(host: Host, volume: VolumeHandle, stamp: string
   if (end <= at || end + extension.length > header.length) return false;
   const data = Buffer.concat([header.subarray(0, at), extension, header.subarray(at, end)]);
   if (backing > 0) data.writeBigUInt64BE(BigInt(backing + extension.length), FIELD.backingOffset);
-  async function* extents() {
-    yield { offset: 0, length: data.length, data };
-  }
-  await host.client.upload(volumes.upload, { volume, offset: 0, length: data.length, flags: 0 }, extents());
+  await writeBytes(host, volume, 0, data);
   return true;
+}
+
+/** As `qemu-img rebase -u` does, in one write. Nothing may have the overlay open. */
+export async function writeBackingPath(host: Host, volume: VolumeHandle, path: string): Promise<void> {
+  const header = await readHeader(host, volume);
+  const at = Number(header?.readBigUInt64BE(FIELD.backingOffset) ?? 0);
+  const name = Buffer.from(path);
+  if (!header || at === 0 || at + name.length > Math.min(HEADER_BYTES, 2 ** header.readUInt32BE(FIELD.clusterBits))) {
+    const remedy = `Run "qemu-img rebase -u -b ${path} -F FORMAT ${volume.key}" on the host, and apply again.`;
+    throw new UserError(`the header of ${volume.key} has no room for the new path of its base`, remedy);
+  }
+  const end = at + Math.max(name.length, header.readUInt32BE(FIELD.backingLength));
+  header.fill(0, at, end).set(name, at);
+  header.writeUInt32BE(name.length, FIELD.backingLength);
+  await writeBytes(host, volume, 0, header.subarray(0, end));
 }
 
 /** The names of its internal snapshots. None if libvirt cannot read the file. */

@@ -3,6 +3,7 @@ import * as z from 'zod';
 import { claim, defineKind, type ExpandTools, known, nameOf, type Planned } from '../../../../sdk/index.ts';
 import { imageFields } from '../../../../toolkit/images/fields.ts';
 import { deriveImage, expandImage, IMAGE_FIELDS, prepareImage } from '../../../../toolkit/images/image.ts';
+import { isTrashName } from '../../../../toolkit/trash.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { pools } from '../../api/rpc/procedures.ts';
 import { objectName } from '../shared/fields.ts';
@@ -14,6 +15,7 @@ import type { VolumeNotes } from './contexts.ts';
 import { recordedFormat, type StorageSpec, storageDefaults, storageFields } from './fields.ts';
 import { findUnlisted, findVolume, volumesIn } from './find.ts';
 import { observationOf } from './observe.ts';
+import { diskTrash, volumeTrash } from './trash/capability.ts';
 
 function expand(spec: Planned<StorageSpec>, tools: ExpandTools): Planned<StorageSpec> {
   const { refuse } = tools;
@@ -77,8 +79,8 @@ export const volume = defineKind<LibvirtClient, StorageSpec, VolumeNotes>({
       const found = await Promise.all(
         where.map(async (pool) => {
           if (!pool || (await findVolume(host, pool, text ?? '')) === 'inactive') return [];
-          const handles = [...(await volumesIn(host, pool)).values()].filter(
-            ({ name, key }) => text === undefined || text === name || text === key,
+          const handles = [...(await volumesIn(host, pool)).values()].filter(({ name, key }) =>
+            text === undefined ? !isTrashName(name) : text === name || text === key,
           );
           const all = await Promise.all(handles.map(({ name }) => findVolume(host, pool, name)));
           if (all.length === 0 && text !== undefined) {
@@ -93,7 +95,7 @@ export const volume = defineKind<LibvirtClient, StorageSpec, VolumeNotes>({
   },
 
   write: storageBehaviour.write,
-
+  trash: volumeTrash,
   adoption,
 });
 
@@ -110,6 +112,6 @@ export const disk = defineKind<LibvirtClient, StorageSpec, VolumeNotes>({
   plan: { expand },
 
   read: { ...storageBehaviour.read, isBlank },
-
   write: storageBehaviour.write,
+  trash: diskTrash,
 });

@@ -1,6 +1,6 @@
 /** Finds the volume of a record. libvirt keeps no metadata for volumes, so there is no mark to look for. */
 
-import { basename } from 'node:path';
+import { basename, dirname } from 'node:path';
 import type { Observation, ObserveResult } from '../../../../sdk/index.ts';
 import { nameOf, referenceTo, shortToken } from '../../../../sdk/index.ts';
 import { MiB } from '../../../../util/units.ts';
@@ -13,12 +13,17 @@ import type { TrackedVolume } from './contexts.ts';
 import type { StorageSpec } from './fields.ts';
 import { findVolume, trueCapacity, type VolumeFacts } from './find.ts';
 import { createdFormat, isAnother, isRoundedFrom } from './incarnation.ts';
+import { vacatedName } from './trash/names.ts';
+import { findSidecar } from './trash/sidecar.ts';
+import { findSpare } from './trash/spare.ts';
 import { findFlag, wasFilled } from './unfinished.ts';
 
 /** An empty qcow2 has a header and a few tables. */
 const EMPTY_BYTES = MiB;
 
-export function nameFor({ spec, mark, id }: TrackedVolume): string {
+export function nameFor(object: TrackedVolume): string {
+  const { spec, mark, id, notes } = object;
+  if (notes.vacated) return vacatedName(object);
   return spec.name ?? (id ? basename(id) : `${spec.stem}-${shortToken(mark.token)}.${spec.format ?? 'img'}`);
 }
 
@@ -52,8 +57,10 @@ export function observationOf(facts: VolumeFacts, pool: PoolHandle, object?: Tra
  * Whether an interrupted create may have made this volume. A generated name proves it, since it holds the token. A
  * volume that the user named must be empty, unused, and shaped like the spec.
  */
-async function couldBeOurs(host: Host, { spec }: TrackedVolume, facts: VolumeFacts): Promise<boolean> {
+async function couldBeOurs(host: Host, { spec, notes }: TrackedVolume, facts: VolumeFacts): Promise<boolean> {
   if (spec.name === undefined) return true;
+  // It has gone from the trash, and only its sidecar is left.
+  if (notes.label !== undefined) return false;
   const filledLater = spec.image !== undefined || spec.clone !== undefined;
   const blank = facts.format === spec.format && facts.allocatedBytes < (spec.format === 'raw' ? 8192 : EMPTY_BYTES);
   const empty = facts.block || (filledLater ? facts.fileBytes === 0 : blank);
@@ -77,9 +84,21 @@ export async function locate(
   return isOurs ? { pool, facts } : undefined;
 }
 
-async function hasFlag(host: Host, object: TrackedVolume): Promise<boolean> {
+export async function findOwnFile(host: Host, object: TrackedVolume): Promise<VolumeFacts | undefined> {
+  const found = await locate(host, object);
+  return found && 'facts' in found ? found.facts : undefined;
+}
+
+export async function hasTraces(host: Host, object: TrackedVolume): Promise<boolean> {
   const pool = await findPool(host, object);
-  return !!pool && (await findFlag(host, object, pool)) !== undefined;
+  return !!pool && ((await findFlag(host, object, pool)) ?? (await findSidecar(host, object, pool))) !== undefined;
+}
+
+/** A kept volume has its own path as its id for as long as it has a file there, so that a plan knows whose that is. */
+async function idOfKept(host: Host, object: TrackedVolume, id: string): Promise<string> {
+  const pool = object.notes.vacated && (await findPool(host, object));
+  const spare = pool && (await findSpare(host, object, pool));
+  return spare ? spare.path : `${dirname(id)}/${nameFor(object)}`;
 }
 
 /** A volume keeps its id and name when its disk moves to another file, even if its own file is then deleted. */
@@ -98,7 +117,7 @@ function withLayers(
   };
 }
 
-export async function observe(host: Host, object: TrackedVolume): Promise<ObserveResult<StorageSpec>> {
+async function observeFiles(host: Host, object: TrackedVolume): Promise<ObserveResult<StorageSpec>> {
   const found = await locate(host, object);
   if (found && 'hidden' in found) {
     // The pool that a disk has left may be retired. One that is only stopped may still have the disk's real file.
@@ -109,7 +128,15 @@ export async function observe(host: Host, object: TrackedVolume): Promise<Observ
   const own = found && observationOf(found.facts, found.pool, object);
   const stack = await stackOf(host, object, found?.facts);
   if (stack.layers.length > 0 && (own || stack.capacityBytes !== undefined)) return withLayers(object, own, stack);
-  if (!found) return (await hasFlag(host, object)) ? { traces: true } : undefined;
+  if (!found) return (await hasTraces(host, object)) ? { traces: true } : undefined;
   // If it was filled and is now empty, it is another volume with the same name.
   return wasFilled(object) && found.facts.fileBytes === 0 && !found.facts.block ? undefined : own;
+}
+
+export async function observe(host: Host, object: TrackedVolume): Promise<ObserveResult<StorageSpec>> {
+  const seen = await observeFiles(host, object);
+  const mayMove = object.kept && object.spec.name !== undefined;
+  return mayMove && seen && 'id' in seen && seen.id.startsWith('/')
+    ? { ...seen, id: await idOfKept(host, object, seen.id) }
+    : seen;
 }

@@ -7,8 +7,9 @@ import { shortToken } from '../../../../sdk/index.ts';
 import { tolerating } from '../../../../util/tolerate.ts';
 import { CODE, hasCode, unlessMissing } from '../../api/rpc/errors.ts';
 import { type PoolHandle, type VolumeHandle, volumes } from '../../api/rpc/procedures.ts';
-import { isLogical, whenNotBusy } from '../pool/operations.ts';
+import { isLogical } from '../pool/operations.ts';
 import type { Host } from '../shared/lookup.ts';
+import { deleteFile } from './bytes.ts';
 import type { TrackedVolume, VolumeStepContext } from './contexts.ts';
 import { definition } from './definition.ts';
 import type { VolumeFacts } from './find.ts';
@@ -39,9 +40,7 @@ export async function createFlag(context: VolumeStepContext, pool: PoolHandle): 
 }
 
 export async function removeFlag(context: VolumeStepContext, pool: PoolHandle): Promise<void> {
-  const volume = await findFlag(context, context.object, pool);
-  if (volume)
-    await unlessMissing(whenNotBusy(context, () => context.client.call(volumes.delete, { volume, flags: 0 })));
+  await deleteFile(context, await findFlag(context, context.object, pool));
 }
 
 /** A volume that never had a flag, such as a seed or one that release 0.1.0 began, is judged by its length. */

@@ -46,7 +46,7 @@ export async function checkInterfaces(context: DomainCheckContext, present: Pres
     );
     if (undeclared && leaving.has(undeclared.uuid))
       refuse('network', `the plan deletes the network "${undeclared.name}"`);
-    const takesMac = typeof mac === 'string' && !existing.some((nic) => nic.mac === mac);
+    const takesMac = typeof mac === 'string' && (context.object?.kept || !existing.some((nic) => nic.mac === mac));
     const macOwner = takesMac && !context.isFreed(macClaim(mac)) && (await otherDomainWith(context, mac));
     if (macOwner) refuse('mac', `the domain "${macOwner}" has the MAC ${mac}`);
 

@@ -5,6 +5,7 @@ import { type DomainHandle, domains } from '../../../api/rpc/procedures.ts';
 import { findByUuid } from '../../shared/lookup.ts';
 import type { DomainCheckContext } from '../contexts.ts';
 import { readOutline } from '../outline.ts';
+import { unparked } from '../trash/parking.ts';
 import { readLive } from '../xml/definition.ts';
 import { addedToDevices } from '../xml/extras.ts';
 import { describeDevice, labelDevices, managed } from '../xml/identity.ts';
@@ -20,7 +21,7 @@ export interface Present {
 export async function readPresent(context: DomainCheckContext): Promise<Present | undefined> {
   const { object } = context;
   const domain = object?.id === undefined ? undefined : await findByUuid(context, domains, object.id);
-  const xml = domain && (await unlessMissing(readOutline(context, domain)));
+  const xml = domain && (await unlessMissing(readOutline(context, domain).then(unparked)));
   if (!object || !domain || !xml) return undefined;
   for (const spec of object.formerSpecs) labelDevices(xml, spec, object.mark);
   return { domain, xml, isActive: domain.id !== -1 };

@@ -93,8 +93,8 @@ function needsOfSpec({ spec }: DomainCheckContext): Need[] {
   ];
 }
 
-/** What a device that was added by hand needs. */
-async function lackOfDevice(host: Host, device: Element): Promise<Lack | undefined> {
+/** What the host lacks for a device of a definition. */
+export async function lackOfDevice(host: Host, device: Element): Promise<Lack | undefined> {
   const source = find(device, 'source');
   const { file, dev, dir, network, bridge, startupPolicy = 'mandatory' } = source?.attributes ?? {};
   const { type } = device.attributes;

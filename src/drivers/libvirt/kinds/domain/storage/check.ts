@@ -127,7 +127,8 @@ export async function checkStorage(context: DomainCheckContext): Promise<void> {
       remedy: `To drop that memory instead, run "virsh managedsave-remove ${domain.name}".`,
     });
   }
-  const hasNewDisks = !xml || context.changed('disks');
+  // A kept domain has let go of the disks that it does not own.
+  const hasNewDisks = !xml || object?.kept || context.changed('disks');
   if (!hasNewDisks && !context.changed('running')) return;
   for (const [at, disk] of known(spec.disks)?.entries() ?? []) {
     const file = known(disk) && (await fileFor(context, disk as Disk));

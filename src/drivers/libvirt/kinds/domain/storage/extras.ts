@@ -1,7 +1,8 @@
 /** The state of a domain that is in none of its volumes, and that goes when it is undefined. */
+
 import type { Extra } from '../../../../../sdk/index.ts';
 import { tolerating } from '../../../../../util/tolerate.ts';
-import { attributeAt, type Element, find, findAll } from '../../../../../util/xml.ts';
+import { attributeAt, type Element, find, findAll, textAt } from '../../../../../util/xml.ts';
 import { CODE, hasCode, unlessMissing } from '../../../api/rpc/errors.ts';
 import { type DomainHandle, domains } from '../../../api/rpc/procedures.ts';
 import type { Host } from '../../shared/lookup.ts';
@@ -12,6 +13,11 @@ export interface Snapshot {
   readonly name: string;
   readonly isExternal: boolean;
   readonly memoryFile?: string;
+  /** It was taken while the domain was on. */
+  readonly hasMemory: boolean;
+  readonly createdAt: number;
+  /** That of the domain at the time. */
+  readonly definition: Element | undefined;
 }
 
 const unlessUnsupported = <T>(call: Promise<T>) => tolerating((error) => hasCode(error, CODE.unsupported), call);
@@ -21,7 +27,14 @@ export function snapshotsOf(host: Host, domain: DomainHandle): Promise<Snapshot[
     const xml = await host.client.xml(domains.snapshotXml, { snapshot, flags: 0 });
     const memoryFile = attributeAt(xml, 'memory', 'file');
     const hasOverlays = findAll(xml, 'disks/disk').some(({ attributes }) => attributes.snapshot === 'external');
-    return { name: snapshot.name, isExternal: hasOverlays || memoryFile !== undefined, memoryFile };
+    return {
+      name: snapshot.name,
+      isExternal: hasOverlays || memoryFile !== undefined,
+      memoryFile,
+      hasMemory: /^(running|paused)$/.test(textAt(xml, 'state') ?? ''),
+      createdAt: Number(textAt(xml, 'creationTime')) * 1000,
+      definition: find(xml, 'domain'),
+    };
   };
   return host.once(`snapshots ${domain.uuid}`, async () => {
     const all = await unlessUnsupported(host.client.call(domains.snapshots, { domain, wanted: 1, flags: 0 }));
@@ -29,7 +42,7 @@ export function snapshotsOf(host: Host, domain: DomainHandle): Promise<Snapshot[
   });
 }
 
-function firmwareStateIn(xml: Element): Extra[] {
+export function firmwareStateIn(xml: Element): Extra[] {
   const hasNvram = find(xml, 'os/nvram') || attributeAt(xml, 'os', 'firmware') === 'efi';
   const hasTpmState = findAll(xml, 'devices/tpm/backend').some(
     ({ attributes }) => attributes.type === 'emulator' && attributes.persistent_state !== 'yes',

@@ -61,7 +61,7 @@ export function eject(device: Element): void {
   assign(device, { type: 'file' });
 }
 
-async function writeSource({ host }: Draft, drive: Drive, device: Element): Promise<void> {
+async function writeSource(host: Host, drive: Omit<Drive, 'bus' | 'role'>, device: Element): Promise<void> {
   const top = drive.device === 'disk' ? topOf(host, drive.volume) : undefined;
   const file = top
     ? await findFile(host, top.path)
@@ -89,6 +89,14 @@ async function writeSource({ host }: Draft, drive: Drive, device: Element): Prom
   }
 }
 
+/** Since the definition was written, a declared volume may have got layers, or lost them. */
+export async function refreshSources(host: Host, xml: Element, { disks }: DomainSpec): Promise<void> {
+  for (const { name, device } of managed(xml, 'disk', 'vol')) {
+    const disk = disks.find((one) => one.name === name && one.volume?.address !== undefined);
+    if (disk) await writeSource(host, { ...disk, device: 'disk' }, device);
+  }
+}
+
 async function writeDrive(
   draft: Draft,
   drive: Drive,
@@ -99,7 +107,7 @@ async function writeDrive(
   const touched = (...keys: string[]) => isNew || keys.some((key) => draft.touched(...fieldOf(drive), key));
   const moved = movedDisk(draft.host, draft.host.object.formerSpecs, device);
   if (touched('volume', 'path', 'format') && !(moved && isSameMedium(moved, drive)))
-    await writeSource(draft, drive, device);
+    await writeSource(draft.host, drive, device);
   const bus = attributeAt(device, 'target', 'bus');
   if ((touched('bus') || (bus === 'ide' && draft.touched('machine'))) && bus !== drive.bus) {
     drop(device, ({ name }) => name === 'target' || name === 'address');

@@ -1,4 +1,5 @@
 /** The devices and settings of a domain that its manifest does not describe. */
+
 import type { Extra } from '../../../../../sdk/index.ts';
 import { attributeAt, type Element, textAt } from '../../../../../util/xml.ts';
 import { unlessMissing } from '../../../api/rpc/errors.ts';
@@ -15,6 +16,7 @@ import {
 import { isDefaultLog } from '../console/default-log.ts';
 import type { TrackedDomain } from '../contexts.ts';
 import type { Disk, DomainSpec } from '../schema.ts';
+import { unparked } from '../trash/parking.ts';
 import { readDefinition, readLive } from './definition.ts';
 import { describeDevice, identityOf, labelDevices } from './identity.ts';
 import { isAgent, isVirtioConsole, LOOPBACK } from './peripherals.ts';
@@ -154,7 +156,7 @@ export function addedToDevices(xml: Element, specs: readonly DomainSpec[], devic
 
 export async function addedByHand(host: Host, { formerSpecs, mark }: TrackedDomain, id: string): Promise<Extra[]> {
   const domain = await findByUuid(host, domains, id);
-  const xml = domain && (await unlessMissing(readDefinition(host, domain)));
+  const xml = domain && (await unlessMissing(readDefinition(host, domain).then(unparked)));
   if (!domain || !xml) return [];
   for (const spec of formerSpecs) labelDevices(xml, spec, mark);
   const live = domain.id === -1 ? undefined : await unlessMissing(readLive(host, domain));

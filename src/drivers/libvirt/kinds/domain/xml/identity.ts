@@ -18,7 +18,7 @@ export interface Identity {
 }
 
 /** `label` is written like an alias, and outranks it. It is not serialised. */
-type Device = Element & { label?: string };
+export type Device = Element & { label?: string };
 
 const LISTED = 'vmctl:device';
 

@@ -146,6 +146,13 @@ function undoIn({ text }: Element): Undo | undefined {
   }
 }
 
+/** Whether exactly these edits have been applied to the definition. */
+export function hasPatch(root: Element, patch: readonly Edit[]): boolean {
+  const applied = new Set(findAll(root, `metadata/vmctl:mark/${RECORD}`).map(({ attributes }) => attributes.key));
+  const wanted = new Set(patch.map(keyOf));
+  return applied.size === wanted.size && [...wanted].every((key) => applied.has(key));
+}
+
 /** Undoes the edits that are no longer in `patch`, calls `write`, and then applies the patch. */
 export async function withPatch(
   root: Element,

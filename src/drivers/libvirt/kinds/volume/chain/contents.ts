@@ -1,4 +1,6 @@
 /** What a delete of a volume takes along. */
+
+import { dirname } from 'node:path';
 import { type Extra, shortToken } from '../../../../../sdk/index.ts';
 import type { Host } from '../../shared/lookup.ts';
 import { layersOf, volumeWithFile, writersOf } from '../../shared/recorded.ts';
@@ -8,7 +10,7 @@ import { findFile } from '../files.ts';
 import type { VolumeFacts } from '../find.ts';
 import { internalSnapshots } from '../header.ts';
 import { createdFormat } from '../incarnation.ts';
-import { locate } from '../observe.ts';
+import { findOwnFile, locate } from '../observe.ts';
 import { isNamedAfter } from './layers.ts';
 
 export interface Contents {
@@ -23,7 +25,9 @@ export interface Contents {
  * volume that no domain writes to is a base image, and its overlays are somebody's disks, whatever their names.
  */
 async function leftovers(host: Host, object: TrackedVolume, files: readonly VolumeFacts[]): Promise<VolumeFacts[]> {
-  const { id = '', spec } = object;
+  const { spec, notes } = object;
+  // Snapshots are named after the path that it had in service.
+  const id = notes.vacated ? `${dirname(object.id ?? '')}/${spec.name}` : (object.id ?? '');
   if (spec.name !== undefined && writersOf(host, id).length === 0) return [];
   const found = [...files];
   const isSnapshot = ({ path }: VolumeFacts) =>
@@ -55,15 +59,16 @@ export async function strayCopies(host: Host, { spec, mark }: TrackedVolume, fil
 }
 
 export async function findContents(host: Host, object: TrackedVolume): Promise<Contents> {
-  const found = await locate(host, object);
-  return contentsOf(host, object, found && 'facts' in found ? found.facts : undefined);
+  return contentsOf(host, object, await findOwnFile(host, object));
 }
 
 export async function extras(host: Host, object: TrackedVolume): Promise<Extra[]> {
-  const { id, spec } = object;
-  const { files, unseen } = await findContents(host, object);
+  const { spec } = object;
+  const file = await findOwnFile(host, object);
+  const id = file?.path;
+  const { files, unseen } = await contentsOf(host, object, file);
   // Reading a header is slow. The snapshots in an owned disk are listed with its domain.
-  const own = spec.name !== undefined && createdFormat(object) === 'qcow2' && files.find(({ path }) => path === id);
+  const own = spec.name !== undefined && createdFormat(object) === 'qcow2' && file;
   const snapshots = own ? await internalSnapshots(host, own.handle) : [];
   return [
     ...files.flatMap(({ path, backingPath }) =>
