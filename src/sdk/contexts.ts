@@ -49,6 +49,8 @@ export interface CheckContext<Client, Spec, Notes = NoNotes> extends HostContext
   keepsField(id: string, field: string): boolean;
   /** The ids of the objects on this host that the plan deletes, moves to the trash, or leaves there. */
   readonly leaving: ReadonlySet<string>;
+  /** Those of `leaving` that are in the trash afterwards, and so free no room or quota. */
+  readonly inTrash: ReadonlySet<string>;
   /** Whether an object on this host has the claim now, and gives it up in this plan before another takes it. */
   isFreed(claim: Claim | undefined): boolean;
   /** Whether the plan first changes a resource that may provide what this field names: one that it reads, or a `depends_on`. */

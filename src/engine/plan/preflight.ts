@@ -40,6 +40,7 @@ class Preflight {
   private readonly decisionsById = new Map<string | undefined, Decision>();
   private readonly freed: ClaimIndex<Operation>;
   private readonly deletedIdsByHost = new Map<string, Set<string>>();
+  private readonly keptIdsByHost = new Map<string, Set<string>>();
 
   constructor(
     operations: readonly Operation[],
@@ -55,8 +56,14 @@ class Preflight {
     for (const { record, action } of removalsIn(operations))
       if (action === 'delete' && record.id) this.deletedIds(record.connection).add(record.id);
     const restored = new Set(operations.map((one) => one.type === 'put' && one.decision.restore?.prior?.key));
-    for (const { key, id = '', connection } of context.reconciled.records.kept())
-      if (!restored.has(key)) this.deletedIds(connection).add(id);
+    for (const { key, id = '', connection, kept } of context.reconciled.records.kept()) {
+      if (restored.has(key)) continue;
+      // What has expired is deleted before the plan's own operations.
+      if (kept.until > Date.now() && !this.deletedIds(connection).has(id)) this.keptIds(connection).add(id);
+      this.deletedIds(connection).add(id);
+    }
+    for (const { record, keep } of removalsIn(operations))
+      if (keep && record.id) this.keptIds(record.connection).add(record.id);
   }
 
   async check(operation: Operation): Promise<void> {
@@ -67,6 +74,10 @@ class Preflight {
 
   private deletedIds(connection: Connection): Set<string> {
     return cached(this.deletedIdsByHost, hostOf(connection), () => new Set<string>());
+  }
+
+  private keptIds(connection: Connection): Set<string> {
+    return cached(this.keptIdsByHost, hostOf(connection), () => new Set<string>());
   }
 
   private tracksOn(connection: Connection) {
@@ -113,6 +124,7 @@ class Preflight {
       tracks: this.tracksOn(connection),
       keepsField: this.keepsField,
       leaving: this.deletedIds(connection),
+      inTrash: this.keptIds(connection),
       isFreed: (claim) => !!claim && this.freed.holdersOf(connection, claim).length > 0,
       followsChange: (field) => this.followsChange(desired, field),
       changed,
@@ -142,6 +154,7 @@ class Preflight {
       tracks: this.tracksOn(record.connection),
       keepsField: this.keepsField,
       leaving: this.deletedIds(record.connection),
+      inTrash: this.keptIds(record.connection),
       isFreed: () => false,
       followsChange: () => false,
       changed: () => false,
