@@ -45,6 +45,10 @@ export interface Collection<T extends Item> {
   byToken?(token: string): Query;
   /** Absent if the items cannot carry a mark. */
   markOf?(item: T): Mark | undefined;
+  /** The text that says that it is in the trash, for items that can be kept. */
+  labelOf?(item: T): string | undefined;
+  /** It is vmctl's own copy of something, so a search finds it only by its name or id. */
+  isInternal?(item: T): boolean;
   /** For a service that goes on deleting after it has answered. */
   isBeingDeleted?(item: T): boolean;
 }

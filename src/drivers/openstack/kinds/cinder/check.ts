@@ -1,7 +1,8 @@
 /** Reports at plan what Cinder would refuse at apply, perhaps after a volume's server has been deleted. */
+
 import { known, referenceTo } from '../../../../sdk/index.ts';
 import { formatSize, GiB } from '../../../../util/units.ts';
-import { get, type Host, listWhere } from '../../api/collection.ts';
+import { get } from '../../api/collection.ts';
 import { checkImage } from '../glance/check.ts';
 import { diskBytesFor } from '../glance/collection.ts';
 import { foreignServer } from '../neutron/blockers.ts';
@@ -9,15 +10,10 @@ import type { AnyCheck, Check } from '../shared/contexts.ts';
 import { refuseDelete } from '../shared/extras.ts';
 import { checkQuota } from '../shared/quota.ts';
 import { checkReference } from '../shared/references.ts';
-import { snapshots, type Volume, volumes, volumeTypes } from './collection.ts';
+import { type Volume, volumes, volumeTypes } from './collection.ts';
+import { foreignSnapshotsOf } from './snapshots.ts';
 
 type Context = Check<{ size: number; type?: string; image?: object }>;
-
-export async function snapshotsOf(host: Host, volumeId: string): Promise<string[]> {
-  return (await listWhere(host, snapshots, 'volume_id', volumeId))
-    .filter(({ status }) => status !== 'deleting')
-    .map(({ id, name }) => `snapshot "${name}" (${id})`);
-}
 
 export async function foreignHolders(context: AnyCheck, { attachments }: Volume): Promise<string[]> {
   return (await Promise.all(attachments.map(({ server_id }) => foreignServer(context, server_id)))).flatMap(
@@ -27,7 +23,8 @@ export async function foreignHolders(context: AnyCheck, { attachments }: Volume)
 
 async function checkDelete(context: Context, volume: Volume): Promise<void> {
   refuseDelete(context, 'volume', 'it is attached to', await foreignHolders(context, volume), 'Detach it there first');
-  refuseDelete(context, 'volume', 'it has the', await snapshotsOf(context, volume.id), 'Delete that first');
+  if (context.keeps) return;
+  refuseDelete(context, 'volume', 'it has the', await foreignSnapshotsOf(context, volume.id), 'Delete that first');
 }
 
 export async function checkVolume(context: Context): Promise<void> {

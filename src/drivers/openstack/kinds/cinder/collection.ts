@@ -3,7 +3,7 @@ import { parseMark } from '../../../../sdk/index.ts';
 import { listOf } from '../../../../transport/reply.ts';
 import { type Collection, fetchExisting, type Host, type Item, text } from '../../api/collection.ts';
 import { waitFor } from '../../api/waits.ts';
-import { MARK_KEY } from '../shared/ownership.ts';
+import { MARK_KEY, madeFrom, SNAPSHOT_KEY, TRASH_KEY } from '../shared/ownership.ts';
 
 const volume = z.object({
   id: z.string(),
@@ -31,17 +31,39 @@ export const volumes: Collection<Volume> = {
   item: volume,
   detailed: true,
   markOf: ({ metadata }) => parseMark(metadata[MARK_KEY]),
+  labelOf: ({ metadata }) => metadata[TRASH_KEY],
+  isInternal: ({ metadata }) => SNAPSHOT_KEY in metadata,
   // After error_deleting, part of the data may be gone.
   isBeingDeleted: ({ status }) => status.endsWith('deleting'),
 };
 
-export const snapshots: Collection<Item & { volume_id: string; status: string }> = {
+/** How the address of a volume ends if a server declares it inline. */
+export const BOOT_VOLUME = '.boot_volume';
+
+/** The image that it was made from. */
+export function volumeImageId({ volume_image_metadata, metadata }: Volume): string | undefined {
+  return madeFrom(volume_image_metadata?.image_id, metadata);
+}
+
+const snapshot = z.object({
+  id: z.string(),
+  name: text,
+  volume_id: z.string(),
+  status: z.string(),
+  size: z.number().default(0),
+  created_at: text,
+  metadata: z.record(z.string(), z.string()).default({}),
+});
+
+export type VolumeSnapshot = z.output<typeof snapshot>;
+
+export const snapshots: Collection<VolumeSnapshot> = {
   what: 'snapshot',
   service: 'Cinder',
   path: 'snapshots',
   one: 'snapshot',
   many: 'snapshots',
-  item: z.object({ id: z.string(), name: text, volume_id: z.string(), status: z.string() }),
+  item: snapshot,
 };
 
 export const volumeTypes: Collection<Item> = {

@@ -1,14 +1,10 @@
 import * as z from 'zod';
 import { defineKind, growOnly, reference, type Tracked, unlessDropped } from '../../../../sdk/index.ts';
 import { declarable } from '../../../../toolkit/checks.ts';
-import { parseJsonReply } from '../../../../transport/reply.ts';
-import { HostError, UserError } from '../../../../util/errors.ts';
 import { GiB } from '../../../../util/units.ts';
 import { isUuidLike } from '../../../../util/uuid.ts';
 import type { OpenStackClient } from '../../api/client.ts';
-import { fetch, get, type Host, pathOf, put, remove, text } from '../../api/collection.ts';
-import { unless } from '../../api/errors.ts';
-import { waitBriefly, waitFor } from '../../api/waits.ts';
+import { get, type Host, put } from '../../api/collection.ts';
 import { images } from '../glance/collection.ts';
 import type { CreateNotes, ImageNotes } from '../shared/contexts.ts';
 import { attachmentsAdded, extrasOf, keysAdded } from '../shared/extras.ts';
@@ -17,12 +13,13 @@ import { markMetadata, metadataMarkRewriter, updateMetadata, withoutMark } from 
 import { type Observed, observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
 import { idOf, imageIdToNote, sourceImage } from '../shared/references.ts';
 import { createObject } from '../shared/steps.ts';
+import { refuseIfKept } from '../shared/trash.ts';
 import { zonesOf } from '../shared/zones.ts';
-import { checkVolume, snapshotsOf } from './check.ts';
-import { idleVolume, isBusy, type Volume, volumes, volumeTypes } from './collection.ts';
-
-/** The microversion of the Pike release, which has user messages and can grow attached volumes. */
-const PIKE = { 'openstack-api-version': 'volume 3.42' };
+import { deleteVolume, failure, runAction } from './actions.ts';
+import { checkVolume } from './check.ts';
+import { idleVolume, type Volume, volumeImageId, volumes, volumeTypes } from './collection.ts';
+import { snapshotLabel, snapshotsOf } from './snapshots.ts';
+import { volumeTrash } from './trash.ts';
 
 const schema = z.strictObject({
   name: objectName.optional(),
@@ -55,7 +52,7 @@ async function zoneFor(host: Host, { availability_zone, server_zone }: Spec): Pr
 }
 
 async function read(host: Host, item: Volume, object?: Tracked<Spec, Notes>): Promise<Observed<Spec>> {
-  const imageId = item.volume_image_metadata?.image_id;
+  const imageId = volumeImageId(item);
   const hasType = (await typeName(host, object?.spec.type)) === item.volume_type;
   return {
     values: {
@@ -76,49 +73,6 @@ async function read(host: Host, item: Volume, object?: Tracked<Spec, Notes>): Pr
 function usersMetadata(entries: Readonly<Record<string, string>>): Record<string, string> {
   const { readonly: _, attached_mode: __, ...rest } = withoutMark(entries);
   return rest;
-}
-
-const messages = z.object({ messages: z.array(z.object({ user_message: text })) });
-
-async function failure({ client }: Host, { id, status }: Volume, what: string): Promise<HostError> {
-  const call = { headers: PIKE, query: { resource_uuid: id, sort: 'created_at:desc' } };
-  const body = await unless([400, 403, 404, 406], client.call('Cinder', 'GET', 'messages', call));
-  const reason = body && parseJsonReply(messages, body, 'Cinder').messages[0]?.user_message;
-  return new HostError(
-    `Cinder could not ${what}, and left it ${status}: ${reason || 'it gave no reason'}`,
-    'refused',
-    'Correct the cause, then apply again.',
-  );
-}
-
-/** Runs a volume action unless `isDone` holds already. Throws if `isDone` does not hold afterwards. */
-async function runAction(
-  host: Host,
-  id: string,
-  what: string,
-  json: object,
-  isDone: (volume: Volume) => boolean,
-): Promise<void> {
-  if (isDone(await idleVolume(host, id))) return;
-  await host.client.call('Cinder', 'POST', pathOf(volumes, id, 'action'), { json, headers: PIKE });
-  const after = await idleVolume(host, id);
-  if (!isDone(after)) throw await failure(host, after, what);
-}
-
-async function deleteVolume(host: Host, id: string): Promise<void> {
-  // A deleted server releases its volumes a moment later, and a volume cannot be deleted while it is "creating".
-  const idleOrGone = () =>
-    waitFor(host, () => fetch(host, volumes, id).then((found) => (!found || !isBusy(found)) && { found }));
-  await waitBriefly(host, async () => (await idleOrGone()).found?.status !== 'in-use');
-  const { found } = await idleOrGone();
-  if (!found) return;
-  if (found.status === 'in-use') {
-    const holders = found.attachments.map(({ server_id }) => server_id).join(', ');
-    throw new UserError(`the volume is attached to the server ${holders}`, 'Detach it there first.');
-  }
-  await remove(host, volumes, id);
-  const { found: left } = await idleOrGone();
-  if (left) throw await failure(host, left, 'delete the volume');
 }
 
 export const volume = defineKind<OpenStackClient, Spec, Notes>({
@@ -147,7 +101,7 @@ export const volume = defineKind<OpenStackClient, Spec, Notes>({
     check: checkVolume,
 
     extras: extrasOf<Volume, Spec, Notes>(volumes, async (host, item, { formerSpecs }) => [
-      ...(await snapshotsOf(host, item.id)),
+      ...(await snapshotsOf(host, item.id)).map(snapshotLabel),
       ...attachmentsAdded(
         host,
         item.attachments.map(({ server_id }) => server_id),
@@ -211,10 +165,15 @@ export const volume = defineKind<OpenStackClient, Spec, Notes>({
     rewriteMark: metadataMarkRewriter(volumes),
   },
 
+  trash: volumeTrash,
+
   adoption: {
     declare: async (_, { values }) => ({
       fields: declarable(schema, { ...values, metadata: usersMetadata(values.metadata ?? {}) }, ['metadata']),
     }),
-    adopt: async (_, { values }, spec) => ({ notes: { image: imageIdToNote(values.image, spec.image) } }),
+    async adopt(host, { id, values }, spec) {
+      await refuseIfKept(host, volumes, id);
+      return { notes: { image: imageIdToNote(values.image, spec.image) } };
+    },
   },
 });

@@ -2,8 +2,8 @@ import * as z from 'zod';
 import { parseMark } from '../../../../sdk/index.ts';
 import { listOf } from '../../../../transport/reply.ts';
 import { GiB } from '../../../../util/units.ts';
-import { type Collection, text } from '../../api/collection.ts';
-import { MARK_KEY } from '../shared/ownership.ts';
+import { type Collection, type Host, pathOf, text } from '../../api/collection.ts';
+import { MARK_KEY, SNAPSHOT_KEY, TRASH_KEY } from '../shared/ownership.ts';
 
 /** The token has its own property: Glance filters by whole values, and the mark changes with the address. */
 export const TOKEN_KEY = `${MARK_KEY}_token`;
@@ -34,6 +34,11 @@ export function diskBytesFor({ min_disk, size, virtual_size }: ImageNeeds): numb
   return Math.max(min_disk * GiB, size ?? 0, virtual_size ?? 0);
 }
 
+/** Whether it is a snapshot that vmctl made. Images inherit properties from a server's own, so the name must match too. */
+export function isOurImage(item: GlanceImage): boolean {
+  return item[SNAPSHOT_KEY] === item.name;
+}
+
 export const images: Collection<GlanceImage> = {
   what: 'image',
   service: 'Glance',
@@ -45,4 +50,17 @@ export const images: Collection<GlanceImage> = {
   byName: (name) => ({ name: `eq:${name}` }),
   byToken: (token) => ({ [TOKEN_KEY]: token }),
   markOf: (item) => parseMark(String(item[MARK_KEY])),
+  labelOf: (item) => item[TRASH_KEY]?.toString(),
+  isInternal: isOurImage,
 };
+
+export function patch({ client }: Host, id: string, set: object, unset: readonly string[] = []): Promise<unknown> {
+  const path = (key: string) => `/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`;
+  const json = [
+    ...Object.entries(set).map(([key, value]) => ({ op: 'add', path: path(key), value })),
+    ...unset.map((key) => ({ op: 'remove', path: path(key) })),
+  ];
+  client.names.delete(`${images.path} ${id}`);
+  const headers = { 'content-type': 'application/openstack-images-v2.1-json-patch' };
+  return client.call('Glance', 'PATCH', pathOf(images, id), { json, headers, repeatable: unset.length === 0 });
+}

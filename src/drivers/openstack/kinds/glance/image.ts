@@ -27,10 +27,12 @@ import { extrasOf, keysAdded, refuseDelete, tagsAdded } from '../shared/extras.t
 import { metadata, objectName, sizeIn, trimmedText } from '../shared/fields.ts';
 import { markMetadata } from '../shared/metadata.ts';
 import { type Observed, observationOf, observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
-import { MARK_KEY } from '../shared/ownership.ts';
+import { MARK_KEY, TRASH_KEY } from '../shared/ownership.ts';
 import { createObject, deleteObject } from '../shared/steps.ts';
-import { type GlanceImage, images, TOKEN_KEY } from './collection.ts';
+import { refuseIfKept } from '../shared/trash.ts';
+import { type GlanceImage, images, patch, TOKEN_KEY } from './collection.ts';
 import { imageLookup } from './lookup.ts';
+import { imageTrash } from './trash.ts';
 
 const FORMATS = ['qcow2', 'raw', 'iso', 'vmdk', 'vhd', 'vhdx', 'vdi'] as const;
 /** How long an upload may go without a reply. Glance answers only once its store has the whole image. */
@@ -40,6 +42,7 @@ const GLANCE_FIELDS = new Set([
   ...['id', 'name', 'status', 'owner', 'visibility', 'disk_format', 'container_format', 'size', 'virtual_size'],
   ...['min_disk', 'min_ram', 'tags', 'checksum', 'os_hash_algo', 'os_hash_value', 'os_hidden', 'protected'],
   ...['created_at', 'updated_at', 'self', 'file', 'schema', 'direct_url', 'locations', 'stores', MARK_KEY, TOKEN_KEY],
+  TRASH_KEY,
 ]);
 
 const schema = z.strictObject({
@@ -69,17 +72,6 @@ function markProperties(mark: Mark): Record<string, string> {
 
 function glanceFields({ name, visibility = 'shared', min_disk = 0, min_memory = 0, tags = [] }: Spec) {
   return { name, visibility, min_disk: min_disk / GiB, min_ram: min_memory / MiB, tags };
-}
-
-function patch({ client }: Host, id: string, set: object, unset: readonly string[] = []): Promise<unknown> {
-  const path = (key: string) => `/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`;
-  const json = [
-    ...Object.entries(set).map(([key, value]) => ({ op: 'add', path: path(key), value })),
-    ...unset.map((key) => ({ op: 'remove', path: path(key) })),
-  ];
-  client.names.delete(`${images.path} ${id}`);
-  const headers = { 'content-type': 'application/openstack-images-v2.1-json-patch' };
-  return client.call('Glance', 'PATCH', pathOf(images, id), { json, headers, repeatable: unset.length === 0 });
 }
 
 async function compare(shown: GlanceImage, source: Image<Format>, transfer: Transfer): Promise<Verdict | undefined> {
@@ -225,7 +217,14 @@ export const image = defineKind<OpenStackClient, Spec, CreateNotes>({
 
   lookup: imageLookup((host, item) => observationOf(host, images, item, read(item))),
 
+  trash: imageTrash,
+
   adoption: {
+    async adopt(host, { id }) {
+      await refuseIfKept(host, images, id);
+      return {};
+    },
+
     async verify(host, { id }, spec) {
       if (hasUnknown([spec.source, spec.checksum])) return undefined;
       return compare(await fetchExisting(host, images, id), await obtainImage(spec as Spec, host, FORMATS), host);

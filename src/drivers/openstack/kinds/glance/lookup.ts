@@ -1,8 +1,10 @@
 /** Finds images by a pattern, tags or properties. */
+
 import * as z from 'zod';
 import type { LookupCapability, Observation } from '../../../../sdk/index.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { findByNameOrId, type Host, list } from '../../api/collection.ts';
+import { isInService } from '../shared/observation.ts';
 import { type GlanceImage, images } from './collection.ts';
 
 const schema = z.object({
@@ -40,9 +42,11 @@ async function find(host: Host, query: Query): Promise<GlanceImage[]> {
       ? await host.once(`images ${JSON.stringify(filter)}`, () => list(host, images, filter))
       : await findByNameOrId(host, images, id ?? name ?? '');
   const hasName = await nameMatcher(query.name_pattern);
-  return listed.filter(
-    (one) => hasName(one.name) && tags.every((tag) => one.tags.includes(tag)) && (owner ?? one.owner) === one.owner,
-  );
+  return listed
+    .filter((one) => !isSearch(query) || isInService(images, one))
+    .filter(
+      (one) => hasName(one.name) && tags.every((tag) => one.tags.includes(tag)) && (owner ?? one.owner) === one.owner,
+    );
 }
 
 export function imageLookup<Spec extends { tags?: string[] }>(

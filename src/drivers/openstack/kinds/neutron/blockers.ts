@@ -10,7 +10,7 @@ import { findByNameOrId, get } from '../../api/collection.ts';
 import { servers } from '../nova/collections.ts';
 import type { AnyCheck } from '../shared/contexts.ts';
 import { floatingIps, networks, type Port, routers } from './collections.ts';
-import { isMadeByNova, isRouterInterface, portsOn } from './devices.ts';
+import { isMadeByNova, isRouterInterface, portsOn, remadeServerId } from './devices.ts';
 
 /** The object that a port goes with. */
 interface Owner {
@@ -22,6 +22,8 @@ interface Owner {
 function ownerOf(port: Port): Owner | undefined {
   const { device_owner: owner, device_id: id } = port;
   if (parseMark(port.description)) return { type: 'port', id: port.id };
+  const remadeFor = !id && remadeServerId(port);
+  if (remadeFor) return { type: 'server', id: remadeFor };
   if (isRouterInterface(port) || owner === 'network:router_gateway') return { type: 'router', id };
   if (owner === 'network:floatingip') return { type: 'floating_ip', id };
   if (owner.startsWith('network:')) return undefined;

@@ -24,6 +24,7 @@ const routes = listOf(z.object({ destination: z.string(), nexthop: z.string() })
 
 const network = z.object({
   ...common,
+  project_id: text,
   admin_state_up: z.boolean().optional(),
   port_security_enabled: z.boolean().optional(),
   shared: z.boolean().optional(),

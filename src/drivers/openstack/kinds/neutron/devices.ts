@@ -5,7 +5,7 @@ import { ensuring } from '../../../../util/tolerate.ts';
 import { type Host, list, listWhere, pathOf } from '../../api/collection.ts';
 import { hasStatus, unless } from '../../api/errors.ts';
 import { retryOnConflict } from '../../api/waits.ts';
-import { floatingIps, type Port, ports, routers } from './collections.ts';
+import { type FloatingIp, floatingIps, type Port, ports, routers } from './collections.ts';
 
 export function isRouterInterface({ device_owner }: Port): boolean {
   return /^network:(router_interface|ha_router_replicated_interface)/.test(device_owner);
@@ -20,9 +20,12 @@ export async function portsOf(host: Host, deviceId: string): Promise<Port[]> {
 }
 
 /** Returns the floating IPs that lead to a port. A cloud without routers has no such collection. */
-export async function floatingAddresses(host: Host, { id }: Port): Promise<string[]> {
-  const bound = (await unless([403, 404], listWhere(host, floatingIps, 'port_id', id))) ?? [];
-  return bound.map(({ floating_ip_address }) => floating_ip_address).sort();
+export async function floatingIpsOf(host: Host, { id }: Port): Promise<FloatingIp[]> {
+  return (await unless([403, 404], listWhere(host, floatingIps, 'port_id', id))) ?? [];
+}
+
+export async function floatingAddresses(host: Host, port: Port): Promise<string[]> {
+  return (await floatingIpsOf(host, port)).map(({ floating_ip_address }) => floating_ip_address).sort();
 }
 
 /** Returns the ports on a network, including those of other projects where the cloud shows them. */
@@ -33,6 +36,15 @@ export function portsOn(host: Host, networkId: string): Promise<Port[]> {
 /** Nova makes a port without a name or a mark for each interface that names a network. */
 export function isMadeByNova(port: Port): boolean {
   return port.name === '' && !parseMark(port.description);
+}
+
+const REMADE_FOR = 'Made again by vmctl for the server ';
+
+/** The description of a port that stands for one that Nova made, which a kept server gave up. */
+export const remadeFor = (serverId: string) => REMADE_FOR + serverId;
+
+export function remadeServerId({ description }: Port): string | undefined {
+  return description.startsWith(REMADE_FOR) ? description.slice(REMADE_FOR.length) : undefined;
 }
 
 export async function subnetsJoinedTo(host: Host, routerId: string): Promise<string[]> {

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { parseMark } from '../../../../sdk/index.ts';
 import { listOf } from '../../../../transport/reply.ts';
 import { type Collection, text } from '../../api/collection.ts';
-import { MARK_KEY } from '../shared/ownership.ts';
+import { MARK_KEY, madeFrom, TRASH_KEY } from '../shared/ownership.ts';
 
 /** Most fields are optional, because Nova returns little more than the id of a server in an unreachable cell. */
 const server = z.object({
@@ -15,7 +15,13 @@ const server = z.object({
   key_name: text,
   locked: z.boolean().nullish(),
   flavor: z
-    .object({ original_name: text, vcpus: z.number(), ram: z.number(), disk: z.number() })
+    .object({
+      original_name: text,
+      vcpus: z.number(),
+      ram: z.number(),
+      disk: z.number(),
+      ephemeral: z.number().default(0),
+    })
     .optional()
     .catch(undefined),
   image: z.object({ id: z.string() }).optional().catch(undefined),
@@ -56,8 +62,12 @@ export const servers: Collection<Server> = {
   item: server,
   detailed: true,
   markOf: ({ metadata }) => parseMark(metadata[MARK_KEY]),
+  labelOf: ({ metadata }) => metadata[TRASH_KEY],
   isBeingDeleted: (item) => item.status.endsWith('DELETED') || item['OS-EXT-STS:task_state'].endsWith('deleting'),
 };
+
+/** The image that it was made from. Undefined if it boots from a volume. */
+export const sourceImageId = ({ image, metadata }: Server) => image && madeFrom(image.id, metadata);
 
 export const flavors: Collection<Flavor> = {
   what: 'flavor',

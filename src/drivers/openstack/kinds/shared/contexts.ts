@@ -1,5 +1,12 @@
 /** The notes and the contexts that all kinds of this driver share. */
-import type { CheckContext, CreateContext, ObjectContext, StepContext, UpdateContext } from '../../../../sdk/index.ts';
+import type {
+  CheckContext,
+  CreateContext,
+  KeepContext,
+  ObjectContext,
+  StepContext,
+  UpdateContext,
+} from '../../../../sdk/index.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 
 /** Written just before the create call, so that the object can be found if the reply is lost. */
@@ -24,3 +31,4 @@ export type Step<Spec, Notes = CreateNotes> = StepContext<OpenStackClient, Spec,
 export type Create<Spec, Notes = CreateNotes> = CreateContext<OpenStackClient, Spec, Notes>;
 export type Update<Spec, Notes = CreateNotes> = UpdateContext<OpenStackClient, Spec, Notes>;
 export type OnObject<Spec, Notes = CreateNotes> = ObjectContext<OpenStackClient, Spec, Notes>;
+export type Keep<Spec, Notes = CreateNotes> = KeepContext<OpenStackClient, Spec, Notes>;

@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { type Rule, size } from '../../../../sdk/index.ts';
 import { fitsPath } from '../../../../transport/url.ts';
 import { GiB, MiB } from '../../../../util/units.ts';
-import { MARK_KEY } from './ownership.ts';
+import { isOwnKey, MARK_KEY, PORT_KEY, SOURCE_KEY, TRASH_KEY } from './ownership.ts';
 
 export const objectName = z
   .string()
@@ -28,8 +28,8 @@ export const stringMap = z
     params: { remedy: 'Choose another key.' },
   });
 
-export const metadata = stringMap.refine((entries) => !Object.keys(entries).some((key) => key === MARK_KEY), {
-  message: `cannot have the key "${MARK_KEY}", which holds the ownership mark`,
+export const metadata = stringMap.refine((entries) => !Object.keys(entries).some(isOwnKey), {
+  message: `cannot have the key "${MARK_KEY}", which holds the ownership mark, or ${TRASH_KEY}, ${SOURCE_KEY} or ${PORT_KEY}N`,
   params: { remedy: 'Choose another key.' },
 });
 

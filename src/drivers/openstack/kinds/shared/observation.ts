@@ -19,6 +19,11 @@ export function observationOf<T extends Item, Spec>(
   return { id: item.id, mark, ...seen, attributes: { ...attributes, project_id: host.client.projectId } };
 }
 
+/** Whether a search that does not name the item may find it. */
+export function isInService<T extends Item>(collection: Collection<T>, item: T): boolean {
+  return !collection.labelOf?.(item) && !collection.isInternal?.(item);
+}
+
 /** Builds a kind's `observe` and `search`. `read` is passed the record if there is one. */
 export function observationsOf<T extends Item, Spec, Notes extends CreateNotes = CreateNotes>(
   collection: Collection<T>,
@@ -34,9 +39,10 @@ export function observationsOf<T extends Item, Spec, Notes extends CreateNotes =
       return { ...(await observation(host, item, object)), surplus, beingDeleted };
     },
     async search(host, nameOrId) {
-      const items = await (nameOrId === undefined
-        ? listAll(host, collection)
-        : findByNameOrId(host, collection, nameOrId));
+      const items =
+        nameOrId === undefined
+          ? (await listAll(host, collection)).filter((item) => isInService(collection, item))
+          : await findByNameOrId(host, collection, nameOrId);
       return Promise.all(items.map((item) => observation(host, item)));
     },
   };

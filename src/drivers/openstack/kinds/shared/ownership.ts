@@ -9,6 +9,24 @@ type TrackedObject = Tracked<unknown, CreateNotes>;
 
 /** The metadata key, or image property, that holds the mark. */
 export const MARK_KEY = 'vmctl';
+/** On a kept object: its label. */
+export const TRASH_KEY = `${MARK_KEY}_trash`;
+/** On a kept server, followed by a number: a port that it has given up. */
+export const PORT_KEY = `${MARK_KEY}_port_`;
+/** On a snapshot that vmctl made: the name that it was given. */
+export const SNAPSHOT_KEY = `${MARK_KEY}_snapshot`;
+/** On a reverted server or volume: the id of the image that it shows, then that of the one that it was made from. */
+export const SOURCE_KEY = `${MARK_KEY}_source`;
+
+export function isOwnKey(key: string): boolean {
+  return [MARK_KEY, TRASH_KEY, SOURCE_KEY].includes(key) || key.startsWith(PORT_KEY);
+}
+
+/** A revert rebuilds from another image than the manifest's. Any other rebuild must still show as a change. */
+export function madeFrom(shown: string | undefined, metadata: Readonly<Record<string, string>>): string | undefined {
+  const [revertedTo, source] = metadata[SOURCE_KEY]?.split(' ') ?? [];
+  return (shown === revertedTo ? source : shown) || undefined;
+}
 
 /**
  * For how long an unanswered create of a kind without a mark may still complete. It is short, because the longer we

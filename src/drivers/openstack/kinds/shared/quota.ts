@@ -47,7 +47,7 @@ async function readQuotas({ client }: Host, service: Service): Promise<Record<st
 
 /** Counts `amount` of a quota towards the plan's total. `share` is how much of it an existing object holds. */
 export async function checkQuota<T extends Item>(
-  context: Host & Pick<Check<unknown>, 'action' | 'leaving' | 'warn'>,
+  context: Host & Pick<Check<unknown>, 'action' | 'leaving' | 'inTrash' | 'warn'>,
   collection: Collection<T>,
   quota: string,
   amount = context.action === 'create' || context.action === 'replace' ? 1 : 0,
@@ -61,12 +61,15 @@ export async function checkQuota<T extends Item>(
   const { limit, used, asked } = usage;
   if (used + asked <= limit) return;
   const leaving = (await listAll(context, collection)).filter(({ id }) => context.leaving.has(id));
-  const needed = used + asked - leaving.reduce((sum, item) => sum + share(item), 0);
+  const shareOf = (isKept: boolean) =>
+    leaving.reduce((sum, item) => sum + (context.inTrash.has(item.id) === isKept ? share(item) : 0), 0);
+  const [needed, kept] = [used + asked - shareOf(false), shareOf(true)];
   if (needed <= limit || usage.warned) return;
   usage.warned = true;
+  const forTrash = kept > 0 ? `, ${kept} of them for the trash` : '';
   context.warn({
     path: [],
-    message: `this plan would exceed ${service}'s "${quota}" quota: the limit is ${limit}, ${used} in use, at least ${needed} needed`,
-    remedy: 'Free some, or have the quota raised. Otherwise the apply will stop here.',
+    message: `this plan would exceed ${service}'s "${quota}" quota: the limit is ${limit}, ${used} in use, at least ${needed} needed${forTrash}`,
+    remedy: `Free some, ${kept > 0 ? 'turn undo off, ' : ''}or have the quota raised. Otherwise the apply will stop here.`,
   });
 }

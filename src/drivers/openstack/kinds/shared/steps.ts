@@ -9,13 +9,13 @@ import { awaitUnansweredCreate } from './ownership.ts';
 /**
  * Creates the object unless it exists, and returns its id. If the reply is lost, it looks for the object and does not
  * send the call again. `describe` returns the object's fields, with the mark, and may add to the notes that are
- * committed before the call. `siblings` are further top-level keys of the request.
+ * committed before the call. `send` makes the call, and returns the id.
  */
-export async function createObject<Notes extends CreateNotes>(
+export async function createObject<Notes extends CreateNotes, Fields extends { readonly name?: string }>(
   context: Create<unknown, Notes>,
   collection: Collection<Item>,
-  describe: (notes: NotePatch<Notes>) => Promise<{ readonly name?: string; readonly [field: string]: unknown }>,
-  siblings?: object,
+  describe: (notes: NotePatch<Notes>) => Promise<Fields & Record<string, unknown>>,
+  send = (fields: Fields) => post(context, collection, fields),
 ): Promise<string> {
   if (context.object.id !== undefined) return context.object.id;
   const notes: NotePatch<Notes> = {};
@@ -27,7 +27,7 @@ export async function createObject<Notes extends CreateNotes>(
   await context.note({ ...notes, sentAt: Date.now() });
   return context.make('create', async () => {
     try {
-      return await post(context, collection, fields, siblings);
+      return await send(fields);
     } catch (error) {
       if (!(error instanceof HostError) || error.outcome !== 'unknown') throw error;
       const [created] = await awaitUnansweredCreate(context, collection, context.object).catch(() => []);

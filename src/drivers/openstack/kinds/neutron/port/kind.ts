@@ -39,6 +39,7 @@ import {
 } from './addresses.ts';
 import { addedToPort } from './extras.ts';
 import { boundFloatingIp, read } from './read.ts';
+import { formerPortAt, remakePort } from './remake.ts';
 import { type Spec, schema } from './schema.ts';
 
 /** A port that leaves a declared subnet is replaced, so that the subnet can be deleted. */
@@ -177,7 +178,7 @@ export const port = defineKind<OpenStackClient, Spec, CreateNotes>({
   write: {
     async create(context) {
       const { spec, object } = context;
-      const id = await createObject(context, ports, async () => ({
+      const describe = async () => ({
         name: spec.name,
         description: withMark(spec.description, object.mark),
         admin_state_up: spec.enabled,
@@ -188,7 +189,14 @@ export const port = defineKind<OpenStackClient, Spec, CreateNotes>({
         security_groups: spec.security_groups && (await idsOf(context, securityGroups, spec.security_groups)),
         allowed_address_pairs: addressPairs(spec),
         'binding:vnic_type': spec.vnic_type,
-      }));
+      });
+      const former = formerPortAt(context, object.mark.address);
+      const id = await createObject(
+        context,
+        ports,
+        describe,
+        former && ((fields) => remakePort(context, fields, former, spec.fixed_ips)),
+      );
       // The earlier attempt may have used another spec. The update that follows a resumed create does the rest.
       if (!context.resumed) await bind(context, id, spec.floating_ip);
     },

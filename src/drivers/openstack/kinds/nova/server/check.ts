@@ -3,7 +3,7 @@ import { reportingAt } from '../../../../../toolkit/checks.ts';
 import type { Path } from '../../../../../util/json.ts';
 import { suggest } from '../../../../../util/suggest.ts';
 import { formatSize, GiB, MiB } from '../../../../../util/units.ts';
-import { get } from '../../../api/collection.ts';
+import { get, listAll } from '../../../api/collection.ts';
 import { foreignHolders } from '../../cinder/check.ts';
 import { isBusy, type Volume, volumes } from '../../cinder/collection.ts';
 import { checkImage } from '../../glance/check.ts';
@@ -45,11 +45,13 @@ async function checkZone(context: Check<Spec>, written: string): Promise<void> {
 }
 
 async function checkDelete(context: Check<Spec>, server: Server): Promise<void> {
-  const { object, leaving } = context;
+  const { object, leaving, inTrash } = context;
   if (server.locked) refuseDelete(context, 'server', 'it is', ['locked'], 'Run "openstack server unlock"');
+  if (context.keeps) return;
   const lost: string[] = [];
   for (const { volume, goesWithServer, isDeclared } of await volumesOf(context, server, object?.formerSpecs ?? [])) {
-    const shown = goesWithServer && !leaving.has(volume.$to) && (await get(context, volumes, volume.$to));
+    const goesAnyway = leaving.has(volume.$to) && !inTrash.has(volume.$to);
+    const shown = goesWithServer && !goesAnyway && (await get(context, volumes, volume.$to));
     if (shown && (isDeclared || volumes.markOf?.(shown))) lost.push(nameOf(volume));
   }
   const remedy = 'Run "openstack server volume update --preserve-on-termination"';
@@ -65,11 +67,15 @@ async function checkVolume(context: Check<Spec>, reference: unknown, path: Path)
 }
 
 async function checkDevices(context: Check<Spec>): Promise<void> {
-  const { spec, changed } = context;
+  const { spec, object } = context;
+  // A kept server has given up its devices, and others may have taken them since.
+  const changed = (field: keyof Spec) => context.changed(field) || !!object?.kept;
   for (const [at, volume] of (changed('volumes') && known(spec.volumes)?.entries()) || [])
     await checkVolume(context, volume, ['volumes', at]);
   const root = known(known(spec.boot_volume)?.volume);
-  const volume = changed('boot_volume') ? await checkVolume(context, root, ['boot_volume', 'volume']) : undefined;
+  const volume = context.changed('boot_volume')
+    ? await checkVolume(context, root, ['boot_volume', 'volume'])
+    : undefined;
   if (volume?.bootable === 'false' && !isBusy(volume))
     context.refuse({
       path: ['boot_volume', 'volume'],
@@ -84,6 +90,17 @@ async function checkDevices(context: Check<Spec>): Promise<void> {
     await checkReference(context, networks, network, ['interfaces', at, 'network']);
     await checkAddressIsFree(context, network, address, ['interfaces', at, 'address']);
   }
+}
+
+async function checkGroup(context: Check<Spec>, { id }: Server): Promise<void> {
+  if (!context.spec.server_group || (await listAll(context, serverGroups)).some(({ members }) => members.includes(id)))
+    return;
+  context.warn({
+    path: ['server_group'],
+    message:
+      'it comes back outside its group, which was deleted: Nova adds a server to a group only when it creates it',
+    remedy: 'It stays on its host, but the policy no longer counts it. To have it in the group, replace it.',
+  });
 }
 
 /** A flavor with no disk gives the root disk the size of its image. */
@@ -115,6 +132,7 @@ export async function checkServer(context: Check<Spec>): Promise<void> {
   await checkReferences(context, { security_groups: securityGroups, keypair: keypairs, server_group: serverGroups });
   const image = changed('image') ? await checkImage(context, spec.image, ['image']) : undefined;
   await checkDevices(context);
+  if (object?.kept && current) await checkGroup(context, current);
   if (changed('availability_zone') && typeof spec.availability_zone === 'string')
     await checkZone(context, spec.availability_zone);
 

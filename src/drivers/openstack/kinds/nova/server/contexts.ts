@@ -1,7 +1,8 @@
-import type { DetachContext, Tracked } from '../../../../../sdk/index.ts';
+import type { DetachContext, Reference, Tracked } from '../../../../../sdk/index.ts';
 import type { GuestNotes } from '../../../../../toolkit/machine/fields.ts';
 import type { OpenStackClient } from '../../../api/client.ts';
-import type { Create, CreateNotes, ImageNotes, Step, Update } from '../../shared/contexts.ts';
+import type { FormerPort } from '../../neutron/port/remake.ts';
+import type { Create, CreateNotes, ImageNotes, OnObject, Step, Update } from '../../shared/contexts.ts';
 import type { Spec } from './schema.ts';
 
 export type Notes = CreateNotes &
@@ -13,10 +14,17 @@ export type Notes = CreateNotes &
     attachingAt?: number | null;
     /** How many ports it had when that request was sent. */
     portsBefore?: number;
+    /** While it is kept: the ports that it has given up. */
+    ports?: FormerPort[];
+    /** While it is kept: the volumes that others had attached. */
+    volumes?: Reference[];
+    /** Its id, once a restore has made a port for it. Nova deletes no such port, so one may outlive the server. */
+    remadePortsOf?: string;
   };
 
 export type TrackedServer = Tracked<Spec, Notes>;
 export type ServerStep = Step<Spec, Notes>;
+export type OnServer = OnObject<Spec, Notes>;
 export type ServerCreate = Create<Spec, Notes>;
 export type ServerUpdate = Update<Spec, Notes>;
 export type ServerDetach = DetachContext<OpenStackClient, Spec, Notes>;

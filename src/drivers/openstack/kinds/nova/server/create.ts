@@ -1,5 +1,6 @@
 import { PowerPolicy } from '../../../../../toolkit/machine/power/policy.ts';
 import { HostError } from '../../../../../util/errors.ts';
+import { post } from '../../../api/collection.ts';
 import { images } from '../../glance/collection.ts';
 import { securityGroups } from '../../neutron/collections.ts';
 import { markMetadata } from '../../shared/metadata.ts';
@@ -48,7 +49,7 @@ async function boot(context: ServerCreate): Promise<string> {
         user_data: userData && Buffer.from(userData).toString('base64'),
       };
     },
-    group ? { 'os:scheduler_hints': { group } } : undefined,
+    (fields) => post(context, servers, fields, group ? { 'os:scheduler_hints': { group } } : undefined),
   );
 }
 

@@ -3,9 +3,11 @@ import { HostError } from '../../../../../util/errors.ts';
 import { fetch, type Host, pathOf, remove } from '../../../api/collection.ts';
 import { unless } from '../../../api/errors.ts';
 import { retryOnConflict, waitFor } from '../../../api/waits.ts';
+import { BOOT_VOLUME } from '../../cinder/collection.ts';
 import { servers } from '../collections.ts';
 import { faultOf } from './actions.ts';
 import type { ServerStep } from './contexts.ts';
+import { deleteLoosePorts } from './interfaces.ts';
 import { powerOf } from './power.ts';
 
 /** A soft-deleted server keeps its ports and volumes until Nova reclaims it, which may take days. */
@@ -16,9 +18,9 @@ function forceDelete({ client }: Host, id: string): Promise<unknown> {
 
 export async function deleteServer(context: ServerStep): Promise<void> {
   const { id, spec, mark } = context.object;
-  if (id === undefined) return;
+  if (id === undefined) return deleteLoosePorts(context);
   const root = spec.boot_volume?.volume;
-  const ownId = root?.address === `${mark.address}.boot_volume` ? root.$to : undefined;
+  const ownId = root?.address === mark.address + BOOT_VOLUME ? root.$to : undefined;
   const attached = (await fetch(context, servers, id))?.['os-extended-volumes:volumes_attached'] ?? [];
   const disksOutliveIt = attached.some((volume) => volume.id !== ownId && !volume.delete_on_termination);
   await new PowerPolicy(context, powerOf(context, id), spec).stopForDelete({ disksOutliveIt });
@@ -33,4 +35,5 @@ export async function deleteServer(context: ServerStep): Promise<void> {
       return !left;
     });
   });
+  await deleteLoosePorts(context);
 }

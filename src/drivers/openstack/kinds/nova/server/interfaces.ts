@@ -2,16 +2,16 @@ import { type Claim, claim, known, type Planned, referenceTo } from '../../../..
 import { pairBy, refersTo } from '../../../../../toolkit/matching.ts';
 import { standardAddress } from '../../../../../util/cidr.ts';
 import { HostError } from '../../../../../util/errors.ts';
-import { type Host, pathOf, put } from '../../../api/collection.ts';
+import { type Host, listWhere, pathOf, put, remove } from '../../../api/collection.ts';
 import { unless } from '../../../api/errors.ts';
 import { retryOnConflict, waitBriefly, waitFor } from '../../../api/waits.ts';
 import { addressClaim } from '../../neutron/blockers.ts';
 import { networks, type Port, ports, securityGroups } from '../../neutron/collections.ts';
-import { isMadeByNova, portsOf } from '../../neutron/devices.ts';
+import { isMadeByNova, portsOf, remadeFor } from '../../neutron/devices.ts';
 import { giveAddress } from '../../neutron/port/addresses.ts';
 import { findOne, idOf, idsOf, referenceFor, refersToSame } from '../../shared/references.ts';
 import { servers } from '../collections.ts';
-import type { ServerStep } from './contexts.ts';
+import type { ServerStep, TrackedServer } from './contexts.ts';
 import { type Interface, interfaceName, type Spec } from './schema.ts';
 
 /** Nova accepts and then drops a detach that overtakes the attach of its port, so the request is repeated this often. */
@@ -106,6 +106,19 @@ export async function awaitInterfaceRequest(context: ServerStep, id: string): Pr
   await context.note({ attachingAt: null });
 }
 
+export function attachInterface(
+  context: ServerStep,
+  id: string,
+  nic: Interface,
+  interfaceAttachment: object,
+): Promise<void> {
+  return changeInterface(context, id, `attach interface ${interfaceName(nic)}`, () =>
+    retryOnConflict(context, () =>
+      context.client.call('Nova', 'POST', pathOf(servers, id, 'os-interface'), { json: { interfaceAttachment } }),
+    ),
+  );
+}
+
 export async function attachMissing(context: ServerStep, id: string, spec: Spec): Promise<void> {
   if (spec.interfaces.length === 0) return;
   const pairs = await pairInterfaces(context, spec.interfaces, await portsOf(context, id));
@@ -113,11 +126,7 @@ export async function attachMissing(context: ServerStep, id: string, spec: Spec)
     const interfaceAttachment = nic.network
       ? { net_id: await idOf(context, networks, nic.network), fixed_ips: nic.address && [{ ip_address: nic.address }] }
       : { port_id: nic.port && (await readyPort(context, spec, { port: nic.port })).id };
-    await changeInterface(context, id, `attach interface ${interfaceName(nic)}`, () =>
-      retryOnConflict(context, () =>
-        context.client.call('Nova', 'POST', pathOf(servers, id, 'os-interface'), { json: { interfaceAttachment } }),
-      ),
-    );
+    await attachInterface(context, id, nic, interfaceAttachment);
   }
 }
 
@@ -152,6 +161,16 @@ export async function leavingPorts(
   return pairInterfaces(host, dropped, rest);
 }
 
+/** The ports that a restore made for the server, and that are not attached. Nova would have deleted its own. */
+export async function loosePorts(host: Host, { notes: { remadePortsOf: id } }: TrackedServer): Promise<Port[]> {
+  return id ? (await listWhere(host, ports, 'description', remadeFor(id))).filter(({ device_id }) => !device_id) : [];
+}
+
+export async function deleteLoosePorts(context: ServerStep): Promise<void> {
+  for (const { id, mac_address } of await loosePorts(context, context.object))
+    await context.step(`delete port ${mac_address}`, () => remove(context, ports, id));
+}
+
 export async function detachPorts(context: ServerStep, id: string, leaving: Map<Interface, Port>): Promise<void> {
   for (const [nic, port] of leaving) {
     const path = pathOf(servers, id, 'os-interface', port.id);
@@ -163,6 +182,7 @@ export async function detachPorts(context: ServerStep, id: string, leaving: Map<
       }),
     );
   }
+  await deleteLoosePorts(context);
 }
 
 /** Sets the groups of the ports that Nova made: to the spec's, or to what `change` returns for a port's own. */

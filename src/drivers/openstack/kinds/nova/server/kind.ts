@@ -5,12 +5,14 @@ import { splitGroups } from '../../../../../toolkit/machine/inventory.ts';
 import { deriveGuest } from '../../../../../toolkit/machine/plan.ts';
 import type { OpenStackClient } from '../../../api/client.ts';
 import { get } from '../../../api/collection.ts';
-import { volumes } from '../../cinder/collection.ts';
+import { BOOT_VOLUME, volumeImageId, volumes } from '../../cinder/collection.ts';
+import { portsOf, remadeServerId } from '../../neutron/devices.ts';
 import { afterSubnets } from '../../neutron/order.ts';
 import { extrasOf } from '../../shared/extras.ts';
 import { metadataMarkRewriter } from '../../shared/metadata.ts';
 import { observationsOf, PROJECT_ATTRIBUTE } from '../../shared/observation.ts';
 import { imageIdToNote } from '../../shared/references.ts';
+import { refuseIfKept } from '../../shared/trash.ts';
 import { type Server, servers } from '../collections.ts';
 import { checkServer } from './check.ts';
 import type { Notes } from './contexts.ts';
@@ -18,13 +20,16 @@ import { create } from './create.ts';
 import { deleteServer } from './delete.ts';
 import { expand } from './expand.ts';
 import { addedToServer } from './extras.ts';
-import { interfaceClaim } from './interfaces.ts';
+import { interfaceClaim, loosePorts } from './interfaces.ts';
 import { openMachine } from './machine.ts';
 import { SHUTDOWN_STEP } from './power.ts';
 import { readServer } from './read.ts';
 import { rules, type Spec, schema } from './schema.ts';
+import { serverTrash } from './trash.ts';
 import { detach, release, update } from './update.ts';
 import { volumeClaims } from './volumes.ts';
+
+const { observe, search } = observationsOf(servers, readServer);
 
 export const server = defineKind<OpenStackClient, Spec, Notes>({
   meta: {
@@ -58,22 +63,30 @@ export const server = defineKind<OpenStackClient, Spec, Notes>({
   },
 
   read: {
-    ...observationsOf(servers, readServer),
+    async observe(host, object) {
+      const seen = await observe(host, object);
+      return seen ?? ((await loosePorts(host, object)).length > 0 ? { traces: true } : undefined);
+    },
+    search,
     extras: extrasOf<Server, Spec, Notes>(servers, addedToServer),
     check: checkServer,
   },
 
   write: { create, update, detach, release, delete: deleteServer, rewriteMark: metadataMarkRewriter(servers) },
 
+  trash: serverTrash,
+
   adoption: {
-    async adopt(host, { values }, spec) {
+    async adopt(host, { id, values }, spec) {
+      await refuseIfKept(host, servers, id);
+      const hasRemadePorts = (await portsOf(host, id)).some((port) => remadeServerId(port) === id);
       const root = values.boot_volume?.volume;
-      const isOwned = known(known(known(spec.boot_volume)?.volume)?.address)?.endsWith('.boot_volume');
+      const isOwned = known(known(known(spec.boot_volume)?.volume)?.address)?.endsWith(BOOT_VOLUME);
       const volume = root && isOwned ? await get(host, volumes, root.$to) : undefined;
       return {
-        notes: { image: imageIdToNote(values.image, spec.image) },
+        notes: { image: imageIdToNote(values.image, spec.image), remadePortsOf: hasRemadePorts ? id : undefined },
         done: ['build'],
-        parts: volume && { boot_volume: { id: volume.id, notes: { image: volume.volume_image_metadata?.image_id } } },
+        parts: volume && { boot_volume: { id: volume.id, notes: { image: volumeImageId(volume) } } },
       };
     },
 

@@ -11,7 +11,7 @@ import { textOrNull } from '../../shared/fields.ts';
 import { withoutMark } from '../../shared/metadata.ts';
 import type { Observed } from '../../shared/observation.ts';
 import { referenceFor, referencesTo, refersToSame, sourceImage } from '../../shared/references.ts';
-import { flavors, type Server, serverGroups } from '../collections.ts';
+import { flavors, type Server, serverGroups, sourceImageId } from '../collections.ts';
 import { faultOf } from './actions.ts';
 import type { TrackedServer } from './contexts.ts';
 import { awaitsConfirmation, hasOutgrown } from './flavor.ts';
@@ -50,7 +50,7 @@ async function groupsOn(
   return all.find((shown) => !agrees(shown)) ?? all[0];
 }
 
-async function rootVolumeOf(host: Host, server: Server): Promise<Reference | undefined> {
+export async function rootVolumeOf(host: Host, server: Server): Promise<Reference | undefined> {
   if (server.image) return undefined;
   const shown = await attachedVolumes(host, server);
   const devices = await Promise.all(
@@ -119,15 +119,14 @@ export async function readServer(host: Host, server: Server, object?: TrackedSer
   const held = await portsOf(host, server.id);
   const pairs = await pairInterfaces(host, object?.spec.interfaces ?? [], held);
   const ordered = new Set([...(object?.spec.interfaces.flatMap((nic) => pairs.get(nic) ?? []) ?? []), ...held]);
+  const imageId = sourceImageId(server);
   return {
     power: powerStateOf(server),
     values: {
       name: server.name,
       description: textOrNull(server.description, object?.spec.description),
       flavor: await flavorOf(host, server, object),
-      image: server.image
-        ? await sourceImage(host, images, server.image.id, object?.spec.image, object?.notes.image)
-        : null,
+      image: imageId ? await sourceImage(host, images, imageId, object?.spec.image, object?.notes.image) : null,
       keypair: server.key_name ? referenceTo(server.key_name) : null,
       metadata: withoutMark(server.metadata),
       tags: server.tags,
