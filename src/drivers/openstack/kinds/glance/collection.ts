@@ -8,6 +8,9 @@ import { MARK_KEY, SNAPSHOT_KEY, TRASH_KEY } from '../shared/ownership.ts';
 /** The token has its own property: Glance filters by whole values, and the mark changes with the address. */
 export const TOKEN_KEY = `${MARK_KEY}_token`;
 
+/** How the name of the volume and of the image starts that a revert makes on its way. */
+export const COPY_PREFIX = 'vmctl-revert-';
+
 /** Loose, because an image's custom properties are top-level keys beside Glance's own fields. */
 const image = z.looseObject({
   id: z.string(),
@@ -51,7 +54,7 @@ export const images: Collection<GlanceImage> = {
   byToken: (token) => ({ [TOKEN_KEY]: token }),
   markOf: (item) => parseMark(String(item[MARK_KEY])),
   labelOf: (item) => item[TRASH_KEY]?.toString(),
-  isInternal: isOurImage,
+  isInternal: (item) => isOurImage(item) || item.name.startsWith(COPY_PREFIX),
 };
 
 export function patch({ client }: Host, id: string, set: object, unset: readonly string[] = []): Promise<unknown> {

@@ -5,7 +5,7 @@ import type { CreateNotes } from './contexts.ts';
 import { findTracked } from './ownership.ts';
 
 /** The part of an observation that each kind reads in its own way. */
-export type Observed<Spec> = Pick<Observation<Spec>, 'values' | 'attributes' | 'power'>;
+export type Observed<Spec> = Pick<Observation<Spec>, 'values' | 'attributes' | 'power' | 'unfinished'>;
 
 export const PROJECT_ATTRIBUTE = { project_id: 'The project that vmctl manages it from.' };
 

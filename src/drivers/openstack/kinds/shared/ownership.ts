@@ -15,7 +15,7 @@ export const TRASH_KEY = `${MARK_KEY}_trash`;
 export const PORT_KEY = `${MARK_KEY}_port_`;
 /** On a snapshot that vmctl made: the name that it was given. */
 export const SNAPSHOT_KEY = `${MARK_KEY}_snapshot`;
-/** On a reverted server or volume: the id of the image that it shows, then that of the one that it was made from. */
+/** On a reverted server or volume, and on a snapshot: the id of the image that it was first made from. */
 export const SOURCE_KEY = `${MARK_KEY}_source`;
 
 export function isOwnKey(key: string): boolean {
@@ -24,8 +24,13 @@ export function isOwnKey(key: string): boolean {
 
 /** A revert rebuilds from another image than the manifest's. Any other rebuild must still show as a change. */
 export function madeFrom(shown: string | undefined, metadata: Readonly<Record<string, string>>): string | undefined {
-  const [revertedTo, source] = metadata[SOURCE_KEY]?.split(' ') ?? [];
-  return (shown === revertedTo ? source : shown) || undefined;
+  const [source, ...standIns] = metadata[SOURCE_KEY]?.split(',') ?? [];
+  return (shown && standIns.includes(shown) ? source : shown) || undefined;
+}
+
+/** `standIns` are the ids of the images that count as `source`. */
+export function sourceMetadata(source: string | undefined, ...standIns: string[]): Record<string, string> {
+  return { [SOURCE_KEY]: [source, ...standIns].join() };
 }
 
 /**

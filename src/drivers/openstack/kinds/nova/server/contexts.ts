@@ -20,6 +20,8 @@ export type Notes = CreateNotes &
     volumes?: Reference[];
     /** Its id, once a restore has made a port for it. Nova deletes no such port, so one may outlive the server. */
     remadePortsOf?: string;
+    /** A revert may have made a volume and an image from a snapshot, and not yet deleted them. */
+    hasCopies?: true;
   };
 
 export type TrackedServer = Tracked<Spec, Notes>;

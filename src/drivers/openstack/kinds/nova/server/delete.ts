@@ -4,11 +4,15 @@ import { fetch, type Host, pathOf, remove } from '../../../api/collection.ts';
 import { unless } from '../../../api/errors.ts';
 import { retryOnConflict, waitFor } from '../../../api/waits.ts';
 import { BOOT_VOLUME } from '../../cinder/collection.ts';
-import { servers } from '../collections.ts';
+import { type GlanceImage, images } from '../../glance/collection.ts';
+import { type Server, servers } from '../collections.ts';
 import { faultOf } from './actions.ts';
-import type { ServerStep } from './contexts.ts';
-import { deleteLoosePorts } from './interfaces.ts';
+import type { ServerStep, TrackedServer } from './contexts.ts';
+import { deleteLoosePorts, loosePorts } from './interfaces.ts';
 import { powerOf } from './power.ts';
+import { deleteCopies } from './snapshots/boot-volume.ts';
+import { ourImagesOf } from './snapshots/local-disk.ts';
+import { snapshotsGoingWith } from './snapshots/snapshots.ts';
 
 /** A soft-deleted server keeps its ports and volumes until Nova reclaims it, which may take days. */
 function forceDelete({ client }: Host, id: string): Promise<unknown> {
@@ -16,14 +20,38 @@ function forceDelete({ client }: Host, id: string): Promise<unknown> {
   return unless([404, 409], client.call('Nova', 'POST', pathOf(servers, id, 'action'), call));
 }
 
+/** Its snapshots in Glance go after it, because a store such as Ceph refuses to delete one that it was rebuilt from. */
+async function leftImages(host: Host, { id, deleting }: TrackedServer): Promise<GlanceImage[]> {
+  return id !== undefined && deleting ? ourImagesOf(host, id) : [];
+}
+
+/** For a server that has gone. If somebody else deleted it, its snapshots stay: they may be all that is left of it. */
+export async function hasTraces(host: Host, object: TrackedServer): Promise<boolean> {
+  return (await loosePorts(host, object)).length + (await leftImages(host, object)).length > 0;
+}
+
 export async function deleteServer(context: ServerStep): Promise<void> {
-  const { id, spec, mark } = context.object;
-  if (id === undefined) return deleteLoosePorts(context);
+  const { id } = context.object;
+  const server = id === undefined ? undefined : await fetch(context, servers, id);
+  if (server) await deleteExisting(context, server);
+  await deleteLoosePorts(context);
+  for (const { id, name } of await leftImages(context, context.object))
+    await context.step(`delete snapshot ${name}`, () => remove(context, images, id));
+}
+
+async function deleteExisting(context: ServerStep, server: Server): Promise<void> {
+  const { id } = server;
+  const { spec, mark } = context.object;
   const root = spec.boot_volume?.volume;
   const ownId = root?.address === mark.address + BOOT_VOLUME ? root.$to : undefined;
-  const attached = (await fetch(context, servers, id))?.['os-extended-volumes:volumes_attached'] ?? [];
+  const attached = server['os-extended-volumes:volumes_attached'];
   const disksOutliveIt = attached.some((volume) => volume.id !== ownId && !volume.delete_on_termination);
   await new PowerPolicy(context, powerOf(context, id), spec).stopForDelete({ disksOutliveIt });
+  await deleteCopies(context, id);
+  if (!server.image) {
+    const { disk, all } = await snapshotsGoingWith(context, server);
+    for (const one of all) await context.step(`delete snapshot ${one.name}`, () => disk.delete(one.id));
+  }
   await context.step('delete', async () => {
     await retryOnConflict(context, () => remove(context, servers, id));
     await waitFor(context, async () => {
@@ -35,5 +63,4 @@ export async function deleteServer(context: ServerStep): Promise<void> {
       return !left;
     });
   });
-  await deleteLoosePorts(context);
 }

@@ -1,4 +1,5 @@
 /** What others have added to a server. */
+
 import type { Reference } from '../../../../../sdk/index.ts';
 import type { Host } from '../../../api/collection.ts';
 import { volumes } from '../../cinder/collection.ts';
@@ -10,6 +11,7 @@ import { referenceFor, refersToSame } from '../../shared/references.ts';
 import type { Server } from '../collections.ts';
 import { interfacesOf, pairInterfaces } from './interfaces.ts';
 import type { Spec } from './schema.ts';
+import { snapshotsGoingWith } from './snapshots/snapshots.ts';
 
 export async function volumesOf(host: Host, server: Server, specs: readonly Spec[]) {
   const written = specs.flatMap((spec): Reference[] => [
@@ -50,6 +52,7 @@ export async function addedToServer(
   const attached = (await volumesOf(host, server, formerSpecs)).filter(({ isDeclared }) => !isDeclared);
   return [
     ...(server.status === 'SUSPENDED' ? ['saved memory'] : []),
+    ...(await snapshotsGoingWith(host, server)).all.map(({ name }) => `snapshot "${name}"`),
     ...attached.map(
       ({ volume, goesWithServer }) =>
         `${goesWithServer ? '' : 'attachment of '}volume "${volume.name ?? ''}" (${volume.$to})`,

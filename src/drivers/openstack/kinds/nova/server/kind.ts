@@ -17,14 +17,15 @@ import { type Server, servers } from '../collections.ts';
 import { checkServer } from './check.ts';
 import type { Notes } from './contexts.ts';
 import { create } from './create.ts';
-import { deleteServer } from './delete.ts';
+import { deleteServer, hasTraces } from './delete.ts';
 import { expand } from './expand.ts';
 import { addedToServer } from './extras.ts';
-import { interfaceClaim, loosePorts } from './interfaces.ts';
+import { interfaceClaim } from './interfaces.ts';
 import { openMachine } from './machine.ts';
 import { SHUTDOWN_STEP } from './power.ts';
 import { readServer } from './read.ts';
 import { rules, type Spec, schema } from './schema.ts';
+import { serverSnapshots } from './snapshots/snapshots.ts';
 import { serverTrash } from './trash.ts';
 import { detach, release, update } from './update.ts';
 import { volumeClaims } from './volumes.ts';
@@ -65,7 +66,7 @@ export const server = defineKind<OpenStackClient, Spec, Notes>({
   read: {
     async observe(host, object) {
       const seen = await observe(host, object);
-      return seen ?? ((await loosePorts(host, object)).length > 0 ? { traces: true } : undefined);
+      return seen ?? ((await hasTraces(host, object)) ? { traces: true } : undefined);
     },
     search,
     extras: extrasOf<Server, Spec, Notes>(servers, addedToServer),
@@ -75,6 +76,7 @@ export const server = defineKind<OpenStackClient, Spec, Notes>({
   write: { create, update, detach, release, delete: deleteServer, rewriteMark: metadataMarkRewriter(servers) },
 
   trash: serverTrash,
+  snapshots: serverSnapshots,
 
   adoption: {
     async adopt(host, { id, values }, spec) {

@@ -1,8 +1,7 @@
 import { nameOf, type Reference, referenceTo } from '../../../../../sdk/index.ts';
 import { HostError } from '../../../../../util/errors.ts';
 import { MiB } from '../../../../../util/units.ts';
-import { findByNameOrId, get, type Host, listAll } from '../../../api/collection.ts';
-import { volumes } from '../../cinder/collection.ts';
+import { findByNameOrId, type Host, listAll } from '../../../api/collection.ts';
 import { images } from '../../glance/collection.ts';
 import { networks, type Port, securityGroups } from '../../neutron/collections.ts';
 import { floatingAddresses, isMadeByNova, portsOf } from '../../neutron/devices.ts';
@@ -18,7 +17,7 @@ import { awaitsConfirmation, hasOutgrown } from './flavor.ts';
 import { pairInterfaces } from './interfaces.ts';
 import { isRunning, powerStateOf } from './power.ts';
 import type { Interface, Spec } from './schema.ts';
-import { attachedVolumes } from './volumes.ts';
+import { attachedVolumes, rootVolumeOf } from './volumes.ts';
 
 type Values = Observed<Spec>['values'];
 
@@ -48,18 +47,6 @@ async function groupsOn(
   const agrees = (shown: Reference[]) =>
     shown.length === written.length && written.every((one) => shown.some((other) => refersToSame(one, other)));
   return all.find((shown) => !agrees(shown)) ?? all[0];
-}
-
-export async function rootVolumeOf(host: Host, server: Server): Promise<Reference | undefined> {
-  if (server.image) return undefined;
-  const shown = await attachedVolumes(host, server);
-  const devices = await Promise.all(
-    shown.map(
-      async ({ $to }) =>
-        (await get(host, volumes, $to))?.attachments.find(({ server_id }) => server_id === server.id)?.device ?? '',
-    ),
-  );
-  return shown[devices.findIndex((device) => /da$/.test(device))] ?? shown[0];
 }
 
 /** Reads all devices of a server that has no record, as for an import. */
@@ -122,6 +109,10 @@ export async function readServer(host: Host, server: Server, object?: TrackedSer
   const imageId = sourceImageId(server);
   return {
     power: powerStateOf(server),
+    unfinished: object?.notes.hasCopies && {
+      reason: 'an interrupted revert has left copies of a snapshot',
+      restart: false,
+    },
     values: {
       name: server.name,
       description: textOrNull(server.description, object?.spec.description),

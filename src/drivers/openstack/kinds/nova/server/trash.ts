@@ -26,9 +26,9 @@ import { awaitsConfirmation, endResize } from './flavor.ts';
 import { formerPorts, giveUpPorts, heldPorts, portMetadata, portsInMetadata, takePortsBack } from './former-ports.ts';
 import { awaitInterfaceRequest } from './interfaces.ts';
 import { powerOf } from './power.ts';
-import { rootVolumeOf } from './read.ts';
 import type { Spec } from './schema.ts';
-import { attachVolume, detachVolume } from './volumes.ts';
+import { deleteCopies } from './snapshots/boot-volume.ts';
+import { attachVolume, detachVolume, rootVolumeOf } from './volumes.ts';
 
 const UNSHELVE = { action: { unshelve: null }, caveat: 'it is unshelved and then stopped, which copies its root disk' };
 
@@ -115,6 +115,7 @@ export const serverTrash: TrashCapability<OpenStackClient, Spec, Notes> = {
     const { id, object, spec } = context;
     await awaitInterfaceRequest(context, id);
     const server = await stop(context);
+    await deleteCopies(context, id);
     const held = await heldPorts(context, { ...object, id });
     const leaving = (await volumesOf(context, server, object.formerSpecs)).filter(
       ({ volume, isDeclared, goesWithServer }) =>

@@ -21,6 +21,7 @@ import {
 } from './interfaces.ts';
 import { powerOf } from './power.ts';
 import type { Interface } from './schema.ts';
+import { deleteCopies } from './snapshots/boot-volume.ts';
 import { attachedVolumes, attachVolume, detachVolume, sharedVolumeLocks } from './volumes.ts';
 
 async function updateLabels(context: ServerUpdate): Promise<void> {
@@ -48,6 +49,7 @@ async function updateVolumes(context: ServerUpdate): Promise<void> {
 
 export async function update(context: ServerUpdate): Promise<void> {
   const { spec, id } = context;
+  await deleteCopies(context, id);
   const flavor =
     context.changed('flavor', 'vcpus', 'memory') &&
     (await chooseFlavor(context, spec, { current: await fetchExisting(context, servers, id) }));

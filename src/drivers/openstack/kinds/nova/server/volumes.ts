@@ -1,6 +1,6 @@
 import { type Claim, known, type LockRequest, nameOf, type Planned, type Reference } from '../../../../../sdk/index.ts';
 import { HostError } from '../../../../../util/errors.ts';
-import { fetchExisting, type Host, pathOf } from '../../../api/collection.ts';
+import { fetchExisting, get, type Host, pathOf } from '../../../api/collection.ts';
 import { unless } from '../../../api/errors.ts';
 import { retryOnConflict, waitBriefly } from '../../../api/waits.ts';
 import { idleVolume, isAttachedTo, type Volume, volumes } from '../../cinder/collection.ts';
@@ -15,6 +15,18 @@ export function attachedVolumes(host: Host, server: Server): Promise<Reference[]
     volumes,
     server['os-extended-volumes:volumes_attached'].map(({ id }) => id),
   );
+}
+
+export async function rootVolumeOf(host: Host, server: Server): Promise<Reference | undefined> {
+  if (server.image) return undefined;
+  const shown = await attachedVolumes(host, server);
+  const devices = await Promise.all(
+    shown.map(
+      async ({ $to }) =>
+        (await get(host, volumes, $to))?.attachments.find(({ server_id }) => server_id === server.id)?.device ?? '',
+    ),
+  );
+  return shown[devices.findIndex((device) => /da$/.test(device))] ?? shown[0];
 }
 
 /** Only a declared volume that exists is claimed, because plan cannot tell whether any other can be shared. */
