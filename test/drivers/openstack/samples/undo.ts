@@ -38,13 +38,21 @@ export const keptServerOnVolume = { ...serverOnVolume, providers, marker: rootDi
 export const keptServer = {
   ...server,
   needs: { ...NETWORK, port: { ...PORT, fixed_ips: [{ address: '10.1.0.6' }] }, data: VOLUME },
-  fields: { ...server.fields, interfaces: [{ network: 'net', address: '10.1.0.5' }, { port: 'port' }], volumes: ['data'] },
+  fields: {
+    ...server.fields,
+    interfaces: [{ network: 'net', address: '10.1.0.5' }, { port: 'port' }],
+    volumes: ['data'],
+  },
   providers,
   marker: rootDisk,
   async verify(lab: RunningLab, id: string) {
     const shown = await sdk(lab, 'compute.get_server', id);
     expect(shown).toMatchObject({ name: 'vm', status: 'ACTIVE', attached_volumes: [{}] });
-    expect(Object.keys(shown.metadata).filter((key) => key !== 'vmctl_source').sort()).toEqual(['old', 'role', 'vmctl']);
+    expect(
+      Object.keys(shown.metadata)
+        .filter((key) => key !== 'vmctl_source')
+        .sort(),
+    ).toEqual(['old', 'role', 'vmctl']);
     const ports = await sdk(lab, 'network.ports', { device_id: id });
     expect(ports.map((port) => port.fixed_ips[0].ip_address).sort()).toEqual(['10.1.0.5', '10.1.0.6']);
   },
