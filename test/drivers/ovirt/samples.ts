@@ -59,7 +59,7 @@ const markerIn = (count, disksOf) =>
         },
         holds: async (lab, _, marker) => disksWith(lab, marker).length === count,
       };
-const disksOfVm = async (lab, id) => {
+export const disksOfVm = async (lab, id) => {
   const attachments = await list(lab, `/vms/${id}/diskattachments?follow=disk`);
   return attachments.filter((one) => String(text(one, 'disk.alias')).startsWith(`${name}-`)).map(idOf);
 };

@@ -13,6 +13,7 @@ import {
 import { declarable } from '../../../toolkit/checks.ts';
 import { type ImageSpec, imageFields, imageRules } from '../../../toolkit/images/fields.ts';
 import { deriveImage, expandImage, IMAGE_FIELDS, obtainImage, prepareImage } from '../../../toolkit/images/image.ts';
+import { isTrashName } from '../../../toolkit/trash.ts';
 import { UserError } from '../../../util/errors.ts';
 import {
   add,
@@ -30,7 +31,6 @@ import { type Entity, NIL } from '../api/entity.ts';
 import { unlessMissing } from '../api/faults.ts';
 import { sparseField } from './disk/schema.ts';
 import { removeDisk } from './disk/storage.ts';
-import type { TransferNotes } from './disk/transfer.ts';
 import { upload } from './disk/upload.ts';
 import { descriptionField, descriptionRule, objectName } from './shared/fields.ts';
 import { busField, DEFAULT_TEMPLATE_OS, firmwareField, firmwareFields, osTypeField } from './shared/hardware.ts';
@@ -41,9 +41,10 @@ import { protectionOf, throwIfRefused } from './shared/protection.ts';
 import { subcollectionOf } from './shared/subcollections.ts';
 import { checkOsType, checkTpm, needsTpm, systemOf } from './shared/systems.ts';
 import { createTemporaryVm, removeTemporaryVm, temporaryId, temporaryVmPath } from './shared/temporary-vm.ts';
+import { LONGEST_TEMPLATE_NAME, type TemplateNotes, trash } from './template-trash.ts';
 
 const schema = z.strictObject({
-  name: objectName(40).describe('Its name, which is unique in its data center.'),
+  name: objectName(LONGEST_TEMPLATE_NAME).describe('Its name, which is unique in its data center.'),
   description: descriptionField,
   vm: reference('ovirt.vm').optional().describe('A stopped VM to copy. Give this or source.'),
   ...imageFields,
@@ -83,14 +84,14 @@ async function hasTemporaries({ client }: Host, { mark }: Tracked<Spec>): Promis
   return !!((await client.get(temporaryVmPath(mark))) ?? (await client.get(`/disks/${temporaryId(mark, 'disk')}`)));
 }
 
-async function removeTemporaries(context: StepContext<OvirtClient, Spec, TransferNotes>): Promise<void> {
+async function removeTemporaries(context: StepContext<OvirtClient, Spec, TemplateNotes>): Promise<void> {
   const { mark, notes } = context.object;
   await context.step('remove temporary VM', () => removeTemporaryVm(context, mark));
   await context.step('remove temporary disk', () => removeDisk(context, temporaryId(mark, 'disk'), notes.transfer));
 }
 
 /** Only a VM can become a template, so the image is uploaded to a temporary disk on a temporary VM. */
-async function vmFromImage(context: CreateContext<OvirtClient, Spec, TransferNotes>): Promise<string> {
+async function vmFromImage(context: CreateContext<OvirtClient, Spec, TemplateNotes>): Promise<string> {
   const { spec, object } = context;
   const image = await obtainImage(spec, context);
   if (image.format === 'iso') {
@@ -112,7 +113,7 @@ async function vmFromImage(context: CreateContext<OvirtClient, Spec, TransferNot
   return temporaryId(object.mark, 'vm');
 }
 
-type Check = CheckContext<OvirtClient, Spec, TransferNotes>;
+type Check = CheckContext<OvirtClient, Spec, TemplateNotes>;
 
 async function checkDelete(context: Check): Promise<void> {
   const { object, leaving, refuse } = context;
@@ -149,7 +150,7 @@ async function checkPut(context: Check): Promise<void> {
     refuse({ path: ['vm'], message: 'only a stopped VM can become a template', remedy: `Shut ${vm.name} down first.` });
 }
 
-export const template = defineKind<OvirtClient, Spec, TransferNotes>({
+export const template = defineKind<OvirtClient, Spec, TemplateNotes>({
   meta: {
     name: 'ovirt.template',
     description: 'What VMs are made from: a copy of a stopped VM, or a disk image.',
@@ -273,8 +274,11 @@ export const template = defineKind<OvirtClient, Spec, TransferNotes>({
     },
   },
 
+  trash,
+
   adoption: {
-    declare: async (_, { id, values }) => (id === NIL ? undefined : { fields: declarable(schema, values) }),
+    declare: async (_, { id, values }) =>
+      id === NIL || isTrashName(values.name ?? '') ? undefined : { fields: declarable(schema, values) },
 
     async verify(host, { id }) {
       const status = (await unlocked(host, `/templates/${id}`))?.status;

@@ -10,6 +10,7 @@ import {
 import { declarable } from '../../../../toolkit/checks.ts';
 import { imageRules } from '../../../../toolkit/images/fields.ts';
 import { deriveImage, expandImage, IMAGE_FIELDS, obtainImage, prepareImage } from '../../../../toolkit/images/image.ts';
+import { isTrashName } from '../../../../toolkit/trash.ts';
 import type { JsonObject } from '../../../../util/json.ts';
 import { byId, type Host, listed, outlastLock, unlocked } from '../../api/calls.ts';
 import type { OvirtClient } from '../../api/client.ts';
@@ -23,6 +24,7 @@ import { create } from './create.ts';
 import { checkDisk, type DiskNotes, type DiskSpec, schema, sizeRule } from './schema.ts';
 import { editDisk, ISO_REMEDY, isBlock, moveDisk, removeDisk } from './storage.ts';
 import { unfinishedTransfer } from './transfer.ts';
+import { trash } from './trash.ts';
 import { verifyDisk } from './verify.ts';
 
 const DOMAIN = 'storage_domains/storage_domain';
@@ -192,9 +194,12 @@ export const disk = defineKind<OvirtClient, DiskSpec, DiskNotes>({
     },
   },
 
+  trash,
+
   adoption: {
     async declare(host, { id, values, attributes }) {
-      return attributes.content !== 'data' || (await templateDisks(host)).includes(id)
+      const isKept = [values, ...(await usersOfDisk(host, id, false))].some(({ name }) => isTrashName(name ?? ''));
+      return isKept || attributes.content !== 'data' || (await templateDisks(host)).includes(id)
         ? undefined
         : { fields: declarable(schema, values) };
     },

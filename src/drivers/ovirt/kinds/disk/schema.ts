@@ -36,6 +36,8 @@ export type DiskNotes = TransferNotes & {
   flagged?: true;
   /** A delete is the last task that vmctl gave it. */
   removing?: true;
+  /** While it is kept: its description, if that left no room for the label. */
+  description?: string;
 };
 
 export const sizeRule: Rule = {

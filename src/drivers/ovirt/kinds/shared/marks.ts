@@ -2,6 +2,7 @@
 
 import type { Tracked, UpdateContext } from '../../../../sdk/index.ts';
 import { formatMark, MARK_WORD, type Mark, parseMark } from '../../../../sdk/index.ts';
+import { TRASH_LABEL } from '../../../../toolkit/trash.ts';
 import type { OvirtClient } from '../../api/client.ts';
 import type { Entity } from '../../api/entity.ts';
 
@@ -12,8 +13,11 @@ export const MARK = new RegExp(String.raw`\s?${MARK_WORD}(?: of:(\S+))?(?:${AWAI
 
 export type MarkField = 'comment' | 'description';
 
+const LABEL = new RegExp(`${TRASH_LABEL} ?`);
+
+/** Also removes the label of a kept object, so that writing a mark takes an object out of the trash. */
 export function withoutMark(text: string | undefined): string | null {
-  return text?.replace(MARK, '') || null;
+  return text?.replace(LABEL, '').replace(MARK, '') || null;
 }
 
 /** Copies inherit the text. So if the object's id is known, the mark includes it, and does not count on a copy. */

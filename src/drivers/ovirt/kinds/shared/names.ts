@@ -53,6 +53,8 @@ export async function clusterNamed(host: Host, name: string): Promise<Entity> {
   return choose(await clustersOf(host), name, 'cluster');
 }
 
+export const clusterOf = (host: Host, machine: Entity) => clusterNamed(host, machine.link('cluster') ?? '');
+
 export async function instanceTypeNamed({ client }: Host, name: string): Promise<Entity> {
   return choose(await client.listFixed('/instancetypes'), name, 'instance type');
 }

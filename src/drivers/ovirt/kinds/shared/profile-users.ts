@@ -7,6 +7,7 @@ import type { OvirtClient } from '../../api/client.ts';
 import type { Entity } from '../../api/entity.ts';
 import { nicsAddedByHand } from '../vm/extras.ts';
 import type { VmSpec } from '../vm/schema.ts';
+import { staysKept } from './trash.ts';
 import { ownersOf, refuseIfUsedByOthers } from './users.ts';
 
 type Context = Omit<CheckContext<OvirtClient, unknown>, 'spec' | 'changed'>;
@@ -16,6 +17,12 @@ export async function checkProfilesAreFree(context: Context, what: string, ids: 
   const isConnected = (nic: Entity) => ids.includes(nic.link('vnic_profile') ?? '');
   const vms = await ownersOf(context, 'vms', 'nics', isConnected);
   refuseIfUsedByOthers(context, what, [...vms, ...(await usersOfProfiles(context, 'templates', ids))]);
+  for (const { name } of vms.filter((vm) => staysKept(context, vm)))
+    context.refuse({
+      path: [],
+      message: `the ${what} cannot be deleted while it is used by the kept VM ${name}`,
+      remedy: 'Disconnect its interface in the engine, or run "vmctl trash empty".',
+    });
   for (const vm of vms.filter(({ id }) => context.tracks('ovirt.vm', id) && !context.leaving.has(id))) {
     const specs: readonly unknown[] = recordOf(context, vm.id)?.formerSpecs ?? [];
     for (const { name, profile } of await nicsAddedByHand(context, vm, specs as VmSpec[])) {

@@ -4,6 +4,7 @@ import type { AdoptionCapability, Declaration } from '../../../../sdk/index.ts';
 import { instanceAddress, isReference, known, type Observation, referenceTo } from '../../../../sdk/index.ts';
 import { declarable } from '../../../../toolkit/checks.ts';
 import { pairBy, refersTo, type Sign } from '../../../../toolkit/matching.ts';
+import { isTrashName } from '../../../../toolkit/trash.ts';
 import type { Host } from '../../api/calls.ts';
 import type { OvirtClient } from '../../api/client.ts';
 import { NIL } from '../../api/entity.ts';
@@ -14,7 +15,7 @@ import { type Attachment, attachmentsOf, bootDisk, inheritedIn } from './devices
 import { schema, type VmSpec } from './schema.ts';
 
 /** Returns the disks that came from the template. On a VM that vmctl did not create, only the boot disk counts. */
-function fromTemplate({ id, mark, values }: Observation<VmSpec>, all: readonly Attachment[]): Attachment[] {
+export function fromTemplate({ id, mark, values }: Observation<VmSpec>, all: readonly Attachment[]): Attachment[] {
   if (mark?.token === id) return inheritedIn(all, { mark, notes: {} });
   const root = values.template?.$to === NIL ? undefined : bootDisk(all);
   return root && !root.disk.flag('shareable') && !markOn(root.disk, 'description') ? [root] : [];
@@ -76,7 +77,7 @@ export const adoption: AdoptionCapability<OvirtClient, VmSpec, VmNotes> = {
       tags,
       affinity_groups,
     } = found.values;
-    if (isTemporary(name) || name === 'HostedEngine') return undefined;
+    if (isTemporary(name) || isTrashName(name ?? '') || name === 'HostedEngine') return undefined;
     const all = await attachmentsOf(host, found.id);
     // A template that has since been deleted has no name to declare.
     const named = template?.name !== undefined && template.$to !== NIL;

@@ -1,13 +1,11 @@
-/** Deletes a VM, and undoes the part of a called-off delete that no field shows. */
-
 import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
-import { isDefinite, messageOf } from '../../../../util/errors.ts';
-import { change, removeWithDisks, unlocked } from '../../api/calls.ts';
+import { removeWithDisks, unlocked } from '../../api/calls.ts';
 import { markOn } from '../shared/marks.ts';
 import { protectionOf, throwIfRefused } from '../shared/protection.ts';
-import type { VmStepContext, VmUpdateContext } from './contexts.ts';
+import type { VmStepContext } from './contexts.ts';
 import { attachmentsOf, detachDisk, entryFor, notDeletedWith } from './devices/disks.ts';
-import { powerOf, untilSteady } from './power.ts';
+import { detachForNow } from './devices/reattach.ts';
+import { powerOf } from './power.ts';
 import { cannotDetach, snapshotsByDisk } from './snapshots.ts';
 
 /**
@@ -33,35 +31,11 @@ export async function deleteVm(context: VmStepContext): Promise<void> {
   const disksOutliveIt = others.some(({ disk }) => !entryFor(object, disk)?.owned);
   await new PowerPolicy(context, powerOf(context, id), object.spec).stopForDelete({ disksOutliveIt });
   for (const attachment of others) {
-    const { disk, active, wiring } = attachment;
+    const { disk } = attachment;
     const isForeign = !entryFor(object, disk);
-    if (isForeign) {
-      const earlier = context.object.notes.detached?.filter((one) => one.id !== disk.id) ?? [];
-      await context.note({ detached: [...earlier, { id: disk.id, active, ...wiring }] });
-    }
-    await detachDisk(context, id, attachment);
+    await (isForeign ? detachForNow : detachDisk)(context, id, attachment);
     if (isForeign)
       context.notice(`The disk ${disk.name} (${disk.id}) is not ${object.spec.name}'s own, so it was kept.`);
   }
   await context.step('delete', () => removeWithDisks(context, path));
-}
-
-/** A refusal is only reported, because the disk's owner may have deleted it or attached it elsewhere meanwhile. */
-export async function reattachForeignDisks(context: VmUpdateContext): Promise<void> {
-  const { id: vm, spec } = context;
-  const { detached } = context.object.notes;
-  if (!detached) return;
-  const attached = await attachmentsOf(context, vm);
-  for (const { id, ...fields } of detached.filter((one) => !attached.some(({ disk }) => disk.id === one.id))) {
-    await context.step(`attach ${id} again`, async () => {
-      await untilSteady(context, vm);
-      try {
-        await change(context, 'POST', `/vms/${vm}/diskattachments`, { disk_attachment: { ...fields, disk: { id } } });
-      } catch (error) {
-        if (!isDefinite(error)) throw error;
-        context.notice(`The disk ${id} could not be attached to ${spec.name} again: ${messageOf(error)}`);
-      }
-    });
-  }
-  await context.note({ detached: undefined });
 }

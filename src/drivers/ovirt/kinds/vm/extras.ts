@@ -10,12 +10,12 @@ import { markOn } from '../shared/marks.ts';
 import type { TrackedVm } from './contexts.ts';
 import { attachmentsOf, entryFor, inheritedIn, notDeletedWith } from './devices/disks.ts';
 import { groupsOf, tagsOf } from './devices/memberships.ts';
-import { isNamedBy, type Nic, nicsOf, pairUp } from './devices/nics.ts';
-import type { VmSpec } from './schema.ts';
+import { isNamedBy, nicsOf, pairUp } from './devices/nics.ts';
+import type { Nic, VmSpec } from './schema.ts';
 import { propertiesOf } from './settings.ts';
 import { labelOf, snapshotsByDisk, snapshotsOf } from './snapshots.ts';
 
-const templateIdOf = (vm: Entity) => vm.link('original_template') ?? vm.link('template') ?? NIL;
+export const templateIdOf = (vm: Entity) => vm.link('original_template') ?? vm.link('template') ?? NIL;
 
 /**
  * Returns the NICs that no spec names. Without `interfaces` a VM keeps those of its template. If that is gone, or an

@@ -19,6 +19,9 @@ import { editVm } from './next-run.ts';
 import { readVm } from './read.ts';
 import { rules } from './rules.ts';
 import { schema, type VmSpec } from './schema.ts';
+import { unfinishedRevert } from './undo/revert.ts';
+import { snapshots } from './undo/snapshots.ts';
+import { trash } from './undo/trash.ts';
 import { detach, update } from './update.ts';
 
 export const vm = defineKind<OvirtClient, VmSpec, VmNotes>({
@@ -44,11 +47,12 @@ export const vm = defineKind<OvirtClient, VmSpec, VmNotes>({
 
     async observe(host, object) {
       const id = object.id ?? object.mark.token;
-      // The engine locks a VM for a moment before it drops it. Any longer lock is another task's.
-      const entity = await (object.deleting ? outlastLock(host, `/vms/${id}`) : byId(host, '/vms', id));
+      // The engine locks a VM for a moment before it drops it, and during a revert. Any longer lock is another task's.
+      const { reverting } = object.notes;
+      const entity = await (object.deleting || reverting ? outlastLock(host, `/vms/${id}`) : byId(host, '/vms', id));
       const seen = entity && (await unlessMissing(readVm(host, entity, object)));
       if (!seen) await outlastRemoval(host, object.notes.inherited);
-      return seen;
+      return seen && reverting ? { ...seen, unfinished: await unfinishedRevert(host, entity) } : seen;
     },
 
     async search(host, text, { cluster }) {
@@ -83,4 +87,6 @@ export const vm = defineKind<OvirtClient, VmSpec, VmNotes>({
   ...machineCapabilities<OvirtClient, VmSpec, VmNotes>({ open: openMachine }),
 
   adoption,
+  trash,
+  snapshots,
 });

@@ -12,10 +12,10 @@ import type { TrackedVm } from './contexts.ts';
 import { cdromOf } from './devices/cdrom.ts';
 import { type Attachment, attachmentsOf, bootDisk, entryFor, inheritedIn } from './devices/disks.ts';
 import { groupsOf, observeMemberships, tagsOf } from './devices/memberships.ts';
-import { type Nic, nicsOf, pairUp, reportedAddresses } from './devices/nics.ts';
+import { nicsOf, pairUp, reportedAddresses } from './devices/nics.ts';
 import { configOf, hasPendingSettings } from './next-run.ts';
 import { isRunning, powerStateOf } from './power.ts';
-import type { AttachedDisk, Interface, VmSpec } from './schema.ts';
+import type { AttachedDisk, Interface, Nic, VmSpec } from './schema.ts';
 import { settingsIn } from './settings.ts';
 
 /**

@@ -173,6 +173,12 @@ export interface Interface extends WrittenInterface {
   name: string;
 }
 
+/** An interface as the engine has it. */
+export type Nic = Pick<Interface, 'name' | 'mac' | 'model' | 'profile' | 'network'> & {
+  readonly id: string;
+  readonly plugged: boolean;
+};
+
 export const ADDRESS_FIELDS = ['address', 'gateway', 'address6', 'gateway6', 'device'] as const;
 
 export interface VmSpec extends Omit<z.output<typeof schema>, 'disks' | 'interfaces'>, GuestSpec {

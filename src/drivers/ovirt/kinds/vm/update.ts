@@ -5,17 +5,18 @@ import { change, sound } from '../../api/calls.ts';
 import type { Entity } from '../../api/entity.ts';
 import { clusterNamed, instanceTypeNamed } from '../shared/names.ts';
 import type { VmDetachContext, VmUpdateContext } from './contexts.ts';
-import { reattachForeignDisks } from './delete.ts';
 import { setCdrom } from './devices/cdrom.ts';
 import { attachmentsOf, detachDisk, detachesLive, growRoot, syncDisks } from './devices/disks.ts';
 import { removeConsoles } from './devices/graphics.ts';
 import { syncGroups, syncTags } from './devices/memberships.ts';
 import { disconnect, nicsOf, syncNics } from './devices/nics.ts';
+import { reattachDisks } from './devices/reattach.ts';
 import { nicsAddedByHand } from './extras.ts';
 import { noteBooted } from './first-boot.ts';
 import { configOf, hasPendingSettings, pendingDevices, restorePendingSettings } from './next-run.ts';
 import { isRunning, powerPolicyFor, untilAwake, untilSteady } from './power.ts';
 import { cpuCount, FROM_INSTANCE_TYPE, HARDWARE, SETTINGS, settingsFor } from './settings.ts';
+import { finishRevert } from './undo/revert.ts';
 
 function hasEffect({ changes }: VmUpdateContext, effect: Impact, fields: readonly string[]): boolean {
   return changes.some((one) => one.effect === effect && fields.includes(String(one.path[0])));
@@ -72,6 +73,7 @@ async function restartNeed(context: VmUpdateContext, vm: Entity): Promise<Restar
 
 export async function update(context: VmUpdateContext): Promise<void> {
   const { id, spec, changed, formerSpecs } = context;
+  await finishRevert(context);
   await restorePendingSettings(context, id);
   // The CD comes before the settings, since its change drops those that wait.
   if (changed('cdrom')) await setCdrom(context, id, spec.cdrom);
@@ -81,7 +83,7 @@ export async function update(context: VmUpdateContext): Promise<void> {
   if (cycle.stops) await untilAwake(context, id);
   await cycle.stop();
 
-  await reattachForeignDisks(context);
+  await reattachDisks(context);
   if (changed('root_size') && spec.root_size !== undefined) await growRoot(context, id, spec.root_size);
   if (changed('disks'))
     await syncDisks(

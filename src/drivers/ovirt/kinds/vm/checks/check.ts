@@ -41,15 +41,22 @@ async function checkDevices(context: VmCheckContext, cluster: Entity): Promise<v
     await checkName(context, ['placement', 'hosts', at], host, (name) => hostLinks(context, [name]));
 }
 
+/** A kept VM has let go of its devices, so its restore needs them as much as a change to them does. */
+function withReleasedDevices(context: VmCheckContext): VmCheckContext {
+  const isReleased = (field: string) => ['interfaces', 'disks', 'cdrom'].includes(field);
+  if (!context.object?.kept) return context;
+  return { ...context, changed: (...fields) => fields.some(isReleased) || context.changed(...fields) };
+}
+
 export async function check(context: VmCheckContext): Promise<void> {
   const { spec, action, object } = context;
   const vm = object?.id && action !== 'replace' ? await byId(context, '/vms', object.id) : undefined;
   if (action === 'delete') return vm && object && checkDelete(context, vm, object);
   const cluster = await checkName(context, ['cluster'], spec.cluster, (name) => clusterNamed(context, name));
   if (!cluster) return;
-  await checkDevices(context, cluster);
+  await checkDevices(withReleasedDevices(context), cluster);
   if (action === 'update') {
-    await checkStart(context, cluster, undefined);
+    await checkStart(withReleasedDevices(context), cluster, undefined);
     await checkHardware(context, cluster, vm);
     return vm && object && checkUpdate(context, vm, object);
   }

@@ -13,7 +13,7 @@ import { readVm } from '../read.ts';
 import { isHotPluggable } from '../rules.ts';
 import type { VmSpec } from '../schema.ts';
 import { HARDWARE } from '../settings.ts';
-import { cannotDetach, snapshotsByDisk } from '../snapshots.ts';
+import { cannotDetach, foreignPreview, snapshotsByDisk } from '../snapshots.ts';
 
 /** What the engine refuses to change in each status. */
 const FIXED_WHILE: Readonly<Record<string, readonly (keyof VmSpec)[]>> = {
@@ -47,6 +47,8 @@ async function refuseIfInSnapshot(context: VmCheckContext, vm: Entity, disks: re
 export async function checkDelete(context: VmCheckContext, vm: Entity, object: TrackedVm): Promise<void> {
   const protection = protectionOf(vm);
   if (protection) context.refuse(protection);
+  const preview = context.keeps && (await foreignPreview(context, vm.id, object));
+  if (preview) context.refuse(preview);
   const kept = notDeletedWith(await attachmentsOf(context, vm.id), object).filter(
     ({ disk }) => !context.leaving.has(disk.id),
   );

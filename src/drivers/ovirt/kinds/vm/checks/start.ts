@@ -1,4 +1,5 @@
 /** Refuses at plan what would leave a VM unable to be made or started after the old one has been stopped or deleted. */
+
 import { isReference, known } from '../../../../../sdk/index.ts';
 import { reportingAt } from '../../../../../toolkit/checks.ts';
 import { refersTo } from '../../../../../toolkit/matching.ts';
@@ -6,6 +7,7 @@ import { findAll } from '../../../../../util/xml.ts';
 import { byId, listed } from '../../../api/calls.ts';
 import type { Entity } from '../../../api/entity.ts';
 import { clustersOf, domainsOf, matching } from '../../shared/names.ts';
+import { staysKept } from '../../shared/trash.ts';
 import { isForeign, ownersOf, usersOfDisk } from '../../shared/users.ts';
 import { macClaim } from '../claims.ts';
 import type { VmCheckContext } from '../contexts.ts';
@@ -45,9 +47,11 @@ async function checkDisks(context: VmCheckContext): Promise<void> {
       context.refuse({ path: ['disks', at, 'disk'], message, remedy });
     if (disk?.text('content_type') === 'iso') refuse(`${disk.name} is an ISO`, 'Give it as cdrom instead.');
     if (!disk || disk.flag('shareable')) continue;
-    const holder = (await usersOfDisk(context, disk.id, false)).find((vm) => isForeign(context, vm));
-    if (holder)
-      refuse(`${disk.name} is attached to the VM ${holder.name}, and is not shareable`, 'Detach it there first.');
+    const holders = await usersOfDisk(context, disk.id, false);
+    const holder = holders.find((vm) => isForeign(context, vm) || staysKept(context, vm));
+    if (!holder) continue;
+    const remedy = `${staysKept(context, holder) ? 'Delete its snapshots and detach' : 'Detach'} it there first.`;
+    refuse(`${disk.name} is attached to the VM ${holder.name}, and is not shareable`, remedy);
   }
 }
 

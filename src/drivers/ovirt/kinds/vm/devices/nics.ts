@@ -6,19 +6,17 @@ import { pairBy } from '../../../../../toolkit/matching.ts';
 import { findAll } from '../../../../../util/xml.ts';
 import { change, type Host, listed, remove } from '../../../api/calls.ts';
 import type { Entity } from '../../../api/entity.ts';
-import { matching, profileFor } from '../../shared/names.ts';
+import { Fault } from '../../../api/faults.ts';
+import { clusterOf, matching, profileFor } from '../../shared/names.ts';
 import { subcollectionOf } from '../../shared/subcollections.ts';
+import { keptAs } from '../../shared/trash.ts';
+import { ownersOf } from '../../shared/users.ts';
 import type { VmStepContext } from '../contexts.ts';
 import { isRunning, untilSteady } from '../power.ts';
-import type { Interface } from '../schema.ts';
+import type { Interface, Nic } from '../schema.ts';
 
-export interface Nic extends Pick<Interface, 'name' | 'mac' | 'model' | 'profile' | 'network'> {
-  readonly id: string;
-  readonly plugged: boolean;
-}
-
-export async function nicsOf(host: Host, vm: string): Promise<Nic[]> {
-  const nics = await subcollectionOf(host, 'vms', vm, 'nics');
+export async function nicsOf(host: Host, id: string, owners: 'vms' | 'templates' = 'vms'): Promise<Nic[]> {
+  const nics = await subcollectionOf(host, owners, id, 'nics');
   if (nics.length === 0) return [];
   const [profiles, networks] = await Promise.all([listed(host, '/vnicprofiles'), listed(host, '/networks')]);
   const reference = (all: Entity[], id: string | undefined) =>
@@ -32,6 +30,15 @@ export async function nicsOf(host: Host, vm: string): Promise<Nic[]> {
       network: reference(networks, profile && matching(profiles, profile)[0]?.link('network')),
     };
   });
+}
+
+/** Returns the id of the profile that a NIC had, or else of the one that has its name and its network's name now. */
+export async function formerProfile(host: Host, machine: Entity, { profile, network }: Nic): Promise<string> {
+  const [same] = matching(await listed(host, '/vnicprofiles'), profile?.$to ?? '');
+  const byName = (reference?: Reference) => referenceTo(reference?.name ?? '');
+  return (
+    same?.id ?? profileFor(host, await clusterOf(host, machine), { profile: byName(profile), network: byName(network) })
+  );
 }
 
 /** The addresses that the guest agent reports. It uses the guest's device names, so NICs are matched by MAC. */
@@ -99,11 +106,29 @@ export function disconnect(context: VmStepContext, vm: string, nic: Nic): Promis
 }
 
 /** Gives the NIC a locally administered address made from its id, and leaves it unplugged until its update. */
+const withoutMac = ({ id }: Nic) => ({
+  nic: { mac: { address: `02${id.slice(-10).replace(/../g, ':$&')}` }, plugged: false },
+});
+
 export function releaseMac(context: VmStepContext, vm: string, nic: Nic): Promise<void> {
-  const address = `02${nic.id.slice(-10).replace(/../g, ':$&')}`;
   return withNic(context, vm, `release the MAC of ${nic.name}`, nic, true, (path) =>
-    change(context, 'PUT', path, { nic: { mac: { address }, plugged: false } }),
+    change(context, 'PUT', path, withoutMac(nic)),
   );
+}
+
+/** A kept VM holds on to a MAC from the pool, until the manifest gives that to another VM. */
+async function takingMac(context: VmStepContext, mac: string | undefined, call: () => Promise<unknown>): Promise<void> {
+  try {
+    await call();
+  } catch (error) {
+    if (!mac || !(error instanceof Fault) || !/MAC Address .* in use/.test(error.detail)) throw error;
+    const holders = await ownersOf(context, 'vms', 'nics', (one) => one.text('mac/address')?.toLowerCase() === mac);
+    const kept = holders.find((vm) => vm.status === 'down' && keptAs(vm)?.mark.state === context.object.mark.state);
+    const nic = kept && (await nicsOf(context, kept.id)).find((one) => one.mac === mac);
+    if (!nic) throw error;
+    await change(context, 'PUT', `/vms/${kept.id}/nics/${nic.id}`, withoutMac(nic));
+    await call();
+  }
 }
 
 /**
@@ -145,12 +170,13 @@ export async function syncNics(
     };
     if (nic) {
       await withNic(context, vm, step, nic, rewired, (path) =>
-        change(context, 'PUT', path, { nic: { ...fields, plugged: true } }),
+        takingMac(context, mac, () => change(context, 'PUT', path, { nic: { ...fields, plugged: true } })),
       );
     } else {
       await context.step(step, async () => {
         await untilSteady(context, vm);
-        await change(context, 'POST', `/vms/${vm}/nics`, { nic: { ...fields, interface: model ?? 'virtio' } });
+        const body = { nic: { ...fields, interface: model ?? 'virtio' } };
+        await takingMac(context, mac, () => change(context, 'POST', `/vms/${vm}/nics`, body));
       });
     }
   }
