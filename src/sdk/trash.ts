@@ -59,6 +59,8 @@ export interface TrashCapability<Client, Spec, Notes = NoNotes> {
    * `vacate`, by moving its data to another name.
    */
   readonly name?: 'held' | 'copied';
+  /** It is stored inside what it needs, as a snapshot is. That does not make the other a base, which any apply restores. */
+  readonly inside?: true;
   /** Reads the host, and changes nothing. */
   assess?(host: HostContext<Client>, object: Tracked<Spec, Notes> & { readonly id: string }): Promise<Assessment>;
   /**

@@ -30,7 +30,7 @@ export class RestoreCandidates {
     private readonly request: RestoreRequest,
   ) {
     const all = reconciled.records.kept();
-    this.needed = new Set(all.flatMap(({ kept }) => kept.needs));
+    this.needed = new Set(all.flatMap(({ kind, kept }) => (catalog.kind(kind).trash?.inside ? [] : kept.needs)));
     this.byMarkedAddress = groupBy(all, ({ markedAddress }) => markedAddress);
     this.sharedByName = groupBy(
       all.filter((record) => this.isShared(record) && record.spec.name !== undefined),
