@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { claim, defineKind, growOnly, known, size } from '../../../sdk/index.ts';
+import { recordOf } from '../../../toolkit/records.ts';
 import type { LxdClient } from '../api/client.ts';
 import { routeOf } from '../api/route.ts';
 import { checkMembers, defineOnMembers, membersField } from './shared/cluster.ts';
@@ -10,6 +11,7 @@ import { Entries } from './shared/entries.ts';
 import { descriptionField, objectName } from './shared/fields.ts';
 import type { EntryNotes } from './shared/notes.ts';
 import type { Host } from './shared/scope.ts';
+import { heldInTrash } from './trash/held.ts';
 
 const schema = z.strictObject({
   name: objectName.describe('Its name on the server.'),
@@ -68,7 +70,7 @@ export const pools = new Entries<Spec, z.output<typeof reply>>({
       name,
       driver,
       size: bytesIn(config.size),
-      config: pick(config, (key) => !/^(source|size|volatile\..*|user\.vmctl)$/.test(key)),
+      config: pick(config, (key) => !/^(source|size|volatile\..*|user\.vmctl(\..*)?)$/.test(key)),
     },
     attributes: { location: config.source ?? null },
   }),
@@ -123,7 +125,9 @@ export const pool = defineKind<LxdClient, Spec, EntryNotes>({
         refuse({ path: ['size'], message, remedy: 'Keep the size, and grow the pool on the host.' });
       }
       const replaced = action === 'replace' && object && (await pools.findByName(context, object.spec));
-      const contents = replaced ? await contentsOf(context, replaced) : [];
+      // What stays in the trash keeps the old pool there too.
+      const staysKept = (id: string) => recordOf(context, id)?.kept && context.leaving.has(id);
+      const contents = (replaced ? await contentsOf(context, replaced) : []).filter(({ ids }) => !ids.some(staysKept));
       if (contents.length === 0) return;
       const message = `the pool cannot be replaced while it holds ${labelsOf(contents)}`;
       refuse({ path: [], message, remedy: 'Move or delete those first, or declare a second pool.' });
@@ -147,4 +151,5 @@ export const pool = defineKind<LxdClient, Spec, EntryNotes>({
   },
 
   adoption: pools.adoption(),
+  trash: heldInTrash(pools, ({ driver }) => ({ driver })),
 });

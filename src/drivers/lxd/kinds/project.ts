@@ -14,6 +14,7 @@ import { addedDevices, addedKeys } from './shared/extras.ts';
 import { descriptionField, objectName } from './shared/fields.ts';
 import type { EntryNotes } from './shared/notes.ts';
 import { declarable, type Host, isTrue } from './shared/scope.ts';
+import { heldInTrash } from './trash/held.ts';
 
 const schema = z.strictObject({
   name: objectName.describe('Its name on the server.'),
@@ -93,6 +94,7 @@ export const project = defineKind<LxdClient, Spec, EntryNotes>({
       }),
   },
 
+  trash: heldInTrash(projects),
   adoption: {
     ...projects.adoption(),
     declare: async (host, found) => (found.id === 'default' ? undefined : { fields: declarable(host, found) }),

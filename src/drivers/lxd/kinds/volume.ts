@@ -15,7 +15,7 @@ import { unlessForbidden } from '../api/errors.ts';
 import { pools } from './pool.ts';
 import { checkMembers } from './shared/cluster.ts';
 import { bytesIn, compact, configField, expandConfig, lxdSize, pick } from './shared/config.ts';
-import { creationOf, entitySchema, memberOf } from './shared/entity.ts';
+import { creationOf, entitySchema, markOf, memberOf } from './shared/entity.ts';
 import { Entries } from './shared/entries.ts';
 import { snapshotsAndBackups } from './shared/extras.ts';
 import { descriptionField, projectField, spacedName, targetField } from './shared/fields.ts';
@@ -32,6 +32,7 @@ import {
   plannedProject,
   projectOf,
 } from './shared/scope.ts';
+import { underItsName, volumeTrash } from './trash/volume.ts';
 
 const schema = z.strictObject({
   name: spacedName.describe('Its name in the pool.'),
@@ -48,7 +49,10 @@ type Spec = z.output<typeof schema> & { pool: Reference };
 
 const reply = entitySchema.extend({ content_type: z.string().default('filesystem') });
 
-export const volumes: Entries<Spec, z.output<typeof reply>> = new Entries<Spec, z.output<typeof reply>>({
+export type VolumeSpec = Spec;
+export type Volumes = Entries<Spec, z.output<typeof reply>>;
+
+export const volumes: Volumes = new Entries<Spec, z.output<typeof reply>>({
   reply,
   feature: 'storage.volumes',
   path: (pool) => ['storage-pools', pool, 'volumes', 'custom'],
@@ -95,12 +99,14 @@ export async function findMoved(
   pool: string,
 ): Promise<Observation<Spec> | undefined> {
   const all =
-    (await unlessForbidden(volumes.search(host, undefined, {}))) ??
-    (await volumes.search(host, undefined, { pool: referenceTo(pool) }));
-  return all.find(({ id, mark }) => mark?.token === token && id !== former);
+    (await unlessForbidden(volumes.entries(host, undefined, {}))) ??
+    (await volumes.entries(host, undefined, { pool: referenceTo(pool) }));
+  const moved = all.find(({ id, entity }) => markOf(entity)?.token === token && id !== former);
+  return moved && volumes.observation(moved.entity, moved.place);
 }
 
-async function observe(host: Host, object: Tracked<Spec, EntryNotes>) {
+async function observe(host: Host, tracked: Tracked<Spec, EntryNotes>) {
+  const object = await underItsName(volumes, host, tracked);
   const { id, spec, mark, deleting } = object;
   const found = await volumes.observe(host, object);
   if (found || id === undefined || deleting) return found;
@@ -144,19 +150,27 @@ export const volume = defineKind<LxdClient, Spec, EntryNotes>({
   read: {
     ...volumes.readers(),
     observe,
+    extras: async (host, object) => volumes.extras(host, await underItsName(volumes, host, object)),
 
     async check(context) {
       const { action, object, spec } = context;
       if (context.changed('target')) await checkMembers(context, 'target', [spec.target]);
       const seen = object && (await observe(context, object));
-      if (!seen || !('foundAs' in seen)) return volumes.checkDelete(context);
+      if (!seen || !('foundAs' in seen))
+        return volumes.checkDelete({ ...context, object: object && (await underItsName(volumes, context, object)) });
       if (action === 'delete') context.warn(notDeleted(seen.foundAs));
-      if (action === 'update' && seen.project !== plannedProject(context, spec))
+      if (action === 'update' && (seen.project !== plannedProject(context, spec) || object.kept))
         context.refuse(notFollowed(seen.foundAs));
     },
   },
 
-  write: volumes.writers(),
+  write: {
+    ...volumes.writers(),
+    async delete(context) {
+      await volumes.delete({ ...context, object: await underItsName(volumes, context, context.object) });
+    },
+  },
+  trash: volumeTrash(volumes),
 
   adoption: {
     ...volumes.adoption(),

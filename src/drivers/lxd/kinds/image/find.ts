@@ -1,8 +1,10 @@
-import type { Extra, Mark, Observation, Planned } from '../../../../sdk/index.ts';
+import type { Extra, KeptObject, Mark, Observation, Planned } from '../../../../sdk/index.ts';
 import { parseMark, referenceTo } from '../../../../sdk/index.ts';
+import { parseTrashLabel } from '../../../../toolkit/trash.ts';
 import { outlastAll, outlastChanges } from '../../api/operations.ts';
 import type { Route } from '../../api/route.ts';
 import { type Host, idOf, plannedProject, projectOf, projectsWith, uncached } from '../shared/scope.ts';
+import { labelKey, placeNeeds, projectFieldFor } from '../trash/label.ts';
 import {
   aliasKey,
   holderKey,
@@ -103,5 +105,19 @@ export async function search(
         found.push(observation(project, item, id, mark ? item.properties[aliasKey(mark)] : alias, mark));
     }
   }
+  return found;
+}
+
+export async function findKept(host: Host): Promise<KeptObject[]> {
+  const found: KeptObject[] = [];
+  for (const project of await projectsWith(host, 'images'))
+    for (const image of await imagesIn(host, project))
+      for (const mark of holdersOf(image)) {
+        const label = parseTrashLabel(image.properties[labelKey(mark)]);
+        if (!label) continue;
+        const spec = { ...(label.name ? { name: label.name } : {}), ...projectFieldFor(host, project) };
+        const id = idFor(host, project, image.fingerprint, mark);
+        found.push({ id, mark, until: label.until, spec, bytes: image.size, needs: placeNeeds(project) });
+      }
   return found;
 }

@@ -3,13 +3,14 @@ import { reportingAt } from '../../../../toolkit/checks.ts';
 import { imageRules } from '../../../../toolkit/images/fields.ts';
 import { deriveImage, expandImage, IMAGE_FIELDS, prepareImageAs } from '../../../../toolkit/images/image.ts';
 import type { LxdClient } from '../../api/client.ts';
-import { claimWithin } from '../shared/scope.ts';
-import { extras, observe, search } from './find.ts';
+import { claimWithin, projectOf } from '../shared/scope.ts';
+import { placeNeeds } from '../trash/label.ts';
+import { extras, findKept, observe, search } from './find.ts';
 import type { ImageNotes } from './schema.ts';
 import { type Spec, schema } from './schema.ts';
 import { isRemote, pullSource } from './source.ts';
 import { FORMATS, metadataOf, uploadOf } from './upload.ts';
-import { create, letGo, releaseAlias, rewriteMark, update } from './write.ts';
+import { create, keep, letGo, releaseAlias, restore, rewriteMark, update } from './write.ts';
 
 export const image = defineKind<LxdClient, Spec, ImageNotes>({
   meta: {
@@ -79,6 +80,17 @@ export const image = defineKind<LxdClient, Spec, ImageNotes>({
   },
 
   write: { create, update, rewriteMark, release: releaseAlias, delete: letGo },
+
+  trash: {
+    onlyIfNeeded: true,
+    assess: async (host, { spec, attributes }) => ({
+      needs: placeNeeds(projectOf(host, spec)),
+      bytes: Number(attributes.bytes) || undefined,
+    }),
+    keep,
+    restore,
+    find: findKept,
+  },
 
   adoption: {
     adopt: async () => ({ notes: { unmarked: true } }),

@@ -1,7 +1,16 @@
 /** Creates, changes and deletes images. Resources with equal content share one image, and each is a "holder" of it. */
+
 import * as z from 'zod';
-import type { CreateContext, Mark, ObjectContext, StepContext, UpdateContext } from '../../../../sdk/index.ts';
+import type {
+  CreateContext,
+  KeepContext,
+  Mark,
+  ObjectContext,
+  StepContext,
+  UpdateContext,
+} from '../../../../sdk/index.ts';
 import { formatMark } from '../../../../sdk/index.ts';
+import { trashLabel } from '../../../../toolkit/trash.ts';
 import { parseReply } from '../../../../transport/reply.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { ensure, says, unlessMissing } from '../../api/errors.ts';
@@ -10,6 +19,7 @@ import { compact } from '../shared/config.ts';
 import { edit, retryWrite } from '../shared/entity.ts';
 import { lockOn } from '../shared/locks.ts';
 import { type Host, projectOf } from '../shared/scope.ts';
+import { labelKey } from '../trash/label.ts';
 import { collectionOf, findOurs, idFor, routeTo } from './find.ts';
 import {
   aliasKey,
@@ -64,8 +74,8 @@ async function upload(context: ImageCreate): Promise<() => Promise<string>> {
         context,
       );
     }
-    const keep = present && isForeign(present) && { [KEEP_KEY]: 'true' };
-    await setProperties(context, spec, fingerprint, { [holderKey(object.mark)]: filename, ...keep });
+    const stays = present && isForeign(present) && { [KEEP_KEY]: 'true' };
+    await setProperties(context, spec, fingerprint, { [holderKey(object.mark)]: filename, ...stays });
     return fingerprint;
   };
 }
@@ -180,6 +190,37 @@ export async function releaseAlias(context: ObjectContext<LxdClient, Spec, Image
   await removeAlias(context, context.spec.name, fingerprintIn(context.id) ?? '');
 }
 
+/** Another state may have imported the image by its fingerprint, with the same alias. A kept holder has none. */
+async function giveUpAlias(context: Context, { properties, fingerprint }: StoredImage): Promise<void> {
+  const { spec, mark } = context.object;
+  if (!(labelKey(mark) in properties))
+    await removeAlias(context, properties[aliasKey(mark)] ?? spec.name, fingerprint, true);
+}
+
+/** It goes on holding the image, but gives up its alias, and stops publishing it unless others use it. */
+export async function keep(context: KeepContext<LxdClient, Spec, ImageNotes>): Promise<void> {
+  const { object, spec, until } = context;
+  const { mark } = object;
+  const found = await findOurs(context, object);
+  if (!found) return;
+  const { fingerprint, properties } = found;
+  await giveUpAlias(context, found);
+  const isShared = isKept(found, object) || otherHolders(found, mark).some((other) => !(labelKey(other) in properties));
+  if (spec.public && !isShared) await publish(context, fingerprint, false);
+  const label = { [labelKey(mark)]: trashLabel(spec.name ?? '', until), [aliasKey(mark)]: undefined };
+  await step(context, 'label', () => setProperties(context, spec, fingerprint, label));
+}
+
+export async function restore(context: ObjectContext<LxdClient, Spec, ImageNotes>): Promise<void> {
+  const { id, object, spec } = context;
+  const fingerprint = fingerprintIn(id) ?? '';
+  await step(context, 'unlabel', () =>
+    setProperties(context, spec, fingerprint, { [labelKey(object.mark)]: undefined }),
+  );
+  // An update would not claim an alias that another holder of the image has, and is about to give up.
+  if (spec.name !== undefined) await addAlias(context, spec.name, fingerprint);
+}
+
 export async function letGo(context: Context): Promise<void> {
   const { object } = context;
   const { spec, mark } = object;
@@ -190,8 +231,8 @@ export async function letGo(context: Context): Promise<void> {
     await outlastChanges(context, route);
     return context.client.find(route, imageSchema);
   };
-  // Another state may have imported the image by its fingerprint, with the same alias.
-  await removeAlias(context, found.properties[aliasKey(mark)] ?? spec.name, found.fingerprint, true);
+
+  await giveUpAlias(context, found);
   await step(context, 'delete', async () => {
     const now = await current();
     if (!now) return;
@@ -199,13 +240,14 @@ export async function letGo(context: Context): Promise<void> {
     const kept = isKept(now, object);
     if (others.length === 0 && !kept)
       return ensure(retryWrite(context, 'DELETE', route), async () => !(await current()));
-    const keep = kept && others.length > 0 ? 'true' : undefined;
+
     await setProperties(context, spec, now.fingerprint, {
       ...Object.fromEntries(
         holdsOn(now).flatMap(([key, { token }]) => (token === mark.token ? [[key, undefined]] : [])),
       ),
+      [labelKey(mark)]: undefined,
       [aliasKey(mark)]: undefined,
-      [KEEP_KEY]: keep,
+      [KEEP_KEY]: kept && others.length > 0 ? 'true' : undefined,
     });
   });
 }

@@ -23,6 +23,7 @@ import { isRoot, plannedDevices, rawDevices, rootPool } from '../shared/devices.
 import { memberOf } from '../shared/entity.ts';
 import { notDeleted, notFollowed } from '../shared/moved.ts';
 import { idOf, isTrue, isUndeclared, plannedName, plannedProject } from '../shared/scope.ts';
+import { hasStash, stashOf } from '../trash/stash.ts';
 import { type DeviceClaim, deviceClaims, sameClaim } from './claims.ts';
 import type { InstanceCheckContext } from './contexts.ts';
 import { layered, profilesIn } from './profiles.ts';
@@ -198,7 +199,14 @@ async function checkAddresses(
   }
 }
 
-export async function check(context: InstanceCheckContext): Promise<void> {
+/** A kept instance has let go of its profiles and devices, so a restore checks them as if they were new. */
+function forRestore(context: InstanceCheckContext): InstanceCheckContext {
+  const isGivenBack = (field: string) => field === 'profiles' || field === 'devices';
+  return { ...context, changed: (...fields) => fields.some(isGivenBack) || context.changed(...fields) };
+}
+
+export async function check(given: InstanceCheckContext): Promise<void> {
+  const context = given.object?.kept ? forRestore(given) : given;
   const { spec, action, object } = context;
   const found = object?.id === undefined ? undefined : await findInstance(context, object);
   const foundAs = found?.mayBeCopy && `the instance "${idOf(context, found.route.project, found.instance.name)}"`;
@@ -211,13 +219,16 @@ export async function check(context: InstanceCheckContext): Promise<void> {
   // A project that does not exist yet has no images, profiles or networks to check.
   const isNew = spec.project !== undefined && typeof known(spec.project)?.$to !== 'string';
   const project = isNew ? undefined : plannedProject(context, spec);
-  if (foundAs && action === 'update' && found.route.project !== project) return context.refuse(notFollowed(foundAs));
+  if (foundAs && action === 'update' && (found.route.project !== project || object?.kept))
+    return context.refuse(notFollowed(foundAs));
   if (context.changed('target')) await checkMembers(context, 'target', [spec.target]);
   if (spec.type === 'virtual-machine') await checkVm(context);
   if (context.changed('image')) await checkImage(context, project);
   if (!project) return;
   if (context.changed('profiles')) await checkProfiles(context, project);
-  const current = action === 'update' ? found?.instance : undefined;
+
+  const instance = action === 'update' ? found?.instance : undefined;
+  const current = instance && hasStash(instance) ? { ...instance, profiles: stashOf(instance).profiles } : instance;
   await checkDevices(context, project, current);
   if (!context.changed('devices')) return;
   if (current) warnOfDroppedKeys(context, withoutBorrowed(pluggedIn(current)).devices);

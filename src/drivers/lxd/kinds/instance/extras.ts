@@ -1,12 +1,14 @@
 /** What an instance has that its spec does not describe. */
+
 import type { Extra } from '../../../../sdk/index.ts';
 import { withoutBorrowed } from '../nics/borrowed.ts';
 import { pluggedIn } from '../nics/unplugged.ts';
 import { pick } from '../shared/config.ts';
 import { addedDescription, addedDevices, addedKeys, snapshotsAndBackups } from '../shared/extras.ts';
 import { type Host, idOf, isTrue, nameIn } from '../shared/scope.ts';
+import { unstashed } from '../trash/stash.ts';
 import type { TrackedInstance } from './contexts.ts';
-import { findInstance, type Instance, movedRoot } from './read.ts';
+import { findInstance, type Instance, movedRoot, namesOf } from './read.ts';
 import { configOf, firstBootConfig } from './schema.ts';
 
 function firmwareState({ type, expanded_config, expanded_devices }: Instance): Extra[] {
@@ -22,7 +24,9 @@ export async function extras(host: Host, object: TrackedInstance): Promise<Extra
   const found = await findInstance(host, object);
   if (!found || found.mayBeCopy) return [];
   const { route, instance } = found;
-  const { config, devices, profiles, snapshots, backups } = withoutBorrowed(pluggedIn(instance));
+  const { config, devices, profiles, snapshots, backups } = withoutBorrowed(
+    pluggedIn(unstashed(instance, spec.devices)),
+  );
   const declaredKeys = formerSpecs.map((one) => ({ ...firstBootConfig(host.client, one), ...configOf(one) }));
   const declaredProfiles = formerSpecs.flatMap((one) => one.profiles?.map(nameIn) ?? ['default']);
   const id = idOf(host, route.project, instance.name);
@@ -31,6 +35,8 @@ export async function extras(host: Host, object: TrackedInstance): Promise<Extra
     ...(await snapshotsAndBackups(host, { route, id, config: instance.expanded_config, snapshots, backups })),
     ...(instance.status === 'Stopped' && instance.stateful ? [{ what: 'saved memory' }] : []),
     ...firmwareState(instance),
+    // Somebody who renames a kept instance means to rescue it.
+    ...(object.kept && !namesOf(object).includes(instance.name) ? [{ what: `the name "${instance.name}"` }] : []),
     ...(moved ? [{ what: `root disk in the pool "${moved.pool}"` }] : []),
     ...addedDevices(
       devices,

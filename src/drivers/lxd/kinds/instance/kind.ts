@@ -16,6 +16,10 @@ import { retryWrite, withMark } from '../shared/entity.ts';
 import { lockOn, poolLocks } from '../shared/locks.ts';
 import { placeRule } from '../shared/moved.ts';
 import { declarable, isTrue, nameIn, plannedProject, projectOf, projectsWith, uncached } from '../shared/scope.ts';
+import { snapshots } from '../snapshot/of-machine.ts';
+import { restore, trash } from '../trash/instance.ts';
+import { isInTrash } from '../trash/label.ts';
+import { hasStash } from '../trash/stash.ts';
 import { check, DELETE_PROTECTION } from './check.ts';
 import { claims } from './claims.ts';
 import type { InstanceCreateContext, InstanceNotes } from './contexts.ts';
@@ -135,7 +139,7 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
       for (const project of everywhere ? await projectsWith(host) : [plannedProject(host, spec)]) {
         if (project === undefined) continue;
         for (const item of await instancesIn(host, project))
-          if (text === undefined || text === item.name || text === uuidOf(item))
+          if (text === undefined ? !isInTrash(item) : text === item.name || text === uuidOf(item))
             found.push(await observation(host, { route: routeTo(project, item.name), instance: item }));
       }
       return found;
@@ -158,7 +162,11 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
       if (handle.isVm) await handle.syncFiles(spec, files);
     },
 
-    update,
+    async update(context) {
+      // The state may be older than the move to the trash, or the instance may have been imported from there.
+      if (context.seen.unfinished && hasStash((await InstanceHandle.get(context)).instance)) await restore(context);
+      await update(context);
+    },
     detach,
     release,
 
@@ -200,6 +208,8 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
     },
   },
 
+  trash,
+  snapshots,
   readiness,
   machine: {
     ...machine,

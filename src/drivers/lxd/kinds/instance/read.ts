@@ -3,6 +3,7 @@ import type { GuestInterface, Observation, PowerState, SeenAddress } from '../..
 import { isReference, referenceTo } from '../../../../sdk/index.ts';
 import { addressesOn } from '../../../../toolkit/machine/addresses.ts';
 import { ipAttributes } from '../../../../toolkit/machine/last-addresses.ts';
+import { trashName } from '../../../../toolkit/trash.ts';
 import { listOf } from '../../../../transport/reply.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { own } from '../../../../util/json.ts';
@@ -16,6 +17,7 @@ import { type Devices, devicesReply, isRoot, type RawDevices, readDevices, rootP
 import { creationOf, type Entity, entitySchema, markOf, memberOf, observedDescription } from '../shared/entity.ts';
 import { type MaybeMoved, unfinishedMove } from '../shared/moved.ts';
 import { type Host, idOf, isTrue, nameIn, projectOf, projectsWith } from '../shared/scope.ts';
+import { hasStash } from '../trash/stash.ts';
 import type { TrackedInstance } from './contexts.ts';
 import { layered, profilesIn } from './profiles.ts';
 import { type InstanceSpec, keysWithFields } from './schema.ts';
@@ -24,6 +26,7 @@ export const stateSchema = z.object({
   status: z.string(),
   /** -1 in a VM whose agent does not answer. */
   processes: z.number().default(-1),
+  disk: z.record(z.string(), z.object({ usage: z.number().optional() })).nullish(),
   network: z
     .record(
       z.string(),
@@ -113,6 +116,11 @@ export interface LocatedInstance {
   readonly mayBeCopy?: true;
 }
 
+/** The names that vmctl may have given it. */
+export function namesOf({ spec, mark, kept }: TrackedInstance): string[] {
+  return kept ? [trashName(spec.name, mark), spec.name] : [spec.name];
+}
+
 /**
  * Two of the UUID, the name and the date of creation identify an instance. A rename changes only the name, a move to
  * another pool only the date, and a restore at most the UUID. A copy has another name and date, but may keep the UUID.
@@ -131,10 +139,12 @@ export async function findInstance(host: Host, object: TrackedInstance): Promise
   const hasId = (instance: Instance) => uuidOf(instance) === id;
   const hasDate = (instance: Instance) =>
     creationOf(instance) !== null && creationOf(instance) === attributes.created_at;
-  const named = host.bulk
-    ? (await instancesIn(host, project)).find(({ name }) => name === spec.name)
-    : await host.client.find(route, instanceSchema);
-  if (named && (hasId(named) || hasDate(named))) return { route, instance: named };
+  for (const name of namesOf(object)) {
+    const named = host.bulk
+      ? (await instancesIn(host, project)).find((one) => one.name === name)
+      : await host.client.find(routeTo(project, name), instanceSchema);
+    if (named && (hasId(named) || hasDate(named))) return { route: routeTo(project, name), instance: named };
+  }
 
   const list = (name: string) =>
     host.bulk ? instancesIn(host, name) : host.client.list({ path: ['instances'], project: name }, instanceSchema);
@@ -150,7 +160,7 @@ export async function findInstance(host: Host, object: TrackedInstance): Promise
 
 /** Waits for any operation that a killed run left under way, and then finds the instance. */
 export async function locate(host: Host, object: TrackedInstance): Promise<LocatedInstance | undefined> {
-  await outlastChanges(host, routeTo(projectOf(host, object.spec), object.spec.name));
+  for (const name of namesOf(object)) await outlastChanges(host, routeTo(projectOf(host, object.spec), name));
   return findInstance(host, object);
 }
 
@@ -231,6 +241,7 @@ export async function observation(
     id: uuidOf(instance),
     mark: markOf(instance),
     unfinished:
+      (hasStash(instance) ? { reason: 'it is labelled as kept', restart: true } : undefined) ??
       unfinishedUnplugging(instance) ??
       unfinishedBorrowing(instance) ??
       (object && unfinishedMove(host, object.spec, project)),
@@ -255,7 +266,7 @@ export async function observation(
       target: object ? undefined : memberOf(instance),
     },
     attributes: {
-      ...ipAttributes(lostIpv4 ? [] : present, last, nics.length),
+      ...ipAttributes(lostIpv4 ? [] : present, last, object?.kept ? last.length : nics.length),
       ipv6: ipv6 ?? object?.attributes.ipv6 ?? null,
       macs: nics.map(({ mac }) => mac ?? null),
       pool: rootPool(instance.expanded_devices) ?? null,

@@ -8,7 +8,7 @@ import { type Config, MARK_KEY, pick } from '../shared/config.ts';
 import type { Setup } from '../shared/devices.ts';
 
 /** Lists the names of the borrowed devices. */
-const BORROWED_KEY = `${MARK_KEY}.borrowed`;
+export const BORROWED_KEY = `${MARK_KEY}.borrowed`;
 
 export function borrowedNames({ config }: Pick<Setup, 'config'>): string[] {
   return config[BORROWED_KEY]?.split(',') ?? [];

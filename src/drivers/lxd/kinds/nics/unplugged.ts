@@ -13,7 +13,7 @@ import { isNic, networkOf, nicsOnlyIn } from './changes.ts';
 const KEY = `${MARK_KEY}.unplugged`;
 
 /** LXD renews this id when a NIC comes or goes. cloud-init would then run again, and replace the SSH host keys. */
-const INSTANCE_ID = 'volatile.cloud-init.instance-id';
+export const INSTANCE_ID = 'volatile.cloud-init.instance-id';
 const KEPT_ID = `${KEY}.instance-id`;
 const CLOUD_INIT_KEY = /^(cloud-init\.|user\.(user-data|vendor-data|network-config)$)/;
 

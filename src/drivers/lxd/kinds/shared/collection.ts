@@ -5,6 +5,7 @@ import type { JsonObject } from '../../../../util/json.ts';
 import { pollFor } from '../../../../util/wait.ts';
 import { outlastChanges } from '../../api/operations.ts';
 import { below, type Route } from '../../api/route.ts';
+import { isInTrash } from '../trash/label.ts';
 import { type Config, isOwnKey, pick } from './config.ts';
 import type { Attachments, Dependent } from './dependents.ts';
 import { type Entity, isOurs, markOf, observedDescription } from './entity.ts';
@@ -112,7 +113,7 @@ export class Listing<Spec extends EntrySpec, E extends Entity> {
     return all.find((entity) => this.nameIn(entity) === this.collection.nameOf(spec));
   }
 
-  private async observation(entity: E, place: Place, spec?: Spec): Promise<Observation<Spec>> {
+  async observation(entity: E, place: Place, spec?: Spec): Promise<Observation<Spec>> {
     const { values, attributes } = this.collection.read(entity, place, spec);
     const common = {
       description: observedDescription(entity, spec?.description),
@@ -124,7 +125,7 @@ export class Listing<Spec extends EntrySpec, E extends Entity> {
     return { id, mark: markOf(entity), values: { ...common, ...values }, attributes, users };
   }
 
-  protected awaitOperations(host: Host, spec: Spec): Promise<void> {
+  awaitOperations(host: Host, spec: Spec): Promise<void> {
     const route = this.routeTo(host, spec);
     return outlastChanges(host, this.collection.operationRoute?.(route) ?? route);
   }
@@ -158,18 +159,26 @@ export class Listing<Spec extends EntrySpec, E extends Entity> {
   }
 
   async search(host: Host, text: string | undefined, spec: Partial<Planned<Spec>>): Promise<Observation<Spec>[]> {
+    const found = (await this.entries(host, text, spec)).filter(
+      ({ entity }) => text !== undefined || !isInTrash(entity),
+    );
+    return Promise.all(found.map(({ entity, place }) => this.observation(entity, place)));
+  }
+
+  /** Those with `text` as their name or id. Without it, all of them, also those in the trash. */
+  async entries(host: Host, text: string | undefined, spec: Partial<Planned<Spec>>) {
     const { feature, parent } = this.collection;
     const { project, target } = spec as Partial<Planned<EntrySpec>>;
     const everywhere = project === undefined && (text === undefined || text.includes('/'));
     const projects = everywhere && feature ? await projectsWith(host, feature) : [plannedProject(host, { project })];
-    const found: Observation<Spec>[] = [];
+    const found: { entity: E; place: Place; id: string }[] = [];
     for (const name of projects.filter((item) => item !== undefined)) {
       const stated = parent?.of(spec);
       for (const holder of stated === undefined && parent ? await parent.all(host, name) : [stated ?? '']) {
         const place = { host, project: feature && name, parent: holder };
         for (const entity of await this.list(place, target)) {
-          const names = [this.nameIn(entity), this.idAt(place, this.nameIn(entity))];
-          if (text === undefined || names.includes(text)) found.push(await this.observation(entity, place));
+          const id = this.idAt(place, this.nameIn(entity));
+          if (text === undefined || text === id || text === this.nameIn(entity)) found.push({ entity, place, id });
         }
       }
     }

@@ -17,6 +17,7 @@ import { pollFor } from '../../../../util/wait.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { ensure, Refusal } from '../../api/errors.ts';
 import { routeOf } from '../../api/route.ts';
+import { withoutLabel } from '../trash/label.ts';
 import { type EntrySpec, Listing } from './collection.ts';
 import { type Config, overlay, pick } from './config.ts';
 import { CONTENTS_REMEDY, checkDependents, checkUsesByHand, dependentsAt, labelsOf } from './dependents.ts';
@@ -98,8 +99,21 @@ export class Entries<Spec extends EntrySpec, E extends Entity> extends Listing<S
     });
   }
 
+  /** Gives it the name that `to` has, unless it has that already. */
+  async rename(context: Context<Spec> & { readonly spec: Spec }, to: Spec): Promise<void> {
+    const { spec, object } = context;
+    const name = this.collection.nameOf(to);
+    if (name === this.collection.nameOf(spec)) return;
+    const isRenamed = async () => (await this.findOurs(context, { ...object, spec: to })) !== undefined;
+    const work = () => ensure(retryWrite(context, 'POST', this.routeTo(context, spec), { name }), isRenamed);
+    await context.step('rename', work, this.locks(context, spec));
+  }
+
   async rewriteMark(context: Context<Spec>): Promise<void> {
-    await this.change(context, 'mark', (now) => ({ ...now, config: withMark(now.config, context.object.mark) }));
+    await this.change(context, 'mark', (now) => ({
+      ...now,
+      config: withMark(withoutLabel(now.config), context.object.mark),
+    }));
     if (context.object.notes.unmarked) await context.note({ unmarked: false });
   }
 

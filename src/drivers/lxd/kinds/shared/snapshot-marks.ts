@@ -9,6 +9,9 @@ import type { Entity } from './entity.ts';
 const TAKEN_PREFIX = `${MARK_KEY}.snapshot.`;
 const IMPORTED_PREFIX = `${MARK_KEY}.imported.`;
 
+/** Without a date, the parent's snapshots.expiry would apply, and the server would delete the snapshot. */
+export const NEVER_EXPIRES = '0001-01-01T00:00:00Z';
+
 export const takenKey = ({ token }: Mark) => TAKEN_PREFIX + token;
 export const importedKey = ({ token }: Mark) => IMPORTED_PREFIX + token;
 

@@ -1,12 +1,14 @@
 /** Finds the instance or the volume that a snapshot is of, also after it was renamed. */
+
 import { known, type Planned, type Reference, referenceTo } from '../../../../sdk/index.ts';
 import { isUuid } from '../../../../util/uuid.ts';
 import { below, type Route } from '../../api/route.ts';
 import { type Instance, instanceSchema, instancesIn, routeTo, uuidOf } from '../instance/read.ts';
 import type { Config } from '../shared/config.ts';
 import { creationOf, type Entity, entitySchema } from '../shared/entity.ts';
-import { type Host, idOf, listed, plannedName, plannedProject, projectsWith } from '../shared/scope.ts';
+import { type Host, idOf, listed, plannedName, plannedProject, projectOf, projectsWith } from '../shared/scope.ts';
 import { withShortName } from '../shared/snapshot-marks.ts';
+import { isInTrash } from '../trash/label.ts';
 import { findMoved, volumes } from '../volume.ts';
 
 interface ParentFields {
@@ -60,12 +62,19 @@ async function volumeParent(host: Host, { project, pool, volume }: ParentFields)
   const [name = '', inPool = 'default'] = [plannedName(volume), plannedName(pool)];
   const spec = { name, pool: referenceTo(inPool), project, content_type: 'filesystem', config: {} } as const;
   const found = await volumes.findByName(host, spec);
-  if (!found) return undefined;
-  const route = volumes.routeTo(host, spec);
-  const id = idOf(host, route.project, inPool, name);
-  const values = { volume: referenceTo(id, name), pool: spec.pool, project: referenceTo(route.project ?? '') };
+  return found && volumeAsParent(host, spec, found);
+}
+
+function volumeAsParent(
+  host: Host,
+  { project, pool }: ParentFields & { pool: Reference },
+  { name, config }: Entity,
+): Parent {
+  const route = volumes.routeTo(host, { name, pool, project, content_type: 'filesystem', config });
+  const id = idOf(host, route.project, pool.$to, name);
+  const values = { volume: referenceTo(id, name), pool, project: referenceTo(route.project ?? '') };
   // The date is left out, since it proves nothing about a volume that has moved.
-  return { route, id: `volume:${id}`, values, config: found.config, createdAt: null };
+  return { route, id: `volume:${id}`, values, config, createdAt: null };
 }
 
 function fieldsOf({
@@ -96,12 +105,27 @@ export async function parentOf(host: Host, spec: Partial<Planned<ParentFields>>)
   return parent ? { ...parent, movedFrom: name } : inPlace;
 }
 
-export async function allParents(host: Host): Promise<(Parent | undefined)[]> {
-  const parents: (Parent | undefined)[] = [];
+/** The instances or volumes, as the spec has it, that have the name of its parent or are in the trash. */
+export async function parentsLike(host: Host, spec: ParentFields): Promise<Parent[]> {
+  const project = projectOf(host, spec);
+  const fits = (one: Pick<Entity, 'name' | 'config'>) =>
+    isInTrash(one) || one.name === plannedName(spec.instance ?? spec.volume);
+  if (!spec.volume)
+    return (await instancesIn(host, project)).filter(fits).map((one) => instanceParent(host, project, one));
+  const place = { project: referenceTo(project), pool: referenceTo(plannedName(spec.pool) ?? 'default') };
+  const found = (await volumes.entries(host, undefined, place)).filter(({ entity }) => fits(entity));
+  return found.map(({ entity }) => volumeAsParent(host, place, entity));
+}
+
+/** Also those in the trash. */
+export async function allParents(host: Host): Promise<Parent[]> {
+  const parents: Parent[] = [];
   for (const project of await projectsWith(host))
     for (const item of await instancesIn(host, project)) parents.push(instanceParent(host, project, item));
-  for (const { values } of await volumes.search(host, undefined, {}))
-    parents.push(await volumeParent(host, fieldsOf(values)));
+  for (const { entity, place } of await volumes.entries(host, undefined, {}))
+    parents.push(
+      volumeAsParent(host, { project: referenceTo(place.project ?? ''), pool: referenceTo(place.parent) }, entity),
+    );
   return parents;
 }
 
