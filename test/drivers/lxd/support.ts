@@ -16,6 +16,20 @@ export function labProject(lab: RunningLab) {
   return project;
 }
 
+/** Like `labProject`, with `undo` on in each manifest that `declare` writes. Its trash is emptied when the test ends. */
+export function undoProject(lab: RunningLab) {
+  const project = newProject(lab.env);
+  onTestFinished(async () => {
+    await project.write({ resources: {} }).run('destroy', '--auto-approve');
+    await project.run('trash', 'empty', '--auto-approve');
+  });
+  const declare = (resources: object, more = {}) => project.write({ undo: { keep: '7d' }, resources, ...more });
+  const approve = (...args: string[]) => project.ok(...args, '--auto-approve');
+  const trash = async () =>
+    (JSON.parse(await project.ok('trash', 'list', '--json')) as { address: string }[]).map(({ address }) => address);
+  return { project, declare, approve, trash };
+}
+
 export function tappedProject(lab: RunningLab) {
   const tap = new Tap(lab);
   onTestFinished(() => tap.close());
@@ -39,4 +53,14 @@ export async function refusal(project: Project, ...args: string[]): Promise<stri
   const { status, stderr } = await project.run(...args);
   expect(status, stderr).toBe(1);
   return stderr;
+}
+
+/** All that an instance has, but for what changes with each start. */
+export async function identityOf(lab: RunningLab, name = 'box', project = 'default') {
+  const { config, devices, profiles, description, created_at } = await query(
+    lab,
+    `instances/${name}?project=${project}`,
+  );
+  const lasting = Object.entries(config).filter(([key]) => !/^volatile\.(.*\.host_name|last_state\..*)$/.test(key));
+  return { config: Object.fromEntries(lasting), devices, profiles, description, created_at };
 }
