@@ -1,6 +1,8 @@
 /** `lifecycle.on_unready: undo`: puts back the instances of a resource, if one of them has failed its readiness checks. */
+
 import { isWithin } from '../../../model/address.ts';
 import { type Diagnostic, DiagnosticsError, toDiagnostic } from '../../../model/diagnostic.ts';
+import type { StoredObject } from '../../../state/records.ts';
 import { UserError } from '../../../util/errors.ts';
 import { type ApplyOptions, type ApplyResult, applyPlan } from '../../apply/apply.ts';
 import type { Activity } from '../../apply/events.ts';
@@ -42,8 +44,10 @@ export async function rollBack(
   options: ApplyOptions,
 ): Promise<{ result: ApplyResult; putBack: ReadonlySet<string> }> {
   const asksForIt = (address: string) => plan.decisions.get(address)?.desired.lifecycle.on_unready === 'undo';
+  // A machine that cannot even start fails in its create, and never reaches its checks.
+  const isUnready = (record?: StoredObject) => record?.readyFailed || record?.taint === 'failed';
   const failed = applied.failures
-    .filter(({ address }) => asksForIt(address) && state.records.current(address)?.readyFailed)
+    .filter(({ address }) => asksForIt(address) && isUnready(state.records.current(address)))
     .map(({ address }) => declarationOf(address));
   const touched = (log.at(-1) as LoggedRun).touched.filter(({ address }) =>
     failed.some((scope) => isWithin(declarationOf(address), scope)),
