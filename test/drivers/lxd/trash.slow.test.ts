@@ -2,6 +2,7 @@ import { copyFileSync, rmSync } from 'node:fs';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { all, imageFile, inside, inventory, lxc, query } from '../../../fixtures/labs/lxd/witness.ts';
 import { describeWithLab } from '../../support/lab.ts';
+import { expectBackFromDeadImage } from './dead-image.ts';
 import { box, byHand, identityOf, refusal, undoProject } from './support.ts';
 
 const net = { kind: 'lxd.network', name: 'net0', config: { 'ipv4.address': '10.41.0.1/24', 'ipv6.address': 'none' } };
@@ -23,7 +24,11 @@ await describeWithLab('lxd', 'the trash on real LXD', (lab) => {
     const inTeam = { project: '${{ team }}' };
     const exec = (script) => lxc(lab, 'exec', '--project', 'team', 'box', '--', 'sh', '-c', script);
     declare({
-      team: { kind: 'lxd.project', name: 'team', config: { 'limits.memory': '1G' } },
+      team: {
+        kind: 'lxd.project',
+        name: 'team',
+        config: { 'limits.memory': '1G', 'restricted.containers.lowlevel': 'allow' },
+      },
       pool: { kind: 'lxd.pool', name: 'store', driver: 'btrfs', size: '256M' },
       net,
       door: { kind: 'lxd.network_forward', network: '${{ net }}', listen_address: '192.0.2.1' },
@@ -159,6 +164,21 @@ await describeWithLab('lxd', 'the trash on real LXD', (lab) => {
     expect(await refusal(project, 'plan', '--restore')).toContain('the server has no network "net1"');
   });
 
+  test('a project with limits guards the cloud-init id, which the plan says, and all else comes back', async () => {
+    const { project, declare, approve } = undoProject(lab);
+    const config = { 'limits.instances': 2, 'features.images': false, 'features.profiles': false };
+    await declare({
+      team: { kind: 'lxd.project', name: 'team', config },
+      box: { ...box, project: '${{ team }}' },
+    }).apply();
+    const identity = await identityOf(lab, 'box', 'team');
+    expect(await project.destroy()).toContain('cloud-init may run again after a restore');
+    await approve('undo');
+    const newId = { 'volatile.cloud-init.instance-id': expect.any(String) };
+    expect(await identityOf(lab, 'box', 'team')).toEqual({ ...identity, config: { ...identity.config, ...newId } });
+    expect(await project.actions()).toEqual([]);
+  });
+
   test('the plan says that an ephemeral instance is not kept, and a full project names the trash', async () => {
     const { project, declare, trash } = undoProject(lab);
     await declare({ box: { ...box, ephemeral: true } }).apply();
@@ -191,6 +211,9 @@ await describeWithLab('lxd', 'the trash on real LXD', (lab) => {
     await approve('trash', 'empty');
     expect(await inventory(lab)).toEqual(before);
   });
+
+  test('a container also comes back by itself if the new image cannot even start', () =>
+    expectBackFromDeadImage(lab, /Failed to exec "\/sbin\/init"/));
 
   test('what init writes can be applied, destroyed and applied again', async () => {
     const { project, trash } = undoProject(lab);

@@ -23,7 +23,8 @@ import { isRoot, plannedDevices, rawDevices, rootPool } from '../shared/devices.
 import { memberOf } from '../shared/entity.ts';
 import { notDeleted, notFollowed } from '../shared/moved.ts';
 import { idOf, isTrue, isUndeclared, plannedName, plannedProject } from '../shared/scope.ts';
-import { hasStash, stashOf } from '../trash/stash.ts';
+import { hasStash } from '../trash/label.ts';
+import { stashOf } from '../trash/stash.ts';
 import { type DeviceClaim, deviceClaims, sameClaim } from './claims.ts';
 import type { InstanceCheckContext } from './contexts.ts';
 import { layered, profilesIn } from './profiles.ts';

@@ -1,10 +1,11 @@
 import { watchForHalt } from '../../../../toolkit/machine/power/halted.ts';
 import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
 import { withRetries } from '../../../../transport/retry.ts';
-import { HostError } from '../../../../util/errors.ts';
+import { HostError, messageOf } from '../../../../util/errors.ts';
 import { poll, TimedOut } from '../../../../util/wait.ts';
 import { ensure, says } from '../../api/errors.ts';
 import type { Route } from '../../api/route.ts';
+import { compact } from '../shared/config.ts';
 import { rootPool } from '../shared/devices.ts';
 import { edit, retryWrite } from '../shared/entity.ts';
 import { lockOn, poolLocks } from '../shared/locks.ts';
@@ -56,9 +57,26 @@ export class InstanceHandle implements LocatedInstance {
   }
 
   edit(step: string, change: (current: Instance) => Instance): Promise<void> {
+    const policy = { pausesMs: FIRST_MOUNT_PAUSES_MS, isTransient: awaitsFirstMount, signal: this.context.signal };
+    return this.step(step, () => withRetries(() => this.write(change), policy));
+  }
+
+  /** A project with limits or restrictions guards most volatile keys. Such a key is left as the server has it. */
+  private async write(change: (current: Instance) => Instance, guarded: readonly string[] = []): Promise<void> {
     const { context, route } = this;
-    const policy = { pausesMs: FIRST_MOUNT_PAUSES_MS, isTransient: awaitsFirstMount, signal: context.signal };
-    return this.step(step, () => withRetries(() => edit(context, route, instanceSchema, change), policy));
+    const allowed = (now: Instance) => {
+      const next = change(now);
+      const left = Object.fromEntries(guarded.map((key) => [key, now.config[key]]));
+      return { ...next, config: compact({ ...next.config, ...left }) };
+    };
+    try {
+      await edit(context, route, instanceSchema, allowed);
+    } catch (error) {
+      const [, key] = /(?:Setting|Changing) "(volatile\.[^"]+)" on .* is forbidden/.exec(messageOf(error)) ?? [];
+      if (!key || guarded.includes(key)) throw error;
+      await this.write(change, [...guarded, key]);
+      context.notice(`The project ${route.project} forbids putting back ${key} of ${context.object.spec.name}.`);
+    }
   }
 
   /** It must be stopped. Returns the handle that it has afterwards. */

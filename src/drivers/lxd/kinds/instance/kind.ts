@@ -18,8 +18,8 @@ import { placeRule } from '../shared/moved.ts';
 import { declarable, isTrue, nameIn, plannedProject, projectOf, projectsWith, uncached } from '../shared/scope.ts';
 import { snapshots } from '../snapshot/of-machine.ts';
 import { restore, trash } from '../trash/instance.ts';
-import { isInTrash } from '../trash/label.ts';
-import { hasStash } from '../trash/stash.ts';
+import { hasStash, isInTrash } from '../trash/label.ts';
+
 import { check, DELETE_PROTECTION } from './check.ts';
 import { claims } from './claims.ts';
 import type { InstanceCreateContext, InstanceNotes } from './contexts.ts';

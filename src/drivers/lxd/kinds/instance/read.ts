@@ -17,7 +17,7 @@ import { type Devices, devicesReply, isRoot, type RawDevices, readDevices, rootP
 import { creationOf, type Entity, entitySchema, markOf, memberOf, observedDescription } from '../shared/entity.ts';
 import { type MaybeMoved, unfinishedMove } from '../shared/moved.ts';
 import { type Host, idOf, isTrue, nameIn, projectOf, projectsWith } from '../shared/scope.ts';
-import { hasStash } from '../trash/stash.ts';
+import { hasStash } from '../trash/label.ts';
 import type { TrackedInstance } from './contexts.ts';
 import { layered, profilesIn } from './profiles.ts';
 import { type InstanceSpec, keysWithFields } from './schema.ts';

@@ -1,9 +1,12 @@
 /** Moves an instance to the trash and back. */
+
 import type { KeptObject, ObjectContext, TrashCapability } from '../../../../sdk/index.ts';
 import { needsOf, trashLabel, trashName } from '../../../../toolkit/trash.ts';
 import { isDefinite, messageOf } from '../../../../util/errors.ts';
 import { mapValues, own } from '../../../../util/json.ts';
+import { tolerating } from '../../../../util/tolerate.ts';
 import type { LxdClient } from '../../api/client.ts';
+import { isRefusal } from '../../api/errors.ts';
 import type { InstanceNotes } from '../instance/contexts.ts';
 import { InstanceHandle } from '../instance/handle.ts';
 import { layered, profilesIn } from '../instance/profiles.ts';
@@ -14,9 +17,10 @@ import { BORROWED_KEY, withBorrowed } from '../nics/borrowed.ts';
 import { isNic } from '../nics/changes.ts';
 import { pick } from '../shared/config.ts';
 import { isRoot, rootPool, type Setup } from '../shared/devices.ts';
-import { type Host, projectsWith } from '../shared/scope.ts';
-import { keptObject, placeNeeds, projectFieldFor, withoutLabel } from './label.ts';
-import { hasStash, type Stash, stashed, stashedImage, stashOf, unstashed, withIdentity } from './stash.ts';
+import { entitySchema } from '../shared/entity.ts';
+import { type Host, isTrue, projectsWith } from '../shared/scope.ts';
+import { hasStash, keptObject, placeNeeds, projectFieldFor, withoutLabel } from './label.ts';
+import { type Stash, stashed, stashedImage, stashOf, unstashed, withIdentity } from './stash.ts';
 
 type Context = ObjectContext<LxdClient, InstanceSpec, InstanceNotes>;
 type Profiles = readonly (Setup & { name: string })[];
@@ -27,6 +31,16 @@ function footprint({ route, instance }: LocatedInstance) {
   // A pool without quotas does not say what a disk uses.
   const bytes = Math.max(0, state?.disk?.[root]?.usage ?? 0) || undefined;
   return { needs: placeNeeds(route.project, rootPool(expanded_devices)), bytes };
+}
+
+/** In a project with limits or restrictions, the server lets a client set few volatile keys. Newer LXD allows the id. */
+async function caveatFor(host: Host, { route: { project = '' }, instance }: LocatedInstance) {
+  const read = () => tolerating(isRefusal, host.client.get({ path: ['projects', project] }, entitySchema));
+  const { config = {} } = (await host.once(`project ${project}`, read)) ?? {};
+  const isGuarded = isTrue(config.restricted) || Object.keys(config).some((key) => key.startsWith('limits.'));
+  const key = `restricted.${instance.type}s.lowlevel`;
+  if (!isGuarded || config[key] === 'allow') return undefined;
+  return `cloud-init may run again after a restore, unless the project has "${key}: allow"`;
 }
 
 async function shutDown(context: Context, handle: InstanceHandle): Promise<void> {
@@ -104,7 +118,11 @@ export const trash: TrashCapability<LxdClient, InstanceSpec, InstanceNotes> = {
     if (!found || found.mayBeCopy) return { refusal: 'it is gone from its place' };
     if (found.instance.ephemeral || object.spec.ephemeral) return { refusal: 'it is ephemeral' };
     const { needs, bytes } = footprint(found);
-    return { bytes, needs: [...needs, ...needsOf('lxd.image', object.spec.image)] };
+    return {
+      bytes,
+      needs: [...needs, ...needsOf('lxd.image', object.spec.image)],
+      caveat: await caveatFor(host, found),
+    };
   },
 
   async keep(context) {

@@ -12,6 +12,13 @@ export const LABEL_KEY = `${MARK_KEY}.kept`;
 /** For an image, which several resources may hold, and for a snapshot, whose label is on its parent. */
 export const labelKey = ({ token }: Mark) => `${LABEL_KEY}.${token}`;
 
+/** A kept instance also has this key, which `stash.ts` describes. */
+export const STASH_KEY = `${MARK_KEY}.stash`;
+
+export function hasStash({ config }: Pick<Entity, 'config'>): boolean {
+  return STASH_KEY in config;
+}
+
 export function withoutLabel(config: Config): Config {
   return pick(config, (key) => key !== LABEL_KEY);
 }

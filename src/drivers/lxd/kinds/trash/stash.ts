@@ -9,11 +9,9 @@ import type { Instance } from '../instance/read.ts';
 import type { InstanceSpec } from '../instance/schema.ts';
 import { withBorrowed, withoutBorrowed } from '../nics/borrowed.ts';
 import { INSTANCE_ID, withMacsUnpinned } from '../nics/unplugged.ts';
-import { type Config, compact, MARK_KEY, pick } from '../shared/config.ts';
+import { type Config, compact, pick } from '../shared/config.ts';
 import { isRoot } from '../shared/devices.ts';
-import { LABEL_KEY } from './label.ts';
-
-const STASH_KEY = `${MARK_KEY}.stash`;
+import { LABEL_KEY, STASH_KEY } from './label.ts';
 
 const stashSchema = z.object({
   profiles: z.array(z.string()),
@@ -38,10 +36,6 @@ const INHERITED_KEY = /^(security\.(secureboot|csm|privileged|idmap\..+)|raw\.id
 
 /** The server deletes the state of a TPM along with its device. */
 const holdsData = (device: Config | undefined) => isRoot(device) || device?.type === 'tpm';
-
-export function hasStash({ config }: Pick<Instance, 'config'>): boolean {
-  return STASH_KEY in config;
-}
 
 function parseStash({ config }: Instance): Stash | undefined {
   try {
