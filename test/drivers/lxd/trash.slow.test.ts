@@ -252,7 +252,10 @@ await describeWithLab('lxd', 'the trash on real LXD', (lab) => {
     test('after a revert the plan shows what differs, and a device that has gone is refused beforehand', async () => {
       const { project, declare, approve } = undoProject(lab);
       const eth1 = { type: 'nic', network: '${{ net }}' };
-      await declare({ net, box: { ...box, memory: '64M', devices: { eth1 } } }).apply();
+      await declare({
+        net,
+        box: { ...box, memory: '64M', config: { 'limits.kernel.nofile': 777 }, devices: { eth1 } },
+      }).apply();
       await inside(lab, 'box', 'echo old >/file');
       const identity = await identityOf(lab);
       await project.ok('snapshot', 'create', 'first');
@@ -266,8 +269,13 @@ await describeWithLab('lxd', 'the trash on real LXD', (lab) => {
       await declare({ net, box: { ...box, memory: '96M' } }).apply();
       await approve('snapshot', 'revert', 'first');
       expect(await identityOf(lab)).toEqual(identity);
-      expect(await project.actions()).toEqual(['update box']);
+      const reason = expect.stringContaining('brought back limits.kernel.nofile, devices.eth1');
+      expect(await project.plan()).toMatchObject([
+        { address: 'box', impact: 'restart', reason, fields: [{ path: 'memory' }] },
+      ]);
       await project.apply();
+      expect((await identityOf(lab)).devices).toEqual({});
+      expect(await inside(lab, 'box', 'cat /proc/1/limits')).not.toMatch(/open files +777/);
       await project.destroy();
       await approve('undo');
       expect([await inside(lab, 'box', 'cat /file'), await project.actions()]).toEqual(['old', []]);

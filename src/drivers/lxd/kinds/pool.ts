@@ -12,6 +12,7 @@ import { descriptionField, objectName } from './shared/fields.ts';
 import type { EntryNotes } from './shared/notes.ts';
 import type { Host } from './shared/scope.ts';
 import { heldInTrash } from './trash/held.ts';
+import { sizeField } from './trash/label.ts';
 
 const schema = z.strictObject({
   name: objectName.describe('Its name on the server.'),
@@ -126,7 +127,7 @@ export const pool = defineKind<LxdClient, Spec, EntryNotes>({
       }
       const replaced = action === 'replace' && object && (await pools.findByName(context, object.spec));
       // What stays in the trash keeps the old pool there too.
-      const staysKept = (id: string) => recordOf(context, id)?.kept && context.leaving.has(id);
+      const staysKept = (id: string) => recordOf(context, id)?.kept && context.inTrash.has(id);
       const contents = (replaced ? await contentsOf(context, replaced) : []).filter(({ ids }) => !ids.some(staysKept));
       if (contents.length === 0) return;
       const message = `the pool cannot be replaced while it holds ${labelsOf(contents)}`;
@@ -151,5 +152,5 @@ export const pool = defineKind<LxdClient, Spec, EntryNotes>({
   },
 
   adoption: pools.adoption(),
-  trash: heldInTrash(pools, ({ driver }) => ({ driver })),
+  trash: heldInTrash(pools, ({ driver, config }) => ({ driver, ...sizeField(config) })),
 });

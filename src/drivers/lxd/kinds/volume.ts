@@ -49,10 +49,7 @@ type Spec = z.output<typeof schema> & { pool: Reference };
 
 const reply = entitySchema.extend({ content_type: z.string().default('filesystem') });
 
-export type VolumeSpec = Spec;
-export type Volumes = Entries<Spec, z.output<typeof reply>>;
-
-export const volumes: Volumes = new Entries<Spec, z.output<typeof reply>>({
+export const volumes: Entries<Spec, z.output<typeof reply>> = new Entries<Spec, z.output<typeof reply>>({
   reply,
   feature: 'storage.volumes',
   path: (pool) => ['storage-pools', pool, 'volumes', 'custom'],

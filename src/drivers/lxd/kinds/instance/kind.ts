@@ -11,19 +11,20 @@ import { ensure } from '../../api/errors.ts';
 import { instanceSource } from '../image/source.ts';
 import { aclsRule } from '../shared/acl-use.ts';
 import { pick, sameSize, withUnits } from '../shared/config.ts';
-import { isRoot, rawDevices, rootPool } from '../shared/devices.ts';
+import { isRoot, rawDevices, rootPool, type Setup } from '../shared/devices.ts';
 import { retryWrite, withMark } from '../shared/entity.ts';
 import { lockOn, poolLocks } from '../shared/locks.ts';
 import { placeRule } from '../shared/moved.ts';
 import { declarable, isTrue, nameIn, plannedProject, projectOf, projectsWith, uncached } from '../shared/scope.ts';
 import { snapshots } from '../snapshot/of-machine.ts';
+import { unfinishedRevert } from '../snapshot/revived.ts';
 import { restore, trash } from '../trash/instance.ts';
 import { hasStash, isInTrash } from '../trash/label.ts';
 
 import { check, DELETE_PROTECTION } from './check.ts';
 import { claims } from './claims.ts';
 import type { InstanceCreateContext, InstanceNotes } from './contexts.ts';
-import { deviceAffects, deviceEffect, keyEffect, nameEffect } from './effects.ts';
+import { deviceAffects, deviceEffect, keyEffect, nameEffect, setupNeedsRestart } from './effects.ts';
 import { extras } from './extras.ts';
 import { deriveFiles, filesRules } from './files.ts';
 import { InstanceHandle } from './handle.ts';
@@ -130,7 +131,11 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
     async observe(host, object) {
       // A killed run's stop or delete goes on in the server. Only its end shows whether the instance is still there.
       const found = await (object.deleting ? locate(uncached(host), object) : findInstance(host, object));
-      return found && observation(host, found, object);
+      if (!found) return undefined;
+      const seen = await observation(host, found, object);
+      const { instance } = found;
+      const needsRestart = (without: Setup) => setupNeedsRestart(instance.type, instance, without);
+      return { ...seen, unfinished: seen.unfinished ?? unfinishedRevert(instance, object.notes.revived, needsRestart) };
     },
 
     async search(host, text, spec) {
@@ -155,7 +160,7 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
       // And at a create, the properties of the image overwrite the `image.*` keys of the request.
       const setsImageKeys = Object.keys(spec.config).some((key) => key.startsWith('image.'));
       if ((context.resumed || setsImageKeys) && handle.instance.status === 'Stopped')
-        await handle.edit('configure', (now) => revised(now, { spec, formerSpecs: context.object.formerSpecs }));
+        await handle.edit('configure', (now) => revised(now, { ...context, formerSpecs: context.object.formerSpecs }));
       const files = (spec.files ?? []).map(({ path }) => path);
       if (!handle.isVm) await handle.syncFiles(spec, files);
       if (spec.running) await handle.powerPolicy(spec).start();

@@ -43,8 +43,10 @@ const SETTINGS = [
 
 export function revised(
   current: Instance,
-  { spec, formerSpecs }: Pick<InstanceUpdateContext, 'spec' | 'formerSpecs'>,
+  { spec, formerSpecs: applied, object }: Pick<InstanceUpdateContext, 'spec' | 'formerSpecs' | 'object'>,
 ): Instance {
+  const { revived } = object.notes;
+  const formerSpecs = revived ? [...applied, { ...object.spec, ...revived }] : applied;
   const dropsProfiles = formerSpecs.some(({ profiles }) => profiles);
   const pool = rootPool(current.expanded_devices);
   const declared = formerSpecs.map((former) => former.devices);
@@ -153,6 +155,7 @@ export async function update(context: InstanceUpdateContext): Promise<void> {
   if (!isVm) await handle.syncFiles(spec, files);
   await cycle.start();
   if (context.object.notes.restart) await context.note({ restart: false });
+  if (context.object.notes.revived) await context.note({ revived: undefined });
   // The plan has warned that a VM which does not run keeps its dropped files.
   if (isVm && (spec.running || spec.files?.length)) await handle.syncFiles(spec, files);
 }

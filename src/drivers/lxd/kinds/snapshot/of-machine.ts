@@ -1,4 +1,5 @@
 /** The primitives of `vmctl snapshot`. */
+
 import type { SnapshotCapability } from '../../../../sdk/index.ts';
 import { recordOf } from '../../../../toolkit/records.ts';
 import { isTrashName } from '../../../../toolkit/trash.ts';
@@ -19,8 +20,9 @@ import { devicesReply, isRoot, type RawDevices, rootPool } from '../shared/devic
 import { creationOf, entitySchema, retryWrite } from '../shared/entity.ts';
 import { type Host, idOf, isTrue } from '../shared/scope.ts';
 import { NEVER_EXPIRES, withShortName } from '../shared/snapshot-marks.ts';
+import { revivedBy } from './revived.ts';
 
-const snapshotSchema = entitySchema.extend({ expanded_devices: devicesReply });
+const snapshotSchema = entitySchema.extend({ devices: devicesReply, expanded_devices: devicesReply });
 
 /** The keys that say whose the instance and its snapshots are. A snapshot has them as they were when it was taken. */
 const isBookkeeping = (key: string) => key === MARK_KEY || /^user\.vmctl\.(snapshot|imported|kept|stash)\b/.test(key);
@@ -142,10 +144,11 @@ export const snapshots: SnapshotCapability<LxdClient, InstanceSpec, InstanceNote
   async revert(context, name) {
     const handle = await InstanceHandle.get(context);
     const { route, instance } = handle;
-    const { config } = await context.client.get(below(route, 'snapshots', name), entitySchema);
+    const snapshot = await context.client.get(below(route, 'snapshots', name), snapshotSchema);
+    await context.note({ revived: revivedBy(snapshot, instance, context.spec.devices, context.object.notes.revived) });
     await handle.heavyStep('revert', () => retryWrite(context, 'PUT', route, { restore: name }));
     // LXD renews cloud-init's id if the NICs differ from those before the revert. The disk goes with the snapshot's id.
-    const keys = compact({ ...pick(instance.config, isBookkeeping), [INSTANCE_ID]: config[INSTANCE_ID] });
+    const keys = compact({ ...pick(instance.config, isBookkeeping), [INSTANCE_ID]: snapshot.config[INSTANCE_ID] });
     await handle.edit('keep its marks', (now) => ({
       ...now,
       config: { ...pick(now.config, (key) => !isBookkeeping(key)), ...keys },

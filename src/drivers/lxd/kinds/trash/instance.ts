@@ -69,7 +69,7 @@ function withNicsPinned(current: Instance, next: Instance, profiles: Profiles): 
 async function plugIn(context: Context, handle: InstanceHandle, stash: Stash, profiles: Profiles): Promise<void> {
   const { spec, object } = context;
   const restored = (now: Instance) =>
-    revised(unstashed(now, spec.devices, stash), { spec, formerSpecs: object.formerSpecs });
+    revised(unstashed(now, spec.devices, stash), { spec, object, formerSpecs: object.formerSpecs });
   try {
     await handle.edit('plug in', (now) => withNicsPinned(now, restored(now), profiles));
   } catch (error) {

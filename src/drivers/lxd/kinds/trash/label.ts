@@ -3,7 +3,7 @@ import type { KeptObject, Mark } from '../../../../sdk/index.ts';
 import { referenceTo } from '../../../../sdk/index.ts';
 import { isTrashName, parseTrashLabel } from '../../../../toolkit/trash.ts';
 import type { JsonObject } from '../../../../util/json.ts';
-import { type Config, MARK_KEY, pick } from '../shared/config.ts';
+import { bytesIn, type Config, MARK_KEY, pick } from '../shared/config.ts';
 import { type Entity, markOf } from '../shared/entity.ts';
 import type { Host } from '../shared/scope.ts';
 
@@ -36,6 +36,11 @@ export function keptObject(id: string, { config }: Entity, spec: JsonObject): Ke
 
 export function projectFieldFor({ client }: Host, project: string | undefined): JsonObject {
   return project === undefined || project === client.project ? {} : { project: { ...referenceTo(project) } };
+}
+
+export function sizeField(config: Config): JsonObject {
+  const size = bytesIn(config.size);
+  return size === undefined ? {} : { size };
 }
 
 /** The needs of whatever is stored in a project, and perhaps in a pool. */
