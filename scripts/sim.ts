@@ -3,16 +3,18 @@ import { simulate } from '../fixtures/sim/simulate.ts';
 import { messageOf } from '../src/util/errors.ts';
 
 const { values } = parseArgs({
-  options: { runs: { type: 'string' }, seed: { type: 'string' }, path: { type: 'string' } },
+  options: { runs: { type: 'string' }, seed: { type: 'string' }, path: { type: 'string' }, undo: { type: 'boolean' } },
 });
 const runs = Number(values.runs ?? 1000);
 const seed = Number(values.seed ?? Math.floor(Math.random() * 2 ** 31));
 
 console.log(`Simulating ${runs} runs with seed ${seed}.`);
 try {
-  await simulate({ runs, seed, path: values.path });
+  await simulate({ runs, seed, path: values.path, undo: values.undo });
   console.log(`All ${runs} converged, in ${Math.round(process.uptime())} s.`);
 } catch (error) {
-  console.error(`${messageOf(error)}\n\nReplay it with: npm run sim -- --runs ${runs} --seed ${seed}`);
+  console.error(
+    `${messageOf(error)}\n\nReplay it with: npm run sim -- --runs ${runs} --seed ${seed}${values.undo ? ' --undo' : ''}`,
+  );
   process.exitCode = 1;
 }

@@ -1,5 +1,5 @@
 /** Plans the way back from the last run of the undo log. */
-import type { Diagnostic } from '../../../model/diagnostic.ts';
+import { type Diagnostic, DiagnosticsError } from '../../../model/diagnostic.ts';
 import type { DriverEntry } from '../../../sdk/index.ts';
 import { isManaged, type Snapshot } from '../../../state/records.ts';
 import { loadProject, type ProjectSource } from '../../desired/project.ts';
@@ -45,6 +45,11 @@ const NO_EARLIER_INPUTS: Diagnostic = {
   remedy: 'For those, put that manifest back, and run "vmctl apply --restore".',
 };
 
+const UNORDERED: Diagnostic = {
+  severity: 'warning',
+  message: 'rolling and create_before_destroy cannot be kept on the way back, so machines may be down together',
+};
+
 /** Only what is within `touched` goes back, with all that it needs. */
 export async function withUndoPlan<T>(
   { source, drivers, environment, snapshot }: UndoSetting,
@@ -59,17 +64,29 @@ export async function withUndoPlan<T>(
   const destroy = isAllNew && snapshot.objects.filter(isManaged).every(({ address }) => addresses.has(address));
   const earlier = destroy ? undefined : inputsBefore(log, addresses);
   const stored = replay(earlier ?? run.inputs, source.directory, source.stack, source.files);
-  const project = await loadProject({ ...stored, variables: { ...stored.variables, ...source.variables } }, drivers);
-  const session = new Session(project, snapshot, environment);
+  const variables = { ...stored.variables, ...source.variables };
+  const warnings = touched.flatMap(({ address, lasting }): Diagnostic[] =>
+    lasting ? [{ severity: 'warning', address, message: `cannot be taken back: ${lasting}` }] : [],
+  );
+  if (!earlier && !isAllNew && run.command === 'apply') warnings.push(NO_EARLIER_INPUTS);
+
+  const sessions: Session[] = [];
+  const planned = async (unordered: boolean) => {
+    const session = new Session(await loadProject({ ...stored, variables }, drivers), snapshot, environment);
+    sessions.push(session);
+    const wayBack = { ...wayBackFrom(run, snapshot), unordered };
+    const plan = await makePlan(session, { destroy, target: [...addresses], wayBack });
+    return {
+      session,
+      plan: { ...plan, diagnostics: [...plan.diagnostics, ...warnings, ...(unordered ? [UNORDERED] : [])] },
+    };
+  };
   try {
-    const plan = await makePlan(session, { destroy, target: [...addresses], wayBack: wayBackFrom(run, snapshot) });
-    const warnings = touched.flatMap(({ address, lasting }): Diagnostic[] =>
-      lasting ? [{ severity: 'warning', address, message: `cannot be taken back: ${lasting}` }] : [],
+    const undo = await planned(false).catch((error) =>
+      error instanceof DiagnosticsError ? planned(true) : Promise.reject(error),
     );
-    if (!earlier && !isAllNew && run.command === 'apply') warnings.push(NO_EARLIER_INPUTS);
-    const inputs = earlier ?? (run.command === 'destroy' ? run.inputs : undefined);
-    return await work({ session, plan: { ...plan, diagnostics: [...plan.diagnostics, ...warnings] }, inputs });
+    return await work({ ...undo, inputs: earlier ?? (run.command === 'destroy' ? run.inputs : undefined) });
   } finally {
-    await session.close();
+    for (const session of sessions) await session.close();
   }
 }

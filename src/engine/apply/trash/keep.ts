@@ -28,9 +28,12 @@ async function finish(runner: StepRunner, kept: Kept): Promise<void> {
   if (seen) runner.stage(withObservation(runner.record, seen));
   const host = await hosts.context(runner.record.connection, false);
   const extras = seen ? await extrasOf(host, kind, runner.record, seen, snapshot.lineage) : [];
+  const { unfinished } = runner.record;
   await runner.save({
     kept: { ...kept, unfinished: undefined, extras: extras.map(({ what }) => what) },
     edges: kept.needs.flatMap((key) => run.records.get(key) ?? []).map(({ address, key }) => ({ address, key })),
+    // It is off, so it owes no restart.
+    unfinished: unfinished && { ...unfinished, restart: undefined },
     ...{ taint: undefined, intent: undefined, startedWith: undefined },
   });
 }

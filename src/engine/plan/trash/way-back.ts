@@ -21,6 +21,8 @@ export interface WayBack {
   readonly forgotten: readonly StoredObject[];
   /** For how long what the undo removes is kept. */
   readonly keepMs: number;
+  /** `rolling` and `create_before_destroy` are left out. Nobody can edit a stored manifest that asks for the impossible. */
+  readonly unordered?: boolean;
 }
 
 /** The record that is to be at the address again, if it still exists. It may be kept, deposed or somewhere else. */
@@ -58,13 +60,18 @@ export function lastingChanges(desired: Desired, record: StoredObject, seen: Dec
   );
 }
 
+function withoutOrder({ desired, ...decision }: Decision): Decision {
+  const lifecycle = { ...desired.lifecycle, rolling: undefined, create_before_destroy: false };
+  return { ...decision, desired: { ...desired, lifecycle } };
+}
+
 /**
  * Leaves out the resources that did not exist before the run, although the earlier manifest declares them, as after a
  * destroy or a failure. One stays if another needs it.
  */
 export function asBeforeTheRun(
   decisions: ReadonlyMap<string, Decision>,
-  { before, unready }: WayBack,
+  { before, unready, unordered }: WayBack,
 ): Map<string, Decision> {
   const existed = (address: string) => {
     const key = before.get(address);
@@ -77,7 +84,10 @@ export function asBeforeTheRun(
   return new Map(
     [...decisions]
       .filter(([address]) => staying.has(address))
-      .map(([address, decision]) => [address, { ...decision, staysUnready: unready.includes(address) }]),
+      .map(([address, decision]) => [
+        address,
+        { ...(unordered ? withoutOrder(decision) : decision), staysUnready: unready.includes(address) },
+      ]),
   );
 }
 
