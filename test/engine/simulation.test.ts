@@ -10,6 +10,14 @@ test('random edits, reverts, faults and crashes always converge', patient, async
   await expect(simulate({ runs: 400, seed })).resolves.toBeUndefined();
 });
 
+test(
+  'with undo on, undoing every run gives back every marker, and emptying the trash leaves nothing',
+  patient,
+  async () => {
+    await expect(simulate({ runs: 120, seed, undo: true })).resolves.toBeUndefined();
+  },
+);
+
 test('the simulation fails when the intent commit is removed', patient, async () => {
   const tamper: CommitSeam = async (commit, write) => (commit.journal?.event === 'started' ? undefined : write());
   await expect(simulate({ runs: 400, seed, shrink: false, tamper })).rejects.toThrow(

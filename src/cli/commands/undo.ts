@@ -20,7 +20,11 @@ export const undo: Handler = async (invocation) => {
       ifEmpty: 'Nothing is left of it to take back. Another "vmctl undo" goes a run further.',
       work: 'undo',
     }),
-    announce: ({ command, at }) => err.prose(`Undoing the ${command} of ${renderTime(at)}.\n`),
+    announce({ command, at }, plans) {
+      const why =
+        plans > 1 ? ` It takes ${plans} plans, since the runs before it had applied different manifests in part.` : '';
+      err.prose(`Undoing the ${command} of ${renderTime(at)}.${why}\n`);
+    },
   });
   if (undone.result === 'succeeded') err.prose(`\n${closingWords(undone)}`);
   return exitStatusOf(undone);

@@ -49,7 +49,6 @@ export class Executor {
   readonly reporter: Reporter;
   readonly finished = new Set<Operation>();
   private readonly slots: Semaphore;
-  private removals: ReadonlyMap<string, Removal> = new Map();
 
   constructor(
     private readonly run: Run,
@@ -62,7 +61,6 @@ export class Executor {
 
   /** Deletes and detaches wait until the creates are prepared, so that a failed download destroys nothing. */
   async executeAll(operations: readonly Operation[]): Promise<void> {
-    this.removals = new Map(removalsIn(operations).map((removal) => [removal.record.key, removal]));
     const { preparations, ahead } = gatesOf(operations);
     const fetches = new Map(preparations.flatMap((item) => (item.waitsFor.has(item.put) ? [] : [[item.put, item]])));
     const all: Task = { type: 'prepared', waitsFor: preparations };
@@ -73,7 +71,7 @@ export class Executor {
       const waiting = ahead.get(task);
       return waiting ? [immediate, ...waiting] : [all];
     };
-    const deletes = [...this.removals.values()].some(({ action }) => action === 'delete');
+    const deletes = removalsIn(operations).some(({ action }) => action === 'delete');
     const puts = operations.filter((operation) => operation.type === 'put');
     const { stages, waitsFor } = splitPuts<Task>(puts, (task) => [...task.waitsFor, ...gatesBefore(task)]);
     await schedule<Task | FirstStage>(
@@ -178,7 +176,7 @@ export class Executor {
     const kind = this.run.session.project.catalog.kind(record.kind);
     const timeouts = { delete: record.deleteTimeoutMs ?? (keep?.vacate ? DEFAULT_FETCH_MS : undefined) };
     attempt.runner = new StepRunner(this.run, kind, record, attempt.action, timeouts);
-    return keep ? keepInTrash(attempt.runner, keep, this.removals) : remove(attempt.runner, removal);
+    return keep ? keepInTrash(attempt.runner, keep) : remove(attempt.runner, removal);
   }
 
   private inSlot<T>(work: () => Promise<T>): Promise<T> {

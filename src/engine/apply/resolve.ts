@@ -100,6 +100,7 @@ export class Resolver {
       spec: { ...actual.spec, ...knownItems },
       dependencies: planned.dependencies,
       lifecycle: planned.lifecycle,
+      triggers: planned.triggers === undefined ? undefined : actual.triggers,
     };
   }
 

@@ -2,7 +2,7 @@
 
 import { isWithin } from '../../model/address.ts';
 import { ManifestError } from '../../model/diagnostic.ts';
-import { worst } from '../../model/impact.ts';
+import { type Impact, worst } from '../../model/impact.ts';
 import type { StoredObject } from '../../state/records.ts';
 import { type Desired, keptStopped } from '../desired/desired.ts';
 import { type ExpandContext, expand } from '../desired/expand.ts';
@@ -16,8 +16,8 @@ import type { Adopter } from './imports/adopter.ts';
 import { withAssumedValues } from './imports/records.ts';
 import { deletedAt, deposedAt, type Incarnation, partsFor, revived, survivorsOf } from './revival.ts';
 import { isKept, RestoreCandidates, type RestoreRequest } from './trash/candidates.ts';
-import { decideRestore, lastObservation } from './trash/restore.ts';
-import { fieldNames, ignoring, lastingChanges } from './trash/way-back.ts';
+import { decideRestore, lastObservation, outOfTrash } from './trash/restore.ts';
+import { fieldNames, ignoring, lastingChanges, leftAsItIs } from './trash/way-back.ts';
 
 /** The owner's decision, then those of its parts. */
 export type Decisions = [Decision, ...Decision[]];
@@ -207,10 +207,14 @@ export class ResourceDecider {
     );
   }
 
-  private restore(desired: Desired, kept: KeptRecord): Decision | undefined {
-    const { records } = this.inputs.reconciled;
-    const isWanted = this.trash.wanted(desired.address)?.key === kept.key;
-    return decideRestore(desired, kept, { records, isWanted, otherwise: this.decideNew(desired, 'it is restored') });
+  private restore(given: Desired, kept: KeptRecord): Decision | undefined {
+    const { reconciled, wayBack, restore: isRequested = false } = this.inputs;
+    const isWanted = this.trash.wanted(given.address)?.key === kept.key;
+    const former = outOfTrash(kept, given);
+    const desired =
+      isWanted && !wayBack?.scope.has(given.address) ? leftAsItIs(given, former, lastObservation(former)) : given;
+    const otherwise = this.decideNew(desired, 'it is restored');
+    return decideRestore(desired, kept, { records: reconciled.records, isWanted, isRequested, otherwise });
   }
 
   private decideAgainst(desired: Desired, record: StoredObject, forced?: string): Decision {
@@ -219,17 +223,12 @@ export class ResourceDecider {
     const prior = withAssumedValues(record, desired) ?? record;
     if (prior.movedByHand && !this.isReplaceRequested(desired.address)) refuseMovingBack(desired, prior);
     const seen = stored ? observationOf(reconciled.presenceByKey.get(prior.key)) : lastObservation(prior);
-    const lasting = this.trash.wanted(desired.address)?.key === prior.key ? lastingChanges(desired, prior, seen) : [];
-    const decision = {
-      ...decide(
-        ignoring(desired, lasting),
-        prior,
-        seen,
-        forced ?? (this.isReplaceRequested(desired.address) ? 'requested with --replace' : undefined),
-        context.catalog.kind(prior.kind).meta.removal,
-      ),
-      ...(lasting.length > 0 && { lasting: fieldNames(desired, lasting) }),
-    };
+    const reason = forced ?? (this.isReplaceRequested(desired.address) ? 'requested with --replace' : undefined);
+    const { removal } = context.catalog.kind(prior.kind).meta;
+    const decision =
+      !reason && prior.phase !== 'creating' && this.trash.wanted(desired.address)?.key === prior.key
+        ? this.decideWanted(desired, prior, seen, removal)
+        : decide(desired, prior, seen, reason, removal);
     if (stored && stored !== record) {
       const reason = `its ${stored.deposed ? 'replacement' : 'deletion'} is called off`;
       const displaced = stored.deposed ? reconciled.records.current(desired.address) : undefined;
@@ -237,6 +236,15 @@ export class ResourceDecider {
     }
     const adopted = adopter?.adopted.get(desired.owner ?? desired.address)?.newRecords;
     return adopted?.some(({ key }) => key === prior.key) ? { ...decision, imported: true } : decision;
+  }
+
+  /** An undo does not replace an object with data that was there before the run. */
+  private decideWanted(given: Desired, prior: StoredObject, seen: Decision['seen'], removal: Impact): Decision {
+    const desired = this.inputs.wayBack?.scope.has(given.address) ? given : leftAsItIs(given, prior, seen);
+    const lasting = lastingChanges(desired, prior, seen);
+    const untriggered = desired.kind.trash ? { ...prior, triggers: undefined } : prior;
+    const decision = decide(ignoring(desired, lasting), untriggered, seen, undefined, removal);
+    return { ...decision, prior, lasting: fieldNames(desired, lasting) };
   }
 
   private isReplaceRequested(address: string): boolean {

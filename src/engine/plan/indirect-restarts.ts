@@ -108,6 +108,14 @@ class IndirectRestarts {
     if (prior !== record) this.reconciled.records.put(prior);
 
     const direct = this.decisions.get(address);
+    if (direct?.restore?.prior?.key === record.key) {
+      // It is only half kept, and still runs.
+      const fields = staleFields(shared, user, noted ?? before);
+      const restore = withRestart(direct.restore, fields);
+      const ordered = orderedAfter(direct, shared.desired.address);
+      if (fields.length > 0) this.decisions.set(address, { ...withRestart(ordered, fields), restore });
+      return fields.length > 0;
+    }
     if (direct?.prior?.key !== record.key) return false;
     const decision = { ...(shared.action === 'keep' ? direct : orderedAfter(direct, shared.desired.address)), prior };
     const fields = staleFields(shared, user, noted ?? before);

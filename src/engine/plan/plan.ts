@@ -31,7 +31,7 @@ import type { RestoreRequest } from './trash/candidates.ts';
 import { expiryNotices, expiryOperations } from './trash/expiry.ts';
 import { planRemovals } from './trash/plan-removals.ts';
 import { keepTimeOf, refuseUndoOnUnready } from './trash/setting.ts';
-import { asBeforeTheRun, shortfalls, type WayBack } from './trash/way-back.ts';
+import { asBeforeTheRun, shortfalls, targetsOf, type WayBack } from './trash/way-back.ts';
 import { findUnreachable, reportUnreachable } from './unreachable.ts';
 
 export interface PlanOptions extends Selection, RestoreRequest {
@@ -136,22 +136,26 @@ export async function decideAll(session: Session, options: PlanOptions, request:
 }
 
 /** Reads the hosts and works out the changes. Writes nothing anywhere. */
-export async function makePlan(session: Session, options: PlanOptions): Promise<Plan> {
+export async function makePlan(session: Session, given: PlanOptions): Promise<Plan> {
   const { hosts, snapshot } = session;
   const { catalog, diagnostics } = session.project;
   const { lineage } = snapshot;
-  const destroy = options.destroy === true;
+  const destroy = given.destroy === true;
 
-  const { wayBack } = options;
-  const { reconciled, adopter, stops, planner, keepMs, ...direct } = await decideAll(session, options, { by: 'key' });
+  const { wayBack } = given;
+  const { reconciled, adopter, stops, planner, keepMs, ...direct } = await decideAll(session, given, { by: 'key' });
   const decisions = withIndirectRestarts(direct.decisions, reconciled, catalog, diagnostics);
+  const options = wayBack ? { ...given, target: targetsOf(wayBack, decisions) } : given;
   const { records } = reconciled;
   const { values, outputs } = planner;
   checkImports(adopter, decisions, lineage, diagnostics);
   const { removals, expired } = await planRemovals(session, options, { reconciled, decisions, keepMs });
   const addresses = new Set([...values.keys(), ...snapshot.objects.map(({ address }) => address)]);
   if (!wayBack) checkSelection(options, [...addresses], diagnostics);
-  const selected = select(orderOperations({ decisions, removals, records, catalog, diagnostics }), options);
+  const selected = select(
+    orderOperations({ decisions, removals, records, catalog, diagnostics, unordered: wayBack?.unordered }),
+    options,
+  );
 
   const unreachable = findUnreachable(selected, reconciled, diagnostics);
   const feasible = leaveOut(selected, [...unreachable.keys()]);
@@ -163,7 +167,7 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
   const { unchecked, extras, blank } = await preflight(feasible, { catalog, hosts, reconciled, lineage, diagnostics });
   const operations = leaveOut(feasible, [...unchecked.keys()]);
   deleteSharedObjectsAfterUsers(operations, reconciled);
-  addRollingOrder(operations, diagnostics);
+  if (!wayBack?.unordered) addRollingOrder(operations, diagnostics);
   reportUnpreparedDeletes(operations, diagnostics);
   finishImports(adopter, operations, records);
   const planned = new Set(operations.flatMap(({ type, address }) => (type === 'put' ? address : [])));
@@ -195,9 +199,7 @@ export async function makePlan(session: Session, options: PlanOptions): Promise<
     diagnostics: [
       ...diagnostics.all(),
       ...stops.finish(decisions, (address) => planned.has(address)),
-      ...(wayBack ? shortfalls(decisions, wayBack, records) : []).filter(({ address = '' }) =>
-        isSelected(address, options),
-      ),
+      ...(wayBack ? shortfalls(decisions, wayBack, records) : []),
       ...expiryNotices(expired),
       ...takeoverWarnings(covered),
       ...reportUnreachable(new Map([...unreachable, ...unchecked])),

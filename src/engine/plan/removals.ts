@@ -18,6 +18,8 @@ export interface Keep {
   /** It must give up its name by a copy. */
   readonly vacate: boolean;
   readonly caveats: readonly string[];
+  /** By key, for its owned parts. They go with it even if the plan leaves their own work for later. */
+  readonly parts?: ReadonlyMap<string, Keep>;
 }
 
 /** An object that leaves the state, either for good or because it is replaced. */

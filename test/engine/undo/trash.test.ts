@@ -121,6 +121,18 @@ test('what cannot be kept is deleted with its parts and with what needs it, and 
   expect(model.names()).toEqual([]);
 });
 
+test.each([0, 1, 2, 3, 4, 5])(
+  'a keep that is killed at commit %i is called off by the old manifest alone',
+  async (at) => {
+    const model = new UndoModel();
+    await model.applying({ web: vm() });
+    const before = structuredClone(model.object('web'));
+    await model.declare({}).crash(at, at % 2 === 0);
+    await model.applying({ web: vm() });
+    expect([model.object('web'), await model.trash()]).toEqual([before, []]);
+  },
+);
+
 test('a keep whose first step is refused leaves the machine in service', async () => {
   const model = new UndoModel();
   await model.applying({ web: vm() });

@@ -96,6 +96,18 @@ test('each address goes back to the inputs that were last applied to it', async 
   expect(['a', 'b'].map((name) => model.object(name).values.size)).toEqual([2, 1]);
 });
 
+test('after a failed apply, each address goes back to what it really had', async () => {
+  const model = new UndoModel();
+  const sizes = (size: number) => ({ a: { size }, b: { size, depends_on: 'a' }, c: { size, depends_on: 'b' } });
+  await model.applying(sizes(1));
+  await model.declare(sizes(2)).fail('edit b').tryApply();
+  await model.fail(undefined).applying(sizes(3));
+  await model.undo();
+  expect(['a', 'c'].map((name) => model.object(name).values.size)).toEqual([2, 1]);
+  await model.undo();
+  expect(['a', 'b', 'c'].map((name) => model.object(name).values.size)).toEqual([1, 1, 1]);
+});
+
 test('a failed apply and its retries are one run, and one that changed nothing is none', async () => {
   const model = new UndoModel();
   await model.applying({ web: vm({ wait: true }) });

@@ -1,7 +1,7 @@
 /** The undo log: the recent runs, each with its inputs and with what it replaced. It is one sealed row of the state. */
 import type { Snapshot, StoredObject } from '../../../state/records.ts';
 import type { Commit } from '../../../state/store.ts';
-import { equal } from '../../../util/json.ts';
+import { equal, groupBy } from '../../../util/json.ts';
 import { MiB } from '../../../util/units.ts';
 import type { Inputs } from '../../planfile/inputs.ts';
 
@@ -11,8 +11,13 @@ const MOST_BYTES = 64 * MiB;
 /** What a run did at one address. */
 export interface Touch {
   readonly address: string;
+  readonly owner?: string;
   /** The key of the record that was there before, if any. */
   readonly key?: string;
+  /** Of that record's key and specs. If a later run finds the same, this one did not get that far. */
+  readonly digest?: string;
+  /** The keys of the deposed records that were there too. */
+  readonly leftovers?: readonly string[];
   readonly wasUnready?: boolean;
   /** It deleted an object with data, whether or not it kept that. */
   readonly lost?: boolean;
@@ -71,9 +76,40 @@ export function sameInputs(a: Inputs, b: Inputs): boolean {
   return equal(essence(a), essence(b));
 }
 
-/** The inputs that were last applied to any of `addresses`, before the last run of `log`. */
-export function inputsBefore(log: UndoLog, addresses: ReadonlySet<string>): Inputs | undefined {
-  const covers = (run: LoggedRun) =>
-    isBaseline(run) || (run.command === 'apply' && run.touched.some(({ address }) => addresses.has(address)));
-  return log.slice(0, -1).findLast(covers)?.inputs;
+/** Some of a run's touches, and the inputs that were last applied there before it. Undefined if the log has none. */
+export interface Stage {
+  readonly inputs: Inputs | undefined;
+  readonly touched: readonly Touch[];
+}
+
+/**
+ * Splits touches of the last run of `log` by the inputs that are their way back. There are several if a run before it
+ * failed, or had `--target`. What the run only added goes with the last.
+ */
+export function stagesOf(log: UndoLog, touched: readonly Touch[]): Stage[] {
+  const earlier = log
+    .slice(0, -1)
+    .filter(({ command }) => command === 'apply')
+    .map((run) => ({ run, touches: new Map(run.touched.map((touch) => [touch.address, touch])) }));
+  const inputsFor = (ofResource: readonly Touch[]) => {
+    const telling = ofResource.find(({ owner, key }) => !owner && key) ?? ofResource;
+    return earlier.findLast(({ run, touches }) => {
+      const hasChanged = ({ address, digest }: Touch) =>
+        touches.has(address) && touches.get(address)?.digest !== digest;
+      return isBaseline(run) || [telling].flat().some(hasChanged);
+    })?.run.inputs;
+  };
+  const resources = [...groupBy(touched, ({ owner, address }) => owner ?? address).values()];
+  const isNew = (ofResource: readonly Touch[]) => ofResource.every(({ key }) => key === undefined);
+  const stages: { inputs: Inputs | undefined; touched: Touch[] }[] = [];
+  for (const [inputs, group] of groupBy(
+    resources.filter((one) => !isNew(one)),
+    inputsFor,
+  )) {
+    const same = stages.find((stage) => stage.inputs && inputs && sameInputs(stage.inputs, inputs));
+    if (same) same.touched.push(...group.flat());
+    else stages.push({ inputs, touched: group.flat() });
+  }
+  const last = stages.pop() ?? { inputs: earlier.at(-1)?.run.inputs, touched: [] };
+  return [...stages, { ...last, touched: [...last.touched, ...resources.filter(isNew).flat()] }];
 }

@@ -8,7 +8,7 @@ import { makePlan, type Plan } from '../../plan/plan.ts';
 import type { WayBack } from '../../plan/trash/way-back.ts';
 import { type Inputs, replay } from '../../planfile/inputs.ts';
 import type { RunEnvironment } from '../../providers/hosts.ts';
-import { inputsBefore, type LoggedRun, type Touch, type UndoLog } from './log.ts';
+import type { LoggedRun, Stage, Touch } from './log.ts';
 
 export interface UndoSetting {
   /** Its variables outrank the stored ones. Of its files, only those are read that the earlier run never read. */
@@ -25,12 +25,13 @@ export interface UndoPlan {
   readonly inputs: Inputs | undefined;
 }
 
-function wayBackFrom({ touched, keepMs }: LoggedRun, { objects }: Snapshot): WayBack {
+function wayBackFrom({ touched, keepMs }: LoggedRun, { objects }: Snapshot): Omit<WayBack, 'scope'> {
   const where = (has: (touch: Touch) => unknown) => touched.filter(has).map(({ address }) => address);
   const isTracked = ({ key, kind, id }: WayBack['forgotten'][number]) =>
     objects.some((record) => record.key === key || (record.kind === kind && record.id === id));
   return {
     before: new Map(touched.map(({ address, key }) => [address, key ?? null])),
+    leftovers: touched.flatMap(({ leftovers = [] }) => leftovers),
     unready: where(({ wasUnready }) => wasUnready),
     losses: where(({ lost }) => lost),
     imported: touched.flatMap(({ imported }) => imported ?? []),
@@ -50,19 +51,18 @@ const UNORDERED: Diagnostic = {
   message: 'rolling and create_before_destroy cannot be kept on the way back, so machines may be down together',
 };
 
-/** Only what is within `touched` goes back, with all that it needs. */
+/** Only what is in `stage` goes back, with all that it needs. */
 export async function withUndoPlan<T>(
   { source, drivers, environment, snapshot }: UndoSetting,
-  log: UndoLog,
-  touched: readonly Touch[],
+  run: LoggedRun,
+  { inputs, touched }: Stage,
   work: (undo: UndoPlan) => Promise<T>,
 ): Promise<T> {
-  const run = log.at(-1) as LoggedRun;
   const addresses = new Set(touched.map(({ address }) => address));
   const isAllNew = touched.every(({ key }) => key === undefined);
   // A destroy needs nothing of the earlier manifest, such as an image file that has gone since.
   const destroy = isAllNew && snapshot.objects.filter(isManaged).every(({ address }) => addresses.has(address));
-  const earlier = destroy ? undefined : inputsBefore(log, addresses);
+  const earlier = destroy ? undefined : inputs;
   const stored = replay(earlier ?? run.inputs, source.directory, source.stack, source.files);
   const variables = { ...stored.variables, ...source.variables };
   const warnings = touched.flatMap(({ address, lasting }): Diagnostic[] =>
@@ -74,8 +74,8 @@ export async function withUndoPlan<T>(
   const planned = async (unordered: boolean) => {
     const session = new Session(await loadProject({ ...stored, variables }, drivers), snapshot, environment);
     sessions.push(session);
-    const wayBack = { ...wayBackFrom(run, snapshot), unordered };
-    const plan = await makePlan(session, { destroy, target: [...addresses], wayBack });
+    const wayBack = { ...wayBackFrom(run, snapshot), scope: addresses, unordered };
+    const plan = await makePlan(session, { destroy, wayBack });
     return {
       session,
       plan: { ...plan, diagnostics: [...plan.diagnostics, ...warnings, ...(unordered ? [UNORDERED] : [])] },

@@ -9,7 +9,7 @@ import type { Activity } from '../../apply/events.ts';
 import { declarationOf } from '../../desired/addresses.ts';
 import type { Plan } from '../../plan/plan.ts';
 import { nameSome } from '../../plan/trash/expiry.ts';
-import type { LoggedRun, UndoLog } from './log.ts';
+import { type LoggedRun, stagesOf, type UndoLog } from './log.ts';
 import { type UndoSetting, withUndoPlan } from './plan-undo.ts';
 import type { WatchedState } from './watched-state.ts';
 
@@ -49,30 +49,32 @@ export async function rollBack(
   const failed = applied.failures
     .filter(({ address }) => asksForIt(address) && isUnready(state.records.current(address)))
     .map(({ address }) => declarationOf(address));
-  const touched = (log.at(-1) as LoggedRun).touched.filter(({ address }) =>
-    failed.some((scope) => isWithin(declarationOf(address), scope)),
-  );
+  const run = log.at(-1) as LoggedRun;
+  const touched = run.touched.filter(({ address }) => failed.some((scope) => isWithin(declarationOf(address), scope)));
   const putBack = new Set<string>();
   if (touched.length === 0 || applied.result === 'interrupted') return { result: applied, putBack };
 
   const names = nameSome(failed);
   const notes: Diagnostic[] = [];
   let result = applied;
+  setting.environment.notice(`${names} has "on_unready: undo", so what this run changed of it is put back.`);
   try {
-    await withUndoPlan({ ...setting, snapshot: await state.read() }, log, touched, async (undo) => {
-      setting.environment.notice(`${names} has "on_unready: undo", so what this run changed of it is put back.`);
-      notes.push(...undo.plan.diagnostics.filter(({ severity }) => severity !== 'notice'));
-      const back = await applyPlan(undo.session, undo.plan, state, { ...options, deny: [] });
-      if (back.result === 'succeeded')
-        for (const { address } of [...touched, ...undo.plan.changes]) putBack.add(address);
-      result = joined(applied, back, putBack);
-    });
+    for (const stage of stagesOf(log, touched)) {
+      await withUndoPlan({ ...setting, snapshot: await state.read() }, run, stage, async (undo) => {
+        notes.push(...undo.plan.diagnostics.filter(({ severity }) => severity !== 'notice'));
+        const back = await applyPlan(undo.session, undo.plan, state, { ...options, deny: [] });
+        const restored = undo.plan.changes.filter(({ action }) => action === 'restore');
+        if (back.result === 'succeeded')
+          for (const { address } of [...stage.touched, ...restored]) putBack.add(address);
+        result = joined(result, back, putBack);
+      });
+    }
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
     notes.push(...(error instanceof DiagnosticsError ? error.diagnostics : [toDiagnostic(error)]));
   }
   notes.push(
-    putBack.size > 0
+    touched.every(({ address }) => putBack.has(address))
       ? { severity: 'notice', message: `${names} is as it was before this run` }
       : { severity: 'error', message: `${names} is not yet put back`, remedy: '"vmctl undo" takes the run back.' },
   );

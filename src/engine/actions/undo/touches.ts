@@ -1,6 +1,8 @@
 /** What the undo log notes of a plan. */
+import { createHash } from 'node:crypto';
 import { isCurrent, type Snapshot, type StoredObject } from '../../../state/records.ts';
 import { groupBy } from '../../../util/json.ts';
+import { formerSpecs } from '../../desired/compare.ts';
 import type { Change } from '../../plan/changes.ts';
 import { removalsIn } from '../../plan/order/operations.ts';
 import type { Plan } from '../../plan/plan.ts';
@@ -36,7 +38,15 @@ export function touchesOf(plan: Plan, snapshot: Snapshot, catalog: Catalog): Tou
     const forgotten = removals.get(address)?.find(({ action, record }) => action === 'forget' && isCurrent(record));
     return {
       address,
+      owner: (decision?.desired ?? stored.at(address)[0] ?? stored.kept(address)[0])?.owner,
       key: before?.key,
+      digest:
+        before &&
+        createHash('sha256')
+          .update(JSON.stringify([before.key, formerSpecs(before)]))
+          .digest('base64url')
+          .slice(0, 16),
+      leftovers: stored.at(address).flatMap(({ key, deposed }) => (deposed ? key : [])),
       wasUnready: before?.phase === 'unready' || undefined,
       lost:
         (before && own.some(({ action, impact }) => impact === 'data-loss' && REMOVES.includes(action))) || undefined,
@@ -50,7 +60,7 @@ export function touchesOf(plan: Plan, snapshot: Snapshot, catalog: Catalog): Tou
 /** Joins the touches of a run to those of the unfinished one that it carries on. */
 export function joinTouches(earlier: readonly Touch[], later: readonly Touch[]): Touch[] {
   const byAddress = new Map(later.map((touch) => [touch.address, touch]));
-  for (const { key, wasUnready, ...touch } of earlier)
-    byAddress.set(touch.address, { ...byAddress.get(touch.address), ...touch, key, wasUnready });
+  for (const { key, digest, wasUnready, ...touch } of earlier)
+    byAddress.set(touch.address, { ...byAddress.get(touch.address), ...touch, key, digest, wasUnready });
   return [...byAddress.values()];
 }

@@ -8,12 +8,13 @@ import type { ProjectSource } from '../../desired/project.ts';
 import type { Inputs } from '../../planfile/inputs.ts';
 import { type ApplyRequest, reviewAndApply } from '../apply.ts';
 import { type ActionContext, withLock } from '../context.ts';
-import { hasExpired, type LoggedRun, logCommit, readLog, type UndoLog } from './log.ts';
+import { hasExpired, type LoggedRun, logCommit, readLog, type Stage, stagesOf, type UndoLog } from './log.ts';
 import { withUndoPlan } from './plan-undo.ts';
+import { WatchedState } from './watched-state.ts';
 
 export interface UndoRequest extends ApplyRequest {
-  /** Is called first, with the run that is about to be taken back. */
-  announce(run: Pick<LoggedRun, 'command' | 'at'>): void;
+  /** Is called first, with the run that is about to be taken back, and the number of plans that this takes. */
+  announce(run: Pick<LoggedRun, 'command' | 'at'>, plans: number): void;
 }
 
 export interface UndoResult extends ApplyResult {
@@ -70,21 +71,30 @@ export function undoLastRun(context: ActionContext, request: UndoRequest): Promi
   return context.withStore(async (store) => {
     // Without a run to undo, no lock file is left behind.
     upToLastChange(readLog(await store.read()));
-    return withLock(store, context.lockOptions('undo'), async (state) => {
-      const snapshot = await state.read();
-      const log = upToLastChange(readLog(snapshot));
+    return withLock(store, context.lockOptions('undo'), async (locked) => {
+      const state = new WatchedState(locked, await locked.read());
+      const log = upToLastChange(readLog(await state.read()));
       const [earlier, run] = [log.slice(0, -1), log.at(-1) as LoggedRun];
-      request.announce(run);
-      const setting = { source, drivers, snapshot, environment: { locks: store.locks, signal, notice } };
-      return withUndoPlan(setting, log, run.touched, async ({ session, plan, inputs }) => {
-        const applied = await reviewAndApply(session, plan, state, request, async (options) => {
-          await state.commit(logCommit([...earlier, { ...run, applied: undefined }]));
-          const result = await applyPlan(session, plan, state, options);
-          await state.commit({ ...(result.result === 'succeeded' && logCommit(earlier)), result: result.result });
-          return result;
+      const stages = stagesOf(log, run.touched);
+      request.announce(run, stages.length);
+
+      const undoStage = async ([stage, ...rest]: readonly Stage[]): Promise<UndoResult> => {
+        const snapshot = await state.read();
+        const setting = { source, drivers, snapshot, environment: { locks: store.locks, signal, notice } };
+        const undone = await withUndoPlan(setting, run, stage as Stage, async ({ session, plan, inputs }) => {
+          const applied = await reviewAndApply(session, plan, state, request, async (options) => {
+            await state.commit(logCommit([...earlier, { ...run, applied: undefined }]));
+            const result = await applyPlan(session, plan, state, options);
+            const isDone = result.result === 'succeeded' && rest.length === 0;
+            await state.commit({ ...(isDone && logCommit(earlier)), result: result.result });
+            return result;
+          });
+          const isKnown = inputs && stages.length === 1;
+          return { ...applied, differences: isKnown ? differencesFrom(inputs, run.inputs, source) : undefined };
         });
-        return { ...applied, differences: inputs && differencesFrom(inputs, run.inputs, source) };
-      });
+        return undone.result === 'succeeded' && rest.length > 0 ? undoStage(rest) : undone;
+      };
+      return undoStage(stages);
     });
   });
 }

@@ -2,7 +2,7 @@
 import type { Kept, StoredObject } from '../../../state/records.ts';
 import { isDefinite } from '../../../util/errors.ts';
 import { extrasOf } from '../../plan/extras.ts';
-import type { Keep, Removal } from '../../plan/removals.ts';
+import type { Keep } from '../../plan/removals.ts';
 import { withObservation } from '../../records/reconcile-records.ts';
 import { observationOf } from '../../records/refresh.ts';
 import { retire } from '../../records/transitions.ts';
@@ -38,8 +38,7 @@ async function finish(runner: StepRunner, kept: Kept): Promise<void> {
   });
 }
 
-/** `removals` has those of the plan, by key. */
-export async function keepInTrash(runner: StepRunner, keep: Keep, removals: ReadonlyMap<string, Removal>) {
+export async function keepInTrash(runner: StepRunner, keep: Keep): Promise<void> {
   const { run, record } = runner;
   const presence = await runner.observeIfStillOurs();
   if (presence.state === 'absent') {
@@ -48,11 +47,10 @@ export async function keepInTrash(runner: StepRunner, keep: Keep, removals: Read
   }
 
   // Its parts go in the same commit, so that no kill leaves them for another machine to take.
-  const parts = keep.needs.flatMap((key) => run.records.get(key) ?? []).filter(({ owner, kept }) => owner && !kept);
-  const keptParts = parts.flatMap((part) => {
-    const itsKeep = removals.get(part.key)?.keep;
-    return itsKeep ? intoTrash(part, itsKeep) : [];
-  });
+  const parts = [...(keep.parts?.keys() ?? [])]
+    .flatMap((key) => run.records.get(key) ?? [])
+    .filter(({ kept }) => !kept);
+  const keptParts = parts.map((part) => intoTrash(part, keep.parts?.get(part.key) as Keep));
   const begun = intoTrash(record, keep);
   await runner.save(begun, { put: keptParts });
   const { until, vacated: vacate = false } = begun.kept;

@@ -22,6 +22,8 @@ export interface OrderInputs {
   readonly records: RecordIndex;
   readonly catalog: Catalog;
   readonly diagnostics: Diagnostics;
+  /** `create_before_destroy` is left out. */
+  readonly unordered?: boolean;
 }
 
 /** The addresses of the replacements that must be created before the old object is deleted. */
@@ -36,15 +38,23 @@ type Early = ReadonlySet<Operation | undefined>;
  * for other deletes and for detaches. Late ones hold up no put, so they can wait for the puts of their dependents.
  * This split keeps the graph free of cycles.
  */
-export function orderOperations({ decisions, removals, records, catalog, diagnostics }: OrderInputs): Operation[] {
+export function orderOperations({
+  decisions,
+  removals,
+  records,
+  catalog,
+  diagnostics,
+  unordered,
+}: OrderInputs): Operation[] {
   const graph = new OperationGraph(decisions, removals, records);
-  const createFirst = findCreateFirst(graph);
+  const createFirst = unordered ? new Set<string>() : findCreateFirst(graph);
   const freed = freedClaims(graph.operations(), catalog);
 
   putDependenciesFirst(graph);
   deleteDependentsFirst(graph);
   deleteDependentsBeforeUpdates(graph, createFirst);
   deleteBeforeReplacing(graph, createFirst);
+  finishKeepsBeforeRestoring(graph);
   changeOriginsBeforeDeletes(graph);
   deleteHoldersFirst(graph, createFirst, freed, diagnostics);
 
@@ -167,6 +177,14 @@ function deleteBeforeReplacing(graph: OperationGraph, createFirst: CreateFirst):
   for (const put of graph.puts.values()) {
     if (put.decision.action !== 'replace' || createFirst.has(put.address)) continue;
     if (!prefersCreateFirst(put, createFirst)) addEdge(put, graph.removeOfPrior(put));
+  }
+}
+
+/** Two operations on one object must not overlap. */
+function finishKeepsBeforeRestoring({ puts, removes }: OperationGraph): void {
+  for (const put of puts.values()) {
+    const remove = removes.get(put.decision.restore?.prior?.key ?? '');
+    if (remove?.removal) addEdge(put, remove);
   }
 }
 

@@ -1,5 +1,6 @@
 /** Decides which of a plan's deletes become moves to the trash. */
 import type { Diagnostics } from '../../../model/diagnostic.ts';
+import { referencesIn } from '../../../model/reference.ts';
 import type { Assessment, Need } from '../../../sdk/index.ts';
 import type { StoredObject } from '../../../state/records.ts';
 import { Interrupted } from '../../../util/errors.ts';
@@ -8,6 +9,7 @@ import { append } from '../../../util/json.ts';
 import { Semaphore } from '../../../util/semaphore.ts';
 import { roughSize } from '../../../util/units.ts';
 import { ClaimIndex } from '../../desired/claims.ts';
+import { formerSpecs } from '../../desired/compare.ts';
 import type { Catalog } from '../../providers/catalog.ts';
 import { type Hosts, track } from '../../providers/hosts.ts';
 import type { Reconciled } from '../../records/reconcile-records.ts';
@@ -15,7 +17,7 @@ import type { KeptRecord, RecordIndex } from '../../records/record-index.ts';
 import { type Presence, READS_IN_FLIGHT } from '../../records/refresh.ts';
 import { awaitsOwner, partsHeldBy } from '../../records/transitions.ts';
 import type { Decision } from '../decide.ts';
-import type { Removal } from '../removals.ts';
+import type { Keep, Removal } from '../removals.ts';
 
 export interface KeepingInputs {
   readonly removals: ReadonlyMap<string, Removal>;
@@ -184,21 +186,35 @@ class Keeping {
     ];
   }
 
+  /** A half-kept object that the plan restores may still hold what the plan deletes. Finishing the keep lets go of that. */
+  private halfKeptHolders(): KeptRecord[] {
+    const { decisions, removals, reconciled } = this.inputs;
+    const restored = new Set([...decisions.values()].map(({ restore }) => restore?.prior?.key));
+    const holdsDeleted = (record: KeptRecord) =>
+      referencesIn(formerSpecs(record)).some(({ incarnation = '' }) => removals.get(incarnation)?.action === 'delete');
+    return reconciled.records.kept().filter((one) => one.kept.unfinished && restored.has(one.key) && holdsDeleted(one));
+  }
+
   decide(): Map<string, Removal> {
     this.findTakers();
     this.findRefusals();
     const kept = this.findKept();
     const all = [
       ...[...this.inputs.removals.values()].map((one) => (one.action === 'delete' ? this.withKeeping(one, kept) : one)),
-      ...this.inputs.staying.flatMap((record) => this.moreWorkOn(record)),
+      ...[...this.inputs.staying, ...this.halfKeptHolders()].flatMap((record) => this.moreWorkOn(record)),
     ];
-    return new Map(all.map((removal) => [removal.record.key, removal]));
+    const keeps = new Map(all.flatMap(({ record, keep }) => (keep && record.owner ? [[record.key, keep]] : [])));
+    const withParts = ({ keep, ...removal }: Removal): Removal => {
+      const parts = keep?.needs.flatMap((key) => (keeps.has(key) ? [[key, keeps.get(key) as Keep] as const] : []));
+      return keep ? { ...removal, keep: { ...keep, parts: new Map(parts) } } : removal;
+    };
+    return new Map(all.map((removal) => [removal.record.key, withParts(removal)]));
   }
 }
 
 /** Returns the removals, each with what becomes of its object, and those that kept objects still need. */
 export async function withKeeping(inputs: KeepingInputs): Promise<ReadonlyMap<string, Removal>> {
-  if (inputs.keepMs === undefined && inputs.staying.length === 0) return inputs.removals;
+  if (inputs.keepMs === undefined && inputs.reconciled.records.kept().length === 0) return inputs.removals;
   const keeping = new Keeping(inputs);
   await keeping.assess();
   return keeping.decide();

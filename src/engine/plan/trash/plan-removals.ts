@@ -6,7 +6,7 @@ import type { Selection } from '../select.ts';
 import type { RestoreRequest } from './candidates.ts';
 import { findExpired } from './expiry.ts';
 import { type KeepingInputs, withKeeping } from './keeping.ts';
-import { lettingGoOfImports } from './way-back.ts';
+import { removalsOnTheWayBack } from './way-back.ts';
 
 export async function planRemovals(
   session: Session,
@@ -25,7 +25,7 @@ export async function planRemovals(
   const expired = new Set(isWholeApply ? findExpired(unused, reconciled, diagnostics) : []);
   const removals = await withKeeping({
     ...{ ...decided, catalog, diagnostics, hosts: session.hosts, lineage: session.snapshot.lineage },
-    removals: wayBack ? lettingGoOfImports(plain, wayBack) : plain,
+    removals: wayBack ? removalsOnTheWayBack(plain, wayBack, decisions) : plain,
     staying: unused.filter((record) => !expired.has(record)),
   });
   return { removals, expired: [...expired] };

@@ -27,6 +27,8 @@ interface Circumstances {
   readonly records: RecordIndex;
   /** An undo wants this very object, whatever the earlier manifest says of it. */
   readonly isWanted: boolean;
+  /** From `--restore`. */
+  readonly isRequested: boolean;
   /** What the plan would do without it. */
   readonly otherwise: Decision;
 }
@@ -54,7 +56,7 @@ function isRemade({ path, after }: JudgedChange, { spec }: KeptRecord, records: 
 export function decideRestore(
   desired: Desired,
   record: KeptRecord,
-  { records, isWanted, otherwise }: Circumstances,
+  { records, isWanted, isRequested, otherwise }: Circumstances,
 ): Decision | undefined {
   const { kept } = record;
   if (record.kind !== desired.kind.meta.name || !sameHost(record.connection, desired.connection)) return undefined;
@@ -64,11 +66,12 @@ export function decideRestore(
   const costly = compare(desired, prior, seen).changes.filter(costsData);
   if (costly.some((change) => change.effect === 'replace' && dropsNeed(change, record, desired))) return undefined;
 
-  // Where nothing is given up for it, a value that cannot be compared yet is no reason to make a blank object.
+  // A value that is not known yet, and that no host shows, is no reason to make a blank object where there is none.
+  const mayBeUnknown = isWanted || (isRequested && !otherwise.prior);
   const isAssumed = (change: JudgedChange) =>
     isRemade(change, record, records) ||
-    (hasUnknown(change.after) ? isWanted || !otherwise.prior : !!kept.recovered && change.before === undefined) ||
-    (!!kept.recovered && referencesIn(change.after).length > 0);
+    (hasUnknown(change.after) && mayBeUnknown && seen.values[String(change.path[0])] === undefined) ||
+    (!!kept.recovered && (change.before === undefined || referencesIn(change.after).length > 0));
   const lasting = costly.filter((change) => !isAssumed(change));
   if (lasting.length > 0 && !isWanted) return undefined;
   const restore = decide(ignoring(desired, costly), { ...prior, readyFailed: undefined }, seen, undefined, 'none');

@@ -1,9 +1,12 @@
 /** What turns the plan of an earlier manifest into the undo of one run. */
 import type { Diagnostic } from '../../../model/diagnostic.ts';
+import { referencesIn } from '../../../model/reference.ts';
+import { hasUnknown } from '../../../model/value.ts';
 import { isCurrent, type StoredObject } from '../../../state/records.ts';
 import { reachable } from '../../../util/graph.ts';
 import { compare, type JudgedChange, spellings } from '../../desired/compare.ts';
 import type { Desired } from '../../desired/desired.ts';
+import { sameTriggers } from '../../desired/triggers.ts';
 import type { RecordIndex } from '../../records/record-index.ts';
 import type { Decision } from '../decide.ts';
 import type { Removal } from '../removals.ts';
@@ -11,6 +14,10 @@ import type { Removal } from '../removals.ts';
 export interface WayBack {
   /** For each address that the run worked on, the key of the record that was there before, or null. */
   readonly before: ReadonlyMap<string, string | null>;
+  /** The keys of the deposed records that were there before too. */
+  readonly leftovers: readonly string[];
+  /** The addresses that the manifest speaks for. Any other object that was there before keeps its settings. */
+  readonly scope: ReadonlySet<string>;
   /** The addresses that were not ready before the run either. They are not waited for. */
   readonly unready: readonly string[];
   /** The addresses at which the run deleted an object with data, whether or not it kept that. */
@@ -52,17 +59,33 @@ export function ignoring(desired: Desired, changes: readonly JudgedChange[]): De
   return changes.length === 0 ? desired : { ...desired, lifecycle: { ...lifecycle, ignore_changes } };
 }
 
+/** For an object that the undo only needs on the way. It must still follow what it refers to. */
+export function leftAsItIs(desired: Desired, record: StoredObject, seen: Decision['seen']): Desired {
+  const { protect, retain, createFirst } = record.lifecycle;
+  const { triggers } = desired;
+  const isOwnSetting = ({ path, after }: JudgedChange) => {
+    const sources = [
+      ...desired.readBy(String(path[0])),
+      ...referencesIn(after).flatMap(({ address }) => address ?? []),
+    ];
+    return sources.length === 0 || !sources.every((source) => record.edges.some(({ address }) => address === source));
+  };
+  const isSame =
+    triggers !== undefined &&
+    record.triggers !== undefined &&
+    !hasUnknown(triggers) &&
+    sameTriggers(triggers, record.triggers);
+  const lifecycle = { ...desired.lifecycle, protect, retain, create_before_destroy: createFirst };
+  const changes = record.kind === desired.kind.meta.name ? compare(desired, record, seen).changes : [];
+  return ignoring({ ...desired, lifecycle, triggers: isSame ? triggers : undefined }, changes.filter(isOwnSetting));
+}
+
 /** The edits that an undo leaves alone: those that are refused, as a shrink is, and those that would cost data. */
 export function lastingChanges(desired: Desired, record: StoredObject, seen: Decision['seen']): JudgedChange[] {
-  if (record.phase === 'creating' || record.kind !== desired.kind.meta.name) return [];
+  if (record.kind !== desired.kind.meta.name) return [];
   return compare(desired, record, seen).changes.filter((change) =>
     desired.kind.trash ? costsData(change) : typeof change.effect === 'object',
   );
-}
-
-function withoutOrder({ desired, ...decision }: Decision): Decision {
-  const lifecycle = { ...desired.lifecycle, rolling: undefined, create_before_destroy: false };
-  return { ...decision, desired: { ...desired, lifecycle } };
 }
 
 /**
@@ -71,29 +94,50 @@ function withoutOrder({ desired, ...decision }: Decision): Decision {
  */
 export function asBeforeTheRun(
   decisions: ReadonlyMap<string, Decision>,
-  { before, unready, unordered }: WayBack,
+  { before, scope, unready }: WayBack,
 ): Map<string, Decision> {
-  const existed = (address: string) => {
-    const key = before.get(address);
-    return key === undefined ? decisions.get(address)?.prior !== undefined : key !== null;
-  };
-  const staying = reachable([...decisions.keys()].filter(existed), (address) => {
+  const existed = [...decisions].filter(([address, { prior }]) => (before.has(address) ? before.get(address) : prior));
+  const wasThere = new Set(existed.map(([address]) => address));
+  // The manifest may not be what was applied outside the scope, so there only the records tell what is needed.
+  const roots = existed.flatMap(([address, { prior }]) => {
+    if (scope.has(address)) return address;
+    return (before.get(address) ?? prior?.key) === prior?.key ? (prior?.edges.map((edge) => edge.address) ?? []) : [];
+  });
+  const needed = reachable(roots, (address) => {
     const { dependencies, backReferences = [] } = decisions.get(address)?.desired ?? {};
-    return [...(dependencies?.keys() ?? []), ...backReferences];
+    const isAsItWas = !scope.has(address) && wasThere.has(address);
+    return isAsItWas ? [] : [...(dependencies?.keys() ?? []), ...backReferences];
   });
   return new Map(
     [...decisions]
-      .filter(([address]) => staying.has(address))
-      .map(([address, decision]) => [
-        address,
-        { ...(unordered ? withoutOrder(decision) : decision), staysUnready: unready.includes(address) },
-      ]),
+      .filter(([address]) => needed.has(address) || wasThere.has(address))
+      .map(([address, decision]) => [address, { ...decision, staysUnready: unready.includes(address) }]),
   );
 }
 
-export function lettingGoOfImports(removals: ReadonlyMap<string, Removal>, { imported }: WayBack) {
+/** An undo removes only what the run brought. What that imported is let go of. */
+export function removalsOnTheWayBack(
+  removals: ReadonlyMap<string, Removal>,
+  wayBack: WayBack,
+  decisions: ReadonlyMap<string, Decision>,
+) {
   const letGo = { action: 'forget', reason: 'its import is taken back', impact: 'none', protected: false } as const;
-  return new Map([...removals].map(([key, one]) => [key, imported.includes(key) ? { ...one, ...letGo } : one]));
+  const { before, leftovers } = wayBack;
+  const wasThere = ({ record: { key, address } }: Removal) =>
+    decisions.get(address)?.prior?.key !== key &&
+    (!before.has(address) || before.get(address) === key || leftovers.includes(key));
+  return new Map(
+    [...removals]
+      .filter(([, removal]) => !wasThere(removal))
+      .map(([key, removal]) => [key, wayBack.imported.includes(key) ? { ...removal, ...letGo } : removal]),
+  );
+}
+
+/** What `--target` would be: the scope, and the objects that must follow a change in it. */
+export function targetsOf({ scope }: WayBack, decisions: ReadonlyMap<string, Decision>): string[] {
+  const follows = ({ action, restartDue, desired }: Decision) =>
+    (action === 'update' || restartDue) && [...desired.dependencies.keys()].some((other) => scope.has(other));
+  return [...scope, ...[...decisions.values()].filter(follows).map(({ desired }) => desired.address)];
 }
 
 /** A warning for each thing that the plan cannot take back. */
@@ -105,7 +149,7 @@ export function shortfalls(
   const warn = (address: string, message: string, remedy?: string): Diagnostic[] => [
     { severity: 'warning', address, message: `cannot be taken back: ${message}`, remedy },
   ];
-  return [...wayBack.before.keys()].flatMap((address) => {
+  return [...wayBack.scope].flatMap((address) => {
     const { restore, prior, lasting = [] } = decisions.get(address) ?? {};
     const wanted = wantedAt(address, wayBack, records);
     if (!wanted && wayBack.losses.includes(address)) return warn(address, 'its data is not in the trash');
