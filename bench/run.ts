@@ -12,6 +12,7 @@ const GROUPS: Readonly<Record<string, () => Promise<(bench: Bench) => Promise<vo
   objects: async () => (await import('./libvirt.ts')).objects,
   domains: async () => (await import('./libvirt.ts')).domains,
   boot: async () => (await import('./libvirt.ts')).boot,
+  undo: async () => (await import('./undo.ts')).undo,
   lxd: async () => (await import('./lxd.ts')).lxd,
   openstack: async () => (await import('./openstack.ts')).openstack,
   images: async () => (await import('./images.ts')).images,

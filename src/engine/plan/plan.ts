@@ -30,7 +30,7 @@ import { Stops } from './stops.ts';
 import type { RestoreRequest } from './trash/candidates.ts';
 import { expiryNotices, expiryOperations } from './trash/expiry.ts';
 import { planRemovals } from './trash/plan-removals.ts';
-import { keepTimeOf, refuseUndoOnUnready } from './trash/setting.ts';
+import { firstRunNotices, keepTimeOf, refuseUndoOnUnready } from './trash/setting.ts';
 import { asBeforeTheRun, shortfalls, targetsOf, type WayBack } from './trash/way-back.ts';
 import { findUnreachable, reportUnreachable } from './unreachable.ts';
 
@@ -200,6 +200,7 @@ export async function makePlan(session: Session, given: PlanOptions): Promise<Pl
       ...diagnostics.all(),
       ...stops.finish(decisions, (address) => planned.has(address)),
       ...(wayBack ? shortfalls(decisions, wayBack, records) : []),
+      ...(keepMs !== undefined && !destroy && snapshot.undoLog === undefined ? firstRunNotices(changes) : []),
       ...expiryNotices(expired),
       ...takeoverWarnings(covered),
       ...reportUnreachable(new Map([...unreachable, ...unchecked])),

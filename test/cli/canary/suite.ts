@@ -62,7 +62,7 @@ export async function proveNoCanaryShows(env, driverNames, samples) {
     const outputs = { ...generated, marked: ref('marked.stdout'), wrapped: ref('sensitive(trim(wrapped.stdout))') };
     for (const [key, { ssh }] of Object.entries(resources)) if (ssh) outputs[key] = ref(`${key}.ssh.password`);
     const variables = { ...planter.variables, token: { sensitive: true }, lines: { sensitive: true } };
-    project.write({ variables, providers: more.providers, resources, outputs });
+    project.write({ undo: { keep: '1d' }, variables, providers: more.providers, resources, outputs });
   };
 
   const ran = new Set();
@@ -112,6 +112,9 @@ export async function proveNoCanaryShows(env, driverNames, samples) {
   await Promise.all([run(0, 'status'), once(0, 'ssh-config'), once(1, 'init'), once(1, 'console', machine)]);
   await Promise.all([once(255, 'ssh', machine), once(255, 'exec', machine, '--', 'true')]);
   await Promise.all([once(0, 'logs', machine), once(1, 'screenshot', machine, '--out', 'screen.png')]);
+  await run(0, 'snapshot list');
+  await run(1, 'snapshot create', 'no name');
+  for (const command of ['snapshot revert', 'snapshot delete']) await run(1, command, 'missing', '--auto-approve');
   await run(0, 'restart', '--all');
   await run(1, 'start', 'chatty');
   await once(0, 'taint', 'chatty');
@@ -126,6 +129,7 @@ export async function proveNoCanaryShows(env, driverNames, samples) {
   planter.refusing = true;
   await run(1, 'plan');
   await run(0, 'history');
+  await once(1, 'undo');
   await once(1, 'import', 'chatty', 'nothing');
 
   // Every resource has a mistake beside its canaries.
@@ -154,6 +158,9 @@ export async function proveNoCanaryShows(env, driverNames, samples) {
   await once(0, 'state rekey');
   project.env = { ...project.env, VMCTL_PASSPHRASE: project.env.VMCTL_NEW_PASSPHRASE };
   await run(0, 'destroy', '--auto-approve');
+  await run(0, 'trash list');
+  searchFiles();
+  await run(0, 'trash empty', '--auto-approve');
   await once(0, 'state migrate', project.path('moved.db'));
   searchFiles();
   await run(0, 'cache prune', '--all');

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { crashAt } from '../../../fixtures/in-process.ts';
+import { HostError } from '../../../src/util/errors.ts';
 import { amended, ref } from '../../support/model.ts';
 import { daysLater, UndoModel } from './support.ts';
 
@@ -189,6 +190,18 @@ test('on_unready: undo stops the roll, puts its machines back, and fails with th
   expect(['node0', 'node1', 'node2'].map((name) => model.object(name))).toEqual(before);
   expect(model.host.log).not.toContain('shut down node2');
   expect(await model.undone()).toEqual(['delete other']);
+});
+
+test('on_unready: undo also puts back a machine whose replacement does not start', async () => {
+  const model = new UndoModel();
+  await model.applying(rolling('good'));
+  const before = structuredClone(model.object('node0'));
+  model.host.network = async ({ verb, name, land }) =>
+    verb === 'start' && model.object(name).values.flavor === 'dead'
+      ? Promise.reject(new HostError('no init', 'refused'))
+      : land();
+  expect((await model.declare(rolling('dead')).tryApply()).failures).toMatchObject([{ message: 'no init' }]);
+  expect(model.object('node0')).toEqual(before);
 });
 
 test('on_unready: undo needs undo', async () => {

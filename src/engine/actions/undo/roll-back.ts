@@ -1,5 +1,4 @@
-/** `lifecycle.on_unready: undo`: puts back the instances of a resource, if one of them has failed its readiness checks. */
-
+/** `lifecycle.on_unready: undo`: puts back the instances of a resource, if one of them does not come up. */
 import { isWithin } from '../../../model/address.ts';
 import { type Diagnostic, DiagnosticsError, toDiagnostic } from '../../../model/diagnostic.ts';
 import type { StoredObject } from '../../../state/records.ts';
@@ -44,11 +43,12 @@ export async function rollBack(
   options: ApplyOptions,
 ): Promise<{ result: ApplyResult; putBack: ReadonlySet<string> }> {
   const asksForIt = (address: string) => plan.decisions.get(address)?.desired.lifecycle.on_unready === 'undo';
-  // A machine that cannot even start fails in its create, and never reaches its checks.
-  const isUnready = (record?: StoredObject) => record?.readyFailed || record?.taint === 'failed';
+  // A machine that could not be probed from here may be well, and the old one could not be probed either.
+  const isUnprobed = (record: StoredObject | undefined) =>
+    record?.phase === 'unready' && !record.readyFailed && !record.unfinished;
   const failed = applied.failures
-    .filter(({ address }) => asksForIt(address) && isUnready(state.records.current(address)))
-    .map(({ address }) => declarationOf(address));
+    .filter(({ address }) => asksForIt(address) && !isUnprobed(state.records.current(address)))
+    .map(({ address }) => declarationOf(plan.decisions.get(address)?.desired.owner ?? address));
   const run = log.at(-1) as LoggedRun;
   const touched = run.touched.filter(({ address }) => failed.some((scope) => isWithin(declarationOf(address), scope)));
   const putBack = new Set<string>();

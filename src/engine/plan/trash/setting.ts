@@ -5,10 +5,11 @@ import { asManifestError } from '../../../manifest/eval/tracker.ts';
 import { evaluate } from '../../../manifest/expr/evaluate.ts';
 import { decode } from '../../../manifest/schema/decode.ts';
 import { locate } from '../../../manifest/yaml/node.ts';
-import { type Diagnostics, ManifestError } from '../../../model/diagnostic.ts';
+import { type Diagnostic, type Diagnostics, ManifestError } from '../../../model/diagnostic.ts';
 import { durationUpTo } from '../../../model/field-types.ts';
 import { hasUnknown, isMap } from '../../../model/value.ts';
 import type { Desired } from '../../desired/desired.ts';
+import type { Change } from '../changes.ts';
 
 const CENTURY_MS = 36_525 * 86_400_000;
 const EXAMPLE = '"undo: { keep: 7d }"';
@@ -36,6 +37,14 @@ export function keepTimeOf({ inputs, root }: Evaluation, diagnostics: Diagnostic
     return typeof keep === 'number' ? keep : 0;
   };
   return diagnostics.attempt(() => asManifestError(read));
+}
+
+/** For the first apply with `undo` on, which has no earlier inputs to go back to. */
+export function firstRunNotices(changes: readonly Change[]): Diagnostic[] {
+  if (!changes.some(({ action }) => action === 'update' || action === 'delete')) return [];
+  const message = 'this is the first run with undo on, so "vmctl undo" will not know the manifest before it';
+  const remedy = 'To take its updates and deletes back, put that manifest back and run "vmctl apply --restore".';
+  return [{ severity: 'notice', message, remedy }];
 }
 
 /** For a manifest whose `undo` is off. */
