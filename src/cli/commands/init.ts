@@ -14,7 +14,7 @@ function manifestOf(resources: string): string {
   return [
     `# yaml-language-server: $schema=${SCHEMA}`,
     '#',
-    '# "vmctl apply" makes all this, "vmctl ssh" logs in, and "vmctl destroy" deletes it.',
+    '# "vmctl apply" makes all this, "vmctl ssh" logs in, and "vmctl destroy" removes it.',
     '# "vmctl explain KIND" lists the fields that a kind has.',
     '',
     '# What an apply or a destroy removes is kept this long, so that "vmctl undo" can bring it back.',
