@@ -10,6 +10,7 @@ import { listCalls, planning, refreshCalls } from './suites/planning.ts';
 import { securityGroups } from './suites/security-groups.ts';
 import { servers } from './suites/servers.ts';
 import { securityDefaults } from './suites/true-plans.ts';
+import { undoOfServer } from './suites/undo.ts';
 
 await describeWithLab('openstack', 'OpenStack', (lab) => {
   connecting(lab);
@@ -26,4 +27,5 @@ await describeWithLab('openstack', 'OpenStack', (lab) => {
   securityGroups(lab);
   imageLookups(lab);
   loginsAndKeys(lab);
+  undoOfServer(lab);
 });

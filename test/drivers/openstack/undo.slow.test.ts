@@ -1,9 +1,8 @@
 import { describeWithLab } from '../../support/lab.ts';
 import { snapshots } from './suites/snapshots.ts';
-import { undoAtLength, undoOfServer } from './suites/undo.ts';
+import { undoAtLength } from './suites/undo.ts';
 
 await describeWithLab('openstack', 'OpenStack undo and snapshots', (lab) => {
-  undoOfServer(lab);
   undoAtLength(lab);
   snapshots(lab);
 });

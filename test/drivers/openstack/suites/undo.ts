@@ -264,6 +264,17 @@ export function undoAtLength(shared: RunningLab) {
       await finish();
     });
 
+    test('plan warns that a kept server holds its place in an anti-affinity group', async () => {
+      const group = { ...STACK.group, policy: 'anti-affinity' };
+      const { lab, project, id, finish } = await applied({ group, vm: { ...SERVER, server_group: 'group' } });
+      expect((await project.run('plan', '--destroy')).stderr).not.toContain('anti-affinity');
+      // The lab has one host.
+      expect(await failure(project, 'apply', '--replace', 'vm', YES)).toMatch(/takes no other member.*No valid host/s);
+      await project.ok('undo', YES);
+      expect(await sdk(lab, 'compute.servers')).toMatchObject([{ id, status: 'ACTIVE' }]);
+      await finish();
+    });
+
     test('another stack neither finds nor imports what is kept', async () => {
       const base = { ...STACK.base, tags: ['ours'] };
       const { lab, project, id, finish } = await applied({

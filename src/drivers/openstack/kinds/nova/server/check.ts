@@ -44,10 +44,21 @@ async function checkZone(context: Check<Spec>, written: string): Promise<void> {
     });
 }
 
+/** A kept server stays in its group, and Nova has no call to take it out. */
+async function checkHostIsSpare(context: Check<Spec>, { id }: Server): Promise<void> {
+  const group = (await listAll(context, serverGroups)).find(({ members }) => members.includes(id));
+  if (group?.policy !== 'anti-affinity' || context.leaving.has(group.id)) return;
+  context.warn({
+    path: [],
+    message: `in the trash it stays in the anti-affinity group ${group.name}, so its host takes no other member`,
+    remedy: 'If no other host is free, a new member fails to build until "vmctl trash empty" has deleted this one.',
+  });
+}
+
 async function checkDelete(context: Check<Spec>, server: Server): Promise<void> {
   const { object, leaving, inTrash } = context;
   if (server.locked) refuseDelete(context, 'server', 'it is', ['locked'], 'Run "openstack server unlock"');
-  if (context.keeps) return;
+  if (context.keeps) return checkHostIsSpare(context, server);
   const lost: string[] = [];
   for (const { volume, goesWithServer, isDeclared } of await volumesOf(context, server, object?.formerSpecs ?? [])) {
     const goesAnyway = leaving.has(volume.$to) && !inTrash.has(volume.$to);

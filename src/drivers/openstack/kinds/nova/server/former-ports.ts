@@ -190,6 +190,7 @@ export async function takePortsBack(context: OnServer, all: readonly FormerPort[
       await attachMissing(context, id, { ...spec, interfaces: spec.interfaces.slice(0, at + 1) });
   }
   for (const former of missing.filter(({ target }) => !target)) await reattach(context, former);
+  // A port that stayed on the server has left its security groups.
   for (const former of all) {
     const port = portOf(former);
     if (!port || former.id || port.security_groups.length > 0 || port.port_security_enabled === false) continue;

@@ -1,4 +1,5 @@
 /** A kept server is stopped, and holds on to nothing but its root disk. */
+
 import {
   type KeptObject,
   nameOf,
@@ -9,6 +10,7 @@ import {
 import { PowerPolicy } from '../../../../../toolkit/machine/power/policy.ts';
 import { recordOf } from '../../../../../toolkit/records.ts';
 import { isTrashName } from '../../../../../toolkit/trash.ts';
+import { HostError } from '../../../../../util/errors.ts';
 import { own } from '../../../../../util/json.ts';
 import { GiB } from '../../../../../util/units.ts';
 import type { OpenStackClient } from '../../../api/client.ts';
@@ -19,7 +21,7 @@ import { mergeMetadata, removeMetadata } from '../../shared/metadata.ts';
 import { PORT_KEY, TRASH_KEY } from '../../shared/ownership.ts';
 import { asKept, keptAs, keptLabel } from '../../shared/trash.ts';
 import { type Server, servers, sourceImageId } from '../collections.ts';
-import { act, idleServer, throwIfFailed } from './actions.ts';
+import { act, faultOf, idleServer } from './actions.ts';
 import type { Notes, OnServer, TrackedServer } from './contexts.ts';
 import { volumesOf } from './extras.ts';
 import { awaitsConfirmation, endResize } from './flavor.ts';
@@ -60,7 +62,12 @@ async function stop(context: OnServer): Promise<Server> {
   if (server.status === 'SHUTOFF') return server;
   if (awaitsConfirmation(server)) await context.step('confirm resize', () => endResize(context, id, 'confirmResize'));
   const { action } = own(WAYS_OUT, server.status) ?? {};
-  if (action) await context.step(`leave ${server.status}`, async () => throwIfFailed(await act(context, id, action)));
+  if (action)
+    await context.step(`leave ${server.status}`, async () => {
+      const after = await act(context, id, action);
+      const remedy = 'Have it repaired. Or turn undo off for one apply, which deletes it for good.';
+      if (after.status === 'ERROR') throw new HostError(faultOf(after), 'refused', remedy);
+    });
   await new PowerPolicy(context, powerOf(context, id), spec).shutDown();
   return idleServer(context, id);
 }
@@ -71,7 +78,7 @@ async function reattach(context: OnServer, reference: Reference): Promise<void> 
   const isFree = volume && !keptLabel(volumes, volume) && (volume.status !== 'in-use' || volume.multiattach);
   if (isFree || (volume && isAttachedTo(volume, id))) return attachVolume(context, id, reference);
   context.notice(
-    `${object.mark.address} comes back without the volume ${nameOf(reference)} that was attached by hand: it has gone or is in use.`,
+    `${object.mark.address} comes back without the volume ${nameOf(reference)} that was attached by hand: it has gone, or is not free.`,
   );
 }
 
