@@ -71,9 +71,10 @@ export interface Observation<Spec = JsonObject> {
   readonly beingDeleted?: boolean;
   /**
    * The host shows work on it that no field describes and that `update` must finish, such as a device that it has
-   * borrowed. The plan then resumes it, with this reason, and restarts a machine if asked.
+   * borrowed. The plan then resumes it, with this reason, and restarts a machine if asked. Until then a machine's power
+   * cannot be switched, unless it is `usable`.
    */
-  readonly unfinished?: { readonly reason: string; readonly restart: boolean };
+  readonly unfinished?: { readonly reason: string; readonly restart: boolean; readonly usable?: true };
   /** The machines that use it, also stopped ones, those of others, and those that do not name it. It is not stored. */
   readonly users?: readonly User[];
 }

@@ -99,11 +99,12 @@ class PowerRun {
         run.session,
         run.session.project.catalog.upgrade(run.records.get(stored.key) ?? stored),
       );
-      if (seen.unfinished) throw new UserError(seen.unfinished.reason, APPLY_FIRST);
+      if (seen.unfinished && !seen.unfinished.usable) throw new UserError(seen.unfinished.reason, APPLY_FIRST);
       run.records.put(record);
       const kind = run.session.project.catalog.kind(record.kind);
       attempt.runner = new StepRunner(run, kind, record, command, desired?.timeouts ?? {});
-      await switchPower(attempt.runner, command, seen, isDeclaredOff);
+      // Unfinished work is left to an apply, whose plan shows it.
+      await switchPower(attempt.runner, command, { ...seen, unfinished: undefined }, isDeclaredOff);
       return attempt.runner;
     });
     if (command === 'stop') return;
