@@ -45,6 +45,33 @@ describe.each([
     });
   });
 
+  test('a kept VM holds on to the TPM and the firmware setting of its profile, and gives them back', async () => {
+    const { server, project } = setUp(flavour);
+    const profile = server.objects.get('profiles/default');
+    Object.assign(profile, {
+      config: { 'security.secureboot': 'false' },
+      devices: { ...profile.devices, tpm: { type: 'tpm' } },
+    });
+    await project
+      .write({ undo: { keep: '7d' }, resources: { vm, data: { kind: 'lxd.volume', name: 'data' } } })
+      .apply();
+    const { config, devices, profiles } = structuredClone(server.objects.get('instances/vm'));
+
+    await project.destroy();
+    const kept = [...server.objects.values()].filter(({ name }) => name?.startsWith('vmctl-trash-'));
+    expect(kept).toHaveLength(2);
+    expect(kept.find(({ status }) => status === 'Stopped')).toMatchObject({
+      profiles: [],
+      config: { 'security.secureboot': 'false' },
+      devices: { root: { path: '/' }, tpm: { type: 'tpm' } },
+    });
+
+    await project.ok('undo', '--auto-approve');
+    const back = server.objects.get('instances/vm');
+    expect([back.status, back.config, back.devices, back.profiles]).toEqual(['Running', config, devices, profiles]);
+    expect(await project.actions()).toEqual([]);
+  });
+
   test('a file reaches a new VM once, when its agent answers', async () => {
     const { server, project, declare } = setUp(flavour);
     server.agentMs = 1500;

@@ -269,6 +269,7 @@ await describeWithLab('lxd', 'the trash on real LXD', (lab) => {
       await declare({ net, box: { ...box, memory: '96M' } }).apply();
       await approve('snapshot', 'revert', 'first');
       expect(await identityOf(lab)).toEqual(identity);
+      await project.ok('restart', 'box');
       const reason = expect.stringContaining('brought back limits.kernel.nofile, devices.eth1');
       expect(await project.plan()).toMatchObject([
         { address: 'box', impact: 'restart', reason, fields: [{ path: 'memory' }] },

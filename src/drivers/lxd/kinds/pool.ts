@@ -9,6 +9,7 @@ import { type Dependent, dependentsAt, labelsOf } from './shared/dependents.ts';
 import { type Entity, entitySchema } from './shared/entity.ts';
 import { Entries } from './shared/entries.ts';
 import { descriptionField, objectName } from './shared/fields.ts';
+import { unpackedImagesLock } from './shared/locks.ts';
 import type { EntryNotes } from './shared/notes.ts';
 import type { Host } from './shared/scope.ts';
 import { heldInTrash } from './trash/held.ts';
@@ -79,6 +80,7 @@ export const pools = new Entries<Spec, z.output<typeof reply>>({
   usedBy: ({ used_by }) => used_by.filter(isProfile),
   isAmong: ({ devices }, { name }) => Object.values(devices).some((device) => device.pool === name),
   isFilledIn: (key) => FILLED_IN_KEY.test(key),
+  locks: (host) => [unpackedImagesLock(host, 'shared')],
 });
 
 export const pool = defineKind<LxdClient, Spec, EntryNotes>({

@@ -17,7 +17,7 @@ import { ensure, says, unlessMissing } from '../../api/errors.ts';
 import { outlastChanges } from '../../api/operations.ts';
 import { compact } from '../shared/config.ts';
 import { edit, retryWrite } from '../shared/entity.ts';
-import { lockOn } from '../shared/locks.ts';
+import { lockOn, unpackedImagesLock } from '../shared/locks.ts';
 import { type Host, projectOf } from '../shared/scope.ts';
 import { labelKey } from '../trash/label.ts';
 import { collectionOf, findOurs, idFor, routeTo } from './find.ts';
@@ -43,7 +43,8 @@ type ImageCreate = CreateContext<LxdClient, Spec, ImageNotes>;
 
 /** Locks the project's images, so that a holder that leaves can tell whether it is the last. */
 function step(context: Context, name: string, work: () => Promise<unknown>): Promise<void> {
-  return context.step(name, work, [lockOn(context, collectionOf(context, context.object.spec))]);
+  const more = name === 'delete' ? [unpackedImagesLock(context, 'exclusive')] : [];
+  return context.step(name, work, [lockOn(context, collectionOf(context, context.object.spec)), ...more]);
 }
 
 function setProperties(host: Host, spec: Spec, fingerprint: string, properties: Record<string, string | undefined>) {

@@ -150,12 +150,14 @@ export async function update(context: InstanceUpdateContext): Promise<void> {
   const { ephemeral } = handle.instance;
   if (cycle.stops || stopsFrozen) await handle.keepWhileStopped();
   await (stopsFrozen ? policy.shutDown() : cycle.stop());
-  if ((cycle.stops && ephemeral) || context.seen.unfinished || context.changed(...SETTINGS))
+  if ((cycle.stops && ephemeral) || context.seen.unfinished || context.changed(...SETTINGS)) {
     await cycle.restoreIfRefused(writeSettings(context, handle, restarts || cycle.cold));
+    if (context.object.notes.revived) await context.note({ revived: undefined });
+  }
   if (!isVm) await handle.syncFiles(spec, files);
   await cycle.start();
   if (context.object.notes.restart) await context.note({ restart: false });
-  if (context.object.notes.revived) await context.note({ revived: undefined });
+
   // The plan has warned that a VM which does not run keeps its dropped files.
   if (isVm && (spec.running || spec.files?.length)) await handle.syncFiles(spec, files);
 }

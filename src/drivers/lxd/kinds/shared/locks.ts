@@ -7,6 +7,11 @@ export function lockOn({ client }: Host, route: Route, mode: LockRequest['mode']
   return { name: `lxd ${client.server.certificate_fingerprint} ${route.project ?? ''} ${pathOf(route)}`, mode };
 }
 
+/** The delete of an image and that of a pool both remove the unpacked image, and fail if the other was first. */
+export function unpackedImagesLock(host: Host, mode: LockRequest['mode']): LockRequest {
+  return lockOn(host, { path: ['unpacked-images'] }, mode);
+}
+
 /** Some instances hang if too many are unpacked and booted at once. */
 export const SLOTS_PER_POOL = 6;
 let nextSlot = 0;

@@ -51,5 +51,6 @@ export function unfinishedRevert(
   return {
     reason: `a snapshot has brought back ${what}; what the manifest does not set of that is removed`,
     restart: needsRestart({ config, devices }),
+    usable: true,
   };
 }
