@@ -91,8 +91,10 @@ export function decideRestore(
     reason: reasons.join('; '),
     // One that was only half kept may still be running.
     impact: worst([otherwise.impact, kept.unfinished ? restore.impact : 'none']),
-    // One that `state recover` found shows its attributes only once it is back.
-    values: kept.recovered ? { ...restore.values, attributes: otherwise.values.attributes } : restore.values,
+    // One that `state recover` found has only a part of its spec, and shows its attributes only once it is back.
+    values: kept.recovered
+      ? { ...restore.values, spec: otherwise.values.spec, attributes: otherwise.values.attributes }
+      : restore.values,
     restore,
     lasting: fieldNames(desired, lasting),
   };
