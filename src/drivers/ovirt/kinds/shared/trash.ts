@@ -30,8 +30,8 @@ export async function keptIn(host: Host, collection: string, field?: MarkField) 
 }
 
 /** Whether the plan leaves this VM in the trash, and so does nothing to free what it still has. */
-export function staysKept({ leaving }: Pick<CheckContext<OvirtClient, unknown>, 'leaving'>, vm: Entity): boolean {
-  return leaving.has(vm.id) && keptAs(vm) !== undefined;
+export function staysKept({ inTrash }: Pick<CheckContext<OvirtClient, unknown>, 'inTrash'>, vm: Entity): boolean {
+  return inTrash.has(vm.id) && keptAs(vm) !== undefined;
 }
 
 /** The room that these disks take, with their snapshots. */
