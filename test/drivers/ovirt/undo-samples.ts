@@ -1,5 +1,6 @@
 /** The conformance samples with a marker that only the subject's own disks can hold, since kept disks have it too. */
 import { disksWith } from '../../../fixtures/labs/ovirt/guest.ts';
+import { MACS } from './by-hand.ts';
 import { disksOfVm, samples, vmWithOwnDisks } from './samples.ts';
 
 function withOwnMarker(sample, disksOf) {
@@ -13,5 +14,9 @@ function withOwnMarker(sample, disksOf) {
 const sampleOf = (kind) => samples.find((one) => one.kind === kind);
 
 export const thinVm = withOwnMarker(sampleOf('ovirt.vm'), disksOfVm);
-export const vmOnOwnDisks = withOwnMarker(vmWithOwnDisks, disksOfVm);
+const toRelease = { interfaces: [{ network: '${{ network }}', mac: MACS[0] }], high_availability: {} };
+export const vmOnOwnDisks = withOwnMarker(
+  { ...vmWithOwnDisks, fields: { ...vmWithOwnDisks.fields, ...toRelease } },
+  disksOfVm,
+);
 export const volume = withOwnMarker(sampleOf('ovirt.disk'), (_, id) => [id]);

@@ -205,6 +205,16 @@ await describeOnSimulator('undo on oVirt', (lab, open) => {
     expect(await vmPath(lab)).toBe(vm);
   });
 
+  test('a kept VM that another stack imports loses its label, and outlives the trash', async () => {
+    const { project, vm } = await applied({ web: BARE });
+    await project.destroy();
+    const second = newProject(lab.env).write({ resources: { web: { ...BARE, import: vm.split('/').at(-1) } } });
+    await second.apply();
+    await approve(project, 'trash', 'empty');
+    expect(await get(lab, vm)).toMatchObject({ name: 'web', comment: expect.stringMatching(/^vmctl:1:/) });
+    await second.destroy();
+  });
+
   test('a volume that a snapshot ties to its VM is kept with it, and serves no other', async () => {
     const web = { ...machine, disks: [{ disk: '${{ data }}' }] };
     const { project, vm, disks } = await applied({ golden, data, web });
