@@ -70,10 +70,7 @@ export async function applyLogged(planned: Planned, locked: LockedState, given: 
     ...begun,
     inputs: recording.inputs(),
     applied: applied.result === 'succeeded' ? (isSelective ? 'part' : 'all') : undefined,
-    touched: touched.filter(
-      ({ address, key }) =>
-        reached.has(address) || state.stepped.has(address) || state.records.current(address)?.key !== key,
-    ),
+    touched: touched.filter(({ address }) => reached.has(address) || state.hasChanged(address)),
   };
   if (touched.length === 0) {
     const next = withInputsInForce(log, ended);

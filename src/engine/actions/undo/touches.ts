@@ -31,9 +31,19 @@ export function touchesOf(plan: Plan, snapshot: Snapshot, catalog: Catalog): Tou
   const existed = (record: StoredObject | undefined) =>
     record && record.phase !== 'creating' && plan.reconciled.records.get(record.key) ? record : undefined;
 
+  // An object whose keep is called off counts as still there, with its parts, like one whose delete is.
+  const halfKept = new Set(
+    stored.kept().flatMap(({ key, kept }) => {
+      const together = [key, ...kept.needs.filter((need) => stored.get(need)?.owner)];
+      return together.some((one) => stored.get(one)?.kept?.unfinished) ? together : [];
+    }),
+  );
+
   return [...new Set([...changes.keys(), ...origins])].map((address) => {
     const decision = plan.decisions.get(address);
-    const before = existed(stored.current(address)) ?? existed(decision?.revivedFrom);
+    const restored = decision?.restore?.prior;
+    const revived = restored && halfKept.has(restored.key) ? restored : decision?.revivedFrom;
+    const before = existed(stored.current(address)) ?? existed(revived);
     const own = changes.get(address) ?? [];
     const forgotten = removals.get(address)?.find(({ action, record }) => action === 'forget' && isCurrent(record));
     return {

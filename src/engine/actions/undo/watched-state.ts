@@ -1,13 +1,15 @@
 /** Follows the commits of a run, so that a second plan can be made under the same lock. */
 import type { Outputs, Snapshot } from '../../../state/records.ts';
 import type { Commit, LockedState } from '../../../state/store.ts';
+import { equal } from '../../../util/json.ts';
 import { RecordIndex } from '../../records/record-index.ts';
 
 export class WatchedState implements LockedState {
   readonly records: RecordIndex;
   readonly lost?: AbortSignal;
   /** The addresses at which a step may have changed the host. */
-  readonly stepped = new Set<string>();
+  private readonly stepped = new Set<string>();
+  private readonly before: RecordIndex;
   private outputs: Outputs;
 
   constructor(
@@ -15,8 +17,18 @@ export class WatchedState implements LockedState {
     private readonly snapshot: Snapshot,
   ) {
     this.records = new RecordIndex(snapshot.objects);
+    this.before = new RecordIndex(snapshot.objects);
     this.outputs = snapshot.outputs;
     this.lost = state.lost;
+  }
+
+  /** Whether the run has left anything at the address that an undo must deal with. */
+  hasChanged(address: string): boolean {
+    const essence = (records: RecordIndex) => {
+      const { key, unfinished } = records.current(address) ?? {};
+      return [key, unfinished];
+    };
+    return this.stepped.has(address) || !equal(essence(this.before), essence(this.records));
   }
 
   /** Unlike that of the store, this returns the state as it is now. */
