@@ -20,7 +20,7 @@ test('undo asks first, brings back what was replaced, and says that the manifest
   await project.apply();
   const password = noteIn(project);
   project.write(withPassword(12));
-  expect(await project.ok('plan')).toMatch(/replace root .*\[DATA LOSS, undoable\].*"vmctl undo" can bring it back/s);
+  expect(await project.ok('plan')).toMatch(/replace root .*\[DATA LOSS, undoable\].*but it is kept in the trash/s);
   expect((await project.run('apply', '--auto-approve', '--deny', 'data-loss')).stderr).toContain('refuses this plan');
   await project.apply();
 
@@ -112,4 +112,26 @@ test.each([
   const { status, stderr } = await newProject().write(`resources: {}\n${text}\n`).run('validate');
   expect([status, stderr]).toEqual([1, expect.stringContaining(message)]);
   expect(stderr).toMatch(/vmctl.yaml:\d+:\d+/);
+});
+
+test.each([
+  ['a variable that is named like a credential', { variables: { db_password: {} } }, ['--var-file', 'vars.yaml']],
+  [
+    'sensitive() where nothing is made',
+    { resources: { off: { kind: 'local.file', count: 0, path: 'a', content: ref('sensitive("hush")') } } },
+    [],
+  ],
+])('%s seals the stored inputs', async (_, manifest, flags) => {
+  const project = newProject()
+    .write({ undo, resources: {}, ...manifest })
+    .write({ db_password: 'hush' }, 'vars.yaml');
+  await project.apply(...flags);
+  expect(bytesUnder(project.path('.vmctl'))).not.toContain('"base64"');
+});
+
+test('state mv ends the runs that can be undone, since their manifests have the old address', async () => {
+  const project = newProject().write(withPassword(10));
+  await project.apply();
+  expect((await project.run('state', 'mv', 'root', 'admin')).stderr).toContain('can no longer be undone');
+  expect((await project.run('undo', '--auto-approve')).stderr).toContain('there is no run to undo');
 });

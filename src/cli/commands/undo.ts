@@ -8,8 +8,9 @@ import { exitStatusOf, requestFor } from '../review.ts';
 
 function closingWords({ differences }: UndoResult): string {
   if (differences?.length === 0) return 'The manifest on disk is the one that is now in force.';
-  const what = differences ? ` (${differences.join(', ')})` : '';
-  return `The manifest on disk now differs from the hosts${what}. Unless you revert it, the next apply makes the same changes again.`;
+  const again = 'Unless you revert it, the next apply makes the same changes again.';
+  if (differences) return `The manifest on disk now differs from the hosts (${differences.join(', ')}). ${again}`;
+  return `The manifest on disk may now differ from the hosts, as "vmctl plan" shows. ${again}`;
 }
 
 export const undo: Handler = async (invocation) => {

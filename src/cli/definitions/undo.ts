@@ -13,7 +13,7 @@ function addTrashCommands(program: Command): void {
   );
   withDeny(withExecution(withJson(undo))).option(
     '--var <name=value>',
-    'override a stored variable, such as an expired password (repeatable)',
+    'override a stored variable (repeatable)',
     collect,
   );
   const trash = declare(program, 'trash', 'show and delete what undo keeps', 'trash list');

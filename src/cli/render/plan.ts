@@ -180,7 +180,7 @@ export async function renderPlan(view: PlanView, painter: Painter): Promise<stri
   if (changes.length === 0) return [...outputs, summary].join('\n\n');
   const losses = changes.filter(({ impact }) => impact === 'data-loss').length;
   const kept = changes.filter(({ impact, undoable }) => impact === 'data-loss' && undoable).length;
-  const way = kept === 0 ? '' : `, but "vmctl undo" can bring ${kept < losses ? `${kept} of those` : 'it'} back`;
+  const way = kept === 0 ? '' : `, but ${kept < losses ? `that of ${kept}` : 'it'} is kept in the trash`;
   const warning = `Data is lost in ${losses} of them${way}.`;
   const gap = summary.length + warning.length < COLUMNS ? ' ' : '\n';
   const loss = losses > 0 ? gap + painter.paint('red', warning) : '';

@@ -147,8 +147,9 @@ async function displayFor(invocation: Invocation, work: Work): Promise<Display> 
       const head = { succeeded: 'Done', failed: 'Failed', interrupted: 'Interrupted' }[result];
       const text = `${head} after ${formatDuration(Date.now() - startedAt)}${counts.length > 0 ? `: ${counts.join(', ')}` : ''}.`;
       if (hasChanges) out.prose(`\n${out.paint(RESULT_STYLES[result], text)}`);
-      if (hasChanges && result === 'interrupted') out.line(CARRY_ON[work]);
-      if (done.keep && work === 'plan')
+      if (hasChanges && (result === 'interrupted' || (result === 'failed' && work === 'undo')))
+        out.line(CARRY_ON[work]);
+      if (done.keep && work === 'plan' && result === 'succeeded')
         out.prose('"vmctl undo" takes this back, and "vmctl trash empty" frees the room.');
       const made = machines.map(({ address, name, ips }) => [
         `  ${address}`,

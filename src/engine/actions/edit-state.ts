@@ -20,8 +20,11 @@ function editState<T>(
 ): Promise<T> {
   return context.withStore((store) =>
     withLock(store, context.lockOptions(command), async (state) => {
-      const { commit, report } = edit(await state.read());
+      const snapshot = await state.read();
+      const { commit, report } = edit(snapshot);
       await state.commit({ ...commit, result: 'succeeded' });
+      if (commit.undoLog === null && snapshot.undoLog !== undefined)
+        context.notice('The runs before this can no longer be undone. What is in the trash stays there.');
       return report;
     }),
   );
@@ -59,7 +62,7 @@ export function untaintRecords(context: ActionContext, address: string): Promise
 export function removeRecords(context: ActionContext, address: string): Promise<string[]> {
   return editState(context, `state rm ${address}`, (snapshot) => {
     const records = recordsWithin(snapshot, address);
-    return { commit: { remove: records.map(({ key }) => key) }, report: addressesOf(records) };
+    return { commit: { remove: records.map(({ key }) => key), undoLog: null }, report: addressesOf(records) };
   });
 }
 
@@ -69,6 +72,6 @@ export async function moveRecords(context: ActionContext, typed: Move): Promise<
   return editState(context, `state mv ${from} ${to}`, (snapshot) => {
     const addresses = new Set(addressesOf(recordsWithin(snapshot, from)));
     const moves = [...addresses].map((address) => ({ from: address, to: to + address.slice(from.length) }));
-    return { commit: { put: move(snapshot.objects, from, to) }, report: moves };
+    return { commit: { put: move(snapshot.objects, from, to), undoLog: null }, report: moves };
   });
 }

@@ -17,7 +17,7 @@ import { withAssumedValues } from './imports/records.ts';
 import { deletedAt, deposedAt, type Incarnation, partsFor, revived, survivorsOf } from './revival.ts';
 import { isKept, RestoreCandidates, type RestoreRequest } from './trash/candidates.ts';
 import { decideRestore, lastObservation, outOfTrash } from './trash/restore.ts';
-import { fieldNames, ignoring, lastingChanges, leftAsItIs } from './trash/way-back.ts';
+import { fieldNames, ignoring, isInScope, lastingChanges, leftAsItIs } from './trash/way-back.ts';
 
 /** The owner's decision, then those of its parts. */
 export type Decisions = [Decision, ...Decision[]];
@@ -211,8 +211,7 @@ export class ResourceDecider {
     const { reconciled, wayBack, restore: isRequested = false } = this.inputs;
     const isWanted = this.trash.wanted(given.address)?.key === kept.key;
     const former = outOfTrash(kept, given);
-    const desired =
-      isWanted && !wayBack?.scope.has(given.address) ? leftAsItIs(given, former, lastObservation(former)) : given;
+    const desired = isWanted && !isInScope(given, wayBack) ? leftAsItIs(given, former, lastObservation(former)) : given;
     const otherwise = this.decideNew(desired, 'it is restored');
     return decideRestore(desired, kept, { records: reconciled.records, isWanted, isRequested, otherwise });
   }
@@ -240,7 +239,7 @@ export class ResourceDecider {
 
   /** An undo does not replace an object with data that was there before the run. */
   private decideWanted(given: Desired, prior: StoredObject, seen: Decision['seen'], removal: Impact): Decision {
-    const desired = this.inputs.wayBack?.scope.has(given.address) ? given : leftAsItIs(given, prior, seen);
+    const desired = isInScope(given, this.inputs.wayBack) ? given : leftAsItIs(given, prior, seen);
     const lasting = lastingChanges(desired, prior, seen);
     const untriggered = desired.kind.trash ? { ...prior, triggers: undefined } : prior;
     const decision = decide(ignoring(desired, lasting), untriggered, seen, undefined, removal);

@@ -200,7 +200,7 @@ export async function makePlan(session: Session, given: PlanOptions): Promise<Pl
       ...diagnostics.all(),
       ...stops.finish(decisions, (address) => planned.has(address)),
       ...(wayBack ? shortfalls(decisions, wayBack, records) : []),
-      ...(keepMs !== undefined && !destroy && snapshot.undoLog === undefined ? firstRunNotices(changes) : []),
+      ...(keepMs !== undefined && !destroy && !wayBack ? firstRunNotices(changes, snapshot.undoLog) : []),
       ...expiryNotices(expired),
       ...takeoverWarnings(covered),
       ...reportUnreachable(new Map([...unreachable, ...unchecked])),

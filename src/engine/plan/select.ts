@@ -9,6 +9,7 @@ import { isProtected } from './protection.ts';
 /** The flags that choose resources. */
 export interface Selection {
   readonly keepProtected?: boolean;
+  /** An empty list selects nothing. */
   readonly target?: readonly string[];
   readonly exclude?: readonly string[];
   readonly replace?: readonly string[];
@@ -56,7 +57,6 @@ function closure(
 
 /** `--target`: the named work, and all that it needs. */
 function keepOnly(operations: readonly Operation[], scopes: readonly string[]): readonly Operation[] {
-  if (scopes.length === 0) return operations;
   const kept = closure(operations, within(operations, scopes).filter(isWork), (one) => [
     ...needsOf(one),
     ...routesOf(one),
@@ -88,14 +88,15 @@ export function checkSelection(
 }
 
 /** Whether `--target` and `--exclude` name the address, whatever it needs. */
-export function isSelected(address: string, { target = [], exclude = [] }: Selection): boolean {
+export function isSelected(address: string, { target, exclude = [] }: Selection): boolean {
   const isIn = (scope: string) => isWithin(address, scope);
-  return (target.length === 0 || target.some(isIn)) && !exclude.some(isIn);
+  return (target?.some(isIn) ?? true) && !exclude.some(isIn);
 }
 
 /** Applies `--exclude`, `--target` and `--keep-protected`. */
 export function select(operations: readonly Operation[], selection: Selection): readonly Operation[] {
-  const { exclude = [], target = [], keepProtected } = selection;
-  const selected = keepOnly(leaveOut(operations, within(operations, exclude)), target);
+  const { exclude = [], target, keepProtected } = selection;
+  const included = leaveOut(operations, within(operations, exclude));
+  const selected = target ? keepOnly(included, target) : included;
   return keepProtected ? leaveOut(selected, selected.filter(isProtected)) : selected;
 }

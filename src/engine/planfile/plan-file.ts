@@ -55,7 +55,7 @@ function hasSensitiveVariable(module: Module): boolean {
 }
 
 /** Catches credentials that nothing declares, by their names and their forms. */
-function holdsCredential(value: unknown): boolean {
+export function holdsCredential(value: unknown): boolean {
   if (typeof value === 'string') return value.includes('PRIVATE KEY-----') || credentialsInUrl(value).length > 0;
   if (!Array.isArray(value) && !isRecord(value)) return false;
   return Object.entries(value).some(

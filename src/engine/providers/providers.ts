@@ -62,6 +62,7 @@ function instanceAddresses({ keys }: ProviderDeclaration, found: Copies | undefi
 export class Providers {
   private readonly declared = new Map<string, Provider>();
   private readonly defaults = new Map<string, Provider>();
+  private preferred: readonly Provider[] = [];
   private readonly addresses = new Map<string, Value>();
   /** The provider declarations whose instances could not be listed. */
   private readonly undecided: string[] = [];
@@ -159,9 +160,20 @@ export class Providers {
     return declared ? undefined : this.fromEnvironment(driver);
   }
 
+  /** For an earlier manifest: these give the settings for their hosts, since its credentials may be out of date. */
+  prefer(providers: readonly Provider[]): void {
+    this.preferred = providers;
+  }
+
   /** The settings to connect with: those of a current provider for the same host, or else the stored ones. */
   settingsFor(connection: Connection): JsonObject {
-    const candidates = [this.declared.get(connection.provider), this.defaults.get(connection.provider), ...this.all()];
+    const preferred = this.preferred.find((other) => other.connection.provider === connection.provider);
+    const candidates = [
+      preferred,
+      this.declared.get(connection.provider),
+      this.defaults.get(connection.provider),
+      ...this.all(),
+    ];
     const match = candidates.find((candidate) => candidate && sameHost(candidate.connection, connection));
     const { runtime } = this.evaluation;
     const { settings: schema } = this.catalog.driver(connection.driver);

@@ -62,7 +62,7 @@ test('an object without data is made again, and a restored machine joins it', as
   await model.apply({ destroy: true });
   expect(await model.undone()).toEqual([
     ...['create net', 'restore web', 'restore web.disks["root"]'],
-    'net: cannot be taken back: its data is not in the trash',
+    'net: cannot be taken back: its data is not in the trash, so it is made anew',
   ]);
   expect(model.object('net').id).not.toBe(net);
   expect(model.object('web')).toMatchObject({ marker, running: true, holds: { link: model.object('net').id } });
@@ -208,4 +208,64 @@ test('on_unready: undo needs undo', async () => {
   const model = new UndoModel();
   model.keep = undefined;
   await expect(model.declare(rolling('good')).plan()).rejects.toThrow('"on_unready: undo" needs undo to be on');
+});
+
+const failingIfDead = (model) => {
+  model.host.network = async ({ verb, name, land }) =>
+    verb === 'wait' && model.object(name).values.flavor === 'dead' ? false : land();
+};
+const gated = (fields) => vm({ name: 'web', wait: true, lifecycle: { on_unready: 'undo' }, ...fields });
+
+test('a machine that was moved in the failed run is put back too, and the outputs are those of that run', async () => {
+  const model = new UndoModel();
+  await model.declare({ a: gated({}) }, { outputs: { old: 1 } }).apply();
+  const before = structuredClone(model.object('web'));
+  failingIfDead(model);
+  model.declare({ b: gated({ flavor: 'dead', moved_from: 'a' }) }, { outputs: { fresh: 2 } });
+  expect(Object.keys((await model.tryApply()).outputs)).toEqual(['fresh']);
+  expect(model.object('web')).toEqual(before);
+});
+
+test('an undo right after a run that was put back does not reach the run before', async () => {
+  const model = new UndoModel();
+  await model.applying({ web: gated({}) });
+  failingIfDead(model);
+  await model.declare({ web: gated({ flavor: 'dead' }) }).tryApply();
+  expect(await model.actions({ restore: true })).toContain('replace web');
+  expect(await model.undone()).toEqual([]);
+  expect(await model.undone()).toContain('delete web');
+});
+
+test('protect is that of each object itself, and blocks no other part of an undo', async () => {
+  const model = new UndoModel();
+  await model.applying({ db: vm({ lifecycle: { protect: true } }) });
+  const marker = model.marker('db');
+  await model.applying({ db: vm({ flavor: 'new' }), other: { lifecycle: { protect: true } } });
+  expect(await model.undone()).toEqual([
+    ...['restore db', 'restore db.disks["root"]'],
+    'other: cannot be taken back: it is protected, so it stays',
+  ]);
+  expect([model.marker('db'), model.inService()]).toEqual([marker, ['db', 'other', 'part']]);
+});
+
+test('the flags of a disk go back with those of its machine', async () => {
+  const model = new UndoModel();
+  await model.applying({ db: vm({ lifecycle: { retain: true } }) });
+  await model.applying({ db: vm() });
+  await model.undo();
+  expect(await model.declare({}).actions()).toEqual(['forget db', 'forget db.disks["root"]']);
+});
+
+test('an undo connects with the credentials of today', async () => {
+  const model = new UndoModel();
+  const [entry] = model.setting.drivers;
+  const driver = await entry.load();
+  const used = [];
+  const connect = (settings, ...rest) => used.push(settings.password) && driver.connect(settings, ...rest);
+  entry.load = async () => ({ ...driver, connect });
+  const declare = (password, size) => model.declare({ web: { size } }, { providers: { model: { password } } });
+  await declare('the-old-password', 1).apply();
+  await declare('the-new-password', 2).apply();
+  await model.undo();
+  expect(used.at(-1)).toBe('the-new-password');
 });

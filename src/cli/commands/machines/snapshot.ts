@@ -22,6 +22,8 @@ export function change(action: SnapshotAction): Handler {
     });
     if (action === 'revert' && applied.result === 'succeeded')
       err.prose('"vmctl plan" shows what now differs from the manifest.');
+    if (action === 'revert' && applied.result === 'failed')
+      err.prose('Machines may be off. Run the command again, or "vmctl start".');
     return exitStatusOf(applied);
   };
 }

@@ -37,6 +37,8 @@ export interface LoggedRun {
   readonly inputs: Inputs;
   /** Empty for an apply that changed nothing, and only shows which inputs were in force. */
   readonly touched: readonly Touch[];
+  /** `on_unready: undo` has put all of it back. An undo right after it must not reach the run before. */
+  readonly rolledBack?: boolean;
   /** Absent if it failed, was killed, or is partly undone. `part` is for a run with `--target` or `--exclude`. */
   readonly applied?: 'all' | 'part';
 }
@@ -50,7 +52,8 @@ export function readLog({ undoLog }: Snapshot): UndoLog {
 
 export const hasExpired = ({ at, keepMs }: LoggedRun) => at + keepMs <= Date.now();
 
-const isBaseline = ({ command, applied }: LoggedRun) => command === 'apply' && applied === 'all';
+/** The hosts matched its inputs everywhere. */
+export const isBaseline = ({ command, applied }: LoggedRun) => command === 'apply' && applied === 'all';
 
 /** Drops the runs that can no longer be undone, except those whose inputs are the way back from a later one. */
 function pruned(log: UndoLog): UndoLog {
@@ -62,7 +65,7 @@ function pruned(log: UndoLog): UndoLog {
 /** A state that is sealed once stays so, so `sensitive` is only about what is new in the log. */
 export function logCommit(log: UndoLog, sensitive = false): Commit {
   const runs = pruned(log);
-  const text = JSON.stringify({ runs });
+  const text = JSON.stringify({ hasBaseline: runs.some(isBaseline), runs });
   if (text.length > MOST_BYTES && runs.length > 2) return logCommit(runs.slice(1), sensitive);
   return { undoLog: runs.length === 0 ? null : { text, sensitive } };
 }

@@ -1,10 +1,12 @@
 /** Applies a plan, and notes in the undo log what it takes to go back. */
+
+import { decodeText } from '../../../manifest/project-files.ts';
 import type { LockedState } from '../../../state/store.ts';
 import { type ApplyOptions, type ApplyResult, applyPlan } from '../../apply/apply.ts';
 import type { Session } from '../../desired/session.ts';
 import type { Plan, PlanOptions } from '../../plan/plan.ts';
 import type { Recording } from '../../planfile/inputs.ts';
-import { holdsSecret } from '../../planfile/plan-file.ts';
+import { holdsCredential, holdsSecret } from '../../planfile/plan-file.ts';
 import { type LoggedRun, logCommit, readLog, sameInputs, type UndoLog } from './log.ts';
 import { rollBack } from './roll-back.ts';
 import { joinTouches, touchesOf } from './touches.ts';
@@ -18,9 +20,15 @@ export interface Planned {
   readonly recording: Recording;
 }
 
-/** Whether the inputs that the log is about to get hold a secret. */
+/** Whether the inputs that the log is about to get hold a secret, even in a place that this plan did not evaluate. */
 export function logsSecret({ session, plan, recording }: Planned): boolean {
-  return plan.keepMs !== undefined && holdsSecret(session, plan, recording.inputs());
+  if (plan.keepMs === undefined) return false;
+  const inputs = recording.inputs();
+  const given = Object.fromEntries([...session.project.variables].map(([name, { value }]) => [name, value]));
+  const callsSensitive = inputs.files.some(({ base64 = '' }) =>
+    /\bsensitive\s*\(/.test(decodeText(Buffer.from(base64, 'base64')) ?? ''),
+  );
+  return callsSensitive || holdsCredential(given) || holdsSecret(session, plan, inputs);
 }
 
 /** An apply that changes nothing still shows that its inputs are in force. Returns undefined if the log says so already. */
@@ -29,7 +37,9 @@ function withInputsInForce(log: UndoLog, run: LoggedRun): UndoLog | undefined {
   if (run.command !== 'apply' || run.applied !== 'all') return undefined;
   if (last?.command !== 'apply') return [...log, run];
   const isKnown = last.applied === 'all' && sameInputs(last.inputs, run.inputs);
-  return isKnown ? undefined : [...log.slice(0, -1), { ...last, inputs: run.inputs, applied: 'all' }];
+  return isKnown
+    ? undefined
+    : [...log.slice(0, -1), { ...last, inputs: run.inputs, applied: 'all', rolledBack: undefined }];
 }
 
 /** A run that carries on an unfinished one is undone together with it. */
@@ -43,7 +53,7 @@ function withRun(log: UndoLog, run: LoggedRun, { replace = [] }: PlanOptions): U
 
 export async function applyLogged(planned: Planned, locked: LockedState, given: ApplyOptions): Promise<ApplyResult> {
   const { session, plan, options, recording } = planned;
-  const { snapshot, project, hosts } = session;
+  const { snapshot, project } = session;
   const { keepMs, destroy, changes } = plan;
   if (keepMs === undefined) {
     // The runs before this one cannot be undone without it.
@@ -81,15 +91,10 @@ export async function applyLogged(planned: Planned, locked: LockedState, given: 
   let next = withRun(log, ended, options);
   let result = applied;
   if (next !== log) {
-    const setting = { source: recording.source, drivers: project.catalog.entries, environment: hosts.environment };
-    const back = await rollBack(
-      { ...setting, source: { ...setting.source, variables: {} }, plan, state, log: next },
-      applied,
-      given,
-    );
+    const back = await rollBack({ session, plan, source: recording.source, state, log: next }, applied, given);
     const run = next.at(-1) as LoggedRun;
     const left = run.touched.filter(({ address }) => !back.putBack.has(address));
-    next = [...next.slice(0, -1), ...(left.length > 0 ? [{ ...run, touched: left }] : [])];
+    next = [...next.slice(0, -1), { ...run, touched: left, rolledBack: left.length === 0 || undefined }];
     result = back.result;
   }
   await state.commit({ ...logCommit(next, logsSecret(planned)), result: result.result });

@@ -2,12 +2,15 @@
 import { type Diagnostic, DiagnosticsError } from '../../../model/diagnostic.ts';
 import type { DriverEntry } from '../../../sdk/index.ts';
 import { isManaged, type Snapshot } from '../../../state/records.ts';
+import { UserError } from '../../../util/errors.ts';
+import { tolerating } from '../../../util/tolerate.ts';
 import { loadProject, type ProjectSource } from '../../desired/project.ts';
 import { Session } from '../../desired/session.ts';
 import { makePlan, type Plan } from '../../plan/plan.ts';
 import type { WayBack } from '../../plan/trash/way-back.ts';
-import { type Inputs, replay } from '../../planfile/inputs.ts';
+import { replay } from '../../planfile/inputs.ts';
 import type { RunEnvironment } from '../../providers/hosts.ts';
+import type { Provider } from '../../providers/providers.ts';
 import type { LoggedRun, Stage, Touch } from './log.ts';
 
 export interface UndoSetting {
@@ -21,8 +24,6 @@ export interface UndoSetting {
 export interface UndoPlan {
   readonly session: Session;
   readonly plan: Plan;
-  /** What the hosts match afterwards. Undefined if the log has no such inputs, or if nothing was there before. */
-  readonly inputs: Inputs | undefined;
 }
 
 function wayBackFrom({ touched, keepMs }: LoggedRun, { objects }: Snapshot): Omit<WayBack, 'scope'> {
@@ -38,6 +39,12 @@ function wayBackFrom({ touched, keepMs }: LoggedRun, { objects }: Snapshot): Omi
     forgotten: touched.flatMap(({ forgotten }) => (forgotten && !isTracked(forgotten) ? forgotten : [])),
     keepMs,
   };
+}
+
+/** A credential may have been changed since the run. A manifest that does not load is no reason not to go back. */
+async function providersOnDisk({ source, drivers, environment, snapshot }: UndoSetting): Promise<Provider[]> {
+  const open = async () => new Session(await loadProject(source, drivers), snapshot, environment).providers.all();
+  return (await tolerating((error) => error instanceof UserError, open())) ?? [];
 }
 
 const NO_EARLIER_INPUTS: Diagnostic = {
@@ -70,12 +77,14 @@ export async function withUndoPlan<T>(
   );
   if (!earlier && !isAllNew && run.command === 'apply') warnings.push(NO_EARLIER_INPUTS);
 
+  const present = await providersOnDisk({ source, drivers, environment, snapshot });
   const sessions: Session[] = [];
   const planned = async (unordered: boolean) => {
     const session = new Session(await loadProject({ ...stored, variables }, drivers), snapshot, environment);
     sessions.push(session);
+    session.providers.prefer(present);
     const wayBack = { ...wayBackFrom(run, snapshot), scope: addresses, unordered };
-    const plan = await makePlan(session, { destroy, wayBack });
+    const plan = await makePlan(session, { destroy, keepProtected: true, wayBack });
     return {
       session,
       plan: { ...plan, diagnostics: [...plan.diagnostics, ...warnings, ...(unordered ? [UNORDERED] : [])] },
@@ -85,7 +94,7 @@ export async function withUndoPlan<T>(
     const undo = await planned(false).catch((error) =>
       error instanceof DiagnosticsError ? planned(true) : Promise.reject(error),
     );
-    return await work({ ...undo, inputs: earlier ?? (run.command === 'destroy' ? run.inputs : undefined) });
+    return await work(undo);
   } finally {
     for (const session of sessions) await session.close();
   }

@@ -1,22 +1,51 @@
 /** `lifecycle.on_unready: undo`: puts back the instances of a resource, if one of them does not come up. */
+import { asManifestError } from '../../../manifest/eval/tracker.ts';
 import { isWithin } from '../../../model/address.ts';
-import { type Diagnostic, DiagnosticsError, toDiagnostic } from '../../../model/diagnostic.ts';
-import type { StoredObject } from '../../../state/records.ts';
+import { type Diagnostic, Diagnostics, DiagnosticsError, toDiagnostic } from '../../../model/diagnostic.ts';
+import { hasUnknown } from '../../../model/value.ts';
+import type { Outputs, StoredOutput } from '../../../state/records.ts';
 import { UserError } from '../../../util/errors.ts';
+import { mapValues } from '../../../util/json.ts';
 import { type ApplyOptions, type ApplyResult, applyPlan } from '../../apply/apply.ts';
 import type { Activity } from '../../apply/events.ts';
 import { declarationOf } from '../../desired/addresses.ts';
+import type { Project, ProjectSource } from '../../desired/project.ts';
+import { recordedEvaluation, type Session } from '../../desired/session.ts';
 import type { Plan } from '../../plan/plan.ts';
+import { outputOf } from '../../plan/planner.ts';
 import { nameSome } from '../../plan/trash/expiry.ts';
+import type { RecordIndex } from '../../records/record-index.ts';
 import { type LoggedRun, stagesOf, type UndoLog } from './log.ts';
-import { type UndoSetting, withUndoPlan } from './plan-undo.ts';
+import { withUndoPlan } from './plan-undo.ts';
 import type { WatchedState } from './watched-state.ts';
 
-export interface FailedRun extends Omit<UndoSetting, 'snapshot'> {
+export interface FailedRun {
+  readonly session: Session;
   readonly plan: Plan;
+  readonly source: ProjectSource;
   readonly state: WatchedState;
   /** It ends with this run. */
   readonly log: UndoLog;
+}
+
+/** The declarations that have failed, and ask to be put back. */
+function failedDeclarations({ decisions }: Plan, { failures }: ApplyResult, records: RecordIndex): string[] {
+  return failures.flatMap(({ address }) => {
+    const { lifecycle, owner = address } = decisions.get(address)?.desired ?? {};
+    const record = records.current(address);
+    // A machine that could not be probed from here may be well, and the old one could not be probed either.
+    const isUnprobed = record?.phase === 'unready' && !record.readyFailed && !record.unfinished;
+    return lifecycle?.on_unready === 'undo' && !isUnprobed ? declarationOf(owner) : [];
+  });
+}
+
+/** The rest of the run stays, so its outputs do too, with the values of the machines that are back. */
+function outputsNow(outputs: Outputs, project: Project, records: RecordIndex): Outputs {
+  const { root } = recordedEvaluation(project, records);
+  return mapValues(outputs, (former, name) => {
+    const output = new Diagnostics().attempt(() => asManifestError(() => outputOf(root, name)));
+    return output && !hasUnknown(output.value) ? (output as StoredOutput) : former;
+  });
 }
 
 function joined(failed: ApplyResult, back: ApplyResult, putBack: ReadonlySet<string>): ApplyResult {
@@ -31,41 +60,40 @@ function joined(failed: ApplyResult, back: ApplyResult, putBack: ReadonlySet<str
     done,
     failures: [...causes, ...back.failures],
     machines: failed.machines?.filter(({ address }) => !putBack.has(address)),
-    outputs: back.outputs,
     diagnostics: [...failed.diagnostics, ...back.diagnostics],
   };
 }
 
 /** Returns the result of the whole run, and the addresses at which nothing is left of it. */
 export async function rollBack(
-  { plan, state, log, ...setting }: FailedRun,
+  { session: { project, hosts }, plan, source, state, log }: FailedRun,
   applied: ApplyResult,
   options: ApplyOptions,
 ): Promise<{ result: ApplyResult; putBack: ReadonlySet<string> }> {
-  const asksForIt = (address: string) => plan.decisions.get(address)?.desired.lifecycle.on_unready === 'undo';
-  // A machine that could not be probed from here may be well, and the old one could not be probed either.
-  const isUnprobed = (record: StoredObject | undefined) =>
-    record?.phase === 'unready' && !record.readyFailed && !record.unfinished;
-  const failed = applied.failures
-    .filter(({ address }) => asksForIt(address) && !isUnprobed(state.records.current(address)))
-    .map(({ address }) => declarationOf(plan.decisions.get(address)?.desired.owner ?? address));
+  const failed = failedDeclarations(plan, applied, state.records);
+  const isOfFailed = (address: string) => failed.some((scope) => isWithin(declarationOf(address), scope));
+  const origins = plan.changes.flatMap(({ address, movedFrom }) => (isOfFailed(address) && movedFrom) || []);
   const run = log.at(-1) as LoggedRun;
-  const touched = run.touched.filter(({ address }) => failed.some((scope) => isWithin(declarationOf(address), scope)));
+  const touched = run.touched.filter(
+    ({ address }) => isOfFailed(address) || origins.some((from) => isWithin(address, from)),
+  );
   const putBack = new Set<string>();
   if (touched.length === 0 || applied.result === 'interrupted') return { result: applied, putBack };
 
-  const names = nameSome(failed);
+  const { environment } = hosts;
+  const setting = { source: { ...source, variables: {} }, drivers: project.catalog.entries, environment };
   const notes: Diagnostic[] = [];
+  const changed: string[] = [];
   let result = applied;
-  setting.environment.notice(`${names} has "on_unready: undo", so what this run changed of it is put back.`);
+  environment.notice(`${nameSome(failed)} has "on_unready: undo", so what this run changed of it is put back.`);
   try {
     for (const stage of stagesOf(log, touched)) {
-      await withUndoPlan({ ...setting, snapshot: await state.read() }, run, stage, async (undo) => {
-        notes.push(...undo.plan.diagnostics.filter(({ severity }) => severity !== 'notice'));
-        const back = await applyPlan(undo.session, undo.plan, state, { ...options, deny: [] });
-        const restored = undo.plan.changes.filter(({ action }) => action === 'restore');
-        if (back.result === 'succeeded')
-          for (const { address } of [...stage.touched, ...restored]) putBack.add(address);
+      await withUndoPlan({ ...setting, snapshot: await state.read() }, run, stage, async ({ session, plan: way }) => {
+        notes.push(...way.diagnostics.filter(({ severity }) => severity !== 'notice'));
+        const back = await applyPlan(session, way, state, { ...options, deny: [] });
+        const swapped = way.changes.filter(({ action }) => action === 'restore' || action === 'delete');
+        if (back.result === 'succeeded') for (const { address } of [...stage.touched, ...swapped]) putBack.add(address);
+        changed.push(...way.changes.map(({ address }) => plan.decisions.get(address)?.desired.owner ?? address));
         result = joined(result, back, putBack);
       });
     }
@@ -73,10 +101,12 @@ export async function rollBack(
     if (!(error instanceof UserError)) throw error;
     notes.push(...(error instanceof DiagnosticsError ? error.diagnostics : [toDiagnostic(error)]));
   }
-  notes.push(
-    touched.every(({ address }) => putBack.has(address))
-      ? { severity: 'notice', message: `${names} is as it was before this run` }
-      : { severity: 'error', message: `${names} is not yet put back`, remedy: '"vmctl undo" takes the run back.' },
-  );
-  return { result: { ...result, diagnostics: [...result.diagnostics, ...notes] }, putBack };
+  if (touched.some(({ address }) => !putBack.has(address))) {
+    const message = `${nameSome(failed)} is not yet put back`;
+    notes.push({ severity: 'error', message, remedy: '"vmctl undo" takes the run back.' });
+  } else if (changed.length > 0)
+    notes.push({ severity: 'notice', message: `put back: ${[...new Set(changed)].join(', ')}` });
+  const outputs = outputsNow(applied.outputs, project, state.records);
+  await state.commit({ outputs });
+  return { result: { ...result, outputs, diagnostics: [...result.diagnostics, ...notes] }, putBack };
 }

@@ -14,7 +14,10 @@ const REMOVES: readonly Change['action'][] = ['delete', 'replace', 'restore'];
 
 function lastingEffect({ action, impact, kind, fields }: Change, catalog: Catalog): string | undefined {
   if (action === 'move' || action === 'forget' || action === 'import') return undefined;
-  if (action !== 'update' && catalog.kind(kind).meta.runsCommands) return 'what its command has done';
+  if (action !== 'update' && catalog.kind(kind).meta.runsCommands)
+    return action === 'create'
+      ? 'what its command has done'
+      : 'what its commands have done, and its earlier command runs again';
   if (action !== 'update' && action !== 'resume') return undefined;
   if (impact === 'data-loss') return 'the data that its update has lost';
   const isProvisioned = fields.some(({ path }) => path.startsWith('provision'));

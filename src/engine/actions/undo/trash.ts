@@ -55,7 +55,7 @@ export async function emptyTrash(
       const isAllGone = !state.records.all().some((record) => isManaged(record) || record.kept);
       if (isAllGone && session.snapshot.undoLog !== undefined)
         await state.commit({ undoLog: null, result: applied.result });
-      return applied;
+      return { ...applied, outputs: {} };
     });
   });
 }

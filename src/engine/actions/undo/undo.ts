@@ -8,7 +8,16 @@ import type { ProjectSource } from '../../desired/project.ts';
 import type { Inputs } from '../../planfile/inputs.ts';
 import { type ApplyRequest, reviewAndApply } from '../apply.ts';
 import { type ActionContext, withLock } from '../context.ts';
-import { hasExpired, type LoggedRun, logCommit, readLog, type Stage, stagesOf, type UndoLog } from './log.ts';
+import {
+  hasExpired,
+  isBaseline,
+  type LoggedRun,
+  logCommit,
+  readLog,
+  type Stage,
+  stagesOf,
+  type UndoLog,
+} from './log.ts';
 import { withUndoPlan } from './plan-undo.ts';
 import { WatchedState } from './watched-state.ts';
 
@@ -18,13 +27,15 @@ export interface UndoRequest extends ApplyRequest {
 }
 
 export interface UndoResult extends ApplyResult {
-  /** What an apply would read differently than what the hosts now match. Undefined if they match no known manifest. */
+  /** What an apply would read differently than what the hosts now match. Undefined if that is not known. */
   readonly differences?: readonly string[];
 }
 
 /** The log up to the last run that changed something. */
 function upToLastChange(log: UndoLog): UndoLog {
-  const at = log.findLastIndex(({ touched }) => touched.length > 0);
+  const at = log.findLastIndex(
+    ({ touched, rolledBack }, index) => touched.length > 0 || (rolledBack && index === log.length - 1),
+  );
   const run = log[at];
   if (!run) {
     const remedy = 'Only a run whose manifest has "undo: { keep: 7d }" can be taken back.';
@@ -65,6 +76,11 @@ function differencesFrom(inputs: Inputs, undone: Inputs, { directory, files }: P
   return [...changed.map(({ path }) => path), ...added, ...variables];
 }
 
+function differencesAfter(log: UndoLog, source: ProjectSource): string[] | undefined {
+  const [before, run] = [log.at(-2), log.at(-1) as LoggedRun];
+  return before && isBaseline(before) ? differencesFrom(before.inputs, run.inputs, source) : undefined;
+}
+
 export function undoLastRun(context: ActionContext, request: UndoRequest): Promise<UndoResult> {
   const { drivers, signal, notice } = context;
   const source = context.projectSource();
@@ -81,16 +97,16 @@ export function undoLastRun(context: ActionContext, request: UndoRequest): Promi
       const undoStage = async ([stage, ...rest]: readonly Stage[]): Promise<UndoResult> => {
         const snapshot = await state.read();
         const setting = { source, drivers, snapshot, environment: { locks: store.locks, signal, notice } };
-        const undone = await withUndoPlan(setting, run, stage as Stage, async ({ session, plan, inputs }) => {
+        const undone = await withUndoPlan(setting, run, stage as Stage, async ({ session, plan }) => {
           const applied = await reviewAndApply(session, plan, state, request, async (options) => {
             await state.commit(logCommit([...earlier, { ...run, applied: undefined }]));
             const result = await applyPlan(session, plan, state, options);
             const isDone = result.result === 'succeeded' && rest.length === 0;
             await state.commit({ ...(isDone && logCommit(earlier)), result: result.result });
-            return result;
+            // What the next apply would do to these is no help here.
+            return { ...result, failures: result.failures.map((failure) => ({ ...failure, status: undefined })) };
           });
-          const isKnown = inputs && stages.length === 1;
-          return { ...applied, differences: isKnown ? differencesFrom(inputs, run.inputs, source) : undefined };
+          return { ...applied, differences: differencesAfter(log, source) };
         });
         return undone.result === 'succeeded' && rest.length > 0 ? undoStage(rest) : undone;
       };

@@ -60,7 +60,9 @@ export function decideRestore(
 ): Decision | undefined {
   const { kept } = record;
   if (record.kind !== desired.kind.meta.name || !sameHost(record.connection, desired.connection)) return undefined;
-  if (record.deleting || (record.taint === 'manual' && !isWanted)) return undefined;
+  // A machine that never came up would only fail again.
+  const isUnwanted = record.taint === 'manual' || (!record.everReady && !kept.unfinished);
+  if (record.deleting || (isUnwanted && !isWanted)) return undefined;
   const prior = { ...outOfTrash(record, desired), triggers: isWanted ? undefined : record.triggers };
   const seen = lastObservation(prior);
   const costly = compare(desired, prior, seen).changes.filter(costsData);

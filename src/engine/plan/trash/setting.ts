@@ -39,10 +39,11 @@ export function keepTimeOf({ inputs, root }: Evaluation, diagnostics: Diagnostic
   return diagnostics.attempt(() => asManifestError(read));
 }
 
-/** For the first apply with `undo` on, which has no earlier inputs to go back to. */
-export function firstRunNotices(changes: readonly Change[]): Diagnostic[] {
+/** Until a whole apply has had `undo` on, there are no earlier inputs to go back to. */
+export function firstRunNotices(changes: readonly Change[], undoLog = '{}'): Diagnostic[] {
   if (!changes.some(({ action }) => action === 'update' || action === 'delete')) return [];
-  const message = 'this is the first run with undo on, so "vmctl undo" will not know the manifest before it';
+  if ((JSON.parse(undoLog) as { hasBaseline?: boolean }).hasBaseline) return [];
+  const message = 'no whole apply has had undo on yet, so "vmctl undo" may not know the manifest before this one';
   const remedy = 'To take its updates and deletes back, put that manifest back and run "vmctl apply --restore".';
   return [{ severity: 'notice', message, remedy }];
 }

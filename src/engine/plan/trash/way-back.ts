@@ -8,6 +8,7 @@ import { compare, type JudgedChange, spellings } from '../../desired/compare.ts'
 import type { Desired } from '../../desired/desired.ts';
 import { sameTriggers } from '../../desired/triggers.ts';
 import type { RecordIndex } from '../../records/record-index.ts';
+import { awaitsOwner } from '../../records/transitions.ts';
 import type { Decision } from '../decide.ts';
 import type { Removal } from '../removals.ts';
 
@@ -36,6 +37,10 @@ export interface WayBack {
 export function wantedAt(address: string, { before }: WayBack, records: RecordIndex): StoredObject | undefined {
   const key = before.get(address);
   return key === undefined ? records.current(address) : records.get(key ?? '');
+}
+
+export function isInScope({ address, owner = address }: Desired, wayBack: WayBack | undefined): boolean {
+  return !wayBack || wayBack.scope.has(address) || wayBack.scope.has(owner);
 }
 
 /** Where the run has moved the object that was at this address. */
@@ -115,6 +120,10 @@ export function asBeforeTheRun(
   );
 }
 
+/** By its own flag. That of the earlier manifest was for the object that is coming back. */
+const isProtected = (record: StoredObject) =>
+  record.lifecycle.protect && !!record.everReady && isCurrent(record) && !record.deleting && !awaitsOwner(record);
+
 /** An undo removes only what the run brought. What that imported is let go of. */
 export function removalsOnTheWayBack(
   removals: ReadonlyMap<string, Removal>,
@@ -129,7 +138,12 @@ export function removalsOnTheWayBack(
   return new Map(
     [...removals]
       .filter(([, removal]) => !wasThere(removal))
-      .map(([key, removal]) => [key, wayBack.imported.includes(key) ? { ...removal, ...letGo } : removal]),
+      .map(([key, removal]) => [
+        key,
+        wayBack.imported.includes(key)
+          ? { ...removal, ...letGo }
+          : { ...removal, protected: isProtected(removal.record) },
+      ]),
   );
 }
 
@@ -150,9 +164,20 @@ export function shortfalls(
     { severity: 'warning', address, message: `cannot be taken back: ${message}`, remedy },
   ];
   return [...wayBack.scope].flatMap((address) => {
-    const { restore, prior, lasting = [] } = decisions.get(address) ?? {};
+    const { action, restore, prior, lasting = [] } = decisions.get(address) ?? {};
     const wanted = wantedAt(address, wayBack, records);
-    if (!wanted && wayBack.losses.includes(address)) return warn(address, 'its data is not in the trash');
+    const current = records.current(address);
+    if (
+      current &&
+      current !== wanted &&
+      isProtected(current) &&
+      !current.owner &&
+      !wayBack.imported.includes(current.key)
+    )
+      return warn(address, 'it is protected, so it stays');
+    const isMade = action === 'create' || action === 'replace';
+    if (!wanted && wayBack.losses.includes(address))
+      return warn(address, `its data is not in the trash${isMade ? ', so it is made anew' : ''}`);
     if (wanted?.kept && (restore?.prior ?? prior)?.key !== wanted.key) {
       const remedy = 'Declare it as it was, and run "vmctl apply --restore".';
       return warn(address, 'it stays in the trash, since the earlier manifest does not describe it', remedy);
