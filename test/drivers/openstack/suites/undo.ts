@@ -145,6 +145,7 @@ export function undoAtLength(shared: RunningLab) {
       expect([await portsOf(lab, id), await statusOfVolume()]).toEqual([[], 'available']);
       const taker = await sdk(lab, 'network.create_port', { network_id, fixed_ips: [{ ip_address: address }] });
       const { stderr } = await project.write(undoable({ ...NETWORK, vm: ON_NET })).run('apply', '--restore', YES);
+      expect(stderr).toContain(`its former address ${address} has been taken`);
       expect(stderr).toContain(`vm could not have ${address} again`);
       const back = await portsOf(lab, id);
       expect(back.filter((port) => !added.includes(port))).toEqual([expect.stringContaining(`${mac} 10.1.0.`)]);

@@ -3,7 +3,7 @@ import { reportingAt } from '../../../../../toolkit/checks.ts';
 import type { Path } from '../../../../../util/json.ts';
 import { suggest } from '../../../../../util/suggest.ts';
 import { formatSize, GiB, MiB } from '../../../../../util/units.ts';
-import { get, listAll } from '../../../api/collection.ts';
+import { get } from '../../../api/collection.ts';
 import { foreignHolders } from '../../cinder/check.ts';
 import { isBusy, type Volume, volumes } from '../../cinder/collection.ts';
 import { checkImage } from '../../glance/check.ts';
@@ -17,6 +17,8 @@ import { checkReference, checkReferences } from '../../shared/references.ts';
 import { zonesOf } from '../../shared/zones.ts';
 import { type Flavor, keypairs, type Server, serverGroups, servers } from '../collections.ts';
 import { isBusy as isServerBusy } from './actions.ts';
+import { checkKeep, checkRestore } from './check-trash.ts';
+import type { ServerCheck } from './contexts.ts';
 import { volumesOf } from './extras.ts';
 import { awaitsConfirmation, chooseFlavor, type FlavorNeeds, hasOutgrown } from './flavor.ts';
 import type { Spec } from './schema.ts';
@@ -44,21 +46,10 @@ async function checkZone(context: Check<Spec>, written: string): Promise<void> {
     });
 }
 
-/** A kept server stays in its group, and Nova has no call to take it out. */
-async function checkHostIsSpare(context: Check<Spec>, { id }: Server): Promise<void> {
-  const group = (await listAll(context, serverGroups)).find(({ members }) => members.includes(id));
-  if (group?.policy !== 'anti-affinity' || context.leaving.has(group.id)) return;
-  context.warn({
-    path: [],
-    message: `in the trash it stays in the anti-affinity group ${group.name}, so its host takes no other member`,
-    remedy: 'If no other host is free, a new member fails to build until "vmctl trash empty" has deleted this one.',
-  });
-}
-
-async function checkDelete(context: Check<Spec>, server: Server): Promise<void> {
+async function checkDelete(context: ServerCheck, server: Server): Promise<void> {
   const { object, leaving, inTrash } = context;
   if (server.locked) refuseDelete(context, 'server', 'it is', ['locked'], 'Run "openstack server unlock"');
-  if (context.keeps) return checkHostIsSpare(context, server);
+  if (context.keeps) return checkKeep(context, server);
   const lost: string[] = [];
   for (const { volume, goesWithServer, isDeclared } of await volumesOf(context, server, object?.formerSpecs ?? [])) {
     const goesAnyway = leaving.has(volume.$to) && !inTrash.has(volume.$to);
@@ -103,17 +94,6 @@ async function checkDevices(context: Check<Spec>): Promise<void> {
   }
 }
 
-async function checkGroup(context: Check<Spec>, { id }: Server): Promise<void> {
-  if (!context.spec.server_group || (await listAll(context, serverGroups)).some(({ members }) => members.includes(id)))
-    return;
-  context.warn({
-    path: ['server_group'],
-    message:
-      'it comes back outside its group, which was deleted: Nova adds a server to a group only when it creates it',
-    remedy: 'It stays on its host, but the policy no longer counts it. To have it in the group, replace it.',
-  });
-}
-
 /** A flavor with no disk gives the root disk the size of its image. */
 function checkFlavor({ spec, refuse, warn }: Check<Spec>, flavor: Flavor, { image, current }: FlavorNeeds): void {
   const tooSmall = (why: string) =>
@@ -135,7 +115,7 @@ function checkFlavor({ spec, refuse, warn }: Check<Spec>, flavor: Flavor, { imag
     tooSmall('a root disk cannot shrink');
 }
 
-export async function checkServer(context: Check<Spec>): Promise<void> {
+export async function checkServer(context: ServerCheck): Promise<void> {
   const { spec, object, action, changed } = context;
   const current =
     object?.id && (action === 'update' || action === 'delete') ? await get(context, servers, object.id) : undefined;
@@ -143,7 +123,7 @@ export async function checkServer(context: Check<Spec>): Promise<void> {
   await checkReferences(context, { security_groups: securityGroups, keypair: keypairs, server_group: serverGroups });
   const image = changed('image') ? await checkImage(context, spec.image, ['image']) : undefined;
   await checkDevices(context);
-  if (object?.kept && current) await checkGroup(context, current);
+  if (object?.kept && current) await checkRestore(context, current);
   if (changed('availability_zone') && typeof spec.availability_zone === 'string')
     await checkZone(context, spec.availability_zone);
 

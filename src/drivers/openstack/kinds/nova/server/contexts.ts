@@ -1,4 +1,4 @@
-import type { DetachContext, Reference, Tracked } from '../../../../../sdk/index.ts';
+import type { CheckContext, DetachContext, Reference, Tracked } from '../../../../../sdk/index.ts';
 import type { GuestNotes } from '../../../../../toolkit/machine/fields.ts';
 import type { OpenStackClient } from '../../../api/client.ts';
 import type { FormerPort } from '../../neutron/port/remake.ts';
@@ -27,6 +27,7 @@ export type Notes = CreateNotes &
 export type TrackedServer = Tracked<Spec, Notes>;
 export type ServerStep = Step<Spec, Notes>;
 export type OnServer = OnObject<Spec, Notes>;
+export type ServerCheck = CheckContext<OpenStackClient, Spec, Notes>;
 export type ServerCreate = Create<Spec, Notes>;
 export type ServerUpdate = Update<Spec, Notes>;
 export type ServerDetach = DetachContext<OpenStackClient, Spec, Notes>;

@@ -56,10 +56,9 @@ function ownsBootVolume(host: Host, { id, spec }: TrackedServer): boolean {
   return addressOf(spec.boot_volume?.volume?.$to) === `${addressOf(id)}${BOOT_VOLUME}`;
 }
 
-async function stop(context: OnServer): Promise<Server> {
+async function stop(context: OnServer, server: Server): Promise<void> {
   const { id, spec } = context;
-  const server = await idleServer(context, id);
-  if (server.status === 'SHUTOFF') return server;
+  if (server.status === 'SHUTOFF') return;
   if (awaitsConfirmation(server)) await context.step('confirm resize', () => endResize(context, id, 'confirmResize'));
   const { action } = own(WAYS_OUT, server.status) ?? {};
   if (action)
@@ -69,7 +68,6 @@ async function stop(context: OnServer): Promise<Server> {
       if (after.status === 'ERROR') throw new HostError(faultOf(after), 'refused', remedy);
     });
   await new PowerPolicy(context, powerOf(context, id), spec).shutDown();
-  return idleServer(context, id);
 }
 
 async function reattach(context: OnServer, reference: Reference): Promise<void> {
@@ -121,10 +119,15 @@ export const serverTrash: TrashCapability<OpenStackClient, Spec, Notes> = {
   async keep(context) {
     const { id, object, spec } = context;
     await awaitInterfaceRequest(context, id);
-    const server = await stop(context);
     await deleteCopies(context, id);
+    const server = await idleServer(context, id);
     const held = await heldPorts(context, { ...object, id });
-    const leaving = (await volumesOf(context, server, object.formerSpecs)).filter(
+    const [ports, attached] = await Promise.all([
+      formerPorts(context, held),
+      volumesOf(context, server, object.formerSpecs),
+    ]);
+    await stop(context, server);
+    const leaving = attached.filter(
       ({ volume, isDeclared, goesWithServer }) =>
         volume.$to !== spec.boot_volume?.volume?.$to && (isDeclared || !goesWithServer),
     );
@@ -132,7 +135,6 @@ export const serverTrash: TrashCapability<OpenStackClient, Spec, Notes> = {
     const added = leaving.filter(
       ({ volume, isDeclared }) => !isDeclared && !noted.some(({ $to }) => $to === volume.$to),
     );
-    const ports = await formerPorts(context, held);
     await context.note({ ports, volumes: [...noted, ...added.map(({ volume }) => volume)] });
     await context.step('keep', async () => {
       const { name, label } = keptAs(context, servers, server);
