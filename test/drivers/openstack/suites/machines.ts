@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { expect, onTestFinished, test } from 'vitest';
 import { WebSocketServer } from 'ws';
 import type { RunningLab } from '../../../../fixtures/labs/labs.ts';
-import { sdk } from '../../../../fixtures/labs/openstack/sdk.ts';
+import { inventory, sdk } from '../../../../fixtures/labs/openstack/sdk.ts';
 import { newTenant } from '../../../../fixtures/labs/openstack/tenants.ts';
 import { inTerminal } from '../../../../fixtures/terminal.ts';
 import { powersOf, statusOf } from '../../../cli/machines/logins.ts';
@@ -51,6 +51,9 @@ export function machines(base: RunningLab) {
     await session.printed(/\/\?token=t binary got x/);
     session.type('\x1d');
     expect(await session.ended).toMatchObject({ status: 0, restored: true });
+    await project.destroy();
+    expect(await inventory(lab, 'server')).toEqual([expect.stringMatching(/^server vmctl-trash-project-/)]);
+    await project.ok('trash', 'empty', '--auto-approve');
     await destroyAll(project, lab);
   });
 }

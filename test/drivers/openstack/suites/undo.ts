@@ -1,6 +1,4 @@
-import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { parse } from 'yaml';
 import type { RunningLab } from '../../../../fixtures/labs/labs.ts';
 import { readDisk, writeDisk } from '../../../../fixtures/labs/openstack/disks.ts';
 import { asAdmin, eventually, inventory, type Seen, sdk } from '../../../../fixtures/labs/openstack/sdk.ts';
@@ -296,12 +294,9 @@ export function undoAtLength(shared: RunningLab) {
     test('what init writes applies, is destroyed, applies again and is undone', async () => {
       const lab = await newTenant(shared);
       const project = newProject(lab.env);
+      project.env = { ...project.env, HOME: project.path('..') };
       await project.ok('init', '--driver', 'openstack', '--image', 'blank');
-      // No guest answers in the lab, so nothing may wait for one.
-      const manifest = parse(readFileSync(project.path('vmctl.yaml'), 'utf8'));
-      delete manifest.resources.vm.wait_for;
-      expect(manifest.undo).toBeDefined();
-      await converge(project.write(manifest));
+      await converge(project);
       const [{ id }] = await sdk<Seen[]>(lab, 'compute.servers');
       await project.destroy();
       await converge(project);
