@@ -7,6 +7,7 @@ import { formatSize, KiB, roughSize } from '../../../../util/units.ts';
 import { attributeAt, findAll } from '../../../../util/xml.ts';
 import { findUndeclared, isUndeclared } from '../shared/checks.ts';
 import { resolveVolume } from '../volume/find.ts';
+import { refuseIfKept } from '../volume/trash/check.ts';
 import { checkInterfaces } from './checks/interfaces.ts';
 import { checkHandMade, readPresent } from './checks/present.ts';
 import { checkStart } from './checks/start.ts';
@@ -113,6 +114,7 @@ async function checkVolumes(context: DomainCheckContext): Promise<void> {
       const found = await findUndeclared(context, [field, at, 'volume'], volume, (given) =>
         resolveVolume(context, given, pool as Reference | undefined),
       );
+      if (found) refuseIfKept(context, [field, at, 'volume'], found);
       if (found && !found.path.startsWith('/'))
         context.refuse({
           path: [field, at, 'volume'],

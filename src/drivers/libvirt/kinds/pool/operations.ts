@@ -1,5 +1,6 @@
 /** The calls on a pool that its own kind and the volume kinds share. */
-import type { LockRequest } from '../../../../sdk/index.ts';
+
+import type { LockRequest, StepContext } from '../../../../sdk/index.ts';
 import { retry } from '../../../../util/wait.ts';
 import type { Element } from '../../../../util/xml.ts';
 import { ensure, LibvirtError, unlessRefused } from '../../api/rpc/errors.ts';
@@ -33,9 +34,10 @@ export async function refreshPool(host: Host, pool: PoolHandle): Promise<void> {
   await host.once(`refresh ${pool.uuid}`, () => unlessRefused(refresh()));
 }
 
-/** For a step, which must not go on with a stale list. */
-export function refreshWhenIdle(host: Host, pool: PoolHandle): Promise<void> {
-  return whenNotBusy(host, () => host.client.call(pools.refresh, { pool, flags: 0 }));
+/** A refresh as a step, for work that must not go on with what libvirt saw last. It waits while the pool is busy. */
+export function probe(context: Host & Pick<StepContext<unknown, unknown>, 'step'>, pool: PoolHandle): Promise<void> {
+  const refresh = () => whenNotBusy(context, () => context.client.call(pools.refresh, { pool, flags: 0 }));
+  return context.step('probe', refresh, poolLock(pool, 'exclusive'));
 }
 
 export async function isLogical(host: Host, pool: PoolHandle): Promise<boolean> {

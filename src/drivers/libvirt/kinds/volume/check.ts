@@ -18,7 +18,7 @@ import { beingWritten, IN_USE_REMEDY, usersOf } from './guard.ts';
 import { doubtAbout } from './incarnation.ts';
 import { locate } from './observe.ts';
 import { checkGrowth } from './resize.ts';
-import { checkMove } from './trash/check.ts';
+import { checkMove, refuseIfKept } from './trash/check.ts';
 
 const POOL_RUNNING = 2;
 export const FOLDER_POOLS = ['dir', 'fs', 'netfs', 'vstorage'];
@@ -31,6 +31,7 @@ async function checkDeletable(context: VolumeCheckContext): Promise<void> {
   const found = located && 'facts' in located ? located : undefined;
   const doubt = found && (await doubtAbout(context, object, found.pool, found.facts));
   if (doubt) return context.refuse({ path: [], ...doubt });
+  if (object.kept && context.vacates) return checkMove(context, true);
   const { files, unseen } = await contentsOf(context, object, found?.facts);
   for (const path of unseen) {
     const message = `${path} has its data, but is in no active pool, so that file stays on the host`;
@@ -47,7 +48,7 @@ async function checkDeletable(context: VolumeCheckContext): Promise<void> {
     staying,
     overlays.filter(({ path }) => !leaving.has(volumeWithFile(context, path)?.id ?? path)),
   );
-  const message = `${object.id} cannot be deleted: it is used by ${users}`;
+  const message = `${object.id} cannot be ${context.keeps ? 'moved to the trash' : 'deleted'}: it is used by ${users}`;
   if (users) context.refuse({ path: [], message, remedy: IN_USE_REMEDY });
   else if (context.vacates) await checkMove(context, true);
 }
@@ -132,6 +133,7 @@ export async function check(context: VolumeCheckContext): Promise<void> {
   if (!context.changed('size')) return;
   const field = spec.clone ? 'clone' : 'base';
   const found = action === 'update' ? undefined : await findOriginal(context, field);
+  if (found && isUndeclared(spec[field])) refuseIfKept(context, [field], found);
   if (found) await checkNotWritten(context, field, found);
   if (action === 'update' && context.object?.id !== undefined) await checkGrowth(context, context.object);
   // A declared volume may be resized by this plan.

@@ -8,7 +8,7 @@ import { isDefinite, UserError } from '../../../../util/errors.ts';
 import { formatSize } from '../../../../util/units.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { type PoolHandle, pools, type VolumeHandle, volumes } from '../../api/rpc/procedures.ts';
-import { isLogical, poolLock, refreshWhenIdle } from '../pool/operations.ts';
+import { isLogical, poolLock, probe } from '../pool/operations.ts';
 import { resolveObject } from '../shared/lookup.ts';
 import { topOf, volumeWithFile, writersOf } from '../shared/recorded.ts';
 import { deleteFile } from './bytes.ts';
@@ -112,7 +112,7 @@ async function fill(context: VolumeCreateContext, pool: PoolHandle, volume: Volu
     if (image.format !== 'qcow2' || (await readVolume(context, volume))?.format === 'qcow2') return;
     await pause(10);
   }
-  await context.step('probe', () => refreshWhenIdle(context, pool), poolLock(pool, 'exclusive'));
+  await probe(context, pool);
 }
 
 /** libvirt copies only into a new volume, so the empty volume, or an unfinished copy, is deleted first. */

@@ -27,6 +27,8 @@ export interface VolumeFacts {
   readonly backingFormat: string | undefined;
   /** It is a device, such as a logical volume, whose size says nothing of its content. */
   readonly block: boolean;
+  /** libvirt's own key, which is a UUID for a logical volume. */
+  readonly key: string;
   /** Its mode, owner and group. */
   readonly permissions: readonly Element[];
 }
@@ -54,6 +56,7 @@ export async function readVolume({ client }: Host, handle: VolumeHandle): Promis
       backingPath: textAt(xml, 'backingStore/path'),
       backingFormat: attributeAt(xml, 'backingStore/format', 'type')?.replace('iso', 'raw'),
       block: xml.attributes.type === 'block',
+      key: textAt(xml, 'key') ?? handle.key,
       permissions: find(xml, 'target/permissions')?.children.filter(({ name }) => name !== 'label') ?? [],
     }
   );

@@ -50,7 +50,7 @@ export async function isAnother(host: Host, object: TrackedVolume, pool: PoolHan
 /** The check before a delete. Returns why the volume may be somebody else's, and what to do. */
 export async function doubtAbout(host: Host, object: TrackedVolume, pool: PoolHandle, facts: VolumeFacts) {
   const { spec, notes, mark } = object;
-  if (spec.name === undefined) return undefined;
+  if (spec.name === undefined || notes.vacated) return undefined;
   let why: string | undefined;
   if (notes.stamp !== undefined) {
     if ((await readStamp(host, facts.handle)) !== notes.stamp)

@@ -135,7 +135,8 @@ export async function checkStart(context: DomainCheckContext, present: Present |
   for (const device of starts ? findAll(kept?.xml, 'devices').flatMap(({ children }) => children) : []) {
     const lack = !identityOf(device) && !isOnDeclaredNetwork(context, device) && (await lackOfDevice(context, device));
     if (!lack) continue;
-    (context.followsChange('name') ? context.warn : context.refuse)({
+    // A kept domain cannot be corrected before it is back.
+    (context.followsChange('name') || context.object?.kept ? context.warn : context.refuse)({
       path: [],
       message: `${lack.message}, so the machine could not start`,
       remedy: `Its ${describeDevice(device)} needs that, and is not in the manifest. Correct it with "virsh edit".`,

@@ -22,7 +22,9 @@ export function movedDisk(host: Host, specs: readonly Partial<DomainSpec>[], dev
   const volume = volumeWithFile(host, source);
   // A block commit merges a disk into its base image, unless it is told otherwise.
   const standsOn = (id = '') => id === volume?.id || basesOf(host, id).some(({ $to }) => $to === volume?.id);
-  if (volume) return disks.find((disk) => standsOn(disk.volume?.$to));
+  // A volume that this apply has restored is still recorded under its trash name.
+  if (volume)
+    return disks.find((disk) => disk.volume?.incarnation === volume.incarnation || standsOn(disk.volume?.$to));
   const chain = chainOf(device);
   return disks.find((disk) => chain.some((link) => isSourceOf(disk, link))) ?? disks.find(({ readonly }) => !readonly);
 }

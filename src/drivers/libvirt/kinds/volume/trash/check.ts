@@ -1,10 +1,22 @@
-/** Checks at plan that a kept volume can move to its other name. */
+/** What a plan checks about kept volumes. */
+import type { Path } from '../../../../../util/json.ts';
 import { roughSize } from '../../../../../util/units.ts';
 import { pools } from '../../../api/rpc/procedures.ts';
+import type { Host } from '../../shared/lookup.ts';
+import { volumeWithFile } from '../../shared/recorded.ts';
 import type { VolumeCheckContext } from '../contexts.ts';
+import type { VolumeFacts } from '../find.ts';
 import { locate } from '../observe.ts';
 import { obstacleToMove } from './followers.ts';
 
+/** A kept volume may still have its name, but it expires, so the manifest must not name it as an undeclared one. */
+export function refuseIfKept(context: Host & Pick<VolumeCheckContext, 'refuse'>, path: Path, file: VolumeFacts): void {
+  const { kept, mark } = volumeWithFile(context, file.path) ?? {};
+  const remedy = `To get it back, declare ${mark?.address} again, and run "vmctl apply --restore".`;
+  if (kept) context.refuse({ path, message: `${file.path} is in the trash`, remedy });
+}
+
+/** Whether it can move to its trash name, or back. */
 export async function checkMove(context: VolumeCheckContext, vacated: boolean): Promise<void> {
   const { object, leaving, client } = context;
   const found = object && !!object.notes.vacated !== vacated && (await locate(context, object));

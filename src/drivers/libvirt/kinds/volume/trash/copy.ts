@@ -11,9 +11,9 @@ import { deleteFile, readBytes, writeBytes } from '../bytes.ts';
 import { definition } from '../definition.ts';
 import { readVolume, type VolumeFacts } from '../find.ts';
 
-/** Changes with any write to a file. A device shows no time of change. */
-export function fingerprintOf({ block, capacityBytes, fileBytes, modifiedAtSeconds }: VolumeFacts): string {
-  return block ? String(capacityBytes) : `${fileBytes} ${modifiedAtSeconds}`;
+/** Changes with any write to a file. A device shows no time of change, but a later one has another key. */
+export function fingerprintOf({ block, key, fileBytes, modifiedAtSeconds }: VolumeFacts): string {
+  return block ? key : `${fileBytes} ${modifiedAtSeconds}`;
 }
 
 export async function deleteNamed(host: Host, pool: PoolHandle, name: string): Promise<void> {

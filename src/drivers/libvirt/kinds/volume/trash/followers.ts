@@ -1,10 +1,11 @@
 /** The overlays and the kept domains that name a kept volume's file, and so must follow it to its other name. */
+
 import { type Problem, referencesIn } from '../../../../../sdk/index.ts';
 import { type Element, findAll } from '../../../../../util/xml.ts';
 import { pools } from '../../../api/rpc/procedures.ts';
 import { isParked } from '../../domain/trash/parking.ts';
 import { define, readDefinition } from '../../domain/xml/definition.ts';
-import { poolLock, refreshWhenIdle } from '../../pool/operations.ts';
+import { probe } from '../../pool/operations.ts';
 import type { Host } from '../../shared/lookup.ts';
 import { volumeWithFile } from '../../shared/recorded.ts';
 import { type DomainUser, describeUsers, forgetScans } from '../../shared/usage.ts';
@@ -86,9 +87,7 @@ export async function repoint(context: VolumeStepContext, from: VolumeFacts, to:
     }
   });
   // libvirt keeps the backing file that it saw last.
-  for (const name of new Set(overlays.map(({ handle }) => handle.pool))) {
-    const pool = await context.client.call(pools.byName, name);
-    await context.step('probe', () => refreshWhenIdle(context, pool), poolLock(pool, 'exclusive'));
-  }
+  for (const name of new Set(overlays.map(({ handle }) => handle.pool)))
+    await probe(context, await context.client.call(pools.byName, name));
   forgetScans(context);
 }

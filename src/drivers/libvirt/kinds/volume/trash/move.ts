@@ -2,10 +2,11 @@
  * libvirt cannot rename a volume, so a kept one whose name is wanted moves to its trash name, and back at a restore.
  * The `vacated` note says which file has the data. It changes only while both files are whole.
  */
+
 import { HostError, isDefinite, UserError } from '../../../../../util/errors.ts';
 import { roughSize } from '../../../../../util/units.ts';
 import type { PoolHandle } from '../../../api/rpc/procedures.ts';
-import { poolLock, refreshWhenIdle } from '../../pool/operations.ts';
+import { isLogical, poolLock, probe } from '../../pool/operations.ts';
 import { deleteFile } from '../bytes.ts';
 import type { VolumeStepContext } from '../contexts.ts';
 import { findVolume, type VolumeFacts } from '../find.ts';
@@ -29,7 +30,7 @@ export async function dropSpare(context: VolumeStepContext, pool: PoolHandle): P
   if (object.notes.spare === undefined) return;
   const [spare, own] = await Promise.all([findSpare(context, object, pool), findOwnFile(context, object)]);
   if (spare && own && object.notes.spare !== UNVERIFIED) {
-    await context.step('probe', () => refreshWhenIdle(context, pool), poolLock(pool, 'exclusive'));
+    await probe(context, pool);
     await writeSidecar(context, pool, 'libvirt.volume');
     await refuseIfStuck(context, spare);
     await repoint(context, spare, own.path);
@@ -48,6 +49,8 @@ export async function move(context: VolumeStepContext, pool: PoolHandle, vacated
   await dropSpare(context, pool);
   const { object } = context;
   if (!!object.notes.vacated === vacated) return;
+  // libvirt learns only at a refresh that a logical volume has been extended.
+  if (await isLogical(context, pool)) await probe(context, pool);
   const source = await findOwnFile(context, object);
   // Its data is in other files, as after a block copy.
   if (!source) return context.note({ vacated: vacated || undefined });

@@ -59,7 +59,9 @@ export async function noteLabel(context: Context, name: string, until: number): 
 /** Writes the record as it is now. The label must have been noted. */
 export function writeSidecar(context: Context, pool: PoolHandle, kind: SidecarKind): Promise<void> {
   const { object, client } = context;
-  const { id, mark, spec, notes, done } = object;
+  const { id, mark, spec, done } = object;
+  // The engine's own notes stay in the state.
+  const { adopted, assumed, awaits_owner, import: key, ...notes } = object.notes as JsonObject;
   const text = `${notes.label}\n${JSON.stringify({ kind, id, mark, spec, notes, done })}\n`;
   const data = Buffer.from(`${text.padEnd(LEAST_BYTES - 1)}\n`);
   const create = async () => {
