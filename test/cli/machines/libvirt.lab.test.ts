@@ -126,6 +126,8 @@ await describeWithLab('libvirt', 'the commands for machines, on real libvirt', (
     expect(await statusOf(project)).toMatchObject([{ power: 'stopped', ips: [] }]);
     expect(await project.ok('plan', '--drift', '--strict')).toContain('No drift');
     await project.destroy();
+    expect(await project.actions()).toEqual(expect.arrayContaining(['create vm', expect.stringMatching(/^restore /)]));
+    await project.ok('trash', 'empty', '--auto-approve');
     expect(await inventory(lab)).toEqual(before);
   });
 

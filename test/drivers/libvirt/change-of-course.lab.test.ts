@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { readFileSync, truncateSync } from 'node:fs';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { Crash } from '../../../fixtures/in-process.ts';
+import { Crash, emptyTrashIn, undoIn } from '../../../fixtures/in-process.ts';
 import { script } from '../../../fixtures/labs/libvirt/lab.ts';
 import { inventory, outside, virsh } from '../../../fixtures/labs/libvirt/witness.ts';
 import { LibvirtClient } from '../../../src/drivers/libvirt/api/client.ts';
@@ -301,6 +301,22 @@ await describeWithLab('libvirt', 'changing course', (lab) => {
     pretendType('logical');
     await run.apply({ destroy: true });
     expect(await virsh(lab, 'pool-list --all --name')).toBe('');
+  });
+
+  test('a kept logical volume gives up its name, and comes back with its data', async () => {
+    await pretendPool('logical');
+    const run = await open('libvirt.volume', { name: 'data', size: '1MiB', format: 'raw' }, { store: undefined });
+    run.undo = { keep: '7d' };
+    run.declare({});
+    await run.apply();
+    await volumeMarker.write(lab, path, 'mine');
+    await run.apply({ replace: ['subject'] });
+    expect(await volumeMarker.holds(lab, path, 'mine')).toBe(false);
+    await run.apply({}, undoIn);
+    expect(await volumeMarker.holds(lab, path, 'mine')).toBe(true);
+    await run.apply({ destroy: true });
+    await run.apply({}, emptyTrashIn);
+    expect(await virsh(lab, 'vol-list default')).toBe('');
   });
 
   test('a pool that is neither a folder nor logical is refused at plan, but only warned of for a raw volume', async () => {

@@ -53,6 +53,7 @@ await describeWithLab('stock', 'libvirt on a stock host', (stock) => {
     if (manifest) project.write(manifest);
     onTestFinished(async () => {
       await project.destroy();
+      await project.ok('trash', 'empty', '--auto-approve');
       expect([await inventory(lab), await logicalVolumes()]).toEqual([before, []]);
     }, 600_000);
     return project;

@@ -1,11 +1,11 @@
 /** Undo and snapshots with a guest that runs. Its agent is a mock. */
-import { readFileSync } from 'node:fs';
+import { readFileSync, rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { standInAgent } from '../../../fixtures/guests/agent.ts';
 import { tinyGuest } from '../../../fixtures/guests/tiny.ts';
 import { readLog } from '../../../fixtures/labs/libvirt/guests.ts';
 import { inventory, virsh } from '../../../fixtures/labs/libvirt/witness.ts';
-import { describeWithLab } from '../../support/lab.ts';
+import { describeWithLab, newProject } from '../../support/lab.ts';
 import { PATIENCE, undoProject } from './undo.ts';
 
 /** Each boot adds a random line to a file on the root disk, and prints the file. */
@@ -62,6 +62,22 @@ await describeWithLab('libvirt', 'undo and snapshots of a running guest', (lab) 
     expect(await inventory(lab)).toEqual([]);
   });
 
+  test('what init writes applies, is destroyed, and applies again', async () => {
+    const project = undoProject(lab, {});
+    rmSync(project.path('vmctl.yaml'));
+    project.env = { ...project.env, HOME: project.path('..') };
+    await project.ok('init', '--image', await tinyGuest());
+    await project.apply();
+    const first = await virsh(lab, 'domuuid project');
+    await project.destroy();
+    await project.apply();
+    expect(await virsh(lab, 'domuuid project')).not.toBe(first);
+    expect(await virsh(lab, 'domname', first)).toMatch(/^vmctl-trash-project-/);
+    expect(await project.plan()).toEqual([]);
+    await project.removeAll();
+    expect(await inventory(lab)).toEqual([]);
+  });
+
   test('a snapshot is taken between a freeze and a thaw, and a revert boots the guest from its disk of that time', async () => {
     const project = await start('snapshot.log');
     const { stderr } = await project.run('snapshot', 'create', 'first');
@@ -84,11 +100,15 @@ await describeWithLab('libvirt', 'undo and snapshots of a running guest', (lab) 
   test('a guest that a killed snapshot has left frozen is thawed by the next apply', async () => {
     const project = await start('frozen.log');
     const calls = () => readLog(lab, 'frozen.log').match(/fsfreeze-\w+/g);
-    const { child, finished } = project.start('snapshot', 'create', 'first');
+    // Outside the lab, where a kill reaches it. This command asks only the daemon.
+    const outside = newProject(project.env);
+    const { child, finished } = outside.start('snapshot', 'create', 'first', '-C', project.directory);
     await expect.poll(calls, { ...PATIENCE, interval: 5 }).toEqual(['fsfreeze-freeze']);
     child.kill('SIGKILL');
     await finished;
-    expect(await project.plan()).toMatchObject([{ action: 'resume', reason: expect.stringContaining('frozen') }]);
+    expect(await project.plan()).toMatchObject([
+      { action: 'resume', reason: expect.stringMatching(/frozen|interrupted at/) },
+    ]);
     await project.apply();
     expect(calls()).toEqual(['fsfreeze-freeze', 'fsfreeze-thaw']);
     expect(await project.plan()).toEqual([]);
