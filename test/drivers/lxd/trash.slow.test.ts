@@ -151,6 +151,19 @@ await describeWithLab('lxd', 'the trash on real LXD', (lab) => {
     expect(await identityOf(lab)).toEqual(identity);
   });
 
+  test('a kept volume that somebody renames back is refused for a restore, and is not recovered as kept', async () => {
+    const { project, declare, approve, trash } = undoProject(lab);
+    const volumes = () => names('storage-pools/default/volumes/custom');
+    await declare({ data }).apply();
+    await project.destroy();
+    await byHand(lab, `storage volume rename default ${await volumes()} other`);
+    expect(await refusal(project, 'plan', '--restore')).toContain('gone from its place in the trash');
+    await byHand(lab, 'storage volume rename default other data');
+    rmSync(project.path('.vmctl'), { recursive: true });
+    await approve('state', 'recover');
+    expect([await trash(), await project.statuses()]).toEqual([[], { data: 'ready' }]);
+  });
+
   test('a restore is refused at plan if its address is taken or its network has gone', async () => {
     const { project, declare } = undoProject(lab);
     await byHand(lab, 'network create net1 ipv4.address=10.42.0.1/24 ipv6.address=none');

@@ -1,6 +1,8 @@
 /** The subjects of the conformance suite for undo and snapshots. */
+import { copyFileSync } from 'node:fs';
 import { expect } from 'vitest';
-import { query } from '../../../fixtures/labs/lxd/witness.ts';
+import { imageFile, query } from '../../../fixtures/labs/lxd/witness.ts';
+import type { Scene } from '../../support/conformance-sample.ts';
 import type { DataSample } from '../../support/conformance-undo.ts';
 import { boxMarker, holds, runs, samples, shows } from './samples.ts';
 
@@ -44,4 +46,22 @@ export const attachedInstance: DataSample = {
   edits: [],
   marker: boxMarker,
   vanish: runs('delete --force box'),
+};
+
+export const stackWithSnapshots: Scene = {
+  kind: 'lxd.instance',
+  needs: {
+    pool: { kind: 'lxd.pool', name: 'store' },
+    image: { kind: 'lxd.image', name: 'base', source: 'root.squashfs' },
+    data: { kind: 'lxd.volume', name: 'data', pool: '${{ pool }}' },
+    clean: { kind: 'lxd.snapshot', name: 'clean', instance: '${{ subject }}' },
+    saved: { kind: 'lxd.snapshot', name: 'saved', volume: '${{ data }}' },
+  },
+  fields: {
+    name: 'box',
+    image: '${{ image }}',
+    devices: { data: { type: 'disk', path: '/mnt', source: '${{ data }}' } },
+  },
+  setUp: (project, lab) => copyFileSync(imageFile(lab, 'root.squashfs'), project.path('root.squashfs')),
+  verify: shows('instances/box', { status: 'Running' }),
 };

@@ -20,7 +20,7 @@ import { Entries } from './shared/entries.ts';
 import { snapshotsAndBackups } from './shared/extras.ts';
 import { descriptionField, projectField, spacedName, targetField } from './shared/fields.ts';
 import { poolLocks } from './shared/locks.ts';
-import { notDeleted, notFollowed, placeRule, unfinishedMove } from './shared/moved.ts';
+import { notDeleted, notFollowed, notRestored, placeRule, unfinishedMove } from './shared/moved.ts';
 import type { EntryNotes } from './shared/notes.ts';
 import {
   claimWithin,
@@ -156,7 +156,8 @@ export const volume = defineKind<LxdClient, Spec, EntryNotes>({
       if (!seen || !('foundAs' in seen))
         return volumes.checkDelete({ ...context, object: object && (await underItsName(volumes, context, object)) });
       if (action === 'delete') context.warn(notDeleted(seen.foundAs));
-      if (action === 'update' && (seen.project !== plannedProject(context, spec) || object.kept))
+      else if (object.kept) context.refuse(notRestored(seen.foundAs));
+      else if (action === 'update' && seen.project !== plannedProject(context, spec))
         context.refuse(notFollowed(seen.foundAs));
     },
   },

@@ -21,7 +21,7 @@ import {
 } from '../shared/device-checks.ts';
 import { isRoot, plannedDevices, rawDevices, rootPool } from '../shared/devices.ts';
 import { memberOf } from '../shared/entity.ts';
-import { notDeleted, notFollowed } from '../shared/moved.ts';
+import { notDeleted, notFollowed, notRestored } from '../shared/moved.ts';
 import { idOf, isTrue, isUndeclared, plannedName, plannedProject } from '../shared/scope.ts';
 import { hasStash } from '../trash/label.ts';
 import { stashOf } from '../trash/stash.ts';
@@ -220,8 +220,8 @@ export async function check(given: InstanceCheckContext): Promise<void> {
   // A project that does not exist yet has no images, profiles or networks to check.
   const isNew = spec.project !== undefined && typeof known(spec.project)?.$to !== 'string';
   const project = isNew ? undefined : plannedProject(context, spec);
-  if (foundAs && action === 'update' && (found.route.project !== project || object?.kept))
-    return context.refuse(notFollowed(foundAs));
+  if (foundAs && object?.kept) return context.refuse(notRestored(foundAs));
+  if (foundAs && action === 'update' && found.route.project !== project) return context.refuse(notFollowed(foundAs));
   if (context.changed('target')) await checkMembers(context, 'target', [spec.target]);
   if (spec.type === 'virtual-machine') await checkVm(context);
   if (context.changed('image')) await checkImage(context, project);

@@ -42,6 +42,14 @@ export function notFollowed(foundAs: string): Problem {
   return { path: [], message: `its project ${refuse}`, remedy };
 }
 
+export function notRestored(foundAs: string): Problem {
+  return {
+    path: [],
+    message: `it is gone from its place in the trash, and ${foundAs} may be a copy of it`,
+    remedy: 'If it was renamed or moved, undo that, or import it.',
+  };
+}
+
 /** The warning for a delete, which leaves such an object alone. */
 export function notDeleted(foundAs: string): Problem {
   return {

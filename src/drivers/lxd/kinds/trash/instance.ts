@@ -19,7 +19,7 @@ import { pick } from '../shared/config.ts';
 import { isRoot, rootPool, type Setup } from '../shared/devices.ts';
 import { entitySchema } from '../shared/entity.ts';
 import { type Host, isTrue, projectsWith } from '../shared/scope.ts';
-import { hasStash, keptObject, placeNeeds, projectFieldFor, withoutLabel } from './label.ts';
+import { hasStash, isInTrash, keptObject, placeNeeds, projectFieldFor, withoutLabel } from './label.ts';
 import { type Stash, stashed, stashedImage, stashOf, unstashed, withIdentity } from './stash.ts';
 
 type Context = ObjectContext<LxdClient, InstanceSpec, InstanceNotes>;
@@ -106,7 +106,7 @@ export async function restore(context: Context): Promise<void> {
 function asKept(host: Host, project: string, instance: Instance): KeptObject[] {
   const spec = { type: instance.type, devices: {}, ...projectFieldFor(host, project) };
   const found = keptObject(uuidOf(instance), instance, spec);
-  if (!found) return [];
+  if (!found || !isInTrash(instance)) return [];
   const { needs, bytes } = footprint({ route: routeTo(project, instance.name), instance });
   const image = stashedImage(instance);
   return [{ ...found, bytes, needs: image ? [...needs, { kind: 'lxd.image', id: image }] : needs }];

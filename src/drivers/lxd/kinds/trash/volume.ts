@@ -16,7 +16,7 @@ import type { Entries } from '../shared/entries.ts';
 import type { EntryNotes } from '../shared/notes.ts';
 import { type Host, nameIn, projectOf } from '../shared/scope.ts';
 
-import { keptObject, LABEL_KEY, placeNeeds, projectFieldFor, sizeField, withoutLabel } from './label.ts';
+import { isInTrash, keptObject, LABEL_KEY, placeNeeds, projectFieldFor, sizeField, withoutLabel } from './label.ts';
 
 type Volume = EntrySpec & { name: string; pool: Reference; content_type: string };
 
@@ -93,7 +93,7 @@ export function volumeTrash<Spec extends Volume, E extends Entity>(
         };
         const target = memberOf(entity);
         const kept = keptObject(id, entity, target ? { ...fields, target } : fields);
-        if (!kept) return [];
+        if (!kept || !isInTrash(entity)) return [];
         const path = ['storage-pools', place.parent, 'volumes', 'custom', name];
         const bytes = await bytesOf(host, { path, project: place.project, target }, entity);
         return { ...kept, bytes, needs: placeNeeds(place.project, place.parent) };
