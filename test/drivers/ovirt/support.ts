@@ -29,7 +29,9 @@ export function describeOnSimulator(title: string, suite) {
       onTestFinished(async () => {
         await reset(lab, QUICK);
         project.env = { ...project.env, ...lab.env };
-        if (String(await inventory(lab)) !== String(before)) await project.destroy();
+        const isDirty = async () => String(await inventory(lab)) !== String(before);
+        if (await isDirty()) await project.destroy();
+        if (await isDirty()) await project.ok('trash', 'empty', '--auto-approve');
         expect(await inventory(lab)).toEqual(before);
       });
       return project;

@@ -1,21 +1,12 @@
-import { expect, onTestFinished } from 'vitest';
+import { expect } from 'vitest';
 import { disksWith, writeToDisk } from '../../../fixtures/labs/ovirt/guest.ts';
-import { idOf, list, reset } from '../../../fixtures/labs/ovirt/witness.ts';
-import { MiB, QUICK } from './support.ts';
+import { idOf, list } from '../../../fixtures/labs/ovirt/witness.ts';
+import { MiB } from './support.ts';
 
 export const undo = { keep: '7d' };
 
 export function undoOn(lab, open) {
-  /** A project with `undo` on, whose trash is emptied after the test. */
-  async function openWithUndo(resources?: object) {
-    const project = await open();
-    onTestFinished(async () => {
-      await reset(lab, QUICK);
-      await project.destroy();
-      await project.ok('trash', 'empty', '--auto-approve');
-    });
-    return resources ? project.write({ undo, resources }) : project;
-  }
+  const openWithUndo = async (resources: object) => (await open()).write({ undo, resources });
 
   /** Returns all that the command printed. */
   async function approve(project, ...args: string[]) {

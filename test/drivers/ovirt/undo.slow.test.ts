@@ -298,7 +298,7 @@ await describeOnSimulator('undo on oVirt', (lab, open) => {
   });
 
   test('what init writes can be applied, destroyed and applied again', async () => {
-    const project = await openWithUndo();
+    const project = await open();
     await project.ok('init', '--driver', 'ovirt', '--image', 'image.qcow2');
     expect(readFileSync(project.path('vmctl.yaml'), 'utf8')).toContain('undo:');
     await project.apply();
