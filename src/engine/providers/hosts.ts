@@ -54,6 +54,11 @@ export class Hosts {
       );
   }
 
+  /** For bulk reads that come after a change. */
+  forgetReads(): void {
+    this.bulkReads.clear();
+  }
+
   /** Contexts with `bulk` set share the results of `once`. All the reads of a plan are bulk reads. */
   async context(connection: Connection, bulk: boolean, signal = this.environment.signal): Promise<HostContext<Client>> {
     const name = `${connection.provider} ${hostOf(connection)}`;

@@ -102,6 +102,7 @@ export async function changeSnapshots(context: ActionContext, request: SnapshotR
       let applied = await changeAll(run, targets, request);
       // No machine starts before all have gone back, or it would work with the newer data of another.
       if (toStart.length > 0 && applied.result === 'succeeded') {
+        session.hosts.forgetReads();
         const started = await startAll(run, parallelism);
         applied = { ...started, done: { ...applied.done, ...started.done } };
       }

@@ -34,7 +34,7 @@ export function touchesOf(plan: Plan, snapshot: Snapshot, catalog: Catalog): Tou
   const existed = (record: StoredObject | undefined) =>
     record && record.phase !== 'creating' && plan.reconciled.records.get(record.key) ? record : undefined;
 
-  // An object whose keep is called off counts as still there, with its parts, like one whose delete is.
+  // A half-kept object counts as still there, with its parts, like one whose delete has only begun.
   const halfKept = new Set(
     stored.kept().flatMap(({ key, kept }) => {
       const together = [key, ...kept.needs.filter((need) => stored.get(need)?.owner)];
@@ -44,8 +44,7 @@ export function touchesOf(plan: Plan, snapshot: Snapshot, catalog: Catalog): Tou
 
   return [...new Set([...changes.keys(), ...origins])].map((address) => {
     const decision = plan.decisions.get(address);
-    const restored = decision?.restore?.prior;
-    const revived = restored && halfKept.has(restored.key) ? restored : decision?.revivedFrom;
+    const revived = decision?.revivedFrom ?? stored.kept(address).findLast(({ key }) => halfKept.has(key));
     const before = existed(stored.current(address)) ?? existed(revived);
     const own = changes.get(address) ?? [];
     const forgotten = removals.get(address)?.find(({ action, record }) => action === 'forget' && isCurrent(record));

@@ -113,9 +113,11 @@ export function asBeforeTheRun(
     const isAsItWas = !scope.has(address) && wasThere.has(address);
     return isAsItWas ? [] : [...(dependencies?.keys() ?? []), ...backReferences];
   });
+  const isOfOtherManifest = ({ action, restore, desired: { address, owner = address } }: Decision) =>
+    !scope.has(owner) && !scope.has(address) && action === 'replace' && !restore;
   return new Map(
     [...decisions]
-      .filter(([address]) => needed.has(address) || wasThere.has(address))
+      .filter(([address, decision]) => (needed.has(address) || wasThere.has(address)) && !isOfOtherManifest(decision))
       .map(([address, decision]) => [address, { ...decision, staysUnready: unready.includes(address) }]),
   );
 }
