@@ -136,7 +136,7 @@ export async function renderChange(change: Change, { drift }: PlanView, painter:
     ...extras
       .map(oneLine)
       .map((what) =>
-        drift ? `added: ${what}` : undoable ? `goes with it: ${what}` : painter.paint('red', `also deletes: ${what}`),
+        drift ? `added: ${what}` : undoable ? `kept with it: ${what}` : painter.paint('red', `also deletes: ${what}`),
       ),
   ];
   const head = `${painter.paint(style, verb)} ${painter.paint('bold', address)}${fits ? ` ${tail}` : ''}`;
