@@ -25,6 +25,8 @@ export interface Tracked<Spec, Notes = NoNotes> {
    * away. `observe` must find it all the same, and must not take another object that has its old name for it.
    */
   readonly kept?: boolean;
+  /** It has passed its readiness checks at least once. */
+  readonly everReady?: boolean;
   /** Set if it was imported or recovered: the fields that the host could not confirm, as the manifest had them then. */
   readonly adoptedWith?: Partial<Spec>;
 }

@@ -241,8 +241,10 @@ export class ResourceDecider {
   private decideWanted(given: Desired, prior: StoredObject, seen: Decision['seen'], removal: Impact): Decision {
     const desired = isInScope(given, this.inputs.wayBack) ? given : leftAsItIs(given, prior, seen);
     const lasting = lastingChanges(desired, prior, seen);
-    const untriggered = desired.kind.trash ? { ...prior, triggers: undefined } : prior;
-    const decision = decide(ignoring(desired, lasting), untriggered, seen, undefined, removal);
+    // A taint is left to the next apply.
+    const taint = prior.taint === 'manual' ? undefined : prior.taint;
+    const unforced = { ...prior, taint, triggers: desired.kind.trash ? undefined : prior.triggers };
+    const decision = decide(ignoring(desired, lasting), unforced, seen, undefined, removal);
     return { ...decision, prior, lasting: fieldNames(desired, lasting) };
   }
 

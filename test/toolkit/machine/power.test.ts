@@ -8,7 +8,7 @@ beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
 
 /** Its guest shuts down at the `obeysAt`-th request. `log` has the steps, in brackets, and the calls. */
-function machine(state, { obeysAt = 1, spec = {}, traits = {}, primitives = {} } = {}) {
+function machine(state, { obeysAt = 1, spec = {}, traits = {}, primitives = {}, object = {} } = {}) {
   const vm = { state, log: [], notices: [] };
   const call = (name, next) => async () => {
     vm.log.push(name);
@@ -24,6 +24,7 @@ function machine(state, { obeysAt = 1, spec = {}, traits = {}, primitives = {} }
     ...primitives,
   };
   const context = {
+    object,
     signal: new AbortController().signal,
     notice: (text) => vm.notices.push(text),
     step: (name, work) => vm.log.push(`[${name}]`) && work(),
@@ -209,4 +210,14 @@ test('a wait outlasts the gap of a reboot and a pause, and quotes the fault of a
     'it stopped',
     'no valid host',
   ]);
+});
+
+test.each([
+  [{ kept: true, everReady: false }, '10s'],
+  [{ kept: true, everReady: true }, '2m'],
+  [{ kept: false, everReady: false }, '2m'],
+])('a guest that does not answer, with %j, has %s to shut down', async (object, time) => {
+  const vm = machine('running', { obeysAt: Infinity, object });
+  await finish(vm.policy.shutDown());
+  expect(vm.notices).toEqual([`vm did not shut down within ${time}, so its power was cut.`]);
 });

@@ -44,7 +44,7 @@ async function changeOne(runner: StepRunner, { seen }: SnapshotTarget, { action,
         const taken = await kind.snapshots?.create(context, name);
         if (seen.power === 'running' && !taken?.quiesced)
           run.session.hosts.environment.notice(
-            `No guest agent froze ${record.address}, so its snapshot is as after a power cut.`,
+            `No guest agent confirmed a freeze of ${record.address}, so its snapshot may be as after a power cut.`,
           );
         return;
       }

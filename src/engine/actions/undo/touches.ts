@@ -1,7 +1,7 @@
 /** What the undo log notes of a plan. */
 import { createHash } from 'node:crypto';
 import { isCurrent, type Snapshot, type StoredObject } from '../../../state/records.ts';
-import { groupBy } from '../../../util/json.ts';
+import { distinct, groupBy } from '../../../util/json.ts';
 import { formerSpecs } from '../../desired/compare.ts';
 import type { Change } from '../../plan/changes.ts';
 import { removalsIn } from '../../plan/order/operations.ts';
@@ -55,7 +55,7 @@ export function touchesOf(plan: Plan, snapshot: Snapshot, catalog: Catalog): Tou
       digest:
         before &&
         createHash('sha256')
-          .update(JSON.stringify([before.key, formerSpecs(before)]))
+          .update(JSON.stringify([before.key, distinct(formerSpecs(before))]))
           .digest('base64url')
           .slice(0, 16),
       leftovers: stored.at(address).flatMap(({ key, deposed }) => (deposed ? key : [])),

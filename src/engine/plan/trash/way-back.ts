@@ -117,7 +117,7 @@ export function asBeforeTheRun(
     !scope.has(owner) && !scope.has(address) && action === 'replace' && !restore;
   return new Map(
     [...decisions]
-      .filter(([address, decision]) => (needed.has(address) || wasThere.has(address)) && !isOfOtherManifest(decision))
+      .filter(([address, decision]) => needed.has(address) || (wasThere.has(address) && !isOfOtherManifest(decision)))
       .map(([address, decision]) => [address, { ...decision, staysUnready: unready.includes(address) }]),
   );
 }

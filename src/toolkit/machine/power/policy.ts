@@ -1,5 +1,13 @@
 /** The one power policy: when and how a machine is started, shut down, restarted or powered off, on any platform. */
-import type { Observation, Power, PowerAction, PowerState, PowerTraits, StepContext } from '../../../sdk/index.ts';
+import type {
+  Observation,
+  Power,
+  PowerAction,
+  PowerState,
+  PowerTraits,
+  StepContext,
+  Tracked,
+} from '../../../sdk/index.ts';
 import { HostError, isDefinite } from '../../../util/errors.ts';
 import { tolerating } from '../../../util/tolerate.ts';
 import { formatDuration } from '../../../util/units.ts';
@@ -9,9 +17,15 @@ import { defersRestart, type PowerSpec, shutdownTimeoutMs } from './fields.ts';
 /** A guest that is still booting misses a request, so it is repeated this often. */
 export const ASK_EVERY_MS = 2000;
 
+/** A guest that never came up may have no system to answer, and the machine that comes back is waiting for its name. */
+const NEVER_READY_MS = 10_000;
+
 export const SHUTDOWN_STEP = 'shut down';
 
-type Context = Pick<StepContext<unknown, unknown>, 'signal' | 'notice' | 'step'> & { readonly restartDue?: boolean };
+type Context = Pick<StepContext<unknown, unknown>, 'signal' | 'notice' | 'step'> & {
+  readonly restartDue?: boolean;
+  readonly object?: Pick<Tracked<unknown>, 'kept' | 'everReady'>;
+};
 
 export type RestartNeed =
   | 'none'
@@ -49,7 +63,12 @@ export class PowerPolicy {
     private readonly spec: PowerSpec,
   ) {
     this.traits = power.traits ?? {};
-    this.timeoutMs = shutdownTimeoutMs(spec, this.traits.shutdownTimeoutMs);
+    const { kept, everReady } = context.object ?? {};
+    const mayBeDead = kept && everReady === false && spec.force_off !== false;
+    this.timeoutMs = Math.min(
+      shutdownTimeoutMs(spec, this.traits.shutdownTimeoutMs),
+      mayBeDead ? NEVER_READY_MS : Infinity,
+    );
   }
 
   /** Leaves the machine running, whatever state it was in. */
