@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { expect, onTestFinished, test } from 'vitest';
-import { inventory } from '../../../fixtures/labs/libvirt/witness.ts';
+import { inventory, virsh } from '../../../fixtures/labs/libvirt/witness.ts';
 import { control } from '../../../fixtures/labs/postgres/lab.ts';
 import type { Started } from '../../../fixtures/process.ts';
+import { volumeMarker } from '../../drivers/libvirt/markers.ts';
 import { describeWithLabs, newProject } from '../../support/lab.ts';
 
 const DISKS = 8;
@@ -58,6 +59,26 @@ await describeWithLabs(['libvirt', 'postgres'], 'runners that share a state in P
       undefined,
     ]);
     await expectConverged(next);
+  });
+
+  test('one undoes the destroy that another was killed in', async () => {
+    const newRunner = runners();
+    const withUndo = () => newRunner().write({ ...manifest, undo: { keep: '7d' } });
+    await withUndo().apply();
+    const paths = (await virsh(libvirt, 'vol-list default')).match(/\/\S+\/data-\d/g) ?? [];
+    expect(paths).toHaveLength(DISKS);
+    for (const path of paths) await volumeMarker.write(libvirt, path, path);
+    const killed = withUndo();
+    const destroy = killed.start('destroy', ...APPLY.slice(1));
+    await destroy.printed(/data\[3\]: /);
+    destroy.child.kill('SIGKILL');
+    await destroy.finished;
+    killed.remove();
+    const next = withUndo();
+    expect(JSON.parse(await next.ok('trash', 'list', '--json')).length).toBeGreaterThan(0);
+    await next.ok('undo', '--auto-approve');
+    for (const path of paths) expect(await volumeMarker.holds(libvirt, path, path)).toBe(true);
+    await expectConverged(newRunner());
   });
 
   test('of two that start together one waits, and a plan meanwhile says so', async () => {
