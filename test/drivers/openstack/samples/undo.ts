@@ -50,7 +50,7 @@ export const keptServer = {
     expect(shown).toMatchObject({ name: 'vm', status: 'ACTIVE', attached_volumes: [{}] });
     expect(
       Object.keys(shown.metadata)
-        .filter((key) => key !== 'vmctl_source')
+        .filter((key) => key !== 'vmctl_first_image')
         .sort(),
     ).toEqual(['old', 'role', 'vmctl']);
     const ports = await sdk(lab, 'network.ports', { device_id: id });

@@ -12,11 +12,11 @@ export const MARK_KEY = 'vmctl';
 /** On a kept object: its label. */
 export const TRASH_KEY = `${MARK_KEY}_trash`;
 /** On a kept server, followed by a number: a port that it has given up. */
-export const PORT_KEY = `${MARK_KEY}_port_`;
+export const PORT_KEY = `${MARK_KEY}_kept_port_`;
 /** On a snapshot that vmctl made: the name that it was given. */
-export const SNAPSHOT_KEY = `${MARK_KEY}_snapshot`;
+export const SNAPSHOT_KEY = `${MARK_KEY}_snapshot_name`;
 /** On a reverted server or volume, and on a snapshot: the id of the image that it was first made from. */
-export const SOURCE_KEY = `${MARK_KEY}_source`;
+export const SOURCE_KEY = `${MARK_KEY}_first_image`;
 
 export function isOwnKey(key: string): boolean {
   return [MARK_KEY, TRASH_KEY, SOURCE_KEY].includes(key) || key.startsWith(PORT_KEY);
