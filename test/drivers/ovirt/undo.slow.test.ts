@@ -223,9 +223,25 @@ await describeOnSimulator('undo on oVirt', (lab, open) => {
     await project.destroy();
     project.write({ undo, resources: { golden, data, web: { ...web, clone: true } } });
     expect(await failure(project, 'plan', '--restore')).toContain('Delete its snapshots and detach it');
+    project.write({ undo, resources: { golden, data } });
+    expect(await failure(project, 'plan', '--restore')).toContain('a snapshot ties it to the kept VM');
     await project.write({ undo, resources: { golden, data, web } }).apply('--restore');
     expect([await disksOf(vm), holders('precious')]).toEqual([disks, disks]);
     expect(await project.ok('snapshot', 'list')).toContain('before upgrade');
+  });
+
+  test('a kept VM does not take along a tied volume that has left the trash', async () => {
+    const { project, vm, disks } = await applied({
+      golden,
+      data,
+      web: { ...machine, disks: [{ disk: '${{ data }}' }] },
+    });
+    await snapshot(vm);
+    await project.destroy();
+    await project.ok('state', 'rm', 'data');
+    expect(await failure(project, 'trash', 'empty', '--auto-approve')).toContain('cannot be detached');
+    expect(await disksOf(vm)).toEqual(disks);
+    await remove(lab, vm);
   });
 
   test('a stateless VM is labelled only after the engine has put its settings back', async () => {

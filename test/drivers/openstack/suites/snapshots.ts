@@ -75,6 +75,29 @@ export function snapshots(shared: RunningLab) {
       expect(await inventory(lab, 'image')).toEqual(['image blank', 'image golden']);
     });
 
+    test('a snapshot that another server is made from outlives its own', async () => {
+      const lab = await newTenant(shared);
+      const project = projectWith(lab, { vm: SERVER });
+      await project.apply();
+      for (const name of ['good', 'bad']) await project.ok('snapshot', 'create', name);
+      const resources = { vm: { ...SERVER, image: 'vm@good' } };
+      expect(await failure(project.write({ resources }), 'plan')).toContain('this plan deletes with its server');
+      await converge(project.write(undoable(resources)));
+      await project.ok('trash', 'empty', YES);
+      expect(await inventory(lab, 'image')).toEqual(['image blank', 'image vm@good']);
+      await project.write({ resources }).destroy();
+    });
+
+    test('a boot volume that outlives its server keeps its snapshots', async () => {
+      const lab = await newTenant(shared);
+      await projectWith(lab, { data: { ...VOLUME, image: 'blank' } }).apply();
+      const project = projectWith(lab, { vm: { ...SERVER, image: null, boot_volume: { volume: 'data' } } });
+      await project.apply();
+      await project.ok('snapshot', 'create', 'one');
+      await project.destroy();
+      expect(await inventory(lab, 'snapshot')).toHaveLength(1);
+    });
+
     test('a cloud older than Zed refuses the revert of a boot volume before the server is stopped', async () => {
       const lab = await newTenant(shared);
       const proxy = await proxied(lab, 'compute');

@@ -157,6 +157,35 @@ export function undoAtLength(shared: RunningLab) {
       await finish();
     });
 
+    test('a managed volume that Nova would delete with a kept server is detached, and a nameless port comes back', async () => {
+      const address = { kind: 'openstack.floating_ip', network: 'public' };
+      const rest = { ...NETWORK, router: STACK.router, address, data: VOLUME };
+      const { lab, project, id, finish } = await applied({ ...rest, vm: ON_NET });
+      const volume_id = (await only(lab, 'block_storage.volumes', 'data')).id;
+      const statusOfVolume = async () => (await sdk(lab, 'block_storage.get_volume', volume_id)).status;
+      const json = { volumeAttachment: { volumeId: volume_id, delete_on_termination: true } };
+      await sdk(lab, 'compute.post', `/servers/${id}/os-volume_attachments`, { json, microversion: '2.79' });
+      await eventually('it is attached', async () => (await statusOfVolume()) === 'in-use');
+      const [{ id: port_id, network_id }] = await sdk<Seen[]>(lab, 'network.ports', { device_id: id });
+      const [floating] = await sdk<Seen[]>(lab, 'network.ips');
+      await sdk(lab, 'network.update_ip', floating.id, { port_id });
+      const nameless = await sdk(lab, 'network.create_port', { network_id });
+      await sdk(lab, 'compute.create_server_interface', id, { port_id: nameless.id });
+
+      await project.write(undoable(rest)).apply();
+      expect(await statusOfVolume()).toBe('available');
+      await project.ok('undo', YES);
+      expect(await statusOfVolume()).toBe('in-use');
+      expect((await sdk(lab, 'network.get_port', nameless.id)).device_id).toBe(id);
+      expect((await sdk(lab, 'network.get_ip', floating.id)).port_id).toBeTruthy();
+
+      await project.apply();
+      await project.ok('trash', 'empty', YES);
+      expect(await statusOfVolume()).toBe('available');
+      await sdk(lab, 'network.delete_port', nameless.id);
+      await finish();
+    });
+
     test('the ports that a restore made go with their interface and with their server, whoever deletes it', async () => {
       const twice = {
         ...SERVER,

@@ -42,6 +42,11 @@ export function isOurImage(item: GlanceImage): boolean {
   return item[SNAPSHOT_KEY] === item.name;
 }
 
+/** Somebody has protected it, or a state has imported it. */
+export function isClaimed(item: GlanceImage): boolean {
+  return item.protected === true || !!images.markOf?.(item);
+}
+
 export const images: Collection<GlanceImage> = {
   what: 'image',
   service: 'Glance',

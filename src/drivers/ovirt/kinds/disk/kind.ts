@@ -19,7 +19,9 @@ import { descriptionRule } from '../shared/fields.ts';
 import { descriptionAfter, markOn, withMark, withoutMark } from '../shared/marks.ts';
 import { asWritten, checkName, domainNamed, domainsOf, matching } from '../shared/names.ts';
 import { removeTemporaryVm } from '../shared/temporary-vm.ts';
+import { staysKept } from '../shared/trash.ts';
 import { refuseIfUsedByOthers, usersOfDisk, usesByOthers } from '../shared/users.ts';
+import { snapshotsByDisk } from '../vm/snapshots.ts';
 import { create } from './create.ts';
 import { checkDisk, type DiskNotes, type DiskSpec, schema, sizeRule } from './schema.ts';
 import { editDisk, ISO_REMEDY, isBlock, moveDisk, removeDisk } from './storage.ts';
@@ -143,6 +145,14 @@ export const disk = defineKind<OvirtClient, DiskSpec, DiskNotes>({
       // The engine deletes a disk that is attached to a stopped VM, whoever's that is.
       if (context.action === 'delete' && context.object)
         refuseIfUsedByOthers(context, 'disk', await usersOf(context, context.object));
+      const isRestored = context.action !== 'delete' && context.object?.kept;
+      for (const vm of isRestored && context.object ? await usersOf(context, context.object) : [])
+        if (staysKept(context, vm) && (await snapshotsByDisk(context, vm.id)).has(context.object?.id ?? ''))
+          context.refuse({
+            path: [],
+            message: `a snapshot ties it to the kept VM ${vm.name}, whose expiry would delete it`,
+            remedy: 'Restore that VM too, or delete its snapshots and detach the disk in the engine.',
+          });
       const grows = context.action === 'update' && context.changed('size');
       for (const { name, status } of grows && context.object ? await usersOf(context, context.object) : []) {
         const message = `it cannot grow while the VM ${name} is paused`;

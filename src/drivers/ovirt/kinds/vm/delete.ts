@@ -1,4 +1,5 @@
 import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
+import { recordOf } from '../../../../toolkit/records.ts';
 import { removeWithDisks, unlocked } from '../../api/calls.ts';
 import { markOn } from '../shared/marks.ts';
 import { protectionOf, throwIfRefused } from '../shared/protection.ts';
@@ -24,7 +25,10 @@ export async function deleteVm(context: VmStepContext): Promise<void> {
   for (const { disk } of all) {
     const [snapshot, mark] = [snapshots.get(disk.id), markOn(disk, 'description')];
     const isOurs = mark ? mark.state === object.mark.state : entryFor(object, disk)?.disk.address;
-    if (snapshot && !isOurs) throwIfRefused(cannotDetach(disk, snapshot));
+    // No plan checks an expiry, so it must not take along a disk that is in service again.
+    const record = recordOf(context, disk.id);
+    const isInService = object.kept && !record?.kept && !record?.deleting;
+    if (snapshot && (!isOurs || isInService)) throwIfRefused(cannotDetach(disk, snapshot));
   }
   const others = all.filter(({ disk }) => !snapshots.has(disk.id));
   if (others.length < all.length) await context.note({ takenAlong: [...snapshots.keys()] });

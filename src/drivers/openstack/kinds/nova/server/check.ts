@@ -51,10 +51,9 @@ async function checkDelete(context: ServerCheck, server: Server): Promise<void> 
   if (server.locked) refuseDelete(context, 'server', 'it is', ['locked'], 'Run "openstack server unlock"');
   if (context.keeps) return checkKeep(context, server);
   const lost: string[] = [];
-  for (const { volume, goesWithServer, isDeclared } of await volumesOf(context, server, object?.formerSpecs ?? [])) {
+  for (const { volume, isAtRisk } of await volumesOf(context, server, object?.formerSpecs ?? [])) {
     const goesAnyway = leaving.has(volume.$to) && !inTrash.has(volume.$to);
-    const shown = goesWithServer && !goesAnyway && (await get(context, volumes, volume.$to));
-    if (shown && (isDeclared || volumes.markOf?.(shown))) lost.push(nameOf(volume));
+    if (isAtRisk && !goesAnyway) lost.push(nameOf(volume));
   }
   const remedy = 'Run "openstack server volume update --preserve-on-termination"';
   refuseDelete(context, 'server', 'Nova is set to delete with it the volume', lost, remedy);

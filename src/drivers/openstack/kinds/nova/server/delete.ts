@@ -1,5 +1,6 @@
+import { nameOf } from '../../../../../sdk/index.ts';
 import { PowerPolicy } from '../../../../../toolkit/machine/power/policy.ts';
-import { HostError } from '../../../../../util/errors.ts';
+import { HostError, UserError } from '../../../../../util/errors.ts';
 import { fetch, type Host, pathOf, remove } from '../../../api/collection.ts';
 import { unless } from '../../../api/errors.ts';
 import { retryOnConflict, waitFor } from '../../../api/waits.ts';
@@ -8,10 +9,11 @@ import { type GlanceImage, images } from '../../glance/collection.ts';
 import { type Server, servers } from '../collections.ts';
 import { faultOf } from './actions.ts';
 import type { ServerStep, TrackedServer } from './contexts.ts';
+import { volumesOf } from './extras.ts';
 import { deleteLoosePorts, loosePorts } from './interfaces.ts';
 import { powerOf } from './power.ts';
 import { deleteCopies } from './snapshots/boot-volume.ts';
-import { ourImagesOf } from './snapshots/local-disk.ts';
+import { imagesGoingWith } from './snapshots/local-disk.ts';
 import { snapshotsGoingWith } from './snapshots/snapshots.ts';
 
 /** A soft-deleted server keeps its ports and volumes until Nova reclaims it, which may take days. */
@@ -22,7 +24,7 @@ function forceDelete({ client }: Host, id: string): Promise<unknown> {
 
 /** Its snapshots in Glance go after it, because a store such as Ceph refuses to delete one that it was rebuilt from. */
 async function leftImages(host: Host, { id, deleting }: TrackedServer): Promise<GlanceImage[]> {
-  return id !== undefined && deleting ? ourImagesOf(host, id) : [];
+  return id !== undefined && deleting ? imagesGoingWith(host, id) : [];
 }
 
 /** For a server that has gone. If somebody else deleted it, its snapshots stay: they may be all that is left of it. */
@@ -44,6 +46,10 @@ async function deleteExisting(context: ServerStep, server: Server): Promise<void
   const { spec, mark } = context.object;
   const root = spec.boot_volume?.volume;
   const ownId = root?.address === mark.address + BOOT_VOLUME ? root.$to : undefined;
+  // No plan checks an expiry, and a state may have imported the volume since the server was kept.
+  for (const { volume, isAtRisk } of context.object.kept ? await volumesOf(context, server, []) : [])
+    if (isAtRisk && volume.$to !== root?.$to)
+      throw new UserError(`Nova is set to delete with it the volume ${nameOf(volume)}`, 'Detach that first.');
   const attached = server['os-extended-volumes:volumes_attached'];
   const disksOutliveIt = attached.some((volume) => volume.id !== ownId && !volume.delete_on_termination);
   await new PowerPolicy(context, powerOf(context, id), spec).stopForDelete({ disksOutliveIt });

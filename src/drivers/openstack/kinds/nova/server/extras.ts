@@ -1,7 +1,7 @@
 /** What others have added to a server. */
 
 import type { Reference } from '../../../../../sdk/index.ts';
-import type { Host } from '../../../api/collection.ts';
+import { get, type Host } from '../../../api/collection.ts';
 import { volumes } from '../../cinder/collection.ts';
 import { isMadeByNova, portsOf } from '../../neutron/devices.ts';
 import { addedToPort } from '../../neutron/port/extras.ts';
@@ -21,10 +21,14 @@ export async function volumesOf(host: Host, server: Server, specs: readonly Spec
   return Promise.all(
     server['os-extended-volumes:volumes_attached'].map(async ({ id, delete_on_termination }) => {
       const volume = await referenceFor(host, volumes, id);
+      const shown = delete_on_termination && (await get(host, volumes, id));
+      const isDeclared = written.some((one) => refersToSame(one, volume));
       return {
         volume,
+        isDeclared,
         goesWithServer: !!delete_on_termination,
-        isDeclared: written.some((one) => refersToSame(one, volume)),
+        /** Nova would delete it with the server, although a manifest names it or a vmctl state manages it. */
+        isAtRisk: !!shown && (isDeclared || !!volumes.markOf?.(shown)),
       };
     }),
   );

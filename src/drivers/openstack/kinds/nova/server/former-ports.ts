@@ -11,6 +11,7 @@ import {
   get,
   type Host,
   type Item,
+  list,
   put,
 } from '../../../api/collection.ts';
 import { unless } from '../../../api/errors.ts';
@@ -60,6 +61,10 @@ export async function heldPorts(
   return Promise.all(all.map(describe));
 }
 
+function isBoundByManifest(host: Host, floatingIpId: string): boolean {
+  return !!recordOf(host, floatingIpId)?.formerSpecs.some(({ server, port }) => server ?? port);
+}
+
 async function describePort(host: Host, { port, nic }: Held): Promise<FormerPort> {
   const { mac_address: mac, port_security_enabled, allowed_address_pairs } = port;
   const addresses = port.fixed_ips.map(({ ip_address }) => standardAddress(ip_address) ?? ip_address);
@@ -70,7 +75,7 @@ async function describePort(host: Host, { port, nic }: Held): Promise<FormerPort
     network: await referenceFor(host, networks, port.network_id),
     groups: await referencesTo(host, securityGroups, port.security_groups),
     settings: { port_security_enabled, allowed_address_pairs },
-    floating: (await floatingIpsOf(host, port)).flatMap(({ id }) => (recordOf(host, id) ? [] : id)),
+    floating: (await floatingIpsOf(host, port)).flatMap(({ id }) => (isBoundByManifest(host, id) ? [] : id)),
   };
 }
 
@@ -132,6 +137,9 @@ async function groupsFor(context: OnServer, { groups, settings }: FormerPort, ni
 
 async function remake(context: OnServer, network_id: string, former: FormerPort, nic?: Interface): Promise<void> {
   const { id, object } = context;
+  // A port without a name looks like one of Nova's, but outlives a detach if somebody else made it.
+  const left = (await list(context, ports, { network_id, mac_address: former.mac })).find((port) => !port.device_id);
+  if (left) return attachInterface(context, id, nic ?? { name: former.mac }, { port_id: left.id });
   const written = nic?.address ? [{ address: nic.address }] : undefined;
   const fields = {
     ...{ network_id, description: remadeFor(id), security_groups: await groupsFor(context, former, nic) },

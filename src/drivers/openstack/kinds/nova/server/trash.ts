@@ -128,8 +128,8 @@ export const serverTrash: TrashCapability<OpenStackClient, Spec, Notes> = {
     ]);
     await stop(context, server);
     const leaving = attached.filter(
-      ({ volume, isDeclared, goesWithServer }) =>
-        volume.$to !== spec.boot_volume?.volume?.$to && (isDeclared || !goesWithServer),
+      ({ volume, isAtRisk, goesWithServer }) =>
+        volume.$to !== spec.boot_volume?.volume?.$to && (isAtRisk || !goesWithServer),
     );
     const noted = object.notes.volumes ?? [];
     const added = leaving.filter(

@@ -3,9 +3,10 @@ import * as z from 'zod';
 import { recordOf } from '../../../../../../toolkit/records.ts';
 import { parseJsonReply } from '../../../../../../transport/reply.ts';
 import { HostError } from '../../../../../../util/errors.ts';
-import { fetch, fetchExisting, type Host, list, pathOf, remove } from '../../../../api/collection.ts';
+import { fetch, fetchExisting, type Host, list, listAll, pathOf, remove } from '../../../../api/collection.ts';
 import { retryOnConflict } from '../../../../api/waits.ts';
-import { type GlanceImage, images, isOurImage, TOKEN_KEY } from '../../../glance/collection.ts';
+import { volumes } from '../../../cinder/collection.ts';
+import { type GlanceImage, images, isClaimed, isOurImage, TOKEN_KEY } from '../../../glance/collection.ts';
 import { MARK_KEY, SNAPSHOT_KEY, SOURCE_KEY, sourceMetadata } from '../../../shared/ownership.ts';
 import { type Server, servers, sourceImageId } from '../../collections.ts';
 import { idleServer } from '../actions.ts';
@@ -19,9 +20,15 @@ async function imagesOf(host: Host, serverId: string): Promise<GlanceImage[]> {
   return all.filter(({ id, instance_uuid }) => instance_uuid === serverId && !recordOf(host, id));
 }
 
-/** The snapshots that vmctl made. Other images of a server, such as templates and backups, outlive it. */
-export async function ourImagesOf(host: Host, serverId: string): Promise<GlanceImage[]> {
-  return (await imagesOf(host, serverId)).filter(isOurImage);
+/** The images that go with a server: the snapshots that vmctl made, unless somebody has found another use for them. */
+export async function imagesGoingWith(host: Host, serverId: string): Promise<GlanceImage[]> {
+  const ours = (await imagesOf(host, serverId)).filter((one) => isOurImage(one) && !isClaimed(one));
+  if (ours.length === 0) return [];
+  const used = new Set([
+    ...(await listAll(host, servers)).flatMap(({ id, image }) => (id !== serverId && image ? image.id : [])),
+    ...(await listAll(host, volumes)).map((volume) => volume.volume_image_metadata?.image_id),
+  ]);
+  return ours.filter(({ id }) => !used.has(id));
 }
 
 export function localDisk(host: Host, server: Server): RootDisk {

@@ -11,7 +11,7 @@ import type { Notes } from '../contexts.ts';
 import type { Spec } from '../schema.ts';
 import { attachedVolumes, rootVolumeOf } from '../volumes.ts';
 import { bootVolume, deleteCopies } from './boot-volume.ts';
-import { localDisk } from './local-disk.ts';
+import { imagesGoingWith, localDisk } from './local-disk.ts';
 import type { RootDisk, Snapshot } from './root-disk.ts';
 
 /** The statuses in which Nova does each. */
@@ -25,11 +25,15 @@ async function rootDiskOf(host: Host, server: Server): Promise<RootDisk> {
   return root ? bootVolume(host, server, root.$to) : localDisk(host, server);
 }
 
-/** The snapshots that are deleted with a server. Those of a boot volume that the state tracks go with that volume. */
+/** The snapshots that are deleted with a server. A boot volume that outlives it, or that the state tracks, has its own. */
 export async function snapshotsGoingWith(host: Host, server: Server): Promise<{ disk: RootDisk; all: Snapshot[] }> {
   const disk = await rootDiskOf(host, server);
-  const goWithVolume = recordOf(host, (await rootVolumeOf(host, server))?.$to);
-  return { disk, all: goWithVolume ? [] : (await disk.list()).filter(({ isOurs }) => isOurs) };
+  const root = (await rootVolumeOf(host, server))?.$to;
+  const attachment = server['os-extended-volumes:volumes_attached'].find(({ id }) => id === root);
+  if (root && (recordOf(host, root) || !attachment?.delete_on_termination)) return { disk, all: [] };
+  const images = root ? undefined : await imagesGoingWith(host, server.id);
+  const goes = ({ id, isOurs }: Snapshot) => images?.some((image) => image.id === id) ?? isOurs;
+  return { disk, all: (await disk.list()).filter(goes) };
 }
 
 async function named(disk: RootDisk, name: string): Promise<Snapshot | undefined> {
