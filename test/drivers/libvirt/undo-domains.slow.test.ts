@@ -135,6 +135,39 @@ await describeWithLab('libvirt', 'kept domains, and snapshots', (lab) => {
     expect(await project.plan()).toEqual([]);
   });
 
+  test('after a revert, the plan removes a share and an open screen that the manifest has dropped since', async () => {
+    const old = { shares: [{ tag: 'etc', path: '/etc', driver: '9p' }], graphics: { listen: '0.0.0.0' } };
+    const project = undoProject(lab, { vm: machine({ disks: [root], ...old }) });
+    await project.apply();
+    await snapshot(project, 'create', 'first');
+    await project.edit({ vm: machine({ disks: [root], running: true }) }).apply();
+    await snapshot(project, 'create', 'second');
+    await snapshot(project, 'revert', 'second');
+    expect(await project.plan()).toEqual([]);
+    await project.edit({ vm: machine({ disks: [root] }) }).apply();
+    await snapshot(project, 'revert', 'first');
+    expect(await project.ok('plan')).toContain('put back its older graphics, shares');
+    await project.apply();
+    expect(await virsh(lab, 'dumpxml vm')).not.toMatch(/<filesystem|0\.0\.0\.0/);
+    expect(await project.plan()).toEqual([]);
+  });
+
+  test('a kept domain is not imported, and comes back whole for a state from before it was kept', async () => {
+    const vm = machine({ disks: [root], interfaces: [{ user: true }] });
+    const project = undoProject(lab, { vm });
+    await project.apply();
+    const [uuid, nics] = [await virsh(lab, 'domuuid vm'), await virsh(lab, 'domiflist vm')];
+    await project.ok('state', 'backup', 'before.db');
+    await project.edit({}).apply();
+    project.write({ resources: { vm: { ...vm, import: uuid } } });
+    expect(await project.refusal('plan', '--stack', 'second')).toContain('it is in the trash of a vmctl state');
+    await project.edit({ vm }).ok('state', 'restore', 'before.db');
+    await project.apply('--deny', 'data-loss');
+    expect([await virsh(lab, 'domuuid vm'), await virsh(lab, 'domiflist vm')]).toEqual([uuid, nics]);
+    expect(await virsh(lab, 'dumpxml vm')).not.toContain('vmctl:kept');
+    expect(await project.plan()).toEqual([]);
+  });
+
   test('what libvirt cannot snapshot or revert is refused before anything is touched', async () => {
     const stack = (disks) => ({
       data: volume('data'),

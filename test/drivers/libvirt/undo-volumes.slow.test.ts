@@ -1,8 +1,9 @@
 /** Kept volumes that must give up their names, checked with qemu-img and the files themselves. */
 import { randomBytes } from 'node:crypto';
 import { readFileSync, rmSync, statSync } from 'node:fs';
+import { setTimeout as pause } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { applyIn, emptyTrashIn, undoIn } from '../../../fixtures/in-process.ts';
+import { applyIn, Crash, emptyTrashIn, undoIn } from '../../../fixtures/in-process.ts';
 import { inLab } from '../../../fixtures/labs/libvirt/guests.ts';
 import { filesOf, inventory, outside, virsh } from '../../../fixtures/labs/libvirt/witness.ts';
 import { run } from '../../../fixtures/process.ts';
@@ -184,6 +185,56 @@ await describeWithLab('libvirt', 'kept volumes', (lab) => {
     expect(await inLab(lab, 'qemu-img', 'info', layer)).toMatch(/backing file: \S+\/data$/m);
     await project.removeAll();
     expect(await inventory(lab)).toEqual([]);
+  });
+
+  test('a kept volume is not imported, and neither expires nor gives up its name once somebody writes to it', async () => {
+    const project = undoProject(lab, { data: volume('data'), idle: volume('idle') });
+    await project.apply();
+    await project.write({ undo: { keep: '1s' }, resources: { store } }).apply();
+    project.write({ resources: { data: volume('data', { import: `${FOLDER}/data` }) } });
+    expect(await project.refusal('plan', '--stack', 'second')).toContain('is in the trash of a vmctl state, as data');
+    await pause(1000);
+    await write(`${FOLDER}/data`, 7);
+    const { stderr } = await project.edit({}).run('apply', '--auto-approve');
+    expect(stderr).toMatch(/has expired in the trash, but stays.*data written since it was kept/s);
+    expect([await read(`${FOLDER}/data`), await trashed(/idle/)]).toEqual([7, []]);
+    await project.removeAll();
+    expect(await inventory(lab)).toEqual([]);
+  });
+
+  test('a volume that somebody has attached to a machine of the same state is not kept', async () => {
+    const project = undoProject(lab, { data: volume('data'), vm: machine() });
+    await project.apply();
+    await virsh(lab, `attach-disk vm ${FOLDER}/data vdz --config --subdriver qcow2`);
+    const refusal = await project.edit({ vm: machine() }).refusal('apply', '--auto-approve');
+    expect(refusal).toContain('cannot be moved to the trash: it is used by domain "vm"');
+    await project.edit({ data: volume('data'), vm: machine() }).apply('--deny', 'data-loss');
+    await project.removeAll();
+    expect(await inventory(lab)).toEqual([]);
+  });
+
+  test("a restore that is killed before its copy does not take somebody's new volume for that copy", async () => {
+    const { kind, ...fields } = volume('data');
+    const scene = new Case(lab, { inventory }, { kind, fields, needs: { store }, verify() {} });
+    scene.undo = { keep: '7d' };
+    await (await scene.open()).apply();
+    await write(`${FOLDER}/data`, 7);
+    await scene.apply({ replace: ['subject'] });
+    let [copies, crashed] = [0, false];
+    // The first copy is that of the newer volume, which gives up the name.
+    const onCommit = ({ journal }, commit) => {
+      crashed ||= journal?.step === 'copy' && journal.event === 'started' && ++copies === 2;
+      if (crashed) throw new Crash();
+      return commit();
+    };
+    await expect(undoIn(scene.setting, { onCommit })).rejects.toThrow('simulated crash');
+    await virsh(lab, 'vol-create-as default data 16M --format qcow2');
+    await write(`${FOLDER}/data`, 9);
+    await undoIn(scene.setting).catch(() => undefined);
+    expect(await read(`${FOLDER}/data`)).toBe(9);
+    await virsh(lab, 'vol-delete data default');
+    await scene.apply({}, undoIn);
+    expect(await read(`${FOLDER}/data`)).toBe(7);
   });
 
   test('a kept volume that somebody deletes leaves no sidecar', async () => {

@@ -190,6 +190,9 @@ await describeWithLab('lxd', 'the trash on real LXD', (lab) => {
     const newId = { 'volatile.cloud-init.instance-id': expect.any(String) };
     expect(await identityOf(lab, 'box', 'team')).toEqual({ ...identity, config: { ...identity.config, ...newId } });
     expect(await project.actions()).toEqual([]);
+    const guarded = { ...box, project: '${{ team }}', config: { 'volatile.eth9.name': 'eth9' } };
+    declare({ team: { kind: 'lxd.project', name: 'team', config }, box: guarded });
+    expect(await refusal(project, 'apply', '--auto-approve')).toContain('is forbidden');
   });
 
   test('the plan says that an ephemeral instance is not kept, and a full project names the trash', async () => {
@@ -223,6 +226,18 @@ await describeWithLab('lxd', 'the trash on real LXD', (lab) => {
     await project.destroy();
     await approve('trash', 'empty');
     expect(await inventory(lab)).toEqual(before);
+  });
+
+  test('an image that only the trash holds is not public', async () => {
+    const { project, declare } = withImage();
+    await declare({ image, box: { ...box, image: '${{ image }}' } }).apply();
+    await project.destroy();
+    const published = async () => (await all(lab, 'images')).filter((one) => one.public);
+    const before = await published();
+    await declare({ other: { ...image, name: 'other', public: true } }).apply();
+    expect(await published()).toHaveLength(before.length + 1);
+    await declare({}).apply();
+    expect(await published()).toEqual(before);
   });
 
   test('a container also comes back by itself if the new image cannot even start', () =>

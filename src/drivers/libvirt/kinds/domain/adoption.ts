@@ -18,6 +18,7 @@ import type { DomainNotes, Reservation } from './contexts.ts';
 import { cdromSchema, diskSchema } from './device-fields.ts';
 import { networkNamed } from './reservations.ts';
 import { type Disk, type DomainSpec, firstBootField, type Interface } from './schema.ts';
+import { isParked } from './trash/parking.ts';
 import { readDefinition } from './xml/definition.ts';
 import {
   chainOf,
@@ -73,6 +74,11 @@ async function partAt(host: Host, device: Element): Promise<AdoptedPart> {
 export const adoption: AdoptionCapability<LibvirtClient, DomainSpec, DomainNotes> = {
   async adopt(host, found, planned) {
     const xml = await definitionOf(host, found.id);
+    if (isParked(xml))
+      throw new UserError(
+        'it is in the trash of a vmctl state',
+        'Bring it back there with "vmctl apply --restore", after "vmctl state recover" if that state is lost.',
+      );
     const disks = (known(planned.disks) ?? []).flatMap((disk) => known(disk) ?? []) as Disk[];
     const cdroms = (known(planned.cdroms) ?? []) as NonNullable<DomainSpec['cdroms']>;
     const isSpare = (device: Element) =>

@@ -25,6 +25,8 @@ export type DomainNotes = GuestNotes & {
   frozen?: boolean;
   /** A revert has put back an older definition, and no update has run since. */
   reverted?: boolean;
+  /** The settings that this revert has changed, and that a diff would not see. */
+  revived?: string[];
   /** The target, such as vdb, of each disk that `detach` removed, by name. `update` gives it the same one again. */
   targets?: Readonly<Record<string, string | undefined>>;
 };

@@ -13,6 +13,7 @@ import { hasReservations, withReservation } from './reservations.ts';
 import type { DomainSpec } from './schema.ts';
 import { outdatedByRevert } from './snapshots/reverted.ts';
 import { hasSavedMemory } from './storage/saved-memory.ts';
+import { isParked } from './trash/parking.ts';
 import { readLive } from './xml/definition.ts';
 import { drivesIn } from './xml/drives.ts';
 import { machineIn } from './xml/hardware.ts';
@@ -53,6 +54,7 @@ function inOrderOf<Item extends { name: string }>(items: Item[], applied: readon
 }
 
 function unfinishedIn(xml: Element, object: TrackedDomain, active: boolean): Observation['unfinished'] {
+  if (isParked(xml) && !object.kept) return { reason: 'it is labelled as kept', restart: active };
   const outdated = new Set(outdatedByRevert(xml, object).map(([field]) => field));
   if (outdated.size > 0)
     return { reason: `a snapshot has put back its older ${[...outdated].join(', ')}`, restart: active };

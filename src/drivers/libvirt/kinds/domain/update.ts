@@ -12,6 +12,8 @@ import { reserve, withMacs } from './reservations.ts';
 import { thawIfFrozen } from './snapshots/freeze.ts';
 import { outdatedByRevert } from './snapshots/reverted.ts';
 import { resumeIfSaved } from './storage/saved-memory.ts';
+import { restore } from './trash/capability.ts';
+import { isParked } from './trash/parking.ts';
 import { define, handleOf, readDefinition, readLive } from './xml/definition.ts';
 import { labelDevices, managed, targetOf } from './xml/identity.ts';
 import { interfacesIn } from './xml/interfaces.ts';
@@ -63,6 +65,8 @@ export async function update(context: DomainUpdateContext): Promise<void> {
     await context.step('define', () => defineNew(context, domain.uuid));
     return finishCreate(context, domain);
   }
+  // The state may be older than the move to the trash.
+  if (seen.unfinished && isParked(await readDefinition(context, domain))) await restore(context);
   await thawIfFrozen(context, domain);
   const outdated = context.object.notes.reverted
     ? outdatedByRevert(await readDefinition(context, domain), context.object)
@@ -88,5 +92,6 @@ export async function update(context: DomainUpdateContext): Promise<void> {
       changedLive: undefined,
       targets: undefined,
       reverted: undefined,
+      revived: undefined,
     });
 }

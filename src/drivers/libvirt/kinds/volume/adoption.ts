@@ -15,6 +15,8 @@ import type { VolumeNotes } from './contexts.ts';
 import type { StorageSpec } from './fields.ts';
 import { resolveVolume, type VolumeFacts } from './find.ts';
 import { readStamp } from './header.ts';
+import { sidecarName } from './trash/names.ts';
+import { keptOnHost } from './trash/sidecar.ts';
 
 class Differs extends Error {}
 
@@ -50,6 +52,12 @@ const factsOf = (host: Host, path: string) => resolveVolume(host, referenceTo(pa
 export const adoption: AdoptionCapability<LibvirtClient, StorageSpec, VolumeNotes> = {
   async adopt(host, found, spec) {
     const facts = await factsOf(host, found.id);
+    const kept = (await keptOnHost(host)).find(({ id, notes }) => id === facts.path && !notes?.vacated);
+    if (kept)
+      throw new UserError(
+        `${facts.path} is in the trash of a vmctl state, as ${kept.mark.address}`,
+        `Bring it back there with "vmctl apply --restore". Or run "vmctl state rm" there, and delete ${sidecarName(kept)} from its pool.`,
+      );
     const [wanted, actual] = [known(spec.format), facts.format === 'iso' ? 'raw' : facts.format];
     // Domains are given the declared format, so a mismatch would make the disk unreadable.
     if (wanted === 'qcow2' && actual !== wanted)

@@ -17,6 +17,8 @@ export type VolumeNotes = SidecarNotes & {
   /** These two tell a named volume from a later one at its path. See incarnation.ts. */
   stamp?: string;
   poolUuid?: string;
+  /** How its file was when it was kept under its own name, where others may still find it. See trash/written.ts. */
+  keptAs?: string;
   /** It is kept, and its data is under its trash name. See trash/move.ts. */
   vacated?: boolean;
   /** Its other name may have a file too: a copy that is `unverified`, or the old file, with this fingerprint. */

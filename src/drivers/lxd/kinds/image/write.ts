@@ -198,16 +198,23 @@ async function giveUpAlias(context: Context, { properties, fingerprint }: Stored
     await removeAlias(context, properties[aliasKey(mark)] ?? spec.name, fingerprint, true);
 }
 
-/** It goes on holding the image, but gives up its alias, and stops publishing it unless others use it. */
+/** Holders that are in the trash are no reason for an image to stay public. */
+async function unpublishUnlessShared(context: Context, found: StoredImage): Promise<void> {
+  const { object } = context;
+  const isShared =
+    isKept(found, object) || otherHolders(found, object.mark).some((other) => !(labelKey(other) in found.properties));
+  if (object.spec.public && !isShared) await publish(context, found.fingerprint, false);
+}
+
+/** It goes on holding the image, but gives up its alias. */
 export async function keep(context: KeepContext<LxdClient, Spec, ImageNotes>): Promise<void> {
   const { object, spec, until } = context;
   const { mark } = object;
   const found = await findOurs(context, object);
   if (!found) return;
-  const { fingerprint, properties } = found;
+  const { fingerprint } = found;
   await giveUpAlias(context, found);
-  const isShared = isKept(found, object) || otherHolders(found, mark).some((other) => !(labelKey(other) in properties));
-  if (spec.public && !isShared) await publish(context, fingerprint, false);
+  await unpublishUnlessShared(context, found);
   const label = { [labelKey(mark)]: trashLabel(spec.name ?? '', until), [aliasKey(mark)]: undefined };
   await step(context, 'label', () => setProperties(context, spec, fingerprint, label));
 }
@@ -234,6 +241,7 @@ export async function letGo(context: Context): Promise<void> {
   };
 
   await giveUpAlias(context, found);
+  if (otherHolders(found, mark).length > 0) await unpublishUnlessShared(context, found);
   await step(context, 'delete', async () => {
     const now = await current();
     if (!now) return;

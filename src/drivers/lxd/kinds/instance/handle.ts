@@ -73,7 +73,8 @@ export class InstanceHandle implements LocatedInstance {
       await edit(context, route, instanceSchema, allowed);
     } catch (error) {
       const [, key] = /(?:Setting|Changing) "(volatile\.[^"]+)" on .* is forbidden/.exec(messageOf(error)) ?? [];
-      if (!key || guarded.includes(key)) throw error;
+      const { config } = 'spec' in context ? (context.spec as InstanceSpec) : context.object.spec;
+      if (!key || guarded.includes(key) || key in config) throw error;
       await this.write(change, [...guarded, key]);
       context.notice(`The project ${route.project} forbids putting back ${key} of ${context.object.spec.name}.`);
     }

@@ -1,4 +1,5 @@
 /** The internal snapshots of a domain, which are stored in its qcow2 disks. */
+
 import type { SnapshotCapability } from '../../../../../sdk/index.ts';
 import { isDefinite } from '../../../../../util/errors.ts';
 import { element, serialise } from '../../../../../util/xml.ts';
@@ -9,9 +10,11 @@ import { powerOf } from '../power.ts';
 import type { DomainSpec } from '../schema.ts';
 import { snapshotsOf } from '../storage/extras.ts';
 import { hasSavedMemory } from '../storage/saved-memory.ts';
-import { handleOf } from '../xml/definition.ts';
+import { handleOf, readDefinition } from '../xml/definition.ts';
+import { loadLabels } from '../xml/identity.ts';
 import { check } from './check.ts';
 import { freeze, thawIfFrozen } from './freeze.ts';
+import { revivedBy } from './reverted.ts';
 
 const REVERT_PAUSED = 2;
 
@@ -47,11 +50,13 @@ export const snapshots: SnapshotCapability<LibvirtClient, DomainSpec, DomainNote
   async revert(context, name) {
     const { client, signal } = context;
     const domain = handleOf(context);
-    const { hasMemory } = (await snapshotsOf(context, domain)).find((one) => one.name === name) ?? {};
+    const { hasMemory, storedDefinition } = (await snapshotsOf(context, domain)).find((one) => one.name === name) ?? {};
     if (await hasSavedMemory(context, domain))
       await context.step('drop saved memory', () => client.call(domains.dropSavedMemory, { domain, flags: 0 }));
+    const now = await readDefinition(context, domain);
     await context.note({
       reverted: true,
+      revived: revivedBy(loadLabels(storedDefinition ?? now), now, context.object),
       frozen: hasMemory || undefined,
       changedLive: undefined,
       refusedLive: undefined,

@@ -18,6 +18,8 @@ export interface Snapshot {
   readonly createdAt: number;
   /** That of the domain at the time. */
   readonly definition: Element | undefined;
+  /** The one that a revert stores. It differs from `definition` if the domain was on. */
+  readonly storedDefinition: Element | undefined;
 }
 
 const unlessUnsupported = <T>(call: Promise<T>) => tolerating((error) => hasCode(error, CODE.unsupported), call);
@@ -34,6 +36,7 @@ export function snapshotsOf(host: Host, domain: DomainHandle): Promise<Snapshot[
       hasMemory: /^(running|paused)$/.test(textAt(xml, 'state') ?? ''),
       createdAt: Number(textAt(xml, 'creationTime')) * 1000,
       definition: find(xml, 'domain'),
+      storedDefinition: find(xml, 'inactiveDomain') ?? find(xml, 'domain'),
     };
   };
   return host.once(`snapshots ${domain.uuid}`, async () => {

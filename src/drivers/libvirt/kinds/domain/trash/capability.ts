@@ -67,7 +67,7 @@ async function keep(context: KeepContext<LibvirtClient, DomainSpec, DomainNotes>
   await rename(context, domain, trashName(spec.name, object.mark));
 }
 
-async function restore(context: ObjectContext<LibvirtClient, DomainSpec, DomainNotes>): Promise<void> {
+export async function restore(context: ObjectContext<LibvirtClient, DomainSpec, DomainNotes>): Promise<void> {
   const { object, spec } = context;
   const domain = await findByUuid(context, domains, context.id);
   if (!domain) return;

@@ -1,6 +1,8 @@
 /** For `state recover`: the kept domains of a host, with their inline disks and seeds. */
+
 import { posix } from 'node:path';
 import { instanceAddress, type KeptObject, referenceTo } from '../../../../../sdk/index.ts';
+import { isTrashName } from '../../../../../toolkit/trash.ts';
 import { attributeAt, type Element } from '../../../../../util/xml.ts';
 import { unlessMissing } from '../../../api/rpc/errors.ts';
 import { type DomainHandle, domains } from '../../../api/rpc/procedures.ts';
@@ -38,6 +40,7 @@ async function partOf(
 }
 
 async function keptAs(host: Host, domain: DomainHandle): Promise<KeptObject[]> {
+  if (!isTrashName(domain.name)) return [];
   const stored = await unlessMissing(readOutline(host, domain));
   const [label, mark] = [stored && labelIn(stored), stored && markIn(stored)];
   if (!stored || !label || !mark) return [];

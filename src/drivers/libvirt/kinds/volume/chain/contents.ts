@@ -11,6 +11,7 @@ import type { VolumeFacts } from '../find.ts';
 import { internalSnapshots } from '../header.ts';
 import { createdFormat } from '../incarnation.ts';
 import { findOwnFile, locate } from '../observe.ts';
+import { isWrittenSinceKept } from '../trash/written.ts';
 import { isNamedAfter } from './layers.ts';
 
 export interface Contents {
@@ -71,6 +72,7 @@ export async function extras(host: Host, object: TrackedVolume): Promise<Extra[]
   const own = spec.name !== undefined && createdFormat(object) === 'qcow2' && file;
   const snapshots = own ? await internalSnapshots(host, own.handle) : [];
   return [
+    ...(isWrittenSinceKept(object, file) ? [{ what: 'data written since it was kept' }] : []),
     ...files.flatMap(({ path, backingPath }) =>
       path === id ? [] : { what: `${backingPath ? 'overlay' : 'copy'} ${path}` },
     ),

@@ -1,21 +1,26 @@
 /** Keeps a volume where it is, for as long as no other wants its name. */
+
 import type { Assessment, KeptObject, Need, TrashCapability } from '../../../../../sdk/index.ts';
 import { needsOf } from '../../../../../toolkit/trash.ts';
+import { UserError } from '../../../../../util/errors.ts';
 import type { LibvirtClient } from '../../../api/client.ts';
 import { pools } from '../../../api/rpc/procedures.ts';
+import { isParked } from '../../domain/trash/parking.ts';
 import { isLogical, readPool } from '../../pool/operations.ts';
 import { findByNameOrUuid, type Host } from '../../shared/lookup.ts';
 import { volumeWithFile } from '../../shared/recorded.ts';
-import { domainsUsing } from '../../shared/usage.ts';
+import { describeUsers, domainsUsing } from '../../shared/usage.ts';
 import { findContents } from '../chain/contents.ts';
 import { FOLDER_POOLS } from '../check.ts';
 import type { TrackedVolume, VolumeNotes } from '../contexts.ts';
 import { reachPool } from '../delete.ts';
 import type { StorageSpec } from '../fields.ts';
 import type { VolumeFacts } from '../find.ts';
+import { IN_USE_REMEDY } from '../guard.ts';
 import { findOwnFile, findPool, nameFor } from '../observe.ts';
 import { move } from './move.ts';
 import { keptOnHost, noteLabel, removeSidecar, type SidecarKind, writeSidecar } from './sidecar.ts';
+import { keptFingerprint } from './written.ts';
 
 type Trash = TrashCapability<LibvirtClient, StorageSpec, VolumeNotes>;
 
@@ -70,9 +75,19 @@ function trashOf(kind: SidecarKind): Trash {
       const pool = await reachPool(context);
       if (!pool) return;
       const { object } = context;
+      const file = await findOwnFile(context, object);
+      const users = file ? await domainsUsing(context, file) : [];
       // The kept domain that holds an inline disk is label enough.
-      const file = kind === 'libvirt.disk' && (await findOwnFile(context, object));
-      if (file && (await domainsUsing(context, file)).length > 0) return;
+      if (kind === 'libvirt.disk' && users.length > 0) return;
+      if (kind === 'libvirt.volume' && file && object.notes.label === undefined) {
+        const inService = describeUsers(
+          users.filter(({ stored }) => !isParked(stored)),
+          [],
+        );
+        if (inService)
+          throw new UserError(`${file.path} cannot be moved to the trash: it is used by ${inService}`, IN_USE_REMEDY);
+        await context.note({ keptAs: keptFingerprint(file) });
+      }
       await noteLabel(context, object.spec.name ?? nameFor(object), context.until);
       await move(context, pool, context.vacate || !!object.notes.vacated);
       await writeSidecar(context, pool, kind);
@@ -82,7 +97,7 @@ function trashOf(kind: SidecarKind): Trash {
       if (!pool) return;
       await move(context, pool, false);
       await removeSidecar(context, pool);
-      await context.note({ label: undefined });
+      await context.note({ label: undefined, keptAs: undefined });
     },
     async find(host) {
       const all = (await keptOnHost(host)).filter((kept) => kept.kind === kind);

@@ -71,6 +71,6 @@ export async function move(context: VolumeStepContext, pool: PoolHandle, vacated
     if (isDefinite(error)) await dropSpare(context, pool);
     throw error;
   });
-  await context.note({ vacated: vacated || undefined, spare: fingerprintOf(source) });
+  await context.note({ vacated: vacated || undefined, spare: fingerprintOf(source), keptAs: undefined });
   await dropSpare(context, pool);
 }
