@@ -111,7 +111,10 @@ await describeWithLab('lxd', 'the commands for machines, on real LXD', (lab) => 
     expect(applied).toContain(`New machines:\n  vm  project  ${ips[0]}`);
     expect(await project.ok('exec', '--all', '--', 'echo', 'alone')).toBe('vm | alone\n');
     const session = inTerminal(project, 'ssh');
-    session.type('echo "in $(hostname)"; exit\n');
+    session.type('echo "in $(hostname)"\n');
+    // On a busy host, LXD 5.0.2 drops what a terminal prints just before its command ends.
+    await session.printed(/in project/);
+    session.type('exit\n');
     expect(await session.ended).toMatchObject({ status: 0, stdout: expect.stringContaining('in project') });
     expect(await refusal(project, 'init')).toContain('vmctl.yaml exists, and is left as it is');
     expect(readFileSync(project.path('vmctl.yaml'), 'utf8')).toBe(written);
