@@ -6,6 +6,7 @@ import type { LockedState } from '../../state/store.ts';
 import { equal } from '../../util/json.ts';
 import type { Session } from '../desired/session.ts';
 import type { Operation } from '../plan/order/operations.ts';
+import { removalsIn } from '../plan/order/operations.ts';
 import type { Plan } from '../plan/plan.ts';
 import { type MachineSummary, summaryOf } from '../records/machines.ts';
 import { RecordIndex } from '../records/record-index.ts';
@@ -82,6 +83,7 @@ export async function applyPlan(
     extras: new Map([...plan.extras, ...extrasAtKeeping(plan)]),
     blank: plan.blank,
     deny: options.deny ?? [],
+    expiring: removalsIn(plan.expiry).map(({ record }) => record.key),
   };
   const run = new Run(session, new RecordIndex(snapshot.objects), state, options.emit, options.rescue, approved);
   const reconciliation = plan.reconciled.records.since(snapshot.objects);

@@ -29,8 +29,18 @@ async function checkStillDeletable(runner: StepRunner): Promise<void> {
   throw new UserError(`since the plan was made it has gained ${added.join(', ')}, which would go with it`, remedy);
 }
 
+/** The plan has kept nothing for an expired object. If that could not be deleted, it must not lose its pool or base. */
+function refuseIfStillNeeded({ run, record }: StepRunner): void {
+  const left = run.approved.expiring?.flatMap((key) => run.records.get(key) ?? []);
+  const user = left?.find(({ kept }) => kept?.needs.includes(record.key));
+  if (!user) return;
+  const message = `it is in use by ${user.address}, which has expired but is still in the trash`;
+  throw new UserError(message, 'Remove what stops that delete, and apply again.');
+}
+
 async function deleteObject(runner: StepRunner): Promise<void> {
   await checkStillDeletable(runner);
+  refuseIfStillNeeded(runner);
   runner.stage({ deleting: true });
   await runner.perform(
     'delete',

@@ -14,6 +14,8 @@ export interface Approved {
   readonly extras: ExtrasByKey;
   readonly blank: ReadonlySet<string>;
   readonly deny: readonly Impact[];
+  /** The keys of the kept objects that the plan counts on having expired. */
+  readonly expiring?: readonly string[];
 }
 
 /** What all the operations of one apply share. */

@@ -187,7 +187,7 @@ await describeWithLab('libvirt', 'kept volumes', (lab) => {
     expect(await inventory(lab)).toEqual([]);
   });
 
-  test('a kept volume is not imported, and neither expires nor gives up its name once somebody writes to it', async () => {
+  test('a kept volume is not imported, and once somebody writes to it, it neither expires nor gives up its name', async () => {
     const project = undoProject(lab, { data: volume('data'), idle: volume('idle') });
     await project.apply();
     await project.write({ undo: { keep: '1s' }, resources: { store } }).apply();
@@ -196,8 +196,10 @@ await describeWithLab('libvirt', 'kept volumes', (lab) => {
     await pause(1000);
     await write(`${FOLDER}/data`, 7);
     const { stderr } = await project.edit({}).run('apply', '--auto-approve');
-    expect(stderr).toMatch(/has expired in the trash, but stays.*data written since it was kept/s);
+    expect(stderr).toMatch(/has expired in the trash, but it has gained data written since it was kept/);
     expect([await read(`${FOLDER}/data`), await trashed(/idle/)]).toEqual([7, []]);
+    expect(await project.edit({ data: volume('data') }).refusal('plan')).toContain('written to since it was kept');
+    project.edit({});
     await project.removeAll();
     expect(await inventory(lab)).toEqual([]);
   });

@@ -175,6 +175,36 @@ test('a kept machine that somebody has started does not expire', async () => {
   expect(await model.apply()).toEqual([]);
 });
 
+test('an expired object that has gained something stays, and so does what it needs', async () => {
+  let extras = [];
+  const model = new UndoModel((kind) =>
+    amended(kind, { read: { extras: async (_, { kept }) => (kept ? extras : []) } }),
+  );
+  await model.applying({ base: {}, web: vm({ base: ref('base') }) });
+  await model.applying({ base: {} });
+  extras = [{ what: 'a snapshot' }];
+  daysLater(8);
+  expect((await model.plan()).diagnostics).toContainEqual(
+    expect.objectContaining({ address: 'web', message: expect.stringMatching(/it has gained a snapshot/) }),
+  );
+  model.keep = undefined;
+  await model.applying({});
+  expect(await model.trash()).toEqual(['base', 'web', 'web.disks["root"]']);
+});
+
+test('an expired object that cannot be deleted does not lose what it needs', async () => {
+  const model = new UndoModel();
+  await model.applying({ base: {}, web: vm({ base: ref('base') }) });
+  await model.applying({ base: {} });
+  daysLater(8);
+  model.keep = undefined;
+  model.host.network = async ({ verb, land }) =>
+    verb === 'read' ? land() : Promise.reject(new HostError('the host refused', 'refused'));
+  expect((await model.declare({}).tryApply()).failures).toMatchObject([
+    { address: 'base', message: expect.stringMatching(/in use by web.*still in the trash/) },
+  ]);
+});
+
 test('emptying a part of the trash takes along what cannot do without it', async () => {
   const model = new UndoModel();
   await model.applying({ base: {}, web: vm({ base: ref('base') }), db: vm() });

@@ -1,10 +1,13 @@
 /** Deletes kept objects for good: those that have expired, or those that `trash empty` names. */
 import { type Diagnostic, Diagnostics } from '../../../model/diagnostic.ts';
+import type { Observation } from '../../../sdk/index.ts';
 import { reachable } from '../../../util/graph.ts';
+import type { Session } from '../../desired/session.ts';
 import type { Catalog } from '../../providers/catalog.ts';
 import type { Reconciled } from '../../records/reconcile-records.ts';
 import type { KeptRecord, RecordIndex } from '../../records/record-index.ts';
 import { observationOf } from '../../records/refresh.ts';
+import { addedByOthers, extrasOf } from '../extras.ts';
 import type { Operation } from '../order/operations.ts';
 import { orderOperations } from '../order/order.ts';
 import type { Removal } from '../removals.ts';
@@ -24,26 +27,42 @@ export function withNeeds(roots: readonly KeptRecord[], records: RecordIndex): S
   );
 }
 
-/**
- * Returns those of `candidates` whose time is up, and that nothing else in the trash needs. A machine that somebody has
- * started again is left alone, since it may be in use.
- */
-export function findExpired(
+/** Says what somebody has done to a kept object that shows it to be in use. */
+async function signOfUse(session: Session, record: KeptRecord, seen: Observation): Promise<string | undefined> {
+  if (seen.power === 'running') return 'somebody has started it';
+  const host = await session.hosts.context(record.connection, true);
+  const kind = session.project.catalog.kind(record.kind);
+  // The delete asks again, and a failure there is only a warning.
+  const extras = await extrasOf(host, kind, record, seen, session.snapshot.lineage).catch(() => []);
+  const added = addedByOthers(
+    extras.filter(({ stays }) => !stays),
+    record.kept.extras,
+  );
+  return added.length > 0 ? `it has gained ${added.join(', ')}` : undefined;
+}
+
+/** Returns those of `candidates` whose time is up, that show no sign of use, and that nothing else in the trash needs. */
+export async function findExpired(
+  session: Session,
   candidates: readonly KeptRecord[],
   { records, presenceByKey }: Reconciled,
-  diagnostics: Diagnostics,
-): KeptRecord[] {
-  const isDue = ({ key, address, kept, deleting }: KeptRecord) => {
+): Promise<KeptRecord[]> {
+  const isDue = async (record: KeptRecord) => {
+    const { key, address, kept, deleting } = record;
     const presence = presenceByKey.get(key);
     if (presence?.state === 'failed' || presence?.state === 'hidden') return false;
     if (deleting) return true;
     if (kept.unfinished || kept.until > Date.now()) return false;
-    if (observationOf(presence)?.power !== 'running') return true;
-    const message = 'it has expired in the trash, but somebody has started it, so it is not deleted';
-    diagnostics.add({ severity: 'warning', address, message, remedy: 'Stop it, or run "vmctl trash empty".' });
+    const seen = observationOf(presence);
+    const sign = seen && (await signOfUse(session, record, seen));
+    if (!sign) return true;
+    const message = `it has expired in the trash, but ${sign}, so it is not deleted`;
+    const remedy = 'To delete it all the same, run "vmctl trash empty".';
+    session.project.diagnostics.add({ severity: 'warning', address, message, remedy });
     return false;
   };
-  const due = new Set(candidates.filter(isDue));
+  const verdicts = await Promise.all(candidates.map(isDue));
+  const due = new Set(candidates.filter((_, at) => verdicts[at]));
   const needed = withNeeds(
     records.kept().filter((record) => !due.has(record)),
     records,

@@ -22,7 +22,7 @@ export async function planRemovals(
   const restored = new Set([...decisions.values()].map(({ restore }) => restore?.prior?.key));
   const unused = records.kept().filter(({ key }) => !restored.has(key));
   const isWholeApply = !wayBack && target.length + exclude.length === 0;
-  const expired = new Set(isWholeApply ? findExpired(unused, reconciled, diagnostics) : []);
+  const expired = new Set(isWholeApply ? await findExpired(session, unused, reconciled) : []);
   const removals = await withKeeping({
     ...{ ...decided, catalog, diagnostics, hosts: session.hosts, lineage: session.snapshot.lineage },
     removals: wayBack ? removalsOnTheWayBack(plain, wayBack, decisions) : plain,
