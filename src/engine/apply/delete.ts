@@ -1,6 +1,6 @@
 import type { Commit } from '../../state/store.ts';
 import { isDefinite, UserError } from '../../util/errors.ts';
-import { addedByOthers, extrasOf } from '../plan/extras.ts';
+import { extrasOf, gainedSince } from '../plan/extras.ts';
 import type { Removal } from '../plan/removals.ts';
 import { track } from '../providers/hosts.ts';
 import { orphanedBy, retire } from '../records/transitions.ts';
@@ -21,10 +21,8 @@ async function checkStillDeletable(runner: StepRunner): Promise<void> {
   if (run.approved.blank.has(record.key) && !(await kind.read.isBlank?.(host, track(record, lineage))))
     throw new UserError('it was blank when the plan was made, and may now hold data', remedy);
   const extras = await extrasOf(host, kind, record, presence.observation, lineage);
-  const added = addedByOthers(
-    extras.filter(({ stays }) => !stays),
-    run.approved.extras.get(record.key)?.map(({ what }) => what),
-  );
+  const known = run.approved.extras.get(record.key)?.map(({ what }) => what);
+  const added = gainedSince(known, extras);
   if (added.length === 0) return;
   throw new UserError(`since the plan was made it has gained ${added.join(', ')}, which would go with it`, remedy);
 }

@@ -22,3 +22,11 @@ export async function extrasOf(
 export function addedByOthers(extras: readonly Extra[], known: readonly string[] = []): string[] {
   return extras.flatMap(({ what, own }) => (own || known.includes(what) ? [] : what));
 }
+
+/** Names what a delete would take along, and was not `known` when it was approved. */
+export function gainedSince(known: readonly string[] | undefined, extras: readonly Extra[]): string[] {
+  return addedByOthers(
+    extras.filter(({ stays }) => !stays),
+    known,
+  );
+}

@@ -66,6 +66,11 @@ export class RecordIndex {
     return this.withLabel(address === undefined ? 'kept' : `kept at ${address}`) as KeptRecord[];
   }
 
+  /** Leaves out the keys that no record has. */
+  edgesTo(keys: readonly string[]): StoredObject['edges'] {
+    return keys.flatMap((key) => this.get(key) ?? []).map(({ address, key }) => ({ address, key }));
+  }
+
   partsOf(owner: string): StoredObject[] {
     return this.withLabel(`of ${owner}`);
   }

@@ -64,8 +64,7 @@ export async function recordKept(
   records.apply({ put: present.map(({ record }) => record) });
   const linked = present.map(({ object, record }) => {
     const needs = keysOf(object.needs ?? [], record, records, project.catalog);
-    const edges = needs.flatMap((key) => records.get(key) ?? []).map(({ address, key }) => ({ address, key }));
-    return { ...record, edges, kept: { ...record.kept, needs } };
+    return { ...record, edges: records.edgesTo(needs), kept: { ...record.kept, needs } };
   });
   records.apply({ put: linked });
   return linked;

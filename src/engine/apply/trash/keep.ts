@@ -31,7 +31,7 @@ async function finish(runner: StepRunner, kept: Kept): Promise<void> {
   const { unfinished } = runner.record;
   await runner.save({
     kept: { ...kept, unfinished: undefined, extras: extras.map(({ what }) => what) },
-    edges: kept.needs.flatMap((key) => run.records.get(key) ?? []).map(({ address, key }) => ({ address, key })),
+    edges: run.records.edgesTo(kept.needs),
     // It is off, so it owes no restart.
     unfinished: unfinished && { ...unfinished, restart: undefined },
     ...{ taint: undefined, intent: undefined, startedWith: undefined },

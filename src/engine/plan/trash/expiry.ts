@@ -2,12 +2,13 @@
 import { type Diagnostic, Diagnostics } from '../../../model/diagnostic.ts';
 import type { Observation } from '../../../sdk/index.ts';
 import { reachable } from '../../../util/graph.ts';
+import { Semaphore } from '../../../util/semaphore.ts';
 import type { Session } from '../../desired/session.ts';
 import type { Catalog } from '../../providers/catalog.ts';
 import type { Reconciled } from '../../records/reconcile-records.ts';
 import type { KeptRecord, RecordIndex } from '../../records/record-index.ts';
-import { observationOf } from '../../records/refresh.ts';
-import { addedByOthers, extrasOf } from '../extras.ts';
+import { observationOf, READS_IN_FLIGHT } from '../../records/refresh.ts';
+import { extrasOf, gainedSince } from '../extras.ts';
 import type { Operation } from '../order/operations.ts';
 import { orderOperations } from '../order/order.ts';
 import type { Removal } from '../removals.ts';
@@ -34,10 +35,7 @@ async function signOfUse(session: Session, record: KeptRecord, seen: Observation
   const kind = session.project.catalog.kind(record.kind);
   // The delete asks again, and a failure there is only a warning.
   const extras = await extrasOf(host, kind, record, seen, session.snapshot.lineage).catch(() => []);
-  const added = addedByOthers(
-    extras.filter(({ stays }) => !stays),
-    record.kept.extras,
-  );
+  const added = gainedSince(record.kept.extras, extras);
   return added.length > 0 ? `it has gained ${added.join(', ')}` : undefined;
 }
 
@@ -61,7 +59,8 @@ export async function findExpired(
     session.project.diagnostics.add({ severity: 'warning', address, message, remedy });
     return false;
   };
-  const verdicts = await Promise.all(candidates.map(isDue));
+  const reads = new Semaphore(READS_IN_FLIGHT);
+  const verdicts = await Promise.all(candidates.map((record) => reads.run(() => isDue(record))));
   const due = new Set(candidates.filter((_, at) => verdicts[at]));
   const needed = withNeeds(
     records.kept().filter((record) => !due.has(record)),
