@@ -37,6 +37,8 @@ export interface CheckContext<Client, Spec, Notes = NoNotes> extends HostContext
   readonly object: Tracked<Spec, Notes> | undefined;
   /** For a create: the object that was recorded at this address, and that has gone from this host. */
   readonly vanished?: Tracked<Spec, Notes>;
+  /** For a create: it is the copy that a move makes of an object which exists. */
+  readonly arrives?: boolean;
   /** For a delete: the object goes to the trash, and stays on the host. A restore is checked as an update. */
   readonly keeps?: boolean;
   /** With `keeps`: its name is wanted, so it is copied. It may be in the trash already. */
@@ -86,6 +88,8 @@ export interface CreateContext<Client, Spec, Notes = NoNotes> extends StepContex
   readonly spec: Spec;
   /** An earlier attempt made the object, perhaps from an older spec. An update follows if they differ. */
   readonly resumed: boolean;
+  /** It is a new part for an owner that has `lifecycle.keep_data`, and whose disks may have booted before. */
+  readonly ownerStays?: boolean;
   /** The step that creates the object with its mark, and returns its id. It is skipped if the object exists. */
   make(name: string, work: () => Promise<string>, locks?: readonly LockRequest[]): Promise<string>;
 }

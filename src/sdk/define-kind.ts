@@ -17,6 +17,7 @@ function* contradictionsIn({
   machine,
   snapshots,
   trash,
+  relocation,
 }: Kind): Generator<string> {
   const fields = Object.keys(meta.schema.shape);
   const isAttribute = (name: string) => Object.hasOwn(meta.attributes, name);
@@ -25,9 +26,10 @@ function* contradictionsIn({
   for (const field of fields) if (!Object.hasOwn(meta.rules, field)) yield `the field ${field} has no rule`;
   for (const [field, rule] of Object.entries(meta.rules)) {
     if (rule === 'transient') continue;
-    const { effect, affects, from = [] }: Rule = typeof rule === 'string' ? { effect: rule } : rule;
-    if (!write.update && NEEDS_UPDATE.some((inPlace) => inPlace === effect))
+    const { effect, keepingData, affects, from = [] }: Rule = typeof rule === 'string' ? { effect: rule } : rule;
+    if (!write.update && NEEDS_UPDATE.some((inPlace) => inPlace === effect || inPlace === keepingData))
       yield `${field} changes in place, but there is no write.update`;
+    if (keepingData === 'copy' && !relocation) yield `${field} changes by a copy, but there is no relocation`;
     for (const name of typeof affects === 'object' ? affects : [])
       if (!isAttribute(name)) yield `${field} affects ${name}, which is not an attribute`;
     // A part's spec comes from its owner, and may hold more than its schema.
@@ -59,7 +61,7 @@ function withAbortableReads(kind: Kind): Kind {
   const { observe, search, extras, isBlank, check } = kind.read;
   const { adopt, declare, verify } = kind.adoption ?? {};
   const { assess, find } = kind.trash ?? {};
-  const { snapshots } = kind;
+  const { snapshots, relocation } = kind;
   return {
     ...kind,
     read: {
@@ -78,6 +80,11 @@ function withAbortableReads(kind: Kind): Kind {
       verify: verify && abortable(verify),
     },
     trash: kind.trash && { ...kind.trash, assess: assess && abortable(assess), find: find && abortable(find) },
+    relocation: relocation && {
+      ...relocation,
+      assess: abortable(relocation.assess),
+      hasTakenOver: relocation.hasTakenOver && abortable(relocation.hasTakenOver),
+    },
     snapshots: snapshots && {
       ...snapshots,
       list: abortable(snapshots.list),

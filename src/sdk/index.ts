@@ -31,6 +31,7 @@ export type { NoNotes, NotePatch } from './notes.ts';
 export type * from './observation.ts';
 export * from './planned.ts';
 export * from './planning.ts';
+export type * from './relocation.ts';
 export * from './rules.ts';
 export type * from './snapshots.ts';
 export type * from './trash.ts';

@@ -22,6 +22,7 @@ import type { NoNotes } from './notes.ts';
 import type { Extra, Observation, ObserveResult, Tracked } from './observation.ts';
 import type { Planned } from './planned.ts';
 import type { Claim, ExpandTools, Peers } from './planning.ts';
+import type { RelocationCapability } from './relocation.ts';
 import type { FieldRule } from './rules.ts';
 import type { SnapshotCapability } from './snapshots.ts';
 import type { TrashCapability } from './trash.ts';
@@ -155,6 +156,7 @@ export interface KindDefinition<Client, Spec, Notes = NoNotes> {
   readonly machine?: MachineCapability<Client, Spec, Notes>;
   readonly snapshots?: SnapshotCapability<Client, Spec, Notes>;
   readonly trash?: TrashCapability<Client, Spec, Notes>;
+  readonly relocation?: RelocationCapability<Client, Spec, Notes>;
 }
 
 /** A driver's open connection to one host. */

@@ -25,6 +25,10 @@ export interface Tracked<Spec, Notes = NoNotes> {
    * away. `observe` must find it all the same, and must not take another object that has its old name for it.
    */
   readonly kept?: boolean;
+  /** It is the copy of a move that has not switched to it, or the source of one that has. Its data is in the other. */
+  readonly spare?: 'copy' | 'source';
+  /** The token that it had before its first move by a copy. */
+  readonly firstToken?: string;
   /** It has passed its readiness checks at least once. */
   readonly everReady?: boolean;
   /** Set if it was imported or recovered: the fields that the host could not confirm, as the manifest had them then. */

@@ -20,15 +20,27 @@ export interface Refusal {
 /** `ignore` keeps the old value. `restart` counts as `none` for a machine that is stopped. */
 export type Effect = Impact | 'replace' | 'ignore' | Refusal;
 
+type Judge<Result> = (
+  change: FieldChange,
+  seen: Observation | undefined,
+  applied: JsonObject,
+  wanted: unknown,
+) => Result;
+
 export interface Rule {
   /**
    * A function is called for each changed leaf. It must assume the worst of an unknown value. `applied` is the spec that
    * was last applied, which tells an edit of the manifest from a change on the host. `wanted` is the whole
    * field as the manifest has it, for changes that cost more together than apart.
    */
-  readonly effect:
-    | Effect
-    | ((change: FieldChange, seen: Observation | undefined, applied: JsonObject, wanted: unknown) => Effect);
+  readonly effect: Effect | Judge<Effect>;
+  /**
+   * Under `lifecycle.keep_data`, the effect of a change that would otherwise replace the object. `copy` moves it with the
+   * kind's `relocation`. `update` is not told of the flag: it makes whatever change it is given.
+   */
+  readonly keepingData?: Effect | 'copy' | Judge<Effect | 'copy'>;
+  /** What the plan must say about a change that is made in place. `spec` is the whole spec, and may hold unknowns. */
+  caveats?(change: FieldChange, spec: Readonly<Record<string, unknown>>): readonly string[];
   /** Matches the items of a list by this key, and leaves alone the items that the host added. */
   readonly identify?: string;
   /** Lists in this field are sets. */

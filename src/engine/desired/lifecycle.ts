@@ -4,6 +4,10 @@ import { duration } from '../../model/field-types.ts';
 export const lifecycleSchema = z.strictObject({
   protect: z.boolean().default(false).describe('Refuse any plan that deletes or replaces it.'),
   retain: z.boolean().default(false).describe('Forget it instead of deleting it.'),
+  keep_data: z
+    .boolean()
+    .default(false)
+    .describe('Rename, reseed or move it in place of replacing it, and refuse an edit that would lose its data.'),
   ignore_changes: z.array(z.string()).default([]).describe('Fields that are set at creation and then left alone.'),
   replace_on: z.array(z.unknown()).optional().describe('Resources or values whose change replaces it.'),
   create_before_destroy: z.boolean().default(false).describe('Make a replacement before deleting the old one.'),

@@ -1,7 +1,13 @@
 /** The fields for first-boot data, readiness and provisioning, which every kind of machine has. */
 import * as z from 'zod';
-import type { FieldRule } from '../../sdk/index.ts';
+import type { FieldRule, Refusal } from '../../sdk/index.ts';
 import { duration, localPath, secret, textLike } from '../../sdk/index.ts';
+
+/** For first-boot data that a guest reads only once. */
+export const READ_ONCE: Refusal = {
+  refuse: 'is read only at the first boot, so new data would do nothing on the disk that keep_data keeps',
+  remedy: 'List it in lifecycle.ignore_changes, or use --replace, which loses the data.',
+};
 
 const document = z.union([z.string(), z.record(z.string(), z.unknown())]);
 const port = z.int().min(1).max(65535);
@@ -151,7 +157,9 @@ const ssh = z.strictObject({
 });
 
 export const guestFields = {
-  cloud_init: cloudInit.optional().describe('First-boot data for cloud-init. Changing it replaces the machine.'),
+  cloud_init: cloudInit
+    .optional()
+    .describe('First-boot data for cloud-init. Changing it replaces the machine, unless lifecycle.keep_data is set.'),
   ignition: document
     .optional()
     .describe('An Ignition config, as JSON text or a map. Changing it replaces the machine.'),
@@ -195,7 +203,7 @@ export type GuestNotes = {
 
 export const guestRules = {
   cloud_init: 'replace',
-  ignition: 'replace',
+  ignition: { effect: 'replace', keepingData: READ_ONCE },
   wait_for: 'none',
   provision: { effect: ({ after }) => (after === undefined ? 'none' : 'live') },
   ssh: 'transient',

@@ -2,20 +2,21 @@
  * The host key of a machine that no apply has logged in to. `vmctl ssh` takes no lock, so it keeps the key for the user
  * alone, in a known_hosts file that OpenSSH can share.
  */
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import type { KnownHost, Tracked } from '../../../sdk/index.ts';
+import type { KnownHost, StepContext, Tracked } from '../../../sdk/index.ts';
 import { writeAtomically } from '../../../util/atomic-file.ts';
 import { userStateDirectory } from '../../../util/directories.ts';
 import { messageOf, UserError } from '../../../util/errors.ts';
 import type { GuestNotes, GuestSpec } from '../fields.ts';
+import { setsHostKeys } from '../first-boot/reseed.ts';
 import { bareKey } from '../readiness/route.ts';
 
-type Subject = Pick<Tracked<unknown, GuestNotes>, 'mark' | 'notes'>;
+type Subject = Pick<Tracked<unknown, GuestNotes>, 'mark' | 'notes' | 'firstToken'>;
 
 /** The token is new for each replacement, and so is its key. */
-function placeOf({ mark }: Subject): KnownHost {
-  return { file: join(userStateDirectory(), 'known-hosts', mark.token), alias: `vmctl-${mark.token}` };
+function placeOf({ mark, firstToken = mark.token }: Subject): KnownHost {
+  return { file: join(userStateDirectory(), 'known-hosts', firstToken), alias: `vmctl-${firstToken}` };
 }
 
 export function keptHostKey(object: Subject): string | undefined {
@@ -39,4 +40,14 @@ export function keepHostKey(object: Subject, key: string | undefined): void {
 export function knownHost(object: Subject, { ssh }: GuestSpec): KnownHost {
   keepHostKey(object, ssh?.host_key ? bareKey(ssh.host_key) : object.notes.host_key);
   return placeOf(object);
+}
+
+/** Call it before a machine boots with new first-boot data. If that sets its host keys, the next login learns them. */
+export async function forgetReplacedHostKey(
+  { object, note }: Pick<StepContext<unknown, unknown, GuestNotes>, 'note'> & { readonly object: Subject },
+  { cloud_init }: Pick<GuestSpec, 'cloud_init'>,
+): Promise<void> {
+  if (!setsHostKeys(cloud_init)) return;
+  rmSync(placeOf(object).file, { force: true });
+  await note({ host_key: undefined });
 }

@@ -6,7 +6,7 @@ import type { Maybe } from '../../../sdk/index.ts';
 import { hasUnknown, UNKNOWN, type Unknown } from '../../../sdk/index.ts';
 import { isRecord } from '../../../util/json.ts';
 import type { CloudInit, GuestSpec, Part, UserData } from '../fields.ts';
-import { multipart, type TextPart } from './multipart.ts';
+import { multipart, type TextPart, typeOfContent } from './multipart.ts';
 import { readAsPyYaml } from './pyyaml.ts';
 
 export type CloudInitDocuments = {
@@ -53,9 +53,14 @@ function shortcutsOf({ hostname, user, ssh_keys }: CloudInit): Record<string, un
 }
 
 /** Adds `hostname`, `user` and `ssh_keys` to the user data. Its own settings win, and the lists of keys are joined. */
-function userDataOf(config: CloudInit): string {
+function userDataOf(config: CloudInit, isReseed: boolean): string {
   const data = config.user_data === '' ? undefined : config.user_data;
-  const shortcuts = shortcutsOf(config);
+  // Text that cloud-init does not know is for another reader of the same disc, and must stay as it is.
+  const keepsHostKeys = isReseed && (typeof data !== 'string' || typeOfContent(data) !== undefined);
+  const shortcuts: Record<string, unknown> = {
+    ...shortcutsOf(config),
+    ...(keepsHostKeys && { ssh_deletekeys: false }),
+  };
   if (Object.keys(shortcuts).length === 0) return data === undefined ? EMPTY_CONFIG : render(data);
   if (typeof data === 'string' || Array.isArray(data)) {
     const added = { content: asCloudConfig(shortcuts), filename: 'vmctl.cfg', merge_type: ADD_WITHOUT_REPLACING };
@@ -65,7 +70,7 @@ function userDataOf(config: CloudInit): string {
   return asCloudConfig({ ...shortcuts, ...data, ...(keys.length > 0 && { ssh_authorized_keys: keys }) });
 }
 
-function asMap(document: Document): Record<string, unknown> | undefined {
+export function asMap(document: Document): Record<string, unknown> | undefined {
   if (typeof document !== 'string') return document;
   try {
     const value: unknown = parse(document, { version: '1.1', logLevel: 'error' }) ?? {};
@@ -84,17 +89,28 @@ function metaDataOf(given: Document, defaults: Record<string, string>): string {
   return asText(complete ? given : { ...defaults, ...map });
 }
 
-/** `name` is the machine's. A platform with meta data of its own leaves `meta_data` unused. */
-export function renderCloudInit(config: CloudInit, name: string): CloudInitDocuments {
+/** The cloud-config documents in the user data, as far as they can be read. */
+export function cloudConfigsIn(config: CloudInit | undefined): Record<string, unknown>[] {
+  return partsOf(config?.user_data ?? []).map(({ content }) => asMap(content) ?? {});
+}
+
+/**
+ * `name` is the machine's. A platform with meta data of its own leaves `meta_data` unused. For a disk that has booted
+ * before, give a `reseed` that no earlier data of that disk had. cloud-init then runs again, and keeps the host keys.
+ */
+export function renderCloudInit(config: CloudInit, name: string, reseed?: string): CloudInitDocuments {
   const documents = {
-    user_data: userDataOf(config),
+    user_data: userDataOf(config, reseed !== undefined),
     ...(config.network_config !== undefined && { network_config: asText(config.network_config) }),
     ...(config.vendor_data !== undefined && { vendor_data: render(config.vendor_data) }),
   };
   // cloud-init runs once for each instance-id. Deriving the id from the data makes new data run on a disk that was kept.
   const digest = createHash('sha256').update(JSON.stringify([name, documents, asText(config.meta_data ?? '')]));
   const defaults = {
-    'instance-id': `vmctl-${digest.digest('hex').slice(0, 16)}`,
+    'instance-id': `vmctl-${digest
+      .update(reseed ?? '')
+      .digest('hex')
+      .slice(0, 16)}`,
     'local-hostname': config.hostname ?? name.replace(/[^a-z\d.-]+/gi, '-'),
   };
   return { ...documents, meta_data: metaDataOf(config.meta_data ?? {}, defaults) };
