@@ -197,13 +197,18 @@ export class LibvirtClient {
   /** Downloads something small. */
   async bytes<Args>(procedure: Procedure<Args, unknown>, args: Args): Promise<Buffer> {
     const chunks: Buffer[] = [];
-    await this.download(procedure, args, (data) => chunks.push(Buffer.from(data)));
+    for await (const { data, length } of this.download(procedure, args)) chunks.push(data ?? Buffer.alloc(length));
     return Buffer.concat(chunks);
   }
 
-  /** `consume` gets the bytes in order, and throws to stop. The stream must not be sparse. */
-  download<Args>(procedure: Procedure<Args, unknown>, args: Args, consume: (data: Buffer) => void): Promise<void> {
-    return this.onOwnConnection((channel) => channel.download(procedure, args, consume));
+  /** The daemon sends no faster than the extents are taken. Only a sparse stream has any without data. */
+  async *download<Args>(procedure: Procedure<Args, unknown>, args: Args): AsyncGenerator<Extent> {
+    const channel = await this.open();
+    try {
+      yield* channel.download(procedure, args);
+    } finally {
+      channel.close();
+    }
   }
 
   async close(): Promise<void> {

@@ -12,6 +12,8 @@ const HEADER_BYTES = 28;
 const LARGEST_FRAME_BYTES = 32 * MiB + 4;
 /** The size of a stream packet. For a larger one the daemon maps fresh memory each time, which doubles its work. */
 const PACKET_BYTES = 256 * KiB;
+/** A download stops reading from the daemon while this much waits for its consumer. */
+const READ_AHEAD_BYTES = 2 * MiB;
 const TYPE = { call: 0, reply: 1, stream: 3, hole: 6 } as const;
 const STATUS = { ok: 0, error: 1, more: 2 } as const;
 const QUICK_MS = 120_000;
@@ -37,6 +39,7 @@ export class Channel {
   private failure?: HostError;
   private lastWrite: Promise<void> = Promise.resolve();
   private onData?: (data: Buffer) => void;
+  private onHole?: (length: number) => void;
 
   constructor(
     private readonly socket: Duplex,
@@ -101,6 +104,7 @@ export class Channel {
     const body = frame.subarray(HEADER_BYTES);
     const waiter = this.waiters.get(`${type} ${serial}`);
     if (type === TYPE.stream && status === STATUS.more) this.onData?.(body);
+    if (type === TYPE.hole) this.onHole?.(streamHole.read(new Reader(body)).length);
     if (status === STATUS.ok) waiter?.resolve(body);
     if (status !== STATUS.error) return;
     const { code, message } = remoteError.read(new Reader(body));
@@ -181,26 +185,41 @@ export class Channel {
     await lost;
   }
 
-  /** Use the channel for nothing else, and close it afterwards. */
-  async download<Args>(
-    procedure: Procedure<Args, unknown>,
-    args: Args,
-    consume: (data: Buffer) => void,
-  ): Promise<void> {
+  /** Offsets count from the start of the stream. Use the channel for nothing else, and close it afterwards. */
+  async *download<Args>(procedure: Procedure<Args, unknown>, args: Args): AsyncGenerator<Extent> {
     const serial = this.nextSerial++;
-    const key = `${TYPE.stream} ${serial}`;
-    const ended = this.expect(TYPE.stream, serial);
-    const stalled = setTimeout(() => this.fail(new TimedOut('a download from libvirt', QUICK_MS)), QUICK_MS);
-    this.onData = (data) => {
-      stalled.refresh();
-      try {
-        if (data.length > 0) consume(data);
-        else this.waiters.get(key)?.resolve(data);
-      } catch (error) {
-        this.waiters.get(key)?.reject(error);
-      }
+    let arrived: Extent[] = [];
+    let [offset, heldBytes, hasEnded] = [0, 0, false];
+    let failure: unknown;
+    let wake = () => {};
+    const add = (length: number, data?: Buffer) => {
+      if (length > 0) arrived.push({ offset, length, data });
+      offset += length;
+      heldBytes += data?.length ?? 0;
+      if (heldBytes >= READ_AHEAD_BYTES) this.socket.pause();
+      wake();
     };
-    await Promise.all([this.call(procedure, args, serial), ended]).finally(() => clearTimeout(stalled));
+    this.onHole = add;
+    this.onData = (data) => {
+      hasEnded ||= data.length === 0;
+      add(data.length, data);
+    };
+    this.expect(TYPE.stream, serial).then(
+      () => this.onData?.(Buffer.alloc(0)),
+      (error: unknown) => {
+        failure = error;
+        wake();
+      },
+    );
+    await this.call(procedure, args, serial);
+    while (arrived.length > 0 || !hasEnded) {
+      if (failure && !hasEnded) throw failure;
+      const taken = arrived;
+      [arrived, heldBytes] = [[], 0];
+      this.socket.resume();
+      if (taken.length > 0) yield* taken;
+      else await this.within(QUICK_MS, new Promise<void>((resolve) => (wake = resolve)));
+    }
   }
 
   /** A stream in both directions, which has the channel to itself, and closes it. */

@@ -135,6 +135,18 @@ export const domains = {
   resizeDisk: slow(251, struct({ domain, target: string, bytes: hyper, flags }), nothing),
 };
 
+export const blockJobs = {
+  /** `parameters` is the length of a list that vmctl leaves empty. */
+  copy: slow(345, struct({ domain, target: string, xml: string, parameters: uint, flags }), nothing),
+  /** Also makes the pivot of a copy. */
+  end: slow(237, struct({ domain, target: string, flags }), nothing),
+  info: slow(
+    238,
+    struct({ domain, target: string, flags }),
+    struct({ found: int, type: int, bandwidth: hyper, done: hyper, total: hyper }),
+  ),
+};
+
 export const networks = {
   list: quick(283, listing, list(network)),
   byUuid: quick(47, uuid, network),

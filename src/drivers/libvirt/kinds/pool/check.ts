@@ -66,7 +66,7 @@ async function checkEmpty(context: Context): Promise<void> {
     message: `the pool would be replaced, but it holds volumes: ${names.join(', ')}`,
     remedy:
       'Undo the change, or run "vmctl untaint" if it was tainted. Or declare a second pool: a volume whose "pool" ' +
-      'changes is created anew, and loses its data.',
+      'changes moves there with "lifecycle: { keep_data: true }", and loses its data without.',
   });
 }
 

@@ -7,6 +7,7 @@ import { volumeWithFile } from '../shared/recorded.ts';
 import { findContents } from '../volume/chain/contents.ts';
 import type { TrackedVolume } from '../volume/contexts.ts';
 import { listVolumes, readVolume } from '../volume/find.ts';
+import { scratchFiles } from '../volume/move/flatten.ts';
 import { sidecarName } from '../volume/trash/names.ts';
 import { flagName } from '../volume/unfinished.ts';
 import { refreshPool } from './operations.ts';
@@ -20,7 +21,11 @@ export async function foreignVolumesIn(host: Host, pool: PoolHandle) {
   const ours = new Set(
     host
       .recorded()
-      .flatMap((record) => [flagName(record), ...(record.kind === 'libvirt.pool' ? [sidecarName(record)] : [])]),
+      .flatMap((record) => [
+        flagName(record),
+        ...scratchFiles(record),
+        ...(record.kind === 'libvirt.pool' ? [sidecarName(record)] : []),
+      ]),
   );
   for (const volume of new Set(all.flatMap(({ key }) => volumeWithFile(host, key) ?? [])))
     for (const { handle } of (await findContents(host, volume as TrackedVolume)).files) ours.add(handle.name);

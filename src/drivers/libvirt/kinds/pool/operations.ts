@@ -34,10 +34,13 @@ export async function refreshPool(host: Host, pool: PoolHandle): Promise<void> {
   await host.once(`refresh ${pool.uuid}`, () => unlessRefused(refresh()));
 }
 
-/** A refresh as a step, for work that must not go on with what libvirt saw last. It waits while the pool is busy. */
+export function refreshWhenFree(host: Host, pool: PoolHandle): Promise<void> {
+  return whenNotBusy(host, () => host.client.call(pools.refresh, { pool, flags: 0 }));
+}
+
+/** A refresh as a step, for work that must not go on with what libvirt saw last. */
 export function probe(context: Host & Pick<StepContext<unknown, unknown>, 'step'>, pool: PoolHandle): Promise<void> {
-  const refresh = () => whenNotBusy(context, () => context.client.call(pools.refresh, { pool, flags: 0 }));
-  return context.step('probe', refresh, poolLock(pool, 'exclusive'));
+  return context.step('probe', () => refreshWhenFree(context, pool), poolLock(pool, 'exclusive'));
 }
 
 export async function isLogical(host: Host, pool: PoolHandle): Promise<boolean> {

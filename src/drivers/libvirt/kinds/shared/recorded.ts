@@ -73,7 +73,9 @@ export const writersOf = (host: Host, id: string): readonly Writer[] => indexOf(
 
 /** The file that has a declared volume's present contents, unless that is its own. */
 export function topOf(host: Host, volume: Reference | undefined): Layer | undefined {
-  return layersOf(indexOf(host).byIncarnation.get(volume?.incarnation ?? ''))[0];
+  const record = indexOf(host).byIncarnation.get(volume?.incarnation ?? '');
+  // A volume that this apply has moved is still recorded with its old files.
+  return record?.kept || record?.id === volume?.$to ? layersOf(record)[0] : undefined;
 }
 
 /** The references to the base of the volume `id`, to the base of that, and so on, as far as the state knows them. */

@@ -18,8 +18,6 @@ import { readStamp } from './header.ts';
 import { sidecarName } from './trash/names.ts';
 import { keptOnHost } from './trash/sidecar.ts';
 
-class Differs extends Error {}
-
 /** Whether the first `length` bytes of the volume are those of the image. */
 async function startsWithImage(
   host: Host & { progress(text: string): void },
@@ -31,17 +29,15 @@ async function startsWithImage(
   const meter = progressMeter(length, host.progress);
   let position = 0;
   try {
-    await host.client.download(volumes.download, { volume: facts.handle, offset: 0, length, flags: 0 }, (data) => {
+    const range = { volume: facts.handle, offset: 0, length, flags: 0 };
+    for await (const extent of host.client.download(volumes.download, range)) {
       host.signal.throwIfAborted();
-      const expected = Buffer.alloc(data.length);
-      position += readSync(file, expected, 0, data.length, position);
-      if (!expected.equals(data)) throw new Differs();
+      const expected = Buffer.alloc(extent.length);
+      position += readSync(file, expected, 0, extent.length, position);
+      if (!extent.data?.equals(expected)) return false;
       meter(position);
-    });
+    }
     return position === length;
-  } catch (error) {
-    if (error instanceof Differs) return false;
-    throw error;
   } finally {
     closeSync(file);
   }

@@ -13,6 +13,7 @@ import { create } from './create.ts';
 import { remove } from './delete.ts';
 import type { StorageSpec } from './fields.ts';
 import { isRoundedFrom } from './incarnation.ts';
+import { finishFollowing } from './move/followers.ts';
 import { nameFor, observe, poolNameFor } from './observe.ts';
 import { grow } from './resize.ts';
 
@@ -26,7 +27,7 @@ const keepsName = ({ before, after }: FieldChange) =>
   isReference(before) && isReference(after) && nameOf(before) === nameOf(after);
 
 /** A pool that is replaced under the same name keeps its files, so the volume need not be replaced. */
-const poolRule: Rule = { effect: (change) => (keepsName(change) ? 'none' : 'replace') };
+const poolRule: Rule = { effect: (change) => (keepsName(change) ? 'none' : 'replace'), keepingData: 'copy' };
 
 /** The manifest may name the pool that somebody has moved the disk to. */
 const ownPoolRule: Rule = {
@@ -34,6 +35,15 @@ const ownPoolRule: Rule = {
     keepsName(change) || (isReference(change.after) && nameOf(change.after) === seen?.values.movedTo)
       ? 'none'
       : 'replace',
+  keepingData: 'copy',
+};
+
+const formatRule: Rule = {
+  effect: 'replace',
+  keepingData: ({ before }) => ({
+    refuse: `cannot change from ${before} while the data is kept`,
+    remedy: `Set "format: ${before}", or use --replace, which loses its data. A logical pool holds raw volumes only.`,
+  }),
 };
 
 type Behaviour = Pick<KindDefinition<LibvirtClient, StorageSpec, VolumeNotes>, 'read' | 'write'> & {
@@ -51,12 +61,12 @@ export const storageBehaviour: Behaviour = {
     },
     rules: {
       ...imageRules,
-      name: 'replace',
+      name: { effect: 'replace', keepingData: 'copy' },
       // A file keeps its name when its domain is renamed.
       stem: { effect: 'ignore' },
       pool: ownPoolRule,
       size: sizeRule,
-      format: 'replace',
+      format: formatRule,
       base: 'replace',
       clone: 'replace',
       base_pool: poolRule,
@@ -75,6 +85,7 @@ export const storageBehaviour: Behaviour = {
 
     async update(context) {
       const { spec, object, id } = context;
+      await finishFollowing(context);
       const home = poolNameFor(object) ?? '';
       if (spec.pool && nameOf(spec.pool) !== home) await context.note({ pool: home });
       if (spec.size === undefined || !context.changed('size')) return;

@@ -5,6 +5,8 @@ import { type VolumeHandle, volumes } from '../../api/rpc/procedures.ts';
 import { whenNotBusy } from '../pool/operations.ts';
 import type { Host } from '../shared/lookup.ts';
 
+export const SPARSE_STREAM = 1;
+
 /** Each takes a connection of its own, and sshd allows ten. */
 const transfers = new Semaphore(3);
 

@@ -132,7 +132,8 @@ export async function check(context: VolumeCheckContext): Promise<void> {
   if (context.vanished) await checkNotMoved(context, context.vanished);
   if (!context.changed('size')) return;
   const field = spec.clone ? 'clone' : 'base';
-  const found = action === 'update' ? undefined : await findOriginal(context, field);
+  // The copy that a move makes has the data of its base or clone, if the host lacks that.
+  const found = action === 'update' || context.arrives ? undefined : await findOriginal(context, field);
   if (found && isUndeclared(spec[field])) refuseIfKept(context, [field], found);
   if (found) await checkNotWritten(context, field, found);
   if (action === 'update' && context.object?.id !== undefined) await checkGrowth(context, context.object);

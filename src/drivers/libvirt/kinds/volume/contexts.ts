@@ -1,6 +1,6 @@
 /** The notes of a volume, and the SDK's types bound to the kinds that are volumes. */
 
-import type { CheckContext, CreateContext, StepContext, Tracked } from '../../../../sdk/index.ts';
+import type { CheckContext, CopyContext, CreateContext, StepContext, Tracked } from '../../../../sdk/index.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import type { StorageSpec } from './fields.ts';
 import type { SidecarNotes } from './trash/sidecar.ts';
@@ -23,9 +23,20 @@ export type VolumeNotes = SidecarNotes & {
   vacated?: boolean;
   /** Its other name may have a file too: a copy that is `unverified`, or the old file, with this fingerprint. */
   spare?: string;
+  /** It is a file that was copied from a logical volume, and so has the size that LVM rounded up. */
+  rounded?: boolean;
+  /** How many scratch files it may have beside it, while it is flattened. See move/flatten.ts. */
+  scratch?: number;
+  /** The disk of a running domain that a block job may be copying into it. See move/mirror.ts. */
+  mirror?: { domain: string; target: string };
+  /** The guest of that domain may have its file systems frozen. */
+  frozen?: boolean;
+  /** It is the copy of this file on the same host, and some users of that may not have been pointed at it yet. */
+  replaces?: string;
 };
 
 export type TrackedVolume = Tracked<StorageSpec, VolumeNotes>;
 export type VolumeCheckContext = CheckContext<LibvirtClient, StorageSpec, VolumeNotes>;
 export type VolumeStepContext = StepContext<LibvirtClient, StorageSpec, VolumeNotes>;
 export type VolumeCreateContext = CreateContext<LibvirtClient, StorageSpec, VolumeNotes>;
+export type VolumeCopyContext = CopyContext<LibvirtClient, StorageSpec, VolumeNotes>;

@@ -11,8 +11,8 @@ import { type PoolHandle, pools, type VolumeHandle, volumes } from '../../api/rp
 import { isLogical, poolLock, probe } from '../pool/operations.ts';
 import { resolveObject } from '../shared/lookup.ts';
 import { topOf, volumeWithFile, writersOf } from '../shared/recorded.ts';
-import { deleteFile } from './bytes.ts';
-import type { VolumeCreateContext } from './contexts.ts';
+import { deleteFile, SPARSE_STREAM } from './bytes.ts';
+import type { VolumeCreateContext, VolumeStepContext } from './contexts.ts';
 import { definition, type Shape } from './definition.ts';
 import { resolveTop } from './files.ts';
 import { isMisprobed, readVolume, trueCapacity, type VolumeFacts } from './find.ts';
@@ -21,8 +21,6 @@ import { writeStamp } from './header.ts';
 import { nameFor } from './observe.ts';
 import { grow } from './resize.ts';
 import { createFlag, isFinished, removeFlag } from './unfinished.ts';
-
-const SPARSE_STREAM = 1;
 
 /** Whether an earlier run may have made the volume. `make` also takes over one that a call with no answer has left. */
 const mayBeOlder = ({ resumed, object }: VolumeCreateContext) => resumed || object.createOutcomeUnknown;
@@ -135,7 +133,7 @@ function copy(
   return fillOnce(context, pool, volume, { step: 'copy', leastBytes: 1, write });
 }
 
-function stamp(context: VolumeCreateContext, pool: PoolHandle, volume: VolumeHandle): Promise<void> {
+export function stamp(context: VolumeStepContext, pool: PoolHandle, volume: VolumeHandle): Promise<void> {
   const { token } = context.object.mark;
   const work = async () => (await writeStamp(context, volume, token)) && context.note({ stamp: token });
   return context.step('stamp', work, poolLock(pool, 'shared'));

@@ -6,6 +6,8 @@ import { contentsOf } from './chain/contents.ts';
 import type { VolumeStepContext } from './contexts.ts';
 import { refuseIfUsed } from './guard.ts';
 import { doubtAbout } from './incarnation.ts';
+import { dropScratch } from './move/flatten.ts';
+import { endMirror } from './move/mirror.ts';
 import { findOwnFile, findPool, hasTraces } from './observe.ts';
 import { dropSpare } from './trash/move.ts';
 import { removeSidecar } from './trash/sidecar.ts';
@@ -22,6 +24,8 @@ export async function reachPool(context: VolumeStepContext): Promise<PoolHandle 
 export async function remove(context: VolumeStepContext): Promise<void> {
   const pool = await reachPool(context);
   if (pool) await dropSpare(context, pool);
+  await endMirror(context);
+  if (pool) await dropScratch(context, pool);
   const { object } = context;
   const own = await findOwnFile(context, object);
   const { files } = await contentsOf(context, object, own);

@@ -15,11 +15,14 @@ const FIELD = {
   clusterBits: 20,
   snapshots: 60,
   snapshotsOffset: 64,
+  incompatibleFeatures: 72,
   length: 100,
 };
 /** The type of a header extension, "vmct". QEMU keeps the extensions that it does not know. */
 const STAMP = 0x766d6374;
-const HEADER_BYTES = 4 * KiB;
+export const HEADER_BYTES = 4 * KiB;
+const VERSION_2_BYTES = 72;
+const DATA_FILE_FEATURE = 4n;
 const SNAPSHOT_TABLE_BYTES = MiB;
 const SNAPSHOT_HEAD_BYTES = 40;
 
@@ -49,11 +52,16 @@ export async function readStamp(host: Host, volume: VolumeHandle): Promise<strin
   return header.toString('latin1', at + 8, at + 8 + header.readUInt32BE(at + 4));
 }
 
-/** Only for a volume that nothing has opened yet. Returns whether it now has the stamp. */
+/** Only for a volume that nothing has opened yet. Returns whether it now has the stamp, in place of any other. */
 export async function writeStamp(host: Host, volume: VolumeHandle, stamp: string): Promise<boolean> {
   const header = await readHeader(host, volume);
   const at = header && findStamp(header);
-  if (!header || at === undefined || header.readUInt32BE(at) === STAMP) return false;
+  if (!header || at === undefined) return false;
+  if (header.readUInt32BE(at) === STAMP) {
+    const fits = header.readUInt32BE(at + 4) === stamp.length;
+    if (fits) await writeBytes(host, volume, at + 8, Buffer.from(stamp, 'latin1'));
+    return fits;
+  }
   const extension = Buffer.alloc(8 + padded(stamp.length));
   extension.writeUInt32BE(STAMP);
   extension.writeUInt32BE(stamp.length, 4);
@@ -81,6 +89,20 @@ export async function writeBackingPath(host: Host, volume: VolumeHandle, path: s
   header.fill(0, at, end).set(name, at);
   header.writeUInt32BE(name.length, FIELD.backingLength);
   await writeBytes(host, volume, 0, header.subarray(0, end));
+}
+
+/** The first bytes of a qcow2, without the path of its base and its extensions, in which equal images may differ. */
+export function comparableHeader(header: Buffer): Buffer {
+  const length = header.readUInt32BE(FIELD.version) === 3 ? header.readUInt32BE(FIELD.length) : VERSION_2_BYTES;
+  const end = Math.min(header.length, 2 ** header.readUInt32BE(FIELD.clusterBits));
+  return Buffer.from(header).fill(0, FIELD.backingOffset, FIELD.clusterBits).fill(0, Math.min(length, end), end);
+}
+
+/** Whether the qcow2 has only tables, and keeps the guest's data in another file. */
+export async function hasDataFile(host: Host, volume: VolumeHandle): Promise<boolean> {
+  const header = await unlessRefused(readHeader(host, volume));
+  if (header?.readUInt32BE(FIELD.version) !== 3) return false;
+  return (header.readBigUInt64BE(FIELD.incompatibleFeatures) & DATA_FILE_FEATURE) !== 0n;
 }
 
 /** The names of its internal snapshots. None if libvirt cannot read the file. */

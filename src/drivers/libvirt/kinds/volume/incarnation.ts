@@ -22,21 +22,26 @@ export function createdFormat({ spec, notes }: TrackedVolume): string | undefine
   return spec.format ?? notes.format;
 }
 
+/** Whether it is made empty, and gets its content and its size in a later step. */
+export function isFilledLater({ spec, spare }: Pick<TrackedVolume, 'spec' | 'spare'>): boolean {
+  return spare === 'copy' || [spec.image, spec.clone].some((field) => field !== undefined);
+}
+
 /** Says how the volume differs from what vmctl left. Asks the host nothing. */
 function differenceIn(object: TrackedVolume, pool: PoolHandle, facts: VolumeFacts): string | undefined {
   const { spec, notes, formerSpecs } = object;
   if (notes.poolUuid !== undefined && ![notes.poolUuid, spec.pool?.$to].includes(pool.uuid))
     return `its pool "${pool.name}" has another UUID than the one that it was created in`;
-  const isFilledLater = spec.image !== undefined || spec.clone !== undefined;
-  if (isFilledLater && !wasFilled(object)) return undefined;
+  if (isFilledLater(object) && !wasFilled(object)) return undefined;
   const format = createdFormat(object);
   if (format === 'qcow2' && facts.format !== format) return `it is ${facts.format}, not ${format}`;
   if (notes.stamp !== undefined && facts.isVersion2) return 'it is a qcow2 of version 2, not 3';
   // An image that was not grown has whatever size its source had.
-  if (isFilledLater && !object.done.includes('resize')) return undefined;
+  if (isFilledLater(object) && !object.done.includes('resize')) return undefined;
   const sizes = formerSpecs.flatMap(({ size }) => size ?? []);
   const capacity = trueCapacity(facts, format);
-  if (sizes[0] === undefined || sizes.some((size) => isRoundedFrom(size, capacity, facts.block))) return undefined;
+  const rounded = facts.block || notes.rounded;
+  if (sizes[0] === undefined || sizes.some((size) => isRoundedFrom(size, capacity, rounded))) return undefined;
   return `its size is ${formatSize(capacity)}, not ${formatSize(sizes[0])}`;
 }
 

@@ -14,6 +14,7 @@ import { isBlank } from './chain/contents.ts';
 import type { VolumeNotes } from './contexts.ts';
 import { recordedFormat, type StorageSpec, storageDefaults, storageFields } from './fields.ts';
 import { findUnlisted, findVolume, volumesIn } from './find.ts';
+import { relocation } from './move/capability.ts';
 import { observationOf } from './observe.ts';
 import { diskTrash, volumeTrash } from './trash/capability.ts';
 
@@ -96,6 +97,7 @@ export const volume = defineKind<LibvirtClient, StorageSpec, VolumeNotes>({
 
   write: storageBehaviour.write,
   trash: volumeTrash,
+  relocation,
   adoption,
 });
 
@@ -114,4 +116,5 @@ export const disk = defineKind<LibvirtClient, StorageSpec, VolumeNotes>({
   read: { ...storageBehaviour.read, isBlank },
   write: storageBehaviour.write,
   trash: diskTrash,
+  relocation,
 });

@@ -12,7 +12,7 @@ import { type Stack, stackOf } from './chain/layers.ts';
 import type { TrackedVolume } from './contexts.ts';
 import type { StorageSpec } from './fields.ts';
 import { findVolume, trueCapacity, type VolumeFacts } from './find.ts';
-import { createdFormat, isAnother, isRoundedFrom } from './incarnation.ts';
+import { createdFormat, isAnother, isFilledLater, isRoundedFrom } from './incarnation.ts';
 import { vacatedName } from './trash/names.ts';
 import { findSidecar } from './trash/sidecar.ts';
 import { findSpare } from './trash/spare.ts';
@@ -43,7 +43,7 @@ export function observationOf(facts: VolumeFacts, pool: PoolHandle, object?: Tra
   const capacityBytes = trueCapacity(facts, format);
   // LVM rounds a size up, and only lvextend changes it. Report the size last applied, so that a larger one in the
   // manifest is still an update, which tells the guest.
-  const applied = block ? (object?.spec.size ?? object?.notes.createdBytes) : undefined;
+  const applied = block || object?.notes.rounded ? (object?.spec.size ?? object?.notes.createdBytes) : undefined;
   const size = Math.min(applied ?? capacityBytes, capacityBytes);
   const hasFollowed = object?.spec.pool && nameOf(object.spec.pool) !== pool.name && object.notes.pool === pool.name;
   return {
@@ -57,15 +57,16 @@ export function observationOf(facts: VolumeFacts, pool: PoolHandle, object?: Tra
  * Whether an interrupted create may have made this volume. A generated name proves it, since it holds the token. A
  * volume that the user named must be empty, unused, and shaped like the spec.
  */
-async function couldBeOurs(host: Host, { spec, notes }: TrackedVolume, facts: VolumeFacts): Promise<boolean> {
+async function couldBeOurs(host: Host, object: TrackedVolume, facts: VolumeFacts): Promise<boolean> {
+  const { spec, notes } = object;
   if (spec.name === undefined) return true;
   // It has gone from the trash, and only its sidecar is left.
   if (notes.label !== undefined) return false;
-  const filledLater = spec.image !== undefined || spec.clone !== undefined;
+  const filledLater = isFilledLater(object);
   const blank = facts.format === spec.format && facts.allocatedBytes < (spec.format === 'raw' ? 8192 : EMPTY_BYTES);
   const empty = facts.block || (filledLater ? facts.fileBytes === 0 : blank);
   const sized = filledLater || spec.size === undefined || isRoundedFrom(spec.size, facts.capacityBytes, facts.block);
-  const based = (facts.backingPath !== undefined) === (spec.base !== undefined);
+  const based = (facts.backingPath !== undefined) === (spec.base !== undefined && !filledLater);
   return empty && sized && based && (await domainsUsing(host, facts)).length === 0;
 }
 
@@ -91,6 +92,7 @@ export async function findOwnFile(host: Host, object: TrackedVolume): Promise<Vo
 
 export async function hasTraces(host: Host, object: TrackedVolume): Promise<boolean> {
   const pool = await findPool(host, object);
+  if (pool && (object.notes.scratch || object.notes.mirror)) return true;
   return !!pool && ((await findFlag(host, object, pool)) ?? (await findSidecar(host, object, pool))) !== undefined;
 }
 
@@ -135,6 +137,8 @@ async function observeFiles(host: Host, object: TrackedVolume): Promise<ObserveR
 
 export async function observe(host: Host, object: TrackedVolume): Promise<ObserveResult<StorageSpec>> {
   const seen = await observeFiles(host, object);
+  if (object.notes.replaces && !object.spare && seen && 'id' in seen)
+    return { ...seen, unfinished: { reason: 'some of its users may still name its old file', restart: false } };
   const mayMove = object.kept && object.spec.name !== undefined;
   return mayMove && seen && 'id' in seen && seen.id.startsWith('/')
     ? { ...seen, id: await idOfKept(host, object, seen.id) }

@@ -18,6 +18,7 @@ import type { VolumeNotes } from './contexts.ts';
 import { choosePool, makeVolume, upload } from './create.ts';
 import { type StorageSpec, storageFields } from './fields.ts';
 import { resolveVolume } from './find.ts';
+import { relocation } from './move/capability.ts';
 import { seedTrash } from './trash/capability.ts';
 
 interface SeedSpec extends StorageSpec {
@@ -69,6 +70,7 @@ export const seed = defineKind<LibvirtClient, SeedSpec, VolumeNotes>({
 
   read: storageBehaviour.read,
   trash: seedTrash,
+  relocation,
 
   write: {
     ...storageBehaviour.write,

@@ -1,15 +1,19 @@
 /** Freezes a guest's file systems through its agent. A note says that they may be frozen, so a crash cannot hide that. */
+import type { StepContext } from '../../../../../sdk/index.ts';
 import { HostError } from '../../../../../util/errors.ts';
 import { findAll } from '../../../../../util/xml.ts';
+import type { LibvirtClient } from '../../../api/client.ts';
 import { LibvirtError, unlessRefused } from '../../../api/rpc/errors.ts';
 import { type DomainHandle, domains } from '../../../api/rpc/procedures.ts';
-import type { DomainStepContext } from '../contexts.ts';
 import { isActive, powerOf, stallStateOf } from '../power.ts';
 import { readLive } from '../xml/definition.ts';
 
+/** That of the domain, or of a volume that is captured from it. */
+type Context = StepContext<LibvirtClient, unknown, { frozen?: boolean }>;
+
 const ALL = { mountPoints: [], flags: 0 };
 
-async function hasAgent(context: DomainStepContext, domain: DomainHandle): Promise<boolean> {
+async function hasAgent(context: Context, domain: DomainHandle): Promise<boolean> {
   const targets = findAll(await readLive(context, domain), 'devices/channel/target').map(
     ({ attributes }) => attributes,
   );
@@ -17,7 +21,7 @@ async function hasAgent(context: DomainStepContext, domain: DomainHandle): Promi
 }
 
 /** Returns whether the agent did it. One that failed may have frozen some, so `thawIfFrozen` is due either way. */
-export async function freeze(context: DomainStepContext, domain: DomainHandle): Promise<boolean> {
+export async function freeze(context: Context, domain: DomainHandle): Promise<boolean> {
   if (!(await isActive(context, domain)) || (await stallStateOf(context, domain))) return false;
   if (!(await hasAgent(context, domain))) return false;
   await context.note({ frozen: true });
@@ -28,7 +32,7 @@ export async function freeze(context: DomainStepContext, domain: DomainHandle): 
   return frozen !== undefined;
 }
 
-export async function thawIfFrozen(context: DomainStepContext, domain: DomainHandle): Promise<void> {
+export async function thawIfFrozen(context: Context, domain: DomainHandle): Promise<void> {
   if (!context.object.notes.frozen) return;
   const thaw = async () => {
     if (await stallStateOf(context, domain)) await powerOf(context, domain).resume();

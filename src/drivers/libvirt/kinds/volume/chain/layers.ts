@@ -155,8 +155,8 @@ async function recall(host: Host, object: TrackedVolume): Promise<Stack> {
 /** Only a plan asks the domain. During an apply, it may already have another volume under the same disk name. */
 export async function stackOf(host: Host, object: TrackedVolume, own: VolumeFacts | undefined): Promise<Stack> {
   const { id } = object;
-  if (id === undefined) return UNMOVED;
-  const disk = host.bulk ? await findDisk(host, id) : undefined;
+  if (id === undefined || object.spare === 'copy') return UNMOVED;
+  const disk = host.bulk && !object.spare ? await findDisk(host, id) : undefined;
   if (!disk) return recall(host, object);
   const stack = disk.isMoved ? await followDisk(host, { ...object, id }, own, disk) : UNMOVED;
   const top = stack.layers[0] && (await findFile(host, stack.layers[0].path));

@@ -16,6 +16,13 @@ export function fingerprintOf({ block, key, fileBytes, modifiedAtSeconds }: Volu
   return block ? key : `${fileBytes} ${modifiedAtSeconds}`;
 }
 
+export async function refuseIfChanged(host: Host, before: VolumeFacts): Promise<void> {
+  const now = await readVolume(host, before.handle);
+  if (now && fingerprintOf(now) === fingerprintOf(before)) return;
+  const remedy = 'Stop what uses it, and apply again.';
+  throw new HostError(`${before.path} was written to while it was copied`, 'refused', remedy);
+}
+
 export async function deleteNamed(host: Host, pool: PoolHandle, name: string): Promise<void> {
   await deleteFile(host, await unlessMissing(host.client.call(volumes.byName, { pool, name })));
 }
@@ -48,9 +55,8 @@ export async function copyExactly(
   if (!block && bytes < fileBytes)
     await writeBytes(host, copy, bytes, await readBytes(host, source.handle, bytes, fileBytes - bytes));
 
-  const [before, after] = await Promise.all([readVolume(host, source.handle), readVolume(host, copy)]);
-  if (!before || fingerprintOf(before) !== fingerprintOf(source))
-    throw new HostError(`${path} was written to while it was copied`, 'refused', 'Stop what uses it, and apply again.');
+  await refuseIfChanged(host, source);
+  const after = await readVolume(host, copy);
   if (block ? (after?.capacityBytes ?? 0) < bytes : after?.fileBytes !== fileBytes)
     throw new HostError(`the copy of ${path} is cut short`, 'refused', 'Check the free space of its pool.');
 }

@@ -1,0 +1,28 @@
+/** Moves a volume to another pool, name or host. */
+import type { RelocationCapability } from '../../../../../sdk/index.ts';
+import type { LibvirtClient } from '../../../api/client.ts';
+import { forgetScans } from '../../shared/usage.ts';
+import type { VolumeNotes } from '../contexts.ts';
+import type { StorageSpec } from '../fields.ts';
+import { usersOf } from '../guard.ts';
+import { findOwnFile } from '../observe.ts';
+import { assess } from './assess.ts';
+import { copy } from './copy.ts';
+import { awaitPivot } from './mirror.ts';
+
+export const relocation: RelocationCapability<LibvirtClient, StorageSpec, VolumeNotes> = {
+  lasting: ['format', 'capacity'],
+  localNotes: ['pool', 'poolUuid', 'flagged', 'stamp', 'keptAs', 'vacated', 'spare', 'label', 'replaces', 'mirror'],
+  assess,
+  copy,
+
+  /** Once one user has followed, a guest may have written to the copy. `update` brings the others along. */
+  async hasTakenOver(_, target) {
+    const host = { ...target, bulk: false };
+    await awaitPivot(host, target.object);
+    forgetScans(host);
+    const file = await findOwnFile(host, target.object);
+    const { machines, overlays } = await usersOf(host, file ? [file] : []);
+    return machines.length + overlays.length > 0;
+  },
+};

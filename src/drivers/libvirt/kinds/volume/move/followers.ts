@@ -1,0 +1,101 @@
+/** Points the domains, their snapshots and the overlays that use a file at its copy on the same host. */
+import { UserError } from '../../../../../util/errors.ts';
+import { type Element, parseXml, serialise } from '../../../../../util/xml.ts';
+import { type DomainHandle, domains, pools } from '../../../api/rpc/procedures.ts';
+import { define, readDefinition } from '../../domain/xml/definition.ts';
+import { isDrive, sourceOf } from '../../domain/xml/identity.ts';
+import { poolLock, refreshWhenFree } from '../../pool/operations.ts';
+import type { Host } from '../../shared/lookup.ts';
+import { forgetScans, sourceNamesOf } from '../../shared/usage.ts';
+import { assign, drop, findOrAdd } from '../../shared/xml/edit.ts';
+import type { VolumeStepContext } from '../contexts.ts';
+import { findFile } from '../files.ts';
+import type { VolumeFacts } from '../find.ts';
+import { usersOf } from '../guard.ts';
+import { writeBackingPath } from '../header.ts';
+import { domainLock, runningDisks } from './mirror.ts';
+import { chainOfVolume, type Link } from './source.ts';
+import { obstacleIn } from './users.ts';
+
+const SNAPSHOT = { secureXml: 1, redefine: 1 } as const;
+const CHANGE_MEDIUM = { live: 1, evenIfLocked: 4 } as const;
+
+/** Gives a disk, or one of its backing stores, this chain. */
+function writeChain(holder: Element, [top, ...below]: readonly Link[]): void {
+  if (!top) return;
+  const { path, block } = top.file;
+  assign(holder, { type: block ? 'block' : 'file' });
+  assign(findOrAdd(holder, holder.name === 'disk' ? 'driver' : 'format'), { type: top.format });
+  const unset = { file: undefined, dev: undefined, pool: undefined, volume: undefined, index: undefined };
+  assign(findOrAdd(holder, 'source'), { ...unset, [block ? 'dev' : 'file']: path });
+  drop(holder, ({ name }) => name === 'backingStore');
+  if (below.length > 0) writeChain(findOrAdd(holder, 'backingStore'), below);
+}
+
+/** Returns whether anything in `xml` named the old file. */
+function rewrite(xml: Element, old: VolumeFacts, chain: readonly Link[]): boolean {
+  const path = chain[0]?.file.path;
+  if (['disk', 'backingStore'].includes(xml.name) && sourceNamesOf(old).includes(sourceOf(xml) ?? '')) {
+    writeChain(xml, chain);
+    return true;
+  }
+  // The file that a guest reads through fw_cfg.
+  if (xml.name === 'entry' && xml.attributes.file === old.path) {
+    assign(xml, { file: path });
+    return true;
+  }
+  return xml.children.filter((child) => child.name !== 'metadata' && rewrite(child, old, chain)).length > 0;
+}
+
+/** A snapshot has a definition of its own, which a revert puts back. */
+async function rewriteSnapshots({ client }: Host, domain: DomainHandle, old: VolumeFacts, chain: readonly Link[]) {
+  for (const snapshot of await client.call(domains.snapshots, { domain, wanted: 1, flags: 0 })) {
+    const xml = parseXml(await client.call(domains.snapshotXml, { snapshot, flags: SNAPSHOT.secureXml }));
+    if (rewrite(xml, old, chain))
+      await client.call(domains.createSnapshot, { domain, xml: serialise(xml), flags: SNAPSHOT.redefine });
+  }
+}
+
+async function follow(context: VolumeStepContext, old: VolumeFacts): Promise<void> {
+  const { client } = context;
+  const chain = await chainOfVolume(context, { ...context.object, attributes: {} });
+  const [{ file }] = chain;
+  forgetScans(context);
+  // A domain that has followed already may have snapshots that have not.
+  const [before, after] = await Promise.all([usersOf(context, [old]), usersOf(context, [file])]);
+  const obstacle = await obstacleIn(context, old, before, false);
+  if (obstacle) throw new UserError(obstacle.message, obstacle.remedy);
+  for (const { handle } of before.overlays)
+    await context.step(`rebase ${handle.key}`, () => writeBackingPath(context, handle, file.path));
+  // libvirt keeps the backing file that it saw last.
+  for (const name of new Set(before.overlays.map(({ handle }) => handle.pool))) {
+    const pool = await client.call(pools.byName, name);
+    await context.step(`probe ${name}`, () => refreshWhenFree(context, pool), poolLock(pool, 'exclusive'));
+  }
+  for (const user of new Map([...after.machines, ...before.machines].map((one) => [one.domain.uuid, one])).values()) {
+    const { domain } = user;
+    const work = async () => {
+      const xml = await readDefinition(context, domain);
+      if (rewrite(xml, old, chain)) await define(context, xml);
+      for (const { device } of runningDisks([user], sourceNamesOf(old)).filter(({ device }) =>
+        isDrive('cdrom')(device),
+      )) {
+        writeChain(device, chain);
+        const flags = CHANGE_MEDIUM.live | CHANGE_MEDIUM.evenIfLocked;
+        await client.call(domains.updateDevice, { domain, xml: serialise(device), flags });
+      }
+      await rewriteSnapshots(context, domain, old, chain);
+    };
+    await context.step(`repoint ${domain.name}`, work, domainLock(domain));
+  }
+  forgetScans(context);
+}
+
+/** Does nothing unless a move has begun to point the users of its old file at this volume. It is safe to repeat. */
+export async function finishFollowing(context: VolumeStepContext): Promise<void> {
+  const { replaces } = context.object.notes;
+  if (!replaces) return;
+  const old = await findFile(context, replaces);
+  if (typeof old === 'object') await follow(context, old);
+  await context.note({ replaces: undefined, mirror: undefined });
+}
