@@ -1,4 +1,4 @@
-import { isRecord } from '../util/json.ts';
+import { isRecord, mapValues } from '../util/json.ts';
 
 /** The value of a field that refers to another object. */
 export type Reference = {
@@ -30,6 +30,12 @@ export function nameOf<T, N>(reference: { readonly $to: T; readonly name?: N }):
 export function referencesIn(value: unknown): Reference[] {
   if (isReference(value)) return [value];
   return Array.isArray(value) || isRecord(value) ? Object.values(value).flatMap(referencesIn) : [];
+}
+
+export function mapReferences<T>(value: T, change: (reference: Reference) => Reference): T {
+  if (isReference(value)) return change(value) as T;
+  if (Array.isArray(value)) return value.map((item) => mapReferences(item, change)) as T;
+  return isRecord(value) ? (mapValues(value, (item) => mapReferences(item, change)) as T) : value;
 }
 
 /** Whether two references have the same target. Each may identify it by name or by id. */

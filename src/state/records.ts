@@ -93,6 +93,14 @@ export interface StoredObject {
    * whether a manifest wants the same machine back.
    */
   readonly formerOwner?: readonly StoredObject[];
+  /** It is the copy that a move is making of the record with this key. It is deposed until the move switches to it. */
+  readonly copyOf?: string;
+  /** The keys of the copies that may have taken over from it. Only the hosts can say whether they have. */
+  readonly awaitsTakeover?: readonly string[];
+  /** It is the source of a move, and the record with this key has newer data. Only `--restore` brings it back. */
+  readonly movedTo?: string;
+  /** Its token before its first move by a copy. */
+  readonly firstToken?: string;
   /** It is in the trash, and no longer the object at its address. */
   readonly kept?: Kept;
   /** A delete has started and has not completed. */
@@ -133,7 +141,12 @@ export interface StoredObject {
   /** The value of `replace_on` when last applied, or digests of it if it is secret. A change replaces the object. */
   readonly triggers?: Json;
   readonly edges: readonly Edge[];
-  readonly lifecycle: { readonly protect: boolean; readonly retain: boolean; readonly createFirst: boolean };
+  readonly lifecycle: {
+    readonly protect: boolean;
+    readonly retain: boolean;
+    readonly createFirst: boolean;
+    readonly keepData?: true;
+  };
   readonly deleteTimeoutMs?: number;
 }
 
@@ -151,6 +164,11 @@ export function statusOf(object: StoredObject): Status {
 /** Whether this record is the one that its address refers to. */
 export function isCurrent(object: StoredObject): boolean {
   return !object.deposed && isManaged(object);
+}
+
+/** Whether it is the copy of a move that has not switched to it, or the source of one that has. */
+export function isSpare({ copyOf, movedTo }: StoredObject): boolean {
+  return (copyOf ?? movedTo) !== undefined;
 }
 
 /** Whether it stands for an object that is on a host, and not in the trash. */

@@ -66,7 +66,20 @@ export function planToJson({ changes, outputChanges = [] }: PlanView) {
   return {
     format_version: PLAN_FORMAT_VERSION,
     changes: changes.map(
-      ({ address, kind, action, impact, reason, movedFrom, fields, extras, undoable, caveats, restorable }) => ({
+      ({
+        address,
+        kind,
+        action,
+        impact,
+        reason,
+        movedFrom,
+        fields,
+        extras,
+        undoable,
+        caveats,
+        restorable,
+        keepable,
+      }) => ({
         address,
         kind,
         action,
@@ -78,6 +91,7 @@ export function planToJson({ changes, outputChanges = [] }: PlanView) {
         undoable,
         caveats,
         restorable,
+        keepable,
       }),
     ),
     outputs: outputChanges.length > 0 ? outputChanges.map(fieldToJson) : undefined,
@@ -112,6 +126,7 @@ export async function renderChange(change: Change, { drift }: PlanView, painter:
     undoable,
     caveats = [],
     restorable,
+    keepable,
   } = change;
   const [symbol, style] = ACTION_STYLES[action];
   const verb = `${symbol} ${drift ? driftWord(action) : action}`;
@@ -125,12 +140,15 @@ export async function renderChange(change: Change, { drift }: PlanView, painter:
     ...(reason && !drift ? wrap(redact(`because ${reason}`), width) : []),
     ...(undoable ? [action === 'delete' ? 'it goes to the trash' : 'the present one goes to the trash'] : []),
     ...(restorable ? ['the trash has one that matches: --restore brings that back instead'] : []),
+    ...(keepable ? ['with "lifecycle: { keep_data: true }" this is an update that keeps its data'] : []),
   ];
   const lines = [
     ...(fits ? [] : [tail]),
     ...remarks.map((line) => painter.paint('dim', line)),
     ...caveats
-      .flatMap((text) => wrap(redact(oneLine(undoable || action === 'revert' ? text : `not undoable: ${text}`)), width))
+      .flatMap((text) =>
+        wrap(redact(oneLine(undoable !== false || action === 'revert' ? text : `not undoable: ${text}`)), width),
+      )
       .map((line) => painter.paint('yellow', line)),
     ...(await Promise.all(fields.map((field) => renderField(field, action === 'create', width, painter)))).flat(),
     ...extras

@@ -20,6 +20,7 @@ const VERBS: Readonly<Record<Activity, readonly [doing: string, done: string]>> 
   update: ['updating', 'updated'],
   resume: ['resuming', 'resumed'],
   detach: ['detaching', 'detached'],
+  move: ['moving', 'moved'],
   delete: ['deleting', 'deleted'],
   forget: ['forgetting', 'forgotten'],
   keep: ['moving to the trash', 'moved to the trash'],

@@ -45,15 +45,21 @@ export function taintRecords(context: ActionContext, address: string): Promise<s
   });
 }
 
-/** Also cancels a delete that has begun. Returns the addresses that were changed. */
+/** Also cancels a delete that has begun, and a move whose outcome is unknown. Returns the addresses that were changed. */
 export function untaintRecords(context: ActionContext, address: string): Promise<string[]> {
   return editState(context, `untaint ${address}`, (snapshot) => {
     const tainted = recordsWithin(snapshot, address)
       .filter(isCurrent)
-      .filter(({ taint, deleting }) => taint || deleting);
+      .filter(({ taint, deleting, awaitsTakeover }) => taint || deleting || awaitsTakeover);
     if (tainted.length === 0)
       throw new UserError(`${normaliseAddress(address)} is not tainted`, '"vmctl state list" shows what is.');
-    const put = tainted.map((record) => ({ ...record, taint: undefined, formerOwner: undefined, deleting: undefined }));
+    const put = tainted.map((record) => ({
+      ...record,
+      taint: undefined,
+      formerOwner: undefined,
+      deleting: undefined,
+      awaitsTakeover: undefined,
+    }));
     return { commit: { put }, report: addressesOf(put) };
   });
 }

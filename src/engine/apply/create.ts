@@ -27,6 +27,7 @@ export function newRecord(desired: Desired, records: RecordIndex): StoredObject 
         other.kind === kind.meta.name &&
         sameHost(other.connection, connection) &&
         !other.spent &&
+        !other.copyOf &&
         diff(kind, spec, [other.spec], undefined).length === 0,
     );
   const token = earlier?.token ?? randomUUID();
@@ -60,7 +61,7 @@ async function observeAndStage(runner: StepRunner): Promise<boolean> {
 /**
  * The step that creates the object. `openCalls` counts the call from its intent until the host gives a definite answer.
  */
-async function make(
+export async function make(
   runner: StepRunner,
   signal: AbortSignal,
   name: string,
@@ -113,7 +114,7 @@ async function recordFailure(runner: StepRunner, error: unknown): Promise<void> 
 }
 
 /** Runs a create, or the rest of one. */
-export async function create(runner: StepRunner, spec: Spec, resuming: boolean): Promise<void> {
+export async function create(runner: StepRunner, spec: Spec, resuming: boolean, ownerStays?: boolean): Promise<void> {
   if (resuming && !(await observeAndStage(runner)))
     runner.stage({ id: undefined, done: [], notes: {}, createFinished: undefined });
   const resumed = runner.record.id !== undefined;
@@ -123,6 +124,7 @@ export async function create(runner: StepRunner, spec: Spec, resuming: boolean):
       (signal) => ({
         spec: spec as JsonObject,
         resumed,
+        ownerStays,
         make: (name: string, work: () => Promise<string>, locks?: readonly LockRequest[]) =>
           make(runner, signal, name, work, locks),
       }),

@@ -14,7 +14,7 @@ async function checkStillDeletable(runner: StepRunner): Promise<void> {
   const { run, kind, record } = runner;
   const presence = await runner.observeIfStillOurs();
   if (presence.state === 'absent') throw new AlreadyGone();
-  if (presence.state !== 'present') return;
+  if (presence.state !== 'present' || record.copyOf) return;
   const { lineage } = run.session.snapshot;
   const host = await run.session.hosts.context(record.connection, false);
   const remedy = 'It was not deleted. Apply again to see a new plan.';
@@ -50,7 +50,10 @@ async function deleteObject(runner: StepRunner): Promise<void> {
 }
 
 /** Deletes the object and drops its record. For `forget`, only drops the record. */
-export async function remove(runner: StepRunner, { action, spares = [] }: Removal): Promise<void> {
+export async function remove(
+  runner: StepRunner,
+  { action, spares = [] }: Pick<Removal, 'action' | 'spares'>,
+): Promise<void> {
   const { run } = runner;
   const { key, deleting } = runner.record;
   const commit = ({ put = [], remove }: Commit) =>

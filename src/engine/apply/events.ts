@@ -10,6 +10,7 @@ export type Activity =
   | 'update'
   | 'resume'
   | 'detach'
+  | 'move'
   | 'delete'
   | 'forget'
   | 'keep'

@@ -15,6 +15,7 @@ import { newRecord } from './create.ts';
 import { remove } from './delete.ts';
 import type { Activity } from './events.ts';
 import { hasStaleMark, rewriteMark } from './mark.ts';
+import { Mover } from './moves/move.ts';
 import { keep, put } from './put.ts';
 import { becomeReady } from './ready.ts';
 import { type Attempt, Reporter } from './reporter.ts';
@@ -32,7 +33,7 @@ export function activityOf(operation: Operation): Activity | undefined {
     const { keep, expired, action } = operation.removal ?? {};
     return keep ? 'keep' : expired ? 'expire' : action;
   }
-  if (operation.type === 'detach') return 'detach';
+  if (operation.type !== 'put') return operation.type;
   const { action, imported, restore } = operation.decision;
   if (restore) return 'restore';
   if (action === 'replace') return 'create';
@@ -116,6 +117,7 @@ export class Executor {
       await this.inSlot(async () => {
         attempt.begin();
         if (operation.type === 'detach') await this.executeDetach(operation, attempt);
+        else if (operation.type === 'move') await new Mover(this.run, this.resolver, operation, attempt).execute();
         else if (operation.removal) await this.executeRemove(operation.removal, attempt);
       });
     });

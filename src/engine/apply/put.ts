@@ -43,10 +43,10 @@ function claimParts({ run, record }: StepRunner): StoredObject[] {
 }
 
 /** Runs the rest of an interrupted create. An update must follow, since the manifest may have changed meanwhile. */
-async function finishCreate(runner: StepRunner, desired: Desired, { seen }: Decision): Promise<void> {
+async function finishCreate(runner: StepRunner, desired: Desired, { seen, ownerStays }: Decision): Promise<void> {
   const { spec, changes } = compare(desired, runner.record, seen);
   runner.stage(pendingUpdate(runner, desired, storedSpec(runner.kind, spec), changes));
-  await create(runner, spec, true);
+  await create(runner, spec, true, ownerStays);
   // If the update finds more to do than the plan could see, the next plan must see it too.
   await runner.save({ createFinished: true });
 }
@@ -57,7 +57,7 @@ export async function put(runner: StepRunner, desired: Desired, decision: Decisi
   let result: { spec: JsonObject; seen: Observation };
   if (decision.restore) result = await restore(runner, desired, decision.restore);
   else if (decision.action === 'create' || decision.action === 'replace') {
-    await create(runner, desired.spec, false);
+    await create(runner, desired.spec, false, decision.ownerStays);
     result = { spec: runner.record.spec, seen: await runner.observeAfterChange() };
   } else {
     stageRestart(runner, decision);

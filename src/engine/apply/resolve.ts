@@ -2,7 +2,7 @@ import { type Evaluation, Resource } from '../../manifest/eval/evaluation.ts';
 import { Diagnostics } from '../../model/diagnostic.ts';
 import { isReference } from '../../model/reference.ts';
 import { hasUnknown, Unknown } from '../../model/value.ts';
-import type { Outputs, StoredOutput } from '../../state/records.ts';
+import type { Outputs, StoredObject, StoredOutput } from '../../state/records.ts';
 import { UserError } from '../../util/errors.ts';
 import { equal, isRecord, type Json, own } from '../../util/json.ts';
 import { describe } from '../desired/describe.ts';
@@ -70,7 +70,12 @@ export class Resolver {
     if (record) this.values.set(address, recordedValues(kind, record));
   }
 
-  /** The same for an object that has been read again, unless its own work is unfinished. */
+  /** Gives a machine's move the values of a copy that it carries. Without a copy, goes back to those of the plan. */
+  foresee({ address, kind }: Desired, copy: StoredObject | undefined): void {
+    this.values.set(address, copy ? recordedValues(kind, copy) : (this.plan.values.get(address) as ResourceValues));
+  }
+
+  /** Like `finished`, for an object that has been read again, unless its own work is unfinished. */
   reread(desired: Desired): void {
     if (!this.unfinished.has(desired.address)) this.finished(desired);
   }
@@ -100,6 +105,7 @@ export class Resolver {
       spec: { ...actual.spec, ...knownItems },
       dependencies: planned.dependencies,
       lifecycle: planned.lifecycle,
+      keepsData: planned.keepsData,
       triggers: planned.triggers === undefined ? undefined : actual.triggers,
     };
   }

@@ -48,6 +48,8 @@ export class StepRunner {
     private initial: StoredObject,
     private readonly action: Activity,
     private readonly timeouts: Timeouts,
+    /** The address in its events, if that is not its own. */
+    private readonly shownAt?: string,
   ) {}
 
   /** Read from the index each time, because other operations can change it: deleting an owner taints its parts. */
@@ -128,7 +130,7 @@ export class StepRunner {
     const journalled = async () => {
       signal.throwIfAborted();
       this.step = name;
-      this.run.emit({ type: 'step', address, action: this.action, step: name });
+      this.run.emit({ type: 'step', address: this.shownAt ?? address, action: this.action, step: name });
       await this.save({ intent: { operation, step: name }, ...before?.() }, entry('started'));
       let result: T;
       try {
@@ -196,7 +198,12 @@ export class StepRunner {
         },
         progress: (message: string) => {
           if (abandoned.aborted) return;
-          this.run.emit({ type: 'progress', address: this.record.address, action: this.action, message });
+          this.run.emit({
+            type: 'progress',
+            address: this.shownAt ?? this.record.address,
+            action: this.action,
+            message,
+          });
         },
       };
       try {

@@ -1,4 +1,5 @@
 import { isAtLeast, isImpact } from '../../model/impact.ts';
+import { referencesIn } from '../../model/reference.ts';
 import type { Observation } from '../../sdk/index.ts';
 import type { StoredObject, UnfinishedUpdate } from '../../state/records.ts';
 import { UserError } from '../../util/errors.ts';
@@ -8,16 +9,22 @@ import type { Desired } from '../desired/desired.ts';
 import { edgesOf, joinEdges, secrecyOf, storedSpec } from '../desired/stored-form.ts';
 import type { Decision } from '../plan/decide.ts';
 import { assumedFields } from '../plan/imports/records.ts';
+import { withFormerReferences } from '../plan/moves/follow.ts';
 import type { Detach } from '../plan/order/operations.ts';
 import { withObservation } from '../records/reconcile-records.ts';
 import { observationOf } from '../records/refresh.ts';
 import { withUnfinished } from '../records/transitions.ts';
 import type { StepRunner } from './step-runner.ts';
 
-const APPLY_AGAIN = 'Nothing was done to it. Apply again to see a new plan.';
+export const APPLY_AGAIN = 'Nothing was done to it. Apply again to see a new plan.';
 
-function inPlace(changes: readonly JudgedChange[]): UnfinishedUpdate['fields'] {
+export function inPlace(changes: readonly JudgedChange[]): UnfinishedUpdate['fields'] {
   return changes.flatMap(({ path, effect }) => (isImpact(effect) ? [{ path, effect }] : []));
+}
+
+/** It is recorded before the first step, so that the manifest from before the flag can take that step back. */
+function flagKeepData({ record }: StepRunner, { lifecycle }: Desired): Partial<StoredObject> {
+  return lifecycle.keep_data ? { lifecycle: { ...record.lifecycle, keepData: true } } : {};
 }
 
 /**
@@ -32,6 +39,7 @@ export function pendingUpdate(
   return {
     edges: joinEdges(runner.record.edges, edgesOf(desired, runner.run.records)),
     ...secrecyOf(desired, runner.record, () => true),
+    ...flagKeepData(runner, desired),
     unfinished: withUnfinished(runner.record, { specs: [spec], fields: inPlace(changes) }),
   };
 }
@@ -46,8 +54,8 @@ function checkWithinPlan({ run, record, kind }: StepRunner, planned: Decision, c
   // An object that has never been ready may be restarted, since nobody uses it yet.
   const tolerated = record.everReady ? 'live' : 'restart';
   const plannedWork = [...planned.changes, ...(planned.prior?.unfinished?.fields ?? [])];
-  const isAllowed = ({ path, effect }: JudgedChange) => {
-    if (!isImpact(effect)) return false;
+  const isAllowed = ({ path, effect, copies }: JudgedChange) => {
+    if (!isImpact(effect) || copies) return false;
     // Agreeing to lose one thing is not agreeing to lose another.
     if (effect === 'data-loss') return plannedWork.some((work) => work.effect === effect && equal(work.path, path));
     if (isAtLeast(planned.impact, effect)) return true;
@@ -117,10 +125,20 @@ export async function update(
 export async function detach(runner: StepRunner, { decision, targets, claims }: Detach): Promise<void> {
   if (runner.record.id === undefined) return;
   const seen = observationOf(await runner.observeIfStillOurs());
-  if (seen) checkWithinPlan(runner, decision, compare(decision.desired, runner.record, seen).changes);
+  const { desired, followed = [] } = decision;
+  // A move that its references follow may or may not have been made yet.
+  const following = followed.filter(({ former }) =>
+    referencesIn(runner.record.spec).some(({ $to }) => $to === former.$to),
+  );
+  const unmoved = { ...desired, spec: withFormerReferences(desired.spec, following) };
+  if (seen && following.length === followed.length)
+    checkWithinPlan(runner, decision, compare(unmoved, runner.record, seen).changes);
   stageRestart(runner, decision);
   // If this run stops after the detach, the next plan must still update the object.
-  runner.stage({ unfinished: withUnfinished(runner.record, { fields: inPlace(decision.changes) }) });
+  runner.stage({
+    ...flagKeepData(runner, desired),
+    unfinished: withUnfinished(runner.record, { fields: inPlace(decision.changes) }),
+  });
   const { id, spec } = runner.record;
   await runner.perform(
     'update',

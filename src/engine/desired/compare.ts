@@ -1,13 +1,16 @@
 import { follow } from '../../manifest/schema/walk.ts';
 import { isWithin } from '../../model/address.ts';
-import type { Effect, FieldChange, Kind, Observation } from '../../sdk/index.ts';
+import type { Effect, FieldChange, Kind, Observation, Rule } from '../../sdk/index.ts';
 import type { StoredObject } from '../../state/records.ts';
+import { awaitsOwner } from '../records/transitions.ts';
 import type { Desired } from './desired.ts';
 import { diff, revert, ruleFor } from './diff.ts';
 import type { Spec } from './resource-values.ts';
 
 export interface JudgedChange extends FieldChange {
   readonly effect: Exclude<Effect, 'ignore'>;
+  /** It takes a move by a copy, whose cost only the hosts can tell. */
+  readonly copies?: true;
 }
 
 export interface Comparison {
@@ -30,17 +33,34 @@ function isIgnored({ kind, lifecycle }: Desired, { path }: FieldChange): boolean
   );
 }
 
+/** The flag counts until an apply has turned it off, so that the manifest from before it takes a rename or a move back. */
+export function keepsData({ lifecycle, keepsData }: Desired, record: StoredObject): boolean {
+  return record.phase !== 'creating' && (lifecycle.keep_data || !!keepsData || !!record.lifecycle.keepData);
+}
+
 function effectOf(
-  { kind, spec: wanted }: Desired,
+  desired: Desired,
   change: FieldChange,
   seen: Observation | undefined,
-  { spec }: StoredObject,
-): Effect {
+  record: StoredObject,
+): Effect | 'copy' {
+  const { kind, spec: wanted } = desired;
   const rule = ruleFor(kind, change.path[0]);
   if (!rule) return 'ignore';
-  const field = wanted[String(change.path[0])];
-  const effect = typeof rule.effect === 'function' ? rule.effect(change, seen, spec, field) : rule.effect;
+  const judge = (given: Rule['keepingData'] = 'replace') =>
+    typeof given === 'function' ? given(change, seen, record.spec, wanted[String(change.path[0])]) : given;
+  const usual = judge(rule.effect);
+  const effect =
+    usual === 'replace' && keepsData(desired, record) && !awaitsOwner(record) ? judge(rule.keepingData) : usual;
   return effect === 'restart' && seen && kind.machine?.isStopped(seen) ? 'none' : effect;
+}
+
+/** The applied spec, with what others have changed on the host since, so that an update leaves that as it is. */
+export function specAsSeen(kind: Kind, { spec }: StoredObject, seen: Observation): Spec {
+  const drift = diff(kind, spec, [spec], seen.values).filter(
+    ({ path }) => ruleFor(kind, path[0])?.effect !== 'replace',
+  );
+  return revert(kind, spec, drift);
 }
 
 /** Every spec that may have left values on the host: the last applied, and those of unfinished updates. */
@@ -50,13 +70,13 @@ export function formerSpecs(record: StoredObject): StoredObject['spec'][] {
 
 /** Finds the changes and their effects. Without `seen`, the comparison is with the spec that was last applied. */
 export function compare(desired: Desired, record: StoredObject, seen: Observation | undefined): Comparison {
-  const judge = (spec: Spec, values: Spec | undefined, neverIgnored: readonly Effect[] = []): Comparison => {
+  const judge = (spec: Spec, values: Spec | undefined, neverIgnored: readonly (Effect | 'copy')[] = []): Comparison => {
     const changes: JudgedChange[] = [];
     const ignored: FieldChange[] = [];
     for (const change of diff(desired.kind, spec, formerSpecs(record), values)) {
       const effect = effectOf(desired, change, seen, record);
       if (effect === 'ignore' || (isIgnored(desired, change) && !neverIgnored.includes(effect))) ignored.push(change);
-      else changes.push({ ...change, effect });
+      else changes.push(effect === 'copy' ? { ...change, effect: 'none', copies: true } : { ...change, effect });
     }
     return { changes, spec: revert(desired.kind, spec, ignored) };
   };

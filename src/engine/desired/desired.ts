@@ -27,6 +27,8 @@ export interface Desired {
   /** `vmctl stop` overrides its `running`. */
   readonly stopped?: boolean;
   readonly lifecycle: Lifecycle;
+  /** Its data is kept as with `lifecycle.keep_data`, whatever the manifest says. */
+  readonly keepsData?: boolean;
   readonly timeouts: Timeouts;
   /** The value of `lifecycle.replace_on`. */
   readonly triggers?: Value;

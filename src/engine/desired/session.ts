@@ -5,9 +5,10 @@ import type { Catalog } from '../providers/catalog.ts';
 import { Hosts, type RunEnvironment } from '../providers/hosts.ts';
 import { Providers } from '../providers/providers.ts';
 import { followMovedByHand } from '../records/moved-by-hand.ts';
+import { settleMoves } from '../records/moves.ts';
 import { type Reconciled, reconcileRecords } from '../records/reconcile-records.ts';
 import { RecordIndex } from '../records/record-index.ts';
-import { type RefreshContext, refresh } from '../records/refresh.ts';
+import { type RefreshContext, type RefreshedRecord, refresh } from '../records/refresh.ts';
 import { isOnlyInState } from '../records/tombstones.ts';
 import { lifecycleOf } from './decode-keys.ts';
 import { DeferredReads } from './deferred-reads.ts';
@@ -63,9 +64,17 @@ export class Session {
     const { catalog } = this.project;
     const stored = [...snapshot.objects, ...more];
     await catalog.load(stored.map(({ connection }) => connection.driver));
-    const records = stored.filter((record) => !isOnlyInState(record)).map((record) => catalog.upgrade(record));
+    const upgraded = stored.filter((record) => !isOnlyInState(record)).map((record) => catalog.upgrade(record));
+    hosts.setRecords(upgraded, snapshot.lineage);
+    const { records, inDoubt } = await settleMoves(upgraded, context);
     hosts.setRecords(records, snapshot.lineage);
-    const reconciled = reconcileRecords(await followMovedByHand(await refresh(records, context), context), Date.now());
+    const refreshed = (await refresh(records, context)).map(
+      (one): RefreshedRecord =>
+        inDoubt.has(one.record.key)
+          ? { ...one, presence: { state: 'failed', error: inDoubt.get(one.record.key) } }
+          : one,
+    );
+    const reconciled = reconcileRecords(await followMovedByHand(refreshed, context), Date.now());
     hosts.setRecords(reconciled.records.all(), snapshot.lineage);
     return reconciled;
   }

@@ -64,7 +64,12 @@ export function storedMetadata(desired: Desired, records: RecordIndex) {
         ? digestTriggers(triggers, records.current(address)?.triggers)
         : (triggers as Json | undefined),
     edges: edgesOf(desired, records),
-    lifecycle: { protect: lifecycle.protect, retain: lifecycle.retain, createFirst: lifecycle.create_before_destroy },
+    lifecycle: {
+      protect: lifecycle.protect,
+      retain: lifecycle.retain,
+      createFirst: lifecycle.create_before_destroy,
+      ...(lifecycle.keep_data && { keepData: true }),
+    },
     deleteTimeoutMs: timeouts.delete,
   } satisfies Partial<StoredObject>;
 }

@@ -4,6 +4,7 @@ import { isWithin } from '../../model/address.ts';
 import { ManifestError } from '../../model/diagnostic.ts';
 import { type Impact, worst } from '../../model/impact.ts';
 import type { StoredObject } from '../../state/records.ts';
+import { keepsData } from '../desired/compare.ts';
 import { type Desired, keptStopped } from '../desired/desired.ts';
 import { type ExpandContext, expand } from '../desired/expand.ts';
 import { sameHost } from '../providers/providers.ts';
@@ -14,6 +15,7 @@ import { awaitsOwner } from '../records/transitions.ts';
 import { type Decision, decide, decideCreate } from './decide.ts';
 import type { Adopter } from './imports/adopter.ts';
 import { withAssumedValues } from './imports/records.ts';
+import { decideWithMoves } from './moves/decide-move.ts';
 import { deletedAt, deposedAt, type Incarnation, partsFor, revived, survivorsOf } from './revival.ts';
 import { isKept, RestoreCandidates, type RestoreRequest } from './trash/candidates.ts';
 import { decideRestore, lastObservation, outOfTrash } from './trash/restore.ts';
@@ -47,7 +49,19 @@ export class ResourceDecider {
   }
 
   /** `former` gives the addresses that the resource may have moved from. */
-  decide(described: Desired, former: () => readonly string[]): Decisions {
+  decide(given: Desired, former: () => readonly string[]): Decisions {
+    const current = this.inputs.reconciled.records.current(given.address);
+    const described = current?.lifecycle.keepData ? { ...given, keepsData: true } : given;
+    const decisions = this.choose(described, former);
+    if (!current) return decisions;
+    if (keepsData(described, current)) return withOwnerStaying(decisions);
+    const isLoss = ({ byEdit, impact }: Decision) => byEdit && impact === 'data-loss';
+    return decisions.some(isLoss)
+      ? withKeepable(decisions, this.keeping({ ...described, keepsData: true }, current))
+      : decisions;
+  }
+
+  private choose(described: Desired, former: () => readonly string[]): Decisions {
     const wanted = this.trash.wanted(described.address);
     const undone = wanted?.deposed
       ? this.keeping(described, wanted)
@@ -224,10 +238,10 @@ export class ResourceDecider {
     const seen = stored ? observationOf(reconciled.presenceByKey.get(prior.key)) : lastObservation(prior);
     const reason = forced ?? (this.isReplaceRequested(desired.address) ? 'requested with --replace' : undefined);
     const { removal } = context.catalog.kind(prior.kind).meta;
-    const decision =
-      !reason && prior.phase !== 'creating' && this.trash.wanted(desired.address)?.key === prior.key
-        ? this.decideWanted(desired, prior, seen, removal)
-        : decide(desired, prior, seen, reason, removal);
+    const isWanted = !reason && prior.phase !== 'creating' && this.trash.wanted(desired.address)?.key === prior.key;
+    const decision = decideWithMoves(desired, prior, seen, { ...context, records: reconciled.records }, (unmoved) =>
+      isWanted ? this.decideWanted(unmoved, prior, seen, removal) : decide(unmoved, prior, seen, reason, removal),
+    );
     if (stored && stored !== record) {
       const reason = `its ${stored.deposed ? 'replacement' : 'deletion'} is called off`;
       const displaced = stored.deposed ? reconciled.records.current(desired.address) : undefined;
@@ -265,7 +279,21 @@ function refuseMovingBack({ connection, placeOf }: Desired, prior: StoredObject)
 }
 
 /** New parts change the owner's references to them, but the plan shows the reason and the changes of `cause`. */
-function asReplacement([owner, ...parts]: Decisions, { reason, changes }: Decision): Decisions {
+function asReplacement([owner, ...parts]: Decisions, { reason, changes, byEdit }: Decision): Decisions {
   const impact = owner.action === 'create' ? owner.impact : worst([owner, ...parts].map((one) => one.impact));
-  return [{ ...owner, reason, changes, impact }, ...parts];
+  return [{ ...owner, reason, changes, impact, byEdit }, ...parts];
+}
+
+function withOwnerStaying([owner, ...parts]: Decisions): Decisions {
+  return [owner, ...parts.map((part) => ({ ...part, ownerStays: !isNew(owner) }))];
+}
+
+/** Flags the replacements that are updates in `kept`, which was decided as if `lifecycle.keep_data` were set. */
+function withKeepable(decisions: Decisions, kept: Decisions): Decisions {
+  if (isNew(kept[0]) || kept.some(({ changes }) => changes.some(({ effect }) => typeof effect === 'object')))
+    return decisions;
+  const staying = new Set(kept.filter((one) => !isNew(one)).map(({ desired }) => desired.address));
+  return decisions.map((one) =>
+    one.byEdit && staying.has(one.desired.address) ? { ...one, keepable: true } : one,
+  ) as Decisions;
 }

@@ -10,6 +10,7 @@ import { attributesOf, futureValues, type ResourceValues, recordedValues } from 
 import { sameTriggers } from '../desired/triggers.ts';
 import { sameHost } from '../providers/providers.ts';
 import { assumedFields } from './imports/records.ts';
+import type { Followed } from './moves/follow.ts';
 
 /** What the plan does about one desired object. */
 export interface Decision {
@@ -32,6 +33,16 @@ export interface Decision {
   readonly restore?: Decision;
   /** `--restore` would bring back a kept object in place of the new one. */
   readonly restorable?: boolean;
+  /** It is replaced for an edit of its fields or its host, and not on request. */
+  readonly byEdit?: boolean;
+  /** `lifecycle.keep_data` would make this replacement an update. */
+  readonly keepable?: boolean;
+  /** It is copied to another place before its update. `impact` leaves out what that costs. */
+  readonly moves?: boolean;
+  /** The references that only follow their targets to another place, and so are not among the changes. */
+  readonly followed?: readonly Followed[];
+  /** For a part: its owner keeps its data, and may have booted before. */
+  readonly ownerStays?: boolean;
   /** In an undo: the fields that cannot go back. */
   readonly lasting?: readonly string[];
   /** In an undo: it was not ready before either, so it is not waited for. */
@@ -48,15 +59,17 @@ const TAINT_REASONS = {
   owner: 'the machine that owned it was deleted',
 };
 
-function forcedReplacementReason(
-  { kind, connection, triggers, lifecycle }: Desired,
-  prior: StoredObject,
-): string | undefined {
-  if (prior.deleting) return 'its deletion was interrupted';
-  if (prior.taint) return TAINT_REASONS[prior.taint];
+function unfitReason({ deleting, taint }: StoredObject): string | undefined {
+  return deleting ? 'its deletion was interrupted' : taint && TAINT_REASONS[taint];
+}
+
+function otherObjectReason({ kind, connection }: Desired, prior: StoredObject): string | undefined {
   if (prior.kind !== kind.meta.name) return `it was a ${prior.kind}`;
-  if (!sameHost(prior.connection, connection))
-    return `it moves from ${prior.connection.endpoint} to ${connection.endpoint}`;
+  if (sameHost(prior.connection, connection)) return undefined;
+  return `it moves from ${prior.connection.endpoint} to ${connection.endpoint}`;
+}
+
+function lifecycleReason({ triggers, lifecycle }: Desired, prior: StoredObject): string | undefined {
   if (prior.readyFailed && lifecycle.on_unready === 'replace')
     return 'it did not become ready, and on_unready is replace';
   // Adding `replace_on` to an existing resource only records its value.
@@ -108,9 +121,13 @@ export function decide(
   const changes = differences.filter(({ path }) => !assumedFields(prior).includes(String(path[0])));
   const immutable = changes.filter(({ effect }) => effect === 'replace' || (creating && typeof effect === 'object'));
   const names = [...new Set(immutable.map(({ path }) => spellings(kind, path)[0]))].join(', ');
+  const [unfit, requested] = [unfitReason(prior), lifecycleReason(desired, prior) ?? forced];
   const reason =
-    forcedReplacementReason(desired, prior) ?? forced ?? (names ? `${names} cannot change in place` : undefined);
-  if (reason) return { ...decideCreate(desired, reason), action: 'replace', impact: removal, changes, prior, seen };
+    unfit ?? otherObjectReason(desired, prior) ?? requested ?? (names ? `${names} cannot change in place` : undefined);
+  if (reason) {
+    const byEdit = !unfit && !requested;
+    return { ...decideCreate(desired, reason), action: 'replace', impact: removal, changes, prior, seen, byEdit };
+  }
 
   const unfinished = unfinishedReason(prior) ?? seen?.unfinished?.reason;
   const recorded = { ...recordedValues(kind, prior), spec, sensitive };

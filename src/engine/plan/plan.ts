@@ -14,6 +14,8 @@ import { Adopter, type AdoptionRequest } from './imports/adopter.ts';
 import { checkImports, checkNotDeclaredTwice, finishImports } from './imports/import-keys.ts';
 import { withIndirectRestarts } from './indirect-restarts.ts';
 import { checkLookups, recordPins } from './lookups.ts';
+import { refuseDataLoss } from './moves/refuse-loss.ts';
+import { foreseeSources } from './moves/sources.ts';
 import { withHiddenOrder } from './order/hidden-order.ts';
 import type { Operation } from './order/operations.ts';
 import { orderOperations } from './order/order.ts';
@@ -149,17 +151,19 @@ export async function makePlan(session: Session, given: PlanOptions): Promise<Pl
   const { records } = reconciled;
   const { values, outputs } = planner;
   checkImports(adopter, decisions, lineage, diagnostics);
-  const { removals, expired } = await planRemovals(session, options, { reconciled, decisions, keepMs });
+  const spareKeys = foreseeSources(decisions, reconciled, snapshot.serial);
+  const { removals, expired } = await planRemovals(session, options, { reconciled, decisions, keepMs }, spareKeys);
   const addresses = new Set([...values.keys(), ...snapshot.objects.map(({ address }) => address)]);
   if (!wayBack) checkSelection(options, [...addresses], diagnostics);
   const selected = select(
-    orderOperations({ decisions, removals, records, catalog, diagnostics, unordered: wayBack?.unordered }),
+    orderOperations({ decisions, removals, records, catalog, diagnostics, spareKeys, unordered: wayBack?.unordered }),
     options,
   );
 
   const unreachable = findUnreachable(selected, reconciled, diagnostics);
   const feasible = leaveOut(selected, [...unreachable.keys()]);
   refuseProtected(feasible, decisions, destroy, diagnostics);
+  if (!wayBack) refuseDataLoss(feasible, { decisions, records, catalog, replace: options.replace ?? [], diagnostics });
   if (!wayBack) refuseUnasked(feasible, planner.scopesWithoutResources, diagnostics);
   checkLookups(planner.lookups.values(), { operations: feasible, values, decisions }, diagnostics);
   diagnostics.throwIfFailed();
@@ -182,6 +186,7 @@ export async function makePlan(session: Session, given: PlanOptions): Promise<Pl
     ...recordPins(storedPins(session), { operations, values }, options, records),
     ...changesOf({ operations, decisions, extras, blank, reconciled: covered }, planner.moves),
   ];
+  records.apply({ remove: [...spareKeys.values()] });
   return {
     destroy,
     changes,

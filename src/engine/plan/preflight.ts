@@ -18,6 +18,7 @@ import { observationOf, READS_IN_FLIGHT } from '../records/refresh.ts';
 import { awaitsOwner } from '../records/transitions.ts';
 import type { Decision } from './decide.ts';
 import { type ExtrasByKey, extrasOf } from './extras.ts';
+import { assessMove, checkRoomForMoves } from './moves/assess.ts';
 import { freedClaims } from './order/claims.ts';
 import type { Operation } from './order/operations.ts';
 import { forgottenKeys, removalsIn } from './order/operations.ts';
@@ -68,6 +69,7 @@ class Preflight {
 
   async check(operation: Operation): Promise<void> {
     if (operation.type === 'put') await this.checkPut(operation.decision);
+    if (operation.type === 'move') await assessMove(operation, this.context);
     if (operation.type === 'remove' && operation.removal?.action === 'delete')
       await this.checkDelete(operation.removal);
   }
@@ -99,7 +101,7 @@ class Preflight {
     const { desired, impact, restore } = decision;
     if (decision.action === 'keep') return;
     const { changes } = restore ?? decision;
-    const action = restore ? 'update' : decision.action;
+    const action = restore ? 'update' : decision.moves ? 'create' : decision.action;
     const prior = restore ? this.context.reconciled.records.get(restore.prior?.key ?? '') : decision.prior;
     const { address, kind, connection, spec } = desired;
     const host = await this.context.hosts.context(connection, true);
@@ -118,7 +120,8 @@ class Preflight {
       ...this.reporters(address, connection, desired),
       action: action === 'resume' ? 'update' : action,
       spec: asPlanned(spec),
-      object: ifComparable(prior),
+      object: decision.moves ? undefined : ifComparable(prior),
+      arrives: decision.moves,
       vanished: action === 'create' ? ifComparable(this.context.reconciled.vanished.get(address)) : undefined,
       impact,
       tracks: this.tracksOn(connection),
@@ -254,5 +257,6 @@ export async function preflight(
     }
   };
   await Promise.all(operations.map((operation) => reads.run(() => check(operation))));
+  checkRoomForMoves(operations, context.reconciled.records, context.diagnostics);
   return { unchecked, extras: checks.extras, blank: checks.blank };
 }

@@ -1,5 +1,5 @@
 import type { Impact } from '../../model/impact.ts';
-import { isManaged, type StoredObject } from '../../state/records.ts';
+import { isManaged, isSpare, type StoredObject } from '../../state/records.ts';
 import { findCycle } from '../../util/graph.ts';
 import type { Catalog } from '../providers/catalog.ts';
 import type { Reconciled } from '../records/reconcile-records.ts';
@@ -35,6 +35,10 @@ export interface Removal {
   readonly keep?: Keep;
   /** Why it is not kept, although `undo` is on. */
   readonly notKept?: string;
+  /** It is the source of a move in the same plan, and its record exists only after that. */
+  readonly foreseen?: boolean;
+  /** It is an earlier copy with the id of an object that moves to its host, so it cannot be kept. */
+  readonly isInTheWay?: boolean;
   /** Its time in the trash is up. */
   readonly expired?: boolean;
 }
@@ -72,6 +76,15 @@ function removalOf(record: StoredObject, catalog: Catalog, flags: Flags | undefi
   };
 }
 
+/** The spare of a move holds nothing that the object lacks, as long as the object is there. */
+function removalOfSpare(record: StoredObject, records: RecordIndex, catalog: Catalog): Removal {
+  const removal = { record, action: 'delete', protected: false, impact: 'none' } as const;
+  if (record.copyOf) return { ...removal, reason: 'it is a copy that an interrupted move has left' };
+  if (records.get(record.movedTo ?? '')) return { ...removal, reason: 'it is the source of a finished move' };
+  const reason = 'it is the source of a move, and what it moved to is gone';
+  return { ...removal, reason, impact: catalog.kind(record.kind).meta.removal };
+}
+
 /** An object that two records track is deleted only if both are to be. */
 function sparingAliases(removals: Map<string, Removal>, records: RecordIndex, catalog: Catalog): Map<string, Removal> {
   const spare = (removal: Removal): Removal => {
@@ -95,6 +108,10 @@ export function removalsFor(
   };
   for (const record of records.all()) {
     if (!isManaged(record) || stays(record)) continue;
+    if (isSpare(record)) {
+      removals.set(record.key, removalOfSpare(record, records, catalog));
+      continue;
+    }
     const decision = decisions.get(record.address);
     const flags = (decision ?? decisions.get(record.owner ?? ''))?.desired.lifecycle;
     removals.set(record.key, {
@@ -115,7 +132,12 @@ export function removalsForDestroy(
 ): Map<string, Removal> {
   const existing = records.all().filter(isManaged);
   const removals = new Map(
-    existing.map((record) => [record.key, removalOf(record, catalog, lifecycles.get(record.owner ?? record.address))]),
+    existing.map((record) => [
+      record.key,
+      isSpare(record)
+        ? removalOfSpare(record, records, catalog)
+        : removalOf(record, catalog, lifecycles.get(record.owner ?? record.address)),
+    ]),
   );
   return sparingAliases(removals, records, catalog);
 }

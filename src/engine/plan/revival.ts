@@ -34,7 +34,7 @@ export function revived(record: StoredObject, reconciled: Reconciled): StoredObj
 export function deposedAt(address: string, { records }: Reconciled): StoredObject[] {
   return records
     .at(address)
-    .filter(({ deposed, phase }) => deposed && phase !== 'creating')
+    .filter(({ deposed, phase, movedTo }) => deposed && phase !== 'creating' && !movedTo)
     .reverse();
 }
 
@@ -64,7 +64,9 @@ export function deletedAt(address: string, reconciled: Reconciled): Incarnation[
   const { records } = reconciled;
   const goingNow = records
     .at(address)
-    .filter((record) => record.deleting && record.phase !== 'creating' && !isIntact(record, reconciled))
+    .filter(
+      (record) => record.deleting && record.phase !== 'creating' && !record.movedTo && !isIntact(record, reconciled),
+    )
     .map((record) => withItsParts(record, records));
   const gone = records.partsOf(address).flatMap(({ formerOwner }) => (formerOwner ? [formerOwner] : []));
   const distinct = new Map([...goingNow, ...gone].map((incarnation) => [incarnation[0]?.key, incarnation]));

@@ -10,6 +10,7 @@ import { Unknown } from '../../model/value.ts';
 import { equal, groupBy, isRecord, mapValues } from '../../util/json.ts';
 import { ruleFor } from '../desired/diff.ts';
 import { addedByOthers } from '../plan/extras.ts';
+import { impactOfMove } from '../plan/moves/assess.ts';
 import { type Operation, removalsIn } from '../plan/order/operations.ts';
 import type { Plan } from '../plan/plan.ts';
 import { undoRevival } from '../plan/revival.ts';
@@ -57,6 +58,7 @@ function describeOperation(operation: Operation): string {
     const { action, record, keep } = operation.removal ?? {};
     return `${keep ? 'keep' : action} ${record?.id ?? record?.token}`;
   }
+  if (operation.type === 'move') return `move ${impactOfMove(operation)}`;
   const { impact, prior, desired, restore } = operation.decision;
   const action = restore ? `restore ${restore.prior?.key}` : operation.decision.action;
   return `${operation.type === 'detach' ? 'detach' : action} ${prior?.id ?? 'new'} ${impact} ${hostOf(desired.connection)}`;

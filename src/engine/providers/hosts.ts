@@ -108,6 +108,8 @@ export function track(record: StoredObject, lineage: string): Tracked<JsonObject
     createOutcomeUnknown: openCalls > 0,
     deleting: record.deleting === true || record.unfinished?.afterDelete === true,
     kept: record.kept !== undefined,
+    spare: record.copyOf ? 'copy' : record.movedTo ? 'source' : undefined,
+    firstToken: record.firstToken,
     everReady: record.everReady === true,
     adoptedWith: notes.adopted as JsonObject | undefined,
   };

@@ -103,7 +103,8 @@ class Reconciler {
     let kept = observation ? withObservation(record, observation) : record;
     if (record.phase === 'abandoned') {
       // Its create completed after all. It is resumed, unless its token was used up or its address has been taken.
-      const deposed = record.spent || this.records.at(record.address).some(({ phase }) => phase !== 'abandoned');
+      const deposed =
+        record.spent || !!record.copyOf || this.records.at(record.address).some(({ phase }) => phase !== 'abandoned');
       kept = { ...kept, phase: 'creating', deposed };
     }
     this.records.put(kept);

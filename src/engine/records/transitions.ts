@@ -71,7 +71,8 @@ export function orphanedBy(record: StoredObject, records: RecordIndex): StoredOb
   if (record.kept || (!wasFinished && !isCurrent(record))) return [];
   const successor = records.current(record.address);
   const shared = successor && successor.key !== record.key ? partsHeldBy(successor, records) : [];
-  const formerOwner = wasFinished && record.deleting && !record.taint ? withItsParts(record, records) : undefined;
+  const formerOwner =
+    wasFinished && record.deleting && !record.taint && !record.movedTo ? withItsParts(record, records) : undefined;
   // A part that is older than its unfinished owner holds the data of an earlier machine.
   const goesWithIt = (part: StoredObject) => wasFinished || record.taint === 'manual' || awaitsOwner(part);
   return partsHeldBy(record, records)
@@ -95,8 +96,8 @@ export function makeCurrent(record: StoredObject, records: RecordIndex): StoredO
  * current again, and that depose the new ones.
  */
 export function reinstate(address: string, records: RecordIndex): StoredObject[] {
-  const isUsable = ({ deposed, deleting, everReady, taint }: StoredObject) =>
-    deposed && !deleting && everReady && taint !== 'owner';
+  const isUsable = ({ deposed, deleting, everReady, taint, movedTo }: StoredObject) =>
+    deposed && !movedTo && !deleting && everReady && taint !== 'owner';
   const old = records.at(address).findLast(isUsable);
   return (old ? [old, ...partsHeldBy(old, records).filter(isUsable)] : []).flatMap(
     ({ deposed, withdrawn, ...record }) => makeCurrent(record, records),

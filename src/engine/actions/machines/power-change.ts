@@ -1,4 +1,5 @@
 /** Starts, stops or restarts one machine, with the kind's own `update`, so that the platform's rules for that hold. */
+
 import type { Observation } from '../../../sdk/index.ts';
 import { isDefinite, UserError } from '../../../util/errors.ts';
 import type { JsonObject } from '../../../util/json.ts';
@@ -6,19 +7,9 @@ import type { Semaphore } from '../../../util/semaphore.ts';
 import type { PowerCommand } from '../../apply/events.ts';
 import { runReady, waitsFor } from '../../apply/ready.ts';
 import type { StepRunner } from '../../apply/step-runner.ts';
-import { diff, revert, ruleFor } from '../../desired/diff.ts';
-import type { Spec } from '../../desired/resource-values.ts';
+import { specAsSeen } from '../../desired/compare.ts';
 import { withObservation } from '../../records/reconcile-records.ts';
 import { DeclaredMachines } from './declared.ts';
-
-/** The applied spec, with what others have changed on the host since, so that the update leaves that as it is. */
-function specAsSeen({ kind, record }: StepRunner, seen: Observation): Spec {
-  const drift = diff(kind, record.spec, [record.spec], seen.values).filter((change) => {
-    const { effect } = ruleFor(kind, change.path[0]) ?? {};
-    return effect !== 'replace';
-  });
-  return revert(kind, record.spec, drift);
-}
 
 /** `isDeclaredOff` says that the manifest has `running: false`. */
 export async function switchPower(
@@ -32,7 +23,7 @@ export async function switchPower(
   // A guest whose shutdown was interrupted may still obey, after a start has found it running.
   const restartDue =
     command === 'restart' || (running && !!intent && intent.step === runner.kind.machine?.shutdownStep);
-  const spec = { ...specAsSeen(runner, seen), running } as JsonObject;
+  const spec = { ...specAsSeen(runner.kind, runner.record, seen), running } as JsonObject;
   // This is committed with the first step, so that the next apply finishes a command that was killed.
   runner.stage({
     ...withObservation(runner.record, seen),

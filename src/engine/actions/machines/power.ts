@@ -39,10 +39,11 @@ interface Target {
 const APPLY_FIRST = 'Run "vmctl apply" first.';
 
 export function refuseUnfinished(
-  { address, phase, deleting, unfinished }: StoredObject,
+  { address, phase, deleting, unfinished, awaitsTakeover }: StoredObject,
   diagnostics: Diagnostics,
 ): void {
-  const work = phase === 'creating' ? 'create' : deleting ? 'delete' : unfinished && 'last update';
+  const work =
+    phase === 'creating' ? 'create' : deleting ? 'delete' : awaitsTakeover ? 'move' : unfinished && 'last update';
   if (work) diagnostics.error(`its ${work} has not finished`, undefined, APPLY_FIRST, address);
 }
 

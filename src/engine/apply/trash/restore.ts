@@ -59,7 +59,15 @@ export async function restore(
 
   const { address, owner } = desired;
   const back = withObservation(runner.record, await runner.observeAfterChange());
-  runner.stageNew({ ...back, address, owner, spec: applied as JsonObject, kept: undefined, taint: undefined });
+  runner.stageNew({
+    ...back,
+    address,
+    owner,
+    spec: applied as JsonObject,
+    kept: undefined,
+    taint: undefined,
+    movedTo: undefined,
+  });
   await runner.save({ readyFailed: undefined, triggers: undefined });
   // `spec` has the old values of the fields that are ignored. Keeping may have changed those too, so they count now.
   const whole = { ...desired, spec, lifecycle: { ...desired.lifecycle, ignore_changes: [] } };

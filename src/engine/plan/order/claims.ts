@@ -10,8 +10,9 @@ import { addEdge, type OperationGraph } from './graph.ts';
 import type { Operation, Put } from './operations.ts';
 
 /** The claims that an object may have on its host now, and will not have after its update. */
-function claimsGivenUp({ desired, action, prior, changes, values }: Decision): Claim[] {
-  if (!prior || (action !== 'update' && action !== 'resume')) return [];
+function claimsGivenUp({ desired, action, prior, changes, values, moves }: Decision): Claim[] {
+  // The delete of its source frees those of an object that moves.
+  if (!prior || moves || (action !== 'update' && action !== 'resume')) return [];
   const seen = new Set<string>();
   const isNew = ({ what, value }: Claim) => !seen.has(`${what} ${value}`) && !!seen.add(`${what} ${value}`);
   claimsOf({ ...desired, spec: values.spec }).forEach(isNew);

@@ -1,8 +1,9 @@
 /** The nodes of a plan's graph. A replacement is two of them: a put and a remove. */
 
 import type { Reference } from '../../../model/reference.ts';
-import type { Claim } from '../../../sdk/index.ts';
+import type { Claim, MoveAssessment } from '../../../sdk/index.ts';
 import type { Decision } from '../decide.ts';
+import type { Moving, SpareKeys } from '../moves/sources.ts';
 import type { Removal } from '../removals.ts';
 
 interface Node {
@@ -37,7 +38,17 @@ export interface Detach extends Node {
   readonly claims: readonly Claim[];
 }
 
-export type Operation = Put | Remove | Detach;
+/** Copies an object, or a machine with all that it carries, and switches to the copies. Their puts follow. */
+export interface Move extends Node {
+  readonly type: 'move';
+  readonly decision: Moving;
+  readonly carried: readonly Moving[];
+  readonly spareKeys: SpareKeys;
+  /** By address, once the hosts have been asked. */
+  assessments?: ReadonlyMap<string, MoveAssessment>;
+}
+
+export type Operation = Put | Remove | Detach | Move;
 
 export function removalsIn(operations: readonly Operation[]): Removal[] {
   return operations.flatMap((operation) => (operation.type === 'remove' && operation.removal) || []);

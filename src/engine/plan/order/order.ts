@@ -10,9 +10,11 @@ import { formerSpecs } from '../../desired/compare.ts';
 import type { Catalog } from '../../providers/catalog.ts';
 import type { RecordIndex } from '../../records/record-index.ts';
 import type { Decision } from '../decide.ts';
+import type { SpareKeys } from '../moves/sources.ts';
 import type { Removal } from '../removals.ts';
 import { freedClaims, updateHoldersFirst } from './claims.ts';
 import { addEdge, OperationGraph } from './graph.ts';
+import { addMoves, clearTheWayForMoves, createdFirstForMoves } from './moves.ts';
 import type { Operation, Put } from './operations.ts';
 import { changeOriginsBeforeDeletes } from './preparations.ts';
 
@@ -24,6 +26,7 @@ export interface OrderInputs {
   readonly diagnostics: Diagnostics;
   /** `create_before_destroy` is left out. */
   readonly unordered?: boolean;
+  readonly spareKeys?: SpareKeys;
 }
 
 /** The addresses of the replacements that must be created before the old object is deleted. */
@@ -45,9 +48,10 @@ export function orderOperations({
   catalog,
   diagnostics,
   unordered,
+  spareKeys = new Map(),
 }: OrderInputs): Operation[] {
   const graph = new OperationGraph(decisions, removals, records);
-  const createFirst = unordered ? new Set<string>() : findCreateFirst(graph);
+  const createFirst = new Set([...(unordered ? [] : findCreateFirst(graph)), ...createdFirstForMoves(graph)]);
   const freed = freedClaims(graph.operations(), catalog);
 
   putDependenciesFirst(graph);
@@ -55,6 +59,7 @@ export function orderOperations({
   deleteDependentsBeforeUpdates(graph, createFirst);
   deleteBeforeReplacing(graph, createFirst);
   finishKeepsBeforeRestoring(graph);
+  clearTheWayForMoves(graph, catalog);
   changeOriginsBeforeDeletes(graph);
   deleteHoldersFirst(graph, createFirst, freed, diagnostics);
 
@@ -68,7 +73,7 @@ export function orderOperations({
   updateHoldersFirst(graph, freed);
   noteSecondStages(graph);
 
-  const operations = graph.operations();
+  const operations = [...addMoves(graph, spareKeys, diagnostics), ...graph.operations()];
   reportCycle(operations, decisions, diagnostics);
   return operations;
 }
@@ -204,8 +209,8 @@ function detachFromEarlyDeletes(graph: OperationGraph, early: Early): void {
   const isDeletedEarly = (key: string) =>
     graph.removals.get(key)?.action === 'delete' && early.has(graph.removes.get(key));
   for (const put of graph.puts.values()) {
-    const { desired, action, prior } = put.decision;
-    if (!prior || !desired.kind.write.detach || (action !== 'update' && action !== 'resume')) continue;
+    const { desired, action, prior, moves } = put.decision;
+    if (!prior || moves || !desired.kind.write.detach || (action !== 'update' && action !== 'resume')) continue;
     const targets = referencesIn(formerSpecs(prior)).filter(({ incarnation = '' }) => isDeletedEarly(incarnation));
     if (targets.length === 0) continue;
     const detach = graph.addDetach(put, targets);
@@ -283,7 +288,7 @@ function reportCycle(
 ): void {
   const cycle = findCycle<Operation>(operations, ({ waitsFor }) => waitsFor);
   if (!cycle) return;
-  const verbs = { put: 'apply', remove: 'delete', detach: 'detach' };
+  const verbs = { put: 'apply', remove: 'delete', detach: 'detach', move: 'move' };
   diagnostics.error(
     `these steps wait for one another: ${cycle.map(({ type, address }) => `${verbs[type]} ${address}`).join(' → ')}`,
     cycle.flatMap(({ address }) => decisions.get(address) ?? [])[0]?.desired.placeOf([]),

@@ -19,7 +19,7 @@ function ownerOf(operation: Operation): string {
 }
 
 function isDisruptive(operation: Operation): boolean {
-  if (operation.type !== 'put') return operation.type === 'detach';
+  if (operation.type !== 'put') return operation.type !== 'remove';
   const { action, impact } = operation.decision;
   return action === 'replace' || impact === 'restart' || impact === 'data-loss';
 }

@@ -37,7 +37,8 @@ export interface KeepingInputs {
 export function keysOf(needs: readonly Need[], of: StoredObject, records: RecordIndex, catalog: Catalog): string[] {
   return needs.flatMap(({ kind, id }) => {
     const all = [...records.onHost(of.connection, kind, id), ...records.aliasesOf({ ...of, kind, id }, catalog)];
-    return (all.find(({ kept }) => !kept) ?? all[0])?.key ?? [];
+    // An object that the plan moves leaves its source in its place.
+    return (all.find(({ kept, movedTo }) => !kept && movedTo) ?? all.find(({ kept }) => !kept) ?? all[0])?.key ?? [];
   });
 }
 
@@ -53,7 +54,7 @@ class Keeping {
   private readonly deletes: readonly Removal[];
 
   constructor(private readonly inputs: KeepingInputs) {
-    this.deletes = [...inputs.removals.values()].filter(({ action }) => action === 'delete');
+    this.deletes = [...inputs.removals.values()].filter(({ action, isInTheWay }) => action === 'delete' && !isInTheWay);
   }
 
   private trashOf({ kind }: StoredObject) {
@@ -200,7 +201,9 @@ class Keeping {
     this.findRefusals();
     const kept = this.findKept();
     const all = [
-      ...[...this.inputs.removals.values()].map((one) => (one.action === 'delete' ? this.withKeeping(one, kept) : one)),
+      ...[...this.inputs.removals.values()].map((one) =>
+        one.action === 'delete' && !one.isInTheWay && !one.record.copyOf ? this.withKeeping(one, kept) : one,
+      ),
       ...[...this.inputs.staying, ...this.halfKeptHolders()].flatMap((record) => this.moreWorkOn(record)),
     ];
     const keeps = new Map(all.flatMap(({ record, keep }) => (keep && record.owner ? [[record.key, keep]] : [])));

@@ -49,9 +49,9 @@ export function movedTo(address: string, wayBack: WayBack, records: RecordIndex)
   return record && isCurrent(record) && record.address !== address ? [record.address] : [];
 }
 
-/** Whether making the change would cost the object's data, or is impossible. */
-export function costsData({ effect }: JudgedChange): boolean {
-  return effect === 'replace' || effect === 'data-loss' || typeof effect === 'object';
+/** Whether making the change would cost the object's data, would take a copy of it, or is impossible. */
+export function costsData({ effect, copies }: JudgedChange): boolean {
+  return !!copies || effect === 'replace' || effect === 'data-loss' || typeof effect === 'object';
 }
 
 export function fieldNames({ kind }: Desired, changes: readonly JudgedChange[]): string[] {
@@ -66,7 +66,7 @@ export function ignoring(desired: Desired, changes: readonly JudgedChange[]): De
 
 /** For an object that the undo only needs on the way. It must still follow what it refers to. */
 export function leftAsItIs(desired: Desired, record: StoredObject, seen: Decision['seen']): Desired {
-  const { protect, retain, createFirst } = record.lifecycle;
+  const { protect, retain, createFirst, keepData: keep_data = false } = record.lifecycle;
   const { triggers } = desired;
   const isOwnSetting = ({ path, after }: JudgedChange) => {
     const sources = [
@@ -80,7 +80,7 @@ export function leftAsItIs(desired: Desired, record: StoredObject, seen: Decisio
     record.triggers !== undefined &&
     !hasUnknown(triggers) &&
     sameTriggers(triggers, record.triggers);
-  const lifecycle = { ...desired.lifecycle, protect, retain, create_before_destroy: createFirst };
+  const lifecycle = { ...desired.lifecycle, protect, retain, keep_data, create_before_destroy: createFirst };
   const changes = record.kind === desired.kind.meta.name ? compare(desired, record, seen).changes : [];
   return ignoring({ ...desired, lifecycle, triggers: isSame ? triggers : undefined }, changes.filter(isOwnSetting));
 }
@@ -89,7 +89,7 @@ export function leftAsItIs(desired: Desired, record: StoredObject, seen: Decisio
 export function lastingChanges(desired: Desired, record: StoredObject, seen: Decision['seen']): JudgedChange[] {
   if (record.kind !== desired.kind.meta.name) return [];
   return compare(desired, record, seen).changes.filter((change) =>
-    desired.kind.trash ? costsData(change) : typeof change.effect === 'object',
+    desired.kind.trash ? costsData(change) && !change.copies : typeof change.effect === 'object',
   );
 }
 
@@ -134,7 +134,9 @@ export function removalsOnTheWayBack(
 ) {
   const letGo = { action: 'forget', reason: 'its import is taken back', impact: 'none', protected: false } as const;
   const { before, leftovers } = wayBack;
-  const wasThere = ({ record: { key, address } }: Removal) =>
+  const wasThere = ({ record: { key, address, copyOf, movedTo } }: Removal) =>
+    !copyOf &&
+    !movedTo &&
     decisions.get(address)?.prior?.key !== key &&
     (!before.has(address) || before.get(address) === key || leftovers.includes(key));
   return new Map(

@@ -1,0 +1,37 @@
+/** Gives a machine back the power and the autostart that a move has taken from it. */
+import type { Observation } from '../../../sdk/index.ts';
+import type { JsonObject } from '../../../util/json.ts';
+import { specAsSeen } from '../../desired/compare.ts';
+import { withObservation } from '../../records/reconcile-records.ts';
+import type { StepRunner } from '../step-runner.ts';
+
+/** The fields that `standDown` may change. */
+export const SERVICE_FIELDS = ['running', 'autostart'];
+
+/** Leaves all else as the host has it. */
+export async function putBackInService(
+  runner: StepRunner,
+  before: Observation,
+  fields = SERVICE_FIELDS,
+): Promise<void> {
+  const seen = await runner.observeAfterChange();
+  const values: JsonObject = { autostart: before.values.autostart ?? undefined, running: before.power === 'running' };
+  const isChanged = (field: string) =>
+    seen.values[field] !== before.values[field] && (field !== 'running' || values.running);
+  const changes = fields.filter(isChanged).map((field) => ({ path: [field], effect: 'live' as const }));
+  if (changes.length === 0) return;
+  const spec: JsonObject = {
+    ...(specAsSeen(runner.kind, runner.record, seen) as JsonObject),
+    ...Object.fromEntries(changes.map(({ path: [field = ''] }) => [field, values[field]])),
+  };
+  await runner.perform(
+    'update',
+    () => ({
+      ...{ id: seen.id, spec, changes, formerSpecs: [spec], restartDue: false, usersToRestart: [] },
+      seen: { ...seen, unfinished: undefined },
+      changed: (...asked: (string | number)[]) => changes.some(({ path }) => asked.includes(path[0] ?? '')),
+    }),
+    (context) => runner.kind.write.update?.(context),
+  );
+  await runner.save(withObservation(runner.record, await runner.observeAfterChange()));
+}
