@@ -67,6 +67,8 @@ export class LibvirtClient {
   private hasConnected = false;
   /** Opens a TCP connection to a guest from the hypervisor. Undefined where guests are reached directly. */
   readonly tunnel: Transport['tunnel'];
+  /** The provider has `verify_copies: all`. */
+  comparesAll = false;
   /** Work on files outside the pools takes turns, since each starts and stops a pool. */
   readonly folderPools = new Semaphore(1);
 
@@ -197,11 +199,12 @@ export class LibvirtClient {
   /** Downloads something small. */
   async bytes<Args>(procedure: Procedure<Args, unknown>, args: Args): Promise<Buffer> {
     const chunks: Buffer[] = [];
-    for await (const { data, length } of this.download(procedure, args)) chunks.push(data ?? Buffer.alloc(length));
+    for await (const { data, length } of this.download(procedure, args))
+      chunks.push(data ? Buffer.from(data) : Buffer.alloc(length));
     return Buffer.concat(chunks);
   }
 
-  /** The daemon sends no faster than the extents are taken. Only a sparse stream has any without data. */
+  /** The daemon sends no faster than the extents are taken, and each overwrites the last. A sparse stream has holes. */
   async *download<Args>(procedure: Procedure<Args, unknown>, args: Args): AsyncGenerator<Extent> {
     const channel = await this.open();
     try {

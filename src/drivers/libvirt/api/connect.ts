@@ -18,5 +18,7 @@ async function transportFor(uri: Uri, { ssh }: Settings, signal: AbortSignal, no
 
 export async function connect(given: Settings, signal: AbortSignal, notice: Notice): Promise<LibvirtClient> {
   const uri = uriOf(given);
-  return LibvirtClient.connect(await transportFor(uri, given, signal, notice), uri.name, signal);
+  const client = await LibvirtClient.connect(await transportFor(uri, given, signal, notice), uri.name, signal);
+  client.comparesAll = given.verify_copies === 'all';
+  return client;
 }

@@ -7,6 +7,10 @@ export const settings = z.strictObject({
     .enum(['builtin', 'system'])
     .optional()
     .describe("For +ssh: vmctl's own client, which is the default, or the ssh program."),
+  verify_copies: z
+    .enum(['sample', 'all'])
+    .optional()
+    .describe('How much of a large disk that moves to this host is read back and compared. Defaults to sample.'),
 });
 
 export type Settings = z.output<typeof settings>;

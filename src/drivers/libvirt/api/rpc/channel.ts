@@ -4,6 +4,7 @@ import { HostError, messageOf } from '../../../../util/errors.ts';
 import { KiB, MiB } from '../../../../util/units.ts';
 import { TimedOut } from '../../../../util/wait.ts';
 import { LibvirtError } from './errors.ts';
+import { Inbox } from './inbox.ts';
 import { type Procedure, remoteError, streamHole } from './procedures.ts';
 import { type Codec, malformed, Reader } from './xdr.ts';
 
@@ -12,8 +13,6 @@ const HEADER_BYTES = 28;
 const LARGEST_FRAME_BYTES = 32 * MiB + 4;
 /** The size of a stream packet. For a larger one the daemon maps fresh memory each time, which doubles its work. */
 const PACKET_BYTES = 256 * KiB;
-/** A download stops reading from the daemon while this much waits for its consumer. */
-const READ_AHEAD_BYTES = 2 * MiB;
 const TYPE = { call: 0, reply: 1, stream: 3, hole: 6 } as const;
 const STATUS = { ok: 0, error: 1, more: 2 } as const;
 const QUICK_MS = 120_000;
@@ -30,11 +29,19 @@ function encode<T>(codec: Codec<T>, value: T): Buffer {
   return Buffer.concat(parts);
 }
 
+const isStreamData = (header: Buffer) =>
+  header.readUInt32BE(4) === PROGRAM &&
+  header.readUInt32BE(16) === TYPE.stream &&
+  header.readUInt32BE(24) === STATUS.more;
+
 /** One connection to a daemon. Calls are pipelined, and replies are matched by serial number. */
 export class Channel {
   private readonly waiters = new Map<string, Waiter>();
-  private chunks: Buffer[] = [];
-  private buffered = 0;
+  /** The start of a frame, and the number of bytes that it lacks. */
+  private readonly chunks: Buffer[] = [];
+  private missing = 0;
+  /** The bytes still to come of a frame that carries the data of a stream. */
+  private dataLeft = 0;
   private nextSerial = 0;
   private failure?: HostError;
   private lastWrite: Promise<void> = Promise.resolve();
@@ -76,26 +83,38 @@ export class Channel {
     for (const waiter of this.waiters.values()) waiter.reject(this.failure);
   }
 
-  private receive(chunk: Buffer): void {
-    this.chunks.push(chunk);
-    this.buffered += chunk.length;
-    while (this.buffered >= HEADER_BYTES) {
-      let first = this.chunks[0] as Buffer;
-      if (first.length < 4) first = this.gather();
-      const length = first.readUInt32BE(0);
-      if (length < HEADER_BYTES || length > LARGEST_FRAME_BYTES) throw malformed(`a frame claims ${length} bytes`);
-      if (this.buffered < length) return;
-      const bytes = first.length >= length ? first : this.gather();
-      this.chunks.splice(0, 1, ...(bytes.length > length ? [bytes.subarray(length)] : []));
-      this.buffered -= length;
-      this.deliver(bytes.subarray(0, length));
-    }
+  /** The data of a stream is passed on as it comes, since joining it into frames would take longer than all the rest. */
+  private passOn(bytes: Buffer): Buffer {
+    const data = bytes.subarray(0, this.dataLeft);
+    this.dataLeft -= data.length;
+    if (data.length > 0) this.onData?.(data);
+    return bytes.subarray(data.length);
   }
 
-  private gather(): Buffer {
-    const whole = Buffer.concat(this.chunks);
-    this.chunks = [whole];
-    return whole;
+  /** The transport may overwrite `chunk` afterwards, so whatever is kept is copied. */
+  private receive(chunk: Buffer): void {
+    let bytes = this.dataLeft > 0 ? this.passOn(chunk) : chunk;
+    if (this.missing > 0) {
+      this.chunks.push(Buffer.from(bytes));
+      this.missing -= bytes.length;
+      if (this.missing > 0) return;
+      bytes = Buffer.concat(this.chunks.splice(0));
+    }
+    while (bytes.length > 0) {
+      const length = bytes.length < HEADER_BYTES ? HEADER_BYTES : bytes.readUInt32BE(0);
+      if (length < HEADER_BYTES || length > LARGEST_FRAME_BYTES) throw malformed(`a frame claims ${length} bytes`);
+      if (length > HEADER_BYTES && isStreamData(bytes)) {
+        this.dataLeft = length - HEADER_BYTES;
+        bytes = this.passOn(bytes.subarray(HEADER_BYTES));
+      } else if (bytes.length >= length) {
+        this.deliver(bytes.subarray(0, length));
+        bytes = bytes.subarray(length);
+      } else {
+        this.chunks.push(Buffer.from(bytes));
+        this.missing = length - bytes.length;
+        return;
+      }
+    }
   }
 
   private deliver(frame: Buffer): void {
@@ -103,9 +122,9 @@ export class Channel {
     const [type, serial, status] = [frame.readUInt32BE(16), frame.readUInt32BE(20), frame.readUInt32BE(24)];
     const body = frame.subarray(HEADER_BYTES);
     const waiter = this.waiters.get(`${type} ${serial}`);
-    if (type === TYPE.stream && status === STATUS.more) this.onData?.(body);
+    if (isStreamData(frame)) this.onData?.(body);
     if (type === TYPE.hole) this.onHole?.(streamHole.read(new Reader(body)).length);
-    if (status === STATUS.ok) waiter?.resolve(body);
+    if (status === STATUS.ok) waiter?.resolve(Buffer.from(body));
     if (status !== STATUS.error) return;
     const { code, message } = remoteError.read(new Reader(body));
     waiter?.reject(new LibvirtError(code, message ?? `error ${code}`));
@@ -185,24 +204,25 @@ export class Channel {
     await lost;
   }
 
-  /** Offsets count from the start of the stream. Use the channel for nothing else, and close it afterwards. */
+  /**
+   * Offsets count from the start of the stream. `data` is overwritten once the next extent is requested. Use the channel
+   * for nothing else, and close it afterwards.
+   */
   async *download<Args>(procedure: Procedure<Args, unknown>, args: Args): AsyncGenerator<Extent> {
     const serial = this.nextSerial++;
-    let arrived: Extent[] = [];
-    let [offset, heldBytes, hasEnded] = [0, 0, false];
+    const inbox = new Inbox();
+    let hasEnded = false;
     let failure: unknown;
     let wake = () => {};
-    const add = (length: number, data?: Buffer) => {
-      if (length > 0) arrived.push({ offset, length, data });
-      offset += length;
-      heldBytes += data?.length ?? 0;
-      if (heldBytes >= READ_AHEAD_BYTES) this.socket.pause();
+    this.onHole = (length) => {
+      inbox.addHole(length);
       wake();
     };
-    this.onHole = add;
     this.onData = (data) => {
       hasEnded ||= data.length === 0;
-      add(data.length, data);
+      inbox.add(data);
+      if (inbox.isFull) this.socket.pause();
+      wake();
     };
     this.expect(TYPE.stream, serial).then(
       () => this.onData?.(Buffer.alloc(0)),
@@ -212,12 +232,12 @@ export class Channel {
       },
     );
     await this.call(procedure, args, serial);
-    while (arrived.length > 0 || !hasEnded) {
-      if (failure && !hasEnded) throw failure;
-      const taken = arrived;
-      [arrived, heldBytes] = [[], 0];
+    for (;;) {
+      const taken = inbox.take();
       this.socket.resume();
       if (taken.length > 0) yield* taken;
+      else if (hasEnded) return;
+      else if (failure) throw failure;
       else await this.within(QUICK_MS, new Promise<void>((resolve) => (wake = resolve)));
     }
   }
@@ -234,7 +254,7 @@ export class Channel {
         done(error);
       },
     }).on('error', () => {});
-    this.onData = (data) => stream.push(data.length > 0 ? data : null) || this.socket.pause();
+    this.onData = (data) => stream.push(data.length > 0 ? Buffer.from(data) : null) || this.socket.pause();
     this.expect(TYPE.stream, serial).then(
       () => stream.push(null),
       // libvirt aborts the stream when the domain stops.

@@ -4,6 +4,7 @@ import { TimedOut } from '../../../../util/wait.ts';
 
 /** Opens byte streams to one daemon. */
 export interface Transport {
+  /** A chunk of its data may be overwritten as soon as the listener returns. */
   dial(): Promise<Duplex>;
   /** Opens a TCP connection from the hypervisor. Absent if the transport cannot. */
   tunnel?(host: string, port: number, signal: AbortSignal): Promise<Duplex>;

@@ -13,6 +13,7 @@ import { writeBackingPath } from '../header.ts';
 import { nameFor } from '../observe.ts';
 import { copyExactly, refuseIfChanged } from '../trash/copy.ts';
 import { findEqualBase } from './base.ts';
+import { verifyCopy } from './compare.ts';
 import { dropScratch, flatten, scratchFile, showingGrowth } from './flatten.ts';
 import { finishFollowing } from './followers.ts';
 import { historyOf } from './losses.ts';
@@ -72,6 +73,7 @@ async function copyFile(
   };
   const work = async () => {
     await (onHost ? copyOnHost() : streamFile(context.source, file, context, volume));
+    await verifyCopy(context.source, file, context, volume);
     if (shape.base) await writeBackingPath(context, volume, shape.base.path);
   };
   await context.step('copy', work, poolLock(pool, 'shared'));

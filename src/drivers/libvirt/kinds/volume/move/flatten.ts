@@ -14,6 +14,7 @@ import { definition, type Shape } from '../definition.ts';
 import { isMisprobed, readVolume } from '../find.ts';
 import { writeBackingPath } from '../header.ts';
 import { deleteNamed, refuseIfChanged } from '../trash/copy.ts';
+import { verifyCopy } from './compare.ts';
 import type { Chain } from './source.ts';
 import { type Reporter, streamFile } from './stream.ts';
 
@@ -55,6 +56,7 @@ async function streamChain(context: VolumeCopyContext, pool: PoolHandle, chain: 
       const xml = definition(scratchFile(context.object, at), { bytes: 0, format: 'raw' });
       const volume = await context.client.call(volumes.create, { pool, xml, flags: 0 });
       await streamFile(context.source, file, context, volume);
+      await verifyCopy(context.source, file, context, volume);
       const above = made.at(-1);
       if (above) await writeBackingPath(context, above, volume.key);
       made.push(volume);
