@@ -29,6 +29,8 @@ export interface Tracked<Spec, Notes = NoNotes> {
   readonly spare?: 'copy' | 'source';
   /** The token that it had before its first move by a copy. */
   readonly firstToken?: string;
+  /** It has `lifecycle.keep_data`, in the plan that is checked or as last applied. */
+  readonly keepsData?: boolean;
   /** It has passed its readiness checks at least once. */
   readonly everReady?: boolean;
   /** Set if it was imported or recovered: the fields that the host could not confirm, as the manifest had them then. */

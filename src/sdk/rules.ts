@@ -36,7 +36,7 @@ export interface Rule {
   readonly effect: Effect | Judge<Effect>;
   /**
    * Under `lifecycle.keep_data`, the effect of a change that would otherwise replace the object. `copy` moves it with the
-   * kind's `relocation`. `update` is not told of the flag: it makes whatever change it is given.
+   * kind's `relocation`. `update` makes whatever change it is given, and need not ask `object.keepsData`.
    */
   readonly keepingData?: Effect | 'copy' | Judge<Effect | 'copy'>;
   /** What the plan must say about a change that is made in place. `spec` is the whole spec, and may hold unknowns. */
@@ -84,3 +84,6 @@ export const growOnly = {
 export function unlessDropped(effect: Effect): { effect(change: FieldChange): Effect } {
   return { effect: ({ after }) => (after === undefined ? 'ignore' : effect) };
 }
+
+/** For `from_machine` and `from_disk`. The copy does not depend on its machine, so both may leave the manifest. */
+export const capturedFrom: Rule = { effect: ({ after }) => (after === undefined ? 'none' : 'replace') };

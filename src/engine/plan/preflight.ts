@@ -6,7 +6,7 @@ import { Interrupted } from '../../util/errors.ts';
 import { cached } from '../../util/json.ts';
 import { Semaphore } from '../../util/semaphore.ts';
 import type { ClaimIndex } from '../desired/claims.ts';
-import { formerSpecs } from '../desired/compare.ts';
+import { formerSpecs, keepsData } from '../desired/compare.ts';
 import type { Desired } from '../desired/desired.ts';
 import { asPlanned } from '../desired/expand.ts';
 import type { Catalog } from '../providers/catalog.ts';
@@ -113,7 +113,7 @@ class Preflight {
     if ((restore || changed('name')) && !isRefused) await this.checkNameIsFree(host, desired);
     const ifComparable = (record: StoredObject | undefined) =>
       record?.kind === kind.meta.name && sameHost(record.connection, connection)
-        ? track(record, this.context.lineage)
+        ? { ...track(record, this.context.lineage), keepsData: keepsData(desired, record) }
         : undefined;
     await kind.read.check?.({
       ...host,

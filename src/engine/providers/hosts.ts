@@ -110,6 +110,7 @@ export function track(record: StoredObject, lineage: string): Tracked<JsonObject
     kept: record.kept !== undefined,
     spare: record.copyOf ? 'copy' : record.movedTo ? 'source' : undefined,
     firstToken: record.firstToken,
+    keepsData: record.lifecycle.keepData,
     everReady: record.everReady === true,
     adoptedWith: notes.adopted as JsonObject | undefined,
   };
