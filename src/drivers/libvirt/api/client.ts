@@ -9,6 +9,7 @@ import { Reconnecting } from './reconnecting.ts';
 import { Channel } from './rpc/channel.ts';
 import { LibvirtError } from './rpc/errors.ts';
 import { connection, type Procedure } from './rpc/procedures.ts';
+import type { MigrationSettings } from './settings.ts';
 import type { Transport } from './transports/transport.ts';
 import { JOIN_THE_GROUP } from './transports/unix.ts';
 
@@ -67,6 +68,7 @@ export class LibvirtClient {
   private hasConnected = false;
   /** Opens a TCP connection to a guest from the hypervisor. Undefined where guests are reached directly. */
   readonly tunnel: Transport['tunnel'];
+  migration: MigrationSettings = {};
   /** The provider has `verify_copies: all`. */
   comparesAll = false;
   /** Work on files outside the pools takes turns, since each starts and stops a pool. */
@@ -162,7 +164,7 @@ export class LibvirtClient {
   }
 
   /** Runs `work` on a connection of its own, so that other calls do not queue behind a transfer or a long copy. */
-  private async onOwnConnection<T>(work: (channel: Channel) => Promise<T>): Promise<T> {
+  async onOwnConnection<T>(work: (channel: Channel) => Promise<T>): Promise<T> {
     const channel = await this.open();
     try {
       return await work(channel);

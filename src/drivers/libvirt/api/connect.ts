@@ -20,5 +20,6 @@ export async function connect(given: Settings, signal: AbortSignal, notice: Noti
   const uri = uriOf(given);
   const client = await LibvirtClient.connect(await transportFor(uri, given, signal, notice), uri.name, signal);
   client.comparesAll = given.verify_copies === 'all';
+  client.migration = given;
   return client;
 }

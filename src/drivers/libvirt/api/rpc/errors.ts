@@ -8,10 +8,19 @@ export const CODE = {
   noPool: 49,
   noVolume: 50,
   wrongState: 55,
+  noFilter: 62,
+  noSecret: 66,
   volumeExists: 90,
 } as const;
 
-const NOT_FOUND: readonly number[] = [CODE.noDomain, CODE.noNetwork, CODE.noPool, CODE.noVolume];
+const NOT_FOUND: readonly number[] = [
+  CODE.noDomain,
+  CODE.noNetwork,
+  CODE.noPool,
+  CODE.noVolume,
+  CODE.noFilter,
+  CODE.noSecret,
+];
 
 export class LibvirtError extends HostError {
   constructor(

@@ -1,5 +1,19 @@
 /** The procedures of libvirt's remote protocol that vmctl calls. Numbers and field orders are part of its stable ABI. */
-import { type Codec, hyper, int, list, nothing, optional, string, struct, uint, uuid, type ValueOf } from './xdr.ts';
+import { parameters } from './parameters.ts';
+import {
+  type Codec,
+  hyper,
+  int,
+  list,
+  nothing,
+  opaque,
+  optional,
+  string,
+  struct,
+  uint,
+  uuid,
+  type ValueOf,
+} from './xdr.ts';
 
 export interface Procedure<Args, Result> {
   readonly number: number;
@@ -56,23 +70,24 @@ const lease = struct({
 /** The leading counters, as the guest sees them. */
 const traffic = struct({ rxBytes: hyper, rxPackets: hyper, rxErrors: hyper, rxDrops: hyper, txBytes: hyper });
 
+const platform = {
+  emulator: optional(string),
+  arch: optional(string),
+  machine: optional(string),
+  type: optional(string),
+};
+
 export const connection = {
   authList: quick(66, nothing, list(int)),
   authPolkit: slow(70, nothing, int),
   open: quick(1, struct({ name: optional(string), flags }), nothing),
   uri: quick(110, nothing, string),
   capabilities: slow(7, nothing, string),
-  domainCapabilities: slow(
-    342,
-    struct({
-      emulator: optional(string),
-      arch: optional(string),
-      machine: optional(string),
-      type: optional(string),
-      flags,
-    }),
-    string,
-  ),
+  domainCapabilities: slow(342, struct({ ...platform, flags }), string),
+  compareCpu: slow(393, struct({ ...platform, xml: string, flags }), int),
+  /** These two only tell that it exists. */
+  secretByUuid: quick(141, uuid, nothing),
+  filterByName: quick(175, string, nothing),
   supports: quick(60, int, int),
   /** Such as 9_000_000 for 9.0.0. */
   version: quick(157, nothing, hyper),
@@ -115,6 +130,7 @@ export const domains = {
   dropSavedMemory: slow(184, struct({ domain, flags }), nothing),
   snapshots: quick(274, struct({ domain, wanted: int, flags }), list(moment)),
   snapshotXml: quick(186, struct({ snapshot: moment, flags }), string),
+  isCurrentSnapshot: quick(271, struct({ snapshot: moment, flags }), int),
   createSnapshot: slow(185, struct({ domain, xml: string, flags }), moment),
   revertSnapshot: slow(192, struct({ snapshot: moment, flags }), nothing),
   deleteSnapshot: slow(193, struct({ snapshot: moment, flags }), nothing),
@@ -122,6 +138,8 @@ export const domains = {
   freeze: slow(335, struct({ domain, mountPoints: list(string), flags }), int),
   thaw: slow(336, struct({ domain, mountPoints: list(string), flags }), int),
   checkpoints: quick(413, struct({ domain, wanted: int, flags }), list(moment)),
+  checkpointXml: quick(412, struct({ checkpoint: moment, flags }), string),
+  createCheckpoint: slow(411, struct({ domain, xml: string, flags }), moment),
   /** The leading fields. */
   diskInfo: slow(194, struct({ domain, target: string, flags }), struct({ allocation: hyper, capacity: hyper })),
   attach: slow(160, deviceChange, nothing),
@@ -145,6 +163,18 @@ export const blockJobs = {
     struct({ domain, target: string, flags }),
     struct({ found: int, type: int, bandwidth: hyper, done: hyper, total: hyper }),
   ),
+};
+
+/** The phases of version 3 of the migration protocol. Each hands a cookie to the next, which runs on the other host. */
+export const migration = {
+  begin: slow(302, struct({ domain, parameters, flags }), struct({ cookie: opaque, xml: string })),
+  prepare: slow(303, struct({ parameters, cookie: opaque, flags }), struct({ cookie: opaque, uri: optional(string) })),
+  perform: slow(305, struct({ domain, peer: optional(string), parameters, cookie: opaque, flags }), opaque),
+  finish: slow(306, struct({ parameters, cookie: opaque, flags, cancelled: int }), struct({ domain, cookie: opaque })),
+  confirm: slow(307, struct({ domain, parameters, cookie: opaque, flags, cancelled: int }), nothing),
+  /** These two are for any job of a domain. `type` is 0 if it has none. */
+  job: slow(298, struct({ domain, flags }), struct({ type: int, parameters })),
+  abort: slow(164, domain, nothing),
 };
 
 export const networks = {

@@ -66,13 +66,23 @@ export const uuid = fixed<string>(
   (bytes) => bytes.toString('hex').replace(/^(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-'),
 );
 
-export const string: Codec<string> = {
-  write(value, out) {
-    const bytes = Buffer.from(value);
+export const double = fixed<number>(
+  8,
+  (bytes, value) => bytes.writeDoubleBE(value),
+  (bytes) => bytes.readDoubleBE(),
+);
+
+export const opaque: Codec<Buffer> = {
+  write(bytes, out) {
     uint.write(bytes.length, out);
     out.push(bytes, Buffer.alloc((4 - (bytes.length % 4)) % 4));
   },
-  read: (reader) => reader.take(uint.read(reader)).toString(),
+  read: (reader) => reader.take(uint.read(reader)),
+};
+
+export const string: Codec<string> = {
+  write: (value, out) => opaque.write(Buffer.from(value), out),
+  read: (reader) => opaque.read(reader).toString(),
 };
 
 export function optional<T>(codec: Codec<T>): Codec<T | undefined> {

@@ -76,7 +76,9 @@ export function sourcesFor(
   domain: DomainHandle,
   nics: readonly Interface[],
   agent: boolean,
+  object: TrackedDomain | undefined,
 ): AddressSource[] {
+  const brought = object?.notes.brought;
   // Ignore a lease that differs from the interface's fixed `ip`: an old one is listed until it expires.
   const isCurrent = ({ mac, address }: SeenAddress) =>
     nics.every(({ mac: own, ip }) => !ip || own !== mac || ip === address || familyOf(ip) !== familyOf(address));
@@ -88,6 +90,7 @@ export function sourcesFor(
     ...(nics.some(({ network }) => network) ? [source('DHCP leases', () => leasesOf(host, nics))] : []),
     ...(agent ? [source('the guest agent', () => ask(host, domain, SOURCE.agent))] : []),
     source("the host's ARP table", () => ask(host, domain, SOURCE.arp)),
+    ...(brought ? [source('its former host', async () => [...brought])] : []),
   ];
 }
 
@@ -102,7 +105,7 @@ export async function currentAddresses(
   const evidence = new Evidence({ interfaces: nics, hasSent: (mac) => hasSent(host, domain, nics, mac) }, object);
   const seen: SeenAddress[] = [];
   const found = () => nics.map((nic) => nic.ip ?? addressesOn(nic, seen)[0]);
-  for (const source of domain.id === -1 ? [] : sourcesFor(host, domain, nics, agent)) {
+  for (const source of domain.id === -1 ? [] : sourcesFor(host, domain, nics, agent, object)) {
     if (!found().includes(undefined)) break;
     const shown = await evidence.weigh((await unlessRefused(source.read())) ?? []);
     seen.push(...shown.filter(({ doubt }) => !doubt));

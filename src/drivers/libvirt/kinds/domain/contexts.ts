@@ -29,6 +29,10 @@ export type DomainNotes = GuestNotes & {
   revived?: string[];
   /** The target, such as vdb, of each disk that `detach` removed, by name. `update` gives it the same one again. */
   targets?: Readonly<Record<string, string | undefined>>;
+  /** That of the source, for a copy that may not be defined yet. */
+  uuid?: string;
+  /** The addresses that its guest had when it migrated here. They hold until it is started again. */
+  brought?: readonly { readonly mac: string; readonly address: string }[];
 };
 
 export type TrackedDomain = Tracked<DomainSpec, DomainNotes>;

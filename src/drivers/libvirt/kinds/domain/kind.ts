@@ -6,7 +6,7 @@ import { find, findAll } from '../../../../util/xml.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
-import { findByUuid, type Host, searchObjects } from '../shared/lookup.ts';
+import { type Host, searchObjects } from '../shared/lookup.ts';
 import { writeMark } from '../shared/mark.ts';
 import { adoption } from './adoption.ts';
 import { check } from './check.ts';
@@ -16,6 +16,9 @@ import { create } from './create.ts';
 import { detach } from './detach.ts';
 import { expand } from './expand.ts';
 import { jumpHostOf, openMachine } from './machine.ts';
+import { relocation } from './move/capability.ts';
+import { releaseStores } from './move/firmware-state.ts';
+import { findDomain, switchOff } from './move/spare.ts';
 import { describe, observe } from './observe.ts';
 import { powerOf } from './power.ts';
 import { reserve } from './reservations.ts';
@@ -92,17 +95,17 @@ export const domain = defineKind<LibvirtClient, DomainSpec, DomainNotes>({
 
     async delete(context) {
       const { object, client } = context;
-      const handle = await findByUuid(context, domains, object.id ?? object.mark.token);
-      if (handle) {
+      const handle = await findDomain(context, object);
+      if (handle && object.spare) await switchOff(context, handle);
+      else if (handle) {
         const disksOutliveIt = await writesToOtherDisks(context, handle, object.spec);
         await new PowerPolicy(context, powerOf(context, handle), object.spec).stopForDelete({ disksOutliveIt });
       }
       await reserve(context, []);
       if (!handle) return;
       if (object.kept) await dropSpareNvram(context, await readDefinition(context, handle));
-      await context.step('undefine', () =>
-        unlessMissing(client.call(domains.undefine, { domain: handle, flags: UNDEFINE_ALL })),
-      );
+      const flags = UNDEFINE_ALL | (object.spare ? await releaseStores(context, handle) : 0);
+      await context.step('undefine', () => unlessMissing(client.call(domains.undefine, { domain: handle, flags })));
     },
   },
 
@@ -111,4 +114,5 @@ export const domain = defineKind<LibvirtClient, DomainSpec, DomainNotes>({
   adoption,
   trash,
   snapshots,
+  relocation,
 });

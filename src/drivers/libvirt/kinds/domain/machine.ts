@@ -25,7 +25,10 @@ export async function openMachine(host: Host, object: TrackedDomain & { id: stri
   return {
     power: powerOf(host, domain),
     interfaces,
-    sources: [...sourcesFor(host, domain, interfaces, spec.agent !== false), ...declaredAddresses(object, interfaces)],
+    sources: [
+      ...sourcesFor(host, domain, interfaces, spec.agent !== false, object),
+      ...declaredAddresses(object, interfaces),
+    ],
     hasSent: (mac) => hasSent(host, domain, interfaces, mac),
     hostOnlyNetwork: (address, mac) => hostOnlyNetworkOf(host, interfaces, address, mac),
     agent: () => agentAnswers(host, domain),
@@ -37,6 +40,7 @@ export async function openMachine(host: Host, object: TrackedDomain & { id: stri
 /** The power primitives for a step that may start the domain. */
 export function bootingPowerOf(context: DomainStepContext, domain: DomainHandle): Power {
   return notingLeases(context, powerOf(context, domain), async () => {
+    if (context.object.notes.brought) await context.note({ brought: undefined });
     const xml = await readDefinition(context, domain);
     // An imported domain has no labels until its mark has been written.
     for (const spec of context.object.formerSpecs) labelDevices(xml, spec, context.object.mark);

@@ -3,10 +3,11 @@ import { ipAttributes } from '../../../../toolkit/machine/last-addresses.ts';
 import { type Element, findAll } from '../../../../util/xml.ts';
 import { unlessMissing } from '../../api/rpc/errors.ts';
 import { type DomainHandle, domains } from '../../api/rpc/procedures.ts';
-import { findByUuid, type Host, listing } from '../shared/lookup.ts';
+import { type Host, listing } from '../shared/lookup.ts';
 import { markIn } from '../shared/mark.ts';
 import { currentAddresses } from './addresses.ts';
 import type { TrackedDomain } from './contexts.ts';
+import { findDomain } from './move/spare.ts';
 import { readOutline } from './outline.ts';
 import { stallStateOf } from './power.ts';
 import { hasReservations, withReservation } from './reservations.ts';
@@ -120,7 +121,7 @@ async function readCurrent(host: Host, domain: DomainHandle, { spec, notes, mark
 }
 
 export async function observe(host: Host, object: TrackedDomain): Promise<ObserveResult<DomainSpec>> {
-  const domain = await findByUuid(host, domains, object.id ?? object.mark.token);
+  const domain = await findDomain(host, object);
   const xml = domain && (await unlessMissing(readCurrent(host, domain, object)));
   const found = domain && xml && (await unlessMissing(describe(host, domain, xml, object)));
   if (found || object.id === undefined || !(await hasReservations(host, object))) return found;

@@ -10,6 +10,7 @@ const STATE = { running: 1, blocked: 2, paused: 3, off: 5, crashed: 6, asleep: 7
 const STALLS = ['paused', 'crashed', 'asleep'] as const;
 const LIST_RUNNING = 1 << 4;
 const STARTING_UP = 11;
+const MIGRATING = 2;
 
 /** Whether it has a QEMU process, paused or not. */
 export async function isActive({ client }: Host, { uuid }: DomainHandle): Promise<boolean> {
@@ -22,6 +23,11 @@ export async function stallStateOf(host: Host, domain: DomainHandle): Promise<(t
   const { state, reason } = await host.client.call(domains.state, { domain, flags: 0 });
   if (state === STATE.paused && reason === STARTING_UP) return undefined;
   return STALLS.find((name) => STATE[name] === state);
+}
+
+export async function isPausedByMigration({ client }: Host, domain: DomainHandle): Promise<boolean> {
+  const { state, reason } = await client.call(domains.state, { domain, flags: 0 });
+  return state === STATE.paused && reason === MIGRATING;
 }
 
 async function stateOf({ client }: Host, domain: DomainHandle): Promise<PowerState> {

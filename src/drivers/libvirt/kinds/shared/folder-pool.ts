@@ -8,15 +8,21 @@ import { type PoolHandle, pools, type VolumeHandle, volumes } from '../../api/rp
 
 /** Another process may start or stop the same pool meanwhile. */
 const RACE_MS = 2000;
+const WITH_BUILD = 1;
 
-async function tryInFolder<T>(client: LibvirtClient, folder: string, work: (pool: PoolHandle) => Promise<T>) {
+async function tryInFolder<T>(
+  client: LibvirtClient,
+  folder: string,
+  work: (pool: PoolHandle) => Promise<T>,
+  build: boolean,
+) {
   // The name follows from the folder, so the next use removes a pool that a killed one has left.
   const name = `vmctl-logs-${createHash('sha256').update(folder).digest('hex').slice(0, 8)}`;
   const xml = serialise(
     element('pool', { type: 'dir' }, element('name', {}, name), element('target', {}, element('path', {}, folder))),
   );
   const existing = await unlessMissing(client.call(pools.byFolder, folder));
-  const pool = existing ?? (await client.call(pools.startTransient, { xml, flags: 0 }));
+  const pool = existing ?? (await client.call(pools.startTransient, { xml, flags: build ? WITH_BUILD : 0 }));
   try {
     if (existing) await unlessRefused(client.call(pools.refresh, { pool, flags: 0 }));
     return await work(pool);
@@ -25,9 +31,14 @@ async function tryInFolder<T>(client: LibvirtClient, folder: string, work: (pool
   }
 }
 
-/** `work` must be safe to repeat. */
-export function inFolder<T>(client: LibvirtClient, folder: string, work: (pool: PoolHandle) => Promise<T>): Promise<T> {
-  const attempt = () => client.folderPools.run(() => tryInFolder(client, folder, work));
+/** `work` must be safe to repeat. With `build`, the folder is made if it is missing. */
+export function inFolder<T>(
+  client: LibvirtClient,
+  folder: string,
+  work: (pool: PoolHandle) => Promise<T>,
+  { build = false } = {},
+): Promise<T> {
+  const attempt = () => client.folderPools.run(() => tryInFolder(client, folder, work, build));
   return retryFor(RACE_MS, attempt, (error) => error instanceof LibvirtError);
 }
 

@@ -9,6 +9,7 @@ import { writeMark } from '../../shared/mark.ts';
 import { rename } from '../claims.ts';
 import type { DomainNotes, DomainWriteContext, TrackedDomain } from '../contexts.ts';
 import { setAutostart } from '../create.ts';
+import { switchOff } from '../move/spare.ts';
 import { readOutline } from '../outline.ts';
 import { isActive, powerOf } from '../power.ts';
 import { reserve } from '../reservations.ts';
@@ -36,7 +37,8 @@ async function assess(host: Host, object: TrackedDomain & { readonly id: string 
 }
 
 /** libvirt renames neither a running domain nor one with saved memory. */
-async function shutDown(context: DomainWriteContext, domain: DomainHandle): Promise<void> {
+export async function shutDown(context: DomainWriteContext, domain: DomainHandle): Promise<void> {
+  if (context.object.spare) return switchOff(context, domain);
   const power = new PowerPolicy(context, powerOf(context, domain), context.spec);
   await resumeIfSaved(context, domain, power);
   await thawIfFrozen(context, domain);

@@ -26,7 +26,7 @@ export interface Nvram {
 }
 
 /** Undefined for a session on another machine, whose home folder libvirt does not tell. */
-async function defaultFolder(host: Host): Promise<string | undefined> {
+export async function defaultFolder(host: Host): Promise<string | undefined> {
   if (!(await isSession(host))) return '/var/lib/libvirt/qemu/nvram';
   const config = host.client.tunnel ? undefined : process.env.XDG_CONFIG_HOME || inHome('.config');
   return config && posix.join(config, 'libvirt/qemu/nvram');

@@ -8,7 +8,7 @@ import type { Host } from '../../shared/lookup.ts';
 import { topOf } from '../../shared/recorded.ts';
 import { addIfMissing, assign, drop, findOrAdd, put, putText } from '../../shared/xml/edit.ts';
 import { backingFilesOf, findFile } from '../../volume/files.ts';
-import { resolveVolume } from '../../volume/find.ts';
+import { resolveVolume, type VolumeFacts } from '../../volume/find.ts';
 import type { DomainNotes } from '../contexts.ts';
 import { type Cdrom, type Disk, type DomainSpec, firstBootField } from '../schema.ts';
 import type { Draft, Values } from './draft.ts';
@@ -78,9 +78,13 @@ async function writeSource(host: Host, drive: Omit<Drive, 'bus' | 'role'>, devic
   assign(device, { type: block ? 'block' : 'file' });
   assign(findOrAdd(device, 'driver'), { name: 'qemu', type: format === 'iso' ? 'raw' : format });
   device.children.push(sourceElement(path, block));
-  // Write the whole chain: the AppArmor profile gets only the layers that the definition lists.
+  if (format === 'qcow2' && volume) await writeBackingChain(host, device, volume);
+}
+
+/** The AppArmor profile gets only the layers that the definition lists. */
+export async function writeBackingChain(host: Host, device: Element, volume: VolumeFacts): Promise<void> {
   let above = device;
-  for (const layer of format === 'qcow2' && volume ? await backingFilesOf(host, volume) : []) {
+  for (const layer of await backingFilesOf(host, volume)) {
     const onDevice = layer.path.startsWith('/dev/');
     const parts = [element('format', { type: layer.format }), sourceElement(layer.path, onDevice)];
     const backing = element('backingStore', { type: onDevice ? 'block' : 'file' }, parts);
