@@ -24,3 +24,17 @@ test('the simulation fails when the intent commit is removed', patient, async ()
     /leaked or were doubled|already exists/,
   );
 });
+
+test('with keep_data, renames and moves leave one machine with the newest data', patient, async () => {
+  await expect(simulate({ runs: 60, seed, moves: true })).resolves.toBeUndefined();
+});
+
+test('the simulation of moves fails when a takeover is not recorded beforehand', patient, async () => {
+  const tamper: CommitSeam = (commit, write) => {
+    Object.assign(commit, { put: commit.put?.map(({ awaitsTakeover, ...record }) => record) });
+    return write();
+  };
+  await expect(simulate({ runs: 2000, seed, moves: true, shrink: false, tamper })).rejects.toThrow(
+    /stale|both copies run/,
+  );
+});
