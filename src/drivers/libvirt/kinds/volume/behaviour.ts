@@ -6,6 +6,8 @@ import { imageRules } from '../../../../toolkit/images/fields.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { pools } from '../../api/rpc/procedures.ts';
 import { resolveObject } from '../shared/lookup.ts';
+import { capture } from './capture/capture.ts';
+import { captureRule } from './capture/fields.ts';
 import { extras } from './chain/contents.ts';
 import { check } from './check.ts';
 import type { VolumeNotes } from './contexts.ts';
@@ -71,6 +73,8 @@ export const storageBehaviour: Behaviour = {
       clone: 'replace',
       base_pool: poolRule,
       base_format: 'transient',
+      from_machine: captureRule,
+      from_disk: captureRule,
     },
     removal: 'data-loss',
     // Kept short, because for this long an empty volume with the same name would be taken for the one being created.
@@ -80,7 +84,7 @@ export const storageBehaviour: Behaviour = {
   read: { observe, check, extras },
 
   write: {
-    create,
+    create: (context) => (context.spec.from_machine ? capture(context, context.spec.from_machine) : create(context)),
     delete: remove,
 
     async update(context) {

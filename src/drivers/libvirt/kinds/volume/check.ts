@@ -1,6 +1,6 @@
 /** Checks a planned volume against the host. */
 
-import { isReference, known, nameOf } from '../../../../sdk/index.ts';
+import { hasUnknown, isReference, known, nameOf } from '../../../../sdk/index.ts';
 import { formatSize, roughSize } from '../../../../util/units.ts';
 import { howToStart } from '../../api/remedies.ts';
 import { type PoolHandle, pools } from '../../api/rpc/procedures.ts';
@@ -9,9 +9,11 @@ import { findUndeclared, isUndeclared } from '../shared/checks.ts';
 import { findByNameOrUuid, resolveObject } from '../shared/lookup.ts';
 import { topOf, volumeWithFile } from '../shared/recorded.ts';
 import { describeUsers, domainsWriting } from '../shared/usage.ts';
+import { findDisk } from './capture/disk.ts';
 import { contentsOf, strayCopies } from './chain/contents.ts';
 import type { VolumeCheckContext } from './contexts.ts';
 import { checkNotMoved } from './elsewhere.ts';
+import { lacksSize, NEEDS_SIZE } from './fields.ts';
 import { findFile } from './files.ts';
 import { resolveVolume, type VolumeFacts } from './find.ts';
 import { beingWritten, IN_USE_REMEDY, usersOf } from './guard.ts';
@@ -130,10 +132,17 @@ export async function check(context: VolumeCheckContext): Promise<void> {
   if (action === 'delete') return checkDeletable(context);
   if (context.object?.kept) await checkMove(context, false);
   if (context.vanished) await checkNotMoved(context, context.vanished);
+  const isMadeAnew = action !== 'update' && !context.arrives;
+  // A golden image has no size once its from_machine has been dropped, so only the plan can tell that one is missing.
+  if (isMadeAnew && spec.name !== undefined && lacksSize(spec)) return context.refuse(NEEDS_SIZE);
+  if (isMadeAnew && !hasUnknown(spec.from_disk))
+    await findUndeclared(context, ['from_machine'], spec.from_machine, (given) =>
+      findDisk(context, given, known(spec.from_disk)),
+    );
   if (!context.changed('size')) return;
   const field = spec.clone ? 'clone' : 'base';
   // The copy that a move makes has the data of its base or clone, if the host lacks that.
-  const found = action === 'update' || context.arrives ? undefined : await findOriginal(context, field);
+  const found = isMadeAnew ? await findOriginal(context, field) : undefined;
   if (found && isUndeclared(spec[field])) refuseIfKept(context, [field], found);
   if (found) await checkNotWritten(context, field, found);
   if (action === 'update' && context.object?.id !== undefined) await checkGrowth(context, context.object);

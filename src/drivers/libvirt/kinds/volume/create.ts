@@ -23,7 +23,7 @@ import { grow } from './resize.ts';
 import { createFlag, isFinished, removeFlag } from './unfinished.ts';
 
 /** Whether an earlier run may have made the volume. `make` also takes over one that a call with no answer has left. */
-const mayBeOlder = ({ resumed, object }: VolumeCreateContext) => resumed || object.createOutcomeUnknown;
+export const mayBeOlder = ({ resumed, object }: VolumeCreateContext) => resumed || object.createOutcomeUnknown;
 
 /** Returns the pool of the spec, or else that of `neighbour`, or else "default". */
 export async function choosePool(
@@ -68,7 +68,7 @@ export async function makeVolume(
 }
 
 /** Runs the step that fills a volume. A volume that an earlier run finished is left as it is: it may have been used. */
-function fillOnce(
+export function fillOnce(
   context: VolumeCreateContext,
   pool: PoolHandle,
   volume: VolumeHandle,

@@ -30,7 +30,21 @@ export interface StorageSpec extends ImageSpec {
   clone?: Reference;
   base_pool?: Reference;
   base_format?: string;
+  from_machine?: Reference;
+  from_disk?: string;
 }
+
+/** A volume gets its first content from at most one of these. */
+export const ORIGINS = ['source', 'base', 'clone', 'from_machine'] as const;
+
+export const lacksSize = (spec: Planned<StorageSpec>) =>
+  [spec.size, spec.image, ...ORIGINS.map((field) => spec[field])].every((value) => value === undefined);
+
+export const NEEDS_SIZE = {
+  path: [],
+  message: 'a blank disk needs a size',
+  remedy: 'Add size, or base, clone or source.',
+};
 
 /** The format that a declared volume was created with. libvirt's own answer is a probe, which a guest can fool. */
 export function recordedFormat(volume: Peer | undefined): Maybe<string> | undefined {

@@ -24,7 +24,7 @@ export function createdFormat({ spec, notes }: TrackedVolume): string | undefine
 
 /** Whether it is made empty, and gets its content and its size in a later step. */
 export function isFilledLater({ spec, spare }: Pick<TrackedVolume, 'spec' | 'spare'>): boolean {
-  return spare === 'copy' || [spec.image, spec.clone].some((field) => field !== undefined);
+  return spare === 'copy' || [spec.image, spec.clone, spec.from_machine].some((field) => field !== undefined);
 }
 
 /** Says how the volume differs from what vmctl left. Asks the host nothing. */

@@ -10,9 +10,18 @@ import { objectName } from '../shared/fields.ts';
 import { findByNameOrUuid, listing } from '../shared/lookup.ts';
 import { adoption } from './adoption.ts';
 import { storageBehaviour } from './behaviour.ts';
+import { captureFields, expandCapture } from './capture/fields.ts';
 import { isBlank } from './chain/contents.ts';
 import type { VolumeNotes } from './contexts.ts';
-import { recordedFormat, type StorageSpec, storageDefaults, storageFields } from './fields.ts';
+import {
+  lacksSize,
+  NEEDS_SIZE,
+  ORIGINS,
+  recordedFormat,
+  type StorageSpec,
+  storageDefaults,
+  storageFields,
+} from './fields.ts';
 import { findUnlisted, findVolume, volumesIn } from './find.ts';
 import { relocation } from './move/capability.ts';
 import { observationOf } from './observe.ts';
@@ -21,22 +30,22 @@ import { diskTrash, volumeTrash } from './trash/capability.ts';
 function expand(spec: Planned<StorageSpec>, tools: ExpandTools): Planned<StorageSpec> {
   const { refuse } = tools;
   const { source, base, format } = spec;
-  const [first, second] = (['source', 'base', 'clone'] as const).filter((field) => spec[field] !== undefined);
+  const [first, second] = ORIGINS.filter((field) => spec[field] !== undefined);
   if (second) {
     refuse({
       path: [second],
       message: `${first} and ${second} cannot be used together`,
       remedy: 'Upload the image as one volume, and overlay or clone it with another.',
     });
-  } else if (!first && spec.size === undefined) {
-    refuse({ path: [], message: 'a blank disk needs a size', remedy: 'Add size, or base, clone or source.' });
+  } else if (lacksSize(spec) && spec.name === undefined) {
+    refuse(NEEDS_SIZE);
   } else if (base !== undefined && format === 'raw') {
     refuse({ path: ['format'], message: 'an overlay cannot be raw', remedy: 'Remove format.' });
   } else if (source !== undefined && format !== undefined) {
     refuse({ path: ['format'], message: 'an image keeps the format that it has', remedy: 'Remove format.' });
   }
   return expandImage({
-    ...spec,
+    ...expandCapture(spec, tools),
     ...storageDefaults(spec, tools),
     base_format: recordedFormat(tools.target(base ?? spec.clone)),
   });
@@ -46,8 +55,14 @@ export const volume = defineKind<LibvirtClient, StorageSpec, VolumeNotes>({
   meta: {
     ...storageBehaviour.meta,
     name: 'libvirt.volume',
-    description: 'A disk that outlives the machines that use it: blank, an image or ISO, an overlay or a clone.',
-    schema: z.strictObject({ name: objectName.describe('Its name in the pool.'), ...storageFields, ...imageFields }),
+    description:
+      'A disk that outlives the machines that use it: blank, an image or ISO, an overlay, a clone, or a golden image.',
+    schema: z.strictObject({
+      name: objectName.describe('Its name in the pool.'),
+      ...storageFields,
+      ...imageFields,
+      ...captureFields,
+    }),
     parent: 'pool',
     preferCreateFirst: true,
   },

@@ -36,10 +36,17 @@ export async function dropScratch(context: VolumeStepContext, pool: PoolHandle):
 }
 
 /** libvirt says nothing of a copy on the host until it has ended, so the growth of the new file is reported. */
-export async function showingGrowth<T>(host: Reporter, volume: VolumeHandle, bytes: number, work: Promise<T>) {
+export async function showingGrowth<T>(
+  host: Reporter,
+  volume: VolumeHandle,
+  bytes: number | undefined,
+  work: Promise<T>,
+) {
   const meter = progressMeter(bytes, (text) => host.progress(`copying to ${volume.name}: ${text}`));
   const report = async () =>
-    meter(Math.min(bytes, (await unlessRefused(readVolume(host, volume)))?.allocatedBytes ?? 0));
+    meter(
+      Math.min(bytes ?? Number.POSITIVE_INFINITY, (await unlessRefused(readVolume(host, volume)))?.allocatedBytes ?? 0),
+    );
   // If the connection fails, `work` says so.
   const timer = setInterval(() => report().catch(() => {}), REPORT_MS);
   return work.finally(() => clearInterval(timer));

@@ -76,7 +76,11 @@ export async function mirror(context: VolumeStepContext, disk: RunningDisk, copy
   await context.note({ mirror: { domain: domain.uuid, target } });
   await context.step('mirror', async () => {
     await client.call(blockJobs.copy, { domain, target, xml: serialise(xml), parameters: 0, flags });
-    await poll(isReady, { signal });
+    await poll(isReady, { signal }).catch(async (error: unknown) => {
+      // Or else the job would go on, and double the guest's writes, until the next apply.
+      if (signal.aborted) await unlessRefused(client.call(blockJobs.end, { domain, target, flags: 0 }));
+      throw error;
+    });
   });
 }
 
