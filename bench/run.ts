@@ -16,6 +16,7 @@ const GROUPS: Readonly<Record<string, () => Promise<(bench: Bench) => Promise<vo
   lxd: async () => (await import('./lxd.ts')).lxd,
   openstack: async () => (await import('./openstack.ts')).openstack,
   images: async () => (await import('./images.ts')).images,
+  move: async () => (await import('./move.ts')).move,
   upload: async () => (await import('./libvirt.ts')).upload,
 };
 

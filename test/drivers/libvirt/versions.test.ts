@@ -12,11 +12,13 @@ const [CALL, STREAM, HOLE] = [0, 3, 6];
 
 /** A daemon that takes one upload, and keeps its packets. */
 function daemon(version) {
-  const packets = [];
+  const [packets, offsets] = [[], []];
   let input = Buffer.alloc(0);
   const answer = (frame) => {
     const [procedure, type, body] = [frame.readUInt32BE(12), frame.readUInt32BE(16), frame.subarray(28)];
     if (type !== CALL && body.length > 0) return packets.push({ type, body });
+    if (type === CALL && procedure === volumes.upload.number)
+      offsets.push(Number(body.readBigUInt64BE(body.length - 20)));
     const reply = Buffer.concat([frame.subarray(0, 28), Buffer.alloc(type === CALL ? 8 : 0)]);
     reply.writeUInt32BE(reply.length, 0);
     if (type === CALL) reply.writeUInt32BE(1, 16);
@@ -32,7 +34,7 @@ function daemon(version) {
       done();
     },
   });
-  return { socket, packets };
+  return { socket, packets, offsets };
 }
 
 test.each([
@@ -60,6 +62,26 @@ test.each([
   expect(packets.filter(({ type }) => type === HOLE)).toHaveLength(holes);
   const stored = packets.map(({ type, body }) => (type === STREAM ? body : Buffer.alloc(body.readUInt32BE(4))));
   expect(Buffer.concat(stored).equals(Buffer.concat(Array(6).fill([data, zeroes]).flat()))).toBe(true);
+});
+
+test('libvirt 10.0 is sent each large hole as the end of a stream of its own', async () => {
+  const daemons = [];
+  const dial = async () => daemons[daemons.push(daemon(10_000_000)) - 1].socket;
+  const client = await LibvirtClient.connect({ dial }, 'qemu:///system', new AbortController().signal);
+  const [data, hole] = [Buffer.from('data'), 1 << 30];
+  const step = data.length + hole;
+  async function* extents() {
+    for (let offset = 0; offset < 6 * step; offset += step) {
+      yield { offset, length: data.length, data };
+      yield { offset: offset + data.length, length: hole };
+    }
+  }
+  const volume = { pool: 'p', name: 'v', key: '/v' };
+  await client.upload(volumes.upload, { volume, offset: 0, length: 6 * step, flags: 1 }, extents());
+  await client.close();
+
+  const streams = daemons.slice(1).map(({ offsets, packets }) => [...offsets, ...packets.map(({ type }) => type)]);
+  expect(streams).toEqual([0, 1, 2, 3, 4, 5].map((at) => [at * step, STREAM, HOLE]));
 });
 
 test('secure_boot is read from a loader that the manifest gives, whatever features libvirt 11 lists for it', () => {

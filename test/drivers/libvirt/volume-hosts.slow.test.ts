@@ -9,7 +9,7 @@ import { providersOf } from '../../../fixtures/labs/libvirt/pair.ts';
 import { filesOf, inventory, outside, virsh } from '../../../fixtures/labs/libvirt/witness.ts';
 import { Case, chooseCrashPoints } from '../../support/conformance-case.ts';
 import { describeWithLabs } from '../../support/lab.ts';
-import { disksIn, volume } from './disks.ts';
+import { disksIn, machine, volume } from './disks.ts';
 import {
   allocationOf,
   emptyLab,
@@ -19,6 +19,7 @@ import {
   movesProject,
   pathIn,
   pool,
+  writeAsGuest,
   writeByte,
 } from './volume-moves.ts';
 
@@ -133,11 +134,38 @@ await describeWithLabs(['libvirt', 'libvirt'], 'volumes that move to another hos
     writeFileSync(outside(a, pathIn('a', 'raw')), data);
     const uri = await spoilingSocket(b, project.path('socket'), 'spoil this');
     project.on('b', undefined, { providers: { ...providersOf(a, b), b: { driver: 'libvirt', uri, verify_copies } } });
-    await project.run('state', 'rebind', 'b', '--auto-approve');
 
     expect(await project.refusal('apply', '--auto-approve')).toMatch(/the copy of \S+ differs from it/);
     expect(await filesIn(b)).toEqual([]);
     expect(readFileSync(outside(a, pathIn('a', 'raw'))).equals(data)).toBe(true);
+  });
+
+  test('a data volume moves while the running machine that has it is built anew', async () => {
+    const vm = machine({ running: true, pool: undefined, disks: [{ volume: '${{ data }}' }] });
+    const project = await start({ data: volume('data', KEEP), vm });
+    await writeAsGuest(a, 5, 1, 'ua-vol-data');
+    await project.on('b').apply();
+
+    expect(await project.plan()).toEqual([]);
+    expect([await filesIn(a), await filesIn(b)]).toEqual([[], ['b/data']]);
+    expect(await virsh(b, 'domstate vm')).toBe('running');
+    await expectByte(b, pathIn('b', 'data'), 5);
+  });
+
+  test('the files of an external snapshot arrive as one', async () => {
+    const stack = (host) => ({
+      vm: machine({ pool: undefined, disks: [{ size: '16MiB', pool: `\${{ ${host} }}` }], ...KEEP }),
+    });
+    const project = await start(stack('a'));
+    await writeByte(a, await disksIn(a).fileOf('vda'), 4);
+    await virsh(a, 'snapshot-create-as vm outer --disk-only --no-metadata');
+    await writeByte(a, await disksIn(a).fileOf('vda'), 5, 2);
+    await project.on('b', stack('b')).settle();
+
+    expect([await filesIn(a), await filesIn(b)]).toEqual([[], ['b/vm-root-TOKEN.qcow2']]);
+    await virsh(b, 'start vm');
+    await expectByte(b, await disksIn(b).fileOf('vda'), 4);
+    await expectByte(b, await disksIn(b).fileOf('vda'), 5, 2);
   });
 
   test('a volume with the same name on the target is left alone', async () => {
@@ -166,7 +194,8 @@ await describeWithLabs(['libvirt', 'libvirt'], 'volumes that move to another hos
       on('b');
     };
     on('a');
-    await reset();
+    await scene.apply();
+    on('b');
     let byte = 0;
     for (const point of chooseCrashPoints(await scene.findCrashPoints(), 6))
       for (const [host, lab] of [

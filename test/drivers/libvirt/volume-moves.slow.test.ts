@@ -108,8 +108,10 @@ await describeWithLab('libvirt', 'volumes that move on one host', (lab) => {
     await project.write(Buffer.alloc(4 << 20, 9), 'base.raw');
     await project.declare({ ...POOLS, ...stack(ONE) }).apply();
     await writeAsGuest(lab, 3, 2);
-    await project.declare({ ...POOLS, ...stack(TWO) }).apply('--deny', 'restart');
+    const process = await virsh(lab, 'domid vm');
+    await project.declare({ ...POOLS, ...stack(TWO) }).apply();
 
+    expect(await virsh(lab, 'domid vm')).toBe(process);
     expect(await project.plan()).toEqual([]);
     expect(await filesIn(lab)).toEqual(['two/base', 'two/vm-root-TOKEN.qcow2']);
     expect((await info(await fileOf('vda')))['backing-filename']).toBe(pathIn('two', 'base'));
@@ -208,8 +210,8 @@ await describeWithLab('libvirt', 'volumes that move on one host', (lab) => {
 
   test('a base whose rename is cut off at any step leaves every overlay on its data', async () => {
     const needs = {
-      one: POOLS.one,
-      a: volume('a', { base: '${{ subject }}' }),
+      ...POOLS,
+      a: volume('a', { base: '${{ subject }}', pool: TWO }),
       b: volume('b', { base: '${{ subject }}' }),
     };
     const { kind, ...fields } = volume('old', { pool: ONE, ...KEEP });
@@ -218,15 +220,15 @@ await describeWithLab('libvirt', 'volumes that move on one host', (lab) => {
     await writeByte(lab, pathIn('one', 'old'), 6);
     scene.declare({ name: 'new' });
     for (const point of chooseCrashPoints(await scene.findCrashPoints(), 6))
-      for (const name of ['new', 'old']) {
+      for (const name of ['new', 'old', 'third']) {
         scene.declare({});
         await scene.apply();
         scene.declare({ name: 'new' });
         await scene.crash(point);
         scene.declare({ name });
         await scene.converge();
-        expect(await filesIn(lab), `after a crash at commit ${point.at}`).toEqual(['one/a', 'one/b', `one/${name}`]);
-        for (const overlay of ['a', 'b']) await expectByte(lab, pathIn('one', overlay), 6);
+        expect(await filesIn(lab), `after a crash at commit ${point.at}`).toEqual(['one/b', `one/${name}`, 'two/a']);
+        for (const overlay of [pathIn('two', 'a'), pathIn('one', 'b')]) await expectByte(lab, overlay, 6);
       }
   });
 });

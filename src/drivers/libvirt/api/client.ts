@@ -23,10 +23,18 @@ const RECONNECT_MS = 15_000;
 /** These daemons never free the request slot of a hole, and so stop reading after five. Ubuntu 24.04 has 10.0.0. */
 const HANGS_ON_HOLES = { after: 9_000_000, before: 10_001_000 };
 
-async function* withoutHoles(extents: AsyncIterable<Extent>): AsyncGenerator<Extent> {
+/** On such a daemon, a hole of this size is worth a new connection. */
+const LARGE_HOLE_BYTES = 16 * MiB;
+
+/** Yields small holes as zeroes, and stops after the first large one. It leaves `extents` open. */
+async function* upToLargeHole(extents: AsyncIterator<Extent>, sent: { bytes: number }): AsyncGenerator<Extent> {
   const zeroes = Buffer.alloc(MiB);
-  for await (const extent of extents) {
-    if (extent.data) yield extent;
+  for (let next = await extents.next(); !next.done; next = await extents.next()) {
+    const extent = next.value;
+    const isLargeHole = !extent.data && extent.length >= LARGE_HOLE_BYTES;
+    sent.bytes += extent.length;
+    if (extent.data || isLargeHole) yield extent;
+    if (isLargeHole) return;
     for (let at = 0; !extent.data && at < extent.length; at += MiB) {
       const data = zeroes.subarray(0, extent.length - at);
       yield { offset: extent.offset + at, length: data.length, data };
@@ -63,6 +71,7 @@ export class LibvirtClient {
   private readonly channels = new Set<Channel>();
   private isClosed = false;
   private uri?: string;
+  private version?: number;
   private hostCapabilities?: Promise<Element>;
   /** Set once the daemon has answered. A failure to connect is then retried, since it may just be restarting. */
   private hasConnected = false;
@@ -182,12 +191,24 @@ export class LibvirtClient {
   }
 
   /** An extent without data is sent as a hole, so the stream must then be sparse. */
-  upload<Args>(procedure: Procedure<Args, void>, args: Args, extents: AsyncIterable<Extent>): Promise<void> {
-    return this.onOwnConnection(async (channel) => {
-      const version = await channel.call(connection.version, undefined);
-      const hangs = version > HANGS_ON_HOLES.after && version < HANGS_ON_HOLES.before;
-      await channel.upload(procedure, args, hangs ? withoutHoles(extents) : extents);
-    });
+  async upload<Args extends { offset: number; length: number }>(
+    procedure: Procedure<Args, void>,
+    args: Args,
+    extents: AsyncIterable<Extent>,
+  ): Promise<void> {
+    this.version ??= await this.call(connection.version, undefined);
+    if (this.version <= HANGS_ON_HOLES.after || this.version >= HANGS_ON_HOLES.before)
+      return this.onOwnConnection((channel) => channel.upload(procedure, args, extents));
+    const [rest, sent] = [extents[Symbol.asyncIterator](), { bytes: 0 }];
+    try {
+      for (let before = -1; before < sent.bytes && sent.bytes < args.length; ) {
+        before = sent.bytes;
+        const part = { ...args, offset: args.offset + before, length: args.length - before };
+        await this.onOwnConnection((channel) => channel.upload(procedure, part, upToLargeHole(rest, sent)));
+      }
+    } finally {
+      await rest.return?.();
+    }
   }
 
   async attach<Args>(procedure: Procedure<Args, void>, args: Args): Promise<Duplex> {

@@ -77,5 +77,21 @@ export const volumes: FieldSample = {
       fields: { clone: 'original', base_pool: 'other', format: 'raw' },
       verify: all(holdsImage, volume(/store\/data<\/path>\s*<format type='raw'/)),
     },
+    {
+      ...original,
+      title: "A capture of a domain's second disk",
+      needs: {
+        ...original.needs,
+        vm: {
+          ...{ kind: 'libvirt.domain', name: 'vm', memory: '32MiB', running: false },
+          disks: [
+            { size: '1MiB', pool: 'other' },
+            { name: 'second', base: 'original' },
+          ],
+        },
+      },
+      fields: { from_machine: 'vm', from_disk: 'second', format: 'raw' },
+      verify: holdsImage,
+    },
   ],
 };

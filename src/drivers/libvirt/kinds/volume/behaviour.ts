@@ -1,13 +1,12 @@
 /** What named volumes, owned disks and seeds have in common. */
 
 import type { FieldChange, KindDefinition, KindMeta, Rule } from '../../../../sdk/index.ts';
-import { growOnly, isReference, nameOf, referenceTo } from '../../../../sdk/index.ts';
+import { capturedFrom, growOnly, isReference, nameOf, referenceTo } from '../../../../sdk/index.ts';
 import { imageRules } from '../../../../toolkit/images/fields.ts';
 import type { LibvirtClient } from '../../api/client.ts';
 import { pools } from '../../api/rpc/procedures.ts';
 import { resolveObject } from '../shared/lookup.ts';
 import { capture } from './capture/capture.ts';
-import { captureRule } from './capture/fields.ts';
 import { extras } from './chain/contents.ts';
 import { check } from './check.ts';
 import type { VolumeNotes } from './contexts.ts';
@@ -73,8 +72,8 @@ export const storageBehaviour: Behaviour = {
       clone: 'replace',
       base_pool: poolRule,
       base_format: 'transient',
-      from_machine: captureRule,
-      from_disk: captureRule,
+      from_machine: capturedFrom,
+      from_disk: capturedFrom,
     },
     removal: 'data-loss',
     // Kept short, because for this long an empty volume with the same name would be taken for the one being created.

@@ -18,6 +18,7 @@ import { findFile } from './files.ts';
 import { resolveVolume, type VolumeFacts } from './find.ts';
 import { beingWritten, IN_USE_REMEDY, usersOf } from './guard.ts';
 import { doubtAbout } from './incarnation.ts';
+import { followsItsBase } from './move/users.ts';
 import { locate } from './observe.ts';
 import { checkGrowth } from './resize.ts';
 import { checkMove, refuseIfKept } from './trash/check.ts';
@@ -46,9 +47,12 @@ async function checkDeletable(context: VolumeCheckContext): Promise<void> {
   const { machines, overlays } = await usersOf(context, files);
   // A domain of this state may detach the volume in the same apply. If it does not, the delete step refuses.
   const staying = machines.filter(({ domain }) => !context.tracks('libvirt.domain', domain.uuid));
+  const letsGo = (overlay: VolumeFacts) =>
+    leaving.has(volumeWithFile(context, overlay.path)?.id ?? overlay.path) ||
+    (object.spare === 'source' && followsItsBase(context, overlay));
   const users = describeUsers(
     staying,
-    overlays.filter(({ path }) => !leaving.has(volumeWithFile(context, path)?.id ?? path)),
+    overlays.filter((overlay) => !letsGo(overlay)),
   );
   const message = `${object.id} cannot be ${context.keeps ? 'moved to the trash' : 'deleted'}: it is used by ${users}`;
   if (users) context.refuse({ path: [], message, remedy: IN_USE_REMEDY });

@@ -7,6 +7,7 @@ import type { VolumeStepContext } from './contexts.ts';
 import { refuseIfUsed } from './guard.ts';
 import { doubtAbout } from './incarnation.ts';
 import { dropScratch } from './move/flatten.ts';
+import { releaseUsers } from './move/followers.ts';
 import { endMirror } from './move/mirror.ts';
 import { findOwnFile, findPool, hasTraces } from './observe.ts';
 import { dropSpare } from './trash/move.ts';
@@ -25,6 +26,7 @@ export async function remove(context: VolumeStepContext): Promise<void> {
   const pool = await reachPool(context);
   if (pool) await dropSpare(context, pool);
   await endMirror(context);
+  await releaseUsers(context);
   if (pool) await dropScratch(context, pool);
   const { object } = context;
   const own = await findOwnFile(context, object);

@@ -1,6 +1,6 @@
 /** The fields that make a volume a copy of a domain's disk. */
 import * as z from 'zod';
-import { type ExpandTools, known, type Planned, type Rule, reference } from '../../../../../sdk/index.ts';
+import { type ExpandTools, known, type Planned, reference } from '../../../../../sdk/index.ts';
 import { suggest } from '../../../../../util/suggest.ts';
 import type { DomainSpec } from '../../domain/schema.ts';
 import type { StorageSpec } from '../fields.ts';
@@ -17,9 +17,6 @@ export const captureFields = {
     .optional()
     .describe('With from_machine: the name of the disk, or its target, such as vdb. Defaults to the root disk.'),
 };
-
-/** The copy needs the domain no longer, so the fields may be dropped. */
-export const captureRule: Rule = { effect: ({ after }) => (after === undefined ? 'none' : 'replace') };
 
 export const noSuchDisk = (domain: string, name: string, names: readonly string[]) => ({
   message: `${domain} has no disk "${name}"`,

@@ -52,7 +52,7 @@ async function fateOfChain(context: Context, chain: Chain): Promise<'exact' | 'u
 }
 
 /** Returns whether a running guest has it as a disk. */
-async function checkUsers({ source, sameHost }: Context, [{ file }]: Chain): Promise<boolean> {
+async function checkUsers({ source, sameHost, isCarried }: Context, [{ file }]: Chain): Promise<boolean> {
   const machines = await domainsUsing(source, file);
   const busy = runningDisks(machines, sourceNamesOf(file)).find(({ device }) => {
     const job = find(device, 'mirror');
@@ -63,7 +63,8 @@ async function checkUsers({ source, sameHost }: Context, [{ file }]: Chain): Pro
     const remedy = `Let it finish, or end it with "virsh blockjob ${busy.domain.name} ${busy.target}" and --pivot or --abort.`;
     throw new UserError(`a block job is working on ${file.path}`, remedy);
   }
-  if (!sameHost) return machines.some(({ live, uses }) => live && uses.has(`writes ${file.path}`));
+  // A domain that does not carry it to the other host lets go of it first.
+  if (!sameHost) return isCarried && machines.some(({ live, uses }) => live && uses.has(`writes ${file.path}`));
   const users = await usersOf(source, [file]);
   const [layer] = layersOf(source.object);
   if (layer && (layer.base || users.overlays.length > 0))

@@ -1,13 +1,12 @@
 /** Moves a volume to another pool, name or host. */
 import type { RelocationCapability } from '../../../../../sdk/index.ts';
 import type { LibvirtClient } from '../../../api/client.ts';
-import { forgetScans } from '../../shared/usage.ts';
 import type { VolumeNotes } from '../contexts.ts';
 import type { StorageSpec } from '../fields.ts';
-import { usersOf } from '../guard.ts';
 import { findOwnFile } from '../observe.ts';
 import { assess } from './assess.ts';
 import { copy } from './copy.ts';
+import { usersAfresh } from './followers.ts';
 import { awaitPivot } from './mirror.ts';
 
 export const relocation: RelocationCapability<LibvirtClient, StorageSpec, VolumeNotes> = {
@@ -20,9 +19,8 @@ export const relocation: RelocationCapability<LibvirtClient, StorageSpec, Volume
   async hasTakenOver(_, target) {
     const host = { ...target, bulk: false };
     await awaitPivot(host, target.object);
-    forgetScans(host);
     const file = await findOwnFile(host, target.object);
-    const { machines, overlays } = await usersOf(host, file ? [file] : []);
-    return machines.length + overlays.length > 0;
+    const users = file && (await usersAfresh(host, file));
+    return !!users && users.machines.length + users.overlays.length > 0;
   },
 };

@@ -11,7 +11,7 @@ import { readVolume, trueCapacity, type VolumeFacts } from '../find.ts';
 import { usersOf } from '../guard.ts';
 import { writeBackingPath } from '../header.ts';
 import { nameFor } from '../observe.ts';
-import { copyExactly, refuseIfChanged } from '../trash/copy.ts';
+import { copyExactly } from '../trash/copy.ts';
 import { findEqualBase } from './base.ts';
 import { verifyCopy } from './compare.ts';
 import { dropScratch, flatten, scratchFile, showingGrowth } from './flatten.ts';
@@ -89,6 +89,7 @@ async function refuseLoss({ source }: VolumeCopyContext, chain: Chain, isRunning
 
 export async function copy(context: VolumeCopyContext): Promise<void> {
   const { source, spec, sameHost } = context;
+  await finishFollowing(source);
   const disk = await findRunningDisk(context, (await chainOfVolume(source, source.object))[0].file);
   const chain = await chainOfVolume(source, source.object);
   const [top, below] = chain;
@@ -123,9 +124,8 @@ export async function copy(context: VolumeCopyContext): Promise<void> {
   const file = await readVolume(context, volume);
   if (!file) throw new UserError(`the copy ${volume.key} is gone`, 'Apply again.');
   if (disk) await mirror(context, disk, { file, format }, !!base);
-  else await refuseIfChanged(source, top.file);
   await context.note({ replaces: top.file.path });
   await context.expectTakeover();
   if (disk) await pivot(context, disk, file);
-  await finishFollowing(context);
+  await finishFollowing(context, disk ? undefined : top.file);
 }

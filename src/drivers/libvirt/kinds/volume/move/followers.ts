@@ -4,15 +4,18 @@ import { type Element, parseXml, serialise } from '../../../../../util/xml.ts';
 import { type DomainHandle, domains, pools } from '../../../api/rpc/procedures.ts';
 import { define, readDefinition } from '../../domain/xml/definition.ts';
 import { isDrive, sourceOf } from '../../domain/xml/identity.ts';
-import { poolLock, refreshWhenFree } from '../../pool/operations.ts';
-import type { Host } from '../../shared/lookup.ts';
+import { isActive, poolLock, refreshWhenFree } from '../../pool/operations.ts';
+import { findByNameOrUuid, type Host } from '../../shared/lookup.ts';
+import { layersOf } from '../../shared/recorded.ts';
 import { forgetScans, sourceNamesOf } from '../../shared/usage.ts';
 import { assign, drop, findOrAdd } from '../../shared/xml/edit.ts';
-import type { VolumeStepContext } from '../contexts.ts';
+import type { TrackedVolume, VolumeStepContext } from '../contexts.ts';
 import { findFile } from '../files.ts';
 import type { VolumeFacts } from '../find.ts';
 import { usersOf } from '../guard.ts';
 import { writeBackingPath } from '../header.ts';
+import { findOwnFile, poolNameFor } from '../observe.ts';
+import { refuseIfChanged } from '../trash/copy.ts';
 import { domainLock, runningDisks } from './mirror.ts';
 import { chainOfVolume, type Link } from './source.ts';
 import { obstacleIn } from './users.ts';
@@ -56,18 +59,30 @@ async function rewriteSnapshots({ client }: Host, domain: DomainHandle, old: Vol
   }
 }
 
-async function follow(context: VolumeStepContext, old: VolumeFacts): Promise<void> {
+/** libvirt keeps the backing file that it saw last, and a run may have been killed just after it changed one. */
+export async function usersAfresh(host: Host, file: VolumeFacts) {
+  const overlays = host.recorded().filter(({ spec }) => spec.base !== undefined) as TrackedVolume[];
+  for (const name of new Set(overlays.flatMap((overlay) => poolNameFor(overlay) ?? []))) {
+    const pool = await findByNameOrUuid(host, pools, name);
+    if (pool && (await isActive(host, pool))) await refreshWhenFree(host, pool);
+  }
+  forgetScans(host);
+  return usersOf(host, [file]);
+}
+
+async function follow(context: VolumeStepContext, copy: TrackedVolume, oldPath: string, asCopied?: VolumeFacts) {
+  const old = await findFile(context, oldPath);
+  if (typeof old !== 'object') return;
   const { client } = context;
-  const chain = await chainOfVolume(context, { ...context.object, attributes: {} });
+  const chain = await chainOfVolume(context, { ...copy, attributes: {} });
   const [{ file }] = chain;
-  forgetScans(context);
   // A domain that has followed already may have snapshots that have not.
-  const [before, after] = await Promise.all([usersOf(context, [old]), usersOf(context, [file])]);
+  const [before, after] = [await usersAfresh(context, old), await usersOf(context, [file])];
   const obstacle = await obstacleIn(context, old, before, false);
   if (obstacle) throw new UserError(obstacle.message, obstacle.remedy);
+  if (asCopied) await refuseIfChanged(context, asCopied);
   for (const { handle } of before.overlays)
     await context.step(`rebase ${handle.key}`, () => writeBackingPath(context, handle, file.path));
-  // libvirt keeps the backing file that it saw last.
   for (const name of new Set(before.overlays.map(({ handle }) => handle.pool))) {
     const pool = await client.call(pools.byName, name);
     await context.step(`probe ${name}`, () => refreshWhenFree(context, pool), poolLock(pool, 'exclusive'));
@@ -91,11 +106,23 @@ async function follow(context: VolumeStepContext, old: VolumeFacts): Promise<voi
   forgetScans(context);
 }
 
-/** Does nothing unless a move has begun to point the users of its old file at this volume. It is safe to repeat. */
-export async function finishFollowing(context: VolumeStepContext): Promise<void> {
+/**
+ * Does nothing unless a move has begun to point the users of its old file at this volume. It is safe to repeat. The old
+ * file must still be `asCopied`, if that is given.
+ */
+export async function finishFollowing(context: VolumeStepContext, asCopied?: VolumeFacts): Promise<void> {
   const { replaces } = context.object.notes;
   if (!replaces) return;
-  const old = await findFile(context, replaces);
-  if (typeof old === 'object') await follow(context, old);
+  await follow(context, context.object, replaces, asCopied);
   await context.note({ replaces: undefined, mirror: undefined });
+}
+
+/** The same for the source of that move, whose delete may come before the update of the copy. */
+export async function releaseUsers(context: VolumeStepContext): Promise<void> {
+  const { id, spare } = context.object;
+  const path = layersOf(context.object)[0]?.path ?? id;
+  const copy = spare === 'source' && context.recorded().find(({ notes }) => notes.replaces === path);
+  // The records are as this apply found them, and the copy may have moved on since.
+  if (copy && path && (await findOwnFile(context, copy as TrackedVolume)))
+    await follow(context, copy as TrackedVolume, path);
 }

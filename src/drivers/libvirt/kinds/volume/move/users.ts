@@ -21,6 +21,10 @@ interface Users {
 export const disksToMirror = (machines: readonly DomainUser[], file: VolumeFacts) =>
   runningDisks(machines, sourceNamesOf(file)).filter(({ device }) => !isDrive('cdrom')(device));
 
+/** Whether this state has the overlay, with a reference to its base and not just the name of that. */
+export const followsItsBase = (host: Host, { path, format }: VolumeFacts) =>
+  format === 'qcow2' && referencesIn(volumeWithFile(host, path)?.spec.base).some(({ address }) => address);
+
 /** Whether its manifest would put the old path back. */
 function namesByHand(spec: Partial<DomainSpec>, stored: DomainUser['stored'], { path }: VolumeFacts): boolean {
   const drives = [...(spec.disks ?? []), ...(spec.cdroms ?? [])];
@@ -46,11 +50,9 @@ async function obstacleInDomain(host: Host, file: VolumeFacts, { domain, stored,
 
 async function reasonAgainst(host: Host, file: VolumeFacts, { machines, overlays }: Users, mayMirror: boolean) {
   const recordOf = ({ domain }: DomainUser) => host.recorded().find(({ id }) => id === domain.uuid);
-  const isDeclaredOnIt = ({ path, format }: VolumeFacts) =>
-    format === 'qcow2' && referencesIn(volumeWithFile(host, path)?.spec.base).some(({ address }) => address);
   const strangers = describeUsers(
     machines.filter((machine) => !recordOf(machine)),
-    overlays.filter((overlay) => !isDeclaredOnIt(overlay)),
+    overlays.filter((overlay) => !followsItsBase(host, overlay)),
   );
   if (strangers)
     return {

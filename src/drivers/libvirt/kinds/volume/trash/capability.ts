@@ -17,6 +17,7 @@ import { reachPool } from '../delete.ts';
 import type { StorageSpec } from '../fields.ts';
 import type { VolumeFacts } from '../find.ts';
 import { IN_USE_REMEDY } from '../guard.ts';
+import { releaseUsers } from '../move/followers.ts';
 import { findOwnFile, findPool, nameFor } from '../observe.ts';
 import { move } from './move.ts';
 import { keptOnHost, noteLabel, removeSidecar, type SidecarKind, writeSidecar } from './sidecar.ts';
@@ -74,6 +75,7 @@ function trashOf(kind: SidecarKind): Trash {
     async keep(context) {
       const pool = await reachPool(context);
       if (!pool) return;
+      await releaseUsers(context);
       const { object } = context;
       const file = await findOwnFile(context, object);
       const users = file ? await domainsUsing(context, file) : [];
