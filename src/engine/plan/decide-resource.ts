@@ -51,7 +51,9 @@ export class ResourceDecider {
   /** `former` gives the addresses that the resource may have moved from. */
   decide(given: Desired, former: () => readonly string[]): Decisions {
     const current = this.inputs.reconciled.records.current(given.address);
-    const described = current?.lifecycle.keepData ? { ...given, keepsData: true } : given;
+    // An undo does not replace what was there before the run, so it takes a move back even if the flag has gone since.
+    const goesBack = !!current?.firstToken && this.trash.wanted(given.address)?.key === current.key;
+    const described = goesBack || current?.lifecycle.keepData ? { ...given, keepsData: true } : given;
     const decisions = this.choose(described, former);
     if (!current) return decisions;
     if (keepsData(described, current)) return withOwnerStaying(decisions);
