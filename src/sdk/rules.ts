@@ -40,7 +40,7 @@ export interface Rule {
    */
   readonly keepingData?: Effect | 'copy' | Judge<Effect | 'copy'>;
   /** What the plan must say about a change that is made in place. `spec` is the whole spec, and may hold unknowns. */
-  caveats?(change: FieldChange, spec: Readonly<Record<string, unknown>>): readonly string[];
+  caveats?(change: FieldChange, spec: Readonly<Record<string, unknown>>, keepsData: boolean): readonly string[];
   /** Matches the items of a list by this key, and leaves alone the items that the host added. */
   readonly identify?: string;
   /** Lists in this field are sets. */

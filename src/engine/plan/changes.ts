@@ -4,6 +4,7 @@ import { type Impact, worst } from '../../model/impact.ts';
 import type { FieldChange } from '../../sdk/index.ts';
 import { isSpare } from '../../state/records.ts';
 import { distinct } from '../../util/json.ts';
+import { keepsData } from '../desired/compare.ts';
 import { ruleFor } from '../desired/diff.ts';
 import { describeTakeover } from '../records/ownership.ts';
 import type { Reconciled } from '../records/reconcile-records.ts';
@@ -77,10 +78,11 @@ export function flagChanges({ desired: { owner, lifecycle }, prior, imported }: 
 }
 
 function caveatsOf(decision: Decision): string[] {
-  const { desired, changes, action } = decision.restore ?? decision;
+  const { desired, changes, action, prior } = decision.restore ?? decision;
+  const keeps = !!prior && keepsData(desired, prior);
   const inPlace = action === 'replace' ? [] : changes;
   return distinct(
-    inPlace.flatMap((change) => ruleFor(desired.kind, change.path[0])?.caveats?.(change, desired.spec) ?? []),
+    inPlace.flatMap((change) => ruleFor(desired.kind, change.path[0])?.caveats?.(change, desired.spec, keeps) ?? []),
   );
 }
 

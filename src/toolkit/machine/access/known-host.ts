@@ -42,12 +42,12 @@ export function knownHost(object: Subject, { ssh }: GuestSpec): KnownHost {
   return placeOf(object);
 }
 
-/** Call it before a machine boots with new first-boot data. If that sets its host keys, the next login learns them. */
+/** Call it before a machine boots with new first-boot data. If that may change its host keys, the next login learns them. */
 export async function forgetReplacedHostKey(
   { object, note }: Pick<StepContext<unknown, unknown, GuestNotes>, 'note'> & { readonly object: Subject },
   { cloud_init }: Pick<GuestSpec, 'cloud_init'>,
 ): Promise<void> {
-  if (!setsHostKeys(cloud_init)) return;
+  if (cloud_init && !setsHostKeys(cloud_init)) return;
   rmSync(placeOf(object).file, { force: true });
   await note({ host_key: undefined });
 }

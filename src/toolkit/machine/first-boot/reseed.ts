@@ -10,7 +10,10 @@ export function setsHostKeys(config: CloudInit | undefined): boolean {
 
 /** What a plan says about a reseed. */
 export function reseedCaveats({ cloud_init }: Pick<Planned<GuestSpec>, 'cloud_init'>): string[] {
-  if (cloud_init === undefined) return ['what cloud-init has set up stays, and so do its SSH host keys'];
+  if (cloud_init === undefined)
+    return [
+      'cloud-init finds no data, so in some images it runs again with its defaults, and the SSH host keys change',
+    ];
   const again =
     'cloud-init runs again as for a new instance: host name, users, passwords, SSH keys, network, write_files, packages, runcmd and scripts';
   if (hasUnknown(cloud_init)) return [again, 'its SSH host keys stay, unless user_data sets them'];

@@ -12,6 +12,7 @@ import { checkInterfaces } from './checks/interfaces.ts';
 import { checkHandMade, readPresent } from './checks/present.ts';
 import { checkStart } from './checks/start.ts';
 import type { DomainCheckContext } from './contexts.ts';
+import { checkRename } from './move/rename.ts';
 import type { DomainSpec } from './schema.ts';
 import { checkStorage } from './storage/check.ts';
 import { LOOPBACK } from './xml/peripherals.ts';
@@ -133,5 +134,6 @@ export async function check(context: DomainCheckContext): Promise<void> {
   const present = await readPresent(context);
   if (context.changed('interfaces') || context.object?.kept) await checkInterfaces(context, present);
   if (present && context.action === 'update') await checkHandMade(context, present);
+  if (present) await checkRename(context);
   await checkStart(context, present);
 }

@@ -27,6 +27,8 @@ export type DomainNotes = GuestNotes & {
   reverted?: boolean;
   /** The settings that this revert has changed, and that a diff would not see. */
   revived?: string[];
+  /** The NVRAM files under both names of an unfinished rename. */
+  renamedNvram?: string[];
   /** The target, such as vdb, of each disk that `detach` removed, by name. `update` gives it the same one again. */
   targets?: Readonly<Record<string, string | undefined>>;
   /** That of the source, for a copy that may not be defined yet. */

@@ -18,6 +18,7 @@ import { expand } from './expand.ts';
 import { jumpHostOf, openMachine } from './machine.ts';
 import { relocation } from './move/capability.ts';
 import { releaseStores } from './move/firmware-state.ts';
+import { dropRenamedNvram } from './move/rename.ts';
 import { findDomain, switchOff } from './move/spare.ts';
 import { describe, observe } from './observe.ts';
 import { powerOf } from './power.ts';
@@ -103,6 +104,7 @@ export const domain = defineKind<LibvirtClient, DomainSpec, DomainNotes>({
       }
       await reserve(context, []);
       if (!handle) return;
+      await dropRenamedNvram(context);
       if (object.kept) await dropSpareNvram(context, await readDefinition(context, handle));
       const flags = UNDEFINE_ALL | (object.spare ? await releaseStores(context, handle) : 0);
       await context.step('undefine', () => unlessMissing(client.call(domains.undefine, { domain: handle, flags })));

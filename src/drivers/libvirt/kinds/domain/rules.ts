@@ -2,7 +2,8 @@
 
 import type { Effect, FieldChange, KindMeta, Observation, Refusal, Rule } from '../../../../sdk/index.ts';
 import { nameOf, unlessDropped } from '../../../../sdk/index.ts';
-import { guestRules } from '../../../../toolkit/machine/fields.ts';
+import { guestRules, READ_ONCE } from '../../../../toolkit/machine/fields.ts';
+import { reseedCaveats, reseedRule } from '../../../../toolkit/machine/first-boot/reseed.ts';
 import { powerRule } from '../../../../toolkit/machine/power/fields.ts';
 import { equal, isRecord, own } from '../../../../util/json.ts';
 import { type Hotplug, UNDEFINED } from './observe.ts';
@@ -109,10 +110,17 @@ function firmwareEffect({ path, before, after }: FieldChange, seen: Seen): Effec
 /** libvirt writes a carriage return into its XML as it is, and XML reads that as a line feed. */
 const sameLines = (wanted: unknown, seen: unknown) => String(wanted).replace(/\r\n?/g, '\n') === seen;
 
+const KEEPS_HOST_NAME = 'a new name alone does not run cloud-init again, or change the host name in the guest';
+
 export const rules: KindMeta<DomainSpec>['rules'] = {
   ...guestRules,
   // A domain that was renamed on the host is still the same machine, so it is renamed again, not rebuilt.
-  name: { effect: ({ before }, _, applied) => (before === applied.name ? 'replace' : 'restart') },
+  name: {
+    effect: ({ before }, _, applied) => (before === applied.name ? 'replace' : 'restart'),
+    keepingData: 'restart',
+    caveats: (_, { cloud_init }) => (cloud_init === undefined ? [] : [KEEPS_HOST_NAME]),
+  },
+  cloud_init: reseedRule,
   description: { effect: 'none', same: sameLines },
   preset: 'none',
   memory: { effect: ({ after }, seen) => liveIf(fits(after, seen?.values.max_memory), seen) },
@@ -161,9 +169,13 @@ export const rules: KindMeta<DomainSpec>['rules'] = {
   shares: { identify: 'tag', effect: 'restart' },
   pci_devices: { ...defaulting([]), unordered: true },
   usb_devices: { ...defaulting([]), unordered: true },
-  seed: { effect: 'restart', from: FIRST_BOOT },
-  combustion: 'replace',
+  seed: {
+    effect: 'restart',
+    from: FIRST_BOOT,
+    caveats: (_, spec, keepsData) => (keepsData && spec.cloud_init !== undefined ? reseedCaveats(spec) : []),
+  },
+  combustion: { effect: 'replace', keepingData: READ_ONCE },
   seed_pool: 'none',
-  ignition_key: 'replace',
+  ignition_key: { effect: 'replace', keepingData: READ_ONCE },
   xml_patch: 'restart',
 };

@@ -1,12 +1,13 @@
+import { forgetReplacedHostKey } from '../../../../toolkit/machine/access/known-host.ts';
 import { PowerPolicy } from '../../../../toolkit/machine/power/policy.ts';
 import { serialise } from '../../../../util/xml.ts';
 import type { DomainHandle } from '../../api/rpc/procedures.ts';
 import { drop, findOrAdd, type Touched, touchedBy } from '../shared/xml/edit.ts';
-import { rename } from './claims.ts';
 import type { DomainUpdateContext } from './contexts.ts';
 import { finishCreate, setAutostart } from './create.ts';
 import { changeLive } from './hotplug.ts';
 import { bootingPowerOf } from './machine.ts';
+import { dropRenamedNvram, rename } from './move/rename.ts';
 import { UNDEFINED } from './observe.ts';
 import { reserve, withMacs } from './reservations.ts';
 import { thawIfFrozen } from './snapshots/freeze.ts';
@@ -31,6 +32,7 @@ const NOT_IN_DEFINITION = [
   'provision',
   'uploads',
   'seed_pool',
+  'cloud_init',
 ];
 
 async function redefine(context: DomainUpdateContext, domain: DomainHandle, cold: boolean, touched: Touched) {
@@ -83,6 +85,8 @@ export async function update(context: DomainUpdateContext): Promise<void> {
   if (spec.autostart !== seen.values.autostart) await setAutostart(context, domain, spec.autostart);
   await cycle.stop();
   if (context.changed('name')) await rename(context, domain, spec.name);
+  await dropRenamedNvram(context);
+  if (context.changed('cloud_init')) await forgetReplacedHostKey(context, spec);
   await cycle.start();
   // After a shutdown, live changes may be tried again. Detached disks are back, so their targets can be forgotten.
   const { refusedLive, changedLive, targets, reverted } = context.object.notes;

@@ -4,12 +4,8 @@ import { createHash } from 'node:crypto';
 import * as z from 'zod';
 import type { Reference } from '../../../../sdk/index.ts';
 import { defineKind, hasUnknown, type Planned, UNKNOWN } from '../../../../sdk/index.ts';
-import type { GuestSpec } from '../../../../toolkit/machine/fields.ts';
-import {
-  type CloudInitDocuments,
-  planCloudInit,
-  planIgnition,
-} from '../../../../toolkit/machine/first-boot/documents.ts';
+import type { CloudInit, GuestSpec } from '../../../../toolkit/machine/fields.ts';
+import { planIgnition, renderCloudInit } from '../../../../toolkit/machine/first-boot/documents.ts';
 import { seedIso } from '../../../../toolkit/machine/first-boot/iso.ts';
 import { isRecord } from '../../../../util/json.ts';
 import type { LibvirtClient } from '../../api/client.ts';
@@ -24,7 +20,7 @@ import { seedTrash } from './trash/capability.ts';
 interface SeedSpec extends StorageSpec {
   /** The seed goes into the pool of this volume. */
   beside?: Reference;
-  content?: CloudInitDocuments | string;
+  content?: { name: string; cloud_init: CloudInit } | string;
   /**
    * A digest of the manifest's values, not of the rendered bytes, so a release that renders differently replaces
    * nothing. It has two words: a digest with the domain's name, as release 0.1.0 stored it, and one without, which
@@ -41,7 +37,7 @@ export function seedContent(machine: Planned<GuestSpec & { name: string; combust
   const inputs = [name, cloud_init, ignition ?? combustion];
   const digestOf = (values: unknown[]) => createHash('sha256').update(JSON.stringify(values, sortKeys)).digest('hex');
   return {
-    content: cloud_init === undefined ? (combustion ?? planIgnition(ignition ?? '')) : planCloudInit(cloud_init, name),
+    content: cloud_init === undefined ? (combustion ?? planIgnition(ignition ?? '')) : { name, cloud_init },
     digest: hasUnknown(inputs) ? UNKNOWN : `${digestOf(inputs)} ${digestOf(inputs.slice(1))}`,
   };
 }
@@ -77,7 +73,11 @@ export const seed = defineKind<LibvirtClient, SeedSpec, VolumeNotes>({
 
     async create(context) {
       const { content = '', beside } = context.spec;
-      const data = typeof content === 'string' ? Buffer.from(content) : seedIso(content);
+      const reseed = context.ownerStays ? context.object.mark.token : undefined;
+      const data =
+        typeof content === 'string'
+          ? Buffer.from(content)
+          : seedIso(renderCloudInit(content.cloud_init, content.name, reseed));
       const pool = await choosePool(context, beside && (await resolveVolume(context, beside, undefined)));
       const volume = await makeVolume(context, pool, { bytes: data.length, format: 'raw' }, true);
       await upload(context, pool, volume, data.length, async function* () {

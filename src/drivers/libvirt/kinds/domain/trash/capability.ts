@@ -6,9 +6,9 @@ import type { LibvirtClient } from '../../../api/client.ts';
 import { type DomainHandle, domains } from '../../../api/rpc/procedures.ts';
 import { findByUuid, type Host } from '../../shared/lookup.ts';
 import { writeMark } from '../../shared/mark.ts';
-import { rename } from '../claims.ts';
 import type { DomainNotes, DomainWriteContext, TrackedDomain } from '../contexts.ts';
 import { setAutostart } from '../create.ts';
+import { setName } from '../move/rename.ts';
 import { switchOff } from '../move/spare.ts';
 import { readOutline } from '../outline.ts';
 import { isActive, powerOf } from '../power.ts';
@@ -66,7 +66,7 @@ async function keep(context: KeepContext<LibvirtClient, DomainSpec, DomainNotes>
     await context.step('let go', () => define(context, xml));
   }
   await dropSpareNvram(context, xml);
-  await rename(context, domain, trashName(spec.name, object.mark));
+  await setName(context, domain, trashName(spec.name, object.mark));
 }
 
 export async function restore(context: ObjectContext<LibvirtClient, DomainSpec, DomainNotes>): Promise<void> {
@@ -77,7 +77,7 @@ export async function restore(context: ObjectContext<LibvirtClient, DomainSpec, 
   if (isParked(xml) || domain.name === trashName(object.spec.name, object.mark)) {
     // Somebody may have started it in the trash.
     await shutDown(context, domain);
-    await rename(context, domain, spec.name);
+    await setName(context, domain, spec.name);
     const kept = await readDefinition(context, domain);
     const nvram = await nvramOf(context, object, kept);
     if (nvram && nvram.own !== nvram.kept) await copyNvram(context, nvram, nvram.kept, nvram.own);

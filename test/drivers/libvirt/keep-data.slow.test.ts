@@ -1,0 +1,100 @@
+/** Renames and new first-boot data under `keep_data`. */
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { debianGuest } from '../../../fixtures/guests/debian.ts';
+import { applyIn } from '../../../fixtures/in-process.ts';
+import { inventory, outside, virsh } from '../../../fixtures/labs/libvirt/witness.ts';
+import { Case, chooseCrashPoints } from '../../support/conformance-case.ts';
+import { moveConformance } from '../../support/conformance-move.ts';
+import { describeWithLab, newProject } from '../../support/lab.ts';
+import { overSsh } from '../../toolkit/machine/support.ts';
+import { machine, store } from './disks.ts';
+import { renameSample, reseedSample } from './keep-data.ts';
+
+const lifecycle = { keep_data: true };
+
+await describeWithLab('libvirt', 'keep_data in place', (lab) => {
+  moveConformance(renameSample(lab));
+  moveConformance(reseedSample(lab));
+
+  test.each([
+    ['of the host', { firmware: 'uefi' }],
+    ['by path', { loader: '/usr/share/OVMF/OVMF_CODE_4M.fd', nvram_template: '/usr/share/OVMF/OVMF_VARS_4M.fd' }],
+  ])('two machines with firmware %s swap names, and each keeps its NVRAM across a crash', async (_, firmware) => {
+    const nvram = (name = '') => outside(lab, `/var/lib/libvirt/qemu/nvram/${name}`);
+    const scene = { kind: 'libvirt.pool', fields: store, verify: async () => {} };
+    const run = await new Case(lab, { inventory, crashSample: 3 }, scene).open();
+    const declare = (a, b) => {
+      const named = (name) => machine({ name, memory: '64MiB', running: true, lifecycle, ...firmware });
+      run.project.write({ resources: { a: named(a), b: named(b) } });
+    };
+    declare('one', 'two');
+    await run.apply();
+    const ids = [await virsh(lab, 'domuuid one'), await virsh(lab, 'domuuid two')];
+    for (const [at, name] of ['one', 'two'].entries())
+      writeFileSync(
+        nvram(`${name}_VARS.fd`),
+        readFileSync(nvram(`${name}_VARS.fd`)).fill(`own${at}`, 100_000, 100_004),
+      );
+    const converge = async (...names) => {
+      declare(names[0], names[1]);
+      await run.apply({}, applyIn);
+      expect(readdirSync(nvram())).toEqual(['one_VARS.fd', 'two_VARS.fd']);
+      for (const [at, name] of names.entries()) {
+        expect([await virsh(lab, 'domuuid', name), (await virsh(lab, 'domstate', name)).trim()]).toEqual([
+          ids[at],
+          'running',
+        ]);
+        expect(await virsh(lab, 'dumpxml', name)).toContain(`/${name}_VARS.fd<`);
+        expect(readFileSync(nvram(`${name}_VARS.fd`)).includes(`own${at}`)).toBe(true);
+      }
+      expect((await run.plan()).changes).toEqual([]);
+    };
+    declare('two', 'one');
+    const points = await run.findCrashPoints();
+    await converge('one', 'two');
+    for (const point of chooseCrashPoints(points, 3)) {
+      declare('two', 'one');
+      await run.crash(point);
+      if (point.at % 4 < 2) await converge('two', 'one');
+      await converge('one', 'two');
+    }
+    await run.destroy();
+    expect(readdirSync(nvram())).toEqual([]);
+  });
+
+  test('real cloud-init runs again on the kept disk, and the pinned host key still works', async () => {
+    const project = newProject(overSsh(lab));
+    const source = await debianGuest();
+    const declare = (name, word) =>
+      project.write({
+        resources: {
+          store,
+          key: { kind: 'local.ssh_key' },
+          net: { kind: 'libvirt.network', name: 'net', addresses: ['10.7.0.0/24'] },
+          base: { kind: 'libvirt.volume', name: 'base.qcow2', source },
+          db: {
+            ...{ kind: 'libvirt.domain', name, memory: '512MiB', lifecycle, timeouts: { ready: '15m' } },
+            disks: [{ base: '${{ base }}' }],
+            interfaces: [{ network: '${{ net }}' }],
+            cloud_init: {
+              user: 'me',
+              ssh_keys: ['${{ key.public_key }}'],
+              user_data: { runcmd: [`echo ${word} >>/var/ran`] },
+            },
+            ssh: { private_key: '${{ key.private_key }}' },
+            wait_for: 'cloud_init',
+          },
+        },
+      });
+    const look = () => project.ok('exec', 'db', '--', 'sh', '-c', 'cat /var/ran /etc/ssh/ssh_host_*.pub');
+    await declare('db', 'first').apply();
+    const before = await look();
+    expect(before).toMatch(/^first\n(.*\n)*ssh-ed25519 /);
+
+    expect(await declare('db2', 'second').ok('plan')).toMatch(/cloud-init runs again.*its SSH host keys stay/s);
+    await project.apply();
+    expect(await look()).toBe(before.replace('first\n', 'first\nsecond\n'));
+    await project.destroy();
+  });
+});
