@@ -39,6 +39,8 @@ export interface CheckContext<Client, Spec, Notes = NoNotes> extends HostContext
   readonly vanished?: Tracked<Spec, Notes>;
   /** For a create: it is the copy that a move makes of an object which exists. */
   readonly arrives?: boolean;
+  /** For a create or a replacement: the manifest has `lifecycle.keep_data`. An update asks `object`. */
+  readonly keepsData?: boolean;
   /** For a delete: the object goes to the trash, and stays on the host. A restore is checked as an update. */
   readonly keeps?: boolean;
   /** With `keeps`: its name is wanted, so it is copied. It may be in the trash already. */

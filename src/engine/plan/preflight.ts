@@ -122,6 +122,7 @@ class Preflight {
       spec: asPlanned(spec),
       object: decision.moves ? undefined : ifComparable(prior),
       arrives: decision.moves,
+      keepsData: desired.lifecycle.keep_data,
       vanished: action === 'create' ? ifComparable(this.context.reconciled.vanished.get(address)) : undefined,
       impact,
       tracks: this.tracksOn(connection),
