@@ -11,6 +11,7 @@ export const CODE = {
   noFilter: 62,
   noSecret: 66,
   volumeExists: 90,
+  otherCpu: 91,
 } as const;
 
 const NOT_FOUND: readonly number[] = [

@@ -39,8 +39,12 @@ export async function openMachine(host: Host, object: TrackedDomain & { id: stri
 
 /** The power primitives for a step that may start the domain. */
 export function bootingPowerOf(context: DomainStepContext, domain: DomainHandle): Power {
-  return notingLeases(context, powerOf(context, domain), async () => {
+  const power = powerOf(context, domain);
+  const start = async () => {
     if (context.object.notes.brought) await context.note({ brought: undefined });
+    await power.start();
+  };
+  return notingLeases(context, { ...power, start }, async () => {
     const xml = await readDefinition(context, domain);
     // An imported domain has no labels until its mark has been written.
     for (const spec of context.object.formerSpecs) labelDevices(xml, spec, context.object.mark);

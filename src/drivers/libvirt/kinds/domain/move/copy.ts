@@ -26,7 +26,7 @@ import { copyHistory } from './history.ts';
 import { disksToMigrate, filesInUse, isCarried } from './media.ts';
 import { migrate } from './migrate.ts';
 import { platformChanges } from './platform.ts';
-import { withArriving } from './spare.ts';
+import { uuidIsTaken, withArriving } from './spare.ts';
 
 export async function standDown(
   context: ObjectContext<LibvirtClient, DomainSpec, DomainNotes> & { readonly live: boolean },
@@ -78,7 +78,7 @@ async function defineCopy(context: DomainCopyContext, xml: Element): Promise<Dom
   const { source, spec } = context;
   // A definition with the same name and UUID would silently be replaced.
   const other = await findByUuid(context, domains, source.id);
-  if (other) throw new UserError(`the domain "${other.name}" on the target has its UUID`, 'Undefine that one first.');
+  if (other) throw uuidIsTaken(other);
   await refuseIfTaken(context, xml);
   await context.note({ uuid: source.id });
   return handleOf({ spec, id: await context.make('define', async () => (await define(context, xml)).uuid) });

@@ -99,8 +99,8 @@ export async function rehouse(source: Host, target: Host, xml: Element, name: st
   if (emulator && (await lacksFile(target, emulator))) put(findOrAdd(xml, 'devices'), 'emulator', undefined);
 }
 
-/** The declared networks of a domain's interfaces may have other names on the target. */
-export function declaredNetworks(xml: Element, spec: Planned<DomainSpec>) {
+/** The networks that the manifest gives the interfaces of `xml`. They may have other names than on the source. */
+export function wantedNetworks(xml: Element, spec: Planned<DomainSpec>) {
   return managed(xml, 'interface', 'nic').flatMap(({ name, device }) => {
     const network = known(known(known(spec.interfaces)?.find((nic) => known(nic)?.name === name))?.network);
     return network && device.attributes.type === 'network' ? { device, network, name: known(nameOf(network)) } : [];
@@ -119,7 +119,7 @@ export async function retarget(context: DomainCopyContext, xml: Element, files: 
     boot.text = files.get(boot.text)?.path ?? boot.text;
   for (const entry of findAll(xml, 'sysinfo/entry'))
     assign(entry, { file: files.get(entry.attributes.file ?? '')?.path ?? entry.attributes.file });
-  for (const { device, name } of declaredNetworks(xml, spec)) {
+  for (const { device, name } of wantedNetworks(xml, spec)) {
     const network = await resolveObject(context, networks, 'network', { $to: name ?? '' });
     assign(findOrAdd(device, 'source'), { network: network.name });
   }

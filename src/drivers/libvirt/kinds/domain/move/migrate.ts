@@ -7,7 +7,7 @@ import { isIPv6 } from 'node:net';
 import { progressMeter } from '../../../../../toolkit/images/progress.ts';
 import { HostError } from '../../../../../util/errors.ts';
 import { tolerating } from '../../../../../util/tolerate.ts';
-import { afterGrace, orAbort, sleep } from '../../../../../util/wait.ts';
+import { afterGrace, GRACE_MS, orAbort, sleep } from '../../../../../util/wait.ts';
 import { type Element, parseXml, serialise } from '../../../../../util/xml.ts';
 import type { Channel } from '../../../api/rpc/channel.ts';
 import { LibvirtError, unlessRefused } from '../../../api/rpc/errors.ts';
@@ -76,6 +76,8 @@ class Migration {
   private readonly domain: DomainHandle;
   private readonly address: string;
   private cookie: Buffer = NO_COOKIE;
+  /** The source has a job of ours, and no call is working on it. A Perform that fails ends the job by itself. */
+  private awaitsConfirm = false;
 
   constructor(
     private readonly context: DomainCopyContext,
@@ -104,6 +106,7 @@ class Migration {
     try {
       const begun = await from.call(migration.begin, this.onSource());
       this.cookie = begun.cookie;
+      this.awaitsConfirm = true;
       const xml = serialise(await adapt(parseXml(begun.xml)));
       const uri = `tcp://${isIPv6(address) ? `[${address}]` : address}`;
       const prepared = await to.call(migration.prepare, this.onTarget(['destination_xml', xml], ['migrate_uri', uri]));
@@ -134,14 +137,17 @@ class Migration {
     const { source, signal } = this.context;
     const request = { ...this.onSource(['migrate_uri', uri]), peer: undefined };
     const ended = new AbortController();
-    const sending = this.from.callWithoutTimeout(migration.perform, request, afterGrace(signal));
-    const watching = this.watch(AbortSignal.any([signal, ended.signal])).catch(async (reason: unknown) => {
-      if (ended.signal.aborted) throw reason;
-      await unlessHostFails(source.client.call(migration.abort, this.domain));
-      throw reason;
+    this.awaitsConfirm = false;
+    const sending = this.from.callWithoutTimeout(migration.perform, request, afterGrace(signal)).then((cookie) => {
+      this.awaitsConfirm = true;
+      return cookie;
     });
     try {
-      return await Promise.race([sending, watching]);
+      return await Promise.race([sending, this.watch(AbortSignal.any([signal, ended.signal]))]);
+    } catch (error) {
+      if (!(error instanceof LibvirtError)) await unlessHostFails(source.client.call(migration.abort, this.domain));
+      await orAbort(sending, AbortSignal.timeout(GRACE_MS)).catch(() => undefined);
+      throw error;
     } finally {
       ended.abort();
     }
@@ -166,9 +172,10 @@ class Migration {
   }
 
   /** Ends the QEMU of the source, whose definition stays. If `cancelled`, the source runs on instead. */
-  confirm(cancelled: boolean): Promise<void> {
+  async confirm(cancelled: boolean): Promise<void> {
+    if (!this.awaitsConfirm) return;
     const cookie = cancelled ? NO_COOKIE : this.cookie;
-    return this.from.call(migration.confirm, { ...this.onSource(), cookie, cancelled: Number(cancelled) });
+    await this.from.call(migration.confirm, { ...this.onSource(), cookie, cancelled: Number(cancelled) });
   }
 }
 
@@ -199,7 +206,6 @@ export function migrate(context: DomainCopyContext, copy: DomainHandle, files: F
       await context.expectTakeover();
       await context.step('take over', takeOver);
     } catch (error) {
-      // libvirt refuses this if Perform has failed, and has then resumed the source by itself.
       if (!mayHaveRun) await unlessHostFails(job.confirm(true));
       throw error;
     }

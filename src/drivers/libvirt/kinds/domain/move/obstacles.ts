@@ -2,12 +2,11 @@
 import { isIPv4 } from 'node:net';
 import { inSubnet } from '../../../../../util/cidr.ts';
 import { pollFor } from '../../../../../util/wait.ts';
-import { attributeAt, type Element, find, findAll, textAt } from '../../../../../util/xml.ts';
+import { type Element, find, findAll, textAt } from '../../../../../util/xml.ts';
 import { LibvirtError } from '../../../api/rpc/errors.ts';
 import { connection, type DomainHandle, migration } from '../../../api/rpc/procedures.ts';
 import { reservationsIn } from '../../network/entries.ts';
 import { subnetOf } from '../../network/subnets.ts';
-import { lacksFile } from '../../shared/host-lacks.ts';
 import type { TrackedVolume } from '../../volume/contexts.ts';
 import { historyOf } from '../../volume/move/losses.ts';
 import { chainOfVolume } from '../../volume/move/source.ts';
@@ -18,7 +17,7 @@ import { networkNamed, withMacs } from '../reservations.ts';
 import { macOf } from '../xml/identity.ts';
 import { interfacesIn } from '../xml/interfaces.ts';
 import type { DomainAssessContext as Context } from './contexts.ts';
-import { declaredNetworks } from './definition.ts';
+import { wantedNetworks } from './definition.ts';
 import { disksToMigrate, type FileInUse, isCarried } from './media.ts';
 import { jobOf, OLDEST_LIBVIRT, requestFor } from './migrate.ts';
 import { cpuObstacle } from './platform.ts';
@@ -56,13 +55,12 @@ const inDevices: Obstacle = async (context, { domain, xml, files }) => {
   if (dropped) return `the plan also takes away what its ${dropped.what} holds. Apply that first`;
   const shared = files.find((file) => isCarried(file) && find(file.device, 'shareable'));
   if (shared) return `its ${shared.what} is shareable`;
-  const declared = declaredNetworks(xml, context.spec).map(({ device }) => device);
-  for (const nic of findAll(xml, 'devices/interface').filter((device) => !declared.includes(device))) {
+  const managed = wantedNetworks(xml, context.spec).map(({ device }) => device);
+  for (const nic of findAll(xml, 'devices/interface').filter((device) => !managed.includes(device))) {
     const lack = await lackOfDevice(context, nic);
     if (lack) return lack.message.replace('the host', 'the target');
   }
-  const loader = textAt(xml, 'os/loader');
-  return loader && (await lacksFile(context, loader)) ? `the target lacks its firmware ${loader}` : undefined;
+  return undefined;
 };
 
 const inDisks: Obstacle = async ({ source, carried }) => {
@@ -79,7 +77,7 @@ const inAddresses: Obstacle = async (context, { domain, xml }) => {
   const { source } = context;
   const nics = withMacs(source.object.spec, interfacesIn(xml));
   const addresses = await currentAddresses(source, domain, nics, source.object.spec.agent !== false, source.object);
-  for (const { device, name = '' } of declaredNetworks(xml, context.spec)) {
+  for (const { device, name = '' } of wantedNetworks(xml, context.spec)) {
     const mac = macOf(device);
     const address = addresses[nics.findIndex((nic) => nic.mac === mac)];
     const network = await networkNamed(context, name);
@@ -114,18 +112,9 @@ const inQemu: Obstacle = async (context, { domain, files }) => {
 const inCpu: Obstacle = (context, { xml }) => cpuObstacle(context.source, context, xml);
 
 export async function obstacleToMigration(context: Context, running: RunningDomain): Promise<string | undefined> {
-  for (const find of [inHosts, inDevices, inDisks, inCpu, inAddresses, inQemu]) {
-    const obstacle = await find(context, running);
+  for (const look of [inHosts, inDevices, inDisks, inCpu, inAddresses, inQemu]) {
+    const obstacle = await look(context, running);
     if (obstacle) return obstacle;
   }
   return undefined;
-}
-
-/** Whether an interface is on a network that ends at the host, so that its connections end with the move. */
-export async function isBehindHost({ source }: Context, xml: Element): Promise<boolean> {
-  for (const nic of findAll(xml, 'devices/interface')) {
-    const network = await networkNamed(source, attributeAt(nic, 'source', 'network') ?? '');
-    if (nic.attributes.type === 'user' || find(network?.xml, 'ip')) return true;
-  }
-  return false;
 }

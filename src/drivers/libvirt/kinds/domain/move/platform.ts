@@ -2,14 +2,14 @@
 import type { Planned } from '../../../../../sdk/index.ts';
 import { equal } from '../../../../../util/json.ts';
 import { attributeAt, type Element, find, findAll, serialise, textAt } from '../../../../../util/xml.ts';
-import { hasCode, unlessRefused } from '../../../api/rpc/errors.ts';
+import { CODE, LibvirtError, unlessRefused } from '../../../api/rpc/errors.ts';
 import { connection } from '../../../api/rpc/procedures.ts';
 import type { Lack } from '../../shared/host-lacks.ts';
 import type { Host } from '../../shared/lookup.ts';
 import type { DomainSpec } from '../schema.ts';
+import { hasImpliedNvram } from '../trash/nvram.ts';
 import { chipsetOf, choosePlatform, domainCapsOf, type Platform, platformIn, Unavailable } from '../xml/platform.ts';
 
-const CPU_INCOMPATIBLE = 91;
 const SAY_WHAT_IS_MISSING = 1;
 
 /** The fields in which the manifest asks for another platform than the definition has. */
@@ -36,20 +36,34 @@ export async function lackOfPlatform(target: Host, xml: Element, spec: Planned<D
   }
 }
 
-/** What the target's CPU lacks for a named model. Undefined also if libvirt cannot compare on this architecture. */
-export async function lackOfCpuModel({ client }: Host, xml: Element): Promise<string | undefined> {
+/** What a host lacks for a named model. Undefined also if libvirt cannot compare on this architecture. */
+export async function missingForCpu({ client }: Host, xml: Element): Promise<string | undefined> {
   const cpu = find(xml, 'cpu');
-  if (!cpu || !textAt(cpu, 'model') || (cpu.attributes.mode ?? 'custom') !== 'custom') return undefined;
+  const { mode = 'custom', check } = cpu?.attributes ?? {};
+  if (!cpu || !textAt(cpu, 'model') || mode !== 'custom' || check === 'none') return undefined;
   const { arch, machine, accelerator: type } = platformIn(xml);
-  // Under emulation, QEMU leaves out what it cannot offer.
-  if (type === 'qemu') return undefined;
   const query = { emulator: undefined, arch, machine, type, xml: serialise(cpu), flags: SAY_WHAT_IS_MISSING };
-  const compared = client.call(connection.compareCpu, query).then(
-    () => undefined,
-    (error: unknown) =>
-      hasCode(error, CPU_INCOMPATIBLE) ? error.message.replace(/^libvirt: /, '') : Promise.reject(error),
-  );
-  return unlessRefused(compared);
+  try {
+    await client.call(connection.compareCpu, query);
+  } catch (error) {
+    if (!(error instanceof LibvirtError)) throw error;
+    if (error.code === CODE.otherCpu) return error.message.replace(/^libvirt: /, '');
+  }
+  return undefined;
+}
+
+/** The comparison is stricter than a start, so only what the source does not lack as well counts. */
+export async function lackOfCpuModel(source: Host, target: Host, xml: Element): Promise<string | undefined> {
+  const missing = await missingForCpu(target, xml);
+  return missing === (await missingForCpu(source, xml)) ? undefined : missing;
+}
+
+/** Before libvirt 9.2, the definition of a stopped domain does not say which firmware the host picks for it. */
+export async function mayGetOtherFirmware(source: Host, target: Host, xml: Element): Promise<boolean> {
+  if (!hasImpliedNvram(xml)) return false;
+  const offered = async (host: Host) =>
+    findAll(await unlessRefused(domainCapsOf(host, platformIn(xml))), 'os/loader/value');
+  return !equal(await offered(source), await offered(target));
 }
 
 /** The model and the features of the best CPU that a host offers. */
@@ -69,7 +83,7 @@ async function bestCpuOf(host: Host, platform: Platform): Promise<string[]> {
 /** Why the CPU of a running guest would not be the same on the target. */
 export async function cpuObstacle(source: Host, target: Host, running: Element): Promise<string | undefined> {
   const mode = attributeAt(running, 'cpu', 'mode');
-  if (mode !== 'host-passthrough' && mode !== 'maximum') return lackOfCpuModel(target, running);
+  if (mode !== 'host-passthrough' && mode !== 'maximum') return lackOfCpuModel(source, target, running);
   const platform = platformIn(running);
   if (equal(await bestCpuOf(source, platform), await bestCpuOf(target, platform))) return undefined;
   return `its CPU is ${mode}, and the CPUs of the hosts differ. A cpu.model that both have would allow it`;

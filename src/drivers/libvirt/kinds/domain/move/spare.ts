@@ -23,6 +23,9 @@ export function withArriving(xml: Element, isArriving: boolean): Element {
   return xml;
 }
 
+export const uuidIsTaken = ({ name }: DomainHandle) =>
+  new UserError(`the domain "${name}" on the target has its UUID`, 'Undefine that one first.');
+
 /** A copy has the UUID of its source, and of every earlier copy, so only its token tells it from those. */
 export async function findDomain(
   host: Host,
