@@ -1,9 +1,17 @@
 /** Volumes that move to another pool or name on one host. */
-import { expect, test } from 'vitest';
+import { readFileSync } from 'node:fs';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { COUNTER, countsIn, countsOnDisk } from '../../../fixtures/guests/counter.ts';
+import { tinyGuest } from '../../../fixtures/guests/tiny.ts';
+import { applyIn } from '../../../fixtures/in-process.ts';
+import { inLab, readLog } from '../../../fixtures/labs/libvirt/guests.ts';
 import { inventory, virsh } from '../../../fixtures/labs/libvirt/witness.ts';
+import { DRIVERS } from '../../../src/drivers/index.ts';
+import { openStore } from '../../../src/state/open.ts';
 import { Case, chooseCrashPoints } from '../../support/conformance-case.ts';
 import { describeWithLab } from '../../support/lab.ts';
 import { disksIn, machine, volume } from './disks.ts';
+import { PATIENCE } from './undo.ts';
 import { expectByte, filesIn, KEEP, movesProject, pathIn, pool, writeAsGuest, writeByte } from './volume-moves.ts';
 
 const POOLS = { one: pool('one'), two: pool('two') };
@@ -137,6 +145,54 @@ await describeWithLab('libvirt', 'volumes that move on one host', (lab) => {
     expect(await virsh(lab, 'domblklist vm; domblklist other; dumpxml vm --inactive')).not.toContain('/one/');
     await virsh(lab, 'destroy vm; start vm');
     await expectByte(lab, pathIn('two', 'data'), 7);
+  });
+
+  test('a guest that counts on its disk loses no count, and does not notice', async () => {
+    const stack = (place) => ({
+      base: { kind: 'libvirt.volume', name: 'base', source: 'tiny.qcow2', pool: ONE },
+      vm: machine({
+        ...{ running: true, memory: '128MiB', disks: [{ base: '${{ base }}', pool: place }], ...KEEP },
+        ...{ serial_log: '/var/log/counter.log', cloud_init: { user_data: COUNTER } },
+      }),
+    });
+    const project = movesProject([lab]).write(readFileSync(await tinyGuest()), 'tiny.qcow2');
+    const printed = () => countsIn(readLog(lab, 'counter.log'));
+    for (const place of [ONE, TWO, ONE]) {
+      await project.declare({ ...POOLS, ...stack(place) }).settle();
+      const soFar = printed().length;
+      await expect.poll(() => printed().length, PATIENCE).toBeGreaterThan(soFar + 2);
+    }
+    const counts = printed();
+    const onDisk = await countsOnDisk((...args) => inLab(lab, 'qemu-img', ...args), await fileOf('vda'));
+    expect(counts).toEqual(counts.map((_, at) => ({ count: at + 1, boot: counts[0].boot })));
+    expect(onDisk.slice(0, counts.length)).toEqual(counts);
+  });
+
+  test.each([false, true])('a pool that fills up leaves the disk where it was, with running: %s', async (running) => {
+    const small = pathIn('small', '');
+    await inLab(lab, 'sh', '-c', `mkdir ${small}; mount -t tmpfs -o size=12M small ${small}`);
+    await virsh(lab, `pool-define-as small dir --target ${small}; pool-start small`);
+    const stack = (place) => ({ vm: machine({ running, disks: [{ size: '16MiB', pool: place }], ...KEEP }) });
+    const project = await start({ vm: { ...stack(ONE).vm, running: false } });
+    onTestFinished(() => inLab(lab, 'umount', '--lazy', small).then(() => {}));
+    const root = await fileOf('vda');
+    await inLab(lab, 'qemu-io', '-c', 'write -P 8 0 8M', root);
+    await project.edit(stack(ONE)).apply();
+    project.edit(stack('small'));
+
+    const fill = () => inLab(lab, 'fallocate', '-l', '8M', `${small}filler`);
+    await fill();
+    expect(await project.refusal('plan')).toMatch(/the pool "small" on libvirt has 4.0 MiB free/);
+    await inLab(lab, 'rm', `${small}filler`);
+    const { directory, env } = project;
+    for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const store = await openStore({ directory, stack: 'default' });
+    const { failures } = await applyIn({ directory, drivers: DRIVERS, store }, { onPlan: fill });
+    expect(failures).toMatchObject([{ message: expect.stringMatching(/No space left|ended early/) }]);
+    expect(await inLab(lab, 'ls', small)).toBe('filler\n');
+    expect([await fileOf('vda'), await virsh(lab, 'domstate vm')]).toEqual([root, running ? 'running' : 'shut off']);
+    await expectByte(lab, root, 8);
   });
 
   test('a volume that somebody has attached to a domain of their own stays', async () => {

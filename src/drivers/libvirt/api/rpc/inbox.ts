@@ -5,8 +5,8 @@ const ROOM_BYTES = 4 * MiB;
 
 /** Holds what a download has received. Two buffers take turns, since fresh ones keep the garbage collector busy. */
 export class Inbox {
-  private room = Buffer.allocUnsafeSlow(ROOM_BYTES);
-  private lent = Buffer.allocUnsafeSlow(ROOM_BYTES);
+  private room?: Buffer;
+  private lent?: Buffer;
   private heldBytes = 0;
   private offset = 0;
   private extents: Extent[] = [];
@@ -18,10 +18,12 @@ export class Inbox {
 
   add(data: Buffer): void {
     const [start, end] = [this.heldBytes, this.heldBytes + data.length];
-    const fits = end <= ROOM_BYTES;
-    if (fits) data.copy(this.room, start);
+    // Most downloads are of a header or a sample, and are not worth a buffer.
+    if (this.offset > ROOM_BYTES) this.room ??= Buffer.allocUnsafeSlow(ROOM_BYTES);
+    const place = end <= ROOM_BYTES ? this.room?.subarray(start, end) : undefined;
+    place?.set(data);
     this.heldBytes = end;
-    this.append(data.length, fits ? this.room.subarray(start, end) : Buffer.from(data));
+    this.append(data.length, place ?? Buffer.from(data));
   }
 
   addHole(length: number): void {

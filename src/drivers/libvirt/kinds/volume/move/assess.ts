@@ -6,7 +6,7 @@ import { find } from '../../../../../util/xml.ts';
 import type { LibvirtClient } from '../../../api/client.ts';
 import { type PoolHandle, pools } from '../../../api/rpc/procedures.ts';
 import { sourceOf } from '../../domain/xml/identity.ts';
-import { isActive, isLogical } from '../../pool/operations.ts';
+import { isActive, isLogical, refreshPool } from '../../pool/operations.ts';
 import { findByNameOrUuid } from '../../shared/lookup.ts';
 import { layersOf } from '../../shared/recorded.ts';
 import { domainsUsing, sourceNamesOf } from '../../shared/usage.ts';
@@ -121,7 +121,9 @@ async function judge(context: Context): Promise<MoveAssessment> {
   const whole = Math.min(allocationOf(chain), Math.max(file.capacityBytes, file.allocatedBytes));
   const inFolder =
     flattened || mayMigrate ? whole + (flattened && !sameHost ? allocationOf(chain) : 0) : file.allocatedBytes;
-  const { available } = await context.once(`room ${pool.uuid}`, () => context.client.call(pools.info, pool));
+  // libvirt measures the free space only at a refresh.
+  await refreshPool(context, pool);
+  const { available } = await context.client.call(pools.info, pool);
   const bytes = block ? Math.max(lengthOf(file), whole) : inFolder;
   return { impact, caveats, room: { place: `the pool "${pool.name}"`, bytes, freeBytes: available } };
 }

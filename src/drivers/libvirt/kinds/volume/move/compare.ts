@@ -6,15 +6,14 @@ import type { VolumeHandle } from '../../../api/rpc/procedures.ts';
 import type { Host } from '../../shared/lookup.ts';
 import { readVolume, type VolumeFacts } from '../find.ts';
 import { refuseIfChanged } from '../trash/copy.ts';
-import { lengthOf, type Range, type Reporter, runsOf } from './stream.ts';
+import { lengthOf, type Range, type Reporter, runsOf, streams } from './stream.ts';
 
 /** Reading a whole copy back takes longer than making it, so one with more data than this is sampled. */
 const COMPARED_WHOLE_BYTES = 64 * MiB;
 const SAMPLES = 8;
 const SAMPLE_BYTES = MiB;
 
-/** Whether the two have the same bytes in this range, or in the first `mostBytes` of its data. */
-export async function isSameRange(
+async function compareRange(
   [from, file]: readonly [Host, VolumeHandle],
   [to, other]: readonly [Reporter, VolumeHandle],
   range: Range,
@@ -35,6 +34,9 @@ export async function isSameRange(
     await Promise.all([left.return(undefined), right.return(undefined)]);
   }
 }
+
+/** Whether the two have the same bytes in this range, or in the first `mostBytes` of its data. */
+export const isSameRange: typeof compareRange = (...args) => streams.run(() => compareRange(...args));
 
 async function isSameFile(from: Host, file: VolumeFacts, to: Reporter, volume: VolumeHandle): Promise<boolean> {
   const length = lengthOf(file);

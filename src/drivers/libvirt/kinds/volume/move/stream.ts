@@ -2,6 +2,7 @@
 import { type Extent, progressMeter } from '../../../../../toolkit/images/extents.ts';
 import { CHUNK_BYTES, dataRuns } from '../../../../../toolkit/images/files.ts';
 import { HostError } from '../../../../../util/errors.ts';
+import { Semaphore } from '../../../../../util/semaphore.ts';
 import { type VolumeHandle, volumes } from '../../../api/rpc/procedures.ts';
 import type { Host } from '../../shared/lookup.ts';
 import { SPARSE_STREAM } from '../bytes.ts';
@@ -10,6 +11,9 @@ import type { VolumeFacts } from '../find.ts';
 export type Reporter = Host & { progress(text: string): void };
 
 export const lengthOf = ({ block, capacityBytes, fileBytes }: VolumeFacts) => (block ? capacityBytes : fileBytes);
+
+/** Each has two connections, of the ten that sshd allows, and up to 20 MiB of buffers. */
+export const streams = new Semaphore(2);
 
 /** The bytes from `start` up to `end`. */
 export type Range = readonly [start: number, end: number];
@@ -48,8 +52,8 @@ export async function* runsOf(host: Host, volume: VolumeHandle, range: Range): A
 /** Copies every byte into `volume`, which must be empty or a device. Zeroes are sent as holes. */
 export function streamFile(from: Host, file: VolumeFacts, to: Reporter, volume: VolumeHandle): Promise<void> {
   const length = lengthOf(file);
-  const meter = progressMeter(length, (text) => to.progress(`copying ${file.handle.name}: ${text}`));
   async function* extents(): AsyncGenerator<Extent> {
+    const meter = progressMeter(length, (text) => to.progress(`copying ${file.handle.name}: ${text}`));
     let end = 0;
     for await (const run of runsOf(from, file.handle, [0, length])) {
       if (end < run.offset) yield { offset: end, length: run.offset - end };
@@ -59,5 +63,7 @@ export function streamFile(from: Host, file: VolumeFacts, to: Reporter, volume: 
     }
     if (end < length) yield { offset: end, length: length - end };
   }
-  return to.client.upload(volumes.upload, { volume, offset: 0, length, flags: SPARSE_STREAM }, extents());
+  return streams.run(() =>
+    to.client.upload(volumes.upload, { volume, offset: 0, length, flags: SPARSE_STREAM }, extents()),
+  );
 }
