@@ -31,7 +31,7 @@ function* contradictionsIn({
       yield `${field} changes in place, but there is no write.update`;
     if (keepingData === 'copy' && !relocation) yield `${field} changes by a copy, but there is no relocation`;
     for (const name of typeof affects === 'object' ? affects : [])
-      if (!isAttribute(name)) yield `${field} affects ${name}, which is not an attribute`;
+      if (name !== 'id' && !isAttribute(name)) yield `${field} affects ${name}, which is not an attribute`;
     // A part's spec comes from its owner, and may hold more than its schema.
     if (!meta.partOnly && from.length > 0 && !from.some((source) => fields.includes(source)))
       yield `${field} is derived from ${from.join(', ')}, which the schema does not have`;

@@ -70,6 +70,11 @@ export interface RelocationCapability<Client, Spec, Notes = NoNotes> {
   readonly lasting?: readonly string[];
   /** The notes that hold only where the source is. The copy starts with all the others. */
   readonly localNotes?: readonly (keyof Notes & string)[];
+  /**
+   * It is inside the object that it refers to, as a snapshot is, and arrives with the copy of that. So it changes hosts as
+   * one with that, with or without the flag. Its `copy` comes afterwards, and has only to find and mark it.
+   */
+  readonly inside?: true;
   /** The declared objects that this machine writes to. They change hosts as one with it, as its owned parts do. */
   carries?(spec: Spec): readonly Reference[];
   /**

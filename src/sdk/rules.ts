@@ -15,6 +15,8 @@ export interface FieldChange {
 export interface Refusal {
   readonly refuse: string;
   readonly remedy: string;
+  /** Under `lifecycle.keep_data`, the rule's `keepingData` decides instead. */
+  readonly unlessKeepingData?: true;
 }
 
 /** `ignore` keeps the old value. `restart` counts as `none` for a machine that is stopped. */
@@ -47,8 +49,8 @@ export interface Rule {
   readonly unordered?: true;
   /** For values that the host spells its own way. Called only when both are known and differ. */
   same?(wanted: unknown, seen: unknown, path: Path): boolean;
-  /** Attributes that are unknown until a change to this field has been applied. */
-  readonly affects?: readonly string[] | ((path: Path) => readonly string[]);
+  /** Attributes that are unknown until a change to this field has been applied. References follow a new `id`. */
+  readonly affects?: readonly string[] | ((path: Path, effect: Effect) => readonly string[]);
   /**
    * For an object that machines share: whether this running machine, one of its observation's `users`, takes the change
    * only at a start. The plan then restarts it, by its own `rolling`. `field` is the whole field that the change is in.

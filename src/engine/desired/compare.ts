@@ -50,8 +50,8 @@ function effectOf(
   const judge = (given: Rule['keepingData'] = 'replace') =>
     typeof given === 'function' ? given(change, seen, record.spec, wanted[String(change.path[0])]) : given;
   const usual = judge(rule.effect);
-  const effect =
-    usual === 'replace' && keepsData(desired, record) && !awaitsOwner(record) ? judge(rule.keepingData) : usual;
+  const mayKeep = usual === 'replace' || (typeof usual === 'object' && usual.unlessKeepingData);
+  const effect = mayKeep && keepsData(desired, record) && !awaitsOwner(record) ? judge(rule.keepingData) : usual;
   return effect === 'restart' && seen && kind.machine?.isStopped(seen) ? 'none' : effect;
 }
 

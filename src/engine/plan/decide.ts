@@ -135,11 +135,12 @@ export function decide(
     return { desired, action: 'keep', impact: 'none', changes, prior, seen, values: recorded };
 
   const work = [...changes, ...(prior.unfinished?.fields ?? [])];
-  const affected = work.flatMap(({ path }) => {
+  const affected = work.flatMap(({ path, effect }) => {
     const { affects = [] } = ruleFor(kind, path[0]) ?? {};
-    return typeof affects === 'function' ? affects(path) : affects;
+    return typeof affects === 'function' ? affects(path, effect) : affects;
   });
   const restartDue = owesRestart(desired, prior, seen);
+  const facts = affected.includes('id') ? { ...prior, id: undefined } : prior;
   const mayChange = (name: string, value: Value) => !prior.everReady || value === null || affected.includes(name);
   return {
     desired,
@@ -150,6 +151,6 @@ export function decide(
     changes,
     prior,
     seen,
-    values: { ...recorded, attributes: attributesOf(kind, address, prior, mayChange) },
+    values: { ...recorded, attributes: attributesOf(kind, address, facts, mayChange) },
   };
 }

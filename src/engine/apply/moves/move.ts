@@ -12,7 +12,7 @@ import type { Spec } from '../../desired/resource-values.ts';
 import { secrecyOf, storedSpec } from '../../desired/stored-form.ts';
 import { impactOfMove } from '../../plan/moves/assess.ts';
 import { withFormerReferences, withWantedReferences } from '../../plan/moves/follow.ts';
-import { changesHost, type Moving } from '../../plan/moves/sources.ts';
+import { changesHost, isInside, type Moving } from '../../plan/moves/sources.ts';
 import type { Move } from '../../plan/order/operations.ts';
 import { track } from '../../providers/hosts.ts';
 import { settleTakeover, switchTo, withKeys } from '../../records/moves.ts';
@@ -50,8 +50,9 @@ export class Mover {
   async execute(): Promise<void> {
     const { move, run, resolver } = this;
     const members: Member[] = [];
-    for (const moving of [...move.carried, move.decision]) members.push(await this.read(moving));
-    const first = members.at(-1) as Member;
+    const inTurn = [...move.carried.filter((one) => !isInside(one)), move.decision, ...move.carried.filter(isInside)];
+    for (const moving of inTurn) members.push(await this.read(moving));
+    const first = members[inTurn.indexOf(move.decision)] as Member;
     this.checkPower(first);
     try {
       await this.standDown(first);

@@ -19,7 +19,8 @@ export async function putBackInService(
   const isChanged = (field: string) =>
     seen.values[field] !== before.values[field] && (field !== 'running' || values.running);
   const changes = fields.filter(isChanged).map((field) => ({ path: [field], effect: 'live' as const }));
-  if (changes.length === 0) return;
+  // `standDown` may also have left something that no field shows.
+  if (changes.length === 0 && (!seen.unfinished || before.unfinished)) return;
   const spec: JsonObject = {
     ...(specAsSeen(runner.kind, runner.record, seen) as JsonObject),
     ...Object.fromEntries(changes.map(({ path: [field = ''] }) => [field, values[field]])),

@@ -11,12 +11,15 @@ import {
   type FollowContext,
   followingMoves,
   followingToTarget,
+  sameTargets,
   withFormerReferences,
   withWantedReferences,
 } from './follow.ts';
 
 function mustMove(desired: Desired, prior: StoredObject, seen: Observation | undefined): boolean {
   if (!desired.kind.relocation || prior.kind !== desired.kind.meta.name) return false;
+  if (desired.kind.relocation.inside)
+    return !sameHost(prior.connection, desired.connection) && sameTargets(desired, prior).length > 0;
   if (!keepsData(desired, prior) || awaitsOwner(prior)) return false;
   return (
     !sameHost(prior.connection, desired.connection) ||

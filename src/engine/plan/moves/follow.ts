@@ -32,6 +32,12 @@ export function followingMoves({ spec }: Desired, prior: StoredObject): Followed
   });
 }
 
+/** The references to objects that it referred to before. If it changes hosts, those have moved. */
+export function sameTargets({ spec }: Desired, prior: StoredObject): Reference[] {
+  const applied = referencesIn(prior.spec).map(({ incarnation }) => incarnation);
+  return referencesIn(spec).filter(({ incarnation }) => incarnation && applied.includes(incarnation));
+}
+
 /** Whether the target of `wanted` is made from the same settings as that of `former`, like one image on two hosts. */
 function isCounterpart({ wanted, former }: Followed, { records, catalog, valuesAt }: FollowContext): boolean {
   const [record, values] = [records.get(former.incarnation ?? ''), valuesAt(wanted.address ?? '')];

@@ -23,6 +23,10 @@ export function changesHost({ prior, desired }: Decision): boolean {
   return !!prior && !sameHost(prior.connection, desired.connection);
 }
 
+export function isInside({ desired }: Decision): boolean {
+  return desired.kind.relocation?.inside === true;
+}
+
 export function refersTo(record: StoredObject, { key, id }: StoredObject): boolean {
   return referencesIn(formerSpecs(record)).some(({ incarnation, $to }) => incarnation === key || $to === id);
 }

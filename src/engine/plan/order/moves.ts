@@ -4,7 +4,8 @@ import { reachable } from '../../../util/graph.ts';
 import { groupBy } from '../../../util/json.ts';
 import type { Catalog } from '../../providers/catalog.ts';
 import { sameHost } from '../../providers/providers.ts';
-import { changesHost, type Moving, movingIn, refersTo, type SpareKeys } from '../moves/sources.ts';
+import { sameTargets } from '../moves/follow.ts';
+import { changesHost, isInside, type Moving, movingIn, refersTo, type SpareKeys } from '../moves/sources.ts';
 import { addEdge, type OperationGraph } from './graph.ts';
 import type { Move, Put } from './operations.ts';
 
@@ -67,6 +68,10 @@ function carriersOf(all: readonly Moving[], diagnostics: Diagnostics): Map<strin
       else carriers.set(address, machine);
     }
   }
+  for (const { desired, prior } of leaving.filter(isInside)) {
+    const [holder] = sameTargets(desired, prior).flatMap(({ incarnation = '' }) => byKey.get(incarnation) ?? []);
+    if (holder) carriers.set(desired.address, carriers.get(holder.desired.address) ?? holder);
+  }
   return carriers;
 }
 
@@ -77,7 +82,9 @@ export function addMoves(graph: OperationGraph, spareKeys: SpareKeys, diagnostic
   const putOf = ({ desired }: Moving) => graph.puts.get(desired.address) as Put;
   return [...groupBy(all, (one) => carriers.get(one.desired.address) ?? one)].map(([decision, members]) => {
     const puts = members.map(putOf);
-    const awaited = puts.flatMap(({ waitsFor }) => [...waitsFor]).filter((one) => !puts.includes(one as Put));
+    const awaited = members
+      .flatMap((one) => (isInside(one) ? [] : [...putOf(one).waitsFor]))
+      .filter((one) => !puts.includes(one as Put));
     const carried = members.filter((one) => one !== decision);
     const move: Move = {
       type: 'move',
