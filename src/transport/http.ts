@@ -10,6 +10,7 @@ import { ConnectionError } from './connection-error.ts';
 import { describeRoute, dial, proxyRefusal, type Route } from './dial.ts';
 import { proxyFor } from './proxy.ts';
 import { type TlsSettings, Trust } from './trust.ts';
+import type { WebSocketOptions } from './web-socket.ts';
 
 export interface HttpSettings {
   /** Every request goes to this unix socket. */
@@ -183,10 +184,10 @@ export class HttpClient {
   }
 
   /** Opens a WebSocket at an http or https URL, with the same proxy and trust as a request. */
-  async webSocket(url: URL, signal: AbortSignal, protocols: string[] = []): Promise<Duplex> {
+  async webSocket(url: URL, signal: AbortSignal, options: WebSocketOptions = {}): Promise<Duplex> {
     const { socketPath } = this.settings;
     const route = { url, trust: this.trust, proxy: socketPath ? undefined : proxyFor(url), socketPath };
-    const stream = await (await import('./web-socket.ts')).openWebSocket(route, protocols, signal);
+    const stream = await (await import('./web-socket.ts')).openWebSocket(route, options, signal);
     const end = () => void stream.destroy();
     this.running.add(end);
     return stream.once('close', () => this.running.delete(end));

@@ -8,8 +8,17 @@ import { describeRoute, dial, type Route } from './dial.ts';
 
 const OPEN_MS = 60_000;
 
-/** Returns the messages as a stream of bytes. An empty text message ends it, as a close does. */
-export function openWebSocket(route: Route, protocols: string[], parent: AbortSignal): Promise<Duplex> {
+export interface WebSocketOptions {
+  readonly protocols?: string[];
+  /** Each chunk is one message, a string for text and a buffer otherwise, so that a pipe relays them as they are. */
+  readonly asMessages?: boolean;
+}
+
+const MESSAGES = { readableObjectMode: true, readableHighWaterMark: 4, decodeStrings: false };
+
+/** Unless `asMessages` is set, returns a stream of bytes, which an empty text message ends as a close does. */
+export function openWebSocket(route: Route, options: WebSocketOptions, parent: AbortSignal): Promise<Duplex> {
+  const { protocols, asMessages } = options;
   const peer = describeRoute(route);
   const expired = () => new TimedOut(`opening a WebSocket to ${peer}`, OPEN_MS, 'Check the server and any proxy.');
   return withDeadline(OPEN_MS, parent, expired, async (signal) => {
@@ -19,8 +28,8 @@ export function openWebSocket(route: Route, protocols: string[], parent: AbortSi
       perMessageDeflate: false,
     });
     // The stream must exist before the first message, which may come with the handshake.
-    const stream = createWebSocketStream(socket).on('error', () => {});
-    socket.on('message', (data: Buffer, isBinary) => isBinary || data.length > 0 || socket.close());
+    const stream = createWebSocketStream(socket, asMessages ? MESSAGES : {}).on('error', () => {});
+    if (!asMessages) socket.on('message', (data: Buffer, isBinary) => isBinary || data.length > 0 || socket.close());
     try {
       await once(socket, 'open', { signal });
       return stream;

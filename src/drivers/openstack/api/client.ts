@@ -163,7 +163,7 @@ export class OpenStackClient {
 
   /** Connects to a ws or wss URL that a service has handed out, and that holds a token of its own. */
   webSocket(address: string, protocol: string): Promise<Duplex> {
-    return this.http.webSocket(new URL(address.replace(/^ws/, 'http')), this.signal, [protocol]);
+    return this.http.webSocket(new URL(address.replace(/^ws/, 'http')), this.signal, { protocols: [protocol] });
   }
 
   close(): Promise<void> {
