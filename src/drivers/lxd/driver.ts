@@ -11,7 +11,7 @@ import { pool } from './kinds/pool.ts';
 import { profile } from './kinds/profile/kind.ts';
 import { project } from './kinds/project.ts';
 import { snapshot } from './kinds/snapshot/kind.ts';
-import { volume } from './kinds/volume.ts';
+import { volume } from './kinds/volume/kind.ts';
 
 export const driver = defineDriver<LxdClient, Settings>({
   name: 'lxd',

@@ -5,6 +5,7 @@ import { HttpClient, type HttpRequest, type HttpResponse } from '../../../transp
 import { listOf, parseJsonReply, parseReply } from '../../../transport/reply.ts';
 import { withRetries } from '../../../transport/retry.ts';
 import { NotPinned } from '../../../transport/trust.ts';
+import type { WebSocketOptions } from '../../../transport/web-socket.ts';
 import { HostError, UserError } from '../../../util/errors.ts';
 import { poll } from '../../../util/wait.ts';
 import { isAboutAnother, LostRace, Refusal, unlessMissing } from './errors.ts';
@@ -200,25 +201,37 @@ export class LxdClient {
     const { body } = await this.raw(route, { stallMs: WRITE_STALL_MS, ...request });
     const { type, metadata } = this.unwrap(body);
     if (type !== 'async') return {};
-    const ended = await this.outlast(parseReply(operationSchema, metadata, this.label), route.project, waiting);
+    return this.complete(parseReply(operationSchema, metadata, this.label), route.project, waiting);
+  }
+
+  /** Waits for an operation, and returns its metadata. Throws unless it succeeds. */
+  async complete(operation: Operation, project: string | undefined, waiting: Waiting) {
+    const ended = await this.outlast(operation, project, waiting);
     if (!ended) throw new HostError('the server forgot the operation', 'unknown', 'Apply again.');
     if (ended.status_code !== SUCCESS) throw new Refusal(ended.err || 'the operation was cancelled');
     return ended.metadata ?? {};
   }
 
-  /** Starts an operation that waits for its WebSockets, and opens them. They are returned by name. */
-  async attach(route: Route, body: unknown, signal: AbortSignal) {
+  /** Starts an operation that waits for its WebSockets. */
+  async begin(route: Route, body: unknown, signal: AbortSignal): Promise<Operation> {
     const headers = { 'content-type': 'application/json' };
     const reply = await this.raw(route, { method: 'POST', headers, body: JSON.stringify(body), signal });
-    const operation = parseReply(operationSchema, this.unwrap(reply.body).metadata, this.label);
+    return parseReply(operationSchema, this.unwrap(reply.body).metadata, this.label);
+  }
+
+  socketOf({ id }: Operation, { project }: Route, secret: string, signal: AbortSignal, options?: WebSocketOptions) {
+    const route = { path: ['operations', id, 'websocket'], project, query: { secret } };
+    return this.http.webSocket(urlOf(this.target.url ?? 'http://lxd', route), signal, options);
+  }
+
+  /** Starts a command or a console, and opens its WebSockets. They are returned by name. */
+  async attach(route: Route, body: unknown, signal: AbortSignal) {
+    const operation = await this.begin(route, body, signal);
     const secrets = parseReply(z.record(z.string(), z.string()), operation.metadata?.fds, this.label);
-    const path = ['operations', operation.id, 'websocket'];
     const sockets = new Map<string, Duplex>();
     // The command starts once its streams are connected, so the control socket comes first.
-    for (const [name, secret] of Object.entries(secrets).reverse()) {
-      const url = urlOf(this.target.url ?? 'http://lxd', { path, project: route.project, query: { secret } });
-      sockets.set(name, await this.http.webSocket(url, signal));
-    }
+    for (const [name, secret] of Object.entries(secrets).reverse())
+      sockets.set(name, await this.socketOf(operation, route, secret, signal));
     return { operation, sockets };
   }
 

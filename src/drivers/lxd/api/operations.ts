@@ -5,7 +5,8 @@ import { pathOf, type Route, routeOf } from './route.ts';
 type Watcher = Waiting & { readonly client: LxdClient };
 
 /** Only these operations are awaited. Commands, consoles and backups may run indefinitely. */
-const CHANGE = /^(Creating|Starting|Stopping|Restarting|Updating|Renaming|Deleting|Snapshotting|Downloading)/;
+const CHANGE =
+  /^(Creating|Starting|Stopping|Restarting|Updating|Renaming|Deleting|Snapshotting|Downloading|Migrating|Moving)/;
 
 export async function outlastAll(
   watcher: Watcher,
@@ -36,4 +37,16 @@ export async function outlastStarts(watcher: Watcher, project: string, routes: r
   );
   for (const operation of starts) await watcher.client.outlast(operation, project, watcher);
   return starts.length > 0;
+}
+
+/** Waits for the moves of instances. */
+export function outlastMoves(watcher: Watcher, project: string): Promise<void> {
+  return outlastAll(watcher, project, ({ description }) => /^(Migrating|Renaming) instance$/.test(description));
+}
+
+/** Waits for the moves and migrations of volumes. LXD 5.0 does not say which volume it moves. */
+export function outlastVolumeMoves(watcher: Watcher, project: string): Promise<void> {
+  return outlastAll(watcher, project, ({ description }) =>
+    /^(Creating|Migrating|Moving) storage volume$/.test(description),
+  );
 }

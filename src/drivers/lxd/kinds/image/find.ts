@@ -1,10 +1,11 @@
-import type { Extra, KeptObject, Mark, Observation, Planned } from '../../../../sdk/index.ts';
+import type { Extra, KeptObject, Mark, Observation, ObserveResult, Planned } from '../../../../sdk/index.ts';
 import { parseMark, referenceTo } from '../../../../sdk/index.ts';
 import { parseTrashLabel } from '../../../../toolkit/trash.ts';
 import { outlastAll, outlastChanges } from '../../api/operations.ts';
 import type { Route } from '../../api/route.ts';
 import { type Host, idOf, plannedProject, projectOf, projectsWith, uncached } from '../shared/scope.ts';
 import { labelKey, placeNeeds, projectFieldFor } from '../trash/label.ts';
+import { snapshotHolder } from './capture.ts';
 import {
   aliasKey,
   holderKey,
@@ -41,7 +42,7 @@ function observation(project: string, image: StoredImage, id: string, alias?: st
   };
 }
 
-/** An upload or pull continues after its client dies, and its operation does not name the image, so wait for all. */
+/** An upload, pull or capture continues after its client dies, and its operation does not name the image, so wait for all. */
 function outlastImports(host: Host, project: string): Promise<void> {
   return outlastAll(host, project, ({ description }) => description === 'Downloading image');
 }
@@ -57,9 +58,9 @@ export async function findOurs(host: Host, object: TrackedImage): Promise<Stored
   return all.find((image) => image.fingerprint === fingerprintIn(id) && (isHeld(image) || notes.unmarked));
 }
 
-export async function observe(host: Host, object: TrackedImage): Promise<Observation<Spec> | undefined> {
+export async function observe(host: Host, object: TrackedImage): Promise<ObserveResult<Spec>> {
   const found = await findOurs(host, object);
-  if (!found) return undefined;
+  if (!found) return (await snapshotHolder(host, object)) && { traces: true };
   const project = projectOf(host, object.spec);
   const uploader = uploaderOf(found);
   const mark =

@@ -1,16 +1,19 @@
-import { defineKind, hasUnknown, UNKNOWN } from '../../../../sdk/index.ts';
+import { defineKind, hasUnknown, type Reference, UNKNOWN, unlessDropped } from '../../../../sdk/index.ts';
 import { reportingAt } from '../../../../toolkit/checks.ts';
 import { imageRules } from '../../../../toolkit/images/fields.ts';
 import { deriveImage, expandImage, IMAGE_FIELDS, prepareImageAs } from '../../../../toolkit/images/image.ts';
 import type { LxdClient } from '../../api/client.ts';
-import { claimWithin, projectOf } from '../shared/scope.ts';
+import { claimWithin, plannedName, projectOf } from '../shared/scope.ts';
 import { placeNeeds } from '../trash/label.ts';
+import { checkCapture } from './capture.ts';
 import { extras, findKept, observe, search } from './find.ts';
 import type { ImageNotes } from './schema.ts';
 import { type Spec, schema } from './schema.ts';
 import { isRemote, pullSource } from './source.ts';
 import { FORMATS, metadataOf, uploadOf } from './upload.ts';
 import { create, keep, letGo, releaseAlias, restore, rewriteMark, update } from './write.ts';
+
+const ORIGINS = ['source', 'remote', 'from_machine'] as const;
 
 export const image = defineKind<LxdClient, Spec, ImageNotes>({
   meta: {
@@ -21,6 +24,7 @@ export const image = defineKind<LxdClient, Spec, ImageNotes>({
     rules: {
       name: 'none',
       remote: 'replace',
+      from_machine: unlessDropped('replace'),
       type: 'replace',
       ...imageRules,
       metadata: 'transient',
@@ -37,8 +41,17 @@ export const image = defineKind<LxdClient, Spec, ImageNotes>({
     expand(spec, tools) {
       const refuse = (field: string, message: string, remedy: string) =>
         tools.refuse({ path: [field], message, remedy });
-      if ((spec.remote === undefined) === (spec.source === undefined))
-        refuse('source', 'an image needs either source or remote', 'Give one of them.');
+      const origins = ORIGINS.filter((field) => spec[field] !== undefined);
+      if (origins[1])
+        refuse(origins[0] ?? '', `an image cannot have both ${origins[0]} and ${origins[1]}`, 'Give one of them.');
+      const machine = tools.target(spec.from_machine);
+      const project = machine?.spec.project as Reference | undefined;
+      if (project && plannedName(project) !== plannedName(spec.project))
+        refuse(
+          'from_machine',
+          `the server publishes an image only in the project of ${machine?.address}`,
+          'Give both the same project.',
+        );
       if (typeof spec.remote === 'string' && !isRemote(spec.remote))
         refuse('remote', 'remote must name a remote and an image', 'Write it like images:debian/12.');
       if (spec.metadata !== undefined && spec.source === undefined)
@@ -54,10 +67,10 @@ export const image = defineKind<LxdClient, Spec, ImageNotes>({
 
     fetchesInCreate: ({ remote }) => remote !== undefined,
 
-    // A pull may fail, so it comes before the delete of the image that has the alias.
-    claims({ name, project, remote }) {
+    // A pull or a capture may fail, so it comes before the delete of the image that has the alias.
+    claims({ name, project, remote, from_machine }) {
       const alias = claimWithin('image alias', 'name', project, name);
-      return [alias && { ...alias, movable: remote !== undefined }];
+      return [alias && { ...alias, movable: (remote ?? from_machine) !== undefined }];
     },
   },
 
@@ -73,7 +86,16 @@ export const image = defineKind<LxdClient, Spec, ImageNotes>({
     extras,
 
     async check(context) {
-      const { remote } = context.spec;
+      const { spec, action } = context;
+      const { remote } = spec;
+      // One that exists needs none, so that a captured image can outlive its instance.
+      if ((action === 'create' || action === 'replace') && ORIGINS.every((field) => spec[field] === undefined))
+        context.refuse({
+          path: [],
+          message: 'a new image needs source, remote or from_machine',
+          remedy: 'Give one of them.',
+        });
+      if (context.changed('from_machine')) await checkCapture(context);
       if (context.changed('remote') && typeof remote === 'string')
         await reportingAt(context, ['remote'], () => pullSource(context.client, remote));
     },

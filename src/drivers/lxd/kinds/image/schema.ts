@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { Tracked } from '../../../../sdk/index.ts';
-import { localPath, textLike } from '../../../../sdk/index.ts';
+import { localPath, reference, textLike } from '../../../../sdk/index.ts';
 import { imageFields } from '../../../../toolkit/images/fields.ts';
 import { instanceType } from '../instance/schema.ts';
 import { projectField } from '../shared/fields.ts';
@@ -15,6 +15,9 @@ export const schema = z.strictObject({
     .string()
     .optional()
     .describe('An image for the server to pull, such as images:debian/12, instead of source.'),
+  from_machine: reference('lxd.instance', 'project')
+    .optional()
+    .describe('An instance of the same project to capture once it is ready, instead of source. The image outlives it.'),
   type: instanceType.describe('Which variant of remote to pull.'),
   ...imageFields,
   source: imageFields.source.describe(
@@ -31,6 +34,8 @@ export type Spec = z.output<typeof schema> & Sources;
 export type ImageNotes = ImportNotes & {
   /** The short fingerprints of the images that others had put in the project before our pull. */
   foreign?: string[];
+  /** Its instance may have the temporary snapshot that it is published from. */
+  capturing?: boolean;
 };
 
 export type TrackedImage = Tracked<Spec, ImageNotes>;

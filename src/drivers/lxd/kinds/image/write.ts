@@ -12,6 +12,7 @@ import type {
 import { formatMark } from '../../../../sdk/index.ts';
 import { trashLabel } from '../../../../toolkit/trash.ts';
 import { parseReply } from '../../../../transport/reply.ts';
+import { isDefinite } from '../../../../util/errors.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { ensure, says, unlessMissing } from '../../api/errors.ts';
 import { outlastChanges } from '../../api/operations.ts';
@@ -20,6 +21,7 @@ import { edit, retryWrite } from '../shared/entity.ts';
 import { lockOn, unpackedImagesLock } from '../shared/locks.ts';
 import { type Host, projectOf } from '../shared/scope.ts';
 import { labelKey } from '../trash/label.ts';
+import { capture, dropSnapshot } from './capture.ts';
 import { collectionOf, findOurs, idFor, routeTo } from './find.ts';
 import {
   aliasKey,
@@ -101,6 +103,22 @@ async function pull(context: ImageCreate): Promise<string> {
   return parseReply(z.object({ fingerprint: z.string() }), result, 'the server').fingerprint;
 }
 
+async function wayToObtain(context: ImageCreate): Promise<[step: string, obtain: () => Promise<string>]> {
+  const { client, spec, object } = context;
+  if (spec.remote !== undefined) return ['pull', () => pull(context)];
+  if (!spec.from_machine) return ['upload', await upload(context)];
+  const publishSnapshot = await capture(context, spec.from_machine);
+  const obtain = async () => {
+    const fingerprint = await publishSnapshot();
+    const stays = isForeign(await client.get(routeTo(context, spec, fingerprint), imageSchema)) && {
+      [KEEP_KEY]: 'true',
+    };
+    await setProperties(context, spec, fingerprint, { [holderKey(object.mark)]: formatMark(object.mark), ...stays });
+    return fingerprint;
+  };
+  return ['capture', obtain];
+}
+
 async function aliasTarget(host: Host, spec: Spec, name: string): Promise<string | undefined> {
   return (await host.client.find(routeTo(host, spec, 'aliases', name), z.object({ target: z.string() })))?.target;
 }
@@ -152,12 +170,14 @@ export async function create(context: ImageCreate): Promise<void> {
   const { spec, object } = context;
   if (object.id !== undefined) await hold(context, fingerprintIn(object.id) ?? '');
   else {
-    const obtain = spec.remote === undefined ? await upload(context) : () => pull(context);
+    const [name, obtain] = await wayToObtain(context);
     const make = async () => idFor(context, projectOf(context, spec), await obtain(), object.mark);
-    await context.make(spec.remote === undefined ? 'upload' : 'pull', make, [
-      lockOn(context, collectionOf(context, spec)),
-    ]);
+    await context.make(name, make, [lockOn(context, collectionOf(context, spec))]).catch(async (error: unknown) => {
+      if (isDefinite(error)) await dropSnapshot(context);
+      throw error;
+    });
   }
+  await dropSnapshot(context);
   const fingerprint = fingerprintIn(context.object.id ?? '') ?? '';
   if (wasThereBefore(context.object, fingerprint))
     await step(context, 'keep', () => setProperties(context, spec, fingerprint, { [KEEP_KEY]: 'true' }));
@@ -233,6 +253,7 @@ export async function letGo(context: Context): Promise<void> {
   const { object } = context;
   const { spec, mark } = object;
   const found = await findOurs(context, object);
+  await dropSnapshot(context);
   if (!found) return;
   const route = routeTo(context, spec, found.fingerprint);
   const current = async () => {

@@ -7,6 +7,7 @@ import { suggest } from '../../../../util/suggest.ts';
 import { noPoolRemedy } from '../../api/diagnose.ts';
 import { imagesIn } from '../image/read.ts';
 import { isRemote, pullSource } from '../image/source.ts';
+import { checkInstanceMove } from '../moves/instance-check.ts';
 import { withoutBorrowed } from '../nics/borrowed.ts';
 import { pluggedIn } from '../nics/unplugged.ts';
 import { checkMembers } from '../shared/cluster.ts';
@@ -42,11 +43,16 @@ async function checkVm(context: InstanceCheckContext): Promise<void> {
     const remedy = 'It needs QEMU, KVM and the vhost_vsock module. Use a container, or another server.';
     return refuse({ path: ['type'], message: 'this server cannot run virtual machines', remedy });
   }
-  checkVmFiles(context);
+  if (!context.arrives) checkVmFiles(context);
   const cpus = Number(known(spec.vcpus) ?? known(known(spec.config)?.['limits.cpu']));
   const target = known(spec.target);
   // Unless a member is named, a cluster picks one that has enough CPUs.
-  if (!context.changed('vcpus', 'config') || !cpus || (server_clustered && (!target || target.startsWith('@')))) return;
+  if (
+    !context.changed('vcpus', 'config', 'target') ||
+    !cpus ||
+    (server_clustered && (!target || target.startsWith('@')))
+  )
+    return;
   const host = await resourcesOf(context, target);
   if (!host || host.cpu.total === 0 || cpus <= host.cpu.total) return;
   refuse({
@@ -134,6 +140,17 @@ async function futureDevices(context: InstanceCheckContext, project: string, cur
   };
 }
 
+function memberAfter({ spec, changed }: InstanceCheckContext, current: Instance | undefined): string | undefined {
+  const [wanted, now] = [known(spec.target), current && memberOf(current)];
+  return changed('target') ? (wanted ?? now) : (now ?? wanted);
+}
+
+/** Whether the manifest has a root device, or drops one. The rule for `devices` has then judged the pool. */
+function decidesRootPool({ spec, object, changed }: InstanceCheckContext): boolean {
+  const specs = changed('profiles') ? [spec] : [spec, ...(object?.formerSpecs ?? [])];
+  return specs.some(({ devices }) => Object.values(plannedDevices(devices)).some(isRoot));
+}
+
 /** `current` is the instance that is updated in place. */
 async function checkDevices(context: InstanceCheckContext, project: string, current: Instance | undefined) {
   const { spec, action, impact, object, refuse, warn } = context;
@@ -146,9 +163,13 @@ async function checkDevices(context: InstanceCheckContext, project: string, curr
       ? `Add "root: { type: disk, path: /, pool: ${first.name} }" to its devices, or list a profile that has one.`
       : noPoolRemedy(context.client);
     reportMissing(context, 'devices', { path: ['devices'], message: 'it would have no root disk', remedy });
-  } else if (complete && pool && root?.pool !== pool && !Object.values(plannedDevices(spec.devices)).some(isRoot)) {
+  } else if (complete && pool && root?.pool !== pool && !decidesRootPool(context)) {
     const message = `its root disk is in the pool "${pool}", and its profiles name "${root?.pool}"`;
-    refuse({ path: ['devices'], message, remedy: `Give it a root device in "${pool}", or use --replace.` });
+    refuse({
+      path: ['devices'],
+      message,
+      remedy: `Give it a root device: in "${pool}" to leave the disk there, or in "${root?.pool}" with lifecycle.keep_data to move it. Or use --replace.`,
+    });
   }
 
   // A plan that takes an instance down must be able to bring it up again. Any other loses nothing by trying.
@@ -156,7 +177,7 @@ async function checkDevices(context: InstanceCheckContext, project: string, curr
   const boots = known(spec.running) !== false && (!isOn || impact === 'restart' || impact === 'data-loss');
   const comesBack = boots && (action === 'replace' || isOn);
   const applied = rawDevices(object?.spec.devices ?? {});
-  const target = (current && memberOf(current)) ?? known(spec.target);
+  const target = memberAfter(context, current);
   for (const [name, problem] of await startObstacles(context, devices, spec.devices, target)) {
     const isEdited = problem.path.length > 0 && !equal(own(applied, name), own(devices, name));
     if (comesBack || (isOn && isEdited && known(spec.running) !== false)) reportMissing(context, 'devices', problem);
@@ -185,7 +206,7 @@ async function checkAddresses(
   const { spec, leaving, object } = context;
   const wanted = claims.filter(({ claim }) => !claim.mayRepeat);
   if (wanted.length === 0) return;
-  const member = (current && memberOf(current)) ?? known(spec.target);
+  const member = memberAfter(context, current);
   for (const other of await instancesIn(context, project)) {
     // LXD lets a replica that has kept the UUID have the same addresses.
     const id = uuidOf(other);
@@ -224,14 +245,15 @@ export async function check(given: InstanceCheckContext): Promise<void> {
   if (foundAs && action === 'update' && found.route.project !== project) return context.refuse(notFollowed(foundAs));
   if (context.changed('target')) await checkMembers(context, 'target', [spec.target]);
   if (spec.type === 'virtual-machine') await checkVm(context);
-  if (context.changed('image')) await checkImage(context, project);
+  if (context.changed('image') && !context.arrives) await checkImage(context, project);
+  if (action === 'update' && found && !object?.kept) await checkInstanceMove(context, found, project);
   if (!project) return;
-  if (context.changed('profiles')) await checkProfiles(context, project);
+  if (context.changed('profiles', 'project')) await checkProfiles(context, project);
 
   const instance = action === 'update' ? found?.instance : undefined;
   const current = instance && hasStash(instance) ? { ...instance, profiles: stashOf(instance).profiles } : instance;
   await checkDevices(context, project, current);
-  if (!context.changed('devices')) return;
+  if (!context.changed('devices', 'project')) return;
   if (current) warnOfDroppedKeys(context, withoutBorrowed(pluggedIn(current)).devices);
   for (const problem of await missingObjects(context, project, spec.devices))
     reportMissing(context, 'devices', problem);

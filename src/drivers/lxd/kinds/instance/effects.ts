@@ -2,7 +2,7 @@
  * Which changes need a restart. On a running container, LXD stores such a change and does not say that it has no effect
  * yet.
  */
-import type { Effect, FieldChange, Observation } from '../../../../sdk/index.ts';
+import type { Effect, FieldChange, Observation, Refusal } from '../../../../sdk/index.ts';
 import { isRecord, type JsonObject, own, type Path } from '../../../../util/json.ts';
 import { exchangesNics, isNic, isReplugged, replugs } from '../nics/changes.ts';
 import { pick } from '../shared/config.ts';
@@ -48,6 +48,20 @@ export function nameEffect({ before }: FieldChange, seen: Observation | undefine
   return refusalIfMoved(seen) ?? (before === applied.name ? 'replace' : 'restart');
 }
 
+export function renameCaveats(): string[] {
+  return ['cloud-init does not run again, so its SSH host keys stay, and the guest may keep its old host name'];
+}
+
+export const ANOTHER_IMAGE: Refusal = {
+  refuse: 'cannot change on the root disk that keep_data keeps',
+  remedy: 'List it in lifecycle.ignore_changes, or use --replace, which loses the data.',
+};
+
+/** Without a `target` it stays where it is. */
+export function memberEffect({ after }: FieldChange, seen: Observation | undefined): Effect {
+  return after === undefined || after === seen?.attributes.location ? 'none' : 'restart';
+}
+
 /** The server deletes the state of a TPM along with its device. */
 export function dropsTpm({ path: [, , key], before }: FieldChange): boolean {
   return key === 'type' && before === 'tpm';
@@ -58,6 +72,12 @@ function changesAddress(was: unknown, will: unknown, seen: SeenInstance | undefi
   const ips = seen?.attributes.ips;
   return was !== will && !(was === undefined && Array.isArray(ips) && ips.includes(will as string));
 }
+
+const ROOT_STAYS: Refusal = {
+  refuse: 'cannot change on a root disk',
+  remedy: 'Set lifecycle.keep_data to move the disk, or use --replace.',
+  unlessKeepingData: true,
+};
 
 export function deviceEffect(
   change: FieldChange,
@@ -78,7 +98,7 @@ export function deviceEffect(
   const [was, will] = [own(before, name), own(after, name)];
 
   if (seen && key === 'pool' && isRoot(will) && typeof will?.pool === 'string' && will.pool !== seen.attributes.pool)
-    return { refuse: 'cannot change on a root disk', remedy: 'Use "lxc move --storage" first, or --replace.' };
+    return ROOT_STAYS;
   if (isNic(was) && isNic(will)) {
     // Where it begins or ceases to override the NIC of a profile, the plan lists its keys, but not what differs.
     const staysOwn = own(present, name) && own(declared, name);
@@ -89,11 +109,14 @@ export function deviceEffect(
   return deviceNeedsRestart(type, { ...was, ...will }, key) ? 'restart' : 'live';
 }
 
+export const ADDRESSES = ['ip', 'ips', 'ipv6'];
 const ADDRESSING_KEY = /^(network|parent|nictype|hwaddr|vlan|ipv[46]\.address)$/;
 
 /** Only NIC keys make the addresses unknown. If a new disk did, everything that uses them would be replaced. */
-export function deviceAffects([, , key]: Path): string[] {
-  return key === undefined || ADDRESSING_KEY.test(String(key)) ? ['ip', 'ips', 'ipv6', 'macs'] : [];
+export function deviceAffects([, , key]: Path, effect: Effect): string[] {
+  // Only for a root disk that moves is this key not live.
+  if (key === 'pool' && effect !== 'live') return ['pool', 'created_at'];
+  return key === undefined || ADDRESSING_KEY.test(String(key)) ? [...ADDRESSES, 'macs'] : [];
 }
 
 export function setupNeedsRestart(type: unknown, before: Setup, after: Setup): boolean {

@@ -1,6 +1,7 @@
 /** What an instance has that its spec does not describe. */
 
 import type { Extra } from '../../../../sdk/index.ts';
+import { settled } from '../moves/marker.ts';
 import { withoutBorrowed } from '../nics/borrowed.ts';
 import { pluggedIn } from '../nics/unplugged.ts';
 import { pick } from '../shared/config.ts';
@@ -8,8 +9,9 @@ import { addedDescription, addedDevices, addedKeys, snapshotsAndBackups } from '
 import { type Host, idOf, isTrue, nameIn } from '../shared/scope.ts';
 import { unstashed } from '../trash/stash.ts';
 import type { TrackedInstance } from './contexts.ts';
+import { firstBootConfig, reseededKeys } from './first-boot.ts';
 import { findInstance, type Instance, movedRoot, namesOf } from './read.ts';
-import { configOf, firstBootConfig } from './schema.ts';
+import { configOf } from './schema.ts';
 
 function firmwareState({ type, expanded_config, expanded_devices }: Instance): Extra[] {
   const hasNvram = type === 'virtual-machine' && !isTrue(expanded_config['security.csm']);
@@ -25,12 +27,15 @@ export async function extras(host: Host, object: TrackedInstance): Promise<Extra
   if (!found || found.mayBeCopy) return [];
   const { route, instance } = found;
   const { config, devices, profiles, snapshots, backups } = withoutBorrowed(
-    pluggedIn(unstashed(instance, spec.devices)),
+    pluggedIn(unstashed(settled(instance), spec.devices)),
   );
-  const declaredKeys = formerSpecs.map((one) => ({ ...firstBootConfig(host.client, one), ...configOf(one) }));
+  const declaredKeys = [
+    reseededKeys(instance),
+    ...formerSpecs.map((one) => ({ ...firstBootConfig(host.client, one), ...configOf(one) })),
+  ];
   const declaredProfiles = formerSpecs.flatMap((one) => one.profiles?.map(nameIn) ?? ['default']);
   const id = idOf(host, route.project, instance.name);
-  const moved = movedRoot(instance, spec);
+  const moved = movedRoot(instance, object);
   return [
     ...(await snapshotsAndBackups(host, { route, id, config: instance.expanded_config, snapshots, backups })),
     ...(instance.status === 'Stopped' && instance.stateful ? [{ what: 'saved memory' }] : []),

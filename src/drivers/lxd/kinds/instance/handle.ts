@@ -5,9 +5,10 @@ import { HostError, messageOf } from '../../../../util/errors.ts';
 import { poll, TimedOut } from '../../../../util/wait.ts';
 import { ensure, says } from '../../api/errors.ts';
 import type { Route } from '../../api/route.ts';
+import { withMoving } from '../moves/marker.ts';
 import { compact } from '../shared/config.ts';
 import { rootPool } from '../shared/devices.ts';
-import { edit, retryWrite } from '../shared/entity.ts';
+import { edit, memberOf, retryWrite } from '../shared/entity.ts';
 import { lockOn, poolLocks } from '../shared/locks.ts';
 import type { InstanceStepContext } from './contexts.ts';
 import { pushFile, removeFile } from './file-api.ts';
@@ -81,15 +82,32 @@ export class InstanceHandle implements LocatedInstance {
   }
 
   /** It must be stopped. Returns the handle that it has afterwards. */
-  async rename(name: string): Promise<InstanceHandle> {
+  rename(name: string): Promise<InstanceHandle> {
+    return this.move('rename', { name });
+  }
+
+  /** Has the server rename or move it. It must be stopped. Returns the handle that it has afterwards. */
+  async move(step: string, to: { name?: string; project?: string; pool?: string; member?: string }) {
     const { context, instance } = this;
-    const route = routeTo(this.route.project ?? '', name);
-    const isRenamed = async () => {
+    const { name = instance.name, project, pool, member } = to;
+    const route = routeTo(project ?? this.route.project ?? '', name);
+    const hasArrived = async () => {
       const now = await context.client.find(route, instanceSchema);
-      return now !== undefined && uuidOf(now) === uuidOf(instance);
+      if (!now || uuidOf(now) !== uuidOf(instance)) return false;
+      // A copy may have the UUID too.
+      if (project && (await context.client.find(this.route, instanceSchema))) return false;
+      return (!pool || rootPool(now.expanded_devices) === pool) && (!member || memberOf(now) === member);
     };
-    await this.step('rename', () => ensure(retryWrite(context, 'POST', this.route, { name }), isRenamed));
+    const body = (project ?? pool ?? member) ? { name, project, pool, migration: true, live: false } : { name };
+    const work = () => ensure(retryWrite(context, 'POST', { ...this.route, target: member }, body), hasArrived);
+    await context.step(step, work, [lockOn(context, this.route), ...poolLocks(context, pool)]);
     return new InstanceHandle(context, { route, instance: await context.client.get(route, instanceSchema) });
+  }
+
+  /** Shuts it down for a move, and keeps the server from starting it. */
+  async standDown(spec: InstanceSpec): Promise<void> {
+    await this.edit('prepare to move', withMoving);
+    await this.powerPolicy(spec).shutDown();
   }
 
   /** LXD deletes an ephemeral instance when it stops, so this clears the flag. An update sets it again. */

@@ -9,6 +9,7 @@ import { isUuid } from '../../../../util/uuid.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { ensure } from '../../api/errors.ts';
 import { instanceSource } from '../image/source.ts';
+import { instanceRelocation } from '../moves/instance-relocation.ts';
 import { aclsRule } from '../shared/acl-use.ts';
 import { pick, sameSize, withUnits } from '../shared/config.ts';
 import { isRoot, rawDevices, rootPool, type Setup } from '../shared/devices.ts';
@@ -20,13 +21,23 @@ import { snapshots } from '../snapshot/of-machine.ts';
 import { unfinishedRevert } from '../snapshot/revived.ts';
 import { restore, trash } from '../trash/instance.ts';
 import { hasStash, isInTrash } from '../trash/label.ts';
-
 import { check, DELETE_PROTECTION } from './check.ts';
 import { claims } from './claims.ts';
 import type { InstanceCreateContext, InstanceNotes } from './contexts.ts';
-import { deviceAffects, deviceEffect, keyEffect, nameEffect, setupNeedsRestart } from './effects.ts';
+import {
+  ADDRESSES,
+  ANOTHER_IMAGE,
+  deviceAffects,
+  deviceEffect,
+  keyEffect,
+  memberEffect,
+  nameEffect,
+  renameCaveats,
+  setupNeedsRestart,
+} from './effects.ts';
 import { extras } from './extras.ts';
 import { deriveFiles, filesRules } from './files.ts';
+import { firstBootConfig, reseedRule } from './first-boot.ts';
 import { InstanceHandle } from './handle.ts';
 import { machineOf } from './machine.ts';
 import { prepare } from './prepare.ts';
@@ -42,7 +53,7 @@ import {
   type SeenInstance,
   uuidOf,
 } from './read.ts';
-import { configOf, expand, firstBootConfig, type InstanceSpec, keysWithFields, schema } from './schema.ts';
+import { configOf, expand, type InstanceSpec, keysWithFields, schema } from './schema.ts';
 import { detach, release, revised, update } from './update.ts';
 
 const { ignition: _, ...machineRules } = guestRules;
@@ -76,7 +87,7 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
     description: 'A container or a virtual machine.',
     schema,
     // This also limits the pull in `prepare`. The server does that, so vmctl cannot tell when it stalls.
-    timeouts: { create: 60 * 60_000 },
+    timeouts: { create: 60 * 60_000, update: 60 * 60_000 },
     attributes: {
       ip: 'The first of ips.',
       ips: 'An address for each NIC that has one, in the order of their names. IPv4 is preferred.',
@@ -85,27 +96,28 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
       pool: 'The pool of its root disk.',
       location: 'The cluster member that it is on.',
       fingerprint: 'That of the image that it was made from.',
-      created_at: 'When it was created, or last moved to another pool.',
+      created_at: 'When it was created, or last moved.',
     },
     rules: {
-      name: { effect: nameEffect },
+      name: { effect: nameEffect, keepingData: 'restart', caveats: renameCaveats },
       type: 'replace',
-      image: 'replace',
+      image: { effect: 'replace', keepingData: ANOTHER_IMAGE },
       description: 'none',
       profiles: { effect: 'restart', affects: ['macs'] },
       memory: { effect: keyEffect('limits.memory') },
       vcpus: { effect: keyEffect('limits.cpu') },
       config: { effect: keyEffect(), same: sameSize },
-      devices: { effect: deviceEffect, same: sameSize, affects: deviceAffects },
+      devices: { effect: deviceEffect, keepingData: 'restart', same: sameSize, affects: deviceAffects },
       running: powerRule,
       autostart: 'none',
       ephemeral: 'none',
       shutdown_timeout: 'none',
-      project: placeRule,
-      target: 'replace',
+      project: { ...placeRule, keepingData: 'restart', affects: [...ADDRESSES, 'macs', 'created_at'] },
+      target: { effect: 'replace', keepingData: memberEffect, affects: [...ADDRESSES, 'location', 'created_at'] },
       acls: aclsRule,
       ...filesRules,
       ...machineRules,
+      cloud_init: reseedRule,
     },
     removal: 'data-loss',
   },
@@ -214,6 +226,7 @@ export const instance = defineKind<LxdClient, InstanceSpec, InstanceNotes>({
   },
 
   trash,
+  relocation: instanceRelocation,
   snapshots,
   readiness,
   machine: {

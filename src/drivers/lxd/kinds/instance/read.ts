@@ -7,16 +7,25 @@ import { trashName } from '../../../../toolkit/trash.ts';
 import { listOf } from '../../../../transport/reply.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { own } from '../../../../util/json.ts';
-import { outlastChanges, outlastStarts } from '../../api/operations.ts';
+import { outlastChanges, outlastMoves, outlastStarts } from '../../api/operations.ts';
 import { below, type Route } from '../../api/route.ts';
+import { isMoving, parkingName, settled, unfinishedMoving } from '../moves/marker.ts';
 import { unfinishedBorrowing } from '../nics/borrowed.ts';
 import { isNic } from '../nics/changes.ts';
 import { pluggedIn, unfinishedUnplugging } from '../nics/unplugged.ts';
 import { bytesIn, configReply, isOwnKey, pick } from '../shared/config.ts';
-import { type Devices, devicesReply, isRoot, type RawDevices, readDevices, rootPool } from '../shared/devices.ts';
+import {
+  type Devices,
+  devicesReply,
+  isRoot,
+  type RawDevices,
+  rawDevices,
+  readDevices,
+  rootPool,
+} from '../shared/devices.ts';
 import { creationOf, type Entity, entitySchema, markOf, memberOf, observedDescription } from '../shared/entity.ts';
 import { type MaybeMoved, unfinishedMove } from '../shared/moved.ts';
-import { type Host, idOf, isTrue, nameIn, projectOf, projectsWith } from '../shared/scope.ts';
+import { type Host, idOf, isTrue, projectOf, projectsWith } from '../shared/scope.ts';
 import { hasStash } from '../trash/label.ts';
 import type { TrackedInstance } from './contexts.ts';
 import { layered, profilesIn } from './profiles.ts';
@@ -45,6 +54,7 @@ export const instanceSchema = entitySchema.extend({
   name: z.string(),
   status: z.string(),
   type: z.enum(['container', 'virtual-machine']),
+  architecture: z.string().default(''),
   ephemeral: z.boolean().default(false),
   /** A stopped instance has its memory saved on disk. */
   stateful: z.boolean().optional(),
@@ -56,13 +66,13 @@ export const instanceSchema = entitySchema.extend({
 
 export type Instance = z.output<typeof instanceSchema>;
 
-const fullSchema = instanceSchema.extend({
+export const fullSchema = instanceSchema.extend({
   state: stateSchema.nullish(),
   snapshots: listOf(entitySchema),
   backups: listOf(entitySchema),
 });
 
-type FullInstance = Instance & { state?: State | null; snapshots?: Entity[]; backups?: Entity[] };
+export type FullInstance = Instance & { state?: State | null; snapshots?: Entity[]; backups?: Entity[] };
 
 /** Any other status, such as Starting or Freezing, is `busy`. */
 const STATES: Readonly<Record<string, PowerState>> = {
@@ -92,12 +102,14 @@ export function routeTo(project: string, name: string): Route {
 
 /**
  * Lists a project's instances with their state and snapshots. One that a killed run left in the middle of a start or a
- * restart shows as stopped, and a plan would then skip its restart. So such operations are waited for.
+ * restart shows as stopped, and a plan would then skip its restart. One in the middle of a move shows twice. So such
+ * operations are waited for.
  */
 export function instancesIn(host: Host, project: string) {
   const list = () => host.client.list({ path: ['instances'], project }, fullSchema, 2);
   return host.once(`instances in ${project}`, async () => {
-    const all = await list();
+    let all = await list();
+    if (all.some(isMoving)) all = await outlastMoves(host, project).then(list);
     const off = all.filter((instance) => !isRunning(instance) && markOf(instance));
     const routes = off.map(({ name }) => routeTo(project, name));
     return routes.length > 0 && (await outlastStarts(host, project, routes)) ? list() : all;
@@ -121,6 +133,14 @@ export function namesOf({ spec, mark, kept }: TrackedInstance): string[] {
   return kept ? [trashName(spec.name, mark), spec.name] : [spec.name];
 }
 
+/** Where an unfinished update may have moved it. The server keeps it under a name of its own during a move. */
+function waypointsOf(host: Host, { id, formerSpecs, mark }: TrackedInstance): Route[] {
+  if (formerSpecs.length < 2) return [];
+  const names = new Set([...formerSpecs.map(({ name }) => name), parkingName(mark), `lxd-move-of-${id}`]);
+  const projects = new Set(formerSpecs.map((spec) => projectOf(host, spec)));
+  return [...projects].flatMap((project) => [...names].map((name) => routeTo(project, name)));
+}
+
 /**
  * Two of the UUID, the name and the date of creation identify an instance. A rename changes only the name, a move to
  * another pool only the date, and a restore at most the UUID. A copy has another name and date, but may keep the UUID.
@@ -136,7 +156,8 @@ export async function findInstance(host: Host, object: TrackedInstance): Promise
     const instance = await host.client.find(route, instanceSchema);
     return instance && hasToken(instance) ? { route, instance } : undefined;
   }
-  const hasId = (instance: Instance) => uuidOf(instance) === id;
+  // Both halves of a move to another server have the UUID.
+  const hasId = (instance: Instance) => uuidOf(instance) === id && (!object.spare || hasToken(instance));
   const hasDate = (instance: Instance) =>
     creationOf(instance) !== null && creationOf(instance) === attributes.created_at;
   for (const name of namesOf(object)) {
@@ -144,6 +165,10 @@ export async function findInstance(host: Host, object: TrackedInstance): Promise
       ? (await instancesIn(host, project)).find((one) => one.name === name)
       : await host.client.find(routeTo(project, name), instanceSchema);
     if (named && (hasId(named) || hasDate(named))) return { route: routeTo(project, name), instance: named };
+  }
+  for (const waypoint of waypointsOf(host, object)) {
+    const instance = await host.client.find(waypoint, instanceSchema);
+    if (instance && hasId(instance) && hasToken(instance)) return { route: waypoint, instance };
   }
 
   const list = (name: string) =>
@@ -183,27 +208,35 @@ export function addressesIn(state: State | null | undefined): SeenAddress[] {
   );
 }
 
-/** The root device of the spec, if somebody has moved the disk out of the pool that it names. */
-export function movedRoot({ expanded_devices }: Instance, spec: InstanceSpec | undefined) {
-  const [name = '', device] = Object.entries(spec?.devices ?? {}).find(([, one]) => isRoot(one)) ?? [];
+/** The root device of the spec, if somebody else has moved the disk out of the pool that it names. */
+export function movedRoot({ expanded_devices }: Instance, object: TrackedInstance | undefined) {
+  const rootIn = (spec?: InstanceSpec) => Object.entries(spec?.devices ?? {}).find(([, one]) => isRoot(one)) ?? [];
+  const [name = '', device] = rootIn(object?.spec);
   const pool = rootPool(expanded_devices);
-  if (!pool || !isReference(device?.pool) || nameIn(device.pool) === pool) return undefined;
+  // An unfinished update may have been taking it to the pool of a profile.
+  const mayBeOurs = (spec: InstanceSpec) => (rootPool(rawDevices(spec.devices)) ?? pool) === pool;
+  if (!pool || !isReference(device?.pool) || object?.formerSpecs.some(mayBeOurs)) return undefined;
   return { name, pool, declared: device.pool };
 }
 
 /** A root disk that was moved reads as being in its declared pool, since moving it back would undo somebody's work. */
-function observedDevices(host: Host, project: string, instance: Instance, spec: InstanceSpec | undefined): Devices {
+function observedDevices(
+  host: Host,
+  project: string,
+  instance: Instance,
+  object: TrackedInstance | undefined,
+): Devices {
   const devices = readDevices(host, project, pluggedIn(instance).devices);
-  const moved = movedRoot(instance, spec);
+  const moved = movedRoot(instance, object);
   if (!moved || !own(devices, moved.name)) return devices;
   host.notice(`The root disk of ${instance.name} has been moved to the pool "${moved.pool}", and stays there.`);
   return { ...devices, [moved.name]: { ...devices[moved.name], pool: moved.declared } };
 }
 
-/** The server does not show a profile's NIC that the instance overrides, so the profiles are read if there may be one. */
+/** The server does not show a profile's NIC or root disk that the instance overrides, so the profiles are read if there may be one. */
 async function inheritedDevices(host: Host, project: string, instance: Instance): Promise<RawDevices> {
   const { profiles, expanded_devices, devices } = instance;
-  if (profiles.length > 0 && Object.values(pluggedIn(instance).devices).some(isNic))
+  if (profiles.length > 0 && Object.values(pluggedIn(instance).devices).some((one) => isNic(one) || isRoot(one)))
     return layered(await profilesIn(host, project), profiles).devices;
   return pick(expanded_devices, (name) => !Object.hasOwn(devices, name));
 }
@@ -220,7 +253,7 @@ export async function observation(
   { route, instance, mayBeCopy }: LocatedInstance,
   object?: TrackedInstance,
 ): Promise<SeenInstance> {
-  const { name, config } = instance;
+  const { name, config } = settled(instance);
   const { project = '' } = route;
   const running = isRunning(instance);
   const state = running && (instance.state ?? (await host.client.find(below(route, 'state'), stateSchema)));
@@ -244,6 +277,7 @@ export async function observation(
       (hasStash(instance) ? { reason: 'it is labelled as kept', restart: true } : undefined) ??
       unfinishedUnplugging(instance) ??
       unfinishedBorrowing(instance) ??
+      unfinishedMoving(instance) ??
       (object && unfinishedMove(host, object.spec, project)),
     foundAs: mayBeCopy && `the instance "${idOf(host, project, name)}"`,
     power: powerStateOf(instance),
@@ -258,7 +292,7 @@ export async function observation(
       vcpus: cpus,
       autostart,
       config: pick(config, isShown),
-      devices: observedDevices(host, project, instance, object?.spec),
+      devices: observedDevices(host, project, instance, object),
       running,
       ephemeral: instance.ephemeral,
       project: referenceTo(project),

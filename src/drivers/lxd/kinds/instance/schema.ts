@@ -2,9 +2,7 @@ import * as z from 'zod';
 import type { Reference } from '../../../../sdk/index.ts';
 import { duration, type ExpandTools, known, type Planned, reference, size, textLike } from '../../../../sdk/index.ts';
 import { type GuestSpec, guestFields } from '../../../../toolkit/machine/fields.ts';
-import { renderCloudInit } from '../../../../toolkit/machine/first-boot/documents.ts';
 import { expandGuest } from '../../../../toolkit/machine/plan.ts';
-import type { LxdClient } from '../../api/client.ts';
 import { declaredAcls } from '../shared/acl-use.ts';
 import { type Config, compact, configField, expandConfig, lxdSize } from '../shared/config.ts';
 import { type Devices, devicesField, expandDevices } from '../shared/devices.ts';
@@ -52,17 +50,20 @@ export type InstanceSpec = Omit<z.output<typeof schema>, 'devices' | 'files'> &
   Omit<GuestSpec, 'ignition'> &
   FilesSpec & { devices: Devices; acls?: Reference[] };
 
-const DOCUMENTS = ['user-data', 'vendor-data', 'network-config'];
+/** The config keys that hold first-boot data. Servers without the extension `cloud_init` have only those under `user`. */
+export const FIRST_BOOT_KEYS = [
+  ...['user-data', 'vendor-data', 'network-config'].flatMap((name) => [`cloud-init.${name}`, `user.${name}`]),
+  'user.meta-data',
+];
 
 /** Maps each config key that the spec sets through a dedicated field, such as `memory`, to that field. */
 export function keysWithFields(spec: Partial<Record<keyof InstanceSpec, unknown>>): Config {
   const ifSet = (field: keyof InstanceSpec) => (spec[field] === undefined ? undefined : field);
-  const documents = [...DOCUMENTS.flatMap((name) => [`cloud-init.${name}`, `user.${name}`]), 'user.meta-data'];
   return compact({
     'limits.memory': ifSet('memory'),
     'limits.cpu': ifSet('vcpus'),
     'boot.autostart': ifSet('autostart'),
-    ...Object.fromEntries(documents.map((key) => [key, ifSet('cloud_init')])),
+    ...Object.fromEntries(FIRST_BOOT_KEYS.map((key) => [key, ifSet('cloud_init')])),
   });
 }
 
@@ -73,20 +74,6 @@ export function configOf(spec: InstanceSpec): Config {
     'limits.cpu': vcpus?.toString(),
     'boot.autostart': autostart?.toString(),
     ...spec.config,
-  });
-}
-
-/** Sets only the cloud-init documents that the manifest has, so that a profile can supply the rest. */
-export function firstBootConfig(client: LxdClient, { cloud_init, name }: InstanceSpec): Config {
-  if (!cloud_init) return {};
-  const { user_data, vendor_data, network_config, meta_data } = renderCloudInit(cloud_init, name);
-  const prefix = client.has('cloud_init') ? 'cloud-init' : 'user';
-  const hasUserData = [cloud_init.user_data, cloud_init.hostname, cloud_init.user, cloud_init.ssh_keys].some(Boolean);
-  return compact({
-    [`${prefix}.user-data`]: hasUserData ? user_data : undefined,
-    [`${prefix}.vendor-data`]: vendor_data,
-    [`${prefix}.network-config`]: network_config,
-    'user.meta-data': cloud_init.meta_data === undefined ? undefined : meta_data,
   });
 }
 

@@ -1,8 +1,11 @@
 /** Brings an instance that exists in line with its spec. */
 
-import { type Claim, type Reference, shortToken } from '../../../../sdk/index.ts';
+import type { Claim, Reference } from '../../../../sdk/index.ts';
+import { forgetReplacedHostKey } from '../../../../toolkit/machine/access/known-host.ts';
 import { isDefinite } from '../../../../util/errors.ts';
 import { mapValues } from '../../../../util/json.ts';
+import { endMove, moveInPlace, whileStopped } from '../moves/in-place.ts';
+import { isMoving, parkingName } from '../moves/marker.ts';
 import { withBorrowed, withoutBorrowed } from '../nics/borrowed.ts';
 import { nicsInTheWay } from '../nics/changes.ts';
 import {
@@ -21,15 +24,14 @@ import { type Host, nameIn } from '../shared/scope.ts';
 import { deviceClaims, NAME_CLAIM, sameClaim } from './claims.ts';
 import type { InstanceDetachContext, InstanceUpdateContext } from './contexts.ts';
 import { setupNeedsRestart } from './effects.ts';
+import { reseeded } from './first-boot.ts';
 import { InstanceHandle } from './handle.ts';
 import { expandedSetup, layered, profilesIn } from './profiles.ts';
 import { type Instance, isRunning, isSuspended, type LocatedInstance } from './read.ts';
-import { configOf, type InstanceSpec } from './schema.ts';
+import { configOf } from './schema.ts';
 
 /** The fields that are written with a PUT of the instance. */
 const SETTINGS = [
-  // A rename clears `ephemeral`.
-  'name',
   'description',
   'profiles',
   'memory',
@@ -90,17 +92,6 @@ function changedFiles({ changes, spec, formerSpecs }: InstanceUpdateContext): st
   return [...new Set(all)].filter((file) => touched.some(({ path }) => (path[1] ?? file) === file));
 }
 
-/** LXD renames only a stopped instance. If it refuses, one that ran is started again. */
-async function rename(handle: InstanceHandle, spec: InstanceSpec, name: string): Promise<InstanceHandle> {
-  const policy = handle.powerPolicy(spec);
-  await handle.keepWhileStopped();
-  await policy.shutDown();
-  return handle.rename(name).catch(async (error: unknown) => {
-    if (isDefinite(error) && isRunning(handle.instance)) await policy.start();
-    throw error;
-  });
-}
-
 /** Writes the spec. `mayUnplug` says that the guest will boot afterwards, and so configure its NICs anew. */
 async function writeSettings(context: InstanceUpdateContext, handle: InstanceHandle, mayUnplug: boolean) {
   const { instance, route } = handle;
@@ -129,6 +120,13 @@ async function writeSettings(context: InstanceUpdateContext, handle: InstanceHan
   await unpin();
 }
 
+async function reseed(context: InstanceUpdateContext, handle: InstanceHandle): Promise<void> {
+  const { client, spec } = context;
+  const profiles = await profilesIn(context, handle.route.project);
+  await forgetReplacedHostKey(context, spec);
+  await handle.edit('reseed', (now) => reseeded(client, now, layered(profiles, now.profiles).config, spec));
+}
+
 export async function update(context: InstanceUpdateContext): Promise<void> {
   const { spec } = context;
   let handle = await InstanceHandle.get(context);
@@ -138,7 +136,9 @@ export async function update(context: InstanceUpdateContext): Promise<void> {
     await handle.powerPolicy(spec).start();
     handle = await InstanceHandle.get(context);
   }
-  if (handle.instance.name !== spec.name) handle = await rename(handle, spec, spec.name);
+  handle = await moveInPlace(context, handle);
+  const hasMoved = isMoving(handle.instance);
+  if (hasMoved) handle = await endMove(context, handle);
   const policy = handle.powerPolicy(spec);
   const { status } = handle.instance;
   const restarts = status !== 'Stopped' && (context.restartDue || (await needsRestart(context, handle)));
@@ -150,10 +150,11 @@ export async function update(context: InstanceUpdateContext): Promise<void> {
   const { ephemeral } = handle.instance;
   if (cycle.stops || stopsFrozen) await handle.keepWhileStopped();
   await (stopsFrozen ? policy.shutDown() : cycle.stop());
-  if ((cycle.stops && ephemeral) || context.seen.unfinished || context.changed(...SETTINGS)) {
+  if ((cycle.stops && ephemeral) || hasMoved || context.seen.unfinished || context.changed(...SETTINGS)) {
     await cycle.restoreIfRefused(writeSettings(context, handle, restarts || cycle.cold));
     if (context.object.notes.revived) await context.note({ revived: undefined });
   }
+  if (context.changed('cloud_init')) await cycle.restoreIfRefused(reseed(context, handle));
   if (!isVm) await handle.syncFiles(spec, files);
   await cycle.start();
   if (context.object.notes.restart) await context.note({ restart: false });
@@ -181,7 +182,7 @@ export async function release(context: InstanceDetachContext, claims: readonly C
     return { ...next, devices: mapValues(staying, strip) };
   });
   if (claims.some(({ what }) => what === NAME_CLAIM))
-    await rename(handle, spec, `vmctl-${shortToken(object.mark.token)}`);
+    await whileStopped(context, handle, () => handle.rename(parkingName(object.mark)));
 }
 
 /**

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import type { CheckContext, CreateContext } from '../../../../sdk/index.ts';
+import { listOf } from '../../../../transport/reply.ts';
 import { type JsonObject, own } from '../../../../util/json.ts';
 import { suggest } from '../../../../util/suggest.ts';
 import type { LxdClient } from '../../api/client.ts';
@@ -17,9 +18,22 @@ export function membersField(example: string) {
     .describe(`In a cluster: by member, the keys that each must be given apart, such as ${example}.`);
 }
 
+const memberSchema = z.object({ server_name: z.string(), status: z.string().optional(), groups: listOf(z.string()) });
+
+const membersOf = (host: Host) => listed(host, { path: ['cluster', 'members'] }, memberSchema);
+
 async function memberNames(host: Host): Promise<string[]> {
-  const members = await listed(host, { path: ['cluster', 'members'] }, z.object({ server_name: z.string() }));
-  return members.map(({ server_name }) => server_name);
+  return (await membersOf(host)).map(({ server_name }) => server_name);
+}
+
+/** The member that an object on `current` must move to, if any. LXD 5.0 takes no group as the target of a move. */
+export async function memberFor(host: Host, target: string | undefined, current: string | undefined) {
+  if (!target?.startsWith('@')) return target === current ? undefined : target;
+  const group = (await membersOf(host)).filter(({ groups }) => groups.includes(target.slice(1)));
+  if (group.some(({ server_name }) => server_name === current)) return undefined;
+  const online = group.find(({ status }) => status === 'Online');
+  if (!online) throw new Refusal(`the group ${target} has no member that is online`, undefined, 'Name another target.');
+  return online.server_name;
 }
 
 type Checking = Host & Pick<CheckContext<LxdClient, unknown>, 'refuse'>;

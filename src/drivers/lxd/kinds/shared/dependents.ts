@@ -68,7 +68,7 @@ export function labelsOf(dependents: readonly Dependent[]): string {
 export const CONTENTS_REMEDY = 'Move or delete those first. To leave it on the server, set lifecycle.retain.';
 
 /**
- * Refuses a delete unless the plan also deletes the `contents`, and this state tracks the `users`, which the plan then
+ * Refuses a delete unless the plan also deletes or moves the `contents`, and this state tracks the `users`, which the plan then
  * detaches or deletes.
  */
 export function checkDependents(

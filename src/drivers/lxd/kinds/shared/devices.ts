@@ -140,3 +140,12 @@ export function isRoot(device: Readonly<Record<string, unknown>> | undefined): b
 export function rootPool(devices: RawDevices): string | undefined {
   return Object.values(devices).find(isRoot)?.pool;
 }
+
+/** The custom volumes that these devices attach. A source may go on with a path inside its volume. */
+export function volumesIn(devices: RawDevices): { device: string; pool: string; name: string }[] {
+  return Object.entries(devices).flatMap(([device, { type, pool, source, 'source.type': kind = 'custom' }]) =>
+    type === 'disk' && pool && source && kind === 'custom'
+      ? { device, pool, name: source.replace(/^custom\//, '').replace(/\/.*/, '') }
+      : [],
+  );
+}

@@ -12,7 +12,9 @@ import {
   type Reference,
 } from '../../../../sdk/index.ts';
 import { mapValues } from '../../../../util/json.ts';
+import { tolerating } from '../../../../util/tolerate.ts';
 import type { LxdClient } from '../../api/client.ts';
+import { isRefusal } from '../../api/errors.ts';
 import { pathOf, type Route } from '../../api/route.ts';
 import { type Config, configReply, pick, withUnits } from './config.ts';
 
@@ -79,6 +81,23 @@ export async function projectsWith(host: Host, feature?: string): Promise<string
   return projects
     .filter(({ name, config }) => name === 'default' || !feature || isTrue(config[`features.${feature}`]))
     .map(({ name }) => name);
+}
+
+/** Undefined if there is no such project, or this client may not read it. */
+export async function projectConfig(host: Host, project: string): Promise<Config | undefined> {
+  const read = () => host.client.get({ path: ['projects', project] }, z.object({ config: configReply }));
+  return (await host.once(`project ${project}`, () => tolerating(isRefusal, read())))?.config;
+}
+
+/**
+ * In a project with limits or restrictions, the server lets a client set few volatile keys. Newer LXD allows cloud-init's
+ * id. Returns the key that would lift that, if it holds.
+ */
+export async function volatileGuard(host: Host, project: string, type: string): Promise<string | undefined> {
+  const config = (await projectConfig(host, project)) ?? {};
+  const isGuarded = isTrue(config.restricted) || Object.keys(config).some((key) => key.startsWith('limits.'));
+  const key = `restricted.${type}s.lowlevel`;
+  return isGuarded && config[key] !== 'allow' ? key : undefined;
 }
 
 export function isTrue(value: string | undefined): boolean {

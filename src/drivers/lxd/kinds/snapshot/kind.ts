@@ -1,4 +1,12 @@
-import { defineKind, formatMark, known, type Observation, type Reference } from '../../../../sdk/index.ts';
+import {
+  defineKind,
+  formatMark,
+  isReference,
+  known,
+  type Observation,
+  type Reference,
+  type Rule,
+} from '../../../../sdk/index.ts';
 import { isTrashName } from '../../../../toolkit/trash.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { ensure, Refusal } from '../../api/errors.ts';
@@ -23,6 +31,15 @@ import {
 } from './read.ts';
 import { trash } from './trash.ts';
 
+/** A declared parent takes its snapshots along. If it is replaced instead, so are they. */
+const parentPlaceRule: Rule = {
+  effect: (_, __, { instance, volume }) => {
+    const parent = instance ?? volume;
+    return isReference(parent) && parent.address !== undefined ? 'none' : 'replace';
+  },
+  affects: ['id'],
+};
+
 export const snapshot = defineKind<LxdClient, Spec, Notes>({
   meta: {
     name: 'lxd.snapshot',
@@ -33,9 +50,9 @@ export const snapshot = defineKind<LxdClient, Spec, Notes>({
       name: 'replace',
       instance: 'replace',
       volume: 'replace',
-      pool: 'replace',
+      pool: parentPlaceRule,
       stateful: 'replace',
-      project: 'replace',
+      project: parentPlaceRule,
     },
     removal: 'data-loss',
   },
@@ -100,6 +117,9 @@ export const snapshot = defineKind<LxdClient, Spec, Notes>({
       await unmark(context, parent);
     },
 
+    // The update of its parent has moved it.
+    update: async () => {},
+
     async rewriteMark(context) {
       const { object } = context;
       const parent = await parentOf(context, object.spec);
@@ -133,6 +153,25 @@ export const snapshot = defineKind<LxdClient, Spec, Notes>({
   },
 
   trash,
+
+  relocation: {
+    inside: true,
+    assess: async () => ({ impact: 'none' }),
+
+    // It still has the mark of its source, which cannot be changed. So it is marked as an imported one is.
+    async copy(context) {
+      const { spec, object } = context;
+      const parent = await parentOf(context, spec);
+      const found = parent && (await snapshotsOf(context, parent)).find(({ name }) => name === spec.name);
+      if (!found) throw new Refusal('it has not come along with its parent', 404, 'Apply again.');
+      await context.note({ unmarked: true, parentCreatedAt: parent.createdAt ?? undefined });
+      const mark = async () => {
+        await editParent(context, parent, (now) => withImporter(now, found, object.mark));
+        return `${parent.id}/${spec.name}`;
+      };
+      await context.make('mark', mark, [lockOn(context, parent.route)]);
+    },
+  },
 
   adoption: {
     adopt: async () => ({ notes: { unmarked: true } }),

@@ -6,21 +6,20 @@ import { isTrashName } from '../../../../toolkit/trash.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { tolerating } from '../../../../util/tolerate.ts';
 import type { LxdClient } from '../../api/client.ts';
-import { ensure, isRefusal, unlessMissing } from '../../api/errors.ts';
-import { outlastChanges } from '../../api/operations.ts';
+import { isRefusal, unlessMissing } from '../../api/errors.ts';
 import { below } from '../../api/route.ts';
 import type { InstanceNotes } from '../instance/contexts.ts';
 import { InstanceHandle } from '../instance/handle.ts';
-import { machineOf } from '../instance/machine.ts';
-import { isRunning, type LocatedInstance, locateOrThrow } from '../instance/read.ts';
+import { type LocatedInstance, locateOrThrow } from '../instance/read.ts';
 import type { InstanceSpec } from '../instance/schema.ts';
 import { INSTANCE_ID } from '../nics/unplugged.ts';
 import { compact, MARK_KEY, pick } from '../shared/config.ts';
 import { devicesReply, isRoot, type RawDevices, rootPool } from '../shared/devices.ts';
 import { creationOf, entitySchema, retryWrite } from '../shared/entity.ts';
 import { type Host, idOf, isTrue } from '../shared/scope.ts';
-import { NEVER_EXPIRES, withShortName } from '../shared/snapshot-marks.ts';
+import { withShortName } from '../shared/snapshot-marks.ts';
 import { revivedBy } from './revived.ts';
+import { takeSnapshot } from './take.ts';
 
 const snapshotSchema = entitySchema.extend({ devices: devicesReply, expanded_devices: devicesReply });
 
@@ -125,20 +124,9 @@ export const snapshots: SnapshotCapability<LxdClient, InstanceSpec, InstanceNote
 
   async create(context, name) {
     const handle = await InstanceHandle.get(context);
-    const { route, instance, isVm } = handle;
-    const machine = machineOf(context, handle);
-    const exists = async () => {
-      await outlastChanges(context, route);
-      return (await snapshotsIn(context, handle)).some((one) => one.name === name);
-    };
-    await handle.heavyStep('snapshot', async () => {
-      // The agent of a VM cannot freeze file systems, so they are only flushed.
-      if (isVm && isRunning(instance) && (await machine.agent?.()))
-        await tolerating(isRefusal, retryWrite(context, 'POST', below(route, 'exec'), { command: ['sync'] }));
-      await ensure(retryWrite(context, 'POST', below(route, 'snapshots'), { name, expires_at: NEVER_EXPIRES }), exists);
-    });
+    await handle.heavyStep('snapshot', () => takeSnapshot(context, handle, name));
     // A container writes through the host's kernel, and the server freezes it where a snapshot is not atomic.
-    return { quiesced: !isVm };
+    return { quiesced: !handle.isVm };
   },
 
   async revert(context, name) {

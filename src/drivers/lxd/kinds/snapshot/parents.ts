@@ -5,11 +5,12 @@ import { isUuid } from '../../../../util/uuid.ts';
 import { below, type Route } from '../../api/route.ts';
 import { type Instance, instanceSchema, instancesIn, routeTo, uuidOf } from '../instance/read.ts';
 import type { Config } from '../shared/config.ts';
-import { creationOf, type Entity, entitySchema } from '../shared/entity.ts';
+import { creationOf, type Entity, entitySchema, markOf } from '../shared/entity.ts';
 import { type Host, idOf, listed, plannedName, plannedProject, projectOf, projectsWith } from '../shared/scope.ts';
 import { withShortName } from '../shared/snapshot-marks.ts';
 import { isInTrash } from '../trash/label.ts';
-import { findMoved, volumes } from '../volume.ts';
+import { volumes } from '../volume/entries.ts';
+import { findMoved } from '../volume/find.ts';
 
 interface ParentFields {
   instance?: Reference;
@@ -98,9 +99,12 @@ export async function parentOf(host: Host, spec: Partial<Planned<ParentFields>>)
   const pool = plannedName(spec.pool) ?? 'default';
   const fields = { volume: referenceTo(name), pool: referenceTo(pool), project: referenceTo(project) };
   const inPlace = await volumeParent(host, fields);
-  // The key of a volume's record is its token.
-  const token = known(target?.incarnation);
-  const moved = !inPlace && token && (await findMoved(host, token, idOf(host, project, pool, name), pool));
+  // The key of a volume's record is its first token.
+  const key = known(target?.incarnation);
+  const token = host.recorded().find(({ incarnation }) => incarnation === key)?.mark.token ?? key;
+  // After a swap, another volume has its name.
+  const isElsewhere = !inPlace || (markOf(inPlace)?.token ?? token) !== token;
+  const moved = isElsewhere && token && (await findMoved(host, token, idOf(host, project, pool, name), pool));
   const parent = moved && (await volumeParent(host, fieldsOf(moved.values)));
   return parent ? { ...parent, movedFrom: name } : inPlace;
 }

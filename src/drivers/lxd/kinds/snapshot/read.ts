@@ -40,13 +40,18 @@ export function observation(parent: Parent, snapshot: Entity, mark: Mark | undef
   };
 }
 
+/** A migration of its parent, as between the members of a cluster, cuts its date down to whole seconds. */
+function isRounded({ created_at }: Entity, { attributes }: TrackedSnapshot): boolean {
+  return Date.parse(String(created_at)) === Math.floor(Date.parse(String(attributes.created_at)) / 1000) * 1000;
+}
+
 /** The snapshot with the recorded name, and its mark, if that is ours or shows that another state has taken it over. */
 export async function find(host: Host, parent: Parent, object: TrackedSnapshot) {
   const { id, spec, mark, notes } = object;
   const all = await snapshotsOf(host, parent);
   const named = (name: string) => all.find((one) => one.name === name);
   const found = (object.kept && named(trashName(spec.name, mark))) || named(spec.name);
-  if (!found || isLater(found, object)) return undefined;
+  if (!found || (isLater(found, object) && !isRounded(found, object))) return undefined;
   // Its marks end in the name that it was taken with.
   const asTaken = { ...found, name: spec.name };
   const taker = takersOf(asTaken).find(({ token }) => token === mark.token);

@@ -4,21 +4,19 @@ import type { KeptObject, ObjectContext, TrashCapability } from '../../../../sdk
 import { needsOf, trashLabel, trashName } from '../../../../toolkit/trash.ts';
 import { isDefinite, messageOf } from '../../../../util/errors.ts';
 import { mapValues, own } from '../../../../util/json.ts';
-import { tolerating } from '../../../../util/tolerate.ts';
 import type { LxdClient } from '../../api/client.ts';
-import { isRefusal } from '../../api/errors.ts';
 import type { InstanceNotes } from '../instance/contexts.ts';
 import { InstanceHandle } from '../instance/handle.ts';
 import { layered, profilesIn } from '../instance/profiles.ts';
 import { findInstance, type Instance, instancesIn, type LocatedInstance, routeTo, uuidOf } from '../instance/read.ts';
 import type { InstanceSpec } from '../instance/schema.ts';
 import { revised } from '../instance/update.ts';
+import { rootBytes } from '../moves/instance-check.ts';
 import { BORROWED_KEY, withBorrowed } from '../nics/borrowed.ts';
 import { isNic } from '../nics/changes.ts';
 import { pick } from '../shared/config.ts';
-import { isRoot, rootPool, type Setup } from '../shared/devices.ts';
-import { entitySchema } from '../shared/entity.ts';
-import { type Host, isTrue, projectsWith } from '../shared/scope.ts';
+import { rootPool, type Setup } from '../shared/devices.ts';
+import { type Host, projectsWith, volatileGuard } from '../shared/scope.ts';
 import { hasStash, isInTrash, keptObject, placeNeeds, projectFieldFor, withoutLabel } from './label.ts';
 import { type Stash, stashed, stashedImage, stashOf, unstashed, withIdentity } from './stash.ts';
 
@@ -26,21 +24,12 @@ type Context = ObjectContext<LxdClient, InstanceSpec, InstanceNotes>;
 type Profiles = readonly (Setup & { name: string })[];
 
 function footprint({ route, instance }: LocatedInstance) {
-  const { expanded_devices, state } = instance;
-  const root = Object.keys(expanded_devices).find((name) => isRoot(expanded_devices[name])) ?? '';
-  // A pool without quotas does not say what a disk uses.
-  const bytes = Math.max(0, state?.disk?.[root]?.usage ?? 0) || undefined;
-  return { needs: placeNeeds(route.project, rootPool(expanded_devices)), bytes };
+  return { needs: placeNeeds(route.project, rootPool(instance.expanded_devices)), bytes: rootBytes(instance) };
 }
 
-/** In a project with limits or restrictions, the server lets a client set few volatile keys. Newer LXD allows the id. */
-async function caveatFor(host: Host, { route: { project = '' }, instance }: LocatedInstance) {
-  const read = () => tolerating(isRefusal, host.client.get({ path: ['projects', project] }, entitySchema));
-  const { config = {} } = (await host.once(`project ${project}`, read)) ?? {};
-  const isGuarded = isTrue(config.restricted) || Object.keys(config).some((key) => key.startsWith('limits.'));
-  const key = `restricted.${instance.type}s.lowlevel`;
-  if (!isGuarded || config[key] === 'allow') return undefined;
-  return `cloud-init may run again after a restore, unless the project has "${key}: allow"`;
+async function caveatFor(host: Host, { route, instance }: LocatedInstance) {
+  const key = await volatileGuard(host, route.project ?? '', instance.type);
+  return key && `cloud-init may run again after a restore, unless the project has "${key}: allow"`;
 }
 
 async function shutDown(context: Context, handle: InstanceHandle): Promise<void> {

@@ -7,6 +7,7 @@ import { UserError } from '../../../../util/errors.ts';
 import { mapValues, own } from '../../../../util/json.ts';
 import type { Instance } from '../instance/read.ts';
 import type { InstanceSpec } from '../instance/schema.ts';
+import { settled } from '../moves/marker.ts';
 import { withBorrowed, withoutBorrowed } from '../nics/borrowed.ts';
 import { INSTANCE_ID, withMacsUnpinned } from '../nics/unplugged.ts';
 import { type Config, compact, pick } from '../shared/config.ts';
@@ -81,18 +82,18 @@ function newStash(instance: Instance, specs: readonly InstanceSpec[]): Stash {
 /** The instance as it is kept. If it already has a stash, as in the middle of a restore, that one stays. */
 export function stashed(current: Instance, specs: readonly InstanceSpec[], label: string): Instance {
   const { expanded_config, expanded_devices } = current;
-  // An interrupted update may have left NICs unplugged or borrowed.
-  const settled = withoutBorrowed(withMacsUnpinned(current));
+  // An interrupted update may have left NICs unplugged or borrowed, and a move has turned its autostart off.
+  const plain = withoutBorrowed(withMacsUnpinned(settled(current)));
   const config = {
     ...pick(expanded_config, (key) => INHERITED_KEY.test(key)),
-    ...settled.config,
+    ...plain.config,
     'boot.autostart': 'false',
     [LABEL_KEY]: label,
-    [STASH_KEY]: current.config[STASH_KEY] ?? JSON.stringify(newStash(settled, specs)),
+    [STASH_KEY]: current.config[STASH_KEY] ?? JSON.stringify(newStash(plain, specs)),
   };
-  const devices = pick(settled.devices, (name) => holdsData(settled.devices[name]));
+  const devices = pick(plain.devices, (name) => holdsData(plain.devices[name]));
   const staying = pick(expanded_devices, (name) => holdsData(expanded_devices[name]));
-  return withBorrowed({ ...settled, profiles: [], config, devices }, staying);
+  return withBorrowed({ ...plain, profiles: [], config, devices }, staying);
 }
 
 function withKeys(config: Config, keys: Stash['config']): Config {
