@@ -1,6 +1,6 @@
 /** The objects that are inside another or use it, and so keep it from being deleted. */
 
-import type { CheckContext } from '../../../../sdk/index.ts';
+import { type CheckContext, referencesIn, type Tracked } from '../../../../sdk/index.ts';
 import { recordOf } from '../../../../toolkit/records.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { routeOf } from '../../api/route.ts';
@@ -67,18 +67,28 @@ export function labelsOf(dependents: readonly Dependent[]): string {
 
 export const CONTENTS_REMEDY = 'Move or delete those first. To leave it on the server, set lifecycle.retain.';
 
+type Checking = Pick<CheckContext<LxdClient, unknown>, 'leaving' | 'tracks' | 'refuse' | 'recorded' | 'keepsField'> & {
+  readonly object: Pick<Tracked<unknown>, 'mark'> | undefined;
+};
+
+/** Whether the plan changes the field that has put it into the pool or the project which is checked. */
+function movesOut(context: Checking, id: string, kind: string | undefined): boolean {
+  const refersToIt = (value: unknown) =>
+    referencesIn(value).some(({ address }) => address === context.object?.mark.address);
+  const fields = recordOf(context, id, kind)?.formerSpecs.flatMap(Object.entries) ?? [];
+  const placing = fields.filter(([, value]) => refersToIt(value));
+  return placing.length > 0 && placing.every(([field]) => !context.keepsField(id, field));
+}
+
 /**
  * Refuses a delete unless the plan also deletes or moves the `contents`, and this state tracks the `users`, which the plan then
  * detaches or deletes.
  */
-export function checkDependents(
-  { leaving, tracks, refuse }: Pick<CheckContext<LxdClient, unknown>, 'leaving' | 'tracks' | 'refuse'>,
-  contents: readonly Dependent[],
-  users: readonly Dependent[],
-): void {
+export function checkDependents(context: Checking, contents: readonly Dependent[], users: readonly Dependent[]): void {
+  const { leaving, tracks, refuse } = context;
   // The id of an image may end in the token of its holder.
   const deleted = new Set(contents.length > 0 ? [...leaving].map((id) => id.replace(/#[\da-f]{8}$/, '')) : []);
-  const staying = contents.filter(({ ids }) => !ids.some((id) => deleted.has(id)));
+  const staying = contents.filter(({ kind, ids }) => !ids.some((id) => deleted.has(id) || movesOut(context, id, kind)));
   const foreign = users.filter(({ kind = '', ids }) => !ids.some((id) => tracks(kind, id)));
   if (staying.length > 0)
     refuse({ path: [], message: `it cannot be deleted while it holds ${labelsOf(staying)}`, remedy: CONTENTS_REMEDY });

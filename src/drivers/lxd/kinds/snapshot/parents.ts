@@ -99,9 +99,7 @@ export async function parentOf(host: Host, spec: Partial<Planned<ParentFields>>)
   const pool = plannedName(spec.pool) ?? 'default';
   const fields = { volume: referenceTo(name), pool: referenceTo(pool), project: referenceTo(project) };
   const inPlace = await volumeParent(host, fields);
-  // The key of a volume's record is its first token.
-  const key = known(target?.incarnation);
-  const token = host.recorded().find(({ incarnation }) => incarnation === key)?.mark.token ?? key;
+  const token = host.recorded().find(({ incarnation }) => incarnation === target?.incarnation)?.mark.token;
   // After a swap, another volume has its name.
   const isElsewhere = !inPlace || (markOf(inPlace)?.token ?? token) !== token;
   const moved = isElsewhere && token && (await findMoved(host, token, idOf(host, project, pool, name), pool));

@@ -1,0 +1,42 @@
+import { expect } from 'vitest';
+import type { RunningLab } from '../../../../fixtures/labs/labs.ts';
+import { inside, query } from '../../../../fixtures/labs/lxd/witness.ts';
+import type { Project } from '../../../../fixtures/project.ts';
+import { box } from '../support.ts';
+
+export const lifecycle = { keep_data: true };
+export const kept = { ...box, lifecycle };
+export const data = { kind: 'lxd.volume', name: 'data', lifecycle };
+export const attached = { data: { type: 'disk', path: '/mnt', source: '${{ data }}' } };
+export const rootIn = (pool: string) => ({ root: { type: 'disk', path: '/', pool } });
+export const snapshots = {
+  clean: { kind: 'lxd.snapshot', name: 'clean', instance: '${{ box }}' },
+  saved: { kind: 'lxd.snapshot', name: 'saved', volume: '${{ data }}' },
+};
+
+/** What no move may change. */
+export async function lasting(lab: RunningLab, name = 'box', project = 'default') {
+  const { config } = await query(lab, `instances/${name}?project=${project}`);
+  const isLasting = (key: string) =>
+    /^(volatile\.(uuid|eth\d\.hwaddr|cloud-init\..*|apply_template)|boot\..*)$/.test(key);
+  return Object.fromEntries(Object.entries(config).filter(([key]) => isLasting(key)));
+}
+
+export const writeBoth = (lab: RunningLab, name = 'box', text = name) =>
+  inside(lab, name, `echo root-${text} >/marker; echo volume-${text} >/mnt/marker`);
+
+export async function expectBoth(lab: RunningLab, name = 'box', text = name) {
+  expect(await inside(lab, name, 'cat /marker /mnt/marker')).toBe(`root-${text}\nvolume-${text}`);
+}
+
+/** As in "update box restart". */
+export async function costs(project: Project, ...args: string[]) {
+  return (await project.plan(...args)).map(({ action, address, impact }) => `${action} ${address} ${impact}`).sort();
+}
+
+/** Applies with no loss allowed, and expects nothing to be left over. */
+export async function settle(project: Project) {
+  const output = await project.apply('--deny', 'data-loss');
+  expect(await project.actions()).toEqual([]);
+  return output;
+}
