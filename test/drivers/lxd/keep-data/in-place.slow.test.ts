@@ -200,7 +200,7 @@ await describeWithLab('lxd', 'keep_data on one real LXD', (lab) => {
     await project.apply();
     await settle(project.write(declare({ network_config: { version: 2 } })));
     const { config } = await query(lab, 'instances/box');
-    expect(config['cloud-init.user-data']).toMatch(/timezone: UTC[^]*ssh_deletekeys: false/);
+    expect(config['cloud-init.user-data']).toMatch(/timezone: UTC.*ssh_deletekeys: false/s);
     expect(config['cloud-init.network-config']).toContain('version: 2');
   });
 

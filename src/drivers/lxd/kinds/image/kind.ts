@@ -1,4 +1,4 @@
-import { defineKind, hasUnknown, type Reference, UNKNOWN, unlessDropped } from '../../../../sdk/index.ts';
+import { capturedFrom, defineKind, hasUnknown, type Reference, UNKNOWN } from '../../../../sdk/index.ts';
 import { reportingAt } from '../../../../toolkit/checks.ts';
 import { imageRules } from '../../../../toolkit/images/fields.ts';
 import { deriveImage, expandImage, IMAGE_FIELDS, prepareImageAs } from '../../../../toolkit/images/image.ts';
@@ -24,7 +24,7 @@ export const image = defineKind<LxdClient, Spec, ImageNotes>({
     rules: {
       name: 'none',
       remote: 'replace',
-      from_machine: unlessDropped('replace'),
+      from_machine: capturedFrom,
       type: 'replace',
       ...imageRules,
       metadata: 'transient',
