@@ -6,10 +6,9 @@ import { equal } from '../../../../util/json.ts';
 import { tolerating } from '../../../../util/tolerate.ts';
 import { roughSize } from '../../../../util/units.ts';
 import { isRefusal } from '../../api/errors.ts';
-import { below, type Route } from '../../api/route.ts';
-import { entitySchema } from '../shared/entity.ts';
-import { type Host, listed } from '../shared/scope.ts';
-import { withShortName } from '../shared/snapshot-marks.ts';
+import type { Route } from '../../api/route.ts';
+import { listedBelow } from '../shared/extras.ts';
+import type { Host } from '../shared/scope.ts';
 
 const spaceSchema = z.object({ space: z.object({ total: z.number(), used: z.number().default(0) }) });
 
@@ -33,7 +32,7 @@ export function lackOfRoom(room: MoveAssessment['room'], path: Problem['path']):
 }
 
 async function namesBelow(host: Host, route: Route, what: 'snapshots' | 'backups'): Promise<string[]> {
-  return (await listed(host, below(route, what), entitySchema)).map((one) => withShortName(one).name).sort();
+  return (await listedBelow(host, route, what)).map(({ name }) => name).sort();
 }
 
 /** No move but a rename takes them along. */

@@ -5,7 +5,7 @@ import { recordOf } from '../../../../toolkit/records.ts';
 import { own } from '../../../../util/json.ts';
 import { below, type Route } from '../../api/route.ts';
 import { type Config, isOwnKey } from './config.ts';
-import { type Entity, entitySchema } from './entity.ts';
+import { type Entity, entitySchema, memberOf } from './entity.ts';
 import { type Host, listed } from './scope.ts';
 import { importerOf, withShortName } from './snapshot-marks.ts';
 
@@ -38,6 +38,17 @@ export function addedDevices(
   });
 }
 
+/** The snapshots or the backups of an instance or a volume, by their short names. */
+export async function listedBelow(host: Host, route: Route, what: 'snapshots' | 'backups'): Promise<Entity[]> {
+  const { path, project, target } = route;
+  if (what === 'backups' || path[0] === 'instances' || !host.client.server.server_clustered)
+    return (await listed(host, below(route, what), entitySchema)).map(withShortName);
+  // LXD 5.0 lists none for a volume on another member, but they are among the volumes of its pool.
+  const all = await listed(host, { path: path.slice(0, -1), project }, entitySchema);
+  const isOnMember = (one: Entity) => !target || (memberOf(one) ?? target) === target;
+  return all.filter((one) => one.name.startsWith(`${path.at(-1)}/`) && isOnMember(one)).map(withShortName);
+}
+
 interface Parent {
   readonly route: Route;
   /** What the ids of its snapshots begin with. */
@@ -53,7 +64,7 @@ interface Parent {
 export async function snapshotsAndBackups(host: Host, parent: Parent): Promise<Extra[]> {
   const { route, id, config } = parent;
   const list = async (what: 'snapshots' | 'backups') =>
-    (parent[what] ?? (await listed(host, below(route, what), entitySchema))).map(withShortName);
+    parent[what]?.map(withShortName) ?? listedBelow(host, route, what);
   const [snapshots, backups] = await Promise.all([list('snapshots'), list('backups')]);
   const isTracked = (snapshot: Entity) => {
     const record = recordOf(host, `${id}/${snapshot.name}`, 'lxd.snapshot');

@@ -2,11 +2,12 @@
 
 import { known, type Planned, type Reference, referenceTo } from '../../../../sdk/index.ts';
 import { isUuid } from '../../../../util/uuid.ts';
-import { below, type Route } from '../../api/route.ts';
+import type { Route } from '../../api/route.ts';
 import { type Instance, instanceSchema, instancesIn, routeTo, uuidOf } from '../instance/read.ts';
 import type { Config } from '../shared/config.ts';
-import { creationOf, type Entity, entitySchema, markOf } from '../shared/entity.ts';
-import { type Host, idOf, listed, plannedName, plannedProject, projectOf, projectsWith } from '../shared/scope.ts';
+import { creationOf, type Entity, markOf } from '../shared/entity.ts';
+import { listedBelow } from '../shared/extras.ts';
+import { type Host, idOf, plannedName, plannedProject, projectOf, projectsWith } from '../shared/scope.ts';
 import { withShortName } from '../shared/snapshot-marks.ts';
 import { isInTrash } from '../trash/label.ts';
 import { volumes } from '../volume/entries.ts';
@@ -132,9 +133,7 @@ export async function allParents(host: Host): Promise<Parent[]> {
 }
 
 export async function snapshotsOf(host: Host, { route }: Parent): Promise<Entity[]> {
-  const all =
-    host.bulk && route.path[0] === 'instances'
-      ? ((await instancesIn(host, route.project ?? '')).find(({ name }) => name === route.path[1])?.snapshots ?? [])
-      : await listed(host, below(route, 'snapshots'), entitySchema);
-  return all.map(withShortName);
+  if (!host.bulk || route.path[0] !== 'instances') return listedBelow(host, route, 'snapshots');
+  const instance = (await instancesIn(host, route.project ?? '')).find(({ name }) => name === route.path[1]);
+  return instance?.snapshots.map(withShortName) ?? [];
 }

@@ -80,7 +80,11 @@ export async function observe(host: Host, object: TrackedSnapshot) {
   const parent = before && isInFlight ? await parentFor(reader, object) : before;
   if (!parent || (object.deleting && mayBeOfCopy(parent, object))) return undefined;
   const ours = await find(reader, parent, object);
-  if (ours) return observation(parent, ours.found, ours.mark);
+  if (ours) {
+    const seen = observation(parent, ours.found, ours.mark);
+    // A declared volume is the same one under any name, which its id does not show.
+    return object.spec.volume?.incarnation ? { ...seen, values: { ...seen.values, volume: undefined } } : seen;
+  }
   const keys = [...(isPending ? [takenKey(object.mark)] : []), importedKey(object.mark), labelKey(object.mark)];
   return keys.some((key) => key in parent.config) ? ({ traces: true } as const) : undefined;
 }
