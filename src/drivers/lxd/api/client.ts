@@ -165,6 +165,14 @@ export class LxdClient {
     return withRetries(attempt, { pausesMs: RACE_PAUSES_MS, isTransient, signal: request.signal });
   }
 
+  /** The caller must read the body to its end, or call `cancel`. */
+  async download(route: Route, signal: AbortSignal) {
+    const response = await this.http.stream({ url: urlOf(this.target.url ?? 'http://lxd', route), signal });
+    if (response.status < 300) return response;
+    response.cancel();
+    throw new Refusal(`${this.label} does not hand it out (HTTP ${response.status})`, response.status);
+  }
+
   /** Parses the envelope. It can hold an error despite status 200, if the status was sent before the call failed. */
   private unwrap(body: Buffer): z.output<typeof envelope> {
     const reply = parseJsonReply(envelope, body, this.label);

@@ -39,14 +39,20 @@ export async function outlastStarts(watcher: Watcher, project: string, routes: r
   return starts.length > 0;
 }
 
-/** Waits for the moves of instances. */
-export function outlastMoves(watcher: Watcher, project: string): Promise<void> {
-  return outlastAll(watcher, project, ({ description }) => /^(Migrating|Renaming) instance$/.test(description));
-}
+const MOVES = {
+  instance: /^(Migrating|Renaming) instance$/,
+  volume: /^(Creating|Migrating|Moving) storage volume$/,
+};
 
-/** Waits for the moves and migrations of volumes. LXD 5.0 does not say which volume it moves. */
-export function outlastVolumeMoves(watcher: Watcher, project: string): Promise<void> {
-  return outlastAll(watcher, project, ({ description }) =>
-    /^(Creating|Migrating|Moving) storage volume$/.test(description),
-  );
+/** Waits for all the moves of one kind in a project, since LXD 5.0 does not say which volume it moves. */
+export async function outlastMoves(
+  watcher: Watcher & { notice(message: string): void },
+  project: string,
+  kind: keyof typeof MOVES,
+): Promise<void> {
+  for (const operation of await watcher.client.running(project)) {
+    if (!MOVES[kind].test(operation.description)) continue;
+    watcher.notice(`Waiting until the server has finished a move in the project ${project}.`);
+    await watcher.client.outlast(operation, project, watcher);
+  }
 }

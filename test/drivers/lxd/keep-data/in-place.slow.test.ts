@@ -1,5 +1,5 @@
 import { appendFileSync, mkdirSync, writeFileSync } from 'node:fs';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { all, imageFile, inside, inventory, lxc, query } from '../../../../fixtures/labs/lxd/witness.ts';
 import { run } from '../../../../fixtures/process.ts';
 import { describeWithLab } from '../../../support/lab.ts';
@@ -138,6 +138,51 @@ await describeWithLab('lxd', 'keep_data on one real LXD', (lab) => {
     expect(await refusal(project, 'apply', 'saved')).toContain('taken');
     expect(await query(lab, 'instances/box')).toMatchObject({ status: 'Running' });
     expect(await lasting(lab)).toEqual(before);
+  });
+
+  test('a move that a killed run has left going is waited for, and then taken back', async () => {
+    const slow = { ...fast, config: { 'rsync.bwlimit': '4096' } };
+    const home = {
+      fast: slow,
+      data: { ...data, pool: 'fast' },
+      box: { ...kept, devices: { ...attached, ...rootIn('fast') } },
+    };
+    const project = labProject(lab).write({ resources: home });
+    await project.apply();
+    await writeBoth(lab);
+    await inside(lab, 'box', 'head -c 24m /dev/urandom | tee /blob >/mnt/blob');
+    const [before, listing] = [await lasting(lab), await inventory(lab)];
+    const isRunning = async (description) =>
+      ((await query(lab, 'operations?recursion=1')).running ?? []).some((one) => one.description === description);
+    const edits = [
+      ['Moving storage volume', { data: { ...data, pool: 'default' } }],
+      ['Migrating instance', { box: { ...kept, devices: { ...attached, ...rootIn('default') } } }],
+    ];
+    for (const [description, edit] of edits) {
+      const run = project.write({ resources: { ...home, ...edit } }).start('apply', '--auto-approve');
+      await vi.waitUntil(() => isRunning(description), 60_000);
+      run.child.kill('SIGKILL');
+      await run.finished;
+      expect(await isRunning(description)).toBe(true);
+      await settle(project.write({ resources: home }));
+      await expectBoth(lab);
+      expect([await lasting(lab), await inventory(lab)]).toEqual([before, listing]);
+      expect(await query(lab, 'instances/box')).toMatchObject({
+        devices: { root: { pool: 'fast' }, data: { pool: 'fast' } },
+      });
+    }
+  });
+
+  test('if the server has left two halves of its own move, the plan deletes neither', async () => {
+    const project = labProject(lab).write({ resources: { box: kept } });
+    await project.apply();
+    const id = (await lasting(lab))['volatile.uuid'];
+    await byHand(lab, 'stop box', 'config set box user.vmctl.moving={"id":"box"}');
+    await byHand(lab, `copy box lxd-move-of-${id}`, `config set lxd-move-of-${id} volatile.uuid=${id}`);
+    expect(await refusal(project, 'plan')).toMatch(/did not finish moving it, and has both .*lxd-move-of-/);
+    await byHand(lab, `delete lxd-move-of-${id}`);
+    await settle(project);
+    expect(await query(lab, 'instances/box')).toMatchObject({ status: 'Running' });
   });
 
   /** An image whose templates write a NoCloud seed at a create or a copy, as the cloud variants of `images:` do. */

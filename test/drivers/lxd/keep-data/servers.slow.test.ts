@@ -1,10 +1,21 @@
 import { randomBytes } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { all, inside, inventory, lxc, query } from '../../../../fixtures/labs/lxd/witness.ts';
 import { describeWithLabs } from '../../../support/lab.ts';
 import { byHand, labProject, refusal, undoProject } from '../support.ts';
-import { attached, costs, data, expectBoth, kept, lasting, settle, snapshots, writeBoth } from './support.ts';
+import {
+  attached,
+  costs,
+  data,
+  expectBoth,
+  kept,
+  lasting,
+  lifecycle,
+  settle,
+  snapshots,
+  writeBoth,
+} from './support.ts';
 
 await describeWithLabs(['lxd', 'lxd'], 'moves between two real LXD servers', (one, two) => {
   /** The second server is reached over HTTPS. Neither can reach the other. */
@@ -157,6 +168,63 @@ await describeWithLabs(['lxd', 'lxd'], 'moves between two real LXD servers', (on
     await expectBoth(one, 'box', 'newer');
     expect(await lasting(one)).toEqual(before);
     expect(await declare('one').actions()).toEqual([]);
+  });
+
+  test('a captured image moves after its builder has gone, and so does a split one', async () => {
+    const golden = { kind: 'lxd.image', name: 'golden', lifecycle };
+    const split = { kind: 'lxd.image', name: 'split', source: `${one.directory}/image/root.squashfs`, lifecycle };
+    const builder = {
+      kind: 'lxd.instance',
+      name: 'builder',
+      image: 'busybox',
+      provision: [{ run: 'echo built >/marker' }],
+    };
+    const empty = await inventory(one);
+    const project = labProject(one).write(
+      on('one', { builder, split, golden: { ...golden, from_machine: '${{ builder }}' } }),
+    );
+    await project.apply();
+    await project.write(on('one', { split, golden })).apply();
+    const listing = (await inventory(one)).filter((line) => !empty.includes(line));
+    expect(listing).toHaveLength(2);
+    await settle(project.write(on('two', { split, golden, box: { ...kept, image: '${{ golden }}' } })));
+    expect(await inside(two, 'box', 'cat /marker')).toBe('built');
+    expect(await inventory(two)).toEqual(expect.arrayContaining(listing));
+    expect(await inventory(one)).toEqual(empty);
+  });
+
+  /** Its volume takes some seconds to send. */
+  async function slowMove() {
+    const store = { kind: 'lxd.pool', name: 'store', config: { 'rsync.bwlimit': '4096', 'rsync.compression': false } };
+    const resources = { ...simple, store, data: { ...data, pool: '${{ store }}' } };
+    const project = labProject(one).write(on('one', resources));
+    await project.apply();
+    await inside(one, 'box', 'head -c 24m /dev/urandom >/mnt/blob');
+    const digest = await inside(one, 'box', 'sha256sum /mnt/blob');
+    const expectOn = async (lab, other) => {
+      expect(await inside(lab, 'box', 'sha256sum /mnt/blob')).toBe(digest);
+      expect((await inventory(other)).filter((line) => /instance|volume/.test(line))).toEqual([]);
+    };
+    return { project, resources, expectOn };
+  }
+
+  test('a kill or a Ctrl-C in the middle of the stream leaves the source whole', async () => {
+    const { project, resources, expectOn } = await slowMove();
+    for (const [signal, provider, lab, other] of [
+      ['SIGINT', 'one', one, two],
+      ['SIGKILL', 'two', two, one],
+    ]) {
+      const run = project.write(on('two', resources)).start('apply', '--auto-approve');
+      await vi.waitUntil(
+        async () => (await all(two, 'storage-pools/store/volumes').catch(() => [])).length > 0,
+        60_000,
+      );
+      run.child.kill(signal);
+      expect((await run.finished).status).not.toBe(0);
+      expect(await all(two, 'instances')).toEqual([]);
+      await settle(project.write(on(provider, resources)));
+      await expectOn(lab, other);
+    }
   });
 
   test('a provider for another project of the same server is a move too, but not into one with limits', async () => {

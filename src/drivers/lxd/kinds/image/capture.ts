@@ -2,7 +2,6 @@
 import * as z from 'zod';
 import {
   type CheckContext,
-  type CreateContext,
   formatMark,
   known,
   type Mark,
@@ -55,7 +54,7 @@ export async function dropSnapshot(context: StepContext<LxdClient, Spec, ImageNo
 }
 
 /** Takes the snapshot. Returns a function that publishes it, and returns the fingerprint. */
-export async function capture(context: CreateContext<LxdClient, Spec, ImageNotes>, machine: Reference) {
+export async function capture(context: StepContext<LxdClient, Spec, ImageNotes> & { spec: Spec }, machine: Reference) {
   const { spec, object } = context;
   const project = projectOf(context, spec);
   const found = await findMachine(context, project, machine);

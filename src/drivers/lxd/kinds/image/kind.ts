@@ -7,6 +7,7 @@ import { claimWithin, plannedName, projectOf } from '../shared/scope.ts';
 import { placeNeeds } from '../trash/label.ts';
 import { checkCapture } from './capture.ts';
 import { extras, findKept, observe, search } from './find.ts';
+import { imageRelocation } from './relocation.ts';
 import type { ImageNotes } from './schema.ts';
 import { type Spec, schema } from './schema.ts';
 import { isRemote, pullSource } from './source.ts';
@@ -86,14 +87,15 @@ export const image = defineKind<LxdClient, Spec, ImageNotes>({
     extras,
 
     async check(context) {
-      const { spec, action } = context;
+      const { spec, action, arrives } = context;
+      if (arrives) return;
       const { remote } = spec;
       // One that exists needs none, so that a captured image can outlive its instance.
       if ((action === 'create' || action === 'replace') && ORIGINS.every((field) => spec[field] === undefined))
         context.refuse({
           path: [],
           message: 'a new image needs source, remote or from_machine',
-          remedy: 'Give one of them.',
+          remedy: 'Give one of them. To take one that exists to another server, set lifecycle.keep_data.',
         });
       if (context.changed('from_machine')) await checkCapture(context);
       if (context.changed('remote') && typeof remote === 'string')
@@ -113,6 +115,8 @@ export const image = defineKind<LxdClient, Spec, ImageNotes>({
     restore,
     find: findKept,
   },
+
+  relocation: imageRelocation,
 
   adoption: {
     adopt: async () => ({ notes: { unmarked: true } }),

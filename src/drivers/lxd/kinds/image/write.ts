@@ -41,7 +41,7 @@ import { fingerprintIn, pullSource } from './source.ts';
 import { uploadOf } from './upload.ts';
 
 type Context = StepContext<LxdClient, Spec, ImageNotes>;
-type ImageCreate = CreateContext<LxdClient, Spec, ImageNotes>;
+type ImageCreate = Omit<CreateContext<LxdClient, Spec, ImageNotes>, 'resumed'>;
 
 /** Locks the project's images, so that a holder that leaves can tell whether it is the last. */
 function step(context: Context, name: string, work: () => Promise<unknown>): Promise<void> {
@@ -60,27 +60,33 @@ function isForeign(image: StoredImage): boolean {
   return !image.cached && !uploaderOf(image) && holdersOf(image).length === 0;
 }
 
+/** Adds the mark to an image that has just been stored, or that was there already. */
+async function takeHold(context: ImageCreate, fingerprint: string): Promise<string> {
+  const { client, spec, object } = context;
+  const stays = isForeign(await client.get(routeTo(context, spec, fingerprint), imageSchema)) && { [KEEP_KEY]: 'true' };
+  await setProperties(context, spec, fingerprint, { [holderKey(object.mark)]: formatMark(object.mark), ...stays });
+  return fingerprint;
+}
+
+type Content = Promise<{ contentType: string | undefined; body: AsyncIterable<Buffer> }>;
+
 /** The mark is sent as the file name. As a property, it crashes LXD 5.0 if the image has no other properties. */
-async function upload(context: ImageCreate): Promise<() => Promise<string>> {
+export async function store(context: ImageCreate, fingerprint: string, open: (filename: string) => Content) {
   const { client, spec, object, signal } = context;
-  const { fingerprint, contentType, body } = await uploadOf(spec, client, context);
   const filename = formatMark(object.mark);
-  return async () => {
-    const route = routeTo(context, spec, fingerprint);
-    await outlastChanges(context, route);
-    const present = await client.find(route, imageSchema);
-    if (!present) {
-      const headers = { 'content-type': contentType, [client.header('filename')]: filename };
-      await client.send(
-        collectionOf(context, spec),
-        { method: 'POST', headers, body: body(filename), signal },
-        context,
-      );
-    }
-    const stays = present && isForeign(present) && { [KEEP_KEY]: 'true' };
-    await setProperties(context, spec, fingerprint, { [holderKey(object.mark)]: filename, ...stays });
-    return fingerprint;
-  };
+  const route = routeTo(context, spec, fingerprint);
+  await outlastChanges(context, route);
+  if (!(await client.find(route, imageSchema))) {
+    const { contentType, body } = await open(filename);
+    const headers = {
+      'content-type': contentType,
+      [client.header('filename')]: filename,
+      // The server refuses content with another digest.
+      [client.header('fingerprint')]: fingerprint,
+    };
+    await client.send(collectionOf(context, spec), { method: 'POST', headers, body, signal }, context);
+  }
+  return takeHold(context, fingerprint);
 }
 
 /** If the server already has the image, it skips the download but still adds the properties. */
@@ -103,20 +109,18 @@ async function pull(context: ImageCreate): Promise<string> {
   return parseReply(z.object({ fingerprint: z.string() }), result, 'the server').fingerprint;
 }
 
-async function wayToObtain(context: ImageCreate): Promise<[step: string, obtain: () => Promise<string>]> {
-  const { client, spec, object } = context;
+/** The name of the step that brings the image, and its work, which returns the fingerprint. */
+type Way = [step: string, obtain: () => Promise<string>];
+
+async function wayToObtain(context: ImageCreate): Promise<Way> {
+  const { client, spec } = context;
   if (spec.remote !== undefined) return ['pull', () => pull(context)];
-  if (!spec.from_machine) return ['upload', await upload(context)];
-  const publishSnapshot = await capture(context, spec.from_machine);
-  const obtain = async () => {
-    const fingerprint = await publishSnapshot();
-    const stays = isForeign(await client.get(routeTo(context, spec, fingerprint), imageSchema)) && {
-      [KEEP_KEY]: 'true',
-    };
-    await setProperties(context, spec, fingerprint, { [holderKey(object.mark)]: formatMark(object.mark), ...stays });
-    return fingerprint;
-  };
-  return ['capture', obtain];
+  if (spec.from_machine) {
+    const publishSnapshot = await capture(context, spec.from_machine);
+    return ['capture', async () => takeHold(context, await publishSnapshot())];
+  }
+  const { fingerprint, contentType, body } = await uploadOf(spec, client, context);
+  return ['upload', () => store(context, fingerprint, async (filename) => ({ contentType, body: body(filename) }))];
 }
 
 async function aliasTarget(host: Host, spec: Spec, name: string): Promise<string | undefined> {
@@ -166,11 +170,11 @@ function publish(context: Context, fingerprint: string, on: boolean): Promise<vo
   return step(context, 'set public', () => edit(context, route, imageSchema, (now) => ({ ...now, public: on })));
 }
 
-export async function create(context: ImageCreate): Promise<void> {
+export async function create(context: ImageCreate, way?: Way): Promise<void> {
   const { spec, object } = context;
   if (object.id !== undefined) await hold(context, fingerprintIn(object.id) ?? '');
   else {
-    const [name, obtain] = await wayToObtain(context);
+    const [name, obtain] = way ?? (await wayToObtain(context));
     const make = async () => idFor(context, projectOf(context, spec), await obtain(), object.mark);
     await context.make(name, make, [lockOn(context, collectionOf(context, spec))]).catch(async (error: unknown) => {
       if (isDefinite(error)) await dropSnapshot(context);

@@ -109,7 +109,7 @@ export function instancesIn(host: Host, project: string) {
   const list = () => host.client.list({ path: ['instances'], project }, fullSchema, 2);
   return host.once(`instances in ${project}`, async () => {
     let all = await list();
-    if (all.some(isMoving)) all = await outlastMoves(host, project).then(list);
+    if (all.some(isMoving)) all = await outlastMoves(host, project, 'instance').then(list);
     const off = all.filter((instance) => !isRunning(instance) && markOf(instance));
     const routes = off.map(({ name }) => routeTo(project, name));
     return routes.length > 0 && (await outlastStarts(host, project, routes)) ? list() : all;

@@ -4,7 +4,7 @@ import { type Observation, referenceTo } from '../../../../sdk/index.ts';
 import { trashName } from '../../../../toolkit/trash.ts';
 import { tolerating } from '../../../../util/tolerate.ts';
 import { isRefusal, unlessForbidden } from '../../api/errors.ts';
-import { outlastVolumeMoves } from '../../api/operations.ts';
+import { outlastMoves } from '../../api/operations.ts';
 import { below, type Route } from '../../api/route.ts';
 import { parkingName } from '../moves/marker.ts';
 import { bytesIn } from '../shared/config.ts';
@@ -41,7 +41,7 @@ export async function copiesOf(host: Host, object: TrackedVolume): Promise<Spec[
   const names = [...formerSpecs.map(({ name }) => name), parkingName(mark), trashName(spec.name, mark)];
   const found = new Map<string, Spec>();
   const places = new Map(formerSpecs.map((one) => [`${projectOf(host, one)}/${nameIn(one.pool)}`, one]));
-  for (const { project } of places.values()) await outlastVolumeMoves(host, projectOf(host, { project }));
+  for (const { project } of places.values()) await outlastMoves(host, projectOf(host, { project }), 'volume');
   for (const { project, pool } of places.values()) {
     const place = { project: referenceTo(projectOf(host, { project })), pool };
     for (const { entity } of await volumes.entries(uncached(host), undefined, place)) {
@@ -69,9 +69,12 @@ export async function whereItIs(host: Host, object: TrackedVolume): Promise<Trac
     // A move gives it a new date.
     if (found) return { ...object, spec: found, attributes: {} };
   }
+  // The list that a refresh shares must not be older than a create or a delete that has yet to be waited for.
+  const reader = object.id === undefined || object.deleting ? uncached(host) : host;
+  const inPlace = !kept && (await volumes.findByName(reader, spec));
+  if (inPlace && markOf(inPlace)?.token === mark.token) return object;
   const renamed = { ...spec, name: kept ? trashName(spec.name, mark) : parkingName(mark) };
-  if (!kept && markOf((await volumes.findByName(host, spec)) ?? { config: {} })?.token === mark.token) return object;
-  const entity = await volumes.findByName(host, renamed);
+  const entity = await volumes.findByName(reader, renamed);
   return entity && markOf(entity) ? { ...object, spec: renamed } : object;
 }
 
