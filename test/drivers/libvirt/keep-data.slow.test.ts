@@ -25,11 +25,13 @@ await describeWithLab('libvirt', 'keep_data in place', (lab) => {
     const scene = { kind: 'libvirt.pool', fields: store, verify: async () => {} };
     const run = await new Case(lab, { inventory, crashSample: 3 }, scene).open();
     const declare = (a, b) => {
-      const named = (name) => machine({ name, memory: '64MiB', running: true, lifecycle, ...firmware });
+      const named = (name) => machine({ name, memory: '64MiB', lifecycle, ...firmware });
       run.project.write({ resources: { a: named(a), b: named(b) } });
     };
     declare('one', 'two');
     await run.apply();
+    // Paused, since the firmware would overwrite the markers.
+    await virsh(lab, 'start one --paused; destroy one; start two --paused; destroy two');
     const ids = [await virsh(lab, 'domuuid one'), await virsh(lab, 'domuuid two')];
     for (const [at, name] of ['one', 'two'].entries())
       writeFileSync(
@@ -41,11 +43,10 @@ await describeWithLab('libvirt', 'keep_data in place', (lab) => {
       await run.apply({}, applyIn);
       expect(readdirSync(nvram())).toEqual(['one_VARS.fd', 'two_VARS.fd']);
       for (const [at, name] of names.entries()) {
-        expect([await virsh(lab, 'domuuid', name), (await virsh(lab, 'domstate', name)).trim()]).toEqual([
-          ids[at],
-          'running',
-        ]);
-        expect(await virsh(lab, 'dumpxml', name)).toContain(`/${name}_VARS.fd<`);
+        expect(await virsh(lab, 'domuuid', name)).toBe(ids[at]);
+        expect(await virsh(lab, `start ${name} --paused; dumpxml ${name}; destroy ${name}`)).toContain(
+          `/${name}_VARS.fd<`,
+        );
         expect(readFileSync(nvram(`${name}_VARS.fd`)).includes(`own${at}`)).toBe(true);
       }
       expect((await run.plan()).changes).toEqual([]);

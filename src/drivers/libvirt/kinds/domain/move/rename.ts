@@ -53,9 +53,10 @@ async function takeNvramAlong(context: DomainStepContext, xml: Element, name: st
   if (written && !hasImpliedNvram(xml)) Object.assign(written, { text: to });
 }
 
-/** The domain must be off. */
+/** The domain must be off. It may have the name already, and the files of a rename that was interrupted and reverted. */
 export async function rename(context: DomainStepContext, domain: DomainHandle, name: string): Promise<void> {
-  if ((await context.client.call(domains.byUuid, domain.uuid)).name === name) return;
+  const present = await context.client.call(domains.byUuid, domain.uuid);
+  if (present.name === name && present.id !== -1) return;
   const xml = await readDefinition(context, domain);
   const stored = serialise(xml);
   await takeNvramAlong(context, xml, name);
