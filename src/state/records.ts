@@ -30,6 +30,8 @@ export interface UnfinishedUpdate {
   readonly fields: readonly { readonly path: Path; readonly effect: Impact }[];
   /** The machine must restart for a reason outside its own fields. */
   readonly restart?: boolean;
+  /** The values that a move has taken from fields which the manifest ignores, and which must come back. */
+  readonly owed?: JsonObject;
   /** A delete was called off. It may have undone things that no field shows, so the kind's `update` must run. */
   readonly afterDelete?: boolean;
 }

@@ -52,12 +52,12 @@ export function addStateCommands(program: Command): void {
   withLock(
     add(
       state,
-      'rm <address>',
+      'rm [address]',
       'stop tracking objects, and leave them on the host',
       'state rm old_host_vm',
       async () => (await edit()).remove,
     ),
-  );
+  ).option('--provider <key>', 'only what is on this host, as when it is lost for good');
   withLock(
     add(
       state,

@@ -1,4 +1,5 @@
 /** `taint`, `untaint`, `state rm` and `state mv`. Each makes one commit, and needs no manifest and no host. */
+
 import { normaliseAddress } from '../../model/address.ts';
 import { move } from '../../state/move.ts';
 import { isCurrent, type Snapshot, type StoredObject } from '../../state/records.ts';
@@ -6,6 +7,7 @@ import type { Commit } from '../../state/store.ts';
 import { UserError } from '../../util/errors.ts';
 import { type ActionContext, withLock } from './context.ts';
 import { recordsWithin } from './find-records.ts';
+import { forgetting } from './forget.ts';
 
 export interface Move {
   readonly from: string;
@@ -45,12 +47,12 @@ export function taintRecords(context: ActionContext, address: string): Promise<s
   });
 }
 
-/** Also cancels a delete that has begun, and a move whose outcome is unknown. Returns the addresses that were changed. */
+/** Also cancels a delete that has begun. Returns the addresses that were changed. */
 export function untaintRecords(context: ActionContext, address: string): Promise<string[]> {
   return editState(context, `untaint ${address}`, (snapshot) => {
     const tainted = recordsWithin(snapshot, address)
       .filter(isCurrent)
-      .filter(({ taint, deleting, awaitsTakeover }) => taint || deleting || awaitsTakeover);
+      .filter(({ taint, deleting }) => taint || deleting);
     if (tainted.length === 0)
       throw new UserError(`${normaliseAddress(address)} is not tainted`, '"vmctl state list" shows what is.');
     const put = tainted.map((record) => ({
@@ -58,17 +60,17 @@ export function untaintRecords(context: ActionContext, address: string): Promise
       taint: undefined,
       formerOwner: undefined,
       deleting: undefined,
-      awaitsTakeover: undefined,
     }));
     return { commit: { put }, report: addressesOf(put) };
   });
 }
 
 /** The objects stay on the host. Returns the address of each removed record. */
-export function removeRecords(context: ActionContext, address: string): Promise<string[]> {
-  return editState(context, `state rm ${address}`, (snapshot) => {
-    const records = recordsWithin(snapshot, address);
-    return { commit: { remove: records.map(({ key }) => key), undoLog: null }, report: addressesOf(records) };
+export function removeRecords(context: ActionContext, address?: string, provider?: string): Promise<string[]> {
+  const command = ['state rm', address, provider && `--provider ${provider}`].filter(Boolean).join(' ');
+  return editState(context, command, (snapshot) => {
+    const { commit, forgotten } = forgetting(snapshot, address, provider && normaliseAddress(provider));
+    return { commit: { ...commit, undoLog: null }, report: addressesOf(forgotten) };
   });
 }
 

@@ -2,6 +2,7 @@ import { follow } from '../../manifest/schema/walk.ts';
 import { isWithin } from '../../model/address.ts';
 import type { Effect, FieldChange, Kind, Observation, Rule } from '../../sdk/index.ts';
 import type { StoredObject } from '../../state/records.ts';
+import { own } from '../../util/json.ts';
 import { awaitsOwner } from '../records/transitions.ts';
 import type { Desired } from './desired.ts';
 import { diff, revert, ruleFor } from './diff.ts';
@@ -70,17 +71,24 @@ export function formerSpecs(record: StoredObject): StoredObject['spec'][] {
 
 /** Finds the changes and their effects. Without `seen`, the comparison is with the spec that was last applied. */
 export function compare(desired: Desired, record: StoredObject, seen: Observation | undefined): Comparison {
+  const { owed } = record.unfinished ?? {};
   const judge = (spec: Spec, values: Spec | undefined, neverIgnored: readonly (Effect | 'copy')[] = []): Comparison => {
     const changes: JudgedChange[] = [];
     const ignored: FieldChange[] = [];
     for (const change of diff(desired.kind, spec, formerSpecs(record), values)) {
       const effect = effectOf(desired, change, seen, record);
-      if (effect === 'ignore' || (isIgnored(desired, change) && !neverIgnored.includes(effect))) ignored.push(change);
+      if (
+        effect === 'ignore' ||
+        (isIgnored(desired, change) &&
+          !neverIgnored.includes(effect) &&
+          own(owed, String(change.path[0])) === undefined)
+      )
+        ignored.push(change);
       else changes.push(effect === 'copy' ? { ...change, effect: 'none', copies: true } : { ...change, effect });
     }
     return { changes, spec: revert(desired.kind, spec, ignored) };
   };
-  if (record.phase !== 'creating') return judge(desired.spec, seen?.values);
+  if (record.phase !== 'creating') return judge(owed ? { ...desired.spec, ...owed } : desired.spec, seen?.values);
   // The host's values mean nothing until every step of the create has finished.
   const sinceCreate = judge(desired.spec, undefined);
   // `ignore_changes` leaves a field alone once it has been set. An interrupted create may still have to set it.

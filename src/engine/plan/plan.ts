@@ -163,7 +163,8 @@ export async function makePlan(session: Session, given: PlanOptions): Promise<Pl
   const unreachable = findUnreachable(selected, reconciled, diagnostics);
   const feasible = leaveOut(selected, [...unreachable.keys()]);
   refuseProtected(feasible, decisions, destroy, diagnostics);
-  if (!wayBack) refuseDataLoss(feasible, { decisions, records, catalog, replace: options.replace ?? [], diagnostics });
+  if (!wayBack)
+    refuseDataLoss(feasible, { decisions, reconciled, catalog, replace: options.replace ?? [], diagnostics });
   if (!wayBack) refuseUnasked(feasible, planner.scopesWithoutResources, diagnostics);
   checkLookups(planner.lookups.values(), { operations: feasible, values, decisions }, diagnostics);
   diagnostics.throwIfFailed();

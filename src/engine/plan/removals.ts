@@ -76,13 +76,24 @@ function removalOf(record: StoredObject, catalog: Catalog, flags: Flags | undefi
   };
 }
 
-/** The spare of a move holds nothing that the object lacks, as long as the object is there. */
+/** Whether it is a whole spare of a move, and the object that it stands for is gone. */
+export function isLastCopy({ copyOf, movedTo, createFinished }: StoredObject, records: RecordIndex): boolean {
+  const original = movedTo ?? (createFinished ? copyOf : undefined);
+  return original !== undefined && !records.get(original);
+}
+
 function removalOfSpare(record: StoredObject, records: RecordIndex, catalog: Catalog): Removal {
   const removal = { record, action: 'delete', protected: false, impact: 'none' } as const;
-  if (record.copyOf) return { ...removal, reason: 'it is a copy that an interrupted move has left' };
-  if (records.get(record.movedTo ?? '')) return { ...removal, reason: 'it is the source of a finished move' };
-  const reason = 'it is the source of a move, and what it moved to is gone';
-  return { ...removal, reason, impact: catalog.kind(record.kind).meta.removal };
+  if (isLastCopy(record, records))
+    return {
+      ...removal,
+      reason: 'a move has left it, and the other copy is gone',
+      impact: catalog.kind(record.kind).meta.removal,
+    };
+  return {
+    ...removal,
+    reason: record.copyOf ? 'it is a copy that an interrupted move has left' : 'it is the source of a finished move',
+  };
 }
 
 /** An object that two records track is deleted only if both are to be. */

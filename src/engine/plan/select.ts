@@ -19,6 +19,10 @@ function isWork(operation: Operation): boolean {
   return operation.type !== 'remove' || operation.removal !== undefined;
 }
 
+function isLeftOver(operation: Operation): boolean {
+  return operation.type === 'remove' && !!operation.removal?.record.deposed && !operation.removal.foreseen;
+}
+
 function needsOf(operation: Operation): Iterable<Operation> {
   const later = operation.type === 'put' && operation.completesAfter;
   return later ? [...operation.waitsFor, ...later] : operation.waitsFor;
@@ -41,7 +45,7 @@ function within(operations: readonly Operation[], scopes: readonly string[]): Op
 
 /**
  * The operations reachable from `roots`. Those at one address are taken together, so half a replacement is never
- * planned.
+ * planned. The delete of what is deposed already is no such half, so a host that has gone with it holds nothing up.
  */
 function closure(
   operations: readonly Operation[],
@@ -51,7 +55,7 @@ function closure(
   const atAddress = groupBy(operations.filter(isWork), ({ address }) => address);
   return reachable(roots, (operation) => [
     ...next(operation),
-    ...(isWork(operation) ? (atAddress.get(operation.address) ?? []) : []),
+    ...(isWork(operation) && !isLeftOver(operation) ? (atAddress.get(operation.address) ?? []) : []),
   ]);
 }
 

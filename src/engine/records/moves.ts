@@ -38,16 +38,16 @@ export function asSource(record: StoredObject, keys: ReadonlyMap<string, string>
 
 /** A copy holds the specs that were applied to its source as those of an unfinished update. */
 function asSuccessor(source: StoredObject, copy: StoredObject): StoredObject {
-  const { specs: [spec = copy.spec, ...others] = [], fields = [], restart } = copy.unfinished ?? {};
+  const { specs: [spec = copy.spec, ...others] = [], fields = [], ...rest } = copy.unfinished ?? {};
   const { key, phase, everReady, readyFailed, triggers, stopped, lifecycle } = source;
   return {
     ...copy,
     ...{ key, phase, everReady, readyFailed, triggers, stopped, spec },
-    ...{ deposed: undefined, copyOf: undefined, intent: undefined },
+    ...{ deposed: undefined, copyOf: undefined, intent: undefined, createFinished: undefined },
     firstToken: source.firstToken ?? source.token,
     done: distinct([...source.done, ...copy.done]),
     lifecycle: { ...lifecycle, keepData: true },
-    unfinished: { specs: distinct([...others, copy.spec]), fields, restart },
+    unfinished: { specs: distinct([...others, copy.spec]), fields, ...rest },
   };
 }
 
@@ -55,11 +55,13 @@ function asSuccessor(source: StoredObject, copy: StoredObject): StoredObject {
 export function switchTo(copies: readonly StoredObject[], records: RecordIndex): StoredObject[] {
   const toSource = new Map(copies.map(({ key, copyOf = '' }) => [copyOf, key]));
   const toObject = new Map(copies.map(({ key, copyOf = '' }) => [key, copyOf]));
-  const swapped = copies.flatMap((copy) => {
-    const source = records.get(copy.copyOf ?? '') as StoredObject;
-    return [asSource(source, toSource), asSuccessor(source, withKeys(copy, toObject))];
-  });
-  const [copy, source] = [swapped[1], swapped[0]] as [StoredObject, StoredObject];
+  const sourceOf = (copy: StoredObject) => records.get(copy.copyOf ?? '') as StoredObject;
+  const swapped = copies.flatMap((copy) => [
+    asSource(sourceOf(copy), toSource),
+    asSuccessor(sourceOf(copy), withKeys(copy, toObject)),
+  ]);
+  const [first] = copies as [StoredObject];
+  const [from, to] = [sourceOf(first).connection, first.connection];
   // On one host the users of an object have followed it. Otherwise they are still with its source.
   const follow: Mapper = (reference) => {
     const { id, spec } = copies.find(({ copyOf }) => copyOf === reference.incarnation) ?? {};
@@ -67,9 +69,9 @@ export function switchTo(copies: readonly StoredObject[], records: RecordIndex):
   };
   const users = records.all().flatMap((record) => {
     if (toSource.has(record.key) || toObject.has(record.key)) return [];
-    const changed = sameHost(source.connection, copy.connection)
+    const changed = sameHost(from, to)
       ? withReferences(record, follow)
-      : sameHost(record.connection, source.connection) && withKeys(record, toSource);
+      : sameHost(record.connection, from) && withKeys(record, toSource);
     return changed && !equal(changed, record) ? [changed] : [];
   });
   return [...swapped, ...users];
@@ -116,7 +118,7 @@ export async function settleMoves(
       if (cause instanceof Interrupted) throw cause;
       const error = new UserError(
         `the move of ${address} was cut off, and it is not known which copy has the newest data: ${messageOf(cause)}`,
-        `Start neither, and apply again once both hosts answer. If the target is lost for good, "vmctl untaint ${address}" chooses the source.`,
+        `Start neither, and apply again once both hosts answer. If one is lost for good, forget it with "vmctl state rm --provider KEY".`,
       );
       for (const copy of awaitsTakeover) inDoubt.set(copy, error).set(records.get(copy)?.copyOf ?? key, error);
     }

@@ -1,6 +1,8 @@
 import { expect, test } from 'vitest';
+import { actionIn } from '../../../fixtures/in-process.ts';
 import { withRelocation } from '../../../fixtures/sim/relocation.ts';
 import { renderPlan } from '../../../src/cli/render/plan.ts';
+import { removeRecords } from '../../../src/engine/index.ts';
 import { HostError } from '../../../src/util/errors.ts';
 import { Model, ref } from '../../support/model.ts';
 
@@ -184,4 +186,89 @@ test('rolling moves one machine at a time', async () => {
     };
   await model.declare({ node: { ...node, provider: 'other' } }, { providers }).apply();
   expect(power).toEqual(['shut down n0', 'start n0', 'shut down n1', 'start n1']);
+});
+
+/** Kills the apply at the first commit of a step after which `isDue` holds. */
+async function killWhen(model, isDue) {
+  let dead = false;
+  const onCommit = async (commit, write) => {
+    dead ||= isDue(commit);
+    if (dead) throw new Error('simulated crash');
+    return write();
+  };
+  await expect(model.tryApply({ onCommit, parallelism: 1 })).rejects.toThrow('simulated crash');
+}
+
+const isSwitch = ({ put = [] }) => put.some(({ movedTo }) => movedTo);
+const afterSwitch = () => {
+  let switched = false;
+  return (commit) => {
+    const was = switched;
+    switched ||= isSwitch(commit);
+    return was;
+  };
+};
+const forget = (model, address, provider) => removeRecords(actionIn(model.setting)[0], address, provider);
+
+test.each([
+  ['before', () => isSwitch, 'host', 'main', 'other'],
+  ['after', afterSwitch, 'other', 'other', 'main'],
+])(
+  'if the object vanishes %s the switch, its spare is not deleted, and can take its place',
+  async (_, when, side, lost, left) => {
+    const model = await stack();
+    const { marker } = model.object('vol');
+    await killWhen(model.on('other'), when());
+    model[side].objects.clear();
+    await expect(model.on(left).plan()).rejects.toThrow(/vol: keep_data cannot keep the data: it has gone from/);
+    await forget(model, undefined, lost);
+    await model.apply();
+    const host = left === 'main' ? model.host : model.other;
+    expect([host.named('vol'), host.named('db')]).toMatchObject([[{ marker }], [{ running: true }]]);
+    expect([namesOn(host).length, await model.actions()]).toEqual([5, []]);
+  },
+);
+
+test.each([
+  ['target', () => isSwitch, 'other', 'host', 'main'],
+  ['source', afterSwitch, 'host', 'other', 'other'],
+])('a lost %s does not keep the machine off', async (_, when, lost, left, provider) => {
+  const model = await stack();
+  await killWhen(model.on('other'), when());
+  model[lost].down = true;
+  expect(await model.on(provider).tryApply()).toMatchObject({ result: 'failed', failures: [] });
+  expect(model[left].named('db')).toMatchObject([{ running: true }]);
+});
+
+test('after a cut-off live move, only a whole side can be forgotten', async () => {
+  const model = await stack({ live: true });
+  await killWhen(model.on('other'), () => !!model.other.named('db')[0]?.tookOver);
+  await expect(forget(model, 'db')).rejects.toThrow('the move of db was cut off');
+  model.host.down = true;
+  await forget(model, undefined, 'main');
+  await model.apply();
+  expect([namesOn(model.other).length, await model.actions()]).toEqual([5, []]);
+});
+
+test.each([() => isSwitch, afterSwitch])(
+  'a machine that ignores its power runs again after a killed move',
+  async (when) => {
+    const model = await stack();
+    await killWhen(model.on('other', { lifecycle: { keep_data: true, ignore_changes: ['running'] } }), when());
+    await model.apply();
+    expect(model.other.named('db')).toMatchObject([{ running: true }]);
+  },
+);
+
+test('a machine moves and gets a new disk in one apply', async () => {
+  const model = await stack();
+  await model.on('other', { data: 'c' }).apply({ replace: ['db.disks["data"]'] });
+  expect([namesOn(model.host), await model.actions()]).toEqual([[], []]);
+});
+
+test('a volume does not move from under a retained machine', async () => {
+  const model = await stack();
+  const retained = { lifecycle: { retain: true } };
+  await model.on('main', retained).apply();
+  await expect(model.on('other', retained).plan()).rejects.toThrow('the retained db writes to it');
 });

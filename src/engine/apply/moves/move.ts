@@ -1,4 +1,5 @@
 /** Copies an object, or a machine with all that it carries, and then switches the records to the copies in one commit. */
+
 import { randomUUID } from 'node:crypto';
 import type { LockRequest, Observation } from '../../../sdk/index.ts';
 import type { StoredObject } from '../../../state/records.ts';
@@ -18,6 +19,7 @@ import { track } from '../../providers/hosts.ts';
 import { settleTakeover, switchTo, withKeys } from '../../records/moves.ts';
 import { withObservation } from '../../records/reconcile-records.ts';
 import { observationOf } from '../../records/refresh.ts';
+import { withUnfinished } from '../../records/transitions.ts';
 import { make, newRecord } from '../create.ts';
 import { remove } from '../delete.ts';
 import type { Attempt } from '../reporter.ts';
@@ -25,7 +27,7 @@ import type { Resolver } from '../resolve.ts';
 import type { Run } from '../run.ts';
 import { StepRunner } from '../step-runner.ts';
 import { APPLY_AGAIN, inPlace } from '../update.ts';
-import { putBackInService, SERVICE_FIELDS } from './service.ts';
+import { putBackInService, serviceOf } from './service.ts';
 
 interface Member {
   readonly moving: Moving;
@@ -69,9 +71,6 @@ export class Mover {
         throw error;
       }
     }
-    // The update that follows would leave these as the move has left them.
-    const ignored = SERVICE_FIELDS.filter((field) => move.decision.desired.lifecycle.ignore_changes.includes(field));
-    if (ignored.length > 0 && first.source.kind.machine) await putBackInService(first.source, first.seen, ignored);
   }
 
   /** A copy takes as long as its data does, so only `timeouts.update` limits it. */
@@ -103,7 +102,13 @@ export class Mover {
     if (isOff && this.live) throw new UserError('it has been stopped since the plan was made', APPLY_AGAIN);
   }
 
-  private standDown({ source, seen }: Member): Promise<void> {
+  private standDown({ moving, source, seen }: Member): Promise<void> {
+    // No update would undo it in a field that `ignore_changes` lists, so the record says what that field had.
+    const ignored = Object.entries(serviceOf(seen)).filter(([field]) =>
+      moving.desired.lifecycle.ignore_changes.includes(field),
+    );
+    const owed = { ...Object.fromEntries(ignored), ...source.record.unfinished?.owed };
+    if (ignored.length > 0) source.stage({ unfinished: withUnfinished(source.record, { owed }) });
     return source.perform(
       'update',
       () => ({ id: seen.id, spec: source.record.spec, live: this.live }),
@@ -138,6 +143,7 @@ export class Mover {
         specs: applied.map((one) => storedSpec(kind, one)),
         fields: [...(original.unfinished?.fields ?? []), ...inPlace(changes.filter(({ copies }) => !copies))],
         restart: original.unfinished?.restart,
+        owed: original.unfinished?.owed,
       },
     };
     const together = new Map(this.copies.map(({ record: { key, copyOf = '' } }) => [copyOf, key]));
@@ -175,7 +181,11 @@ export class Mover {
           (context) => desired.kind.relocation?.copy(context),
         ),
     );
-    await copy.save(withObservation(copy.record, await copy.observeAfterChange()));
+    // A live move fills its disks only as its machine takes over.
+    await copy.save({
+      ...withObservation(copy.record, await copy.observeAfterChange()),
+      createFinished: !this.live || undefined,
+    });
     this.resolver.foresee(desired, { ...copy.record, key: source.record.key });
   }
 

@@ -5,19 +5,20 @@ import { specAsSeen } from '../../desired/compare.ts';
 import { withObservation } from '../../records/reconcile-records.ts';
 import type { StepRunner } from '../step-runner.ts';
 
-/** The fields that `standDown` may change. */
-export const SERVICE_FIELDS = ['running', 'autostart'];
+/** The fields that `standDown` may change, as they were before it. */
+export function serviceOf({ values, power }: Observation): JsonObject {
+  return {
+    running: power === 'running',
+    ...(typeof values.autostart === 'boolean' && { autostart: values.autostart }),
+  };
+}
 
 /** Leaves all else as the host has it. */
-export async function putBackInService(
-  runner: StepRunner,
-  before: Observation,
-  fields = SERVICE_FIELDS,
-): Promise<void> {
+export async function putBackInService(runner: StepRunner, before: Observation): Promise<void> {
   const seen = await runner.observeAfterChange();
-  const values: JsonObject = { autostart: before.values.autostart ?? undefined, running: before.power === 'running' };
-  const isChanged = (field: string) =>
-    seen.values[field] !== before.values[field] && (field !== 'running' || values.running);
+  const values = serviceOf(before);
+  const fields = Object.keys(values);
+  const isChanged = (field: string) => seen.values[field] !== values[field] && (field !== 'running' || values.running);
   const changes = fields.filter(isChanged).map((field) => ({ path: [field], effect: 'live' as const }));
   // `standDown` may also have left something that no field shows.
   if (changes.length === 0 && (!seen.unfinished || before.unfinished)) return;

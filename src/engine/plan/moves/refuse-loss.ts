@@ -1,4 +1,5 @@
 /** `lifecycle.keep_data`: refuses the edits that would lose data all the same. */
+
 import { isWithin } from '../../../model/address.ts';
 import type { Diagnostics } from '../../../model/diagnostic.ts';
 import { isCurrent, type StoredObject } from '../../../state/records.ts';
@@ -6,15 +7,16 @@ import type { Path } from '../../../util/json.ts';
 import { spellings } from '../../desired/compare.ts';
 import type { Desired } from '../../desired/desired.ts';
 import type { Catalog } from '../../providers/catalog.ts';
-import type { RecordIndex } from '../../records/record-index.ts';
+import type { Reconciled } from '../../records/reconcile-records.ts';
 import { awaitsOwner, withItsParts } from '../../records/transitions.ts';
 import type { Decision } from '../decide.ts';
 import { type Operation, removalsIn } from '../order/operations.ts';
+import { isLastCopy } from '../removals.ts';
 import { changesHost } from './sources.ts';
 
 interface Inputs {
   readonly decisions: ReadonlyMap<string, Decision>;
-  readonly records: RecordIndex;
+  readonly reconciled: Reconciled;
   readonly catalog: Catalog;
   /** From `--replace`. */
   readonly replace: readonly string[];
@@ -23,7 +25,7 @@ interface Inputs {
 
 export function refuseDataLoss(
   operations: readonly Operation[],
-  { decisions, records, catalog, replace, diagnostics }: Inputs,
+  { decisions, reconciled: { records, vanished }, catalog, replace, diagnostics }: Inputs,
 ): void {
   const deletes = removalsIn(operations).filter(({ action }) => action === 'delete');
   const deleted = new Set(deletes.map(({ record }) => record.key));
@@ -37,7 +39,7 @@ export function refuseDataLoss(
     path: Path,
     why: string,
     address = desired.address,
-    remedy = 'Take the edit back.',
+    remedy = 'If an edit causes this, take it back.',
   ) =>
     diagnostics.error(
       `keep_data cannot keep the data: ${why}`,
@@ -48,7 +50,7 @@ export function refuseDataLoss(
 
   for (const { decision } of operations.filter((operation) => operation.type === 'put')) {
     const { desired, prior, changes, byEdit, reason = '' } = decision;
-    if (!desired.lifecycle.keep_data || !prior) continue;
+    if (!prior || !(desired.lifecycle.keep_data || decision.moves)) continue;
     if (byEdit && withItsParts(prior, records).some(isLost))
       refuse(desired, changes.find(({ effect }) => effect === 'replace')?.path ?? [], reason);
     for (const { path, effect } of decision.action === 'replace' ? [] : changes)
@@ -71,15 +73,28 @@ export function refuseDataLoss(
 
   for (const { record } of deletes) {
     const { address, owner = '' } = record;
+    const isRequested = replace.some((scope) => isWithin(address, scope));
+    const lost = vanished.get(address)?.connection.provider;
+    const wanted = decisions.get(address)?.desired;
+    if (
+      wanted &&
+      lost &&
+      !isRequested &&
+      isLastCopy(record, records) &&
+      catalog.kind(record.kind).meta.removal === 'data-loss'
+    ) {
+      const why = `it has gone from ${lost}, and what its move has left on ${record.connection.provider} would be deleted`;
+      refuse(
+        wanted,
+        [],
+        why,
+        owner || address,
+        `To go on with that copy, which may be older, run "vmctl state rm '${owner || address}' --provider '${lost}'".`,
+      );
+    }
     const { desired, action } = decisions.get(owner) ?? {};
     if (!desired?.lifecycle.keep_data || action === 'replace' || decisions.has(address)) continue;
-    if (
-      isCurrent(record) &&
-      !record.deleting &&
-      !record.taint &&
-      isLost(record) &&
-      !replace.some((scope) => isWithin(address, scope))
-    )
+    if (isCurrent(record) && !record.deleting && !record.taint && isLost(record) && !isRequested)
       refuse(desired, [], `${address} is no longer in the manifest`, address);
   }
 }

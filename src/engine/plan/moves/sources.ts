@@ -31,7 +31,10 @@ export function refersTo(record: StoredObject, { key, id }: StoredObject): boole
   return referencesIn(formerSpecs(record)).some(({ incarnation, $to }) => incarnation === key || $to === id);
 }
 
-/** A source outlasts the move, so it must not hold up the delete of anything that the move waits for, unless it uses that. */
+/**
+ * A source is deleted after its move, and so is all that it has an edge to. Keep only the edges to what it refers to, and to
+ * what is left behind on its host. Any other could make the move wait for itself.
+ */
 function lastingEdges(moving: Moving, decisions: ReadonlyMap<string, Decision>, records: RecordIndex) {
   return moving.prior.edges.filter(({ key = '', address }) => {
     const target = records.get(key) ?? records.current(address);

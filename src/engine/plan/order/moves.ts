@@ -1,7 +1,11 @@
 /** Orders the moves of a plan. A machine and all that it carries are copied in one operation, ahead of their puts. */
+
 import type { Diagnostics } from '../../../model/diagnostic.ts';
+import { mapReferences, referencesIn } from '../../../model/reference.ts';
+import { hasUnknown } from '../../../model/value.ts';
 import { reachable } from '../../../util/graph.ts';
 import { groupBy } from '../../../util/json.ts';
+import { firstName } from '../../desired/addresses.ts';
 import type { Catalog } from '../../providers/catalog.ts';
 import { sameHost } from '../../providers/providers.ts';
 import { sameTargets } from '../moves/follow.ts';
@@ -22,7 +26,7 @@ export function createdFirstForMoves({ decisions }: OperationGraph): string[] {
 }
 
 /** A copy waits for the deletes of earlier ones on its host, and until the machines that it leaves no longer write to it. */
-export function clearTheWayForMoves(graph: OperationGraph, catalog: Catalog): void {
+export function clearTheWayForMoves(graph: OperationGraph, catalog: Catalog, diagnostics: Diagnostics): void {
   const { puts, removes, removals, records } = graph;
   const spares = groupBy(removals.values(), ({ record }) => record.copyOf ?? record.movedTo);
   for (const moving of movingIn(graph.decisions)) {
@@ -35,7 +39,14 @@ export function clearTheWayForMoves(graph: OperationGraph, catalog: Catalog): vo
       : []) {
       const written = catalog.kind(user.kind).relocation?.carries?.(user.spec) ?? [];
       if (!written.some(({ $to }) => $to === prior.id)) continue;
-      if (removals.has(user.key)) addEdge(put, removes.get(user.key));
+      if (removals.get(user.key)?.action === 'forget')
+        diagnostics.error(
+          `it cannot move while the retained ${user.address} writes to it`,
+          desired.placeOf([]),
+          `Take it off ${user.address} first, or give that keep_data too.`,
+          desired.address,
+        );
+      else if (removals.has(user.key)) addEdge(put, removes.get(user.key));
       else if (!graph.decisions.get(user.address)?.desired.dependencies.has(desired.address))
         addEdge(put, puts.get(user.address));
     }
@@ -75,6 +86,15 @@ function carriersOf(all: readonly Moving[], diagnostics: Diagnostics): Map<strin
   return carriers;
 }
 
+/** A new part is made before its owner moves. It has all its owner's dependencies, but needs only those that it reads. */
+function freeNewPart({ address, decision: { desired }, waitsFor }: Put, owner: string, moving: readonly Put[]): void {
+  if (desired.owner !== owner) return;
+  const field = firstName(address.slice(owner.length + 1));
+  const isComputed = hasUnknown(mapReferences(desired.spec, () => ({ $to: '' })));
+  const read = [...referencesIn(desired.spec).map((one) => one.address), ...(isComputed ? desired.readBy(field) : [])];
+  for (const put of moving) if (!read.includes(put.address)) waitsFor.delete(put);
+}
+
 /** A move waits for all that the puts of its objects wait for. Those puts, and the deletes of the sources, wait for it. */
 export function addMoves(graph: OperationGraph, spareKeys: SpareKeys, diagnostics: Diagnostics): Move[] {
   const all = movingIn(graph.decisions);
@@ -85,6 +105,7 @@ export function addMoves(graph: OperationGraph, spareKeys: SpareKeys, diagnostic
     const awaited = members
       .flatMap((one) => (isInside(one) ? [] : [...putOf(one).waitsFor]))
       .filter((one) => !puts.includes(one as Put));
+    for (const part of awaited.filter((one) => one.type === 'put')) freeNewPart(part, decision.desired.address, puts);
     const carried = members.filter((one) => one !== decision);
     const move: Move = {
       type: 'move',

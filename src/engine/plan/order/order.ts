@@ -59,7 +59,7 @@ export function orderOperations({
   deleteDependentsBeforeUpdates(graph, createFirst);
   deleteBeforeReplacing(graph, createFirst);
   finishKeepsBeforeRestoring(graph);
-  clearTheWayForMoves(graph, catalog);
+  clearTheWayForMoves(graph, catalog, diagnostics);
   changeOriginsBeforeDeletes(graph);
   deleteHoldersFirst(graph, createFirst, freed, diagnostics);
 
