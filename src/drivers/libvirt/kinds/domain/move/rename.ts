@@ -5,13 +5,13 @@ import { type Element, find, findAll, serialise } from '../../../../../util/xml.
 import { probePath } from '../../../api/paths.ts';
 import { type DomainHandle, domains } from '../../../api/rpc/procedures.ts';
 import { inFolder } from '../../shared/folder-pool.ts';
-import { domainsWithNvram } from '../../shared/usage.ts';
+import { forgetScans } from '../../shared/usage.ts';
 import { assign } from '../../shared/xml/edit.ts';
 import { deleteNamed } from '../../volume/trash/copy.ts';
 import { scratchName } from '../../volume/trash/names.ts';
 import { defaultLogOf, isDefaultLog } from '../console/default-log.ts';
 import type { DomainCheckContext, DomainStepContext, TrackedDomain } from '../contexts.ts';
-import { copyNvram, hasImpliedNvram, nvramOf } from '../trash/nvram.ts';
+import { copyNvram, hasImpliedNvram, nvramOf, usersOfNvram } from '../trash/nvram.ts';
 import { define, readDefinition } from '../xml/definition.ts';
 
 /** The name of a domain while another takes its own. */
@@ -29,7 +29,8 @@ export async function dropRenamedNvram(context: DomainStepContext): Promise<void
   const { client, object } = context;
   for (const path of object.notes.renamedNvram ?? []) {
     const folder = posix.dirname(path);
-    if ((await domainsWithNvram(context, path)).length > 0 || (await probePath(client, folder)) === 'missing') continue;
+    forgetScans(context);
+    if ((await usersOfNvram(context, path)).length > 0 || (await probePath(client, folder)) === 'missing') continue;
     const drop = () =>
       inFolder(client, folder, async (pool) => {
         for (const name of [scratchName(object), posix.basename(path)]) await deleteNamed(context, pool, name);
@@ -48,6 +49,7 @@ async function takeNvramAlong(context: DomainStepContext, xml: Element, name: st
   if (!nvram || nvram.own === fileOf(name) || !names.map(fileOf).includes(nvram.own)) return;
   const [from, to] = [`${nvram.folder}/${nvram.own}`, `${nvram.folder}/${fileOf(name)}`];
   await context.note({ renamedNvram: [...new Set([...(object.notes.renamedNvram ?? []), from, to])] });
+  forgetScans(context);
   await copyNvram(context, nvram, nvram.own, fileOf(name));
   const written = find(xml, 'os/nvram');
   if (written && !hasImpliedNvram(xml)) Object.assign(written, { text: to });

@@ -2,20 +2,24 @@
  * libvirt names a domain's NVRAM file after it, and a rename leaves that file behind. The next domain with the name
  * would boot from it, and delete it. So the file moves with a kept domain. TPM state is stored by UUID, and stays.
  */
+
 import { posix } from 'node:path';
 import { trashName } from '../../../../../toolkit/trash.ts';
 import { inHome } from '../../../../../util/account.ts';
 import { UserError } from '../../../../../util/errors.ts';
 import { attributeAt, type Element, find, textAt } from '../../../../../util/xml.ts';
 import { probePath } from '../../../api/paths.ts';
+import { unlessMissing } from '../../../api/rpc/errors.ts';
+import { type DomainHandle, domains } from '../../../api/rpc/procedures.ts';
 import { isSession } from '../../pool/folder.ts';
 import { fileIn, inFolder } from '../../shared/folder-pool.ts';
 import type { Host } from '../../shared/lookup.ts';
-import { describeUsers, domainsWithNvram } from '../../shared/usage.ts';
+import { domainsWithNvram } from '../../shared/usage.ts';
 import { readVolume } from '../../volume/find.ts';
 import { copyExactly, deleteNamed } from '../../volume/trash/copy.ts';
 import { scratchName } from '../../volume/trash/names.ts';
 import type { DomainStepContext, TrackedDomain } from '../contexts.ts';
+import { readOutline } from '../outline.ts';
 import { isParked, unparked } from './parking.ts';
 
 export interface Nvram {
@@ -48,15 +52,25 @@ export async function nvramOf(host: Host, { spec, mark }: TrackedDomain, stored:
   return { folder: posix.dirname(path), own: posix.basename(path), kept };
 }
 
+/** The domains that have their NVRAM in this file, whether their definitions say so or their names do. */
+export async function usersOfNvram(host: Host, path: string): Promise<DomainHandle[]> {
+  const written = (await domainsWithNvram(host, path)).map(({ domain }) => domain);
+  const name = /^(.+)_VARS\.fd$/.exec(posix.basename(path))?.[1];
+  const namesake = name === undefined ? undefined : await unlessMissing(host.client.call(domains.byName, name));
+  const xml = namesake && (await unlessMissing(readOutline(host, namesake)));
+  return namesake && xml && hasImpliedNvram(xml) ? [...written, namesake] : written;
+}
+
 async function othersWith({ object, ...host }: DomainStepContext, path: string) {
-  return (await domainsWithNvram(host, path)).filter(({ domain }) => domain.uuid !== object.id);
+  return (await usersOfNvram(host, path)).filter(({ uuid }) => uuid !== object.id);
 }
 
 /** A domain that has never run has no file. The other name is then left free too. */
 export async function copyNvram(context: DomainStepContext, { folder }: Nvram, from: string, to: string) {
   const { client, object } = context;
-  const users = describeUsers(await othersWith(context, `${folder}/${to}`), []);
-  if (users) throw new UserError(`${users} has its NVRAM in ${folder}/${to}`, 'Move that with "virsh edit".');
+  const [user] = await othersWith(context, `${folder}/${to}`);
+  if (user)
+    throw new UserError(`the domain "${user.name}" has its NVRAM in ${folder}/${to}`, 'Move that with "virsh edit".');
   if ((await probePath(client, folder)) === 'missing') return;
   const copy = () =>
     inFolder(client, folder, async (pool) => {
