@@ -9,7 +9,7 @@ export { applySavedPlan, openSavedPlan } from './actions/apply-saved.ts';
 export type { ActionContext } from './actions/context.ts';
 export { checkDrift } from './actions/drift.ts';
 export { moveRecords, removeRecords, taintRecords, untaintRecords } from './actions/edit-state.ts';
-export { generateManifest } from './actions/generate-manifest.ts';
+export { generateManifest } from './actions/generate/manifest.ts';
 export { dependencyGraph, type Graph } from './actions/graph.ts';
 export { checkHealth, type Health } from './actions/health.ts';
 export { importResource } from './actions/import.ts';

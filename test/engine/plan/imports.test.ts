@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { generateResources } from '../../../src/engine/actions/generate-resources.ts';
-import { GeneratedSecrets } from '../../../src/engine/actions/generate-secrets.ts';
+import { generateResources } from '../../../src/engine/actions/generate/resources.ts';
+import { GeneratedSecrets } from '../../../src/engine/actions/generate/secrets.ts';
 import type { Mark } from '../../../src/model/mark.ts';
 import { adoptable } from '../../support/marked-model.ts';
 import { amended, Model, ref } from '../../support/model.ts';

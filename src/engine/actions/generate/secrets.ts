@@ -1,7 +1,7 @@
 /** `import --generate`: moves what looks secret, and user data, out of the manifest and into sensitive variables. */
 import { existsSync, readFileSync } from 'node:fs';
-import { isSuspectName, maskPrivateKeys, maskUrls } from '../../model/credential-forms.ts';
-import { mentionsSecret } from '../../model/redaction.ts';
+import { isSuspectName, maskPrivateKeys, maskUrls } from '../../../model/credential-forms.ts';
+import { mentionsSecret } from '../../../model/redaction.ts';
 
 const USER_DATA_NAME = /(user|vendor)[_-]data$|^ignition$|^cloud_init$/;
 const ASSIGNMENT = /([\w.-]{1,64})["']?\s*[:=]\s*\S/g;

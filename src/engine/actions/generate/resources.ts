@@ -1,17 +1,17 @@
 /** `import --generate`: turns the untracked objects of one host into resource declarations. */
 
 import type * as z from 'zod';
-import { present } from '../../manifest/schema/present.ts';
-import { childOf, shapeFor } from '../../manifest/schema/walk.ts';
-import { isReference, nameOf, type Reference } from '../../model/reference.ts';
-import type { Declaration, Kind, Observation } from '../../sdk/index.ts';
-import type { Connection } from '../../state/records.ts';
-import { Interrupted, UserError } from '../../util/errors.ts';
-import { reachable } from '../../util/graph.ts';
-import { append, equal, groupBy, isRecord } from '../../util/json.ts';
-import type { Session } from '../desired/session.ts';
-import { sameHost } from '../providers/providers.ts';
-import type { GeneratedSecrets } from './generate-secrets.ts';
+import { present } from '../../../manifest/schema/present.ts';
+import { childOf, shapeFor } from '../../../manifest/schema/walk.ts';
+import { isReference, nameOf, type Reference } from '../../../model/reference.ts';
+import type { Declaration, Kind, Observation } from '../../../sdk/index.ts';
+import type { Connection } from '../../../state/records.ts';
+import { Interrupted, UserError } from '../../../util/errors.ts';
+import { reachable } from '../../../util/graph.ts';
+import { append, equal, groupBy, isRecord } from '../../../util/json.ts';
+import type { Session } from '../../desired/session.ts';
+import { sameHost } from '../../providers/providers.ts';
+import type { GeneratedSecrets } from './secrets.ts';
 
 /** Words that cannot be resource keys: built-in names, and CEL's reserved words. */
 const RESERVED = `vars locals index each stack self true false null in as break const continue else for function if

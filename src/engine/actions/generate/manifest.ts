@@ -2,19 +2,19 @@
 
 import { existsSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import type { ProjectFiles } from '../../manifest/project-files.ts';
-import { toPrintableYaml } from '../../model/data-text.ts';
-import type { Connection } from '../../state/records.ts';
-import { messageOf, UserError } from '../../util/errors.ts';
-import { mapValues } from '../../util/json.ts';
-import { followLinks } from '../../util/links.ts';
-import { suggest } from '../../util/suggest.ts';
-import { loadProject } from '../desired/project.ts';
-import type { Session } from '../desired/session.ts';
-import { type ActionContext, withSession } from './context.ts';
-import { findFlaws } from './generate-check.ts';
-import { generateResources, type LeftOut } from './generate-resources.ts';
-import { GeneratedSecrets, secretsPathFor } from './generate-secrets.ts';
+import type { ProjectFiles } from '../../../manifest/project-files.ts';
+import { toPrintableYaml } from '../../../model/data-text.ts';
+import type { Connection } from '../../../state/records.ts';
+import { messageOf, UserError } from '../../../util/errors.ts';
+import { mapValues } from '../../../util/json.ts';
+import { followLinks } from '../../../util/links.ts';
+import { suggest } from '../../../util/suggest.ts';
+import { loadProject } from '../../desired/project.ts';
+import type { Session } from '../../desired/session.ts';
+import { type ActionContext, withSession } from '../context.ts';
+import { findFlaws } from './check.ts';
+import { generateResources, type LeftOut } from './resources.ts';
+import { GeneratedSecrets, secretsPathFor } from './secrets.ts';
 
 const MANIFEST_NAME = /^([^.].*\.)?vmctl\.ya?ml$/;
 const HEADER = '# Written by "vmctl import --generate". Delete what vmctl should not manage, then plan and apply.\n';

@@ -1,13 +1,13 @@
 /** `import --generate`: plans the manifest before it is written, since it must import its objects and change nothing. */
 import { join, resolve } from 'node:path';
-import type { ProjectFiles } from '../../manifest/project-files.ts';
-import { DiagnosticsError } from '../../model/diagnostic.ts';
-import { firstName } from '../desired/addresses.ts';
-import { loadProject } from '../desired/project.ts';
-import { Session } from '../desired/session.ts';
-import type { Change } from '../plan/changes.ts';
-import { makePlan } from '../plan/plan.ts';
-import type { ActionContext } from './context.ts';
+import type { ProjectFiles } from '../../../manifest/project-files.ts';
+import { DiagnosticsError } from '../../../model/diagnostic.ts';
+import { firstName } from '../../desired/addresses.ts';
+import { loadProject } from '../../desired/project.ts';
+import { Session } from '../../desired/session.ts';
+import type { Change } from '../../plan/changes.ts';
+import { makePlan } from '../../plan/plan.ts';
+import type { ActionContext } from '../context.ts';
 
 const DRAFT_NAME = 'draft of import.vmctl.yaml';
 
