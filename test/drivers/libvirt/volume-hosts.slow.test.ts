@@ -8,8 +8,10 @@ import { inLab } from '../../../fixtures/labs/libvirt/guests.ts';
 import { providersOf } from '../../../fixtures/labs/libvirt/pair.ts';
 import { filesOf, inventory, outside, virsh } from '../../../fixtures/labs/libvirt/witness.ts';
 import { Case, chooseCrashPoints } from '../../support/conformance-case.ts';
+import { moveConformance } from '../../support/conformance-move.ts';
 import { describeWithLabs } from '../../support/lab.ts';
 import { disksIn, machine, volume } from './disks.ts';
+import { volumeMarker } from './markers.ts';
 import {
   allocationOf,
   emptyLab,
@@ -175,15 +177,25 @@ await describeWithLabs(['libvirt', 'libvirt'], 'volumes that move to another hos
     expect([await filesIn(a), await filesIn(b)]).toEqual([['a/data'], ['b/data']]);
   });
 
-  test.each([
-    ['copied', {}],
-    ['flattened', { base: 'base' }],
-  ])('a volume that is %s has the newest data after a crash at any step, under either manifest', async (_, fields) => {
+  const sides = { before: ['a', a], after: ['b', b] };
+  moveConformance({
+    ...{ title: 'a named volume', crashSample: 6, impact: 'none', env: () => a.env },
+    manifest: (side, lifecycle) => ({
+      providers: providersOf(a, b),
+      resources: stackOn(sides[side][0], { subject: volume('data', { lifecycle }) }),
+    }),
+    inventory: async () => [...(await inventory(a)).map((line) => `a ${line}`), ...(await inventory(b))],
+    write: (side, text) => volumeMarker.write(sides[side][1], pathIn(sides[side][0], 'data'), text),
+    verify: async (side, text) =>
+      expect(await volumeMarker.holds(sides[side][1], pathIn(sides[side][0], 'data'), text)).toBe(true),
+  });
+
+  test('a volume that is flattened has the newest data after a crash at any step, under either manifest', async () => {
     onTestFinished(() => Promise.all([a, b].map(emptyLab)).then(() => {}));
     await virsh(a, `pool-define-as images dir --target ${pathIn('images', '')}; pool-build images; pool-start images`);
     await virsh(a, 'vol-create-as images base 16M --format qcow2');
     await writeByte(a, pathIn('images', 'base'), 9, 2);
-    const { kind, ...rest } = volume('data', { ...fields, ...KEEP });
+    const { kind, ...rest } = volume('data', { base: 'base', ...KEEP });
     const sample = { kind, fields: rest, needs: stackOn('a', {}), providers: () => providersOf(a, b), verify() {} };
     const scene = await new Case(a, { inventory, crashSample: 6 }, sample).open();
     const on = (host) => scene.declare({ provider: host, pool: `\${{ ${host} }}` });
@@ -210,7 +222,7 @@ await describeWithLabs(['libvirt', 'libvirt'], 'volumes that move to another hos
         const files = [...(await filesIn(a)), ...(await filesIn(b))].sort();
         expect(files, `after a crash at commit ${point.at}`).toEqual([`${host}/data`, 'images/base']);
         await expectByte(lab, pathIn(host, 'data'), byte);
-        await expectByte(lab, pathIn(host, 'data'), fields.base ? 9 : 0, 2);
+        await expectByte(lab, pathIn(host, 'data'), 9, 2);
       }
   });
 });
