@@ -5,7 +5,7 @@ import { affinityGroup } from './kinds/affinity-group.ts';
 import { disk } from './kinds/disk/kind.ts';
 import { network } from './kinds/network.ts';
 import { tag } from './kinds/tag.ts';
-import { template } from './kinds/template.ts';
+import { template } from './kinds/template/kind.ts';
 import { vm } from './kinds/vm/kind.ts';
 import { vnicProfile } from './kinds/vnic-profile.ts';
 

@@ -239,7 +239,7 @@ await describeOnSimulator('the settings of oVirt VMs', (lab, open) => {
     expect(await list(lab, `${await vmPath(lab)}/diskattachments`)).toHaveLength(1);
   });
 
-  test('a protected template, a running source VM and a disk with no controller are refused at plan', async () => {
+  test('a protected template, a suspended source VM and a disk with no controller are refused at plan', async () => {
     const project = await open({ golden, web: BARE });
     await project.apply();
     const [template, path] = [`/templates/${idOf(await byName(lab, '/templates', 'golden'))}`, await vmPath(lab)];
@@ -250,9 +250,10 @@ await describeOnSimulator('the settings of oVirt VMs', (lab, open) => {
     const vm = { name: 'theirs', cluster: { name: 'Default' }, template: { name: 'Blank' } };
     const theirs = await handMade('/vms', { vm: { ...vm, os: { boot: { devices: { device: 'network' } } } } });
     await power(lab, theirs, 'start');
+    await suspend(theirs);
     const copy = { kind: 'ovirt.template', name: 'copy', vm: 'theirs' };
     const stderr = await failure(project.write({ resources: { copy, web: { ...BARE, disks: [own] } } }), 'plan');
-    for (const words of ['is protected against deletion', 'only a stopped VM', 'has no virtio_scsi controller'])
+    for (const words of ['is protected against deletion', 'while it is suspended', 'has no virtio_scsi controller'])
       expect(stderr).toContain(words);
     await call(lab, 'PUT', template, { template: { delete_protected: false } });
     await remove(lab, theirs);

@@ -1,13 +1,16 @@
 import {
+  type CheckContext,
+  capturedFrom,
   defineKind,
   type Effect,
   type FieldChange,
   growOnly,
   hasUnknown,
+  known,
   type Observation,
   type Tracked,
 } from '../../../../sdk/index.ts';
-import { declarable } from '../../../../toolkit/checks.ts';
+import { declarable, reportingAt } from '../../../../toolkit/checks.ts';
 import { imageRules } from '../../../../toolkit/images/fields.ts';
 import { deriveImage, expandImage, IMAGE_FIELDS, obtainImage, prepareImage } from '../../../../toolkit/images/image.ts';
 import { isTrashName } from '../../../../toolkit/trash.ts';
@@ -15,6 +18,7 @@ import type { JsonObject } from '../../../../util/json.ts';
 import { byId, type Host, listed, outlastLock, unlocked } from '../../api/calls.ts';
 import type { OvirtClient } from '../../api/client.ts';
 import type { Entity } from '../../api/entity.ts';
+import { checkCapture, hasCaptureSnapshot } from '../shared/capture.ts';
 import { descriptionRule } from '../shared/fields.ts';
 import { descriptionAfter, markOn, withMark, withoutMark } from '../shared/marks.ts';
 import { asWritten, checkName, domainNamed, domainsOf, matching } from '../shared/names.ts';
@@ -22,9 +26,11 @@ import { removeTemporaryVm } from '../shared/temporary-vm.ts';
 import { staysKept } from '../shared/trash.ts';
 import { refuseIfUsedByOthers, usersOfDisk, usesByOthers } from '../shared/users.ts';
 import { snapshotsByDisk } from '../vm/snapshots.ts';
+import { capture, cloneFor, expandCapture, removeClone, sourceDisk } from './capture.ts';
 import { create } from './create.ts';
-import { checkDisk, type DiskNotes, type DiskSpec, schema, sizeRule } from './schema.ts';
-import { editDisk, ISO_REMEDY, isBlock, moveDisk, removeDisk } from './storage.ts';
+import { checkMove, moveDisk } from './move.ts';
+import { checkDisk, type DiskNotes, type DiskSpec, NEEDS_SIZE, schema, sizeRule } from './schema.ts';
+import { editDisk, ISO_REMEDY, isBlock, removeDisk } from './storage.ts';
 import { unfinishedTransfer } from './transfer.ts';
 import { trash } from './trash.ts';
 import { verifyDisk } from './verify.ts';
@@ -87,10 +93,21 @@ async function usersOf(host: Host, { id, mark, attributes }: Tracked<DiskSpec, D
   return (await Promise.all(ids.map((vm) => byId(host, '/vms', vm)))).flatMap((vm) => vm ?? []);
 }
 
+/** A disk that was copied from a VM needs no size once it exists, so only the check of a new one can ask for that. */
+async function checkOrigin(context: CheckContext<OvirtClient, DiskSpec, DiskNotes>): Promise<void> {
+  const { source, size, from_machine, from_disk } = context.spec;
+  if ([source, size, from_machine].every((field) => field === undefined)) context.refuse(NEEDS_SIZE);
+  const vm = await checkCapture(context, 'from_machine', from_machine);
+  if (vm && !hasUnknown(from_disk))
+    await reportingAt(context, ['from_disk'], () =>
+      sourceDisk(context, vm.id, { from_disk: known(from_disk), size: known(size) }),
+    );
+}
+
 export const disk = defineKind<OvirtClient, DiskSpec, DiskNotes>({
   meta: {
     name: 'ovirt.disk',
-    description: 'A disk that outlives the VMs that use it: blank, from an image, or an ISO for a CD drive.',
+    description: 'A disk that outlives the VMs that use it: blank, from an image or a VM, or an ISO for a CD drive.',
     schema,
     attributes: { capacity: 'Its size in bytes, as a guest sees it.', content: 'data or iso.' },
     rules: {
@@ -102,6 +119,9 @@ export const disk = defineKind<OvirtClient, DiskSpec, DiskNotes>({
       size: { ...sizeRule, effect: sizeEffect, affects: ['capacity'] },
       format: 'replace',
       sparse: 'replace',
+      from_machine: capturedFrom,
+      from_disk: capturedFrom,
+      from_id: 'transient',
     },
     removal: 'data-loss',
     namesRepeat: true,
@@ -113,7 +133,7 @@ export const disk = defineKind<OvirtClient, DiskSpec, DiskNotes>({
 
     expand(spec, tools) {
       checkDisk(spec, tools);
-      return expandImage(spec);
+      return expandImage({ ...spec, from_id: expandCapture(spec, tools) });
     },
   },
 
@@ -121,13 +141,17 @@ export const disk = defineKind<OvirtClient, DiskSpec, DiskNotes>({
     prepare: prepareImage,
     preparedFrom: IMAGE_FIELDS,
 
-    async observe(host, { id, mark, spec, deleting, notes }) {
+    async observe(host, object) {
+      const { id, mark, spec, deleting, notes } = object;
       const found = await byId(host, '/disks', id ?? mark.token);
       const entity =
         found?.status === 'locked' && goesWithVm(host, found.id)
           ? await outlastLock(host, `/disks/${found.id}`)
           : found;
-      if (!entity) return undefined;
+      if (!entity) {
+        const hasTraces = notes.capturing && ((await cloneFor(host, mark)) ?? (await hasCaptureSnapshot(host, object)));
+        return hasTraces ? { traces: true } : undefined;
+      }
       const beingDeleted = deleting && notes.removing && (await isBeingRemoved(host, entity));
       const seen = await read(host, entity, spec);
       // An ISO keeps the mark of the state that uploaded it, which is no sign of a takeover.
@@ -159,6 +183,7 @@ export const disk = defineKind<OvirtClient, DiskSpec, DiskNotes>({
         if (status === 'paused')
           context.refuse({ path: ['size'], message, remedy: 'Resume that VM in the engine first.' });
       }
+      if (context.action === 'create' || context.action === 'replace') await checkOrigin(context);
       if (!context.changed('storage_domain')) return;
       const { storage_domain, format, sparse } = context.spec;
       const domain = await checkName(context, ['storage_domain'], storage_domain, (name) => domainNamed(context, name));
@@ -166,11 +191,14 @@ export const disk = defineKind<OvirtClient, DiskSpec, DiskNotes>({
         const remedy = 'Remove sparse, or use qcow2.';
         context.refuse({ path: ['sparse'], message: 'block storage cannot hold a sparse raw disk', remedy });
       }
+      const { object } = context;
+      const moved = context.action === 'update' && object?.id && (await byId(context, '/disks', object.id));
+      if (moved && domain) await checkMove(context, moved, await usersOf(context, object), domain);
     },
   },
 
   write: {
-    create,
+    create: (context) => (context.spec.from_machine || context.object.notes.capturing ? capture : create)(context),
 
     async update(context) {
       const { id, spec, object, changed } = context;
@@ -181,7 +209,8 @@ export const disk = defineKind<OvirtClient, DiskSpec, DiskNotes>({
           editDisk(context, id, object.mark, { alias: spec.name, description, size: spec.size }),
         );
       }
-      if (changed('storage_domain')) await context.step('move', () => moveDisk(context, id, spec.storage_domain));
+      if (changed('storage_domain'))
+        await context.step('move', async () => moveDisk(context, id, await domainNamed(context, spec.storage_domain)));
     },
 
     async rewriteMark(context) {
@@ -194,6 +223,7 @@ export const disk = defineKind<OvirtClient, DiskSpec, DiskNotes>({
 
     async delete(context) {
       const { mark, notes, id = mark.token } = context.object;
+      await removeClone(context);
       // Wait before the step, so that another task's lock is never taken for that of this delete.
       if (!(await unfinishedTransfer(context, id, notes.transfer))) await unlocked(context, `/disks/${id}`);
       await context.note({ removing: true });

@@ -3,9 +3,9 @@
 import type { Mark } from '../../../../sdk/index.ts';
 import type { Image } from '../../../../toolkit/images/image.ts';
 import { UserError } from '../../../../util/errors.ts';
-import { act, add, change, type Host, remove, removed, sound, unlocked, until } from '../../api/calls.ts';
+import { add, change, type Host, remove, removed, sound, unlocked, until } from '../../api/calls.ts';
 import type { Entity, Fields } from '../../api/entity.ts';
-import { clustersOf, domainNamed, domainsOf, matching } from '../shared/names.ts';
+import { clustersOf, domainsOf, matching } from '../shared/names.ts';
 import { createTemporaryVm, removeTemporaryVm, temporaryVmPath } from '../shared/temporary-vm.ts';
 import { usersOfDisk } from '../shared/users.ts';
 import { endTransfer, unfinishedTransfer } from './transfer.ts';
@@ -102,7 +102,12 @@ async function editThroughVm(host: Host, disk: Entity, fields: Fields, mark: Mar
  * Waits until the disk shows a change. That happens some time after the engine accepts it, and a failed task just
  * unlocks the disk.
  */
-async function untilChanged(host: Host, id: string, what: string, shows: (disk: Entity) => boolean): Promise<void> {
+export async function untilChanged(
+  host: Host,
+  id: string,
+  what: string,
+  shows: (disk: Entity) => boolean,
+): Promise<void> {
   const disk = await until(host, `/disks/${id}`, (one, isLate) => one.status !== 'locked' && (shows(one) || isLate));
   if (!disk || !shows(disk))
     throw new UserError(`the disk did not ${what}`, "See the engine's events, and the free space.");
@@ -110,14 +115,6 @@ async function untilChanged(host: Host, id: string, what: string, shows: (disk: 
 
 export function untilGrown(host: Host, id: string, size: number): Promise<void> {
   return untilChanged(host, id, 'grow', (disk) => (disk.number('provisioned_size') ?? 0) >= size);
-}
-
-export async function moveDisk(host: Host, id: string, domainName: string): Promise<void> {
-  const target = await domainNamed(host, domainName);
-  const isThere = (disk: Entity) => disk.link('storage_domains/storage_domain') === target.id;
-  if (isThere(await sound(host, `/disks/${id}`, 'the disk'))) return;
-  await act(host, `/disks/${id}/move`, { storage_domain: { id: target.id } });
-  await untilChanged(host, id, `move to ${domainName}`, isThere);
 }
 
 export async function editDisk(

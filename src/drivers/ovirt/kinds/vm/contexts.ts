@@ -31,6 +31,10 @@ export type VmNotes = GuestNotes & {
   pending?: Fields;
   /** False from its create until its first start. An imported VM has no such note. */
   booted?: boolean;
+  /** It has new first-boot data, which its next start must deliver. */
+  reseeding?: true;
+  /** It was pinned until a migration, and is to be pinned again. */
+  unpinned?: true;
   /** The disks that a delete, a keep or a revert has detached, and that are attached again if the VM stays in use. */
   detached?: ({ id: string; active: boolean } & Pick<AttachedDisk, 'interface' | 'bootable' | 'read_only'>)[];
   links?: FormerLinks;

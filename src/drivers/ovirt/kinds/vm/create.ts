@@ -1,7 +1,7 @@
 import { add, byId, sound } from '../../api/calls.ts';
 import { type Entity, type Fields, NIL } from '../../api/entity.ts';
 import { markOn, withMark } from '../shared/marks.ts';
-import { clusterNamed, instanceTypeNamed, templateFor } from '../shared/names.ts';
+import { clusterNamed, domainNamed, instanceTypeNamed, templateFor } from '../shared/names.ts';
 import type { VmCreateContext } from './contexts.ts';
 import { setCdrom } from './devices/cdrom.ts';
 import { attachmentsOf, copiesOf, growRoot, inheritedIn, syncDisks } from './devices/disks.ts';
@@ -9,6 +9,8 @@ import { removeConsoles } from './devices/graphics.ts';
 import { syncGroups, syncTags } from './devices/memberships.ts';
 import { nicsOf, syncNics } from './devices/nics.ts';
 import { hasFirstBootData, IGNITION_OS, initializationOf, noteBooted } from './first-boot.ts';
+import { copyBases } from './keep-data/inherited-disks.ts';
+import { placementFields } from './keep-data/placement.ts';
 import { editVm } from './next-run.ts';
 import { isRunning, powerPolicyFor } from './power.ts';
 import { settingsFor } from './settings.ts';
@@ -28,7 +30,8 @@ async function definition(context: VmCreateContext, cluster: Entity): Promise<Fi
   const os_type = spec.os_type ?? (spec.ignition === undefined ? undefined : IGNITION_OS);
   const boot = spec.boot ?? (spec.cdrom && (['hd', 'cdrom'] as const));
   return {
-    ...(await settingsFor(context, { ...spec, os_type, boot: boot && [...boot] })),
+    ...settingsFor(context, { ...spec, os_type, boot: boot && [...boot] }),
+    ...(spec.placement && (await placementFields(context, spec.placement))),
     id: mark.token,
     comment: withMark('', mark, mark.token),
     cluster: { id: cluster.id },
@@ -47,6 +50,10 @@ async function definition(context: VmCreateContext, cluster: Entity): Promise<Fi
 export async function create(context: VmCreateContext): Promise<void> {
   const { spec } = context;
   const cluster = await clusterNamed(context, spec.cluster);
+  const { template, storage_domain } = spec;
+  // A manifest that has moved its thin disks must also apply from scratch.
+  if (context.object.keepsData && !context.resumed && !spec.clone && template?.address && storage_domain)
+    await copyBases(context, template.$to, await domainNamed(context, storage_domain, cluster));
   const body = context.resumed ? {} : await definition(context, cluster);
   const id = await context.make('create', () => add(context, `/vms?clone=${spec.clone}`, { vm: body }));
 

@@ -28,7 +28,7 @@ function canBeAppended(text: string): boolean {
   return (typeOfContent(text) ?? 'text/cloud-config') === 'text/cloud-config' && !fault?.isCertain;
 }
 
-function usesCloudInit({ cloud_init, addressing, dns, dns_search }: Planned<VmSpec>): boolean {
+export function usesCloudInit({ cloud_init, addressing, dns, dns_search }: Planned<VmSpec>): boolean {
   return [cloud_init, addressing, dns, dns_search].some((field) => field !== undefined);
 }
 
@@ -73,12 +73,12 @@ function nicConfiguration({ address, gateway, address6, gateway6, device }: Part
 export const hasFirstBootData = (spec: VmSpec) => spec.ignition !== undefined || usesCloudInit(spec);
 
 /** `nics` is how many interfaces the VM has, which the spec does not say if they come from its template. */
-export function initializationOf(spec: VmSpec, nics: number): Fields {
+export function initializationOf(spec: VmSpec, nics: number, rewritesNetwork = false): Fields {
   const { name, ignition, cloud_init = {}, addressing, dns = [], dns_search = [] } = spec;
   // With a host name or a user, the engine would rewrite the config.
   if (ignition !== undefined) return { host_name: '', user_name: '', custom_script: renderIgnition(ignition) };
   const interfaces: Partial<Interface>[] = spec.interfaces ?? Array(nics).fill({});
-  const configuresNetwork = addressing || dns.length + dns_search.length > 0;
+  const configuresNetwork = rewritesNetwork || addressing || dns.length + dns_search.length > 0;
   const { hostname, user, ssh_keys, user_data } = cloud_init;
   return {
     host_name: hostname ?? name.replace(/[^a-z\d.-]+/gi, '-'),
@@ -94,9 +94,10 @@ export function initializationOf(spec: VmSpec, nics: number): Fields {
 
 /**
  * The options of the start action. They name the mechanism, because the engine would pick it by os_type, which the
- * template may have wrong. Only the first start has them, since each such start makes cloud-init run again.
+ * template may have wrong. Each such start makes cloud-init run again, so only the first start and a reseed have them.
  */
 export function startOptions({ client, object }: VmStepContext, spec: VmSpec): Fields {
+  if (object.notes.reseeding) return { use_cloud_init: true };
   if (object.notes.booted !== false) return {};
   if (spec.ignition !== undefined) return client.old ? {} : { use_ignition: true };
   return usesCloudInit(spec) ? { use_cloud_init: true } : {};

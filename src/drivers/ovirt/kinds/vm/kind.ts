@@ -14,6 +14,7 @@ import { create } from './create.ts';
 import { deleteVm } from './delete.ts';
 import { expand } from './expand.ts';
 import { extrasOf } from './extras.ts';
+import { UNDELIVERED } from './keep-data/reseed.ts';
 import { openMachine } from './machine.ts';
 import { editVm } from './next-run.ts';
 import { readVm } from './read.ts';
@@ -52,7 +53,8 @@ export const vm = defineKind<OvirtClient, VmSpec, VmNotes>({
       const entity = await (object.deleting || reverting ? outlastLock(host, `/vms/${id}`) : byId(host, '/vms', id));
       const seen = entity && (await unlessMissing(readVm(host, entity, object)));
       if (!seen) await outlastRemoval(host, object.notes.inherited);
-      return seen && reverting ? { ...seen, unfinished: await unfinishedRevert(host, entity) } : seen;
+      if (seen && reverting) return { ...seen, unfinished: await unfinishedRevert(host, entity) };
+      return seen?.values.running && object.notes.reseeding ? { ...seen, unfinished: UNDELIVERED } : seen;
     },
 
     async search(host, text, { cluster }) {

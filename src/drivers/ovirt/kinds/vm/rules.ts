@@ -14,6 +14,7 @@ import { isRecord } from '../../../../util/json.ts';
 import { MiB } from '../../../../util/units.ts';
 import { sizeRule } from '../disk/schema.ts';
 import { descriptionRule } from '../shared/fields.ts';
+import { seedRule } from './keep-data/reseed.ts';
 import { ADDRESS_FIELDS, type AttachedDisk, type VmSpec } from './schema.ts';
 import { MAX_SOCKETS } from './settings.ts';
 
@@ -86,6 +87,7 @@ function interfaceEffect({ path: [, , field], after }: FieldChange): Effect {
 
 export const rules: KindMeta<VmSpec>['rules'] = {
   ...guestRules,
+  cloud_init: seedRule,
   name: 'none',
   description: descriptionRule,
   cluster: {
@@ -100,9 +102,21 @@ export const rules: KindMeta<VmSpec>['rules'] = {
             remedy: 'Move the VM in the engine first. Or use --replace, which loses its data.',
           },
   },
-  template: 'replace',
+  template: {
+    effect: 'replace',
+    keepingData: {
+      refuse: 'cannot change, since the disks that keep_data keeps come from it',
+      remedy:
+        "If only the template's storage_domain is new, give it keep_data too. Or use --replace, which loses the data.",
+    },
+  },
   clone: 'replace',
-  storage_domain: { effect: domainEffect },
+  storage_domain: {
+    effect: domainEffect,
+    keepingData: ({ after }) => (after === undefined ? 'none' : 'live'),
+    caveats: ({ after }, { template }) =>
+      after === undefined && template ? ['the disks from its template stay where they are'] : [],
+  },
   format: 'replace',
   sparse: 'replace',
   // Without its instance type, a VM keeps the sizes that it has.
@@ -128,9 +142,9 @@ export const rules: KindMeta<VmSpec>['rules'] = {
   disks: { identify: 'name', effect: diskEffect },
   cdrom: 'live',
   interfaces: { identify: 'name', effect: interfaceEffect, affects: ['ip', 'ips', 'macs'] },
-  addressing: { effect: 'replace', from: ['interfaces'] },
-  dns: 'replace',
-  dns_search: 'replace',
+  addressing: { ...seedRule, from: ['interfaces'], affects: ['ip', 'ips'] },
+  dns: seedRule,
+  dns_search: seedRule,
   tags: { effect: 'none', unordered: true },
   affinity_groups: { effect: 'live', unordered: true },
   running: powerRule,

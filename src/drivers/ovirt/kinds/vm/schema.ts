@@ -74,7 +74,10 @@ export const schema = z.strictObject({
     .optional()
     .describe('It gives the disks, and all that is not set here. Defaults to Blank.'),
   clone: z.boolean().default(false).describe("Copies the template's disks, instead of laying thin ones over them."),
-  storage_domain: z.string().optional().describe("Where its disks are made. Defaults to where the template's are."),
+  storage_domain: z
+    .string()
+    .optional()
+    .describe("Where its disks are. Defaults to where the template's are. Under keep_data, a change moves them."),
   format: formatField.describe("With clone: the format of the copies. Defaults to that of the template's disks."),
   sparse: sparseField,
   root_size: size.optional().describe('Grows the boot disk that comes from the template, before the first start.'),
@@ -129,7 +132,7 @@ export const schema = z.strictObject({
       affinity: z.enum(['migratable', 'user_migratable', 'pinned']).optional().describe('Who may migrate it.'),
     })
     .optional()
-    .describe('Where it runs. Only an administrator can set this.'),
+    .describe('Where it runs. Only an administrator can set this. Under keep_data, a change migrates a running VM.'),
   boot: z
     .array(z.enum(['hd', 'cdrom', 'network']))
     .min(1)

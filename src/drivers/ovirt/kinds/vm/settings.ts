@@ -5,7 +5,7 @@ import { findAll, textAt } from '../../../../util/xml.ts';
 import type { Host } from '../../api/calls.ts';
 import type { Entity, Fields } from '../../api/entity.ts';
 import { firmwareFields, firmwareOf } from '../shared/hardware.ts';
-import { asWritten, hostLinks, hostsOf } from '../shared/names.ts';
+import { asWritten, hostsOf } from '../shared/names.ts';
 import type { VmSpec } from './schema.ts';
 
 /** On a running VM, these take effect at its next run, unless they can be hot-plugged. */
@@ -137,15 +137,9 @@ function displayFor({ graphics }: VmSpec, current: Entity | undefined): Fields {
     : {};
 }
 
-/** Returns the request fields for all that the spec sets, and resets those that only `former` specs set. */
-export async function settingsFor(
-  host: Host,
-  spec: VmSpec,
-  former: readonly VmSpec[] = [],
-  current?: Entity,
-): Promise<Fields> {
+/** Returns the request fields for all that the spec sets but its placement, and resets those that only `former` specs set. */
+export function settingsFor(host: Host, spec: VmSpec, former: readonly VmSpec[] = [], current?: Entity): Fields {
   const wasSet = (field: keyof VmSpec) => former.some((one) => one[field] !== undefined);
-  const placement = spec.placement ?? (wasSet('placement') ? { hosts: [], affinity: 'migratable' } : undefined);
   const given = (fields: Fields) => (Object.values(fields).some((value) => value !== undefined) ? fields : undefined);
   return {
     name: spec.name,
@@ -161,6 +155,5 @@ export async function settingsFor(
     ...firmwareFields(spec.firmware),
     custom_properties: propertiesFor(spec, former, current),
     high_availability: spec.high_availability ?? (wasSet('high_availability') ? { enabled: false } : undefined),
-    placement_policy: placement && { affinity: placement.affinity, hosts: await hostLinks(host, placement.hosts) },
   };
 }

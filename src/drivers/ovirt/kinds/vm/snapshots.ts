@@ -3,17 +3,25 @@
 import type { Problem } from '../../../../sdk/index.ts';
 import { HostError } from '../../../../util/errors.ts';
 import { poll } from '../../../../util/wait.ts';
-import { GRACE_MS, type Host, listed, unlocked } from '../../api/calls.ts';
+import { GRACE_MS, type Host, listed, remove, unlocked } from '../../api/calls.ts';
 import type { Entity } from '../../api/entity.ts';
 import { unlessMissing } from '../../api/faults.ts';
+import { isTemporary } from '../shared/users.ts';
 import type { TrackedVm } from './contexts.ts';
 import { untilSteady } from './power.ts';
 
+export const SEE_EVENTS = "See the engine's events, and run the command again.";
+
 const entriesOf = (host: Host, vm: string) => listed(host, `/vms/${vm}/snapshots`);
 
-/** The list also holds the engine's own entries: the active state, that of a stateless run, and the next run's settings. */
+/**
+ * The list also holds the engine's own entries: the active state, that of a stateless run, and the next run's settings.
+ * A temporary snapshot belongs to the template or disk that is copied from it.
+ */
 export async function snapshotsOf(host: Host, vm: string): Promise<Entity[]> {
-  return (await entriesOf(host, vm)).filter((one) => ['regular', 'preview'].includes(one.text('snapshot_type') ?? ''));
+  return (await entriesOf(host, vm)).filter(
+    (one) => ['regular', 'preview'].includes(one.text('snapshot_type') ?? '') && !isTemporary(one.text('description')),
+  );
 }
 
 export async function hasNextRunSnapshot(host: Host, vm: string): Promise<boolean> {
@@ -50,6 +58,12 @@ export function untilSnapshotsUnlock(host: Host, vm: string): Promise<Entity[]> 
     return entries.every((one) => one.text('snapshot_status') !== 'locked') && entries;
   };
   return poll(probe, { signal: host.signal });
+}
+
+export async function mergeSnapshot(host: Host, vm: string, snapshot: Entity): Promise<void> {
+  await remove(host, `/vms/${vm}/snapshots/${snapshot.id}`);
+  if ((await untilSnapshotsUnlock(host, vm)).some(({ id }) => id === snapshot.id))
+    throw new HostError(`the engine could not merge the ${labelOf(snapshot)}`, 'refused', SEE_EVENTS);
 }
 
 /**

@@ -13,6 +13,9 @@ import { disconnect, nicsOf, syncNics } from './devices/nics.ts';
 import { reattachDisks } from './devices/reattach.ts';
 import { nicsAddedByHand } from './extras.ts';
 import { noteBooted } from './first-boot.ts';
+import { moveInherited, renameInherited } from './keep-data/inherited-disks.ts';
+import { place } from './keep-data/placement.ts';
+import { reseed, SEED_FIELDS } from './keep-data/reseed.ts';
 import { configOf, hasPendingSettings, pendingDevices, restorePendingSettings } from './next-run.ts';
 import { isRunning, powerPolicyFor, untilAwake, untilSteady } from './power.ts';
 import { cpuCount, FROM_INSTANCE_TYPE, HARDWARE, SETTINGS, settingsFor } from './settings.ts';
@@ -39,7 +42,7 @@ async function configure(context: VmUpdateContext): Promise<void> {
   const body = {
     vm: {
       ...(await pendingDevices(context, vm)),
-      ...(await settingsFor(context, sized, context.formerSpecs, await configOf(context, vm))),
+      ...settingsFor(context, sized, context.formerSpecs, await configOf(context, vm)),
       instance_type: leavesInstanceType(context, vm) ? {} : type && { id: type.id },
     },
   };
@@ -67,6 +70,7 @@ const becomesHeadless = ({ spec, changed }: VmUpdateContext) => changed('graphic
 async function restartNeed(context: VmUpdateContext, vm: Entity): Promise<RestartNeed> {
   const losesTpm = context.spec.tpm === false && hasEffect(context, 'data-loss', ['tpm']);
   if (hasEffect(context, 'restart', ['disks']) || becomesHeadless(context) || losesTpm) return 'shutdown';
+  if (context.object.notes.reseeding) return 'restart';
   const isDue = hasEffect(context, 'restart', [...HARDWARE, 'restart_policy']);
   return isDue && (await hasPendingSettings(context, vm)) ? 'deferrable' : 'none';
 }
@@ -78,11 +82,23 @@ export async function update(context: VmUpdateContext): Promise<void> {
   // The CD comes before the settings, since its change drops those that wait.
   if (changed('cdrom')) await setCdrom(context, id, spec.cdrom);
   if (changed(...SETTINGS)) await context.step('configure', () => configure(context));
+  if (changed(...SEED_FIELDS)) await reseed(context);
   const vm = await sound(context, `/vms/${id}`, 'the VM');
+  if (changed('name') && context.object.keepsData && vm.status !== 'suspended') await renameInherited(context, vm);
+  // A move can take hours, so it comes before any shutdown.
+  if (changed('storage_domain')) await moveInherited(context, vm);
   const cycle = await powerPolicyFor(context, id, spec).cycleFor(context.seen, () => restartNeed(context, vm));
   if (cycle.stops) await untilAwake(context, id);
   await cycle.stop();
 
+  if (changed('affinity_groups'))
+    await syncGroups(
+      context,
+      vm,
+      spec.affinity_groups,
+      formerSpecs.flatMap(({ affinity_groups }) => affinity_groups),
+    );
+  if (changed('placement')) await place(context);
   await reattachDisks(context);
   if (changed('root_size') && spec.root_size !== undefined) await growRoot(context, id, spec.root_size);
   if (changed('disks'))
@@ -105,14 +121,11 @@ export async function update(context: VmUpdateContext): Promise<void> {
       spec.tags,
       formerSpecs.flatMap(({ tags }) => tags),
     );
-  if (changed('affinity_groups'))
-    await syncGroups(
-      context,
-      vm,
-      spec.affinity_groups,
-      formerSpecs.flatMap(({ affinity_groups }) => affinity_groups),
-    );
-  if (await cycle.start()) await noteBooted(context);
+  if (!(await cycle.start())) return;
+  await noteBooted(context);
+  // A VM that is only resumed reads no first-boot data.
+  if (context.object.notes.reseeding && (cycle.stops || vm.status === 'down'))
+    await context.note({ reseeding: undefined });
 }
 
 /** Tags and affinity groups can be deleted with their members in them, so they need nothing here. */

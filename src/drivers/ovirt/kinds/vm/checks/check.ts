@@ -5,10 +5,11 @@ import { byId } from '../../../api/calls.ts';
 import { type Entity, NIL } from '../../../api/entity.ts';
 import {
   checkName,
+  choose,
   clusterNamed,
   domainNamed,
   existing,
-  hostLinks,
+  hostsOf,
   idOf,
   profileFor,
   templateFor,
@@ -37,8 +38,11 @@ async function checkDevices(context: VmCheckContext, cluster: Entity): Promise<v
     await checkName(context, ['tags', at], tag, inCollection('/tags', 'tag'));
   for (const [at, group] of known(spec.affinity_groups)?.entries() ?? [])
     await checkName(context, ['affinity_groups', at], group, inCollection(groupsPath(cluster.id), 'affinity group'));
+  const inCluster = async () => (await hostsOf(context)).filter((one) => one.link('cluster') === cluster.id);
   for (const [at, host] of known(known(spec.placement)?.hosts)?.entries() ?? [])
-    await checkName(context, ['placement', 'hosts', at], host, (name) => hostLinks(context, [name]));
+    await checkName(context, ['placement', 'hosts', at], host, async (name) =>
+      choose(await inCluster(), name, `host in cluster ${cluster.name} named`),
+    );
 }
 
 /** A kept VM has let go of its devices, so its restore needs them as much as a change to them does. */

@@ -5,9 +5,12 @@ import { defersRestart } from '../../../../../toolkit/machine/power/fields.ts';
 import { refersTo } from '../../../../../toolkit/matching.ts';
 import { isRecord, own } from '../../../../../util/json.ts';
 import type { Entity } from '../../../api/entity.ts';
+import { checkName, clusterOf, domainNamed } from '../../shared/names.ts';
 import { protectionOf } from '../../shared/protection.ts';
 import type { TrackedVm, VmCheckContext } from '../contexts.ts';
 import { type Attachment, attachmentsOf, detachesLive, notDeletedWith } from '../devices/disks.ts';
+import { checkDomainChange } from '../keep-data/inherited-disks.ts';
+import { checkPlacement } from '../keep-data/placement.ts';
 import { configOf, hasPendingSettings } from '../next-run.ts';
 import { readVm } from '../read.ts';
 import { isHotPluggable } from '../rules.ts';
@@ -15,10 +18,10 @@ import type { VmSpec } from '../schema.ts';
 import { HARDWARE } from '../settings.ts';
 import { cannotDetach, foreignPreview, snapshotsByDisk } from '../snapshots.ts';
 
-/** What the engine refuses to change in each status. */
+/** What the engine refuses to change in each status, and what a guest that only resumes would not read. */
 const FIXED_WHILE: Readonly<Record<string, readonly (keyof VmSpec)[]>> = {
   paused: ['interfaces', 'root_size'],
-  suspended: ['interfaces', 'disks', 'cdrom'],
+  suspended: ['interfaces', 'disks', 'cdrom', 'cloud_init', 'dns', 'dns_search'],
 };
 
 /** The changes that remove a device, and so cannot wait for the next run. */
@@ -99,6 +102,13 @@ export async function checkUpdate(context: VmCheckContext, vm: Entity, object: T
   for (const field of vm.status === 'suspended' ? [...fixed, ...removalsIn(context)] : fixed)
     refuseForStatus(context, vm, field);
   if (changed('disks')) await checkDisks(context, vm, object);
+  if (changed('placement')) await checkPlacement(context, vm);
+  const domain =
+    changed('storage_domain') &&
+    (await checkName(context, ['storage_domain'], context.spec.storage_domain, async (name) =>
+      domainNamed(context, name, await clusterOf(context, vm)),
+    ));
+  if (domain) await checkDomainChange(context, vm, object, domain);
   if (changed('cdrom') && (await hasPendingSettings(context, vm)))
     context.warn({
       path: ['cdrom'],

@@ -6,6 +6,7 @@ import { refersTo } from '../../../../../toolkit/matching.ts';
 import { findAll } from '../../../../../util/xml.ts';
 import { byId, listed } from '../../../api/calls.ts';
 import type { Entity } from '../../../api/entity.ts';
+import { isOn } from '../../disk/move.ts';
 import { clustersOf, domainsOf, matching } from '../../shared/names.ts';
 import { staysKept } from '../../shared/trash.ts';
 import { isForeign, ownersOf, usersOfDisk } from '../../shared/users.ts';
@@ -62,17 +63,28 @@ async function checkCd(context: VmCheckContext): Promise<void> {
 }
 
 /** `sources` are the disks of the template that a new VM is made from. */
-async function checkTemplateDisks(context: VmCheckContext, cluster: Entity, sources: readonly Attachment[]) {
+async function checkTemplateDisks(
+  context: VmCheckContext,
+  cluster: Entity,
+  template: string,
+  sources: readonly Attachment[],
+) {
   const { spec, refuse } = context;
   await reportingAt(context, ['root_size'], () => checkRootSize(known(spec.root_size), sources));
   const name = known(spec.storage_domain);
   const [domain] =
     name && spec.clone === false ? matching(await domainsOf(context, cluster.link('data_center')), name) : [];
-  if (domain && sources.some(({ disk }) => !disk.links('storage_domains/storage_domain').includes(domain.id)))
+  // The same plan may copy the disks of a declared template to the domain first.
+  const mayBeCopied =
+    !!known(spec.template)?.address && (context.keepsData || !context.keepsField(template, 'storage_domain'));
+  if (domain && !mayBeCopied && sources.some(({ disk }) => !isOn(disk, domain)))
     refuse({
       path: ['storage_domain'],
       message: "a thin disk must be on a domain that holds the template's",
-      remedy: 'Add "clone: true", or leave storage_domain out.',
+      remedy:
+        context.action === 'replace'
+          ? 'Set lifecycle.keep_data to move its disks. Or add "clone: true", or leave storage_domain out.'
+          : 'Add "clone: true", or leave storage_domain out.',
     });
 }
 
@@ -119,7 +131,7 @@ export async function checkStart(
     spec.boot ?? findAll((await byId(context, collection, id))?.xml, 'os/boot/devices/device').map(({ text }) => text);
   if (template) {
     const sources = await attachmentsOf(context, template, 'templates');
-    await checkTemplateDisks(context, cluster, sources);
+    await checkTemplateDisks(context, cluster, template, sources);
     // A new VM with a CD boots from that too.
     checkBoot(context, sources, (!!spec.boot || !spec.cdrom) && isDiskOnly(await bootOrderOf('/templates', template)));
   } else if (action === 'update' && object?.id && changed('disks', 'boot', 'running')) {

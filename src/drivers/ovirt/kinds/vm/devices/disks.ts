@@ -45,6 +45,11 @@ export const detachesLive = ({ wiring }: Attachment) => !wiring.bootable && wiri
 
 const suffixOf = ({ token }: Mark) => `-${shortToken(token)}`;
 
+/** The alias of a disk from the template. Its role is `root`, `disk1` and so on. */
+export const aliasFor = (vm: string, role: string, mark: Mark) => `${vm}-${role}${suffixOf(mark)}`;
+
+export const roleOf = ({ name }: Entity) => /-(root|disk\d+)-[\da-f]{12}$/.exec(name)?.[1];
+
 /**
  * Returns the disks that were copied from the template. The engine picks their ids, so until those are noted, they are
  * known by the part of the token that ends their alias.
@@ -94,7 +99,7 @@ export async function copiesOf(
     const format = spec.format ?? (disk.text('format') === 'cow' ? 'qcow2' : 'raw');
     const layout =
       spec.clone && domain ? layoutFields({ format, sparse: spec.sparse }, domain) : { format: 'cow', sparse: true };
-    const alias = `${spec.name}-${disk === root?.disk ? 'root' : `disk${at}`}${suffixOf(mark)}`;
+    const alias = aliasFor(spec.name, disk === root?.disk ? 'root' : `disk${at}`, mark);
     return {
       disk: { id: disk.id, alias, ...layout, storage_domains: domain && { storage_domain: { id: domain.id } } },
     };

@@ -4,16 +4,24 @@
  */
 
 import { HostError } from '../../../../../util/errors.ts';
-import { act, type Host, remove } from '../../../api/calls.ts';
+import { act, type Host } from '../../../api/calls.ts';
 import type { Entity } from '../../../api/entity.ts';
 import { editDisk } from '../../disk/storage.ts';
 import type { VmObjectContext } from '../contexts.ts';
 import { type Attachment, attachmentsOf } from '../devices/disks.ts';
 import { detachForNow, reattachDisks } from '../devices/reattach.ts';
 import { isRunning, powerPolicyFor, untilAwake } from '../power.ts';
-import { dateOf, disksIn, labelOf, previewOf, snapshotsOf, untilAtRest, untilSnapshotsUnlock } from '../snapshots.ts';
-
-export const SEE_EVENTS = "See the engine's events, and run the command again.";
+import {
+  dateOf,
+  disksIn,
+  labelOf,
+  mergeSnapshot,
+  previewOf,
+  SEE_EVENTS,
+  snapshotsOf,
+  untilAtRest,
+  untilSnapshotsUnlock,
+} from '../snapshots.ts';
 
 export const canSnapshot = ({ disk }: Attachment) => !disk.flag('shareable') && disk.text('storage_type') !== 'lun';
 
@@ -35,12 +43,7 @@ export async function effectsOf(host: Host, vm: string, target: Entity) {
 }
 
 export function deleteSnapshot(context: VmObjectContext, snapshot: Entity): Promise<void> {
-  const path = `/vms/${context.id}/snapshots/${snapshot.id}`;
-  return context.step(`delete snapshot ${snapshot.id}`, async () => {
-    await remove(context, path);
-    if ((await untilSnapshotsUnlock(context, context.id)).some(({ id }) => id === snapshot.id))
-      throw new HostError(`the engine could not merge the ${labelOf(snapshot)}`, 'refused', SEE_EVENTS);
-  });
+  return context.step(`delete snapshot ${snapshot.id}`, () => mergeSnapshot(context, context.id, snapshot));
 }
 
 /** Commits a revert that has reached its preview, and calls off one that has not. */

@@ -8,8 +8,16 @@ import { type Attachment, attachmentsOf, entryFor, notDeletedWith } from '../dev
 import { openMachine } from '../machine.ts';
 import { untilSteady } from '../power.ts';
 import type { VmSpec } from '../schema.ts';
-import { dateOf, foreignPreview, labelOf, runsStateless, snapshotsOf, untilSnapshotsUnlock } from '../snapshots.ts';
-import { canSnapshot, deleteSnapshot, effectsOf, revert, SEE_EVENTS } from './revert.ts';
+import {
+  dateOf,
+  foreignPreview,
+  labelOf,
+  runsStateless,
+  SEE_EVENTS,
+  snapshotsOf,
+  untilSnapshotsUnlock,
+} from '../snapshots.ts';
+import { canSnapshot, deleteSnapshot, effectsOf, revert } from './revert.ts';
 
 const descriptionOf = (snapshot: Entity) => snapshot.text('description') ?? '';
 

@@ -1,22 +1,24 @@
-import type { Reference, TrashCapability } from '../../../sdk/index.ts';
-import { needsOf, trashName } from '../../../toolkit/trash.ts';
-import { change, type Host, listed, sound } from '../api/calls.ts';
-import type { OvirtClient } from '../api/client.ts';
-import type { Entity } from '../api/entity.ts';
-import type { TransferNotes } from './disk/transfer.ts';
-import { withMark } from './shared/marks.ts';
-import { protectionOf, throwIfRefused } from './shared/protection.ts';
-import { bytesOf, keptIn, noted, putBack, withLabel } from './shared/trash.ts';
-import { attachmentsOf } from './vm/devices/disks.ts';
-import { formerProfile, nicsOf } from './vm/devices/nics.ts';
-import type { Nic } from './vm/schema.ts';
+import type { Reference, TrashCapability } from '../../../../sdk/index.ts';
+import { needsOf, trashName } from '../../../../toolkit/trash.ts';
+import { change, type Host, listed, sound } from '../../api/calls.ts';
+import type { OvirtClient } from '../../api/client.ts';
+import type { Entity } from '../../api/entity.ts';
+import type { CaptureNotes } from '../disk/schema.ts';
+import type { TransferNotes } from '../disk/transfer.ts';
+import { withMark } from '../shared/marks.ts';
+import { protectionOf, throwIfRefused } from '../shared/protection.ts';
+import { bytesOf, keptIn, noted, putBack, withLabel } from '../shared/trash.ts';
+import { attachmentsOf } from '../vm/devices/disks.ts';
+import { formerProfile, nicsOf } from '../vm/devices/nics.ts';
+import type { Nic } from '../vm/schema.ts';
 
 export const LONGEST_TEMPLATE_NAME = 40;
 
-export type TemplateNotes = TransferNotes & {
-  /** While it is kept: its interfaces, with the profiles that they had. */
-  nics?: Nic[];
-};
+export type TemplateNotes = TransferNotes &
+  CaptureNotes & {
+    /** While it is kept: its interfaces, with the profiles that they had. */
+    nics?: Nic[];
+  };
 
 const sizeOf = async (host: Host, id: string) =>
   bytesOf((await attachmentsOf(host, id, 'templates')).map(({ disk }) => disk));
