@@ -3,6 +3,7 @@ import { connecting } from './suites/connecting.ts';
 import { cluster, portBeforeSubnet } from './suites/examples.ts';
 import { failures } from './suites/failures.ts';
 import { imageLookups } from './suites/image-lookups.ts';
+import { goldenImage } from './suites/keep-data.ts';
 import { machines } from './suites/machines.ts';
 import { loginsAndKeys } from './suites/other-clouds.ts';
 import { takeover } from './suites/other-people.ts';
@@ -28,4 +29,5 @@ await describeWithLab('openstack', 'OpenStack', (lab) => {
   imageLookups(lab);
   loginsAndKeys(lab);
   undoOfServer(lab);
+  goldenImage(lab);
 });

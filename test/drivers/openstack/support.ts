@@ -2,6 +2,7 @@ import { expect, onTestFinished } from 'vitest';
 import type { RunningLab } from '../../../fixtures/labs/labs.ts';
 import { startProxy } from '../../../fixtures/labs/openstack/proxy.ts';
 import { eventually, inventory, type Seen, sdk } from '../../../fixtures/labs/openstack/sdk.ts';
+import { configure } from '../../../fixtures/labs/openstack/settings.ts';
 import type { Project } from '../../../fixtures/project.ts';
 import { newProject } from '../../support/lab.ts';
 
@@ -71,4 +72,9 @@ export async function theirServer(lab: RunningLab, { nics = [], volumes = [], ro
   await sdk(lab, 'compute.post', '/servers', { json: { server }, microversion: '2.79' });
   await eventually('it runs', async () => (await only(lab, 'compute.servers', 'theirs')).status === 'ACTIVE');
   return only(lab, 'compute.servers', 'theirs');
+}
+
+export async function withSettings(lab: RunningLab, service: 'nova' | 'cinder', settings: object) {
+  onTestFinished(() => configure(lab, service, Object.fromEntries(Object.keys(settings).map((key) => [key, null]))));
+  await configure(lab, service, settings);
 }

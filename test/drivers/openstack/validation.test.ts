@@ -30,7 +30,11 @@ const MISTAKES: [object, string][] = [
     { kind: 'openstack.keypair', name: 'key', public_key: '-----BEGIN OPENSSH PRIVATE KEY-----' },
     'is not an SSH public key',
   ],
-  [{ kind: 'openstack.image', name: 'os' }, 'an image needs a source'],
+  [{ kind: 'openstack.image', name: 'os', from_disk: 'root' }, 'from_disk needs from_machine'],
+  [
+    { kind: 'openstack.image', name: 'os', source: 'os.img', from_machine: 'vm' },
+    'source cannot be used with from_machine',
+  ],
 ];
 
 test('validate reports each mistake, with no cloud to ask', async () => {

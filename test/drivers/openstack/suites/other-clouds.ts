@@ -16,12 +16,8 @@ import {
   proxied,
   SERVER,
   VOLUME,
+  withSettings,
 } from '../support.ts';
-
-async function withSettings(lab: RunningLab, service: 'nova' | 'cinder', settings: object) {
-  onTestFinished(() => configure(lab, service, Object.fromEntries(Object.keys(settings).map((key) => [key, null]))));
-  await configure(lab, service, settings);
-}
 
 const ON_VOLUME = { ...SERVER, image: null, boot_volume: { image: 'blank', size: '1GiB' } };
 

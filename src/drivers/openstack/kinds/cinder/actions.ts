@@ -38,6 +38,15 @@ export async function runAction(
   if (!isDone(after)) throw await failure(host, after, what);
 }
 
+const uploaded = z.object({ 'os-volume_upload_image': z.object({ image_id: z.string() }) });
+
+/** Starts to copy a detached volume to a new image, and returns its id. */
+export async function uploadToGlance({ client }: Host, id: string, image_name: string): Promise<string> {
+  const json = { 'os-volume_upload_image': { image_name, disk_format: 'raw', container_format: 'bare' } };
+  const body = await client.call('Cinder', 'POST', pathOf(volumes, id, 'action'), { json });
+  return parseJsonReply(uploaded, body, 'Cinder')['os-volume_upload_image'].image_id;
+}
+
 async function idleOrGone(host: Host, id: string): Promise<Volume | undefined> {
   const probe = () => fetch(host, volumes, id).then((found) => (!found || !isBusy(found)) && { found });
   return (await waitFor(host, probe)).found;

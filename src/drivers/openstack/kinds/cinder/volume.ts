@@ -1,11 +1,13 @@
 import * as z from 'zod';
 import { defineKind, growOnly, reference, type Tracked, unlessDropped } from '../../../../sdk/index.ts';
 import { declarable } from '../../../../toolkit/checks.ts';
+import { UserError } from '../../../../util/errors.ts';
 import { GiB } from '../../../../util/units.ts';
 import { isUuidLike } from '../../../../util/uuid.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { get, type Host, put } from '../../api/collection.ts';
 import { images } from '../glance/collection.ts';
+import { captureFields, captureRules, captureSource, checkCaptureFields, isRoot } from '../shared/capture.ts';
 import type { CreateNotes, ImageNotes } from '../shared/contexts.ts';
 import { attachmentsAdded, extrasOf, keysAdded } from '../shared/extras.ts';
 import { metadata, objectName, sizeIn, textOrNull, trimmedText, withPlainKeys } from '../shared/fields.ts';
@@ -16,7 +18,7 @@ import { createObject } from '../shared/steps.ts';
 import { refuseIfKept } from '../shared/trash.ts';
 import { zonesOf } from '../shared/zones.ts';
 import { deleteVolume, failure, runAction } from './actions.ts';
-import { checkVolume } from './check.ts';
+import { checkVolume, ON_ITS_HOST } from './check.ts';
 import { idleVolume, type Volume, volumeImageId, volumes, volumeTypes } from './collection.ts';
 import { snapshotLabel, snapshotsOf } from './snapshots.ts';
 import { volumeTrash } from './trash.ts';
@@ -30,6 +32,7 @@ const schema = z.strictObject({
     .optional()
     .describe("The name or id of its volume type. A change moves its data. Defaults to the cloud's."),
   image: reference('openstack.image').optional().describe('The image to fill it from.'),
+  ...captureFields,
   availability_zone: z.string().optional().describe('Where it is kept. By default the cloud chooses.'),
   metadata: withPlainKeys(metadata, '/').optional().describe('Keys and values for other tools.'),
 });
@@ -49,6 +52,13 @@ async function typeName(host: Host, written: string | undefined): Promise<string
 async function zoneFor(host: Host, { availability_zone, server_zone }: Spec): Promise<string | undefined> {
   if (availability_zone || !server_zone) return availability_zone;
   return (await zonesOf(host, 'Cinder'))?.find((zone) => zone === server_zone);
+}
+
+async function volumeToClone(host: Host, { from_machine, from_disk }: Spec): Promise<string | undefined> {
+  if (!from_machine) return undefined;
+  const { volume } = await captureSource(host, from_machine, from_disk);
+  if (volume) return volume.id;
+  throw new UserError(ON_ITS_HOST.message, ON_ITS_HOST.remedy);
 }
 
 async function read(host: Host, item: Volume, object?: Tracked<Spec, Notes>): Promise<Observed<Spec>> {
@@ -78,7 +88,8 @@ function usersMetadata(entries: Readonly<Record<string, string>>): Record<string
 export const volume = defineKind<OpenStackClient, Spec, Notes>({
   meta: {
     name: 'openstack.volume',
-    description: 'A Cinder disk that outlives the servers that use it: blank, or filled from an image.',
+    description:
+      'A Cinder disk that outlives the servers that use it: blank, filled from an image, or cloned from a server.',
     schema,
     attributes: { multiattach: 'Whether several servers can have it at once.', ...PROJECT_ATTRIBUTE },
     rules: {
@@ -87,12 +98,29 @@ export const volume = defineKind<OpenStackClient, Spec, Notes>({
       size: growOnly,
       type: unlessDropped('live'),
       image: 'replace',
-      availability_zone: unlessDropped('replace'),
+      ...captureRules,
+      availability_zone: {
+        ...unlessDropped('replace'),
+        keepingData: {
+          refuse: 'cannot change under keep_data: Cinder moves a volume to another zone only with its type',
+          remedy:
+            'Drop availability_zone, and give a type that is tied to that zone. Or use --replace, which loses the data.',
+        },
+      },
       metadata: 'none',
       server_zone: 'transient',
     },
     removal: 'data-loss',
     namesRepeat: true,
+  },
+
+  plan: {
+    expand(spec, tools) {
+      checkCaptureFields(spec, 'image', tools);
+      if (isRoot(spec.from_disk) && tools.target(spec.from_machine)?.spec.image)
+        tools.refuse({ path: ['from_machine'], ...ON_ITS_HOST });
+      return spec;
+    },
   },
 
   read: {
@@ -125,6 +153,7 @@ export const volume = defineKind<OpenStackClient, Spec, Notes>({
           size: spec.size / GiB,
           volume_type: spec.type,
           imageRef: notes.image,
+          source_volid: await volumeToClone(context, spec),
           availability_zone: await zoneFor(context, spec),
           metadata: { ...spec.metadata, ...markMetadata(object.mark) },
         };

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { parseMark } from '../../../../sdk/index.ts';
+import { formatMark, type Mark, parseMark } from '../../../../sdk/index.ts';
 import { listOf } from '../../../../transport/reply.ts';
 import { GiB } from '../../../../util/units.ts';
 import { type Collection, type Host, pathOf, text } from '../../api/collection.ts';
@@ -7,6 +7,10 @@ import { MARK_KEY, SNAPSHOT_KEY, TRASH_KEY } from '../shared/ownership.ts';
 
 /** The token has its own property: Glance filters by whole values, and the mark changes with the address. */
 export const TOKEN_KEY = `${MARK_KEY}_token`;
+
+export function markProperties(mark: Mark): Record<string, string> {
+  return { [MARK_KEY]: formatMark(mark), [TOKEN_KEY]: mark.token };
+}
 
 /** How the name of the volume and of the image starts that a revert makes on its way. */
 export const COPY_PREFIX = 'vmctl-revert-';

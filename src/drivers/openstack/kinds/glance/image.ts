@@ -1,6 +1,6 @@
 import { createHash, getHashes } from 'node:crypto';
 import * as z from 'zod';
-import type { Mark, Verdict } from '../../../../sdk/index.ts';
+import type { Verdict } from '../../../../sdk/index.ts';
 import { defineKind, hasUnknown } from '../../../../sdk/index.ts';
 import { withoutRepeats } from '../../../../toolkit/checks.ts';
 import { bytesOf } from '../../../../toolkit/images/extents.ts';
@@ -15,22 +15,23 @@ import {
   prepareImageAs,
   type Transfer,
 } from '../../../../toolkit/images/image.ts';
-import { HostError } from '../../../../util/errors.ts';
+import { HostError, UserError } from '../../../../util/errors.ts';
 import { GiB, MiB } from '../../../../util/units.ts';
 import type { OpenStackClient } from '../../api/client.ts';
 import { fetchExisting, get, type Host, pathOf } from '../../api/collection.ts';
 import { unless } from '../../api/errors.ts';
 import { retryOnConflict, waitFor } from '../../api/waits.ts';
-import type { Create, CreateNotes } from '../shared/contexts.ts';
+import { captureFields, captureRules, checkCapture, checkCaptureFields } from '../shared/capture.ts';
+import type { Create } from '../shared/contexts.ts';
 import { droppedKeys } from '../shared/dropped-keys.ts';
 import { extrasOf, keysAdded, refuseDelete, tagsAdded } from '../shared/extras.ts';
 import { metadata, objectName, sizeIn, trimmedText } from '../shared/fields.ts';
-import { markMetadata } from '../shared/metadata.ts';
 import { type Observed, observationOf, observationsOf, PROJECT_ATTRIBUTE } from '../shared/observation.ts';
 import { MARK_KEY, TRASH_KEY } from '../shared/ownership.ts';
 import { createObject, deleteObject } from '../shared/steps.ts';
 import { refuseIfKept } from '../shared/trash.ts';
-import { type GlanceImage, images, patch, TOKEN_KEY } from './collection.ts';
+import { beginCapture, type CaptureNotes, clonesFor, deleteClones, untilCaptured } from './capture.ts';
+import { type GlanceImage, images, markProperties, patch, TOKEN_KEY } from './collection.ts';
 import { imageLookup } from './lookup.ts';
 import { imageTrash } from './trash.ts';
 
@@ -48,6 +49,7 @@ const GLANCE_FIELDS = new Set([
 const schema = z.strictObject({
   name: objectName,
   ...imageFields,
+  ...captureFields,
   visibility: z
     .enum(['private', 'shared', 'community', 'public'])
     .optional()
@@ -66,17 +68,17 @@ const schema = z.strictObject({
 
 type Spec = z.output<typeof schema> & ImageSpec;
 
-function markProperties(mark: Mark): Record<string, string> {
-  return { ...markMetadata(mark), [TOKEN_KEY]: mark.token };
-}
-
 function glanceFields({ name, visibility = 'shared', min_disk = 0, min_memory = 0, tags = [] }: Spec) {
   return { name, visibility, min_disk: min_disk / GiB, min_ram: min_memory / MiB, tags };
 }
 
+function brokenUnlessWhole({ status }: GlanceImage): Verdict | undefined {
+  return status === 'active' || status === 'deactivated' ? undefined : { is: 'broken', why: `it is ${status}` };
+}
+
 async function compare(shown: GlanceImage, source: Image<Format>, transfer: Transfer): Promise<Verdict | undefined> {
-  if (shown.status !== 'active' && shown.status !== 'deactivated')
-    return { is: 'broken', why: `it is ${shown.status}` };
+  const broken = brokenUnlessWhole(shown);
+  if (broken) return broken;
   if (shown.size !== source.fileBytes)
     return { is: 'different', why: `it has ${shown.size} bytes, and the source ${source.fileBytes}` };
   if (!getHashes().includes(shown.os_hash_algo)) return undefined;
@@ -128,14 +130,33 @@ function read(item: GlanceImage): Observed<Spec> {
   };
 }
 
-export const image = defineKind<OpenStackClient, Spec, CreateNotes>({
+/** Nova and Cinder choose the settings of the image that they create, so the manifest's are written afterwards. */
+async function capture(context: Create<Spec, CaptureNotes>): Promise<void> {
+  const { spec, object } = context;
+  const id = object.id ?? (spec.from_machine && (await beginCapture(context, spec.from_machine)));
+  if (!id) throw new UserError('its copy was interrupted', 'Put from_machine back, or remove the image.');
+  const shown = await untilCaptured(context, id);
+  if (!object.notes.inherited) await context.note({ inherited: Object.keys(read(shown).values.properties ?? {}) });
+  // A minimum that the manifest does not set stays as the server's disk and image give it.
+  const { min_disk = shown.min_disk * GiB, min_memory = shown.min_ram * MiB } = spec;
+  const fields = { ...spec.properties, ...glanceFields({ ...spec, min_disk, min_memory }) };
+  await context.step('describe', async () =>
+    patch(context, id, fields, TRASH_KEY in (await fetchExisting(context, images, id)) ? [TRASH_KEY] : []),
+  );
+  await deleteClones(context);
+}
+
+const { observe, search } = observationsOf<GlanceImage, Spec>(images, (_, item) => read(item));
+
+export const image = defineKind<OpenStackClient, Spec, CaptureNotes>({
   meta: {
     name: 'openstack.image',
-    description: 'A Glance image, uploaded from a file or a URL.',
+    description: 'A Glance image, uploaded from a file or a URL, or copied from a server.',
     schema,
     attributes: { created_at: 'When it was created.', ...PROJECT_ATTRIBUTE },
     rules: {
       ...imageRules,
+      ...captureRules,
       name: trimmedText,
       visibility: 'none',
       min_disk: 'none',
@@ -152,12 +173,7 @@ export const image = defineKind<OpenStackClient, Spec, CreateNotes>({
     derive: deriveImage,
 
     expand(spec, tools) {
-      if (spec.source === undefined)
-        tools.refuse({
-          path: [],
-          message: 'an image needs a source',
-          remedy: 'Add source. To use an existing image, put its name under lookup.',
-        });
+      checkCaptureFields(spec, 'source', tools);
       return expandImage({ ...spec, tags: withoutRepeats(spec.tags) });
     },
   },
@@ -166,20 +182,38 @@ export const image = defineKind<OpenStackClient, Spec, CreateNotes>({
     prepare: prepareImageAs(FORMATS),
     preparedFrom: IMAGE_FIELDS,
 
-    ...observationsOf<GlanceImage, Spec>(images, (_, item) => read(item)),
+    async observe(host, object) {
+      const seen = await observe(host, object);
+      if (seen || !object.notes.hasClone) return seen;
+      return (await clonesFor(host, object.mark)).length > 0 ? { traces: true } : undefined;
+    },
+    search,
 
-    extras: extrasOf<GlanceImage, Spec>(images, async (host, item, { formerSpecs }, { values }) => [
-      // Glance keeps the progress of its own tasks under this prefix.
-      ...keysAdded(
-        'property',
-        values.properties,
-        formerSpecs.map((spec) => spec.properties),
-      ).filter((label) => !label.includes('"os_glance_')),
-      ...tagsAdded(item, formerSpecs),
-      ...(await membersOf(host, item)).map((project) => `sharing with project ${project}`),
-    ]),
+    extras: extrasOf<GlanceImage, Spec, CaptureNotes>(
+      images,
+      async (host, item, { formerSpecs, notes }, { values }) => [
+        // Glance keeps the progress of its own tasks under this prefix.
+        ...keysAdded('property', values.properties, [
+          ...formerSpecs.map((spec) => spec.properties),
+          Object.fromEntries(notes.inherited?.map((key) => [key, '']) ?? []),
+        ]).filter((label) => !label.includes('"os_glance_')),
+        ...tagsAdded(item, formerSpecs),
+        ...(await membersOf(host, item)).map((project) => `sharing with project ${project}`),
+      ],
+    ),
 
     async check(context) {
+      const { action, spec } = context;
+      if (action === 'create' || action === 'replace') {
+        // An image that was copied from a server needs neither field once it exists.
+        if (spec.source === undefined && spec.from_machine === undefined)
+          context.refuse({
+            path: [],
+            message: 'an image needs a source',
+            remedy: 'Add source or from_machine. To use an existing image, put its name under lookup.',
+          });
+        await checkCapture(context);
+      }
       const id = context.action === 'delete' && context.object?.id;
       if (id && (await get(context, images, id))?.protected)
         refuseDelete(context, 'image', 'it is', ['protected'], 'Run "openstack image set --unprotected"');
@@ -189,6 +223,7 @@ export const image = defineKind<OpenStackClient, Spec, CreateNotes>({
   write: {
     async create(context) {
       const { spec, object } = context;
+      if (spec.source === undefined) return capture(context);
       const source = await obtainImage(spec, context, FORMATS);
       const id = await createObject(context, images, async () => ({
         ...spec.properties,
@@ -210,7 +245,11 @@ export const image = defineKind<OpenStackClient, Spec, CreateNotes>({
       );
     },
 
-    delete: (context) => deleteObject(context, images),
+    async delete(context) {
+      await deleteClones(context);
+      await deleteObject(context, images);
+    },
+
     rewriteMark: (context) =>
       context.step('mark', () => patch(context, context.id, markProperties(context.object.mark))),
   },
@@ -227,6 +266,7 @@ export const image = defineKind<OpenStackClient, Spec, CreateNotes>({
 
     async verify(host, { id }, spec) {
       if (hasUnknown([spec.source, spec.checksum])) return undefined;
+      if (spec.source === undefined) return brokenUnlessWhole(await fetchExisting(host, images, id));
       return compare(await fetchExisting(host, images, id), await obtainImage(spec as Spec, host, FORMATS), host);
     },
 

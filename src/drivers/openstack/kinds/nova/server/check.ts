@@ -21,6 +21,7 @@ import { checkKeep, checkRestore } from './check-trash.ts';
 import type { ServerCheck } from './contexts.ts';
 import { volumesOf } from './extras.ts';
 import { awaitsConfirmation, chooseFlavor, type FlavorNeeds, hasOutgrown } from './flavor.ts';
+import { checkZoneChange } from './keep-data/zone.ts';
 import type { Spec } from './schema.ts';
 
 /** Stands for an image that the plan has yet to make or change. */
@@ -123,8 +124,10 @@ export async function checkServer(context: ServerCheck): Promise<void> {
   const image = changed('image') ? await checkImage(context, spec.image, ['image']) : undefined;
   await checkDevices(context);
   if (object?.kept && current) await checkRestore(context, current);
-  if (changed('availability_zone') && typeof spec.availability_zone === 'string')
+  if (changed('availability_zone') && typeof spec.availability_zone === 'string') {
     await checkZone(context, spec.availability_zone);
+    if (current) await checkZoneChange(context, current, spec.availability_zone);
+  }
 
   await checkQuota(context, servers, 'instances');
   const needs = { image: image ?? (spec.image && !current ? ANY_IMAGE : undefined), current };

@@ -15,6 +15,7 @@ import { faultOf } from './actions.ts';
 import type { TrackedServer } from './contexts.ts';
 import { awaitsConfirmation, hasOutgrown } from './flavor.ts';
 import { pairInterfaces } from './interfaces.ts';
+import { zoneOf } from './keep-data/zone.ts';
 import { isRunning, powerStateOf } from './power.ts';
 import type { Interface, Spec } from './schema.ts';
 import { attachedVolumes, rootVolumeOf } from './volumes.ts';
@@ -86,6 +87,7 @@ async function declaredDevices(
     interfaces: spec.interfaces.filter((nic) => pairs.has(nic)),
     volumes: attached.filter((shown) => spec.volumes.some((written) => refersToSame(written, shown))),
     attached_volumes: server['os-extended-volumes:volumes_attached'].map(({ id }) => referenceTo(id)),
+    current_zone: zoneOf(server),
     resized_from: await resizedFrom(host, server, spec),
     security_groups: spec.security_groups && (await groupsOn(host, madeByNova, spec.security_groups)),
     // These are minimums, so they are reported only when the flavor is too small.

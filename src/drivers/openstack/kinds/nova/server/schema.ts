@@ -17,6 +17,7 @@ import { type GuestSpec, guestFields, guestRules } from '../../../../../toolkit/
 import { renderCloudInit, renderIgnition } from '../../../../../toolkit/machine/first-boot/documents.ts';
 import { powerRule } from '../../../../../toolkit/machine/power/fields.ts';
 import { metadata, objectName, printable, sizeIn, withPlainKeys } from '../../shared/fields.ts';
+import { firstBootIsFixed, settingIsFixed, zoneKeepingData } from './keep-data/rules.ts';
 
 const nic = z.strictObject({
   name: z.string().optional().describe("What wait_for calls it. Defaults to its port's or network's name."),
@@ -65,7 +66,10 @@ export const schema = z.strictObject({
     .describe("For the interfaces that name a network. Defaults to the project's default group."),
   keypair: reference('openstack.keypair').optional().describe('The key to install at first boot.'),
   server_group: reference('openstack.server_group').optional().describe('The group whose policy places it.'),
-  availability_zone: z.string().optional().describe('Where it runs. By default the cloud chooses.'),
+  availability_zone: z
+    .string()
+    .optional()
+    .describe('Where it runs. By default the cloud chooses. Under keep_data, a change moves it, with a restart.'),
   config_drive: z
     .boolean()
     .optional()
@@ -90,10 +94,13 @@ export interface Spec extends z.output<typeof schema>, GuestSpec {
   attached_volumes?: Reference[];
   /** Observed only: the last applied flavor, if the only way back to it is to revert a resize. */
   resized_from?: Reference;
+  /** Observed only: the zone of its host. */
+  current_zone?: string;
 }
 
 export const rules = {
   ...guestRules,
+  cloud_init: { effect: 'replace', keepingData: firstBootIsFixed },
   name: 'none',
   description: 'none',
   flavor: {
@@ -113,10 +120,11 @@ export const rules = {
   keypair: {
     effect: ({ before, after }) =>
       isReference(before) && isReference(after) && nameOf(before) === nameOf(after) ? 'ignore' : 'replace',
+    keepingData: firstBootIsFixed,
   },
-  server_group: 'replace',
-  availability_zone: unlessDropped('replace'),
-  config_drive: 'replace',
+  server_group: { effect: 'replace', keepingData: settingIsFixed },
+  availability_zone: { ...unlessDropped('replace'), ...zoneKeepingData },
+  config_drive: { effect: 'replace', keepingData: settingIsFixed },
   metadata: 'none',
   tags: { effect: 'none', unordered: true },
   running: powerRule,
@@ -124,6 +132,7 @@ export const rules = {
   multiattach: 'transient',
   attached_volumes: 'transient',
   resized_from: 'transient',
+  current_zone: 'transient',
 } as const satisfies Record<keyof Spec, FieldRule>;
 
 export function interfaceName({ name, port, network }: Planned<Interface>): unknown {

@@ -19,6 +19,7 @@ import {
   leavingPorts,
   setSecurityGroups,
 } from './interfaces.ts';
+import { moveToZone } from './keep-data/zone.ts';
 import { powerOf } from './power.ts';
 import type { Interface } from './schema.ts';
 import { deleteCopies } from './snapshots/boot-volume.ts';
@@ -55,10 +56,13 @@ export async function update(context: ServerUpdate): Promise<void> {
     (await chooseFlavor(context, spec, { current: await fetchExisting(context, servers, id) }));
   if (flavor) await endEarlierResize(context, flavor);
   await awaitInterfaceRequest(context, id);
+  const policy = new PowerPolicy(context, powerOf(context, id), spec);
+  if (context.changed('availability_zone') && spec.availability_zone)
+    await moveToZone(context, spec.availability_zone, async () => (spec.running ? undefined : policy.shutDown()));
   // A stopped server starts last, so that it boots with its new devices. Any other starts first, because Nova
   // refuses many changes to a server that is paused, suspended, shelved or in ERROR.
   const stopped = (await idleServer(context, id)).status === 'SHUTOFF';
-  const cycle = await new PowerPolicy(context, powerOf(context, id), spec).cycleFor(context.seen);
+  const cycle = await policy.cycleFor(context.seen);
   await cycle.stop();
   if (!stopped) await cycle.start();
   if (flavor) {

@@ -1,14 +1,8 @@
-/**
- * A server that boots from a volume has Cinder's snapshots of it. Cinder reverts only a detached volume, and Nova never
- * detaches a boot volume. So a revert copies the snapshot to an image, and has Nova rebuild the volume from that.
- */
-import * as z from 'zod';
-import { parseJsonReply } from '../../../../../../transport/reply.ts';
 import { HostError, UserError } from '../../../../../../util/errors.ts';
-import { fetch, fetchExisting, findByNameOrId, type Host, pathOf, post, remove } from '../../../../api/collection.ts';
+import { fetch, fetchExisting, findByNameOrId, type Host, post, remove } from '../../../../api/collection.ts';
 import { unless } from '../../../../api/errors.ts';
 import { retryOnConflict } from '../../../../api/waits.ts';
-import { deleteVolume, failure } from '../../../cinder/actions.ts';
+import { deleteVolume, failure, uploadToGlance } from '../../../cinder/actions.ts';
 import { idleVolume, snapshots, volumeImageId, volumes } from '../../../cinder/collection.ts';
 import { deleteSnapshot, idleSnapshot, isOurSnapshot, snapshotsOf } from '../../../cinder/snapshots.ts';
 import { COPY_PREFIX, images } from '../../../glance/collection.ts';
@@ -22,8 +16,6 @@ import { fullName, type RootDisk, rebuild, shortName } from './root-disk.ts';
 /** The microversions of the Zed release, from which a rebuild can write another image to a boot volume. */
 const NOVA_REIMAGE = 93;
 const CINDER_REIMAGE = { 'openstack-api-version': 'volume 3.68' };
-
-const uploaded = z.object({ 'os-volume_upload_image': z.object({ image_id: z.string() }) });
 
 const copyName = (serverId: string) => COPY_PREFIX + serverId;
 
@@ -49,9 +41,7 @@ async function copyToImage(host: Host, name: string, snapshot_id: string): Promi
   const id = await post(host, volumes, { name, size, snapshot_id, metadata: { [SNAPSHOT_KEY]: snapshot_id } });
   const copy = await idleVolume(host, id);
   if (copy.status !== 'available') throw await failure(host, copy, 'make a volume from the snapshot');
-  const json = { 'os-volume_upload_image': { image_name: name, disk_format: 'raw', container_format: 'bare' } };
-  const body = await host.client.call('Cinder', 'POST', pathOf(volumes, id, 'action'), { json });
-  const { image_id } = parseJsonReply(uploaded, body, 'Cinder')['os-volume_upload_image'];
+  const image_id = await uploadToGlance(host, id, name);
   const after = await idleVolume(host, id);
   if ((await fetch(host, images, image_id))?.status === 'active') return image_id;
   throw await failure(host, after, 'upload a copy of the snapshot to Glance');
