@@ -19,6 +19,7 @@ import { awaitsOwner } from '../records/transitions.ts';
 import type { Decision } from './decide.ts';
 import { type ExtrasByKey, extrasOf } from './extras.ts';
 import { assessMove, checkRoomForMoves } from './moves/assess.ts';
+import { isInside } from './moves/sources.ts';
 import { freedClaims } from './order/claims.ts';
 import type { Operation } from './order/operations.ts';
 import { forgottenKeys, removalsIn } from './order/operations.ts';
@@ -110,7 +111,9 @@ class Preflight {
       isNew || changes.some(({ path }) => fields.includes(path[0] ?? ''));
     if (action === 'create' && this.refuseIfTakenOver(desired)) return;
     const isRefused = action === 'create' && (await this.refuseIfNewerExists(host, desired));
-    if ((restore || changed('name')) && !isRefused) await this.checkNameIsFree(host, desired);
+    // Its name is one within its parent, whose earlier copy may still have it.
+    const comesAlong = decision.moves && isInside(decision);
+    if ((restore || changed('name')) && !isRefused && !comesAlong) await this.checkNameIsFree(host, desired);
     const ifComparable = (record: StoredObject | undefined) =>
       record?.kind === kind.meta.name && sameHost(record.connection, connection)
         ? { ...track(record, this.context.lineage), keepsData: keepsData(desired, record) }
