@@ -79,8 +79,8 @@ export function reseeded(client: LxdClient, instance: Instance, inherited: Confi
 
 export const reseedRule: Rule = {
   ...sharedRule,
-  caveats: (_, spec) => [
-    ...reseedCaveats(spec),
-    ...(spec.cloud_init === undefined ? [] : ['the templates of its image are applied again, as for a copy']),
-  ],
+  caveats: (_, spec) =>
+    spec.cloud_init === undefined
+      ? ['cloud-init does not run again, so what it has set up stays, and so do its SSH host keys']
+      : [...reseedCaveats(spec), 'the templates of its image are applied again, as for a copy'],
 };

@@ -123,7 +123,7 @@ async function writeSettings(context: InstanceUpdateContext, handle: InstanceHan
 async function reseed(context: InstanceUpdateContext, handle: InstanceHandle): Promise<void> {
   const { client, spec } = context;
   const profiles = await profilesIn(context, handle.route.project);
-  await forgetReplacedHostKey(context, spec);
+  if (spec.cloud_init) await forgetReplacedHostKey(context, spec);
   await handle.edit('reseed', (now) => reseeded(client, now, layered(profiles, now.profiles).config, spec));
 }
 

@@ -41,8 +41,10 @@ export function addedDevices(
 /** The snapshots or the backups of an instance or a volume, by their short names. */
 export async function listedBelow(host: Host, route: Route, what: 'snapshots' | 'backups'): Promise<Entity[]> {
   const { path, project, target } = route;
-  if (what === 'backups' || path[0] === 'instances' || !host.client.server.server_clustered)
+  if (path[0] === 'instances' || !host.client.server.server_clustered)
     return (await listed(host, below(route, what), entitySchema)).map(withShortName);
+  // Two members may have a volume of this name, so the request needs its target.
+  if (what === 'backups') return (await host.client.list(below(route, what), entitySchema)).map(withShortName);
   // LXD 5.0 lists none for a volume on another member, but they are among the volumes of its pool.
   const all = await listed(host, { path: path.slice(0, -1), project }, entitySchema);
   const isOnMember = (one: Entity) => !target || (memberOf(one) ?? target) === target;

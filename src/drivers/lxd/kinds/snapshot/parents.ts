@@ -5,7 +5,7 @@ import { isUuid } from '../../../../util/uuid.ts';
 import type { Route } from '../../api/route.ts';
 import { type Instance, instanceSchema, instancesIn, routeTo, uuidOf } from '../instance/read.ts';
 import type { Config } from '../shared/config.ts';
-import { creationOf, type Entity, markOf } from '../shared/entity.ts';
+import { creationOf, type Entity, markOf, memberOf } from '../shared/entity.ts';
 import { listedBelow } from '../shared/extras.ts';
 import { type Host, idOf, plannedName, plannedProject, projectOf, projectsWith } from '../shared/scope.ts';
 import { withShortName } from '../shared/snapshot-marks.ts';
@@ -60,19 +60,27 @@ async function findInstanceParent(host: Host, project: string, name: string, id:
   return undefined;
 }
 
-async function volumeParent(host: Host, { project, pool, volume }: ParentFields): Promise<Parent | undefined> {
-  const [name = '', inPool = 'default'] = [plannedName(volume), plannedName(pool)];
-  const spec = { name, pool: referenceTo(inPool), project, content_type: 'filesystem', config: {} } as const;
-  const found = await volumes.findByName(host, spec);
-  return found && volumeAsParent(host, spec, found);
+/** In the middle of a move, two members of a cluster have the volume. `member` is then the one with the data. */
+async function volumeParent(host: Host, { project, pool, volume }: ParentFields, member?: unknown) {
+  const place = {
+    pool: referenceTo(plannedName(pool) ?? 'default'),
+    project: referenceTo(projectOf(host, { project })),
+  };
+  const all = (await volumes.entries(host, plannedName(volume) ?? '', place)).map(({ entity }) => entity);
+  const found = all.find((one) => memberOf(one) === member) ?? all[0];
+  return found && volumeAsParent(host, place, found);
 }
 
-function volumeAsParent(
-  host: Host,
-  { project, pool }: ParentFields & { pool: Reference },
-  { name, config }: Entity,
-): Parent {
-  const route = volumes.routeTo(host, { name, pool, project, content_type: 'filesystem', config });
+function volumeAsParent(host: Host, { project, pool }: ParentFields & { pool: Reference }, entity: Entity): Parent {
+  const { name, config } = entity;
+  const route = volumes.routeTo(host, {
+    name,
+    pool,
+    project,
+    target: memberOf(entity),
+    content_type: 'filesystem',
+    config,
+  });
   const id = idOf(host, route.project, pool.$to, name);
   const values = { volume: referenceTo(id, name), pool, project: referenceTo(route.project ?? '') };
   // The date is left out, since it proves nothing about a volume that has moved.
@@ -99,8 +107,9 @@ export async function parentOf(host: Host, spec: Partial<Planned<ParentFields>>)
   if (!spec.volume) return findInstanceParent(host, project, name, target?.$to);
   const pool = plannedName(spec.pool) ?? 'default';
   const fields = { volume: referenceTo(name), pool: referenceTo(pool), project: referenceTo(project) };
-  const inPlace = await volumeParent(host, fields);
-  const token = host.recorded().find(({ incarnation }) => incarnation === target?.incarnation)?.mark.token;
+  const record = host.recorded().find(({ incarnation }) => incarnation === target?.incarnation);
+  const token = record?.mark.token;
+  const inPlace = await volumeParent(host, fields, record?.notes.member);
   // After a swap, another volume has its name.
   const isElsewhere = !inPlace || (markOf(inPlace)?.token ?? token) !== token;
   const moved = isElsewhere && token && (await findMoved(host, token, idOf(host, project, pool, name), pool));
