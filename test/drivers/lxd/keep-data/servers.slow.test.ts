@@ -132,7 +132,12 @@ await describeWithLabs(['lxd', 'lxd'], 'moves between two real LXD servers', (on
       ...['storage volume create default theirs', 'storage volume attach default theirs box /tmp'],
       'query --wait -X POST -d {"name":"monday"} /1.0/instances/box/backups',
     );
-    const errors = await refusal(project.write(on('two', simple)), 'plan');
+    const lan = { type: 'nic', nictype: 'bridged', parent: 'missing0' };
+    const errors = await refusal(
+      project.write(on('two', { data, box: { ...kept, devices: { ...attached, lan } } })),
+      'plan',
+    );
+    expect(errors).toMatch(/error: .*the host has no interface "missing0"/);
     expect(errors).toContain('its backup "monday" cannot move with it');
     expect(errors).toMatch(/its device "theirs" was added by hand.*no volume "theirs"/);
     expect(errors).toContain('it has the profile "mine"');

@@ -175,7 +175,7 @@ async function checkDevices(context: InstanceCheckContext, project: string, curr
   // A plan that takes an instance down must be able to bring it up again. Any other loses nothing by trying.
   const isOn = current !== undefined && (current.status !== 'Stopped' || isSuspended(current));
   const boots = known(spec.running) !== false && (!isOn || impact === 'restart' || impact === 'data-loss');
-  const comesBack = boots && (action === 'replace' || isOn);
+  const comesBack = boots && (action === 'replace' || isOn || context.arrives === true);
   const applied = rawDevices(object?.spec.devices ?? {});
   const target = memberAfter(context, current);
   for (const [name, problem] of await startObstacles(context, devices, spec.devices, target)) {

@@ -8,7 +8,7 @@ import type { Route } from '../../api/route.ts';
 import { withMoving } from '../moves/marker.ts';
 import { compact } from '../shared/config.ts';
 import { rootPool } from '../shared/devices.ts';
-import { edit, memberOf, retryWrite } from '../shared/entity.ts';
+import { edit, memberOf, retryWrite, withMark } from '../shared/entity.ts';
 import { lockOn, poolLocks } from '../shared/locks.ts';
 import type { InstanceStepContext } from './contexts.ts';
 import { pushFile, removeFile } from './file-api.ts';
@@ -106,7 +106,9 @@ export class InstanceHandle implements LocatedInstance {
 
   /** Shuts it down for a move, and keeps the server from starting it. */
   async standDown(spec: InstanceSpec): Promise<void> {
-    await this.edit('prepare to move', withMoving);
+    // It goes by its mark meanwhile, and a snapshot that somebody has restored may have brought back an older one.
+    const { mark } = this.context.object;
+    await this.edit('prepare to move', (now) => withMoving({ ...now, config: withMark(now.config, mark) }));
     await this.powerPolicy(spec).shutDown();
   }
 

@@ -1,5 +1,6 @@
 /** Gives an instance another name, project, cluster member or pool. The server does each, and only to a stopped one. */
 import { isDefinite } from '../../../../util/errors.ts';
+import { tolerating } from '../../../../util/tolerate.ts';
 import { isUuid } from '../../../../util/uuid.ts';
 import type { InstanceDetachContext, InstanceUpdateContext } from '../instance/contexts.ts';
 import { withIdPinned } from '../instance/first-boot.ts';
@@ -27,13 +28,13 @@ export async function endMove(context: Context, handle: InstanceHandle): Promise
   return InstanceHandle.get(context);
 }
 
-/** If the server refuses the work, an instance that ran is started again. */
+/** If the server refuses the work, an instance that ran is started again if it can be. */
 export async function whileStopped<T>(context: Context, handle: InstanceHandle, work: () => Promise<T>): Promise<T> {
   await handle.standDown(context.spec);
   return work().catch(async (error: unknown) => {
     if (!isDefinite(error) || isMoving(handle.instance)) throw error;
     const now = await endMove(context, await InstanceHandle.get(context));
-    if (isRunning(handle.instance)) await now.powerPolicy(context.spec).start();
+    if (isRunning(handle.instance)) await tolerating(isDefinite, now.powerPolicy(context.spec).start());
     throw error;
   });
 }
@@ -66,7 +67,7 @@ export async function moveInPlace(context: InstanceUpdateContext, start: Instanc
   const { spec } = context;
   const { instance, route } = start;
   const { name } = spec;
-  const project = projectOf(context, spec);
+  const project = context.changed('project') ? projectOf(context, spec) : route.project;
   const member = await memberFor(context, await wantedMember(context, start), memberOf(instance));
   const pool = await wantedPool(context, instance);
   const changesPool = pool !== undefined && pool !== rootPool(instance.expanded_devices);
