@@ -16,7 +16,7 @@ import { type Host, nameIn, projectOf } from '../shared/scope.ts';
 import { type Spec, type VolumeNotes, volumes } from '../volume/entries.ts';
 import { copiesOf, volumeProject, whereItIs } from '../volume/find.ts';
 import { volumeUsers } from '../volume/users.ts';
-import { parkingName, settled, withMoving } from './marker.ts';
+import { isMoving, parkingName, settled, withMoving } from './marker.ts';
 import { migrateVolume } from './volume-relocation.ts';
 
 type Context = DetachContext<LxdClient, Spec, VolumeNotes>;
@@ -31,11 +31,13 @@ export function specsOfUser(host: Host, { instance }: LocatedInstance): readonly
   return (recordOf(host, uuidOf(instance), 'lxd.instance')?.formerSpecs ?? []) as unknown as InstanceSpec[];
 }
 
-/** Shuts down the users that the plan restarts. Their own updates start them again, unless the server refuses the work. */
+/** Shuts down the users that the plan updates next. Their own updates start them again, unless the server refuses the work. */
 async function withUsersStopped(context: Context, place: Spec, work: () => Promise<void>): Promise<void> {
   const stopped = (await usersAt(context, place)).flatMap((user) => {
-    const [spec] = specsOfUser(context, user);
-    if (!spec || !isRunning(user.instance) || !context.usersToRestart.includes(uuidOf(user.instance))) return [];
+    const [spec, unfinished] = specsOfUser(context, user);
+    // After a revert the engine owes no restart to one that an interrupted run has started, but resumes its update.
+    const isUpdated = context.usersToRestart.includes(uuidOf(user.instance)) || unfinished || isMoving(user.instance);
+    if (!spec || !isRunning(user.instance) || !isUpdated) return [];
     const { signal, notice } = context;
     const step: Context['step'] = (name, ...rest) => context.step(`${name} ${user.instance.name}`, ...rest);
     return { user, policy: new PowerPolicy({ signal, notice, step }, powerOf(context, user), spec) };
