@@ -95,17 +95,20 @@ export async function make(
   }
 }
 
+/** Then do not look for the object: a kind without marks could mistake the one with that name for ours. */
+export function nameWasTaken({ id, done }: StoredObject, error: unknown): boolean {
+  return error instanceof HostError && error.outcome === 'taken' && id === undefined && done.length === 0;
+}
+
 /**
  * After a definite failure, taints what the create left. If it left nothing, drops the record and reinstates the object
  * that it was to replace.
  */
 async function recordFailure(runner: StepRunner, error: unknown): Promise<void> {
   const { run } = runner;
-  const { key, address, id, done } = runner.record;
+  const { key, address } = runner.record;
   if (run.broken || !isDefinite(error) || !run.records.get(key) || run.records.get(key)?.phase === 'abandoned') return;
-  // If the name was taken, do not look: a kind without marks could mistake the object with that name for ours.
-  const nameWasTaken = error instanceof HostError && error.outcome === 'taken' && id === undefined && done.length === 0;
-  const left = !nameWasTaken && (await observeAndStage(runner).catch(() => undefined));
+  const left = !nameWasTaken(runner.record, error) && (await observeAndStage(runner).catch(() => undefined));
   if (left === undefined) return;
   if (left) return runner.save({ taint: 'failed' });
   const { put, remove } = retire(runner.record, run.records, Date.now());

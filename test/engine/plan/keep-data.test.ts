@@ -126,6 +126,17 @@ test('if the copy fails, the source runs again and the copies go', async () => {
   expect([model.object('db').running, namesOn(model.other)]).toEqual([true, ['image']]);
 });
 
+test("a stranger's object that takes the name of a copy after the plan is not deleted with the copies", async () => {
+  const model = await stack();
+  const stranger = { id: '/vol', kind: 'model.unmarked', name: 'vol', values: {}, holds: {}, whole: false };
+  const calls = [];
+  model.other.network = async ({ verb, name, land }) => calls.push(`${verb} ${name}`) && land();
+  const { failures } = await model.on('other').tryApply({ onPlan: () => model.other.add(stranger, true) });
+  expect(failures).toMatchObject([{ message: '/vol already exists' }]);
+  expect(calls.slice(calls.indexOf('make vol'))).not.toContain('delete vol');
+  expect([model.object('db').running, namesOn(model.other)]).toEqual([true, ['image', 'vol']]);
+});
+
 test('a machine that was started after the plan is not shut down for its move', async () => {
   const model = await stack();
   await model.on('main', { running: false }).apply();

@@ -20,7 +20,7 @@ import { settleTakeover, switchTo, withKeys } from '../../records/moves.ts';
 import { withObservation } from '../../records/reconcile-records.ts';
 import { observationOf } from '../../records/refresh.ts';
 import { withUnfinished } from '../../records/transitions.ts';
-import { make, newRecord } from '../create.ts';
+import { make, nameWasTaken, newRecord } from '../create.ts';
 import { remove } from '../delete.ts';
 import type { Attempt } from '../reporter.ts';
 import type { Resolver } from '../resolve.ts';
@@ -196,6 +196,8 @@ export class Mover {
   private async recover({ source, seen }: Member, cause: unknown): Promise<boolean> {
     const { run } = this;
     const { key, address } = source.record;
+    const refused = this.copies.at(-1)?.record;
+    if (refused && !run.broken && nameWasTaken(refused, cause)) await run.commit({ remove: [refused.key] });
     if (run.signal.aborted) return false;
     const { notice } = run.session.hosts.environment;
     try {
