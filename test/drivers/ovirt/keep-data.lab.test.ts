@@ -24,7 +24,11 @@ await describeOnSimulator('keep_data on oVirt', (lab, open) => {
     const baked = { kind: 'ovirt.template', name: 'baked', vm: '${{ web }}' };
     project.write({ resources: { golden, baked, web: { ...moved, cloud_init: { user: 'bo' } } } });
     expect(await project.apply('--deny', 'data-loss')).toMatch(/cloud-init runs again[\s\S]*SSH host keys stay/);
-    expect(await lastSeed(lab)).toMatchObject({ user_name: 'bo', host_name: 'db', regenerate_ssh_keys: 'false' });
+    expect(await lastSeed(lab)).toMatchObject({
+      user_name: 'bo',
+      host_name: 'db',
+      custom_script: expect.stringMatching(/^ssh_deletekeys: false$/m),
+    });
     expect((await journal(lab)).boots).toHaveLength(2);
     expect(disksWith(lab, 'its data')).toHaveLength(2);
   });

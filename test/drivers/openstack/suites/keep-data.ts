@@ -261,6 +261,7 @@ export function keepingData(shared: RunningLab) {
       project.write({ providers, resources: { vm: { ...HERE, availability_zone: 'other' }, db } });
       expect(await failure(project, 'apply', '--auto-approve')).toContain('has not released it from its host');
       expect(await server(lab)).toMatchObject({ status: 'ACTIVE', availability_zone: 'nova' });
+      await converge(project.write({ providers, resources: { vm: { ...HERE, availability_zone: null }, db } }));
       await project.destroy();
       await sdk(admin, 'compute.delete_flavor', flavor.id);
     });

@@ -16,7 +16,7 @@ export const HARDWARE = [
 
 export const SETTINGS = [
   ...HARDWARE,
-  ...(['name', 'description', 'high_availability', 'placement', 'os_type', 'delete_protected'] as const),
+  ...(['name', 'description', 'high_availability', 'os_type', 'delete_protected'] as const),
 ];
 
 /** The engine overwrites these with the instance type's, on a create and on every update. */

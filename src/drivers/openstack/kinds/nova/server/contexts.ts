@@ -22,6 +22,8 @@ export type Notes = CreateNotes &
     remadePortsOf?: string;
     /** A revert may have made a volume and an image from a snapshot, and not yet deleted them. */
     hasCopies?: true;
+    /** The zone that a move has taken it from. An offloaded server no longer shows that. */
+    formerZone?: string;
   };
 
 export type TrackedServer = Tracked<Spec, Notes>;

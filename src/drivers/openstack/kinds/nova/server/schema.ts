@@ -11,13 +11,12 @@ import {
   sameTarget,
   size,
   textLike,
-  unlessDropped,
 } from '../../../../../sdk/index.ts';
 import { type GuestSpec, guestFields, guestRules } from '../../../../../toolkit/machine/fields.ts';
 import { renderCloudInit, renderIgnition } from '../../../../../toolkit/machine/first-boot/documents.ts';
 import { powerRule } from '../../../../../toolkit/machine/power/fields.ts';
 import { metadata, objectName, printable, sizeIn, withPlainKeys } from '../../shared/fields.ts';
-import { firstBootIsFixed, settingIsFixed, zoneKeepingData } from './keep-data/rules.ts';
+import { firstBootIsFixed, settingIsFixed, zoneRule } from './keep-data/rules.ts';
 
 const nic = z.strictObject({
   name: z.string().optional().describe("What wait_for calls it. Defaults to its port's or network's name."),
@@ -123,7 +122,7 @@ export const rules = {
     keepingData: firstBootIsFixed,
   },
   server_group: { effect: 'replace', keepingData: settingIsFixed },
-  availability_zone: { ...unlessDropped('replace'), ...zoneKeepingData },
+  availability_zone: zoneRule,
   config_drive: { effect: 'replace', keepingData: settingIsFixed },
   metadata: 'none',
   tags: { effect: 'none', unordered: true },

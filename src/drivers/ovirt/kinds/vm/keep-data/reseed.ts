@@ -22,7 +22,8 @@ export const UNDELIVERED = {
 } as const;
 
 function caveatsOf(field: unknown, spec: Planned<VmSpec>): string[] {
-  if (field === 'cloud_init' && !usesCloudInit(spec)) return reseedCaveats(spec);
+  if (field === 'cloud_init' && !usesCloudInit(spec))
+    return ['cloud-init does not run again, so what it has set up stays, and so do its SSH host keys'];
   const { cloud_init = {} } = spec;
   const configs = hasUnknown(cloud_init) ? [] : cloudConfigsIn(cloud_init as VmSpec['cloud_init']);
   return [
@@ -50,7 +51,11 @@ export async function reseed(context: VmUpdateContext): Promise<void> {
     const fields = initializationOf(spec, (await nicsOf(context, id)).length, rewritesNetwork);
     // The engine merges this with what it has, so only an empty text takes a value away.
     const { dns_servers = '', dns_search = '' } = fields;
-    const initialization = runsAgain ? { ...fields, dns_servers, dns_search, regenerate_ssh_keys: false } : {};
+    // Before 4.5.7, the engine writes `regenerate_ssh_keys: false` as text, which is true to cloud-init. The last key wins.
+    const custom_script = `ssh_deletekeys: false\n${String(fields.custom_script)}`;
+    const initialization = runsAgain
+      ? { ...fields, dns_servers, dns_search, custom_script, regenerate_ssh_keys: false }
+      : {};
     await editVm(context, vm, { initialization });
   });
   if (runsAgain) await forgetReplacedHostKey(context, spec);

@@ -26,7 +26,10 @@ export const firstBootIsFixed = fixedAtCreate(
 
 export const settingIsFixed = fixedAtCreate('Nova takes it only when it creates a server', 'Undo the change.');
 
-export const zoneKeepingData: Pick<Rule, 'keepingData' | 'caveats'> = {
+export const zoneRule: Rule = {
+  // A dropped zone stays, unless only an unfinished move has asked for it: that move must not go on.
+  effect: ({ before, after }, _seen, applied) =>
+    after !== undefined ? 'replace' : before === applied.availability_zone ? 'ignore' : 'none',
   keepingData({ after }, seen) {
     if (after === seen?.values.current_zone) return 'none';
     if (typeof after !== 'string' || !after.includes(':')) return 'restart';
@@ -36,5 +39,6 @@ export const zoneKeepingData: Pick<Rule, 'keepingData' | 'caveats'> = {
         'Give a zone alone. Or migrate it with "openstack server migrate", and list this in lifecycle.ignore_changes.',
     };
   },
-  caveats: (_, { running }) => (running === false ? ['to change its zone, Nova boots it for a moment'] : []),
+  caveats: ({ after }, { running }) =>
+    after !== undefined && running === false ? ['to change its zone, Nova boots it for a moment'] : [],
 };

@@ -70,8 +70,10 @@ async function unshelve(host: Host, id: string, availability_zone: string | unde
 /** It runs afterwards. If Nova cannot move it, it is put back in its zone. */
 export async function moveToZone(context: ServerUpdate, zone: string, settlePower: () => Promise<void>): Promise<void> {
   const { id } = context;
-  const former = zoneOf(await idleServer(context, id));
-  if (former === zone) return;
+  const present = zoneOf(await idleServer(context, id));
+  if (present === zone) return;
+  const former = present ?? context.object.notes.formerZone;
+  await context.note({ formerZone: former });
   try {
     context.progress(`moving to ${zone}`);
     await context.step('shelve', () => offload(context, id));
