@@ -51,7 +51,8 @@ export function refuseDataLoss(
   for (const { decision } of operations.filter((operation) => operation.type === 'put')) {
     const { desired, prior, changes, byEdit, reason = '' } = decision;
     if (!prior || !(desired.lifecycle.keep_data || decision.moves)) continue;
-    if (byEdit && withItsParts(prior, records).some(isLost))
+    // The disks that were made for a half-made machine are blank. Any older one has a decision of its own.
+    if (byEdit && prior.phase !== 'creating' && withItsParts(prior, records).some(isLost))
       refuse(desired, changes.find(({ effect }) => effect === 'replace')?.path ?? [], reason);
     for (const { path, effect } of decision.action === 'replace' ? [] : changes)
       if (effect === 'data-loss')
