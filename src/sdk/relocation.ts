@@ -31,6 +31,8 @@ export interface AssessMoveContext<Client, Spec, Notes = NoNotes> extends HostCo
   readonly cold: boolean;
   /** What moves as one with this machine. */
   readonly carried: readonly { readonly kind: string; readonly id: string; readonly spec: Planned<JsonObject> }[];
+  /** The spec of what this plan makes or keeps at an address, such as a pool that the target has yet to get. */
+  plannedAt(address: string): Planned<JsonObject> | undefined;
   refuse(problem: Problem): void;
 }
 

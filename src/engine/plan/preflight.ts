@@ -40,6 +40,7 @@ class Preflight {
   private readonly forgotten: ReadonlySet<string>;
   private readonly changing = new Set<string>();
   private readonly decisionsById = new Map<string | undefined, Decision>();
+  private readonly specs = new Map<string, Desired['spec']>();
   private readonly freed: ClaimIndex<Operation>;
   private readonly deletedIdsByHost = new Map<string, Set<string>>();
   private readonly keptIdsByHost = new Map<string, Set<string>>();
@@ -52,6 +53,7 @@ class Preflight {
     this.freed = freedClaims(operations, context.catalog);
     for (const operation of operations) {
       if (operation.type !== 'put') continue;
+      this.specs.set(operation.address, operation.decision.desired.spec);
       this.decisionsById.set(operation.decision.prior?.id, operation.decision);
       if (operation.decision.action !== 'keep') this.changing.add(operation.address);
     }
@@ -70,7 +72,7 @@ class Preflight {
 
   async check(operation: Operation): Promise<void> {
     if (operation.type === 'put') await this.checkPut(operation.decision);
-    if (operation.type === 'move') await assessMove(operation, this.context);
+    if (operation.type === 'move') await assessMove(operation, { ...this.context, specs: this.specs });
     if (operation.type === 'remove' && operation.removal?.action === 'delete')
       await this.checkDelete(operation.removal);
   }

@@ -1,4 +1,5 @@
 /** Asks both hosts whether the plan's moves can be made, and what they cost. */
+
 import type { Diagnostics } from '../../../model/diagnostic.ts';
 import { isAtLeast } from '../../../model/impact.ts';
 import type { MoveAssessment } from '../../../sdk/index.ts';
@@ -6,6 +7,7 @@ import { UserError } from '../../../util/errors.ts';
 import { groupBy } from '../../../util/json.ts';
 import { roughSize } from '../../../util/units.ts';
 import { asPlanned } from '../../desired/expand.ts';
+import type { Spec } from '../../desired/resource-values.ts';
 import { type Hosts, track } from '../../providers/hosts.ts';
 import { hostOf } from '../../providers/providers.ts';
 import type { RecordIndex } from '../../records/record-index.ts';
@@ -18,9 +20,10 @@ interface AssessContext {
   readonly hosts: Hosts;
   readonly lineage: string;
   readonly diagnostics: Diagnostics;
+  readonly specs: ReadonlyMap<string, Spec>;
 }
 
-async function assessOne(moving: Moving, move: Move, { hosts, lineage, diagnostics }: AssessContext) {
+async function assessOne(moving: Moving, move: Move, { hosts, lineage, diagnostics, specs }: AssessContext) {
   const { desired, prior, seen } = moving;
   if (!seen)
     throw new UserError(
@@ -42,6 +45,10 @@ async function assessOne(moving: Moving, move: Move, { hosts, lineage, diagnosti
       id,
       spec: asPlanned(spec),
     })),
+    plannedAt: (address) => {
+      const spec = specs.get(address);
+      return spec && asPlanned(spec);
+    },
     refuse: ({ path, message, remedy }) => diagnostics.error(message, desired.placeOf(path), remedy, desired.address),
   });
 }
