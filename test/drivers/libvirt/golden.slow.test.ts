@@ -60,6 +60,17 @@ echo guest: names: $(cat /disk/names).; umount /disk; sync\n`;
     expect(readLog(lab, 'web.log')).toContain('names: builder web.');
     expect(readLog(lab, 'builder.log').match(/names: builder/g)).toHaveLength(1);
     expect(await project.plan()).toEqual([]);
+
+    // The domain is applied before its image, and its guest must not be frozen as it is asked to shut down.
+    const again = { ...resources, second: golden({ name: 'second' }) };
+    const killedAgain = project.write({ resources: again }).start('apply', '--auto-approve');
+    await expect.poll(() => requests().length, PATIENCE).toBe(5);
+    await inLab(lab, 'sh', '-c', `kill -9 $(cat ${project.path('pid')})`);
+    await killedAgain.finished;
+    const vm = { ...resources.vm, running: false, wait_for: undefined };
+    await project.write({ resources: { ...again, vm } }).apply();
+    expect(requests().slice(4)).toEqual(['freeze', 'thaw']);
+    expect(await virsh(lab, 'domstate builder')).toBe('shut off');
   });
 
   test('it outlives its machine and that base, and is captured anew from a new machine', async () => {

@@ -3,6 +3,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { debianGuest } from '../../../fixtures/guests/debian.ts';
 import { applyIn } from '../../../fixtures/in-process.ts';
+import { inLab } from '../../../fixtures/labs/libvirt/guests.ts';
 import { inventory, outside, virsh } from '../../../fixtures/labs/libvirt/witness.ts';
 import { Case, chooseCrashPoints } from '../../support/conformance-case.ts';
 import { moveConformance } from '../../support/conformance-move.ts';
@@ -62,6 +63,28 @@ await describeWithLab('libvirt', 'keep_data in place', (lab) => {
     }
     await run.destroy();
     expect(readdirSync(nvram())).toEqual([]);
+  });
+
+  test('a snapshot from before a rename has the NVRAM and the log of the new name', async () => {
+    const firmware = { loader: '/usr/share/OVMF/OVMF_CODE_4M.fd', nvram_template: '/usr/share/OVMF/OVMF_VARS_4M.fd' };
+    const project = newProject(lab.env);
+    const declare = (name) =>
+      project.write({ resources: { store, vm: machine({ name, disks: [{ size: '8MiB' }], lifecycle, ...firmware }) } });
+    await declare('old').apply();
+    await virsh(lab, 'start old --paused; destroy old');
+    // The lab's libvirt takes no internal snapshot of a UEFI machine, as later ones do, but it reverts to one.
+    await inLab(lab, 'qemu-img', 'snapshot', '-c', 'first', /vda\s+(\S+)/.exec(await virsh(lab, 'domblklist old'))[1]);
+    const moment = `<name>first</name><state>shutoff</state><creationTime>1</creationTime>${await virsh(lab, 'dumpxml old')}`;
+    project.write(`<domainsnapshot>${moment}</domainsnapshot>`, 'snapshot.xml');
+    await virsh(lab, 'snapshot-create', 'old', project.path('snapshot.xml'), '--redefine', '--current');
+    await declare('new').apply();
+    expect(await virsh(lab, 'snapshot-current new --name')).toBe('first');
+    await virsh(lab, 'snapshot-revert new first');
+    const xml = await virsh(lab, 'dumpxml new');
+    expect(xml).toMatch(/<name>new<.*\/new_VARS\.fd<.*\/new\.vmctl-console\.log/s);
+    expect(xml).not.toMatch(/old_VARS|old\.vmctl/);
+    expect(await project.plan()).toEqual([]);
+    await project.destroy();
   });
 
   test('real cloud-init runs again on the kept disk, and the pinned host key still works', async () => {

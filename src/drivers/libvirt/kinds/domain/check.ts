@@ -13,6 +13,7 @@ import { checkHandMade, readPresent } from './checks/present.ts';
 import { checkStart } from './checks/start.ts';
 import type { DomainCheckContext } from './contexts.ts';
 import { checkRename } from './move/rename.ts';
+import { checkSpare } from './move/spare.ts';
 import type { DomainSpec } from './schema.ts';
 import { checkStorage } from './storage/check.ts';
 import { LOOPBACK } from './xml/peripherals.ts';
@@ -128,7 +129,7 @@ async function checkVolumes(context: DomainCheckContext): Promise<void> {
 
 export async function check(context: DomainCheckContext): Promise<void> {
   await checkStorage(context);
-  if (context.action === 'delete') return;
+  if (context.action === 'delete') return checkSpare(context);
   await checkHost(context);
   await checkVolumes(context);
   const present = await readPresent(context);

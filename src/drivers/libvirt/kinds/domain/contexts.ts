@@ -33,6 +33,8 @@ export type DomainNotes = GuestNotes & {
   targets?: Readonly<Record<string, string | undefined>>;
   /** That of the source, for a copy that may not be defined yet. */
   uuid?: string;
+  /** By path, the fingerprint of each disk that its last move has copied. */
+  copiedAs?: Readonly<Record<string, string>>;
   /** The addresses that its guest had when it migrated here. They hold until it is started again. */
   brought?: readonly { readonly mac: string; readonly address: string }[];
 };

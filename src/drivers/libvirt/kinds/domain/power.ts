@@ -11,6 +11,7 @@ const STALLS = ['paused', 'crashed', 'asleep'] as const;
 const LIST_RUNNING = 1 << 4;
 const STARTING_UP = 11;
 const MIGRATING = 2;
+const SHUT_DOWN_BY_GUEST = 1;
 
 /** Whether it has a QEMU process, paused or not. */
 export async function isActive({ client }: Host, { uuid }: DomainHandle): Promise<boolean> {
@@ -28,6 +29,12 @@ export async function stallStateOf(host: Host, domain: DomainHandle): Promise<(t
 export async function isPausedByMigration({ client }: Host, domain: DomainHandle): Promise<boolean> {
   const { state, reason } = await client.call(domains.state, { domain, flags: 0 });
   return state === STATE.paused && reason === MIGRATING;
+}
+
+/** Whether its guest runs, or has stopped by itself. One that is paused or was powered off may have run too. */
+export async function showsItHasRun({ client }: Host, domain: DomainHandle): Promise<boolean> {
+  const { state, reason } = await client.call(domains.state, { domain, flags: 0 });
+  return state === STATE.off ? reason === SHUT_DOWN_BY_GUEST : state !== STATE.paused;
 }
 
 async function stateOf({ client }: Host, domain: DomainHandle): Promise<PowerState> {

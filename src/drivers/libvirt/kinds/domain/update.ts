@@ -7,7 +7,7 @@ import type { DomainUpdateContext } from './contexts.ts';
 import { finishCreate, setAutostart } from './create.ts';
 import { changeLive } from './hotplug.ts';
 import { bootingPowerOf } from './machine.ts';
-import { dropRenamedNvram, rename } from './move/rename.ts';
+import { finishRename, rename } from './move/rename.ts';
 import { UNDEFINED } from './observe.ts';
 import { reserve, withMacs } from './reservations.ts';
 import { thawIfFrozen } from './snapshots/freeze.ts';
@@ -85,7 +85,7 @@ export async function update(context: DomainUpdateContext): Promise<void> {
   if (spec.autostart !== seen.values.autostart) await setAutostart(context, domain, spec.autostart);
   await cycle.stop();
   if (context.changed('name')) await rename(context, domain, spec.name);
-  await dropRenamedNvram(context);
+  else if (context.object.notes.renamedNvram) await finishRename(context, domain);
   if (context.changed('cloud_init')) await forgetReplacedHostKey(context, spec);
   await cycle.start();
   // After a shutdown, live changes may be tried again. Detached disks are back, so their targets can be forgotten.

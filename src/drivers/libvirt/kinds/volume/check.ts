@@ -12,6 +12,7 @@ import { describeUsers, domainsWriting } from '../shared/usage.ts';
 import { findDisk } from './capture/disk.ts';
 import { contentsOf, strayCopies } from './chain/contents.ts';
 import type { VolumeCheckContext } from './contexts.ts';
+import { holdsRawOnly } from './definition.ts';
 import { checkNotMoved } from './elsewhere.ts';
 import { lacksSize, NEEDS_SIZE } from './fields.ts';
 import { findFile } from './files.ts';
@@ -116,12 +117,8 @@ async function checkRoom(
   // lvextend has taken the room already.
   if (logical && action === 'update') return;
   if (logical && spec.format === 'qcow2') {
-    const remedy = 'Set "format: raw", and use clone instead of base.';
-    return context.refuse({
-      path: ['format'],
-      message: `the logical pool "${pool.name}" holds raw volumes only`,
-      remedy,
-    });
+    const { message, remedy } = holdsRawOnly(pool, 'Set "format: raw", and use clone instead of base.');
+    return context.refuse({ path: ['format'], message, remedy });
   }
   const bytes = (known(spec.size) ?? original?.capacityBytes ?? 0) - Number(object?.attributes.capacity ?? 0);
   if (bytes <= available) return;

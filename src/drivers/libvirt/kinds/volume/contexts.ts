@@ -33,6 +33,8 @@ export type VolumeNotes = SidecarNotes & {
   frozen?: boolean;
   /** It is the copy of this file on the same host, and some users of that may not have been pointed at it yet. */
   replaces?: string;
+  /** The top file when it was last copied with its domain. No fingerprint if a migration was to fill the copy. */
+  copied?: { path: string; fingerprint?: string };
 };
 
 export type TrackedVolume = Tracked<StorageSpec, VolumeNotes>;

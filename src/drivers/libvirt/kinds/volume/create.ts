@@ -13,9 +13,9 @@ import { resolveObject } from '../shared/lookup.ts';
 import { topOf, volumeWithFile, writersOf } from '../shared/recorded.ts';
 import { deleteFile, SPARSE_STREAM } from './bytes.ts';
 import type { VolumeCreateContext, VolumeStepContext } from './contexts.ts';
-import { definition, type Shape } from './definition.ts';
+import { definition, holdsRawOnly, type Shape } from './definition.ts';
 import { resolveTop } from './files.ts';
-import { isMisprobed, readVolume, trueCapacity, type VolumeFacts } from './find.ts';
+import { readVolume, refuseIfMisprobed, trueCapacity, type VolumeFacts } from './find.ts';
 import { refuseIfUsed, refuseIfWritten } from './guard.ts';
 import { writeStamp } from './header.ts';
 import { nameFor } from './observe.ts';
@@ -47,10 +47,7 @@ export async function makeVolume(
   const { createOutcomeUnknown } = context.object;
   const block = await isLogical(context, pool);
   if (block && (shape.format === 'qcow2' || shape.base))
-    throw new UserError(
-      `the logical pool "${pool.name}" holds raw volumes only`,
-      'Set "format: raw", or use a raw image.',
-    );
+    throw holdsRawOnly(pool, 'Set "format: raw", or use a raw image.');
   if (block && context.spec.size === undefined) await context.note({ createdBytes: shape.bytes });
   const xml = definition(name, filledLater && !block ? { bytes: 0, format: 'raw' } : { ...shape, block });
   const make = async () => {
@@ -145,10 +142,7 @@ export async function create(context: VolumeCreateContext): Promise<void> {
   const from = spec.base ?? spec.clone;
   const original = from && (await resolveTop(context, from, spec.base_pool));
   const originalFormat = topOf(context, from)?.format ?? spec.base_format;
-  if (spec.clone && original && isMisprobed(original, originalFormat)) {
-    const message = `${original.path} is raw, but libvirt takes its content for ${original.format}, and would miscopy it`;
-    throw new UserError(message, 'Use base instead of clone.');
-  }
+  if (spec.clone && original) refuseIfMisprobed(original, originalFormat, 'Use base instead of clone.');
   const leastBytes = image?.virtualBytes ?? (original ? trueCapacity(original, originalFormat) : 0);
   if (spec.size !== undefined && spec.size < leastBytes)
     throw new UserError(`size is less than the ${formatSize(leastBytes)} of its image`, 'Raise it, or leave it out.');

@@ -1,3 +1,4 @@
+import { UserError } from '../../../../util/errors.ts';
 import { type Element, element, serialise } from '../../../../util/xml.ts';
 
 export interface Shape {
@@ -7,6 +8,9 @@ export interface Shape {
   readonly block?: boolean;
   readonly permissions?: readonly Element[];
 }
+
+export const holdsRawOnly = (pool: { readonly name: string }, remedy = 'Choose another pool.') =>
+  new UserError(`the logical pool "${pool.name}" holds raw volumes only`, remedy);
 
 export function definition(name: string, { bytes, format, base, block, permissions }: Shape): string {
   const formatElement = (type: string) => element('format', { type: type === 'iso' ? 'raw' : type });

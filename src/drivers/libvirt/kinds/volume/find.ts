@@ -69,6 +69,12 @@ export function isMisprobed(facts: VolumeFacts, createdFormat: unknown): boolean
   return isPlain(createdFormat) && !isPlain(facts.format) && !facts.block;
 }
 
+/** For a copy by libvirt, which goes by its own probe. */
+export function refuseIfMisprobed(file: VolumeFacts, createdFormat: unknown, remedy: string): void {
+  const message = `${file.path} is raw, but libvirt takes its content for ${file.format}, and would miscopy it`;
+  if (isMisprobed(file, createdFormat)) throw new UserError(message, remedy);
+}
+
 export function trueCapacity(facts: VolumeFacts, createdFormat: unknown): number {
   return isMisprobed(facts, createdFormat) ? facts.fileBytes : facts.capacityBytes;
 }

@@ -1,4 +1,5 @@
 /** Takes a domain out of service, and makes its copy on another host. */
+
 import type { ObjectContext } from '../../../../../sdk/index.ts';
 import { PowerPolicy } from '../../../../../toolkit/machine/power/policy.ts';
 import { UserError } from '../../../../../util/errors.ts';
@@ -27,6 +28,7 @@ import { disksToMigrate, filesInUse, isCarried } from './media.ts';
 import { migrate } from './migrate.ts';
 import { platformChanges } from './platform.ts';
 import { uuidIsTaken, withArriving } from './spare.ts';
+import { refuseOtherFiles, sealSource } from './unchanged.ts';
 
 export async function standDown(
   context: ObjectContext<LibvirtClient, DomainSpec, DomainNotes> & { readonly live: boolean },
@@ -89,6 +91,7 @@ export async function copy(context: DomainCopyContext): Promise<void> {
   const original = handleOf(source);
   const stored = labelled(await readDefinition(source, original), source.object);
   const running = live ? labelled(await readLive(source, original), source.object) : undefined;
+  await refuseOtherFiles(context, stored, running);
   const files = await mapFiles(context, running ? [stored, running] : [stored]);
   if (running) await refuseOtherMedia(context, running, files);
   const xml = await definitionFor(context, stored, files);
@@ -98,9 +101,11 @@ export async function copy(context: DomainCopyContext): Promise<void> {
   await reserve(context, withMacs(spec, interfacesIn(xml)));
   if (running) {
     await noteAddresses(context, stored);
-    return migrate(context, domain, files, disksToMigrate(filesInUse(journeyOf(context), running)));
+    const disks = disksToMigrate(filesInUse(journeyOf(context), running));
+    return migrate(context, domain, files, disks, () => sealSource(context, stored));
   }
   await copyHistory(context, domain, files);
   if (await isActive(source, original))
     throw new UserError('it was started on the source while it was copied', 'Apply again.');
+  await sealSource(context, stored);
 }

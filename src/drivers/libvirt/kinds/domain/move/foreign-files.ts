@@ -1,15 +1,13 @@
 /** Checks the files that a move does not copy: the target must have them already. */
+
 import { posix } from 'node:path';
 import { hasUnknown, referenceTo } from '../../../../../sdk/index.ts';
 import { UserError } from '../../../../../util/errors.ts';
-import { equal } from '../../../../../util/json.ts';
 import { tolerating } from '../../../../../util/tolerate.ts';
-import { find, textAt } from '../../../../../util/xml.ts';
-import { pools, volumes } from '../../../api/rpc/procedures.ts';
-import { readPool } from '../../pool/operations.ts';
 import { type Lack, lacksFile } from '../../shared/host-lacks.ts';
 import type { Host } from '../../shared/lookup.ts';
 import { resolveVolume, type VolumeFacts } from '../../volume/find.ts';
+import { isSameFile } from '../../volume/move/shared-storage.ts';
 import type { FileInUse } from './media.ts';
 
 /** Such a name is that of one device, on whichever host it is seen. */
@@ -21,28 +19,6 @@ const unlessAbsent = (found: Promise<VolumeFacts>) => tolerating((error) => erro
 export function volumeAt(host: Host, path: string): Promise<VolumeFacts | undefined> {
   const [volume, pool] = path.startsWith('/') ? [path] : [posix.basename(path), referenceTo(posix.dirname(path))];
   return unlessAbsent(resolveVolume(host, referenceTo(volume), pool));
-}
-
-/** The server and the export, for a pool that mounts one. */
-async function exportOf(host: Host, { handle }: VolumeFacts) {
-  const xml = await readPool(host, await host.client.call(pools.byName, handle.pool));
-  return xml.attributes.type === 'netfs' ? [find(xml, 'source/host'), find(xml, 'source/dir'), handle.name] : undefined;
-}
-
-/** No copy can be given the change time of its original. */
-async function changeTimeOf({ client }: Host, { handle }: VolumeFacts): Promise<number> {
-  return Number(textAt(await client.xml(volumes.xml, { volume: handle, flags: 0 }), 'target/timestamps/ctime'));
-}
-
-async function isSameFile(source: Host, here: VolumeFacts, target: Host, there: VolumeFacts): Promise<boolean> {
-  // The key of a device is its UUID or serial number, if it has one.
-  if (here.block) return here.key === there.key && !here.key.startsWith('/');
-  const exported = await exportOf(source, here);
-  if (exported && equal(exported, await exportOf(target, there))) return true;
-  // A guest may be writing to it, so look until it holds still.
-  for (let attempt = 0; attempt < 20; attempt++)
-    if ((await changeTimeOf(source, here)) === (await changeTimeOf(target, there))) return true;
-  return false;
 }
 
 /** What is wrong with the file that the domain would use on the target. Undefined for one that the plan makes. */

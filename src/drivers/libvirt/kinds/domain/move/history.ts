@@ -1,6 +1,8 @@
 /** Copies what libvirt knows of a domain's snapshots and checkpoints. Their data is in the disks. */
+
 import { type Element, serialise } from '../../../../../util/xml.ts';
 import { type DomainHandle, domains } from '../../../api/rpc/procedures.ts';
+import { definitionsIn } from '../snapshots/rewrite.ts';
 import { handleOf } from '../xml/definition.ts';
 import type { DomainCopyContext } from './contexts.ts';
 import { type FileMap, labelled, retarget } from './definition.ts';
@@ -12,7 +14,7 @@ const PARENTS_FIRST = { snapshots: 1 << 10, checkpoints: 1 << 1 };
 
 /** A revert puts back the definition that a snapshot holds, so that needs the new paths and the new mark too. */
 async function retargetMoment(context: DomainCopyContext, xml: Element, files: FileMap): Promise<string> {
-  for (const definition of xml.children.filter(({ name }) => name === 'domain' || name === 'inactiveDomain'))
+  for (const definition of definitionsIn(xml))
     await retarget(context, labelled(definition, context.source.object), files);
   return serialise(xml);
 }

@@ -69,7 +69,10 @@ export function filesInUse(journey: Journey, xml: Element): FileInUse[] {
   return [...drives, ...bootFiles];
 }
 
-export const isCarried = ({ destination }: FileInUse) => typeof destination === 'object' && 'carried' in destination;
+export const carriedIdOf = ({ destination }: FileInUse) =>
+  typeof destination === 'object' && 'carried' in destination ? destination.carried : undefined;
+
+export const isCarried = (file: FileInUse) => carriedIdOf(file) !== undefined;
 
 /** The targets, such as vda, of the disks that a migration fills. */
 export function disksToMigrate(files: readonly FileInUse[]): string[] {

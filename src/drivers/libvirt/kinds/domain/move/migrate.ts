@@ -100,8 +100,8 @@ class Migration {
     return { cookie: this.cookie, parameters: [...parameters, ...more], flags };
   }
 
-  /** Leaves both paused, with the same memory and disks. */
-  async transfer(adapt: (running: Element) => Promise<Element>): Promise<void> {
+  /** Leaves both paused, with the same memory and disks. `beforeFinish` runs once all is sent, and may still call it off. */
+  async transfer(adapt: (running: Element) => Promise<Element>, beforeFinish: () => Promise<void>): Promise<void> {
     const { from, to, address } = this;
     try {
       const begun = await from.call(migration.begin, this.onSource());
@@ -111,9 +111,12 @@ class Migration {
       const uri = `tcp://${isIPv6(address) ? `[${address}]` : address}`;
       const prepared = await to.call(migration.prepare, this.onTarget(['destination_xml', xml], ['migrate_uri', uri]));
       this.cookie = prepared.cookie;
-      this.cookie = await this.perform(prepared.uri ?? uri).catch(async (error: unknown) => {
+      try {
+        this.cookie = await this.perform(prepared.uri ?? uri);
+        await beforeFinish();
+      } catch (error) {
         throw await this.cancelOnTarget(error);
-      });
+      }
       this.cookie = (await this.finish(false)).cookie;
     } catch (error) {
       throw explain(error, address);
@@ -180,7 +183,13 @@ class Migration {
 }
 
 /** `copy` is defined, and its disks are empty. A guest that was paused arrives paused. */
-export function migrate(context: DomainCopyContext, copy: DomainHandle, files: FileMap, disks: readonly string[]) {
+export function migrate(
+  context: DomainCopyContext,
+  copy: DomainHandle,
+  files: FileMap,
+  disks: readonly string[],
+  onceSent: () => Promise<void>,
+) {
   const { source, client } = context;
   const run = async (from: Channel, to: Channel) => {
     const job = new Migration(context, from, to, requestFor(context, disks));
@@ -199,11 +208,15 @@ export function migrate(context: DomainCopyContext, copy: DomainHandle, files: F
         throw error;
       });
     };
+    // After Finish the copy outlives this run, and somebody can resume it.
+    const beforeFinish = async () => {
+      await onceSent();
+      await context.expectTakeover();
+    };
     try {
       await context.step('migrate', () =>
-        job.transfer((xml) => retarget(context, labelled(xml, source.object), files)),
+        job.transfer((xml) => retarget(context, labelled(xml, source.object), files), beforeFinish),
       );
-      await context.expectTakeover();
       await context.step('take over', takeOver);
     } catch (error) {
       if (!mayHaveRun) await unlessHostFails(job.confirm(true));

@@ -1,4 +1,5 @@
 /** Gives a domain another name, together with the files that are named after it: its NVRAM and its default log. */
+
 import { posix } from 'node:path';
 import { shortToken } from '../../../../../sdk/index.ts';
 import { type Element, find, findAll, serialise } from '../../../../../util/xml.ts';
@@ -11,6 +12,7 @@ import { deleteNamed } from '../../volume/trash/copy.ts';
 import { scratchName } from '../../volume/trash/names.ts';
 import { defaultLogOf, isDefaultLog } from '../console/default-log.ts';
 import type { DomainCheckContext, DomainStepContext, TrackedDomain } from '../contexts.ts';
+import { definitionsIn, rewriteSnapshots } from '../snapshots/rewrite.ts';
 import { copyNvram, hasImpliedNvram, nvramOf, usersOfNvram } from '../trash/nvram.ts';
 import { define, readDefinition } from '../xml/definition.ts';
 
@@ -55,19 +57,42 @@ async function takeNvramAlong(context: DomainStepContext, xml: Element, name: st
   if (written && !hasImpliedNvram(xml)) Object.assign(written, { text: to });
 }
 
+function pointLogsAt(xml: Element, file: string | undefined): void {
+  for (const log of [...findAll(xml, 'devices/serial/log'), ...findAll(xml, 'devices/console/log')])
+    if (file && isDefaultLog(log.attributes.file)) assign(log, { file });
+}
+
+/** Gives its snapshots the files that it has now, and only then deletes the former ones. */
+export async function finishRename(context: DomainStepContext, { uuid }: DomainHandle): Promise<void> {
+  const { client, object } = context;
+  const domain = await client.call(domains.byUuid, uuid);
+  if ((await client.call(domains.snapshots, { domain, wanted: 1, flags: 0 })).length > 0) {
+    const nvram = await nvramOf(context, object, await readDefinition(context, domain));
+    const log = await defaultLogOf(context, domain.name);
+    const follow = (snapshot: Element) => {
+      for (const xml of definitionsIn(snapshot)) {
+        const written = find(xml, 'os/nvram');
+        if (nvram && written && object.notes.renamedNvram?.includes(written.text))
+          written.text = `${nvram.folder}/${nvram.own}`;
+        pointLogsAt(xml, log);
+      }
+    };
+    await context.step('redefine snapshots', () => rewriteSnapshots(context, domain, follow));
+  }
+  await dropRenamedNvram(context);
+}
+
 /** The domain must be off. It may have the name already, and the files of a rename that was interrupted and reverted. */
 export async function rename(context: DomainStepContext, domain: DomainHandle, name: string): Promise<void> {
   const present = await context.client.call(domains.byUuid, domain.uuid);
-  if (present.name === name && present.id !== -1) return;
+  if (present.name === name && present.id !== -1) return finishRename(context, domain);
   const xml = await readDefinition(context, domain);
   const stored = serialise(xml);
   await takeNvramAlong(context, xml, name);
-  const file = await defaultLogOf(context, name);
-  for (const log of [...findAll(xml, 'devices/serial/log'), ...findAll(xml, 'devices/console/log')])
-    if (file && isDefaultLog(log.attributes.file)) assign(log, { file });
+  pointLogsAt(xml, await defaultLogOf(context, name));
   if (serialise(xml) !== stored) await context.step('redefine', () => define(context, xml));
   await setName(context, domain, name);
-  await dropRenamedNvram(context);
+  await finishRename(context, domain);
 }
 
 export async function checkRename(context: DomainCheckContext): Promise<void> {

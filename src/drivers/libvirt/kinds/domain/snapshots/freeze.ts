@@ -1,10 +1,12 @@
 /** Freezes a guest's file systems through its agent. A note says that they may be frozen, so a crash cannot hide that. */
+
 import type { StepContext } from '../../../../../sdk/index.ts';
 import { HostError } from '../../../../../util/errors.ts';
 import { findAll } from '../../../../../util/xml.ts';
 import type { LibvirtClient } from '../../../api/client.ts';
 import { LibvirtError, unlessRefused } from '../../../api/rpc/errors.ts';
 import { type DomainHandle, domains } from '../../../api/rpc/procedures.ts';
+import type { VolumeNotes } from '../../volume/contexts.ts';
 import { isActive, powerOf, stallStateOf } from '../power.ts';
 import { readLive } from '../xml/definition.ts';
 
@@ -32,8 +34,14 @@ export async function freeze(context: Context, domain: DomainHandle): Promise<bo
   return frozen !== undefined;
 }
 
+/** A capture has its note on the volume, which is applied only after the domain. */
+function mayBeFrozen({ object, recorded }: Context, { uuid }: DomainHandle): boolean {
+  const isByCapture = ({ frozen, mirror }: VolumeNotes) => frozen && mirror?.domain === uuid;
+  return !!object.notes.frozen || (object.id === uuid && recorded().some(({ notes }) => isByCapture(notes)));
+}
+
 export async function thawIfFrozen(context: Context, domain: DomainHandle): Promise<void> {
-  if (!context.object.notes.frozen) return;
+  if (!mayBeFrozen(context, domain)) return;
   const thaw = async () => {
     if (await stallStateOf(context, domain)) await powerOf(context, domain).resume();
     if (!(await hasAgent(context, domain))) return;

@@ -12,7 +12,7 @@ import type { VolumeCreateContext } from '../contexts.ts';
 import { choosePool, fillOnce, makeVolume, mayBeOlder, stamp } from '../create.ts';
 import { definition, type Shape } from '../definition.ts';
 import { findFile } from '../files.ts';
-import { isMisprobed, readVolume, resolveVolume } from '../find.ts';
+import { readVolume, refuseIfMisprobed, resolveVolume } from '../find.ts';
 import { showingGrowth } from '../move/flatten.ts';
 import { domainLock, endMirror, mirror, type RunningDisk } from '../move/mirror.ts';
 import { grow } from '../resize.ts';
@@ -71,10 +71,7 @@ async function copyStopped(
   const { client, signal } = context;
   const { domain, device } = disk;
   const file = await findFileOf(context, disk);
-  if (isMisprobed(file, attributeAt(device, 'driver', 'type'))) {
-    const message = `${file.path} is raw, but libvirt takes its content for ${file.format}, and would miscopy it`;
-    throw new UserError(message, `Start the domain "${domain.name}" first.`);
-  }
+  refuseIfMisprobed(file, attributeAt(device, 'driver', 'type'), `Start the domain "${domain.name}" first.`);
   if (await client.call(domains.hasSavedMemory, { domain, flags: 0 }))
     context.notice(`"${domain.name}" has saved memory, ${AS_AFTER_A_POWER_CUT}.`);
   const request = { pool, xml: definition(volume.name, shape), original: file.handle, flags: 0 };

@@ -1,4 +1,5 @@
 /** What a plan says about the move of a volume, and what it refuses. */
+
 import { type AssessMoveContext, hasUnknown, known, type MoveAssessment, nameOf } from '../../../../../sdk/index.ts';
 import { reportingAt } from '../../../../../toolkit/checks.ts';
 import { UserError } from '../../../../../util/errors.ts';
@@ -11,6 +12,7 @@ import { findByNameOrUuid } from '../../shared/lookup.ts';
 import { layersOf } from '../../shared/recorded.ts';
 import { domainsUsing, sourceNamesOf } from '../../shared/usage.ts';
 import type { VolumeNotes } from '../contexts.ts';
+import { holdsRawOnly } from '../definition.ts';
 import type { StorageSpec } from '../fields.ts';
 import { usersOf } from '../guard.ts';
 import { hasDataFile } from '../header.ts';
@@ -18,6 +20,7 @@ import { mayBeEqual } from './base.ts';
 import { allocationOf } from './flatten.ts';
 import { historyOf } from './losses.ts';
 import { runningDisks } from './mirror.ts';
+import { refuseCopyOntoItself } from './shared-storage.ts';
 import { type Chain, chainOfVolume, findOnTarget, formatOfCopy, targetPool } from './source.ts';
 import { lengthOf } from './stream.ts';
 import { disksToMirror, obstacleIn } from './users.ts';
@@ -92,6 +95,8 @@ async function judge(context: Context): Promise<MoveAssessment> {
     fateOfChain(context, chain),
     findPool(context, chain),
   ]);
+  const own = chain.find((link) => link.file.path === source.id);
+  if (own) await refuseCopyOntoItself(context, own.file, pool);
   const flattened = typeof fate === 'object' ? fate.flattened : undefined;
   const history = fate !== 'exact' || isRunning ? await historyOf(source, source.object, chain) : undefined;
   if (history && flattened)
@@ -105,8 +110,7 @@ async function judge(context: Context): Promise<MoveAssessment> {
       'Apply "running: false" first, or delete those.',
     );
   const block = pool && (await isLogical(context, pool));
-  if (block && formatOfCopy(source.object, chain) !== 'raw')
-    throw new UserError(`the logical pool "${pool.name}" holds raw volumes only`, 'Choose another pool.');
+  if (block && formatOfCopy(source.object, chain) !== 'raw') throw holdsRawOnly(pool);
   if (block && flattened && !sameHost)
     throw new UserError(`it cannot be flattened in a logical pool`, 'Merge its files with "virsh blockcommit" first.');
 

@@ -11,7 +11,19 @@ import { awaitPivot } from './mirror.ts';
 
 export const relocation: RelocationCapability<LibvirtClient, StorageSpec, VolumeNotes> = {
   lasting: ['format', 'capacity'],
-  localNotes: ['pool', 'poolUuid', 'flagged', 'stamp', 'keptAs', 'vacated', 'spare', 'label', 'replaces', 'mirror'],
+  localNotes: [
+    'copied',
+    'pool',
+    'poolUuid',
+    'flagged',
+    'stamp',
+    'keptAs',
+    'vacated',
+    'spare',
+    'label',
+    'replaces',
+    'mirror',
+  ],
   assess,
   copy,
 

@@ -1,17 +1,19 @@
 /** Makes the copy of a volume that moves. It is exact where it can be, so that internal snapshots survive. */
+
 import { UserError } from '../../../../../util/errors.ts';
+import { unlessMissing } from '../../../api/rpc/errors.ts';
 import { type PoolHandle, type VolumeHandle, volumes } from '../../../api/rpc/procedures.ts';
-import { isLogical, poolLock, probe } from '../../pool/operations.ts';
+import { isLogical, poolLock, probe, refreshPool } from '../../pool/operations.ts';
 import { domainsWriting, forgetScans, sourceNamesOf } from '../../shared/usage.ts';
 import { deleteFile } from '../bytes.ts';
 import type { VolumeCopyContext } from '../contexts.ts';
 import { stamp } from '../create.ts';
-import { definition, type Shape } from '../definition.ts';
+import { definition, holdsRawOnly, type Shape } from '../definition.ts';
 import { readVolume, trueCapacity, type VolumeFacts } from '../find.ts';
 import { usersOf } from '../guard.ts';
 import { writeBackingPath } from '../header.ts';
 import { nameFor } from '../observe.ts';
-import { copyExactly } from '../trash/copy.ts';
+import { copyExactly, fingerprintOf } from '../trash/copy.ts';
 import { findEqualBase } from './base.ts';
 import { verifyCopy } from './compare.ts';
 import { dropScratch, flatten, scratchFile, showingGrowth } from './flatten.ts';
@@ -35,6 +37,18 @@ async function findRunningDisk(context: VolumeCopyContext, file: VolumeFacts): P
   const [disk] = runningDisks(await domainsWriting(source, file), sourceNamesOf(file));
   if (!disk || (live && isCarried)) return disk;
   throw new UserError(`the domain "${disk.domain.name}" is running, and writes to ${file.path}`, 'Shut it down first.');
+}
+
+/** A volume has no mark, so once the copy has a record, another with its name could be taken for it and deleted. */
+async function refuseIfNameIsTaken(context: VolumeCopyContext, pool: PoolHandle): Promise<void> {
+  const { name } = context.spec;
+  if (name === undefined) return;
+  await refreshPool(context, pool);
+  if (await unlessMissing(context.client.call(volumes.byName, { pool, name })))
+    throw new UserError(
+      `the pool "${pool.name}" already has a volume "${name}"`,
+      'It is left untouched. Choose another name, or a pool that does not share its storage with the present one.',
+    );
 }
 
 /** An empty file, so that the state has the id before any data is copied. A device has its full size at once. */
@@ -95,13 +109,13 @@ export async function copy(context: VolumeCopyContext): Promise<void> {
   const [top, below] = chain;
   const format = formatOfCopy(source.object, chain);
   const pool = await targetPool(context, spec, chain);
+  await refuseIfNameIsTaken(context, pool);
   // A migration sends all that the guest sees, so a base would save nothing.
   const base = format === 'qcow2' && (sameHost || !disk) ? await findEqualBase(context, chain) : undefined;
   const isExact = !disk && top.format === format && (!below || !!base);
   if (!isExact) await refuseLoss(context, chain, !!disk);
   const block = await isLogical(context, pool);
-  if (block && format !== 'raw')
-    throw new UserError(`the logical pool "${pool.name}" holds raw volumes only`, 'Choose another pool.');
+  if (block && format !== 'raw') throw holdsRawOnly(pool);
   const bytes = top.format === 'raw' ? lengthOf(top.file) : trueCapacity(top.file, top.format);
   const shape = { bytes, format, block, base: base && { path: base.file.path, format: base.format } };
 
@@ -119,6 +133,8 @@ export async function copy(context: VolumeCopyContext): Promise<void> {
   if (source.object.notes.stamp !== undefined) await stamp(context, pool, volume);
   // libvirt takes the file for what it was when it was made.
   if (isExact && top.file.format !== 'raw') await probe(context, pool);
+  if (context.isCarried)
+    await source.note({ copied: { path: top.file.path, fingerprint: disk ? undefined : fingerprintOf(top.file) } });
   if (!sameHost) return;
 
   const file = await readVolume(context, volume);

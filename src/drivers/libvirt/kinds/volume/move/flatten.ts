@@ -4,14 +4,13 @@
  */
 import { shortToken } from '../../../../../sdk/index.ts';
 import { progressMeter } from '../../../../../toolkit/images/extents.ts';
-import { UserError } from '../../../../../util/errors.ts';
 import { unlessRefused } from '../../../api/rpc/errors.ts';
 import { type PoolHandle, type VolumeHandle, volumes } from '../../../api/rpc/procedures.ts';
 import { poolLock, refreshWhenFree } from '../../pool/operations.ts';
 import { deleteFile } from '../bytes.ts';
 import type { TrackedVolume, VolumeCopyContext, VolumeStepContext } from '../contexts.ts';
 import { definition, type Shape } from '../definition.ts';
-import { isMisprobed, readVolume } from '../find.ts';
+import { readVolume, refuseIfMisprobed } from '../find.ts';
 import { writeBackingPath } from '../header.ts';
 import { deleteNamed, refuseIfChanged } from '../trash/copy.ts';
 import { verifyCopy } from './compare.ts';
@@ -83,10 +82,7 @@ export async function flatten(
   shape: Shape,
 ): Promise<void> {
   const [{ file, format }] = chain;
-  if (isMisprobed(file, format)) {
-    const message = `${file.path} is raw, but libvirt takes its content for ${file.format}, and would miscopy it`;
-    throw new UserError(message, `Convert it to ${shape.format} with qemu-img first.`);
-  }
+  refuseIfMisprobed(file, format, `Convert it to ${shape.format} with qemu-img first.`);
   const original = context.sameHost ? file.handle : await streamChain(context, pool, chain);
   const work = async () => {
     await deleteFile(context, volume);

@@ -1,7 +1,9 @@
 /** Points the domains, their snapshots and the overlays that use a file at its copy on the same host. */
+
 import { UserError } from '../../../../../util/errors.ts';
-import { type Element, parseXml, serialise } from '../../../../../util/xml.ts';
-import { type DomainHandle, domains, pools } from '../../../api/rpc/procedures.ts';
+import { type Element, serialise } from '../../../../../util/xml.ts';
+import { domains, pools } from '../../../api/rpc/procedures.ts';
+import { rewriteSnapshots } from '../../domain/snapshots/rewrite.ts';
 import { define, readDefinition } from '../../domain/xml/definition.ts';
 import { isDrive, sourceOf } from '../../domain/xml/identity.ts';
 import { isActive, poolLock, refreshWhenFree } from '../../pool/operations.ts';
@@ -20,7 +22,6 @@ import { domainLock, runningDisks } from './mirror.ts';
 import { chainOfVolume, type Link } from './source.ts';
 import { obstacleIn } from './users.ts';
 
-const SNAPSHOT = { secureXml: 1, redefine: 1 } as const;
 const CHANGE_MEDIUM = { live: 1, evenIfLocked: 4 } as const;
 
 /** Gives a disk, or one of its backing stores, this chain. */
@@ -48,15 +49,6 @@ function rewrite(xml: Element, old: VolumeFacts, chain: readonly Link[]): boolea
     return true;
   }
   return xml.children.filter((child) => child.name !== 'metadata' && rewrite(child, old, chain)).length > 0;
-}
-
-/** A snapshot has a definition of its own, which a revert puts back. */
-async function rewriteSnapshots({ client }: Host, domain: DomainHandle, old: VolumeFacts, chain: readonly Link[]) {
-  for (const snapshot of await client.call(domains.snapshots, { domain, wanted: 1, flags: 0 })) {
-    const xml = parseXml(await client.call(domains.snapshotXml, { snapshot, flags: SNAPSHOT.secureXml }));
-    if (rewrite(xml, old, chain))
-      await client.call(domains.createSnapshot, { domain, xml: serialise(xml), flags: SNAPSHOT.redefine });
-  }
 }
 
 /** libvirt keeps the backing file that it saw last, and a run may have been killed just after it changed one. */
@@ -99,7 +91,7 @@ async function follow(context: VolumeStepContext, copy: TrackedVolume, oldPath: 
         const flags = CHANGE_MEDIUM.live | CHANGE_MEDIUM.evenIfLocked;
         await client.call(domains.updateDevice, { domain, xml: serialise(device), flags });
       }
-      await rewriteSnapshots(context, domain, old, chain);
+      await rewriteSnapshots(context, domain, (snapshot) => rewrite(snapshot, old, chain));
     };
     await context.step(`repoint ${domain.name}`, work, domainLock(domain));
   }
