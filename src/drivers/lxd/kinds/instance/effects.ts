@@ -73,11 +73,13 @@ function changesAddress(was: unknown, will: unknown, seen: SeenInstance | undefi
   return was !== will && !(was === undefined && Array.isArray(ips) && ips.includes(will as string));
 }
 
-const ROOT_STAYS: Refusal = {
-  refuse: 'cannot change on a root disk',
-  remedy: 'Set lifecycle.keep_data to move the disk, or use --replace.',
-  unlessKeepingData: true,
-};
+function rootStays(pool: unknown): Refusal {
+  return {
+    refuse: `cannot change, since its root disk is in the pool "${String(pool)}"`,
+    remedy: 'Set lifecycle.keep_data to move the disk, give it a root device in that pool, or use --replace.',
+    unlessKeepingData: true,
+  };
+}
 
 export function deviceEffect(
   change: FieldChange,
@@ -98,7 +100,7 @@ export function deviceEffect(
   const [was, will] = [own(before, name), own(after, name)];
 
   if (seen && key === 'pool' && isRoot(will) && typeof will?.pool === 'string' && will.pool !== seen.attributes.pool)
-    return ROOT_STAYS;
+    return rootStays(seen.attributes.pool);
   if (isNic(was) && isNic(will)) {
     // Where it begins or ceases to override the NIC of a profile, the plan lists its keys, but not what differs.
     const staysOwn = own(present, name) && own(declared, name);
