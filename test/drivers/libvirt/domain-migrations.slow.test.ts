@@ -1,4 +1,4 @@
-/** Live moves between two joined labs. One guest counts through all of them. */
+/** Live moves between two joined labs. The guest counts on its disk meanwhile. */
 import { renameSync } from 'node:fs';
 import { beforeEach, expect, test } from 'vitest';
 import { join, unjoin } from '../../../fixtures/labs/libvirt/pair.ts';
@@ -37,8 +37,14 @@ await describeWithLabs(['libvirt', 'libvirt'], 'a domain that migrates', (a, b) 
     expect(await virsh(b, 'domblklist vm')).toContain('vdb');
     expect(await scene.plan()).toEqual([]);
 
+    scene.place('a', { ...on('a'), disks: [{ base: '${{ base_a }}' }, disks[1]] });
+    const taken = (verb) =>
+      virsh(a, `net-update net ${verb} ip-dhcp-host "<host mac='52:54:00:00:00:01' ip='${before}'/>" --live --config`);
+    await taken('add');
+    expect(await planOf(scene)).toContain(`It cannot move live: 52:54:00:00:00:01 has its address ${before}`);
+    await taken('delete');
     await virsh(b, 'suspend vm');
-    await scene.place('a', { ...on('a'), disks: [{ base: '${{ base_a }}' }, disks[1]] }).apply();
+    await scene.apply();
     expect(await scene.boots('a')).toBe(1);
     expect(await scene.domains()).toEqual(['a vm']);
   });
@@ -89,6 +95,8 @@ await describeWithLabs(['libvirt', 'libvirt'], 'a domain that migrates', (a, b) 
     await expect.poll(() => virsh(b, 'domstate vm'), PATIENCE).toBe('shut off');
     expect(await virsh(a, 'domstate vm --reason')).toBe('paused (migrating)');
     const printed = scene.printed('a');
+    await scene.run('start', 'vm');
+    expect(await virsh(a, 'domstate vm')).toBe('paused');
     await scene.apply();
     expect(scene.printed('a')).toEqual(printed);
     expect(await scene.domains()).toEqual([expect.stringMatching(/^a vmctl-trash-vm-/), 'b vm']);
@@ -100,6 +108,7 @@ await describeWithLabs(['libvirt', 'libvirt'], 'a domain that migrates', (a, b) 
     const scene = await counting();
     const why = async (edits = {}) =>
       /update vm \S+ \[restart\].* It cannot move live: (.*)/.exec(await planOf(scene.place('b', edits)))?.[1];
+    expect((await scene.place('b').change()).impact).toBe('live');
     await virsh(a, 'snapshot-create-as vm first');
     expect(await why()).toMatch(/^a migration would lose its snapshot "first"/);
     await virsh(a, 'snapshot-delete vm first');

@@ -3,6 +3,9 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { inLab } from '../../../fixtures/labs/libvirt/guests.ts';
 import { filesOf, outside, virsh } from '../../../fixtures/labs/libvirt/witness.ts';
+import { connect } from '../../../src/drivers/libvirt/api/connect.ts';
+import { lackOfCpuModel } from '../../../src/drivers/libvirt/kinds/domain/move/platform.ts';
+import { parseXml } from '../../../src/util/xml.ts';
 import { describeWithLabs } from '../../support/lab.ts';
 import { NVRAM, twoHosts } from './domain-moves.ts';
 
@@ -161,6 +164,21 @@ await describeWithLabs(['libvirt', 'libvirt'], 'a domain that moves without a mi
     ])
       expect(refusal).toContain(part);
     expect(await scene.domains('--all --autostart')).toEqual(['a vm']);
+  });
+
+  test('a CPU model is compared with what the target offers', async () => {
+    const signal = new AbortController().signal;
+    const real = { client: await connect({ uri: b.env.LIBVIRT_DEFAULT_URI }, signal, () => {}) };
+    onTestFinished(() => real.client.close());
+    // Both labs have the same CPU, so a source with a better one is a mock.
+    const better = { client: { call: async () => 2 } };
+    const domain = (model) =>
+      parseXml(
+        `<domain type='qemu'><os><type arch='x86_64' machine='q35'/></os><cpu check='partial'><model>${model}</model></cpu></domain>`,
+      );
+    expect(await lackOfCpuModel(better, real, domain('Skylake-Server'))).toContain('avx512f');
+    expect(await lackOfCpuModel(better, real, domain('pentium3'))).toBeUndefined();
+    expect(await lackOfCpuModel(real, real, domain('Skylake-Server'))).toBeUndefined();
   });
 
   test("it never takes the place of a stranger's domain or NVRAM", async () => {

@@ -9,7 +9,7 @@ import { hasTakenOver } from './spare.ts';
 
 export const relocation: RelocationCapability<LibvirtClient, DomainSpec, DomainNotes> = {
   lasting: ['id', 'macs'],
-  localNotes: ['copiedAs', 'reservations', 'old_leases', 'brought', 'uuid'],
+  localNotes: ['copiedAs', 'reservations', 'old_leases', 'brought', 'uuid', 'renamedNvram'],
   carries: ({ disks }) =>
     disks.flatMap(({ volume, owned, readonly }) =>
       volume?.address !== undefined && !owned && !readonly ? volume : [],

@@ -66,7 +66,7 @@ function explain(error: unknown, address: string): unknown {
     ? `Give QEMU certificates from one CA on both hosts, the target's for ${address}. On a network that you trust, "migration_tls: false" does without.`
     : /connect|resol|route|unreachable/i.test(error.message)
       ? `The source must reach ${address} on ports 49152 to 49215. Correct migration_address, or remove it to move with a restart.`
-      : 'Remove migration_address from the provider to move it with a restart.';
+      : 'Apply to try again. Without migration_address on the provider, it moves with a restart.';
   return new HostError(error.message, 'refused', remedy);
 }
 
