@@ -177,7 +177,7 @@ await describeWithLabs(['libvirt', 'libvirt'], 'a domain that moves without a mi
         `<domain type='qemu'><os><type arch='x86_64' machine='q35'/></os><cpu check='partial'><model>${model}</model></cpu></domain>`,
       );
     expect(await lackOfCpuModel(better, real, domain('Skylake-Server'))).toContain('avx512f');
-    expect(await lackOfCpuModel(better, real, domain('pentium3'))).toBeUndefined();
+    expect(await lackOfCpuModel(better, real, domain('qemu64'))).toBeUndefined();
     expect(await lackOfCpuModel(real, real, domain('Skylake-Server'))).toBeUndefined();
   });
 
