@@ -1,4 +1,5 @@
 /** Waiting for operations that are already running. They outlive a killed client, and cannot be cancelled. */
+import { groupBy } from '../../../util/json.ts';
 import type { LxdClient, Operation, Waiting } from './client.ts';
 import { pathOf, type Route, routeOf } from './route.ts';
 
@@ -39,20 +40,28 @@ export async function outlastStarts(watcher: Watcher, project: string, routes: r
   return starts.length > 0;
 }
 
-const MOVES = {
-  instance: /^(Migrating|Renaming) instance$/,
-  volume: /^(Creating|Migrating|Moving) storage volume$/,
-};
+type Announcer = Watcher & { notice(message: string): void };
 
-/** Waits for all the moves of one kind in a project, since LXD 5.0 does not say which volume it moves. */
-export async function outlastMoves(
-  watcher: Watcher & { notice(message: string): void },
-  project: string,
-  kind: keyof typeof MOVES,
-): Promise<void> {
-  for (const operation of await watcher.client.running(project)) {
-    if (!MOVES[kind].test(operation.description)) continue;
+async function outlastMoves(watcher: Announcer, project: string | undefined, matters: (move: Operation) => boolean) {
+  for (const operation of (await watcher.client.running(project)).filter(matters)) {
     watcher.notice(`Waiting until the server has finished a move in the project ${project}.`);
     await watcher.client.outlast(operation, project, watcher);
   }
+}
+
+/** Waits for the moves and renames that began at one of these routes. */
+export async function outlastInstanceMoves(watcher: Announcer, routes: readonly Route[]): Promise<void> {
+  for (const [project, starts] of groupBy(routes, (route) => route.project))
+    await outlastMoves(
+      watcher,
+      project,
+      (move) => /^(Migrating|Renaming) instance$/.test(move.description) && starts.some((one) => concerns(move, one)),
+    );
+}
+
+/** Waits for all those of a project, since LXD 5.0 does not say which volume it moves. */
+export function outlastVolumeMoves(watcher: Announcer, project: string): Promise<void> {
+  return outlastMoves(watcher, project, (move) =>
+    /^(Creating|Migrating|Moving) storage volume$/.test(move.description),
+  );
 }

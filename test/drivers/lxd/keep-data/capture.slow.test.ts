@@ -1,9 +1,9 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { all, inside, inventory, lxc, query } from '../../../../fixtures/labs/lxd/witness.ts';
 import { conformance } from '../../../support/conformance.ts';
 import { describeWithLab } from '../../../support/lab.ts';
 import { runs, update } from '../samples.ts';
-import { box, labProject, pidOf, refusal } from '../support.ts';
+import { box, byHand, labProject, pidOf, refusal } from '../support.ts';
 import { costs } from './support.ts';
 
 const builder = (text = 'built') => ({ ...box, name: 'builder', provision: [{ run: `echo ${text} >/marker` }] });
@@ -57,6 +57,18 @@ await describeWithLab('lxd', 'golden images on real LXD', (lab) => {
     await project.apply('--replace', 'clone');
     expect(await inside(lab, 'box', 'cat /marker')).toBe('later');
     expect(await refusal(project, 'plan', '--replace', 'golden')).toContain('needs source, remote or from_machine');
+  });
+
+  test('a copy that has the UUID of the builder is not captured in its place', async () => {
+    const project = labProject(lab).write({ resources: { builder: builder() } });
+    await project.apply();
+    const id = (await query(lab, 'instances/builder')).config['volatile.uuid'];
+    onTestFinished(() => byHand(lab, 'delete a-twin'));
+    await byHand(lab, 'init busybox a-twin', `config set a-twin volatile.uuid=${id}`);
+    await project.write({ resources: { builder: builder(), golden } }).apply();
+    await hasMarker('golden')();
+    project.write({ resources: { builder: builder(), silver: { ...golden, name: 'silver', from_machine: id } } });
+    expect(await refusal(project, 'plan')).toContain('have the same UUID');
   });
 
   test('two captures of a stopped instance may share one image', async () => {

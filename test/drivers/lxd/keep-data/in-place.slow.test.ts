@@ -4,10 +4,21 @@ import { all, imageFile, inside, inventory, lxc, query } from '../../../../fixtu
 import { run } from '../../../../fixtures/process.ts';
 import { describeWithLab } from '../../../support/lab.ts';
 import { box, byHand, labProject, pidOf, refusal } from '../support.ts';
-import { attached, costs, data, expectBoth, kept, lasting, rootIn, settle, snapshots, writeBoth } from './support.ts';
+import {
+  attached,
+  costs,
+  data,
+  expectBoth,
+  kept,
+  lasting,
+  rootIn,
+  settle,
+  snapshots,
+  team,
+  writeBoth,
+} from './support.ts';
 
 const fast = { kind: 'lxd.pool', name: 'fast' };
-const team = { kind: 'lxd.project', name: 'team', config: { 'features.profiles': false, 'features.images': false } };
 
 await describeWithLab('lxd', 'keep_data on one real LXD', (lab) => {
   const strictDrift = async (project) => (await project.run('plan', '--drift', '--strict')).stdout;
@@ -257,6 +268,20 @@ await describeWithLab('lxd', 'keep_data on one real LXD', (lab) => {
     const id = (await lasting(lab, 'box', 'team'))['volatile.cloud-init.instance-id'];
     await settle(project.write(declare('crate')));
     expect((await query(lab, 'instances/crate?project=team')).config['user.meta-data']).toBe(`instance-id: ${id}\n`);
+  });
+
+  test("a rename keeps cloud-init's id although the same apply has settings that renew it", async () => {
+    const config = { 'user.meta-data': 'rack: 7' };
+    const project = labProject(lab).write({ resources: { box: { ...kept, autostart: true, config } } });
+    await project.apply();
+    const before = await lasting(lab);
+    const devices = { eth1: { type: 'nic', nictype: 'p2p', name: 'eth1' } };
+    const more = { ...config, 'cloud-init.user-data': '#cloud-config' };
+    await settle(
+      project.write({ resources: { box: { ...kept, name: 'crate', autostart: false, config: more, devices } } }),
+    );
+    expect(await lasting(lab, 'crate')).toMatchObject({ ...before, 'boot.autostart': 'false' });
+    expect(await query(lab, 'instances/crate')).toMatchObject({ config: more, devices });
   });
 
   test('a stopped instance is renamed and moved without being started, and keeps its pending templates', async () => {

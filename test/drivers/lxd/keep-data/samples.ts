@@ -3,7 +3,7 @@ import { expect } from 'vitest';
 import type { RunningLab } from '../../../../fixtures/labs/labs.ts';
 import { inventory, lxc, query } from '../../../../fixtures/labs/lxd/witness.ts';
 import type { MoveSample, Side } from '../../../support/conformance-move.ts';
-import { attached, lasting, rootIn } from './support.ts';
+import { attached, lasting, rootIn, team } from './support.ts';
 
 /** Where one side of a sample has its instance and its volume. */
 interface Place {
@@ -119,7 +119,6 @@ export const anotherPool = (lab: RunningLab) =>
 
 export function anotherProject(lab: RunningLab) {
   const fields = { project: '${{ team }}' };
-  const team = { kind: 'lxd.project', name: 'team', config: { 'features.profiles': false, 'features.images': false } };
   const after = { lab, project: 'team', subject: fields, data: fields };
   return sample('another project', [lab], { before: { lab }, after }, () => ({ team }));
 }

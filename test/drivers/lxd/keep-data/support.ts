@@ -1,5 +1,6 @@
 import { expect } from 'vitest';
 import type { RunningLab } from '../../../../fixtures/labs/labs.ts';
+import { Tap } from '../../../../fixtures/labs/lxd/tap.ts';
 import { inside, query } from '../../../../fixtures/labs/lxd/witness.ts';
 import type { Project } from '../../../../fixtures/project.ts';
 import { box } from '../support.ts';
@@ -7,6 +8,11 @@ import { box } from '../support.ts';
 export const lifecycle = { keep_data: true };
 export const kept = { ...box, lifecycle };
 export const data = { kind: 'lxd.volume', name: 'data', lifecycle };
+export const team = {
+  kind: 'lxd.project',
+  name: 'team',
+  config: { 'features.profiles': false, 'features.images': false },
+};
 export const attached = { data: { type: 'disk', path: '/mnt', source: '${{ data }}' } };
 export const rootIn = (pool: string) => ({ root: { type: 'disk', path: '/', pool } });
 export const snapshots = {
@@ -39,4 +45,16 @@ export async function settle(project: Project) {
   const output = await project.apply('--deny', 'data-loss');
   expect(await project.actions()).toEqual([]);
   return output;
+}
+
+/** Kills an apply once the server has answered a call that matches, as in "POST /1.0/instances/box". */
+export async function killAfter(lab: RunningLab, project: Project, pattern: RegExp) {
+  const { env } = project;
+  const tap = new Tap(lab);
+  project.env = { ...env, LXD_SOCKET: tap.socket };
+  const run = project.start('apply', '--auto-approve');
+  project.env = env;
+  tap.loses = (call) => pattern.test(call) && run.child.kill('SIGKILL');
+  const { stdout, stderr } = await run.finished.finally(() => tap.close());
+  expect(run.child.signalCode, stdout + stderr).toBe('SIGKILL');
 }

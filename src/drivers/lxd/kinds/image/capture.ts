@@ -5,6 +5,7 @@ import {
   formatMark,
   known,
   type Mark,
+  type Problem,
   type Reference,
   type StepContext,
   shortToken,
@@ -18,16 +19,22 @@ import { below } from '../../api/route.ts';
 import { instancesIn, type LocatedInstance, routeTo, uuidOf } from '../instance/read.ts';
 import { retryWrite } from '../shared/entity.ts';
 import { lockOn } from '../shared/locks.ts';
-import { type Host, isUndeclared, plannedProject, projectOf, uncached } from '../shared/scope.ts';
+import { type Host, isUndeclared, nameIn, plannedProject, projectOf, uncached } from '../shared/scope.ts';
 import { withShortName } from '../shared/snapshot-marks.ts';
 import { takeSnapshot } from '../snapshot/take.ts';
 import type { ImageNotes, Spec, TrackedImage } from './schema.ts';
 
 const snapshotName = ({ token }: Mark) => `vmctl-capture-${shortToken(token)}`;
 
-async function findMachine(host: Host, project: string, { $to }: Reference): Promise<LocatedInstance | undefined> {
-  const instance = (await instancesIn(host, project)).find((one) => uuidOf(one) === $to || one.name === $to);
-  return instance && { route: routeTo(project, instance.name), instance };
+/** A copy may have the UUID too, so the name decides. The state's record may be older than this apply's create or rename. */
+async function findMachine(host: Host, project: string, machine: Reference): Promise<LocatedInstance | Problem> {
+  const all = (await instancesIn(host, project)).filter((one) => [uuidOf(one), one.name].includes(machine.$to));
+  const named = all.filter(({ name }) => name === nameIn(machine));
+  const [instance, twin] = named.length > 0 ? named : all;
+  const problem = (message: string, remedy: string) => ({ path: ['from_machine'], message, remedy });
+  if (!instance) return problem(`the project ${project} has no instance "${nameIn(machine)}"`, 'Check its name.');
+  if (twin) return problem(`the instances ${instance.name} and ${twin.name} have the same UUID`, 'Give its name.');
+  return { route: routeTo(project, instance.name), instance };
 }
 
 /** The instance that has its temporary snapshot. That goes by its name, since the instance may have moved on. */
@@ -58,7 +65,7 @@ export async function capture(context: StepContext<LxdClient, Spec, ImageNotes> 
   const { spec, object } = context;
   const project = projectOf(context, spec);
   const found = await findMachine(context, project, machine);
-  if (!found) throw new Refusal(`the project ${project} has no such instance`, 404, 'Check from_machine and project.');
+  if ('message' in found) throw new Refusal(found.message, undefined, found.remedy);
   const name = snapshotName(object.mark);
   await context.note({ capturing: true });
   await context.step('snapshot', () => takeSnapshot(context, found, name), [lockOn(context, found.route)]);
@@ -85,10 +92,6 @@ export async function checkCapture(context: CheckContext<LxdClient, Spec, ImageN
   const { spec, refuse } = context;
   const project = plannedProject(context, spec);
   const name = isUndeclared(spec.from_machine) ? known(known(spec.from_machine)?.$to) : undefined;
-  if (!project || !name || (await findMachine(context, project, { $to: name }))) return;
-  refuse({
-    path: ['from_machine'],
-    message: `the project ${project} has no instance "${name}"`,
-    remedy: 'Check its name.',
-  });
+  const found = project && name && (await findMachine(context, project, { $to: name }));
+  if (found && 'message' in found) refuse(found);
 }

@@ -49,7 +49,9 @@ export function nameEffect({ before }: FieldChange, seen: Observation | undefine
 }
 
 export function renameCaveats(): string[] {
-  return ['cloud-init does not run again, so its SSH host keys stay, and the guest may keep its old host name'];
+  return [
+    'cloud-init does not run again for that, so its SSH host keys stay, and the guest may keep its old host name',
+  ];
 }
 
 export const ANOTHER_IMAGE: Refusal = {

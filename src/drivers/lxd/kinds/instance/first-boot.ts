@@ -2,16 +2,15 @@
 import { randomUUID } from 'node:crypto';
 import type { Rule } from '../../../../sdk/index.ts';
 import type { CloudInit } from '../../../../toolkit/machine/fields.ts';
-import { asMap, renderCloudInit } from '../../../../toolkit/machine/first-boot/documents.ts';
+import { renderCloudInit } from '../../../../toolkit/machine/first-boot/documents.ts';
 import { reseedCaveats, reseedRule as sharedRule } from '../../../../toolkit/machine/first-boot/reseed.ts';
 import { equal } from '../../../../util/json.ts';
 import type { LxdClient } from '../../api/client.ts';
-import { cloudInitId, TEMPLATE_KEY } from '../moves/marker.ts';
+import { cloudInitId, META_DATA, metaDataWithId, TEMPLATE_KEY } from '../moves/marker.ts';
 import { type Config, compact, MARK_KEY, pick } from '../shared/config.ts';
 import type { Instance } from './read.ts';
 import { FIRST_BOOT_KEYS, type InstanceSpec } from './schema.ts';
 
-const META_DATA = 'user.meta-data';
 /** Says that vmctl has written first-boot keys which the manifest does not imply. It holds what makes the id unique. */
 const RESEED_KEY = `${MARK_KEY}.reseed`;
 
@@ -51,11 +50,10 @@ export function reseededKeys({ config }: Instance): Config {
   return RESEED_KEY in config ? pick(config, (key) => FIRST_BOOT_KEYS.includes(key)) : {};
 }
 
-/** The server adds `user.meta-data` to its own, so an id in there outranks the one that it renews. */
+/** Keeps this id for good, whatever the server renews. */
 export function withIdPinned(instance: Instance, id: string): Instance {
-  const present = instance.expanded_config[META_DATA] ?? '';
-  if (asMap(present)?.['instance-id'] !== undefined) return instance;
-  const pinned = `${present}\ninstance-id: ${id}\n`.trimStart();
+  const pinned = metaDataWithId(instance.expanded_config, id);
+  if (!pinned) return instance;
   return { ...instance, config: { [RESEED_KEY]: id, ...instance.config, [META_DATA]: pinned } };
 }
 

@@ -105,10 +105,10 @@ export class InstanceHandle implements LocatedInstance {
   }
 
   /** Shuts it down for a move, and keeps the server from starting it. */
-  async standDown(spec: InstanceSpec): Promise<void> {
+  async standDown(spec: InstanceSpec, prepare = (marked: Instance) => marked): Promise<void> {
     // It goes by its mark meanwhile, and a snapshot that somebody has restored may have brought back an older one.
     const { mark } = this.context.object;
-    await this.edit('prepare to move', (now) => withMoving({ ...now, config: withMark(now.config, mark) }));
+    await this.edit('prepare to move', (now) => prepare(withMoving({ ...now, config: withMark(now.config, mark) })));
     await this.powerPolicy(spec).shutDown();
   }
 

@@ -3,11 +3,12 @@ import type { GuestInterface, Observation, PowerState, SeenAddress } from '../..
 import { isReference, referenceTo } from '../../../../sdk/index.ts';
 import { addressesOn } from '../../../../toolkit/machine/addresses.ts';
 import { ipAttributes } from '../../../../toolkit/machine/last-addresses.ts';
+import { recordOf } from '../../../../toolkit/records.ts';
 import { trashName } from '../../../../toolkit/trash.ts';
 import { listOf } from '../../../../transport/reply.ts';
 import { UserError } from '../../../../util/errors.ts';
 import { own } from '../../../../util/json.ts';
-import { outlastChanges, outlastMoves, outlastStarts } from '../../api/operations.ts';
+import { outlastChanges, outlastInstanceMoves, outlastStarts } from '../../api/operations.ts';
 import { below, type Route } from '../../api/route.ts';
 import { isMoving, parkingName, settled, unfinishedMoving } from '../moves/marker.ts';
 import { unfinishedBorrowing } from '../nics/borrowed.ts';
@@ -103,13 +104,17 @@ export function routeTo(project: string, name: string): Route {
 /**
  * Lists a project's instances with their state and snapshots. One that a killed run left in the middle of a start or a
  * restart shows as stopped, and a plan would then skip its restart. One in the middle of a move shows twice. So such
- * operations are waited for.
+ * operations are waited for, but no move of an instance that this state does not have.
  */
 export function instancesIn(host: Host, project: string) {
   const list = () => host.client.list({ path: ['instances'], project }, fullSchema, 2);
   return host.once(`instances in ${project}`, async () => {
     let all = await list();
-    if (all.some(isMoving)) all = await outlastMoves(host, project, 'instance').then(list);
+    const moving = all.filter(isMoving).flatMap((instance) => {
+      const object = recordOf(host, uuidOf(instance), 'lxd.instance') as TrackedInstance | undefined;
+      return object ? [routeTo(project, instance.name), ...waypointsOf(host, object)] : [];
+    });
+    if (moving.length > 0) all = await outlastInstanceMoves(host, moving).then(list);
     const off = all.filter((instance) => !isRunning(instance) && markOf(instance));
     const routes = off.map(({ name }) => routeTo(project, name));
     return routes.length > 0 && (await outlastStarts(host, project, routes)) ? list() : all;
@@ -134,9 +139,15 @@ export function namesOf({ spec, mark, kept }: TrackedInstance): string[] {
 }
 
 /** Where an unfinished update may have moved it. The server keeps it under a name of its own during a move. */
-function waypointsOf(host: Host, { id, formerSpecs, mark }: TrackedInstance): Route[] {
+function waypointsOf(host: Host, object: TrackedInstance): Route[] {
+  const { id, formerSpecs, mark } = object;
   if (formerSpecs.length < 2) return [];
-  const names = new Set([...formerSpecs.map(({ name }) => name), parkingName(mark), `lxd-move-of-${id}`]);
+  const names = new Set([
+    ...namesOf(object),
+    ...formerSpecs.map(({ name }) => name),
+    parkingName(mark),
+    `lxd-move-of-${id}`,
+  ]);
   const projects = new Set(formerSpecs.map((spec) => projectOf(host, spec)));
   return [...projects].flatMap((project) => [...names].map((name) => routeTo(project, name)));
 }

@@ -138,7 +138,6 @@ export async function update(context: InstanceUpdateContext): Promise<void> {
   }
   handle = await moveInPlace(context, handle);
   const hasMoved = isMoving(handle.instance);
-  if (hasMoved) handle = await endMove(context, handle);
   const policy = handle.powerPolicy(spec);
   const { status } = handle.instance;
   const restarts = status !== 'Stopped' && (context.restartDue || (await needsRestart(context, handle)));
@@ -152,6 +151,8 @@ export async function update(context: InstanceUpdateContext): Promise<void> {
   await (stopsFrozen ? policy.shutDown() : cycle.stop());
   if ((cycle.stops && ephemeral) || hasMoved || context.seen.unfinished || context.changed(...SETTINGS)) {
     await cycle.restoreIfRefused(writeSettings(context, handle, restarts || cycle.cold));
+    // New settings may renew cloud-init's id too, so the move ends after them.
+    if (hasMoved) await endMove(context, handle, (plain) => revised(plain, context));
     if (context.object.notes.revived) await context.note({ revived: undefined });
   }
   if (context.changed('cloud_init')) await cycle.restoreIfRefused(reseed(context, handle));

@@ -4,18 +4,24 @@
  */
 import * as z from 'zod';
 import { type Mark, type Observation, shortToken } from '../../../../sdk/index.ts';
+import { asMap } from '../../../../toolkit/machine/first-boot/documents.ts';
 import { isUuid } from '../../../../util/uuid.ts';
 import { INSTANCE_ID } from '../nics/unplugged.ts';
 import { type Config, compact, MARK_KEY } from '../shared/config.ts';
 
 const KEY = `${MARK_KEY}.moving`;
 export const TEMPLATE_KEY = 'volatile.apply_template';
+export const META_DATA = 'user.meta-data';
 
 const beforeSchema = z.object({
   autostart: z.string().optional(),
   template: z.string().optional(),
   /** cloud-init's instance id. */
   id: z.string(),
+  /** The member that its volumes were on, if they have been detached to go to another. */
+  member: z.string().optional(),
+  /** Its own meta data, if the id has been added to that for the move. Null is unset. */
+  metaData: z.string().nullish(),
 });
 
 interface Movable {
@@ -44,19 +50,48 @@ export function cloudInitId({ name, config }: Movable): string {
 export function withMoving<I extends Movable>(instance: I): I {
   const { config } = instance;
   const before = { autostart: config['boot.autostart'], template: config[TEMPLATE_KEY], id: cloudInitId(instance) };
-  const marked = { [KEY]: JSON.stringify(before), ...config, 'boot.autostart': 'false' };
+  const marked = {
+    [KEY]: JSON.stringify(before),
+    ...config,
+    'boot.autostart': 'false',
+  };
   return { ...instance, ephemeral: false, config: marked };
+}
+
+/** For an instance that is moving. The first member stays, as the other values do. */
+export function withFormerMember<I extends Movable>(instance: I, member: string | undefined): I {
+  return { ...instance, config: { ...instance.config, [KEY]: JSON.stringify({ member, ...beforeMove(instance) }) } };
+}
+
+const idLine = (id: string) => `instance-id: ${id}\n`;
+
+/** The server adds `user.meta-data` to its own, so an id in there outranks the one that it renews. Undefined if it has one. */
+export function metaDataWithId(expanded: Config, id: string): string | undefined {
+  const present = expanded[META_DATA] ?? '';
+  return asMap(present)?.['instance-id'] === undefined ? `${present}\n${idLine(id)}`.trimStart() : undefined;
+}
+
+/** The server renews cloud-init's id in a move of its own. If the run is killed, somebody may start the instance with that. */
+export function withIdHeld<I extends Movable & { readonly expanded_config: Config }>(instance: I): I {
+  const { config, expanded_config } = instance;
+  const before = beforeMove(instance);
+  const pinned = before && metaDataWithId(expanded_config, before.id);
+  if (!pinned) return instance;
+  const marker = JSON.stringify({ ...before, metaData: config[META_DATA] ?? null });
+  return { ...instance, config: { ...config, [KEY]: marker, [META_DATA]: pinned } };
 }
 
 /** The instance without the traces of a move. The templates of its image still learn of a rename, but not of a copy. */
 export function settled<I extends Movable>(instance: I, restoresId = true): I {
   if (!isMoving(instance)) return instance;
   const { config } = instance;
-  const { autostart, template, id = '' } = beforeMove(instance) ?? {};
+  const { autostart, template, id = '', metaData } = beforeMove(instance) ?? {};
+  const isHeld = metaData !== undefined && config[META_DATA]?.endsWith(idLine(id));
   const restored = {
     [KEY]: undefined,
     'boot.autostart': autostart,
     [TEMPLATE_KEY]: template ?? (config[TEMPLATE_KEY] === 'copy' ? undefined : config[TEMPLATE_KEY]),
+    ...(isHeld && { [META_DATA]: metaData ?? undefined }),
     ...(restoresId && isUuid(id) && { [INSTANCE_ID]: id }),
   };
   return { ...instance, config: compact({ ...config, ...restored }) };

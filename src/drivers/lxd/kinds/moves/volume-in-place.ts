@@ -6,7 +6,7 @@ import { isDefinite } from '../../../../util/errors.ts';
 import type { LxdClient } from '../../api/client.ts';
 import { ensure, unlessMissing } from '../../api/errors.ts';
 import { powerOf } from '../instance/power.ts';
-import { isRunning, type LocatedInstance, uuidOf } from '../instance/read.ts';
+import { instancesIn, isRunning, type LocatedInstance, uuidOf } from '../instance/read.ts';
 import type { InstanceSpec } from '../instance/schema.ts';
 import { editUser } from '../instance/users.ts';
 import { detached } from '../shared/detached.ts';
@@ -16,8 +16,8 @@ import { type Host, nameIn, projectOf } from '../shared/scope.ts';
 import { type Spec, type VolumeNotes, volumes } from '../volume/entries.ts';
 import { copiesOf, volumeProject, whereItIs } from '../volume/find.ts';
 import { volumeUsers } from '../volume/users.ts';
-import { isMoving, parkingName, settled, withMoving } from './marker.ts';
-import { migrateVolume } from './volume-relocation.ts';
+import { beforeMove, isMoving, parkingName, settled, withFormerMember, withMoving } from './marker.ts';
+import { migrateVolume, refuseWriters } from './volume-relocation.ts';
 
 type Context = DetachContext<LxdClient, Spec, VolumeNotes>;
 
@@ -95,12 +95,15 @@ export async function dropSurplus(context: StepContext<LxdClient, Spec, VolumeNo
 /** LXD 5.0 has no call for this, so it is a migration and a delete. The updates of its users attach it again. */
 async function moveToMember(context: Context, from: Spec, to: Spec): Promise<void> {
   const { mark } = context.object;
+  const users = await usersAt(context, from);
+  // The server would take it from a running instance without a word.
+  refuseWriters(users.map(({ instance }) => instance));
   await context.note({ member: from.target });
-  for (const user of await usersAt(context, from)) {
+  for (const user of users) {
     const specs = specsOfUser(context, user);
     const references = referencesIn(specs).filter(({ address }) => address === mark.address);
     await editUser(context, `detach from ${user.instance.name}`, user, (now) =>
-      detached(withMoving(now), specs, references),
+      detached(withFormerMember(withMoving(now), from.target), specs, references),
     );
   }
   const work = () => migrateVolume({ ...context, spec: from }, { ...context, spec: to }, mark);
@@ -109,12 +112,28 @@ async function moveToMember(context: Context, from: Spec, to: Spec): Promise<voi
   await dropSurplus(context);
 }
 
+/** The member that it came from, for as long as an instance that declares it has not finished that move. */
+async function formerMember(context: Context): Promise<string | undefined> {
+  const { address } = context.object.mark;
+  for (const { kind, id, formerSpecs } of context.recorded()) {
+    if (kind !== 'lxd.instance' || !referencesIn(formerSpecs).some((one) => one.address === address)) continue;
+    for (const project of new Set(formerSpecs.map((spec) => projectOf(context, spec as Partial<InstanceSpec>))))
+      for (const instance of await instancesIn(context, project)) {
+        const member = uuidOf(instance) === id && beforeMove(instance)?.member;
+        if (member) return member;
+      }
+  }
+  return undefined;
+}
+
 /** Returns the spec with the member that it is on afterwards. */
 export async function moveVolume(context: UpdateContext<LxdClient, Spec, VolumeNotes>): Promise<Spec> {
   const { spec, seen } = context;
   await dropSurplus(context);
   const here = seen.values.target ?? undefined;
-  const wanted = { ...spec, target: spec.target ?? here };
+  // The manifest from before a move may give only the instance a target, which could not have the volume there.
+  const isCalledOff = here && !spec.target && context.changed('target');
+  const wanted = { ...spec, target: spec.target ?? (isCalledOff ? await formerMember(context) : undefined) ?? here };
   // What somebody else has moved is where the manifest now says.
   if ('foundAs' in seen || !context.changed('name', 'pool', 'project', 'target')) return wanted;
   const from = { ...(await whereItIs(context, context.object)).spec, target: here };

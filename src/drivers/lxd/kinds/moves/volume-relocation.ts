@@ -28,11 +28,15 @@ async function read({ spec, ...host }: At) {
 /** Changes whenever one of them is started. */
 const startsOf = (users: readonly Instance[]) => users.map(({ last_used_at }) => String(last_used_at)).join();
 
+export function refuseWriters(users: readonly Instance[]): void {
+  const writer = users.find(({ status }) => status !== 'Stopped');
+  if (writer) throw new Refusal(`the instance ${writer.name} is using it`, undefined, 'Stop that, and apply again.');
+}
+
 /** Copies it with its snapshots, and verifies the copy. */
 export async function migrateVolume(source: At, target: At & Required<Waiting>, mark: Mark): Promise<void> {
   const { entity, route, users } = await read(source);
-  const writer = users.find(({ status }) => status !== 'Stopped');
-  if (writer) throw new Refusal(`the instance ${writer.name} is using it`, undefined, 'Stop that, and apply again.');
+  refuseWriters(users);
   const { description, content_type, config } = entity;
   // Newer servers give each volume a UUID of its own.
   const kept = pick(config, (key) => key !== 'volatile.uuid');

@@ -4,7 +4,7 @@ import { type Observation, referenceTo } from '../../../../sdk/index.ts';
 import { trashName } from '../../../../toolkit/trash.ts';
 import { tolerating } from '../../../../util/tolerate.ts';
 import { isRefusal, unlessForbidden } from '../../api/errors.ts';
-import { outlastMoves } from '../../api/operations.ts';
+import { outlastVolumeMoves } from '../../api/operations.ts';
 import { below, type Route } from '../../api/route.ts';
 import { parkingName } from '../moves/marker.ts';
 import { bytesIn } from '../shared/config.ts';
@@ -37,11 +37,13 @@ function mayBeUnderWay({ formerSpecs, notes, spare }: TrackedVolume): boolean {
 
 /** Each volume with its token in a place that an unfinished move may have reached, as a spec of that place. */
 export async function copiesOf(host: Host, object: TrackedVolume): Promise<Spec[]> {
-  const { spec, formerSpecs, mark } = object;
+  const { spec, formerSpecs, mark, notes, spare } = object;
   const names = [...formerSpecs.map(({ name }) => name), parkingName(mark), trashName(spec.name, mark)];
   const found = new Map<string, Spec>();
   const places = new Map(formerSpecs.map((one) => [`${projectOf(host, one)}/${nameIn(one.pool)}`, one]));
-  for (const { project } of places.values()) await outlastMoves(host, projectOf(host, { project }), 'volume');
+  // Only a copy can outlive a killed run. An edit or a rename does not.
+  if (places.size > 1 || notes.member || spare === 'copy')
+    for (const place of places.values()) await outlastVolumeMoves(host, projectOf(host, place));
   for (const { project, pool } of places.values()) {
     const place = { project: referenceTo(projectOf(host, { project })), pool };
     for (const { entity } of await volumes.entries(uncached(host), undefined, place)) {
