@@ -67,8 +67,8 @@ await describeWithLab('lxd', 'golden images on real LXD', (lab) => {
     await byHand(lab, 'init busybox a-twin', `config set a-twin volatile.uuid=${id}`);
     await project.write({ resources: { builder: builder(), golden } }).apply();
     await hasMarker('golden')();
-    project.write({ resources: { builder: builder(), silver: { ...golden, name: 'silver', from_machine: id } } });
-    expect(await refusal(project, 'plan')).toContain('have the same UUID');
+    const stranger = labProject(lab).write({ resources: { golden: { ...golden, name: 'silver', from_machine: id } } });
+    expect(await refusal(stranger, 'plan')).toContain('the instances a-twin and builder have the same UUID');
   });
 
   test('two captures of a stopped instance may share one image', async () => {
