@@ -78,7 +78,13 @@ test.each([
   { driver: ovirt, settings: { url: 'https://127.0.0.1', ...login }, carriesText: false },
 ])("users' text stays text in the URLs of $driver.name", async ({ driver, settings, carriesText, spelling, also }) => {
   const requestsFor = async (text) => {
-    const host = { client: await driver.connect(settings, signal), signal, bulk: false, once: (_, read) => read() };
+    const host = {
+      client: await driver.connect(settings, signal),
+      signal,
+      bulk: false,
+      once: (_, read) => read(),
+      recorded: () => [],
+    };
     sent = [];
     await searchAll(driver, host, text);
     await also?.(host, text);
