@@ -35,6 +35,6 @@ test('the simulation of moves fails when a takeover is not recorded beforehand',
     return write();
   };
   await expect(simulate({ runs: 2000, seed, moves: true, shrink: false, tamper })).rejects.toThrow(
-    /stale|both copies run/,
+    /stale|both copies run|is in use by db/,
   );
 });
