@@ -1,4 +1,5 @@
 /** Turns a command's flags into what the engine's actions take. */
+
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { DRIVERS } from '../drivers/index.ts';
@@ -8,6 +9,8 @@ import { normaliseAddress } from '../model/address.ts';
 import { UserError } from '../util/errors.ts';
 import type { Invocation } from './invocation.ts';
 import type { Options } from './options.ts';
+import { filesWithOutside } from './outside.ts';
+import { originOf } from './provenance.ts';
 import { renderDiagnostics } from './render/diagnostics.ts';
 import { lockOptions, withStore } from './state-access.ts';
 
@@ -22,13 +25,15 @@ function locateVariableFile(path: string, directory: string): string {
   return existsSync(path) || !existsSync(resolve(directory, path)) ? resolve(path) : resolve(directory, path);
 }
 
-export function projectSource({ chdir, stack, var: assignments = [], varFile = [] }: Options): ProjectSource {
+export function projectSource({ chdir, stack, var: assignments = [], varFile = [], policy }: Options): ProjectSource {
   return {
     directory: chdir,
     stack,
     files: diskFiles,
     variables: Object.fromEntries(assignments.map(parseAssignment)),
     variableFiles: varFile.map((path) => locateVariableFile(path, chdir)),
+    // Never in the project's folder by default, where a change under review could put its own.
+    policies: policy?.map((path) => resolve(path)),
   };
 }
 
@@ -41,10 +46,15 @@ export function planOptions(options: Options, { destroy }: { destroy: boolean })
 
 export function actionContext(invocation: Invocation): ActionContext {
   const { options, err, signal } = invocation;
+  let origin: Promise<string> | undefined;
   return {
     drivers: DRIVERS,
     signal,
-    projectSource: () => projectSource(options),
+    projectSource: () => ({ ...projectSource(options), files: filesWithOutside(invocation) }),
+    async origin() {
+      origin ??= originOf(options.chdir);
+      return { origin: await origin, isShared: !!options.state };
+    },
     withStore: (work) => withStore(invocation, work),
     lockOptions: (command) => lockOptions(invocation, command),
     notice: (message) => err.prose(renderDiagnostics([{ severity: 'notice', message }], err)),

@@ -1,11 +1,14 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import type { Impact } from '../model/impact.ts';
+import { normaliseAddress } from '../model/address.ts';
+import type { Allowance, Impact } from '../model/impact.ts';
 import { parseDuration } from '../util/units.ts';
 
 /** The flags that several commands share, as commander parses them. Only those that a command declares can be set. */
 export interface Options {
   readonly chdir: string;
   readonly stack: string;
+  /** In place of the manifest's. Empty for a project with no name. */
+  readonly project?: string;
   readonly state?: string;
   readonly color: boolean;
   readonly verbose?: boolean;
@@ -16,6 +19,8 @@ export interface Options {
   readonly exclude?: readonly string[];
   readonly replace?: readonly string[];
   readonly deny?: readonly Impact[];
+  readonly allow?: readonly Allowance[];
+  readonly policy?: readonly string[];
   readonly destroy?: boolean;
   readonly restore?: boolean;
   readonly keepProtected?: boolean;
@@ -58,8 +63,8 @@ export function withLock(command: Command): Command {
 
 export function withSelection(command: Command): Command {
   return withJson(withVariables(command))
-    .option('--target <address>', 'only this, and what it needs (repeatable)', collect)
-    .option('--exclude <address>', 'not this, nor what needs it (repeatable)', collect);
+    .option('--target <address>', 'only this address or provider, and what it needs (repeatable)', collect)
+    .option('--exclude <address>', 'not this address or provider, nor what needs it (repeatable)', collect);
 }
 
 function impacts(text: string, earlier: Impact[] = []): Impact[] {
@@ -68,12 +73,20 @@ function impacts(text: string, earlier: Impact[] = []): Impact[] {
   return [...earlier, ...(named as Impact[])];
 }
 
+function allowance(text: string, earlier: Allowance[] = []): Allowance[] {
+  const [, word = '', address] = /^([^=,]*)=(.+)$/s.exec(text) ?? [];
+  if (!address) throw new InvalidArgumentError('Write it like data-loss=web[0].');
+  return [...earlier, ...impacts(word).map((impact) => ({ impact, address: normaliseAddress(address) }))];
+}
+
+export function withPolicy(command: Command): Command {
+  return command.option('--policy <path>', 'also run the checks in this file or folder (repeatable)', collect);
+}
+
 export function withDeny(command: Command): Command {
-  return command.option(
-    '--deny <impact>',
-    'fail if a change has this impact or worse: data-loss, restart or live',
-    impacts,
-  );
+  return withPolicy(command)
+    .option('--deny <impact>', 'fail if a change has this impact or worse: data-loss, restart or live', impacts)
+    .option('--allow <impact=address>', 'make one exception to --deny (repeatable)', allowance);
 }
 
 export function withExecution(command: Command): Command {

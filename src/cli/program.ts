@@ -25,7 +25,13 @@ export function buildProgram(): Command {
     .showHelpAfterError('  See "vmctl --help".')
     .configureHelp({ showGlobalOptions: true })
     .option('-C, --chdir <dir>', "the project's folder", '.')
-    .option('--stack <name>', 'which of its states to use', 'default')
+    .addOption(
+      new Option('--stack <name>', 'which of its states to use')
+        .env('VMCTL_STACK')
+        .default('default')
+        .argParser((name) => name || 'default'),
+    )
+    .option('--project <name>', 'whose stack it is, in a folder with no manifest')
     .addOption(
       new Option('--state <path|url>', 'a file, or a postgres:// URL (default: .vmctl/STACK.db)').env('VMCTL_STATE'),
     )

@@ -24,6 +24,7 @@ export function requestFor(invocation: Invocation, wording: Wording = {}): Apply
   const { question = 'Apply these changes?', ifEmpty, work = 'plan' } = wording;
   return {
     deny: options.deny,
+    allow: options.allow,
     parallelism: options.parallelism,
     async show(plan) {
       reportDiagnostics(err, plan.diagnostics);

@@ -5,7 +5,7 @@
 
 // The actions.
 export { type ApplyRequest, applyProject } from './actions/apply.ts';
-export { applySavedPlan, openSavedPlan } from './actions/apply-saved.ts';
+export { applySavedPlan, openSavedPlan, remakeSavedPlan } from './actions/apply-saved.ts';
 export type { ActionContext } from './actions/context.ts';
 export { checkDrift } from './actions/drift.ts';
 export { moveRecords, removeRecords, taintRecords, untaintRecords } from './actions/edit-state.ts';
@@ -25,6 +25,7 @@ export { machineStatuses } from './actions/machines/status.ts';
 export { isPartial, planProject } from './actions/plan.ts';
 export { type Recovery, recoverState } from './actions/recover.ts';
 export { describeRecord } from './actions/show-record.ts';
+export { handOverRecords } from './actions/stacks/hand-over.ts';
 export { emptyTrash, listTrash } from './actions/undo/trash.ts';
 export { type UndoResult, undoLastRun } from './actions/undo/undo.ts';
 export { validateProject } from './actions/validate.ts';
@@ -41,5 +42,5 @@ export { loadProject, type ProjectSource } from './desired/project.ts';
 export type { Action, Change } from './plan/changes.ts';
 export type { OutputChange } from './plan/output-changes.ts';
 export type { Plan, PlanOptions } from './plan/plan.ts';
-export type { ShownField, ShownItem } from './plan/show-field.ts';
+export { fieldToJson, type ShownField, type ShownItem } from './plan/show-field.ts';
 export { undoSchema } from './plan/trash/setting.ts';

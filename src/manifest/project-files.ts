@@ -1,5 +1,6 @@
 import { closeSync, openSync, readdirSync, readSync } from 'node:fs';
 import { codeOf, messageOf, UserError } from '../util/errors.ts';
+import type { Json } from '../util/json.ts';
 import { formatSize, KiB, MiB } from '../util/units.ts';
 
 const MAX_FILE_BYTES = 16 * MiB;
@@ -9,7 +10,28 @@ export interface ProjectFiles {
   read(path: string): Buffer;
   list(directory: string): string[];
   env(name: string): string | undefined;
+  /** Returns what the command printed. Without this and the next, such values are unknown, as in `validate`. */
+  readonly run?: (command: VariableCommand) => Promise<string>;
+  readonly readStack?: (reference: StackReference) => Promise<StackOutputs>;
 }
+
+export interface VariableCommand {
+  /** That of the variable. */
+  readonly name: string;
+  readonly argv: readonly string[];
+  readonly directory: string;
+  readonly timeoutMs: number;
+}
+
+export interface StackReference {
+  readonly project?: string;
+  readonly stack: string;
+  /** A path or a URL, if it is not in the reader's own state. */
+  readonly state?: string;
+  readonly passphrase?: string;
+}
+
+export type StackOutputs = Readonly<Record<string, { readonly value: Json; readonly sensitive: boolean }>>;
 
 /** Reads in chunks, because the size of a pipe or a device is not known in advance. */
 function readBounded(path: string): Buffer {

@@ -29,3 +29,17 @@ export function compareAddresses(a: string, b: string): number {
   const [left, right] = [a, b].map((address) => address.replace(/\d+/g, (digits) => digits.padStart(10, '0')));
   return left === right ? 0 : (left ?? '') < (right ?? '') ? -1 : 1;
 }
+
+/** The first name in an address or a field path: `disks` for `disks["root"].size`. */
+export function firstName(path: string): string {
+  return path.replace(/[.[].*/s, '');
+}
+
+/** Says what is wrong with the name of a stack or a project. It becomes part of a file's name. */
+export function whyNoName(name: string, what: string): { message: string; remedy: string } | undefined {
+  if (/^\w[\w.-]{0,63}$/.test(name)) return undefined;
+  return {
+    message: `"${name}" cannot name a ${what}`,
+    remedy: 'Use up to 64 letters, digits, dots, hyphens and underscores.',
+  };
+}

@@ -9,6 +9,9 @@ export class Unknown {
 
 export const UNKNOWN = new Unknown();
 
+/** Stands for an unknown value in output. */
+export const NOT_YET_KNOWN = '(known after apply)';
+
 /** A value that must not be shown, or stored in plain text. Any value computed from a secret is also a secret. */
 export class Secret {
   readonly #value: Value;

@@ -3,11 +3,13 @@ import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { redact } from '../model/redaction.ts';
 import { messageOf, UserError } from '../util/errors.ts';
+import { equal } from '../util/json.ts';
 import type { NamedLocks } from '../util/named-locks.ts';
 import { sleep } from '../util/wait.ts';
-import { type Backend, type LockedBackend, RUNS_KEPT, type StateDump, type StateRows } from './backend.ts';
+import { type Backend, type LockedBackend, RUNS_KEPT, type StateDump, type StateRows, UNDO_ROW } from './backend.ts';
 import { EdgeLists } from './edge-lists.ts';
-import type { RunRecord, Snapshot } from './records.ts';
+import { decodeRun, encodeRunner, type HistoryRun, homeIn } from './history.ts';
+import type { Outputs, Snapshot } from './records.ts';
 import type { Codec } from './secrets/codec.ts';
 import { Keys, passphraseCodec, usesKeyFile } from './secrets/keys.ts';
 import { inspect, writeDatabase, writing } from './sqlite/database.ts';
@@ -46,21 +48,45 @@ export class BackedStore implements StateStore {
     }
   }
 
+  private refuseIfMoved(rows: StateRows | undefined): void {
+    if (!rows?.movedTo) return;
+    throw new UserError(
+      `the state ${this.label} has moved to ${rows.movedTo}`,
+      'Name that with --state or VMCTL_STATE. "vmctl state migrate" can move it back.',
+    );
+  }
+
+  /** For another stack, which is shown nothing else. Undefined if there is no state. */
+  async outputs(passphrase?: string): Promise<Outputs | undefined> {
+    const rows = await this.backend.read();
+    this.refuseIfMoved(rows);
+    const keys = new Keys(`the state ${this.label}`, this.backend.keyFile, passphrase);
+    return (
+      rows && this.reportingDamage(() => keys.open(rows.keyring).decode({ ...rows, objects: [] }).snapshot.outputs)
+    );
+  }
+
+  /** Needs no key. Undefined if there is no state. */
+  async summary(): Promise<{ objects: number; movedTo?: string; last?: HistoryRun } | undefined> {
+    const dump = await this.backend.dump(1);
+    const objects = dump?.objects.filter(({ address }) => address !== '' && !address.startsWith(UNDO_ROW)) ?? [];
+    const [last] = dump?.runs.map((run) => decodeRun({ ...run, command: '', steps: [] })) ?? [];
+    const tracked = objects.filter(({ key }) => !key.includes(' of '));
+    return dump && { objects: tracked.length, movedTo: dump.movedTo ?? undefined, last };
+  }
+
   /** Decodes the rows of a state. Throws if the state has migrated, its key is unavailable, or a record is damaged. */
   decode(rows: StateRows | undefined): {
     readonly codec: Codec;
     readonly snapshot: Snapshot;
     readonly lists: EdgeLists;
   } {
-    if (rows?.movedTo) {
-      throw new UserError(
-        `the state ${this.label} has moved to ${rows.movedTo}`,
-        'Name that with --state or VMCTL_STATE. "vmctl state migrate" can move it back.',
-      );
-    }
+    this.refuseIfMoved(rows);
     return this.reportingDamage(() => {
       const codec = this.keys.open(rows?.keyring ?? null);
-      return { codec, ...(rows ? codec.decode(rows) : { snapshot: EMPTY, lists: new EdgeLists() }) };
+      const { snapshot, lists } = rows ? codec.decode(rows) : { snapshot: EMPTY, lists: new EdgeLists() };
+      const home = homeIn(rows?.home);
+      return { codec, lists, snapshot: home ? { ...snapshot, home } : snapshot };
     });
   }
 
@@ -72,10 +98,10 @@ export class BackedStore implements StateStore {
     return this.decode(await this.backend.read()).snapshot;
   }
 
-  async history(limit: number): Promise<RunRecord[]> {
+  async history(limit: number): Promise<HistoryRun[]> {
     const dump = await this.backend.dump(limit);
     const { codec } = this.decode(dump);
-    return dump ? this.reportingDamage(() => codec.runs(dump)) : [];
+    return dump ? this.reportingDamage(() => codec.runs(dump).map(decodeRun)) : [];
   }
 
   holder(): Promise<Holder | undefined> {
@@ -110,11 +136,17 @@ export class BackedStore implements StateStore {
       const { codec, snapshot, lists } = this.decode(await backend.read());
       await locked.tidy?.();
       const newLineage = snapshot.lineage ? undefined : options.lineage || randomUUID();
-      const writer = new Writer({ backend, locked, keys, command: options.command, newLineage }, codec, lists);
+      const { command, home = snapshot.home } = options;
+      const runner = async () => encodeRunner(holderFor(command).by, await options.provenance?.(), home);
+      const writer = new Writer({ backend, locked, keys, command, runner, newLineage }, codec, lists);
       return {
         lost: locked.lost,
         read: async () => ({ ...snapshot, lineage: newLineage ?? snapshot.lineage }),
         commit: (commit) => writer.commit(commit),
+        async settleHome() {
+          if (!writer.started && !newLineage && !equal(home, snapshot.home))
+            await writer.commit({ result: 'succeeded' });
+        },
         expectSecrets: () => keys.assertCanCreate(),
         release: () => writer.settled().then(() => locked.release()),
       };

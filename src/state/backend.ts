@@ -37,6 +37,8 @@ export interface StateRows {
   /** The label of the state that `state migrate` moved this one to. */
   readonly movedTo: string | null;
   readonly outputs: string;
+  /** The `by` of the newest run that has a home. It is only read. */
+  readonly home?: string | null;
   /** Ordered by when each was last written. */
   readonly objects: readonly ObjectRow[];
 }
@@ -64,7 +66,7 @@ export interface LockedBackend {
   /** Aborts if the lock is lost. */
   readonly lost?: AbortSignal;
   /** Adds a run to the history. The state must already exist. */
-  startRun(command: string): Promise<void>;
+  startRun(command: string, by: string): Promise<void>;
   write(batch: Batch): Promise<void>;
   /** Replaces the whole state, or creates it. Erases the old contents from disk where the backend can. */
   replace(dump: StateDump): Promise<void>;
@@ -88,6 +90,8 @@ export interface Backend {
   /** Returns the state with its newest `runs` runs, newest first. */
   dump(runs: number): Promise<StateDump | undefined>;
   holder(): Promise<Holder | undefined>;
+  /** All the stacks of a database. A file has no others. */
+  stacks?(): Promise<{ readonly project?: string; readonly stack: string }[]>;
   /** Returns undefined if another process has the lock. */
   tryLock(holder: Holder, signal: AbortSignal): Promise<LockedBackend | undefined>;
   /** Takes a rolling backup, and returns its name. */

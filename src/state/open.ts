@@ -1,15 +1,20 @@
 import { existsSync, realpathSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
+import { whyNoName } from '../model/address.ts';
 import { lockDirectory } from '../util/directories.ts';
 import { UserError } from '../util/errors.ts';
 import { followLinks, isLink } from '../util/links.ts';
 import { fileLocks } from '../util/named-locks.ts';
 import { BackedStore } from './backed-store.ts';
+import type { Claim } from './postgres/stacks.ts';
 import { SqliteStore } from './sqlite/store.ts';
 
 export interface StateLocation {
   readonly directory: string;
   readonly stack: string;
+  /** Only a database keeps projects apart. */
+  readonly project?: string;
+  readonly claim?: Claim;
   /** A path or a URL. */
   readonly state?: string;
   /** Reports why the store is waiting, such as a lost connection. */
@@ -36,17 +41,17 @@ function realStatePath(path: string): string {
   return target;
 }
 
+export function isSharedDatabase(state: string | undefined): boolean {
+  return /^postgres(ql)?:\/\//i.test(state ?? '');
+}
+
 export async function openStore(location: StateLocation): Promise<BackedStore> {
   const { directory, stack, state, notice = () => {}, signal } = location;
-  if (!/^\w[\w.-]{0,63}$/.test(stack)) {
-    throw new UserError(
-      `"${stack}" cannot name a stack`,
-      'Use up to 64 letters, digits, dots, hyphens and underscores.',
-    );
-  }
-  if (state && /^postgres(ql)?:\/\//i.test(state)) {
+  const problem = whyNoName(stack, 'stack') ?? whyNoName(location.project ?? 'unnamed', 'project');
+  if (problem) throw new UserError(problem.message, problem.remedy);
+  if (state && isSharedDatabase(state)) {
     const { PostgresBackend } = await import('./postgres/backend.ts');
-    return new BackedStore(new PostgresBackend(state, stack, notice, signal));
+    return new BackedStore(await PostgresBackend.open(state, location, notice, signal));
   }
   // Do not treat a mistyped URL as a file name: it may contain a password.
   if (state && /:\/\/|^postgres(ql)?:|(^|\s)(host|password|dbname)=/i.test(state)) {

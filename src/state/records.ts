@@ -101,6 +101,8 @@ export interface StoredObject {
   readonly awaitsTakeover?: readonly string[];
   /** It is the source of a move, and the record with this key has newer data. Only `--restore` brings it back. */
   readonly movedTo?: string;
+  /** It is on its way to another stack, and no run touches it. This is the command that finishes that. */
+  readonly handOver?: string;
   /** Its token before its first move by a copy. */
   readonly firstToken?: string;
   /** It is in the trash, and no longer the object at its address. */
@@ -194,6 +196,8 @@ export interface Snapshot {
   readonly outputs: Outputs;
   /** What `vmctl undo` knows of past runs. It is text, so that only the commands that need it pay for parsing it. */
   readonly undoLog?: string;
+  /** Absent until a run with a manifest has recorded it. */
+  readonly home?: { readonly project?: string; readonly origin: string };
 }
 
 export interface JournalEntry {

@@ -2,7 +2,8 @@ import { hostname } from 'node:os';
 import { userName } from '../util/account.ts';
 import { UserError } from '../util/errors.ts';
 import type { NamedLocks } from '../util/named-locks.ts';
-import type { JournalEntry, Outputs, RunRecord, RunResult, Snapshot, StoredObject } from './records.ts';
+import type { HistoryRun, Home, Provenance, RecordedChange } from './history.ts';
+import type { JournalEntry, Outputs, RunResult, Snapshot, StoredObject } from './records.ts';
 
 /** A set of changes that is written atomically. */
 export interface Commit {
@@ -13,6 +14,8 @@ export interface Commit {
   /** Null removes it. */
   readonly undoLog?: { readonly text: string; readonly sensitive: boolean } | null;
   readonly journal?: JournalEntry;
+  /** For the history. */
+  readonly changes?: readonly RecordedChange[];
   /** Ends the run in the history. */
   readonly result?: RunResult;
 }
@@ -31,6 +34,9 @@ export interface LockOptions {
   readonly signal: AbortSignal;
   /** The lineage to give the state if it does not exist yet. */
   readonly lineage?: string;
+  /** Without it, the stack keeps the one that it has. */
+  readonly home?: Home;
+  provenance?(): Promise<Provenance>;
   onWait?(holder: Holder | undefined): void;
 }
 
@@ -40,6 +46,8 @@ export interface LockedState {
   read(): Promise<Snapshot>;
   /** Resolves once the commit is durable. */
   commit(commit: Commit): Promise<void>;
+  /** Records the run's `home` if the stack exists and has another, even if nothing else was committed. */
+  settleHome?(): Promise<void>;
   /** Throws if there is no key to seal a secret with, so that a run can fail before it changes anything. */
   expectSecrets(): void;
   /** Aborts if the lock is lost, after which no commit succeeds. */
@@ -60,7 +68,7 @@ export interface StateStore {
   /** Writes nothing and takes no lock. */
   read(): Promise<Snapshot>;
   /** Newest first. */
-  history(limit: number): Promise<RunRecord[]>;
+  history(limit: number): Promise<HistoryRun[]>;
   /** Returns who has the lock, as far as that can be told without trying to take it. */
   holder(): Promise<Holder | undefined>;
   lock(options: LockOptions): Promise<LockedState>;

@@ -9,6 +9,7 @@ import {
   UNDO_ROW,
 } from './backend.ts';
 import { EdgeLists } from './edge-lists.ts';
+import { changeAsStep } from './history.ts';
 import type { StoredObject } from './records.ts';
 import { type Codec, holdsSecret } from './secrets/codec.ts';
 import type { Keys } from './secrets/keys.ts';
@@ -47,7 +48,9 @@ function merge(commits: readonly Commit[], codec: Codec, lists: EdgeLists): Batc
     put: log ? [...rows.put, codec.undoLogRow(log.text)] : rows.put,
     remove: log === null ? [...rows.remove, UNDO_ROW] : rows.remove,
     outputs: outputs && codec.outputs(outputs),
-    steps: commits.flatMap(({ journal }) => (journal ? [codec.step(journal)] : [])),
+    steps: commits
+      .flatMap(({ journal, changes = [] }) => [...changes.map(changeAsStep), ...(journal ? [journal] : [])])
+      .map((entry) => codec.step(entry)),
     result: commits.findLast((commit) => commit.result)?.result,
   };
 }
@@ -57,13 +60,15 @@ export interface WriterOptions {
   readonly locked: LockedBackend;
   readonly keys: Keys;
   readonly command: string;
+  /** Gives the `by` of the run. */
+  runner(): Promise<string>;
   /** Set if there is no state yet. */
   readonly newLineage?: string;
 }
 
 /** Writes the commits of one run. Commits that arrive together share one transaction, and so one flush to disk. */
 export class Writer {
-  private started = false;
+  started = false;
   private waiting: Commit[] = [];
   /** The last batch queued. If one fails, all later ones fail too, because they build on it. */
   private last: Promise<void> = Promise.resolve();
@@ -93,7 +98,7 @@ export class Writer {
       if (newLineage) await locked.replace(emptyDump(newLineage, this.codec));
       else await backend.keepBackup();
       if (this.lists.needsRepacking) await this.repack();
-      await locked.startRun(this.codec.command(command));
+      await locked.startRun(this.codec.command(command), await this.options.runner());
       this.started = true;
     }
     await locked.write(merge(commits, this.codec, this.lists));

@@ -27,7 +27,10 @@ async function applyFile(given: Invocation, file: string): Promise<number> {
   if (flag) throw new UserError(`--${flag} cannot change a saved plan`, 'Give it to "vmctl plan --out" instead.');
   const saved = openSavedPlan(file, given.options.stack);
   // A saved plan counts as approved, so --json does not print it again for review.
-  const invocation = { ...given, options: { ...given.options, stack: saved.plan.stack, autoApprove: true } };
+  const invocation = {
+    ...given,
+    options: { ...given.options, stack: saved.plan.stack, project: saved.plan.project ?? '', autoApprove: true },
+  };
   const result = await applySavedPlan(actionContext(invocation), saved, {
     ...requestFor(invocation),
     warn: (warning) => reportDiagnostics(invocation.err, [warning]),

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { draftStarter } from '../../engine/index.ts';
-import { MANIFEST_NAME } from '../../manifest/load/load.ts';
+import { MANIFEST_NAME } from '../../manifest/load/declarations.ts';
 import { messageOf, UserError } from '../../util/errors.ts';
 import type { Handler } from '../definitions/command.ts';
 import { actionContext } from '../engine-inputs.ts';

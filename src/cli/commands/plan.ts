@@ -53,6 +53,8 @@ async function showPlan(invocation: Invocation<PlanFlags>): Promise<PlanReport> 
   const planned = await planProject(contextFor(invocation), {
     options: planOptions(options, { destroy: options.destroy === true }),
     deny: options.deny,
+    allow: options.allow,
+    render: async (report) => (await import('./show-plan.ts')).renderForShow(report),
     out: options.out,
     show: (report) => show(invocation, report),
   });

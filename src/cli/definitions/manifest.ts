@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { withJson, withVariables } from '../options.ts';
+import { withJson, withPolicy, withVariables } from '../options.ts';
 import { add } from './command.ts';
 
 export function addManifestCommands(program: Command): void {
@@ -10,7 +10,7 @@ export function addManifestCommands(program: Command): void {
     'validate -C examples/two-networks',
     async () => (await import('../commands/validate.ts')).validate,
   );
-  withJson(withVariables(validate));
+  withPolicy(withJson(withVariables(validate)));
 
   const graph = add(
     program,

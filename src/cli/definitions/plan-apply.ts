@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { collect, withDeny, withExecution, withSelection } from '../options.ts';
+import { collect, withDeny, withExecution, withJson, withSelection } from '../options.ts';
 import { add } from './command.ts';
 
 export function addPlanAndApplyCommands(program: Command): void {
@@ -27,6 +27,7 @@ export function addPlanAndApplyCommands(program: Command): void {
         'replace',
         'restore',
         'deny',
+        'policy',
       ]),
     )
     .option('--strict', 'with --drift: also show what others added to the objects');
@@ -40,6 +41,15 @@ export function addPlanAndApplyCommands(program: Command): void {
   withDeny(withExecution(withSelection(apply)))
     .option(...replace)
     .option(...restore);
+  const show = add(
+    program,
+    'show <planfile>',
+    'print a saved plan',
+    'show reviewed.plan --markdown',
+    async () => (await import('../commands/show-plan.ts')).show,
+  );
+  withJson(show).addOption(new Option('--markdown', 'print a pull-request comment').conflicts('json'));
+
   const destroy = add(
     program,
     'destroy',

@@ -3,10 +3,10 @@ import { positiveInteger, withJson, withLock, withVariables } from '../options.t
 import { add, declare } from './command.ts';
 
 export function addStateCommands(program: Command): void {
-  const edit = () => import('../commands/edit-state.ts');
-  const copy = () => import('../commands/copy-state.ts');
-  const list = () => import('../commands/list-state.ts');
-  const show = () => import('../commands/show-state.ts');
+  const edit = () => import('../commands/state/edit-state.ts');
+  const copy = () => import('../commands/state/copy-state.ts');
+  const list = () => import('../commands/state/list-state.ts');
+  const show = () => import('../commands/state/show-state.ts');
   withLock(
     add(
       program,
@@ -31,12 +31,23 @@ export function addStateCommands(program: Command): void {
   withJson(
     add(
       program,
-      'history',
-      'list past runs and their steps',
-      'history --limit 1',
+      'history [address]',
+      'list past runs: who changed what, from which commit',
+      'history db --limit 3',
       async () => (await import('../commands/history.ts')).history,
     ),
   ).option('--limit <n>', 'how many runs (default: 10)', positiveInteger);
+
+  const stack = declare(program, 'stack', 'show the stacks', 'stack list');
+  withJson(
+    add(
+      stack,
+      'list',
+      "list the project's stacks",
+      'stack list --all',
+      async () => (await import('../commands/state/list-stacks.ts')).list,
+    ),
+  ).option('--all', 'also those of the other projects in the database');
 
   const state = declare(program, 'state', 'inspect and repair the state', 'state list');
   withJson(add(state, 'list', 'list tracked objects', 'state list --json', async () => (await list()).list));
@@ -61,12 +72,15 @@ export function addStateCommands(program: Command): void {
   withLock(
     add(
       state,
-      'mv <from> <to>',
-      'give objects another address, and change nothing on the host',
+      'mv <from> [to]',
+      'give objects another address, or hand them to another stack',
       `state mv 'web[0]' 'web["a"]'`,
       async () => (await edit()).move,
     ),
-  );
+  )
+    .option('--to-stack <name>', 'the stack that gets them')
+    .option('--to-project <name>', 'its project (default: the same)')
+    .option('--to-state <path|url>', 'its state (default: the same)');
   add(state, 'backup [file]', 'copy the state', 'state backup before-upgrade.db', async () => (await copy()).backup);
   withLock(
     add(
@@ -85,7 +99,9 @@ export function addStateCommands(program: Command): void {
       'state migrate postgres://vmctl@db.example.org/vmctl',
       async () => (await copy()).migrate,
     ),
-  ).option('--to-stack <name>', "the stack's name there (default: the same)");
+  )
+    .option('--to-stack <name>', "the stack's name there (default: the same)")
+    .option('--to-project <name>', "its project there (default: the manifest's)");
   withLock(
     add(
       state,
@@ -100,7 +116,7 @@ export function addStateCommands(program: Command): void {
     'recover',
     'rebuild a lost state from the ownership marks and the manifest',
     'state recover',
-    async () => (await import('../commands/recover.ts')).recover,
+    async () => (await import('../commands/state/recover.ts')).recover,
   );
   withJson(withLock(withVariables(recover)))
     .option('--auto-approve', 'do not ask')

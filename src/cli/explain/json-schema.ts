@@ -2,14 +2,24 @@
  * Builds the JSON Schema of a manifest, for editors. zod's own export describes values after evaluation, so it would
  * reject expressions, nulls and alternative spellings such as `yes` or `"2"`.
  */
+
 import * as z from 'zod';
 import { lookupSchema, undoSchema } from '../../engine/index.ts';
-import { MODULE_KEYS } from '../../manifest/load/load.ts';
+import { MODULE_KEYS, STACK_KEYS } from '../../manifest/load/load.ts';
 import { otherKeysOf, shapeOf } from '../../manifest/schema/walk.ts';
 import type { Driver, Kind } from '../../sdk/index.ts';
 import { type Json, type JsonObject, mapValues } from '../../util/json.ts';
 import { choicesOf, defaultOf, descriptionOf, isRequired } from './fields.ts';
-import { moduleOwnKeys, providerKeys, resourceKeys, SECTIONS, variableKeys } from './keys.ts';
+import {
+  checkKeys,
+  moduleOwnKeys,
+  providerKeys,
+  resourceKeys,
+  SECTIONS,
+  stackKeys,
+  stackReaderKeys,
+  variableKeys,
+} from './keys.ts';
 import { declarableKinds } from './pages.ts';
 
 const reference = (name: string) => ({ $ref: `#/definitions/${name}` });
@@ -137,7 +147,7 @@ export function manifestSchema(drivers: readonly Driver[]): JsonObject {
     type: ['object', 'null'],
     ...rest,
   });
-  const names = [...kinds.map(({ meta }) => meta.name), 'module'];
+  const names = [...kinds.map(({ meta }) => meta.name), 'module', 'stack'];
   const resource = {
     type: 'object',
     properties: {
@@ -169,6 +179,9 @@ export function manifestSchema(drivers: readonly Driver[]): JsonObject {
         additionalProperties: resource,
       }),
       outputs: section('outputs'),
+      project: { description: SECTIONS.project, allOf: [reference('text')] },
+      stacks: section('stacks', { additionalProperties: formsOf(stackKeys) }),
+      checks: section('checks', { additionalProperties: formsOf(checkKeys) }),
       undo: { description: SECTIONS.undo, anyOf: [formsOf(undoSchema), { enum: [false, null] }] },
     },
     additionalProperties: false,
@@ -177,6 +190,10 @@ export function manifestSchema(drivers: readonly Driver[]): JsonObject {
       module: {
         ...objectOf(moduleOwnKeys),
         properties: { ...allowingKeys(MODULE_KEYS), ...propertiesOf(moduleOwnKeys) },
+      },
+      stack: {
+        ...objectOf(stackReaderKeys),
+        properties: { ...allowingKeys(STACK_KEYS), ...propertiesOf(stackReaderKeys) },
       },
       ...Object.fromEntries(drivers.map((driver) => [driver.name, providerOf(driver)])),
       ...Object.fromEntries(kinds.map((kind) => [kind.meta.name, kindOf(kind)])),

@@ -2,10 +2,13 @@
  * The keys of the manifest language as schemas, for the reference and for editors only.
  * The loader parses these keys without a schema, because it must keep their source locations.
  */
+
 import * as z from 'zod';
 import { lifecycleSchema, timeoutsSchema } from '../../engine/index.ts';
 import type { ResourceKey } from '../../manifest/load/declarations.ts';
+import type { CHECK_KEYS } from '../../manifest/load/load-check.ts';
 import type { VARIABLE_KEYS } from '../../manifest/load/load-variable.ts';
+import { duration } from '../../model/field-types.ts';
 
 const anyMap = z.record(z.string(), z.unknown());
 const oneOrMore = z.union([z.string(), z.array(z.string())]);
@@ -16,11 +19,14 @@ export const SECTIONS = {
   providers: 'Connections. The key is the name of a driver, or any name together with `driver`.',
   resources: 'What should exist. The key is its name in expressions and addresses.',
   outputs: 'Values for `vmctl output`, or for the caller of a module.',
+  project: 'Its name, which keeps its stacks apart from those of other projects in a shared state.',
+  stacks: 'The stacks that it has, each with its `var_files`. Any other is refused as a typo.',
+  checks: 'Rules that a plan must pass.',
   undo: 'Keeps what an apply removes, so that `vmctl undo` can take the apply back.',
 };
 
 export const resourceKeys = z.strictObject({
-  kind: z.string().describe('`driver.type`, or `module`.'),
+  kind: z.string().describe('`driver.type`, `module` or `stack`.'),
   count: z.int().min(0).optional().describe('Makes this many instances, each with its `index`.'),
   for_each: z
     .union([anyMap, z.array(z.string())])
@@ -69,4 +75,32 @@ export const variableKeys = z.strictObject({
     .union([z.array(rule), rule])
     .optional()
     .describe('Rules for any value but null.'),
+  from: z
+    .strictObject({
+      command: z.array(z.string()).describe('A program and its arguments. No shell runs it.'),
+      timeout: duration.optional().describe('How long it may take. Defaults to 1m.'),
+    })
+    .optional()
+    .describe('If it is given no value, it is what this command prints.'),
 } satisfies Record<(typeof VARIABLE_KEYS)[number], z.ZodType>);
+
+export const stackKeys = z.strictObject({
+  var_files: oneOrMore.optional().describe('Read in this order, before any `--var-file`.'),
+});
+
+export const stackReaderKeys = z.strictObject({
+  project: z.string().optional().describe('The project whose stack gives `outputs`. Defaults to this one.'),
+  stack: z.string().optional().describe('Defaults to the name of this stack.'),
+  state: z.string().optional().describe('Its file or PostgreSQL URL. Defaults to the state of this stack.'),
+  passphrase: z.string().optional().describe('That of its state. Defaults to VMCTL_PASSPHRASE.'),
+});
+
+export const checkKeys = z.strictObject({
+  kind: oneOrMore
+    .optional()
+    .describe('The kinds that it covers, such as `libvirt.domain` or `lxd.*`. Defaults to all.'),
+  when: z.boolean().optional().describe('Skips the check if false.'),
+  assert: z.boolean().describe('An expression that must be true. It can read `self` and `change`.'),
+  message: z.string().optional().describe('What to tell the user otherwise.'),
+  severity: z.enum(['error', 'warning']).default('error').describe('A warning does not fail the plan.'),
+} satisfies Record<(typeof CHECK_KEYS)[number], z.ZodType>);

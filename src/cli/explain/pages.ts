@@ -3,7 +3,16 @@ import { TOPICS } from '../../manifest/expr/functions/index.ts';
 import type { Driver, Kind } from '../../sdk/index.ts';
 import { own } from '../../util/json.ts';
 import { fieldsOf } from './fields.ts';
-import { moduleOwnKeys, providerKeys, resourceKeys, SECTIONS, variableKeys } from './keys.ts';
+import {
+  checkKeys,
+  moduleOwnKeys,
+  providerKeys,
+  resourceKeys,
+  SECTIONS,
+  stackKeys,
+  stackReaderKeys,
+  variableKeys,
+} from './keys.ts';
 import type { Entry, Page } from './page.ts';
 
 const EFFECTS: Readonly<Record<string, string>> = {
@@ -77,6 +86,9 @@ export function manifestPage(): Page {
       { title: 'Providers', entries: fieldsOf(providerKeys) },
       { title: 'Resources', entries: fieldsOf(resourceKeys) },
       { title: 'Modules', entries: fieldsOf(moduleOwnKeys) },
+      { title: 'Stacks', entries: fieldsOf(stackKeys) },
+      { title: 'Reading another stack', entries: fieldsOf(stackReaderKeys) },
+      { title: 'Checks', entries: fieldsOf(checkKeys) },
     ],
   };
 }

@@ -2,19 +2,19 @@ import type { Diagnostic } from '../../model/diagnostic.ts';
 import { redactOutput } from '../../model/redaction.ts';
 import { type Place, positionOf } from '../../model/source-location.ts';
 import { printable } from '../../util/printable.ts';
-import type { Output } from './output.ts';
+import type { Output, Painter } from './output.ts';
 
 const STYLES = { error: 'red', warning: 'yellow', notice: 'cyan' } as const;
 const EXCERPT_COLUMNS = 110;
 const MOST_SHOWN = 50;
 
-function excerpt(place: Place, painter: Output): string[] {
+function excerpt(place: Place, painter: Painter): string[] {
   const { file, line, column, sourceLine } = positionOf(place);
   // Cutting a line could leave a part of a secret that masking no longer finds.
   if (sourceLine === undefined || redactOutput(sourceLine) !== sourceLine)
     return [`${painter.paint('dim', '   --> ')}${file}:${line}:${column}`];
   const gutter = ' '.repeat(String(line).length);
-  const room = Math.min(EXCERPT_COLUMNS, painter.columns - `  ${gutter} | `.length);
+  const room = Math.min(EXCERPT_COLUMNS, (painter.columns ?? Infinity) - `  ${gutter} | `.length);
   const from = column > room * 0.8 ? Math.max(0, Math.min(column - Math.ceil(room / 3), sourceLine.length - room)) : 0;
   const shown = sourceLine.slice(from, from + room).replaceAll('\t', '→');
   const text = from > 0 ? `…${shown.slice(1)}` : shown;
@@ -28,7 +28,7 @@ function excerpt(place: Place, painter: Output): string[] {
   ];
 }
 
-export function renderDiagnostics(diagnostics: readonly Diagnostic[], painter: Output): string {
+export function renderDiagnostics(diagnostics: readonly Diagnostic[], painter: Painter): string {
   const blocks = diagnostics
     .slice(0, MOST_SHOWN)
     .map(({ severity, address, message, place, remedy }) =>

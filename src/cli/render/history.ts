@@ -1,7 +1,9 @@
+import { NOT_YET_KNOWN, type Value } from '../../model/value.ts';
+import type { HistoryRun, RecordedChange, RecordedField } from '../../state/history.ts';
 import type { RunRecord } from '../../state/records.ts';
 import type { Holder } from '../../state/store.ts';
 import type { Painter } from './output.ts';
-import { renderTable } from './values.ts';
+import { inline, renderTable, SENSITIVE } from './values.ts';
 
 interface StepRow {
   readonly time: string;
@@ -26,14 +28,39 @@ function rowsOf({ steps }: RunRecord): StepRow[] {
   return rows;
 }
 
-export function renderRun(run: RunRecord, holder: Holder | undefined, painter: Painter): string {
-  const { id, command, by, started, result } = run;
+const MOST_CHARACTERS = 200;
+
+function renderField({ path, before, after, sensitive }: RecordedField, isNew: boolean): string {
+  if (sensitive && before === undefined) return `${path}: ${SENSITIVE}`;
+  const [was, now] = [before, after]
+    .map((value) => (value === undefined ? NOT_YET_KNOWN : inline(value as Value)))
+    .map((text) => (text.length > MOST_CHARACTERS ? `${text.slice(0, MOST_CHARACTERS)}…` : text));
+  return `${path}: ${isNew ? now : `${was} -> ${now}`}`;
+}
+
+function renderChange({ action, address, moved_from, reason, result, fields = [] }: RecordedChange): string[] {
+  const remarks = [
+    result === 'done' ? undefined : (result ?? 'not finished'),
+    moved_from && `was ${moved_from}`,
+    action === 'move' ? undefined : reason,
+  ].filter(Boolean);
+  return [
+    `  ${action} ${address}${remarks.length > 0 ? ` (${remarks.join('; ')})` : ''}`,
+    ...fields.map((field) => `      ${renderField(field, action === 'create')}`),
+  ];
+}
+
+export function renderRun(run: HistoryRun, holder: Holder | undefined, painter: Painter): string {
+  const { id, command, by, started, result, commit, modified, url, changes } = run;
+  const source = [commit && `commit ${commit.slice(0, 12)}${modified ? ' with local edits' : ''}`, url].filter(Boolean);
   const isRunning = holder?.since === started;
   const when = `${started.slice(0, 10)} ${started.slice(11, 19)} UTC`;
   const rows = rowsOf(run);
   const table = renderTable(rows.map(({ time, outcome, address, what }) => [time, outcome, address, what])).split('\n');
   return [
     painter.paint('bold', `#${id} ${command}: ${result ?? (isRunning ? 'running' : 'killed')} (${by}, ${when})`),
+    ...(source.length > 0 ? [painter.paint('dim', `  ${source.join(', ')}`)] : []),
+    ...changes.flatMap(renderChange),
     ...rows.flatMap(({ detail }, at) => [`  ${table[at]}`, ...(detail ? [detail.replace(/^/gm, '      ')] : [])]),
   ].join('\n');
 }

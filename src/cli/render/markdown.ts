@@ -4,7 +4,7 @@ import { type Change, isPartial } from '../../engine/index.ts';
 import type { Diagnostic } from '../../model/diagnostic.ts';
 import { redact } from '../../model/redaction.ts';
 import { printableLine } from '../../util/printable.ts';
-import type { Painter } from './output.ts';
+import { PLAIN } from './output.ts';
 import { impactLabel, type PlanReport, type PlanView, renderChange, renderOutputChanges, summaryOf } from './plan.ts';
 
 /** GitHub allows 65,536 characters in a comment. This leaves room for text that a pipeline adds. */
@@ -12,8 +12,6 @@ const MOST_BYTES = 60_000;
 const MOST_LINES_EACH = 80;
 const MOST_COLUMNS = 400;
 const MOST_PROBLEMS = 10;
-
-const PLAIN: Painter = { paint: (_, text) => text };
 
 /**
  * Masks secrets, and escapes line breaks and invisible characters. This must come before backticks are counted:

@@ -7,8 +7,11 @@ const CODES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, magenta: 35, cy
 export type Style = keyof typeof CODES;
 
 export interface Painter {
+  readonly columns?: number;
   paint(style: Style, text: string): string;
 }
+
+export const PLAIN: Painter = { paint: (_, text) => text };
 
 /** `paint` signs its colours with this, so that a name or a host's message cannot bring its own. */
 const SIGNATURE = Math.random().toString(36).slice(2);

@@ -1,12 +1,11 @@
-import { type Action, type Change, isPartial, type OutputChange, type ShownField } from '../../engine/index.ts';
+import { type Action, type Change, fieldToJson, isPartial, type OutputChange } from '../../engine/index.ts';
 import type { Diagnostic } from '../../model/diagnostic.ts';
 import type { Impact } from '../../model/impact.ts';
 import { redact } from '../../model/redaction.ts';
-import { Unknown } from '../../model/value.ts';
 import { groupBy } from '../../util/json.ts';
 import { renderField } from './fields.ts';
 import type { Output, Painter, Style } from './output.ts';
-import { oneLine, withPlaceholders } from './values.ts';
+import { oneLine } from './values.ts';
 
 const PLAN_FORMAT_VERSION = 1;
 const COLUMNS = 80;
@@ -45,17 +44,6 @@ const IMPACTS: Readonly<Record<Impact, readonly [text: string, style: Style] | u
   restart: ['restart', 'yellow'],
   'data-loss': ['DATA LOSS', 'red'],
 };
-
-function fieldToJson({ path, before, after, unknown, sensitive }: ShownField) {
-  if (sensitive && before === null && after === null) return { path, sensitive };
-  return {
-    path,
-    before: withPlaceholders(before),
-    after: after instanceof Unknown ? undefined : withPlaceholders(after),
-    unknown: unknown || undefined,
-    sensitive: sensitive || undefined,
-  };
-}
 
 /** Whether an apply has anything to do. */
 export function hasWork({ changes, outputChanges = [] }: PlanView): boolean {
@@ -105,7 +93,7 @@ export function impactLabel({ action, impact, undoable }: Change): string | unde
 }
 
 function driftWord(action: string): string {
-  return { delete: 'gone', forget: 'taken over' }[action] ?? 'changed';
+  return { delete: 'gone', forget: 'taken over', resume: 'unfinished' }[action] ?? 'changed';
 }
 
 /** Breaks between words. */
@@ -137,7 +125,7 @@ export async function renderChange(change: Change, { drift }: PlanView, painter:
   const width = COLUMNS - INDENT.length;
   const remarks = [
     ...(movedFrom && action !== 'move' ? [`moved from ${movedFrom}`] : []),
-    ...(reason && !drift ? wrap(redact(`because ${reason}`), width) : []),
+    ...(reason && (!drift || action === 'resume') ? wrap(redact(`because ${reason}`), width) : []),
     ...(undoable ? [action === 'delete' ? 'it goes to the trash' : 'the present one goes to the trash'] : []),
     ...(restorable ? ['the trash has one that matches: --restore brings that back instead'] : []),
     ...(keepable ? ['with "lifecycle: { keep_data: true }" this is an update that keeps its data'] : []),

@@ -1,13 +1,11 @@
 import { showsCredential } from '../../model/credential-forms.ts';
 import { mentionsSecret, redact, SENSITIVE, textsIn } from '../../model/redaction.ts';
-import { isList, isMap, Secret, Unknown, type Value } from '../../model/value.ts';
+import { isList, isMap, NOT_YET_KNOWN, Secret, Unknown, type Value } from '../../model/value.ts';
 import type { Outputs } from '../../state/records.ts';
 import { mapValues } from '../../util/json.ts';
 import { printableLine } from '../../util/printable.ts';
 
 export { SENSITIVE };
-
-const NOT_YET_KNOWN = '(known after apply)';
 
 /** Keeps a name on its line. Masking comes first, since it would miss an escaped secret. */
 export function oneLine(name: string): string {
@@ -32,14 +30,6 @@ export function inline(value: Value): string {
   return typeof value === 'string' && !/^[\p{L}\d/][\p{L}\d_./:@+-]*$/u.test(value)
     ? JSON.stringify(value)
     : String(value);
-}
-
-/** Puts words in the places of secret and unknown values, which JSON cannot express. */
-export function withPlaceholders(value: Value): Value {
-  if (value instanceof Secret) return SENSITIVE;
-  if (value instanceof Unknown) return NOT_YET_KNOWN;
-  if (isList(value)) return value.map(withPlaceholders);
-  return isMap(value) ? mapValues(value, withPlaceholders) : value;
 }
 
 /** For a list of outputs, which may go into a log. One that holds a secret is withheld whole, never altered. */

@@ -1,14 +1,16 @@
 /** `vmctl apply PLANFILE`. */
+
 import { readFileSync } from 'node:fs';
 import type { Diagnostic } from '../../model/diagnostic.ts';
 import { passphraseOf } from '../../state/secrets/passphrase.ts';
 import { codeOf, messageOf, UserError } from '../../util/errors.ts';
 import type { ApplyResult } from '../apply/apply.ts';
-import { loadProject } from '../desired/project.ts';
+import { loadProject, withPolicies } from '../desired/project.ts';
+import type { Plan } from '../plan/plan.ts';
 import { record, replay } from '../planfile/inputs.ts';
 import { readPlanFile, remakePlan, type SavedPlan } from '../planfile/plan-file.ts';
 import { type ApplyRequest, reviewAndApplyLogged } from './apply.ts';
-import { type ActionContext, withLockedSession } from './context.ts';
+import { type ActionContext, withLockedSession, withSession } from './context.ts';
 
 export interface SavedPlanFile {
   readonly path: string;
@@ -52,14 +54,16 @@ export async function applySavedPlan(
       remedy: 'Set VMCTL_PASSPHRASE where the plan is made too.',
     });
   }
-  const { directory, files } = context.projectSource();
+  const source = context.projectSource();
+  const { directory, files } = source;
   const readFromCheckout = (file: string) => {
     const message = `${file} could not be named until now, so it is read from this checkout and not from the saved plan`;
     request.warn({ severity: 'warning', message });
     return files.read(file);
   };
   const recording = record(replay(saved.inputs, directory, saved.stack, { ...files, read: readFromCheckout }));
-  const project = await loadProject(recording.source, context.drivers);
+  // A policy that is given now is read from the disk, whatever the plan has stored under its name.
+  const project = await withPolicies(await loadProject(recording.source, context.drivers), source);
   return withLockedSession(context, project, `apply ${path}`, async (session, state) =>
     reviewAndApplyLogged(
       { session, plan: await remakePlan(session, saved), options: saved.options, recording },
@@ -67,4 +71,11 @@ export async function applySavedPlan(
       { ...request, confirm: async () => {} },
     ),
   );
+}
+
+/** For a plan that does not hold its own text: makes it again, which needs its state and its hosts. It takes no lock. */
+export async function remakeSavedPlan(context: ActionContext, saved: SavedPlan): Promise<Plan> {
+  const { directory, files } = context.projectSource();
+  const project = await loadProject(replay(saved.inputs, directory, saved.stack, files), context.drivers);
+  return withSession(context, project, (session) => remakePlan(session, saved));
 }

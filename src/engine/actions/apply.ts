@@ -42,12 +42,12 @@ export async function reviewAndApply(
       diagnostics: [],
     }));
   }
-  refuseDenied(plan.changes, request.deny);
+  refuseDenied(plan.changes, request.deny, request.allow);
   // Fail for a missing key now, and not after a secret has been created that cannot be stored.
   if (storesSecret(plan)) state.expectSecrets();
   if (plan.changes.length > 0) await request.confirm(plan);
-  const { parallelism = DEFAULT_PARALLELISM, deny, rescue } = request;
-  return request.withProgress(plan, (emit) => apply({ parallelism, deny, rescue, emit }));
+  const { parallelism = DEFAULT_PARALLELISM, deny, allow, rescue } = request;
+  return request.withProgress(plan, (emit) => apply({ parallelism, deny, allow, rescue, emit }));
 }
 
 /** For a plan that was made from manifests, and that can therefore be undone. */

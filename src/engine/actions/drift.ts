@@ -3,8 +3,8 @@
 import { compareAddresses, isWithin } from '../../model/address.ts';
 import { type Diagnostic, toDiagnostic } from '../../model/diagnostic.ts';
 import type { Kind, Observation } from '../../sdk/index.ts';
-import { isCurrent, type StoredObject } from '../../state/records.ts';
-import { Interrupted, messageOf } from '../../util/errors.ts';
+import { isCurrent, isManaged, type StoredObject, statusOf } from '../../state/records.ts';
+import { Interrupted, messageOf, UserError } from '../../util/errors.ts';
 import { groupBy } from '../../util/json.ts';
 import { Semaphore } from '../../util/semaphore.ts';
 import { spellings } from '../desired/compare.ts';
@@ -13,7 +13,8 @@ import type { Session } from '../desired/session.ts';
 import { type Change, takeoverChanges, takeoverWarnings } from '../plan/changes.ts';
 import { addedByOthers, extrasOf } from '../plan/extras.ts';
 import type { PlanOptions } from '../plan/plan.ts';
-import { isSelected } from '../plan/select.ts';
+import { providerScopes, skipExcludedHosts, withProvidersExpanded } from '../plan/provider-scopes.ts';
+import { checkSelection, isSelected } from '../plan/select.ts';
 import { showField, showSetting } from '../plan/show-field.ts';
 import { READS_IN_FLIGHT } from '../records/refresh.ts';
 import { type ActionContext, openProject, withSession } from './context.ts';
@@ -68,9 +69,29 @@ async function driftOf(
   };
 }
 
+/** An object that an apply still has to deal with is not as any apply left it on purpose. */
+function unfinishedWork(record: StoredObject): Change[] {
+  const { address, kind, unfinished } = record;
+  const status = statusOf(record) === 'ready' && unfinished ? 'pending' : statusOf(record);
+  return status === 'ready'
+    ? []
+    : [{ address, kind, action: 'resume', impact: 'none', reason: `it is ${status}`, fields: [] }];
+}
+
 /** Returns what has changed on the hosts since the last apply. Of the manifest, only `ignore_changes` counts. */
-export async function findDrift(session: Session, options: DriftOptions): Promise<Drift> {
+export async function findDrift(session: Session, given: DriftOptions): Promise<Drift> {
   const { diagnostics } = session.project;
+  diagnostics.throwIfFailed();
+  const { snapshot, project } = session;
+  if (!snapshot.lineage)
+    throw new UserError(
+      `the stack ${project.stack} does not exist, so there is nothing to compare`,
+      'Check --stack and --state, or run "vmctl apply" first.',
+    );
+  skipExcludedHosts(session, given);
+  const options = withProvidersExpanded(given, session, snapshot.objects);
+  const known = [...snapshot.objects.map(({ address }) => address), ...project.manifest.resources.keys()];
+  checkSelection({ target: given.target }, known, diagnostics, undefined, providerScopes(session, snapshot.objects));
   diagnostics.throwIfFailed();
   const reconciled = await session.reconcileRecords();
   const { records, presenceByKey, vanished } = reconciled;
@@ -86,6 +107,7 @@ export async function findDrift(session: Session, options: DriftOptions): Promis
     fields: [],
   }));
   changes.push(...takeoverChanges(reconciled).filter(isChosen));
+  changes.push(...records.all().filter(isManaged).filter(isChosen).flatMap(unfinishedWork));
   const failures: { address: string; error: unknown }[] = [];
   const check = async (record: StoredObject) => {
     const { address } = record;
@@ -94,7 +116,7 @@ export async function findDrift(session: Session, options: DriftOptions): Promis
     if (presence?.state === 'hidden') {
       diagnostics.add({ severity: 'warning', address, message: `it could not be compared: ${presence.why}` });
     }
-    // A create, update or delete that vmctl itself left unfinished is not drift.
+    // A create, update or delete that vmctl itself left unfinished is listed as that, and its fields are not compared.
     if (presence?.state !== 'present' || record.phase === 'creating' || record.unfinished || record.deleting) return;
     const ignored = lifecycles.get(record.owner ?? address)?.ignore_changes ?? [];
     try {

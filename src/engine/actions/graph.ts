@@ -2,7 +2,7 @@
 import { compareAddresses } from '../../model/address.ts';
 import { listResources } from '../desired/scope.ts';
 import { validate } from '../plan/plan.ts';
-import { type ActionContext, openProject } from './context.ts';
+import { type ActionContext, openProjectOffline } from './context.ts';
 
 export interface Graph {
   readonly nodes: readonly { readonly address: string; readonly kind: string }[];
@@ -12,7 +12,7 @@ export interface Graph {
 
 /** Returns the resources and lookups of the manifests, and their dependencies. Needs no host and no state. */
 export async function dependencyGraph(context: ActionContext): Promise<Graph> {
-  const project = await openProject(context);
+  const project = await openProjectOffline(context);
   const managed = [...validate(project).values()].map(({ desired }) => desired);
   const lookups = listResources(project, project.catalog).filter(({ declaration }) => declaration.keys.lookup);
   const nodes = [

@@ -2,7 +2,7 @@
 
 import { existsSync, readFileSync, rmSync, statSync } from 'node:fs';
 import type { Diagnostic } from '../../model/diagnostic.ts';
-import type { Impact } from '../../model/impact.ts';
+import type { Gate } from '../../model/impact.ts';
 import { passphraseOf } from '../../state/secrets/passphrase.ts';
 import { saveFile } from '../../util/atomic-file.ts';
 import { UserError } from '../../util/errors.ts';
@@ -10,17 +10,19 @@ import { followLinks } from '../../util/links.ts';
 import { loadProject } from '../desired/project.ts';
 import { makePlan, type Plan, type PlanOptions } from '../plan/plan.ts';
 import { record } from '../planfile/inputs.ts';
+import type { SavedPlan } from '../planfile/plan-file.ts';
 import { isPlanFile, writePlanFile } from '../planfile/plan-file.ts';
 import { type ActionContext, withSession } from './context.ts';
 import { refuseDenied } from './deny.ts';
 
-export interface PlanRequest {
+export interface PlanRequest extends Gate {
   readonly options: PlanOptions;
-  readonly deny?: readonly Impact[];
   /** The file to save the plan in. */
   readonly out?: string;
   /** Is called before the plan can be refused or saved, so that the user also sees a refused plan. */
   show(plan: Plan): Promise<void>;
+  /** Gives what `vmctl show` prints of the saved plan. */
+  render?(plan: Plan): Promise<SavedPlan['shown']>;
 }
 
 /** Whether a plan leaves something out because a host could not be asked. */
@@ -39,7 +41,7 @@ function removeOldPlan(path: string): void {
 
 /** Makes a plan. Writes nothing to the state or to a host. */
 export async function planProject(context: ActionContext, request: PlanRequest): Promise<Plan> {
-  const { options, deny, show } = request;
+  const { options, deny, allow, show } = request;
   const out = request.out && followLinks(request.out);
   if (out !== undefined) removeOldPlan(out);
   const source = context.projectSource();
@@ -48,10 +50,11 @@ export async function planProject(context: ActionContext, request: PlanRequest):
   return withSession(context, project, async (session) => {
     const plan = await makePlan(session, options);
     await show(plan);
-    refuseDenied(plan.changes, deny);
+    refuseDenied(plan.changes, deny, allow);
     if (out === undefined || !recording) return plan;
     if (isPartial(plan)) throw new UserError('the plan is incomplete, so it was not saved', 'Mend the errors above.');
-    saveFile(out, writePlanFile(session, plan, { options, inputs: recording.inputs() }, passphraseOf()));
+    const shown = await request.render?.(plan);
+    saveFile(out, writePlanFile(session, plan, { options, shown, inputs: recording.inputs() }, passphraseOf()));
     return plan;
   });
 }

@@ -1,16 +1,17 @@
 /** `vmctl validate`. */
-import { type Diagnostic, DiagnosticsError, ManifestError, toDiagnostic } from '../../model/diagnostic.ts';
+import { readHeader } from '../../manifest/load/header.ts';
+import { type Diagnostic, Diagnostics, DiagnosticsError, ManifestError, toDiagnostic } from '../../model/diagnostic.ts';
 import { validate } from '../plan/plan.ts';
-import { type ActionContext, openProject } from './context.ts';
+import { type ActionContext, openProjectOffline } from './context.ts';
 
 export interface Validation {
   readonly valid: boolean;
   readonly diagnostics: readonly Diagnostic[];
 }
 
-async function findProblems(context: ActionContext): Promise<readonly Diagnostic[]> {
+async function findProblems(context: ActionContext, stack: string): Promise<readonly Diagnostic[]> {
   try {
-    const project = await openProject(context);
+    const project = await openProjectOffline(context, stack);
     validate(project);
     return project.diagnostics.all();
   } catch (error) {
@@ -20,8 +21,15 @@ async function findProblems(context: ActionContext): Promise<readonly Diagnostic
   }
 }
 
-/** Checks the manifests with no host and no state. Their mistakes are returned, not thrown. */
+/** Checks the manifests with no host and no state. Their mistakes are returned, not thrown. With no stack chosen, it checks all that are listed. */
 export async function validateProject(context: ActionContext): Promise<Validation> {
-  const diagnostics = await findProblems(context);
+  const { directory, files, stack } = context.projectSource();
+  const listed = [...(new Diagnostics().attempt(() => readHeader(directory, files))?.stacks.keys() ?? [])];
+  const diagnostics: Diagnostic[] = [];
+  for (const one of stack === 'default' && listed.length > 0 ? listed : [stack]) {
+    const isNew = ({ message, place }: Diagnostic) =>
+      !diagnostics.some((other) => other.message === message && other.place?.offset === place?.offset);
+    diagnostics.push(...(await findProblems(context, one)).filter(isNew));
+  }
   return { valid: diagnostics.every(({ severity }) => severity !== 'error'), diagnostics };
 }

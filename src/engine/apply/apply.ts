@@ -1,6 +1,6 @@
 import { compareAddresses } from '../../model/address.ts';
 import { type Diagnostic, Diagnostics, toDiagnostic } from '../../model/diagnostic.ts';
-import type { Impact } from '../../model/impact.ts';
+import type { Gate } from '../../model/impact.ts';
 import { isManaged, type Outputs, type RunResult } from '../../state/records.ts';
 import type { LockedState } from '../../state/store.ts';
 import { equal } from '../../util/json.ts';
@@ -20,9 +20,8 @@ import { Resolver } from './resolve.ts';
 import { Run } from './run.ts';
 import { expire, extrasAtKeeping } from './trash/expire.ts';
 
-export interface ApplyOptions {
+export interface ApplyOptions extends Gate {
   readonly parallelism: number;
-  readonly deny?: readonly Impact[];
   readonly rescue?: Rescue;
   emit(event: ApplyEvent): void;
 }
@@ -82,7 +81,8 @@ export async function applyPlan(
   const approved = {
     extras: new Map([...plan.extras, ...extrasAtKeeping(plan)]),
     blank: plan.blank,
-    deny: options.deny ?? [],
+    deny: options.deny,
+    allow: options.allow,
     expiring: removalsIn(plan.expiry).map(({ record }) => record.key),
   };
   const run = new Run(session, new RecordIndex(snapshot.objects), state, options.emit, options.rescue, approved);
@@ -105,6 +105,7 @@ export async function applyPlan(
   for (const warning of expired.warnings) diagnostics.add(warning);
   if (!signal.aborted) await readAffectedAgain(run, plan, executor.finished, resolver);
   if (!signal.aborted) await resolver.lookUp().catch((error) => diagnostics.add(toDiagnostic(error)));
+  if (!signal.aborted) for (const failure of executor.checks.atTheEnd()) diagnostics.add(failure);
   const remove = unusedPins(run, plan);
   if (remove.length > 0) await run.commit({ remove });
   // After an undo, the last values are those of the run that it took back.

@@ -11,6 +11,8 @@ import { type Detach, type Operation, type Put, removalsIn } from '../plan/order
 import { gatesOf, type Preparation } from '../plan/order/preparations.ts';
 import type { Removal } from '../plan/removals.ts';
 import { withObservation } from '../records/reconcile-records.ts';
+import { HistoryNotes } from './around/history.ts';
+import { LateChecks } from './around/late-checks.ts';
 import { newRecord } from './create.ts';
 import { remove } from './delete.ts';
 import type { Activity } from './events.ts';
@@ -50,6 +52,8 @@ export class Executor {
   readonly reporter: Reporter;
   readonly finished = new Set<Operation>();
   private readonly slots: Semaphore;
+  readonly checks: LateChecks;
+  private readonly history: HistoryNotes;
 
   constructor(
     private readonly run: Run,
@@ -58,6 +62,8 @@ export class Executor {
   ) {
     this.slots = new Semaphore(parallelism);
     this.reporter = new Reporter(run);
+    this.checks = new LateChecks(run, resolver);
+    this.history = new HistoryNotes(run, resolver.plan);
   }
 
   /** Deletes and detaches wait until the creates are prepared, so that a failed download destroys nothing. */
@@ -116,12 +122,15 @@ export class Executor {
       if (operation.type === 'put') return this.executePut(operation, attempt, pause);
       await this.inSlot(async () => {
         attempt.begin();
+        this.checks.beforeDisrupting(operation);
+        this.history.begin(operation);
         if (operation.type === 'detach') await this.executeDetach(operation, attempt);
         else if (operation.type === 'move') await new Mover(this.run, this.resolver, operation, attempt).execute();
         else if (operation.removal) await this.executeRemove(operation.removal, attempt);
       });
     });
     if (succeeded) this.finished.add(operation);
+    this.history.end(operation, succeeded);
     return succeeded;
   }
 
@@ -207,6 +216,8 @@ export class Executor {
       decision,
       isPartial ? decision.desired.kind.meta.cyclicField : undefined,
     );
+    this.checks.beforeStep(desired);
+    this.history.beginPut(decision, desired);
     const runner = this.runnerFor(desired, decision, attempt);
     const completed = withAssumedValues(runner.record, desired);
     if (completed) await runner.save(completed);

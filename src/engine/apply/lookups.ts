@@ -22,7 +22,8 @@ export async function finishLookups(addresses: Iterable<string>, context: Finish
   const { run, values, unfinished, describeAgain } = context;
   for (const address of addresses) {
     const deferred = values.get(address);
-    if (!deferred?.awaits || deferred.awaits.some((other) => unfinished.has(other))) continue;
+    // One that awaits itself is on a host that the run leaves out.
+    if (!deferred?.awaits || deferred.awaits.some((other) => other === address || unfinished.has(other))) continue;
     await finishLookups(deferred.awaits, context);
     const desired = describeAgain(address);
     if (hasUnknown(desired.spec)) continue;

@@ -38,7 +38,7 @@ function matchesPlan(planned: unknown, actual: unknown): boolean {
 
 /** Evaluates the manifest again during apply, as the values that were unknown at plan become known. */
 export class Resolver {
-  private readonly evaluation: Evaluation;
+  readonly evaluation: Evaluation;
   private readonly references: ReferenceResolver;
   private readonly values: Map<string, ResourceValues>;
   private readonly unfinished = new Set<string>();
@@ -46,7 +46,7 @@ export class Resolver {
 
   constructor(
     private readonly run: Run,
-    private readonly plan: Plan,
+    readonly plan: Plan,
   ) {
     const { project, providers } = run.session;
     this.values = new Map(plan.values);
@@ -59,7 +59,7 @@ export class Resolver {
     );
   }
 
-  private valuesAt(address: string): ResourceValues {
+  valuesAt(address: string): ResourceValues {
     return this.values.get(address) as ResourceValues;
   }
 
@@ -123,12 +123,17 @@ export class Resolver {
     return (await this.run.session.deferredReads.resolve(() => this.describeAgain(desired, true))).spec;
   }
 
-  private describeAgain(planned: Pick<Desired, 'address' | 'owner'>, withSelf = false): Desired {
-    const { project, providers, deferredReads } = this.run.session;
-    const { catalog } = project;
+  /** Lets the evaluation see the values that have become known. */
+  refresh(): void {
     this.evaluation.tracker.forgetProvisional();
     if (!this.expanded) this.evaluation.root.resources();
     this.expanded = true;
+  }
+
+  private describeAgain(planned: Pick<Desired, 'address' | 'owner'>, withSelf = false): Desired {
+    const { project, providers, deferredReads } = this.run.session;
+    const { catalog } = project;
+    this.refresh();
     const resource = this.evaluation.instances.get(planned.owner ?? planned.address);
     if (!(resource instanceof Resource)) throw new Error(`${planned.address} was planned, but is not declared`);
 

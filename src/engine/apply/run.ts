@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
-import type { Impact } from '../../model/impact.ts';
+import type { Gate } from '../../model/impact.ts';
 import { redactOutput } from '../../model/redaction.ts';
+import type { RecordedChange } from '../../state/history.ts';
 import type { Commit, LockedState } from '../../state/store.ts';
 import { messageOf, remedyOf, UserError } from '../../util/errors.ts';
 import type { Session } from '../desired/session.ts';
@@ -10,10 +11,9 @@ import type { ApplyEvent } from './events.ts';
 import { rescueToFile } from './rescue.ts';
 
 /** The limits of what the user has agreed to, beyond each operation's own impact. */
-export interface Approved {
+export interface Approved extends Gate {
   readonly extras: ExtrasByKey;
   readonly blank: ReadonlySet<string>;
-  readonly deny: readonly Impact[];
   /** The keys of the kept objects that the plan counts on having expired. */
   readonly expiring?: readonly string[];
 }
@@ -28,6 +28,7 @@ export class Run {
   /** Set once the state cannot be written. */
   broken?: UserError;
   private cause?: unknown;
+  private readonly unwritten: RecordedChange[] = [];
   private rescueFile?: string;
 
   constructor(
@@ -36,7 +37,7 @@ export class Run {
     private readonly state: LockedState,
     private readonly show: (event: ApplyEvent) => void,
     private readonly rescue = rescueToFile(),
-    readonly approved: Approved = { extras: new Map(), blank: new Set(), deny: [] },
+    readonly approved: Approved = { extras: new Map(), blank: new Set() },
   ) {
     const { signal } = session.hosts.environment;
     setMaxListeners(0, this.signal);
@@ -50,13 +51,18 @@ export class Run {
     this.show(event.type === 'progress' ? { ...event, message: redactOutput(event.message) } : event);
   }
 
+  /** Adds to the history with the next commit, so that it costs no flush of its own. */
+  note(change: RecordedChange): void {
+    this.unwritten.push(change);
+  }
+
   async commit(commit: Commit): Promise<void> {
     // Update the index first, so that concurrent operations see this change while it is being written.
     this.records.apply(commit);
     try {
       if (this.broken) throw this.broken;
       this.written = true;
-      await this.state.commit(commit);
+      await this.state.commit(this.unwritten.length > 0 ? { ...commit, changes: this.unwritten.splice(0) } : commit);
     } catch (error) {
       this.rescueFile = this.rescue(commit);
       throw this.stopOnStateError(error);

@@ -1,4 +1,4 @@
-import { isAtLeast, isImpact } from '../../model/impact.ts';
+import { isAtLeast, isDenied, isImpact } from '../../model/impact.ts';
 import { referencesIn } from '../../model/reference.ts';
 import type { Observation } from '../../sdk/index.ts';
 import type { StoredObject, UnfinishedUpdate } from '../../state/records.ts';
@@ -59,7 +59,7 @@ function checkWithinPlan({ run, record, kind }: StepRunner, planned: Decision, c
     // Agreeing to lose one thing is not agreeing to lose another.
     if (effect === 'data-loss') return plannedWork.some((work) => work.effect === effect && equal(work.path, path));
     if (isAtLeast(planned.impact, effect)) return true;
-    return isAtLeast(tolerated, effect) && !run.approved.deny.some((limit) => isAtLeast(effect, limit));
+    return isAtLeast(tolerated, effect) && !isDenied(record.address, effect, run.approved);
   };
   const beyond = changes.find(
     (change) => !isAllowed(change) && !assumedFields(record).includes(String(change.path[0])),

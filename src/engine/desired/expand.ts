@@ -1,4 +1,4 @@
-import { isWithin } from '../../model/address.ts';
+import { firstName, isWithin } from '../../model/address.ts';
 import { type Diagnostics, ManifestError } from '../../model/diagnostic.ts';
 import { isReference, referencesIn } from '../../model/reference.ts';
 import type { ExpandTools, Planned } from '../../sdk/index.ts';
@@ -6,7 +6,6 @@ import type { StoredObject } from '../../state/records.ts';
 import { Interrupted, UserError } from '../../util/errors.ts';
 import type { JsonObject } from '../../util/json.ts';
 import type { Catalog } from '../providers/catalog.ts';
-import { firstName } from './addresses.ts';
 import type { DeferredReads } from './deferred-reads.ts';
 import type { Desired } from './desired.ts';
 import { ruleFor } from './diff.ts';

@@ -1,11 +1,10 @@
 import { type Instance, ModuleCall, type Resource } from '../../manifest/eval/evaluation.ts';
-import { isWithin, normaliseAddress } from '../../model/address.ts';
+import { firstName, isWithin, normaliseAddress } from '../../model/address.ts';
 import { ManifestError } from '../../model/diagnostic.ts';
 import { isList, isMap, Unknown, type Value } from '../../model/value.ts';
 import type { StoredObject } from '../../state/records.ts';
 import { suggest } from '../../util/suggest.ts';
 import type { RecordIndex } from '../records/record-index.ts';
-import { firstName } from './addresses.ts';
 
 /**
  * The old addresses of the resource at `address`, according to the `moved_from` of `instance`, which is the resource or

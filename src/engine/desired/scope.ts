@@ -3,9 +3,12 @@ import {
   Evaluation,
   type Inputs,
   type Instance,
+  ModuleCall,
   type Resource,
+  type Scope,
 } from '../../manifest/eval/evaluation.ts';
 import { asManifestError } from '../../manifest/eval/tracker.ts';
+import { allModules, type Module, type ResourceDeclaration, STACK_KIND } from '../../manifest/load/declarations.ts';
 import { present } from '../../manifest/schema/present.ts';
 import { withSecretFields } from '../../manifest/schema/secret-fields.ts';
 import { childOf } from '../../manifest/schema/walk.ts';
@@ -62,10 +65,38 @@ export function evaluateWith(
   return new Evaluation(inputs, resourceScope);
 }
 
-/** Lists the instances that are known without a host or a state. Errors are left for the planner to report. */
-export function listResources(inputs: Inputs, catalog: Catalog): Resource[] {
+/** Evaluates with no host and no state. Errors are left for the planner to report. */
+function withoutState(inputs: Inputs, catalog: Catalog) {
   const valuesOf = ({ address, declaration }: Resource) => futureValues(catalog.kind(declaration.kind), address);
   const ignored = new Diagnostics();
   const { root } = evaluateWith({ ...inputs, lenient: true }, catalog, valuesOf);
-  return root.resources(undefined, (work) => ignored.attempt(() => asManifestError(work)));
+  return { root, attempt: <T>(work: () => T) => ignored.attempt(() => asManifestError(work)) };
+}
+
+/** Lists the instances that are known without a host or a state. */
+export function listResources(inputs: Inputs, catalog: Catalog): Resource[] {
+  const { root, attempt } = withoutState(inputs, catalog);
+  return root.resources(undefined, attempt);
+}
+
+/** Runs the commands of variables, and reads other stacks. Each round may make more of them known. */
+export async function prefetch(inputs: Inputs, catalog: Catalog): Promise<void> {
+  const { manifest, prefetched, diagnostics } = inputs;
+  const leadsToStack = ({ kind, module }: ResourceDeclaration): boolean =>
+    kind === STACK_KIND || (!!module && hasStack(module));
+  const hasStack = (module: Module) =>
+    allModules(module).some(({ resources }) => [...resources.values()].some(({ kind }) => kind === STACK_KIND));
+  const commands = [...manifest.variables.values()].filter(({ from }) => from);
+  if ((commands.length === 0 && !hasStack(manifest)) || diagnostics.all().some(({ severity }) => severity === 'error'))
+    return;
+  do {
+    const { root, attempt } = withoutState({ ...inputs, stackReads: undefined }, catalog);
+    const visit = (scope: Scope): void => {
+      for (const declaration of [...scope.module.resources.values()].filter(leadsToStack))
+        for (const instance of attempt(() => scope.expand(declaration).instances) ?? [])
+          attempt(() => (instance instanceof ModuleCall ? visit(instance.inner) : instance.get('outputs')));
+    };
+    for (const { name } of commands) attempt(() => root.variable(name));
+    visit(root);
+  } while (await prefetched?.fetchWanted());
 }

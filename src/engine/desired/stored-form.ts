@@ -1,10 +1,11 @@
 /** How a desired resource is written into its record. */
+
+import { firstName } from '../../model/address.ts';
 import { hasUnknown } from '../../model/value.ts';
 import type { Kind } from '../../sdk/index.ts';
 import type { Edge, StoredObject } from '../../state/records.ts';
 import { equal, groupBy, type Json, type JsonObject } from '../../util/json.ts';
 import type { RecordIndex } from '../records/record-index.ts';
-import { firstName } from './addresses.ts';
 import type { Desired } from './desired.ts';
 import { ruleFor } from './diff.ts';
 import type { Spec } from './resource-values.ts';

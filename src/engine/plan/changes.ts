@@ -49,7 +49,7 @@ interface Planned {
   readonly reconciled: Reconciled;
 }
 
-function fieldsOf({ desired, action, changes, prior, restore }: Decision): ShownField[] {
+export function fieldsOf({ desired, action, changes, prior, restore }: Decision): ShownField[] {
   if (restore && !prior) return fieldsOf(restore);
   const show = (change: FieldChange) => showField(desired.kind, change, { wanted: desired, former: prior });
   if (action !== 'create')

@@ -7,6 +7,7 @@ import type { Desired } from '../desired/desired.ts';
 import { atDeclaration, incarnationOf, lookUp, NoMatch, type Pinning } from '../desired/lookup.ts';
 import { futureValues, type ResourceValues } from '../desired/resource-values.ts';
 import type { Hosts } from '../providers/hosts.ts';
+import { HostSkipped } from '../providers/hosts.ts';
 import { type Choice, choicesOf } from '../records/lookup-pins.ts';
 import type { RecordIndex } from '../records/record-index.ts';
 import type { Change } from './changes.ts';
@@ -49,6 +50,7 @@ export function planLookup(
     );
     return replaced ? { ...deferred, chooseAgain: true } : values;
   } catch (error) {
+    if (error instanceof HostSkipped) return { ...deferred, awaits: [address] };
     if (error instanceof NoMatch && dependencies.some(({ action }) => action !== 'keep')) return deferred;
     throw atDeclaration(error, desired);
   }

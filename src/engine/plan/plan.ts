@@ -8,6 +8,8 @@ import { Providers } from '../providers/providers.ts';
 import { isPin } from '../records/lookup-pins.ts';
 import { limitTakeovers, type Reconciled, reconcileRecords } from '../records/reconcile-records.ts';
 import { type Change, changesOf, takeoverWarnings } from './changes.ts';
+import { hasChecks, lateCheckNotices, runChecks, type Trial, trialsOf } from './checks/checks.ts';
+import { subjectsOf } from './checks/subject.ts';
 import type { Decision } from './decide.ts';
 import type { ExtrasByKey } from './extras.ts';
 import { Adopter, type AdoptionRequest } from './imports/adopter.ts';
@@ -26,6 +28,7 @@ import { type OutputChange, outputChanges } from './output-changes.ts';
 import { type PlannedOutput, Planner } from './planner.ts';
 import { preflight } from './preflight.ts';
 import { refuseProtected, refuseUnasked } from './protection.ts';
+import { providerScopes, skipExcludedHosts, withProvidersExpanded } from './provider-scopes.ts';
 import { undoRevival } from './revival.ts';
 import { checkSelection, isSelected, leaveOut, type Selection, select } from './select.ts';
 import { Stops } from './stops.ts';
@@ -61,6 +64,8 @@ export interface Plan {
   readonly outputs: ReadonlyMap<string, PlannedOutput>;
   readonly outputChanges: readonly OutputChange[];
   readonly reconciled: Reconciled;
+  /** The checks that need a value which only the apply gives. */
+  readonly lateChecks?: readonly Trial[];
   /** Warnings, and an error for each host that could not be asked. Its resources are left out of the plan. */
   readonly diagnostics: readonly Diagnostic[];
 }
@@ -75,7 +80,14 @@ export function validate(strict: Project): ReadonlyMap<string, Decision> {
   const planner = new Planner({ project, providers, reconciled, replace: [] });
   planner.run();
   const decisions = finishDecisions(planner, keepTimeOf(evaluation, diagnostics), diagnostics);
-  orderOperations({ decisions, removals: new Map(), records: reconciled.records, catalog, diagnostics });
+  const operations = orderOperations({
+    decisions,
+    removals: new Map(),
+    records: reconciled.records,
+    catalog,
+    diagnostics,
+  });
+  checkPlan(project, planner, { operations, changes: [] }, 'values');
   diagnostics.throwIfFailed();
   return decisions;
 }
@@ -90,6 +102,18 @@ function finishDecisions(
   if (keepMs === undefined) refuseUndoOnUnready(all, diagnostics);
   diagnostics.throwIfFailed();
   return withHiddenOrder(planner.decisions);
+}
+
+/** Returns the checks that must wait until apply. */
+function checkPlan(
+  project: Project,
+  { evaluation, values }: Planner,
+  planned: Pick<Plan, 'operations' | 'changes'>,
+  only?: Parameters<typeof trialsOf>[3],
+): Trial[] {
+  if (!hasChecks(project)) return [];
+  const trials = trialsOf(project, evaluation, subjectsOf(planned, project.catalog), only);
+  return runChecks(trials, { evaluation, valuesAt: (address) => values.get(address) }, project.diagnostics);
 }
 
 function storedPins({ snapshot }: Session): Map<string, StoredObject> {
@@ -145,16 +169,24 @@ export async function makePlan(session: Session, given: PlanOptions): Promise<Pl
   const destroy = given.destroy === true;
 
   const { wayBack } = given;
+  skipExcludedHosts(session, given);
   const { reconciled, adopter, stops, planner, keepMs, ...direct } = await decideAll(session, given, { by: 'key' });
   const decisions = withIndirectRestarts(direct.decisions, reconciled, catalog, diagnostics);
-  const options = wayBack ? { ...given, target: targetsOf(wayBack, decisions) } : given;
+  const placed = [
+    ...[...decisions.values()].map(({ desired }) => desired),
+    ...planner.lookups.values(),
+    ...snapshot.objects,
+  ];
+  const options = wayBack
+    ? { ...given, target: targetsOf(wayBack, decisions) }
+    : withProvidersExpanded(given, session, placed);
   const { records } = reconciled;
   const { values, outputs } = planner;
   checkImports(adopter, decisions, lineage, diagnostics);
   const spareKeys = foreseeSources(decisions, reconciled, snapshot.serial);
   const { removals, expired } = await planRemovals(session, options, { reconciled, decisions, keepMs }, spareKeys);
   const addresses = new Set([...values.keys(), ...snapshot.objects.map(({ address }) => address)]);
-  if (!wayBack) checkSelection(options, [...addresses], diagnostics);
+  if (!wayBack) checkSelection(options, [...addresses], diagnostics, undefined, providerScopes(session, placed));
   const selected = select(
     orderOperations({ decisions, removals, records, catalog, diagnostics, spareKeys, unordered: wayBack?.unordered }),
     options,
@@ -188,6 +220,13 @@ export async function makePlan(session: Session, given: PlanOptions): Promise<Pl
     ...changesOf({ operations, decisions, extras, blank, reconciled: covered }, planner.moves),
   ];
   records.apply({ remove: [...spareKeys.values()] });
+  const lateChecks = checkPlan(
+    session.project,
+    planner,
+    { operations, changes },
+    wayBack ? 'policy on changes' : destroy ? 'changes' : undefined,
+  );
+  diagnostics.throwIfFailed();
   return {
     destroy,
     changes,
@@ -202,8 +241,10 @@ export async function makePlan(session: Session, given: PlanOptions): Promise<Pl
     outputs,
     outputChanges: destroy || wayBack ? [] : outputChanges(session, outputs, changes.length > 0),
     reconciled: covered,
+    lateChecks,
     diagnostics: [
       ...diagnostics.all(),
+      ...lateCheckNotices(lateChecks),
       ...stops.finish(decisions, (address) => planned.has(address)),
       ...(wayBack ? shortfalls(decisions, wayBack, records) : []),
       ...(keepMs !== undefined && !destroy && !wayBack ? firstRunNotices(changes, snapshot.undoLog) : []),

@@ -1,4 +1,4 @@
-import { type Evaluation, ModuleCall, type Resource, type Scope } from '../../manifest/eval/evaluation.ts';
+import { type Evaluation, ModuleCall, type Resource, type Scope, StackReader } from '../../manifest/eval/evaluation.ts';
 import { Cycle } from '../../manifest/eval/tracker.ts';
 import { isWithin } from '../../model/address.ts';
 import { type Diagnostics, toDiagnostic } from '../../model/diagnostic.ts';
@@ -74,7 +74,7 @@ export class Planner {
   /** The project and the module calls whose manifests have no `resources` key. */
   scopesWithoutResources: Scope[] = [];
 
-  private readonly evaluation: Evaluation;
+  readonly evaluation: Evaluation;
   private readonly diagnostics: Diagnostics;
   private readonly context: DescribeContext & ExpandContext;
   private readonly decider: ResourceDecider;
@@ -128,6 +128,7 @@ export class Planner {
     for (const declaration of module.resources.values()) {
       for (const instance of this.attempt(() => scope.expand(declaration).instances) ?? []) {
         if (instance instanceof ModuleCall) this.visit(instance.inner);
+        else if (instance instanceof StackReader) this.attempt(() => instance.get('outputs'));
         else if (this.context.catalog.declarable(declaration.kind) && !this.inCycles.has(instance.address))
           this.attempt(() => this.valuesOf(instance as Resource));
       }

@@ -82,11 +82,20 @@ export function checkSelection(
   addresses: readonly string[],
   diagnostics: Diagnostics,
   say?: (scope: string) => string,
+  providers: readonly string[] = [],
 ): void {
   for (const flag of ['target', 'exclude', 'replace'] as const) {
     for (const scope of selection[flag] ?? []) {
-      if (addresses.some((address) => isWithin(address, scope))) continue;
-      diagnostics.error(say?.(scope) ?? `--${flag} ${scope} matches no resource`, undefined, suggest(scope, addresses));
+      const choices = flag === 'replace' ? addresses : [...addresses, ...providers];
+      if (choices.some((choice) => isWithin(choice, scope))) continue;
+      diagnostics.error(
+        say?.(scope) ?? `--${flag} ${scope} matches no resource`,
+        undefined,
+        suggest(
+          scope,
+          choices.filter((choice) => !/^providers?\./.test(choice)),
+        ),
+      );
     }
   }
 }

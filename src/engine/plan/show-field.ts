@@ -1,11 +1,12 @@
 /** Turns the change of a field into what a plan may show of it. */
+
 import { present } from '../../manifest/schema/present.ts';
 import { withhold } from '../../manifest/schema/secret-fields.ts';
 import { follow } from '../../manifest/schema/walk.ts';
 import { type KeyPath, type PublicPath, startsWith } from '../../model/public-path.ts';
 import { mentionsSecret, SENSITIVE } from '../../model/redaction.ts';
 import { isReference } from '../../model/reference.ts';
-import { hasUnknown, isList, isMap, Secret, Unknown, type Value } from '../../model/value.ts';
+import { hasUnknown, isList, isMap, NOT_YET_KNOWN, Secret, Unknown, type Value } from '../../model/value.ts';
 import type { FieldChange, Kind } from '../../sdk/index.ts';
 import type { StoredObject } from '../../state/records.ts';
 import { groupBy, mapValues } from '../../util/json.ts';
@@ -135,4 +136,24 @@ export function showField(
     pairs.map(({ from }, at) => [from, items[at]?.value ?? null] as const).filter(([, value]) => hasHidden(value)),
   );
   return { ...field, before: was.map((item, at) => nowHidden.get(at) ?? item), items };
+}
+
+/** Puts words in the places of secret and unknown values, which JSON cannot express. */
+function withPlaceholders(value: Value): Value {
+  if (value instanceof Secret) return SENSITIVE;
+  if (value instanceof Unknown) return NOT_YET_KNOWN;
+  if (isList(value)) return value.map(withPlaceholders);
+  return isMap(value) ? mapValues(value, withPlaceholders) : value;
+}
+
+/** As `plan --json` and the history have it. */
+export function fieldToJson({ path, before, after, unknown, sensitive }: ShownField) {
+  if (sensitive && before === null && after === null) return { path, sensitive };
+  return {
+    path,
+    before: withPlaceholders(before),
+    after: after instanceof Unknown ? undefined : withPlaceholders(after),
+    unknown: unknown || undefined,
+    sensitive: sensitive || undefined,
+  };
 }

@@ -1,9 +1,10 @@
 /** Records all that a plan reads of its project, so that it can be applied without reading any of it again. */
+
 import { relative, resolve } from 'node:path';
 import * as z from 'zod';
-import type { ProjectFiles } from '../../manifest/project-files.ts';
-import { codeOf } from '../../util/errors.ts';
-import { cached } from '../../util/json.ts';
+import type { ProjectFiles, VariableCommand } from '../../manifest/project-files.ts';
+import { codeOf, UserError } from '../../util/errors.ts';
+import { cached, own } from '../../util/json.ts';
 import type { ProjectSource } from '../desired/project.ts';
 
 /**
@@ -19,6 +20,9 @@ export const inputsSchema = z.object({
   files: z.array(z.object({ ...location, base64: z.string().optional(), error: z.string().optional() })),
   folders: z.array(z.object({ ...location, names: z.array(z.string()).optional(), error: z.string().optional() })),
   environment: z.record(z.string(), z.string().nullable()),
+  /** By variable: what its command printed. */
+  commands: z.record(z.string(), z.string()).optional(),
+  policies: z.array(z.string()).optional(),
 });
 
 export type Inputs = z.output<typeof inputsSchema>;
@@ -54,7 +58,16 @@ export function record(source: ProjectSource): Recording {
       full: relative(root, full).startsWith('..') ? full : undefined,
       ...(result instanceof Error ? { error: codeOf(result) ?? 'EIO' } : content(result)),
     }));
+  const { run, readStack } = source.files;
+  const commands = new Map<string, string>();
+  const runAndRemember = async (command: VariableCommand) => {
+    const output = (await run?.(command)) ?? '';
+    commands.set(command.name, output);
+    return output;
+  };
   const recorder: ProjectFiles = {
+    readStack,
+    run: run && runAndRemember,
     read: (path) => remember(files, path, () => source.files.read(path)),
     list: (path) => [...remember(folders, path, () => source.files.list(path))],
     env: (name) => cached(environment, name, () => source.files.env(name) ?? null) ?? undefined,
@@ -67,6 +80,8 @@ export function record(source: ProjectSource): Recording {
       files: entries(files, (bytes) => ({ base64: bytes.toString('base64') })),
       folders: entries(folders, (names) => ({ names })),
       environment: Object.fromEntries(environment),
+      commands: commands.size > 0 ? Object.fromEntries(commands) : undefined,
+      policies: source.policies?.map((path) => relative(root, path)),
     }),
   };
 }
@@ -85,7 +100,17 @@ export function replay(inputs: Inputs, directory: string, stack: string, fallbac
     stack,
     variables: inputs.variables,
     variableFiles: inputs.variable_files.map((path) => resolve(root, path)),
+    policies: inputs.policies?.map((path) => resolve(root, path)),
     files: {
+      readStack: fallback.readStack,
+      async run({ name }) {
+        const output = own(inputs.commands, name);
+        if (output !== undefined) return output;
+        throw new UserError(
+          `the command of variable "${name}" gave no value when the manifest was stored`,
+          `Give one with --var ${name}=VALUE.`,
+        );
+      },
       read(path) {
         const entry = files.get(resolve(path));
         if (entry && entry.base64 === undefined) throw failure(entry.error, path);

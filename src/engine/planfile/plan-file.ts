@@ -35,6 +35,11 @@ const contentSchema = z.object({
   }),
   inputs: inputsSchema,
   pins: pinsSchema,
+  project: z.string().optional(),
+  /** By the expression that read it: a digest of each output of another stack. */
+  stack_reads: z.record(z.string(), z.string()).optional(),
+  /** The plan as it was printed, with its secrets masked. */
+  shown: z.object({ text: z.string(), warnings: z.string(), markdown: z.string(), json: z.unknown() }).optional(),
 });
 
 const envelopeSchema = z.object({
@@ -66,9 +71,10 @@ export function holdsCredential(value: unknown): boolean {
 /** Whether the file would contain a secret. A digest of one counts too, since a guess could be tested against it. */
 export function holdsSecret({ project, providers }: Session, plan: Plan, inputs: Inputs): boolean {
   const texts = inputs.files.map(({ base64 = '' }) => Buffer.from(base64, 'base64').toString());
-  const given = [texts, inputs.variables, inputs.environment];
+  const given = [texts, inputs.variables, inputs.environment, inputs.commands];
   return (
     hasSensitiveVariable(project.manifest) ||
+    [...project.stackReads.values()].some(({ sensitive }) => sensitive) ||
     [...plan.decisions.values()].some(({ desired }) => desired.sensitive.length > 0 || holdsCredential(desired.spec)) ||
     plan.reconciled.records.all().some(({ sensitive }) => sensitive.length > 0) ||
     [...plan.outputs.values()].some(({ sensitive }) => sensitive) ||
@@ -85,7 +91,7 @@ const sha256 = (content: unknown) => createHash('sha256').update(JSON.stringify(
 export function writePlanFile(
   session: Session,
   plan: Plan,
-  { options, inputs }: { readonly options: PlanOptions; readonly inputs: Inputs },
+  { options, inputs, shown }: { readonly options: PlanOptions } & Pick<SavedPlan, 'inputs' | 'shown'>,
   passphrase: string | undefined,
 ): string {
   const { project, snapshot } = session;
@@ -106,6 +112,12 @@ export function writePlanFile(
     options: { ...options, chosen },
     inputs,
     pins,
+    project: project.manifest.project,
+    stack_reads:
+      project.stackReads.size > 0
+        ? Object.fromEntries([...project.stackReads].map(([name, { digest }]) => [name, digest]))
+        : undefined,
+    shown,
   });
   const body =
     passphrase === undefined
@@ -168,8 +180,21 @@ function checkStateUnchanged({ lineage, serial }: SavedPlan, snapshot: Snapshot)
     throw new UserError('the saved plan is stale: the state has changed since it was made', remedy);
 }
 
+/** Call it after the plan, which does the reading. */
+function checkStacksUnchanged({ stack_reads = {} }: SavedPlan, { project: { stackReads } }: Session): void {
+  const changed = Object.entries(stack_reads).flatMap(([name, digest]) =>
+    (stackReads.get(name)?.digest ?? digest) === digest ? [] : name,
+  );
+  if (changed.length > 0)
+    throw new UserError(
+      `the saved plan is stale: ${changed.join(', ')} has changed since it was made`,
+      `Nothing was changed. ${PLAN_AGAIN}`,
+    );
+}
+
 /** Plans again from the saved inputs, and checks the result against what was reviewed. The state must be locked. */
 export async function remakePlan(session: Session, saved: SavedPlan): Promise<Plan> {
   checkStateUnchanged(saved, session.snapshot);
-  return holdToPins(await makePlan(session, saved.options), saved.pins, session.project.manifest.directory);
+  const plan = await makePlan(session, saved.options).finally(() => checkStacksUnchanged(saved, session));
+  return holdToPins(plan, saved.pins, session.project.manifest.directory);
 }

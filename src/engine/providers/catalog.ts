@@ -1,4 +1,11 @@
-import { allResources, type Module } from '../../manifest/load/declarations.ts';
+import {
+  allChecks,
+  allModules,
+  allResources,
+  type CheckDeclaration,
+  type Module,
+  STACK_KIND,
+} from '../../manifest/load/declarations.ts';
 import { writtenSecrets } from '../../manifest/schema/secret-fields.ts';
 import type { Node } from '../../manifest/yaml/node.ts';
 import type { Diagnostics } from '../../model/diagnostic.ts';
@@ -48,6 +55,7 @@ export class Catalog {
       const remedy = `${suggest(driver, this.driverNames)} A provider with a name of its own needs "driver:".`;
       diagnostics.error(`there is no driver "${driver}"`, place, remedy);
     }
+    await this.checkKindsOf(allChecks(manifest), diagnostics);
     for (const { kind, keys } of resources) {
       if (this.declarable(kind)) continue;
       if (!this.drivers.has(driverOf(kind))) await this.load(this.driverNames);
@@ -61,11 +69,27 @@ export class Catalog {
     }
   }
 
+  /** A check on a misspelt kind could never fail. */
+  async checkKindsOf(checks: readonly CheckDeclaration[], diagnostics: Diagnostics): Promise<void> {
+    for (const { name, place } of checks.flatMap(({ kinds = [] }) => kinds)) {
+      if (this.driverNames.some((driver) => name === `${driver}.*`)) continue;
+      await this.load([driverOf(name)]);
+      if (this.kinds.has(name)) continue;
+      await this.load(this.driverNames);
+      diagnostics.error(`there is no kind "${name}"`, place, suggest(name, this.kinds.keys()));
+    }
+  }
+
   /** The values in the manifest's own text that a schema calls secret, even where `when` keeps them from being used. */
   secretsWrittenIn(manifest: Module): Node[] {
     return [
       ...[...manifest.providers.values()].flatMap((it) =>
         writtenSecrets(this.drivers.get(it.driver)?.settings, it.fields),
+      ),
+      ...allModules(manifest).flatMap(({ resources }) =>
+        [...resources.values()].flatMap(
+          ({ kind, fields }) => (kind === STACK_KIND && fields.get('passphrase')?.value) || [],
+        ),
       ),
       ...allResources(manifest).flatMap(({ kind, fields }) =>
         writtenSecrets(this.kinds.get(kind)?.meta.schema, fields),

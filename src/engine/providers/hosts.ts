@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { concealCredential } from '../../model/redaction.ts';
 import type { Client, HostContext, Recorded, Tracked } from '../../sdk/index.ts';
 import type { Connection, StoredObject } from '../../state/records.ts';
+import { UserError } from '../../util/errors.ts';
 import { cached, type JsonObject } from '../../util/json.ts';
 import type { NamedLocks } from '../../util/named-locks.ts';
 import { GRACE_MS, orAbort } from '../../util/wait.ts';
@@ -15,6 +16,9 @@ export interface RunEnvironment {
   notice(message: string): void;
 }
 
+/** `--exclude` names its provider. */
+export class HostSkipped extends UserError {}
+
 /** Opens each connection on first use. */
 export class Hosts {
   private readonly clients = new Map<string, Promise<Client>>();
@@ -24,6 +28,7 @@ export class Hosts {
   private readonly closer = new AbortController();
   /** Aborts once `close` has ended. */
   readonly closed = this.closer.signal;
+  isSkipped: (connection: Connection) => boolean = () => false;
   private recordedOn: (connection: Connection) => readonly Recorded[] = () => [];
 
   constructor(
@@ -61,6 +66,7 @@ export class Hosts {
 
   /** Contexts with `bulk` set share the results of `once`. All the reads of a plan are bulk reads. */
   async context(connection: Connection, bulk: boolean, signal = this.environment.signal): Promise<HostContext<Client>> {
+    if (this.isSkipped(connection)) throw new HostSkipped(`${connection.provider} is left out by --exclude`);
     const name = `${connection.provider} ${hostOf(connection)}`;
     const connect = async () => {
       const settings = this.providers.settingsFor(connection);

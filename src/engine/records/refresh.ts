@@ -76,6 +76,11 @@ function provesSameHost(refreshed: readonly RefreshedRecord[]): boolean {
   return refreshed.some(isUniquelyIdentified) || (created.length > 0 && created.every(isAsLastSeen));
 }
 
+function refuseIfHandedOver({ handOver }: StoredObject): void {
+  if (handOver)
+    throw new UserError('its move to another stack was interrupted', `Finish that with "vmctl ${handOver}".`);
+}
+
 export async function observeRecord(
   record: StoredObject,
   connection: Connection,
@@ -83,6 +88,7 @@ export async function observeRecord(
 ): Promise<Presence> {
   const { catalog, hosts, lineage } = context;
   try {
+    refuseIfHandedOver(record);
     const host = await hosts.context(connection, true);
     host.signal.throwIfAborted();
     const observe = (subject: StoredObject) => presenceOf(host, catalog.kind(record.kind), subject, lineage);

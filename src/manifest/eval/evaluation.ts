@@ -8,10 +8,20 @@ import { evaluate } from '../expr/evaluate.ts';
 import { type Names, withNames } from '../expr/interpreter.ts';
 import { Runtime } from '../expr/runtime.ts';
 import { LIMITS, tooManyInstances, withinSize } from '../limits.ts';
-import { allResources, type Module, type ResourceDeclaration, SELF_FIELDS } from '../load/declarations.ts';
+import {
+  allResources,
+  type Module,
+  type ResourceDeclaration,
+  SELF_FIELDS,
+  STACK_KIND,
+  type VariableDeclaration,
+} from '../load/declarations.ts';
 import type { GivenValue } from '../load/variable-sources.ts';
 import type { ProjectFiles } from '../project-files.ts';
 import type { Node } from '../yaml/node.ts';
+import { fromCommand } from './from-command.ts';
+import { outputsOfStack, type StackReads } from './other-stack.ts';
+import type { Prefetched } from './prefetch.ts';
 import { type Copy, repeat, withWantedItems } from './repetition.ts';
 import { evaluateWithoutSelf } from './self.ts';
 import { Tracker } from './tracker.ts';
@@ -35,6 +45,10 @@ export interface Inputs {
    * Tolerate missing inputs, as `validate` does: a variable without a value is unknown, and instance keys may be too.
    */
   readonly lenient?: boolean;
+  /** The outputs of commands and of other stacks. */
+  readonly prefetched?: Prefetched;
+  /** It is told what is read of other stacks. */
+  readonly stackReads?: StackReads;
   /** Set for an apply. Its plan was within the limits on totals, and it must not be stopped halfway by them. */
   readonly planned?: boolean;
 }
@@ -128,6 +142,26 @@ export class ModuleCall extends Instance {
   }
 }
 
+/** An instance of `kind: stack`. Its outputs are read before the plan, so it is no node of the dependency graph. */
+export class StackReader extends Instance {
+  get label(): string {
+    return `stack ${this.address}`;
+  }
+
+  keys(): readonly string[] {
+    return ['outputs'];
+  }
+
+  get(key: string): Value | undefined {
+    const { address, declaration, names, scope } = this;
+    const { tracker, inputs } = scope.evaluation;
+    if (key !== 'outputs') return undefined;
+    return tracker.remember(`${address}.outputs`, declaration.place, () =>
+      outputsOfStack(address, declaration, names, inputs),
+    );
+  }
+}
+
 /** The value of `vars` or `locals` in expressions. */
 class Section extends Lazy {
   constructor(
@@ -163,10 +197,11 @@ export class Scope {
     readonly caller?: ModuleCall,
   ) {
     this.prefix = caller ? `${caller.address}.` : '';
+    const { project } = evaluation.inputs.manifest;
     const builtIn = new Map<string, Value>([
       ['vars', new Section('vars', module.variables, (name) => this.variable(name))],
       ['locals', new Section('locals', module.locals, (name) => this.local(name))],
-      ['stack', { name: evaluation.inputs.stack }],
+      ['stack', { name: evaluation.inputs.stack, ...(project !== undefined && { project }) }],
     ]);
     this.names = {
       runtime: evaluation.runtime,
@@ -214,7 +249,12 @@ export class Scope {
   }
 
   private givenValue(name: string): GivenValue | undefined {
-    if (!this.caller) return this.evaluation.inputs.variables.get(name);
+    const { variables, prefetched } = this.evaluation.inputs;
+    if (!this.caller)
+      return (
+        variables.get(name) ??
+        fromCommand(this.module.variables.get(name) as VariableDeclaration, this.names, prefetched)
+      );
     const input = this.caller.declaration.fields.get(name)?.value;
     return input && { value: this.caller.evaluate(input), place: input.place };
   }
@@ -224,7 +264,7 @@ export class Scope {
     const base = this.prefix + declaration.name;
     return tracker.remember(`the instances of ${base}`, declaration.place, () => {
       const { value, reads } = tracker.track(() => repeat(declaration, base, this.names, inputs.lenient === true));
-      const Type = declaration.module ? ModuleCall : Resource;
+      const Type = declaration.module ? ModuleCall : declaration.kind === STACK_KIND ? StackReader : Resource;
       const instances = value.copies.map(({ address, names, conditionUnknown }) =>
         cached(
           known,
@@ -269,6 +309,7 @@ export class Scope {
   resources(kind?: string, attempt: <T>(work: () => T) => T | undefined = (work) => work()): Resource[] {
     return [...this.module.resources.values()].flatMap((declaration) => {
       const held = declaration.module ? allResources(declaration.module) : [declaration];
+      if (declaration.kind === STACK_KIND) return [];
       if (kind && !held.some((resource) => resource.kind === kind)) return [];
       return (attempt(() => this.expand(declaration).instances) ?? []).flatMap((instance) =>
         instance instanceof ModuleCall ? instance.inner.resources(kind, attempt) : [instance as Resource],

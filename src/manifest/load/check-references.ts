@@ -90,9 +90,21 @@ export function checkReferences(module: Module, declared: ReadonlySet<string>, d
 
   for (const variable of module.variables.values()) {
     check(variable.default);
+    check(variable.from?.command);
     for (const rule of variable.rules) for (const node of [rule.condition, rule.message]) check(node, [], true);
   }
   for (const { value } of [...module.locals.values(), ...module.outputs.values()]) check(value);
   check(module.undo);
+  for (const { when, assert, message } of module.checks.values())
+    for (const node of [when, assert, message]) check(node, ['self', 'change']);
   for (const block of [...module.providers.values(), ...module.resources.values()]) checkBlock(block);
+}
+
+/** Whether an expression in these nodes uses the name. */
+export function mentions(nodes: readonly (Node | undefined)[], name: string): boolean {
+  const uses = (node: ASTNode): boolean => (node.op === 'id' ? node.args === name : childrenOf(node).some(uses));
+  const scalars = nodes.flatMap((node) => (node ? [...scalarsIn(node)] : []));
+  return scalars.some(
+    (one) => one.type === 'template' && one.parts.some((part) => typeof part !== 'string' && uses(part.ast)),
+  );
 }

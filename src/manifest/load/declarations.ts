@@ -1,4 +1,5 @@
 import type { Place } from '../../model/source-location.ts';
+import { reachable } from '../../util/graph.ts';
 import type { Entries, Node } from '../yaml/node.ts';
 
 export const VARIABLE_TYPES = ['string', 'number', 'bool', 'list', 'map', 'any'] as const;
@@ -45,6 +46,21 @@ export interface VariableDeclaration extends Named {
   readonly sensitive: boolean;
   readonly default?: Node;
   readonly rules: readonly ValidationRule[];
+  /** The command whose output it is, if it is given no value. */
+  readonly from?: { readonly command: Node; readonly timeoutMs: number };
+}
+
+export interface StackDeclaration extends Named {
+  readonly varFiles: readonly { readonly path: string; readonly place: Place }[];
+}
+
+export interface CheckDeclaration extends Named {
+  /** Each is a kind, or `driver.*`. Without them it covers every kind. */
+  readonly kinds?: readonly Named[];
+  readonly when?: Node;
+  readonly assert: Node;
+  readonly message?: Node;
+  readonly severity: 'error' | 'warning';
 }
 
 export interface ValueDeclaration extends Named {
@@ -75,10 +91,35 @@ export interface Module {
   readonly providers: Map<string, ProviderDeclaration>;
   readonly resources: Map<string, ResourceDeclaration>;
   readonly outputs: Map<string, ValueDeclaration>;
-  /** Only the top-level module may have it. */
+  readonly checks: Map<string, CheckDeclaration>;
+  /** Only the top-level module may have these three. */
+  readonly stacks: Map<string, StackDeclaration>;
+  project?: string;
   undo?: Node;
   /** One of its files has a `resources` key, even an empty one. */
   readonly declaresResources: boolean;
+}
+
+export const MANIFEST_NAME = /^([^.].*\.)?vmctl\.ya?ml$/;
+
+/** The kind that reads the outputs of another stack. Like a module, it is no resource. */
+export const STACK_KIND = 'stack';
+
+export function emptyModule(directory: string, declaresResources = false): Module {
+  return {
+    ...{ directory, declaresResources },
+    ...{ variables: new Map(), locals: new Map(), providers: new Map(), resources: new Map() },
+    ...{ outputs: new Map(), checks: new Map(), stacks: new Map() },
+  };
+}
+
+/** A module and its nested modules, once each. */
+export function allModules(module: Module): Module[] {
+  return [...reachable([module], ({ resources }) => [...resources.values()].flatMap((one) => one.module ?? []))];
+}
+
+export function allChecks(module: Module): CheckDeclaration[] {
+  return allModules(module).flatMap(({ checks }) => [...checks.values()]);
 }
 
 /** Returns every resource declaration of a module and its nested modules, once each. */
@@ -86,6 +127,6 @@ export function allResources(module: Module, visited = new Set<Module>()): Resou
   if (visited.has(module)) return [];
   visited.add(module);
   return [...module.resources.values()].flatMap((resource) =>
-    resource.module ? allResources(resource.module, visited) : [resource],
+    resource.module ? allResources(resource.module, visited) : resource.kind === STACK_KIND ? [] : [resource],
   );
 }

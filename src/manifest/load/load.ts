@@ -12,16 +12,22 @@ import { checkReferences } from './check-references.ts';
 import { DeclarationCounter } from './count-declarations.ts';
 import {
   type Block,
+  emptyModule,
+  MANIFEST_NAME,
   type Module,
   type ProviderDeclaration,
   RESOURCE_KEYS,
   type ResourceDeclaration,
   type ResourceKey,
+  STACK_KIND,
+  type VariableDeclaration,
 } from './declarations.ts';
+import { loadProjectName, loadStack } from './header.ts';
+import { loadCheck } from './load-check.ts';
 import { loadVariable } from './load-variable.ts';
 import { readSource } from './read-source.ts';
 
-const SECTIONS = ['variables', 'locals', 'providers', 'resources', 'outputs', 'undo'];
+const SECTIONS = ['variables', 'locals', 'providers', 'resources', 'outputs', 'undo', 'project', 'stacks', 'checks'];
 export const MODULE_KEYS = [
   'kind',
   'source',
@@ -34,12 +40,14 @@ export const MODULE_KEYS = [
   'moved_from',
 ];
 const RESERVED_NAMES = ['vars', 'locals', 'index', 'each', 'stack', 'self', 'true', 'false', 'null', 'in'];
-export const MANIFEST_NAME = /^([^.].*\.)?vmctl\.ya?ml$/;
+export const STACK_KEYS = ['kind', 'project', 'stack', 'state', 'passphrase', 'count', 'for_each', 'when'];
 
 class Loader {
   private readonly modules = new Map<string, Module>();
   private readonly counters = [new DeclarationCounter(), new TokenCounter()];
   private readonly loading = new Set<string>();
+  /** Where each key that a project has once was set. */
+  private readonly topLevel = new Map<string, Place>();
 
   constructor(
     private readonly root: string,
@@ -71,15 +79,10 @@ class Loader {
         'To declare nothing, write "resources: {}".',
       );
     }
-    const module: Module = {
+    const module = emptyModule(
       directory,
-      variables: new Map(),
-      locals: new Map(),
-      providers: new Map(),
-      resources: new Map(),
-      outputs: new Map(),
-      declaresResources: documents.some((document) => document.type === 'map' && document.entries.has('resources')),
-    };
+      documents.some((document) => document.type === 'map' && document.entries.has('resources')),
+    );
     this.loading.add(directory);
     const declared = new Set<string>();
     for (const document of documents) this.addDocument(module, document, declared);
@@ -122,21 +125,40 @@ class Loader {
       }
     };
     const plain = (name: string, { key, value }: Entry) => ({ name, place: key, value });
-    add('variables', module.variables, (name, entry) => loadVariable(name, entry, this.diagnostics));
+    add('variables', module.variables, (name, entry) => this.variable(name, entry, module));
     add('locals', module.locals, plain);
     add('providers', module.providers, (name, entry) => this.provider(name, entry, module));
     add('resources', module.resources, (name, entry) => this.resource(name, entry));
     add('outputs', module.outputs, plain);
-    const undo = sections.get('undo');
-    if (undo) this.diagnostics.attempt(() => this.setUndo(module, undo));
+    add('checks', module.checks, (name, entry) => loadCheck(name, entry, this.diagnostics));
+    for (const name of ['undo', 'project', 'stacks']) {
+      const entry = sections.get(name);
+      if (entry) this.diagnostics.attempt(() => this.claimTopLevel(module, name, entry.key));
+    }
+    if (module.directory !== this.root) return;
+    add('stacks', module.stacks, (name, entry) => loadStack(name, entry, this.diagnostics));
+    module.undo ??= sections.get('undo')?.value;
+    module.project ??= this.diagnostics.attempt(() => loadProjectName(sections));
   }
 
-  private setUndo(module: Module, { key, value }: Entry): void {
-    if (module.directory !== this.root)
-      throw new ManifestError('undo is set for the whole project', key, 'Move this to the top-level manifest.');
-    if (module.undo)
-      throw new ManifestError('undo is set twice', key, `Remove this or the one at ${formatPlace(module.undo.place)}.`);
-    module.undo = value;
+  private claimTopLevel({ directory }: Module, name: string, key: Place): void {
+    if (directory !== this.root)
+      throw new ManifestError(`${name} is set for the whole project`, key, 'Move this to the top-level manifest.');
+    const earlier = this.topLevel.get(name);
+    if (earlier && name !== 'stacks')
+      throw new ManifestError(`${name} is set twice`, key, `Remove this or the one at ${formatPlace(earlier)}.`);
+    this.topLevel.set(name, key);
+  }
+
+  private variable(name: string, entry: Entry, { directory }: Module): VariableDeclaration {
+    const variable = loadVariable(name, entry, this.diagnostics);
+    if (variable.from && directory !== this.root)
+      this.diagnostics.error(
+        "a module's variable cannot run a command",
+        variable.from.command.place,
+        'Declare it in the top-level manifest, and pass it in.',
+      );
+    return variable;
   }
 
   private entries(node: Node | undefined, what: string, allowed?: readonly string[]): Entries {
@@ -181,6 +203,11 @@ class Loader {
     const kind = plainText(entries, 'kind');
     if (!kind) throw new ManifestError(`${what} has no kind`, key, 'Add one, such as "kind: libvirt.domain".');
     const block = this.block(name, key, entries, RESOURCE_KEYS);
+    if (kind === STACK_KIND) {
+      this.entries(value, `stack "${name}"`, STACK_KEYS);
+      const passphrase = entries.get('passphrase')?.value;
+      if (passphrase) hideWrittenValue(passphrase);
+    }
     if (kind !== 'module') return { ...block, kind };
 
     this.entries(value, `module "${name}"`, MODULE_KEYS);

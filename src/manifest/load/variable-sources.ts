@@ -1,8 +1,10 @@
+import { relative } from 'node:path';
 import { type Diagnostics, ManifestError } from '../../model/diagnostic.ts';
 import { hideAllFromExcerpts, type Place } from '../../model/source-location.ts';
 import { asBoolean, asNumber, isList, isMap, UNKNOWN, type Value } from '../../model/value.ts';
 import { suggest } from '../../util/suggest.ts';
 import type { ProjectFiles } from '../project-files.ts';
+import { whyUnreadable } from '../project-files.ts';
 import { dataOf, readData } from '../yaml/data.ts';
 import { isEmpty } from '../yaml/entries.ts';
 import { parseYaml } from '../yaml/parse.ts';
@@ -21,6 +23,7 @@ export interface GivenValue {
 
 export interface VariableSources {
   readonly files: ProjectFiles;
+  readonly stack: string;
   /** From `--var`. */
   readonly variables: Readonly<Record<string, string>>;
   /** From `--var-file`, as absolute paths. */
@@ -28,7 +31,11 @@ export interface VariableSources {
 }
 
 /** Parses the text of a flag or an environment variable. If no type is declared, the type of the default is used. */
-function fromText({ name, type, place, default: fallback }: VariableDeclaration, text: string, origin: string): Value {
+export function fromText(
+  { name, type, place, default: fallback }: VariableDeclaration,
+  text: string,
+  origin: string,
+): Value {
   const example = type.name === 'any' && fallback?.type === 'literal' ? fallback.value : undefined;
   if (typeof example === 'number') return asNumber(text) ?? text;
   if (typeof example === 'boolean') return asBoolean(text) ?? text;
@@ -59,10 +66,42 @@ function* entriesOfFile(path: string, manifest: Module, files: ProjectFiles, dia
   }
 }
 
-/** Collects variable values from the environment, each var file, and then `--var`. A later source wins. */
+/** The var files that `stacks` gives this stack. Refuses a `--var-file` that it gives only to others. */
+function filesOfStack(
+  { stacks, directory }: Module,
+  stack: string,
+  given: readonly string[],
+  files: ProjectFiles,
+  diagnostics: Diagnostics,
+): string[] {
+  const own = stacks.get(stack)?.varFiles ?? [];
+  for (const { name, varFiles } of stacks.values())
+    for (const { path, place } of varFiles)
+      if (given.includes(path) && !own.some((one) => one.path === path))
+        diagnostics.error(
+          `--var-file ${relative(directory, path)} belongs to the stack ${name}, not to ${stack}`,
+          place,
+          `Drop it: a stack's own files are read anyway. Or give --stack ${name}.`,
+        );
+  return own.flatMap(({ path, place }) => {
+    try {
+      files.read(path);
+      return path;
+    } catch (error) {
+      diagnostics.error(
+        `cannot read ${relative(directory, path)}: ${whyUnreadable(error)}`,
+        place,
+        'The path starts in the folder of this manifest.',
+      );
+      return [];
+    }
+  });
+}
+
+/** Collects variable values from the environment, the stack's var files, each `--var-file`, and then `--var`. A later source wins. */
 export function gatherVariables(
   manifest: Module,
-  { files, variables, variableFiles = [] }: VariableSources,
+  { files, stack, variables, variableFiles = [] }: VariableSources,
   diagnostics: Diagnostics,
 ): Map<string, GivenValue> {
   const given = new Map<string, GivenValue>();
@@ -82,7 +121,7 @@ export function gatherVariables(
       if (text !== undefined) texts.set(variable, { text, origin });
     }
   }
-  for (const path of variableFiles) {
+  for (const path of [...filesOfStack(manifest, stack, variableFiles, files, diagnostics), ...variableFiles]) {
     for (const [name, { key, value }] of diagnostics.attempt(() => [
       ...entriesOfFile(path, manifest, files, diagnostics),
     ]) ?? []) {

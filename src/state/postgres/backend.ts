@@ -7,10 +7,13 @@ import type { Query } from './connection.ts';
 import { LockedStack, OUTLIVED_RESTART } from './locked-stack.ts';
 import { prepareTables, versionOf } from './schema.ts';
 import { Session } from './session.ts';
+import { type Claim, keyOf, listStacks, type StackEntry } from './stacks.ts';
 import { keepBackup, readRows, readRuns } from './tables.ts';
 import { serverAt } from './url.ts';
 
 const STILL_LOCKS = "EXISTS (SELECT FROM pg_locks WHERE pid = claim.pid AND locktype = 'advisory' AND granted)";
+
+type Wanted = StackEntry & { readonly claim?: Claim };
 
 /** One stack in a database that many stacks and many runners share. */
 export class PostgresBackend implements Backend {
@@ -32,6 +35,30 @@ export class PostgresBackend implements Backend {
     this.session = new Session(server, this.label, notice, interrupt);
     this.hasSearchPath = server.settings.has('search_path');
     this.locks = namedLocks(({ name, mode }) => this.session.tryLock({ name: `named ${name}`, mode }));
+  }
+
+  /** Finds the key of a named project's stack first. */
+  static async open(
+    url: string,
+    { project, stack, claim }: Wanted,
+    notice: (message: string) => void,
+    interrupt?: AbortSignal,
+  ) {
+    if (project === undefined) return new PostgresBackend(url, stack, notice, interrupt);
+    const usual = new PostgresBackend(url, `${project}/${stack}`, notice, interrupt);
+    const key = await usual
+      .reading((query) => keyOf(query, project, stack, claim))
+      .catch(async (error: unknown) => {
+        await usual.close();
+        throw error;
+      });
+    if (key !== stack) return usual;
+    await usual.close();
+    return new PostgresBackend(url, stack, notice, interrupt);
+  }
+
+  async stacks(): Promise<StackEntry[]> {
+    return (await this.reading(listStacks)) ?? [];
   }
 
   /** Runs `work` in a read-only snapshot. Returns undefined if there are no tables yet: reading never creates them. */

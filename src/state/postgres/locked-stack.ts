@@ -97,7 +97,7 @@ export class LockedStack implements LockedBackend, Claim {
     return this.session.run((query) => transaction(query, () => this.verify(query).then(() => work(query))));
   }
 
-  startRun(command: string): Promise<void> {
+  startRun(command: string, by: string): Promise<void> {
     const { stack, holder } = this;
     return this.fenced(async (query) => {
       const [last] = await query<{ id: number | null }>('SELECT max(id) AS id FROM vmctl_runs WHERE stack = $1', [
@@ -105,7 +105,7 @@ export class LockedStack implements LockedBackend, Claim {
       ]);
       this.run ??= (last?.id ?? 0) + 1;
       await query('INSERT INTO vmctl_runs VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING', [
-        ...[stack, this.run, command, holder.by, holder.since],
+        ...[stack, this.run, command, by, holder.since],
       ]);
       await query('DELETE FROM vmctl_runs WHERE stack = $1 AND id <= $2', [stack, this.run - RUNS_KEPT]);
     });

@@ -3,6 +3,7 @@ import { BACKUPS_KEPT, type ObjectRow, type StateDump, type StateRows } from '..
 import { type RunRecord, withoutNulls } from '../records.ts';
 import type { Query } from './connection.ts';
 import { raiseVersionFor } from './schema.ts';
+import { HOME } from './stacks.ts';
 
 type Step = RunRecord['steps'][number];
 
@@ -13,7 +14,7 @@ export function columns<Row>(rows: readonly Row[], ...names: (keyof Row)[]): unk
 
 /** Selects one stack as JSON in the shape of `StateRows`. */
 const ROWS = `SELECT json_build_object('lineage', lineage, 'serial', serial, 'outputs', outputs, 'keyring', keyring,
-    'movedTo', moved_to, 'objects', (
+    'movedTo', moved_to, 'home', ${HOME}, 'objects', (
       SELECT coalesce(json_agg(json_build_object('key', key, 'address', address, 'record', record) ORDER BY position), '[]')
       FROM vmctl_objects WHERE stack = $1)) AS contents
   FROM vmctl_stacks WHERE stack = $1`;

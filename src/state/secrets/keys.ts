@@ -34,6 +34,8 @@ export class Keys {
     private readonly subject: string,
     /** A shared (PostgreSQL) state has no key file. */
     private readonly keyFile: string | undefined,
+    /** In place of VMCTL_PASSPHRASE, for reading. */
+    private readonly passphrase?: string,
   ) {}
 
   open(keyring: string | null): Codec {
@@ -45,7 +47,7 @@ export class Keys {
   }
 
   private fromPassphrase({ salt, check }: Keyring & { source: 'passphrase' }): Cipher {
-    const passphrase = passphraseOf();
+    const passphrase = this.passphrase || passphraseOf();
     if (!passphrase) {
       throw new UserError(
         `${this.subject} holds secrets, and VMCTL_PASSPHRASE is not set`,
@@ -55,7 +57,7 @@ export class Keys {
     const cipher = cipherFor(passphrase, salt);
     if (checkOf(cipher) === check) return cipher;
     throw new UserError(
-      `VMCTL_PASSPHRASE is wrong for ${this.subject}`,
+      `${this.passphrase ? 'passphrase' : 'VMCTL_PASSPHRASE'} is wrong for ${this.subject}`,
       `Nothing was changed. Set it to the passphrase that sealed its secrets.${hintAbout(passphrase)}`,
     );
   }

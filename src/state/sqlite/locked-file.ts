@@ -34,8 +34,8 @@ export class LockedFile implements LockedBackend {
     this.lock.assertHeld();
   }
 
-  async startRun(command: string): Promise<void> {
-    const { by, since } = this.lock.holder;
+  async startRun(command: string, by: string): Promise<void> {
+    const { since } = this.lock.holder;
     this.assertCanWrite();
     this.writeBatch = writing(this.path, () => startRun(this.open(), command, by, since));
   }

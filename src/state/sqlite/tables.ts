@@ -8,6 +8,7 @@ import {
   type StateDump,
   type StateRows,
 } from '../backend.ts';
+import { HAS_HOME } from '../history.ts';
 import { type RunRecord, withoutNulls } from '../records.ts';
 
 export const TABLES = `
@@ -28,7 +29,8 @@ export function formatOf(database: Database): number {
 
 export function readRows(database: Database): StateRows {
   const meta = database
-    .prepare<[], Omit<StateRows, 'objects'>>('SELECT lineage, serial, outputs, keyring, moved_to AS movedTo FROM meta')
+    .prepare<[], Omit<StateRows, 'objects'>>(`SELECT lineage, serial, outputs, keyring, moved_to AS movedTo,
+        (SELECT by FROM runs WHERE ${HAS_HOME} ORDER BY id DESC LIMIT 1) AS home FROM meta`)
     .get();
   if (!meta) throw new Error('it has no identity');
   return { ...meta, objects: database.prepare<[], ObjectRow>('SELECT * FROM objects ORDER BY rowid').all() };

@@ -2,7 +2,7 @@
 import { join, resolve } from 'node:path';
 import type { ProjectFiles } from '../../../manifest/project-files.ts';
 import { DiagnosticsError } from '../../../model/diagnostic.ts';
-import { firstName } from '../../desired/addresses.ts';
+import { firstName } from '../../../model/address.ts';
 import { loadProject } from '../../desired/project.ts';
 import { Session } from '../../desired/session.ts';
 import type { Change } from '../../plan/changes.ts';

@@ -39,11 +39,18 @@ interface Target {
 const APPLY_FIRST = 'Run "vmctl apply" first.';
 
 export function refuseUnfinished(
-  { address, phase, deleting, unfinished, awaitsTakeover }: StoredObject,
+  { address, phase, deleting, unfinished, awaitsTakeover, handOver }: StoredObject,
   diagnostics: Diagnostics,
 ): void {
   const work =
     phase === 'creating' ? 'create' : deleting ? 'delete' : awaitsTakeover ? 'move' : unfinished && 'last update';
+  if (handOver)
+    diagnostics.error(
+      'its move to another stack was interrupted',
+      undefined,
+      `Finish that with "vmctl ${handOver}".`,
+      address,
+    );
   if (work) diagnostics.error(`its ${work} has not finished`, undefined, APPLY_FIRST, address);
 }
 

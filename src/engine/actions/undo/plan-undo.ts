@@ -1,10 +1,11 @@
 /** Plans the way back from the last run of the undo log. */
+
 import { type Diagnostic, DiagnosticsError } from '../../../model/diagnostic.ts';
 import type { DriverEntry } from '../../../sdk/index.ts';
 import { isManaged, type Snapshot } from '../../../state/records.ts';
 import { UserError } from '../../../util/errors.ts';
 import { tolerating } from '../../../util/tolerate.ts';
-import { loadProject, type ProjectSource } from '../../desired/project.ts';
+import { loadProject, type ProjectSource, withPolicies } from '../../desired/project.ts';
 import { Session } from '../../desired/session.ts';
 import { makePlan, type Plan } from '../../plan/plan.ts';
 import type { WayBack } from '../../plan/trash/way-back.ts';
@@ -80,7 +81,8 @@ export async function withUndoPlan<T>(
   const present = await providersOnDisk({ source, drivers, environment, snapshot });
   const sessions: Session[] = [];
   const planned = async (unordered: boolean) => {
-    const session = new Session(await loadProject({ ...stored, variables }, drivers), snapshot, environment);
+    const project = await withPolicies(await loadProject({ ...stored, variables, policies: [] }, drivers), source);
+    const session = new Session(project, snapshot, environment);
     sessions.push(session);
     session.providers.prefer(present);
     const wayBack = { ...wayBackFrom(run, snapshot), scope: addresses, unordered };

@@ -81,7 +81,7 @@ export async function rollBack(
   if (touched.length === 0 || applied.result === 'interrupted') return { result: applied, putBack };
 
   const { environment } = hosts;
-  const setting = { source: { ...source, variables: {} }, drivers: project.catalog.entries, environment };
+  const setting = { source: { ...source, variables: {}, policies: [] }, drivers: project.catalog.entries, environment };
   const notes: Diagnostic[] = [];
   const changed: string[] = [];
   let result = applied;

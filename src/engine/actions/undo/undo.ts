@@ -1,6 +1,6 @@
 /** `vmctl undo`. */
 import { join, resolve } from 'node:path';
-import { MANIFEST_NAME } from '../../../manifest/load/load.ts';
+import { MANIFEST_NAME } from '../../../manifest/load/declarations.ts';
 import { UserError } from '../../../util/errors.ts';
 import { equal } from '../../../util/json.ts';
 import { type ApplyResult, applyPlan } from '../../apply/apply.ts';

@@ -13,6 +13,7 @@ import { asPlanned } from '../../desired/expand.ts';
 import { formerAddresses } from '../../desired/moves.ts';
 import { futureValues, type ResourceValues, recordedValues } from '../../desired/resource-values.ts';
 import type { Session } from '../../desired/session.ts';
+import { HostSkipped } from '../../providers/hosts.ts';
 import type { Reconciled } from '../../records/reconcile-records.ts';
 import { observationOf, type Presence, presenceOf } from '../../records/refresh.ts';
 import { importTombstone, isTombstone } from '../../records/tombstones.ts';
@@ -93,6 +94,7 @@ export class Adopter {
       if ('why' in found) this.unproved.set(address, found);
       else this.adopt(address, found, expand);
     } catch (error) {
+      if (error instanceof HostSkipped) return;
       if (error instanceof NothingToImport && gone && key !== undefined) {
         this.tombstones.set(address, importTombstone(gone, key));
         return;

@@ -5,7 +5,7 @@ import { mapReferences, referencesIn } from '../../../model/reference.ts';
 import { hasUnknown } from '../../../model/value.ts';
 import { reachable } from '../../../util/graph.ts';
 import { groupBy } from '../../../util/json.ts';
-import { firstName } from '../../desired/addresses.ts';
+import { firstName } from '../../../model/address.ts';
 import type { Catalog } from '../../providers/catalog.ts';
 import { sameHost } from '../../providers/providers.ts';
 import { sameTargets } from '../moves/follow.ts';

@@ -1,8 +1,8 @@
 import { resolve } from 'node:path';
-import { migrate as migrateStack } from '../../state/migrate.ts';
-import { UserError } from '../../util/errors.ts';
-import type { Handler } from '../definitions/command.ts';
-import { lockOptions, withStore } from '../state-access.ts';
+import { migrate as migrateStack } from '../../../state/migrate.ts';
+import { UserError } from '../../../util/errors.ts';
+import type { Handler } from '../../definitions/command.ts';
+import { lockOptions, withStore } from '../../state-access.ts';
 
 export const backup: Handler = (invocation, file) =>
   withStore(invocation, async (store) => {
@@ -20,7 +20,7 @@ export const restore: Handler = (invocation, backup) =>
     return 0;
   });
 
-export const migrate: Handler<{ readonly toStack?: string }> = (invocation, state) => {
+export const migrate: Handler<{ readonly toStack?: string; readonly toProject?: string }> = (invocation, state) => {
   const { options, out } = invocation;
   return withStore(invocation, (source) =>
     withStore(
@@ -31,7 +31,12 @@ export const migrate: Handler<{ readonly toStack?: string }> = (invocation, stat
         out.prose(`From now on, ${state ? 'name that with --state or' : 'leave out --state and'} VMCTL_STATE.`);
         return 0;
       },
-      { state, stack: options.toStack ?? options.stack },
+      {
+        state,
+        stack: options.toStack ?? options.stack,
+        claim: undefined,
+        ...(options.toProject !== undefined && { project: options.toProject || undefined }),
+      },
     ),
   );
 };

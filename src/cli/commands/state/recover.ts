@@ -1,8 +1,8 @@
-import { recoverState } from '../../engine/index.ts';
-import { confirm } from '../confirm.ts';
-import type { Handler } from '../definitions/command.ts';
-import { actionContext } from '../engine-inputs.ts';
-import { recoveryToJson, renderRecovery } from '../render/recovery.ts';
+import { recoverState } from '../../../engine/index.ts';
+import { confirm } from '../../confirm.ts';
+import type { Handler } from '../../definitions/command.ts';
+import { actionContext } from '../../engine-inputs.ts';
+import { recoveryToJson, renderRecovery } from '../../render/recovery.ts';
 
 export const recover: Handler<{ readonly lineage?: string }> = async (invocation) => {
   const { options, out, err } = invocation;

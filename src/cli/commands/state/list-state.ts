@@ -1,8 +1,8 @@
-import { compareAddresses } from '../../model/address.ts';
-import { isManaged, type Snapshot, statusOf } from '../../state/records.ts';
-import type { Handler } from '../definitions/command.ts';
-import { renderTable } from '../render/values.ts';
-import { withStore } from '../state-access.ts';
+import { compareAddresses } from '../../../model/address.ts';
+import { isManaged, type Snapshot, statusOf } from '../../../state/records.ts';
+import type { Handler } from '../../definitions/command.ts';
+import { renderTable } from '../../render/values.ts';
+import { withStore } from '../../state-access.ts';
 
 function summariesOf({ objects }: Snapshot) {
   return objects

@@ -1,7 +1,7 @@
-import { describeRecord } from '../../engine/index.ts';
-import { toPrintableYaml } from '../../model/data-text.ts';
-import type { Handler } from '../definitions/command.ts';
-import { actionContext } from '../engine-inputs.ts';
+import { describeRecord } from '../../../engine/index.ts';
+import { toPrintableYaml } from '../../../model/data-text.ts';
+import type { Handler } from '../../definitions/command.ts';
+import { actionContext } from '../../engine-inputs.ts';
 
 export const show: Handler = async (invocation, address = '') => {
   const { options, out } = invocation;

@@ -1,0 +1,68 @@
+import { basename } from 'node:path';
+import { handOverRecords, moveRecords, removeRecords, taintRecords, untaintRecords } from '../../../engine/index.ts';
+import { refuseUnlisted } from '../../../manifest/load/header.ts';
+import { isSharedDatabase } from '../../../state/open.ts';
+import { UserError } from '../../../util/errors.ts';
+import type { Handler } from '../../definitions/command.ts';
+import { actionContext } from '../../engine-inputs.ts';
+import type { Invocation } from '../../invocation.ts';
+import { headerOf, withStore } from '../../state-access.ts';
+
+export const taint: Handler = async (invocation, scope = '') => {
+  for (const address of await taintRecords(actionContext(invocation), scope))
+    invocation.out.prose(`${address} is tainted: the next apply replaces it.`);
+  return 0;
+};
+
+export const untaint: Handler = async (invocation, scope = '') => {
+  for (const address of await untaintRecords(actionContext(invocation), scope))
+    invocation.out.prose(`${address} is no longer tainted.`);
+  return 0;
+};
+
+export const remove: Handler = async (invocation, scope = '') => {
+  for (const address of await removeRecords(actionContext(invocation), scope))
+    invocation.out.prose(`Forgot ${address}. It stays on the host.`);
+  return 0;
+};
+
+interface MoveFlags {
+  readonly toStack?: string;
+  readonly toProject?: string;
+  readonly toState?: string;
+}
+
+async function handOver(invocation: Invocation<MoveFlags>, from: string, to: string): Promise<void> {
+  const { options, out, err } = invocation;
+  const { toStack: stack = options.stack, toProject, toState } = options;
+  const state = toState ?? options.state;
+  if (toState === undefined && !isSharedDatabase(state) && (state !== undefined || toProject !== undefined))
+    throw new UserError('that stack is not in this state, which is a file', 'Name its file or URL with --to-state.');
+  if (toProject === undefined && toState === undefined) refuseUnlisted(stack, (await headerOf(invocation)).stacks);
+  const target = {
+    stack,
+    state,
+    ...(toProject !== undefined && { project: toProject || undefined, claim: undefined }),
+  };
+  const elsewhere = toState === undefined ? '' : ` --to-state ${isSharedDatabase(toState) ? 'URL' : basename(toState)}`;
+  const flags = `--to-stack ${stack}${toProject === undefined ? '' : ` --to-project '${toProject}'`}${elsewhere}`;
+  const moves = await handOverRecords(actionContext(invocation), {
+    from,
+    to,
+    flags,
+    withTarget: (work) => withStore(invocation, work, target),
+  });
+  for (const moved of moves) out.prose(`Moved ${moved.from} to ${moved.to} in the stack ${stack}.`);
+  err.prose(`Move its declaration too: unless ${stack} declares it, the next apply there deletes it.`);
+}
+
+export const move: Handler<MoveFlags> = async (invocation, from = '', to) => {
+  const { toStack, toProject, toState } = invocation.options;
+  if ((toStack ?? toProject ?? toState) !== undefined) await handOver(invocation, from, to ?? from);
+  else if (to === undefined)
+    throw new UserError('the new address is missing', 'Write "state mv FROM TO", or give --to-stack.');
+  else
+    for (const moved of await moveRecords(actionContext(invocation), { from, to }))
+      invocation.out.prose(`Moved ${moved.from} to ${moved.to}.`);
+  return 0;
+};
