@@ -1,3 +1,5 @@
+project: gitops
+
 variables:
   image: { type: string, description: Path or URL of a bootable disk image }
   nodes: { type: number, default: 3 }

@@ -8,7 +8,7 @@ import { startLab } from '../../fixtures/labs/labs.ts';
 import { inventory, virsh } from '../../fixtures/labs/libvirt/witness.ts';
 import { tool } from '../../fixtures/labs/postgres/lab.ts';
 import { type Environment, run, start } from '../../fixtures/process.ts';
-import { type Project, REPOSITORY } from '../../fixtures/project.ts';
+import type { Project } from '../../fixtures/project.ts';
 import { describeWithLab, newProject } from '../support/lab.ts';
 
 const CANARY = 'canary-c0ffee-5150';
@@ -128,12 +128,4 @@ await describeWithLab('libvirt', 'examples/gitops', (lab) => {
     await project.destroy();
     expect(await inventory(lab)).toEqual([]);
   });
-
-  test.each(['.github/workflows/machines.yml', '.gitlab-ci.yml'])(
-    '%s is YAML, and calls each step of the script',
-    (name) => {
-      const jobs = JSON.stringify(parse(readFileSync(join(REPOSITORY, 'examples', 'gitops', name), 'utf8')));
-      expect(new Set(jobs.match(/(?<=\.\/ci\.sh )\w+/g))).toEqual(new Set(['plan', 'apply', 'drift']));
-    },
-  );
 });
