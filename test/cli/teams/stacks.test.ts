@@ -31,7 +31,7 @@ test('a stack gets its own var files, and an unlisted one is a typo', async () =
 
 test('a stack reads the outputs of another, keeps their secrets, and a saved plan goes stale with what it read', async () => {
   const env = { VMCTL_PASSPHRASE: 'of a test' };
-  const outputs = { names: ['a', 'b'], unread: 1, token: ref('token.result') };
+  const outputs = { names: ['a', 'b'], unread: 1, token: ref('token.value') };
   const network = project({ resources: { token: { kind: 'local.password' } }, outputs }, env);
   const reader = (content = 'net.outputs.token') => ({
     resources: {
@@ -108,12 +108,12 @@ test('drift is never "none" for a stack that does not exist, or that has unfinis
 test('the history says who changed which field, and follows an object through a move', async () => {
   const job = { GITLAB_USER_LOGIN: 'deployer', CI_COMMIT_SHA: 'c0ffee', CI_JOB_URL: 'https://ci.example.org/7' };
   const secret = { kind: 'local.password' };
-  const shop = project({ resources: { a: file('a', 'one'), b: file('b', ref('secret.result')), secret } }, job);
+  const shop = project({ resources: { a: file('a', 'one'), b: file('b', ref('secret.value')), secret } }, job);
   await shop.apply();
   const resources = {
     id: { kind: 'local.random' },
     c: file('a', ref('id.hex'), { moved_from: 'a' }),
-    b: file('b', ref('secret.result')),
+    b: file('b', ref('secret.value')),
     secret,
   };
   await shop.write({ resources }).apply('--replace', 'secret');

@@ -94,7 +94,7 @@ await describeWithLabs(['postgres', 'libvirt'], 'teams', (postgres, libvirt) => 
         name: 'db',
         running: false,
         disks: [{ size: '8MiB', pool: 'default' }],
-        description: ref('secret.result'),
+        description: ref('secret.value'),
       },
     };
     const only = (...names) => ({

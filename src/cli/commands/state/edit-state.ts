@@ -20,8 +20,11 @@ export const untaint: Handler = async (invocation, scope = '') => {
   return 0;
 };
 
-export const remove: Handler = async (invocation, scope = '') => {
-  for (const address of await removeRecords(actionContext(invocation), scope))
+export const remove: Handler<{ readonly provider?: string }> = async (invocation, scope) => {
+  const { provider } = invocation.options;
+  if (!scope && !provider)
+    throw new UserError('nothing is named', 'Give an address, or --provider for all that is on one host.');
+  for (const address of await removeRecords(actionContext(invocation), scope, provider || undefined))
     invocation.out.prose(`Forgot ${address}. It stays on the host.`);
   return 0;
 };
