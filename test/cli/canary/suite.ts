@@ -93,6 +93,7 @@ export async function proveNoCanaryShows(env, driverNames, samples) {
   write(0);
   await Promise.all([run(0, 'validate'), run(0, 'graph'), run(0, 'plan'), run(0, 'doctor')]);
   await once(0, 'plan', '--out', 'reviewed.plan');
+  await run(0, 'show', 'reviewed.plan');
   await once(0, 'apply', 'reviewed.plan');
   // The canaries did arrive, and these secrets are only now known.
   expect(planter.canaries).toContain((await project.ok('output', 'marked')).trim());
@@ -128,7 +129,7 @@ export async function proveNoCanaryShows(env, driverNames, samples) {
   await run(1, 'apply', '--auto-approve', '--target', 'chatty', '--target', 'marked', '--target', 'wrapped');
   planter.refusing = true;
   await run(1, 'plan');
-  await run(0, 'history');
+  await Promise.all([run(0, 'history'), run(0, 'stack list')]);
   await once(1, 'undo');
   await once(1, 'import', 'chatty', 'nothing');
 
