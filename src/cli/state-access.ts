@@ -1,10 +1,14 @@
 /** Opens the state that a command's flags name. */
+
 import { existsSync } from 'node:fs';
 import type { Header } from '../manifest/load/header.ts';
 import { diskFiles } from '../manifest/project-files.ts';
 import { firstName } from '../model/address.ts';
 import type { BackedStore } from '../state/backed-store.ts';
+import type { Home } from '../state/history.ts';
+import { refuseOtherProject } from '../state/home.ts';
 import { openStore, type StateLocation } from '../state/open.ts';
+import type { Snapshot } from '../state/records.ts';
 import { describeHolder, type LockOptions } from '../state/store.ts';
 import { UserError } from '../util/errors.ts';
 import type { Invocation } from './invocation.ts';
@@ -22,6 +26,10 @@ export async function headerOf({ options }: Invocation): Promise<Header> {
 export async function projectOf(invocation: Invocation): Promise<string | undefined> {
   const { project } = invocation.options;
   return project === undefined ? (await headerOf(invocation)).project : project || undefined;
+}
+
+export async function homeOf(invocation: Invocation): Promise<Home> {
+  return { project: await projectOf(invocation), origin: await originOf(invocation.options.chdir) };
 }
 
 /**
@@ -68,8 +76,22 @@ export async function withStore<T>(
   }
 }
 
-export function lockOptions({ options, signal, err }: Invocation, command: string): LockOptions {
+/** For a command that needs no manifest. `--project` says whose stack is meant, and a folder with no resources is no project. */
+export async function admit({ options }: Invocation, snapshot: Snapshot, stack = options.stack): Promise<void> {
+  if (!snapshot.home || !options.state || options.project !== undefined) return;
+  const { project, resources } = (await import('../manifest/load/header.ts')).readHeader(
+    options.chdir,
+    diskFiles,
+    true,
+  );
+  if (project === undefined && resources.size === 0 && snapshot.home.project === undefined) return;
+  refuseOtherProject({ project, resources, stack, origin: await originOf(options.chdir) }, snapshot);
+}
+
+export function lockOptions(invocation: Invocation, command: string): LockOptions {
+  const { options, signal, err } = invocation;
   return {
+    admit: (snapshot) => admit(invocation, snapshot),
     command,
     signal,
     timeoutMs: options.lockTimeout ?? 0,

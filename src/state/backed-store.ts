@@ -6,7 +6,14 @@ import { messageOf, UserError } from '../util/errors.ts';
 import { equal } from '../util/json.ts';
 import type { NamedLocks } from '../util/named-locks.ts';
 import { sleep } from '../util/wait.ts';
-import { type Backend, type LockedBackend, RUNS_KEPT, type StateDump, type StateRows, UNDO_ROW } from './backend.ts';
+import {
+  type Backend,
+  isObjectInService,
+  type LockedBackend,
+  RUNS_KEPT,
+  type StateDump,
+  type StateRows,
+} from './backend.ts';
 import { EdgeLists } from './edge-lists.ts';
 import { decodeRun, encodeRunner, type HistoryRun, homeIn } from './history.ts';
 import type { Outputs, Snapshot } from './records.ts';
@@ -69,10 +76,8 @@ export class BackedStore implements StateStore {
   /** Needs no key. Undefined if there is no state. */
   async summary(): Promise<{ objects: number; movedTo?: string; last?: HistoryRun } | undefined> {
     const dump = await this.backend.dump(1);
-    const objects = dump?.objects.filter(({ address }) => address !== '' && !address.startsWith(UNDO_ROW)) ?? [];
     const [last] = dump?.runs.map((run) => decodeRun({ ...run, command: '', steps: [] })) ?? [];
-    const tracked = objects.filter(({ key }) => !key.includes(' of '));
-    return dump && { objects: tracked.length, movedTo: dump.movedTo ?? undefined, last };
+    return dump && { objects: dump.objects.filter(isObjectInService).length, movedTo: dump.movedTo ?? undefined, last };
   }
 
   /** Decodes the rows of a state. Throws if the state has migrated, its key is unavailable, or a record is damaged. */
@@ -134,6 +139,7 @@ export class BackedStore implements StateStore {
     const locked = await this.acquire(options);
     try {
       const { codec, snapshot, lists } = this.decode(await backend.read());
+      await options.admit?.(snapshot);
       await locked.tidy?.();
       const newLineage = snapshot.lineage ? undefined : options.lineage || randomUUID();
       const { command, home = snapshot.home } = options;
@@ -186,6 +192,7 @@ export class BackedStore implements StateStore {
         throw new UserError(`the backup ${name} is damaged: ${messageOf(error)}`, 'Name another one.');
       }
       const current = await this.backend.read().catch(() => undefined);
+      await options.admit?.(await this.read().catch(() => EMPTY));
       // A backup that was taken before the state was sealed may hold a secret in plain text, so seal it now.
       const mustSeal = dump.keyring === null && current?.keyring;
       const sealed = mustSeal
@@ -218,7 +225,9 @@ export class BackedStore implements StateStore {
     return this.withLock(options, async (locked) => {
       const rows = await this.backend.read();
       if (!rows) throw this.notFound();
-      await reseal(this.backend, locked, this.decode(rows).codec, passphraseCodec(passphrase));
+      const { codec, snapshot } = this.decode(rows);
+      await options.admit?.(snapshot);
+      await reseal(this.backend, locked, codec, passphraseCodec(passphrase));
     });
   }
 

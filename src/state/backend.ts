@@ -20,6 +20,11 @@ export const isEdgeList = ({ address }: ObjectRow) => address === '';
 export const UNDO_ROW = '(undo)';
 export const isUndoLog = ({ key }: ObjectRow) => key === UNDO_ROW;
 
+/** A row that is only about an object, such as a lookup's pin, has a key like `lookup of ADDRESS`. */
+export function isObjectInService(row: ObjectRow): boolean {
+  return !isEdgeList(row) && !row.address.startsWith(UNDO_ROW) && !/^\w+ of /.test(row.key);
+}
+
 /** All have the same tables. Format 2 adds edge lists, and format 3 the undo log and kept objects. */
 export const NEWEST_FORMAT = 3;
 

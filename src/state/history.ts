@@ -66,6 +66,12 @@ export function homeIn(by: string | null | undefined): Home | undefined {
   return parse<{ home?: Home }>(by ?? undefined)?.home;
 }
 
+/** The `by` of a run, once its stack has become that of another project. */
+export function withProject(by: string, project: string | undefined): string {
+  const runner = parse<{ home?: Home }>(by);
+  return runner?.home ? JSON.stringify({ ...runner, home: { ...runner.home, project } }) : by;
+}
+
 export function changeAsStep({ address, action, ...rest }: RecordedChange): JournalEntry {
   return { address, operation: 'update', step: action, event: CHANGE, detail: JSON.stringify(rest) };
 }

@@ -36,6 +36,8 @@ export interface LockOptions {
   readonly lineage?: string;
   /** Without it, the stack keeps the one that it has. */
   readonly home?: Home;
+  /** Throws if the state, as it is once locked, belongs to another project. */
+  admit?(snapshot: Snapshot): Promise<void>;
   provenance?(): Promise<Provenance>;
   onWait?(holder: Holder | undefined): void;
 }

@@ -1,12 +1,12 @@
 /** What an action is handed by its caller, and the ways in which it opens the project and the state. */
 
 import type { DriverEntry } from '../../sdk/index.ts';
+import { refuseOtherProject } from '../../state/home.ts';
 import type { Snapshot } from '../../state/records.ts';
 import type { LockedState, LockOptions, StateStore } from '../../state/store.ts';
 import { loadProject, type Project, type ProjectSource } from '../desired/project.ts';
 import { Session } from '../desired/session.ts';
 import { validate } from '../plan/plan.ts';
-import { refuseOtherProject } from './stacks/home.ts';
 
 export interface ActionContext {
   readonly drivers: readonly DriverEntry[];
@@ -56,8 +56,12 @@ export async function withSessionOn<T>(
   work: (session: Session) => Promise<T>,
 ): Promise<T> {
   const place = snapshot.home && (await origin?.());
+  const { manifest, stack } = project;
   if (place?.isShared)
-    refuseOtherProject(project, { project: project.manifest.project, origin: place.origin }, snapshot);
+    refuseOtherProject(
+      { project: manifest.project, resources: manifest.resources, origin: place.origin, stack },
+      snapshot,
+    );
   const session = new Session(project, snapshot, { locks: store.locks, signal, notice });
   try {
     return await work(session);
@@ -88,8 +92,9 @@ export async function withLockedSession<T>(
   if (project.diagnostics.all().length > 0) validate(project);
   const place = await context.origin?.();
   const home = place && { project: project.manifest.project, origin: place.origin };
+  // The session admits the project by its own manifest, which may be that of a saved plan.
   return context.withStore((store) =>
-    withLock(store, { ...context.lockOptions(command), home }, async (state) => {
+    withLock(store, { ...context.lockOptions(command), home, admit: undefined }, async (state) => {
       const result = await withSessionOn(context, { project, store, snapshot: await state.read() }, (session) =>
         work(session, state),
       );

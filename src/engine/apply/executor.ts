@@ -122,7 +122,7 @@ export class Executor {
       if (operation.type === 'put') return this.executePut(operation, attempt, pause);
       await this.inSlot(async () => {
         attempt.begin();
-        this.checks.beforeDisrupting(operation);
+        this.checks.beforeEarlyStep(operation.address);
         this.history.begin(operation);
         if (operation.type === 'detach') await this.executeDetach(operation, attempt);
         else if (operation.type === 'move') await new Mover(this.run, this.resolver, operation, attempt).execute();
@@ -164,6 +164,7 @@ export class Executor {
     return this.inSlot(async () => {
       attempt.begin();
       const desired = await this.resolver.resolve(decision, decision.desired.kind.meta.cyclicField);
+      this.checks.beforeEarlyStep(desired.address);
       const runner = this.runnerFor(desired, decision, attempt);
       await put(runner, desired, decision);
       this.resolver.finished(desired);

@@ -42,19 +42,23 @@ export async function loadProject(source: ProjectSource, drivers: readonly Drive
   await catalog.loadForManifest(manifest, diagnostics);
   const variables = gatherVariables(manifest, source, diagnostics);
   const { stack, files } = source;
-  const project = {
-    manifest,
-    variables,
-    catalog,
-    diagnostics,
-    stack,
-    files,
-    policies: [],
-    prefetched: new Prefetched(),
-    stackReads: new Map(),
-  };
+  // The policies are read before any command of the manifest runs.
+  const project = await withPolicies(
+    {
+      manifest,
+      variables,
+      catalog,
+      diagnostics,
+      stack,
+      files,
+      policies: [],
+      prefetched: new Prefetched(),
+      stackReads: new Map(),
+    },
+    source,
+  );
   await prefetch(project, catalog);
   // Counting is far cheaper than planning, so a project with too many instances is refused at once.
   listResources(project, catalog);
-  return withPolicies(project, source);
+  return project;
 }

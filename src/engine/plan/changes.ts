@@ -41,6 +41,8 @@ export interface Change {
   readonly keepable?: boolean;
 }
 
+export const isRemoval = ({ action }: Change) => action === 'delete' || action === 'forget';
+
 interface Planned {
   readonly operations: readonly Operation[];
   readonly decisions: ReadonlyMap<string, Decision>;

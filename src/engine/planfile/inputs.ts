@@ -2,7 +2,7 @@
 
 import { relative, resolve } from 'node:path';
 import * as z from 'zod';
-import type { ProjectFiles, VariableCommand } from '../../manifest/project-files.ts';
+import type { ProjectFiles, StackOutputs, StackReference, VariableCommand } from '../../manifest/project-files.ts';
 import { codeOf, UserError } from '../../util/errors.ts';
 import { cached, own } from '../../util/json.ts';
 import type { ProjectSource } from '../desired/project.ts';
@@ -25,7 +25,26 @@ export const inputsSchema = z.object({
   policies: z.array(z.string()).optional(),
 });
 
-export type Inputs = z.output<typeof inputsSchema>;
+export type Inputs = z.output<typeof inputsSchema> & {
+  /** For the undo log only, since a saved plan reads other stacks again. An output that was not read has no value. */
+  readonly stacks?: Readonly<Record<string, StackOutputs>>;
+};
+
+function keyOfStack(root: string, { project, stack, state }: StackReference): string {
+  return JSON.stringify([project, stack, state && (state.includes('://') ? state : relative(root, state))]);
+}
+
+/** Returns `outputs`, each of which is copied to `seen` when it is read. */
+function watched(outputs: StackOutputs, seen: Record<string, StackOutputs[string]>): StackOutputs {
+  for (const name of Object.keys(outputs)) seen[name] ??= { value: null, sensitive: false };
+  return new Proxy(outputs, {
+    get(_, name: string) {
+      const output = own(outputs, name);
+      if (output) seen[name] = output;
+      return output;
+    },
+  });
+}
 
 export interface Recording {
   readonly source: ProjectSource;
@@ -65,8 +84,15 @@ export function record(source: ProjectSource): Recording {
     commands.set(command.name, output);
     return output;
   };
+  const stacks = new Map<string, Record<string, StackOutputs[string]>>();
   const recorder: ProjectFiles = {
-    readStack,
+    readStack:
+      readStack &&
+      (async (reference) =>
+        watched(
+          await readStack(reference),
+          cached(stacks, keyOfStack(root, reference), () => ({})),
+        )),
     run: run && runAndRemember,
     read: (path) => remember(files, path, () => source.files.read(path)),
     list: (path) => [...remember(folders, path, () => source.files.list(path))],
@@ -81,6 +107,7 @@ export function record(source: ProjectSource): Recording {
       folders: entries(folders, (names) => ({ names })),
       environment: Object.fromEntries(environment),
       commands: commands.size > 0 ? Object.fromEntries(commands) : undefined,
+      stacks: stacks.size > 0 ? structuredClone(Object.fromEntries(stacks)) : undefined,
       policies: source.policies?.map((path) => relative(root, path)),
     }),
   };
@@ -94,6 +121,7 @@ export function replay(inputs: Inputs, directory: string, stack: string, fallbac
       ...entries.map((entry) => [entry.full ?? '', entry] as const),
       ...entries.map((entry) => [resolve(root, entry.path), entry] as const),
     ]);
+  const { readStack } = fallback;
   const [files, folders] = [index(inputs.files), index(inputs.folders)];
   return {
     directory,
@@ -102,7 +130,8 @@ export function replay(inputs: Inputs, directory: string, stack: string, fallbac
     variableFiles: inputs.variable_files.map((path) => resolve(root, path)),
     policies: inputs.policies?.map((path) => resolve(root, path)),
     files: {
-      readStack: fallback.readStack,
+      readStack:
+        readStack && (async (reference) => own(inputs.stacks, keyOfStack(root, reference)) ?? readStack(reference)),
       async run({ name }) {
         const output = own(inputs.commands, name);
         if (output !== undefined) return output;

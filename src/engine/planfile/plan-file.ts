@@ -71,10 +71,10 @@ export function holdsCredential(value: unknown): boolean {
 /** Whether the file would contain a secret. A digest of one counts too, since a guess could be tested against it. */
 export function holdsSecret({ project, providers }: Session, plan: Plan, inputs: Inputs): boolean {
   const texts = inputs.files.map(({ base64 = '' }) => Buffer.from(base64, 'base64').toString());
-  const given = [texts, inputs.variables, inputs.environment, inputs.commands];
+  const given = [texts, inputs.variables, inputs.environment, inputs.commands, inputs.stacks];
   return (
     hasSensitiveVariable(project.manifest) ||
-    [...project.stackReads.values()].some(({ sensitive }) => sensitive) ||
+    Object.values(inputs.stacks ?? {}).some((outputs) => Object.values(outputs).some(({ sensitive }) => sensitive)) ||
     [...plan.decisions.values()].some(({ desired }) => desired.sensitive.length > 0 || holdsCredential(desired.spec)) ||
     plan.reconciled.records.all().some(({ sensitive }) => sensitive.length > 0) ||
     [...plan.outputs.values()].some(({ sensitive }) => sensitive) ||

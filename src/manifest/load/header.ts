@@ -47,7 +47,7 @@ export function refuseUnlisted(stack: string, listed: ReadonlyMap<string, { read
 export interface Header {
   readonly project?: string;
   readonly stacks: ReadonlyMap<string, StackDeclaration>;
-  /** The keys of its resources. Complete only if it has a `project`. */
+  /** The keys of its resources. Without a `project`, they are read only if asked for. */
   readonly resources: ReadonlySet<string>;
 }
 
@@ -68,12 +68,12 @@ function textsIn(directory: string, files: ProjectFiles) {
 }
 
 /** For commands that need no more of the manifest. It may be broken, unless that hides the project's name. */
-export function readHeader(directory: string, files: ProjectFiles): Header {
+export function readHeader(directory: string, files: ProjectFiles, withResources = false): Header {
   const sources = textsIn(resolve(directory), files);
   const diagnostics = new Diagnostics();
   const [stacks, resources] = [new Map<string, StackDeclaration>(), new Set<string>()];
   let project: string | undefined;
-  if (!sources.some(({ text }) => /\b(project|stacks)\b/.test(text))) return { stacks, resources };
+  if (!withResources && !sources.some(({ text }) => /\b(project|stacks)\b/.test(text))) return { stacks, resources };
   for (const document of sources.flatMap((source) => parseYaml(source, diagnostics))) {
     const sections = entriesIn(document, 'a manifest', diagnostics);
     project ??= loadProjectName(sections);

@@ -36,17 +36,18 @@ export function loadCheck(name: string, { key, value }: Entry, diagnostics: Diag
   return { name, place: key, kinds, when, assert, message, severity };
 }
 
-function filesAt(path: string, files: ProjectFiles): string[] {
+function filesAt(path: string, files: ProjectFiles, isNamed = true): string[] {
   try {
-    const names = files.list(path).filter((name) => /^[^.].*\.ya?ml$/.test(name));
-    return names.sort().map((name) => join(path, name));
+    const names = files.list(path).filter((name) => !name.startsWith('.'));
+    return names.sort().flatMap((name) => filesAt(join(path, name), files, false));
   } catch (error) {
     if (codeOf(error) === undefined) throw error;
-    return [path];
+    // A folder that cannot be listed is reported when it is read.
+    return isNamed || /\.ya?ml$/.test(path) || codeOf(error) === 'EACCES' ? [path] : [];
   }
 }
 
-/** Each path is a file, or a folder of YAML files. Its checks see nothing that a manifest could set to pass them. */
+/** Each path is a file, or a tree of YAML files. Its checks see nothing that a manifest could set to pass them. */
 export function loadPolicies(
   paths: readonly string[],
   root: string,

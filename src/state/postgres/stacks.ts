@@ -20,7 +20,7 @@ export const HOME = `(SELECT by FROM vmctl_runs WHERE stack = vmctl_stacks.stack
 export async function keyOf(query: Query, project: string, stack: string, claim?: Claim): Promise<string> {
   const named = `${project}/${stack}`;
   const rows = await query<{ stack: string; home: string | null }>(
-    `SELECT stack, ${HOME} AS home FROM vmctl_stacks WHERE stack = $1 OR (stack = $2 AND moved_to IS NULL)`,
+    `SELECT stack, ${HOME} AS home FROM vmctl_stacks WHERE stack IN ($1, $2)`,
     [named, stack],
   );
   const [older] = rows;

@@ -61,6 +61,32 @@ test('a stack reads the outputs of another, keeps their secrets, and a saved pla
   await shop.destroy();
 });
 
+test('an undo goes back to the outputs that the earlier run read', async () => {
+  const network = project({ resources: {}, outputs: { n: 'one', unread: 'not-for-the-log' } });
+  const net = { kind: 'stack', state: network.path('.vmctl/default.db') };
+  const shop = project({ undo: { keep: '1d' }, resources: { net, a: file('a', ref('net.outputs.n')) } });
+  await network.apply();
+  await shop.apply();
+  await network.write({ resources: {}, outputs: { n: 'two' } }).apply();
+  await shop.apply();
+  await shop.ok('undo', '--auto-approve');
+  expect(readFileSync(shop.path('a.txt'), 'utf8')).toBe('one');
+  expect(readFileSync(shop.path('.vmctl/default.db'), 'latin1')).not.toContain('not-for-the-log');
+});
+
+test("no command writes to another project's stack, or empties its trash", async () => {
+  const shop = project({ project: 'shop', undo: { keep: '1d' }, resources: { key: { kind: 'local.password' } } });
+  shop.env.VMCTL_STATE = shop.path('shared.db');
+  const other = project({ resources: { a: file('a') } }, { ...shop.env, VMCTL_NEW_PASSPHRASE: 'of a test' });
+  await shop.apply();
+  const commands = ['undo --auto-approve', 'taint key', 'state rm key', 'state rekey', 'state migrate moved.db'];
+  for (const command of commands)
+    expect(await refusal(other, ...command.split(' ')), command).toContain('belongs to the project shop');
+  await other.ok('taint', 'key', '--project', 'shop');
+  await shop.destroy();
+  expect(await refusal(other, 'trash', 'empty', '--auto-approve')).toContain('belongs to the project shop');
+});
+
 test('a variable comes from a command, which runs once, with no shell, and never at validate', async () => {
   const from = (command, more = {}) => ({
     variables: { token: { sensitive: true, from: { command, ...more } } },

@@ -12,7 +12,7 @@ const messagesOf = (work) =>
   );
 
 function applyWithPolicy(model, checks, options = {}) {
-  const [context, request] = actionIn(model.write({ checks }, 'policy/rules.yaml').setting);
+  const [context, request] = actionIn(model.write({ checks }, 'policy/team/rules.yaml').setting);
   const projectSource = () => ({ ...context.projectSource(), policies: ['/project/policy'] });
   return applyProject({ ...context, projectSource }, options, request);
 }
@@ -46,6 +46,21 @@ test('a check of values lets an offender be deleted, and a check of changes can 
   const grows = { assert: ref('change.before == null || self.size >= change.before.size') };
   expect(await messagesOf(model.declare({ db: { size: 8 } }, { checks: { grows } }).plan())).toEqual([
     'check "grows" fails for db',
+  ]);
+});
+
+test('a change of kind does not get around a check on the old kind', async () => {
+  const model = new Model();
+  await model.declare({ db: {} }).apply();
+  const keep = { kind: 'model.chosen', assert: ref('change.action != "replace"') };
+  model.declare({ db: { kind: 'model.assigned' } }, { checks: { keep } });
+  expect(await messagesOf(model.plan())).toEqual(['check "keep" fails for db']);
+});
+
+test('a check of the whole stack says so if a run leaves out what it reads', async () => {
+  const model = new Model().declare({ a: {}, b: {} }, { checks: { named: { assert: ref('a.serial == "x"') } } });
+  expect((await model.tryApply({ target: ['b'] })).diagnostics).toMatchObject([
+    { severity: 'warning', message: expect.stringContaining('"named" was not made') },
   ]);
 });
 

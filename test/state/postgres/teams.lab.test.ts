@@ -74,6 +74,7 @@ await describeWithLabs(['postgres', 'libvirt'], 'teams', (postgres, libvirt) => 
     expect(await second.actions()).toEqual(['create key']);
 
     expect(await first.write({ project: 'first', resources, outputs: { n: 1 } }).actions()).toEqual([]);
+    expect(await first.ok('stack', 'list')).toContain('* old');
     await first.apply();
     expect(await second.ok('output', 'n', '--project', 'first')).toBe('1\n');
     expect(await refusal(second.write({ resources }), 'plan')).toContain('belongs to the project first');
@@ -83,6 +84,13 @@ await describeWithLabs(['postgres', 'libvirt'], 'teams', (postgres, libvirt) => 
       { commit: head, modified: true },
       { commit: head },
     ]);
+
+    await second.write({ resources: { web: file('web') } }).apply('--stack', 'own');
+    const handOver = ['state', 'mv', 'web', '--stack', 'own', '--to-stack', 'old'];
+    expect(await refusal(second, ...handOver)).toContain('belongs to the project first');
+    await first.ok('state', 'migrate', postgres.env.VMCTL_STATE, '--project', 'first', '--to-project', 'renamed');
+    expect(await refusal(first.write({ project: 'first', resources }), 'plan')).toContain('has moved');
+    expect(await second.write({ project: 'renamed', resources }).actions()).toEqual([]);
   });
 
   test('a machine is handed over with its disk, its secret and its mark, wherever the command is killed', async () => {
@@ -132,11 +140,16 @@ await describeWithLabs(['postgres', 'libvirt'], 'teams', (postgres, libvirt) => 
       };
       const context = { ...actionContext(shop.directory, from), withStore: dying(from) };
       await expect(
-        handOverRecords(context, { from: 'db', to: 'db', flags: `--to-stack ${to}`, withTarget: dying(to) }),
+        handOverRecords(context, {
+          from: 'db',
+          to: 'db',
+          flags: `--stack ${from} --to-stack ${to}`,
+          withTarget: dying(to),
+        }),
       ).rejects.toThrow('killed');
       if (at < 2) {
         expect(await refusal(shop, 'destroy', '--auto-approve', '--stack', from, '--target', 'db')).toContain(
-          `state mv 'db' --to-stack ${to}`,
+          `state mv 'db' --stack ${from} --to-stack ${to}`,
         );
         await shop.ok('state', 'mv', 'db', '--stack', from, '--to-stack', to);
         expect(await markOf()).not.toBe(lineages[from]);

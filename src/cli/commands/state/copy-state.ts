@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import { migrate as migrateStack } from '../../../state/migrate.ts';
 import { UserError } from '../../../util/errors.ts';
 import type { Handler } from '../../definitions/command.ts';
-import { lockOptions, withStore } from '../../state-access.ts';
+import { homeOf, lockOptions, withStore } from '../../state-access.ts';
 
 export const backup: Handler = (invocation, file) =>
   withStore(invocation, async (store) => {
@@ -22,11 +22,13 @@ export const restore: Handler = (invocation, backup) =>
 
 export const migrate: Handler<{ readonly toStack?: string; readonly toProject?: string }> = (invocation, state) => {
   const { options, out } = invocation;
+  const renamed = options.toProject === undefined ? undefined : { project: options.toProject || undefined };
   return withStore(invocation, (source) =>
     withStore(
       invocation,
       async (target) => {
-        const count = await migrateStack(source, target, lockOptions(invocation, 'state migrate'));
+        const locking = { ...lockOptions(invocation, 'state migrate'), home: await homeOf(invocation) };
+        const count = await migrateStack(source, target, locking, renamed);
         out.prose(`Moved ${count} object${count === 1 ? '' : 's'} from ${source.label} to ${target.label}.`);
         out.prose(`From now on, ${state ? 'name that with --state or' : 'leave out --state and'} VMCTL_STATE.`);
         return 0;
@@ -35,7 +37,7 @@ export const migrate: Handler<{ readonly toStack?: string; readonly toProject?: 
         state,
         stack: options.toStack ?? options.stack,
         claim: undefined,
-        ...(options.toProject !== undefined && { project: options.toProject || undefined }),
+        ...renamed,
       },
     ),
   );

@@ -1,4 +1,4 @@
-import { basename } from 'node:path';
+import { resolve } from 'node:path';
 import { handOverRecords, moveRecords, removeRecords, taintRecords, untaintRecords } from '../../../engine/index.ts';
 import { refuseUnlisted } from '../../../manifest/load/header.ts';
 import { isSharedDatabase } from '../../../state/open.ts';
@@ -6,7 +6,7 @@ import { UserError } from '../../../util/errors.ts';
 import type { Handler } from '../../definitions/command.ts';
 import { actionContext } from '../../engine-inputs.ts';
 import type { Invocation } from '../../invocation.ts';
-import { headerOf, withStore } from '../../state-access.ts';
+import { admit, headerOf, homeOf, withStore } from '../../state-access.ts';
 
 export const taint: Handler = async (invocation, scope = '') => {
   for (const address of await taintRecords(actionContext(invocation), scope))
@@ -35,24 +35,38 @@ interface MoveFlags {
   readonly toState?: string;
 }
 
+/** A URL loses its password. */
+async function spelledOut(state: string): Promise<string> {
+  return isSharedDatabase(state)
+    ? (await import('../../../state/postgres/url.ts')).serverAt(state).label
+    : resolve(state);
+}
+
 async function handOver(invocation: Invocation<MoveFlags>, from: string, to: string): Promise<void> {
   const { options, out, err } = invocation;
   const { toStack: stack = options.stack, toProject, toState } = options;
   const state = toState ?? options.state;
   if (toState === undefined && !isSharedDatabase(state) && (state !== undefined || toProject !== undefined))
     throw new UserError('that stack is not in this state, which is a file', 'Name its file or URL with --to-state.');
-  if (toProject === undefined && toState === undefined) refuseUnlisted(stack, (await headerOf(invocation)).stacks);
+  const isOwn = toProject === undefined && toState === undefined;
+  if (isOwn) refuseUnlisted(stack, (await headerOf(invocation)).stacks);
   const target = {
     stack,
     state,
     ...(toProject !== undefined && { project: toProject || undefined, claim: undefined }),
   };
-  const elsewhere = toState === undefined ? '' : ` --to-state ${isSharedDatabase(toState) ? 'URL' : basename(toState)}`;
-  const flags = `--to-stack ${stack}${toProject === undefined ? '' : ` --to-project '${toProject}'`}${elsewhere}`;
+  const flags = [
+    `--stack ${options.stack} --to-stack ${stack}`,
+    ...(toProject === undefined ? [] : [`--to-project '${toProject}'`]),
+    ...(toState === undefined ? [] : [`--to-state '${await spelledOut(toState)}'`]),
+  ].join(' ');
   const moves = await handOverRecords(actionContext(invocation), {
     from,
     to,
     flags,
+    ownTarget: isOwn
+      ? { home: await homeOf(invocation), admit: (there) => admit(invocation, there, stack) }
+      : undefined,
     withTarget: (work) => withStore(invocation, work, target),
   });
   for (const moved of moves) out.prose(`Moved ${moved.from} to ${moved.to} in the stack ${stack}.`);

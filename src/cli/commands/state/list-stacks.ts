@@ -26,7 +26,11 @@ async function storedStacks(
 export const list: Handler<{ readonly all?: boolean }> = async (invocation) => {
   const { options, out, err } = invocation;
   const [own, { stacks: listed }] = [await projectOf(invocation), await headerOf(invocation)];
-  const stored = (await storedStacks(invocation, own)).filter(({ project }) => options.all || project === own);
+  const everyones = await storedStacks(invocation, own);
+  const stored = everyones.filter(({ project }) => options.all || project === own);
+  // Until its next apply, a stack that is older than the project's name does not have that name.
+  for (const { stack } of own && !options.all ? everyones.filter(({ project }) => !project) : [])
+    if (await withStore(invocation, (store) => store.summary(), { stack })) stored.push({ project: own, stack });
   const declared = options.state && !isSharedDatabase(options.state) ? [] : [...listed.keys()];
   const keys = distinct(
     [...stored, ...declared.map((stack) => ({ project: own, stack }))].map(

@@ -7,7 +7,7 @@ import { mapReferences } from '../../../model/reference.ts';
 import { move } from '../../../state/move.ts';
 import { isManaged, type Snapshot, type StoredObject, statusOf } from '../../../state/records.ts';
 import { holdsSecret } from '../../../state/secrets/codec.ts';
-import type { LockedState, StateStore } from '../../../state/store.ts';
+import type { LockedState, LockOptions, StateStore } from '../../../state/store.ts';
 import { Interrupted, messageOf, UserError } from '../../../util/errors.ts';
 import { rewriteMark } from '../../apply/mark.ts';
 import { Run } from '../../apply/run.ts';
@@ -23,6 +23,8 @@ import { recordsWithin } from '../find-records.ts';
 export interface HandOver extends Move {
   /** The flags that name the target, for the command that finishes an interrupted move. */
   readonly flags: string;
+  /** For a target that is to be the same project's. */
+  readonly ownTarget?: Pick<LockOptions, 'admit' | 'home'>;
   withTarget<T>(work: (store: StateStore) => Promise<T>): Promise<T>;
 }
 
@@ -145,7 +147,8 @@ export async function handOverRecords(context: ActionContext, request: HandOver)
     withLockedSession(context, project, command, async (session, source) => {
       if (session.snapshot.lineage === (await store.read()).lineage)
         throw new UserError('that is the same stack', 'Drop --to-stack to give it another address.');
-      return withLock(store, context.lockOptions(command), (target) => handOver(session, source, target));
+      const options = { ...context.lockOptions(command), admit: undefined, ...request.ownTarget };
+      return withLock(store, options, (target) => handOver(session, source, target));
     }),
   );
 }

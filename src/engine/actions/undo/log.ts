@@ -72,8 +72,8 @@ export function logCommit(log: UndoLog, sensitive = false): Commit {
 
 /** The listings of folders are left out, since any stray file changes them. */
 export function sameInputs(a: Inputs, b: Inputs): boolean {
-  const essence = ({ files, variables, environment, commands }: Inputs) => ({
-    ...{ variables, environment, commands },
+  const essence = ({ files, variables, environment, commands, stacks }: Inputs) => ({
+    ...{ variables, environment, commands, stacks },
     files: Object.fromEntries(files.map(({ path, base64 }) => [path, base64])),
   });
   return equal(essence(a), essence(b));

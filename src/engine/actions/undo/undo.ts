@@ -73,7 +73,8 @@ function differencesFrom(inputs: Inputs, undone: Inputs, { directory, files }: P
     Object.entries(environment).filter(([, value]) => value !== null),
   ];
   const variables = equal(given(inputs), given(undone)) ? [] : ['the variables'];
-  return [...changed.map(({ path }) => path), ...added, ...variables];
+  const stacks = equal(inputs.stacks, undone.stacks) ? [] : ['the outputs of other stacks'];
+  return [...changed.map(({ path }) => path), ...added, ...variables, ...stacks];
 }
 
 function differencesAfter(log: UndoLog, source: ProjectSource): string[] | undefined {

@@ -1,18 +1,17 @@
 /** Notes each change of a plan in the history: its fields as it begins, and its result as it ends. */
+
 import { redactJson } from '../../../model/redaction.ts';
 import { hasUnknown } from '../../../model/value.ts';
 import type { RecordedField } from '../../../state/history.ts';
 import { groupBy } from '../../../util/json.ts';
 import { compare } from '../../desired/compare.ts';
 import type { Desired } from '../../desired/desired.ts';
-import { type Change, fieldsOf } from '../../plan/changes.ts';
+import { type Change, fieldsOf, isRemoval } from '../../plan/changes.ts';
 import type { Decision } from '../../plan/decide.ts';
 import type { Operation } from '../../plan/order/operations.ts';
 import type { Plan } from '../../plan/plan.ts';
 import { fieldToJson, type ShownField } from '../../plan/show-field.ts';
 import type { Run } from '../run.ts';
-
-const isRemoval = ({ action }: Change) => action === 'delete' || action === 'forget';
 
 export class HistoryNotes {
   private readonly byAddress: Map<string, Change[]>;

@@ -4,7 +4,6 @@ import { UserError } from '../../../util/errors.ts';
 import { groupBy } from '../../../util/json.ts';
 import type { Desired } from '../../desired/desired.ts';
 import { describeTrial, judge, type Trial } from '../../plan/checks/checks.ts';
-import type { Operation } from '../../plan/order/operations.ts';
 import type { Resolver } from '../resolve.ts';
 import type { Run } from '../run.ts';
 
@@ -18,14 +17,18 @@ export class LateChecks {
     this.byAddress = groupBy(resolver.plan.lateChecks ?? [], ({ subject }) => subject?.address);
   }
 
-  /** With `isLast`, a check that is still unknown fails, since there is no later chance. */
-  private failuresAt(address: string | undefined, isLast: boolean, desired?: Desired): Diagnostic[] {
+  private verdictOn(trial: Trial, desired?: Desired) {
     const { resolver } = this;
     const valuesAt = (at: string) =>
       at === desired?.address ? { ...resolver.valuesAt(at), spec: desired.spec } : resolver.valuesAt(at);
+    resolver.refresh();
+    return judge(trial, { evaluation: resolver.evaluation, valuesAt });
+  }
+
+  /** With `isLast`, a check that is still unknown fails, since there is no later chance. */
+  private failuresAt(address: string, isLast: boolean, desired?: Desired): Diagnostic[] {
     return (this.byAddress.get(address) ?? []).flatMap((trial) => {
-      resolver.refresh();
-      const verdict = judge(trial, { evaluation: resolver.evaluation, valuesAt });
+      const verdict = this.verdictOn(trial, desired);
       if (typeof verdict === 'object') return verdict;
       const message = `${describeTrial(trial, 'cannot be made')}: it reads a value that is not known before this step`;
       return verdict === 'unknown' && isLast
@@ -46,14 +49,18 @@ export class LateChecks {
     this.enforce(this.failuresAt(desired.address, true, desired), true);
   }
 
-  /** A replacement may delete before all is known. It does not if a check of the new object has failed by then. */
-  beforeDisrupting(operation: Operation): void {
-    const { address } = operation;
+  /** For a step that may come before all is known, such as the delete in a replacement. Only a check that has failed stops it. */
+  beforeEarlyStep(address: string): void {
     this.enforce(this.failuresAt(address, !this.resolver.plan.decisions.has(address)), false);
   }
 
-  /** Those on the whole stack belong to no step. */
+  /** Those on the whole stack belong to no step. What one of them reads may have been left out of this run. */
   atTheEnd(): Diagnostic[] {
-    return this.failuresAt(undefined, false);
+    return (this.byAddress.get(undefined) ?? []).flatMap((trial): Diagnostic | [] => {
+      const verdict = this.verdictOn(trial);
+      if (verdict !== 'unknown') return verdict === 'passes' ? [] : verdict;
+      const message = `${describeTrial(trial, 'was not made')}: it reads a value that this run has not given`;
+      return { severity: 'warning', message, place: trial.check.place };
+    });
   }
 }

@@ -57,7 +57,8 @@ export function trialsOf(
   return [...declared, ...policies.map((check) => ({ check, module: undefined }))].flatMap(
     ({ check, module }): Trial[] => {
       const isOfChange = reads(check, 'change');
-      if (only && isOfChange === (only === 'values')) return [];
+      const isWanted = only === undefined || (only === 'values' ? !isOfChange : isOfChange);
+      if (!isWanted) return [];
       if (!check.kinds && !isOfChange && !reads(check, 'self')) return [{ check, module }];
       return subjects
         .filter(

@@ -9,7 +9,7 @@ import type { StoredObject } from '../../../state/records.ts';
 import { groupBy, own } from '../../../util/json.ts';
 import { type ResourceValues, recordedValues } from '../../desired/resource-values.ts';
 import type { Catalog } from '../../providers/catalog.ts';
-import type { Change } from '../changes.ts';
+import { type Change, isRemoval } from '../changes.ts';
 import type { Decision } from '../decide.ts';
 import { type Operation, removalsIn } from '../order/operations.ts';
 
@@ -54,7 +54,10 @@ interface Planned {
   readonly changes: readonly Change[];
 }
 
-/** One for each resource and part that the plan covers, and for each object that it removes and does not replace. */
+/**
+ * One for each resource and part that the plan covers, and for each object that it removes. A replaced one counts only if
+ * its kind or its provider changes, since a check on the old ones would otherwise miss it.
+ */
 export function subjectsOf({ operations, changes }: Planned, catalog: Catalog): Subject[] {
   const byAddress = groupBy(changes, ({ address }) => address);
   const recorded = (record: StoredObject) =>
@@ -73,7 +76,6 @@ export function subjectsOf({ operations, changes }: Planned, catalog: Catalog): 
     fields: change?.fields.map(({ path }) => path) ?? [],
     before: prior ? recorded(prior) : null,
   });
-  const isRemoval = ({ action }: Change) => action === 'delete' || action === 'forget';
 
   const ofDecision = ({ desired, prior, values }: Decision): Subject => {
     const { address, kind, owner, connection, lifecycle } = desired;
@@ -89,9 +91,13 @@ export function subjectsOf({ operations, changes }: Planned, catalog: Catalog): 
         (!owner && instances.get(address)) || new Values(kind, valuesAt(address) ?? values),
     };
   };
+  const declared = operations.flatMap((one) => (one.type === 'put' ? ofDecision(one.decision) : []));
+  const successors = new Map(declared.map(({ address, change }) => [address, change]));
   const removed = removalsIn(operations).flatMap(({ record }): Subject | [] => {
     const { address, kind, connection, lifecycle } = record;
-    const change = byAddress.get(address)?.find(isRemoval);
+    const next = successors.get(address);
+    const isUnlike = next && (next.kind !== kind || next.provider !== connection.provider);
+    const change = byAddress.get(address)?.find(isRemoval) ?? (isUnlike ? byAddress.get(address)?.[0] : undefined);
     if (!change) return [];
     const { protect, retain, keepData: keep_data = false } = lifecycle;
     const described = describe(address, kind, change, record, connection.provider);
@@ -102,5 +108,5 @@ export function subjectsOf({ operations, changes }: Planned, catalog: Catalog): 
       self: () => recorded(record),
     };
   });
-  return [...operations.flatMap((one) => (one.type === 'put' ? ofDecision(one.decision) : [])), ...removed];
+  return [...declared, ...removed];
 }

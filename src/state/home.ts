@@ -1,20 +1,22 @@
 /** Keeps one project from running on the stack of another. */
-import { firstName } from '../../../model/address.ts';
-import type { Home } from '../../../state/history.ts';
-import { isManaged, type Snapshot } from '../../../state/records.ts';
-import { UserError } from '../../../util/errors.ts';
-import type { Project } from '../../desired/project.ts';
+import { firstName } from '../model/address.ts';
+import { UserError } from '../util/errors.ts';
+import type { Home } from './history.ts';
+import { isManaged, type Snapshot } from './records.ts';
 
-/** For a state that is not the project's own file. One that tracks nothing, or that no run has given a home, is anybody's. */
-export function refuseOtherProject(
-  { manifest, stack }: Project,
-  { project, origin }: Home,
-  { home, objects }: Snapshot,
-): void {
-  const tracked = objects.filter(isManaged);
+/** The project that is about to use a stack. */
+export interface Visitor extends Home {
+  readonly stack: string;
+  /** The keys of the resources in its manifest. */
+  readonly resources: Pick<ReadonlySet<string>, 'has'>;
+}
+
+/** For a state that is not the project's own file. One that holds nothing, or that no run has given a home, is anybody's. */
+export function refuseOtherProject({ project, origin, stack, resources }: Visitor, { home, objects }: Snapshot): void {
+  const tracked = objects.filter((object) => isManaged(object) || object.kept);
   if (!home || tracked.length === 0 || (project !== undefined && home.project === project)) return;
   const isSamePlace = home.origin === origin;
-  const hasAddressInCommon = tracked.some(({ address }) => manifest.resources.has(firstName(address)));
+  const hasAddressInCommon = tracked.some(({ address }) => resources.has(firstName(address)));
   if (home.project === undefined ? isSamePlace || hasAddressInCommon : isSamePlace && hasAddressInCommon) return;
   const whose =
     home.project === undefined
