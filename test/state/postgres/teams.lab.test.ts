@@ -154,6 +154,8 @@ await describeWithLabs(['postgres', 'libvirt'], 'teams', (postgres, libvirt) => 
         await shop.ok('state', 'mv', 'db', '--stack', from, '--to-stack', to);
         expect(await markOf()).not.toBe(lineages[from]);
       }
+      // That kill comes in the step that rewrites the mark.
+      if (at === 3) await shop.apply('--deny', 'live');
       expect(await inventory(libvirt)).toEqual(before);
     }
     await shop.ok('state', 'mv', 'secret', '--to-stack', 'b');
