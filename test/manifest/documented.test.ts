@@ -54,13 +54,14 @@ for (const page of ['README.md', ...under('docs').filter((path) => path.endsWith
     if (!/^resources:/m.test(text)) continue;
     test(`block ${at + 1} of ${page} is valid`, async () => {
       // Files that a page only names are replaced by an empty cloud-config.
-      const named = [...text.matchAll(/\b(?:file|template)\(["']([^"']+)/g)].map(([, name]) => [
+      const named = [...text.matchAll(/\b(?:(?:file|template)\(["']|var_files: \[)([^"'\]]+)/g)].map(([, name]) => [
         join(name),
         '#cloud-config\n',
       ]);
-      expect(await mistakes(text, { files: { ...Object.fromEntries(named), ...files, 'vmctl.yaml': text } })).toEqual(
-        [],
-      );
+      const stack = /^stacks:\n +(\w+)/m.exec(text)?.[1];
+      expect(
+        await mistakes(text, { stack, files: { ...Object.fromEntries(named), ...files, 'vmctl.yaml': text } }),
+      ).toEqual([]);
       expect(editorComplaints(text)).toEqual([]);
     });
   }

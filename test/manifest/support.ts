@@ -15,15 +15,19 @@ export interface Given {
   variables?: Record<string, string>;
   variableFiles?: string[];
   env?: Record<string, string>;
+  stack?: string;
 }
 
-export function load(manifest: string | Buffer, { files, variables = {}, variableFiles = [], env = {} }: Given = {}) {
+export function load(
+  manifest: string | Buffer,
+  { files, variables = {}, variableFiles = [], env = {}, stack = 'default' }: Given = {},
+) {
   const all = Object.entries({ 'vmctl.yaml': manifest, ...files }).map(([name, text]) => [`/project/${name}`, text]);
   const texts = Object.fromEntries(all);
   return loadProject(
     {
       directory: '/project',
-      stack: 'default',
+      stack,
       files: { ...memoryFiles(() => texts), env: (name) => env[name] },
       variables,
       variableFiles: variableFiles.map((name) => `/project/${name}`),
