@@ -1,8 +1,8 @@
 /** `import --generate`: plans the manifest before it is written, since it must import its objects and change nothing. */
 import { join, resolve } from 'node:path';
 import type { ProjectFiles } from '../../../manifest/project-files.ts';
-import { DiagnosticsError } from '../../../model/diagnostic.ts';
 import { firstName } from '../../../model/address.ts';
+import { DiagnosticsError } from '../../../model/diagnostic.ts';
 import { loadProject } from '../../desired/project.ts';
 import { Session } from '../../desired/session.ts';
 import type { Change } from '../../plan/changes.ts';

@@ -1,11 +1,11 @@
 /** Orders the moves of a plan. A machine and all that it carries are copied in one operation, ahead of their puts. */
 
+import { firstName } from '../../../model/address.ts';
 import type { Diagnostics } from '../../../model/diagnostic.ts';
 import { mapReferences, referencesIn } from '../../../model/reference.ts';
 import { hasUnknown } from '../../../model/value.ts';
 import { reachable } from '../../../util/graph.ts';
 import { groupBy } from '../../../util/json.ts';
-import { firstName } from '../../../model/address.ts';
 import type { Catalog } from '../../providers/catalog.ts';
 import { sameHost } from '../../providers/providers.ts';
 import { sameTargets } from '../moves/follow.ts';
