@@ -6,6 +6,7 @@ import type { RecordedField } from '../../../state/history.ts';
 import { groupBy } from '../../../util/json.ts';
 import { compare } from '../../desired/compare.ts';
 import type { Desired } from '../../desired/desired.ts';
+import { ruleFor } from '../../desired/diff.ts';
 import { type Change, fieldsOf, isRemoval } from '../../plan/changes.ts';
 import type { Decision } from '../../plan/decide.ts';
 import type { Operation } from '../../plan/order/operations.ts';
@@ -32,7 +33,10 @@ export class HistoryNotes {
 
   private note(change: Change, fields: readonly ShownField[]): void {
     const { address, action, kind, reason, movedFrom } = change;
-    const recorded = redactJson(fields.map(fieldToJson)) as RecordedField[];
+    // The plan of a create also shows the fields that the state never holds, such as paths on the runner.
+    const isStored = ({ path, before }: ShownField) =>
+      before !== null || ruleFor(this.run.session.project.catalog.kind(kind), path);
+    const recorded = redactJson(fields.filter(isStored).map(fieldToJson)) as RecordedField[];
     this.begun.add(change);
     this.run.note({ address, action, kind, reason, moved_from: movedFrom, fields: recorded });
   }
